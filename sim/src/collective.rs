@@ -1,0 +1,158 @@
+//! Collective calls, and the steps that an algorithm turns them into.
+//!
+//! The engine runs steps and knows no algorithm.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{CommId, NodeId, Rank, Result};
+
+/// The collectives of MPI. Alltoallw is an alltoallv in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Kind {
+    Allgather,
+    Allgatherv,
+    Allreduce,
+    Alltoall,
+    Alltoallv,
+    Barrier,
+    Bcast,
+    Exscan,
+    Gather,
+    Gatherv,
+    Reduce,
+    ReduceScatter,
+    ReduceScatterBlock,
+    Scan,
+    Scatter,
+    Scatterv,
+}
+
+impl Kind {
+    /// Every collective with its name, in declaration order.
+    pub const ALL: [(Kind, &'static str); 16] = [
+        (Kind::Allgather, "allgather"),
+        (Kind::Allgatherv, "allgatherv"),
+        (Kind::Allreduce, "allreduce"),
+        (Kind::Alltoall, "alltoall"),
+        (Kind::Alltoallv, "alltoallv"),
+        (Kind::Barrier, "barrier"),
+        (Kind::Bcast, "bcast"),
+        (Kind::Exscan, "exscan"),
+        (Kind::Gather, "gather"),
+        (Kind::Gatherv, "gatherv"),
+        (Kind::Reduce, "reduce"),
+        (Kind::ReduceScatter, "reduce-scatter"),
+        (Kind::ReduceScatterBlock, "reduce-scatter-block"),
+        (Kind::Scan, "scan"),
+        (Kind::Scatter, "scatter"),
+        (Kind::Scatterv, "scatterv"),
+    ];
+
+    /// Its name in scenarios and results.
+    pub fn name(self) -> &'static str {
+        Kind::ALL[self as usize].1
+    }
+}
+
+/// One rank's call of a collective.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Collective {
+    /// Which collective.
+    pub kind: Kind,
+    /// The communicator.
+    pub comm: CommId,
+    /// The root's position in the communicator; 0 if there is none.
+    pub root: u32,
+    /// The whole vector for bcast, reduce, allreduce and the scans; one rank's block for gather,
+    /// scatter, allgather, alltoall and reduce-scatter-block; the caller's own block for gatherv
+    /// and scatterv; otherwise 0.
+    pub bytes: u64,
+    /// The size of one element, which algorithms never split. At least 1.
+    pub element: u32,
+    /// The bytes for each member, in the v-forms and reduce-scatter.
+    pub counts: Option<Arc<Counts>>,
+}
+
+/// Bytes by position in the communicator. A list that the call does not have is empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Counts {
+    /// For alltoallv, and for scatterv at its root.
+    pub send: Vec<u64>,
+    /// For alltoallv, allgatherv and reduce-scatter, and for gatherv at its root.
+    pub recv: Vec<u64>,
+}
+
+impl Collective {
+    /// A call on the world communicator with root 0 and no lists of counts.
+    pub fn world(kind: Kind, bytes: u64, element: u32) -> Collective {
+        Collective { kind, comm: CommId::WORLD, root: 0, bytes, element, counts: None }
+    }
+}
+
+/// Where ranks are, as far as a workload may know it.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    /// The sizes of a torus or mesh, where node = x + X * (y + Y * z); empty for other topologies.
+    pub dims: Vec<u32>,
+    /// The node of each rank.
+    pub node_of: Vec<NodeId>,
+}
+
+/// The members of a communicator.
+#[derive(Clone, Copy, Debug)]
+pub struct Group<'a> {
+    /// World ranks, by position in the communicator.
+    pub members: &'a [Rank],
+    /// Where they are.
+    pub shape: &'a Shape,
+}
+
+/// What one rank does next in a collective, in this order: copy, post the receives, issue the
+/// sends, wait, reduce. Peers are positions in the communicator, never the rank itself. Between
+/// two ranks, the n-th send of a collective matches its n-th receive.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Step {
+    /// Bytes to copy within the rank.
+    pub copy: u64,
+    /// The peers to receive from.
+    pub recvs: Vec<u32>,
+    /// The peers to send to, with the bytes for each.
+    pub sends: Vec<(u32, u64)>,
+    /// How many of the sends and receives so far may still be open when the wait ends: a sliding
+    /// window. The collective itself ends only when none is.
+    pub open: u32,
+    /// Bytes to combine into the rank's partial result.
+    pub reduce: u64,
+}
+
+/// How a collective is carried out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plan {
+    /// In steps. The number means something to the [`Algorithms`] that chose it.
+    Steps(u32),
+    /// By the switches, over a tree: only barrier, bcast, reduce and allreduce.
+    Hardware,
+}
+
+/// Chooses an algorithm for each collective and generates its steps on demand.
+pub trait Algorithms {
+    /// Called once for each collective, with the call of the first rank to enter it.
+    fn choose(&mut self, call: &Collective, group: Group) -> Result<Plan>;
+
+    /// Fills an empty `step` with the next step of the member at `position`; false after its last.
+    /// `cursor` starts at 0 and is the algorithm's own.
+    fn step(
+        &self,
+        plan: u32,
+        call: &Collective,
+        size: u32,
+        position: u32,
+        cursor: &mut u64,
+        step: &mut Step,
+    ) -> bool;
+}

@@ -1,0 +1,161 @@
+//! The wired network: switches, the nodes' NICs and the directed channels between them.
+//!
+//! A fabric knows no routes and no particular topology.
+
+use std::ops::Range;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ChannelId, NicId, NodeId, Rate, SwitchId, Time};
+
+/// The most nodes that a machine may have.
+pub const MAX_NODES: u64 = 1 << 22;
+/// The most directed channels that a machine may have.
+pub const MAX_CHANNELS: u64 = 1 << 26;
+
+/// The speed of one direction of a cable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Link {
+    /// Data rate in each direction.
+    pub bandwidth: Rate,
+    /// Time of flight.
+    pub latency: Time,
+}
+
+/// A cable's direction between two switches, or between a NIC and its switch.
+///
+/// With `n` NICs, channel `i` leaves NIC `i`, channel `n + i` enters it, and those from `2n` on
+/// join switches, in the order in which they were added.
+#[derive(Clone, Copy, Debug)]
+pub struct Channel {
+    /// The switch that it leaves; the NIC's own switch for a host channel.
+    pub from: SwitchId,
+    /// The switch that it enters; the NIC's own switch for a host channel.
+    pub to: SwitchId,
+    link: u32,
+}
+
+/// Switches, NICs and channels.
+#[derive(Clone, Debug)]
+pub struct Fabric {
+    switches: u32,
+    /// Node `i` has the NICs `first_nic[i]..first_nic[i + 1]`.
+    first_nic: Vec<u32>,
+    channels: Vec<Channel>,
+    /// The distinct speeds, which channels index.
+    links: Vec<Link>,
+}
+
+impl Fabric {
+    /// A fabric with no cables between its switches yet. Each item of `nodes` lists the switches
+    /// that the node's NICs plug into.
+    pub fn new<N>(switches: u32, nodes: impl IntoIterator<Item = N>, host_link: Link) -> Fabric
+    where
+        N: IntoIterator<Item = SwitchId>,
+    {
+        let mut first_nic = vec![0];
+        let mut channels = Vec::new();
+        for nics in nodes {
+            channels.extend(nics.into_iter().map(|switch| Channel { from: switch, to: switch, link: 0 }));
+            first_nic.push(channels.len() as u32);
+        }
+        channels.extend_from_within(..);
+        Fabric { switches, first_nic, channels, links: vec![host_link] }
+    }
+
+    /// Adds one direction of a cable. Channels are numbered in order, so that routing can compute them.
+    pub fn connect(&mut self, from: SwitchId, to: SwitchId, link: Link) -> ChannelId {
+        let link = self.intern(link);
+        self.channels.push(Channel { from, to, link });
+        ChannelId(self.channels.len() as u32 - 1)
+    }
+
+    /// Changes the speed of one channel.
+    pub fn set_link(&mut self, channel: ChannelId, link: Link) {
+        self.channels[channel.index()].link = self.intern(link);
+    }
+
+    fn intern(&mut self, link: Link) -> u32 {
+        // Looking back only a little keeps a fabric whose links all differ linear to build.
+        let recent = self.links.iter().rev().take(16).position(|known| *known == link);
+        if recent.is_none() {
+            self.links.push(link);
+        }
+        (self.links.len() - 1 - recent.unwrap_or(0)) as u32
+    }
+
+    /// The number of nodes.
+    pub fn nodes(&self) -> u32 {
+        self.first_nic.len() as u32 - 1
+    }
+
+    /// The number of NICs on all nodes.
+    #[inline]
+    pub fn nics(&self) -> u32 {
+        self.first_nic[self.first_nic.len() - 1]
+    }
+
+    /// The number of switches.
+    pub fn switches(&self) -> u32 {
+        self.switches
+    }
+
+    /// Every channel, by [`ChannelId`].
+    #[inline]
+    pub fn channels(&self) -> &[Channel] {
+        &self.channels
+    }
+
+    /// The numbers of the channels between switches.
+    pub fn switch_channels(&self) -> Range<u32> {
+        2 * self.nics()..self.channels.len() as u32
+    }
+
+    /// The speed of a channel.
+    #[inline]
+    pub fn link(&self, channel: ChannelId) -> Link {
+        self.links[self.channels[channel.index()].link as usize]
+    }
+
+    /// The numbers of a node's NICs.
+    #[inline]
+    pub fn nics_of(&self, node: NodeId) -> Range<u32> {
+        self.first_nic[node.index()]..self.first_nic[node.index() + 1]
+    }
+
+    /// The node that a NIC belongs to.
+    pub fn node_of(&self, nic: NicId) -> NodeId {
+        NodeId(self.first_nic.partition_point(|&first| first <= nic.0) as u32 - 1)
+    }
+
+    /// The switch that a NIC plugs into.
+    #[inline]
+    pub fn switch_of(&self, nic: NicId) -> SwitchId {
+        self.channels[nic.index()].to
+    }
+
+    /// The channel from a NIC to its switch.
+    #[inline]
+    pub fn injection(&self, nic: NicId) -> ChannelId {
+        ChannelId(nic.0)
+    }
+
+    /// The channel from a switch to its NIC.
+    #[inline]
+    pub fn ejection(&self, nic: NicId) -> ChannelId {
+        ChannelId(self.nics() + nic.0)
+    }
+
+    /// The two ends of a channel, as in `node 3` and `switch 0`.
+    pub fn ends(&self, id: ChannelId) -> (String, String) {
+        let Channel { from, to, .. } = self.channels[id.index()];
+        let node = |nic| format!("node {}", self.node_of(NicId(nic)));
+        match id.0 / self.nics() {
+            0 => (node(id.0), format!("switch {to}")),
+            1 => (format!("switch {from}"), node(id.0 - self.nics())),
+            _ => (format!("switch {from}"), format!("switch {to}")),
+        }
+    }
+}

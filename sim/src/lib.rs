@@ -1,0 +1,17 @@
+//! The core of hopsim: units, the event engine, three network models, the node and MPI semantics.
+//!
+//! It reads no files, writes to no terminal and knows no particular topology or workload.
+//! The same input and seed always give the same result.
+
+pub mod collective;
+mod error;
+pub mod fabric;
+mod ids;
+pub mod program;
+pub mod random;
+pub mod routing;
+mod units;
+
+pub use error::{Error, ErrorKind, Result, unknown_name};
+pub use ids::*;
+pub use units::{FlopRate, MessageRate, Rate, Size, Time};

@@ -1,0 +1,169 @@
+//! What ranks do: the operations that a trace, a benchmark or an application model hands to the engine.
+//!
+//! The set is small on purpose. Sendrecv is a nonblocking receive, a send and a wait; Waitall is a
+//! wait for each request; a test that succeeded is a wait, and one that failed is [`Op::Poll`].
+
+use std::fmt;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::collective::Collective;
+use crate::{CommId, Rank, RequestId, Result, Time};
+
+/// The most ranks that a run may have.
+pub const MAX_RANKS: u64 = 1 << 22;
+
+/// When a send counts as complete.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SendMode {
+    /// By the protocol that its size selects. Ready sends are standard.
+    #[default]
+    Standard,
+    /// Not before the receive has matched it.
+    Synchronous,
+    /// As soon as it has been copied.
+    Buffered,
+}
+
+/// What a receive or probe accepts; `None` is a wildcard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    /// The sender's world rank.
+    pub from: Option<Rank>,
+    /// The tag.
+    pub tag: Option<u32>,
+    /// The communicator.
+    pub comm: CommId,
+}
+
+/// Which way a copy between host and GPU goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Host to device.
+    ToGpu,
+    /// Device to host.
+    ToHost,
+}
+
+/// Where the data that ranks hand to MPI lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Buffer {
+    /// In host memory.
+    #[default]
+    Host,
+    /// On the GPU, with GPU pointers given to MPI.
+    Device,
+    /// On the GPU; the application copies it to the host, calls MPI and copies the result back.
+    Staged,
+    /// Page-locked host memory, for the copy benchmarks.
+    Pinned,
+    /// Ordinary host memory, for the copy benchmarks.
+    Pageable,
+}
+
+/// One operation of a rank. Those with a `request` return at once; with `None` they block.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Op {
+    /// Work that takes a known time.
+    Compute(Time),
+    /// Work in floating-point operations, at `node.flop_rate`.
+    Flops(f64),
+    /// Time that passes without work.
+    Sleep(Time),
+    /// A message to a world rank.
+    Send { to: Rank, tag: u32, comm: CommId, bytes: u64, mode: SendMode, request: Option<RequestId> },
+    /// A receive. The sender decides the size.
+    Recv { pattern: Pattern, request: Option<RequestId> },
+    /// Blocks until a matching message has arrived, and leaves it there.
+    Probe(Pattern),
+    /// A collective on a communicator that the rank belongs to.
+    Collective { call: Collective, request: Option<RequestId> },
+    /// Blocks until the request is complete, and frees its number.
+    Wait(RequestId),
+    /// Waits for the first of these requests to complete, or of all the rank's if none is listed.
+    WaitAny(Box<[RequestId]>),
+    /// A call that only lets the library make progress.
+    Poll,
+    /// Completes a receive at once unless it has matched. It still needs its wait.
+    Cancel(RequestId),
+    /// Frees a request's number and lets its operation finish unobserved.
+    Free(RequestId),
+    /// Work on another core, which completes `request` after `time`.
+    Background { time: Time, request: RequestId },
+    /// A copy between host memory and one of the node's GPUs; by default the rank's own.
+    GpuCopy { direction: Direction, bytes: u64, pinned: bool, gpu: Option<u32>, request: Option<RequestId> },
+    /// A kernel that holds a GPU for `time` after its launch.
+    Kernel { time: Time, gpu: Option<u32>, request: Option<RequestId> },
+    /// The rank has finished.
+    End,
+}
+
+impl Op {
+    /// A standard send on the world communicator.
+    pub fn send(to: Rank, tag: u32, bytes: u64, request: Option<RequestId>) -> Op {
+        Op::Send { to, tag, comm: CommId::WORLD, bytes, mode: SendMode::Standard, request }
+    }
+
+    /// A receive without wildcards on the world communicator.
+    pub fn recv(from: Rank, tag: u32, request: Option<RequestId>) -> Op {
+        Op::Recv { pattern: Pattern { from: Some(from), tag: Some(tag), comm: CommId::WORLD }, request }
+    }
+}
+
+/// What a rank has learnt from its operations so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Status {
+    /// The rank's clock.
+    pub now: Time,
+    /// The request that its last wait completed.
+    pub request: RequestId,
+    /// The sender of the message that it last received, waited for or probed.
+    pub from: Rank,
+    /// That message's tag.
+    pub tag: u32,
+    /// That message's size.
+    pub bytes: u64,
+}
+
+/// The operations of all ranks, produced on demand.
+pub trait Program {
+    /// The number of ranks.
+    fn ranks(&self) -> u32;
+
+    /// The next operation of `rank`, whose previous one has returned. Not called after [`Op::End`].
+    fn next(&mut self, rank: Rank, status: &Status) -> Result<Op>;
+
+    /// The members of a communicator other than the world, in its own order. Asked once, after
+    /// the first collective on it has been handed over.
+    fn members(&self, _comm: CommId) -> Arc<[Rank]> {
+        (0..self.ranks()).map(Rank).collect()
+    }
+
+    /// Where the last operation of `rank` stands in the input, such as `trace.txt:12`.
+    fn place(&self, _rank: Rank) -> Option<String> {
+        None
+    }
+
+    /// The share of all operations handed over so far, from 0 to 1, if known.
+    fn progress(&self) -> Option<f64> {
+        None
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.from {
+            Some(rank) => write!(f, "from rank {rank}")?,
+            None => f.write_str("from any rank")?,
+        }
+        match self.tag {
+            Some(tag) => write!(f, " with tag {tag}")?,
+            None => f.write_str(" with any tag")?,
+        }
+        if self.comm == CommId::WORLD { Ok(()) } else { write!(f, " on communicator {}", self.comm) }
+    }
+}

@@ -1,0 +1,114 @@
+//! The one routing function of a topology.
+//!
+//! Packets ask it at every switch, flows walk it once, and the deadlock check reads its graph.
+
+use smallvec::SmallVec;
+
+use crate::fabric::Fabric;
+use crate::random::{below, mix};
+use crate::{ChannelId, NicId, SwitchId};
+
+/// What a packet carries for its routing, such as the hops left in each dimension.
+pub type RouteState = u64;
+
+/// One way to leave a switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hop {
+    /// The channel to take: to another switch, or the destination's ejection channel.
+    pub channel: ChannelId,
+    /// Which class of virtual channels the packet may use on it.
+    pub class: u8,
+    /// The packet enters a ring here, so the bubble rule asks for room for two full packets.
+    pub bubble: bool,
+    /// Taken only when no other candidate has room.
+    pub escape: bool,
+    /// The packet's state at the next switch.
+    pub state: RouteState,
+}
+
+impl Hop {
+    /// A hop with no bubble rule that is not an escape.
+    #[inline]
+    pub fn new(channel: ChannelId, class: u8, state: RouteState) -> Hop {
+        Hop { channel, class, bubble: false, escape: false, state }
+    }
+}
+
+/// The candidates at one switch.
+pub type Hops = SmallVec<[Hop; 8]>;
+
+/// What a route's random choices are keyed on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Draw {
+    /// Mixed bits from the seed, the source and the message's number.
+    pub message: u64,
+    /// How many packets the source NIC has sent before this one. A flow counts as one packet.
+    pub packet: u32,
+}
+
+/// How busy a channel is, for adaptive choices: queued bytes or flows. Only ratios matter.
+pub type Load<'a> = &'a dyn Fn(ChannelId) -> u64;
+
+/// What a routing needs from the switches and how it treats a message.
+#[derive(Clone, Debug, Default)]
+pub struct RoutingInfo {
+    /// Its name in a machine file.
+    pub name: &'static str,
+    /// The classes of virtual channels that keep it free of deadlock: at least 1. A switch's
+    /// virtual channels are divided evenly among them.
+    pub classes: u8,
+    /// Whether it uses the bubble rule, which needs buffers of two whole packets.
+    pub bubble: bool,
+    /// Whether packets of one message can take different paths.
+    pub spreads_packets: bool,
+    /// What it becomes in the flow and analytic models, if that differs from what packets do.
+    pub as_flow: Option<&'static str>,
+}
+
+/// Chooses the way from switch to switch.
+pub trait Routing: Send + Sync {
+    /// What it needs and does.
+    fn info(&self) -> RoutingInfo;
+
+    /// Makes the choices at the source, or finds `to` unreachable. `from` may equal `to`.
+    fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState>;
+
+    /// Appends the candidates at a switch to an empty `hops`: one, or several if adaptive.
+    fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops);
+
+    /// Appends the channels between switches that one flow takes; false if `to` is unreachable.
+    /// Where there is a choice it takes the least loaded, with ties drawn.
+    fn walk(
+        &self,
+        fabric: &Fabric,
+        from: NicId,
+        to: NicId,
+        draw: Draw,
+        load: Load,
+        path: &mut Vec<ChannelId>,
+    ) -> bool {
+        let Some(mut state) = self.start(from, to, draw, load) else { return false };
+        let (mut at, exit) = (fabric.switch_of(from), fabric.ejection(to));
+        let mut hops = Hops::new();
+        loop {
+            hops.clear();
+            self.next(at, to, state, &mut hops);
+            let hop = match hops[..] {
+                [] => return false,
+                [only] => only,
+                _ => least_loaded(&hops, mix(draw.message, at.0.into()), load),
+            };
+            if hop.channel == exit {
+                return true;
+            }
+            path.push(hop.channel);
+            (at, state) = (fabric.channels()[hop.channel.index()].to, hop.state);
+        }
+    }
+}
+
+fn least_loaded(hops: &[Hop], bits: u64, load: Load) -> Hop {
+    let (late, early) = hops.split_at(below(bits, hops.len() as u32) as usize);
+    let best = early.iter().chain(late).min_by_key(|hop| (hop.escape, load(hop.channel)));
+    *best.unwrap_or(&hops[0])
+}

@@ -1,0 +1,1 @@
+//! Network topologies, their routing and their analysis for hopsim.

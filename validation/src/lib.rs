@@ -1,0 +1,1 @@
+//! Calibration, validation, performance guidelines and tuning for hopsim.

@@ -1,0 +1,1 @@
+//! Collective algorithms and the rules that choose among them.

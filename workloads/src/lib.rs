@@ -1,0 +1,6 @@
+//! What hopsim's ranks do: traces, collective algorithms, benchmarks and application models.
+//!
+//! A workload knows the machine only as a [`Shape`](hopsim_sim::collective::Shape).
+
+pub mod collectives;
+pub mod trace;
