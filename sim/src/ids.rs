@@ -37,7 +37,7 @@ ids! {
     CommId,
     /// A rank's own name for a nonblocking operation. Keep them small: they index a vector.
     RequestId,
-    /// Something that transfers share: a channel (same number) or, after those, part of a node.
+    /// A part of a node that transfers share, such as a PCIe link.
     ResourceId,
     /// The caller's name for a transfer in flight. Keep them small: they index a vector.
     TransferId,

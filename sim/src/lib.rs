@@ -7,11 +7,16 @@ pub mod collective;
 mod error;
 pub mod fabric;
 mod ids;
+pub mod network;
 pub mod program;
+pub mod queue;
 pub mod random;
 pub mod routing;
+pub mod traffic;
 mod units;
+mod watch;
 
 pub use error::{Error, ErrorKind, Result, unknown_name};
 pub use ids::*;
 pub use units::{FlopRate, MessageRate, Rate, Size, Time};
+pub use watch::{Progress, Watch};

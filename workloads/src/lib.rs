@@ -4,3 +4,4 @@
 
 pub mod collectives;
 pub mod trace;
+pub mod traffic;

@@ -1,0 +1,112 @@
+//! The flow and analytic models: a transfer is a fluid that shares what it crosses max-min fairly.
+//!
+//! The flow model shares every channel of the route. The analytic model shares only the two host
+//! links, and treats the route's slowest link as a cap. Neither has buffers or head-of-line blocking.
+
+use super::sharing::Sharing;
+use super::{Contended, Idle, Network, Notice, Tally, Transfer, Wire};
+use crate::routing::Draw;
+use crate::{ChannelId, Rate, ResourceId, Result, Time, TransferId};
+
+pub struct FluidNetwork<'a> {
+    wire: Wire<'a>,
+    /// Shares the nodes' resources and, numbered after them, the channels.
+    sharing: Sharing,
+    first_channel: u32,
+    shares_fabric: bool,
+    /// The route latency of each transfer.
+    latency: Vec<Time>,
+    /// The flows that each NIC has started.
+    started: Vec<u32>,
+    path: Vec<ChannelId>,
+    shared: Vec<u32>,
+    tally: Tally,
+}
+
+impl<'a> FluidNetwork<'a> {
+    pub fn new(wire: Wire<'a>, resources: Vec<Rate>, shares_fabric: bool) -> Self {
+        let (fabric, first_channel) = (wire.fabric, resources.len() as u32);
+        let all = fabric.switch_channels();
+        let channels = 0..if shares_fabric { all.end } else { all.start };
+        // The solver counts bytes on the wire, so a node's payload rates grow by the headers' share.
+        let headers = 1.0 + wire.packet.header.0 as f64 / wire.packet.payload.0 as f64;
+        let capacities = resources.into_iter().map(|rate| Rate(rate.0 * headers));
+        FluidNetwork {
+            wire,
+            sharing: Sharing::new(capacities.chain(channels.map(|c| fabric.link(ChannelId(c)).bandwidth))),
+            first_channel,
+            shares_fabric,
+            latency: Vec::new(),
+            started: vec![0; fabric.nics() as usize],
+            path: Vec::new(),
+            shared: Vec::new(),
+            tally: Tally {
+                carried: vec![0; if wire.count_bytes { all.end as usize } else { 0 }],
+                ..Tally::default()
+            },
+        }
+    }
+
+    fn contended(&self, bottleneck: Option<u32>) -> Contended {
+        match bottleneck {
+            Some(shared) if shared < self.first_channel => Contended::Resource(ResourceId(shared)),
+            Some(shared) if shared - self.first_channel < 2 * self.wire.fabric.nics() => Contended::HostLink,
+            _ => Contended::Link,
+        }
+    }
+}
+
+impl Network for FluidNetwork<'_> {
+    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle> {
+        let Wire { fabric, routing, packet, .. } = self.wire;
+        self.shared.clear();
+        self.shared.extend(transfer.resources.iter().map(|resource| resource.0));
+        let headers = 1.0 + packet.header.0 as f64 / packet.payload.0 as f64;
+        let (mut idle, mut bytes) = (Idle::default(), transfer.bytes as f64 * headers);
+        if let Some((from, to)) = transfer.nics {
+            let draw = Draw { message: transfer.draw, packet: self.started[from.index()] };
+            self.started[from.index()] = draw.packet.wrapping_add(1);
+            let first = self.first_channel;
+            let load = |channel: ChannelId| {
+                if self.shares_fabric { self.sharing.users(first + channel.0) } else { 0 }
+            };
+            self.path.clear();
+            self.path.push(fabric.injection(from));
+            if !routing.walk(fabric, from, to, draw, &load, &mut self.path) {
+                return Err(self.wire.unreachable(from, to));
+            }
+            self.path.push(fabric.ejection(to));
+            idle = self.wire.idle(&self.path, transfer.bytes);
+            let wire_bytes = packet.wire_bytes(transfer.bytes);
+            bytes = wire_bytes as f64;
+            if self.wire.count_bytes {
+                self.path.iter().for_each(|channel| self.tally.carried[channel.index()] += wire_bytes);
+            }
+            if self.shares_fabric {
+                self.shared.extend(self.path.iter().map(|channel| first + channel.0));
+            } else {
+                self.shared.extend([first + fabric.injection(from).0, first + fabric.ejection(to).0]);
+            }
+        }
+        if self.latency.len() <= id.index() {
+            self.latency.resize(id.index() + 1, Time::ZERO);
+        }
+        self.latency[id.index()] = idle.latency();
+        self.sharing.start(now, id, bytes, idle.rate.min(Rate(transfer.cap.0 * headers)), &self.shared);
+        Ok(idle)
+    }
+
+    fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>> {
+        let Some(now) = self.sharing.advance(until) else { return Ok(None) };
+        for &(id, bottleneck) in self.sharing.finished() {
+            notices.push(Notice::Left(id, self.contended(bottleneck)));
+            notices.push(Notice::Arrives(id, now + self.latency[id.index()]));
+        }
+        self.tally.events += self.sharing.finished().len() as u64;
+        Ok(Some(now))
+    }
+
+    fn tally(&mut self) -> &mut Tally {
+        &mut self.tally
+    }
+}

@@ -1,0 +1,177 @@
+//! The seam between the node and the three network models.
+//!
+//! The node starts a transfer and later hears that it has left the source and when it arrives.
+
+mod fluid;
+pub mod packet;
+pub mod sharing;
+mod switch;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+pub use self::switch::*;
+use crate::fabric::Fabric;
+use crate::routing::Routing;
+use crate::{ChannelId, Error, NicId, Rate, ResourceId, Result, Time, TransferId};
+
+/// How closely the network is modelled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Model {
+    /// Route latency and the limits of the two nodes, with no contention inside the fabric.
+    Analytic,
+    /// Exact max-min sharing of every link.
+    #[default]
+    Flow,
+    /// Packets, buffers, virtual channels and credits.
+    Packet,
+}
+
+impl Model {
+    /// Every model.
+    pub const ALL: [Model; 3] = [Model::Analytic, Model::Flow, Model::Packet];
+
+    /// Its name in scenarios and results.
+    pub fn name(self) -> &'static str {
+        ["analytic", "flow", "packet"][self as usize]
+    }
+
+    /// An idle network. `resources` are the capacities of the nodes' parts, by [`ResourceId`].
+    pub fn build<'a>(self, wire: Wire<'a>, resources: Vec<Rate>) -> Result<Box<dyn Network + 'a>> {
+        Ok(match self {
+            Model::Packet => Box::new(packet::PacketNetwork::new(wire, resources)?),
+            _ => Box::new(fluid::FluidNetwork::new(wire, resources, self == Model::Flow)),
+        })
+    }
+}
+
+/// Everything that a network model is built from.
+#[derive(Clone, Copy)]
+pub struct Wire<'a> {
+    /// Switches and channels.
+    pub fabric: &'a Fabric,
+    /// The ways through them.
+    pub routing: &'a dyn Routing,
+    /// What the switches are like.
+    pub switch: &'a Switch,
+    /// How messages are cut up.
+    pub packet: Packet,
+    /// Whether to fill [`Tally::carried`].
+    pub count_bytes: bool,
+}
+
+impl Wire<'_> {
+    /// What a message of `bytes` meets on `path` when the network is empty. The path includes
+    /// both host channels.
+    pub fn idle(&self, path: &[ChannelId], bytes: u64) -> Idle {
+        let mut idle = Idle { switches: self.switch.latency * (path.len() as u64 - 1), ..Idle::default() };
+        for (position, &channel) in path.iter().enumerate() {
+            let (link, host) = (self.fabric.link(channel), position == 0 || position == path.len() - 1);
+            *if host { &mut idle.host_links } else { &mut idle.links } += link.latency;
+            if link.bandwidth < idle.rate {
+                (idle.rate, idle.host_is_slowest) = (link.bandwidth, host);
+            }
+        }
+        if self.switch.switching == Switching::StoreAndForward {
+            // The first packet is sent again on every link; the others follow it in a pipeline.
+            let first = self.packet.wire_bytes(bytes.min(self.packet.payload.0));
+            let everywhere: Time = path.iter().map(|&c| self.fabric.link(c).bandwidth.time_for(first)).sum();
+            idle.switches += everywhere - idle.rate.time_for(first);
+        }
+        idle
+    }
+
+    /// The error for a pair that the routing cannot join.
+    pub fn unreachable(&self, from: NicId, to: NicId) -> Error {
+        let (from, to) = (self.fabric.node_of(from), self.fabric.node_of(to));
+        Error::unfinished(format!(
+            "node {to} cannot be reached from node {from}; restore a link, choose another routing or place the ranks elsewhere"
+        ))
+    }
+}
+
+/// Data to move, with everything that it occupies on the way.
+#[derive(Clone, Debug, Default)]
+pub struct Transfer {
+    /// The two NICs, or `None` for a copy inside a node.
+    pub nics: Option<(NicId, NicId)>,
+    /// The payload.
+    pub bytes: u64,
+    /// The most payload per second that it can take when it is alone.
+    pub cap: Rate,
+    /// The parts of both nodes that it shares with other transfers. None is named twice.
+    pub resources: SmallVec<[ResourceId; 8]>,
+    /// Mixed bits for its random choices.
+    pub draw: u64,
+}
+
+/// What a transfer's route costs when the network is empty.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Idle {
+    /// The latency of the two host links.
+    pub host_links: Time,
+    /// The latency of the links between switches.
+    pub links: Time,
+    /// The time in switches.
+    pub switches: Time,
+    /// The rate of the slowest link, headers included.
+    pub rate: Rate,
+    /// Whether that is a host link.
+    pub host_is_slowest: bool,
+}
+
+impl Idle {
+    /// From the last byte's leaving to its arrival.
+    #[inline]
+    pub fn latency(&self) -> Time {
+        self.host_links + self.links + self.switches
+    }
+}
+
+/// What a transfer had to share, if that slowed it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contended {
+    /// A channel between switches, or something that the model cannot name.
+    Link,
+    /// A channel between a NIC and its switch.
+    HostLink,
+    /// A part of a node.
+    Resource(ResourceId),
+}
+
+/// News of a transfer. `Left` comes first; after `Arrives` its number is free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// Its last byte has left the source, now.
+    Left(TransferId, Contended),
+    /// Its last byte reaches the destination at this time, now or later.
+    Arrives(TransferId, Time),
+}
+
+/// What a network has counted.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// The events that it handled.
+    pub events: u64,
+    /// Switches visited by packets; 0 in other models.
+    pub packet_hops: u64,
+    /// Bytes on the wire by [`ChannelId`], if [`Wire::count_bytes`] asked for them.
+    pub carried: Vec<u64>,
+}
+
+/// A network model.
+pub trait Network {
+    /// Starts a transfer. `now` is no earlier than the time that [`Network::advance`] last returned.
+    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle>;
+
+    /// Runs on until something is to be noticed, and returns that time; or, if nothing is up to and
+    /// including `until`, returns `None`. It may also pause, with a time and no notices, so that the
+    /// caller can show progress. All transfers that start before `until` have been started.
+    /// A deadlock is an error.
+    fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>>;
+
+    /// What it has counted so far. Taking [`Tally::carried`] is the caller's right at the end.
+    fn tally(&mut self) -> &mut Tally;
+}

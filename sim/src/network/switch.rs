@@ -1,0 +1,69 @@
+//! The `switch` and `packet` sections of a machine.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Size, Time};
+
+/// What every switch is like.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Switch {
+    /// Time to pass one switch. Default 0.
+    pub latency: Time,
+    /// When a packet may move on. Default `cut-through`.
+    pub switching: Switching,
+    /// Virtual channels on each link (packet model). Default: as many as the routing needs.
+    pub virtual_channels: Option<u8>,
+    /// Input buffer of each virtual channel (packet model). Default `unlimited`.
+    pub buffer: Size,
+}
+
+impl Default for Switch {
+    fn default() -> Switch {
+        Switch {
+            latency: Time::ZERO,
+            switching: Switching::default(),
+            virtual_channels: None,
+            buffer: Size::UNLIMITED,
+        }
+    }
+}
+
+/// When a packet may move on from a switch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Switching {
+    /// Once its head is in and the next buffer has room for all of it.
+    #[default]
+    CutThrough,
+    /// Once all of it is in.
+    StoreAndForward,
+}
+
+/// How messages are cut up.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Packet {
+    /// The most data in one packet. Default 4KiB.
+    pub payload: Size,
+    /// Further bytes on the wire for each packet. Default 0.
+    pub header: Size,
+}
+
+impl Default for Packet {
+    fn default() -> Packet {
+        Packet { payload: Size(4096), header: Size(0) }
+    }
+}
+
+impl Packet {
+    /// The bytes on the wire for a message. An empty message is one packet.
+    #[inline]
+    pub fn wire_bytes(self, bytes: u64) -> u64 {
+        if self.header.0 == 0 {
+            return bytes;
+        }
+        bytes.saturating_add(bytes.div_ceil(self.payload.0).max(1).saturating_mul(self.header.0))
+    }
+}

@@ -1,0 +1,1 @@
+//! Open-loop synthetic traffic on the packet model.

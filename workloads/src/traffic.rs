@@ -1,0 +1,1 @@
+//! The `traffic` workload and its patterns.
