@@ -1,0 +1,143 @@
+//! Stacked and grouped bars: time breakdowns, comparisons and histograms.
+
+use crate::Axis;
+use crate::draw::canvas::{Anchor, Canvas, Rect, Text};
+use crate::draw::color::{self, MUTED};
+use crate::draw::frame::Frame;
+use crate::draw::legend::{Look, legend};
+use crate::draw::text::SMALL;
+
+const MOST_ROWS: usize = 60;
+const MOST_COLUMNS: usize = 300;
+/// The share of a category's slot that its bars fill.
+const FILL: f64 = 0.76;
+
+/// One bar, or one group of bars, for each category.
+#[derive(Clone, Debug)]
+pub struct Bars {
+    pub(crate) title: String,
+    categories: Axis,
+    values: Axis,
+    series: Vec<(String, Vec<f64>)>,
+    stacked: bool,
+    horizontal: bool,
+}
+
+/// A stretch of the value axis in one lane of one category.
+struct Piece {
+    category: usize,
+    series: usize,
+    from: f64,
+    to: f64,
+}
+
+impl Bars {
+    /// Upright bars side by side, one for each series. `categories` comes from [`Axis::categories`].
+    pub fn grouped(title: impl Into<String>, categories: Axis, values: Axis) -> Self {
+        Self {
+            title: title.into(),
+            categories,
+            values,
+            series: Vec::new(),
+            stacked: false,
+            horizontal: false,
+        }
+    }
+
+    /// Upright bars in which the series lie on top of each other.
+    pub fn stacked(title: impl Into<String>, categories: Axis, values: Axis) -> Self {
+        Self { stacked: true, ..Self::grouped(title, categories, values) }
+    }
+
+    /// Lays the bars on their side, which suits long names and a single breakdown.
+    pub fn horizontal(self) -> Self {
+        Self { horizontal: true, ..self }
+    }
+
+    /// Adds a value for each category. A series with an empty name is not in the legend.
+    pub fn series(mut self, name: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
+        self.series.push((name.into(), values.into_iter().collect()));
+        self
+    }
+
+    pub(crate) fn draw(&self, canvas: &mut Canvas) {
+        let entries =
+            self.series.iter().enumerate().map(|(i, s)| (s.0.as_str(), Look::fill(color::series(i))));
+        legend(canvas, &entries.collect::<Vec<_>>());
+        let names = self.categories.categories.as_deref().unwrap_or_default();
+        let shown = names.len().min(if self.horizontal { MOST_ROWS } else { MOST_COLUMNS });
+        let categories = Axis::categories(&self.categories.label, &names[..shown]);
+        let (pieces, left_out) = self.pieces(shown);
+
+        // Bars start at zero or, on a log axis, well below the shortest. The far end has room for a number.
+        let ends = || pieces.iter().map(|piece| piece.to);
+        let base = if self.values.log { ends().fold(f64::INFINITY, f64::min) / 2.0 } else { 0.0 };
+        let tight = self.values.scale(&mut ends().chain([base]));
+        let far = tight.value(if self.horizontal { 1.1 } else { 1.04 });
+        let values = self.values.scale(&mut ends().chain([base, far]));
+        let slots = categories.scale(&mut std::iter::empty());
+        let lanes = if self.stacked { 1 } else { self.series.len().max(1) };
+        let frame = if self.horizontal {
+            let slot = (lanes as f64 * 18.0 + 8.0).clamp(if shown <= 8 { 40.0 } else { 22.0 }, 120.0);
+            Frame::new(canvas, values, slots.reversed(), (shown as f64 * slot).max(60.0))
+        } else {
+            Frame::new(canvas, slots, values, (canvas.width * 0.38).clamp(250.0, 320.0).round())
+        };
+
+        for bar in pieces.chunk_by(|a, b| self.stacked && a.category == b.category) {
+            let lane = if self.stacked { 0 } else { bar[0].series };
+            let edge = |lane: usize| bar[0].category as f64 + FILL * (lane as f64 / lanes as f64 - 0.5);
+            let corner = |lane, value| {
+                frame.at(if self.horizontal { (value, edge(lane)) } else { (edge(lane), value) })
+            };
+            let area = |from, to| Rect::between(corner(lane, from), corner(lane + 1, to));
+            for piece in bar {
+                let (area, color) = (area(piece.from, piece.to), color::series(piece.series));
+                canvas.rect(area, color);
+                if bar.len() > 1 {
+                    canvas.text_inside(&self.values.unit.format(piece.to - piece.from), area, color);
+                }
+            }
+            let end = bar.iter().map(|piece| piece.to).fold(0.0, f64::max);
+            self.write_total(canvas, bar.iter().map(|piece| piece.to - piece.from).sum(), area(end, end));
+        }
+        if pieces.is_empty() {
+            canvas.note("No data.");
+        }
+        canvas.note_left_out(names.len() - shown, "further bars");
+        canvas.note_left_out(left_out, "of the values (not finite, or negative on a log axis)");
+    }
+
+    /// The pieces of the first `shown` categories, and the number of values that have no place.
+    fn pieces(&self, shown: usize) -> (Vec<Piece>, usize) {
+        let (mut pieces, mut left_out) = (Vec::new(), 0);
+        for category in 0..shown {
+            // Negative values stack downwards on their own.
+            let mut ends = [0.0, 0.0];
+            for (series, (_, values)) in self.series.iter().enumerate() {
+                match values.get(category) {
+                    Some(&value) if self.values.holds(value) => {
+                        let end = &mut ends[usize::from(value < 0.0)];
+                        let from = if self.stacked { *end } else { 0.0 };
+                        *end = from + value;
+                        pieces.push(Piece { category, series, from, to: *end });
+                    }
+                    Some(&value) if value != 0.0 => left_out += 1,
+                    _ => {}
+                }
+            }
+        }
+        (pieces, left_out)
+    }
+
+    /// Writes a bar's value beyond its `end`, if that takes no more room than the bar has.
+    fn write_total(&self, canvas: &mut Canvas, total: f64, end: Rect) {
+        let (label, (x, y)) = (self.values.unit.format(total), end.centre());
+        let width = SMALL.width(&label);
+        if self.horizontal && end.height() >= SMALL.size + 1.0 && x + 6.0 + width < canvas.width {
+            canvas.text(Text::new(&label, (x + 6.0, y), Anchor::Start, SMALL, MUTED));
+        } else if !self.horizontal && end.width() >= width + 2.0 {
+            canvas.text(Text::new(&label, (x, y - 8.0), Anchor::Middle, SMALL, MUTED));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Any picture, and the formats that it can be written in.
+
+use std::path::Path;
+
+use crate::draw::backend;
+use crate::draw::canvas::{Canvas, MARGIN};
+use crate::{Bars, Chart, Error, Graph, HeatMap, Result, Timeline};
+
+/// The width of a picture on its own, in CSS pixels.
+const WIDTH: f64 = 840.0;
+/// The width of each panel when they stand side by side.
+const PANEL_WIDTH: f64 = 480.0;
+
+/// A picture's file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Scalable, with text that can be selected.
+    Svg,
+    /// A bitmap at twice the nominal size.
+    Png,
+}
+
+impl Format {
+    /// The format that the ending of `path` names, in any letter case.
+    pub fn from_path(path: &Path) -> Result<Self> {
+        match path.extension() {
+            Some(ending) if ending.eq_ignore_ascii_case("svg") => Ok(Self::Svg),
+            Some(ending) if ending.eq_ignore_ascii_case("png") => Ok(Self::Png),
+            _ => Err(Error::UnknownFormat(path.to_owned())),
+        }
+    }
+}
+
+macro_rules! figure {
+    ($($kind:ident),*) => {
+        /// A picture of any kind. Each kind converts with `into()`.
+        #[derive(Clone, Debug)]
+        pub enum Figure {
+            $(#[doc = concat!("See [`", stringify!($kind), "`].")] $kind($kind),)*
+        }
+
+        $(impl From<$kind> for Figure {
+            fn from(picture: $kind) -> Self {
+                Self::$kind(picture)
+            }
+        })*
+
+        impl Figure {
+            /// The heading of the picture.
+            pub fn title(&self) -> &str {
+                match self {
+                    $(Self::$kind(picture) => &picture.title,)*
+                }
+            }
+
+            fn draw(&self, width: f64) -> Canvas {
+                let mut canvas = Canvas::titled(self.title(), width);
+                match self {
+                    $(Self::$kind(picture) => picture.draw(&mut canvas),)*
+                }
+                canvas
+            }
+        }
+    };
+}
+figure!(Chart, HeatMap, Bars, Graph, Timeline, Panels);
+
+impl Figure {
+    /// The contents of a picture file.
+    pub fn render(&self, format: Format) -> Result<Vec<u8>> {
+        match format {
+            Format::Svg => backend::svg(&self.canvas()).map(String::into_bytes),
+            Format::Png => backend::png(&self.canvas()),
+        }
+    }
+
+    pub(crate) fn canvas(&self) -> Canvas {
+        self.draw(self.width().max(WIDTH))
+    }
+
+    /// The least width that the picture needs.
+    fn width(&self) -> f64 {
+        let Self::Panels(panels) = self else { return PANEL_WIDTH };
+        panels.columns as f64 * panels.figures.iter().map(Self::width).fold(PANEL_WIDTH, f64::max)
+    }
+}
+
+/// Several pictures in a grid, filled row by row.
+#[derive(Clone, Debug)]
+pub struct Panels {
+    title: String,
+    columns: usize,
+    figures: Vec<Figure>,
+}
+
+impl Panels {
+    /// A grid `columns` wide. One or two columns suit a report.
+    pub fn new(title: impl Into<String>, columns: usize, figures: Vec<Figure>) -> Self {
+        Self { title: title.into(), columns: columns.min(figures.len()).max(1), figures }
+    }
+
+    fn draw(&self, canvas: &mut Canvas) {
+        let width = canvas.width / self.columns as f64;
+        for row in self.figures.chunks(self.columns) {
+            let top = canvas.bottom - if self.title.is_empty() { MARGIN / 2.0 } else { 0.0 };
+            for (column, figure) in row.iter().enumerate() {
+                let panel = figure.draw(width);
+                canvas.bottom = canvas.bottom.max(top + panel.bottom);
+                canvas.panels.push(((column as f64 * width, top), panel));
+            }
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! A network drawn from given positions, with an optional load on each edge. It does no layout of its
+//! own, beyond bending an edge that would run through other nodes of its row or column.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::draw::canvas::{Canvas, MARGIN, Point, Rect, spread};
+use crate::draw::color::{self, INK, MUTED, RULE, SEQUENTIAL};
+use crate::draw::legend::{Look, Stroke, color_bar, legend};
+use crate::unit::count;
+use crate::{Axis, Unit};
+
+const MOST_EDGES: usize = 5000;
+const MOST_NODES: usize = 4096;
+const MOST_LABELS: usize = 150;
+/// The room around the outermost nodes, for labels and bent edges.
+const BORDER: f64 = 28.0;
+
+/// A point of a [`Graph`].
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// The position, in any unit; y grows upwards.
+    pub at: (f64, f64),
+    /// An index into [`Graph::kinds`], which picks the marker.
+    pub kind: usize,
+    /// Written next to the node in a small graph. May be empty.
+    pub label: String,
+}
+
+/// A line between two nodes. Of several between the same two, in either direction, the busiest is drawn.
+#[derive(Clone, Copy, Debug)]
+pub struct Edge {
+    /// The index of one end.
+    pub from: usize,
+    /// The index of the other end.
+    pub to: usize,
+    /// Shown as colour and width once [`Graph::loads`] is set.
+    pub load: Option<f64>,
+}
+
+/// Nodes and the edges between them.
+#[derive(Clone, Debug)]
+pub struct Graph {
+    pub(crate) title: String,
+    nodes: Vec<Node>,
+    edges: Vec<Edge>,
+    kinds: Vec<String>,
+    loads: Option<Axis>,
+}
+
+/// An edge on the page.
+struct Link {
+    ends: [Point; 2],
+    load: Option<f64>,
+}
+
+impl Graph {
+    /// A graph in grey. A large one is thinned, keeping its busiest edges.
+    pub fn new(title: impl Into<String>, nodes: Vec<Node>, edges: Vec<Edge>) -> Self {
+        Self { title: title.into(), nodes, edges, kinds: Vec::new(), loads: None }
+    }
+
+    /// Names the kinds of node for the legend, such as switch and host.
+    pub fn kinds(self, names: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { kinds: crate::strings(names), ..self }
+    }
+
+    /// Colours the edges by their load, which `axis` labels.
+    pub fn loads(self, axis: Axis) -> Self {
+        Self { loads: Some(axis), ..self }
+    }
+
+    pub(crate) fn draw(&self, canvas: &mut Canvas) {
+        let tint = |kind: usize| if kind == 0 { INK } else { color::series(kind - 1) };
+        let look = |kind: usize| Look { color: tint(kind), stroke: Stroke::None, marker: Some(kind) };
+        legend(
+            canvas,
+            &self.kinds.iter().enumerate().map(|(k, name)| (name.as_str(), look(k))).collect::<Vec<_>>(),
+        );
+        let loads = || self.edges.iter().filter_map(|edge| edge.load);
+        let scale = self.loads.as_ref().map(|axis| axis.scale(&mut loads().chain([0.0])));
+        if let Some(scale) = &scale {
+            color_bar(canvas, scale, &|load| color::ramp(SEQUENTIAL, scale.fraction(load)));
+        }
+
+        let (area, places) = self.place_nodes(canvas);
+        let (links, distinct) = self.links(&places);
+        let placed: Vec<_> =
+            self.nodes.iter().zip(&places).filter_map(|(node, at)| Some((node, (*at)?))).collect();
+        let points: Vec<_> = placed.iter().map(|node| node.1).collect();
+        let (rows, columns) = points.iter().map(|&at| (key((at.1, at.0)), key(at))).unzip();
+        let weight = (24.0 / (links.len() as f64).sqrt()).clamp(0.5, 1.5);
+        for link in links.iter().rev() {
+            let path = path(link.ends, &rows, &columns);
+            match scale.zip(link.load).map(|(scale, load)| scale.fraction(load)) {
+                Some(share) => {
+                    canvas.line(&path, weight * (1.0 + 1.5 * share), color::ramp(SEQUENTIAL, share))
+                }
+                None => canvas.line(&path, weight, if links.len() > 200 { RULE } else { MUTED }),
+            }
+        }
+        let radius = (40.0 / (points.len() as f64).sqrt()).clamp(1.0, 4.0);
+        for index in spread(&points, MOST_NODES) {
+            let kind = placed[index].0.kind;
+            canvas.marker(points[index], kind, radius, tint(kind));
+        }
+        if placed.len() <= MOST_LABELS {
+            let mut taken = points.iter().map(|&at| Rect::around(at, 8.0, 8.0)).collect();
+            for (node, at) in placed.iter().filter(|(node, _)| !node.label.is_empty()) {
+                canvas.text_beside(&node.label, *at, area, &mut taken);
+            }
+        }
+
+        if links.len() < distinct {
+            let which =
+                if scale.is_some() { "the busiest and a sample of the rest" } else { "an even sample" };
+            canvas.note(&format!("Shown: {} of {} lines, {which}.", count(links.len()), count(distinct)));
+        }
+        canvas.note_left_out(self.nodes.len() - placed.len(), "of the nodes (no finite position)");
+    }
+
+    /// Takes room on `canvas` and says where each node goes. Proportions are kept unless they are extreme.
+    fn place_nodes(&self, canvas: &mut Canvas) -> (Rect, Vec<Option<Point>>) {
+        let axis = Axis::linear("", Unit::Plain);
+        let valid = |node: &&Node| axis.holds(node.at.0) && axis.holds(node.at.1);
+        let corners = self.nodes.iter().filter(valid).map(|node| Rect::between(node.at, node.at));
+        let extent = corners
+            .reduce(|a, b| {
+                Rect::between(
+                    (a.left.min(b.left), a.top.min(b.top)),
+                    (a.right.max(b.right), a.bottom.max(b.bottom)),
+                )
+            })
+            .unwrap_or(Rect::around((0.0, 0.0), 0.0, 0.0));
+        let room = canvas.room() - 2.0 * BORDER;
+        let slope =
+            if extent.height() > 0.0 { (extent.height() / extent.width()).clamp(0.4, 2.0) } else { 0.05 };
+        let height = (room * slope).min(room * 0.75).min(600.0);
+        let area = Rect::between(
+            (MARGIN, canvas.bottom),
+            (canvas.width - MARGIN, canvas.bottom + height + 2.0 * BORDER),
+        );
+        canvas.bottom = area.bottom + 4.0;
+
+        let (from, to) = (extent.centre(), area.centre());
+        let share = |offset: f64, span: f64| if span > 0.0 { offset / span } else { 0.0 };
+        let place = |node: &Node| {
+            let (x, y) =
+                (share(node.at.0 - from.0, extent.width()), share(node.at.1 - from.1, extent.height()));
+            valid(&node).then_some((to.0 + x * height / slope, to.1 - y * height))
+        };
+        (area, self.nodes.iter().map(place).collect())
+    }
+
+    /// The edges to draw, busiest first, and how many distinct ones there are.
+    fn links(&self, places: &[Option<Point>]) -> (Vec<Link>, usize) {
+        let link = |edge: &Edge| {
+            let mut ends = [(*places.get(edge.from)?)?, (*places.get(edge.to)?)?];
+            ends.sort_by_key(|&end| key(end));
+            Some(Link { ends, load: edge.load.filter(|load| !load.is_nan()) })
+        };
+        let mut links: Vec<_> = self.edges.iter().filter_map(link).collect();
+        let load = |link: &Link| link.load.unwrap_or(f64::NEG_INFINITY);
+        links.sort_by(|a, b| load(b).total_cmp(&load(a)));
+        let mut seen = HashSet::new();
+        links.retain(|link| seen.insert(link.ends.map(key)));
+
+        let distinct = links.len();
+        if distinct > MOST_EDGES {
+            let busiest = if self.loads.is_some() { MOST_EDGES / 5 } else { 0 };
+            let share = (MOST_EDGES - busiest) as f64 / (distinct - busiest) as f64;
+            // Steps of the golden ratio sample evenly without falling in step with a regular wiring.
+            let kept = |(index, _): &(usize, Link)| {
+                *index < busiest || (*index as f64 * 0.618_033_988_75).fract() < share
+            };
+            links = links.into_iter().enumerate().filter(kept).map(|(_, link)| link).collect();
+        }
+        (links, distinct)
+    }
+}
+
+/// A place to the nearest half pixel.
+fn key((x, y): Point) -> (i32, i32) {
+    ((x * 2.0).round() as i32, (y * 2.0).round() as i32)
+}
+
+/// A straight line, or an arc if other nodes lie on it, as they do on the link that closes a ring.
+/// `rows` holds every node's (y, x) and `columns` its (x, y).
+fn path([from, to]: [Point; 2], rows: &BTreeSet<(i32, i32)>, columns: &BTreeSet<(i32, i32)>) -> Vec<Point> {
+    const STEPS: u8 = 12;
+    let blocked = |nodes: &BTreeSet<(i32, i32)>, a: (i32, i32), b: (i32, i32)| {
+        a.0 == b.0 && a.1 < b.1 && nodes.range((a.0, a.1 + 1)..b).next().is_some()
+    };
+    let (dx, dy) = (to.0 - from.0, to.1 - from.1);
+    let bulge = (dx.hypot(dy) * 0.07).clamp(4.0, BORDER - 6.0);
+    let bend = if blocked(rows, key((from.1, from.0)), key((to.1, to.0))) {
+        (0.0, -bulge)
+    } else if blocked(columns, key(from), key(to)) {
+        (-bulge, 0.0)
+    } else {
+        return vec![from, to];
+    };
+    let point = |step: u8| {
+        let (sin, cos) = (std::f64::consts::PI * f64::from(step) / f64::from(STEPS)).sin_cos();
+        let along = (1.0 - cos) / 2.0;
+        (from.0 + dx * along + bend.0 * sin, from.1 + dy * along + bend.1 * sin)
+    };
+    (0..=STEPS).map(point).collect()
+}
