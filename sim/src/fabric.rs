@@ -46,6 +46,8 @@ pub struct Fabric {
     channels: Vec<Channel>,
     /// The distinct speeds, which channels index.
     links: Vec<Link>,
+    /// Whether the channels between switches differ in speed.
+    mixed: bool,
 }
 
 impl Fabric {
@@ -62,11 +64,17 @@ impl Fabric {
             first_nic.push(channels.len() as u32);
         }
         channels.extend_from_within(..);
-        Fabric { switches, first_nic, channels, links: vec![host_link] }
+        Fabric { switches, first_nic, channels, links: vec![host_link], mixed: false }
+    }
+
+    /// Makes room for exactly so many more channels.
+    pub fn reserve(&mut self, channels: usize) {
+        self.channels.reserve_exact(channels);
     }
 
     /// Adds one direction of a cable. Channels are numbered in order, so that routing can compute them.
     pub fn connect(&mut self, from: SwitchId, to: SwitchId, link: Link) -> ChannelId {
+        self.mixed |= self.common_link().is_some_and(|common| common != link);
         let link = self.intern(link);
         self.channels.push(Channel { from, to, link });
         ChannelId(self.channels.len() as u32 - 1)
@@ -74,6 +82,7 @@ impl Fabric {
 
     /// Changes the speed of one channel.
     pub fn set_link(&mut self, channel: ChannelId, link: Link) {
+        self.mixed |= self.switch_channels().contains(&channel.0) && self.link(channel) != link;
         self.channels[channel.index()].link = self.intern(link);
     }
 
@@ -117,6 +126,12 @@ impl Fabric {
     #[inline]
     pub fn link(&self, channel: ChannelId) -> Link {
         self.links[self.channels[channel.index()].link as usize]
+    }
+
+    /// The speed of the channels between switches, if there are any and all are alike.
+    #[inline]
+    pub fn common_link(&self) -> Option<Link> {
+        self.switch_channels().next().filter(|_| !self.mixed).map(|first| self.link(ChannelId(first)))
     }
 
     /// The numbers of a node's NICs.

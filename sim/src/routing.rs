@@ -73,7 +73,8 @@ pub trait Routing: Send + Sync {
     /// Makes the choices at the source, or finds `to` unreachable. `from` may equal `to`.
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState>;
 
-    /// Appends the candidates at a switch to an empty `hops`: one, or several if adaptive.
+    /// Appends the candidates at a switch to an empty `hops`: one, or several if adaptive, with
+    /// any escape last.
     fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops);
 
     /// Appends the channels between switches that one flow takes; false if `to` is unreachable.
@@ -87,28 +88,55 @@ pub trait Routing: Send + Sync {
         load: Load,
         path: &mut Vec<ChannelId>,
     ) -> bool {
-        let Some(mut state) = self.start(from, to, draw, load) else { return false };
-        let (mut at, exit) = (fabric.switch_of(from), fabric.ejection(to));
-        let mut hops = Hops::new();
-        loop {
-            hops.clear();
-            self.next(at, to, state, &mut hops);
-            let hop = match hops[..] {
-                [] => return false,
-                [only] => only,
-                _ => least_loaded(&hops, mix(draw.message, at.0.into()), load),
-            };
-            if hop.channel == exit {
-                return true;
-            }
-            path.push(hop.channel);
-            (at, state) = (fabric.channels()[hop.channel.index()].to, hop.state);
+        self.start(from, to, draw, load).is_some_and(|state| {
+            let next = |at, state, hops: &mut Hops| self.next(at, to, state, hops);
+            follow(fabric, fabric.switch_of(from), state, next, draw, load, path)
+        })
+    }
+
+    /// How many channels `walk` gives on an idle network, where arithmetic tells it. With `None`, walk.
+    fn hops(&self, _from: NicId, _to: NicId, _draw: Draw) -> Option<u32> {
+        None
+    }
+
+    /// Whether `start`, in giving `state`, chose a longer route than it had to.
+    fn is_non_minimal(&self, _from: NicId, _to: NicId, _state: RouteState) -> bool {
+        false
+    }
+}
+
+/// Takes the least loaded of `next`'s candidates until one leaves the network; false at a dead end.
+#[inline]
+pub fn follow(
+    fabric: &Fabric,
+    mut at: SwitchId,
+    mut state: RouteState,
+    next: impl Fn(SwitchId, RouteState, &mut Hops),
+    draw: Draw,
+    load: Load,
+    path: &mut Vec<ChannelId>,
+) -> bool {
+    let first = fabric.switch_channels().start;
+    let mut hops = Hops::new();
+    loop {
+        hops.clear();
+        next(at, state, &mut hops);
+        let hop = match hops[..] {
+            [] => return false,
+            [only] => only,
+            _ => least_loaded(&hops, mix(draw.message, at.0.into()), load),
+        };
+        if hop.channel.0 < first {
+            return true;
         }
+        path.push(hop.channel);
+        (at, state) = (fabric.channels()[hop.channel.index()].to, hop.state);
     }
 }
 
 fn least_loaded(hops: &[Hop], bits: u64, load: Load) -> Hop {
-    let (late, early) = hops.split_at(below(bits, hops.len() as u32) as usize);
-    let best = early.iter().chain(late).min_by_key(|hop| (hop.escape, load(hop.channel)));
-    *best.unwrap_or(&hops[0])
+    // Escapes come last. Counting them in the draw would favour the first candidate.
+    let preferred = &hops[..hops.iter().take_while(|hop| !hop.escape).count().max(1)];
+    let (late, early) = preferred.split_at(below(bits, preferred.len() as u32) as usize);
+    *early.iter().chain(late).min_by_key(|hop| load(hop.channel)).unwrap_or(&hops[0])
 }

@@ -1,0 +1,159 @@
+//! The `machine.routing` section: a name, or a map with options.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use hopsim_sim::{Error, Result, unknown_name};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// Routings that work on any graph.
+pub(crate) const GENERAL: [&str; 2] = ["shortest-path", "up-down"];
+
+/// A routing's name, or a map with its name and options.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RoutingChoice(pub RoutingOptions);
+
+/// A routing and its options, all of which are for a torus or mesh.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RoutingOptions {
+    /// Default: `dimension-order` on a torus or mesh, `destination-mod-k` on a fat-tree,
+    /// `four-routes` on an SP, `minimal` on a dragonfly, `shortest-path` on a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Which way a packet goes to the far side of an even ring. Default: `random`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ties: Option<Ties>,
+    /// What keeps it free of deadlock. Default: `bubble` for `direction-order` and `adaptive`, else `dateline`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub avoidance: Option<Avoidance>,
+    /// The dimensions in the order in which they are routed, such as `[1, 0]` for YX. Default: x first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Vec<u32>>,
+    /// How `dimension-order` and `direction-order` get around failures. Default: `first-last-steps`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Repair>,
+}
+
+/// The way round a ring when both are equally long.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ties {
+    /// Either way, drawn for each message.
+    #[default]
+    Random,
+    /// Always the positive way.
+    Positive,
+    /// The positive way from an even coordinate, the negative way from an odd one.
+    Parity,
+}
+
+/// A way to avoid deadlock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Avoidance {
+    /// Packets that cross a ring's closing cable use other virtual channels.
+    Dateline,
+    /// A packet enters a ring only where two would fit.
+    Bubble,
+    /// One class of virtual channels and no rule, to show what goes wrong.
+    None,
+}
+
+/// A way around dead parts of a torus or mesh.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Repair {
+    /// One free step before the ordered route and one after it, as in Angara; else a shortest path.
+    #[default]
+    FirstLastSteps,
+    /// A shortest path through what is left.
+    ShortestPath,
+}
+
+impl RoutingOptions {
+    /// The named entry of `known`, whose first is the default.
+    pub(crate) fn among<T: Copy>(
+        &self,
+        topology: &str,
+        known: &[(&'static str, T)],
+    ) -> Result<(&'static str, T)> {
+        let Some(name) = &self.name else { return Ok(known[0]) };
+        known.iter().find(|(candidate, _)| candidate == name).copied().ok_or_else(|| {
+            let mut valid: Vec<_> =
+                known.iter().map(|(name, _)| *name).filter(|n| !GENERAL.contains(n)).collect();
+            valid.extend(GENERAL);
+            Error::key("machine.routing", unknown_name(&format!("{topology} routing"), name, valid))
+        })
+    }
+
+    /// As [`among`](Self::among), for routings that take no options.
+    pub(crate) fn plain<T: Copy>(
+        &self,
+        topology: &str,
+        known: &[(&'static str, T)],
+    ) -> Result<(&'static str, T)> {
+        let chosen = self.among(topology, known)?;
+        match self.first_option() {
+            Some(key) => Err(Error::key(
+                format!("machine.routing.{key}"),
+                format!("`{}` on a {topology} takes no options; remove the key", chosen.0),
+            )),
+            None => Ok(chosen),
+        }
+    }
+
+    fn first_option(&self) -> Option<&'static str> {
+        let given =
+            [self.ties.is_some(), self.avoidance.is_some(), self.order.is_some(), self.repair.is_some()];
+        ["ties", "avoidance", "order", "repair"]
+            .into_iter()
+            .zip(given)
+            .find(|(_, given)| *given)
+            .map(|(key, _)| key)
+    }
+}
+
+impl From<&str> for RoutingChoice {
+    fn from(name: &str) -> RoutingChoice {
+        RoutingChoice(RoutingOptions { name: Some(name.to_owned()), ..RoutingOptions::default() })
+    }
+}
+
+impl<'de> Deserialize<'de> for RoutingChoice {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct NameOrMap;
+        impl<'de> de::Visitor<'de> for NameOrMap {
+            type Value = RoutingChoice;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a routing's name, or a map such as {name: dimension-order, ties: positive}")
+            }
+            fn visit_str<E>(self, name: &str) -> Result<RoutingChoice, E> {
+                Ok(name.into())
+            }
+            fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<RoutingChoice, M::Error> {
+                RoutingOptions::deserialize(de::value::MapAccessDeserializer::new(map)).map(RoutingChoice)
+            }
+        }
+        input.deserialize_any(NameOrMap)
+    }
+}
+
+impl Serialize for RoutingChoice {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        match &self.0.name {
+            Some(name) if self.0.first_option().is_none() => output.serialize_str(name),
+            _ => self.0.serialize(output),
+        }
+    }
+}
+
+impl JsonSchema for RoutingChoice {
+    fn schema_name() -> Cow<'static, str> {
+        "RoutingChoice".into()
+    }
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<RoutingOptions>()]})
+    }
+}

@@ -1,0 +1,248 @@
+//! The dragonfly: groups of fully connected switches, with cables between every two groups.
+//!
+//! A packet moves up one class of virtual channels with each global cable, and takes at most one
+//! local cable in a class. UGAL decides at the source, from that switch's own queues.
+
+use hopsim_sim::fabric::Fabric;
+use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
+use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::router::IDLE;
+use crate::{Chance, Design, LinkChange, Router, RoutingOptions, Wired, check_size, product};
+
+const KEY: &str = "machine.topology.dragonfly";
+
+/// A dragonfly. Nodes are numbered by switch, and switches by group.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Dragonfly {
+    /// The nodes on each switch.
+    pub nodes_per_switch: u32,
+    /// The switches in each group.
+    pub switches_per_group: u32,
+    /// Each switch's ports to other groups. Every two groups get the same number of cables, and
+    /// ports that are left over stay empty.
+    pub global_ports: u32,
+    /// The number of groups. Default: the most possible, one more than a group's global ports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<u32>,
+    /// How the cables between groups differ from `machine.link`. Default: they do not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub global_link: Option<LinkChange>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Minimal,
+    Valiant,
+    Ugal,
+}
+
+const KINDS: [(&str, Kind); 3] =
+    [("minimal", Kind::Minimal), ("valiant", Kind::Valiant), ("ugal", Kind::Ugal)];
+
+/// What a packet carries.
+#[derive(Clone, Copy, Debug)]
+struct Plan {
+    /// The destination's switch.
+    target: u32,
+    /// The group to go to next.
+    via: u32,
+    /// Which of the cables between two groups it takes.
+    cable: u32,
+    class: u8,
+}
+
+const MAX_CABLES_PER_PAIR: u32 = 1 << 20;
+
+impl Plan {
+    /// The limits on nodes and channels keep switches under 2^22 and groups under 2^14.
+    #[inline]
+    fn pack(self) -> RouteState {
+        u64::from(self.target)
+            | u64::from(self.via) << 22
+            | u64::from(self.cable) << 36
+            | u64::from(self.class) << 56
+    }
+
+    #[inline]
+    fn unpack(state: RouteState) -> Plan {
+        let field = |shift: u32, bits: u32| (state >> shift) as u32 % (1 << bits);
+        Plan { target: field(0, 22), via: field(22, 14), cable: field(36, 20), class: field(56, 2) as u8 }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Site {
+    group: u32,
+    /// Its place in the group.
+    index: u32,
+    /// Its channels: to the rest of the group in order, then its global ones.
+    first_channel: u32,
+}
+
+#[derive(Clone, Debug)]
+struct DragonflyRouter {
+    name: &'static str,
+    kind: Kind,
+    groups: u32,
+    cables_per_pair: u32,
+    nics_per_switch: u32,
+    sites: Vec<Site>,
+    /// For each global port of a group, its switch's place and its port on that switch.
+    gates: Vec<(u32, u32)>,
+}
+
+impl Dragonfly {
+    pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+        let (name, kind) = options.plain("dragonfly", &KINDS)?;
+        let Dragonfly { nodes_per_switch, switches_per_group: size, global_ports, .. } = *self;
+        let ports = size.saturating_mul(global_ports);
+        let groups = self.groups.unwrap_or(ports.saturating_add(1));
+        let nodes = product([nodes_per_switch, size, groups]);
+        check_size(KEY, nodes, design.nics, 0)?;
+        let cables_per_pair = ports.checked_div(groups - 1).unwrap_or(1);
+        if !(1..=MAX_CABLES_PER_PAIR).contains(&cables_per_pair) {
+            let message = format!(
+                "{ports} global ports in a group give {cables_per_pair} cables to each of {} others; \
+                 change `groups` or `global_ports` to get 1 to {MAX_CABLES_PER_PAIR}",
+                groups - 1
+            );
+            return Err(Error::key(format!("{KEY}.groups"), message));
+        }
+        let (used, switches) = (cables_per_pair * (groups - 1), size * groups);
+        let channels = product([switches, size - 1]) + product([groups, used]);
+        check_size(KEY, nodes, design.nics, channels)?;
+
+        let nics = |node| std::iter::repeat_n(SwitchId(node / nodes_per_switch), design.nics as usize);
+        let mut fabric = Fabric::new(switches, (0..nodes as u32).map(nics), design.host_link);
+        fabric.reserve(channels as usize);
+        let mut router = DragonflyRouter {
+            name,
+            kind,
+            groups,
+            cables_per_pair,
+            nics_per_switch: nodes_per_switch * design.nics,
+            sites: Vec::with_capacity(switches as usize),
+            gates: (0..used).map(|port| (port / global_ports, size - 1 + port % global_ports)).collect(),
+        };
+        let global_link = self.global_link.unwrap_or_default().applied_to(design.link);
+        for at in 0..switches {
+            let (group, index) = (at / size, at % size);
+            router.sites.push(Site { group, index, first_channel: fabric.channels().len() as u32 });
+            for peer in (0..size).filter(|&peer| peer != index) {
+                fabric.connect(SwitchId(at), SwitchId(group * size + peer), design.link);
+            }
+            for port in (index.saturating_mul(global_ports)..used).take(global_ports as usize) {
+                let other = (group + 1 + port % (groups - 1)) % groups;
+                let (peer, _) = router.gate(other, group, port / (groups - 1));
+                fabric.connect(SwitchId(at), SwitchId(other * size + peer), global_link);
+            }
+        }
+        let wired = Wired::new(fabric, router, format!("dragonfly of {nodes} nodes in {groups} groups"));
+        Ok(Wired { dims: vec![nodes_per_switch, size, groups], ..wired })
+    }
+}
+
+impl DragonflyRouter {
+    /// The switch's place and its port where a cable leaves group `from` for group `to`.
+    #[inline]
+    fn gate(&self, from: u32, to: u32, cable: u32) -> (u32, u32) {
+        let ahead = if to > from { to - from } else { to + self.groups - from };
+        self.gates[(cable * (self.groups - 1) + ahead - 1) as usize]
+    }
+
+    fn site_of(&self, nic: NicId) -> Site {
+        self.sites[(nic.0 / self.nics_per_switch) as usize]
+    }
+
+    /// The next hop, or `None` at the destination's switch.
+    #[inline]
+    fn hop(&self, site: Site, mut plan: Plan) -> Option<Hop> {
+        let target = self.sites[plan.target as usize];
+        let local = |peer: u32| peer - u32::from(peer > site.index);
+        let class = plan.class;
+        let port = if site.group == plan.via {
+            (site.index != target.index).then(|| local(target.index))?
+        } else {
+            match self.gate(site.group, plan.via, plan.cable) {
+                (gate, _) if gate != site.index => local(gate),
+                (_, port) => {
+                    plan = Plan { via: target.group, class: class + 1, ..plan };
+                    port
+                }
+            }
+        };
+        Some(Hop::new(ChannelId(site.first_channel + port), class, plan.pack()))
+    }
+
+    fn length(&self, site: Site, plan: Plan) -> u32 {
+        let target = self.sites[plan.target as usize];
+        let (mut group, mut index, mut hops) = (site.group, site.index, 0);
+        for next in [plan.via, target.group] {
+            if next != group {
+                hops += 1 + u32::from(self.gate(group, next, plan.cable).0 != index);
+                (group, index) = (next, self.gate(next, group, plan.cable).0);
+            }
+        }
+        hops + u32::from(index != target.index)
+    }
+}
+
+impl Router for DragonflyRouter {
+    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, load: Load) -> Option<RouteState> {
+        let (site, target) = (self.site_of(from), to.0 / self.nics_per_switch);
+        let mut direct = Plan { target, via: self.sites[target as usize].group, cable: 0, class: 0 };
+        if site.group == direct.via {
+            return Some(direct.pack());
+        }
+        if self.kind == Kind::Minimal || self.groups == 2 {
+            return Some(Plan { cable: chance.per_message(self.cables_per_pair), ..direct }.pack());
+        }
+        direct.cable = chance.per_packet(self.cables_per_pair);
+        let mut via = chance.per_packet(self.groups - 2);
+        via += u32::from(via >= site.group.min(direct.via));
+        via += u32::from(via >= site.group.max(direct.via));
+        let indirect = Plan { via, ..direct };
+        let delay = |plan| {
+            let queue = self.hop(site, plan).map_or(0, |hop| load(hop.channel));
+            queue.saturating_mul(self.length(site, plan).into())
+        };
+        let detour = self.kind == Kind::Valiant || chance.decided(delay(indirect) < delay(direct));
+        Some(if detour { indirect } else { direct }.pack())
+    }
+}
+
+impl Routing for DragonflyRouter {
+    fn info(&self) -> RoutingInfo {
+        let as_flow = match self.kind {
+            Kind::Minimal => None,
+            Kind::Valiant => Some("one random intermediate group per message"),
+            Kind::Ugal => {
+                Some("the direct or a random route, whichever starts less loaded, once per message")
+            }
+        };
+        let classes = self.groups.min(if self.kind == Kind::Minimal { 2 } else { 3 }) as u8;
+        RoutingInfo { name: self.name, classes, bubble: false, spreads_packets: as_flow.is_some(), as_flow }
+    }
+
+    fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
+        self.begin(from, to, &mut Chance::drawn(draw), load)
+    }
+
+    #[inline]
+    fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
+        let exit = Hop::new(ChannelId(self.sites.len() as u32 * self.nics_per_switch + to.0), 0, 0);
+        hops.push(self.hop(self.sites[at.index()], Plan::unpack(state)).unwrap_or(exit));
+    }
+
+    fn hops(&self, from: NicId, to: NicId, draw: Draw) -> Option<u32> {
+        Some(self.length(self.site_of(from), Plan::unpack(self.start(from, to, draw, IDLE)?)))
+    }
+
+    fn is_non_minimal(&self, _: NicId, to: NicId, state: RouteState) -> bool {
+        Plan::unpack(state).via != self.site_of(to).group
+    }
+}

@@ -1,0 +1,221 @@
+//! Tori and meshes: one router at each node, and each dimension a ring or a line.
+
+mod routing;
+
+use hopsim_sim::fabric::Fabric;
+use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Design, LinkChange, RoutingOptions, Wired, bits_for, check_length, check_size, product};
+use routing::GridRouter;
+
+/// A torus. Node = x + X * (y + Y * z).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Torus {
+    /// The size of each dimension, x first.
+    pub dims: Vec<u32>,
+    /// For each dimension, whether it is a ring or, if false, a line. Default: all rings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wrap: Vec<bool>,
+    /// Whether a ring of size 2 has two cables. Default: one.
+    #[serde(default)]
+    pub doubled: bool,
+    /// Whether the rings carry data in the positive direction only. Default: both.
+    #[serde(default)]
+    pub one_way: bool,
+    /// For each dimension, how its cables differ from `machine.link`. Default: they do not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkChange>,
+}
+
+/// A mesh. Node = x + X * (y + Y * z).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Mesh {
+    /// The size of each dimension, x first.
+    pub dims: Vec<u32>,
+    /// For each dimension, how its cables differ from `machine.link`. Default: they do not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkChange>,
+}
+
+impl Mesh {
+    pub(crate) fn as_torus(&self) -> Torus {
+        let wrap = vec![false; self.dims.len()];
+        Torus { dims: self.dims.clone(), wrap, links: self.links.clone(), ..Torus::default() }
+    }
+}
+
+/// A dimension of size 2 or more.
+#[derive(Clone, Copy, Debug)]
+struct Axis {
+    /// Its place in `dims`.
+    dimension: usize,
+    size: u32,
+    /// The difference between the numbers of neighbouring switches.
+    stride: u32,
+    ring: bool,
+    /// Where its coordinate lies in a packed position.
+    shift: u32,
+    field: u32,
+}
+
+impl Axis {
+    #[inline]
+    fn of(&self, position: u32) -> u32 {
+        (position & self.field) >> self.shift
+    }
+
+    /// The hops from one coordinate to another, round the ring if need be.
+    #[inline]
+    fn span(&self, from: u32, to: u32, negative: bool) -> u32 {
+        let (from, to) = if negative { (to, from) } else { (from, to) };
+        if to >= from { to - from } else { to + self.size - from }
+    }
+
+    /// The coordinate one hop on.
+    #[inline]
+    fn step(&self, from: u32, negative: bool) -> u32 {
+        match negative {
+            true => from.checked_sub(1).unwrap_or(self.size - 1),
+            false if from + 1 == self.size => 0,
+            false => from + 1,
+        }
+    }
+
+    /// The switch one hop on from `at`, whose coordinate is `from`.
+    #[inline]
+    fn neighbour(&self, at: u32, from: u32, negative: bool) -> u32 {
+        at - from * self.stride + self.step(from, negative) * self.stride
+    }
+}
+
+/// What routing needs to know of a switch without dividing.
+#[derive(Clone, Copy, Debug)]
+struct Site {
+    /// Its coordinates, packed with the first axis to be routed lowest. At most 28 bits.
+    position: u32,
+    first_channel: u32,
+    /// Bit `2 * axis + negative` is set where it has a channel. They are numbered in that order.
+    ports: u64,
+}
+
+impl Site {
+    #[inline]
+    fn channel(&self, axis: usize, negative: bool) -> ChannelId {
+        let port = 2 * axis + usize::from(negative);
+        ChannelId(self.first_channel + (self.ports & ((1 << port) - 1)).count_ones())
+    }
+}
+
+/// The wiring, as routing sees it.
+#[derive(Clone, Debug)]
+struct Grid {
+    /// In the order in which they are routed.
+    axes: Vec<Axis>,
+    /// The axis that each bit of a packed position belongs to.
+    axis_of_bit: [u8; 32],
+    sites: Vec<Site>,
+    one_way: bool,
+    nics_per_node: u32,
+}
+
+impl Grid {
+    #[inline]
+    fn switch_of(&self, nic: NicId) -> u32 {
+        if self.nics_per_node == 1 { nic.0 } else { nic.0 / self.nics_per_node }
+    }
+
+    #[inline]
+    fn position_of(&self, nic: NicId) -> u32 {
+        self.sites[self.switch_of(nic) as usize].position
+    }
+}
+
+impl Torus {
+    /// `kind` is its key: `torus` or `mesh`.
+    pub(crate) fn wire(&self, kind: &str, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+        let key = |field: &str| format!("machine.topology.{kind}.{field}");
+        if self.dims.is_empty() {
+            return Err(Error::key(key("dims"), "the list is empty; give sizes such as [8, 8, 8]"));
+        }
+        check_length(key("wrap"), self.wrap.len(), self.dims.len(), "dimension")?;
+        check_length(key("links"), self.links.len(), self.dims.len(), "dimension")?;
+        let nodes = product(self.dims.iter().copied());
+        check_size(&key("dims"), nodes, design.nics, 0)?;
+        let axes = self.axes(options)?;
+        if self.one_way && axes.iter().any(|axis| !axis.ring) {
+            return Err(Error::key(key("one_way"), "a one-way line has no way back; remove `wrap`"));
+        }
+        let cables = |a: &Axis| nodes / u64::from(a.size) * u64::from(a.size - u32::from(!a.ring));
+        let cables: u64 = axes.iter().map(cables).sum();
+        let channels = if self.one_way { cables } else { 2 * cables };
+        check_size(&key("dims"), nodes, design.nics, channels)?;
+
+        let nics = (0..nodes as u32).map(|node| std::iter::repeat_n(SwitchId(node), design.nics as usize));
+        let mut fabric = Fabric::new(nodes as u32, nics, design.host_link);
+        fabric.reserve(channels as usize);
+        let grid = self.connect(axes, design, &mut fabric);
+        let sizes: Vec<_> = self.dims.iter().map(u32::to_string).collect();
+        let description = format!("{} {}{kind}", sizes.join("x"), if self.one_way { "one-way " } else { "" });
+        let wired = Wired::new(fabric, GridRouter::new(grid, kind, options)?, description);
+        Ok(Wired { dims: self.dims.clone(), cables, ..wired })
+    }
+
+    fn axes(&self, options: &RoutingOptions) -> Result<Vec<Axis>> {
+        let natural: Vec<u32> = (0..self.dims.len() as u32).collect();
+        let order = options.order.as_ref().unwrap_or(&natural);
+        let mut sorted = order.clone();
+        sorted.sort_unstable();
+        if sorted != natural {
+            let message = format!("list each dimension from 0 to {} once", self.dims.len() - 1);
+            return Err(Error::key("machine.routing.order", message));
+        }
+        let mut shift = 0;
+        let dimensions = order.iter().map(|&dimension| dimension as usize).filter(|&d| self.dims[d] > 1);
+        let axes = dimensions.map(|dimension| {
+            let size = self.dims[dimension];
+            let ring = self.wrap.get(dimension) != Some(&false) && (size > 2 || self.doubled || self.one_way);
+            let stride = self.dims[..dimension].iter().product();
+            let axis =
+                Axis { dimension, size, stride, ring, shift, field: ((1 << bits_for(size)) - 1) << shift };
+            shift += bits_for(size);
+            axis
+        });
+        Ok(axes.collect())
+    }
+
+    fn connect(&self, axes: Vec<Axis>, design: &Design, fabric: &mut Fabric) -> Grid {
+        let link =
+            |axis: &Axis| self.links.get(axis.dimension).copied().unwrap_or_default().applied_to(design.link);
+        let links: Vec<_> = axes.iter().map(link).collect();
+        let sites = (0..fabric.switches()).map(|at| {
+            let mut site = Site { position: 0, first_channel: fabric.channels().len() as u32, ports: 0 };
+            for (index, axis) in axes.iter().enumerate() {
+                let here = at / axis.stride % axis.size;
+                site.position |= here << axis.shift;
+                for (negative, end) in [(false, axis.size - 1), (true, 0)] {
+                    if (axis.ring || here != end) && !(negative && self.one_way) {
+                        site.ports |= 1 << (2 * index + usize::from(negative));
+                        fabric.connect(
+                            SwitchId(at),
+                            SwitchId(axis.neighbour(at, here, negative)),
+                            links[index],
+                        );
+                    }
+                }
+            }
+            site
+        });
+        let owner = |bit| axes.iter().position(|axis| axis.field >> bit & 1 == 1).unwrap_or(0) as u8;
+        Grid {
+            sites: sites.collect(),
+            axis_of_bit: std::array::from_fn(owner),
+            axes,
+            one_way: self.one_way,
+            nics_per_node: design.nics,
+        }
+    }
+}

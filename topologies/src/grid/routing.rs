@@ -1,0 +1,353 @@
+//! Routing on a torus or mesh.
+//!
+//! A packet carries its target and a direction for each axis, both chosen at the source. The
+//! routings differ in how they choose those, and in which unfinished axis may go next.
+
+use hopsim_sim::fabric::Fabric;
+use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo, follow};
+use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
+
+use super::{Axis, Grid, Site};
+use crate::router::IDLE;
+use crate::{Avoidance, Chance, Router, RoutingOptions, Ties};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    DimensionOrder,
+    DirectionOrder,
+    Adaptive,
+    Valiant,
+    RandomDirection,
+    WeightedDirection,
+    XyYx,
+    WestFirst,
+    NorthLast,
+    NegativeFirst,
+}
+
+const KINDS: [(&str, Kind); 10] = [
+    ("dimension-order", Kind::DimensionOrder),
+    ("direction-order", Kind::DirectionOrder),
+    ("adaptive", Kind::Adaptive),
+    ("valiant", Kind::Valiant),
+    ("random-direction", Kind::RandomDirection),
+    ("weighted-direction", Kind::WeightedDirection),
+    ("xy-yx", Kind::XyYx),
+    ("west-first", Kind::WestFirst),
+    ("north-last", Kind::NorthLast),
+    ("negative-first", Kind::NegativeFirst),
+];
+
+impl Kind {
+    fn is_turn_model(self) -> bool {
+        matches!(self, Kind::WestFirst | Kind::NorthLast | Kind::NegativeFirst)
+    }
+
+    fn is_adaptive(self) -> bool {
+        self == Kind::Adaptive || self.is_turn_model()
+    }
+
+    fn goes_the_long_way(self) -> bool {
+        matches!(self, Kind::RandomDirection | Kind::WeightedDirection)
+    }
+}
+
+// A state holds the target's position, then the fields of the axes to be travelled the negative
+// way, then these flags.
+const POSITION_BITS: u32 = 28;
+const POSITION: u64 = (1 << POSITION_BITS) - 1;
+/// The packet is part of the way along a ring.
+const IN_RING: u64 = 1 << 56;
+/// It is in the class of those that cross this ring's dateline.
+const CROSSING: u64 = 1 << 57;
+/// It is on Valiant's first leg, or takes the axes in reverse: either has classes of its own.
+const OTHER_PHASE: u64 = 1 << 58;
+/// Random ties on Valiant's second leg go the negative way.
+const LATER_TIES_NEGATIVE: u64 = 1 << 59;
+
+pub(super) fn pack(target: u32, negative: u32) -> RouteState {
+    u64::from(target) | u64::from(negative) << POSITION_BITS
+}
+
+/// The target and the negative fields.
+#[inline]
+fn unpack(state: RouteState) -> (u32, u32) {
+    ((state & POSITION) as u32, (state >> POSITION_BITS & POSITION) as u32)
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct GridRouter {
+    pub grid: Grid,
+    name: &'static str,
+    pub kind: Kind,
+    pub ties: Ties,
+    avoidance: Avoidance,
+    /// The fields of the rings that are long enough to deadlock.
+    cyclic: u32,
+    /// The classes that one ordered route needs.
+    ring_classes: u8,
+    /// The first class of the other phase, or of adaptive hops; 0 where they have none of their own.
+    upper_class: u8,
+    /// Whether a packet keeps one class along a whole ring, which uses both classes of more
+    /// channels. That is safe only while no route goes further than half-way round.
+    keeps_class: bool,
+    nics: u32,
+}
+
+impl GridRouter {
+    pub fn new(grid: Grid, topology: &str, options: &RoutingOptions) -> Result<GridRouter> {
+        let (name, kind) = options.among(topology, &KINDS)?;
+        let rings = grid.axes.iter().any(|axis| axis.ring);
+        let need = match kind {
+            _ if kind.is_turn_model() && rings => Some("a mesh"),
+            Kind::WestFirst | Kind::NorthLast if grid.axes.len() != 2 => Some("two dimensions"),
+            _ if kind.goes_the_long_way() && (!rings || grid.one_way) => Some("two-way rings"),
+            _ => None,
+        };
+        if let Some(need) = need {
+            let message = format!("`{name}` needs {need}; choose `dimension-order` or `adaptive`");
+            return Err(Error::key("machine.routing", message));
+        }
+        let angara = matches!(kind, Kind::DirectionOrder | Kind::Adaptive);
+        let avoidance =
+            options.avoidance.unwrap_or(if angara { Avoidance::Bubble } else { Avoidance::Dateline });
+        let cyclic = grid.axes.iter().filter(|axis| axis.ring && axis.size > 2).map(|axis| axis.field).sum();
+        let ring_classes = 1 + u8::from(avoidance == Avoidance::Dateline && cyclic != 0);
+        let layered =
+            matches!(kind, Kind::Adaptive | Kind::Valiant | Kind::XyYx) && avoidance != Avoidance::None;
+        Ok(GridRouter {
+            name,
+            kind,
+            ties: options.ties.unwrap_or_default(),
+            avoidance,
+            cyclic,
+            ring_classes,
+            upper_class: if layered { ring_classes } else { 0 },
+            keeps_class: !(grid.one_way || kind.goes_the_long_way() || kind == Kind::Adaptive),
+            nics: grid.sites.len() as u32 * grid.nics_per_node,
+            grid,
+        })
+    }
+
+    /// Whether the shorter way is the negative one; `coin` settles a random tie.
+    #[inline]
+    fn shorter_is_negative(&self, axis: &Axis, from: u32, to: u32, coin: impl FnOnce() -> bool) -> bool {
+        let twice = 2 * axis.span(from, to, false);
+        match self.ties {
+            _ if !axis.ring => to < from,
+            _ if self.grid.one_way => false,
+            _ if twice != axis.size => twice > axis.size,
+            Ties::Random => coin(),
+            Ties::Positive => false,
+            Ties::Parity => from % 2 == 1,
+        }
+    }
+
+    /// The state for a route between two positions; `negative` gives the direction on an axis.
+    #[inline]
+    fn aim(&self, from: u32, to: u32, mut negative: impl FnMut(&Axis, u32, u32) -> bool) -> RouteState {
+        let unfinished = self.grid.axes.iter().filter(|axis| (from ^ to) & axis.field != 0);
+        let fields =
+            unfinished.map(|axis| axis.field * u32::from(negative(axis, axis.of(from), axis.of(to))));
+        pack(to, fields.sum())
+    }
+
+    /// The state for a shortest route whose random ties all go one way.
+    pub fn direct(&self, from: u32, to: u32, ties_negative: bool) -> RouteState {
+        self.aim(from, to, |axis, from, to| self.shorter_is_negative(axis, from, to, || ties_negative))
+    }
+
+    fn second_leg(&self, to: NicId, state: RouteState) -> RouteState {
+        self.direct(unpack(state).0, self.grid.position_of(to), state & LATER_TIES_NEGATIVE != 0)
+    }
+
+    fn is_on_first_leg(&self, state: RouteState) -> bool {
+        self.kind == Kind::Valiant && state & OTHER_PHASE != 0
+    }
+
+    /// The hops from a position to the state's target.
+    pub fn leg_length(&self, from: u32, state: RouteState) -> u32 {
+        let (to, negative) = unpack(state);
+        self.grid
+            .axes
+            .iter()
+            .map(|axis| axis.span(axis.of(from), axis.of(to), negative & axis.field != 0))
+            .sum()
+    }
+
+    fn length(&self, from: NicId, to: NicId, state: RouteState) -> u32 {
+        let first = self.leg_length(self.grid.position_of(from), state);
+        match self.is_on_first_leg(state) {
+            true => first + self.leg_length(unpack(state).0, self.second_leg(to, state)),
+            false => first,
+        }
+    }
+
+    /// The axis that an ordered route takes next; `left` has bits in the unfinished fields.
+    #[inline]
+    fn next_axis(&self, left: u32, state: RouteState) -> usize {
+        let positive = left & !unpack(state).1;
+        let bit = match self.kind {
+            Kind::DirectionOrder | Kind::Adaptive if positive != 0 => positive.trailing_zeros(),
+            Kind::XyYx if state & OTHER_PHASE != 0 => left.ilog2(),
+            _ => left.trailing_zeros(),
+        };
+        self.grid.axis_of_bit[bit as usize % 32].into()
+    }
+
+    /// The hop along an axis on the ordered route's classes.
+    #[inline(always)]
+    fn ordered_hop(&self, site: &Site, index: usize, state: RouteState) -> Hop {
+        let axis = &self.grid.axes[index];
+        let (target, negative) = unpack(state);
+        let (here, there, negative) = (axis.of(site.position), axis.of(target), negative & axis.field != 0);
+        let class = if state & OTHER_PHASE == 0 { 0 } else { self.upper_class };
+        let mut hop = Hop::new(site.channel(index, negative), class, state);
+        if self.cyclic & axis.field != 0 {
+            if self.ring_classes == 2 {
+                let crossing = state & CROSSING != 0 || negative != (there < here);
+                hop.class += u8::from(crossing);
+                hop.state |= CROSSING * u64::from(crossing && self.keeps_class);
+            } else if self.avoidance == Avoidance::Bubble {
+                hop.bubble = state & IN_RING == 0;
+                hop.state |= IN_RING;
+            }
+        }
+        if axis.step(here, negative) == there {
+            // Forgetting a finished axis also lets the analysis merge routes.
+            hop.state &= !(IN_RING | CROSSING | pack(0, axis.field));
+        }
+        hop
+    }
+
+    fn adaptive_hops(&self, site: &Site, left: u32, state: RouteState, hops: &mut Hops) {
+        let (axes, negative) = (&self.grid.axes, unpack(state).1);
+        let first = match self.kind {
+            Kind::WestFirst => negative & axes[0].field,
+            Kind::NorthLast => negative | axes[0].field,
+            Kind::NegativeFirst => negative,
+            _ => 0,
+        };
+        let allowed = if left & first != 0 { left & first } else { left };
+        for index in (0..axes.len()).filter(|&index| allowed & axes[index].field != 0) {
+            let hop = self.ordered_hop(site, index, state);
+            hops.push(Hop::new(hop.channel, self.upper_class, hop.state & !IN_RING));
+        }
+        if self.upper_class != 0 {
+            hops.push(Hop { escape: true, ..self.ordered_hop(site, self.next_axis(left, state), state) });
+        }
+    }
+
+    /// Gives `take` the channels of an ordered route to the state's target while it returns true.
+    /// Returns the switch reached, unless stopped.
+    #[inline]
+    pub fn trace(
+        &self,
+        mut at: u32,
+        state: RouteState,
+        mut take: impl FnMut(ChannelId) -> bool,
+    ) -> Option<u32> {
+        let (target, negative) = unpack(state);
+        let start = self.grid.sites[at as usize].position;
+        let mut left = start ^ target;
+        while left != 0 {
+            let index = self.next_axis(left, state);
+            let axis = &self.grid.axes[index];
+            let (mut here, there, negative) = (axis.of(start), axis.of(target), negative & axis.field != 0);
+            while here != there {
+                take(self.grid.sites[at as usize].channel(index, negative)).then_some(())?;
+                (at, here) = (axis.neighbour(at, here, negative), axis.step(here, negative));
+            }
+            left &= !axis.field;
+        }
+        Some(at)
+    }
+}
+
+impl Router for GridRouter {
+    #[inline]
+    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, _: Load) -> Option<RouteState> {
+        let sites = &self.grid.sites;
+        let (target, flags) = match self.kind {
+            Kind::Valiant => {
+                let via = sites[chance.per_packet(sites.len() as u32) as usize].position;
+                (via, OTHER_PHASE | (LATER_TIES_NEGATIVE * u64::from(chance.per_packet(2))))
+            }
+            Kind::XyYx => (self.grid.position_of(to), OTHER_PHASE * u64::from(chance.per_packet(2))),
+            _ => (self.grid.position_of(to), 0),
+        };
+        let negative = |axis: &Axis, from, to| match self.kind {
+            Kind::RandomDirection if axis.ring => chance.odds(1, 2),
+            Kind::WeightedDirection if axis.ring => chance.odds(axis.span(from, to, false), axis.size),
+            _ => self.shorter_is_negative(axis, from, to, || chance.per_message(2) == 1),
+        };
+        Some(self.aim(self.grid.position_of(from), target, negative) | flags)
+    }
+}
+
+impl Routing for GridRouter {
+    fn info(&self) -> RoutingInfo {
+        let as_flow = match self.kind {
+            Kind::DimensionOrder | Kind::DirectionOrder => None,
+            kind if kind.is_adaptive() => {
+                Some("the least loaded allowed channel at each hop, once per message")
+            }
+            _ => Some("one random route per message"),
+        };
+        RoutingInfo {
+            name: self.name,
+            classes: self.upper_class + if self.kind == Kind::Adaptive { 1 } else { self.ring_classes },
+            bubble: self.avoidance == Avoidance::Bubble && self.cyclic != 0,
+            spreads_packets: as_flow.is_some(),
+            as_flow,
+        }
+    }
+
+    fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
+        self.begin(from, to, &mut Chance::drawn(draw), load)
+    }
+
+    #[inline]
+    fn next(&self, at: SwitchId, to: NicId, mut state: RouteState, hops: &mut Hops) {
+        let site = &self.grid.sites[at.index()];
+        if site.position == unpack(state).0 && self.is_on_first_leg(state) {
+            state = self.second_leg(to, state);
+        }
+        match site.position ^ unpack(state).0 {
+            0 => hops.push(Hop::new(ChannelId(self.nics + to.0), 0, 0)),
+            left if self.kind.is_adaptive() => self.adaptive_hops(site, left, state, hops),
+            left => hops.push(self.ordered_hop(site, self.next_axis(left, state), state)),
+        }
+    }
+
+    fn walk(
+        &self,
+        fabric: &Fabric,
+        from: NicId,
+        to: NicId,
+        draw: Draw,
+        load: Load,
+        path: &mut Vec<ChannelId>,
+    ) -> bool {
+        let Some(state) = self.start(from, to, draw, load) else { return false };
+        let at = self.grid.switch_of(from);
+        if self.kind.is_adaptive() || self.kind == Kind::Valiant {
+            let next = |at, state, hops: &mut Hops| self.next(at, to, state, hops);
+            return follow(fabric, SwitchId(at), state, next, draw, load, path);
+        }
+        let take = |channel| {
+            path.push(channel);
+            true
+        };
+        self.trace(at, state, take).is_some()
+    }
+
+    fn hops(&self, from: NicId, to: NicId, draw: Draw) -> Option<u32> {
+        Some(self.length(from, to, self.start(from, to, draw, IDLE)?))
+    }
+
+    fn is_non_minimal(&self, from: NicId, to: NicId, state: RouteState) -> bool {
+        let direct = self.direct(self.grid.position_of(from), self.grid.position_of(to), false);
+        self.length(from, to, state) > self.length(from, to, direct)
+    }
+}

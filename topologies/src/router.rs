@@ -1,0 +1,95 @@
+//! A routing whose random choices can be listed as well as drawn.
+//!
+//! Each routing makes its choices once, through a [`Chance`]. A simulation draws them; the analysis
+//! visits every outcome with its probability, so the two cannot disagree.
+
+use hopsim_sim::NicId;
+use hopsim_sim::random::{below, mix};
+use hopsim_sim::routing::{Draw, Load, RouteState, Routing};
+
+/// A routing that can be analysed and repaired. Its states leave the top three bits clear.
+pub trait Router: Routing {
+    /// [`Routing::start`], with its random choices left to `chance`.
+    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, load: Load) -> Option<RouteState>;
+}
+
+/// The load of a network that carries nothing.
+pub(crate) const IDLE: Load<'static> = &|_| 0;
+
+/// The source of a route's random choices.
+#[derive(Debug, Default)]
+pub struct Chance {
+    /// What the choices are keyed on; `None` while outcomes are being listed.
+    draw: Option<Draw>,
+    made: usize,
+    /// While listing: each choice's value and number of values, counted up like an odometer.
+    script: Vec<(u32, u32)>,
+    probability: f64,
+}
+
+impl Chance {
+    /// Choices that follow from `draw`.
+    #[inline]
+    pub(crate) fn drawn(draw: Draw) -> Chance {
+        Chance { draw: Some(draw), ..Chance::default() }
+    }
+
+    /// One of `0..count`, taken by `pick` from the draw and the choice's number.
+    #[inline]
+    fn choose(&mut self, count: u32, pick: impl Fn(Draw, u64) -> u32) -> u32 {
+        self.made += 1;
+        if let Some(draw) = self.draw {
+            return pick(draw, self.made as u64);
+        }
+        if self.script.len() < self.made {
+            self.script.push((0, count));
+        }
+        self.probability /= f64::from(count);
+        self.script[self.made - 1].0
+    }
+
+    /// One of `0..count`, the same whenever `key` is.
+    #[inline]
+    pub(crate) fn hashed(&mut self, key: u64, count: u32) -> u32 {
+        self.choose(count, |_, choice| below(mix(key, choice), count))
+    }
+
+    /// One of `0..count`, the same for all packets of a message.
+    #[inline]
+    pub(crate) fn per_message(&mut self, count: u32) -> u32 {
+        self.choose(count, |draw, choice| below(mix(draw.message, choice), count))
+    }
+
+    /// One of `0..count`, drawn anew for each packet.
+    #[inline]
+    pub(crate) fn per_packet(&mut self, count: u32) -> u32 {
+        self.choose(count, |draw, choice| below(packet_bits(draw, choice), count))
+    }
+
+    /// Each of `0..count` in turn.
+    #[inline]
+    pub(crate) fn in_turn(&mut self, count: u32) -> u32 {
+        self.choose(count, |draw, _| draw.packet % count)
+    }
+
+    /// True for `part` of every `whole` packets.
+    #[inline]
+    pub(crate) fn odds(&mut self, part: u32, whole: u32) -> bool {
+        let yes = self.choose(2, |draw, choice| (below(packet_bits(draw, choice), whole) < part).into()) == 1;
+        self.probability *= 2.0 * f64::from(if yes { part } else { whole - part }) / f64::from(whole);
+        yes
+    }
+
+    /// A decision taken from the load. Its opposite is listed too, as possible but of no weight.
+    #[inline]
+    pub(crate) fn decided(&mut self, decision: bool) -> bool {
+        let outcome = self.choose(2, |_, _| decision.into()) == 1;
+        self.probability *= if outcome == decision { 2.0 } else { 0.0 };
+        outcome
+    }
+}
+
+#[inline]
+fn packet_bits(draw: Draw, choice: u64) -> u64 {
+    mix(draw.message, choice << 32 | u64::from(draw.packet))
+}

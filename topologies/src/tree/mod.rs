@@ -1,0 +1,292 @@
+//! Fat-trees of any levels, taper, parallel cables and rails, and the single switch.
+//!
+//! The nodes under a switch form its subtree. The switches of one level over the same subtree are
+//! replicas, and each replica's parents serve no other replica. Each rail is a tree of its own.
+
+mod routing;
+
+use hopsim_sim::fabric::{Fabric, Link};
+use hopsim_sim::{Error, Result, SwitchId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Design, LinkChange, RoutingOptions, Wired, bits_for, check_length, check_size, product};
+use routing::{KINDS, PORT_BITS, TreeRouter};
+
+const KEY: &str = "machine.topology.fat_tree";
+const MAX_LEVELS: usize = 24;
+
+/// A single switch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Star {
+    /// The number of nodes.
+    pub nodes: u32,
+}
+
+/// A fat-tree, given by `down` and `up`, or by `radix`, `nodes` and `taper`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct FatTree {
+    /// The children of a switch at each level, leaves first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub down: Vec<u32>,
+    /// The parents of each such child; the first entry is a node's. Default: no taper.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub up: Vec<u32>,
+    /// The cables from each such child to each parent; the first entry is a node's. Default: 1.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parallel: Vec<u32>,
+    /// The ports of a switch, from which the levels are worked out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub radix: Option<u32>,
+    /// The number of nodes. Switches with none under them are left out. Default: as many as fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<u32>,
+    /// With `radix`: a leaf's nodes per uplink, such as 2 for 2:1. Default: 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taper: Option<f64>,
+    /// Separate copies of the tree, each with a NIC of every node. Default: 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rails: Option<u32>,
+    /// For each level above the leaves, how the cables up to it differ from `machine.link`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkChange>,
+}
+
+/// A level of switches and the cables down from it.
+#[derive(Clone, Copy, Debug, Default)]
+struct Level {
+    down: u32,
+    up: u32,
+    parallel: u32,
+    /// The nodes in a full subtree.
+    span: u32,
+    subtrees: u32,
+    /// The switches over one subtree, on all rails.
+    replicas: u32,
+    first_switch: u32,
+}
+
+impl Level {
+    fn new(down: u32, up: u32, parallel: u32) -> Level {
+        Level { down, up, parallel, ..Level::default() }
+    }
+
+    fn switch(&self, subtree: u32, replica: u32) -> SwitchId {
+        SwitchId(self.first_switch + subtree * self.replicas + replica)
+    }
+
+    /// The cables up from one child.
+    #[inline]
+    fn up_ports(&self) -> u32 {
+        self.up * self.parallel
+    }
+
+    /// The bits that name a port up to this level, and one down from it.
+    #[inline]
+    fn port_bits(&self) -> (u32, u32) {
+        (bits_for(self.up_ports()), bits_for(self.down * self.parallel))
+    }
+}
+
+/// A switch's level and channels. Port = neighbour * parallel + cable, both down and up.
+#[derive(Clone, Copy, Debug)]
+struct Site {
+    first_down: u32,
+    first_up: u32,
+    level: u32,
+}
+
+/// The wiring, as routing sees it. The leaves' `up` is the number of rails.
+#[derive(Clone, Debug)]
+struct Tree {
+    levels: Vec<Level>,
+    sites: Vec<Site>,
+    nodes: u32,
+    nics_per_node: u32,
+}
+
+impl Star {
+    pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+        check_size("machine.topology.star.nodes", self.nodes.into(), design.nics, 0)?;
+        let routing = options.plain("star", &[("direct", KINDS[0].1)])?;
+        let (tree, fabric) = Tree::connect(vec![Level::new(self.nodes, 1, 1)], self.nodes, &[], design)?;
+        Ok(Wired::new(
+            fabric,
+            TreeRouter::new(tree, routing, design.seed),
+            format!("{}-node star", self.nodes),
+        ))
+    }
+}
+
+fn refuse<T>(field: &str, message: &str) -> Result<T> {
+    Err(Error::key(format!("{KEY}.{field}"), message))
+}
+
+impl FatTree {
+    pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+        let routing = options.plain("fat-tree", &KINDS)?;
+        let mut levels = self.levels()?;
+        check_length(format!("{KEY}.links"), self.links.len(), levels.len() - 1, "level above the leaves")?;
+        let dims: Vec<_> = levels.iter().map(|level| level.down).collect();
+        let room = product(dims.iter().copied());
+        let nodes = self.nodes.map_or(room, u64::from);
+        if nodes > room {
+            return refuse(
+                "nodes",
+                &format!("the tree has room for {room} nodes; give fewer or enlarge `down`"),
+            );
+        }
+        check_size(KEY, nodes, design.nics, 0)?;
+        if self.rails == Some(0) {
+            return refuse("rails", "a tree needs a rail; give 1 or more");
+        }
+        let rails = levels[0].up.saturating_mul(self.rails.unwrap_or(1));
+        levels[0].up = rails;
+        let links: Vec<_> = self.links.iter().map(|change| change.applied_to(design.link)).collect();
+        let (tree, fabric) = Tree::connect(levels, nodes as u32, &links, design)?;
+        let on_rails = if rails > 1 { format!(" on {rails} rails") } else { String::new() };
+        let description = format!("{}-level fat-tree of {nodes} nodes{on_rails}", dims.len());
+        let wired = Wired::new(fabric, TreeRouter::new(tree, routing, design.seed), description);
+        Ok(if nodes == room { Wired { dims, ..wired } } else { wired })
+    }
+
+    fn levels(&self) -> Result<Vec<Level>> {
+        let listed = !(self.down.is_empty() && self.up.is_empty() && self.parallel.is_empty());
+        let levels = match self.radix {
+            Some(_) if listed => return refuse("radix", "give either `radix` or `down` and `up`, not both"),
+            Some(radix) => self.levels_from_radix(radix)?,
+            None if self.taper.is_some() => {
+                return refuse("taper", "`taper` needs `radix`; or give fewer `up`");
+            }
+            None if self.down.is_empty() => {
+                return refuse("down", "give `down` and `up`, or `radix` and `nodes`");
+            }
+            None => self.listed_levels()?,
+        };
+        if levels.len() > MAX_LEVELS {
+            return refuse("down", &format!("the tree has over {MAX_LEVELS} levels; use wider switches"));
+        }
+        Ok(levels)
+    }
+
+    fn listed_levels(&self) -> Result<Vec<Level>> {
+        for (field, list) in [("down", &self.down), ("up", &self.up), ("parallel", &self.parallel)] {
+            check_length(format!("{KEY}.{field}"), list.len(), self.down.len(), "level")?;
+            if list.iter().any(|count| !(1..=1 << 22).contains(count)) {
+                return refuse(field, "give counts from 1 to 4194304");
+            }
+        }
+        let mut cables_below: u32 = 1;
+        let levels = self.down.iter().enumerate().map(|(index, &down)| {
+            let parallel = self.parallel.get(index).copied().unwrap_or(1);
+            let up = self.up.get(index).copied().unwrap_or(cables_below.div_ceil(parallel));
+            cables_below = down.saturating_mul(parallel);
+            Level::new(down, up, parallel)
+        });
+        Ok(levels.collect())
+    }
+
+    /// The fewest levels that hold the nodes. Only the leaves taper.
+    fn levels_from_radix(&self, radix: u32) -> Result<Vec<Level>> {
+        let Some(nodes) = self.nodes else { return refuse("nodes", "`radix` needs the number of `nodes`") };
+        let taper = self.taper.unwrap_or(1.0);
+        if radix < 4 {
+            return refuse("radix", "a switch needs 4 ports or more");
+        }
+        if !(1.0..=f64::from(radix - 1)).contains(&taper) {
+            return refuse("taper", &format!("give a leaf's nodes per uplink, from 1 to {}", radix - 1));
+        }
+        if nodes <= radix {
+            return Ok(vec![Level::new(nodes, 1, 1)]);
+        }
+        let mut uplinks = (f64::from(radix) / (1.0 + taper) + 1e-9) as u32;
+        let per_leaf = (f64::from(uplinks) * taper).round() as u32;
+        let mut levels = vec![Level::new(per_leaf, 1, 1)];
+        let mut subtrees = nodes.div_ceil(per_leaf);
+        while subtrees > radix {
+            levels.push(Level::new(radix / 2, uplinks, 1));
+            (subtrees, uplinks) = (subtrees.div_ceil(radix / 2), radix / 2);
+        }
+        // Parallel cables fill the top switches' ports, so that fewer are bought.
+        let parallel = (1..=radix / subtrees).rfind(|&cables| uplinks.is_multiple_of(cables)).unwrap_or(1);
+        levels.push(Level::new(subtrees, uplinks / parallel, parallel));
+        Ok(levels)
+    }
+}
+
+impl Tree {
+    /// Counts each level's switches, and returns their total and the channels between them.
+    fn lay_out(levels: &mut [Level], nodes: u32, nics: u32) -> Result<(u32, u64)> {
+        let (mut below, mut switches, mut channels) =
+            (Level { span: 1, replicas: 1, ..Level::default() }, 0, 0);
+        let mut bits = 0;
+        for level in levels {
+            let cables = product([below.subtrees, below.replicas, level.up, level.parallel]);
+            channels = cables.saturating_mul(2).saturating_add(channels);
+            check_size(KEY, nodes.into(), nics, channels)?;
+            if cables > 0 {
+                check_size(KEY, 1, 1, product([level.down, level.parallel]))?;
+                bits += level.port_bits().0 + level.port_bits().1;
+            }
+            level.span = below.span.saturating_mul(level.down);
+            level.subtrees = nodes.div_ceil(level.span);
+            level.replicas = below.replicas * level.up;
+            level.first_switch = switches;
+            switches += level.subtrees * level.replicas;
+            below = *level;
+        }
+        if bits > PORT_BITS {
+            return refuse("down", "routes through this tree are too long to encode; use fewer levels");
+        }
+        Ok((switches, channels))
+    }
+
+    fn connect(
+        mut levels: Vec<Level>,
+        nodes: u32,
+        links: &[Link],
+        design: &Design,
+    ) -> Result<(Tree, Fabric)> {
+        let rails = levels[0].up;
+        let nics_per_node = design.nics.max(rails.saturating_mul(levels[0].parallel));
+        let (switches, channels) = Tree::lay_out(&mut levels, nodes, nics_per_node)?;
+        if !nics_per_node.is_multiple_of(rails) {
+            let message = format!("{nics_per_node} NICs do not divide among {rails} rails; give a multiple");
+            return Err(Error::key("machine.nic.count", message));
+        }
+        let leaves = levels[0];
+        let nics = |node| (0..nics_per_node).map(move |nic| leaves.switch(node / leaves.down, nic % rails));
+        let mut fabric = Fabric::new(switches, (0..nodes).map(nics), design.host_link);
+        fabric.reserve(channels as usize);
+        let mut sites = Vec::with_capacity(switches as usize);
+        for (index, level) in levels.iter().enumerate() {
+            for (subtree, replica) in
+                (0..level.subtrees).flat_map(|s| (0..level.replicas).map(move |r| (s, r)))
+            {
+                let at = level.switch(subtree, replica);
+                let join = |fabric: &mut Fabric, to, upper: usize| {
+                    for _ in 0..levels[upper].parallel {
+                        fabric.connect(at, to, links.get(upper - 1).copied().unwrap_or(design.link));
+                    }
+                };
+                let first_down = fabric.channels().len() as u32;
+                if let Some(below) = levels[..index].last() {
+                    for child in (subtree * level.down..below.subtrees).take(level.down as usize) {
+                        join(&mut fabric, below.switch(child, replica % below.replicas), index);
+                    }
+                }
+                let first_up = fabric.channels().len() as u32;
+                if let Some(above) = levels.get(index + 1) {
+                    for parent in 0..above.up {
+                        let to = above.switch(subtree / above.down, replica + parent * level.replicas);
+                        join(&mut fabric, to, index + 1);
+                    }
+                }
+                sites.push(Site { first_down, first_up, level: index as u32 });
+            }
+        }
+        Ok((Tree { levels, sites, nodes, nics_per_node }, fabric))
+    }
+}

@@ -1,0 +1,148 @@
+//! Routing on a fat-tree: up to the lowest common level, then down, which cannot deadlock.
+
+use hopsim_sim::random::mix;
+use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
+use hopsim_sim::{ChannelId, NicId, SwitchId};
+
+use super::{Level, Tree};
+use crate::{Chance, Router};
+
+/// How the way up is chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    DestinationModK,
+    Hashed,
+    Random,
+    Adaptive,
+}
+
+pub(super) const KINDS: [(&str, Kind); 4] = [
+    ("destination-mod-k", Kind::DestinationModK),
+    ("hashed", Kind::Hashed),
+    ("random-up", Kind::Random),
+    ("adaptive", Kind::Adaptive),
+];
+
+// A state holds the number of hops up that are left, and above it the ports to take, first lowest.
+const CLIMB_BITS: u32 = 5;
+pub(super) const PORT_BITS: u32 = 56;
+
+#[derive(Clone, Debug)]
+pub(super) struct TreeRouter {
+    pub tree: Tree,
+    name: &'static str,
+    pub kind: Kind,
+    seed: u64,
+}
+
+impl TreeRouter {
+    pub fn new(tree: Tree, (name, kind): (&'static str, Kind), seed: u64) -> TreeRouter {
+        TreeRouter { tree, name, kind, seed }
+    }
+
+    /// The level at which a route turns, or `None` for NICs on different rails.
+    #[inline]
+    pub fn summit(&self, from: NicId, to: NicId) -> Option<usize> {
+        let Tree { levels, nics_per_node, .. } = &self.tree;
+        let rails = levels[0].up;
+        if rails > 1 && from.0 % rails != to.0 % rails {
+            return None;
+        }
+        let (from, to) = (from.0 / nics_per_node, to.0 / nics_per_node);
+        levels.iter().position(|level| from / level.span == to / level.span)
+    }
+
+    /// For each level above the leaves, the port that destination-mod-k takes up to it.
+    #[inline]
+    pub fn ports_towards(&self, to: NicId) -> impl Iterator<Item = u32> {
+        let Tree { levels, nics_per_node, .. } = &self.tree;
+        let mut key = to.0;
+        if *nics_per_node > 1 {
+            // A leaf's first NICs are numbered before its second ones, so that the uplinks share
+            // the traffic evenly whether one NIC of each node is in use or all.
+            let (node, leaves) = (to.0 / nics_per_node, levels[0]);
+            let uplinks = levels.get(1).map_or(1, Level::up_ports);
+            let blocks = (uplinks / leaves.down).clamp(1, nics_per_node / leaves.up);
+            let block = node / leaves.down * blocks + to.0 % nics_per_node / leaves.up;
+            key = block * leaves.down + node % leaves.down;
+        }
+        levels[1..].iter().map(move |level| {
+            let parent = key % level.up;
+            key /= level.up;
+            parent * level.parallel + key % level.parallel
+        })
+    }
+}
+
+impl Router for TreeRouter {
+    #[inline]
+    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, _: Load) -> Option<RouteState> {
+        let summit = self.summit(from, to)?;
+        let levels = &self.tree.levels;
+        let mut subtree = to.0 / self.tree.nics_per_node / levels[0].down;
+        let (mut ups, mut up_bits, mut downs) = (0, 0, 0);
+        for (level, fixed) in levels[1..=summit].iter().zip(self.ports_towards(to)) {
+            let up = match self.kind {
+                Kind::DestinationModK => fixed,
+                Kind::Hashed => {
+                    chance.hashed(mix(mix(self.seed, from.0.into()), to.0.into()), level.up_ports())
+                }
+                Kind::Random => chance.per_packet(level.up_ports()),
+                Kind::Adaptive => 0,
+            };
+            let down = subtree % level.down * level.parallel + up % level.parallel;
+            subtree /= level.down;
+            ups |= u64::from(up) << up_bits;
+            up_bits += level.port_bits().0;
+            downs = downs << level.port_bits().1 | u64::from(down);
+        }
+        Some((downs << up_bits | ups) << CLIMB_BITS | summit as u64)
+    }
+}
+
+impl Routing for TreeRouter {
+    fn info(&self) -> RoutingInfo {
+        let as_flow = match self.kind {
+            Kind::DestinationModK | Kind::Hashed => None,
+            Kind::Random => Some("one random route per message"),
+            Kind::Adaptive => Some("the least loaded uplink at each level, once per message"),
+        };
+        RoutingInfo {
+            name: self.name,
+            classes: 1,
+            bubble: false,
+            spreads_packets: as_flow.is_some(),
+            as_flow,
+        }
+    }
+
+    fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
+        self.begin(from, to, &mut Chance::drawn(draw), load)
+    }
+
+    #[inline]
+    fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
+        let Tree { levels, sites, nodes, nics_per_node } = &self.tree;
+        let site = sites[at.index()];
+        let (climb, ports) = (state % (1 << CLIMB_BITS), state >> CLIMB_BITS);
+        let (first, bits, choices) = if climb > 0 {
+            let above = &levels[site.level as usize + 1];
+            (site.first_up, above.port_bits().0, above.up_ports())
+        } else if site.level > 0 {
+            let level = &levels[site.level as usize];
+            (site.first_down, level.port_bits().1, level.parallel)
+        } else {
+            return hops.push(Hop::new(ChannelId(nodes * nics_per_node + to.0), 0, 0));
+        };
+        let channel = first + (ports & ((1 << bits) - 1)) as u32;
+        let state = (ports >> bits) << CLIMB_BITS | climb.saturating_sub(1);
+        hops.push(Hop::new(ChannelId(channel), 0, state));
+        if self.kind == Kind::Adaptive {
+            hops.extend((1..choices).map(|port| Hop::new(ChannelId(channel + port), 0, state)));
+        }
+    }
+
+    fn hops(&self, from: NicId, to: NicId, _: Draw) -> Option<u32> {
+        self.summit(from, to).map(|summit| 2 * summit as u32)
+    }
+}
