@@ -140,7 +140,8 @@ impl Scale<'_> {
         }
         let most = most.max(3.0);
         let values = if self.axis.log { self.log_ticks(most) } else { Vec::new() };
-        if values.len() < 2 {
+        // Within a factor of eight, evenly spaced values read better than one or two powers.
+        if values.len() < 2 || (values.len() == 2 && self.high - self.low < 3.0) {
             return self.linear_ticks(most);
         }
         values.into_iter().map(|value| Tick { value, label: self.axis.unit.format(value) }).collect()
@@ -149,7 +150,7 @@ impl Scale<'_> {
     fn log_ticks(&self, most: f64) -> Vec<f64> {
         let base: f64 = if self.binary { 2.0 } else { 10.0 };
         let (low, high) = (self.low / base.log2(), self.high / base.log2());
-        let stride = ((high - low) / most).ceil().max(1.0);
+        let stride = ((high - low) / most - 0.2).ceil().max(1.0);
         let fine = !self.binary && (high - low) * 3.0 <= most + 1.0;
         let multiples: &[f64] = if fine { &[1.0, 2.0, 5.0] } else { &[1.0] };
         ((low / stride).floor() as i32..=(high / stride).ceil() as i32)

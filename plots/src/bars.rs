@@ -84,6 +84,7 @@ impl Bars {
             Frame::new(canvas, slots, values, (canvas.width * 0.38).clamp(250.0, 320.0).round())
         };
 
+        let mut totals = Vec::new();
         for bar in pieces.chunk_by(|a, b| self.stacked && a.category == b.category) {
             let lane = if self.stacked { 0 } else { bar[0].series };
             let edge = |lane: usize| bar[0].category as f64 + FILL * (lane as f64 / lanes as f64 - 0.5);
@@ -99,7 +100,15 @@ impl Bars {
                 }
             }
             let end = bar.iter().map(|piece| piece.to).fold(0.0, f64::max);
-            self.write_total(canvas, bar.iter().map(|piece| piece.to - piece.from).sum(), area(end, end));
+            totals.push(self.total(
+                canvas,
+                bar.iter().map(|piece| piece.to - piece.from).sum(),
+                area(end, end),
+            ));
+        }
+        // Numbers on only some bars would single those out.
+        for total in totals.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default() {
+            canvas.text(total);
         }
         if pieces.is_empty() {
             canvas.note("No data.");
@@ -130,14 +139,16 @@ impl Bars {
         (pieces, left_out)
     }
 
-    /// Writes a bar's value beyond its `end`, if that takes no more room than the bar has.
-    fn write_total(&self, canvas: &mut Canvas, total: f64, end: Rect) {
+    /// A bar's value, placed beyond its `end`, if that takes no more room than the bar has.
+    fn total(&self, canvas: &Canvas, total: f64, end: Rect) -> Option<Text> {
         let (label, (x, y)) = (self.values.unit.format(total), end.centre());
         let width = SMALL.width(&label);
-        if self.horizontal && end.height() >= SMALL.size + 1.0 && x + 6.0 + width < canvas.width {
-            canvas.text(Text::new(&label, (x + 6.0, y), Anchor::Start, SMALL, MUTED));
-        } else if !self.horizontal && end.width() >= width + 2.0 {
-            canvas.text(Text::new(&label, (x, y - 8.0), Anchor::Middle, SMALL, MUTED));
-        }
+        let (fits, at, anchor) = match self.horizontal {
+            true => {
+                (end.height() > SMALL.size && x + 6.0 + width < canvas.width, (x + 6.0, y), Anchor::Start)
+            }
+            false => (end.width() >= width + 2.0, (x, y - 8.0), Anchor::Middle),
+        };
+        fits.then(|| Text::new(&label, at, anchor, SMALL, MUTED))
     }
 }

@@ -142,7 +142,8 @@ impl Chart {
 
     pub(crate) fn draw(&self, canvas: &mut Canvas) {
         let looks = self.looks();
-        self.draw_legend(canvas, &looks);
+        let entries = self.series.iter().zip(&looks).map(|(series, look)| (series.name.as_str(), *look));
+        legend(canvas, &entries.collect::<Vec<_>>());
         let all = || self.series.iter().flat_map(|series| &series.points);
         let drawn = || all().filter(|point| self.holds(**point));
         let ranges =
@@ -154,7 +155,8 @@ impl Chart {
         canvas.bottom += lanes as f64 * SMALL.line_height();
         let height = (canvas.width * 0.42).clamp(250.0, 360.0).round();
         let frame = Frame::new(canvas, x.padded(), y.grounded().padded(), height);
-        let mut taken = self.draw_x_marks(canvas, &frame, lanes);
+        self.draw_x_marks(canvas, &frame, lanes);
+        let mut taken = Vec::new();
 
         let visible: Vec<_> = self.series.iter().map(|series| self.visible(series, &frame)).collect();
         for ((series, look), visible) in self.series.iter().zip(&looks).zip(&visible) {
@@ -172,6 +174,9 @@ impl Chart {
             canvas.text_beside(label, at, frame.area, &mut taken);
         }
 
+        if self.series.iter().any(|series| series.tint == Tint::Previous) {
+            canvas.note("Markers are measurements; the line of the same colour is the model.");
+        }
         let drawn: usize = visible.iter().map(Vec::len).sum();
         if drawn == 0 {
             canvas.note("No data.");
@@ -199,37 +204,35 @@ impl Chart {
         self.series.iter().map(look).collect()
     }
 
-    fn draw_legend(&self, canvas: &mut Canvas, looks: &[Look]) {
-        let mut entries: Vec<_> =
-            self.series.iter().zip(looks).map(|(s, look)| (s.name.as_str(), *look)).collect();
-        if self.series.iter().any(|series| series.tint == Tint::Previous) {
-            entries.push(("measured", Look { color: MUTED, stroke: Stroke::None, marker: Some(0) }));
-            entries.push(("model", Look { color: MUTED, stroke: Stroke::Solid, marker: None }));
-        }
-        legend(canvas, &entries);
-    }
-
-    /// Draws the vertical marks with their labels in up to `lanes` rows above the data, and returns the
-    /// room that the labels take.
-    fn draw_x_marks(&self, canvas: &mut Canvas, frame: &Frame, lanes: usize) -> Vec<Rect> {
+    /// Draws the vertical marks as flags in up to `lanes` rows above the data. Going from right to left
+    /// keeps each pole clear of the flags before it.
+    fn draw_x_marks(&self, canvas: &mut Canvas, frame: &Frame, lanes: usize) {
+        let mut marks: Vec<_> = self.x_marks.iter().filter(|mark| self.x.holds(mark.0)).collect();
+        marks.sort_by(|a, b| b.0.total_cmp(&a.0));
         let (area, mut taken) = (frame.area, Vec::<Rect>::new());
-        for (value, label) in self.x_marks.iter().filter(|mark| self.x.holds(mark.0)) {
-            let (x, label) = (frame.x(*value), SMALL.fit(label, area.width()));
-            let half = SMALL.width(&label) / 2.0;
-            let middle = x.min(canvas.width - MARGIN - half).max(area.left + half);
-            let in_lane = |lane: usize| {
-                let y = area.top - 10.0 - lane as f64 * SMALL.line_height();
-                Text::new(&label, (middle, y), Anchor::Middle, SMALL, INK)
+        for (value, label) in marks {
+            let x = frame.x(*value);
+            let flag = SMALL.fit(label, canvas.room() / 2.0 - 8.0);
+            let fits_right = x + 5.0 + SMALL.width(&flag) < canvas.width - MARGIN;
+            let (start, anchor) = if fits_right { (x + 5.0, Anchor::Start) } else { (x - 5.0, Anchor::End) };
+            let place = |lane: usize| {
+                let y = area.top - 8.0 - lane as f64 * SMALL.line_height();
+                let text = Text::new(&flag, (start, y), anchor, SMALL, INK);
+                let room = Rect::around(text.bounds().centre(), text.bounds().width() + 12.0, SMALL.size);
+                let pole = Rect::between((x - 1.0, y), (x + 1.0, area.top));
+                let free = !taken.iter().any(|other| other.overlaps(&room) || other.overlaps(&pole));
+                free.then_some((text, room, pole))
             };
-            canvas.dashed_line(&[(x, area.top), (x, area.bottom)], 1.0, MUTED);
-            if let Some(text) =
-                (0..lanes).map(in_lane).find(|t| !taken.iter().any(|r| r.overlaps(&t.bounds())))
-            {
-                taken.push(Rect::around(text.at, 2.0 * half + 16.0, SMALL.size));
+            let mut top = area.top;
+            if let Some((text, room, pole)) = (0..lanes).find_map(place) {
+                top = room.top;
+                taken.extend([room, pole]);
                 canvas.text(text);
+            } else {
+                note_mark(canvas, &self.x, *value, label);
             }
+            canvas.dashed_line(&[(x, top), (x, area.bottom)], 1.0, MUTED);
         }
-        taken
     }
 
     /// Draws the horizontal marks, each labelled at the first place along it that is free of data.
@@ -241,7 +244,7 @@ impl Chart {
             taken.push(Rect::between((area.left, y - 1.0), (area.right, y + 1.0)));
             let mut places = (1..20).map(|step| (area.left + area.width() * f64::from(step) / 20.0, y));
             if !places.any(|at| canvas.text_beside(label, at, area, taken)) {
-                canvas.note(&format!("Dashed at {}: {label}.", self.y.unit.format(*value)));
+                note_mark(canvas, &self.y, *value, label);
             }
         }
     }
@@ -278,6 +281,11 @@ impl Chart {
             taken.push(Rect::around(dots[index], 8.0, 8.0));
         }
     }
+}
+
+/// Explains a marked line whose label found no room.
+fn note_mark(canvas: &mut Canvas, axis: &Axis, value: f64, label: &str) {
+    canvas.note(&format!("Dashed line at {}: {label}", axis.unit.format(value)));
 }
 
 /// Small boxes along a stretch of line, which labels keep clear of.

@@ -101,11 +101,13 @@ impl Panels {
 
     fn draw(&self, canvas: &mut Canvas) {
         let width = canvas.width / self.columns as f64;
+        // Each panel brings its own margin.
+        canvas.bottom -= if self.title.is_empty() { MARGIN } else { MARGIN / 2.0 };
         for row in self.figures.chunks(self.columns) {
-            let top = canvas.bottom - if self.title.is_empty() { MARGIN / 2.0 } else { 0.0 };
+            let top = canvas.bottom;
             for (column, figure) in row.iter().enumerate() {
                 let panel = figure.draw(width);
-                canvas.bottom = canvas.bottom.max(top + panel.bottom);
+                canvas.bottom = canvas.bottom.max(top + panel.height());
                 canvas.panels.push(((column as f64 * width, top), panel));
             }
         }

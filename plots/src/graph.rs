@@ -1,15 +1,14 @@
 //! A network drawn from given positions, with an optional load on each edge. It does no layout of its
 //! own, beyond bending an edge that would run through other nodes of its row or column.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::draw::canvas::{Canvas, MARGIN, Point, Rect, spread};
 use crate::draw::color::{self, INK, MUTED, RULE, SEQUENTIAL};
 use crate::draw::legend::{Look, Stroke, color_bar, legend};
-use crate::unit::count;
 use crate::{Axis, Unit};
 
-const MOST_EDGES: usize = 5000;
+const MOST_EDGES: usize = 8000;
 const MOST_NODES: usize = 4096;
 const MOST_LABELS: usize = 150;
 /// The room around the outermost nodes, for labels and bent edges.
@@ -54,7 +53,7 @@ struct Link {
 }
 
 impl Graph {
-    /// A graph in grey. A large one is thinned, keeping its busiest edges.
+    /// A graph in grey. In a large one, neighbouring nodes are merged and the busiest edges shown.
     pub fn new(title: impl Into<String>, nodes: Vec<Node>, edges: Vec<Edge>) -> Self {
         Self { title: title.into(), nodes, edges, kinds: Vec::new(), loads: None }
     }
@@ -82,24 +81,42 @@ impl Graph {
             color_bar(canvas, scale, &|load| color::ramp(SEQUENTIAL, scale.fraction(load)));
         }
 
-        let (area, places) = self.place_nodes(canvas);
-        let (links, distinct) = self.links(&places);
+        let (area, exact) = self.place_nodes(canvas);
+        let mut links = self.links(&exact);
+        let (mut places, mut cell) = (exact.clone(), 4.0);
+        while links.len() > MOST_EDGES {
+            places = merge(&exact, cell);
+            links = self.links(&places);
+            cell *= 1.5;
+        }
         let placed: Vec<_> =
             self.nodes.iter().zip(&places).filter_map(|(node, at)| Some((node, (*at)?))).collect();
         let points: Vec<_> = placed.iter().map(|node| node.1).collect();
         let (rows, columns) = points.iter().map(|&at| (key((at.1, at.0)), key(at))).unzip();
-        let weight = (24.0 / (links.len() as f64).sqrt()).clamp(0.5, 1.5);
-        for link in links.iter().rev() {
-            let path = path(link.ends, &rows, &columns);
-            match scale.zip(link.load).map(|(scale, load)| scale.fraction(load)) {
-                Some(share) => {
-                    canvas.line(&path, weight * (1.0 + 1.5 * share), color::ramp(SEQUENTIAL, share))
-                }
-                None => canvas.line(&path, weight, if links.len() > 200 { RULE } else { MUTED }),
+        let weight = (24.0 / (links.len() as f64).sqrt()).clamp(1.0, 1.5);
+        let radius = (40.0 / (points.len() as f64).sqrt()).clamp(1.0, 4.0);
+        let crowded = links.len() > 500;
+        let mut paths: Vec<_> = links
+            .iter()
+            .rev()
+            .map(|link| (path(link.ends, &rows, &columns, if crowded { 8 } else { 24 }), link))
+            .collect();
+        // In a crowd the long arcs would hide everything else, so they go underneath.
+        paths.sort_by_key(|(path, _)| crowded && path.len() == 2);
+        for (path, link) in paths {
+            let (width, color) = match scale.zip(link.load).map(|(scale, load)| scale.fraction(load)) {
+                Some(share) => (weight * (1.0 + 1.5 * share), color::ramp(SEQUENTIAL, share)),
+                None => (weight, if links.len() > 200 { RULE } else { MUTED }),
+            };
+            if link.ends[0] == link.ends[1] {
+                canvas.marker(link.ends[0], 0, radius + width / 2.0, color);
+            } else {
+                canvas.line(&path, if crowded && path.len() > 2 { 0.5 } else { width }, color);
             }
         }
-        let radius = (40.0 / (points.len() as f64).sqrt()).clamp(1.0, 4.0);
-        for index in spread(&points, MOST_NODES) {
+        // The markers of merged nodes would stand for nothing.
+        let merged = places != exact;
+        for index in if merged { Vec::new() } else { spread(&points, MOST_NODES) } {
             let kind = placed[index].0.kind;
             canvas.marker(points[index], kind, radius, tint(kind));
         }
@@ -110,10 +127,10 @@ impl Graph {
             }
         }
 
-        if links.len() < distinct {
-            let which =
-                if scale.is_some() { "the busiest and a sample of the rest" } else { "an even sample" };
-            canvas.note(&format!("Shown: {} of {} lines, {which}.", count(links.len()), count(distinct)));
+        if merged {
+            let loads =
+                if scale.is_some() { " Each line or dot shows the busiest of its links." } else { "" };
+            canvas.note(&format!("Neighbouring nodes are merged.{loads}"));
         }
         canvas.note_left_out(self.nodes.len() - placed.len(), "of the nodes (no finite position)");
     }
@@ -141,18 +158,18 @@ impl Graph {
         );
         canvas.bottom = area.bottom + 4.0;
 
-        let (from, to) = (extent.centre(), area.centre());
-        let share = |offset: f64, span: f64| if span > 0.0 { offset / span } else { 0.0 };
+        let to = area.centre();
+        let share = |offset: f64, span: f64| if span > 0.0 { offset / span - 0.5 } else { 0.0 };
         let place = |node: &Node| {
-            let (x, y) =
-                (share(node.at.0 - from.0, extent.width()), share(node.at.1 - from.1, extent.height()));
+            let x = share(node.at.0 - extent.left, extent.width());
+            let y = share(node.at.1 - extent.top, extent.height());
             valid(&node).then_some((to.0 + x * height / slope, to.1 - y * height))
         };
         (area, self.nodes.iter().map(place).collect())
     }
 
-    /// The edges to draw, busiest first, and how many distinct ones there are.
-    fn links(&self, places: &[Option<Point>]) -> (Vec<Link>, usize) {
+    /// The edges that are distinct on the page, busiest first.
+    fn links(&self, places: &[Option<Point>]) -> Vec<Link> {
         let link = |edge: &Edge| {
             let mut ends = [(*places.get(edge.from)?)?, (*places.get(edge.to)?)?];
             ends.sort_by_key(|&end| key(end));
@@ -163,19 +180,20 @@ impl Graph {
         links.sort_by(|a, b| load(b).total_cmp(&load(a)));
         let mut seen = HashSet::new();
         links.retain(|link| seen.insert(link.ends.map(key)));
-
-        let distinct = links.len();
-        if distinct > MOST_EDGES {
-            let busiest = if self.loads.is_some() { MOST_EDGES / 5 } else { 0 };
-            let share = (MOST_EDGES - busiest) as f64 / (distinct - busiest) as f64;
-            // Steps of the golden ratio sample evenly without falling in step with a regular wiring.
-            let kept = |(index, _): &(usize, Link)| {
-                *index < busiest || (*index as f64 * 0.618_033_988_75).fract() < share
-            };
-            links = links.into_iter().enumerate().filter(kept).map(|(_, link)| link).collect();
-        }
-        (links, distinct)
+        links
     }
+}
+
+/// Moves the nodes in each square of a grid to their common centre.
+fn merge(places: &[Option<Point>], cell: f64) -> Vec<Option<Point>> {
+    let square = |(x, y): Point| ((x / cell) as i32, (y / cell) as i32);
+    let mut sums = HashMap::new();
+    for &at in places.iter().flatten() {
+        let (x, y, nodes) = sums.entry(square(at)).or_insert((0.0, 0.0, 0.0));
+        (*x, *y, *nodes) = (*x + at.0, *y + at.1, *nodes + 1.0);
+    }
+    let centre = |at: Point| sums.get(&square(at)).map(|(x, y, nodes)| (x / nodes, y / nodes));
+    places.iter().map(|place| place.and_then(centre)).collect()
 }
 
 /// A place to the nearest half pixel.
@@ -183,10 +201,14 @@ fn key((x, y): Point) -> (i32, i32) {
     ((x * 2.0).round() as i32, (y * 2.0).round() as i32)
 }
 
-/// A straight line, or an arc if other nodes lie on it, as they do on the link that closes a ring.
-/// `rows` holds every node's (y, x) and `columns` its (x, y).
-fn path([from, to]: [Point; 2], rows: &BTreeSet<(i32, i32)>, columns: &BTreeSet<(i32, i32)>) -> Vec<Point> {
-    const STEPS: u8 = 12;
+/// A straight line, or an arc in `steps` pieces if other nodes lie on it, as they do on the link that
+/// closes a ring. `rows` holds every node's (y, x) and `columns` its (x, y).
+fn path(
+    [from, to]: [Point; 2],
+    rows: &BTreeSet<(i32, i32)>,
+    columns: &BTreeSet<(i32, i32)>,
+    steps: u8,
+) -> Vec<Point> {
     let blocked = |nodes: &BTreeSet<(i32, i32)>, a: (i32, i32), b: (i32, i32)| {
         a.0 == b.0 && a.1 < b.1 && nodes.range((a.0, a.1 + 1)..b).next().is_some()
     };
@@ -200,9 +222,9 @@ fn path([from, to]: [Point; 2], rows: &BTreeSet<(i32, i32)>, columns: &BTreeSet<
         return vec![from, to];
     };
     let point = |step: u8| {
-        let (sin, cos) = (std::f64::consts::PI * f64::from(step) / f64::from(STEPS)).sin_cos();
+        let (sin, cos) = (std::f64::consts::PI * f64::from(step) / f64::from(steps)).sin_cos();
         let along = (1.0 - cos) / 2.0;
         (from.0 + dx * along + bend.0 * sin, from.1 + dy * along + bend.1 * sin)
     };
-    (0..=STEPS).map(point).collect()
+    (0..=steps).map(point).collect()
 }

@@ -2,9 +2,10 @@
 
 use crate::Axis;
 use crate::draw::canvas::{Canvas, Rect};
-use crate::draw::color::{self, DIVERGING, EMPTY, SEQUENTIAL, WHITE};
+use crate::draw::color::{self, DIVERGING, EMPTY, MISSING, SEQUENTIAL, WHITE};
 use crate::draw::frame::Frame;
 use crate::draw::legend::color_bar;
+use crate::draw::text::SMALL;
 use crate::unit::count;
 
 /// The most rows, and the most columns, that are drawn.
@@ -100,12 +101,18 @@ impl HeatMap {
         let none = &mut std::iter::empty();
         let frame = Frame::new(canvas, columns.scale(none), rows.scale(none).reversed(), height.round());
         canvas.width = full_width;
-        canvas.rect(frame.area, EMPTY);
+        // A sparse matrix is mostly background, but a missing cell must stand out from a pale one.
+        let background = if self.bin.is_some() { EMPTY } else { MISSING };
+        canvas.rect(frame.area, background);
 
         let cell = |row: usize, column: usize| {
             let (x, y) = (column as f64, row as f64);
             Rect::between(frame.at((x - 0.5, y - 0.5)), frame.at((x + 0.5, y + 0.5)))
         };
+        // A few short texts among many blank cells would single those cells out.
+        let texts = || self.texts.iter().flatten().filter(|text| !text.is_empty());
+        let fitting = texts().filter(|text| SMALL.width(text) + 4.0 <= cell(0, 0).width()).count();
+        let written = if 2 * fitting >= texts().count() { self.texts.as_slice() } else { &[] };
         for row in 0..row_count {
             let color = |column: usize| {
                 let value = (*self.cells.get(row)?.get(column)?)?;
@@ -113,8 +120,13 @@ impl HeatMap {
             };
             let colors: Vec<_> = (0..column_count).map(color).collect();
             canvas.strip(Rect { left: frame.area.left, right: frame.area.right, ..cell(row, 0) }, &colors);
-            for (column, (text, color)) in self.texts.get(row).into_iter().flatten().zip(colors).enumerate() {
-                canvas.text_inside(text, cell(row, column), color.unwrap_or(EMPTY));
+            for (column, color) in colors.into_iter().enumerate() {
+                let given =
+                    written.get(row).and_then(|texts| texts.get(column)).filter(|text| !text.is_empty());
+                let dash = (color.is_none() && self.bin.is_none()).then_some("–");
+                if let Some(text) = given.map(String::as_str).or(dash) {
+                    canvas.text_inside(text, cell(row, column), color.unwrap_or(background));
+                }
             }
         }
         let (area, first) = (frame.area, cell(0, 0));

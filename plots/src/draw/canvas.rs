@@ -172,13 +172,16 @@ impl Canvas {
     /// Writes `label` next to `at`, inside `area` and clear of all that is `taken`. False if it cannot.
     pub fn text_beside(&mut self, label: &str, at: Point, area: Rect, taken: &mut Vec<Rect>) -> bool {
         let label = SMALL.fit(label, 180.0);
+        // Diagonals come first, since lines mostly leave a point sideways or straight up and down.
         let places = [
-            (9.0, 0.0, Anchor::Start),
-            (0.0, -13.0, Anchor::Middle),
-            (0.0, 13.0, Anchor::Middle),
-            (-9.0, 0.0, Anchor::End),
+            (6.0, 11.0, Anchor::Start),
             (6.0, -11.0, Anchor::Start),
             (-6.0, 11.0, Anchor::End),
+            (-6.0, -11.0, Anchor::End),
+            (0.0, 13.0, Anchor::Middle),
+            (0.0, -13.0, Anchor::Middle),
+            (9.0, 0.0, Anchor::Start),
+            (-9.0, 0.0, Anchor::End),
         ];
         for (dx, dy, anchor) in places {
             let text = Text::new(&label, (at.0 + dx, at.1 + dy), anchor, SMALL, color::INK);

@@ -13,6 +13,7 @@ pub const INK: Color = hex(0x1c2430);
 pub const MUTED: Color = hex(0x5b6675);
 pub const RULE: Color = hex(0xa3acb8);
 pub const GRID: Color = hex(0xe6e9ee);
+pub const MISSING: Color = hex(0xd0d5dc);
 pub const EMPTY: Color = hex(0xf0f2f5);
 
 /// The palette of Okabe and Ito, with its faint yellow last.

@@ -24,8 +24,9 @@ impl<'a> Frame<'a> {
         let label_room = canvas.room() * 0.36;
         let mut ticks = y.ticks(height / 40.0);
         if y.axis.categories.is_some() {
-            let stride = (ticks.len() as f64 * (SMALL.size + 2.0) / height).ceil().max(1.0);
-            ticks = ticks.into_iter().step_by(stride as usize).collect();
+            // Once names must be skipped anyway, they are given more air.
+            let crowding = ticks.len() as f64 * (SMALL.size + 2.0) / height;
+            ticks = thin(ticks, if crowding > 1.0 { 2.0 * crowding } else { 1.0 });
         }
         let widest = widest(&ticks).min(label_room);
         let left = (MARGIN + widest + 8.0 + if y.axis.label.is_empty() { 0.0 } else { 22.0 }).round();
@@ -78,6 +79,11 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// At most one tick in `crowding`. A power of two keeps the labels of ranks and sizes round.
+fn thin(ticks: Vec<Tick>, crowding: f64) -> Vec<Tick> {
+    ticks.into_iter().step_by((crowding.ceil() as usize).next_power_of_two()).collect()
+}
+
 fn widest(ticks: &[Tick]) -> f64 {
     ticks.iter().map(|tick| SMALL.width(&tick.label)).fold(0.0, f64::max)
 }
@@ -90,8 +96,10 @@ pub fn ticks_below(canvas: &mut Canvas, scale: &Scale, area: Rect) -> Vec<f64> {
     let words_fit =
         || ticks.iter().flat_map(|t| t.label.split(' ')).all(|word| SMALL.width(word) <= slot - 6.0);
     let wrapped = named && slot >= 60.0 && words_fit();
-    let turned = named && !wrapped && widest(&ticks) > (slot - 6.0).max(36.0);
-    let stride = match (named && !wrapped, turned) {
+    // Short names that would be thinned even when turned, such as rank numbers, stay level.
+    let level_room = if slot >= SMALL.size + 2.0 { slot - 6.0 } else { 36.0 };
+    let turned = named && !wrapped && widest(&ticks) > level_room;
+    let crowding = match (named && !wrapped, turned) {
         (false, _) => 1.0,
         (true, true) => (SMALL.size + 2.0) / slot,
         (true, false) => (widest(&ticks) + 6.0) / slot,
@@ -100,7 +108,7 @@ pub fn ticks_below(canvas: &mut Canvas, scale: &Scale, area: Rect) -> Vec<f64> {
     let top = area.bottom + TICK_LENGTH + 3.0;
     canvas.bottom = top;
     let (mut marked, mut free_from) = (Vec::new(), f64::NEG_INFINITY);
-    for tick in ticks.iter().step_by(stride.ceil().max(1.0) as usize) {
+    for tick in thin(ticks, crowding) {
         let at = area.left + scale.fraction(tick.value) * area.width();
         let lines: Vec<Text> = if turned {
             let label = SMALL.fit(&tick.label, LONGEST_TURNED_LABEL);
