@@ -1,1 +1,211 @@
-//! The `traffic` workload and its patterns.
+//! The `traffic` workload's settings and its patterns.
+//!
+//! The patterns agree with BookSim's wherever BookSim defines them. Bit-complement and transpose
+//! also take node counts that are not powers of two.
+
+use std::str::FromStr;
+
+use hopsim_sim::random::generator;
+use hopsim_sim::traffic::Destinations;
+use hopsim_sim::{Error, NodeId, Result, Size, Time, unknown_name};
+use rand::seq::SliceRandom;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const MAX_LOAD: f64 = 10.0;
+
+/// Open-loop traffic: every node creates messages at random times, without MPI.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Who sends to whom. Default `uniform`.
+    pub pattern: Pattern,
+    /// What each node offers, as a share of its host link. A list gives a load-latency curve and
+    /// its saturation point. Default 0.1.
+    pub load: Loads,
+    /// The payload of a message. Default: one full packet.
+    pub size: Option<Size>,
+    /// The time before measuring starts. Default: a fifth of `measure`.
+    pub warmup: Option<Time>,
+    /// The time during which new messages are measured. Default: as long as the host link takes
+    /// for 2,000 messages, less on machines of over 1,024 nodes, and at least 50 hops' latency.
+    pub measure: Option<Time>,
+    /// The hot nodes of the `hot-spot` pattern. Default: node 0.
+    pub hot_spots: Vec<u32>,
+    /// The share of messages that go to them; the rest are uniform. Default 1.
+    pub hot_share: f64,
+    /// Whether to show the slowest packet hop by hop, which takes a second run. Default false.
+    pub trace_slowest: bool,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            pattern: Pattern::Uniform,
+            load: Loads::One(0.1),
+            size: None,
+            warmup: None,
+            measure: None,
+            hot_spots: vec![0],
+            hot_share: 1.0,
+            trace_slowest: false,
+        }
+    }
+}
+
+/// One load or several.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a share of the host link such as 0.3, or a list such as [0.1, 0.2]")]
+pub enum Loads {
+    /// One run.
+    One(f64),
+    /// A curve.
+    Many(Vec<f64>),
+}
+
+/// Who sends to whom. Coordinates are those of a torus or mesh; any other network counts as one ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pattern {
+    /// To any node alike, the source included.
+    Uniform,
+    /// Just under half-way round every dimension: ceil(k/2) - 1 further.
+    Tornado,
+    /// From (x, y) to (y, x), with the nodes laid out in a square.
+    Transpose,
+    /// From node i to node N - 1 - i.
+    BitComplement,
+    /// To the node whose number has the same bits in reverse.
+    BitReverse,
+    /// To the node whose number has the bits rotated left by one.
+    Shuffle,
+    /// One further in every dimension.
+    #[serde(alias = "neighbor")]
+    Neighbour,
+    /// To the nodes in `hot_spots`.
+    HotSpot,
+    /// One permutation, drawn from the seed.
+    RandomPermutation,
+}
+
+impl Pattern {
+    /// Every pattern with its name, in declaration order.
+    pub const ALL: [(Pattern, &'static str); 9] = [
+        (Pattern::Uniform, "uniform"),
+        (Pattern::Tornado, "tornado"),
+        (Pattern::Transpose, "transpose"),
+        (Pattern::BitComplement, "bit-complement"),
+        (Pattern::BitReverse, "bit-reverse"),
+        (Pattern::Shuffle, "shuffle"),
+        (Pattern::Neighbour, "neighbour"),
+        (Pattern::HotSpot, "hot-spot"),
+        (Pattern::RandomPermutation, "random-permutation"),
+    ];
+
+    /// Its name in scenarios and results.
+    pub fn name(self) -> &'static str {
+        Pattern::ALL[self as usize].1
+    }
+
+    /// As [`Options::destinations`], with the default hot spot.
+    pub fn destinations(self, nodes: u32, dims: &[u32], seed: u64) -> Result<Destinations> {
+        Options { pattern: self, ..Options::default() }.destinations(nodes, dims, seed)
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Pattern, String> {
+        let name = text.to_lowercase().replace("neighbor", "neighbour");
+        let known = Pattern::ALL.iter().find(|(_, known)| *known == name);
+        known
+            .map(|&(pattern, _)| pattern)
+            .ok_or_else(|| unknown_name("pattern", text, Pattern::ALL.map(|(_, name)| name)))
+    }
+}
+
+fn refuse<T>(key: &str, message: impl Into<String>) -> Result<T> {
+    Err(Error::key(format!("workload.traffic.{key}"), message))
+}
+
+impl Options {
+    /// The loads in rising order, each once.
+    pub fn loads(&self) -> Result<Vec<f64>> {
+        let mut loads = match &self.load {
+            Loads::One(load) => vec![*load],
+            Loads::Many(loads) => loads.clone(),
+        };
+        if loads.is_empty() {
+            return refuse("load", "the list is empty; give a load such as 0.3");
+        }
+        if let Some(load) = loads.iter().find(|&&load| !(load > 0.0 && load <= MAX_LOAD)) {
+            let remedy =
+                format!("give a share of the host link above 0 and up to {MAX_LOAD}, such as 0.3 for 30%");
+            return refuse("load", format!("{load} is out of range; {remedy}"));
+        }
+        loads.sort_by(f64::total_cmp);
+        loads.dedup();
+        Ok(loads)
+    }
+
+    /// The pattern on a machine of `nodes`, whose torus or mesh has `dims` (empty for other networks).
+    pub fn destinations(&self, nodes: u32, dims: &[u32], seed: u64) -> Result<Destinations> {
+        let fixed =
+            |to: &dyn Fn(u32) -> u32| Ok(Destinations::Fixed((0..nodes).map(to).map(NodeId).collect()));
+        let unfit = |needs: &str| {
+            let name = self.pattern.name();
+            refuse(
+                "pattern",
+                format!("`{name}` needs {needs} of nodes, not {nodes}; change the pattern or the machine"),
+            )
+        };
+        let dims = if dims.is_empty() { &[nodes] } else { dims };
+        let (bits, side) = (nodes.trailing_zeros(), nodes.isqrt());
+        match self.pattern {
+            Pattern::Uniform => Ok(Destinations::Uniform),
+            Pattern::Tornado => fixed(&|node| shifted(node, dims, |k| k.div_ceil(2) - 1)),
+            Pattern::Neighbour => fixed(&|node| shifted(node, dims, |_| 1)),
+            Pattern::BitComplement => fixed(&|node| nodes - 1 - node),
+            Pattern::Transpose if side * side != nodes => unfit("a square number"),
+            Pattern::Transpose => fixed(&|node| node % side * side + node / side),
+            Pattern::BitReverse | Pattern::Shuffle if !nodes.is_power_of_two() => unfit("a power of two"),
+            Pattern::BitReverse => fixed(&|node| node.reverse_bits().unbounded_shr(32 - bits)),
+            Pattern::Shuffle => fixed(&|node| 2 * node % nodes + 2 * node / nodes),
+            Pattern::RandomPermutation => {
+                let mut order: Vec<NodeId> = (0..nodes).map(NodeId).collect();
+                order.shuffle(&mut generator(seed, "permutation", 0));
+                Ok(Destinations::Fixed(order))
+            }
+            Pattern::HotSpot => self.hot_spots(nodes),
+        }
+    }
+
+    fn hot_spots(&self, nodes: u32) -> Result<Destinations> {
+        if self.hot_spots.is_empty() || self.hot_spots.iter().any(|&node| node >= nodes) {
+            return refuse(
+                "hot_spots",
+                format!("the machine has nodes 0 to {}; list some of them", nodes - 1),
+            );
+        }
+        if !(0.0..=1.0).contains(&self.hot_share) {
+            return refuse(
+                "hot_share",
+                format!("{} is out of range; give a share from 0 to 1", self.hot_share),
+            );
+        }
+        Ok(Destinations::HotSpots {
+            nodes: self.hot_spots.iter().copied().map(NodeId).collect(),
+            share: self.hot_share,
+        })
+    }
+}
+
+/// Moves `node` by `step(k)` round each dimension of size `k`.
+fn shifted(node: u32, dims: &[u32], step: impl Fn(u32) -> u32) -> u32 {
+    let (mut to, mut stride) = (0, 1);
+    for &k in dims {
+        to += (node / stride + step(k)) % k * stride;
+        stride *= k;
+    }
+    to
+}

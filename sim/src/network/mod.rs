@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 pub use self::switch::*;
 use crate::fabric::Fabric;
-use crate::routing::Routing;
+use crate::routing::{Draw, Load, Routing};
 use crate::{ChannelId, Error, NicId, Rate, ResourceId, Result, Time, TransferId};
 
 /// How closely the network is modelled.
@@ -63,6 +63,24 @@ pub struct Wire<'a> {
 }
 
 impl Wire<'_> {
+    /// Sets `path` to the channels that one flow takes, both host channels included.
+    pub fn path(
+        &self,
+        from: NicId,
+        to: NicId,
+        draw: Draw,
+        load: Load,
+        path: &mut Vec<ChannelId>,
+    ) -> Result<()> {
+        path.clear();
+        path.push(self.fabric.injection(from));
+        if !self.routing.walk(self.fabric, from, to, draw, load, path) {
+            return Err(self.unreachable(from, to));
+        }
+        path.push(self.fabric.ejection(to));
+        Ok(())
+    }
+
     /// What a message of `bytes` meets on `path` when the network is empty. The path includes
     /// both host channels.
     pub fn idle(&self, path: &[ChannelId], bytes: u64) -> Idle {

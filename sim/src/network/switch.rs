@@ -17,6 +17,12 @@ pub struct Switch {
     pub virtual_channels: Option<u8>,
     /// Input buffer of each virtual channel (packet model). Default `unlimited`.
     pub buffer: Size,
+    /// The unit in which a worm moves, with `wormhole` switching (packet model). Default: a quarter
+    /// of `buffer`.
+    pub flit: Option<Size>,
+    /// Memory that all ports of a switch share for blocked flits, as in IBM's Vulcan; needs
+    /// `wormhole` switching (packet model). Default 0.
+    pub central_queue: Size,
 }
 
 impl Default for Switch {
@@ -26,7 +32,23 @@ impl Default for Switch {
             switching: Switching::default(),
             virtual_channels: None,
             buffer: Size::UNLIMITED,
+            flit: None,
+            central_queue: Size(0),
         }
+    }
+}
+
+impl Switch {
+    /// The keys that are set here and that only the packet model heeds.
+    pub fn packet_only_keys(&self) -> Vec<&'static str> {
+        let keys = [
+            ("machine.switch.switching", self.switching == Switching::Wormhole),
+            ("machine.switch.virtual_channels", self.virtual_channels.is_some()),
+            ("machine.switch.buffer", self.buffer != Size::UNLIMITED),
+            ("machine.switch.flit", self.flit.is_some()),
+            ("machine.switch.central_queue", self.central_queue.0 > 0),
+        ];
+        keys.into_iter().filter_map(|(key, set)| set.then_some(key)).collect()
     }
 }
 
@@ -39,6 +61,9 @@ pub enum Switching {
     CutThrough,
     /// Once all of it is in.
     StoreAndForward,
+    /// Flit by flit behind its head, holding a virtual channel on every link that it spans. Buffers
+    /// may be smaller than a packet.
+    Wormhole,
 }
 
 /// How messages are cut up.
@@ -58,6 +83,12 @@ impl Default for Packet {
 }
 
 impl Packet {
+    /// The bytes on the wire for each byte of payload in a full packet.
+    #[inline]
+    pub fn wire_factor(self) -> f64 {
+        1.0 + self.header.0 as f64 / self.payload.0 as f64
+    }
+
     /// The bytes on the wire for a message. An empty message is one packet.
     #[inline]
     pub fn wire_bytes(self, bytes: u64) -> u64 {

@@ -1,24 +1,44 @@
-//! The packet model.
+//! The packet model: input-queued switches with virtual channels and credits.
+//!
+//! Events happen per packet and hop, never per cycle. Only wormhole switching cuts a packet into
+//! several flits; otherwise a packet is one flit. It leaves out allocator pipelines, link errors
+//! and the bandwidth that credits take.
 
-use super::{Idle, Network, Notice, Tally, Transfer, Wire};
-use crate::{Error, Rate, Result, Time, TransferId};
+mod arbiter;
+mod calendar;
+mod credits;
+mod deadlock;
+mod engine;
+mod injection;
+mod rules;
+mod transfers;
+mod worms;
 
-pub(super) enum PacketNetwork {}
+pub(crate) use self::engine::{Delivery, Engine, Step};
+pub(crate) use self::injection::Outgoing;
+pub(super) use self::transfers::PacketNetwork;
 
-impl PacketNetwork {
-    pub fn new(_: Wire, _: Vec<Rate>) -> Result<PacketNetwork> {
-        Err(Error::key("model", "the packet model is not built yet; choose analytic or flow"))
-    }
+/// The end of a linked list, or an empty link.
+const NONE: u32 = u32::MAX;
+
+/// The two ends of a linked list whose items live in a slab.
+#[derive(Clone, Copy)]
+struct List {
+    first: u32,
+    last: u32,
 }
 
-impl Network for PacketNetwork {
-    fn start(&mut self, _: Time, _: TransferId, _: &Transfer) -> Result<Idle> {
-        match *self {}
-    }
-    fn advance(&mut self, _: Time, _: &mut Vec<Notice>) -> Result<Option<Time>> {
-        match *self {}
-    }
-    fn tally(&mut self) -> &mut Tally {
-        match *self {}
+impl List {
+    const EMPTY: List = List { first: NONE, last: NONE };
+
+    /// Makes `item` the last, and returns the item that must now link to it.
+    #[inline]
+    fn append(&mut self, item: u32) -> Option<usize> {
+        let last = std::mem::replace(&mut self.last, item);
+        if self.first == NONE {
+            self.first = item;
+            return None;
+        }
+        Some(last as usize)
     }
 }

@@ -52,10 +52,26 @@ impl Sharing {
         self.solver.insert(id.0, cap.0, if bytes > 0.0 { links } else { &[] });
     }
 
-    /// Ends a flow that was started with infinite bytes.
+    /// Ends a flow before it has finished.
     pub fn stop(&mut self, now: Time, id: TransferId) {
         self.move_to(now);
+        self.flows[id.index()].queued = None;
         self.solver.remove(id.0);
+    }
+
+    /// When a flow, at its present rate, has `bytes` left; no later than now if that is past.
+    #[inline]
+    pub fn time_with_left(&mut self, id: TransferId, bytes: f64) -> Time {
+        self.settle();
+        let flow = &self.flows[id.index()];
+        flow.since + Time::from_picos((flow.left - bytes) * 1e12 / flow.rate)
+    }
+
+    /// A time before which no flow finishes.
+    #[inline]
+    pub fn earliest(&mut self) -> Time {
+        self.settle();
+        self.finishes.peek().unwrap_or(Time::NEVER)
     }
 
     /// The present rate of a flow.

@@ -1,0 +1,113 @@
+//! The switch's settings, checked against the routing and the packet size.
+
+use std::ops::Range;
+
+use crate::network::{Switching, Wire};
+use crate::{Error, Result, Size};
+
+const MAX_PACKET: u64 = 1 << 30;
+const MAX_LANES: u64 = 1 << 27;
+
+pub(super) struct Rules {
+    /// Virtual channels on each link.
+    pub vcs: u8,
+    /// Class `c` may use the virtual channels `classes[c]..classes[c + 1]`.
+    classes: Vec<u8>,
+    /// The bytes in each virtual channel's buffer.
+    pub buffer: u64,
+    /// The most bytes in a flit.
+    pub flit: u32,
+    /// The least buffer space that a flit takes. Under the bubble rule every packet takes a full
+    /// slot, since short ones would split a bubble into pieces too small for a long one.
+    pub slot: u32,
+    pub switching: Switching,
+    /// How many flits a switch's central queue holds.
+    pub central_flits: u64,
+}
+
+impl Rules {
+    /// `payload` is the most data that any packet will carry.
+    pub fn new(wire: &Wire, payload: u64) -> Result<Rules> {
+        let (switch, routing) = (wire.switch, wire.routing.info());
+        let refuse = |key: &str, message: String| Err(Error::key(format!("machine.{key}"), message));
+        let packet = payload.saturating_add(wire.packet.header.0);
+        if wire.packet.payload.0 == 0 || packet > MAX_PACKET {
+            let problem = "the packet model takes packets of 1B to 1GiB; give a size such as 4KiB";
+            return refuse("packet.payload", problem.into());
+        }
+
+        let (name, classes) = (routing.name, routing.classes.max(1));
+        let vcs = switch.virtual_channels.unwrap_or(classes);
+        if vcs < classes {
+            let problem = format!("{vcs} are too few for `{name}` routing; give at least {classes}");
+            return refuse("switch.virtual_channels", problem);
+        }
+        let channels = wire.fabric.channels().len() as u64;
+        if channels * u64::from(vcs) > MAX_LANES {
+            let most = MAX_LANES / channels;
+            let problem = format!("{vcs} are too many on {channels} channels; give at most {most}");
+            return refuse("switch.virtual_channels", problem);
+        }
+
+        let wormhole = switch.switching == Switching::Wormhole;
+        let remedy = "set machine.switch.switching to wormhole, or leave this out";
+        if !wormhole && switch.flit.is_some() {
+            return refuse("switch.flit", format!("only worms move in flits; {remedy}"));
+        }
+        if !wormhole && switch.central_queue.0 > 0 {
+            return refuse("switch.central_queue", format!("a central queue holds flits; {remedy}"));
+        }
+        if wormhole && routing.bubble {
+            let problem = format!(
+                "`{name}` routing uses the bubble rule, which needs whole packets; choose cut-through, \
+                 or a routing with datelines"
+            );
+            return refuse("switch.switching", problem);
+        }
+        if switch.flit == Some(Size(0)) {
+            return refuse("switch.flit", "a flit cannot be empty; give a size such as 8B".into());
+        }
+
+        let buffer = switch.buffer;
+        let flit = match switch.flit {
+            _ if !wormhole => packet,
+            Some(flit) => flit.0.min(packet),
+            None => (buffer.0 / 4).max(1).min(packet),
+        };
+        let (least, what) = match (wormhole, routing.bubble) {
+            (true, _) => (flit, "one flit"),
+            (_, true) => (2 * packet, "the two packets that the bubble rule needs"),
+            _ => (packet, "one packet (only wormhole switching takes less)"),
+        };
+        if buffer.0 < least {
+            let problem = format!("{buffer} does not hold {what}; give at least {}", Size(least));
+            return refuse("switch.buffer", problem);
+        }
+        if (1..flit).contains(&switch.central_queue.0) {
+            let problem = format!("{} holds no flit; give at least {}", switch.central_queue, Size(flit));
+            return refuse("switch.central_queue", problem);
+        }
+
+        let bound = |class: u8| (u16::from(class) * u16::from(vcs) / u16::from(classes)) as u8;
+        Ok(Rules {
+            vcs,
+            classes: (0..=classes).map(bound).collect(),
+            buffer: buffer.0,
+            flit: flit as u32,
+            slot: if routing.bubble { packet as u32 } else { 0 },
+            switching: switch.switching,
+            central_flits: switch.central_queue.0 / flit.max(1),
+        })
+    }
+
+    #[inline]
+    pub fn vcs_of(&self, class: u8) -> Range<u8> {
+        self.classes[usize::from(class)]..self.classes[usize::from(class) + 1]
+    }
+
+    /// The buffer space that a flit of `bytes` takes.
+    #[inline]
+    pub fn space(&self, bytes: u32) -> u32 {
+        bytes.max(self.slot)
+    }
+}

@@ -1,0 +1,121 @@
+//! Wormhole switching, and the central queue of IBM's Vulcan switch.
+//!
+//! A flit that cannot leave at once moves from its input buffer into the switch's central queue if
+//! that has space, which frees the input for the flits and packets behind it. The worm that holds
+//! an output never needs such space: once its parked flits have gone, the rest take the crossbar.
+//! So the queue adds no way to deadlock. The time to write and read it is left out.
+
+use std::collections::VecDeque;
+
+use super::NONE;
+use super::engine::{Engine, Flit};
+use super::rules::Rules;
+use crate::network::Switching;
+use crate::{ChannelId, SwitchId};
+
+/// What one input buffer knows of its worms.
+#[derive(Clone, Copy)]
+struct Input {
+    /// Where the head of the worm that is still coming in went.
+    way: (ChannelId, u8),
+    /// The first flit that is not in the central queue.
+    unparked: u32,
+    /// Whether it is listed in [`Central::waiting`].
+    waiting: bool,
+}
+
+#[derive(Clone, Default)]
+struct Central {
+    flits: u64,
+    /// The buffers that wait for space, in turn.
+    waiting: VecDeque<u32>,
+}
+
+/// Empty unless switching is wormhole.
+pub(super) struct Worms {
+    inputs: Vec<Input>,
+    central: Vec<Central>,
+}
+
+impl Worms {
+    pub fn new(rules: &Rules, lanes: usize, switches: u32) -> Worms {
+        let input = Input { way: (ChannelId(0), 0), unparked: NONE, waiting: false };
+        Worms {
+            inputs: vec![input; if rules.switching == Switching::Wormhole { lanes } else { 0 }],
+            central: vec![Central::default(); if rules.central_flits > 0 { switches as usize } else { 0 }],
+        }
+    }
+
+    #[inline]
+    pub fn are_possible(&self) -> bool {
+        !self.inputs.is_empty()
+    }
+
+    #[inline]
+    pub fn way(&self, lane: usize) -> (ChannelId, u8) {
+        self.inputs[lane].way
+    }
+}
+
+impl Engine<'_> {
+    /// Draws the rest of a worm after a flit that has left on `channel`.
+    pub(super) fn worm_left(&mut self, flit: &Flit, channel: ChannelId, vc: u8) {
+        let lane = self.lane(flit.channel, flit.vc);
+        if !flit.parked && self.rules.central_flits > 0 {
+            self.worms.inputs[lane].unparked = flit.next;
+        }
+        if flit.tail {
+            // A parked tail has made way for the next worm already.
+            if !flit.parked {
+                self.promote(lane, flit.next);
+            }
+        } else if flit.next == NONE {
+            self.worms.inputs[lane].way = (channel, vc);
+            self.promote(lane, NONE);
+        } else {
+            self.follow(flit.next, channel, vc, false);
+        }
+        if flit.parked {
+            self.vacate(self.ports[flit.channel.index()].to);
+        }
+    }
+
+    /// Sends a flit that has just arrived, and has to wait, to the central queue.
+    pub(super) fn divert(&mut self, lane: usize, id: u32) {
+        if self.worms.inputs[lane].unparked == NONE {
+            self.worms.inputs[lane].unparked = id;
+            self.park(lane);
+        }
+    }
+
+    /// Moves a buffer's flits into the central queue for as long as that has space.
+    fn park(&mut self, lane: usize) {
+        while let Some(parked) = self.flits.get_mut(self.worms.inputs[lane].unparked as usize) {
+            let (flit, input) = (*parked, &mut self.worms.inputs[lane]);
+            let central = &mut self.worms.central[self.ports[flit.channel.index()].to.index()];
+            if central.flits == self.rules.central_flits {
+                if !std::mem::replace(&mut input.waiting, true) {
+                    central.waiting.push_back(lane as u32);
+                }
+                return;
+            }
+            central.flits += 1;
+            (parked.parked, input.unparked) = (true, flit.next);
+            self.release(&flit, self.speed(flit.channel).time_for(flit.bytes));
+            if flit.tail {
+                self.promote(lane, flit.next);
+            }
+        }
+    }
+
+    /// Gives the space of one flit in a central queue to whoever has waited longest.
+    fn vacate(&mut self, switch: SwitchId) {
+        self.worms.central[switch.index()].flits -= 1;
+        while self.worms.central[switch.index()].flits < self.rules.central_flits
+            && let Some(lane) = self.worms.central[switch.index()].waiting.pop_front()
+        {
+            self.worms.inputs[lane as usize].waiting = false;
+            self.park(lane as usize);
+        }
+    }
+}

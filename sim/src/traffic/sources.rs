@@ -1,0 +1,233 @@
+//! The Poisson sources, and the statistics of their messages.
+
+use std::ops::Range;
+
+use hdrhistogram::Histogram;
+use rand_distr::{Distribution, Exp1};
+use slab::Slab;
+
+use super::{Experiment, Latency, Slowest};
+use crate::fabric::Fabric;
+use crate::network::Wire;
+use crate::random::{Generator, generator, mix};
+use crate::{Error, NicId, NodeId, Result, Time};
+
+#[derive(Clone)]
+struct Source {
+    /// Draws the gaps between its messages.
+    generator: Generator,
+    /// When its oldest unsent message was or will be created, in picoseconds.
+    next: f64,
+    /// The mean gap, in picoseconds.
+    gap: f64,
+    sent: u64,
+    node: NodeId,
+    /// Its place among its node's NICs.
+    rail: u32,
+}
+
+impl Source {
+    #[inline]
+    fn move_on(&mut self) {
+        let draw: f64 = Exp1.sample(&mut self.generator);
+        self.next += draw * self.gap;
+    }
+}
+
+/// A message that has left its source queue.
+#[derive(Clone, Copy)]
+pub(super) struct Message {
+    pub from: NicId,
+    pub to: NicId,
+    /// Bits for its random choices, which also tell it from any other.
+    pub draw: u64,
+    pub created: Time,
+    /// The packets that have yet to arrive, and when the others did.
+    parts: u64,
+    arrives: Time,
+}
+
+pub(super) struct Sources<'a> {
+    pub experiment: &'a Experiment<'a>,
+    fabric: &'a Fabric,
+    sources: Vec<Source>,
+    /// No message that is created from this time on is sent.
+    closed: Time,
+    pub messages: Slab<Message>,
+    pub window: Range<Time>,
+    /// The sources that have yet to send a message from before the window's end, plus the measured
+    /// messages that are under way.
+    unmeasured: u64,
+    pub arrived: u64,
+    pub last_arrival: Time,
+    /// The arrivals before and during the window.
+    arrived_by_phase: [u64; 2],
+    latencies: Histogram<u64>,
+    total_latency: u128,
+    slowest: Option<Message>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(wire: &Wire<'a>, experiment: &'a Experiment<'a>) -> Result<Sources<'a>> {
+        let (fabric, bytes) = (wire.fabric, wire.packet.wire_bytes(experiment.size));
+        let window = experiment.warmup..experiment.warmup + experiment.measure;
+        if window.end * 4 == Time::NEVER {
+            return Err(Error::clock_overflow());
+        }
+        if bytes == 0 {
+            let problem = "an empty message with no header is no load; give a size such as 64B";
+            return Err(Error::key("workload.traffic.size", problem));
+        }
+        let mut sources = Vec::with_capacity(fabric.nics() as usize);
+        for node in (0..fabric.nodes()).map(NodeId) {
+            for (rail, nic) in (0..).zip(fabric.nics_of(node)) {
+                let rate = fabric.link(fabric.injection(NicId(nic))).bandwidth;
+                if !rate.is_limited() {
+                    let problem = "traffic's load is a share of the host link, which is unlimited; \
+                                   give it a rate such as 10GB/s";
+                    return Err(Error::key("machine.host_link.bandwidth", problem));
+                }
+                let generator = generator(experiment.seed, "traffic", nic.into());
+                let gap = bytes as f64 * 1e12 / (rate.0 * experiment.load);
+                let mut source = Source { generator, next: 0.0, gap, sent: 0, node, rail };
+                source.move_on();
+                sources.push(source);
+            }
+        }
+        Ok(Sources {
+            experiment,
+            fabric,
+            unmeasured: sources.iter().filter(|source| Time::from_picos(source.next) < window.end).count()
+                as u64,
+            sources,
+            closed: Time::NEVER,
+            messages: Slab::new(),
+            window,
+            arrived: 0,
+            last_arrival: Time::ZERO,
+            arrived_by_phase: [0; 2],
+            latencies: Histogram::new(3).expect("three digits are a valid precision"),
+            total_latency: 0,
+            slowest: None,
+        })
+    }
+
+    pub fn nics(&self) -> impl Iterator<Item = NicId> + use<> {
+        (0..self.sources.len() as u32).map(NicId)
+    }
+
+    /// When a NIC's oldest unsent message was or will be created.
+    #[inline]
+    pub fn due(&self, nic: NicId) -> Time {
+        let next = Time::from_picos(self.sources[nic.index()].next);
+        if next < self.closed { next } else { Time::NEVER }
+    }
+
+    /// Takes that message, which will arrive in `parts`, and returns its number in `messages`.
+    #[inline]
+    pub fn take(&mut self, nic: NicId, parts: u64) -> u32 {
+        let source = &mut self.sources[nic.index()];
+        let created = Time::from_picos(source.next);
+        let draw = mix(mix(self.experiment.seed, nic.0.into()), source.sent);
+        let node = self.experiment.destinations.pick(source.node, self.fabric.nodes(), mix(draw, 0));
+        let nics = self.fabric.nics_of(node);
+        let to = NicId(nics.start + if source.rail == 0 { 0 } else { source.rail % nics.len() as u32 });
+        source.sent += 1;
+        source.move_on();
+        self.unmeasured += u64::from(self.window.contains(&created));
+        self.unmeasured -=
+            u64::from(created < self.window.end && Time::from_picos(source.next) >= self.window.end);
+        self.messages.insert(Message { from: nic, to, draw, created, parts, arrives: Time::ZERO }) as u32
+    }
+
+    /// Notes that a part of a message arrives at `time`.
+    #[inline]
+    pub fn arrive(&mut self, number: u32, time: Time) {
+        let entry = &mut self.messages[number as usize];
+        (entry.parts, entry.arrives) = (entry.parts - 1, entry.arrives.max(time));
+        let message = *entry;
+        if message.parts == 0 {
+            self.messages.remove(number as usize);
+            self.arrived += 1;
+            self.last_arrival = self.last_arrival.max(message.arrives);
+            if message.arrives < self.window.end {
+                self.arrived_by_phase[usize::from(message.arrives >= self.window.start)] += 1;
+            }
+            if self.window.contains(&message.created) {
+                self.measure(message);
+            }
+        }
+    }
+
+    #[inline]
+    fn measure(&mut self, message: Message) {
+        let latency = message.arrives - message.created;
+        self.unmeasured -= 1;
+        self.total_latency += u128::from(latency.0);
+        self.latencies.record(latency.0).expect("the histogram grows to hold any value");
+        if self.slowest.is_none_or(|slowest| latency > slowest.arrives - slowest.created) {
+            self.slowest = Some(message);
+        }
+    }
+
+    /// Whether every message of the window has arrived.
+    pub fn measured_all(&self) -> bool {
+        self.unmeasured == 0
+    }
+
+    /// Drops the messages that are created from `time` on and are still unsent.
+    pub fn close(&mut self, time: Time) {
+        self.closed = time;
+    }
+
+    /// Ends the window early. If it has hardly begun, the warm-up counts as part of it.
+    pub fn end_window(&mut self, now: Time) {
+        if now < self.window.start + Time(self.window.start.0 / 4) {
+            self.window.start = Time::ZERO;
+            self.arrived_by_phase = [0, self.arrived_by_phase.iter().sum()];
+            self.unmeasured += self.messages.len() as u64;
+        }
+        self.window.end = self.window.end.min(now);
+    }
+
+    /// The length of each source queue at `time`.
+    pub fn waiting(&self, time: Time) -> Vec<u64> {
+        let length = |source: &Source| {
+            let (mut source, mut length) = (source.clone(), 0);
+            while Time::from_picos(source.next) <= time {
+                source.move_on();
+                length += 1;
+            }
+            length
+        };
+        self.sources.iter().map(length).collect()
+    }
+
+    /// How many messages each source creates in `time`, on average.
+    pub fn expected_in(&self, time: Time) -> impl Iterator<Item = f64> {
+        self.sources.iter().map(move |source| time.0 as f64 / source.gap)
+    }
+
+    pub fn accepted(&self) -> f64 {
+        let offered: f64 = self.expected_in(self.window.end - self.window.start).sum();
+        self.experiment.load * self.arrived_by_phase[1] as f64 / offered
+    }
+
+    pub fn slowest_id(&self) -> Option<u64> {
+        self.slowest.map(|message| message.draw)
+    }
+
+    pub fn latency(&self) -> Option<Latency> {
+        let Message { from, to, created, arrives, .. } = self.slowest?;
+        let (count, latency) = (self.latencies.len(), arrives - created);
+        let quantile = |share| Time(self.latencies.value_at_quantile(share)).min(latency);
+        let (from, to) = (self.fabric.node_of(from), self.fabric.node_of(to));
+        Some(Latency {
+            count,
+            mean: self.total_latency as f64 / count as f64 / 1e12,
+            p50: quantile(0.5),
+            p99: quantile(0.99),
+            slowest: Slowest { from, to, created, latency, trail: Vec::new() },
+        })
+    }
+}

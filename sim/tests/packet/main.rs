@@ -1,0 +1,115 @@
+//! The packet model against closed forms, the fluid models and its own guarantees.
+
+mod buffers;
+mod load;
+mod transfers;
+
+use hopsim_sim::fabric::Link;
+use hopsim_sim::network::{Contended, Model, Notice, Packet, Switch, Tally, Transfer, Wire};
+use hopsim_sim::traffic::{self, Destinations, Experiment, Outcome};
+use hopsim_sim::{NicId, Rate, Result, Time, TransferId};
+use hopsim_topologies::{Design, Wired};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, from_value};
+
+/// A network, from the keys of a machine file.
+struct Machine {
+    wired: Wired,
+    switch: Switch,
+    packet: Packet,
+    resources: Vec<Rate>,
+}
+
+/// What became of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Fate {
+    left: Time,
+    arrives: Time,
+    contended: Contended,
+}
+
+fn section<T: DeserializeOwned>(keys: &Value, name: &str) -> Option<T> {
+    keys.get(name).map(|value| from_value(value.clone()).unwrap())
+}
+
+fn message(from: u32, to: u32, bytes: u64) -> Transfer {
+    Transfer { nics: Some((NicId(from), NicId(to))), bytes, draw: from.into(), ..Transfer::default() }
+}
+
+#[track_caller]
+fn assert_near(found: f64, expected: f64, tolerance: f64) {
+    assert!((found / expected - 1.0).abs() <= tolerance, "{found} is not within {tolerance} of {expected}");
+}
+
+impl Machine {
+    fn new(keys: Value) -> Machine {
+        let link: Link = section(&keys, "link").unwrap();
+        let design = Design {
+            topology: &section(&keys, "topology").unwrap(),
+            routing: None,
+            link,
+            link_stated: true,
+            host_link: section(&keys, "host_link").unwrap_or(link),
+            nics: 1,
+            failures: &Default::default(),
+            seed: 1,
+        };
+        let routing = section(&keys, "routing");
+        Machine {
+            wired: hopsim_topologies::build(&Design { routing: routing.as_ref(), ..design }).unwrap(),
+            switch: section(&keys, "switch").unwrap_or_default(),
+            packet: section(&keys, "packet").unwrap_or_default(),
+            resources: section(&keys, "resources").unwrap_or_default(),
+        }
+    }
+
+    fn wire(&self) -> Wire<'_> {
+        let Machine { wired, switch, packet, .. } = self;
+        Wire { fabric: &wired.fabric, routing: &*wired.routing, switch, packet: *packet, count_bytes: true }
+    }
+
+    /// Runs transfers, listed by their start, and checks the order of their notices.
+    fn run(&self, model: Model, transfers: &[(Time, Transfer)]) -> Result<(Vec<Fate>, Tally)> {
+        let mut network = model.build(self.wire(), self.resources.clone())?;
+        let unknown = Fate { left: Time::NEVER, arrives: Time::NEVER, contended: Contended::Link };
+        let (mut fates, mut notices) = (vec![unknown; transfers.len()], Vec::new());
+        for id in 0..=transfers.len() {
+            let until = transfers.get(id).map_or(Time::NEVER, |(start, _)| *start);
+            while let Some(now) = network.advance(until, &mut notices)? {
+                for notice in notices.drain(..) {
+                    match notice {
+                        Notice::Left(id, contended) => {
+                            assert_eq!(fates[id.index()], unknown);
+                            fates[id.index()] = Fate { left: now, contended, ..unknown };
+                        }
+                        Notice::Arrives(id, time) => {
+                            let fate = &mut fates[id.index()];
+                            assert!(fate.left <= now && now <= time && fate.arrives == Time::NEVER);
+                            fate.arrives = time;
+                        }
+                    }
+                }
+            }
+            if let Some((start, transfer)) = transfers.get(id) {
+                network.start(*start, TransferId(id as u32), transfer)?;
+            }
+        }
+        assert!(fates.iter().all(|fate| fate.arrives < Time::NEVER), "a transfer never arrived");
+        Ok((fates, network.tally().clone()))
+    }
+
+    /// Runs transfers that start together in the packet model.
+    fn together(&self, transfers: impl IntoIterator<Item = Transfer>) -> Result<Vec<Fate>> {
+        let transfers: Vec<_> = transfers.into_iter().map(|transfer| (Time::ZERO, transfer)).collect();
+        Ok(self.run(Model::Packet, &transfers)?.0)
+    }
+
+    /// Offers full packets for `micros` microseconds, after a fifth of that to warm up.
+    fn offer(&self, model: Model, destinations: &Destinations, load: f64, micros: u64) -> Result<Outcome> {
+        let (warmup, measure) = (Time::from_nanos(200 * micros), Time::from_nanos(1000 * micros));
+        let size = self.packet.payload.0;
+        let experiment =
+            Experiment { destinations, load, size, warmup, measure, seed: 1, trace_slowest: false };
+        traffic::run(self.wire(), model, &experiment, &mut |_| Ok(()))
+    }
+}
