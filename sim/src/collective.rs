@@ -57,6 +57,12 @@ impl Kind {
     pub fn name(self) -> &'static str {
         Kind::ALL[self as usize].1
     }
+
+    /// Whether it combines the members' data.
+    pub fn reduces(self) -> bool {
+        use Kind::*;
+        matches!(self, Allreduce | Reduce | ReduceScatter | ReduceScatterBlock | Scan | Exscan)
+    }
 }
 
 /// One rank's call of a collective.
@@ -92,6 +98,32 @@ impl Collective {
     pub fn world(kind: Kind, bytes: u64, element: u32) -> Collective {
         Collective { kind, comm: CommId::WORLD, root: 0, bytes, element, counts: None }
     }
+
+    /// The bytes that the member at `position` of `size` hands in, and those that it gets back.
+    pub fn buffers(&self, size: u32, position: u32) -> (u64, u64) {
+        let (own, all) = (self.bytes, self.bytes.saturating_mul(size.into()));
+        let (send, recv) =
+            self.counts.as_deref().map_or((&[][..], &[][..]), |counts| (&counts.send, &counts.recv));
+        let sum = |counts: &[u64]| counts.iter().fold(0u64, |sum, &count| sum.saturating_add(count));
+        let listed = recv.get(position as usize).copied().unwrap_or(0);
+        let at_root = |bytes| if position == self.root { bytes } else { 0 };
+        match self.kind {
+            Kind::Barrier => (0, 0),
+            Kind::Allreduce | Kind::Scan | Kind::Exscan => (own, own),
+            Kind::Bcast => (at_root(own), own - at_root(own)),
+            Kind::Reduce => (own, at_root(own)),
+            Kind::Gather => (own, at_root(all)),
+            Kind::Gatherv => (own, at_root(sum(recv))),
+            Kind::Scatter => (at_root(all), own),
+            Kind::Scatterv => (at_root(sum(send)), own),
+            Kind::Allgather => (own, all),
+            Kind::Allgatherv => (listed, sum(recv)),
+            Kind::Alltoall => (all, all),
+            Kind::Alltoallv => (sum(send), sum(recv)),
+            Kind::ReduceScatter => (sum(recv), listed),
+            Kind::ReduceScatterBlock => (all, own),
+        }
+    }
 }
 
 /// Where ranks are, as far as a workload may know it.
@@ -123,8 +155,8 @@ pub struct Step {
     pub recvs: Vec<u32>,
     /// The peers to send to, with the bytes for each.
     pub sends: Vec<(u32, u64)>,
-    /// How many of the sends and receives so far may still be open when the wait ends: a sliding
-    /// window. The collective itself ends only when none is.
+    /// How many of the sends so far, and how many of the receives, may still be open when the wait
+    /// ends: a sliding window. The collective itself ends only when none is.
     pub open: u32,
     /// Bytes to combine into the rank's partial result.
     pub reduce: u64,

@@ -3,20 +3,26 @@
 //! It reads no files, writes to no terminal and knows no particular topology or workload.
 //! The same input and seed always give the same result.
 
+pub mod cause;
 pub mod collective;
 mod error;
 pub mod fabric;
 mod ids;
+mod mpi;
 pub mod network;
+mod node;
 pub mod program;
 pub mod queue;
 pub mod random;
 pub mod routing;
+mod simulate;
+pub mod spec;
 pub mod traffic;
 mod units;
 mod watch;
 
 pub use error::{Error, ErrorKind, Result, unknown_name};
 pub use ids::*;
+pub use simulate::{Outcome, Setup, Span, simulate};
 pub use units::{FlopRate, MessageRate, Rate, Size, Time};
 pub use watch::{Progress, Watch};

@@ -143,6 +143,11 @@ pub trait Program {
         (0..self.ranks()).map(Rank).collect()
     }
 
+    /// Where the data that `rank` hands to MPI lives. Asked once, before the run.
+    fn buffer(&self, _rank: Rank) -> Buffer {
+        Buffer::Host
+    }
+
     /// Where the last operation of `rank` stands in the input, such as `trace.txt:12`.
     fn place(&self, _rank: Rank) -> Option<String> {
         None

@@ -88,6 +88,14 @@ impl Network for FluidNetwork<'_> {
                 self.shared.extend([first + fabric.injection(from).0, first + fabric.ejection(to).0]);
             }
         }
+        for channel in &transfer.tree {
+            if self.shares_fabric || channel.0 < 2 * fabric.nics() {
+                self.shared.push(self.first_channel + channel.0);
+            }
+            if self.wire.count_bytes {
+                self.tally.carried[channel.index()] += packet.wire_bytes(transfer.bytes);
+            }
+        }
         if self.latency.len() <= id.index() {
             self.latency.resize(id.index() + 1, Time::ZERO);
         }

@@ -85,6 +85,7 @@ impl Wire<'_> {
     /// both host channels.
     pub fn idle(&self, path: &[ChannelId], bytes: u64) -> Idle {
         let mut idle = Idle { switches: self.switch.latency * (path.len() as u64 - 1), ..Idle::default() };
+        idle.hops = path.len() as u32 - 2;
         for (position, &channel) in path.iter().enumerate() {
             let (link, host) = (self.fabric.link(channel), position == 0 || position == path.len() - 1);
             *if host { &mut idle.host_links } else { &mut idle.links } += link.latency;
@@ -121,6 +122,8 @@ pub struct Transfer {
     pub cap: Rate,
     /// The parts of both nodes that it shares with other transfers. None is named twice.
     pub resources: SmallVec<[ResourceId; 8]>,
+    /// Without `nics`: the channels of a collective that runs in the switches.
+    pub tree: Vec<ChannelId>,
     /// Mixed bits for its random choices.
     pub draw: u64,
 }
@@ -138,6 +141,8 @@ pub struct Idle {
     pub rate: Rate,
     /// Whether that is a host link.
     pub host_is_slowest: bool,
+    /// The links between switches that it crosses.
+    pub hops: u32,
 }
 
 impl Idle {

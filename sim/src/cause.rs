@@ -1,0 +1,168 @@
+//! Why time passed. Every clock carries the causes along its own critical path, so the rank that
+//! finishes last explains the whole run, in constant memory.
+
+use crate::Time;
+
+/// The coarse parts of a critical path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Part {
+    Compute,
+    Software,
+    Copies,
+    Nic,
+    Wire,
+    Queueing,
+}
+
+impl Part {
+    /// Every part with its name, in declaration order.
+    pub const ALL: [(Part, &'static str); 6] = [
+        (Part::Compute, "compute"),
+        (Part::Software, "MPI software"),
+        (Part::Copies, "copies and PCIe"),
+        (Part::Nic, "NIC"),
+        (Part::Wire, "wire"),
+        (Part::Queueing, "queueing"),
+    ];
+}
+
+macro_rules! causes {
+    ($($part:ident: $($cause:ident $key:literal),*;)*) => {
+        /// A cost, named after the key that sets it.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(missing_docs)]
+        pub enum Cause { $($($cause,)*)* }
+
+        impl Cause {
+            /// Every cause with its part and scenario key, in declaration order.
+            pub const ALL: &[(Cause, Part, &str)] = &[$($((Cause::$cause, Part::$part, $key),)*)*];
+        }
+    };
+}
+
+causes! {
+    Compute: Compute "workload", Noise "machine.noise.os";
+    Software:
+        SendOverhead "machine.mpi.send_overhead",
+        ReceiveOverhead "machine.mpi.receive_overhead",
+        StepOverhead "machine.mpi.step_overhead",
+        IssueOverhead "machine.mpi.issue_overhead",
+        RendezvousOverhead "machine.mpi.rendezvous_overhead",
+        Registration "machine.mpi.registration",
+        GpuLibrary "machine.mpi.gpu",
+        Launch "machine.gpu.launch_latency";
+    Copies:
+        EagerCopy "machine.mpi.eager_copy_rate",
+        UnexpectedCopy "machine.mpi.unexpected_copy_rate",
+        LocalCopy "machine.node.copy_rate",
+        Reduction "machine.node.reduce_rate",
+        SharedMemory "machine.node.shared_memory",
+        Pcie "machine.pcie.bandwidth",
+        PcieLatency "machine.pcie.latency",
+        PeerRead "machine.pcie.peer_read_rate",
+        FarRead "machine.pcie.far_read_rate",
+        RootLink "machine.pcie.root_bandwidth",
+        ToGpu "machine.gpu.to_gpu",
+        ToHost "machine.gpu.to_host",
+        GpuHostLink "machine.gpu.host_bandwidth",
+        GpuPeer "machine.gpu.peer",
+        GpuCopy "machine.gpu.copy_rate",
+        GpuReduction "machine.gpu.reduce_rate";
+    Nic:
+        NicLatency "machine.nic.latency",
+        DmaLatency "machine.nic.dma_latency",
+        Pio "machine.nic.pio_rate",
+        EngineRate "machine.nic.engine_rate",
+        NicBandwidth "machine.nic.bandwidth",
+        Duplex "machine.nic.duplex_bandwidth";
+    Wire:
+        LinkLatency "machine.link.latency",
+        LinkBandwidth "machine.link.bandwidth",
+        HostLinkLatency "machine.host_link.latency",
+        HostLinkBandwidth "machine.host_link.bandwidth",
+        SwitchLatency "machine.switch.latency",
+        Offload "machine.offload",
+        Jitter "machine.noise.latency";
+    Queueing:
+        LinkQueue "machine.link.bandwidth",
+        HostLinkQueue "machine.host_link.bandwidth",
+        EngineQueue "machine.nic.engines",
+        MessageRateQueue "machine.nic.message_rate",
+        NicQueue "machine.nic.bandwidth",
+        DuplexQueue "machine.nic.duplex_bandwidth",
+        PcieQueue "machine.pcie.bandwidth",
+        RootLinkQueue "machine.pcie.root_bandwidth",
+        MemoryQueue "machine.node.shared_memory.bandwidth",
+        GpuHostLinkQueue "machine.gpu.host_bandwidth",
+        GpuPeerQueue "machine.gpu.peer",
+        CopyEngineQueue "machine.gpu.copy_engines",
+        GpuQueue "machine.gpu.count";
+}
+
+/// What a clock remembers of its past. `()` remembers nothing and costs nothing.
+pub(crate) trait Ledger: Copy + Default {
+    const KEPT: bool;
+    fn charge(&mut self, cause: Cause, time: Time);
+    fn by_cause(&self) -> Vec<Time>;
+}
+
+impl Ledger for () {
+    const KEPT: bool = false;
+    fn charge(&mut self, _: Cause, _: Time) {}
+    fn by_cause(&self) -> Vec<Time> {
+        Vec::new()
+    }
+}
+
+/// Time by [`Cause`].
+#[derive(Clone, Copy)]
+pub(crate) struct Causes([Time; Cause::ALL.len()]);
+
+impl Default for Causes {
+    fn default() -> Causes {
+        Causes([Time::ZERO; Cause::ALL.len()])
+    }
+}
+
+impl Ledger for Causes {
+    const KEPT: bool = true;
+    #[inline]
+    fn charge(&mut self, cause: Cause, time: Time) {
+        self.0[cause as usize] += time;
+    }
+    fn by_cause(&self) -> Vec<Time> {
+        self.0.to_vec()
+    }
+}
+
+/// A time, with the causes that add up to it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stamp<L> {
+    pub time: Time,
+    pub ledger: L,
+}
+
+impl<L: Ledger> Stamp<L> {
+    #[inline]
+    pub fn spend(&mut self, cause: Cause, time: Time) {
+        self.time += time;
+        self.ledger.charge(cause, time);
+    }
+
+    /// Spends whatever is missing to reach `time`.
+    #[inline]
+    pub fn spend_until(&mut self, cause: Cause, time: Time) {
+        self.spend(cause, time - self.time);
+    }
+
+    /// Waits for `other`, and so takes over its past if it is later. Returns whether it was.
+    #[inline]
+    pub fn wait_for(&mut self, other: &Stamp<L>) -> bool {
+        let later = other.time > self.time;
+        if later {
+            *self = *other;
+        }
+        later
+    }
+}

@@ -1,0 +1,211 @@
+//! Running a rank's program, one operation after the other.
+
+use super::protocol::{Envelope, Party};
+use super::requests::What;
+use super::{Activity, Engine, Event};
+use crate::cause::{Cause, Ledger};
+use crate::program::{Buffer, Direction, Op};
+use crate::simulate::Span;
+use crate::{Error, Rank, Result, Time};
+
+impl<L: Ledger> Engine<'_, L> {
+    /// Runs operations until one takes time or blocks.
+    pub(super) fn resume(&mut self, rank: Rank) -> Result<()> {
+        loop {
+            let (now, process) = (self.nodes.now, &mut self.ranks[rank.index()]);
+            if process.cpu.time > now {
+                self.nodes.schedule(process.cpu.time, Event::Resume(rank));
+                return Ok(());
+            }
+            process.status.now = now;
+            let op = match process.rare.as_mut().and_then(|rare| rare.held.take()) {
+                Some(op) => op,
+                None => {
+                    let op = self.program.next(rank, &process.status)?;
+                    if self.setup.timeline > 0 {
+                        self.record(rank, &op);
+                    }
+                    if self.ranks[rank.index()].buffer == Buffer::Host { op } else { self.stage(rank, op)? }
+                }
+            };
+            self.tick()?;
+            if !self.execute(rank, op)? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns whether the rank goes on by itself; if not, it is woken or has finished.
+    #[inline]
+    fn execute(&mut self, rank: Rank, op: Op) -> Result<bool> {
+        if !matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Sleep(_)) {
+            self.enter_library(rank)?;
+        }
+        let number = match op {
+            Op::Compute(time) => return self.spend(rank, time, true),
+            Op::Sleep(time) => return self.spend(rank, time, false),
+            Op::Flops(flops) => {
+                let Some(rate) = self.host.node.flop_rate else {
+                    if flops == 0.0 {
+                        return Ok(true);
+                    }
+                    let remedy =
+                        "the workload gives its work in flops; set this key, for example to 10Gflop/s";
+                    return Err(Error::key("machine.node.flop_rate", remedy));
+                };
+                return self.spend(rank, Time::from_secs(flops / rate.0), true);
+            }
+            Op::Send { to, tag, comm, bytes, mode, request } => {
+                self.check_peer(rank, Some(to))?;
+                let key = self.request(rank, What::Send { to, tag, bytes }, request)?;
+                let on_gpu = self.ranks[rank.index()].buffer == Buffer::Device;
+                let message = self.message(
+                    Envelope { from: rank, to, tag, comm, bytes },
+                    Party::Request(key),
+                    mode,
+                    on_gpu,
+                );
+                self.matching.note_sent(rank, to, message);
+                self.send(message)?;
+                request
+            }
+            Op::Recv { pattern, request } => {
+                self.check_peer(rank, pattern.from)?;
+                let what = What::Recv { pattern, serial: self.outcome.events };
+                let key = self.request(rank, what, request)?;
+                self.post(rank, pattern, key)?;
+                request
+            }
+            Op::Collective { call, request } => {
+                self.enter_collective(rank, call, request)?;
+                request
+            }
+            Op::GpuCopy { direction, bytes, pinned, gpu, request } => {
+                let done = Event::Complete(self.request(rank, What::Local, request)?);
+                self.nodes.copy(
+                    rank,
+                    gpu,
+                    (direction, pinned),
+                    bytes,
+                    &self.ranks[rank.index()].cpu,
+                    done,
+                )?;
+                request
+            }
+            Op::Kernel { time, gpu, request } => {
+                let done = Event::Complete(self.request(rank, What::Local, request)?);
+                self.work(rank, Cause::Launch, self.host.gpu.launch_latency);
+                self.ranks[rank.index()].computed += if request.is_none() { time } else { Time::ZERO };
+                self.nodes.kernel(rank, gpu, time, &self.ranks[rank.index()].cpu, done)?;
+                request
+            }
+            Op::Background { time, request } => {
+                let done = Event::Complete(self.request(rank, What::Local, Some(request))?);
+                let mut end = self.ranks[rank.index()].cpu;
+                end.spend(Cause::Compute, time);
+                self.nodes.pass(&end, done)?;
+                Some(request)
+            }
+            op => return self.execute_without_request(rank, op),
+        };
+        Ok(number.is_some())
+    }
+
+    fn execute_without_request(&mut self, rank: Rank, op: Op) -> Result<bool> {
+        match op {
+            Op::Wait(number) => self.wait(rank, number)?,
+            Op::WaitAny(numbers) => self.wait_any(rank, numbers)?,
+            Op::Free(number) => self.free(rank, number)?,
+            Op::Cancel(number) => {
+                let key = self.key_of(rank, number)?;
+                self.cancel(rank, key);
+            }
+            Op::Probe(pattern) => {
+                self.check_peer(rank, pattern.from)?;
+                self.probe(rank, pattern);
+            }
+            Op::End => self.finish(rank),
+            _ => {}
+        }
+        Ok(self.ranks[rank.index()].activity == Activity::Calling)
+    }
+
+    fn spend(&mut self, rank: Rank, time: Time, works: bool) -> Result<bool> {
+        if works {
+            self.compute(rank, time);
+        } else {
+            self.ranks[rank.index()].activity = Activity::Computing;
+            self.ranks[rank.index()].cpu.spend(Cause::Compute, time);
+        }
+        if self.ranks[rank.index()].cpu.time == Time::NEVER {
+            return Err(self.program.place(rank).into_iter().fold(Error::clock_overflow(), Error::at));
+        }
+        Ok(true)
+    }
+
+    fn finish(&mut self, rank: Rank) {
+        let process = &mut self.ranks[rank.index()];
+        (process.activity, process.status.now) = (Activity::Finished, process.cpu.time);
+        if process.cpu.time >= self.outcome.time {
+            (self.outcome.time, self.outcome.last) = (process.cpu.time, rank);
+            self.outcome.critical_path = process.cpu.ledger.by_cause();
+        }
+    }
+
+    #[inline]
+    fn check_peer(&self, rank: Rank, peer: Option<Rank>) -> Result<()> {
+        match peer {
+            Some(peer) if peer.index() >= self.ranks.len() => {
+                Err(self
+                    .fault(rank, format!("names rank {peer}; ranks run from 0 to {}", self.ranks.len() - 1)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn is_staged(&self, rank: Rank) -> bool {
+        self.ranks[rank.index()].buffer == Buffer::Staged
+    }
+
+    /// If an operation's data must first come from the GPU, holds it back and returns that copy.
+    fn stage(&mut self, rank: Rank, op: Op) -> Result<Op> {
+        let bytes = match &op {
+            Op::Send { bytes, .. } if self.is_staged(rank) => *bytes,
+            Op::Collective { call, .. } if self.stages(rank, call.kind) => {
+                let (size, position) = self.position(rank, call.comm)?;
+                call.buffers(size, position).0
+            }
+            _ => 0,
+        };
+        if bytes == 0 {
+            return Ok(op);
+        }
+        self.rare(rank).held = Some(op);
+        Ok(Op::GpuCopy { direction: Direction::ToHost, bytes, pinned: true, gpu: None, request: None })
+    }
+
+    /// Closes the rank's span of the timeline and opens one for `op`.
+    fn record(&mut self, rank: Rank, op: &Op) {
+        let label = match op {
+            Op::Compute(_) | Op::Flops(_) | Op::Kernel { .. } | Op::Background { .. } => "compute",
+            Op::Sleep(_) => "sleep",
+            Op::Send { .. } => "send",
+            Op::Recv { .. } | Op::Probe(_) => "receive",
+            Op::Collective { call, .. } => call.kind.name(),
+            Op::GpuCopy { .. } => "GPU copy",
+            Op::Wait(_) | Op::WaitAny(_) | Op::Poll | Op::Cancel(_) | Op::Free(_) | Op::End => "wait",
+        };
+        let now = self.nodes.now;
+        let Some(span) = self.open_spans[rank.index()].replace(Span { rank, start: now, end: now, label })
+        else {
+            return;
+        };
+        if now > span.start {
+            if self.outcome.timeline.len() < self.setup.timeline {
+                self.outcome.timeline.push(Span { end: now, ..span });
+            } else {
+                self.outcome.timeline_is_cut = true;
+            }
+        }
+    }
+}

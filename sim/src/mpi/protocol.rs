@@ -1,0 +1,312 @@
+//! The life of one message: inline, eager or rendezvous, from host or GPU memory, and what each
+//! protocol costs the two CPUs.
+//!
+//! A rendezvous is a request to send, an answer once the receive has matched, and then the data.
+
+use super::requests::What;
+use super::{Chore, Engine, Event};
+use crate::cause::{Cause, Ledger};
+use crate::node::{Cargo, Delivery};
+use crate::program::SendMode;
+use crate::spec::GpuTransfer;
+use crate::{CommId, Rank, Result, Time};
+
+#[derive(Clone, Copy)]
+pub struct Envelope {
+    pub from: Rank,
+    pub to: Rank,
+    pub tag: u32,
+    pub comm: CommId,
+    pub bytes: u64,
+}
+
+/// Who is told when one end of a message is complete.
+#[derive(Clone, Copy)]
+pub enum Party {
+    Request(u32),
+    Task(u32),
+}
+
+#[derive(Clone, Copy)]
+pub enum Side {
+    Send,
+    Receive,
+}
+
+pub struct Message {
+    pub envelope: Envelope,
+    /// Its neighbours among its destination's unexpected messages.
+    pub neighbours: [u32; 2],
+    /// Whether its envelope has been offered for matching. A collective's is from the start.
+    pub presented: bool,
+    /// `None` once the send is complete.
+    sender: Option<Party>,
+    receiver: Option<Party>,
+    mode: SendMode,
+    cargo: Cargo,
+    rendezvous: bool,
+    remote: bool,
+    on_gpu: bool,
+    announced: bool,
+    unexpected: bool,
+    received: bool,
+}
+
+impl<L: Ledger> Engine<'_, L> {
+    /// A message that has yet to be sent, with its protocol chosen.
+    #[inline]
+    pub(super) fn message(&mut self, envelope: Envelope, sender: Party, mode: SendMode, on_gpu: bool) -> u32 {
+        let (mpi, bytes) = (&self.host.mpi, envelope.bytes);
+        let (remote, on_gpu) = (!self.nodes.same_node(envelope.from, envelope.to), on_gpu && bytes > 0);
+        let rendezvous = bytes > mpi.eager_limit.0;
+        let cargo = match mpi.gpu.transfer {
+            _ if !on_gpu || (mpi.gpu.transfer == GpuTransfer::BySize && bytes <= mpi.gpu.mapped_limit.0) => {
+                if bytes <= mpi.inline_limit.0 && !rendezvous {
+                    Cargo::Inline
+                } else {
+                    Cargo::Host
+                }
+            }
+            _ if !remote && mpi.gpu.peer_copies => Cargo::Direct,
+            GpuTransfer::Direct if remote => Cargo::Direct,
+            GpuTransfer::BySize if remote && bytes <= mpi.gpu.direct_limit.0 => Cargo::Direct,
+            _ => Cargo::Pipelined,
+        };
+        self.outcome.messages += 1;
+        self.outcome.bytes = self.outcome.bytes.saturating_add(bytes);
+        self.messages.insert(Message {
+            envelope,
+            neighbours: [0; 2],
+            presented: matches!(sender, Party::Task(_)),
+            sender: Some(sender),
+            receiver: None,
+            mode,
+            cargo,
+            rendezvous,
+            remote,
+            on_gpu,
+            announced: false,
+            unexpected: false,
+            received: false,
+        }) as u32
+    }
+
+    pub(super) fn send(&mut self, key: u32) -> Result<()> {
+        let (host, &Message { envelope: Envelope { from, bytes, .. }, mode, rendezvous, .. }) =
+            (self.host, &self.messages[key as usize]);
+        self.work(from, Cause::SendOverhead, host.mpi.send_overhead);
+        self.prepare(key, from);
+        if mode == SendMode::Buffered {
+            self.work(from, Cause::LocalCopy, host.node.copy_rate.time_for(bytes));
+            self.release_sender(key)?;
+        }
+        if rendezvous {
+            self.prepare_rendezvous(key, from);
+            return self.control(key, false, Event::Announced(key));
+        }
+        self.transmit(key, Event::Announced(key))
+    }
+
+    /// The copies and GPU handling that both ends of a message pay.
+    #[inline]
+    fn prepare(&mut self, key: u32, rank: Rank) {
+        let (mpi, &Message { envelope, cargo, rendezvous, remote, on_gpu, .. }) =
+            (&self.host.mpi, &self.messages[key as usize]);
+        if on_gpu {
+            let mapped = if matches!(cargo, Cargo::Inline | Cargo::Host) { envelope.bytes } else { 0 };
+            self.work(rank, Cause::GpuLibrary, mpi.gpu.overhead + mpi.gpu.mapped_rate.time_for(mapped));
+        }
+        if remote && cargo == Cargo::Host && !rendezvous && envelope.bytes <= mpi.copy_limit.0 {
+            self.work(rank, Cause::EagerCopy, mpi.eager_copy_rate.time_for(envelope.bytes));
+        }
+    }
+
+    fn prepare_rendezvous(&mut self, key: u32, rank: Rank) {
+        let (mpi, &Message { envelope: Envelope { bytes, .. }, remote, .. }) =
+            (&self.host.mpi, &self.messages[key as usize]);
+        self.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead);
+        if !remote || (mpi.registration.cached && bytes <= self.rare(rank).registered) {
+            return;
+        }
+        if mpi.registration.cached {
+            self.rare(rank).registered = bytes;
+        }
+        self.work(
+            rank,
+            Cause::Registration,
+            mpi.registration.latency + mpi.registration.rate.time_for(bytes),
+        );
+    }
+
+    /// Sends an empty message along with the data, or `back` against it.
+    fn control(&mut self, key: u32, back: bool, arrived: Event) -> Result<()> {
+        let Envelope { from, to, .. } = self.messages[key as usize].envelope;
+        let (from, to) = if back { (to, from) } else { (from, to) };
+        let start = *self.clock(from);
+        self.nodes.send(Delivery { from, to, bytes: 0, cargo: Cargo::Control, left: None, arrived }, &start)
+    }
+
+    /// Hands the data to the node.
+    fn transmit(&mut self, key: u32, arrived: Event) -> Result<()> {
+        let &Message {
+            envelope: Envelope { from, to, bytes, .. },
+            sender,
+            mode,
+            cargo,
+            rendezvous,
+            remote,
+            ..
+        } = &self.messages[key as usize];
+        if remote && cargo == Cargo::Inline {
+            self.work(from, Cause::Pio, self.host.nic.pio_rate.time_for(bytes));
+        }
+        let needs_answer = mode == SendMode::Synchronous && !rendezvous;
+        let left = (sender.is_some() && !needs_answer).then_some(Event::Sent(key));
+        let start = *self.clock(from);
+        self.nodes.send(Delivery { from, to, bytes, cargo, left, arrived }, &start)?;
+        let feeding = self.cpu_transfer_time(key, from);
+        self.work(from, Cause::Pio, feeding);
+        Ok(())
+    }
+
+    /// How long the CPU of `rank` moves a message to or from an adapter that has no DMA.
+    #[inline]
+    fn cpu_transfer_time(&self, key: u32, rank: Rank) -> Time {
+        let message = &self.messages[key as usize];
+        let driven = self.host.nic.cpu_driven && message.remote && message.cargo != Cargo::Inline;
+        if driven { self.nodes.pio_rate(rank).time_for(message.envelope.bytes) } else { Time::ZERO }
+    }
+
+    pub(super) fn sent(&mut self, key: u32) -> Result<()> {
+        match self.messages[key as usize].sender {
+            Some(Party::Request(request)) => self.hear_of_request(request),
+            _ => self.hear(self.messages[key as usize].envelope.from),
+        }
+        self.release_sender(key)
+    }
+
+    fn release_sender(&mut self, key: u32) -> Result<()> {
+        let message = &mut self.messages[key as usize];
+        let sender = message.sender.take();
+        if message.received {
+            self.messages.remove(key as usize);
+        }
+        sender.map_or(Ok(()), |party| self.tell(party, Side::Send))
+    }
+
+    fn tell(&mut self, party: Party, side: Side) -> Result<()> {
+        match party {
+            Party::Request(request) => self.complete(request),
+            Party::Task(task) => self.close_one(task, side)?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn announced(&mut self, key: u32) -> Result<()> {
+        if !self.messages[key as usize].presented {
+            self.present_through(key)?;
+        }
+        let message = &mut self.messages[key as usize];
+        (message.announced, message.unexpected) = (true, message.receiver.is_none());
+        match (message.unexpected, message.rendezvous) {
+            (true, _) => Ok(()),
+            (false, false) => self.arrived(key),
+            (false, true) => {
+                self.hear(self.messages[key as usize].envelope.to);
+                self.matched(key)
+            }
+        }
+    }
+
+    /// Gives a message its receive.
+    #[inline]
+    pub(super) fn bind(&mut self, key: u32, receiver: Party) -> Result<()> {
+        let message = &mut self.messages[key as usize];
+        message.receiver = Some(receiver);
+        match (message.announced, message.rendezvous) {
+            (false, _) => Ok(()),
+            (true, true) => self.matched(key),
+            (true, false) => {
+                self.drain(key);
+                self.receive(key)
+            }
+        }
+    }
+
+    /// Answers a request to send.
+    pub(super) fn matched(&mut self, key: u32) -> Result<()> {
+        let rank = self.messages[key as usize].envelope.to;
+        if !self.can_progress(rank) {
+            return self.defer(rank, Chore::Matched(key));
+        }
+        self.prepare_rendezvous(key, rank);
+        self.control(key, true, Event::Cleared(key))
+    }
+
+    pub(super) fn cleared(&mut self, key: u32) -> Result<()> {
+        let rank = self.messages[key as usize].envelope.from;
+        if !self.can_progress(rank) {
+            return self.defer(rank, Chore::Cleared(key));
+        }
+        self.hear(rank);
+        self.send_data(key)
+    }
+
+    pub(super) fn send_data(&mut self, key: u32) -> Result<()> {
+        self.transmit(key, Event::Arrived(key))
+    }
+
+    /// The data of a message that has its receive has just arrived.
+    pub(super) fn arrived(&mut self, key: u32) -> Result<()> {
+        let Message { envelope: Envelope { to, .. }, receiver, mode, rendezvous, .. } =
+            self.messages[key as usize];
+        // The program's own receives cost its own CPU, so they wait for its next call.
+        let own = matches!(receiver, Some(Party::Request(_))) && self.is_computing(to);
+        if own && mode == SendMode::Synchronous && !rendezvous && self.can_progress(to) {
+            self.hear(to);
+            self.acknowledge(key)?;
+        }
+        if own || !self.can_progress(to) {
+            return self.defer(to, Chore::Receive(key));
+        }
+        // A CPU that was idle has drained the adapter while the data came in.
+        self.drain(key);
+        self.hear(to);
+        self.receive(key)
+    }
+
+    pub(super) fn drain(&mut self, key: u32) {
+        let rank = self.messages[key as usize].envelope.to;
+        let draining = self.cpu_transfer_time(key, rank);
+        self.work(rank, Cause::Pio, draining);
+    }
+
+    /// Tells the sender of a synchronous eager message that it has matched.
+    fn acknowledge(&mut self, key: u32) -> Result<()> {
+        self.messages[key as usize].mode = SendMode::Standard;
+        self.control(key, true, Event::Sent(key))
+    }
+
+    pub(super) fn receive(&mut self, key: u32) -> Result<()> {
+        let (mpi, &Message { envelope, receiver, mode, rendezvous, unexpected, .. }) =
+            (&self.host.mpi, &self.messages[key as usize]);
+        let Envelope { from, to, tag, bytes, .. } = envelope;
+        if mode == SendMode::Synchronous && !rendezvous {
+            self.acknowledge(key)?;
+        }
+        self.work(to, Cause::ReceiveOverhead, mpi.receive_overhead);
+        self.prepare(key, to);
+        if unexpected && !rendezvous {
+            self.work(to, Cause::UnexpectedCopy, mpi.unexpected_copy_rate.time_for(bytes));
+        }
+        let message = &mut self.messages[key as usize];
+        message.received = true;
+        if message.sender.is_none() {
+            self.messages.remove(key as usize);
+        }
+        if let Some(Party::Request(request)) = receiver {
+            self.requests[request as usize].what = What::Received { from, tag, bytes };
+        }
+        receiver.map_or(Ok(()), |party| self.tell(party, Side::Receive))
+    }
+}

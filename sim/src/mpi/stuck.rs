@@ -1,0 +1,76 @@
+//! The report of a run in which nothing more can happen although ranks have not finished.
+
+use std::fmt::Write;
+
+use super::requests::{State, What};
+use super::{Activity, Engine};
+use crate::cause::Ledger;
+use crate::{CommId, Error, Rank};
+
+/// How many ranks the report lists.
+const LISTED: usize = 16;
+
+impl<L: Ledger> Engine<'_, L> {
+    pub(super) fn stuck(&self) -> Error {
+        let mut stuck: Vec<_> = (0..self.ranks.len() as u32)
+            .map(Rank)
+            .filter(|rank| self.ranks[rank.index()].activity != Activity::Finished)
+            .collect();
+        // Ranks in a collective mostly wait for those that are stuck elsewhere, so those come first.
+        stuck.sort_by_key(|&rank| matches!(self.awaited(rank), Some(What::Collective { .. })));
+        let mut report = format!("deadlock: {} of {} ranks cannot finish", stuck.len(), self.ranks.len());
+        let missing = self.collectives.early_receives.some_keys();
+        for &rank in stuck.iter().take(LISTED) {
+            let operation = match self.awaited(rank) {
+                Some(What::Send { to, tag, bytes }) => {
+                    format!("a send of {bytes} bytes to rank {to} with tag {tag}, which is not received")
+                }
+                Some(What::Recv { pattern, .. }) => format!("a receive {pattern}"),
+                Some(What::Collective { task, .. }) => {
+                    let call = &self.collectives.calls[self.tasks[task as usize].call as usize];
+                    let on = if call.comm == CommId::WORLD {
+                        String::new()
+                    } else {
+                        format!(" on communicator {}", call.comm)
+                    };
+                    let absent = self.collectives.communicators[&call.comm].absent().next();
+                    let why = match (
+                        absent.filter(|_| (call.entered as usize) < call.members.len()),
+                        missing.get(&rank),
+                    ) {
+                        (Some(absent), _) => format!(", which rank {absent} has not entered"),
+                        (None, Some((_, from))) => {
+                            format!(", for a message from rank {from}; check that the counts agree")
+                        }
+                        (None, None) => String::new(),
+                    };
+                    format!("{}{on}{why}", call.kind.name())
+                }
+                _ if self.ranks[rank.index()].activity == Activity::Probing => {
+                    format!("a probe for a message {}", self.matching.probes[&rank])
+                }
+                _ => "a wait with no request open".to_owned(),
+            };
+            let place = self.program.place(rank).map_or(String::new(), |place| format!(" ({place})"));
+            _ = write!(report, "\n  rank {rank} waits in {operation}{place}");
+        }
+        if stuck.len() > LISTED {
+            _ = write!(report, "\n  and {} more", stuck.len() - LISTED);
+        }
+        Error::unfinished(report)
+    }
+
+    /// What a rank waits for; the first of them if it is several.
+    fn awaited(&self, rank: Rank) -> Option<What> {
+        let process = &self.ranks[rank.index()];
+        let key = match process.activity {
+            Activity::Waiting(key) => key,
+            Activity::WaitingForAny => {
+                let open = process.rare.as_ref()?.numbered.iter().flatten();
+                *open.min_by_key(|&&key| self.requests[key as usize].state != State::Awaited)?
+            }
+            _ => return None,
+        };
+        Some(self.requests[key as usize].what)
+    }
+}

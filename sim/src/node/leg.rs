@@ -1,0 +1,386 @@
+//! One leg of a message or copy: wait for an engine, start up, run as a transfer, arrive.
+
+use super::layout::slower;
+use super::{Event, Nodes};
+use crate::cause::{Cause, Ledger, Stamp};
+use crate::network::{Contended, Idle, Notice};
+use crate::program::Direction;
+use crate::{NicId, NodeId, Rate, Result, Time, TransferId};
+
+const NONE: u32 = u32::MAX;
+
+/// One end of a leg between nodes.
+#[derive(Clone, Copy)]
+pub struct End {
+    pub node: NodeId,
+    pub rail: u8,
+    /// The GPU that the NIC reads or writes, if not host memory.
+    pub gpu: Option<u8>,
+}
+
+/// Who moves the data to the NIC.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mover {
+    /// Nobody: a control message, which passes the data in the engines' queue.
+    Control,
+    /// The CPU, before the leg.
+    Inline,
+    /// The CPU, during the leg.
+    Cpu,
+    Dma,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Wire {
+        from: End,
+        to: End,
+        mover: Mover,
+    },
+    SharedMemory(NodeId),
+    Copy {
+        node: NodeId,
+        gpu: u8,
+        direction: Direction,
+        pinned: bool,
+    },
+    Peer {
+        node: NodeId,
+        from: u8,
+        to: u8,
+    },
+    /// Its `bytes` are picoseconds.
+    Kernel {
+        node: NodeId,
+        gpu: u8,
+    },
+    Tree(u32),
+    /// Nothing but the time until it starts.
+    Pause,
+}
+
+/// Whom a leg reports to.
+#[derive(Clone, Copy)]
+pub enum Then<E> {
+    Tell { left: Option<E>, arrived: E },
+    Journey { key: u32, stage: u8 },
+}
+
+pub struct Leg<E, L> {
+    stage: Stage,
+    bytes: u64,
+    draw: u64,
+    stamp: Stamp<L>,
+    then: Then<E>,
+    /// The next leg in its pool's queue.
+    next: u32,
+}
+
+/// What a leg would take alone, for its ledger.
+#[derive(Clone, Copy)]
+pub struct Solo {
+    time: Time,
+    cause: Cause,
+    idle: Idle,
+}
+
+/// Engines, and the legs that wait for one.
+#[derive(Clone, Copy)]
+pub struct Pool {
+    busy: u32,
+    first: u32,
+    last: u32,
+}
+
+impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
+    /// Starts a leg at `start`, which is now or later.
+    #[inline]
+    pub(super) fn launch(
+        &mut self,
+        stage: Stage,
+        bytes: u64,
+        draw: u64,
+        start: &Stamp<L>,
+        then: Then<E>,
+    ) -> Result<()> {
+        let key = self.legs.insert(Leg { stage, bytes, draw, stamp: *start, then, next: NONE }) as u32;
+        if start.time > self.now {
+            self.queue.push(start.time, Event::Ready(key));
+            return Ok(());
+        }
+        self.ready(key)
+    }
+
+    #[inline]
+    pub(super) fn handle(&mut self, event: Event<E>) -> Result<Option<E>> {
+        match event {
+            Event::Above(event) => return Ok(Some(event)),
+            Event::Ready(key) => self.ready(key)?,
+            Event::Begin(key) => self.begin(key)?,
+            Event::Lands(key) => return self.land(key),
+            Event::Done(key) => return self.done(key),
+            Event::Rested(pool) => self.release(pool)?,
+        }
+        Ok(None)
+    }
+
+    fn nic(&self, end: End) -> NicId {
+        NicId(self.setup.wire.fabric.nics_of(end.node).start + u32::from(end.rail))
+    }
+
+    /// The pool that a stage draws on, if it is limited: its number, its size and the cause of waiting.
+    #[inline]
+    fn pool_of(&self, stage: Stage) -> Option<(u32, u32, Cause)> {
+        let of_gpu = |node: NodeId, gpu: u8, pool: u32| {
+            self.setup.wire.fabric.nics() + 3 * (node.0 * self.host.gpu.count + u32::from(gpu)) + pool
+        };
+        let copies = |node, gpu, direction: Direction| {
+            Some((of_gpu(node, gpu, direction as u32), self.host.gpu.copy_engines?, Cause::CopyEngineQueue))
+        };
+        match stage {
+            Stage::Wire { mover: Mover::Control, .. }
+            | Stage::SharedMemory(_)
+            | Stage::Tree(_)
+            | Stage::Pause => None,
+            Stage::Wire { from, .. } => {
+                self.host.nic.engines.map(|engines| (self.nic(from).0, engines, Cause::EngineQueue))
+            }
+            Stage::Copy { node, gpu, direction, .. } => copies(node, gpu, direction),
+            Stage::Peer { node, from, .. } => copies(node, from, Direction::ToHost),
+            Stage::Kernel { node, gpu } => Some((of_gpu(node, gpu, 2), 1, Cause::GpuQueue)),
+        }
+    }
+
+    fn ready(&mut self, key: u32) -> Result<()> {
+        if let Some((number, engines, _)) = self.pool_of(self.legs[key as usize].stage) {
+            if self.pools.len() <= number as usize {
+                self.pools.resize(number as usize + 1, Pool { busy: 0, first: NONE, last: NONE });
+            }
+            let pool = &mut self.pools[number as usize];
+            if pool.busy == engines {
+                match pool.first {
+                    NONE => pool.first = key,
+                    _ => self.legs[pool.last as usize].next = key,
+                }
+                pool.last = key;
+                return Ok(());
+            }
+            pool.busy += 1;
+        }
+        self.start_up(key)
+    }
+
+    /// Hands a free engine to the leg that has waited longest.
+    fn release(&mut self, number: u32) -> Result<()> {
+        let key = self.pools[number as usize].first;
+        if key == NONE {
+            self.pools[number as usize].busy -= 1;
+            return Ok(());
+        }
+        self.pools[number as usize].first = self.legs[key as usize].next;
+        if let Some((_, _, cause)) = self.pool_of(self.legs[key as usize].stage) {
+            self.legs[key as usize].stamp.spend_until(cause, self.now);
+        }
+        self.start_up(key)
+    }
+
+    /// The time at which a NIC's message rate lets it send (0) or receive (1) its next message.
+    fn message_slot(&mut self, end: End, direction: usize) -> Time {
+        let Some(rate) = self.host.nic.message_rate else { return self.now };
+        let nic = self.nic(end);
+        let next = &mut self.next_message[nic.index()][direction];
+        let slot = self.now.max(*next);
+        *next = slot + Time::from_secs(1.0 / rate.0);
+        slot
+    }
+
+    /// Spends what comes before the first byte moves.
+    fn start_up(&mut self, key: u32) -> Result<()> {
+        let (Leg { stage, bytes, .. }, gpu) = (&self.legs[key as usize], &self.host.gpu);
+        let (cause, delay) = match *stage {
+            Stage::Wire { from, .. } => (Cause::MessageRateQueue, self.message_slot(from, 0) - self.now),
+            Stage::Copy { gpu: number, direction, pinned, .. } => {
+                let (copy, way) =
+                    ([&gpu.to_gpu, &gpu.to_host][direction as usize], self.layout.copy(number, direction));
+                // The slower of the driver's copy and the DMA sets the rate; the other adds one chunk.
+                let faster = Rate(copy.pageable_rate.0.max(self.layout.solo_rate(way).0.0));
+                let pageable = copy.pageable_latency.unwrap_or(copy.latency)
+                    + faster.time_for(copy.pageable_chunk.0.min(*bytes));
+                (way.cap.1, if pinned { copy.latency } else { pageable })
+            }
+            Stage::Peer { .. } => (Cause::GpuPeer, gpu.peer.latency),
+            Stage::Kernel { .. } => (Cause::Compute, Time(*bytes)),
+            Stage::SharedMemory(_) | Stage::Tree(_) | Stage::Pause => return self.begin(key),
+        };
+        if delay == Time::ZERO {
+            return self.begin(key);
+        }
+        self.legs[key as usize].stamp.spend(cause, delay);
+        self.queue.push(self.now + delay, Event::Begin(key));
+        Ok(())
+    }
+
+    fn begin(&mut self, key: u32) -> Result<()> {
+        let Leg { stage, mut bytes, draw, .. } = self.legs[key as usize];
+        let (host, layout) = (self.host, &self.layout);
+        let nics = match stage {
+            Stage::Wire { from, to, .. } => Some((self.nic(from), self.nic(to))),
+            _ => None,
+        };
+        let transfer = &mut self.transfer;
+        transfer.resources.clear();
+        transfer.tree.clear();
+        let mut occupy = |node, way| {
+            transfer.resources.extend(layout.occupied(node, way));
+            if L::KEPT { layout.solo_rate(way) } else { way.cap }
+        };
+        let payload = bytes;
+        let cap = match stage {
+            Stage::Wire { from, to, mover } => {
+                bytes = bytes.saturating_sub(host.first_byte_free.into());
+                let cpu = (if mover == Mover::Cpu { host.nic.pio_rate } else { Rate::UNLIMITED }, Cause::Pio);
+                let sending = occupy(from.node, layout.sending(from.rail, from.gpu));
+                slower(slower(sending, cpu), occupy(to.node, layout.receiving(to.rail, to.gpu)))
+            }
+            Stage::SharedMemory(node) => occupy(node, &layout.shared_memory),
+            Stage::Copy { node, gpu, direction, pinned } => {
+                let (rate, cause) = occupy(node, layout.copy(gpu, direction));
+                let driver = [&host.gpu.to_gpu, &host.gpu.to_host][direction as usize].pageable_rate;
+                slower(
+                    (rate, cause),
+                    (if pinned { Rate::UNLIMITED } else { driver }, layout.copy(gpu, direction).cap.1),
+                )
+            }
+            Stage::Peer { node, from, to } => occupy(node, layout.peer(from, to)),
+            Stage::Kernel { .. } | Stage::Pause => {
+                bytes = 0;
+                (Rate::UNLIMITED, Cause::Compute)
+            }
+            Stage::Tree(tree) => {
+                let tree = &self.trees[tree as usize];
+                transfer.resources.extend_from_slice(&tree.resources);
+                transfer.tree.extend_from_slice(&tree.channels);
+                tree.cap
+            }
+        };
+        (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) = (nics, bytes, cap.0, draw);
+        let idle = self.network.start(self.now, TransferId(key), transfer)?;
+        if nics.is_some() {
+            self.network_bytes = self.network_bytes.saturating_add(payload);
+            self.hop_bytes += payload as f64 * f64::from(idle.hops);
+        }
+        if L::KEPT {
+            let on_wire = if nics.is_some() {
+                idle.rate.time_for(self.setup.wire.packet.wire_bytes(bytes))
+            } else {
+                Time::ZERO
+            };
+            let link = if idle.host_is_slowest { Cause::HostLinkBandwidth } else { Cause::LinkBandwidth };
+            let in_node = cap.0.time_for(bytes);
+            let solo = Solo {
+                time: on_wire.max(in_node),
+                cause: if in_node > on_wire { cap.1 } else { link },
+                idle,
+            };
+            self.solo.resize(self.solo.len().max(key as usize + 1), solo);
+            self.solo[key as usize] = solo;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn notice(&mut self, notice: Notice) -> Result<Option<E>> {
+        match notice {
+            Notice::Left(id, contended) => self.leave(id.0, contended),
+            Notice::Arrives(id, time) => {
+                self.fly(id.0, time);
+                Ok(None)
+            }
+        }
+    }
+
+    fn leave(&mut self, key: u32, contended: Contended) -> Result<Option<E>> {
+        let leg = &mut self.legs[key as usize];
+        let mut queue = Cause::LinkQueue;
+        if L::KEPT {
+            let solo = self.solo[key as usize];
+            leg.stamp.spend(solo.cause, solo.time.min(self.now - leg.stamp.time));
+            queue = match contended {
+                Contended::Link => Cause::LinkQueue,
+                Contended::HostLink => Cause::HostLinkQueue,
+                Contended::Resource(id) => self.layout.resource(id).shared,
+            };
+        }
+        leg.stamp.spend_until(queue, self.now);
+        let (stage, then) = (leg.stage, leg.then);
+        self.stamp = leg.stamp;
+        if let Some((pool, ..)) = self.pool_of(stage) {
+            match stage {
+                Stage::Wire { .. } if self.host.nic.gap > Time::ZERO => {
+                    self.queue.push(self.now + self.host.nic.gap, Event::Rested(pool));
+                }
+                _ => self.release(pool)?,
+            }
+        }
+        match then {
+            Then::Tell { left, .. } => Ok(left),
+            Then::Journey { key, stage } => self.chunk_left(key, stage.into()),
+        }
+    }
+
+    /// Spends the flight. The pure delays of both nodes are charged here too, which saves events.
+    fn fly(&mut self, key: u32, arrival: Time) {
+        let (host, Leg { stage, stamp, draw, .. }) = (self.host, &mut self.legs[key as usize]);
+        if L::KEPT {
+            let Idle { host_links, links, switches, .. } = self.solo[key as usize].idle;
+            for (cause, time) in [
+                (Cause::HostLinkLatency, host_links),
+                (Cause::LinkLatency, links),
+                (Cause::SwitchLatency, switches),
+            ] {
+                stamp.spend(cause, time.min(arrival - stamp.time));
+            }
+        }
+        stamp.spend_until(Cause::LinkQueue, arrival);
+        let mut event = Event::Done(key);
+        match *stage {
+            Stage::Wire { mover, .. } => {
+                stamp.spend(Cause::NicLatency, host.nic.latency * 2);
+                stamp.spend(Cause::PcieLatency, host.pcie.latency * 2);
+                if mover == Mover::Dma {
+                    stamp.spend(Cause::DmaLatency, host.nic.dma_latency);
+                }
+                if host.noise.latency.mean > Time::ZERO {
+                    stamp.spend(Cause::Jitter, host.noise.latency.draw(*draw));
+                }
+                if host.nic.message_rate.is_some() {
+                    event = Event::Lands(key);
+                }
+            }
+            Stage::SharedMemory(_) => stamp.spend(Cause::SharedMemory, host.node.shared_memory.latency),
+            _ => {}
+        }
+        self.queue.push(stamp.time, event);
+    }
+
+    fn land(&mut self, key: u32) -> Result<Option<E>> {
+        if let Stage::Wire { to, .. } = self.legs[key as usize].stage {
+            let slot = self.message_slot(to, 1);
+            if slot > self.now {
+                self.legs[key as usize].stamp.spend_until(Cause::MessageRateQueue, slot);
+                self.queue.push(slot, Event::Done(key));
+                return Ok(None);
+            }
+        }
+        self.done(key)
+    }
+
+    fn done(&mut self, key: u32) -> Result<Option<E>> {
+        let leg = self.legs.remove(key as usize);
+        self.stamp = leg.stamp;
+        match leg.then {
+            Then::Tell { arrived, .. } => Ok(Some(arrived)),
+            Then::Journey { key, stage } => self.chunk_arrived(key, stage.into()),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The `gpu` section.
+
+use super::section;
+use crate::{Rate, Size, Time};
+
+section! {
+    /// A node's GPUs.
+    Gpu {
+        /// GPUs in each node.
+        count: u32,
+        /// The GPU of each rank of a node, repeated as needed. Left out, ranks are divided evenly in order.
+        binding: Vec<u32>,
+        /// Copies from host to GPU.
+        to_gpu: HostCopy,
+        /// Copies from GPU to host.
+        to_host: HostCopy,
+        /// Copies that a GPU can run at once in each direction; others queue. Left out, there is no limit.
+        copy_engines: Option<u32>,
+        /// Rate of a direct link, such as NVLink, between each GPU and the host. Left out, copies use PCIe.
+        host_bandwidth: Option<Rate>,
+        /// Copies between GPUs of one node.
+        peer: PeerCopy,
+        /// CPU time to launch a kernel.
+        launch_latency: Time,
+        /// How fast a GPU copies its own memory inside a collective.
+        copy_rate: Rate,
+        /// How fast a GPU combines a received vector with its own.
+        reduce_rate: Rate,
+    }
+}
+
+section! {
+    /// Copies between host and GPU in one direction.
+    HostCopy {
+        /// Start-up time of a copy with pinned host memory.
+        latency: Time,
+        /// The most that one copy reaches, whatever its links allow.
+        rate: Rate,
+        /// Start-up time with pageable host memory. Left out, it is `latency`.
+        pageable_latency: Option<Time>,
+        /// How fast the driver copies pageable memory through its own pinned buffer.
+        pageable_rate: Rate,
+        /// The size of that buffer. Larger copies overlap the driver's copy with the DMA.
+        pageable_chunk: Size = Size(1 << 20),
+    }
+}
+
+section! {
+    /// Copies between GPUs of one node.
+    PeerCopy {
+        /// Start-up time.
+        latency: Time,
+        /// Rate into and out of each GPU over direct links, such as NVLink. Left out, copies use PCIe.
+        bandwidth: Option<Rate>,
+    }
+}

@@ -1,0 +1,146 @@
+//! The `node`, `nic`, `pcie` and `offload` sections.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::section;
+use crate::{FlopRate, MessageRate, Rate, Size, Time};
+
+section! {
+    /// A node's processor and memory.
+    Node {
+        /// Sustained speed of one rank. Needed only for work that is given in flops.
+        flop_rate: Option<FlopRate>,
+        /// How fast one rank copies memory inside a collective.
+        copy_rate: Rate,
+        /// How fast one rank combines a received vector with its own.
+        reduce_rate: Rate,
+        /// Messages between ranks of one node.
+        shared_memory: SharedMemory,
+    }
+}
+
+section! {
+    /// Messages between ranks of one node.
+    SharedMemory {
+        /// Time for an empty message, without the MPI overheads.
+        latency: Time,
+        /// The most that one message reaches.
+        rate: Rate,
+        /// The most that all messages of a node reach together.
+        bandwidth: Rate,
+    }
+}
+
+section! {
+    /// A node's network adapters.
+    Nic {
+        /// NICs in each node, each with its own host link.
+        count: u32 = 1,
+        /// Which NIC a message takes.
+        rail_policy: RailPolicy,
+        /// Under `stripe`, messages above this size are split over all NICs.
+        stripe_above: Size = Size(16384),
+        /// The NIC of each rank of a node, repeated as needed. Left out, ranks are divided evenly in order.
+        binding: Vec<u32>,
+        /// Time through one NIC; a message passes two.
+        latency: Time,
+        /// Time to start a DMA, which messages above `mpi.inline_limit` pay once.
+        dma_latency: Time,
+        /// How fast the CPU moves data to or from the NIC by programmed I/O.
+        pio_rate: Rate,
+        /// The adapter has no DMA, as on the SP1: the CPU moves every byte at both ends, at
+        /// `pio_rate`, and nothing overlaps with compute.
+        cpu_driven: bool,
+        /// Messages that a NIC can send at once; others queue. Left out, there is no limit.
+        engines: Option<u32>,
+        /// The most that one message reaches.
+        engine_rate: Rate,
+        /// Time that an engine rests after each message. Needs `engines`.
+        gap: Time,
+        /// The most messages that a NIC sends, and the most that it receives. Left out, there is no limit.
+        message_rate: Option<MessageRate>,
+        /// The most that a NIC carries in each direction.
+        bandwidth: Rate,
+        /// The most that a NIC carries in both directions together. Equal to `bandwidth`, it is half duplex.
+        duplex_bandwidth: Rate,
+    }
+}
+
+/// Which of a node's NICs a message takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RailPolicy {
+    /// The one that its rank is bound to.
+    #[default]
+    ByRank,
+    /// Each in turn.
+    RoundRobin,
+    /// All of them, with an equal part each.
+    Stripe,
+}
+
+section! {
+    /// The PCIe tree that joins a node's GPUs and NICs to its memory. All its links are alike.
+    Pcie {
+        /// PCIe generation, 1 to 7, which with `lanes` gives the rate of a link.
+        generation: Option<u32>,
+        /// Lanes in each link.
+        lanes: u32 = 16,
+        /// Rate of a link in each direction. Replaces `generation` and `lanes`.
+        bandwidth: Option<Rate>,
+        /// The most data in one PCIe packet.
+        payload: Size = Size(256),
+        /// Further bytes for each PCIe packet; about 24 on real hardware.
+        header: Size,
+        /// Time between memory and a NIC; a message pays it at both ends.
+        latency: Time,
+        /// Root complexes, usually one for each socket.
+        roots: u32 = 1,
+        /// PCIe switches, divided evenly among the roots. The devices under one share its uplink.
+        switches: u32,
+        /// The switch of each GPU, or its root if there are no switches. Left out, they are divided evenly in order.
+        gpu_slots: Vec<u32>,
+        /// The same for each NIC.
+        nic_slots: Vec<u32>,
+        /// Rate out of each root complex towards the others.
+        root_bandwidth: Rate,
+        /// How fast a NIC or another GPU reads GPU memory over PCIe.
+        peer_read_rate: Rate,
+        /// The same when they lie under different root complexes.
+        far_read_rate: Rate,
+    }
+}
+
+impl Pcie {
+    /// Bytes per second in one lane, after line coding, for generations 1 to 7 (PCI-SIG).
+    pub(crate) const LANE_RATES: [f64; 7] = [
+        250e6,
+        500e6,
+        1e9 * 128.0 / 130.0,
+        2e9 * 128.0 / 130.0,
+        4e9 * 128.0 / 130.0,
+        8e9 * 242.0 / 256.0,
+        16e9 * 242.0 / 256.0,
+    ];
+
+    /// The payload rate of one link.
+    pub fn link_rate(&self) -> Rate {
+        let lane = self
+            .generation
+            .and_then(|generation| Pcie::LANE_RATES.get((generation as usize).wrapping_sub(1)));
+        let raw = self.bandwidth.or(lane.map(|lane| Rate(lane * f64::from(self.lanes)))).unwrap_or_default();
+        Rate(raw.0 / (1.0 + self.header.0 as f64 / self.payload.0 as f64))
+    }
+}
+
+section! {
+    /// Barrier, broadcast and reduction in the switches, over a tree: Angara's collective subnet,
+    /// or in-switch reduction on a fat-tree.
+    Offload {
+        /// Time that each switch of the tree adds to `switch.latency`.
+        latency: Time,
+        /// How fast a switch combines and forwards.
+        rate: Rate,
+    }
+}
