@@ -28,7 +28,7 @@ pub struct Options {
     /// The time before measuring starts. Default: a fifth of `measure`.
     pub warmup: Option<Time>,
     /// The time during which new messages are measured. Default: as long as the host link takes
-    /// for 2,000 messages, less on machines of over 1,024 nodes, and at least 50 hops' latency.
+    /// for 2,000 messages, less on machines of over 1,024 nodes, and at least 100 hops' latency.
     pub measure: Option<Time>,
     /// The hot nodes of the `hot-spot` pattern. Default: node 0.
     pub hot_spots: Vec<u32>,

@@ -1,0 +1,285 @@
+//! Runs the `traffic` workload: one load, or a curve and its saturation point.
+
+use hopsim_sim::network::{Model, Tally, Wire};
+use hopsim_sim::traffic::{self, Experiment, Outcome};
+use hopsim_sim::{ChannelId, Error, NicId, Progress, Result, Time, Watch};
+use hopsim_workloads::traffic::Options;
+use serde::{Deserialize, Serialize};
+
+/// The messages that a full host link sends in the default window, on a small machine.
+const DEFAULT_MESSAGES: u64 = 2000;
+/// The saturation point is narrowed down to this share of itself.
+const PRECISION: f64 = 0.025;
+/// The most runs that are spent on that.
+const MAX_BISECTIONS: usize = 6;
+
+/// A finished traffic workload.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// What was measured.
+    pub traffic: Traffic,
+    /// When the network was empty again, at the load of [`Traffic::point`].
+    pub time: Time,
+    /// The messages delivered at that load.
+    pub messages: u64,
+    /// Their payload.
+    pub bytes: u64,
+    /// The bytes carried at that load, and the events and hops of all runs.
+    pub tally: Tally,
+    /// What makes the figures doubtful.
+    pub warnings: Vec<String>,
+}
+
+/// The `traffic` object of a result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// The pattern's name.
+    pub pattern: String,
+    /// The payload of a message.
+    pub size: u64,
+    /// The time before the window.
+    pub warmup_s: f64,
+    /// The length of the window.
+    pub measure_s: f64,
+    /// The only load; of a curve, the highest that is not saturated, or else the lowest.
+    #[serde(flatten)]
+    pub point: Point,
+    /// Every load that was asked for, rising; empty unless there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub curve: Vec<Point>,
+    /// Where the curve saturates, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saturation: Option<Saturation>,
+    /// The message that took longest at the load of `point`.
+    pub slowest: Option<Slowest>,
+}
+
+/// What one load gave. Latencies are `None` if no message of the window arrived.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    /// The load, as a share of the host link.
+    pub offered: f64,
+    /// What arrived during the window, likewise.
+    pub accepted: f64,
+    /// From a message's creation to the arrival of its tail.
+    pub latency_mean_s: Option<f64>,
+    /// The median.
+    pub latency_p50_s: Option<f64>,
+    /// The 99th percentile.
+    pub latency_p99_s: Option<f64>,
+    /// The maximum.
+    pub latency_max_s: Option<f64>,
+    /// Whether the queues kept growing, so that the latencies depend on the length of the run.
+    pub saturated: bool,
+    /// The share of packets that took a longer way than the shortest (packet model).
+    pub non_minimal: Option<f64>,
+    /// The messages that the latencies are of.
+    pub measured: u64,
+}
+
+/// The loads between which queues start to grow without end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Saturation {
+    /// The highest load found to be stable; 0 if none was.
+    pub load: f64,
+    /// The lowest load found to be saturated.
+    pub saturated_load: f64,
+}
+
+/// The message that took longest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slowest {
+    /// Its source node.
+    pub from: u32,
+    /// Its destination node.
+    pub to: u32,
+    /// When it was created.
+    pub created_s: f64,
+    /// The way of its last packet, if `trace_slowest` asked for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hops: Vec<Leg>,
+}
+
+/// One link on a packet's way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leg {
+    /// Where the link starts, as in `switch 3`.
+    pub from: String,
+    /// Where it ends.
+    pub to: String,
+    /// From the message's creation until the packet entered the link.
+    pub entered_s: f64,
+    /// How long its head had waited for that, beyond the latency of links and switches.
+    pub waited_s: f64,
+}
+
+/// Runs every load of `options`. `dims` are the digits of a node's number.
+pub fn run(
+    options: &Options,
+    wire: Wire,
+    model: Model,
+    dims: &[u32],
+    seed: u64,
+    watch: Watch,
+) -> Result<Run> {
+    let (loads, destinations) = (options.loads()?, options.destinations(wire.fabric.nodes(), dims, seed)?);
+    let size = options.size.unwrap_or(wire.packet.payload).0;
+    let measure = options.measure.unwrap_or_else(|| default_window(&wire, size));
+    if measure == Time::ZERO && options.measure.is_some() {
+        return Err(Error::key(
+            "workload.traffic.measure",
+            "nothing can be measured in no time; give a time such as 50us",
+        ));
+    }
+    if options.trace_slowest && model != Model::Packet {
+        let problem = "only the packet model has hops to show; set `model: packet`, or leave this out";
+        return Err(Error::key("workload.traffic.trace_slowest", problem));
+    }
+    let warmup = options.warmup.unwrap_or(Time(measure.0 / 5));
+    let experiment = Experiment {
+        destinations: &destinations,
+        load: 0.0,
+        size,
+        warmup,
+        measure,
+        seed,
+        trace_slowest: false,
+    };
+    let planned = loads.len() + if loads.len() > 1 { MAX_BISECTIONS / 2 } else { 0 };
+    let mut runner = Runner { wire, model, experiment, watch, planned, finished: 0, total: Tally::default() };
+
+    let (mut curve, mut chosen, mut warnings) = (Vec::new(), None, Vec::new());
+    for &load in &loads {
+        let outcome = runner.run(load, options.trace_slowest && loads.len() == 1)?;
+        warnings.extend(doubt(load, &outcome, warmup));
+        curve.push(point(load, &outcome));
+        if chosen.is_none() || !outcome.saturated {
+            chosen = Some((load, outcome));
+        }
+    }
+    let (load, mut outcome) = chosen.expect("there is at least one load");
+    let mut saturation = None;
+    if loads.len() == 1 {
+        curve.clear();
+    } else {
+        saturation = runner.saturation(&curve)?;
+        if options.trace_slowest {
+            outcome = runner.run(load, true)?;
+        }
+    }
+    let traffic = Traffic {
+        pattern: options.pattern.name().into(),
+        size,
+        warmup_s: warmup.secs(),
+        measure_s: measure.secs(),
+        point: point(load, &outcome),
+        curve,
+        saturation,
+        slowest: outcome.latency.as_ref().map(|latency| slowest(&wire, &latency.slowest)),
+    };
+    let (time, messages) = (outcome.end, outcome.messages);
+    let tally = Tally { carried: outcome.tally.carried, ..runner.total };
+    Ok(Run { traffic, time, messages, bytes: messages.saturating_mul(size), tally, warnings })
+}
+
+/// Runs one experiment at several loads, and shows them as one piece of work.
+struct Runner<'a, 'w> {
+    wire: Wire<'a>,
+    model: Model,
+    experiment: Experiment<'a>,
+    watch: Watch<'w>,
+    planned: usize,
+    finished: usize,
+    total: Tally,
+}
+
+impl Runner<'_, '_> {
+    fn run(&mut self, load: f64, trace_slowest: bool) -> Result<Outcome> {
+        let mut watch = |progress: Progress| {
+            let done =
+                progress.done.map(|done| ((self.finished as f64 + done) / self.planned as f64).min(1.0));
+            (self.watch)(Progress { events: self.total.events + progress.events, done, ..progress })
+        };
+        let experiment = Experiment { load, trace_slowest, ..self.experiment };
+        let outcome = traffic::run(self.wire, self.model, &experiment, &mut watch)?;
+        self.finished += 1;
+        self.total.events += outcome.tally.events;
+        self.total.packet_hops += outcome.tally.packet_hops;
+        Ok(outcome)
+    }
+
+    /// Bisects between the curve's first saturated load and the one before it.
+    fn saturation(&mut self, curve: &[Point]) -> Result<Option<Saturation>> {
+        let Some(first) = curve.iter().position(|point| point.saturated) else { return Ok(None) };
+        let (mut stable, mut saturated) =
+            (curve[..first].last().map_or(0.0, |point| point.offered), curve[first].offered);
+        for _ in 0..MAX_BISECTIONS {
+            if saturated - stable <= PRECISION * saturated {
+                break;
+            }
+            let middle = (stable + saturated) / 2.0;
+            *if self.run(middle, false)?.saturated { &mut saturated } else { &mut stable } = middle;
+        }
+        Ok(Some(Saturation { load: stable, saturated_load: saturated }))
+    }
+}
+
+fn default_window(wire: &Wire, size: u64) -> Time {
+    let fabric = wire.fabric;
+    let host = fabric.link(fabric.injection(NicId(0)));
+    let messages = (DEFAULT_MESSAGES * 1024 / u64::from(fabric.nics())).clamp(200, DEFAULT_MESSAGES);
+    let link = fabric.link(ChannelId(fabric.channels().len() as u32 - 1));
+    let hop = link.latency.max(host.latency) + wire.switch.latency;
+    host.bandwidth.time_for(wire.packet.wire_bytes(size).saturating_mul(messages)).max(hop * 100)
+}
+
+fn point(offered: f64, outcome: &Outcome) -> Point {
+    let latency = outcome.latency.as_ref();
+    Point {
+        offered,
+        accepted: outcome.accepted,
+        latency_mean_s: latency.map(|latency| latency.mean),
+        latency_p50_s: latency.map(|latency| latency.p50.secs()),
+        latency_p99_s: latency.map(|latency| latency.p99.secs()),
+        latency_max_s: latency.map(|latency| latency.slowest.latency.secs()),
+        saturated: outcome.saturated,
+        non_minimal: outcome.non_minimal,
+        measured: latency.map_or(0, |latency| latency.count),
+    }
+}
+
+fn doubt(load: f64, outcome: &Outcome, warmup: Time) -> Option<String> {
+    let problem = match &outcome.latency {
+        _ if outcome.cut_short => {
+            "millions of packets piled up in the switches, so the run ended early; set machine.switch.buffer"
+                .into()
+        }
+        _ if outcome.saturated => return None,
+        Some(latency) if latency.count >= 100 && latency.mean <= warmup.secs() => return None,
+        Some(latency) if latency.count >= 100 => format!(
+            "the warm-up is shorter than the mean latency of {:.3}, so the window saw the network fill; \
+             raise workload.traffic.warmup",
+            Time::from_secs(latency.mean)
+        ),
+        latency => format!(
+            "only {} messages were measured; raise workload.traffic.measure",
+            latency.as_ref().map_or(0, |latency| latency.count)
+        ),
+    };
+    Some(format!("at load {load}, {problem}"))
+}
+
+fn slowest(wire: &Wire, message: &traffic::Slowest) -> Slowest {
+    let mut unhindered = message.created;
+    let legs = message.trail.iter().map(|&(channel, entered)| {
+        let ((from, to), waited) = (wire.fabric.ends(channel), entered - unhindered);
+        unhindered = entered + wire.fabric.link(channel).latency + wire.switch.latency;
+        Leg { from, to, entered_s: (entered - message.created).secs(), waited_s: waited.secs() }
+    });
+    Slowest {
+        from: message.from.0,
+        to: message.to.0,
+        created_s: message.created.secs(),
+        hops: legs.collect(),
+    }
+}
