@@ -1,1 +1,25 @@
 //! Collective algorithms and the rules that choose among them.
+//!
+//! A [`Library`] picks an [`Algorithm`] as Open MPI or MPICH would, applies that library's fallbacks and
+//! composes a few stages from shared shapes. A rank's next step follows from its position and a cursor,
+//! so no schedule is stored.
+//!
+//! Every reduction counts as commutative, and no call is in place. Nonblocking collectives run the
+//! algorithms of the blocking ones.
+
+mod algorithm;
+mod compose;
+mod library;
+mod mpich;
+mod open_mpi;
+mod options;
+mod placement;
+pub mod rules;
+mod select;
+mod shapes;
+mod turn;
+
+pub use algorithm::{Algorithm, collective_named};
+pub use library::{Library, Used};
+pub use options::{Flavour, Forced, Options, Selector};
+pub use turn::{Listing, Piece, Received, Sent};

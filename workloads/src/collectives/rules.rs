@@ -1,0 +1,255 @@
+//! Open MPI's rules files (`coll_tuned_dynamic_rules_filename`), in the numeric format of 4.1 and 5.0.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use hopsim_sim::collective::Kind;
+use hopsim_sim::{Error, Result};
+
+use super::select::{Call, Choice, DEFAULT_RADIX};
+use super::{Algorithm, Flavour};
+
+/// Far above any real rules file.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const VERSION_2: &str = "rule-file-version-2";
+/// Open MPI's trees have no more children than this.
+const MAX_CHAINS: u32 = 32;
+
+/// The collectives by their number in the file. Alltoallw (5) and the neighbourhood collectives
+/// (17 to 21) have numbers, but no algorithms to choose from.
+const NUMBERED: [Option<Kind>; 22] = {
+    let mut numbered = [None; 22];
+    let mut index = 0;
+    while index < Kind::ALL.len() {
+        numbered[if index < 5 { index } else { index + 1 }] = Some(Kind::ALL[index].0);
+        index += 1;
+    }
+    numbered
+};
+
+/// The choice from one message size upwards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rule {
+    /// The smallest size, as [`rule_size`] measures it.
+    pub from: u64,
+    /// `None` leaves the choice to the fixed rules.
+    pub algorithm: Option<Algorithm>,
+    /// The number of chains.
+    pub fanout: u32,
+    /// The segment size in bytes; 0 for none.
+    pub segment: u64,
+    /// The limit on outstanding requests; 0 for none.
+    pub window: u32,
+}
+
+/// For each collective, and from each rank count upwards, rules that ascend from size 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rules(pub BTreeMap<Kind, BTreeMap<u32, Vec<Rule>>>);
+
+/// The size that a rules file compares, for a call with `block` bytes per rank (or in its vector).
+pub fn rule_size(kind: Kind, ranks: u32, block: u64, element: u64) -> u64 {
+    match kind {
+        Kind::Allgatherv | Kind::Allreduce | Kind::Bcast | Kind::Reduce => block,
+        Kind::Alltoallv | Kind::Barrier => 0,
+        // Open MPI leaves the element count out here.
+        Kind::Exscan | Kind::Scan => element.saturating_mul(ranks.into()),
+        _ => block.saturating_mul(ranks.into()),
+    }
+}
+
+impl Rules {
+    /// Reads a file, and refuses what Open MPI would drop or misread without a word.
+    pub fn read(path: &Path) -> Result<Rules> {
+        let mut text = String::new();
+        File::open(path)
+            .and_then(|file| {
+                let mut decoder = DecodeReaderBytesBuilder::new();
+                let mut bytes = Vec::new();
+                decoder.strip_bom(true).build(file).take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+                text = String::from_utf8_lossy(&bytes).into_owned();
+                Ok(())
+            })
+            .map_err(|error| Error::file(path, format!("cannot read this rules file: {error}")))?;
+        if text.len() as u64 > MAX_FILE_BYTES {
+            return Err(Error::file(path, "is larger than 16 MiB; give an Open MPI rules file"));
+        }
+        Words::new(path, &text).rules()
+    }
+
+    pub(super) fn choice(&self, call: &Call) -> Option<Choice> {
+        let by_ranks = self.0.get(&call.kind)?;
+        // A communicator smaller than every entry gets the first.
+        let (_, rules) = by_ranks.range(..=call.ranks).next_back().or(by_ranks.first_key_value())?;
+        let size = match call.kind {
+            Kind::ReduceScatter => call.total,
+            kind => rule_size(kind, call.ranks, call.block, call.element),
+        };
+        let rule = rules.iter().rfind(|rule| rule.from <= size)?;
+        let algorithm = rule.algorithm?;
+        let radix =
+            if algorithm == Algorithm::Chain { rule.fanout.clamp(1, MAX_CHAINS) } else { DEFAULT_RADIX };
+        Some(Choice {
+            algorithm,
+            flavour: Flavour::OpenMpi,
+            segment: rule.segment,
+            radix,
+            window: rule.window,
+        })
+    }
+}
+
+/// The text of the file. Version 2 is used only for windows, since older releases misread it.
+impl fmt::Display for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let has_windows = self.0.values().flat_map(BTreeMap::values).flatten().any(|rule| rule.window > 0);
+        if has_windows {
+            writeln!(f, "{VERSION_2}")?;
+        }
+        writeln!(f, "{} # collectives", self.0.len())?;
+        for (&kind, by_ranks) in &self.0 {
+            let number = NUMBERED.iter().position(|known| *known == Some(kind)).ok_or(fmt::Error)?;
+            writeln!(f, "{number} # {}\n{} # communicator sizes", kind.name(), by_ranks.len())?;
+            for (ranks, rules) in by_ranks {
+                writeln!(
+                    f,
+                    "  {ranks} # ranks\n  {} # rules: from bytes, algorithm, fan-out, segment",
+                    rules.len()
+                )?;
+                for rule in rules {
+                    let index =
+                        Algorithm::numbered(kind).iter().position(|known| Some(*known) == rule.algorithm);
+                    write!(
+                        f,
+                        "    {} {} {} {}",
+                        rule.from,
+                        index.map_or(0, |i| i + 1),
+                        rule.fanout,
+                        rule.segment
+                    )?;
+                    if has_windows {
+                        write!(f, " {}", rule.window)?;
+                    }
+                    writeln!(f, " # {}", rule.algorithm.map_or("default", Algorithm::name))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The words of a file outside its comments, each with its line.
+struct Words<'a> {
+    path: &'a Path,
+    rest: std::iter::Peekable<std::vec::IntoIter<(u64, &'a str)>>,
+    line: u64,
+}
+
+impl<'a> Words<'a> {
+    fn new(path: &'a Path, text: &'a str) -> Words<'a> {
+        let lines = text.lines().flat_map(|line| line.split('\r'));
+        let words = (1..).zip(lines).flat_map(|(number, line)| {
+            let code = line.split('#').next().unwrap_or_default();
+            let words = code.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
+            words.filter(|word| !word.is_empty()).map(move |word| (number, word))
+        });
+        Words { path, rest: words.collect::<Vec<_>>().into_iter().peekable(), line: 1 }
+    }
+
+    fn bad(&self, message: impl Into<String>) -> Error {
+        Error::line(self.path, self.line, message)
+    }
+
+    fn number<T: TryFrom<u64>>(&mut self, what: &str) -> Result<T> {
+        let Some((line, word)) = self.rest.next() else {
+            return Err(self.bad(format!("the file ends where {what} should follow; check the counts above")));
+        };
+        self.line = line;
+        // As C's `%li`, which Open MPI reads with.
+        let (digits, radix) = match word.strip_prefix("0x").or(word.strip_prefix("0X")) {
+            Some(digits) => (digits, 16),
+            None => (word, if word.starts_with('0') { 8 } else { 10 }),
+        };
+        u64::from_str_radix(digits, radix).ok().and_then(|number| number.try_into().ok()).ok_or_else(|| {
+            let word: String = word.chars().take(40).flat_map(char::escape_debug).collect();
+            self.bad(format!(
+                "`{word}` is not {what}; write a whole number of 0 or more, and start comments with #"
+            ))
+        })
+    }
+
+    fn rules(mut self) -> Result<Rules> {
+        let has_windows = self.rest.next_if(|(_, word)| word.eq_ignore_ascii_case(VERSION_2)).is_some();
+        self.rest.next_if(|(_, word)| word.eq_ignore_ascii_case("rule-file-version-1"));
+        let mut rules = Rules::default();
+        for _ in 0..self.number::<u32>("the number of collectives")? {
+            let number: usize = self.number("a collective's number")?;
+            let Some(&kind) = NUMBERED.get(number) else {
+                let known = (0..).zip(NUMBERED).filter_map(|(n, kind)| Some(format!("{n} {}", kind?.name())));
+                let known = known.collect::<Vec<_>>().join(", ");
+                return Err(self.bad(format!("there is no collective {number}; choose from: {known}")));
+            };
+            if let Some(kind) = kind.filter(|kind| rules.0.contains_key(kind)) {
+                return Err(self.bad(format!("{} appears twice; merge its rules", kind.name())));
+            }
+            let by_ranks = self.collective(kind, has_windows)?;
+            rules.0.extend(kind.map(|kind| (kind, by_ranks)));
+        }
+        match self.rest.next() {
+            None => Ok(rules),
+            Some((line, _)) => {
+                Err(Error::line(self.path, line, "text follows the last rule; check the counts above"))
+            }
+        }
+    }
+
+    fn collective(&mut self, kind: Option<Kind>, has_windows: bool) -> Result<BTreeMap<u32, Vec<Rule>>> {
+        let mut by_ranks = BTreeMap::new();
+        for _ in 0..self.number::<u32>("the number of communicator sizes")? {
+            let ranks: u32 = self.number("a communicator size")?;
+            if let Some((last, _)) = by_ranks.last_key_value().filter(|(last, _)| **last >= ranks) {
+                return Err(
+                    self.bad(format!("communicator size {ranks} follows {last}; list them in rising order"))
+                );
+            }
+            let mut rules: Vec<Rule> = Vec::new();
+            for _ in 0..self.number::<u32>("the number of rules")? {
+                rules.push(self.rule(kind, rules.last(), has_windows)?);
+            }
+            by_ranks.insert(ranks, rules);
+        }
+        Ok(by_ranks)
+    }
+
+    fn rule(&mut self, kind: Option<Kind>, last: Option<&Rule>, has_windows: bool) -> Result<Rule> {
+        let from = self.number("a message size")?;
+        match last {
+            None if from > 0 => {
+                return Err(self.bad(format!("the first rule starts at {from} bytes; start it at 0")));
+            }
+            Some(last) if from <= last.from => {
+                return Err(
+                    self.bad(format!("size {from} follows {}; list rules in rising order", last.from))
+                );
+            }
+            _ => {}
+        }
+        let number: usize = self.number("an algorithm's number")?;
+        let numbered = kind.map_or(&[][..], Algorithm::numbered);
+        if number > numbered.len() {
+            let known: String =
+                (1..).zip(numbered).map(|(n, known)| format!(", {n} {}", known.name())).collect();
+            let name = kind.map_or("this collective", Kind::name);
+            return Err(self.bad(format!("{name} has no algorithm {number}; choose from: 0 default{known}")));
+        }
+        let algorithm = number.checked_sub(1).map(|index| numbered[index]);
+        let (fanout, segment) = (self.number("a fan-out")?, self.number("a segment size")?);
+        let line = self.line;
+        let has_window = has_windows && self.rest.peek().is_some_and(|(next, _)| *next == line);
+        let window = if has_window { self.number("a request limit")? } else { 0 };
+        Ok(Rule { from, algorithm, fanout, segment, window })
+    }
+}

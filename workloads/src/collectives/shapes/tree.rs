@@ -1,0 +1,236 @@
+//! Trees and chains, and the data that flows up or down them in segments.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::{Blocks, Calls};
+use crate::collectives::turn::{Cut, Turn, length};
+
+/// A spanning tree of the members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Tree {
+    /// So many chains of consecutive members hang from the root.
+    Chains(u32),
+    /// Filled level by level; a member's children lie one and two level widths after it.
+    Binary,
+    /// Subtrees hold consecutive members, and the last member is the root, whatever the call says.
+    InOrderBinary,
+    /// Members up to 2^k hand on to those 2^k further: Open MPI's tree for broadcasts.
+    Doubling,
+    /// Subtrees hold consecutive members; the largest is served first.
+    Knomial(u32),
+    /// The 2-nomial tree, smallest subtree first.
+    Binomial,
+}
+
+/// A member's place in a tree.
+#[derive(Default)]
+struct Links {
+    parent: Option<u32>,
+    children: SmallVec<[u32; 36]>,
+}
+
+impl Tree {
+    /// Renumbers the members as the tree needs, and finds the rank's links.
+    fn links(self, turn: &mut Turn) -> Links {
+        if self != Tree::InOrderBinary {
+            turn.count_from_root();
+        }
+        let (me, size) = (turn.me, turn.size);
+        let mut links = Links::default();
+        match self {
+            Tree::Chains(chains) => links.chains(me, size, chains.min(size - 1)),
+            Tree::Binary => {
+                let width = 1 << (me + 1).ilog2();
+                links.parent = (me > 0).then(|| (me + 1 - width) % (width / 2) + width / 2 - 1);
+                links.children.extend([me + width, me + 2 * width].into_iter().filter(|child| *child < size));
+            }
+            Tree::InOrderBinary => links.in_order_binary(me, size),
+            Tree::Doubling => {
+                links.parent = me.checked_ilog2().map(|bit| me ^ 1 << bit);
+                let distances =
+                    std::iter::successors(Some((me + 1).next_power_of_two()), |far| Some(far * 2));
+                links.children.extend(distances.map(|far| me + far).take_while(|child| *child < size));
+            }
+            Tree::Knomial(radix) => links.knomial(me.into(), size.into(), radix.into()),
+            Tree::Binomial => {
+                links.knomial(me.into(), size.into(), 2);
+                links.children.reverse();
+            }
+        }
+        links
+    }
+}
+
+impl Links {
+    fn chains(&mut self, me: u32, size: u32, chains: u32) {
+        let (short, long_ones) = ((size - 1) / chains, (size - 1) % chains);
+        let is_head = |member: u32| match (member - 1).checked_sub(long_ones * (short + 1)) {
+            Some(past_long_ones) => past_long_ones % short == 0,
+            None => (member - 1).is_multiple_of(short + 1),
+        };
+        if me == 0 {
+            self.children.extend((0..chains).map(|chain| 1 + chain * short + chain.min(long_ones)));
+        } else {
+            self.parent = Some(if is_head(me) { 0 } else { me - 1 });
+            self.children.extend((!is_head(me + 1)).then_some(me + 1));
+        }
+    }
+
+    fn in_order_binary(&mut self, me: u32, size: u32) {
+        // The last member of a range is its root; the rest splits at the middle of the range.
+        let (mut first, mut last) = (0, size - 1);
+        let middle = |first: u32, last: u32| first + (last - first).div_ceil(2);
+        while me != last {
+            self.parent = Some(last);
+            let middle = middle(first, last);
+            (first, last) = if me < middle { (first, middle - 1) } else { (middle, last - 1) };
+        }
+        self.children.extend((last > first).then(|| last - 1));
+        self.children.extend((last > first + 1).then(|| middle(first, last) - 1));
+    }
+
+    fn knomial(&mut self, me: u64, size: u64, radix: u64) {
+        let mut place = 1;
+        while place < size && me.is_multiple_of(place * radix) {
+            place *= radix;
+        }
+        self.parent = (me > 0).then(|| (me - me % (place * radix)) as u32);
+        while place > 1 {
+            place /= radix;
+            let children = (1..radix).map(|digit| me + digit * place).take_while(|child| *child < size);
+            self.children.extend(children.map(|child| child as u32));
+        }
+    }
+}
+
+/// The segments of `range`; an empty range has one, which signals.
+fn segments(range: Range<u64>, segment: u64) -> (Cut, u64) {
+    let count = length(&range).div_ceil(segment).max(1);
+    (Cut::every(range, segment), count)
+}
+
+/// Hands each segment on while the next one arrives. `data` says what flows to a member.
+fn flow_down(
+    turn: &mut Turn,
+    links: &Links,
+    segment: u64,
+    calls: Calls,
+    data: impl Fn(u32) -> Range<u64>,
+) -> bool {
+    let (_, count) = segments(data(turn.me), segment);
+    let batch = if calls == Calls::Blocking { 1 } else { links.children.len().max(1) };
+    let batches = links.children.len().div_ceil(batch).max(1) as u64;
+    let Some(index) = turn.index.checked_sub(1) else {
+        links.parent.into_iter().for_each(|parent| turn.recv(parent));
+        return true;
+    };
+    let (current, nth) = (index / batches, index % batches);
+    if let Some(parent) = links.parent.filter(|_| nth + 1 == batches && current + 1 < count) {
+        turn.recv(parent);
+    }
+    for &child in links.children.iter().skip(nth as usize * batch).take(batch) {
+        let (cut, count) = segments(data(child), segment);
+        if current < count {
+            turn.send_range(child, cut.block(current));
+        }
+    }
+    index + 1 < count * batches
+}
+
+pub fn bcast(turn: &mut Turn, tree: Tree, segment: u64, calls: Calls) -> bool {
+    let (links, total) = (tree.links(turn), turn.total());
+    flow_down(turn, &links, segment, calls, |_| 0..total)
+}
+
+/// Each half goes down one side of a binary tree; then neighbours from the two sides swap halves.
+pub fn split_bcast(turn: &mut Turn, segment: u64) -> bool {
+    const SWAP: u64 = 1 << 55;
+    let links = Tree::Binary.links(turn);
+    let halves = Cut::balanced(0..turn.total(), 2, turn.element);
+    // Odd members form the first side. The root counts as one of them, since it has the longer half.
+    let half = |member: u32| halves.block((member > 0 && member.is_multiple_of(2)).into());
+    if turn.index < SWAP {
+        if !flow_down(turn, &links, segment, Calls::Blocking, half) {
+            turn.next = SWAP;
+        }
+        return true;
+    }
+    let (me, last) = (turn.me, turn.size - 1);
+    match me {
+        0 if last % 2 == 1 => turn.send_range(last, halves.block(1)),
+        0 => {}
+        _ if me == last && me % 2 == 1 => turn.recv(0),
+        _ => {
+            let partner = if me % 2 == 1 { me + 1 } else { me - 1 };
+            turn.recv(partner);
+            turn.send_range(partner, half(me));
+        }
+    }
+    false
+}
+
+/// Reduces each child's segment in turn, and sends the result up while the next segment starts.
+pub fn reduce(turn: &mut Turn, tree: Tree, segment: u64) -> bool {
+    let links = tree.links(turn);
+    let (cut, count) = segments(0..turn.total(), segment);
+    let turns = links.children.len().max(1) as u64;
+    let (current, nth) = (turn.index / turns, turn.index % turns);
+    if let Some(&child) = links.children.get(nth as usize).filter(|_| current < count) {
+        turn.combine(child, length(&cut.block(current)));
+    }
+    if let Some(parent) = links.parent.filter(|_| nth == 0 && current > 0) {
+        turn.send_range(parent, cut.block(current - 1));
+    }
+    current < count
+}
+
+/// The members in the subtree of `member`, not the root, of a binomial tree.
+fn subtree(turn: &Turn, member: u32) -> u32 {
+    (1 << member.trailing_zeros()).min(turn.size - member)
+}
+
+pub fn gather(turn: &mut Turn) -> bool {
+    let links = Tree::Binomial.links(turn);
+    if turn.index == 0 && turn.me.is_multiple_of(2) {
+        turn.copy(turn.bytes(turn.me, 1));
+    }
+    if let Some(&child) = links.children.get(turn.index as usize) {
+        turn.recv(child);
+        return true;
+    }
+    match links.parent {
+        Some(parent) => turn.send_blocks(parent, turn.me, subtree(turn, turn.me)),
+        // The blocks arrived in the order from the root onwards.
+        None if turn.origin > 0 => turn.copy(turn.bytes(0, turn.size)),
+        None => {}
+    }
+    false
+}
+
+pub fn scatter(turn: &mut Turn, blocks: Blocks) -> bool {
+    let is_owned = blocks == Blocks::Owned;
+    if is_owned {
+        turn.count_from_root();
+    }
+    blocks.apply(turn);
+    let mut links = Links::default();
+    links.knomial(turn.me.into(), turn.size.into(), 2);
+    let has_data = |turn: &Turn, member: u32| is_owned || turn.bytes(member, 1) > 0;
+    let Some(nth) = turn.index.checked_sub(1) else {
+        match links.parent {
+            Some(parent) if has_data(turn, turn.me) => turn.recv(parent),
+            None if is_owned && turn.origin > 0 => turn.copy(turn.bytes(0, turn.size)),
+            _ => {}
+        }
+        return turn.me.is_multiple_of(2);
+    };
+    if is_owned && nth == 0 {
+        turn.copy(turn.bytes(turn.me, 1));
+    }
+    if let Some(&child) = links.children.get(nth as usize).filter(|child| has_data(turn, **child)) {
+        turn.send_blocks(child, child, subtree(turn, child));
+    }
+    nth + 1 < links.children.len() as u64
+}

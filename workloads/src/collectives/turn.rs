@@ -1,0 +1,334 @@
+//! One rank's turn in one stage of a collective: what a shape sees, and how it writes a step.
+//!
+//! A shape thinks in members 0 to `size` of a team and in blocks. The turn translates those into
+//! positions in the communicator and into bytes.
+
+use std::ops::Range;
+
+use hopsim_sim::collective::{Collective, Step};
+use serde::Serialize;
+
+use super::placement::{Grid, Nodes};
+
+/// Some of the data of a collective.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Piece {
+    /// A range of the vector, or of all ranks' blocks laid end to end.
+    Bytes(Range<u64>),
+    /// The block that one position has for another, in alltoall, alltoallv, gatherv and scatterv.
+    #[allow(missing_docs)]
+    Block { from: u32, to: u32 },
+}
+
+/// What a message holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sent {
+    /// These pieces, as the sender now has them.
+    Pieces(Vec<Piece>),
+    /// The message that the sender last received, unchanged.
+    Relayed,
+}
+
+/// What becomes of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Received {
+    /// It replaces what the receiver had.
+    Stored,
+    /// It is reduced with what the receiver has.
+    Combined,
+}
+
+/// The meaning of a [`Step`]'s messages, in the order of its lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Listing {
+    pub recvs: Vec<Received>,
+    pub sends: Vec<Sent>,
+}
+
+/// How a call's data is laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Layout {
+    /// One vector of `call.bytes`.
+    Vector,
+    /// A block of `call.bytes` for each position.
+    Equal,
+    /// Blocks of listed sizes: the first size for so many positions, and the last for the rest.
+    Stepped(u32),
+    /// Blocks of any listed sizes. Sums over them take time, but no more than reading the list did.
+    Listed,
+    /// Blocks whose sizes only their sender and receiver know.
+    Private,
+}
+
+/// A range cut into blocks of `size`, of which the first `early` have `extra` more.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cut {
+    start: u64,
+    end: u64,
+    size: u64,
+    extra: u64,
+    early: u64,
+}
+
+impl Cut {
+    /// Into `parts` that differ by one element at most.
+    pub fn balanced(range: Range<u64>, parts: u64, element: u64) -> Cut {
+        let count = (range.end - range.start).div_ceil(element);
+        Cut {
+            start: range.start,
+            end: range.end,
+            size: count / parts * element,
+            extra: element,
+            early: count % parts,
+        }
+    }
+
+    /// Into blocks of `size`, so that the last ones may be short or empty.
+    pub fn every(range: Range<u64>, size: u64) -> Cut {
+        Cut { start: range.start, end: range.end, size, extra: 0, early: 0 }
+    }
+
+    /// The bytes of the blocks from `first` up to `end`.
+    pub fn blocks(&self, first: u64, end: u64) -> Range<u64> {
+        let edge = |block: u64| {
+            let offset = block.saturating_mul(self.size).saturating_add(block.min(self.early) * self.extra);
+            self.start.saturating_add(offset).min(self.end)
+        };
+        edge(first)..edge(end)
+    }
+
+    pub fn block(&self, block: u64) -> Range<u64> {
+        self.blocks(block, block + 1)
+    }
+}
+
+/// The ranks that take part in a stage.
+#[derive(Clone, Copy)]
+pub(super) enum Team<'a> {
+    Whole,
+    /// These positions.
+    Node(&'a [u32]),
+    /// The first rank of each node, but `root` for its own. Each owns the blocks of its node.
+    Leaders {
+        nodes: &'a Nodes,
+        root: u32,
+    },
+    /// Everyone, by cell.
+    Grid(&'a Grid),
+}
+
+impl Team<'_> {
+    #[inline]
+    pub fn position(&self, member: u32) -> u32 {
+        match *self {
+            Team::Whole => member,
+            Team::Node(members) => members[member as usize],
+            Team::Leaders { nodes, root } if nodes.place[root as usize].0 == member => root,
+            Team::Leaders { nodes, .. } => nodes.members(member, member + 1)[0],
+            Team::Grid(grid) => grid.position_of[member as usize],
+        }
+    }
+}
+
+pub(super) struct Turn<'a> {
+    pub team: Team<'a>,
+    /// The members of the team: two or more.
+    pub size: u32,
+    pub me: u32,
+    pub root: u32,
+    /// Counts the shape's steps, unless the shape sets `next`.
+    pub index: u64,
+    pub next: u64,
+    pub element: u64,
+    /// The member that the shape calls 0.
+    pub origin: u32,
+    /// If set, blocks are these parts of the vector, and belong to nobody.
+    pub cut: Option<Cut>,
+    pub layout: Layout,
+    pub call: &'a Collective,
+    /// The size of the communicator.
+    pub ranks: u32,
+    pub step: &'a mut Step,
+    pub listing: Option<&'a mut Listing>,
+}
+
+pub(super) fn length(range: &Range<u64>) -> u64 {
+    range.end - range.start
+}
+
+impl Turn<'_> {
+    /// The member `by` places after `member`, round the ring; `by` is at most the size.
+    #[inline]
+    pub fn after(&self, member: u32, by: u32) -> u32 {
+        if member + by >= self.size { member + by - self.size } else { member + by }
+    }
+
+    #[inline]
+    pub fn before(&self, member: u32, by: u32) -> u32 {
+        self.after(member, self.size - by)
+    }
+
+    /// Renumbers the members so that the root is 0.
+    pub fn count_from_root(&mut self) {
+        (self.me, self.origin, self.root) = (self.before(self.me, self.root), self.root, 0);
+    }
+
+    /// The length of the vector, or of all blocks together.
+    #[inline]
+    pub fn total(&self) -> u64 {
+        match self.layout {
+            Layout::Vector | Layout::Private => self.call.bytes,
+            _ => self.owned_bytes(0, self.ranks),
+        }
+    }
+
+    /// The bytes in `count` blocks from `first`, round the ring.
+    #[inline]
+    pub fn bytes(&self, first: u32, count: u32) -> u64 {
+        let first = if self.cut.is_some() { first } else { self.after(first, self.origin) };
+        let wrapped = (first + count).saturating_sub(self.size);
+        let bytes = |first: u32, end: u32| match (&self.cut, self.team) {
+            (Some(cut), _) => length(&cut.blocks(first.into(), end.into())),
+            (None, Team::Leaders { nodes, .. }) => {
+                self.owned_bytes(0, nodes.members(first, end).len() as u32)
+            }
+            // The other teams only occur with equal blocks.
+            (None, _) => self.owned_bytes(first, end),
+        };
+        bytes(first, first + count - wrapped).saturating_add(if wrapped > 0 { bytes(0, wrapped) } else { 0 })
+    }
+
+    /// The size of `block` as its receiver knows it.
+    pub fn incoming(&self, block: u32) -> u64 {
+        match self.layout {
+            Layout::Private => self.listed().get(block as usize).copied().unwrap_or(self.call.bytes),
+            _ => self.bytes(block, 1),
+        }
+    }
+
+    fn listed(&self) -> &[u64] {
+        self.call.counts.as_deref().map_or(&[], |counts| &counts.recv)
+    }
+
+    /// The bytes in the blocks of the positions from `first` up to `end`.
+    #[inline]
+    fn owned_bytes(&self, first: u32, end: u32) -> u64 {
+        match (self.layout, self.listed()) {
+            (Layout::Stepped(early), [large, .., small]) => {
+                let larger = u64::from(end.min(early).saturating_sub(first));
+                large
+                    .saturating_mul(larger)
+                    .saturating_add(small.saturating_mul(u64::from(end - first) - larger))
+            }
+            (Layout::Stepped(_) | Layout::Listed, sizes) => sizes
+                .iter()
+                .take(end as usize)
+                .skip(first as usize)
+                .fold(0, |sum, size| sum.saturating_add(*size)),
+            _ => self.call.bytes.saturating_mul((end - first).into()),
+        }
+    }
+
+    /// Where the blocks lie in the vector.
+    pub fn pieces(&self, blocks: impl Iterator<Item = u32>) -> Vec<Piece> {
+        let owned =
+            |position: u32| Piece::Bytes(self.owned_bytes(0, position)..self.owned_bytes(0, position + 1));
+        let mut pieces = Vec::new();
+        for block in blocks {
+            let owner = self.after(block, self.origin);
+            match (&self.cut, self.team) {
+                (Some(cut), _) => pieces.push(Piece::Bytes(cut.block(block.into()))),
+                (None, Team::Leaders { nodes, .. }) => {
+                    pieces.extend(nodes.members(owner, owner + 1).iter().copied().map(owned));
+                }
+                (None, team) => pieces.push(owned(team.position(owner))),
+            }
+        }
+        pieces
+    }
+
+    #[inline]
+    fn position(&self, member: u32) -> u32 {
+        self.team.position(self.after(member, self.origin))
+    }
+
+    /// Sends `bytes`. What they are is only worked out for a listing.
+    #[inline]
+    pub fn send(&mut self, to: u32, bytes: u64, content: impl FnOnce(&Self) -> Sent) {
+        self.step.sends.push((self.position(to), bytes));
+        if let Some(listing) = self.listing.take() {
+            listing.sends.push(content(self));
+            self.listing = Some(listing);
+        }
+    }
+
+    #[inline]
+    pub fn send_range(&mut self, to: u32, range: Range<u64>) {
+        self.send(to, length(&range), |_| Sent::Pieces(vec![Piece::Bytes(range)]));
+    }
+
+    #[inline]
+    pub fn send_all(&mut self, to: u32) {
+        self.send_range(to, 0..self.total());
+    }
+
+    /// Sends `count` blocks from `first`, round the ring.
+    #[inline]
+    pub fn send_blocks(&mut self, to: u32, first: u32, count: u32) {
+        let content = |turn: &Self| Sent::Pieces(turn.pieces((0..count).map(|by| turn.after(first, by))));
+        self.send(to, self.bytes(first, count), content);
+    }
+
+    /// Sends `block`, or with private blocks the one that is meant for `to`.
+    #[inline]
+    pub fn send_block(&mut self, to: u32, block: u32) {
+        match self.layout {
+            Layout::Private => {
+                self.send(to, self.outgoing(to), |turn| {
+                    Sent::Pieces(vec![Piece::Block { from: turn.me, to }])
+                });
+            }
+            _ => self.send_blocks(to, block, 1),
+        }
+    }
+
+    /// The size of `block` as its sender knows it.
+    #[inline]
+    pub fn outgoing(&self, block: u32) -> u64 {
+        match (self.layout, &self.call.counts) {
+            (Layout::Private, Some(counts)) => {
+                counts.send.get(block as usize).copied().unwrap_or(self.call.bytes)
+            }
+            (Layout::Private, None) => self.call.bytes,
+            _ => self.bytes(block, 1),
+        }
+    }
+
+    #[inline]
+    fn post(&mut self, from: u32, received: Received) {
+        self.step.recvs.push(self.position(from));
+        if let Some(listing) = &mut self.listing {
+            listing.recvs.push(received);
+        }
+    }
+
+    #[inline]
+    pub fn recv(&mut self, from: u32) {
+        self.post(from, Received::Stored);
+    }
+
+    /// Receives `bytes` and reduces them into the rank's own.
+    #[inline]
+    pub fn combine(&mut self, from: u32, bytes: u64) {
+        self.post(from, Received::Combined);
+        self.step.reduce += bytes;
+    }
+
+    /// Copies before this step's messages.
+    #[inline]
+    pub fn copy(&mut self, bytes: u64) {
+        self.step.copy = self.step.copy.saturating_add(bytes);
+    }
+}
