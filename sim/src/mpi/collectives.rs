@@ -106,7 +106,7 @@ impl<L: Ledger> Engine<'_, L> {
                 members,
                 position_of,
                 open: VecDeque::new(),
-                first_open: [0; 2],
+                first_open: 0,
             }
         });
         let size = comm.members.len() as u32;
