@@ -7,8 +7,8 @@ use hopsim_sim::{Error, Result, unknown_name};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// Routings that work on any graph.
-pub(crate) const GENERAL: [&str; 2] = ["shortest-path", "up-down"];
+/// Routings that work on any graph, each with the class of its up/down routes.
+pub(crate) const GENERAL: [(&str, u8); 2] = [("shortest-path", 1), ("up-down", 0)];
 
 /// A routing's name, or a map with its name and options.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,9 +81,9 @@ impl RoutingOptions {
     ) -> Result<(&'static str, T)> {
         let Some(name) = &self.name else { return Ok(known[0]) };
         known.iter().find(|(candidate, _)| candidate == name).copied().ok_or_else(|| {
-            let mut valid: Vec<_> =
-                known.iter().map(|(name, _)| *name).filter(|n| !GENERAL.contains(n)).collect();
-            valid.extend(GENERAL);
+            let general = GENERAL.iter().map(|(name, _)| *name).filter(|name| *name != known[0].0);
+            let mut valid: Vec<_> = known.iter().map(|(name, _)| *name).chain(general).collect();
+            valid.dedup();
             Error::key("machine.routing", unknown_name(&format!("{topology} routing"), name, valid))
         })
     }

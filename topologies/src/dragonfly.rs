@@ -5,10 +5,11 @@
 
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
-use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
+use hopsim_sim::{ChannelId, Error, NicId, NodeId, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::{Carrier, Loaded};
 use crate::router::IDLE;
 use crate::{Chance, Design, LinkChange, Router, RoutingOptions, Wired, check_size, product};
 
@@ -89,6 +90,7 @@ struct DragonflyRouter {
     kind: Kind,
     groups: u32,
     cables_per_pair: u32,
+    nodes_per_switch: u32,
     nics_per_switch: u32,
     sites: Vec<Site>,
     /// For each global port of a group, its switch's place and its port on that switch.
@@ -124,6 +126,7 @@ impl Dragonfly {
             kind,
             groups,
             cables_per_pair,
+            nodes_per_switch,
             nics_per_switch: nodes_per_switch * design.nics,
             sites: Vec::with_capacity(switches as usize),
             gates: (0..used).map(|port| (port / global_ports, size - 1 + port % global_ports)).collect(),
@@ -143,6 +146,15 @@ impl Dragonfly {
         }
         let wired = Wired::new(fabric, router, format!("dragonfly of {nodes} nodes in {groups} groups"));
         Ok(Wired { dims: vec![nodes_per_switch, size, groups], ..wired })
+    }
+
+    /// A smaller dragonfly with the same kinds of turn.
+    pub(crate) fn smaller(&self) -> Option<Dragonfly> {
+        let (switches_per_group, global_ports) = (self.switches_per_group.min(4), self.global_ports.min(2));
+        let groups = self.groups.map(|groups| groups.min(switches_per_group * global_ports + 1));
+        let small =
+            Dragonfly { nodes_per_switch: 1, switches_per_group, global_ports, groups, global_link: None };
+        (small != *self).then_some(small)
     }
 }
 
@@ -212,6 +224,16 @@ impl Router for DragonflyRouter {
         };
         let detour = self.kind == Kind::Valiant || chance.decided(delay(indirect) < delay(direct));
         Some(if detour { indirect } else { direct }.pack())
+    }
+
+    /// Renumbering the groups in a circle maps routes onto routes, so one group's switches stand
+    /// for all destinations.
+    fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {
+        let size = self.sites.len() as u32 / self.groups;
+        let firsts = (0..size).map(|switch| (NodeId(switch * self.nodes_per_switch), 1.0 / f64::from(size)));
+        let per_group = u64::from(size) * u64::from(size - 1) + self.gates.len() as u64;
+        let orbits: Vec<_> = (0..self.groups).flat_map(|_| 0..per_group).collect();
+        Some(carrier.towards(&firsts.collect::<Vec<_>>()).map(|loads| carrier.averaged(loads, &orbits)))
     }
 }
 

@@ -1,9 +1,252 @@
-//! Dead and degraded parts.
+//! Dead and degraded parts: the `machine.failures` section, and which channels it hits.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::fmt;
 
-/// Parts that are dead or slow.
+use hopsim_sim::random::generator;
+use hopsim_sim::{ChannelId, Error, NicId, NodeId, Rate, Result, SwitchId, Time, unknown_name};
+use rand::seq::SliceRandom;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::{LinkChange, Wired};
+
+/// Parts that are dead or slow for the whole run. A dead cable is dead in both directions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Failures {}
+pub struct Failures {
+    /// Dead cables, each as the switches at its ends. Repeat a pair for each parallel cable.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<[Part; 2]>,
+    /// Dead switches. The NICs on them are cut off.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub switches: Vec<Part>,
+    /// Nodes whose host links are dead.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<Part>,
+    /// So many more dead cables between switches, drawn by the seed. A larger count includes a smaller one's.
+    pub random_links: u32,
+    /// So many more dead switches, drawn by the seed from those without nodes, if there are such.
+    pub random_switches: u32,
+    /// Cables that work at another speed. Routes do not avoid them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub degraded: Vec<Degraded>,
+    /// The seed of the random failures. Default: the scenario's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+}
+
+/// Slow cables: one of `link`, `node` and `random` says which, and the rest how.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Degraded {
+    /// The switches at the ends of one cable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<[Part; 2]>,
+    /// The node whose host links are slow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Part>,
+    /// So many cables between switches, drawn by the seed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub random: Option<u32>,
+    /// Their data rate. Default: unchanged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth: Option<Rate>,
+    /// Their time of flight. Default: unchanged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency: Option<Time>,
+}
+
+/// A switch or node, by its number or by its name in an imported file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Part(pub String);
+
+impl<'de> Deserialize<'de> for Part {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct NumberOrName;
+        impl de::Visitor<'_> for NumberOrName {
+            type Value = Part;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a number or a name")
+            }
+            fn visit_str<E>(self, name: &str) -> Result<Part, E> {
+                Ok(Part(name.to_owned()))
+            }
+            fn visit_u64<E>(self, number: u64) -> Result<Part, E> {
+                Ok(Part(number.to_string()))
+            }
+        }
+        input.deserialize_any(NumberOrName)
+    }
+}
+
+impl JsonSchema for Part {
+    fn schema_name() -> Cow<'static, str> {
+        "Part".into()
+    }
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "integer"], "description": "a number, or a name in an imported file"})
+    }
+}
+
+fn refuse(field: &str, message: impl Into<String>) -> Error {
+    Error::key(format!("machine.failures.{field}"), message)
+}
+
+impl Part {
+    fn find(&self, field: &str, what: &str, names: &[String], count: u32) -> Result<u32> {
+        let named = names.iter().position(|name| *name == self.0).map(|index| index as u32);
+        named.or(self.0.parse().ok().filter(|&number| number < count)).ok_or_else(|| {
+            let message = match names.len() {
+                1..=40 => unknown_name(what, &self.0, names.iter().map(String::as_str)),
+                0 => format!("there is no {what} `{}`; give a number below {count}", self.0),
+                _ => format!(
+                    "there is no {what} `{}`; give a name in the file or a number below {count}",
+                    self.0
+                ),
+            };
+            refuse(field, message)
+        })
+    }
+}
+
+/// The cables of a network, and which have been hit so far.
+struct Damage<'a> {
+    wired: &'a Wired,
+    cables: Vec<[ChannelId; 2]>,
+    hit: Vec<bool>,
+    seed: u64,
+}
+
+impl Damage<'_> {
+    fn switch(&self, field: &str, part: &Part) -> Result<SwitchId> {
+        part.find(field, "switch", &self.wired.switch_names, self.wired.fabric.switches()).map(SwitchId)
+    }
+
+    fn host_channels(&self, field: &str, part: &Part) -> Result<Vec<ChannelId>> {
+        let fabric = &self.wired.fabric;
+        let nics =
+            fabric.nics_of(NodeId(part.find(field, "node", &self.wired.node_names, fabric.nodes())?));
+        Ok(nics.flat_map(|nic| [fabric.injection(NicId(nic)), fabric.ejection(NicId(nic))]).collect())
+    }
+
+    fn hit_named(&mut self, field: &str, [a, b]: &[Part; 2]) -> Result<Vec<ChannelId>> {
+        let mut ends = [self.switch(field, a)?, self.switch(field, b)?];
+        ends.sort();
+        let first = self.cables.partition_point(|cable| self.wired.cable_ends(cable[0]) < ends);
+        let mut parallel =
+            (first..self.cables.len()).take_while(|&i| self.wired.cable_ends(self.cables[i][0]) == ends);
+        let Some(index) = parallel.find(|&index| !self.hit[index]) else {
+            let message = format!(
+                "no cable is left between switches {} and {}; `hopsim topology --csv` lists them",
+                a.0, b.0
+            );
+            return Err(refuse(field, message));
+        };
+        self.hit[index] = true;
+        Ok(self.cables[index].to_vec())
+    }
+
+    fn hit_random(&mut self, field: &str, count: u32) -> Result<Vec<ChannelId>> {
+        let candidates = (0..self.cables.len()).collect();
+        let drawn = self.draw(field, candidates, count, |index| !self.hit[index])?;
+        drawn.iter().for_each(|&index| self.hit[index] = true);
+        Ok(drawn.into_iter().flat_map(|index| self.cables[index]).collect())
+    }
+
+    fn draw(
+        &self,
+        field: &str,
+        mut all: Vec<usize>,
+        count: u32,
+        free: impl Fn(usize) -> bool,
+    ) -> Result<Vec<usize>> {
+        all.shuffle(&mut generator(self.seed, field, 0));
+        all.retain(|&index| free(index));
+        if all.len() < count as usize {
+            return Err(refuse(field, format!("only {} are left to fail; give at most that", all.len())));
+        }
+        all.truncate(count as usize);
+        Ok(all)
+    }
+
+    /// By switch, whether it is dead.
+    fn dead_switches(&self, failures: &Failures) -> Result<Vec<bool>> {
+        let fabric = &self.wired.fabric;
+        let mut dead = vec![false; fabric.switches() as usize];
+        let mut has_nodes = dead.clone();
+        (0..fabric.nics()).for_each(|nic| has_nodes[fabric.switch_of(NicId(nic)).index()] = true);
+        for part in &failures.switches {
+            dead[self.switch("switches", part)?.index()] = true;
+        }
+        let direct = !has_nodes.contains(&false);
+        let candidates = (0..dead.len()).filter(|&switch| direct || !has_nodes[switch]).collect();
+        for switch in
+            self.draw("random_switches", candidates, failures.random_switches, |switch| !dead[switch])?
+        {
+            dead[switch] = true;
+        }
+        Ok(dead)
+    }
+
+    fn slowed(&mut self, slow: &Degraded) -> Result<Vec<ChannelId>> {
+        match (&slow.link, &slow.node, slow.random) {
+            _ if slow.bandwidth.is_none() && slow.latency.is_none() => {
+                Err(refuse("degraded", "an entry changes nothing; give it a `bandwidth` or a `latency`"))
+            }
+            (Some(ends), None, None) => self.hit_named("degraded", ends),
+            (None, Some(node), None) => self.host_channels("degraded", node),
+            (None, None, Some(count)) => self.hit_random("degraded", count),
+            _ => Err(refuse("degraded", "give each entry exactly one of `link`, `node` and `random`")),
+        }
+    }
+}
+
+impl Failures {
+    /// Marks the dead channels and slows the degraded ones. The routing is left to the caller.
+    pub(crate) fn apply(&self, wired: &mut Wired, seed: u64) -> Result<()> {
+        if *self == Failures::default() {
+            return Ok(());
+        }
+        let cables = wired.cable_channels();
+        let mut damage =
+            Damage { wired, hit: vec![false; cables.len()], cables, seed: self.seed.unwrap_or(seed) };
+        let switches = damage.dead_switches(self)?;
+        let mut cut = Vec::new();
+        for ends in &self.links {
+            cut.extend(damage.hit_named("links", ends)?);
+        }
+        cut.extend(damage.hit_random("random_links", self.random_links)?);
+        for node in &self.nodes {
+            cut.extend(damage.host_channels("nodes", node)?);
+        }
+        let slowed = self.degraded.iter().map(|slow| damage.slowed(slow)).collect::<Result<Vec<_>>>()?;
+
+        for (slow, channels) in self.degraded.iter().zip(&slowed) {
+            let change = LinkChange { bandwidth: slow.bandwidth, latency: slow.latency };
+            channels
+                .iter()
+                .for_each(|&id| wired.fabric.set_link(id, change.applied_to(wired.fabric.link(id))));
+        }
+        let channels = wired.fabric.channels().iter();
+        let mut dead: Vec<_> =
+            channels.map(|channel| switches[channel.from.index()] || switches[channel.to.index()]).collect();
+        cut.iter().for_each(|channel| dead[channel.index()] = true);
+        let count = |flags: &[bool]| flags.iter().filter(|&&dead| dead).count() as u64;
+        let nics = wired.fabric.nics() as usize;
+        let lost = count(&dead[2 * nics..]) / 2;
+        let tally = [
+            (count(&switches), "dead switches"),
+            (lost, "dead cables between switches"),
+            (count(&dead[..nics]), "dead host links"),
+            (slowed.concat().len() as u64 / 2, "degraded cables"),
+        ];
+        let tally: Vec<_> =
+            tally.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{what}: {n}")).collect();
+        wired.notes.extend((!tally.is_empty()).then(|| tally.join("; ")));
+        if dead.contains(&true) {
+            (wired.cables, wired.dead) = (wired.cables - lost, dead);
+        }
+        Ok(())
+    }
+}

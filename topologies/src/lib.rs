@@ -1,28 +1,47 @@
 //! Network topologies, their routing and their analysis for hopsim.
 //!
-//! [`build`] turns a [`Design`] into a fabric and the routing that belongs to it. The crate knows
+//! [`build`] turns a [`Design`] into a fabric and the routing that belongs to it. [`figures`],
+//! [`channel_loads`] and [`check_deadlock`] judge the result without simulating. The crate knows
 //! nothing of MPI or workloads.
 
+mod analysis;
 mod choice;
 mod dragonfly;
+mod export;
 mod failures;
+mod graph;
 mod grid;
+mod import;
 mod router;
 mod sp;
+mod tables;
 mod tree;
+mod wired;
 
-use hopsim_sim::fabric::{Fabric, Link, MAX_CHANNELS, MAX_NODES};
+use hopsim_sim::fabric::{Link, MAX_CHANNELS, MAX_NODES};
 use hopsim_sim::{Error, Rate, Result, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use analysis::{
+    Bisection, Certainty, Demand, Figures, Flow, Loads, Verdict, channel_loads, check_deadlock, figures,
+};
 pub use choice::{Avoidance, Repair, RoutingChoice, RoutingOptions, Ties};
 pub use dragonfly::Dragonfly;
-pub use failures::Failures;
+pub use export::{Drawing, Point};
+pub use failures::{Degraded, Failures, Part};
 pub use grid::{Mesh, Torus};
-pub use router::{Chance, Router};
+pub use import::{FabricFile, expand_hostlist};
+pub use router::Router;
 pub use sp::Sp;
 pub use tree::{FatTree, Star};
+pub use wired::Wired;
+
+use analysis::Known;
+use choice::GENERAL;
+use graph::Graph;
+use router::Chance;
+use tables::{Repaired, Tables};
 
 /// How the nodes and switches are cabled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +59,8 @@ pub enum Topology {
     Sp(Sp),
     /// Fully connected groups of fully connected switches.
     Dragonfly(Dragonfly),
+    /// The user's own fabric.
+    File(FabricFile),
 }
 
 /// What differs from `machine.link` on some cables.
@@ -84,51 +105,64 @@ pub struct Design<'a> {
     pub seed: u64,
 }
 
-/// A built network.
-pub struct Wired {
-    /// Its switches and channels. Dead channels keep their numbers, and no route uses them.
-    pub fabric: Fabric,
-    /// Its routing; it coerces to `dyn Routing`.
-    pub routing: Box<dyn Router>,
-    /// The digits of a node's number, fastest first. Their product is the number of nodes.
-    pub dims: Vec<u32>,
-    /// Such as "4x2x2x2 torus".
-    pub description: String,
-    /// What an importer assumed, and what has failed.
-    pub notes: Vec<String>,
-    /// By node; empty unless imported.
-    pub node_names: Vec<String>,
-    /// Working cables between switches.
-    pub cables: u64,
-}
-
-impl Wired {
-    fn new(fabric: Fabric, routing: impl Router + 'static, description: String) -> Wired {
-        Wired {
-            dims: vec![fabric.nodes()],
-            cables: fabric.switch_channels().len() as u64 / 2,
-            fabric,
-            routing: Box::new(routing),
-            description,
-            notes: Vec::new(),
-            node_names: Vec::new(),
-        }
-    }
-}
-
-/// Wires and routes a network.
+/// Wires and routes a network for simulation.
 pub fn build(design: &Design) -> Result<Wired> {
+    assemble(design, true)
+}
+
+/// As [`build`], but accepts a file that lacks speeds or switches, and notes that instead.
+pub fn survey(design: &Design) -> Result<Wired> {
+    assemble(design, false)
+}
+
+fn assemble(design: &Design, to_simulate: bool) -> Result<Wired> {
     if design.nics == 0 {
         return Err(Error::key("machine.nic.count", "a node needs a NIC; give 1 or more"));
     }
-    let options = design.routing.map(|choice| choice.0.clone()).unwrap_or_default();
-    match design.topology {
-        Topology::Torus(torus) => torus.wire("torus", design, &options),
-        Topology::Mesh(mesh) => mesh.as_torus().wire("mesh", design, &options),
-        Topology::Star(star) => star.wire(design, &options),
-        Topology::FatTree(tree) => tree.wire(design, &options),
-        Topology::Sp(sp) => sp.wire(design, &options),
-        Topology::Dragonfly(dragonfly) => dragonfly.wire(design, &options),
+    let chosen = design.routing.map(|choice| choice.0.clone()).unwrap_or_default();
+    let is_file = matches!(design.topology, Topology::File(_));
+    let is_general = GENERAL.iter().any(|(name, _)| chosen.name.as_deref() == Some(name));
+    let options = if is_general && !is_file { &RoutingOptions::default() } else { &chosen };
+    let mut wired = match design.topology {
+        Topology::Torus(torus) => torus.wire("torus", design, options),
+        Topology::Mesh(mesh) => mesh.as_torus().wire("mesh", design, options),
+        Topology::Star(star) => star.wire(design, options),
+        Topology::FatTree(tree) => tree.wire(design, options),
+        Topology::Sp(sp) => sp.wire(design, options),
+        Topology::Dragonfly(dragonfly) => dragonfly.wire(design, options),
+        Topology::File(file) => file.wire(design, options, to_simulate),
+    }?;
+    design.failures.apply(&mut wired, design.seed)?;
+    let damaged = !wired.dead.is_empty();
+    if damaged {
+        wired.known = Known::default();
+    }
+    if wired.one_way && (damaged || is_general) {
+        let key = if damaged { "machine.failures" } else { "machine.routing" };
+        return Err(Error::key(key, "routing by tables needs two-way cables; remove this or `one_way`"));
+    }
+    if (is_file && damaged) || (!is_file && is_general) {
+        let (_, up_down_class) = chosen.plain("graph", &GENERAL)?;
+        wired.routing = Box::new(Tables::new(Graph::new(&wired.fabric, &wired.dead), up_down_class));
+    } else if damaged {
+        wired.routing = Box::new(Repaired::new(wired.routing, &wired.fabric, &wired.dead));
+    }
+    Ok(wired)
+}
+
+impl Topology {
+    /// A smaller network of the same family, on which routes make the same kinds of turn.
+    fn smaller(&self) -> Option<Topology> {
+        match self {
+            Topology::Torus(torus) => torus.smaller().map(Topology::Torus),
+            Topology::Mesh(mesh) => mesh
+                .as_torus()
+                .smaller()
+                .map(|small| Topology::Mesh(Mesh { dims: small.dims, ..mesh.clone() })),
+            Topology::FatTree(tree) => tree.smaller().map(Topology::FatTree),
+            Topology::Dragonfly(dragonfly) => dragonfly.smaller().map(Topology::Dragonfly),
+            Topology::Star(_) | Topology::Sp(_) | Topology::File(_) => None,
+        }
     }
 }
 

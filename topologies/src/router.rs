@@ -3,14 +3,66 @@
 //! Each routing makes its choices once, through a [`Chance`]. A simulation draws them; the analysis
 //! visits every outcome with its probability, so the two cannot disagree.
 
-use hopsim_sim::NicId;
+use hopsim_sim::fabric::Fabric;
 use hopsim_sim::random::{below, mix};
-use hopsim_sim::routing::{Draw, Load, RouteState, Routing};
+use hopsim_sim::routing::{Draw, Hops, Load, RouteState, Routing, follow};
+use hopsim_sim::{ChannelId, NicId, SwitchId};
+use smallvec::SmallVec;
+
+use crate::analysis::{Carrier, Flow, Loaded};
+use crate::graph::Graph;
 
 /// A routing that can be analysed and repaired. Its states leave the top three bits clear.
 pub trait Router: Routing {
     /// [`Routing::start`], with its random choices left to `chance`.
     fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, load: Load) -> Option<RouteState>;
+
+    /// As [`Routing::next`], but it may leave out an escape that is costly to find.
+    fn preferred(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
+        self.next(at, to, state, hops);
+    }
+
+    /// Whether it gets around dead parts by [`steps`](Self::steps).
+    fn takes_steps(&self) -> bool {
+        false
+    }
+
+    /// A route between two switches over channels that `work`, with a free first and last hop:
+    /// the switch where its own part starts, and its state there.
+    fn steps(
+        &self,
+        _: &Graph,
+        _from: u32,
+        _to: u32,
+        _works: &dyn Fn(ChannelId) -> bool,
+    ) -> Option<(u32, RouteState)> {
+        None
+    }
+
+    /// The loads of uniform traffic, where there is a faster way than following every route.
+    fn uniform_loads(&self, _: &Carrier) -> Option<Loaded> {
+        None
+    }
+
+    /// The loads of `flows`, likewise.
+    fn flow_loads(&self, _: &Carrier, _flows: &[Flow]) -> Option<Loaded> {
+        None
+    }
+}
+
+/// [`Routing::walk`] over the preferred hops alone.
+pub(crate) fn walk_preferred(
+    router: &impl Router,
+    fabric: &Fabric,
+    [from, to]: [NicId; 2],
+    draw: Draw,
+    load: Load,
+    path: &mut Vec<ChannelId>,
+) -> bool {
+    router.start(from, to, draw, load).is_some_and(|state| {
+        let next = |at, state, hops: &mut Hops| router.preferred(at, to, state, hops);
+        follow(fabric, fabric.switch_of(from), state, next, draw, load, path)
+    })
 }
 
 /// The load of a network that carries nothing.
@@ -23,7 +75,7 @@ pub struct Chance {
     draw: Option<Draw>,
     made: usize,
     /// While listing: each choice's value and number of values, counted up like an odometer.
-    script: Vec<(u32, u32)>,
+    script: SmallVec<[(u32, u32); 4]>,
     probability: f64,
 }
 
@@ -32,6 +84,22 @@ impl Chance {
     #[inline]
     pub(crate) fn drawn(draw: Draw) -> Chance {
         Chance { draw: Some(draw), ..Chance::default() }
+    }
+
+    /// What `decide` gives for each way in which its choices can fall, and how likely that is.
+    pub(crate) fn outcomes<T>(decide: impl Fn(&mut Chance) -> T) -> impl Iterator<Item = (T, f64)> {
+        let (mut chance, mut more) = (Chance::default(), true);
+        std::iter::from_fn(move || {
+            more.then(|| {
+                (chance.made, chance.probability) = (0, 1.0);
+                let outcome = decide(&mut chance);
+                while chance.script.last().is_some_and(|(value, count)| value + 1 == *count) {
+                    chance.script.pop();
+                }
+                more = chance.script.last_mut().map(|(value, _)| *value += 1).is_some();
+                (outcome, chance.probability)
+            })
+        })
     }
 
     /// One of `0..count`, taken by `pick` from the draw and the choice's number.

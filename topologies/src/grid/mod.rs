@@ -1,6 +1,8 @@
 //! Tori and meshes: one router at each node, and each dimension a ring or a line.
 
+mod figures;
 mod routing;
+mod steps;
 
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
@@ -160,8 +162,9 @@ impl Torus {
         let grid = self.connect(axes, design, &mut fabric);
         let sizes: Vec<_> = self.dims.iter().map(u32::to_string).collect();
         let description = format!("{} {}{kind}", sizes.join("x"), if self.one_way { "one-way " } else { "" });
+        let known = grid.known();
         let wired = Wired::new(fabric, GridRouter::new(grid, kind, options)?, description);
-        Ok(Wired { dims: self.dims.clone(), cables, ..wired })
+        Ok(Wired { dims: self.dims.clone(), cables, is_grid: true, one_way: self.one_way, known, ..wired })
     }
 
     fn axes(&self, options: &RoutingOptions) -> Result<Vec<Axis>> {

@@ -4,12 +4,14 @@
 //! routings differ in how they choose those, and in which unfinished axis may go next.
 
 use hopsim_sim::fabric::Fabric;
-use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo, follow};
+use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 
 use super::{Axis, Grid, Site};
-use crate::router::IDLE;
-use crate::{Avoidance, Chance, Router, RoutingOptions, Ties};
+use crate::analysis::{Carrier, Flow, Loaded};
+use crate::graph::Graph;
+use crate::router::{IDLE, walk_preferred};
+use crate::{Avoidance, Chance, Repair, Router, RoutingOptions, Ties};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -43,7 +45,7 @@ impl Kind {
         matches!(self, Kind::WestFirst | Kind::NorthLast | Kind::NegativeFirst)
     }
 
-    fn is_adaptive(self) -> bool {
+    pub fn is_adaptive(self) -> bool {
         self == Kind::Adaptive || self.is_turn_model()
     }
 
@@ -82,6 +84,7 @@ pub(super) struct GridRouter {
     pub kind: Kind,
     pub ties: Ties,
     avoidance: Avoidance,
+    repair: Repair,
     /// The fields of the rings that are long enough to deadlock.
     cyclic: u32,
     /// The classes that one ordered route needs.
@@ -120,6 +123,7 @@ impl GridRouter {
             kind,
             ties: options.ties.unwrap_or_default(),
             avoidance,
+            repair: options.repair.unwrap_or_default(),
             cyclic,
             ring_classes,
             upper_class: if layered { ring_classes } else { 0 },
@@ -238,15 +242,9 @@ impl GridRouter {
         }
     }
 
-    /// Gives `take` the channels of an ordered route to the state's target while it returns true.
-    /// Returns the switch reached, unless stopped.
+    /// Gives `take` the channels of an ordered route to the state's target; false if it refuses one.
     #[inline]
-    pub fn trace(
-        &self,
-        mut at: u32,
-        state: RouteState,
-        mut take: impl FnMut(ChannelId) -> bool,
-    ) -> Option<u32> {
+    pub fn trace(&self, mut at: u32, state: RouteState, mut take: impl FnMut(ChannelId) -> bool) -> bool {
         let (target, negative) = unpack(state);
         let start = self.grid.sites[at as usize].position;
         let mut left = start ^ target;
@@ -255,12 +253,14 @@ impl GridRouter {
             let axis = &self.grid.axes[index];
             let (mut here, there, negative) = (axis.of(start), axis.of(target), negative & axis.field != 0);
             while here != there {
-                take(self.grid.sites[at as usize].channel(index, negative)).then_some(())?;
+                if !take(self.grid.sites[at as usize].channel(index, negative)) {
+                    return false;
+                }
                 (at, here) = (axis.neighbour(at, here, negative), axis.step(here, negative));
             }
             left &= !axis.field;
         }
-        Some(at)
+        true
     }
 }
 
@@ -282,6 +282,29 @@ impl Router for GridRouter {
             _ => self.shorter_is_negative(axis, from, to, || chance.per_message(2) == 1),
         };
         Some(self.aim(self.grid.position_of(from), target, negative) | flags)
+    }
+
+    fn takes_steps(&self) -> bool {
+        self.repair == Repair::FirstLastSteps
+            && matches!(self.kind, Kind::DimensionOrder | Kind::DirectionOrder)
+    }
+
+    fn steps(
+        &self,
+        graph: &Graph,
+        from: u32,
+        to: u32,
+        works: &dyn Fn(ChannelId) -> bool,
+    ) -> Option<(u32, RouteState)> {
+        self.search_steps(graph, from, to, works)
+    }
+
+    fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {
+        Some(self.uniform_by_symmetry(carrier))
+    }
+
+    fn flow_loads(&self, carrier: &Carrier, flows: &[Flow]) -> Option<Loaded> {
+        self.flows_by_symmetry(carrier, flows)
     }
 }
 
@@ -329,17 +352,15 @@ impl Routing for GridRouter {
         load: Load,
         path: &mut Vec<ChannelId>,
     ) -> bool {
-        let Some(state) = self.start(from, to, draw, load) else { return false };
-        let at = self.grid.switch_of(from);
         if self.kind.is_adaptive() || self.kind == Kind::Valiant {
-            let next = |at, state, hops: &mut Hops| self.next(at, to, state, hops);
-            return follow(fabric, SwitchId(at), state, next, draw, load, path);
+            return walk_preferred(self, fabric, [from, to], draw, load, path);
         }
         let take = |channel| {
             path.push(channel);
             true
         };
-        self.trace(at, state, take).is_some()
+        self.start(from, to, draw, load)
+            .is_some_and(|state| self.trace(self.grid.switch_of(from), state, take))
     }
 
     fn hops(&self, from: NicId, to: NicId, draw: Draw) -> Option<u32> {

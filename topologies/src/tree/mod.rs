@@ -3,6 +3,7 @@
 //! The nodes under a switch form its subtree. The switches of one level over the same subtree are
 //! replicas, and each replica's parents serve no other replica. Each rail is a tree of its own.
 
+mod figures;
 mod routing;
 
 use hopsim_sim::fabric::{Fabric, Link};
@@ -148,7 +149,10 @@ impl FatTree {
         let (tree, fabric) = Tree::connect(levels, nodes as u32, &links, design)?;
         let on_rails = if rails > 1 { format!(" on {rails} rails") } else { String::new() };
         let description = format!("{}-level fat-tree of {nodes} nodes{on_rails}", dims.len());
-        let wired = Wired::new(fabric, TreeRouter::new(tree, routing, design.seed), description);
+        let wired = Wired {
+            known: tree.known(),
+            ..Wired::new(fabric, TreeRouter::new(tree, routing, design.seed), description)
+        };
         Ok(if nodes == room { Wired { dims, ..wired } } else { wired })
     }
 

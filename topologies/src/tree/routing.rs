@@ -5,6 +5,7 @@ use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInf
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
 use super::{Level, Tree};
+use crate::analysis::{Carrier, Flow, Loaded};
 use crate::{Chance, Router};
 
 /// How the way up is chosen.
@@ -97,6 +98,14 @@ impl Router for TreeRouter {
             downs = downs << level.port_bits().1 | u64::from(down);
         }
         Some((downs << up_bits | ups) << CLIMB_BITS | summit as u64)
+    }
+
+    fn uniform_loads(&self, _: &Carrier) -> Option<Loaded> {
+        Some(Ok(self.uniform_by_subtree()))
+    }
+
+    fn flow_loads(&self, _: &Carrier, flows: &[Flow]) -> Option<Loaded> {
+        (self.kind != Kind::DestinationModK).then(|| Ok(self.flows_by_subtree(flows)))
     }
 }
 

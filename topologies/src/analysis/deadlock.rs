@@ -1,0 +1,159 @@
+//! The deadlock verdict, from the channel dependency graph.
+//!
+//! A vertex is a class of virtual channels on a channel. An edge says that a packet can hold one and
+//! have to wait for the other; where it has an escape, it only ever has to wait for that. A ring
+//! that is entered only under the bubble rule always moves, so it counts as one vertex. With no
+//! cycle left, no packets can wait for one another for ever.
+
+use hopsim_sim::routing::Hop;
+use hopsim_sim::{ChannelId, NicId, Result};
+use petgraph::algo::{astar, kosaraju_scc};
+use petgraph::graph::{DiGraph, NodeIndex};
+use rustc_hash::FxHashSet;
+
+use super::routes::{Routes, TooLarge};
+use crate::graph::Graph;
+use crate::{Design, Failures, Wired, survey};
+
+/// The most steps of routes that one check follows.
+const MAX_STEPS: i64 = 20_000_000;
+
+/// Whether a routing can deadlock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    /// Channels, each waiting for the next and the last for the first. Empty if free of deadlock.
+    pub cycle: Vec<String>,
+    /// What was checked in place of all routes, if those are too many.
+    pub checked_on: Option<String>,
+}
+
+/// Checks the routing of `wired`, which was built from `design`.
+///
+/// A network with too many routes is checked on a smaller one with the same routing and the same
+/// kinds of turn, or if it has none, on the routes to a sample of destinations.
+pub fn check_deadlock(design: &Design, wired: &Wired) -> Result<Verdict> {
+    let graph = Graph::new(&wired.fabric, &wired.dead);
+    if let Ok(dependencies) = Dependencies::collect(wired, &graph, 1, MAX_STEPS) {
+        return Ok(Verdict { cycle: dependencies.cycle(wired), checked_on: None });
+    }
+    if let Some(topology) = design.topology.smaller() {
+        let failures =
+            Failures { random_links: if wired.dead.is_empty() { 0 } else { 3 }, ..Failures::default() };
+        let design = Design { topology: &topology, failures: &failures, nics: 1, ..*design };
+        // A tiny stand-in may lack cables to fail, or the turns that its routing needs.
+        if let Ok(small) = survey(&design) {
+            let damage = if wired.dead.is_empty() { "" } else { " and 3 dead cables" };
+            let verdict = check_deadlock(&design, &small)?;
+            let own = format!("a {} with the same routing{damage}", small.description);
+            return Ok(Verdict { checked_on: verdict.checked_on.or(Some(own)), ..verdict });
+        }
+    }
+    let mut stride = 1;
+    loop {
+        stride = 4 * stride + 1;
+        let limit = if stride < graph.nics() as usize { MAX_STEPS } else { i64::MAX / 2 };
+        if let Ok(dependencies) = Dependencies::collect(wired, &graph, stride, limit) {
+            let checked_on = Some(format!("the routes to one NIC in {stride}"));
+            return Ok(Verdict { cycle: dependencies.cycle(wired), checked_on });
+        }
+    }
+}
+
+#[derive(Default)]
+struct Dependencies {
+    classes: u32,
+    /// What is held, what is waited for, and whether under the bubble rule.
+    waits: FxHashSet<(u32, u32, bool)>,
+    /// Vertices that packets enter without the bubble rule, other than by waiting for them.
+    open: FxHashSet<u32>,
+}
+
+impl Dependencies {
+    /// From the routes to every `stride`th NIC.
+    fn collect(wired: &Wired, graph: &Graph, stride: usize, limit: i64) -> Result<Dependencies, TooLarge> {
+        let mut found =
+            Dependencies { classes: wired.routing.info().classes.into(), ..Dependencies::default() };
+        let twins = graph.twins(&wired.fabric);
+        let mut sources: Vec<_> =
+            twins.iter().flat_map(|twins| wired.fabric.nics_of(twins.first).map(NicId)).collect();
+        sources.sort_by_key(|&nic| graph.home(nic));
+        sources.dedup_by_key(|nic| graph.home(*nic));
+        let destinations = (0..graph.nics()).step_by(stride);
+        let grant = limit / destinations.len().max(1) as i64;
+        let mut routes = Routes::new(&wired.fabric, &*wired.routing, limit / 100);
+        for to in destinations {
+            routes.allowance += grant;
+            routes.aim_at(NicId(to));
+            sources.iter().try_for_each(|&from| routes.start(from, 0.0))?;
+            let starts = routes.stops.len();
+            routes.follow(true)?;
+            found.add(&mut routes, starts)?;
+        }
+        Ok(found)
+    }
+
+    fn add(&mut self, routes: &mut Routes, starts: usize) -> Result<(), TooLarge> {
+        let vertex = |hop: &Hop| hop.channel.0 * self.classes + u32::from(hop.class);
+        let choices = |stop: usize| &routes.steps[routes.stops[stop].steps.clone()];
+        for stop in 0..routes.stops.len() {
+            let optional = stop < starts || choices(stop).last().is_some_and(|(hop, _)| hop.escape);
+            let free = choices(stop).iter().filter(|(hop, _)| !hop.bubble && (stop < starts || !hop.escape));
+            self.open.extend(free.filter(|_| optional).map(|(hop, _)| vertex(hop)));
+        }
+        for (held, stop) in &routes.steps {
+            let choices = choices(*stop as usize);
+            let has_escape = choices.last().is_some_and(|(hop, _)| hop.escape);
+            let wanted = &choices[if has_escape { choices.len() - 1 } else { 0 }..];
+            routes.allowance -= wanted.len().saturating_sub(1) as i64;
+            if routes.allowance < 0 {
+                return Err(TooLarge);
+            }
+            self.waits.extend(wanted.iter().map(|(hop, _)| (vertex(held), vertex(hop), hop.bubble)));
+        }
+        Ok(())
+    }
+
+    /// The graph with each ring that the bubble rule protects drawn into one of its vertices.
+    fn graph(&self) -> DiGraph<(), ()> {
+        let mut waits: Vec<_> = self.waits.iter().copied().collect();
+        waits.sort_unstable();
+        let plain =
+            DiGraph::<(), ()>::from_edges(waits.iter().filter(|wait| !wait.2).map(|wait| (wait.0, wait.1)));
+        let mut stands_for: Vec<_> = (0..plain.node_count() as u32).collect();
+        for ring in kosaraju_scc(&plain).into_iter().filter(|ring| ring.len() > 1) {
+            // With one way in each, the vertices are a simple ring that nothing else enters freely.
+            let guarded = |vertex: &NodeIndex| {
+                plain.neighbors_directed(*vertex, petgraph::Incoming).count() == 1
+                    && !self.open.contains(&(vertex.index() as u32))
+            };
+            if ring.iter().all(guarded) {
+                ring.iter().for_each(|vertex| stands_for[vertex.index()] = ring[0].index() as u32);
+            }
+        }
+        let merged = |vertex: u32| stands_for.get(vertex as usize).copied().unwrap_or(vertex);
+        let edges = waits.into_iter().map(|(held, wanted, bubble)| (merged(held), merged(wanted), bubble));
+        DiGraph::from_edges(
+            edges.filter(|(held, wanted, bubble)| held != wanted || *bubble).map(|e| (e.0, e.1)),
+        )
+    }
+
+    /// A shortest cycle through the first vertex that lies on any.
+    fn cycle(&self, wired: &Wired) -> Vec<String> {
+        let graph = self.graph();
+        let cyclic = kosaraju_scc(&graph)
+            .into_iter()
+            .filter(|part| part.len() > 1 || graph.contains_edge(part[0], part[0]));
+        let closed = |first| astar(&graph, first, |last| graph.contains_edge(last, first), |_| 1, |_| 0);
+        let (_, cycle) = cyclic.flatten().min().and_then(closed).unwrap_or_default();
+        let name = |vertex: NodeIndex| {
+            let (channel, class) =
+                (vertex.index() as u32 / self.classes, vertex.index() as u32 % self.classes);
+            let (from, to) = wired.channel_ends(ChannelId(channel));
+            format!(
+                "{from} -> {to}{}",
+                if self.classes > 1 { format!(" (class {class})") } else { String::new() }
+            )
+        };
+        cycle.into_iter().map(name).collect()
+    }
+}

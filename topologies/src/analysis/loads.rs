@@ -1,0 +1,218 @@
+//! The traffic on each channel for a pattern, and the throughput that it allows.
+//!
+//! Random choices count with their exact probabilities. Adaptive choices are those of an idle
+//! network, shared evenly among equals. A node spreads its traffic evenly over its NICs.
+
+use hopsim_sim::fabric::Fabric;
+use hopsim_sim::{ChannelId, Error, NicId, NodeId, Result};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::routes::{Routes, TooLarge};
+use crate::graph::Graph;
+use crate::{Router, Wired};
+
+/// The most steps of routes that one analysis may follow.
+const MAX_STEPS: i64 = 500_000_000;
+
+/// Steady traffic from one node to another, as a share of what a node injects.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Flow {
+    /// The sender.
+    pub from: NodeId,
+    /// The receiver.
+    pub to: NodeId,
+    /// 1 for all that a node injects.
+    pub rate: f64,
+}
+
+/// A traffic pattern.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Demand {
+    /// What each node spreads evenly over all nodes, itself included.
+    pub uniform: f64,
+    /// The rest, best in the order of the senders.
+    pub flows: Vec<Flow>,
+}
+
+/// What a pattern asks of a network.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loads {
+    /// By channel, host links included.
+    pub by_channel: Vec<f64>,
+    /// The load of the busiest channel between switches.
+    pub max: f64,
+    /// That channel, if any is loaded.
+    pub busiest: Option<ChannelId>,
+    /// The mean hops between switches on the routes taken.
+    pub mean_hops: f64,
+    /// The largest share of its host links that every node can inject before some channel is full.
+    /// An unlimited link counts as the fastest limited one.
+    pub ideal_throughput: f64,
+}
+
+/// Loads by channel. Those of host links are left at zero.
+pub(crate) type Loaded = Result<Vec<f64>, TooLarge>;
+
+/// Carries traffic along every route of a routing.
+#[derive(Clone, Copy)]
+pub struct Carrier<'a> {
+    fabric: &'a Fabric,
+    graph: &'a Graph,
+    router: &'a dyn Router,
+}
+
+impl<'a> Carrier<'a> {
+    pub(crate) fn routed_by(&self, router: &'a dyn Router) -> Carrier<'a> {
+        Carrier { router, ..*self }
+    }
+
+    /// The pairs of NICs that carry the traffic between two nodes: like-numbered ones, or else any.
+    fn lanes(&self, from: NodeId, to: NodeId) -> SmallVec<[(NicId, NicId); 4]> {
+        let (sources, targets) = (self.fabric.nics_of(from).map(NicId), self.fabric.nics_of(to).map(NicId));
+        let joined = |&(from, to): &(NicId, NicId)| self.graph.joins(from, to);
+        let alike: SmallVec<_> = sources.clone().zip(targets.clone().cycle()).filter(joined).collect();
+        if !alike.is_empty() {
+            return alike;
+        }
+        sources.flat_map(|from| targets.clone().map(move |to| (from, to))).filter(joined).collect()
+    }
+
+    /// Sums the loads of groups of flows; those of one group have the same receiver.
+    fn carry<G: Iterator<Item = Flow>>(&self, groups: impl ExactSizeIterator<Item = G>) -> Loaded {
+        let mut loads = vec![0.0; self.fabric.channels().len()];
+        // Granting the steps bit by bit refuses a hopeless case early.
+        let mut routes = Routes::new(self.fabric, self.router, MAX_STEPS / 100);
+        let (grant, mut lanes) = (MAX_STEPS / groups.len().max(1) as i64, Vec::new());
+        for group in groups {
+            routes.allowance += grant;
+            lanes.clear();
+            for flow in group {
+                let pairs = self.lanes(flow.from, flow.to);
+                lanes.extend(pairs.iter().map(|&(from, to)| (to, from, flow.rate / pairs.len() as f64)));
+            }
+            lanes.sort_by_key(|lane| lane.0);
+            for lanes in lanes.chunk_by(|a, b| a.0 == b.0) {
+                routes.aim_at(lanes[0].0);
+                lanes.iter().try_for_each(|&(_, from, rate)| routes.start(from, rate))?;
+                routes.follow(false)?;
+                pour(&mut routes, &mut loads);
+            }
+        }
+        Ok(loads)
+    }
+
+    pub(crate) fn flows(&self, flows: &[Flow]) -> Loaded {
+        let mut flows = flows.to_vec();
+        flows.sort_by_key(|flow| flow.to);
+        let groups: Vec<_> = flows.chunk_by(|a, b| a.to == b.to).collect();
+        self.carry(groups.into_iter().map(|group| group.iter().copied()))
+    }
+
+    /// Every node sends each of the `destinations` its rate.
+    pub(crate) fn towards(&self, destinations: &[(NodeId, f64)]) -> Loaded {
+        let twins = self.graph.twins(self.fabric);
+        self.carry(destinations.iter().map(|&(to, rate)| {
+            twins.iter().map(move |twins| Flow { from: twins.first, to, rate: rate * f64::from(twins.count) })
+        }))
+    }
+
+    /// Shares the loads evenly within each orbit: a set of channels that a symmetry maps onto one
+    /// another. `orbits` names one for each channel between switches.
+    pub(crate) fn averaged(&self, mut loads: Vec<f64>, orbits: &[u64]) -> Vec<f64> {
+        let between = &mut loads[self.fabric.switch_channels().start as usize..];
+        let mut sums = FxHashMap::<u64, (f64, f64)>::default();
+        for (load, orbit) in between.iter().zip(orbits) {
+            let sum = sums.entry(*orbit).or_default();
+            *sum = (sum.0 + load, sum.1 + 1.0);
+        }
+        between.iter_mut().zip(orbits).for_each(|(load, orbit)| *load = sums[orbit].0 / sums[orbit].1);
+        loads
+    }
+
+    fn uniform(&self) -> Loaded {
+        self.router.uniform_loads(self).unwrap_or_else(|| {
+            let nodes = self.fabric.nodes();
+            self.towards(&(0..nodes).map(|node| (NodeId(node), 1.0 / f64::from(nodes))).collect::<Vec<_>>())
+        })
+    }
+
+    fn between_switches(&self, demand: &Demand) -> Loaded {
+        let mut loads =
+            self.router.flow_loads(self, &demand.flows).unwrap_or_else(|| self.flows(&demand.flows))?;
+        if demand.uniform > 0.0 {
+            loads
+                .iter_mut()
+                .zip(self.uniform()?)
+                .for_each(|(load, uniform)| *load += demand.uniform * uniform);
+        }
+        Ok(loads)
+    }
+
+    /// Adds the loads of the host links, and returns all the traffic that arrives.
+    fn add_host_links(&self, demand: &Demand, loads: &mut [f64]) -> f64 {
+        let mut add = |node: NodeId, first_channel: u32, rate: f64| {
+            let nics = self.fabric.nics_of(node).filter(|&nic| self.graph.home(NicId(nic)).is_some());
+            let share = rate / nics.clone().count() as f64;
+            nics.for_each(|nic| loads[(first_channel + nic) as usize] += share);
+        };
+        let (nodes, nics) = (self.fabric.nodes(), self.fabric.nics());
+        for flow in demand.flows.iter().filter(|flow| !self.lanes(flow.from, flow.to).is_empty()) {
+            add(flow.from, 0, flow.rate);
+            add(flow.to, nics, flow.rate);
+        }
+        for (node, reach) in (0..).zip(self.graph.reach(self.fabric)) {
+            let rate = demand.uniform * f64::from(reach) / f64::from(nodes);
+            [0, nics].into_iter().for_each(|first_channel| add(NodeId(node), first_channel, rate));
+        }
+        loads[..nics as usize].iter().sum()
+    }
+}
+
+/// Passes the traffic at each stop on to the next, once all that leads to it has arrived.
+fn pour(routes: &mut Routes, loads: &mut [f64]) {
+    let Routes { stops, steps, .. } = routes;
+    let mut ready: Vec<_> = (0..stops.len()).filter(|&stop| stops[stop].entries == 0).collect();
+    while let Some(stop) = ready.pop() {
+        let steps = &steps[stops[stop].steps.clone()];
+        let share = stops[stop].rate / steps.len() as f64;
+        for &(hop, next) in steps {
+            loads[hop.channel.index()] += share;
+            let stop = &mut stops[next as usize];
+            (stop.rate, stop.entries) = (stop.rate + share, stop.entries - 1);
+            ready.extend((stop.entries == 0).then_some(next as usize));
+        }
+    }
+}
+
+fn ideal_throughput(fabric: &Fabric, loads: &[f64]) -> f64 {
+    let rates = (0..loads.len() as u32).map(|channel| fabric.link(ChannelId(channel)).bandwidth);
+    let fastest = rates.clone().filter(|rate| rate.is_limited()).fold(1.0, |most, rate| rate.0.max(most));
+    let rates = rates.map(|rate| rate.0.min(fastest));
+    let injection = rates.clone().take(fabric.nics() as usize).sum::<f64>() / f64::from(fabric.nodes());
+    rates.zip(loads).map(|(rate, load)| rate / injection / load).fold(1.0, f64::min)
+}
+
+/// Routes a pattern over a network. Traffic between nodes that are not joined is left out.
+pub fn channel_loads(wired: &Wired, demand: &Demand) -> Result<Loads> {
+    let fabric = &wired.fabric;
+    let carrier = Carrier { fabric, graph: &Graph::new(fabric, &wired.dead), router: &*wired.routing };
+    let mut by_channel = carrier.between_switches(demand).map_err(|TooLarge| {
+        Error::unfinished(format!(
+            "exact loads for this pattern and routing take over {MAX_STEPS} steps on the {}; \
+             choose a permutation or a smaller network, or simulate it with `hopsim run`",
+            wired.description
+        ))
+    })?;
+    let hops: f64 = by_channel.iter().sum();
+    let carried = carrier.add_host_links(demand, &mut by_channel);
+    let load = |channel: &u32| by_channel[*channel as usize];
+    let max = fabric.switch_channels().map(|channel| load(&channel)).fold(0.0, f64::max);
+    Ok(Loads {
+        max,
+        busiest: fabric.switch_channels().find(|channel| load(channel) > max * (1.0 - 1e-9)).map(ChannelId),
+        mean_hops: if carried > 0.0 { hops / carried } else { 0.0 },
+        ideal_throughput: ideal_throughput(fabric, &by_channel),
+        by_channel,
+    })
+}

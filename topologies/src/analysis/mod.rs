@@ -1,0 +1,53 @@
+//! What can be said of a network without simulating it.
+
+mod bisection;
+mod deadlock;
+mod distance;
+mod loads;
+mod routes;
+
+pub use bisection::{Bisection, Certainty};
+pub use deadlock::{Verdict, check_deadlock};
+pub(crate) use loads::{Carrier, Loaded};
+pub use loads::{Demand, Flow, Loads, channel_loads};
+
+use crate::Wired;
+use crate::graph::Graph;
+
+/// Figures that a topology has in closed form while nothing is dead.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Known {
+    /// The diameter and the mean hops.
+    pub hops: Option<(u32, f64)>,
+    /// Only if it is exact.
+    pub bisection: Option<u64>,
+}
+
+/// The shape of what works of a network, whatever its routing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Figures {
+    /// The most hops between switches on a shortest path between two nodes.
+    pub diameter: u32,
+    /// The mean of those hops over the ordered pairs of nodes that are joined, self included.
+    pub mean_hops: f64,
+    /// The ordered pairs of different nodes with no path.
+    pub unreachable_pairs: u64,
+    /// The fewest cables between switches that part half the nodes from the rest.
+    pub bisection: Bisection,
+}
+
+/// Measures a network.
+pub fn figures(wired: &Wired) -> Figures {
+    let graph = std::cell::LazyCell::new(|| Graph::new(&wired.fabric, &wired.dead));
+    let (diameter, mean_hops, unreachable_pairs) = match wired.known.hops {
+        Some((diameter, mean)) => (diameter, mean, 0),
+        None => distance::measure(&wired.fabric, &graph),
+    };
+    let exact = wired.known.bisection.map(|cables| Bisection { cables, certainty: Certainty::Exact });
+    Figures {
+        diameter,
+        mean_hops,
+        unreachable_pairs,
+        bisection: exact.unwrap_or_else(|| bisection::search(wired, &graph)),
+    }
+}

@@ -1,0 +1,270 @@
+//! The output of `ibnetdiscover`, in full (also ibsim's dialect) or with `-p`.
+//!
+//! A dump gives cables, widths and speeds. It has no routes or latencies, and the only sign of
+//! which adapters share a host is their description.
+
+use std::collections::BTreeMap;
+
+use hopsim_sim::{Error, Rate, Result};
+use rustc_hash::FxHashMap;
+
+use super::{Draft, Names, Source};
+use crate::LinkChange;
+
+/// Gbit/s of data on one lane, after line coding.
+const LANE_RATES: [(&str, f64); 9] = [
+    ("SDR", 2.0),
+    ("DDR", 4.0),
+    ("QDR", 8.0),
+    ("FDR10", 10.0),
+    ("FDR", 14.0625 * 64.0 / 66.0),
+    ("EDR", 25.0),
+    ("HDR", 50.0),
+    ("NDR", 100.0),
+    ("XDR", 200.0),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Switch,
+    Adapter,
+    /// An adapter that is no host: a SHARP aggregation node, or a router.
+    Appliance,
+}
+
+impl Kind {
+    fn named(word: &str) -> Option<Kind> {
+        match word.to_ascii_lowercase().as_str() {
+            "switch" | "sw" => Some(Kind::Switch),
+            "ca" | "hca" => Some(Kind::Adapter),
+            "rt" => Some(Kind::Appliance),
+            _ => None,
+        }
+    }
+}
+
+/// A device's number and a port on it.
+type Port = (u32, u32);
+
+#[derive(Default)]
+struct Dump {
+    ids: Names,
+    /// By device: its kind and description.
+    devices: FxHashMap<u32, (Kind, String)>,
+    /// Each port's peer, its speed, and the line that says so.
+    ports: BTreeMap<Port, (Port, Option<Rate>, u64)>,
+    notes: Vec<String>,
+}
+
+/// The rate of `4xEDR`.
+fn rate(word: &str) -> Option<Rate> {
+    let (lanes, name) = word.split_once(['x', 'X'])?;
+    let (_, lane) = LANE_RATES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+    lanes.parse::<u8>().ok().filter(|&lanes| lanes > 0).map(|lanes| Rate(f64::from(lanes) * lane * 1e9 / 8.0))
+}
+
+/// What stands between `open` and the next `close`, and what follows.
+fn between(text: &str, open: char, close: char) -> Option<(&str, &str)> {
+    text.split_once(open)?.1.split_once(close)
+}
+
+pub(super) fn starts_record(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    words.next().and_then(Kind::named).is_some()
+        && words.next().is_some_and(|ports| ports.parse::<u32>().is_ok())
+        && words.next().is_some_and(|id| id.starts_with('"'))
+}
+
+pub(super) fn is_port_line(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    words.next().and_then(Kind::named).is_some() && words.nth(2).is_some_and(|guid| guid.starts_with("0x"))
+}
+
+/// Reads records such as `Switch 36 "id" # "description"`, each followed by lines such as
+/// `[1] "peer"[7] # "description" lid 4 4xEDR`.
+pub(super) fn read_records(source: &Source) -> Result<Draft> {
+    let (mut dump, mut device) = (Dump::default(), None);
+    for (number, line) in source.lines() {
+        let damaged = || source.error(number, "the line is damaged or cut short; run ibnetdiscover again");
+        if let Some(kind) = line.split_whitespace().next().and_then(Kind::named) {
+            let (id, comment) = between(line, '"', '"').ok_or_else(damaged)?;
+            let description = comment.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"'));
+            device = Some(dump.describe(id, kind, description.map_or(id, |(text, _)| text)));
+        } else if line.starts_with('[') {
+            let port = |text| between(text, '[', ']')?.0.trim().parse().ok();
+            let (peer, rest) = between(line, '"', '"').ok_or_else(damaged)?;
+            let ((device, own), far) = device.zip(port(line)).zip(port(rest)).ok_or_else(damaged)?;
+            let speed = rest.rsplit('"').next().and_then(|tail| tail.split_whitespace().find_map(rate));
+            let peer = (dump.ids.number(peer), far);
+            dump.plug(source, number, (device, own), peer, speed)?;
+        }
+    }
+    dump.into_draft(source, "ibnetdiscover")
+}
+
+/// Reads lines such as `CA 4 1 0xguid 4x EDR - SW 9 7 0xguid ( 'one' - 'other' )`.
+pub(super) fn read_ports(source: &Source) -> Result<Draft> {
+    let (mut dump, mut unconnected) = (Dump::default(), 0);
+    for (number, line) in source.lines() {
+        if line.split_whitespace().next().and_then(Kind::named).is_none() {
+            continue;
+        }
+        let damaged = || source.error(number, "the line is damaged or cut short; run ibnetdiscover -p again");
+        let (fields, names) = line.split_once('\'').ok_or_else(damaged)?;
+        let names = names.rsplit_once('\'').ok_or_else(damaged)?.0;
+        let words: Vec<_> = fields.split_whitespace().collect();
+        let Some(dash) = words.iter().position(|&word| word == "-") else {
+            unconnected += 1;
+            continue;
+        };
+        let mut end = |words: &[&str], name: &str| {
+            let [kind, _lid, port, guid, ..] = words else { return None };
+            Some((dump.describe(&guid.to_lowercase(), Kind::named(kind)?, name), port.parse().ok()?))
+        };
+        let (near, far) = names.split_once("' - '").ok_or_else(damaged)?;
+        let (own, peer) = end(&words[..dash], near).zip(end(&words[dash + 1..], far)).ok_or_else(damaged)?;
+        dump.plug(source, number, own, peer, rate(&words[4..dash].concat()))?;
+    }
+    dump.notes.extend((unconnected > 0).then(|| format!("unconnected ports left out: {unconnected}")));
+    dump.into_draft(source, "ibnetdiscover -p")
+}
+
+/// Orders names as people do, with `n2` before `n10`.
+fn natural(name: &str) -> Vec<(usize, &[u8])> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run)).collect()
+}
+
+impl Dump {
+    fn describe(&mut self, id: &str, kind: Kind, description: &str) -> u32 {
+        let aggregates = kind == Kind::Adapter && description.to_lowercase().contains("aggregation node");
+        let device = self.ids.number(id);
+        self.devices
+            .insert(device, (if aggregates { Kind::Appliance } else { kind }, description.trim().to_owned()));
+        device
+    }
+
+    /// Records a cable as one end lists it. It runs at the slower of the speeds that its ends give.
+    fn plug(&mut self, source: &Source, line: u64, own: Port, peer: Port, speed: Option<Rate>) -> Result<()> {
+        for (near, far) in [(own, peer), (peer, own)] {
+            let known = self.ports.entry(near).or_insert((far, speed, line));
+            if known.0 != far {
+                let (id, first) = (&self.ids.list[near.0 as usize], known.2);
+                let message = format!(
+                    "port {} of {id} leads elsewhere on line {first}; keep one dump in a file",
+                    near.1
+                );
+                return Err(source.error(line, message));
+            }
+            known.1 = known.1.into_iter().chain(speed).reduce(Rate::min);
+        }
+        Ok(())
+    }
+
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (u32, &str)> + Clone {
+        let devices =
+            (0..self.ids.list.len() as u32).filter_map(|device| Some((device, self.devices.get(&device)?)));
+        devices.filter(move |(_, about)| about.0 == kind).map(|(device, about)| (device, about.1.as_str()))
+    }
+
+    /// The descriptions that more than one device of a kind has.
+    fn repeated(&self, kind: Kind) -> Vec<&str> {
+        let mut all: Vec<_> = self.of_kind(kind).map(|(_, description)| description).collect();
+        all.sort_unstable();
+        all.chunk_by(|a, b| a == b).filter(|same| same.len() > 1).map(|same| same[0]).collect()
+    }
+
+    /// The adapters that have a cable, in order, each with its host's name and whether it lacks one.
+    fn hosts(&self) -> Vec<(bool, &str, u32)> {
+        fn first_word(description: &str) -> &str {
+            description.split_whitespace().next().unwrap_or_default()
+        }
+        let vague: rustc_hash::FxHashSet<_> =
+            self.repeated(Kind::Adapter).into_iter().map(first_word).chain([""]).collect();
+        let cabled =
+            |(device, _): &(u32, &str)| self.ports.range((*device, 0)..=(*device, u32::MAX)).next().is_some();
+        let host = |(device, description)| {
+            let unnamed =
+                vague.contains(first_word(description)) || description.contains("Mellanox Technologies");
+            (unnamed, if unnamed { &self.ids.list[device as usize] } else { first_word(description) }, device)
+        };
+        let mut adapters: Vec<_> = self.of_kind(Kind::Adapter).filter(cabled).map(host).collect();
+        adapters.sort_by_cached_key(|&(unnamed, host, device)| {
+            (unnamed, natural(host), natural(&self.devices[&device].1))
+        });
+        adapters
+    }
+
+    fn into_draft(self, source: &Source, format: &'static str) -> Result<Draft> {
+        if let Some(((device, _), (.., line))) =
+            self.ports.iter().find(|(port, _)| !self.devices.contains_key(&port.0))
+        {
+            let id = &self.ids.list[*device as usize];
+            return Err(source.error(
+                *line,
+                format!("{id} has no record, so the dump is cut short; run ibnetdiscover again"),
+            ));
+        }
+        let mut draft = Draft { format, ..Draft::default() };
+        let (mut switches, repeated) = (FxHashMap::default(), self.repeated(Kind::Switch));
+        let mut in_order: Vec<_> = self.of_kind(Kind::Switch).collect();
+        in_order.sort_by_cached_key(|&(_, description)| natural(description));
+        for (device, description) in in_order {
+            switches.insert(device, draft.switches.len() as u32);
+            let unique = !description.is_empty() && repeated.binary_search(&description).is_err();
+            draft
+                .switches
+                .push(if unique { description } else { &self.ids.list[device as usize] }.to_owned());
+        }
+        let speed = |bandwidth: &Option<Rate>| LinkChange { bandwidth: *bandwidth, latency: None };
+        let (adapters, mut hosts) = (self.hosts(), Names::default());
+        for &(_, host, device) in &adapters {
+            for (_, (peer, bandwidth, line)) in self.ports.range((device, 0)..=(device, u32::MAX)) {
+                let direct = || {
+                    source.error(*line, format!("{host} is cabled to no switch; for two hosts use `star`"))
+                };
+                draft.host_links.push((
+                    hosts.number(host),
+                    *switches.get(&peer.0).ok_or_else(direct)?,
+                    speed(bandwidth),
+                ));
+            }
+        }
+        let mut loops = 0;
+        for (own, (peer, bandwidth, _)) in self.ports.iter().filter(|(own, known)| **own < known.0) {
+            match (switches.get(&own.0), switches.get(&peer.0)) {
+                (Some(a), Some(b)) if a == b => loops += 1,
+                (Some(&a), Some(&b)) => draft.cables.push((a, b, speed(bandwidth))),
+                _ => {}
+            }
+        }
+        if switches.is_empty() {
+            return Err(Error::file(
+                source.path,
+                "the dump has no switches; run ibnetdiscover without a filter",
+            ));
+        }
+        let unnamed = adapters.iter().filter(|adapter| adapter.0).count();
+        draft.notes.push(format!(
+            "{} adapters make {} hosts, in the order of their names: those whose descriptions start with the same \
+             word share a host, and {unnamed} whose descriptions name no host are hosts of their own",
+            adapters.len(),
+            hosts.list.len()
+        ));
+        let left_out = [
+            (
+                "aggregation nodes and routers, which are not hosts, left out with their links",
+                self.of_kind(Kind::Appliance).count(),
+            ),
+            ("cables from a switch to itself left out", loops),
+        ];
+        draft.notes.extend(
+            left_out.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")),
+        );
+        draft.notes.extend(self.notes.iter().cloned());
+        draft
+            .notes
+            .push("a dump has no routes or latencies: hopsim routes it, with the machine's latencies".into());
+        Ok(Draft { nodes: hosts.list, ..draft })
+    }
+}

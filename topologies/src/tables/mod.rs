@@ -1,0 +1,242 @@
+//! Routing on any graph, from tables that are filled when a destination is first used.
+//!
+//! The switches are ranked by their distance from a root. An up/down route never turns from
+//! falling (away from the root) to rising, so such routes cannot deadlock, but they may be long.
+//! A shortest route that makes that turn is offered an up/down escape on a class of its own from
+//! then on. The destination's number spreads routes over equal choices, as destination-mod-k does.
+
+mod repair;
+
+use std::sync::{Mutex, PoisonError};
+
+use hopsim_sim::fabric::Fabric;
+use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
+use hopsim_sim::{ChannelId, NicId, SwitchId};
+use smallvec::SmallVec;
+
+use crate::graph::Graph;
+use crate::router::{Chance, Router, walk_preferred};
+pub(crate) use repair::Repaired;
+
+/// The most memory for each of the two kinds of table. Past it, tables replace one another.
+const CACHE_BYTES: usize = 512 << 20;
+
+/// Tables by destination switch, each with an entry for every switch.
+struct Cache<T>(Vec<Mutex<(u32, Vec<T>)>>);
+
+impl<T> Cache<T> {
+    fn new(switches: usize) -> Cache<T> {
+        let slots = (CACHE_BYTES / size_of::<T>() / switches.max(1)).min(switches);
+        Cache((0..slots).map(|_| Mutex::new((u32::MAX, Vec::new()))).collect())
+    }
+
+    fn with<R>(&self, target: u32, fill: impl FnOnce() -> Vec<T>, read: impl FnOnce(&[T]) -> R) -> R {
+        let mut slot = self.0[target as usize % self.0.len()].lock().unwrap_or_else(PoisonError::into_inner);
+        if slot.0 != target {
+            *slot = (target, fill());
+        }
+        read(&slot.1)
+    }
+}
+
+/// Where a packet stands on its route. A state is this, shifted, over what is left of its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    ShortestRising,
+    ShortestFalling,
+    /// On a shortest route, in need of an escape.
+    Loose,
+    Rising,
+    Falling,
+}
+
+impl Phase {
+    fn with(self, key: u32) -> RouteState {
+        (self as u64) << 32 | u64::from(key)
+    }
+
+    fn of(state: RouteState) -> Phase {
+        use Phase::*;
+        [ShortestRising, ShortestFalling, Loose, Rising, Falling][(state >> 32) as usize]
+    }
+}
+
+/// Neighbours' distances differ by at most one, so a byte can hold them modulo this.
+const MODULUS: u8 = u8::MAX;
+
+pub(crate) struct Tables {
+    graph: Graph,
+    /// By switch: its place in the graph's order.
+    ranks: Vec<u32>,
+    /// By NIC: a number that is consecutive among the NICs of a switch.
+    keys: Vec<u32>,
+    /// The class of up/down routes. If 0, no other routes are used.
+    up_down_class: u8,
+    distances: Cache<u8>,
+    /// The hops left on an up/down route while it may still rise, and once it falls.
+    up_down: Cache<[u32; 2]>,
+}
+
+impl Tables {
+    pub fn new(graph: Graph, up_down_class: u8) -> Tables {
+        let switches = graph.switches() as usize;
+        let mut ranks = vec![0; switches];
+        (0..).zip(&graph.order).for_each(|(rank, &switch)| ranks[switch as usize] = rank);
+        let mut nics: Vec<_> = (0..graph.nics()).map(NicId).collect();
+        nics.sort_by_key(|&nic| graph.home(nic));
+        let mut keys = vec![0; nics.len()];
+        (0..).zip(nics).for_each(|(key, nic)| keys[nic.index()] = key);
+        Tables {
+            graph,
+            ranks,
+            keys,
+            up_down_class,
+            distances: Cache::new(switches),
+            up_down: Cache::new(switches),
+        }
+    }
+
+    /// Gives `read` a test for whether a neighbour of `at` is nearer to `target`.
+    fn with_nearer<R>(&self, at: u32, target: u32, read: impl FnOnce(&dyn Fn(u32) -> bool) -> R) -> R {
+        let fill = || {
+            let mut distances = vec![MODULUS; self.ranks.len()];
+            distances[target as usize] = 0;
+            self.graph.spread(vec![target], |from, to| {
+                let new = distances[to] == MODULUS;
+                if new {
+                    distances[to] = (distances[from] + 1) % MODULUS;
+                }
+                new
+            });
+            distances
+        };
+        self.distances.with(target, fill, |distances| {
+            let wanted = distances[at as usize].checked_sub(1).unwrap_or(MODULUS - 1);
+            read(&|next| distances[next as usize] == wanted)
+        })
+    }
+
+    fn rises(&self, from: u32, to: u32) -> bool {
+        self.ranks[to as usize] < self.ranks[from as usize]
+    }
+
+    fn fill_up_down(&self, target: u32) -> Vec<[u32; 2]> {
+        let mut left = vec![[u32::MAX; 2]; self.ranks.len()];
+        left[target as usize] = [0, 0];
+        self.graph.spread(vec![target], |from, to| {
+            let new = left[to][1] == u32::MAX && self.ranks[to] < self.ranks[from];
+            if new {
+                left[to] = [left[from][1] + 1; 2];
+            }
+            new
+        });
+        for &at in &self.graph.order {
+            for above in self.graph.neighbours(at).iter().filter(|next| self.rises(at, next.switch)) {
+                left[at as usize][0] =
+                    left[at as usize][0].min(left[above.switch as usize][0].saturating_add(1));
+            }
+        }
+        left
+    }
+
+    /// The neighbour that `key` picks among those that are `good`, its channel, and the rest of the key.
+    fn pick(&self, at: u32, to: NicId, key: u32, good: impl Fn(u32) -> bool) -> (u32, ChannelId, u32) {
+        let choices: SmallVec<[_; 32]> =
+            self.graph.neighbours(at).iter().filter(|next| good(next.switch)).collect();
+        let (next, rest) = (choices[key as usize % choices.len()], key / choices.len() as u32);
+        // The key may be used up by the last hop, whose parallel cables still have to share the NICs.
+        let cable = match self.graph.home(to) == Some(next.switch) {
+            true => self.keys[to.index()] / self.graph.neighbours(next.switch).len() as u32,
+            false => rest,
+        };
+        (next.switch, self.graph.channel(next, cable), rest)
+    }
+
+    fn up_down_hop(&self, at: u32, to: NicId, target: u32, falling: bool, key: u32) -> Hop {
+        let choose = |left: &[[u32; 2]]| {
+            let wanted = left[at as usize][usize::from(falling)] - 1;
+            self.pick(at, to, key, |next| match self.rises(at, next) {
+                true => !falling && left[next as usize][0] == wanted,
+                false => left[next as usize][1] == wanted,
+            })
+        };
+        let (next, channel, key) = self.up_down.with(target, || self.fill_up_down(target), choose);
+        let phase = if self.rises(at, next) { Phase::Rising } else { Phase::Falling };
+        Hop::new(channel, self.up_down_class, phase.with(key))
+    }
+
+    fn escape(&self, at: u32, to: NicId, target: u32) -> Hop {
+        Hop { escape: true, ..self.up_down_hop(at, to, target, false, self.keys[to.index()]) }
+    }
+
+    /// The destination's switch, or `None` with the way out appended if that is `at`.
+    fn target(&self, at: SwitchId, to: NicId, hops: &mut Hops) -> Option<u32> {
+        let target = self.graph.home(to)?;
+        if target == at.0 {
+            hops.push(Hop::new(ChannelId(self.graph.nics() + to.0), 0, 0));
+        }
+        (target != at.0).then_some(target)
+    }
+
+    fn route(&self, at: SwitchId, to: NicId, state: RouteState, escapes: bool, hops: &mut Hops) {
+        let Some(target) = self.target(at, to, hops) else { return };
+        let (at, phase, key) = (at.0, Phase::of(state), state as u32);
+        if matches!(phase, Phase::Rising | Phase::Falling) {
+            return hops.push(self.up_down_hop(at, to, target, phase == Phase::Falling, key));
+        }
+        let (next, channel, key) = self.with_nearer(at, target, |nearer| self.pick(at, to, key, nearer));
+        let phase = match (phase, self.rises(at, next)) {
+            (Phase::ShortestRising, true) => Phase::ShortestRising,
+            (Phase::ShortestRising | Phase::ShortestFalling, false) => Phase::ShortestFalling,
+            _ => Phase::Loose,
+        };
+        hops.push(Hop::new(channel, 0, phase.with(key)));
+        if escapes && phase == Phase::Loose {
+            hops.push(self.escape(at, to, target));
+        }
+    }
+}
+
+impl Router for Tables {
+    fn begin(&self, from: NicId, to: NicId, _: &mut Chance, _: Load) -> Option<RouteState> {
+        let phase = if self.up_down_class == 0 { Phase::Rising } else { Phase::ShortestRising };
+        self.graph.joins(from, to).then(|| phase.with(self.keys[to.index()]))
+    }
+
+    fn preferred(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
+        self.route(at, to, state, false, hops);
+    }
+}
+
+impl Routing for Tables {
+    fn info(&self) -> RoutingInfo {
+        let escapes = self.up_down_class != 0;
+        RoutingInfo {
+            name: if escapes { "shortest-path" } else { "up-down" },
+            classes: self.up_down_class + 1,
+            bubble: false,
+            spreads_packets: escapes,
+            as_flow: escapes.then_some("the same shortest path, never the escape"),
+        }
+    }
+
+    fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
+        self.begin(from, to, &mut Chance::drawn(draw), load)
+    }
+
+    fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
+        self.route(at, to, state, true, hops);
+    }
+
+    fn walk(
+        &self,
+        fabric: &Fabric,
+        from: NicId,
+        to: NicId,
+        draw: Draw,
+        load: Load,
+        path: &mut Vec<ChannelId>,
+    ) -> bool {
+        walk_preferred(self, fabric, [from, to], draw, load, path)
+    }
+}

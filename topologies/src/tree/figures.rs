@@ -1,0 +1,140 @@
+//! The figures and channel loads of a fat-tree, from what enters and leaves each subtree.
+
+use hopsim_sim::NicId;
+
+use super::routing::{Kind, TreeRouter};
+use super::{FatTree, Level, Tree};
+use crate::analysis::{Flow, Known};
+
+impl Tree {
+    /// The nodes in a subtree; only the last can be short.
+    fn population(&self, level: &Level, subtree: u32) -> f64 {
+        level.span.min(self.nodes - subtree * level.span).into()
+    }
+
+    pub(super) fn known(&self) -> Known {
+        let pairs = f64::from(self.nodes).powi(2);
+        let apart = |level: &Level| {
+            1.0 - (0..level.subtrees).map(|subtree| self.population(level, subtree).powi(2)).sum::<f64>()
+                / pairs
+        };
+        let split = self.levels.iter().filter(|level| level.subtrees > 1);
+        let cables = |pair: &[Level]| u64::from(pair[0].subtrees * pair[0].replicas * pair[1].up_ports());
+        let halves = self.levels.last().is_some_and(|top| top.span == self.nodes && top.down % 2 == 0);
+        Known {
+            hops: Some((2 * split.clone().count() as u32, split.map(|level| 2.0 * apart(level)).sum())),
+            bisection: self.levels.windows(2).map(|pair| cables(pair) / 2).min().filter(|_| halves),
+        }
+    }
+
+    fn channels(&self) -> usize {
+        let top = self.levels[self.levels.len() - 1];
+        let children = self.levels.iter().nth_back(1).map_or(0, |below| below.subtrees * top.parallel);
+        (self.sites[self.sites.len() - 1].first_down + children) as usize
+    }
+
+    /// The up and down channel of one cable from a subtree at level `index` to the level above.
+    fn cable(&self, index: usize, subtree: u32, replica: u32, port: u32) -> (usize, usize) {
+        let (level, above) = (&self.levels[index], &self.levels[index + 1]);
+        let parent = above.switch(subtree / above.down, replica + port / above.parallel * level.replicas);
+        let down = subtree % above.down * above.parallel + port % above.parallel;
+        let up = self.sites[level.switch(subtree, replica).index()].first_up + port;
+        (up as usize, (self.sites[parent.index()].first_down + down) as usize)
+    }
+
+    /// Channel loads from `load(level, subtree, cable)`, which gives what goes up a subtree's cable and
+    /// what comes down it. A cable's number is `replica * up_ports + port`.
+    fn loads(&self, mut load: impl FnMut(usize, u32, u32) -> (f64, f64)) -> Vec<f64> {
+        let mut loads = vec![0.0; self.channels()];
+        for (index, pair) in self.levels.windows(2).enumerate() {
+            let ports = pair[1].up_ports();
+            for subtree in 0..pair[0].subtrees {
+                for cable in 0..pair[0].replicas * ports {
+                    let (up, down) = self.cable(index, subtree, cable / ports, cable % ports);
+                    (loads[up], loads[down]) = load(index, subtree, cable);
+                }
+            }
+        }
+        loads
+    }
+
+    /// The cables up from one subtree.
+    fn width(&self, index: usize) -> u32 {
+        self.levels[index].replicas * self.levels[index + 1].up_ports()
+    }
+}
+
+impl TreeRouter {
+    pub(super) fn uniform_by_subtree(&self) -> Vec<f64> {
+        let tree = &self.tree;
+        let nodes = f64::from(tree.nodes);
+        if self.kind != Kind::DestinationModK {
+            return tree.loads(|index, subtree, _| {
+                let inside = tree.population(&tree.levels[index], subtree);
+                let load = inside * (nodes - inside) / nodes / f64::from(tree.width(index));
+                (load, load)
+            });
+        }
+        // By level and cable, the destinations that it serves: in all, and inside each subtree.
+        let lower = &tree.levels[..tree.levels.len() - 1];
+        let mut all: Vec<_> = (0..lower.len()).map(|index| vec![0u32; tree.width(index) as usize]).collect();
+        let mut own: Vec<_> =
+            all.iter().zip(lower).map(|(all, level)| all.repeat(level.subtrees as usize)).collect();
+        for nic in 0..tree.nodes * tree.nics_per_node {
+            let mut replica = nic % tree.levels[0].up;
+            for (index, port) in self.ports_towards(NicId(nic)).enumerate() {
+                let (level, above) = (&tree.levels[index], &tree.levels[index + 1]);
+                let (subtree, cable) =
+                    (nic / tree.nics_per_node / level.span, replica * above.up_ports() + port);
+                all[index][cable as usize] += 1;
+                own[index][(subtree * tree.width(index) + cable) as usize] += 1;
+                replica += port / above.parallel * level.replicas;
+            }
+        }
+        let rate = 1.0 / (nodes * f64::from(tree.nics_per_node));
+        tree.loads(|index, subtree, cable| {
+            let inside = tree.population(&tree.levels[index], subtree);
+            let own = own[index][(subtree * tree.width(index) + cable) as usize];
+            (
+                rate * inside * f64::from(all[index][cable as usize] - own),
+                rate * (nodes - inside) * f64::from(own),
+            )
+        })
+    }
+
+    /// For the routings that share a subtree's traffic evenly among its cables.
+    pub(super) fn flows_by_subtree(&self, flows: &[Flow]) -> Vec<f64> {
+        let levels = &self.tree.levels;
+        let mut crossing: Vec<_> =
+            levels.iter().map(|level| vec![(0.0, 0.0); level.subtrees as usize]).collect();
+        for flow in flows {
+            for (level, crossing) in levels.iter().zip(&mut crossing) {
+                let (from, to) = (flow.from.0 / level.span, flow.to.0 / level.span);
+                if from != to {
+                    crossing[from as usize].0 += flow.rate;
+                    crossing[to as usize].1 += flow.rate;
+                }
+            }
+        }
+        self.tree.loads(|index, subtree, _| {
+            let ((leaving, entering), width) =
+                (crossing[index][subtree as usize], f64::from(self.tree.width(index)));
+            (leaving / width, entering / width)
+        })
+    }
+}
+
+impl FatTree {
+    /// A smaller tree with the same kinds of turn.
+    pub(crate) fn smaller(&self) -> Option<FatTree> {
+        let levels = self.levels().ok()?;
+        let list = |count: fn(&Level) -> u32| levels.iter().take(4).map(count).collect();
+        let small = FatTree {
+            down: list(|level| level.down.min(3)),
+            up: list(|level| level.up.min(2)),
+            parallel: list(|level| level.parallel.min(2)),
+            ..FatTree::default()
+        };
+        (small != *self).then_some(small)
+    }
+}

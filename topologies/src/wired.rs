@@ -1,0 +1,92 @@
+//! A built network, and the names of its parts.
+
+use hopsim_sim::fabric::Fabric;
+use hopsim_sim::{ChannelId, NicId, NodeId, SwitchId};
+
+use crate::Router;
+use crate::analysis::Known;
+
+/// A built network.
+pub struct Wired {
+    /// Its switches and channels. Dead channels keep their numbers, and no route uses them.
+    pub fabric: Fabric,
+    /// Its routing; it coerces to `dyn Routing`.
+    pub routing: Box<dyn Router>,
+    /// The digits of a node's number, fastest first. Their product is the number of nodes.
+    pub dims: Vec<u32>,
+    /// Such as "4x2x2x2 torus".
+    pub description: String,
+    /// What an importer assumed, and what has failed.
+    pub notes: Vec<String>,
+    /// By node; empty unless imported.
+    pub node_names: Vec<String>,
+    /// By switch; empty unless imported.
+    pub switch_names: Vec<String>,
+    /// Working cables between switches.
+    pub cables: u64,
+    /// By channel; empty if none is dead.
+    pub(crate) dead: Vec<bool>,
+    pub(crate) is_grid: bool,
+    /// Whether a cable between switches is one channel, not two.
+    pub(crate) one_way: bool,
+    pub(crate) known: Known,
+}
+
+impl Wired {
+    pub(crate) fn new(fabric: Fabric, routing: impl Router + 'static, description: String) -> Wired {
+        Wired {
+            dims: vec![fabric.nodes()],
+            cables: fabric.switch_channels().len() as u64 / 2,
+            fabric,
+            routing: Box::new(routing),
+            description,
+            notes: Vec::new(),
+            node_names: Vec::new(),
+            switch_names: Vec::new(),
+            dead: Vec::new(),
+            is_grid: false,
+            one_way: false,
+            known: Known::default(),
+        }
+    }
+
+    /// Whether a channel has failed.
+    pub fn is_dead(&self, channel: ChannelId) -> bool {
+        self.dead.get(channel.index()) == Some(&true)
+    }
+
+    /// Its name in an imported file, or as in `node 3`.
+    pub fn node_name(&self, node: NodeId) -> String {
+        self.node_names.get(node.index()).cloned().unwrap_or_else(|| format!("node {node}"))
+    }
+
+    /// Its name in an imported file, or as in `switch 3`.
+    pub fn switch_name(&self, switch: SwitchId) -> String {
+        self.switch_names.get(switch.index()).cloned().unwrap_or_else(|| format!("switch {switch}"))
+    }
+
+    /// The names of what a channel leaves and enters.
+    pub fn channel_ends(&self, id: ChannelId) -> (String, String) {
+        let (nics, channel) = (self.fabric.nics(), self.fabric.channels()[id.index()]);
+        let node = || self.node_name(self.fabric.node_of(NicId(id.0 % nics)));
+        let from = if id.0 < nics { node() } else { self.switch_name(channel.from) };
+        (from, if (nics..2 * nics).contains(&id.0) { node() } else { self.switch_name(channel.to) })
+    }
+
+    /// The switches that a channel joins, lower first.
+    pub(crate) fn cable_ends(&self, id: ChannelId) -> [SwitchId; 2] {
+        let channel = self.fabric.channels()[id.index()];
+        [channel.from.min(channel.to), channel.from.max(channel.to)]
+    }
+
+    /// Both channels of each cable between switches, in the order of their ends. A one-way cable
+    /// has its channel twice.
+    pub(crate) fn cable_channels(&self) -> Vec<[ChannelId; 2]> {
+        let mut channels: Vec<_> = self.fabric.switch_channels().map(ChannelId).collect();
+        channels.sort_by_key(|&id| (self.cable_ends(id), self.fabric.channels()[id.index()].from));
+        let bundles = channels.chunk_by(|&a, &b| self.cable_ends(a) == self.cable_ends(b));
+        let directions =
+            bundles.map(|both| if self.one_way { (both, both) } else { both.split_at(both.len() / 2) });
+        directions.flat_map(|(out, back)| out.iter().zip(back).map(|(&out, &back)| [out, back])).collect()
+    }
+}
