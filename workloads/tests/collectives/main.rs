@@ -1,6 +1,10 @@
 //! The collective algorithms: that they compute the right thing, are chosen as the libraries choose
 //! them, and send what Open MPI sends.
 
+mod choices;
 mod data;
+mod open_mpi;
+mod peer;
+mod rules;
 mod symbolic;
 mod world;
