@@ -1,0 +1,83 @@
+//! Collective calls. Sizes come from the arguments that count even with `MPI_IN_PLACE`.
+
+use std::sync::Arc;
+
+use hopsim_sim::Result;
+use hopsim_sim::collective::{Collective, Counts, Kind};
+use hopsim_sim::program::Op;
+
+use super::Context;
+use super::file::Record;
+use super::functions::Role;
+use crate::trace::reader::{check_counts, element};
+use crate::trace::sequence::Queue;
+
+pub fn read(record: &Record, context: &mut Context, out: &mut Queue) -> Result<()> {
+    let kind = if let Role::Collective(kind) = record.role() { kind } else { Kind::Alltoallv };
+    let (get, types) = (|index| record.get(index), context.types);
+    // Where the communicator and the root stand among the arguments.
+    let (comm, root) = match kind {
+        Kind::Barrier => (0, None),
+        Kind::Bcast => (3, Some(2)),
+        Kind::Reduce | Kind::Gather | Kind::Scatter => (4, Some(3)),
+        Kind::Gatherv => (5, Some(4)),
+        Kind::Scatterv => (6, Some(5)),
+        Kind::Allgather | Kind::Alltoall | Kind::Allgatherv => (4, None),
+        _ => (if record.role() == Role::Alltoallw { 1 } else { 3 }, None),
+    };
+    let Some(comm) = context.comm(get(comm), out) else { return Ok(()) };
+    let members = context.comms.members(comm);
+    let root = root.map_or(0, get);
+    let is_root = members.rank(root)? == context.rank;
+    let list = |index, datatype, out: &mut Queue| {
+        record.list(index).map(|count| types.bytes(count, get(datatype), out)).collect::<Result<Vec<_>>>()
+    };
+    let mut counts = Counts::default();
+    // Where the count and the datatype of the call's own size stand.
+    let own = match kind {
+        Kind::Barrier => None,
+        Kind::Gather | Kind::Scatter => Some(if is_root { 5 } else { 1 }),
+        Kind::Allgather | Kind::Alltoall => Some(2),
+        Kind::Gatherv if !is_root => Some(2),
+        Kind::Scatterv if !is_root => Some(3),
+        Kind::Gatherv | Kind::Allgatherv | Kind::ReduceScatter => {
+            let datatype =
+                if kind == Kind::Gatherv { 6 } else { 1 + 2 * usize::from(kind == Kind::Allgatherv) };
+            counts.recv = list(0, datatype, out)?;
+            None
+        }
+        Kind::Scatterv => {
+            counts.send = list(0, 2, out)?;
+            None
+        }
+        Kind::Alltoallv if record.role() == Role::Alltoallw => {
+            for (list, index) in [(&mut counts.send, 0), (&mut counts.recv, 3)] {
+                let blocks = record.list(index).zip(record.types(index + 2));
+                *list = blocks
+                    .map(|(count, datatype)| types.bytes(count, datatype, out))
+                    .collect::<Result<_>>()?;
+            }
+            None
+        }
+        Kind::Alltoallv => {
+            counts = Counts { send: list(0, 1, out)?, recv: list(2, 2, out)? };
+            None
+        }
+        _ => Some(0),
+    };
+    check_counts(kind, is_root, &counts, members.size())?;
+    let bytes = match own {
+        Some(count) => types.bytes(get(count), get(count + 1), out)?,
+        None if matches!(kind, Kind::Gatherv | Kind::Scatterv) => {
+            counts.recv.get(root as usize).copied().unwrap_or_else(|| counts.send[root as usize])
+        }
+        None => 0,
+    };
+    let element = element(kind, types.known(get(1)).unwrap_or(1));
+    let counts = (counts != Counts::default()).then(|| Arc::new(counts));
+    out.op(Op::Collective {
+        call: Collective { kind, comm, root: root as u32, bytes, element, counts },
+        request: None,
+    });
+    Ok(())
+}

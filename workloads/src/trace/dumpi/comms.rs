@@ -1,0 +1,263 @@
+//! Rebuilds communicators, whose members DUMPI does not store, from the calls that made them.
+//!
+//! A split needs the colour and key of ranks that have not got there yet, so a scout reads ahead on
+//! each. Scouts know no members. They name a call by its lineage (the k-th communicator made from
+//! the j-th made from the world), which is the same on all ranks that take part in it.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use hopsim_sim::{CommId, Error, Rank, Result};
+use rustc_hash::FxHashMap;
+
+use super::file::{File, Record, Records};
+use super::functions::Role;
+use super::groups::Groups;
+use crate::trace::comms::{Comms, Members};
+use crate::trace::reader::{Call, Remark};
+use crate::trace::sequence::Queue;
+
+const NULL: i64 = 1;
+const WORLD: i64 = 2;
+const SELF: i64 = 3;
+
+type Lineage = u64;
+
+#[derive(Clone, Copy)]
+struct Handle {
+    /// `None` in a scout, and for `MPI_COMM_SELF` until it is used.
+    comm: Option<CommId>,
+    lineage: Lineage,
+    children: u32,
+}
+
+/// One rank's communicators, by its own numbers for them.
+pub struct Handles(FxHashMap<i64, Handle>);
+
+impl Default for Handles {
+    fn default() -> Handles {
+        let handle = |number, comm| (number, Handle { comm, lineage: number as u64, children: 0 });
+        Handles([handle(WORLD, Some(CommId::WORLD)), handle(SELF, None)].into_iter().collect())
+    }
+}
+
+/// The handles of the parent and of the new communicator.
+fn parent_and_child(record: &Record) -> (i64, i64) {
+    let (parent, child) = match record.name() {
+        "MPI_Comm_dup" => (0, 1),
+        "MPI_Comm_create" => (0, 2),
+        "MPI_Cart_sub" => (1, 2),
+        "MPI_Graph_create" => (1, 4),
+        _ => (0, 3),
+    };
+    (record.get(parent), record.get(child))
+}
+
+impl Handles {
+    /// `None` if the trace does not say how it was made.
+    #[inline]
+    pub fn get(&self, handle: i64, rank: Rank, comms: &mut Comms) -> Option<CommId> {
+        match handle {
+            WORLD => Some(CommId::WORLD),
+            SELF => Some(comms.own(rank)),
+            _ => self.0.get(&handle)?.comm,
+        }
+    }
+
+    pub fn free(&mut self, handle: i64) {
+        self.0.remove(&handle);
+    }
+
+    /// Counts a call that makes a communicator, and gives its lineage.
+    fn descend(&mut self, parent: i64, child: i64) -> Option<Lineage> {
+        let lineage = self.0.get_mut(&parent).map(|parent| {
+            parent.children += 1;
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((parent.lineage, parent.children))
+        });
+        match lineage {
+            Some(lineage) if child > SELF => {
+                self.0.insert(child, Handle { comm: None, lineage, children: 0 })
+            }
+            _ if child > SELF => self.0.remove(&child),
+            _ => None,
+        };
+        lineage
+    }
+}
+
+struct Scout {
+    records: Records,
+    handles: Handles,
+    /// The colour and key of the splits passed; `None` where the rank joined nothing.
+    splits: FxHashMap<Lineage, Option<(i64, i64)>>,
+}
+
+impl Scout {
+    fn split(&mut self, wanted: Lineage) -> Result<Option<(i64, i64)>> {
+        loop {
+            if let Some(found) = self.splits.remove(&wanted) {
+                return Ok(found);
+            }
+            let record = self.records.next()?.ok_or_else(|| {
+                Error::input("the trace is incomplete: this rank lacks an MPI_Comm_split that others call; record it again")
+            })?;
+            match record.role() {
+                Role::CommFree => self.handles.free(record.get(0)),
+                Role::NewComm => {
+                    let (parent, child) = parent_and_child(&record);
+                    if let (Some(lineage), "MPI_Comm_split") =
+                        (self.handles.descend(parent, child), record.name())
+                    {
+                        self.splits.insert(lineage, (child != NULL).then(|| (record.get(1), record.get(2))));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Makes each communicator once, when its first member asks.
+pub struct Builder {
+    pub comms: Comms,
+    /// By parent, call and first member.
+    whole: FxHashMap<(CommId, Lineage, Rank), CommId>,
+    /// By parent and call: what each position in the parent joins.
+    parts: FxHashMap<(CommId, Lineage), Vec<Option<CommId>>>,
+    grids: FxHashMap<CommId, Vec<i64>>,
+    scouts: FxHashMap<Rank, Scout>,
+}
+
+impl Builder {
+    pub fn new(ranks: u32) -> Builder {
+        let (whole, parts, grids, scouts) = Default::default();
+        Builder { comms: Comms::new(ranks), whole, parts, grids, scouts }
+    }
+
+    /// Follows a call that makes a communicator.
+    pub fn read(
+        &mut self,
+        files: &[File],
+        rank: Rank,
+        record: &Record,
+        (handles, groups): (&mut Handles, &Groups),
+        out: &mut Queue,
+    ) -> Result<()> {
+        let (parent, child) = parent_and_child(record);
+        let comm = handles.get(parent, rank, &mut self.comms);
+        let (Some(parent), Some(lineage)) = (comm, handles.descend(parent, child)) else {
+            out.remark(Remark::Lost, super::UNKNOWN_COMM);
+            return Ok(());
+        };
+        out.call(Call::NewComm(parent));
+        let Some(handle) = handles.0.get_mut(&child).filter(|_| child > SELF) else { return Ok(()) };
+        let members = self.comms.members(parent).clone();
+        let grid = self.grids.get(&parent).cloned();
+        let (comm, grid) = match record.name() {
+            "MPI_Comm_dup" => (self.prefix(parent, lineage, members.size().into())?, grid),
+            "MPI_Graph_create" => (self.prefix(parent, lineage, record.get(2))?, None),
+            "MPI_Cart_create" => {
+                let size =
+                    record.list(0).try_fold(1, |size: i64, dim| size.checked_mul(dim).filter(|_| dim > 0));
+                (self.prefix(parent, lineage, size.unwrap_or(0))?, Some(record.list(0).collect()))
+            }
+            "MPI_Comm_create" => match groups.get(record.get(1)).filter(|group| !group.is_empty()) {
+                Some(group) => {
+                    (Some(self.once(parent, lineage, group[0], || Ok(Members::new(group)?.into()))?), None)
+                }
+                None => (None, None),
+            },
+            "MPI_Cart_sub" => {
+                let Some(grid) = grid else { return Ok(()) };
+                let dims: Vec<_> = grid.into_iter().zip(record.list(0).map(|kept| kept != 0)).collect();
+                let comm = self.split(parent, lineage, rank, |_, position| {
+                    Ok(Some((dropped_coordinates(&dims, position), 0)))
+                })?;
+                (comm, Some(dims.iter().filter(|(_, kept)| *kept).map(|(size, _)| *size).collect()))
+            }
+            _ => {
+                let ask = |scouts: &mut FxHashMap<Rank, Scout>, position: i64| {
+                    let member = members.rank(position)?;
+                    let file = &files[member.index()];
+                    let scout = scouts.entry(member).or_insert_with(|| Scout {
+                        records: file.records(files.len()),
+                        handles: Handles::default(),
+                        splits: FxHashMap::default(),
+                    });
+                    scout.split(lineage).map_err(|error| error.at(file.source.path.display().to_string()))
+                };
+                (self.split(parent, lineage, rank, ask)?, None)
+            }
+        };
+        if let Some(comm) = comm {
+            self.comms.members(comm).position(rank)?;
+            self.grids.extend(grid.map(|grid| (comm, grid)));
+        }
+        handle.comm = comm;
+        Ok(())
+    }
+
+    fn once(
+        &mut self,
+        parent: CommId,
+        lineage: Lineage,
+        first: Rank,
+        members: impl FnOnce() -> Result<Arc<Members>>,
+    ) -> Result<CommId> {
+        if let Some(&comm) = self.whole.get(&(parent, lineage, first)) {
+            return Ok(comm);
+        }
+        let comm = self.comms.add(members()?);
+        self.whole.insert((parent, lineage, first), comm);
+        Ok(comm)
+    }
+
+    /// The first `size` members of `parent`. Topologies are taken not to reorder them.
+    fn prefix(&mut self, parent: CommId, lineage: Lineage, size: i64) -> Result<Option<CommId>> {
+        let all = self.comms.members(parent).clone();
+        all.rank(size - 1)?;
+        let members = || match size as usize {
+            size if size < all.list.len() => Ok(Members::new(all.list[..size].into())?.into()),
+            _ => Ok(all.clone()),
+        };
+        self.once(parent, lineage, all.list[0], members).map(Some)
+    }
+
+    /// What `rank` joins when `parent` is split by the colour and key of each position.
+    fn split(
+        &mut self,
+        parent: CommId,
+        lineage: Lineage,
+        rank: Rank,
+        mut choice: impl FnMut(&mut FxHashMap<Rank, Scout>, i64) -> Result<Option<(i64, i64)>>,
+    ) -> Result<Option<CommId>> {
+        let all = self.comms.members(parent).clone();
+        if !self.parts.contains_key(&(parent, lineage)) {
+            let mut chosen = Vec::new();
+            for position in 0..all.list.len() {
+                chosen.extend(
+                    choice(&mut self.scouts, position as i64)?.map(|(colour, key)| (colour, key, position)),
+                );
+            }
+            chosen.sort_unstable();
+            let mut joins = vec![None; all.list.len()];
+            for part in chosen.chunk_by(|a, b| a.0 == b.0) {
+                let comm = self
+                    .comms
+                    .add(Members::new(part.iter().map(|&(.., position)| all.list[position]).collect())?);
+                part.iter().for_each(|&(.., position)| joins[position] = Some(comm));
+            }
+            self.parts.insert((parent, lineage), joins);
+        }
+        Ok(self.parts[&(parent, lineage)][all.position(rank)? as usize])
+    }
+}
+
+/// A number that positions in a row-major grid share if they differ only in the dimensions kept.
+fn dropped_coordinates(dims: &[(i64, bool)], mut position: i64) -> i64 {
+    dims.iter().rev().fold(0, |colour, &(size, kept)| {
+        let coordinate = position % size;
+        position /= size;
+        if kept { colour } else { colour * size + coordinate }
+    })
+}

@@ -1,0 +1,202 @@
+//! SST DUMPI: a `.meta` file and a binary file of MPI calls for each rank.
+//!
+//! Compute is the time between calls that communicate. DUMPI knows no MPI-3 call, and not what a
+//! wildcard matched if the program ignored the status.
+
+mod collectives;
+mod comms;
+mod file;
+mod functions;
+mod groups;
+mod messages;
+mod types;
+
+use hopsim_sim::program::Op;
+use hopsim_sim::{CommId, Error, Rank, Result, Time};
+
+use super::comms::Comms;
+use super::input::{Lines, Source, integer};
+use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_ranks};
+use super::sequence::{Format, Queue, Sequence};
+use comms::{Builder, Handles};
+pub use file::MAGIC;
+use file::{File, Record, Records};
+use functions::Role;
+use groups::Groups;
+use messages::Messages;
+use types::Types;
+
+const UNKNOWN_COMM: &str = "a call on a communicator whose creation was not recorded";
+
+/// The period of a record's clock, in nanoseconds.
+const CLOCK_PERIOD: i64 = 65_536_000_000_000;
+
+pub struct Dumpi {
+    files: Vec<File>,
+    builder: Builder,
+}
+
+pub struct Cursor {
+    records: Records,
+    state: State,
+}
+
+struct State {
+    /// When the last call that communicated returned.
+    resumed: Option<i64>,
+    thread: Option<u16>,
+    types: Types,
+    handles: Handles,
+    groups: Groups,
+    messages: Messages,
+}
+
+/// What the reading of one call needs beside the rank's open requests.
+struct Context<'a> {
+    rank: Rank,
+    file: &'a File,
+    comms: &'a mut Comms,
+    handles: &'a Handles,
+    types: &'a Types,
+}
+
+impl Context<'_> {
+    #[inline]
+    fn comm(&mut self, handle: i64, out: &mut Queue) -> Option<CommId> {
+        let comm = self.handles.get(handle, self.rank, self.comms);
+        if comm.is_none() {
+            out.remark(Remark::Lost, UNKNOWN_COMM);
+        }
+        comm
+    }
+}
+
+/// Opens the trace that a `.meta` file describes.
+pub fn open(meta: &Source) -> Result<Box<dyn Reader>> {
+    let (mut ranks, mut prefix) = (None, None);
+    Lines::decoded(meta)?.each(meta, |_, line| {
+        match String::from_utf8_lossy(line).split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+            Some((key, value)) if key.eq_ignore_ascii_case("numprocs") => {
+                ranks = Some(checked_ranks(integer(value.as_bytes())?, MAX_STREAMED_RANKS)?);
+            }
+            // The prefix may name the folder in which the trace was recorded.
+            Some((key, value)) if key.eq_ignore_ascii_case("fileprefix") => {
+                prefix = value.rsplit('/').next().map(str::to_owned);
+            }
+            _ => {}
+        }
+        Ok(true)
+    })?;
+    let (Some(ranks), Some(prefix)) = (ranks, prefix) else {
+        return Err(Error::file(
+            &meta.path,
+            "a DUMPI .meta file needs the lines `numprocs=N` and `fileprefix=NAME`",
+        ));
+    };
+    let path = |prefix: &str, rank: u32| meta.path.with_file_name(format!("{prefix}-{rank:04}.bin"));
+    // People rename a trace's files and leave the text of the .meta file alone.
+    let stem = meta.path.file_stem().unwrap_or_default().to_string_lossy();
+    let prefix = if !path(&prefix, 0).exists() && path(&stem, 0).exists() { &*stem } else { &*prefix };
+    let file = |rank| File::open(Source::part(&path(prefix, rank), rank)?);
+    Sequence::start(Dumpi {
+        files: (0..ranks).map(file).collect::<Result<_>>()?,
+        builder: Builder::new(ranks),
+    })
+}
+
+impl State {
+    /// Hands over the compute before a call that communicates.
+    #[inline]
+    fn enter(&mut self, record: &Record, out: &mut Queue) {
+        match (record.times(), self.resumed) {
+            (Some([start, _]), Some(resumed)) => {
+                let gap =
+                    start - resumed + if start - resumed < -CLOCK_PERIOD / 2 { CLOCK_PERIOD } else { 0 };
+                out.compute(Time::from_nanos(gap.max(0) as u64));
+            }
+            (None, _) if self.thread.is_none() => {
+                out.remark(Remark::Note, "a rank has no timestamps, and so no compute")
+            }
+            _ => {}
+        }
+        self.resumed = record.times().map(|[_, stop]| stop);
+        if self.thread.replace(record.thread()).is_some_and(|last| last != record.thread()) {
+            out.remark(Remark::Doubt, "calls from several threads of a rank are replayed one after another");
+        }
+    }
+}
+
+impl Format for Dumpi {
+    type Cursor = Cursor;
+    const NAME: &'static str = "dumpi";
+
+    fn comms(&self) -> &Comms {
+        &self.builder.comms
+    }
+
+    fn start(&self, rank: Rank) -> Result<Cursor> {
+        let file = &self.files[rank.index()];
+        let (resumed, thread, handles, groups, messages) = Default::default();
+        let state =
+            State { resumed, thread, types: Types::new(file.type_sizes()?), handles, groups, messages };
+        Ok(Cursor { records: file.records(self.files.len()), state })
+    }
+
+    fn read(&mut self, rank: Rank, Cursor { records, state }: &mut Cursor, out: &mut Queue) -> Result<()> {
+        out.at = records.count + 1;
+        let Some(record) = &records.next()? else {
+            state.messages.finish(out);
+            out.op(Op::End);
+            return Ok(());
+        };
+        let comms = &mut self.builder.comms;
+        match record.role() {
+            Role::Local => {}
+            Role::Init => state.resumed = record.times().map(|[_, stop]| stop),
+            Role::Finalize => state.enter(record, out),
+            Role::Unmodelled => out.remark(Remark::Unmodelled, record.name()),
+            Role::Type => state.types.read(record),
+            Role::Group => {
+                let is_comm = record.name() == "MPI_Comm_group";
+                let comm = is_comm.then(|| state.handles.get(record.get(0), rank, comms)).flatten();
+                state.groups.read(record, comm.map(|comm| comms.members(comm).list.clone()));
+            }
+            Role::CommFree => state.handles.free(record.get(0)),
+            Role::CommRank => {
+                let comm = state.handles.get(record.get(0), rank, comms);
+                if comm.is_some_and(|comm| comms.members(comm).rank(record.get(1)).ok() != Some(rank)) {
+                    out.remark(Remark::Lost, "a communicator whose ranks the MPI library reordered");
+                }
+            }
+            Role::NewComm => {
+                state.enter(record, out);
+                self.builder.read(&self.files, rank, record, (&mut state.handles, &state.groups), out)?;
+            }
+            role => {
+                if !matches!(role, Role::CartShift | Role::SendInit(_) | Role::RecvInit) {
+                    state.enter(record, out);
+                }
+                let file = &self.files[rank.index()];
+                let context =
+                    &mut Context { rank, file, comms, handles: &state.handles, types: &state.types };
+                match role {
+                    Role::Collective(_) | Role::Alltoallw => collectives::read(record, context, out)?,
+                    _ => state.messages.read(record, context, out)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&self, rank: Rank, at: u64) -> String {
+        format!("{}: record {at}", self.files[rank.index()].source.path.display())
+    }
+
+    fn progress(cursor: &Cursor) -> f64 {
+        cursor.records.stream.progress()
+    }
+
+    fn is_recording(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,248 @@
+//! What each statement of a rank means.
+
+use std::sync::Arc;
+
+use hopsim_sim::collective::{Collective, Counts, Kind};
+use hopsim_sim::program::{Op, Pattern, SendMode};
+use hopsim_sim::{CommId, Error, Rank, RequestId, Result, unknown_name};
+
+use super::arguments::{Arguments, Key, handle, peer, size, size_list, time};
+use super::{Names, State};
+use crate::trace::input::{Words, integer, lowercase, number, quoted};
+use crate::trace::reader::{Call, Remark, check_counts, checked_rank, checked_tag, has_root, lists};
+use crate::trace::sequence::Queue;
+
+const STATEMENTS: &str = "compute flops sleep send ssend bsend recv sendrecv isend irecv probe wait waitall waitany \
+    poll free cancel comm newcomm init finalize";
+
+/// One statement of `rank`, after its first word.
+struct Statement<'a> {
+    arguments: Arguments<'a>,
+    rank: Rank,
+    names: &'a Names,
+    state: &'a mut State,
+    nonblocking: bool,
+}
+
+pub fn read(
+    mut words: Words,
+    rank: Rank,
+    names: &mut Names,
+    state: &mut State,
+    out: &mut Queue,
+) -> Result<()> {
+    let Some(first) = words.next() else { return Ok(()) };
+    let mut buffer = [0; 24];
+    let word = lowercase(first, &mut buffer);
+    match word {
+        b"compute" if !words.0.contains(&b'#') => out.compute(time(words.0.trim_ascii())?),
+        b"comm" => names.define(words)?,
+        b"init" | b"finalize" => state.unfinished = word == b"init",
+        b"rank" => {
+            return Err(Error::input(
+                "a second `rank` in a rank's own file; use one file for each rank, or one for all",
+            ));
+        }
+        b"wait" | b"free" | b"cancel" => {
+            if words.clone().next().is_none() {
+                return Err(Error::input("no request is named; give the `req=` of one, or write `waitall`"));
+            }
+            for name in words {
+                let requests = &mut state.requests;
+                let op = match word {
+                    b"cancel" => requests.oldest(&handle(name)).map(|(id, ())| Op::Cancel(id)),
+                    b"free" => requests.take(handle(name)).map(|(id, ())| Op::Free(id)),
+                    _ => requests.take(handle(name)).map(|(id, ())| Op::Wait(id)),
+                };
+                let unknown = || {
+                    Error::input(format!(
+                        "no open request is called {}; start one with `req=` and this name",
+                        quoted(name)
+                    ))
+                };
+                out.op(op.ok_or_else(unknown)?);
+            }
+        }
+        b"unmodelled" | b"lost" | b"doubt" | b"note" => {
+            let text: String = String::from_utf8_lossy(words.0.trim_ascii())
+                .chars()
+                .filter(|c| !c.is_control())
+                .take(300)
+                .collect();
+            let remarks = Remark::ALL.iter().filter(|(_, name)| name.as_bytes() == word);
+            remarks.for_each(|(remark, _)| out.remark(*remark, text.clone()));
+        }
+        _ => {
+            let blocking = word.strip_prefix(b"i");
+            let mut statement = Statement {
+                arguments: Arguments::new(words)?,
+                rank,
+                names,
+                state,
+                nonblocking: blocking.is_some(),
+            };
+            if !statement.read(blocking.unwrap_or(word), out)? {
+                let known = STATEMENTS.split(' ').chain(Kind::ALL.map(|(_, name)| name));
+                return Err(Error::input(unknown_name("statement", quoted(first).trim_matches('`'), known)));
+            }
+            statement.arguments.finish()?;
+        }
+    }
+    Ok(())
+}
+
+impl Statement<'_> {
+    /// `word` has lost the `i` of a nonblocking form. False if it is no statement.
+    #[inline]
+    fn read(&mut self, word: &[u8], out: &mut Queue) -> Result<bool> {
+        match word {
+            b"send" | b"ssend" | b"bsend" => {
+                let mode = match word {
+                    b"ssend" => SendMode::Synchronous,
+                    b"bsend" => SendMode::Buffered,
+                    _ => SendMode::Standard,
+                };
+                let (comm, tag) = (self.comm()?, self.tag()?);
+                let to = self.arguments.value("send TO SIZE").and_then(|to| self.member(to, comm))?;
+                let bytes = size(self.arguments.last("send TO SIZE")?)?;
+                out.op(Op::Send { to, tag: plain(tag)?, comm, bytes, mode, request: self.request() });
+            }
+            b"recv" => {
+                let (comm, tag) = (self.comm()?, self.tag()?);
+                let pattern = Pattern { from: self.source("recv FROM", comm)?, tag, comm };
+                // The sender decides the size, but people like to repeat it.
+                self.arguments.rest().map(size).transpose()?;
+                out.op(Op::Recv { pattern, request: self.request() });
+            }
+            b"compute" => {
+                let time = time(self.arguments.last("compute TIME")?)?;
+                out.op(self.request().map_or(Op::Compute(time), |request| Op::Background { time, request }));
+            }
+            _ => match Kind::ALL
+                .iter()
+                .find(|(_, name)| name.bytes().eq(word.iter().map(|&c| if c == b'_' { b'-' } else { c })))
+            {
+                Some(&(kind, _)) => {
+                    let call = self.collective(kind)?;
+                    out.op(Op::Collective { call, request: self.request() });
+                }
+                None => return Ok(!self.nonblocking && self.read_blocking(word, out)?),
+            },
+        }
+        Ok(true)
+    }
+
+    /// The statements that have no nonblocking form.
+    fn read_blocking(&mut self, word: &[u8], out: &mut Queue) -> Result<bool> {
+        match word {
+            b"sendrecv" => {
+                let (usage, comm, tag) = ("sendrecv TO FROM SIZE", self.comm()?, self.tag()?);
+                let to = self.arguments.value(usage).and_then(|to| self.member(to, comm))?;
+                let pattern = Pattern { from: self.source(usage, comm)?, tag, comm };
+                let bytes = size(self.arguments.last(usage)?)?;
+                let send =
+                    Op::Send { to, tag: plain(tag)?, comm, bytes, mode: SendMode::Standard, request: None };
+                self.state.requests.exchange(Some(pattern), Some(send), out);
+            }
+            b"probe" => {
+                let (comm, tag) = (self.comm()?, self.tag()?);
+                out.op(Op::Probe(Pattern { from: self.source("probe FROM", comm)?, tag, comm }));
+            }
+            b"flops" => match number(self.arguments.value("flops COUNT")?)? {
+                flops if flops >= 0.0 => out.op(Op::Flops(flops)),
+                _ => return Err(Error::input("the flops are negative; give zero or more")),
+            },
+            b"sleep" => out.op(Op::Sleep(time(self.arguments.last("sleep TIME")?)?)),
+            b"waitall" => self.state.requests.wait_all(out),
+            b"waitany" => self.state.requests.wait_any(out),
+            b"poll" => out.op(Op::Poll),
+            b"newcomm" => out.call(Call::NewComm(self.comm()?)),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn request(&mut self) -> Option<RequestId> {
+        self.nonblocking
+            .then(|| self.state.requests.post(self.arguments.option(Key::Req).map_or(0, handle), ()))
+    }
+
+    #[inline]
+    fn comm(&mut self) -> Result<CommId> {
+        let Some(name) = self.arguments.option(Key::Comm) else { return Ok(CommId::WORLD) };
+        let comm = self.names.get(name)?;
+        self.names.comms.members(comm).position(self.rank).map(|_| comm)
+    }
+
+    /// `None` for `any`.
+    #[inline]
+    fn tag(&mut self) -> Result<Option<u32>> {
+        match self.arguments.option(Key::Tag) {
+            None => Ok(Some(0)),
+            Some(word) if word.eq_ignore_ascii_case(b"any") => Ok(None),
+            Some(word) => checked_tag(integer(word)?).map(Some),
+        }
+    }
+
+    #[inline]
+    fn member(&self, word: &[u8], comm: CommId) -> Result<Rank> {
+        let rank = peer(word, self.rank, self.names.comms.ranks())?;
+        if comm != CommId::WORLD {
+            self.names.comms.members(comm).position(rank)?;
+        }
+        Ok(rank)
+    }
+
+    #[inline]
+    fn source(&mut self, usage: &str, comm: CommId) -> Result<Option<Rank>> {
+        let word = self.arguments.value(usage)?;
+        (!word.eq_ignore_ascii_case(b"any")).then(|| self.member(word, comm)).transpose()
+    }
+
+    fn collective(&mut self, kind: Kind) -> Result<Collective> {
+        let comm = self.comm()?;
+        let members = self.names.comms.members(comm);
+        let arguments = &mut self.arguments;
+        let root = match has_root(kind).then(|| arguments.option(Key::Root)).flatten() {
+            Some(word) => members.position(checked_rank(integer(word)?, self.names.comms.ranks())?)?,
+            None => 0,
+        };
+        // Members other than the root may repeat its list, so that all can share one block.
+        let (sends, receives) = lists(kind, true);
+        let mut list = |wanted: bool, key| {
+            wanted
+                .then(|| arguments.option(key))
+                .flatten()
+                .map_or(Ok(Vec::new()), |text| size_list(text, members.size()))
+        };
+        let counts = Counts { send: list(sends, Key::Send)?, recv: list(receives, Key::Recv)? };
+        let is_root = members.list[root as usize] == self.rank;
+        check_counts(kind, is_root, &counts, members.size())?;
+        let usage = "COLLECTIVE SIZE";
+        let bytes = match kind {
+            Kind::Barrier | Kind::Allgatherv | Kind::Alltoallv | Kind::ReduceScatter => 0,
+            Kind::Gatherv | Kind::Scatterv => {
+                let own = members.position(self.rank)? as usize;
+                match (arguments.rest(), counts.send.get(own).or(counts.recv.get(own))) {
+                    (None, Some(&bytes)) => bytes,
+                    (text, _) => size(text.map_or_else(|| arguments.value(usage), Ok)?)?,
+                }
+            }
+            _ => size(arguments.last(usage)?)?,
+        };
+        let element = arguments.option(Key::Element).map_or(Ok(1), size)?;
+        let element = u32::try_from(element)
+            .ok()
+            .filter(|&element| element > 0 && bytes.is_multiple_of(element.into()));
+        let element =
+            element.ok_or_else(|| Error::input("`element` must be at least 1 and divide the size"))?;
+        let counts = (lists(kind, is_root) != (false, false)).then(|| Arc::new(counts));
+        Ok(Collective { kind, comm, root, bytes, element, counts })
+    }
+}
+
+/// The tag of a send.
+fn plain(tag: Option<u32>) -> Result<u32> {
+    tag.ok_or_else(|| Error::input("a send cannot have `tag=any`; give a number"))
+}

@@ -1,0 +1,9 @@
+//! Getting at the bytes and lines of thousands of files at once, with few descriptors and little memory.
+
+mod spool;
+mod stream;
+mod text;
+
+pub use spool::Spool;
+pub use stream::{MAX_RECORD, Source, Stream};
+pub use text::{Lines, Words, digits, integer, is_plain, lowercase, number, quoted};

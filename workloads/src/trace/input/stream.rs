@@ -1,0 +1,169 @@
+//! Buffered reading that holds no file open between refills.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use hopsim_sim::{Error, Result};
+
+use super::spool::Spooled;
+
+/// The longest line or binary record. An alltoallv of a million ranks needs a quarter of it.
+pub const MAX_RECORD: usize = 64 << 20;
+
+const LARGEST_BUFFER: usize = 64 << 10;
+
+/// Bytes that can be read any number of times: a file, or one rank's lines sorted out of a file.
+#[derive(Clone)]
+pub struct Source {
+    pub path: Arc<Path>,
+    pub len: u64,
+    pub(super) spooled: Option<Arc<Spooled>>,
+}
+
+impl Source {
+    pub fn file(path: &Path) -> Result<Source> {
+        let metadata = fs::metadata(path).map_err(|error| Error::file(path, error))?;
+        if !metadata.is_file() {
+            return Err(Error::file(path, "this is not a regular file; save the trace to a file first"));
+        }
+        Ok(Source { path: path.into(), len: metadata.len(), spooled: None })
+    }
+
+    /// The file of one rank of a trace, which must be there.
+    pub fn part(path: &Path, rank: u32) -> Result<Source> {
+        let missing =
+            || format!("the trace is incomplete: this file of rank {rank} is missing; copy all its files");
+        Source::file(path).map_err(|error| if path.exists() { error } else { Error::file(path, missing()) })
+    }
+
+    /// Streams from byte `from`, as one of `streams` that share a fixed budget of memory.
+    pub fn stream(&self, from: u64, streams: usize) -> Stream {
+        let chunk = ((8 << 20) / streams.max(1)).clamp(4 << 10, LARGEST_BUFFER);
+        let input = Box::new(Position { source: self.clone(), offset: from });
+        Stream { input, buffer: Vec::new(), start: 0, chunk, offset: from, end: self.len }
+    }
+
+    /// Up to `len` bytes from `from`; fewer if the source ends first.
+    pub fn bytes(&self, from: u64, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.len.saturating_sub(from).min(len as u64) as usize];
+        let mut input = Position { source: self.clone(), offset: from };
+        input.read_exact(&mut bytes).map_err(|error| Error::file(&self.path, error))?;
+        Ok(bytes)
+    }
+
+    /// Streams the file as UTF-8, whatever its byte order mark says and whether or not it is gzipped.
+    pub fn decoded(&self) -> Result<Stream> {
+        let file = File::open(&self.path).map_err(|error| Error::file(&self.path, error))?;
+        let gzipped = self.bytes(0, 2)? == [0x1f, 0x8b];
+        let bytes: Box<dyn Read + Send> =
+            if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let input = Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes));
+        Ok(Stream { input, buffer: Vec::new(), start: 0, chunk: LARGEST_BUFFER, offset: 0, end: u64::MAX })
+    }
+}
+
+struct Position {
+    source: Source,
+    offset: u64,
+}
+
+impl Read for Position {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = match &self.source.spooled {
+            Some(spooled) => spooled.read_at(self.offset, buffer)?,
+            None => {
+                let mut file = File::open(&self.source.path)?;
+                if self.offset > 0 {
+                    file.seek(SeekFrom::Start(self.offset))?;
+                }
+                file.read(buffer)?
+            }
+        };
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+/// A window that slides over some input.
+pub struct Stream {
+    input: Box<dyn Read + Send>,
+    buffer: Vec<u8>,
+    start: usize,
+    chunk: usize,
+    /// Where the buffer starts in the input.
+    offset: u64,
+    end: u64,
+}
+
+impl Stream {
+    /// The bytes that are buffered and not yet taken.
+    #[inline]
+    pub fn window(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    /// Takes the first `count` bytes of the window.
+    #[inline]
+    pub fn take(&mut self, count: usize) -> &[u8] {
+        self.start += count;
+        &self.buffer[self.start - count..self.start]
+    }
+
+    /// Puts back the bytes last taken.
+    pub fn untake(&mut self, count: usize) {
+        self.start -= count;
+    }
+
+    /// How many bytes of the input lie before the window.
+    pub fn position(&self) -> u64 {
+        self.offset + self.start as u64
+    }
+
+    /// The share of the input that has been taken.
+    pub fn progress(&self) -> f64 {
+        self.position() as f64 / self.end.max(1) as f64
+    }
+
+    /// Lengthens the window; false at the end of the input.
+    #[cold]
+    pub fn more(&mut self) -> Result<bool> {
+        self.offset = self.position();
+        self.buffer.drain(..self.start);
+        self.start = 0;
+        let kept = self.buffer.len();
+        if kept >= MAX_RECORD {
+            return Err(Error::input("a line or record is longer than 64 MiB; the file is damaged"));
+        }
+        let goal = self.end.saturating_sub(self.offset).min(self.chunk.max(2 * kept) as u64) as usize;
+        self.buffer.reserve_exact(goal.saturating_sub(kept));
+        self.buffer.resize(goal.max(kept), 0);
+        let mut filled = kept;
+        while filled < goal {
+            match self.input.read(&mut self.buffer[filled..]) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) => {
+                    self.buffer.truncate(filled);
+                    return Err(Error::input(format!("cannot be read to its end: {error}")));
+                }
+            }
+        }
+        self.buffer.truncate(filled);
+        Ok(filled > kept)
+    }
+
+    /// Makes the window at least `count` bytes long; false if the input ends first.
+    #[inline]
+    pub fn fill(&mut self, count: usize) -> Result<bool> {
+        while self.window().len() < count {
+            if !self.more()? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

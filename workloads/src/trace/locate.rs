@@ -1,0 +1,137 @@
+//! Finds the files of a trace and tells their format, by their content where they have a mark.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hopsim_sim::{Error, Result};
+
+use super::input::{Lines, Source, Words};
+use super::reader::Reader;
+use super::{Options, dumpi, goal, hop, otf2, simgrid};
+
+const FORMATS: &str = "give a folder or its main file: a DUMPI .meta, an .otf2, a .goal, a hopsim .hop, \
+    or a SimGrid index or action file";
+
+/// What a file is, from the strongest claim to be a folder's trace to the weakest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Otf2,
+    Dumpi,
+    Hop,
+    Goal,
+    /// A list of SimGrid files.
+    Index,
+    SimGrid,
+    DumpiRank,
+    Unknown,
+}
+
+fn by_name(path: &Path) -> Option<Kind> {
+    let name = path.file_name()?.to_string_lossy().to_lowercase();
+    match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
+        "otf2" => Some(Kind::Otf2),
+        "meta" => Some(Kind::Dumpi),
+        "hop" => Some(Kind::Hop),
+        "goal" => Some(Kind::Goal),
+        _ => None,
+    }
+}
+
+/// Where a line of an index leads. SimGrid writes paths from wherever it ran, so the longest end of
+/// the path that exists beside the index is taken.
+fn listed(index: &Path, line: &[u8]) -> Option<PathBuf> {
+    let line = PathBuf::from(String::from_utf8_lossy(line.trim_ascii()).replace('\\', "/"));
+    let parts: Vec<_> = line.iter().collect();
+    let folder = index.parent()?;
+    (0..parts.len().min(64))
+        .map(|skip| folder.join(parts[skip..].iter().collect::<PathBuf>()))
+        .find(|path| path.is_file())
+}
+
+fn by_content(source: &Source) -> Result<Kind> {
+    let start = source.bytes(0, 8)?;
+    if start == dumpi::MAGIC {
+        return Ok(Kind::DumpiRank);
+    }
+    if otf2::is_anchor(&start) {
+        return Ok(Kind::Otf2);
+    }
+    let mut kind = Kind::Unknown;
+    Lines::decoded(source)?.each(source, |_, line| {
+        let Some(first) = Words(line).next().map(<[u8]>::to_ascii_lowercase) else { return Ok(true) };
+        kind = match &first[..] {
+            first if first == hop::MAGIC.as_bytes() => Kind::Hop,
+            b"num_ranks" | [b'/', b'/' | b'*', ..] => Kind::Goal,
+            _ if simgrid::is_action(line) => Kind::SimGrid,
+            _ if line.len() < 4096 && listed(&source.path, line).is_some() => Kind::Index,
+            _ => Kind::Unknown,
+        };
+        Ok(false)
+    })?;
+    Ok(kind)
+}
+
+/// The strongest kind of file in a folder, and all the files of that kind.
+fn search(folder: &Path) -> Result<(Kind, Vec<Source>)> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = entries.map_err(|error| Error::file(folder, error))?;
+    paths.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
+    paths.sort();
+    let named = paths.iter().any(|path| by_name(path).is_some());
+    let mut files = Vec::new();
+    for path in paths.iter().filter(|path| !named || by_name(path).is_some()) {
+        if let Ok(source) = Source::file(path) {
+            files.push((by_name(path).or_else(|| by_content(&source).ok()).unwrap_or(Kind::Unknown), source));
+        }
+    }
+    let best = files.iter().map(|(kind, _)| *kind).min().unwrap_or(Kind::Unknown);
+    Ok((best, files.into_iter().filter(|(kind, _)| *kind == best).map(|(_, source)| source).collect()))
+}
+
+fn read_index(index: &Source) -> Result<Vec<Source>> {
+    let mut files = Vec::new();
+    Lines::decoded(index)?.each(index, |_, line| {
+        if Words(line).next().is_some() {
+            let missing = || {
+                Error::input("the trace is incomplete: the file on this line is missing; copy all its files")
+            };
+            files.push(Source::file(&listed(&index.path, line).ok_or_else(missing)?)?);
+        }
+        Ok(true)
+    })?;
+    Ok(files)
+}
+
+pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
+    let path = &options.path;
+    if path.as_os_str().is_empty() {
+        return Err(Error::key("workload.trace.path", format!("no trace is named; {FORMATS}")));
+    }
+    let (kind, mut files) = if path.is_dir() {
+        search(path)?
+    } else {
+        let source = Source::file(path)?;
+        (by_name(path).map_or_else(|| by_content(&source), Ok)?, vec![source])
+    };
+    match kind {
+        Kind::Hop => hop::open(files),
+        Kind::SimGrid => simgrid::open(files, options.dialect),
+        Kind::DumpiRank => {
+            Err(Error::file(path, "DUMPI's rank files are read through their .meta file; give that"))
+        }
+        Kind::Unknown => {
+            Err(Error::file(path, format!("found no trace in a format that hopsim knows; {FORMATS}")))
+        }
+        _ if files.len() > 1 => {
+            let [first, second] = [0, 1].map(|index| files[index].path.display());
+            Err(Error::file(
+                path,
+                format!("this folder holds several traces; name one, such as {first} or {second}"),
+            ))
+        }
+        Kind::Otf2 => otf2::open(&files[0]),
+        Kind::Dumpi => dumpi::open(&files[0]),
+        Kind::Goal => goal::open(files.remove(0), options.compute_scale),
+        Kind::Index => simgrid::open(read_index(&files[0])?, options.dialect),
+    }
+}

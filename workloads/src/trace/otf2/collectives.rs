@@ -1,0 +1,85 @@
+//! A collective from the two totals that OTF2 keeps of it: the bytes that the rank sent and received.
+//!
+//! Score-P counts a block once for each rank that it reaches; other producers count it once.
+//! The lists of the v-forms are lost, so their totals are spread evenly.
+
+use std::sync::Arc;
+
+use hopsim_sim::CommId;
+use hopsim_sim::collective::Kind::{self, *};
+use hopsim_sim::collective::{Collective, Counts};
+
+use crate::trace::reader::lists;
+
+/// By OTF2's number. Those that follow create or destroy a handle.
+pub const KINDS: [Kind; 17] = [
+    Barrier,
+    Bcast,
+    Gather,
+    Gatherv,
+    Scatter,
+    Scatterv,
+    Allgather,
+    Allgatherv,
+    Alltoall,
+    Alltoallv,
+    Alltoallv,
+    Allreduce,
+    Reduce,
+    ReduceScatter,
+    Scan,
+    Exscan,
+    ReduceScatterBlock,
+];
+
+/// One rank's record of a collective.
+pub struct Totals {
+    pub sent: u64,
+    pub received: u64,
+    pub members: u64,
+    pub is_root: bool,
+    pub score_p: bool,
+}
+
+/// The block of which `total` holds `blocks`, or `in_place` if the rank's own was left out. Nothing
+/// marks that, so it is assumed only where it makes a rounder size.
+fn block(total: u64, blocks: u64, in_place: u64) -> u64 {
+    let roundness = |blocks: u64| {
+        (blocks > 0 && total.is_multiple_of(blocks)).then(|| (total / blocks).trailing_zeros().min(2))
+    };
+    total / if roundness(in_place) > roundness(blocks) { in_place } else { blocks.max(1) }
+}
+
+/// No share is 0, since a rank's peers must agree with it on which messages exist.
+fn spread(total: u64, members: u64) -> Vec<u64> {
+    (0..members).map(|member| (total / members + u64::from(member < total % members)).max(1)).collect()
+}
+
+pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals) -> Collective {
+    let &Totals { sent, received, members, is_root, score_p } = totals;
+    let others = (members - 1).max(1);
+    let bytes = match kind {
+        Barrier | Allgatherv | Alltoallv | ReduceScatter => 0,
+        Gatherv => sent.max(1),
+        Scatterv => received.max(1),
+        Bcast | Scatter if score_p && is_root && received == 0 => sent / others,
+        Gather | Reduce if score_p && is_root && sent == 0 => received / others,
+        Bcast if !score_p => sent.max(received),
+        Bcast | Scatter => received,
+        Gather | Reduce => sent,
+        _ if !score_p => received,
+        Scan => block(sent + received, members + 1, members - 1),
+        Exscan => (sent + received) / others,
+        Allreduce | Allgather | Alltoall | ReduceScatterBlock => block(received, members, members - 1),
+    };
+    let (sends, receives) = lists(kind, is_root);
+    let counts = (sends || receives).then(|| Counts {
+        send: if sends { spread(sent, members) } else { Vec::new() },
+        recv: if receives {
+            spread(if kind == ReduceScatter { sent } else { received }, members)
+        } else {
+            Vec::new()
+        },
+    });
+    Collective { kind, comm, root, bytes, element: 1, counts: counts.map(Arc::new) }
+}

@@ -1,0 +1,215 @@
+//! The anchor file, and the global and per-location definitions that MPI events refer to.
+
+use std::collections::hash_map::Entry;
+use std::path::Path;
+use std::sync::Arc;
+
+use hopsim_sim::{CommId, Error, Rank, Result};
+use rustc_hash::FxHashMap;
+
+use super::records::{BIG_ENDIAN, Fields, Records, damaged};
+use super::regions::Region;
+use crate::trace::comms::{Comms, Members};
+use crate::trace::input::Source;
+use crate::trace::reader::{MAX_STREAMED_RANKS, checked_rank, checked_ranks};
+
+const MPI: u64 = 4;
+
+pub struct Anchor {
+    pub event_chunk: u64,
+    definition_chunk: u64,
+    /// Whether Score-P wrote it, which decides what the sizes of a collective mean.
+    pub score_p: bool,
+}
+
+pub fn is_anchor(start: &[u8]) -> bool {
+    start.get(2..7) == Some(b"OTF2\0")
+}
+
+impl Anchor {
+    pub fn read(source: &Source) -> Result<Anchor> {
+        let bytes = source.bytes(0, 1 << 16)?;
+        if !is_anchor(&bytes) {
+            return Err(damaged("this is not an OTF2 anchor file"));
+        }
+        let mut fields = Fields { bytes: &bytes[7..], big_endian: bytes[1] == BIG_ENDIAN };
+        fields.raw(5)?;
+        let (event_chunk, definition_chunk) = (fields.raw(8)?, fields.raw(8)?);
+        if (fields.raw(1)?, fields.raw(1)?) != (1, 1) {
+            return Err(Error::input(
+                "SION and compressed archives are not read; record with SCOREP_TRACING_USE_SION=false",
+            ));
+        }
+        if event_chunk == 0 || definition_chunk == 0 {
+            return Err(damaged("the chunk size is 0"));
+        }
+        let _counts_and_machine = (fields.raw(8)?, fields.raw(8)?, fields.string()?);
+        Ok(Anchor { event_chunk, definition_chunk, score_p: fields.string()?.starts_with(b"Score-P") })
+    }
+
+    fn each(&self, source: &Source, mut read: impl FnMut(u8, Fields) -> Result<()>) -> Result<()> {
+        let mut records = Records::definitions(source, self.definition_chunk);
+        let mut all = || {
+            while let Some((kind, fields)) = records.next()? {
+                read(kind, fields)?;
+            }
+            Ok(())
+        };
+        all().map_err(|error: Error| {
+            error.at(format!("{}: byte {}", source.path.display(), records.stream.position()))
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Comm {
+    /// With `world_ranks`, events name peers by world rank.
+    Members {
+        id: CommId,
+        world_ranks: bool,
+    },
+    Own,
+    Inter,
+}
+
+pub struct Definitions {
+    pub picos_per_tick: f64,
+    /// The location of each rank's main thread.
+    pub locations: Vec<u64>,
+    pub has_threads: bool,
+    /// Only those of MPI calls.
+    pub regions: FxHashMap<u64, Region>,
+    pub comm_of: FxHashMap<u64, Comm>,
+    pub comms: Comms,
+}
+
+/// A group's type, members and flags.
+type Group = (u64, Vec<u64>, u64);
+
+impl Definitions {
+    pub fn read(anchor: &Anchor, source: &Source) -> Result<Definitions> {
+        let (mut ticks_per_second, mut location_count, mut locations) = (0, 0, Vec::new());
+        let (mut strings, mut groups) = (FxHashMap::default(), FxHashMap::<u64, Group>::default());
+        let (mut regions, mut comm_groups, mut comm_of) = (Vec::new(), Vec::new(), FxHashMap::default());
+        anchor.each(source, |kind, mut fields| {
+            match kind {
+                5 => ticks_per_second = fields.packed()?,
+                10 => {
+                    let (id, text) = (fields.packed()?, fields.string()?);
+                    strings.extend(Region::named(text).map(|region| (id, region)));
+                }
+                14 => location_count += 1,
+                15 => regions.push((fields.packed()?, fields.packed()?)),
+                18 => {
+                    let (id, _name, _, count) =
+                        (fields.packed()?, fields.packed()?, fields.raw(1)?, fields.packed()?);
+                    let members = (0..count).map(|_| fields.packed()).collect::<Result<Vec<_>>>()?;
+                    match (fields.raw(1)?, fields.raw(1)?) {
+                        (4, MPI) => locations = members,
+                        (kind @ (5 | 6), MPI) => drop(groups.insert(id, (kind, members, fields.packed()?))),
+                        _ => {}
+                    }
+                }
+                22 => comm_groups.push((fields.packed()?, fields.packed()?, fields.packed()?)),
+                43 => drop(comm_of.insert(fields.packed()?, Comm::Inter)),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        if locations.is_empty() || ticks_per_second == 0 {
+            return Err(Error::input(
+                "the trace defines no MPI ranks or no clock; record an MPI program with MPI events on",
+            ));
+        }
+        let ranks = checked_ranks(locations.len() as i64, MAX_STREAMED_RANKS)?;
+        let mut comms = Comms::new(ranks);
+        let (mut built, mut has_world) = (FxHashMap::<u64, Arc<Members>>::default(), false);
+        for (id, _name, group) in comm_groups {
+            let Some((kind, positions, flags)) = groups.get(&group) else { continue };
+            if *kind == 6 {
+                comm_of.insert(id, Comm::Own);
+                continue;
+            }
+            if let Entry::Vacant(entry) = built.entry(group) {
+                let list =
+                    positions.iter().map(|&rank| checked_rank(rank as i64, ranks)).collect::<Result<_>>()?;
+                entry.insert(Arc::new(Members::new(list)?));
+            }
+            // Any communicator of all ranks in order will do as the world.
+            let is_world = !has_world && built[&group].list.iter().copied().eq((0..ranks).map(Rank));
+            has_world |= is_world;
+            let comm = if is_world { CommId::WORLD } else { comms.add(built[&group].clone()) };
+            comm_of.insert(id, Comm::Members { id: comm, world_ranks: flags & 1 != 0 });
+        }
+        Ok(Definitions {
+            picos_per_tick: 1e12 / ticks_per_second as f64,
+            has_threads: location_count > locations.len(),
+            locations,
+            regions: regions
+                .into_iter()
+                .filter_map(|(id, name)| Some((id, strings.get(&name)?.clone())))
+                .collect(),
+            comm_of,
+            comms,
+        })
+    }
+}
+
+/// One location's own numbers and clock.
+#[derive(Default)]
+pub struct Local {
+    /// Global by local number, where they differ and an MPI call is concerned.
+    pub regions: FxHashMap<u64, u64>,
+    pub comms: FxHashMap<u64, u64>,
+    /// Times at which the clock was compared, and what to add to it then.
+    offsets: Vec<(u64, i64)>,
+}
+
+impl Local {
+    pub fn read(anchor: &Anchor, global: &Definitions, path: &Path, rank: u32) -> Result<Local> {
+        let mut local = Local::default();
+        // Score-P's numbers mean nothing without its tables; other producers may write none.
+        if !anchor.score_p && !path.exists() {
+            return Ok(local);
+        }
+        anchor.each(&Source::part(path, rank)?, |kind, mut fields| {
+            match kind {
+                5 => {
+                    let (table, count, sparse) = (fields.raw(1)?, fields.packed()?, fields.raw(1)? != 0);
+                    for index in 0..count {
+                        let (from, to) = (if sparse { fields.packed()? } else { index }, fields.packed()?);
+                        match table {
+                            _ if from == to => {}
+                            3 if [from, to].iter().any(|id| global.regions.contains_key(id)) => {
+                                local.regions.insert(from, to);
+                            }
+                            6 => drop(local.comms.insert(from, to)),
+                            _ => {}
+                        }
+                    }
+                }
+                6 => local.offsets.push((fields.raw(8)?, fields.packed()? as i64)),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(local)
+    }
+
+    /// The ticks from `start` to `end`. Offsets cancel out of an interval, but their drift does not.
+    #[inline]
+    pub fn ticks(&self, start: u64, end: u64) -> f64 {
+        let ticks = end.saturating_sub(start) as f64;
+        let after = self
+            .offsets
+            .partition_point(|&(time, _)| time <= start)
+            .min(self.offsets.len().saturating_sub(1))
+            .max(1);
+        match self.offsets.get(after - 1..=after) {
+            Some([(early, first), (late, second)]) if late > early => {
+                ticks * (1.0 + second.saturating_sub(*first) as f64 / (late - early) as f64)
+            }
+            _ => ticks,
+        }
+    }
+}

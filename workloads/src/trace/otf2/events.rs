@@ -1,0 +1,308 @@
+//! Turns one rank's events into calls.
+
+use hopsim_sim::program::{Op, Pattern, SendMode};
+use hopsim_sim::{CommId, Rank, RequestId, Result, Time};
+
+use super::collectives::{self, KINDS, Totals};
+use super::definitions::{Comm, Definitions, Local};
+use super::records::{Fields, TIMESTAMP};
+use super::regions::{Region, Role};
+use crate::trace::reader::{Call, Remark, checked_bytes, checked_rank, checked_tag, has_root};
+use crate::trace::requests::Requests;
+use crate::trace::sequence::{Queue, Ticket};
+
+const BUFFER_FLUSH: u8 = 10;
+const MEASUREMENT: u8 = 11;
+const ENTER: u8 = 12;
+const LEAVE: u8 = 13;
+const SEND: u8 = 14;
+const ISEND: u8 = 15;
+const ISEND_COMPLETE: u8 = 16;
+const IRECV_REQUEST: u8 = 17;
+const RECV: u8 = 18;
+const IRECV: u8 = 19;
+const CANCELLED: u8 = 21;
+const COLLECTIVE_END: u8 = 23;
+const COLLECTIVE_REQUEST: u8 = 85;
+const COLLECTIVE_COMPLETE: u8 = 86;
+
+/// The collective operation that makes a communicator.
+const CREATE_HANDLE: u64 = 17;
+
+pub struct Context<'a> {
+    pub rank: Rank,
+    pub global: &'a mut Definitions,
+    pub local: &'a Local,
+    pub score_p: bool,
+}
+
+impl Context<'_> {
+    #[inline]
+    fn region(&self, id: u64) -> Option<&Region> {
+        self.global.regions.get(self.local.regions.get(&id).unwrap_or(&id))
+    }
+
+    /// A communicator, and whether events on it name world ranks.
+    #[inline]
+    fn comm(&mut self, id: u64, out: &mut Queue) -> Option<(CommId, bool)> {
+        match self.global.comm_of.get(self.local.comms.get(&id).unwrap_or(&id)) {
+            Some(&Comm::Members { id, world_ranks }) => return Some((id, world_ranks)),
+            Some(Comm::Own) => return Some((self.global.comms.own(self.rank), false)),
+            Some(Comm::Inter) => out.remark(Remark::Unmodelled, "MPI on an intercommunicator"),
+            None => out.remark(Remark::Lost, "a call on a communicator that is not defined"),
+        }
+        None
+    }
+
+    #[inline]
+    fn peer(&self, peer: u64, (comm, world_ranks): (CommId, bool)) -> Result<Rank> {
+        let comms = &self.global.comms;
+        if world_ranks {
+            checked_rank(peer as i64, comms.ranks())
+        } else {
+            comms.members(comm).rank(peer as i64)
+        }
+    }
+
+    /// The peer, communicator, tag and size that open every message record.
+    #[inline]
+    fn message(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<(Rank, CommId, u32, u64)>> {
+        let (peer, comm, tag, bytes) =
+            (fields.packed()?, fields.packed()?, fields.packed()?, fields.packed()?);
+        let Some(comm) = self.comm(comm, out) else { return Ok(None) };
+        let Ok(peer) = self.peer(peer, comm) else {
+            out.remark(Remark::Lost, "a message whose peer is no rank");
+            return Ok(None);
+        };
+        Ok(Some((peer, comm.0, checked_tag(tag as i64)?, checked_bytes(bytes as i64, 1)?)))
+    }
+
+    fn collective(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<Call>> {
+        let (operation, comm, root) = (fields.raw(1)?, fields.packed()?, fields.packed()?);
+        let (sent, received) = (fields.packed()?, fields.packed()?);
+        if operation > CREATE_HANDLE {
+            return Ok(None);
+        }
+        let Some(comm) = self.comm(comm, out) else { return Ok(None) };
+        let members = self.global.comms.members(comm.0);
+        members.position(self.rank)?;
+        let Some(&kind) = KINDS.get(operation as usize) else { return Ok(Some(Call::NewComm(comm.0))) };
+        let root = if has_root(kind) { self.peer(root, comm)? } else { members.list[0] };
+        let totals = Totals {
+            sent: checked_bytes(sent as i64, 1)?,
+            received: checked_bytes(received as i64, 1)?,
+            members: members.size().into(),
+            is_root: root == self.rank,
+            score_p: self.score_p,
+        };
+        let call = collectives::call(kind, comm.0, members.position(root)?, &totals);
+        if call.counts.is_some() {
+            let name = kind.name();
+            out.remark(
+                Remark::Note,
+                format!("OTF2 keeps only the totals of {name}, which were spread evenly over the ranks"),
+            );
+        }
+        Ok(Some(Call::Op(Op::Collective { call, request: None })))
+    }
+}
+
+/// The MPI region that a rank is in.
+struct Inside {
+    region: u64,
+    role: Role,
+    has_records: bool,
+    /// The halves of a sendrecv, which go out together when it ends.
+    send: Option<Op>,
+    receive: Option<Pattern>,
+}
+
+#[derive(Default)]
+pub struct State {
+    now: u64,
+    /// When the compute that has not been handed over began; `None` while none is being measured.
+    resumed: Option<u64>,
+    inside: Option<Inside>,
+    finalized: bool,
+    /// With a ticket if the completion has yet to say what the request was.
+    requests: Requests<u64, Option<Ticket>>,
+}
+
+/// Closes a request of which no completion was recorded.
+fn abandon((id, ticket): (RequestId, Option<Ticket>), out: &mut Queue) {
+    let lost = "a nonblocking receive or collective with no record of its completion, and so no peer or size";
+    match ticket {
+        Some(ticket) => out.fill(ticket, Some(Call::Remark(Remark::Lost, lost.into()))),
+        None => out.op(Op::Free(id)),
+    }
+}
+
+impl State {
+    /// Hands over the compute up to now.
+    #[inline]
+    fn pause(&mut self, context: &Context, out: &mut Queue) {
+        if let Some(resumed) = self.resumed.take().filter(|_| !self.finalized) {
+            out.compute(Time::from_picos(
+                context.local.ticks(resumed, self.now) * context.global.picos_per_tick,
+            ));
+        }
+    }
+
+    fn post(&mut self, handle: u64, held: bool, out: &mut Queue) -> RequestId {
+        // A handle names one request at a time, so its reuse ends the last.
+        self.requests.take(handle).into_iter().for_each(|old| abandon(old, out));
+        self.requests.post(handle, held.then(|| out.hold()))
+    }
+
+    /// Completes a request. `call` is what it turns out to have been, if it was held.
+    fn complete(&mut self, handle: u64, mut call: Option<Call>, out: &mut Queue) {
+        let Some((id, ticket)) = self.requests.take(handle) else {
+            if let Some(call) = call {
+                out.remark(
+                    Remark::Doubt,
+                    "a request that was posted unrecorded is replayed where it completed",
+                );
+                out.call(call);
+            }
+            return;
+        };
+        let mut posted = ticket.is_none();
+        if let Some(Call::Op(Op::Recv { request, .. } | Op::Collective { request, .. })) = &mut call {
+            (*request, posted) = (Some(id), true);
+        }
+        ticket.into_iter().for_each(|ticket| out.fill(ticket, call.take()));
+        let freed = self.inside.as_ref().is_some_and(|inside| inside.role == Role::Free);
+        if posted {
+            out.op(if freed { Op::Free(id) } else { Op::Wait(id) });
+        }
+    }
+
+    fn enter(&mut self, region: u64, context: &Context, out: &mut Queue) {
+        match context.region(region).filter(|_| self.inside.is_none()) {
+            Some(Region { role: Role::Unmodelled, name }) => out.remark(Remark::Unmodelled, name.to_string()),
+            Some(&Region { role, .. }) => {
+                if role == Role::Init {
+                    self.resumed = None;
+                }
+                self.pause(context, out);
+                self.finalized |= role == Role::Finalize;
+                self.inside = Some(Inside { region, role, has_records: false, send: None, receive: None });
+            }
+            None => {}
+        }
+    }
+
+    fn leave(&mut self, region: u64, context: &Context, out: &mut Queue) {
+        let Some(inside) = self.inside.take_if(|inside| inside.region == region) else { return };
+        self.resumed = Some(self.now);
+        self.requests.exchange(inside.receive, inside.send, out);
+        let name = || context.region(region).map_or("", |region| &region.name);
+        match inside.role {
+            _ if inside.has_records => {}
+            Role::Test => out.op(Op::Poll),
+            Role::Collective => {
+                out.remark(Remark::Lost, format!("{} with no record of its communicator or size", name()))
+            }
+            // Score-P writes nothing for the null process, and is known to miss nothing else.
+            Role::Message(_) | Role::Sendrecv if !context.score_p => {
+                out.remark(Remark::Lost, format!("{} with no record of its message", name()));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn finish(&mut self, context: &Context, out: &mut Queue) {
+        self.pause(context, out);
+        self.requests.drain().for_each(|open| abandon(open, out));
+        out.op(Op::End);
+    }
+
+    #[inline]
+    pub fn read(
+        &mut self,
+        kind: u8,
+        mut fields: Fields,
+        context: &mut Context,
+        out: &mut Queue,
+    ) -> Result<()> {
+        match kind {
+            TIMESTAMP => {
+                let first = self.now == 0;
+                self.now = fields.raw(8)?;
+                if first && self.inside.is_none() {
+                    self.resumed.get_or_insert(self.now);
+                }
+            }
+            ENTER => self.enter(fields.packed()?, context, out),
+            LEAVE => self.leave(fields.packed()?, context, out),
+            BUFFER_FLUSH => {
+                let spent = fields.raw(8)?.saturating_sub(self.now);
+                self.resumed = self.resumed.map(|resumed| resumed.saturating_add(spent));
+            }
+            MEASUREMENT if fields.raw(1)? == 1 => self.resumed = Some(self.now),
+            MEASUREMENT => {
+                self.pause(context, out);
+                out.remark(
+                    Remark::Doubt,
+                    "measurement was switched off for a while; that part is not replayed",
+                );
+            }
+            SEND | ISEND | ISEND_COMPLETE | IRECV_REQUEST | RECV | IRECV | CANCELLED | COLLECTIVE_END
+            | COLLECTIVE_REQUEST | COLLECTIVE_COMPLETE => {
+                self.pause(context, out);
+                self.mpi_record(kind, &mut fields, context, out)?;
+                match &mut self.inside {
+                    Some(inside) => inside.has_records = true,
+                    None => self.resumed = Some(self.now),
+                }
+            }
+            // One-sided transfers inside an MPI region were reported by its name.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn mpi_record(
+        &mut self,
+        kind: u8,
+        fields: &mut Fields,
+        context: &mut Context,
+        out: &mut Queue,
+    ) -> Result<()> {
+        let role = self.inside.as_ref().map(|inside| inside.role);
+        match kind {
+            SEND | ISEND => {
+                let Some((to, comm, tag, bytes)) = context.message(fields, out)? else { return Ok(()) };
+                let mode = if let Some(Role::Message(mode)) = role { mode } else { SendMode::Standard };
+                let request =
+                    if kind == ISEND { Some(self.post(fields.packed()?, false, out)) } else { None };
+                let send = Op::Send { to, tag, comm, bytes, mode, request };
+                match &mut self.inside {
+                    Some(inside) if inside.role == Role::Sendrecv && kind == SEND => inside.send = Some(send),
+                    _ => out.op(send),
+                }
+            }
+            RECV | IRECV => {
+                let message = context.message(fields, out)?;
+                let pattern =
+                    message.map(|(from, comm, tag, _)| Pattern { from: Some(from), tag: Some(tag), comm });
+                let call = pattern.map(|pattern| Call::Op(Op::Recv { pattern, request: None }));
+                match &mut self.inside {
+                    _ if kind == IRECV => self.complete(fields.packed()?, call, out),
+                    Some(inside) if inside.role == Role::Sendrecv => inside.receive = pattern,
+                    _ => call.into_iter().for_each(|call| out.call(call)),
+                }
+            }
+            IRECV_REQUEST | COLLECTIVE_REQUEST => drop(self.post(fields.packed()?, true, out)),
+            COLLECTIVE_COMPLETE => {
+                let call = context.collective(fields, out)?;
+                self.complete(fields.packed()?, call, out);
+            }
+            COLLECTIVE_END if matches!(role, Some(Role::Init | Role::Finalize)) => {}
+            COLLECTIVE_END => context.collective(fields, out)?.into_iter().for_each(|call| out.call(call)),
+            _ => self.complete(fields.packed()?, None, out),
+        }
+        Ok(())
+    }
+}

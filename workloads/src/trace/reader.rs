@@ -1,0 +1,142 @@
+//! What every format is read into, and the checks that all of them share.
+
+use std::borrow::Cow;
+
+use hopsim_sim::collective::{Counts, Kind};
+use hopsim_sim::program::{Op, Status};
+use hopsim_sim::{CommId, Error, Rank, Result};
+
+use super::comms::Comms;
+
+/// The most ranks in a trace that is streamed, each of which holds a buffer.
+pub const MAX_STREAMED_RANKS: u32 = 1 << 20;
+
+/// The largest message, as for sizes in scenarios.
+const MAX_BYTES: u64 = 1 << 53;
+
+/// One thing that a rank did.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Call {
+    Op(Op),
+    /// The rank helps to make a communicator out of this one.
+    NewComm(CommId),
+    Remark(Remark, Cow<'static, str>),
+}
+
+/// How far a trace falls short of the program at some point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Remark {
+    /// A call that hopsim has no model of. The text is its name.
+    Unmodelled,
+    /// A call of which the recording lost something essential.
+    Lost,
+    /// A guess that could make the replay get stuck.
+    Doubt,
+    /// An approximation.
+    Note,
+}
+
+impl Remark {
+    /// Each remark with its statement in hopsim's format, in declaration order.
+    pub const ALL: [(Remark, &'static str); 4] = [
+        (Remark::Unmodelled, "unmodelled"),
+        (Remark::Lost, "lost"),
+        (Remark::Doubt, "doubt"),
+        (Remark::Note, "note"),
+    ];
+
+    /// Whether a replay must stop here, unless it was told to skip such calls.
+    pub fn is_gap(self) -> bool {
+        self <= Remark::Lost
+    }
+}
+
+/// A trace in some format.
+pub trait Reader: Send {
+    fn format(&self) -> &'static str;
+
+    fn comms(&self) -> &Comms;
+
+    /// The next call of `rank`. Without a `status` nothing is being simulated, and a wait for any
+    /// request may complete whichever it likes.
+    fn next(&mut self, rank: Rank, status: Option<&Status>) -> Result<Call>;
+
+    /// Where the last call of `rank` stands.
+    fn place(&self, rank: Rank) -> String;
+
+    /// The share of its calls that `rank` has made.
+    fn progress(&self, rank: Rank) -> f64;
+
+    /// Whether a tracer wrote this from a program that ran to its end, so that its messages must match.
+    fn is_recording(&self) -> bool;
+}
+
+/// `value` as a rank below `ranks`.
+#[inline]
+pub fn checked_rank(value: i64, ranks: u32) -> Result<Rank> {
+    if (0..i64::from(ranks)).contains(&value) {
+        return Ok(Rank(value as u32));
+    }
+    Err(Error::input(format!("there is no rank {value}; ranks run from 0 to {}", ranks.saturating_sub(1))))
+}
+
+/// `value` as the number of ranks in a trace.
+pub fn checked_ranks(value: i64, limit: u32) -> Result<u32> {
+    let valid = u32::try_from(value).ok().filter(|ranks| (1..=limit).contains(ranks));
+    valid.ok_or_else(|| Error::input(format!("{value} ranks are out of range; a trace has 1 to {limit}")))
+}
+
+#[inline]
+pub fn checked_tag(value: i64) -> Result<u32> {
+    u32::try_from(value)
+        .map_err(|_| Error::input(format!("tag {value} is out of range; use 0 to {}", u32::MAX)))
+}
+
+/// The size of `count` elements of `size` bytes.
+#[inline]
+pub fn checked_bytes(count: i64, size: u64) -> Result<u64> {
+    let bytes = u64::try_from(count).ok().and_then(|count| count.checked_mul(size));
+    bytes.filter(|&bytes| bytes <= MAX_BYTES).ok_or_else(|| {
+        Error::input(format!(
+            "a size of {count} x {size} bytes is out of range; a message has 0 bytes to 8 PiB"
+        ))
+    })
+}
+
+/// The `element` of a collective. Only in reductions must all ranks use one datatype, and
+/// algorithms need all ranks to split the data alike.
+pub fn element(kind: Kind, type_size: u64) -> u32 {
+    use Kind::*;
+    let reduces = matches!(kind, Allreduce | Exscan | Reduce | ReduceScatter | ReduceScatterBlock | Scan);
+    if reduces { u32::try_from(type_size).unwrap_or(1).max(1) } else { 1 }
+}
+
+pub fn has_root(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(kind, Bcast | Gather | Gatherv | Reduce | Scatter | Scatterv)
+}
+
+/// Whether a member's call has a list of bytes to send, and one of bytes to receive.
+pub fn lists(kind: Kind, is_root: bool) -> (bool, bool) {
+    match kind {
+        Kind::Alltoallv => (true, true),
+        Kind::Allgatherv | Kind::ReduceScatter => (false, true),
+        Kind::Gatherv => (false, is_root),
+        Kind::Scatterv => (is_root, false),
+        _ => (false, false),
+    }
+}
+
+/// Checks that each list that the call needs has a size for each of `size` members.
+pub fn check_counts(kind: Kind, is_root: bool, counts: &Counts, size: u32) -> Result<()> {
+    let (sends, receives) = lists(kind, is_root);
+    for (needed, list, name) in [(sends, &counts.send, "send"), (receives, &counts.recv, "recv")] {
+        if needed && list.len() != size as usize {
+            let (kind, found) = (kind.name(), list.len());
+            return Err(Error::input(format!(
+                "{kind} has {found} `{name}` sizes; it needs {size}, one for each member"
+            )));
+        }
+    }
+    Ok(())
+}

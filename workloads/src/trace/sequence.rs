@@ -1,0 +1,242 @@
+//! Streams a format in which each rank is a sequence of calls.
+//!
+//! Some calls are described only by a later record: a receive learns its sender, or that it was
+//! cancelled, when it completes. The format then holds a place in the rank's queue and fills it
+//! later. So that a request that lives for the whole run cannot pull the whole trace into memory,
+//! the queue stops growing at [`WINDOW`], and a second cursor scouts ahead for the late answers only.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
+
+use hopsim_sim::program::{Op, Status};
+use hopsim_sim::{Rank, RequestId, Result, Time};
+use rustc_hash::FxHashSet;
+
+use super::comms::Comms;
+use super::reader::{Call, Reader, Remark};
+
+const WINDOW: u64 = 256;
+
+/// A trace whose ranks can each be read from the start, more than once and with the same result.
+pub trait Format: Send {
+    /// How far one rank has been read.
+    type Cursor: Send;
+
+    const NAME: &'static str;
+
+    fn comms(&self) -> &Comms;
+
+    fn start(&self, rank: Rank) -> Result<Self::Cursor>;
+
+    /// Reads one record. After the last, it fills every held place and queues [`Op::End`].
+    fn read(&mut self, rank: Rank, cursor: &mut Self::Cursor, out: &mut Queue) -> Result<()>;
+
+    /// Names the record that [`Queue::at`] numbered.
+    fn place(&self, rank: Rank, at: u64) -> String;
+
+    fn progress(cursor: &Self::Cursor) -> f64;
+
+    /// As [`Reader::is_recording`].
+    fn is_recording(&self) -> bool;
+}
+
+/// A held place in a [`Queue`]: the number of the call within its rank.
+#[derive(Clone, Copy)]
+pub struct Ticket(u64);
+
+enum Slot {
+    Held,
+    Void,
+    Ready(Call),
+}
+
+/// The calls of one rank that have been read and not yet handed over.
+#[derive(Default)]
+pub struct Queue {
+    /// The line or record being read.
+    pub at: u64,
+    slots: VecDeque<(u64, Slot)>,
+    first: u64,
+    /// In a scout: what filled the places that were held for longer than the window.
+    late: Option<BTreeMap<u64, Slot>>,
+}
+
+impl Queue {
+    #[inline]
+    pub fn call(&mut self, call: Call) {
+        self.slots.push_back((self.at, Slot::Ready(call)));
+    }
+
+    #[inline]
+    pub fn op(&mut self, op: Op) {
+        self.call(Call::Op(op));
+    }
+
+    #[inline]
+    pub fn compute(&mut self, time: Time) {
+        if time > Time::ZERO {
+            self.op(Op::Compute(time));
+        }
+    }
+
+    #[cold]
+    pub fn remark(&mut self, remark: Remark, text: impl Into<Cow<'static, str>>) {
+        self.call(Call::Remark(remark, text.into()));
+    }
+
+    pub fn hold(&mut self) -> Ticket {
+        self.slots.push_back((self.at, Slot::Held));
+        Ticket(self.end() - 1)
+    }
+
+    /// Says what happened at a held place; `None` if nothing did.
+    pub fn fill(&mut self, Ticket(number): Ticket, call: Option<Call>) {
+        let (slot, age) = (call.map_or(Slot::Void, Slot::Ready), self.end() - number);
+        match &mut self.late {
+            Some(late) if age >= WINDOW => drop(late.insert(number, slot)),
+            _ if number >= self.first => self.slots[(number - self.first) as usize].1 = slot,
+            _ => {}
+        }
+    }
+
+    fn end(&self) -> u64 {
+        self.first + self.slots.len() as u64
+    }
+}
+
+struct Lane<C> {
+    /// `None` once the rank has ended.
+    cursor: Option<C>,
+    queue: Queue,
+    scout: Option<Box<(C, Queue)>>,
+    at: u64,
+    waits_for_any: bool,
+}
+
+/// The [`Reader`] of a [`Format`].
+pub struct Sequence<F: Format> {
+    format: F,
+    lanes: Vec<Lane<F::Cursor>>,
+    /// Requests that a wait for any has completed, and whose own wait is still to come.
+    early: FxHashSet<(Rank, RequestId)>,
+}
+
+impl<F: Format + 'static> Sequence<F> {
+    /// Takes a cursor at the start of each rank.
+    pub fn boxed(format: F, cursors: Vec<F::Cursor>) -> Box<dyn Reader> {
+        let lane = |cursor| Lane {
+            cursor: Some(cursor),
+            queue: Queue::default(),
+            scout: None,
+            at: 0,
+            waits_for_any: false,
+        };
+        let lanes = cursors.into_iter().map(lane).collect();
+        Box::new(Sequence { format, lanes, early: FxHashSet::default() })
+    }
+
+    pub fn start(format: F) -> Result<Box<dyn Reader>> {
+        let cursors =
+            (0..format.comms().ranks()).map(|rank| format.start(Rank(rank))).collect::<Result<_>>()?;
+        Ok(Sequence::boxed(format, cursors))
+    }
+}
+
+#[inline]
+fn read<F: Format>(format: &mut F, rank: Rank, cursor: &mut F::Cursor, queue: &mut Queue) -> Result<()> {
+    format.read(rank, cursor, queue).map_err(|error| error.at(format.place(rank, queue.at)))
+}
+
+/// Finds what fills the held place `number`.
+#[cold]
+fn scout<F: Format>(
+    format: &mut F,
+    rank: Rank,
+    scout: &mut Option<Box<(F::Cursor, Queue)>>,
+    number: u64,
+) -> Result<Slot> {
+    let (cursor, queue) = &mut **match scout {
+        Some(scout) => scout,
+        None => scout.insert(Box::new((
+            format.start(rank)?,
+            Queue { late: Some(BTreeMap::new()), ..Queue::default() },
+        ))),
+    };
+    loop {
+        while let Some(answer) =
+            queue.late.as_mut().and_then(BTreeMap::first_entry).filter(|e| *e.key() <= number)
+        {
+            if let (key, slot) = answer.remove_entry()
+                && key == number
+            {
+                return Ok(slot);
+            }
+        }
+        if matches!(queue.slots.back(), Some((_, Slot::Ready(Call::Op(Op::End))))) {
+            return Ok(Slot::Void);
+        }
+        queue.first = queue.end();
+        queue.slots.clear();
+        read(format, rank, cursor, queue)?;
+    }
+}
+
+impl<F: Format> Reader for Sequence<F> {
+    fn format(&self) -> &'static str {
+        F::NAME
+    }
+
+    fn comms(&self) -> &Comms {
+        self.format.comms()
+    }
+
+    fn next(&mut self, rank: Rank, status: Option<&Status>) -> Result<Call> {
+        let lane = &mut self.lanes[rank.index()];
+        if std::mem::take(&mut lane.waits_for_any) {
+            self.early.extend(status.map(|status| (rank, status.request)));
+        }
+        let Some(cursor) = &mut lane.cursor else { return Ok(Call::Op(Op::End)) };
+        loop {
+            let queue = &mut lane.queue;
+            match queue.slots.front() {
+                Some((_, Slot::Held)) if queue.slots.len() as u64 > WINDOW => {
+                    queue.slots[0].1 = scout(&mut self.format, rank, &mut lane.scout, queue.first)?;
+                }
+                None | Some((_, Slot::Held)) => {
+                    read(&mut self.format, rank, cursor, queue)?;
+                    continue;
+                }
+                Some(_) => {}
+            }
+            queue.first += 1;
+            let Some((at, Slot::Ready(call))) = queue.slots.pop_front() else { continue };
+            lane.at = at;
+            match call {
+                Call::Op(Op::Wait(id) | Op::Free(id) | Op::Cancel(id))
+                    if !self.early.is_empty() && self.early.contains(&(rank, id)) =>
+                {
+                    if call != Call::Op(Op::Cancel(id)) {
+                        self.early.remove(&(rank, id));
+                    }
+                    continue;
+                }
+                Call::Op(Op::WaitAny(_)) => lane.waits_for_any = true,
+                Call::Op(Op::End) => (lane.cursor, lane.scout, lane.queue) = Default::default(),
+                _ => {}
+            }
+            return Ok(call);
+        }
+    }
+
+    fn place(&self, rank: Rank) -> String {
+        self.format.place(rank, self.lanes[rank.index()].at)
+    }
+
+    fn progress(&self, rank: Rank) -> f64 {
+        self.lanes[rank.index()].cursor.as_ref().map_or(1.0, F::progress)
+    }
+
+    fn is_recording(&self) -> bool {
+        self.format.is_recording()
+    }
+}

@@ -1,0 +1,285 @@
+//! SimGrid's time-independent traces: lines of `rank action arguments`, in one file or one for each rank.
+//!
+//! The format has no communicators, so every collective is taken to be on the world.
+
+mod collectives;
+mod dialect;
+mod messages;
+
+use hopsim_sim::program::Op;
+use hopsim_sim::{Error, Rank, Result, Time, unknown_name};
+use smallvec::SmallVec;
+
+use super::Dialect;
+use super::comms::Comms;
+use super::input::{Lines, Source, Spool, Words, integer, is_plain, lowercase, number, quoted};
+use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_bytes, checked_rank};
+use super::sequence::{Format, Queue, Sequence};
+use messages::Pending;
+
+/// The sizes of SimGrid's datatype codes on x86-64; 0 for codes that have none.
+const TYPE_SIZES: [u8; 60] = [
+    8, 4, 1, 2, 8, 4, 1, 8, 1, 1, 2, 4, 8, 8, 16, 4, 1, 1, 2, 4, 8, 1, 2, 4, 8, 8, 16, 32, 8, 8, 8, 16, 16,
+    8, 8, 8, 16, 16, 4, 4, 8, 16, 8, 16, 16, 4, 2, 4, 8, 16, 32, 1, 8, 16, 32, 0, 0, 1, 8, 8,
+];
+
+const ACTIONS: &str = "init finalize compute sleep send isend recv irecv sendRecv wait waitall waitAny test barrier \
+    bcast reduce allreduce scan exscan gather gatherv scatter scatterv allgather allgatherv alltoall alltoallv \
+    reducescatter";
+
+pub struct SimGrid {
+    sources: Vec<Source>,
+    comms: Comms,
+    dialect: Option<Dialect>,
+    /// Whether some rank has ended with `finalize`, and a rank that has ended without.
+    endings: (bool, Option<Rank>),
+}
+
+pub struct Cursor {
+    lines: Lines,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
+    started: bool,
+    /// Whether counts without a datatype are doubles rather than bytes.
+    doubles: bool,
+    pending: Pending,
+}
+
+/// The arguments of an action.
+struct Arguments<'a> {
+    name: &'a [u8],
+    words: &'a [&'a [u8]],
+    doubles: bool,
+}
+
+impl Arguments<'_> {
+    /// Checks that there are `least` to `most` arguments, as `usage` lists them.
+    #[inline]
+    fn expect(&self, least: usize, most: usize, usage: &str) -> Result<()> {
+        if (least..=most).contains(&self.words.len()) {
+            return Ok(());
+        }
+        let (name, count) = (String::from_utf8_lossy(self.name), self.words.len());
+        Err(Error::input(format!("`{name}` has {count} arguments; write `RANK {name} {usage}`")))
+    }
+
+    /// The size of the datatype at `index`, or of the default one if the line ends before that.
+    #[inline]
+    fn type_size(&self, index: usize, out: &mut Queue) -> Result<u64> {
+        let Some(word) = self.words.get(index) else { return Ok(if self.doubles { 8 } else { 1 }) };
+        let code = integer(word)?;
+        if code == -1 {
+            out.remark(Remark::Lost, "a derived datatype (code -1), whose size SimGrid does not record");
+            return Ok(0);
+        }
+        match usize::try_from(code).ok().and_then(|code| TYPE_SIZES.get(code)) {
+            Some(&size @ 1..) => Ok(size.into()),
+            _ => {
+                Err(Error::input(format!("{code} is not a SimGrid datatype; use 6 for bytes, 0 for doubles")))
+            }
+        }
+    }
+
+    #[inline]
+    fn bytes(&self, index: usize, type_size: u64) -> Result<u64> {
+        checked_bytes(integer(self.words[index])?, type_size)
+    }
+
+    /// A number of flops or seconds.
+    fn amount(&self, index: usize) -> Result<f64> {
+        match number(self.words[index])? {
+            amount if amount >= 0.0 => Ok(amount),
+            _ => Err(Error::input(format!("{} is negative; give zero or more", quoted(self.words[index])))),
+        }
+    }
+}
+
+/// Whether a line could start a SimGrid trace.
+pub fn is_action(line: &[u8]) -> bool {
+    let mut words = Words(line);
+    words.next().is_some_and(|rank| rank.iter().all(u8::is_ascii_digit))
+        && words.next().is_some_and(|action| action[0].is_ascii_alphabetic())
+}
+
+fn rank_of(line: &[u8]) -> Result<Option<Rank>> {
+    Words(line).next().map(|word| checked_rank(integer(word)?, MAX_STREAMED_RANKS)).transpose()
+}
+
+/// Opens a file that holds all ranks, or files that hold one each.
+pub fn open(files: Vec<Source>, dialect: Option<Dialect>) -> Result<Box<dyn Reader>> {
+    let count = files.len();
+    let mut spool = Spool::default();
+    let mut found: Vec<(Rank, Source, Lines)> = Vec::with_capacity(count);
+    for source in &files {
+        // The first read of a rank's own file is kept, since for many traces it is the only one.
+        let (mut lines, mut own) = (Lines::new(source, count), None);
+        if count > 1 {
+            lines.each(source, |_, line| {
+                own = if is_plain(line) { rank_of(line)? } else { None };
+                Ok(own.is_none() && is_plain(line))
+            })?;
+        }
+        match own {
+            Some(rank) => {
+                lines.unread();
+                found.push((rank, source.clone(), lines));
+            }
+            None => Lines::decoded(source)?.each(source, |number, line| {
+                rank_of(line)?.map_or(Ok(()), |rank| spool.push(rank.0, &source.path, number, line))?;
+                Ok(true)
+            })?,
+        }
+    }
+    let (sources, lines) = spool.merge(found, count, &files)?;
+    let cursors = lines.into_iter().map(|lines| Cursor { lines, state: State::default() }).collect();
+    let comms = Comms::new(sources.len() as u32);
+    Ok(Sequence::boxed(SimGrid { sources, comms, dialect, endings: (false, None) }, cursors))
+}
+
+impl SimGrid {
+    fn finish(&mut self, rank: Rank, finalized: bool, state: &mut State, out: &mut Queue) -> Result<()> {
+        if finalized {
+            self.endings.0 = true;
+        } else if state.started {
+            self.endings.1 = Some(rank);
+            out.remark(Remark::Doubt, "a rank has `init` but no `finalize`, so the trace may be cut short");
+        }
+        if let (true, Some(rank)) = self.endings {
+            let problem = format!(
+                "the trace is cut short: rank {rank} ends without the `finalize` that other ranks have; \
+                 copy the file again, or add `{rank} finalize`"
+            );
+            return Err(Error::file(&self.sources[rank.index()].path, problem));
+        }
+        state.pending.finish(out);
+        out.op(Op::End);
+        Ok(())
+    }
+
+    /// An action that is neither a message, a wait nor a collective.
+    fn other(&self, action: &[u8], arguments: &Arguments, state: &mut State, out: &mut Queue) -> Result<()> {
+        match action {
+            b"init" => (state.started, state.doubles) = (true, !arguments.words.is_empty()),
+            b"sleep" => {
+                arguments.expect(1, 1, "SECONDS")?;
+                out.op(Op::Sleep(Time::from_secs(arguments.amount(0)?)));
+            }
+            b"comm_size" | b"comm_dup" | b"location" => {}
+            b"comm_split" => {
+                out.remark(Remark::Doubt, "SimGrid records no communicators; all are read as the world")
+            }
+            b"iprobe" => out.op(Op::Poll),
+            b"start"
+            | b"startall"
+            | b"testall"
+            | b"testany"
+            | b"testsome"
+            | b"waitsome"
+            | b"probe"
+            | b"put"
+            | b"get"
+            | b"accumulate"
+            | b"rput"
+            | b"rget"
+            | b"raccumulate"
+            | b"get_accumulate"
+            | b"alltoallw"
+            | b"ialltoallw"
+            | b"reduce_scatter_block"
+            | b"ireduce_scatter_block"
+            | b"compare_and_swap"
+            | b"rget_accumulate"
+            | b"migrate" => {
+                out.remark(Remark::Unmodelled, String::from_utf8_lossy(arguments.name).into_owned())
+            }
+            _ if action.starts_with(b"win_") => out.remark(Remark::Unmodelled, "a one-sided window"),
+            _ => {
+                let name = quoted(arguments.name);
+                return Err(Error::input(unknown_name("action", name.trim_matches('`'), ACTIONS.split(' '))));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Format for SimGrid {
+    type Cursor = Cursor;
+    const NAME: &'static str = "simgrid";
+
+    fn comms(&self) -> &Comms {
+        &self.comms
+    }
+
+    fn start(&self, rank: Rank) -> Result<Cursor> {
+        Ok(Cursor {
+            lines: Lines::new(&self.sources[rank.index()], self.sources.len()),
+            state: State::default(),
+        })
+    }
+
+    fn read(&mut self, rank: Rank, Cursor { lines, state }: &mut Cursor, out: &mut Queue) -> Result<()> {
+        let Some((number, line)) = lines.next()? else { return self.finish(rank, false, state, out) };
+        out.at = number;
+        let mut words = Words(line);
+        let Some(owner) = words.next() else { return Ok(()) };
+        if integer(owner)? != i64::from(rank.0) {
+            return Err(Error::input(format!(
+                "a line of rank {} in the file of rank {rank}; use one file for each rank, or one for all",
+                quoted(owner)
+            )));
+        }
+        let name =
+            words.next().ok_or_else(|| Error::input("the line has no action; write `RANK ACTION ...`"))?;
+        let words: SmallVec<[&[u8]; 8]> = words.collect();
+        let arguments = Arguments { name, words: &words, doubles: state.doubles };
+        let mut buffer = [0; 24];
+        match lowercase(name, &mut buffer) {
+            b"compute" => {
+                arguments.expect(1, 1, "FLOPS")?;
+                out.op(Op::Flops(arguments.amount(0)?));
+            }
+            b"finalize" => {
+                drop(words);
+                while let Some((number, line)) = lines.next()? {
+                    if Words(line).next().is_some() {
+                        out.at = number;
+                        return Err(Error::input(
+                            "an action after `finalize`; make `finalize` the rank's last line",
+                        ));
+                    }
+                }
+                self.finish(rank, true, state, out)?;
+            }
+            action => {
+                if !self.message(rank, action, &arguments, &mut state.pending, out)?
+                    && !collectives::read(
+                        rank,
+                        self.comms.ranks(),
+                        action,
+                        &arguments,
+                        &mut state.pending,
+                        out,
+                    )?
+                {
+                    self.other(action, &arguments, state, out)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&self, rank: Rank, at: u64) -> String {
+        format!("{}:{at}", self.sources[rank.index()].path.display())
+    }
+
+    fn progress(cursor: &Cursor) -> f64 {
+        cursor.lines.progress()
+    }
+
+    fn is_recording(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,143 @@
+//! hopsim's own format.
+
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+
+use super::*;
+
+pub const EVERYTHING: &str = "hopsim-trace 1
+ranks 4
+comm odd 3 1   # rank 3 comes first
+rank all
+irecv -1 tag=3 req=left
+isend +1 1 MiB tag=3 req=right
+compute 10 us
+waitany
+waitall
+sendrecv +2 -2 100
+ibarrier
+alltoallv send=4*8 recv=8,8,2*8
+gatherv root=2 recv=1,2,3,4
+reduce_scatter recv=4*16 element=8
+newcomm
+flops 1e3
+rank 1,3
+bcast 1KiB root=1 comm=odd
+rank 0
+probe any tag=any
+recv any tag=any
+irecv 1 tag=99 req=never
+cancel never
+wait never
+rank 2
+ssend 0 8 tag=5
+";
+
+fn single(text: &str) -> TempDir {
+    folder([("trace.hop", format!("hopsim-trace 1\nranks 2\n{text}"))])
+}
+
+#[test]
+fn every_statement_replays_and_survives_conversion() {
+    let trace = folder([("trace.hop", EVERYTHING)]);
+    let info = trace::info(&options(&trace)).unwrap();
+    assert_eq!((info.p2p_messages, info.p2p_bytes, info.collective_calls), (9, (4 << 20) + 408, 18));
+    assert_eq!((info.unmatched_sends, info.unmatched_receives, info.communicators), (0, 0, 2));
+    assert_eq!(
+        info.sizes.iter().map(|class| (class.min_bytes, class.messages)).collect::<Vec<_>>(),
+        [(8, 1), (64, 4), (1 << 20, 4)]
+    );
+    assert_eq!(info.traffic.bytes[3], [1 << 20, 100, 0, 0]);
+    assert_eq!(replay(&trace).finish, replay(converted(&trace)).finish);
+}
+
+#[test]
+fn a_message_takes_its_size_over_the_bandwidth() {
+    assert_eq!(replay(single("rank 0\ncompute 1s\nsend 1 10GB\nrank 1\nrecv 0")).time, Time::from_secs(11.0));
+}
+
+#[test]
+fn files_as_people_save_them_read_alike() {
+    let utf16 =
+        |text: &str| [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    let mut gzip = GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(EVERYTHING.as_bytes()).unwrap();
+    let expected = replay(folder([("trace.hop", EVERYTHING)])).finish;
+    for bytes in [
+        EVERYTHING.replace('\n', "\r\n").into_bytes(),
+        EVERYTHING.replace('\n', "\r").into_bytes(),
+        EVERYTHING.replace(' ', "\t").replace('\n', " \n\n").trim_end().into(),
+        format!("\u{feff}# A title\n{}", EVERYTHING.to_uppercase()).into_bytes(),
+        utf16(&EVERYTHING.replace("us", "µs")),
+        gzip.finish().unwrap(),
+    ] {
+        assert_eq!(replay(folder([("trace", bytes)])).finish, expected);
+    }
+}
+
+#[test]
+fn reused_request_names_equal_unique_ones() {
+    let program = |[a, b]: [&str; 2]| {
+        single(&format!(
+            "rank all\nirecv +1 req={a}\nisend +1 1MB req={b}\nwait {a} {b}\nisend +1 8 req={a}\nrecv +1\nwait {a}"
+        ))
+    };
+    assert_eq!(
+        replay(program(["x", "x"])).finish,
+        replay(program(["a-long-name-1", "a-long-name-2"])).finish
+    );
+}
+
+#[test]
+fn mistakes_are_named_with_their_line() {
+    for (statement, words) in [
+        ("sned 1 8", "`send`"),
+        ("send 1", "send TO SIZE"),
+        ("send 2 8", "no rank 2"),
+        ("send 1 8 tags=1", "`tag`"),
+        ("send 1 8 req=a", "takes no `req=`"),
+        ("compute 10", "no unit"),
+        ("compute 1e9s", "out of range"),
+        ("wait a", "no open request"),
+        ("barrier comm=rows", "define it"),
+        ("alltoallv send=1 recv=1,2", "needs 2"),
+        ("allgatherv recv=99999999999*1", "too long"),
+        ("unmodelled MPI_Put", "MPI_Put"),
+    ] {
+        fails(single(&format!("rank 0\n{statement}\nrank 1")), ErrorKind::Input, &["trace.hop:4", words]);
+    }
+    fails(single("rank 0"), ErrorKind::Input, &["rank 1 has no lines"]);
+    fails(single("rank all\ninit\nbarrier"), ErrorKind::Input, &["cut short"]);
+    fails(folder([("trace.hop", "hopsim-trace 2\nranks 1")]), ErrorKind::Input, &["version 1"]);
+}
+
+#[test]
+fn a_receive_without_a_send_is_a_deadlock_unless_it_was_recorded() {
+    let program = "rank 0\nrecv 1 tag=7\nrank 1";
+    fails(single(program), ErrorKind::Unfinished, &["rank 0", "rank 1", "tag 7", "trace.hop:4"]);
+    fails(
+        single(&format!("recorded\n{program}")),
+        ErrorKind::Input,
+        &["incomplete", "1 receives have no send"],
+    );
+}
+
+#[test]
+fn skipped_calls_are_counted() {
+    let trace = single("rank all\nunmodelled MPI_Put\nbarrier");
+    let (_, notes) = replay_in(Model::Flow, &Options { skip_unmodelled: true, ..options(&trace) }).unwrap();
+    assert_eq!(notes.skipped, [("MPI_Put".to_owned(), 2)].into());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn thousands_of_rank_files_are_never_open_together() {
+    let file =
+        |rank| (format!("{rank}.hop"), format!("hopsim-trace 1\nranks 4096\nrank {rank}\nsendrecv +1 -1 8"));
+    let files = folder((0..4096).map(file));
+    let mut trace = trace::open(&options(&files)).unwrap();
+    (0..4096).for_each(|rank| assert_ne!(trace.next(Rank(rank), &Status::default()), Ok(Op::End)));
+    assert!(fs::read_dir("/proc/self/fd").unwrap().count() < 200);
+    assert_eq!(replay(&files).messages, 4096);
+}

@@ -1,0 +1,89 @@
+//! Real traces against counts that other tools made of them.
+
+use std::collections::HashMap;
+
+use super::*;
+
+#[test]
+#[ignore = "needs the shared folder"]
+fn samples_give_their_true_counts_replay_and_convert() {
+    let root = PathBuf::from(std::env::var("HOPSIM_SHARED").unwrap()).join("samples/traces");
+    for row in csv::Reader::from_path(root.join("truth.csv")).unwrap().deserialize() {
+        let row: HashMap<String, String> = row.unwrap();
+        let (case, path) = (row["case"].as_str(), root.join(&row["case"]));
+        let info = trace::info(&options(&path)).unwrap();
+        let truth: [u64; 4] =
+            ["ranks", "p2p_messages", "p2p_bytes", "collective_calls"].map(|key| row[key].parse().unwrap());
+        assert_eq!(
+            [info.ranks.into(), info.p2p_messages, info.p2p_bytes, info.collective_calls],
+            truth,
+            "{case}"
+        );
+        for kind in row["collectives_by_kind"].split_whitespace().filter(|_| case != "simgrid/mix-4") {
+            let (name, count) = kind.split_once('=').unwrap();
+            assert_eq!(info.collectives[&*name.replace('_', "-")].to_string(), count, "{case} {name}");
+        }
+        let skip_unmodelled = case == "otf2/sstmacro-10";
+        if case.starts_with("incomplete/") || case == "simgrid/mix-4" || skip_unmodelled {
+            fails(&path, ErrorKind::Input, &["incomplete", "--skip-unmodelled"]);
+            if !skip_unmodelled {
+                continue;
+            }
+        }
+        assert_eq!((info.unmatched_sends, info.unmatched_receives), (0, 0), "{case}");
+        let run = |model, path: &Path| {
+            replay_in(model, &Options { skip_unmodelled, ..options(path) })
+                .unwrap_or_else(|error| panic!("{case}: {error}"))
+        };
+        // The largest moves hundreds of gigabytes, which takes minutes as packets.
+        for model in
+            Model::ALL.into_iter().filter(|&model| model != Model::Packet || !case.contains("multiple"))
+        {
+            assert_eq!(run(model, &path).0.unreceived, 0, "{case}");
+        }
+        let ((before, notes), (after, kept)) =
+            (run(Model::Flow, &path), run(Model::Flow, converted(&path).path()));
+        assert_eq!(
+            (before.messages, before.bytes, notes.skipped),
+            (after.messages, after.bytes, kept.skipped),
+            "{case}"
+        );
+        assert!(case.starts_with("goal/") || before.finish == after.finish, "{case}");
+    }
+}
+
+#[test]
+fn three_tracers_agree_on_one_program() {
+    let [dumpi, otf2] =
+        ["dumpi-mix-4", "eztrace-mix-4"].map(|name| trace::info(&options(fixture(name))).unwrap());
+    assert_eq!((dumpi.p2p_messages, dumpi.p2p_bytes, dumpi.collective_calls), (23, 70428, 60));
+    // EZTrace misses four sendrecvs of 200 bytes, and four scans.
+    assert_eq!((otf2.p2p_messages, otf2.p2p_bytes, otf2.collective_calls), (19, 69628, 56));
+    let alltoallv = |name| {
+        let is_alltoallv =
+            |op: &Op| matches!(op, Op::Collective { call, .. } if call.kind.name() == "alltoallv");
+        ops(fixture(name), 1).into_iter().find(is_alltoallv).unwrap()
+    };
+    assert_eq!(alltoallv("dumpi-mix-4"), alltoallv("simgrid-mix-4"));
+}
+
+#[test]
+fn a_wait_on_an_unrecorded_request_is_counted() {
+    let (outcome, notes) = replay_in(Model::Flow, &options(fixture("dumpi-mix-4"))).unwrap();
+    assert_eq!(outcome.unreceived, 0);
+    assert!(
+        notes
+            .warnings
+            .iter()
+            .any(|warning| warning.contains("did not record") && warning.contains("4 times"))
+    );
+}
+
+#[test]
+fn a_lossy_recording_is_not_called_a_deadlock() {
+    fails(
+        fixture("eztrace-mix-4"),
+        ErrorKind::Input,
+        &["incomplete", "no record of its completion", "MPI_Sendrecv"],
+    );
+}
