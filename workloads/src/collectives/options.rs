@@ -1,4 +1,4 @@
-//! The scenario section `machine.mpi.collectives`.
+//! The scenario section `machine.collectives`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

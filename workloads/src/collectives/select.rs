@@ -52,7 +52,7 @@ impl Choice {
 
     fn forced(kind: Kind, forced: &Forced, has_hardware: bool) -> Result<Option<Choice>> {
         let bad = |key: &str, problem: &str| {
-            Error::key(format!("machine.mpi.collectives.force.{}.{key}", kind.name()), problem)
+            Error::key(format!("machine.collectives.force.{}.{key}", kind.name()), problem)
         };
         let named =
             Algorithm::named(kind, &forced.algorithm).map_err(|problem| bad("algorithm", &problem))?;

@@ -169,7 +169,7 @@ fn calls_are_counted_by_algorithm_and_share_plans() {
 fn bad_options_name_their_key_and_the_remedy() {
     let refusal = |forced| Library::new(&options(json!({"force": {"bcast": forced}})), false).unwrap_err();
     let unknown = refusal(json!({"algorithm": "binomail"}));
-    assert_eq!(unknown.faulty_key(), Some("machine.mpi.collectives.force.bcast.algorithm"));
+    assert_eq!(unknown.faulty_key(), Some("machine.collectives.force.bcast.algorithm"));
     assert!(unknown.to_string().contains("did you mean `binomial`? choose from: default, linear, chain"));
     assert!(
         refusal(json!({"algorithm": "knomial", "radix": 1})).to_string().contains("radix: 1 is too small")

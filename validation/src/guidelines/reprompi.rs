@@ -1,0 +1,160 @@
+//! Reads the output of ReproMPI: a time for each repetition, or summaries. One file may hold several launches.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use hopsim_sim::{Error, Result};
+
+/// Far above any real line, so that a file of another kind is refused early.
+const MAX_LINE_BYTES: u64 = 1 << 20;
+const NO_TABLE: &str = "holds no ReproMPI results; expected a table headed `test nrep count runtime_sec`";
+
+/// The results of one `mpirun`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Launch {
+    /// The number of processes, if the header states it.
+    pub ranks: Option<u32>,
+    /// The size of an element.
+    pub element: u32,
+    /// Seconds, by test (`MPI_Bcast`, or the name of a mock-up) and bytes per rank or block. A summary
+    /// gives one value, its median. Repetitions with an error code are left out.
+    pub times: BTreeMap<(String, u64), Vec<f64>>,
+}
+
+/// What the comments above a table say.
+#[derive(Default)]
+struct Header {
+    ranks: Option<u32>,
+    element: Option<u32>,
+    /// The collectives that PGMPITuneLib replaced, each with its mock-up.
+    replaced: Vec<(String, String)>,
+}
+
+impl Header {
+    fn note(&mut self, comment: &str) -> Result<(), String> {
+        for module in comment.split_whitespace().filter_map(|word| word.strip_prefix("--module=")) {
+            let replaced = module.split_once("=alg:").filter(|(_, mock_up)| *mock_up != "default");
+            self.replaced.extend(replaced.map(|(name, mock_up)| (squeezed(name), mock_up.to_owned())));
+        }
+        let Some((key, value)) = comment.strip_prefix('@').and_then(|pair| pair.split_once('=')) else {
+            return Ok(());
+        };
+        let slot = match key.trim().to_lowercase().as_str() {
+            "nprocs" => &mut self.ranks,
+            "datatype_size_bytes" => &mut self.element,
+            _ => return Ok(()),
+        };
+        let number = words(value).next().and_then(|word| word.parse().ok()).filter(|number| *number > 0);
+        *slot = Some(number.ok_or_else(|| format!("`{key}` is `{value}`; give a whole number above 0"))?);
+        Ok(())
+    }
+}
+
+/// Which column holds what.
+struct Table {
+    width: usize,
+    test: usize,
+    size: usize,
+    /// The bytes in one unit of the size column.
+    unit: u64,
+    time: usize,
+    error_code: Option<usize>,
+    replaced: Vec<(String, String)>,
+}
+
+impl Table {
+    /// The table that `names` head, if they head one.
+    fn headed(names: &[&str], header: &mut Header) -> Result<Option<(Table, Launch)>, String> {
+        let column = |wanted: &[&str]| {
+            wanted.iter().find_map(|wanted| names.iter().position(|name| name.eq_ignore_ascii_case(wanted)))
+        };
+        let (Some(test), Some(size)) = (column(&["test"]), column(&["count", "msize_bytes", "msize"])) else {
+            return Ok(None);
+        };
+        let Some(time) = column(&["runtime_sec", "median_sec", "mean_sec"]) else {
+            return Err("this table has no `runtime_sec` or `median_sec`; run ReproMPI without -v".into());
+        };
+        let Header { ranks, element, replaced } = std::mem::take(header);
+        let element = element.unwrap_or(1);
+        let unit = if column(&["count"]).is_some() { element.into() } else { 1 };
+        let table = Table {
+            width: names.len(),
+            test,
+            size,
+            unit,
+            time,
+            error_code: column(&["errorcode"]),
+            replaced,
+        };
+        Ok(Some((table, Launch { ranks, element, times: BTreeMap::new() })))
+    }
+
+    fn add(&self, row: &[&str], launch: &mut Launch) -> Result<(), String> {
+        if row.len() != self.width {
+            let (found, width) = (row.len(), self.width);
+            return Err(format!(
+                "this row has {found} columns and its header {width}; mend it, with a point for decimals"
+            ));
+        }
+        if self.error_code.is_some_and(|column| row[column] != "0") {
+            return Ok(());
+        }
+        let (test, size, time) = (row[self.test], row[self.size], row[self.time]);
+        let bytes = size.parse::<u64>().ok().and_then(|size| size.checked_mul(self.unit));
+        let bytes = bytes.ok_or_else(|| format!("`{size}` is not a size; give a whole number"))?;
+        let seconds = time.parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
+        let seconds = seconds.ok_or_else(|| format!("`{time}` is not a time; give seconds, 0 or more"))?;
+        let mock_up = self.replaced.iter().find(|(name, _)| *name == squeezed(test));
+        let test = mock_up.map_or(test, |(_, mock_up)| mock_up);
+        launch.times.entry((test.to_owned(), bytes)).or_default().push(seconds);
+        Ok(())
+    }
+}
+
+/// `MPI_Reduce_scatter_block` as `reducescatterblock`.
+fn squeezed(name: &str) -> String {
+    name.to_lowercase().trim_start_matches("mpi_").replace('_', "")
+}
+
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|c: char| c.is_whitespace() || ",;|\"".contains(c)).filter(|word| !word.is_empty())
+}
+
+/// The launches in a file. Text outside their tables, such as a shell's prompt, is passed over.
+pub fn read(path: &Path) -> Result<Vec<Launch>> {
+    let unreadable = |error| Error::file(path, format!("cannot read this file: {error}"));
+    let mut input = BufReader::new(
+        DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path).map_err(unreadable)?),
+    );
+    let (mut launches, mut header, mut table) = (Vec::<Launch>::new(), Header::default(), None);
+    let mut bytes = Vec::new();
+    for number in 1.. {
+        bytes.clear();
+        match (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).map_err(unreadable)? as u64 {
+            0 => break,
+            MAX_LINE_BYTES => return Err(Error::file(path, NO_TABLE)),
+            _ => {}
+        }
+        let line = String::from_utf8_lossy(&bytes);
+        let bad = |problem| Error::line(path, number, problem);
+        if let Some(comment) = line.trim().trim_start_matches('"').strip_prefix('#') {
+            header.note(comment).map_err(bad)?;
+            if comment.trim_start().to_lowercase().starts_with("benchmark started") {
+                table = None;
+            }
+            continue;
+        }
+        let row: Vec<_> = words(&line).collect();
+        if let Some((next, launch)) = Table::headed(&row, &mut header).map_err(bad)? {
+            table = Some(next);
+            launches.push(launch);
+        } else if let (Some(table), Some(launch), [_, ..]) = (&table, launches.last_mut(), &row[..]) {
+            table.add(&row, launch).map_err(bad)?;
+        }
+    }
+    launches.retain(|launch| !launch.times.is_empty());
+    if launches.is_empty() { Err(Error::file(path, NO_TABLE)) } else { Ok(launches) }
+}
