@@ -125,7 +125,8 @@ impl Chance {
     /// One of `0..count`, the same for all packets of a message.
     #[inline]
     pub(crate) fn per_message(&mut self, count: u32) -> u32 {
-        self.choose(count, |draw, choice| below(mix(draw.message, choice), count))
+        // Small values are taken: a walk mixes in each switch's number.
+        self.choose(count, |draw, choice| below(mix(draw.message, !choice), count))
     }
 
     /// One of `0..count`, drawn anew for each packet.

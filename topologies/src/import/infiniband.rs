@@ -114,6 +114,11 @@ pub(super) fn read_ports(source: &Source) -> Result<Draft> {
         let names = names.rsplit_once('\'').ok_or_else(damaged)?.0;
         let words: Vec<_> = fields.split_whitespace().collect();
         let Some(dash) = words.iter().position(|&word| word == "-") else {
+            if let [kind, _lid, _port, guid, ..] = words[..]
+                && Kind::named(kind) == Some(Kind::Switch)
+            {
+                dump.describe(&guid.to_lowercase(), Kind::Switch, names);
+            }
             unconnected += 1;
             continue;
         };

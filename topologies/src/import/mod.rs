@@ -129,7 +129,7 @@ impl FabricFile {
         let source = Source::read(&self.path)?;
         let any_line = |test: fn(&str) -> bool| source.lines().any(|(_, line)| test(line));
         let is_slurm = any_line(slurm::starts_record);
-        if self.taper.is_some_and(|taper| !is_slurm || !(taper >= 0.01 && taper.is_finite())) {
+        if self.taper.is_some_and(|taper| !(is_slurm && taper >= 0.01 && taper.is_finite())) {
             let remedy = if is_slurm {
                 "give nodes per uplink, such as 1 or 2"
             } else {

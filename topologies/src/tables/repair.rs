@@ -118,7 +118,8 @@ impl Repaired {
             hops.push(Hop { state: hop.state | STEPPING, ..hop });
             hops.extend(escapes.then(|| self.tables.escape(at.0, to, target)));
         } else {
-            let fresh = Phase::Loose.with(self.tables.keys[to.index()]);
+            // Routes that break at different switches spread over the paths that are left.
+            let fresh = Phase::Loose.with(self.tables.keys[to.index()] + at.0);
             self.tables.route(
                 at,
                 to,

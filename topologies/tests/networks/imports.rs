@@ -1,0 +1,221 @@
+//! Fabrics from files.
+
+use std::path::Path;
+
+use hopsim_topologies::{expand_hostlist, figures, survey};
+use tempfile::NamedTempFile;
+
+use super::*;
+
+fn file(text: impl AsRef<[u8]>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
+}
+
+fn from_path(path: &Path) -> Machine {
+    machine(json!({"file": {"path": path}}))
+}
+
+#[track_caller]
+fn read(text: impl AsRef<[u8]>) -> Wired {
+    from_path(file(text).path()).wired()
+}
+
+fn counts(wired: &Wired) -> [u64; 4] {
+    [wired.fabric.nodes().into(), wired.fabric.nics().into(), wired.fabric.switches().into(), wired.cables]
+}
+
+const DUMP: &str = r#"# Topology file
+switchguid=0x1(1)
+Switch	8 "S-01"		# "left" base port 0 lid 1 lmc 0
+[1]	"H-0a"[1](a) 		# "n10 mlx5_0" lid 3 4xEDR
+[2]	"H-0b"[1](b) 		# "n2 mlx5_0" lid 4 4xFDR
+[3]	"S-02"[3]		# "right" lid 2 4xHDR
+[8]	"H-0d"[1](d) 		# "Mellanox Technologies Aggregation Node" lid 6 4xEDR
+
+Switch	8 "S-02"		# "right" base port 0 lid 2 lmc 0
+[1]	"H-0c"[1](c) 		# "n2 mlx5_1" lid 5 4xEDR
+[3]	"S-01"[3]		# "left" lid 1 2xHDR
+
+Ca	1 "H-0a"		# "n10 mlx5_0"
+[1](a) 	"S-01"[1]		# lid 3 lmc 0 "left" lid 1 4xEDR
+Ca	1 "H-0c"		# "n2 mlx5_1"
+[1](c) 	"S-02"[1]		# lid 5 lmc 0 "right" lid 2 4xEDR
+Ca	1 "H-0b"		# "n2 mlx5_0"
+[1](b) 	"S-01"[2]		# lid 4 lmc 0 "left" lid 1 4xFDR
+Ca	1 "H-0d"		# "Mellanox Technologies Aggregation Node"
+[1](d) 	"S-01"[8]		# lid 6 lmc 0 "left" lid 1 4xEDR
+"#;
+
+const PORTS: &str = "CA 3 1 0x0a 4x EDR - SW 1 1 0x01 ( 'n10 mlx5_0' - 'left' )
+CA 4 1 0x0b 4x FDR - SW 1 2 0x01 ( 'n2 mlx5_0' - 'left' )
+SW 2 1 0x02 4x EDR - CA 5 1 0x0c ( 'right' - 'n2 mlx5_1' )
+SW 1 3 0x01 2x HDR - SW 2 3 0x02 ( 'left' - 'right' )
+SW 2 3 0x02 2x HDR - SW 1 3 0x01 ( 'right' - 'left' )
+SW 2 4 0x02 4x ???                 'right'
+";
+
+const SLURM: &str = "SwitchName=a Nodes=n[01-04]\nswitchname = b Nodes=n[05-07],\\\n  gpu1 # two kinds\nSwitchName=top Switches=a,b LinkSpeed=9\n";
+
+#[test]
+fn both_forms_of_ibnetdiscover_give_hosts_and_speeds() {
+    for wired in [read(DUMP), read(PORTS)] {
+        assert_eq!(counts(&wired), [2, 3, 2, 1]);
+        assert_eq!(
+            (&wired.node_names[..], &wired.switch_names[..]),
+            (&["n2", "n10"].map(String::from)[..], &["left", "right"].map(String::from)[..])
+        );
+        let gigabits = |channel| (wired.fabric.link(ChannelId(channel)).bandwidth.0 * 8e-8).round() / 10.0;
+        assert_eq!([0, 1, 2, 6, 7].map(gigabits), [54.5, 100.0, 100.0, 100.0, 100.0]);
+        assert!(wired.notes[0].contains("3 adapters make 2 hosts"));
+    }
+    let ignoring = file(DUMP);
+    let wired = machine(json!({"file": {"path": ignoring.path(), "ignore_speeds": true}})).wired();
+    assert_eq!(wired.fabric.common_link(), Some(LINK));
+}
+
+#[test]
+fn slurm_needs_a_speed_and_takes_a_taper() {
+    let conf = file(SLURM);
+    let plain = from_path(conf.path());
+    assert_eq!(counts(&plain.wired()), [8, 8, 3, 2]);
+    assert!(plain.wired().notes.iter().any(|note| note.contains("for up to 4 nodes")));
+    let unstated = Design { link_stated: false, ..plain.design() };
+    assert!(build(&unstated).err().unwrap().to_string().contains("give `machine.link.bandwidth`"));
+    assert!(survey(&unstated).is_ok());
+    for (taper, cables) in [(1, 8), (2, 4)] {
+        let tapered = machine(json!({"file": {"path": conf.path(), "taper": taper}}));
+        assert_eq!(tapered.wired().cables, cables);
+        assert_close(tapered.permuted(|node| (node + 4) % 8).max, taper.into());
+    }
+    let blocks = file("BlockName=a Nodes=n[1-4]\nBlockName=b Nodes=n[5-8]\nBlockSizes=4\n");
+    assert!(from_path(blocks.path()).refusal().contains("taper"));
+    assert_eq!(counts(&machine(json!({"file": {"path": blocks.path(), "taper": 2}})).wired()), [8, 8, 3, 4]);
+}
+
+#[test]
+fn host_links_keep_their_own_latency_in_either_spelling() {
+    for text in
+        ["a s 1ns\nb s 5ns", "s b 5 ns\ns a 1ns 1 GB/s", "from,to,latency\nhosts,b,a\ns,a,1ns\nb,s,5ns"]
+    {
+        let fabric = read(text).fabric;
+        for (from, to) in [(NicId(0), NicId(1)), (NicId(1), NicId(0))] {
+            let delay =
+                fabric.link(fabric.injection(from)).latency + fabric.link(fabric.ejection(to)).latency;
+            assert_eq!(delay, Time::from_nanos(6));
+        }
+    }
+}
+
+#[test]
+fn four_flows_share_the_link_between_unequal_groups() {
+    let groups = file("hosts a[1-4] b[1-6]\na[1-4] left 50GB/s\nb[1-6] right 50GB/s\nleft right 10GB/s\n");
+    let loads = from_path(groups.path()).permuted(|node| if node < 4 { node + 4 } else { node });
+    assert_close(loads.ideal_throughput * 50.0, 2.5);
+}
+
+#[test]
+fn an_imported_fat_tree_is_routed_without_collisions_or_escapes() {
+    let spines =
+        file("hosts n[0-15]\nn[0-3] l0\nn[4-7] l1\nn[8-11] l2\nn[12-15] l3\nl[0-3] s[0-1]\nl[0-3] s[0-1]\n");
+    let imported = from_path(spines.path());
+    (1..16).for_each(|shift| assert_close(imported.permuted(|node| (node + shift) % 16).max, 1.0));
+    assert_eq!(figures(&imported.wired()).bisection.cables, 8);
+    let named = imported.failing(json!({"switches": ["s1"], "links": [["l0", "s0"]], "nodes": ["n7"]}));
+    assert_eq!((named.wired().cables, figures(&named.wired()).unreachable_pairs), (7, 30));
+}
+
+#[test]
+fn any_connected_graph_is_routed_without_deadlock() {
+    for seed in 0..12 {
+        let earlier = |switch: u64, salt| mix(seed, switch + salt) % switch;
+        let cables = |switch| format!("s{switch} s{}\ns{switch} s{}\n", switch - 1, earlier(switch, 99));
+        let graph = file((1..24).map(cables).collect::<String>());
+        for routing in ["shortest-path", "up-down"] {
+            let machine = from_path(graph.path()).routed(routing);
+            assert!(machine.verdict().cycle.is_empty());
+            assert!(flood(&machine.wired(), seed % 2 == 0, &Destinations::Uniform).is_ok());
+        }
+        let shortest = from_path(graph.path());
+        assert_close(shortest.uniform().mean_hops, figures(&shortest.wired()).mean_hops);
+    }
+}
+
+#[test]
+fn files_saved_in_other_ways_read_alike() {
+    for text in [DUMP, PORTS, SLURM, "h[1-3] s 10GB/s\ns t\nt u\nh4 u\n"] {
+        let utf16: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let others = [format!("\u{feff}{text}"), text.replace('\n', "\r\n\r\n"), text.trim_end().to_owned()];
+        for saved in others.map(String::into_bytes).into_iter().chain([utf16]) {
+            assert_eq!(counts(&read(saved)), counts(&read(text)));
+        }
+    }
+}
+
+#[test]
+fn damaged_files_name_the_line() {
+    let cases = [
+        (&DUMP[..DUMP.find("Ca\t1 \"H-0b").unwrap()], ":5: H-0b has no record"),
+        (&DUMP[..DUMP.find("\"[3]").unwrap()], ":6: the line is damaged"),
+        (&DUMP.replace("\"S-01\"[3]", "\"S-01\"[4]"), ":11: port 3 of S-02 leads elsewhere on line 6"),
+        (&PORTS[..70], ":2: the line is damaged"),
+        ("SwitchName=a Node=n1", ":1: unknown key `Node`; did you mean `Nodes`?"),
+        ("SwitchName=a Nodes=n1\nSwitchName=t Switches=a,b", ":2: switch `b` is not defined"),
+        ("SwitchName=a Nodes=n1 Switches=a", "its own ancestor"),
+        ("SwitchName=a Nodes=n[1-99999999999]", ":1: `n[1-99999999999]` makes too many names"),
+        ("SwitchName=a Nodes=n[4-1]", "is not a host list"),
+        ("a s\nb s 100", ":2: `100` is neither a rate"),
+        ("My cluster\na s\nb s", ":1: `My` and `cluster` are both hosts"),
+        ("hosts a b\na s\nc s", ":1: host `b` has no cable"),
+        ("", "has no hosts"),
+        ("a\0b", "not plain text"),
+    ];
+    for (text, expected) in cases {
+        let refusal = from_path(file(text).path()).refusal();
+        assert!(refusal.contains(expected), "{refusal} lacks {expected}");
+    }
+}
+
+#[test]
+fn host_lists_expand_as_in_slurm() {
+    assert_eq!(
+        expand_hostlist("r[1-2]n[09-10,3]x,login", 7).unwrap().join(" "),
+        "r1n09x r1n10x r1n3x r2n09x r2n10x r2n3x login"
+    );
+    assert!(expand_hostlist("n[1-3],m", 3).is_err() && expand_hostlist("n[1-3", 9).is_err());
+}
+
+#[test]
+fn names_stay_text_in_dot() {
+    let mut dot = Vec::new();
+    read(DUMP.replace("\"left\" base", "\"a\"];x\\\" base")).write_dot(&mut dot, None).unwrap();
+    let dot = String::from_utf8(dot).unwrap();
+    assert!(dot.contains(r#"[shape=box, label="a\"];x\\"];"#), "{dot}");
+    assert_eq!(dot.matches(" -- ").count(), 4);
+}
+
+#[test]
+#[ignore = "needs the shared folder"]
+fn sample_fabrics_give_their_counts() {
+    let folder = Path::new(&std::env::var_os("HOPSIM_SHARED").unwrap()).join("samples/fabrics");
+    let table = std::fs::read_to_string(folder.join("COUNTS.tsv")).unwrap();
+    for row in table.lines().skip(1).map(|row| row.split('\t').collect::<Vec<_>>()) {
+        let machine = from_path(&folder.join(row[0]));
+        let wired = survey(&machine.design()).unwrap();
+        let aggregation = wired.notes.iter().find(|note| note.starts_with("aggregation nodes"));
+        let left_out: u64 = aggregation.map_or(0, |note| note.rsplit(' ').next().unwrap().parse().unwrap());
+        let [hosts, nics, switches, cables] = counts(&wired);
+        let expected = [1, 3, 4, 5, 6].map(|column| row[column].parse::<u64>().unwrap());
+        assert_eq!(
+            [hosts, switches, nics + left_out + cables, nics + left_out, cables],
+            expected,
+            "{}",
+            row[0]
+        );
+        assert_eq!(figures(&wired).unreachable_pairs == 0, row[7] == "1", "{}", row[0]);
+        assert!(check_deadlock(&machine.design(), &wired).unwrap().cycle.is_empty());
+        let pairs = (0..nics as u32).flat_map(|from| (0..nics as u32).map(move |to| (from, to)));
+        assert!(row[7] != "1" || pairs.into_iter().all(|(from, to)| route(&wired, from, to, 0).is_some()));
+    }
+}

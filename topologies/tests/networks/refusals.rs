@@ -1,0 +1,92 @@
+//! Bad descriptions name their key and a remedy, and never panic.
+
+use hopsim_topologies::figures;
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use super::*;
+
+#[test]
+fn each_mistake_names_its_key() {
+    let fat_tree = |keys| machine(json!({"fat_tree": keys}));
+    let one_way = machine(json!({"torus": {"dims": [4], "one_way": true}}));
+    let dragonfly = json!({"nodes_per_switch": 1, "switches_per_group": 2, "global_ports": 1, "groups": 9});
+    let cases = [
+        (torus(&[]), "torus.dims: the list is empty"),
+        (mesh(&[4, 0]), "mesh.dims: the network has no nodes"),
+        (torus(&[u32::MAX; 9]), "torus.dims: the network has over 4194304 nodes"),
+        (torus(&[2; 22]), "directed channels, the limit"),
+        (machine(json!({"torus": {"dims": [4, 4], "wrap": [true]}})), "wrap: the list has 1 entries; give 2"),
+        (torus(&[4, 4]).routed("west-first"), "machine.routing: `west-first` needs a mesh"),
+        (mesh(&[4, 4]).routed("weighted-direction"), "needs two-way rings"),
+        (torus(&[4]).routed("dimension_order"), "did you mean `dimension-order`?"),
+        (torus(&[4, 4]).routed(json!({"order": [0, 0]})), "routing.order: list each dimension"),
+        (tree(&[4, 4], &[1, 4]).routed("valiant"), "unknown fat-tree routing `valiant`"),
+        (tree(&[4, 4], &[1, 4]).routed(json!({"ties": "positive"})), "routing.ties: `destination-mod-k`"),
+        (tree(&[4, 4], &[1]), "fat_tree.up: the list has 1 entries"),
+        (tree(&[4, 4], &[1, 0]), "fat_tree.up: give counts"),
+        (fat_tree(json!({"radix": 36})), "needs the number of `nodes`"),
+        (fat_tree(json!({"radix": 36, "nodes": 99, "taper": 0.5})), "fat_tree.taper"),
+        (fat_tree(json!({"down": [4, 4], "nodes": 17})), "room for 16 nodes"),
+        (Machine { nics: 3, ..fat_tree(json!({"down": [4, 4], "rails": 2})) }, "nic.count"),
+        (machine(json!({"sp": {"nodes": 513}})), "at most 512"),
+        (machine(json!({"dragonfly": dragonfly})), "dragonfly.groups"),
+        (torus(&[4]).failing(json!({"links": [[0, 2]]})), "failures.links: no cable is left"),
+        (torus(&[4]).failing(json!({"switches": [4]})), "no switch `4`; give a number below 4"),
+        (torus(&[4]).failing(json!({"random_links": 5})), "only 4 are left"),
+        (torus(&[4]).failing(json!({"degraded": [{"random": 1}]})), "changes nothing"),
+        (one_way.failing(json!({"random_links": 1})), "needs two-way cables"),
+    ];
+    for (machine, expected) in cases {
+        assert!(machine.refusal().contains(expected), "{} lacks {expected}", machine.refusal());
+    }
+}
+
+#[test]
+fn a_routing_is_written_as_it_was_read() {
+    for keys in [json!("adaptive"), json!({"name": "valiant", "ties": "parity"})] {
+        assert_eq!(serde_json::to_value(from_value::<RoutingChoice>(keys.clone()).unwrap()).unwrap(), keys);
+    }
+    assert!(
+        from_value::<RoutingChoice>(json!({"tie": "parity"})).unwrap_err().to_string().contains("`ties`")
+    );
+}
+
+fn any_topology() -> impl Strategy<Value = Value> {
+    let count = || prop_oneof![8 => 1..4u32, 1 => Just(0), 1 => Just(u32::MAX)];
+    let level = (count(), count(), count());
+    prop_oneof![
+        (vec(count(), 0..4), any::<[bool; 2]>())
+            .prop_map(|(dims, [doubled, one_way])| json!({"torus": {"dims": dims, "doubled": doubled, "one_way": one_way}})),
+        (vec(level, 0..4), proptest::option::of(0..9u32)).prop_map(|(levels, nodes)| {
+            let (down, up, parallel): (Vec<_>, Vec<_>, Vec<_>) = levels.into_iter().collect();
+            json!({"fat_tree": {"down": down, "up": up, "parallel": parallel, "nodes": nodes}})
+        }),
+        (prop_oneof![0..12u32, Just(u32::MAX)], 0..90u32, 0.5..12.0)
+            .prop_map(|(radix, nodes, taper)| json!({"fat_tree": {"radix": radix, "nodes": nodes, "taper": taper}})),
+        [count(), count(), count(), count()].prop_map(|[nodes, switches, ports, groups]| {
+            let keys = json!({"nodes_per_switch": nodes, "switches_per_group": switches, "global_ports": ports, "groups": groups});
+            json!({"dragonfly": keys})
+        }),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 600,
+        failure_persistence: None,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn odd_shapes_are_refused_or_sound(topology in any_topology(), links in 0..3, switches in 0..2) {
+        let machine = machine(topology).failing(json!({"random_links": links, "random_switches": switches}));
+        if let Ok(wired) = build(&machine.design()) {
+            let (found, loads) = (figures(&wired), machine.uniform());
+            prop_assert!(found.mean_hops <= loads.mean_hops + 1e-9 && loads.ideal_throughput > 0.0);
+            prop_assert!(machine.verdict().cycle.is_empty());
+            prop_assert!(wired.drawing().points.iter().all(|point| point.at.0.is_finite() && point.at.1.is_finite()));
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! The figures that a course on interconnection networks derives by hand.
+
+use hopsim_topologies::{Bisection, Certainty, figures};
+
+use super::*;
+
+fn exactly(cables: u32) -> Bisection {
+    Bisection { cables: cables.into(), certainty: Certainty::Exact }
+}
+
+#[test]
+fn k_ary_n_cubes_match_their_formulas() {
+    for (k, n) in [(4u32, 2), (8, 2), (6, 3), (16, 1), (32, 3)] {
+        let (nodes, dims, size, n_) = (k.pow(n), vec![k; n as usize], f64::from(k), f64::from(n));
+        let mesh_row = (n * nodes * (k - 1) / k, n * (k - 1), n_ * (size * size - 1.0) / (3.0 * size), 1.0);
+        let torus_row = (n * nodes, n * k / 2, n_ * size / 4.0, 2.0);
+        for (machine, (cables, diameter, mean, ways)) in [(mesh(&dims), mesh_row), (torus(&dims), torus_row)]
+        {
+            let wired = machine.wired();
+            let found = figures(&wired);
+            assert_eq!((wired.cables, found.diameter), (cables.into(), diameter));
+            assert_eq!(found.bisection, exactly(ways as u32 * nodes / k));
+            assert_close(found.mean_hops, mean);
+            assert_close(machine.uniform().max, size / 4.0 / ways);
+            assert_close(machine.permuted(tornado(k, n)).max, size / 2.0 - 1.0);
+            if n == 2 {
+                assert_close(machine.permuted(transpose(k)).max, (size - 1.0) / ways);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_tie_rule_matters_on_even_rings_only() {
+    let positive = json!({"ties": "positive"});
+    assert_close(torus(&[8, 8]).routed(positive.clone()).uniform().max, 1.25);
+    assert_close(torus(&[8, 8]).routed(positive.clone()).permuted(transpose(8)).max, 4.0);
+    assert_close(torus(&[8, 8]).routed(json!({"ties": "parity"})).uniform().max, 1.0);
+    assert_close(torus(&[7, 7]).routed(positive).uniform().max, 48.0 / 56.0);
+}
+
+#[test]
+fn ring_against_binary_tree() {
+    let ring = torus(&[32]).wired();
+    let found = figures(&ring);
+    assert_eq!((ring.cables, found.diameter, found.mean_hops, found.bisection), (32, 16, 8.0, exactly(2)));
+    // The textbook counts the host links of a tree.
+    let binary = tree(&[2; 5], &[1; 5]).wired();
+    let found = figures(&binary);
+    assert_eq!((binary.cables + 32, found.diameter + 2, found.bisection), (2 * 32 - 2, 2 * 5, exactly(1)));
+}
+
+#[test]
+fn injection_limits_a_ring_of_four() {
+    let loads = torus(&[4]).uniform();
+    assert_eq!((loads.mean_hops, loads.max, loads.ideal_throughput), (1.0, 0.5, 1.0));
+}
+
+#[test]
+fn tornado_on_a_ring_of_eight() {
+    for (name, load, long_way) in [
+        ("dimension-order", 3.0, 0.0),
+        ("random-direction", 2.5, 0.5),
+        ("weighted-direction", 15.0 / 8.0, 0.375),
+    ] {
+        let ring = torus(&[8]).routed(name);
+        let loads = ring.permuted(tornado(8, 1));
+        assert_close(loads.max, load);
+        assert_close(loads.ideal_throughput, 1.0 / load);
+        let (routing, [from, to]) = (ring.wired().routing, [NicId(0), NicId(3)]);
+        let start = |sample| routing.start(from, to, draw(0, 3, sample), &|_| 0).unwrap();
+        let longer = (0..4000).filter(|&sample| routing.is_non_minimal(from, to, start(sample))).count();
+        assert!((longer as f64 / 4000.0 - long_way).abs() < 0.03);
+    }
+}
+
+#[test]
+fn bit_complement_on_four_by_four() {
+    assert_close(mesh(&[4, 4]).permuted(|node| 15 - node).max, 2.0);
+    assert_close(torus(&[4, 4]).permuted(|node| 15 - node).max, 1.0);
+}
+
+#[test]
+fn valiant_doubles_the_uniform_load_whatever_the_permutation() {
+    let valiant = torus(&[8, 8]).routed("valiant");
+    assert_close(valiant.permuted(tornado(8, 2)).max, 2.0);
+    assert_close(valiant.permuted(transpose(8)).max, 2.0);
+}
+
+#[test]
+fn turn_models_are_acyclic_and_mixed_orders_are_not() {
+    for name in ["dimension-order", "west-first", "north-last", "negative-first"] {
+        let turns = mesh(&[4, 4]).routed(name);
+        assert_eq!((turns.wired().routing.info().classes, turns.verdict().cycle.len()), (1, 0));
+    }
+    for name in ["xy-yx", "adaptive"] {
+        let cycle = mesh(&[4, 4]).routed(json!({"name": name, "avoidance": "none"})).verdict().cycle;
+        let square =
+            [(0, 1), (1, 5), (5, 4), (4, 0)].map(|(from, to)| format!("switch {from} -> switch {to}"));
+        assert_eq!(cycle, square);
+    }
+}
+
+#[test]
+fn a_ring_needs_a_dateline_or_a_bubble() {
+    let tornado = Destinations::Fixed((0..64).map(tornado(8, 2)).map(NodeId).collect());
+    for (avoidance, classes) in [("dateline", 2), ("bubble", 1)] {
+        let safe = torus(&[8, 8]).routed(json!({"avoidance": avoidance}));
+        assert_eq!((safe.wired().routing.info().classes, safe.verdict().cycle.len()), (classes, 0));
+        assert!(flood(&safe.wired(), false, &tornado).is_ok());
+    }
+    let unsafe_ = torus(&[8, 8]).routed(json!({"avoidance": "none"}));
+    let ring: Vec<_> = (0..8).map(|x| format!("switch {x} -> switch {}", (x + 1) % 8)).collect();
+    assert_eq!(unsafe_.verdict().cycle, ring);
+    assert!(flood(&unsafe_.wired(), false, &tornado).unwrap_err().to_string().contains("deadlock"));
+}
+
+#[test]
+fn a_large_network_is_judged_by_a_stand_in_that_keeps_its_faults() {
+    let large = machine(json!({"torus": {"dims": [32, 32, 31], "wrap": [false, false, true]}}));
+    let safe = large.verdict();
+    assert!(safe.cycle.is_empty() && safe.checked_on.unwrap().contains("6x6x5 torus"));
+    assert_eq!(large.routed(json!({"avoidance": "none"})).verdict().cycle.len(), 5);
+}
+
+#[test]
+fn one_way_tori_and_the_best_shape_for_4096_nodes() {
+    let one_way = machine(json!({"torus": {"dims": [8, 8], "one_way": true}}));
+    assert_close(one_way.uniform().max, 3.5);
+    assert_close(one_way.uniform().max / torus(&[8, 8]).uniform().max, 4.0 * 7.0 / 8.0);
+    for (k, n, hops) in [(64, 2, 32.0), (16, 3, 12.0), (8, 4, 8.0)] {
+        let shape = torus(&vec![k; n]);
+        let found = figures(&shape.wired());
+        // 120 pins on a router, and 1,500 signals across the bisection.
+        let width = (120.0 / (4 * n) as f64).min(1500.0 / (2 * found.bisection.cables) as f64);
+        assert!((width / shape.uniform().max - 0.732).abs() < 5e-4);
+        assert_close(found.mean_hops, hops);
+    }
+}
+
+#[test]
+fn random_up_routing_carries_any_permutation() {
+    let binary = tree(&[2; 4], &[1, 2, 2, 2]);
+    let bit_reverse = |node: u32| node.reverse_bits() >> 28;
+    let patterns: [&dyn Fn(u32) -> u32; 4] =
+        [&bit_reverse, &transpose(4), &|n| 15 - n, &|n| (5 * n + 3) % 16];
+    for pattern in patterns {
+        assert_close(binary.routed("random-up").permuted(pattern).ideal_throughput, 1.0);
+    }
+    // Static routes are perfect for shifts, and not for every permutation.
+    (1..16).for_each(|shift| assert_close(binary.permuted(|node| (node + shift) % 16).ideal_throughput, 1.0));
+    assert!(binary.permuted(bit_reverse).ideal_throughput <= 0.5);
+}
+
+#[test]
+fn taper_limits_uniform_throughput() {
+    for (hosts, uplinks, leaves) in [(8, 4, 6), (8, 2, 4), (6, 3, 2), (4, 4, 8)] {
+        let nodes = f64::from(hosts * leaves);
+        let bound = f64::from(uplinks) * nodes / (f64::from(hosts) * (nodes - f64::from(hosts)));
+        assert_close(tree(&[hosts, leaves], &[1, uplinks]).uniform().ideal_throughput, bound.min(1.0));
+    }
+}
+
+#[test]
+fn a_tree_from_its_radix_fits_its_switches() {
+    // radix, nodes, taper; then switches and cables.
+    for (radix, nodes, taper, switches, cables) in [
+        (36, 30, 1, 1, 0),
+        (36, 648, 1, 54, 648),
+        (36, 324, 1, 27, 324),
+        (36, 96, 2, 6, 48),
+        (8, 128, 1, 80, 256),
+    ] {
+        let wired = machine(json!({"fat_tree": {"radix": radix, "nodes": nodes, "taper": taper}})).wired();
+        assert_eq!((wired.fabric.nodes(), wired.fabric.switches(), wired.cables), (nodes, switches, cables));
+        let mut ports = vec![0; switches as usize];
+        wired.fabric.channels()[nodes as usize..].iter().for_each(|channel| ports[channel.from.index()] += 1);
+        assert!(ports.iter().all(|&used| used <= radix));
+    }
+}
+
+#[test]
+fn dimensions_of_size_one_and_two() {
+    for (doubled, cables) in [(false, 80), (true, 128)] {
+        let wired = machine(json!({"torus": {"dims": [4, 2, 2, 2], "doubled": doubled}})).wired();
+        assert_eq!((wired.cables, figures(&wired).diameter), (cables, 5));
+    }
+    let ends = |dims| {
+        let fabric = torus(dims).wired().fabric;
+        fabric.channels().iter().map(|channel| (channel.from, channel.to)).collect::<Vec<_>>()
+    };
+    assert_eq!(ends(&[4, 1, 1]), ends(&[4]));
+}
+
+#[test]
+fn direction_order_goes_every_positive_way_first() {
+    let switches = |routing| {
+        let wired = torus(&[5, 5]).routed(routing).wired();
+        route(&wired, 0, 9, 0)
+            .unwrap()
+            .iter()
+            .map(|id| wired.fabric.channels()[id.index()].to.0)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((switches("dimension-order"), switches("direction-order")), (vec![4, 9], vec![5, 9]));
+}
+
+#[test]
+fn a_dragonfly_needs_indirect_routes_for_the_next_group() {
+    let dragonfly =
+        machine(json!({"dragonfly": {"nodes_per_switch": 2, "switches_per_group": 4, "global_ports": 2}}));
+    let wired = dragonfly.wired();
+    assert_eq!((wired.fabric.nodes(), wired.cables, figures(&wired).diameter), (72, 9 * 6 + 36, 3));
+    let next_group = |node| (node + 8) % 72;
+    assert_close(dragonfly.permuted(next_group).max, 8.0);
+    assert!(dragonfly.routed("valiant").permuted(next_group).max < 3.0);
+    let pattern = Destinations::Fixed((0..72).map(next_group).map(NodeId).collect());
+    let accepted = |name| flood(&dragonfly.routed(name).wired(), false, &pattern).unwrap().accepted;
+    assert!(accepted("minimal") < 0.13 && accepted("ugal") > 1.3 * accepted("minimal"));
+}
+
+#[test]
+fn slow_links_lower_the_ideal_throughput() {
+    let slow = machine(json!({"torus": {"dims": [8, 8], "links": [{}, {"bandwidth": "250MB/s"}]}}));
+    assert_close(slow.uniform().ideal_throughput, 0.25);
+    assert_eq!(
+        (slow.wired().fabric.common_link(), torus(&[8, 8]).wired().fabric.common_link()),
+        (None, Some(LINK))
+    );
+    assert_close(torus(&[8, 8]).permuted(|_| 5).ideal_throughput, 1.0 / 64.0);
+}
