@@ -1,3 +1,32 @@
-//! The command line.
+//! The command line of hopsim.
 
-fn main() {}
+mod args;
+mod commands;
+mod output;
+mod progress;
+mod table;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use hopsim_sim::ErrorKind;
+
+use crate::commands::Command;
+
+/// A discrete-event simulator of HPC interconnects.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Example:\n  hopsim run --machine angara-desmos --benchmark allreduce --size 64KiB"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let Err(error) = Cli::parse().command.run() else { return ExitCode::SUCCESS };
+    _ = writeln!(std::io::stderr(), "error: {error}");
+    ExitCode::from(if error.kind() == ErrorKind::Input { 2 } else { 1 })
+}

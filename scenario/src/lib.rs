@@ -1,1 +1,42 @@
-//! Scenario files, presets and sweeps: hopsim as a library.
+//! hopsim as a library: read a scenario, change it, run it.
+//!
+//! ```
+//! use hopsim_scenario::Draft;
+//!
+//! let text = "
+//! machine:
+//!   topology: {star: {nodes: 2}}
+//!   link: {bandwidth: 1GB/s, latency: 500ns}
+//! workload:
+//!   benchmark: {name: pingpong, size: 1000}
+//! ";
+//! let mut draft = Draft::parse(text, "pingpong.yaml".as_ref())?;
+//! draft.assign("machine.link.bandwidth=2GB/s")?;
+//! let result = hopsim_scenario::run(&draft.scenario()?)?;
+//! assert_eq!(result.benchmark.unwrap().value, 1.5);
+//! # Ok::<(), hopsim_scenario::Error>(())
+//! ```
+//!
+//! A [`Draft`] holds YAML and overrides, a [`Scenario`] the checked values, a [`Platform`] the built
+//! machine with its ranks placed, and a [`Run`] that with its workload.
+
+mod document;
+pub mod explain;
+mod machine;
+mod placement;
+mod platform;
+pub mod presets;
+mod result;
+mod run;
+mod schema;
+pub mod traffic;
+mod workload;
+
+pub use document::{Draft, Merged, to_yaml};
+pub use hopsim_sim::{Error, ErrorKind, Result};
+pub use machine::{Allocation, LogGp, Machine};
+pub use platform::{Platform, Wants};
+pub use result::RunResult;
+pub use run::{Run, run};
+pub use schema::{Limits, Scenario};
+pub use workload::Workload;

@@ -11,7 +11,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The input is wrong. The command line exits with 2.
     Input,
-    /// A deadlock, an unreachable node or a limit. The command line exits with 1.
+    /// Ranks wait for each other for ever. The command line exits with 1.
+    Deadlock,
+    /// A locked-up network, an unreachable node or a limit. The command line exits with 1.
     Unfinished,
 }
 
@@ -41,9 +43,7 @@ impl Error {
     /// A bad value under a scenario key such as `machine.switch.buffer`. Whoever read the
     /// scenario adds the file and line.
     pub fn key(key: impl Into<String>, message: impl Into<String>) -> Error {
-        let mut error = Error::input(message);
-        error.0.key = Some(key.into());
-        error
+        Error::input(message).under(key)
     }
 
     /// Bad input on a line of a file, counted from 1.
@@ -61,6 +61,10 @@ impl Error {
         Error::new(ErrorKind::Unfinished, message.into())
     }
 
+    pub(crate) fn deadlock(report: String) -> Error {
+        Error::new(ErrorKind::Deadlock, report)
+    }
+
     /// Simulated time ran past the end of the clock.
     pub fn clock_overflow() -> Error {
         Error::input("time is out of range: the clock holds 213 days; shorten the work or raise the rates")
@@ -69,6 +73,12 @@ impl Error {
     /// Says where the failure lies, unless that is known already.
     pub fn at(mut self, place: impl Into<String>) -> Error {
         self.0.place.get_or_insert(place.into());
+        self
+    }
+
+    /// Blames a scenario key, in place of any other.
+    pub fn under(mut self, key: impl Into<String>) -> Error {
+        self.0.key = Some(key.into());
         self
     }
 
@@ -85,7 +95,7 @@ impl Error {
 
 impl fmt::Display for Detail {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for prefix in self.place.iter().chain(&self.key) {
+        for prefix in self.place.iter().chain(&self.key).filter(|prefix| !prefix.is_empty()) {
             write!(f, "{prefix}: ")?;
         }
         f.write_str(&self.message)

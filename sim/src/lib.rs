@@ -24,5 +24,5 @@ mod watch;
 pub use error::{Error, ErrorKind, Result, unknown_name};
 pub use ids::*;
 pub use simulate::{Outcome, Setup, Span, simulate};
-pub use units::{FlopRate, MessageRate, Rate, Size, Time};
+pub use units::{FineTime, FlopRate, MessageRate, Rate, Size, Time};
 pub use watch::{Progress, Watch};

@@ -153,6 +153,11 @@ pub trait Program {
         None
     }
 
+    /// Roughly how many messages the whole run sends, if that is known beforehand.
+    fn expected_messages(&self) -> Option<f64> {
+        None
+    }
+
     /// The share of all operations handed over so far, from 0 to 1, if known.
     fn progress(&self) -> Option<f64> {
         None

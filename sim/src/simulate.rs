@@ -4,7 +4,7 @@ use crate::cause::Causes;
 use crate::collective::{Algorithms, Shape};
 use crate::mpi::Engine;
 use crate::network::{Model, Tally, Wire};
-use crate::program::Program;
+use crate::program::{Buffer, Program};
 use crate::spec::Host;
 use crate::{Rank, Result, Time, Watch};
 
@@ -21,6 +21,8 @@ pub struct Setup<'a> {
     pub shape: &'a Shape,
     /// What every random choice is keyed on.
     pub seed: u64,
+    /// Where all ranks' data lives, whatever the program says.
+    pub buffer: Option<Buffer>,
     /// Whether to fill [`Outcome::critical_path`].
     pub explain: bool,
     /// The most spans to keep in [`Outcome::timeline`].

@@ -1,6 +1,6 @@
 //! How a long simulation shows that it is alive, and how it is stopped.
 
-use crate::{Result, Time};
+use crate::{Error, Result, Time};
 
 /// Where a simulation stands.
 #[derive(Clone, Copy, Debug, Default)]
@@ -11,6 +11,15 @@ pub struct Progress {
     pub events: u64,
     /// The share that is done, from 0 to 1, if the workload knows it.
     pub done: Option<f64>,
+}
+
+impl Progress {
+    /// The error of a run that stops here for `reason`.
+    pub fn stopped(self, reason: &str) -> Error {
+        let done =
+            self.done.map_or(String::new(), |done| format!(", about {:.1}% of the work", done * 100.0));
+        Error::unfinished(format!("incomplete: stopped after {} events{done}, because {reason}", self.events))
+    }
 }
 
 /// Called every few thousand events. An error stops the simulation and becomes its result.

@@ -2,6 +2,7 @@
 //!
 //! A workload knows the machine only as a [`Shape`](hopsim_sim::collective::Shape).
 
+pub mod benchmark;
 pub mod collectives;
 pub mod trace;
 pub mod traffic;

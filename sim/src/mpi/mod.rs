@@ -135,7 +135,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
     ) -> Result<Self> {
         let nodes = Nodes::new(setup)?;
         let ranks = (0..program.ranks()).map(|rank| {
-            let buffer = program.buffer(Rank(rank));
+            let buffer = setup.buffer.unwrap_or_else(|| program.buffer(Rank(rank)));
             if matches!(buffer, Buffer::Device | Buffer::Staged) {
                 nodes.gpu(Rank(rank), None)?;
             }
@@ -200,7 +200,10 @@ impl<'a, L: Ledger> Engine<'a, L> {
     #[cold]
     fn report(&mut self) -> Result<()> {
         let events = self.outcome.events + self.nodes.tally().events;
-        (self.watch)(Progress { now: self.nodes.now, events, done: self.program.progress() })
+        let expected = self.program.expected_messages();
+        let done =
+            expected.map(|all| (self.outcome.messages as f64 / all).min(1.0)).or(self.program.progress());
+        (self.watch)(Progress { now: self.nodes.now, events, done })
     }
 
     #[inline]

@@ -57,7 +57,7 @@ impl<L: Ledger> Engine<'_, L> {
         if stuck.len() > LISTED {
             _ = write!(report, "\n  and {} more", stuck.len() - LISTED);
         }
-        Error::unfinished(report)
+        Error::deadlock(report)
     }
 
     /// What a rank waits for; the first of them if it is several.

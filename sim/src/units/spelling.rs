@@ -1,142 +1,15 @@
-//! Times, rates and sizes, and their spelling with units.
+//! Reading and writing values with their units.
 //!
 //! Letter case carries meaning only where it must: `b` is a bit and `B` a byte.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::iter::Sum;
-use std::ops::{Add, AddAssign, Mul, Sub};
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// An instant or a duration in picoseconds.
-///
-/// Arithmetic saturates at [`Time::NEVER`], which the engine reports as a range error.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Time(pub u64);
-
-impl Time {
-    /// No time.
-    pub const ZERO: Time = Time(0);
-    /// The end of the clock, after about 213 days.
-    pub const NEVER: Time = Time(u64::MAX);
-
-    /// A whole number of nanoseconds.
-    pub const fn from_nanos(nanos: u64) -> Time {
-        Time(nanos.saturating_mul(1000))
-    }
-
-    /// Rounds to the nearest picosecond.
-    #[inline]
-    pub fn from_picos(picos: f64) -> Time {
-        Time((picos + 0.5) as u64)
-    }
-
-    /// Rounds to the nearest picosecond.
-    #[inline]
-    pub fn from_secs(secs: f64) -> Time {
-        Time::from_picos(secs * 1e12)
-    }
-
-    /// In seconds.
-    pub fn secs(self) -> f64 {
-        self.0 as f64 / 1e12
-    }
-
-    /// Multiplied by `factor`, to the nearest picosecond.
-    pub fn scaled(self, factor: f64) -> Time {
-        if factor == 1.0 { self } else { Time::from_picos(self.0 as f64 * factor) }
-    }
-}
-
-impl Add for Time {
-    type Output = Time;
-    #[inline]
-    fn add(self, other: Time) -> Time {
-        Time(self.0.saturating_add(other.0))
-    }
-}
-
-impl AddAssign for Time {
-    #[inline]
-    fn add_assign(&mut self, other: Time) {
-        *self = *self + other;
-    }
-}
-
-impl Sub for Time {
-    type Output = Time;
-    #[inline]
-    fn sub(self, other: Time) -> Time {
-        Time(self.0.saturating_sub(other.0))
-    }
-}
-
-impl Mul<u64> for Time {
-    type Output = Time;
-    #[inline]
-    fn mul(self, count: u64) -> Time {
-        Time(self.0.saturating_mul(count))
-    }
-}
-
-impl Sum for Time {
-    fn sum<I: Iterator<Item = Time>>(times: I) -> Time {
-        times.fold(Time::ZERO, Add::add)
-    }
-}
-
-/// Bytes per second. The default is unlimited, which costs no time.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct Rate(pub f64);
-
-impl Rate {
-    /// A rate that never limits.
-    pub const UNLIMITED: Rate = Rate(f64::INFINITY);
-
-    /// Whether this rate costs any time.
-    #[inline]
-    pub fn is_limited(self) -> bool {
-        self.0.is_finite()
-    }
-
-    /// How long `bytes` take, rounded once.
-    #[inline]
-    pub fn time_for(self, bytes: u64) -> Time {
-        if self.is_limited() { Time::from_picos(bytes as f64 * 1e12 / self.0) } else { Time::ZERO }
-    }
-
-    /// The slower of the two.
-    #[inline]
-    pub fn min(self, other: Rate) -> Rate {
-        if other.0 < self.0 { other } else { self }
-    }
-}
-
-impl Default for Rate {
-    fn default() -> Rate {
-        Rate::UNLIMITED
-    }
-}
-
-/// A number of bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Size(pub u64);
-
-impl Size {
-    /// Larger than any message or buffer.
-    pub const UNLIMITED: Size = Size(u64::MAX);
-}
-
-/// Floating-point operations per second.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct FlopRate(pub f64);
-
-/// Messages per second.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct MessageRate(pub f64);
+use super::{FineTime, FlopRate, MessageRate, Rate, Size, Time};
 
 const TIME_UNITS: [(&str, f64); 5] = [("ps", 1.0), ("ns", 1e3), ("us", 1e6), ("ms", 1e9), ("s", 1e12)];
 const PREFIXES: [&str; 6] = ["", "k", "M", "G", "T", "P"];
@@ -200,20 +73,25 @@ fn is_unlimited(text: &str) -> bool {
     text.trim().eq_ignore_ascii_case("unlimited")
 }
 
-impl FromStr for Time {
+impl FromStr for FineTime {
     type Err = String;
-    fn from_str(text: &str) -> Result<Time, String> {
+    fn from_str(text: &str) -> Result<FineTime, String> {
         let remedy = |problem: String| format!("{problem}; write a time such as 100ns, 1.5us or 2ms");
         let (value, unit) = split(text).map_err(remedy)?;
         let unit = unit.to_lowercase().replace(['µ', 'μ'], "u").replace("sec", "s");
-        let known =
-            TIME_UNITS.iter().chain(&[("min", 60e12), ("h", 3600e12)]).find(|(name, _)| *name == unit);
-        match known.map(|(_, picos)| Time::from_picos(value * picos)) {
-            Some(Time::NEVER) => Err(format!("`{text}` is out of range: the clock holds 213 days")),
-            Some(time) => Ok(time),
-            None if unit.is_empty() && value == 0.0 => Ok(Time::ZERO),
+        match TIME_UNITS.iter().chain(&[("min", 60e12), ("h", 3600e12)]).find(|(name, _)| *name == unit) {
+            Some((_, picos)) if Time::from_picos(value * picos) < Time::NEVER => Ok(FineTime(value * picos)),
+            Some(_) => Err(format!("`{text}` is out of range: the clock holds 213 days")),
+            None if unit.is_empty() && value == 0.0 => Ok(FineTime(0.0)),
             None => Err(remedy(unit_problem(text, &unit))),
         }
+    }
+}
+
+impl FromStr for Time {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Time, String> {
+        text.parse().map(|FineTime(picos)| Time::from_picos(picos))
     }
 }
 
@@ -294,7 +172,13 @@ fn write_decimal(f: &mut fmt::Formatter, value: f64, unit: &str) -> fmt::Result 
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write_scaled(f, self.0 as f64, &TIME_UNITS[usize::from(self.0 == 0)..])
+        FineTime(self.0 as f64).fmt(f)
+    }
+}
+
+impl fmt::Display for FineTime {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write_scaled(f, self.0, &TIME_UNITS[usize::from(self.0 == 0.0)..])
     }
 }
 
@@ -379,6 +263,7 @@ macro_rules! spelt_with_unit {
 
 spelt_with_unit! {
     Time: "a time such as 100ns",
+    FineTime: "a time such as 0.8ns",
     Rate: "a rate such as 10GB/s",
     Size: "a size such as 64KiB",
     FlopRate: "a rate such as 10Gflop/s",

@@ -1,0 +1,331 @@
+//! A scenario before it is checked: a file, the machines that it builds on, and overrides.
+//!
+//! The layers are merged as plain values, which loses their lines. So each keeps its text, and an
+//! error that names a key is traced back to the last layer that set it.
+
+mod merge;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hopsim_sim::{Error, Result, unknown_name};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{Scenario, presets};
+
+/// Keys whose value is a file, relative to the file that names it.
+const PATH_KEYS: [&str; 4] = ["path", "rules", "hostfile", "rankfile"];
+const MAX_BASES: usize = 16;
+
+/// A piece of YAML and the key under which it stands in the scenario.
+#[derive(Clone, Debug)]
+struct Source {
+    name: String,
+    text: Arc<str>,
+    under: Option<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+struct Override {
+    key: String,
+    value: Value,
+    origin: String,
+}
+
+/// A scenario that can still be changed key by key.
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    root: Value,
+    file: Option<(PathBuf, Source)>,
+    overrides: Vec<Override>,
+}
+
+/// A draft with its bases and overrides merged.
+#[derive(Clone, Debug)]
+pub struct Merged {
+    /// The keys that were stated anywhere.
+    pub value: Value,
+    /// The files that it was read from or names, which no output may overwrite.
+    pub inputs: Vec<PathBuf>,
+    /// Those that win come first.
+    sources: Vec<Source>,
+    overrides: Vec<Override>,
+}
+
+impl Source {
+    fn parse(&self, folder: &Path) -> Result<Value> {
+        let at = |line| format!("{}:{line}", self.name);
+        let mut value =
+            yaml::parse(&self.text).map_err(|(line, problem)| Error::input(problem).at(at(line)))?;
+        if !value.is_object() {
+            let example = if self.under.is_some() { "topology:" } else { "machine:" };
+            return Err(Error::input(format!(
+                "the file holds no keys; start it with a line such as `{example}`"
+            ))
+            .at(at(1)));
+        }
+        each_path(&mut value, &mut |path| *path = folder.join(&*path).to_string_lossy().into_owned());
+        Ok(value)
+    }
+}
+
+/// Visits the values that name files, also under dotted keys such as a sweep's.
+fn each_path(value: &mut Value, visit: &mut dyn FnMut(&mut String)) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| each_path(item, visit)),
+        Value::Object(map) => {
+            for (key, value) in map {
+                let names_files = key.rsplit('.').next().is_some_and(|last| PATH_KEYS.contains(&last));
+                let values = if let Value::Array(items) = value {
+                    &mut items[..]
+                } else {
+                    std::slice::from_mut(value)
+                };
+                for value in values {
+                    match value {
+                        Value::String(path) if names_files => visit(path),
+                        other => each_path(other, visit),
+                    }
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
+impl Draft {
+    /// Reads a scenario file.
+    pub fn open(path: &Path) -> Result<Draft> {
+        Draft::parse(&yaml::read(path)?, path)
+    }
+
+    /// Reads a scenario from text, as if it stood in the file `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Draft> {
+        let source = Source { name: path.display().to_string(), text: text.into(), under: None };
+        Ok(Draft {
+            root: source.parse(folder_of(path))?,
+            file: Some((path.to_owned(), source)),
+            overrides: Vec::new(),
+        })
+    }
+
+    /// The folder that relative paths in the scenario file start from.
+    pub fn folder(&self) -> &Path {
+        self.file.as_ref().map_or(Path::new(""), |(path, _)| folder_of(path))
+    }
+
+    /// Overrides a dotted key such as `machine.link.latency`; null removes it. `origin` is what an
+    /// error calls its source. A file named here is relative to the working folder.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>, origin: &str) -> &mut Draft {
+        self.overrides.push(Override { key: key.to_owned(), value: value.into(), origin: origin.to_owned() });
+        self
+    }
+
+    /// Overrides a key from text such as `machine.link.latency=200ns`. The value is YAML.
+    pub fn assign(&mut self, assignment: &str) -> Result<&mut Draft> {
+        let origin = format!("--set {assignment}");
+        let Some((key, text)) = assignment.split_once('=').filter(|(_, text)| !text.trim().is_empty()) else {
+            return Err(Error::input("write KEY=VALUE, such as machine.link.latency=200ns").at(origin));
+        };
+        let value = yaml::parse(text).map_err(|(_, problem)| Error::input(problem).at(&origin))?;
+        Ok(self.set(key.trim(), value, &origin))
+    }
+
+    /// Reads the machine's bases and applies the overrides.
+    pub fn merge(&self) -> Result<Merged> {
+        let mut merged = Merged {
+            value: if self.root.is_null() { json!({}) } else { self.root.clone() },
+            inputs: self.file.iter().map(|(path, _)| path.clone()).collect(),
+            sources: self.file.iter().map(|(_, source)| source.clone()).collect(),
+            overrides: self.overrides.clone(),
+        };
+        // An override that says which machine it is comes before that machine is read.
+        let (mut machine, mut folder) = (merged.value["machine"].take(), self.folder());
+        let (choices, changes): (Vec<_>, Vec<_>) =
+            self.overrides.iter().partition(|set| matches!(&*set.key, "machine" | "machine.base"));
+        for choice in choices {
+            match machine.as_object_mut() {
+                _ if choice.key == "machine" => machine = choice.value.clone(),
+                Some(map) => _ = map.insert("base".into(), choice.value.clone()),
+                None => machine = json!({"base": choice.value}),
+            }
+            folder = Path::new("");
+        }
+        merged.value["machine"] =
+            merged.read_machine(machine, folder, 0).map_err(|error| merged.locate(error))?;
+        for change in changes {
+            merge::set(&mut merged.value, &change.key, change.value.clone())
+                .map_err(|problem| Error::input(problem).at(&change.origin))?;
+        }
+        merge::drop_nulls(&mut merged.value);
+        each_path(&mut merged.value, &mut |path| merged.inputs.push(PathBuf::from(&*path)));
+        Ok(merged)
+    }
+
+    /// The kind of workload that it has, such as `trace`.
+    pub fn workload_kind(&self) -> Option<String> {
+        let mut root = json!({"workload": self.root["workload"]});
+        for change in self.overrides.iter().filter(|change| change.key.starts_with("workload")) {
+            merge::set(&mut root, &change.key, change.value.clone()).ok()?;
+        }
+        root["workload"].as_object()?.keys().next().cloned()
+    }
+
+    /// The checked scenario.
+    pub fn scenario(&self) -> Result<Scenario> {
+        self.merge()?.scenario()
+    }
+}
+
+impl Merged {
+    /// `machine`, merged over whatever it builds on.
+    fn read_machine(&mut self, mut machine: Value, folder: &Path, depth: usize) -> Result<Value> {
+        let (key, name) = match &mut machine {
+            Value::String(_) => ("machine", machine.take()),
+            Value::Object(map) => ("machine.base", map.shift_remove("base").unwrap_or_default()),
+            _ => return Ok(machine),
+        };
+        let name = match name {
+            Value::Null => return Ok(machine),
+            Value::String(name) if depth < MAX_BASES => name,
+            Value::String(_) => {
+                return Err(Error::key(key, "these machines are based on each other in a circle; break it"));
+            }
+            _ => return Err(Error::key(key, "give a preset's name or a file")),
+        };
+        let path = folder.join(&name);
+        let source = match presets::text(&name) {
+            Some(text) => {
+                Source { name: format!("preset {name}"), text: text.into(), under: Some("machine") }
+            }
+            None if path.is_file() => {
+                self.inputs.push(path.clone());
+                Source {
+                    name: path.display().to_string(),
+                    text: yaml::read(&path)?.into(),
+                    under: Some("machine"),
+                }
+            }
+            None if name.contains(['/', '.']) => {
+                return Err(Error::key(key, format!("there is no file {}; check the path", path.display())));
+            }
+            None => {
+                return Err(Error::key(
+                    key,
+                    unknown_name("machine", &name, presets::names()) + ", or give a YAML file",
+                ));
+            }
+        };
+        let mut base = source.parse(folder_of(&path))?;
+        // A scenario file stands for its machine.
+        let whole = base.get("machine").is_some();
+        self.sources.push(Source { under: source.under.filter(|_| !whole), ..source });
+        if whole {
+            base = base["machine"].take();
+        }
+        let mut base = self.read_machine(base, folder_of(&path), depth + 1)?;
+        if machine.is_object() {
+            merge::machines(&mut base, machine);
+        }
+        Ok(base)
+    }
+
+    /// The checked scenario.
+    pub fn scenario(&self) -> Result<Scenario> {
+        self.section("")
+    }
+
+    /// The value under a dotted `key`, checked as a `T`. An empty key is the whole scenario.
+    pub fn section<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        serde_path_to_error::deserialize(self.stated(key).unwrap_or(&Value::Null)).map_err(|error| {
+            let path = error.path().to_string().replace('[', ".").replace(']', "");
+            let parts = key.split('.').chain(path.split('.')).filter(|part| !part.is_empty() && *part != "?");
+            self.locate(Error::key(
+                parts.collect::<Vec<_>>().join("."),
+                reword(&error.into_inner().to_string()),
+            ))
+        })
+    }
+
+    /// What the scenario, or a machine under it, states for a dotted key.
+    pub fn stated(&self, key: &str) -> Option<&Value> {
+        if key.is_empty() {
+            Some(&self.value)
+        } else {
+            self.value.pointer(&format!("/{}", key.replace('.', "/")))
+        }
+    }
+
+    /// Adds the file and line, or the flag, to an error that names a key.
+    pub fn locate(&self, error: Error) -> Error {
+        let key: Vec<&str> = error.faulty_key().map_or(Vec::new(), |key| key.split('.').collect());
+        // The nearest enclosing key will do for one that is missing.
+        let place = (1..=key.len()).rev().find_map(|length| {
+            let key = &key[..length];
+            let by_flag = self.overrides.iter().rev().find(|set| {
+                let set_key: Vec<_> = set.key.split('.').collect();
+                let inside = key
+                    .strip_prefix(&set_key[..])
+                    .map(|rest| rest.iter().map(|part| format!("/{part}")).collect::<String>());
+                set_key.starts_with(key)
+                    || inside.is_some_and(|pointer| set.value.pointer(&pointer).is_some())
+            });
+            by_flag.map(|set| set.origin.clone()).or_else(|| {
+                self.sources.iter().find_map(|source| {
+                    let inside = source.under.map_or(Some(key), |under| key.strip_prefix(&[under]))?;
+                    let line = if inside.is_empty() { 1 } else { yaml::line_of(&source.text, inside)? };
+                    Some(format!("{}:{line}", source.name))
+                })
+            })
+        });
+        place.into_iter().fold(error, Error::at)
+    }
+}
+
+/// A value as YAML, with every default spelt out and no key that has no value.
+pub fn to_yaml(value: &impl serde::Serialize) -> String {
+    let mut value = json!(value);
+    merge::drop_nulls(&mut value);
+    serde_yaml::to_string(&value).unwrap_or_default()
+}
+
+/// Serde's message in the user's terms.
+fn reword(message: &str) -> String {
+    let quoted: Vec<_> = message.split('`').skip(1).step_by(2).collect();
+    match (message.split(" `").next(), &quoted[..]) {
+        (Some("unknown field"), [name, valid @ ..]) => unknown_name("key", name, valid.iter().copied()),
+        (Some("unknown variant"), [name, valid @ ..]) => unknown_name("name", name, valid.iter().copied()),
+        (Some("missing field"), [name]) => format!("`{name}` is missing; add it"),
+        _ => {
+            let Some((found, wanted)) =
+                message.split_once(", expected ").filter(|_| message.starts_with("invalid "))
+            else {
+                return message.to_owned();
+            };
+            let wanted = match wanted {
+                "u8" => "a whole number from 0 to 255",
+                "u16" | "u32" | "u64" | "usize" => "a whole number that is neither negative nor huge",
+                "f64" => "a number",
+                "a sequence" => "a list such as [4, 4]",
+                "a boolean" => "true or false",
+                "map with a single key" | "string or map" => "exactly one of its alternatives",
+                _ if wanted.starts_with("struct ") || wanted == "newtype variant" => {
+                    "keys with values, as in {key: value}"
+                }
+                _ => wanted,
+            };
+            let found = found
+                .split_once(": ")
+                .map_or(found, |(_, found)| found)
+                .replace("sequence", "a list")
+                .replace("unit variant", "a bare name");
+            format!("found {found}; write {wanted}")
+        }
+    }
+}

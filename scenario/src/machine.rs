@@ -1,0 +1,180 @@
+//! The `machine` section.
+
+use hopsim_sim::fabric::Link;
+use hopsim_sim::network::{Packet, Switch};
+use hopsim_sim::spec::{Gpu, Host, Mpi, Nic, Node, Noise, Offload, Pcie};
+use hopsim_sim::{Error, FineTime, MessageRate, Rate, Result, Time};
+use hopsim_topologies::{Design, Failures, LinkChange, RoutingChoice, Star, Topology, Wired};
+use hopsim_workloads::collectives;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A machine. A cost that it does not state is zero.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Machine {
+    /// A preset or file to start from; the other keys override it.
+    pub base: Option<String>,
+    /// One line that says what it is.
+    pub description: Option<String>,
+    /// How the nodes and switches are cabled.
+    pub topology: Option<Topology>,
+    /// Networks of their own that jobs get. A job takes the smallest that holds it, or else `topology`.
+    pub allocations: Vec<Allocation>,
+    /// How packets find their way. Default: the topology's own.
+    pub routing: Option<RoutingChoice>,
+    /// Each direction of a cable between switches. Default: unlimited, with no latency.
+    pub link: LinkChange,
+    /// Each direction of a cable between a NIC and its switch. Default: as `link`.
+    pub host_link: LinkChange,
+    /// What every switch is like.
+    pub switch: Switch,
+    /// How messages are cut up.
+    pub packet: Packet,
+    /// Dead and degraded links and switches.
+    pub failures: Failures,
+    /// A node's processor and memory.
+    pub node: Node,
+    /// A node's network adapters.
+    pub nic: Nic,
+    /// A node's PCIe tree.
+    pub pcie: Pcie,
+    /// A node's GPUs.
+    pub gpu: Gpu,
+    /// The costs and protocols of the MPI library.
+    pub mpi: Mpi,
+    /// How the library chooses the algorithms of collectives.
+    pub collectives: collectives::Options,
+    /// Collectives in the switches. Default: the machine has none.
+    pub offload: Option<Offload>,
+    /// Random delays.
+    pub noise: Noise,
+    /// A whole machine in four numbers, for coursework. It stands alone, on one switch with a node for each rank.
+    pub loggp: Option<LogGp>,
+}
+
+/// The network that jobs of up to some size get.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Allocation {
+    /// The most nodes that such a job has.
+    pub nodes: u32,
+    /// Its network.
+    pub topology: Topology,
+}
+
+/// The LogGP model: a message of s bytes takes o + (s - 1)G + L + o.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogGp {
+    /// Latency between any two nodes.
+    #[serde(rename = "L")]
+    pub latency: Time,
+    /// CPU time to send or to receive.
+    #[serde(rename = "o")]
+    pub overhead: Time,
+    /// The gap between two messages of a node.
+    #[serde(rename = "g")]
+    pub gap: Time,
+    /// Time for each byte after the first.
+    #[serde(rename = "G")]
+    pub per_byte: FineTime,
+}
+
+impl Machine {
+    /// The links between switches and the host links.
+    pub fn links(&self) -> (Link, Link) {
+        let link = |own: LinkChange, other: Link| Link {
+            bandwidth: own.bandwidth.unwrap_or(other.bandwidth),
+            latency: own.latency.unwrap_or(other.latency),
+        };
+        let between = link(self.link, Link::default());
+        (between, link(self.host_link, between))
+    }
+
+    /// The same machine with `loggp` spelt out in the other keys. `nodes` sizes its switch.
+    pub(crate) fn spelt_out(&self, nodes: Option<u32>) -> Result<Machine> {
+        let mut machine = self.clone();
+        let Some(LogGp { latency, overhead, gap, per_byte }) = self.loggp else { return Ok(machine) };
+        if self.links() != Default::default()
+            || self.switch.latency > Time::ZERO
+            || self.nic != Nic::default()
+        {
+            let remedy =
+                "it sets the links, the switch's latency and the NIC itself; leave those out, and any `base`";
+            return Err(Error::key("machine.loggp", remedy));
+        }
+        let size = nodes
+            .ok_or_else(|| Error::key("ranks", "a `loggp` machine has a node for each rank; say how many"));
+        if machine.topology.is_none() {
+            machine.topology = Some(Topology::Star(Star { nodes: size? }));
+        }
+        // Only the host links cost anything, so that every pair is alike on any topology.
+        machine.link = LinkChange { bandwidth: Some(Rate::UNLIMITED), latency: Some(Time::ZERO) };
+        machine.host_link =
+            LinkChange { bandwidth: Some(Rate(1e12 / per_byte.0)), latency: Some(Time(latency.0 / 2)) };
+        machine.switch.latency = Time(latency.0 % 2);
+        machine.mpi.send_overhead += overhead;
+        machine.mpi.receive_overhead += overhead;
+        (machine.nic.engines, machine.nic.gap) = (Some(1), gap);
+        machine.nic.message_rate = (gap > Time::ZERO).then(|| MessageRate(1.0 / gap.secs()));
+        Ok(machine)
+    }
+
+    /// Wires the network that a job of `nodes` gets; without a number, the whole machine.
+    pub fn wire(&self, nodes: Option<u32>, seed: u64) -> Result<Wired> {
+        let fitting =
+            self.allocations.iter().filter(|allocation| nodes.is_some_and(|nodes| nodes <= allocation.nodes));
+        let topology =
+            fitting.min_by_key(|allocation| allocation.nodes).map(|allocation| &allocation.topology);
+        let Some(topology) = topology.or(self.topology.as_ref()) else {
+            let remedy = "there is no topology; name a preset with --machine (see `hopsim machines`), or give one such as `topology: {torus: {dims: [4, 4]}}`";
+            return Err(Error::key("machine", remedy));
+        };
+        let (link, host_link) = self.links();
+        hopsim_topologies::build(&Design {
+            topology,
+            routing: self.routing.as_ref(),
+            link,
+            link_stated: self.link.bandwidth.is_some(),
+            host_link,
+            nics: self.nic.count,
+            failures: &self.failures,
+            seed,
+        })
+    }
+
+    /// Everything outside the network, checked.
+    pub fn host(&self) -> Result<Host> {
+        let Machine { node, nic, pcie, gpu, mpi, offload, noise, .. } = self.clone();
+        let host = Host { node, nic, pcie, gpu, mpi, offload, noise, first_byte_free: self.loggp.is_some() };
+        host.check()?;
+        if !(1..=1 << 30).contains(&self.packet.payload.0) || self.packet.header.0 > 1 << 30 {
+            return Err(Error::key(
+                "machine.packet",
+                "a size is out of range; give a payload of 1B to 1GiB and a header of at most 1GiB",
+            ));
+        }
+        Ok(host)
+    }
+
+    /// The parts that cost nothing because the machine does not state them.
+    pub fn ideal_parts(&self) -> Vec<&'static str> {
+        let ((link, host_link), shared) = (self.links(), &self.node.shared_memory);
+        let costless =
+            Mpi { eager_limit: self.mpi.eager_limit, progress: self.mpi.progress, ..Mpi::default() };
+        let parts = [
+            ("link bandwidth", !link.bandwidth.is_limited() && self.loggp.is_none()),
+            ("link latency", link.latency == Time::ZERO && self.loggp.is_none()),
+            ("host links", host_link == Link::default()),
+            ("switches", self.switch.latency == Time::ZERO),
+            ("NICs", self.nic == Nic { count: self.nic.count, ..Nic::default() }),
+            ("PCIe", !self.pcie.link_rate().is_limited() && self.pcie.latency == Time::ZERO),
+            ("MPI software", self.mpi == costless),
+            ("shared memory", *shared == Default::default()),
+            ("local copies", !self.node.copy_rate.is_limited()),
+            ("reductions", !self.node.reduce_rate.is_limited()),
+        ];
+        parts.into_iter().filter(|(_, ideal)| *ideal).map(|(part, _)| part).collect()
+    }
+}

@@ -1,0 +1,119 @@
+//! A machine that has been built, with ranks placed on it.
+
+use hopsim_sim::collective::{Algorithms, Shape};
+use hopsim_sim::network::{Model, Wire};
+use hopsim_sim::program::{Buffer, MAX_RANKS, Program};
+use hopsim_sim::spec::Host;
+use hopsim_sim::{Error, Outcome, Result, Setup, Watch};
+use hopsim_topologies::Wired;
+use hopsim_workloads::collectives::Library;
+
+use crate::{Machine, Scenario, Workload, placement};
+
+/// Any number of programs can run on one platform, from several threads.
+pub struct Platform {
+    /// The machine, with any `loggp` spelt out.
+    pub machine: Machine,
+    /// Its network.
+    pub wired: Wired,
+    /// Its nodes and MPI library.
+    pub host: Host,
+    /// Where the ranks are.
+    pub shape: Shape,
+    /// How closely the network is modelled.
+    pub model: Model,
+    /// Where all ranks' data lives, if the scenario says so.
+    pub buffer: Option<Buffer>,
+}
+
+/// What to keep of a run beyond its times. Each costs some speed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wants {
+    /// The critical path, and the bytes on each link.
+    pub explain: bool,
+    /// The finish time of each rank.
+    pub per_rank: bool,
+    /// The most spans of a timeline.
+    pub timeline: usize,
+}
+
+impl Platform {
+    /// Builds the machine of `scenario` for `ranks` ranks; without a number, for every node.
+    pub fn new(scenario: &Scenario, ranks: Option<u32>) -> Result<Platform> {
+        let per_node = scenario.ranks_per_node;
+        let check = |key, count: u64| match count {
+            1..=MAX_RANKS => Ok(count as u32),
+            _ => Err(Error::key(key, format!("{count} ranks are out of range; give 1 to {MAX_RANKS}"))),
+        };
+        check("ranks_per_node", per_node.into())?;
+        check("ranks", ranks.unwrap_or(1).into())?;
+        if matches!(scenario.buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
+            return Err(Error::key(
+                "buffer",
+                "`pinned` and `pageable` are for the copy benchmarks; choose `host`, `device` or `staged`",
+            ));
+        }
+        let nodes = ranks.map(|ranks| ranks.div_ceil(per_node));
+        let machine = scenario.machine.spelt_out(nodes)?;
+        let (host, wired) = (machine.host()?, machine.wire(nodes, scenario.seed)?);
+        let ranks = check(
+            "ranks_per_node",
+            ranks.map_or(u64::from(wired.fabric.nodes()) * u64::from(per_node), u64::from),
+        )?;
+        let usual =
+            if matches!(scenario.workload, Some(Workload::Traffic(_))) { Model::Packet } else { Model::Flow };
+        Ok(Platform {
+            shape: placement::place(scenario, &wired, ranks)?,
+            model: scenario.model.unwrap_or(usual),
+            buffer: scenario.buffer,
+            machine,
+            wired,
+            host,
+        })
+    }
+
+    /// The number of ranks.
+    pub fn ranks(&self) -> u32 {
+        self.shape.node_of.len() as u32
+    }
+
+    /// The network as the models take it.
+    pub fn wire(&self, wants: Wants) -> Wire<'_> {
+        let (Wired { fabric, routing, .. }, Machine { switch, packet, .. }) = (&self.wired, &self.machine);
+        Wire { fabric, routing: &**routing, switch, packet: *packet, count_bytes: wants.explain }
+    }
+
+    /// The machine's choice of collective algorithms, for one run.
+    pub fn library(&self) -> Result<Library> {
+        Library::new(&self.machine.collectives, self.host.offload.is_some())
+    }
+
+    /// Runs a program that has this platform's number of ranks.
+    pub fn simulate(
+        &self,
+        program: &mut dyn Program,
+        algorithms: &mut dyn Algorithms,
+        seed: u64,
+    ) -> Result<Outcome> {
+        self.simulate_with(program, algorithms, seed, Wants::default(), &mut |_| Ok(()))
+    }
+
+    /// As [`Platform::simulate`], keeping more and under a watch.
+    pub fn simulate_with(
+        &self,
+        program: &mut dyn Program,
+        algorithms: &mut dyn Algorithms,
+        seed: u64,
+        wants: Wants,
+        watch: Watch,
+    ) -> Result<Outcome> {
+        if program.ranks() != self.ranks() {
+            let problem = format!("the workload has {} ranks, not {}", program.ranks(), self.ranks());
+            return Err(Error::key("ranks", format!("{problem}; leave the number out")));
+        }
+        let Platform { host, shape, model, buffer, .. } = self;
+        let (wire, Wants { explain, timeline, .. }) = (self.wire(wants), wants);
+        let setup = Setup { wire, host, model: *model, shape, seed, buffer: *buffer, explain, timeline };
+        hopsim_sim::simulate(&setup, program, algorithms, watch)
+    }
+}

@@ -1,0 +1,120 @@
+//! Running one scenario.
+
+use hopsim_sim::{Error, ErrorKind, Progress, Result, Watch};
+use hopsim_workloads::benchmark::{Benchmark, Name};
+use hopsim_workloads::collectives::Library;
+use hopsim_workloads::trace;
+
+use crate::workload::Job;
+use crate::{Limits, Platform, RunResult, Scenario, Wants, Workload, traffic};
+
+/// Runs a scenario, keeping nothing beyond the usual result.
+pub fn run(scenario: &Scenario) -> Result<RunResult> {
+    Run::new(scenario)?.execute(Wants::default(), &mut |_| Ok(()))
+}
+
+/// A scenario whose machine has been built and whose input has been opened.
+pub struct Run<'a> {
+    /// The machine with its ranks.
+    pub platform: Platform,
+    scenario: &'a Scenario,
+    workload: &'a Workload,
+    /// What runs, one after the other: several for a benchmark's sizes, none for traffic.
+    jobs: Vec<Box<dyn Job>>,
+}
+
+impl<'a> Run<'a> {
+    /// Checks and builds all that can be before the simulation.
+    pub fn new(scenario: &'a Scenario) -> Result<Run<'a>> {
+        let Some(workload) = &scenario.workload else {
+            let remedy =
+                "there is nothing to run; give --trace PATH or --benchmark NAME, or a `workload` section";
+            return Err(Error::key("workload", remedy));
+        };
+        let mut jobs: Vec<Box<dyn Job>> = Vec::new();
+        if let Workload::Trace(options) = workload {
+            jobs.push(Box::new(trace::open(options)?));
+        }
+        let mut platform = Platform::new(scenario, scenario.ranks.or(jobs.first().map(|job| job.ranks())))?;
+        if let Workload::Benchmark(options) = workload {
+            if let Name::Collective(kind) = options.name {
+                let algorithm =
+                    options.algorithm.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
+                let forced = platform.machine.collectives.force(kind, algorithm, options.segment);
+                forced.map_err(|error| error.under("workload.benchmark.algorithm"))?;
+            }
+            for size in &options.size.0 {
+                jobs.push(Box::new(Benchmark::new(options, size.0, platform.ranks(), scenario.seed)?));
+            }
+        }
+        Ok(Run { platform, scenario, workload, jobs })
+    }
+
+    /// Roughly how many messages it will send, as far as that is known.
+    pub fn expected_messages(&self) -> f64 {
+        self.jobs.iter().filter_map(|job| job.expected_messages()).sum()
+    }
+
+    /// Simulates. `watch` sees the progress and can stop the run.
+    pub fn execute(&mut self, wants: Wants, watch: Watch) -> Result<RunResult> {
+        let (platform, &Scenario { seed, limits, .. }) = (&self.platform, self.scenario);
+        let mut result = RunResult::about(platform, self.workload.describe(), seed);
+        if let Workload::Traffic(options) = self.workload {
+            let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
+            let run = traffic::run(
+                options,
+                platform.wire(wants),
+                platform.model,
+                &platform.wired.dims,
+                seed,
+                watch,
+            )?;
+            (result.time_s, result.communication_s) = (run.time.secs(), run.time.secs());
+            (result.messages, result.bytes, result.network_bytes) = (run.messages, run.bytes, run.bytes);
+            (result.events, result.packet_hops) = (run.tally.events, run.tally.packet_hops);
+            (result.traffic, result.warnings) = (Some(run.traffic), run.warnings);
+            return Ok(result);
+        }
+        let (mut library, count) = (platform.library()?, self.jobs.len() as f64);
+        for (mut job, finished) in self.jobs.drain(..).zip(0u32..) {
+            let earlier = result.events;
+            let watch = &mut |Progress { now, events, done }| {
+                let done = done.map(|done: f64| (f64::from(finished) + done) / count);
+                let progress = Progress { now, events: earlier + events, done };
+                limits.check(progress).and_then(|()| watch(progress))
+            };
+            let mut outcome =
+                platform.simulate_with(&mut *job, &mut library, seed, wants, watch).map_err(|error| {
+                    if error.kind() == ErrorKind::Deadlock { job.diagnose().unwrap_or(error) } else { error }
+                })?;
+            limits.check(Progress { now: outcome.time, events: 0, done: Some(1.0) })?;
+            result.add(&mut outcome, platform, wants);
+            job.conclude(&outcome, &mut result);
+        }
+        name_algorithms(&mut result, &library);
+        let copies = matches!(self.workload, Workload::Benchmark(options) if options.name.is_copy());
+        if result.messages == 0 && !copies || result.nodes == 1 && matches!(self.workload, Workload::Trace(_))
+        {
+            result
+                .warnings
+                .push("nothing crossed the network, so it has no influence on this result".to_owned());
+        }
+        Ok(result)
+    }
+}
+
+fn name_algorithms(result: &mut RunResult, library: &Library) {
+    result.algorithms = library.used();
+    result.library = (!result.algorithms.is_empty()).then(|| library.name().to_owned());
+}
+
+impl Limits {
+    fn check(self, progress: Progress) -> Result<()> {
+        let key = match self {
+            Limits { events: Some(most), .. } if progress.events > most => "limits.events",
+            Limits { time: Some(most), .. } if progress.now > most => "limits.time",
+            _ => return Ok(()),
+        };
+        Err(progress.stopped(&format!("`{key}` was reached; raise it to finish")))
+    }
+}

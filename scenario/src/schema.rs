@@ -1,0 +1,59 @@
+//! The top level of a scenario file.
+
+use hopsim_sim::Time;
+use hopsim_sim::network::Model;
+use hopsim_sim::program::Buffer;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Machine, Workload};
+
+/// One workload on one machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scenario {
+    /// The machine: its keys, a preset's name, or a path relative to this file.
+    pub machine: Machine,
+    /// What the ranks do.
+    pub workload: Option<Workload>,
+    /// The number of ranks. Default: the trace's count, else enough for every node.
+    pub ranks: Option<u32>,
+    /// Ranks on each node. Default 1.
+    pub ranks_per_node: u32,
+    /// Runs the workload as if its MPI buffers were in this memory. Default `host`.
+    pub buffer: Option<Buffer>,
+    /// The network model. Default `flow`, and `packet` for traffic.
+    pub model: Option<Model>,
+    /// What every random choice is drawn from. Default 1.
+    pub seed: u64,
+    /// When to give up.
+    pub limits: Limits,
+    /// Read by `hopsim sweep`: keys with the values to try, in every combination.
+    pub sweep: Option<serde_json::Value>,
+}
+
+impl Default for Scenario {
+    fn default() -> Scenario {
+        Scenario {
+            machine: Machine::default(),
+            workload: None,
+            ranks: None,
+            ranks_per_node: 1,
+            buffer: None,
+            model: None,
+            seed: 1,
+            limits: Limits::default(),
+            sweep: None,
+        }
+    }
+}
+
+/// Limits at which a run stops as incomplete. They are checked every few thousand events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// The most events. Default: no limit.
+    pub events: Option<u64>,
+    /// The most simulated time. Default: no limit.
+    pub time: Option<Time>,
+}

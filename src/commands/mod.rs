@@ -1,0 +1,36 @@
+//! One module for each command.
+
+mod guidelines;
+mod machines;
+mod run;
+mod schedule;
+mod topology;
+mod trace;
+mod tune;
+
+use hopsim_sim::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Run(run::Args),
+    Topology(topology::Args),
+    Trace(trace::Args),
+    Schedule(schedule::Args),
+    Guidelines(guidelines::Args),
+    Tune(tune::Args),
+    Machines(machines::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Command::Run(args) => run::run(args),
+            Command::Topology(args) => topology::run(args),
+            Command::Trace(args) => trace::run(args),
+            Command::Schedule(args) => schedule::run(args),
+            Command::Guidelines(args) => guidelines::run(args),
+            Command::Tune(args) => tune::run(args),
+            Command::Machines(args) => machines::run(args),
+        }
+    }
+}

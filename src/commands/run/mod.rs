@@ -1,0 +1,194 @@
+//! `hopsim run`.
+
+mod pictures;
+mod view;
+
+use std::path::PathBuf;
+
+use hopsim_scenario::{Draft, Run, Scenario, Wants, explain};
+use hopsim_sim::{Result, Time};
+
+use self::view::RunView;
+use crate::args::{Overrides, flag};
+use crate::output::{Outputs, warn, write_file};
+use crate::progress::Monitor;
+
+/// More messages than this take minutes.
+const LONG_RUN: f64 = 2e8;
+/// The most spans of a timeline.
+const MAX_SPANS: usize = 2_000_000;
+
+/// Simulate one workload on one machine
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hopsim run --machine angara-desmos --trace examples/traces/lammps-melt-4
+  hopsim run --machine summit --benchmark allreduce --size 4..1MiB --ranks 64 --plot allreduce.svg
+  hopsim run scenario.yaml --set machine.link.latency=200ns --explain")]
+pub struct Args {
+    /// A scenario file; flags override it
+    scenario: Option<PathBuf>,
+    /// A preset's name or a machine file
+    #[arg(long)]
+    machine: Option<String>,
+    /// The number of ranks [default: the trace's count, else every node]
+    #[arg(long, value_name = "N")]
+    ranks: Option<u32>,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Where MPI buffers live: host, device or staged; for the copies, pinned or pageable
+    #[arg(long)]
+    buffer: Option<String>,
+
+    /// Replay this trace: its folder or main file
+    #[arg(long, value_name = "PATH", help_heading = "Traces", conflicts_with_all = ["benchmark", "traffic"])]
+    trace: Option<String>,
+    /// Multiply the trace's compute time; 0 drops it
+    #[arg(long, value_name = "FACTOR", help_heading = "Traces")]
+    compute_scale: Option<f64>,
+    /// Skip and count calls that are not modelled
+    #[arg(long, help_heading = "Traces")]
+    skip_unmodelled: bool,
+    /// The syntax of a SimGrid trace: tagged (3.20 on) or untagged
+    #[arg(long, help_heading = "Traces")]
+    dialect: Option<String>,
+
+    /// Run this benchmark, such as pingpong, bandwidth or allreduce
+    #[arg(long, value_name = "NAME", help_heading = "Benchmarks", conflicts_with = "traffic")]
+    benchmark: Option<String>,
+    /// A size, a list such as 8,1KiB, or a range that doubles such as 1..4MiB
+    #[arg(long, value_delimiter = ',', help_heading = "Benchmarks")]
+    size: Vec<String>,
+    /// The collective's algorithm [default: the library's choice]
+    #[arg(long, help_heading = "Benchmarks")]
+    algorithm: Option<String>,
+    /// back-to-back, barrier-max, barrier-mean or barrier-slowest-rank
+    #[arg(long, help_heading = "Benchmarks")]
+    timing: Option<String>,
+    /// Timed calls [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Benchmarks")]
+    iterations: Option<u32>,
+
+    /// Offer open-loop traffic in this pattern, such as uniform or tornado
+    #[arg(long, value_name = "PATTERN", help_heading = "Traffic")]
+    traffic: Option<String>,
+    /// Its share of the host link; a list such as 0.1,0.2,0.3 gives a curve
+    #[arg(long, value_delimiter = ',', help_heading = "Traffic")]
+    load: Vec<f64>,
+
+    #[command(flatten, next_help_heading = "Output")]
+    outputs: Outputs,
+    /// Give each rank's finish time
+    #[arg(long)]
+    per_rank: bool,
+    /// Say why it took that long: the critical path, the limiting key and the busiest links
+    #[arg(long)]
+    explain: bool,
+    /// Also simulate again with each time halved and each rate doubled
+    #[arg(long)]
+    sensitivity: bool,
+    /// Write the bytes and utilisation of each directed link as CSV
+    #[arg(long, value_name = "FILE")]
+    links: Option<PathBuf>,
+    /// Write what each rank did when: .json for Perfetto, or a .svg or .png picture
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
+    /// Stop as incomplete after this much real time, such as 60s
+    #[arg(long, value_name = "TIME")]
+    time_limit: Option<Time>,
+}
+
+/// One value as itself, several as a list.
+fn one_or_many<T: Clone + Into<serde_json::Value>>(values: &[T]) -> Option<serde_json::Value> {
+    match values {
+        [] => None,
+        [one] => Some(one.clone().into()),
+        many => Some(many.into()),
+    }
+}
+
+impl Args {
+    fn draft(&self) -> Result<Draft> {
+        let mut draft = self.scenario.as_deref().map_or(Ok(Draft::default()), Draft::open)?;
+        let draft_mut = &mut draft;
+        flag(draft_mut, "--machine", "machine", self.machine.clone());
+        flag(draft_mut, "--ranks", "ranks", self.ranks);
+        flag(draft_mut, "--trace", "workload.trace.path", self.trace.clone());
+        flag(draft_mut, "--benchmark", "workload.benchmark.name", self.benchmark.clone());
+        flag(draft_mut, "--traffic", "workload.traffic.pattern", self.traffic.clone());
+        // The other flags adjust the workload that there is, and never replace it.
+        let mut chosen = draft.clone();
+        self.overrides.apply(&mut chosen)?;
+        let kind = chosen.workload_kind().unwrap_or_else(|| "benchmark".to_owned());
+        let buffer = if kind == "benchmark" { "workload.benchmark.buffer" } else { "buffer" };
+        flag(&mut draft, "--buffer", buffer, self.buffer.clone());
+        for (name, value) in [
+            ("compute_scale", self.compute_scale.map(Into::into)),
+            ("skip_unmodelled", self.skip_unmodelled.then_some(true.into())),
+            ("dialect", self.dialect.clone().map(Into::into)),
+            ("size", one_or_many(&self.size)),
+            ("algorithm", self.algorithm.clone().map(Into::into)),
+            ("timing", self.timing.clone().map(Into::into)),
+            ("iterations", self.iterations.map(Into::into)),
+            ("load", one_or_many(&self.load)),
+        ] {
+            flag(
+                &mut draft,
+                &format!("--{}", name.replace('_', "-")),
+                &format!("workload.{kind}.{name}"),
+                value,
+            );
+        }
+        self.overrides.apply(&mut draft)?;
+        Ok(draft)
+    }
+
+    fn wants(&self) -> Wants {
+        let Outputs { csv, plot, report, .. } = &self.outputs;
+        Wants {
+            explain: self.explain
+                || self.sensitivity
+                || self.links.is_some()
+                || plot.is_some()
+                || report.is_some(),
+            per_rank: self.per_rank || csv.is_some(),
+            timeline: if self.timeline.is_some() || report.is_some() { MAX_SPANS } else { 0 },
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let merged = args.draft()?.merge()?;
+    args.outputs.check(&merged.inputs, &[&args.links, &args.timeline])?;
+    simulate(&args, &merged.scenario()?).map_err(|error| merged.locate(error))
+}
+
+fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
+    let mut run = Run::new(scenario)?;
+    let timeline_file = args.timeline.as_deref().map(pictures::TimelineFile::new).transpose()?;
+    if run.expected_messages() > LONG_RUN {
+        let count = run.expected_messages();
+        warn(&format!(
+            "this run sends about {count:.2e} messages, at a few million a second; Ctrl-C or --time-limit stops it"
+        ));
+    }
+    let monitor = Monitor::new(args.time_limit);
+    let mut result = run.execute(args.wants(), &mut |progress| monitor.watch(progress))?;
+    if let Some(explanation) = result.explanation.as_mut().filter(|_| args.sensitivity) {
+        let rerun = |changed: &Scenario| {
+            Ok(Run::new(changed)?.execute(Wants::default(), &mut |progress| monitor.watch(progress))?.time_s)
+        };
+        explanation.sensitivity = explain::sensitivity(scenario, result.time_s, rerun)?;
+    }
+    drop(monitor);
+    result.warnings.iter().for_each(|warning| warn(warning));
+    let explain = args.explain || args.sensitivity;
+    let view =
+        RunView { scenario, platform: &run.platform, result: &result, explain, per_rank: args.per_rank };
+    if let Some(path) = &args.links {
+        write_file(path, |out| view.link_rows().write_csv(out))?;
+    }
+    if let Some(file) = timeline_file {
+        file.write(&result)?;
+    }
+    args.outputs.show(&view)
+}

@@ -1,0 +1,282 @@
+//! The result of a run as text, rows and a report.
+
+use hopsim_plots::{Figure, Report};
+use hopsim_scenario::explain::Explanation;
+use hopsim_scenario::{Platform, RunResult, Scenario, Workload};
+use hopsim_sim::{Error, Result, Size};
+use serde::Serialize;
+
+use super::pictures;
+use crate::output::{VERSION, View};
+use crate::table::{Rows, count, percent, seconds};
+
+/// How many keys and gains the terminal shows.
+const LISTED: usize = 6;
+
+pub struct RunView<'a> {
+    pub scenario: &'a Scenario,
+    pub platform: &'a Platform,
+    pub result: &'a RunResult,
+    /// Whether the terminal shows the explanation and the ranks.
+    pub explain: bool,
+    pub per_rank: bool,
+}
+
+impl RunView<'_> {
+    fn share(&self, secs: f64) -> String {
+        percent(if secs == 0.0 { 0.0 } else { secs / self.result.time_s })
+    }
+
+    /// The answer.
+    fn headline(&self) -> Vec<(&'static str, String)> {
+        let result = self.result;
+        let mut facts = vec![("Predicted time", seconds(result.time_s))];
+        if result.traffic.is_none() {
+            let part = |secs| format!("{} ({})", seconds(secs), self.share(secs));
+            facts.extend([
+                ("  compute", part(result.compute_s)),
+                ("  communication", part(result.communication_s)),
+            ]);
+        }
+        if let ([figure], Some(Workload::Benchmark(options))) = (&result.sizes[..], &self.scenario.workload) {
+            facts.push((
+                "Benchmark",
+                format!("{:.3} {} ({})", figure.value, figure.unit, options.timing.statistic()),
+            ));
+        }
+        facts
+    }
+
+    /// What was simulated.
+    fn circumstances(&self) -> Vec<(&'static str, String)> {
+        let result = self.result;
+        let mut facts = vec![
+            ("Workload", result.workload.clone()),
+            (
+                "Ranks",
+                format!(
+                    "{} on {} of {} nodes",
+                    count(result.ranks),
+                    count(result.nodes),
+                    count(self.platform.wired.fabric.nodes())
+                ),
+            ),
+            ("Network", result.network.clone()),
+            ("Model", result.model.name().to_owned()),
+            ("Messages", format!("{} with {:.4}", count(result.messages), Size(result.bytes))),
+        ];
+        if result.network_bytes > 0 && result.traffic.is_none() {
+            let hops = result.hop_bytes / result.network_bytes as f64;
+            facts.push((
+                "Between nodes",
+                format!(
+                    "{:.4}, over {hops:.2} hops on average ({:.3e} hop-bytes)",
+                    Size(result.network_bytes),
+                    result.hop_bytes
+                ),
+            ));
+        }
+        facts.extend(result.library.iter().map(|library| ("Collectives", library.clone())));
+        facts.extend(
+            result
+                .algorithms
+                .iter()
+                .map(|used| ("", format!("{} x {}: {used}", count(used.calls), used.collective.name()))),
+        );
+        let skipped: Vec<_> =
+            result.skipped.iter().map(|(call, &times)| format!("{} x {call}", count(times))).collect();
+        let lists = [
+            ("Skipped", skipped.join(", ")),
+            ("Ideal", result.ideal.join(", ")),
+            ("Not in this model", result.ignored.join(", ")),
+        ];
+        facts.extend(lists.into_iter().filter(|(_, list)| !list.is_empty()));
+        facts.extend(result.notes.iter().map(|note| ("Note", note.clone())));
+        facts
+    }
+
+    /// The limiting key, in a sentence.
+    fn limit(&self) -> Option<String> {
+        let first = self.result.explanation.as_ref()?.keys.first()?;
+        let value = first.value.as_ref().map_or(String::new(), |value| format!(" = {value}"));
+        let what = match (&*first.key, first.stated) {
+            ("workload", _) => "the workload's own compute".to_owned(),
+            (key, true) => format!("{key}{value}"),
+            (key, false) => format!("{key}{value} (not stated: a default, or derived from other keys)"),
+        };
+        Some(format!("The limit is {what}, with {} of the critical path.", self.share(first.time_s)))
+    }
+
+    fn explanation_tables(&self, explanation: &Explanation, most: usize) -> Vec<(&'static str, Rows)> {
+        let parts = explanation
+            .parts
+            .iter()
+            .map(|part| [part.name.to_owned(), seconds(part.time_s), self.share(part.time_s)]);
+        let keys = explanation.keys.iter().take(most).map(|key| {
+            [
+                key.key.clone(),
+                key.value.clone().unwrap_or_default(),
+                seconds(key.time_s),
+                self.share(key.time_s),
+                seconds(key.queueing_s),
+            ]
+        });
+        let links = explanation.busiest_links.iter().map(|link| {
+            [
+                format!("{} > {}", link.from, link.to),
+                format!("{:.4}", Size(link.bytes)),
+                percent(link.utilisation),
+            ]
+        });
+        let gains = explanation.sensitivity.iter().take(most).map(|gain| {
+            [gain.key.clone(), gain.from.clone(), gain.to.clone(), seconds(gain.time_s), percent(gain.gain)]
+        });
+        let tables = [
+            ("Critical path", Rows::new(["Critical path", "time", "share"], parts)),
+            ("Critical path by key", Rows::new(["Key", "value", "time", "share", "of it queueing"], keys)),
+            ("Busiest links", Rows::new(["Busiest links", "carried", "busy, of the whole run"], links)),
+            ("Gain from a twofold improvement", Rows::new(["Improve", "from", "to", "time", "gain"], gains)),
+        ];
+        tables.into_iter().filter(|(_, rows)| !rows.rows.is_empty()).collect()
+    }
+
+    fn size_table(&self) -> Rows {
+        let sizes = &self.result.sizes;
+        let unit =
+            if sizes.iter().any(|figure| figure.unit == "MB/s") { "Bandwidth (MB/s)" } else { "Time (us)" };
+        Rows::new(
+            ["Size", unit],
+            sizes.iter().map(|figure| [figure.bytes.to_string(), format!("{:.2}", figure.value)]),
+        )
+    }
+
+    fn rank_rows(&self, header: [&str; 4], time: fn(f64) -> String) -> Rows {
+        let RunResult { rank_finish_s, rank_compute_s, .. } = self.result;
+        let ranks = rank_finish_s.iter().zip(rank_compute_s).zip(&self.platform.shape.node_of).enumerate();
+        Rows::new(
+            header,
+            ranks.map(|(rank, ((&finish, &compute), node))| {
+                [rank.to_string(), node.to_string(), time(finish), time(compute)]
+            }),
+        )
+    }
+
+    pub fn link_rows(&self) -> Rows {
+        let loads = self.result.explanation.iter().flat_map(|explanation| {
+            (0..explanation.carried.len() as u32)
+                .map(|channel| explanation.load(self.platform, hopsim_sim::ChannelId(channel)))
+        });
+        let window = self.result.time_s;
+        let row = |link: hopsim_scenario::explain::LinkLoad| {
+            [
+                link.from,
+                link.to,
+                link.bytes.to_string(),
+                link.busy_s.to_string(),
+                link.utilisation.to_string(),
+                window.to_string(),
+            ]
+        };
+        Rows::new(["from", "to", "bytes", "busy_s", "utilisation", "window_s"], loads.map(row))
+    }
+}
+
+impl View for RunView<'_> {
+    fn json(&self) -> impl Serialize {
+        self.result
+    }
+
+    fn text(&self) -> String {
+        let mut parts = vec![Rows::facts(self.headline().into_iter().chain(self.circumstances())).text()];
+        if self.result.sizes.len() > 1 {
+            parts.push(self.size_table().text());
+        }
+        if let Some(explanation) = self.result.explanation.as_ref().filter(|_| self.explain) {
+            parts.extend(self.limit().map(|limit| limit + "\n"));
+            parts.extend(self.explanation_tables(explanation, LISTED).iter().map(|(_, rows)| rows.text()));
+        }
+        if self.per_rank {
+            parts.push(self.rank_rows(["Rank", "node", "finish", "compute"], seconds).text());
+        }
+        parts.join("\n")
+    }
+
+    /// A benchmark's rows are measurement rows, which `validate` and `calibrate` read back.
+    fn rows(&self) -> Rows {
+        let Some(Workload::Benchmark(options)) = self.scenario.workload.as_ref().filter(|_| !self.per_rank)
+        else {
+            return self.rank_rows(["rank", "node", "finish_s", "compute_s"], |secs| secs.to_string());
+        };
+        let word = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+        let usual =
+            if options.name.is_copy() { hopsim_sim::program::Buffer::Pinned } else { Default::default() };
+        let circumstances = [
+            options.name.as_str().to_owned(),
+            options.algorithm.clone().unwrap_or_default(),
+            self.result.nodes.to_string(),
+            self.scenario.ranks_per_node.to_string(),
+            word(serde_json::json!(self.scenario.buffer.or(options.buffer).unwrap_or(usual))),
+            word(serde_json::json!(options.timing)),
+        ];
+        let rows = self.result.sizes.iter().map(|figure| {
+            circumstances.clone().into_iter().chain([
+                figure.bytes.to_string(),
+                figure.value.to_string(),
+                figure.unit.clone(),
+            ])
+        });
+        Rows::new(
+            [
+                "benchmark",
+                "algorithm",
+                "nodes",
+                "ranks_per_node",
+                "buffer",
+                "timing",
+                "bytes",
+                "value",
+                "unit",
+            ],
+            rows,
+        )
+    }
+
+    fn figure(&self) -> Result<Figure> {
+        match &self.result.explanation {
+            _ if self.result.sizes.len() > 1 => Ok(pictures::against_size(self.result).into()),
+            Some(explanation) => Ok(pictures::breakdown(explanation).into()),
+            None => Err(Error::input("this run has nothing to plot; leave out --plot")),
+        }
+    }
+
+    fn report(&self) -> Result<Report> {
+        let result = self.result;
+        let answer =
+            format!("The run takes {}. {}", seconds(result.time_s), self.limit().unwrap_or_default());
+        let mut report =
+            Report::new(&result.workload, &answer, VERSION).seed(result.seed).figure(self.figure()?);
+        for (label, value) in self.headline() {
+            report = report.fact(label.trim(), &value);
+        }
+        if !result.timeline.is_empty() {
+            report = report.figure(pictures::timeline(result));
+        }
+        if result.sizes.len() > 1 {
+            report = report.table(self.size_table().titled("By size"));
+        }
+        for (title, rows) in
+            result.explanation.iter().flat_map(|explanation| self.explanation_tables(explanation, usize::MAX))
+        {
+            report = report.table(rows.titled(title));
+        }
+        report = report.table(
+            Rows { header: vec![String::new(); 2], ..Rows::facts(self.circumstances()) }
+                .titled("What was simulated"),
+        );
+        Ok(result
+            .warnings
+            .iter()
+            .fold(report, |report, warning| report.note(warning))
+            .configuration(&hopsim_scenario::to_yaml(self.scenario)))
+    }
+}

@@ -1,0 +1,81 @@
+//! The progress bar, and stopping cleanly on Ctrl-C or after a time limit.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use hopsim_sim::{Progress, Result, Time};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::table::count;
+
+/// Work that ends sooner shows no bar, and Ctrl-C simply ends it.
+const QUIET: Duration = Duration::from_millis(200);
+const STEPS: u64 = 1000;
+
+/// Watches a command's work. The bar goes to stderr, and only on a terminal.
+pub struct Monitor {
+    started: Instant,
+    limit: Option<Duration>,
+    interrupted: Arc<AtomicBool>,
+    bar: OnceLock<ProgressBar>,
+}
+
+impl Monitor {
+    /// `limit` is in real time.
+    pub fn new(limit: Option<Time>) -> Monitor {
+        let limit = limit.map(|limit| Duration::from_secs_f64(limit.secs()));
+        Monitor { started: Instant::now(), limit, interrupted: Arc::default(), bar: OnceLock::new() }
+    }
+
+    fn bar(&self) -> Option<&ProgressBar> {
+        (self.started.elapsed() > QUIET).then(|| {
+            self.bar.get_or_init(|| {
+                let interrupted = self.interrupted.clone();
+                // A second Ctrl-C ends work that does not look at the flag.
+                _ = ctrlc::set_handler(move || {
+                    if interrupted.swap(true, Ordering::Relaxed) {
+                        std::process::exit(1);
+                    }
+                });
+                let style = ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed} {msg}");
+                ProgressBar::new(STEPS).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+            })
+        })
+    }
+
+    /// Fails if the work is to stop.
+    pub fn check(&self, progress: Progress) -> Result<()> {
+        if self.interrupted.load(Ordering::Relaxed) {
+            return Err(progress.stopped("it was interrupted"));
+        }
+        match self.limit {
+            Some(limit) if self.started.elapsed() > limit => {
+                Err(progress.stopped("--time-limit was reached; raise it to finish"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Shows the progress of one simulation.
+    pub fn watch(&self, progress: Progress) -> Result<()> {
+        self.show(progress.done.unwrap_or(0.0), || {
+            format!("{:.4} simulated, {} events", progress.now, count(progress.events))
+        });
+        self.check(progress)
+    }
+
+    /// Shows that the share `done` of the work is finished.
+    pub fn show(&self, done: f64, message: impl FnOnce() -> String) {
+        if let Some(bar) = self.bar().filter(|bar| !bar.is_hidden()) {
+            bar.set_position((done * STEPS as f64) as u64);
+            bar.set_message(message());
+        }
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        self.bar.get().map(ProgressBar::finish_and_clear);
+    }
+}

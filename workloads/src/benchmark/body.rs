@@ -1,0 +1,233 @@
+//! One iteration of each benchmark, as the n-th operation of a rank.
+
+use std::sync::Arc;
+
+use hopsim_sim::collective::{Collective, Counts, Kind};
+use hopsim_sim::program::{Buffer, Direction, Op};
+use hopsim_sim::random::generator;
+use hopsim_sim::{Error, Rank, RequestId, Result};
+use rand::seq::SliceRandom;
+
+use super::{Name, Options, refuse};
+
+const MAX_WINDOW: u32 = 1 << 20;
+/// Permutations repeat after this many ranks' worth, which bounds their memory.
+const MAX_PERMUTED: u32 = 1 << 24;
+/// How many earlier sends of a dissemination or ring shift may still be on their way.
+const OPEN_SENDS: u32 = 64;
+
+pub struct Body {
+    pub name: Name,
+    pub bytes: u64,
+    ranks: u32,
+    window: u32,
+    peer: u32,
+    pinned: bool,
+    call: Option<Collective>,
+    /// For each iteration and rank: to whom it sends and from whom it receives.
+    permutations: Vec<Vec<(Rank, Rank)>>,
+}
+
+/// The call that a collective benchmark makes, with elements of 4 bytes where the size allows.
+fn call(kind: Kind, bytes: u64, ranks: u32) -> Collective {
+    let in_elements = kind.reduces() || kind == Kind::Bcast;
+    let element = if in_elements && bytes.is_multiple_of(4) { 4 } else { 1 };
+    let (each, ranks) =
+        (vec![bytes; if kind.name().ends_with('v') { ranks as usize } else { 0 }], u64::from(ranks));
+    let (bytes, send, recv) = match kind {
+        Kind::Barrier => return Collective::world(kind, 0, 1),
+        Kind::ReduceScatterBlock => {
+            return Collective::world(kind, (bytes / element).div_ceil(ranks) * element, element as u32);
+        }
+        Kind::ReduceScatter => {
+            let share = |rank| (bytes / element + ranks - 1 - rank) / ranks * element;
+            (0, Vec::new(), (0..ranks).map(share).collect())
+        }
+        Kind::Alltoallv => (0, each.clone(), each),
+        Kind::Allgatherv => (0, Vec::new(), each),
+        Kind::Gatherv => (bytes, Vec::new(), each),
+        Kind::Scatterv => (bytes, each, Vec::new()),
+        _ => return Collective::world(kind, bytes, element as u32),
+    };
+    Collective {
+        counts: Some(Arc::new(Counts { send, recv })),
+        ..Collective::world(kind, bytes, element as u32)
+    }
+}
+
+fn permutation(ranks: u32, seed: u64, iteration: u32) -> Vec<(Rank, Rank)> {
+    let mut targets: Vec<_> = (0..ranks).map(Rank).collect();
+    targets.shuffle(&mut generator(seed, "permutation", iteration.into()));
+    let mut pairs: Vec<_> = targets.iter().map(|&to| (to, to)).collect();
+    (0..ranks).for_each(|rank| pairs[targets[rank as usize].index()].1 = Rank(rank));
+    pairs
+}
+
+impl Body {
+    pub fn new(options: &Options, bytes: u64, ranks: u32, seed: u64) -> Result<Body> {
+        let (name, window, peer) = (options.name, options.window.unwrap_or(64), options.peer.unwrap_or(1));
+        let in_pairs = matches!(name, Name::MultiBandwidth | Name::MultiPingpong);
+        let between_two =
+            matches!(name, Name::Pingpong | Name::Pingping | Name::Bandwidth | Name::Bibandwidth);
+        if (in_pairs || between_two) && ranks < 2 {
+            return Err(Error::key("ranks", format!("{} needs at least 2 ranks; give more", name.as_str())));
+        }
+        if between_two && !(1..ranks).contains(&peer) {
+            return refuse("peer", format!("there is no such partner for rank 0; give 1 to {}", ranks - 1));
+        }
+        if !(1..=MAX_WINDOW).contains(&window) {
+            return refuse("window", format!("it is out of range; give 1 to {MAX_WINDOW}"));
+        }
+        let permuted = if name == Name::Permutation { options.warmup + options.iterations } else { 0 };
+        Ok(Body {
+            name,
+            bytes,
+            ranks,
+            window,
+            peer,
+            pinned: options.buffer != Some(Buffer::Pageable),
+            call: if let Name::Collective(kind) = name { Some(call(kind, bytes, ranks)) } else { None },
+            permutations: (0..permuted.min(MAX_PERMUTED / ranks))
+                .map(|turn| permutation(ranks, seed, turn))
+                .collect(),
+        })
+    }
+
+    /// The partner of a rank in the tests that pair ranks up. The lower of the two starts.
+    fn partner(&self, Rank(rank): Rank) -> Option<Rank> {
+        let half = self.ranks / 2;
+        let partner = match self.name {
+            Name::MultiBandwidth | Name::MultiPingpong => {
+                (rank < 2 * half).then(|| (rank + half) % (2 * half))
+            }
+            _ => (rank == 0 || rank == self.peer).then(|| self.peer - rank),
+        };
+        partner.map(Rank)
+    }
+
+    pub fn takes_part(&self, rank: Rank) -> bool {
+        match self.name {
+            Name::SendrecvRing
+            | Name::Dissemination
+            | Name::RingShift
+            | Name::Permutation
+            | Name::Collective(_) => true,
+            Name::MemcpyH2d | Name::MemcpyD2h => rank.0 == 0,
+            _ => self.partner(rank).is_some(),
+        }
+    }
+
+    /// Roughly the messages of one iteration; for a collective, those of its usual algorithms.
+    pub fn expected_messages(&self) -> f64 {
+        let (ranks, window) = (f64::from(self.ranks), f64::from(self.window));
+        match self.name {
+            Name::Pingpong | Name::Pingping | Name::MemcpyH2d | Name::MemcpyD2h => 2.0,
+            Name::Bandwidth => window + 1.0,
+            Name::Bibandwidth => 2.0 * window,
+            Name::MultiBandwidth => ranks / 2.0 * (window + 1.0),
+            Name::MultiPingpong | Name::SendrecvRing | Name::Permutation => ranks,
+            Name::Collective(
+                Kind::Bcast | Kind::Reduce | Kind::Gather | Kind::Gatherv | Kind::Scatter | Kind::Scatterv,
+            ) => ranks,
+            Name::RingShift | Name::Collective(Kind::Alltoall | Kind::Alltoallv) => ranks * ranks,
+            Name::Dissemination | Name::Collective(_) => ranks * ranks.log2().ceil().max(1.0),
+        }
+    }
+
+    /// The figure for an iteration that took `secs`.
+    pub fn figure(&self, secs: f64) -> f64 {
+        let megabytes = self.bytes as f64 * f64::from(self.window) / 1e6;
+        let per_second = |streams: f64| if megabytes == 0.0 { 0.0 } else { streams * megabytes / secs };
+        match self.name {
+            Name::Pingpong | Name::MultiPingpong => secs * 1e6 / 2.0,
+            Name::Bandwidth => per_second(1.0),
+            Name::Bibandwidth => per_second(2.0),
+            Name::MultiBandwidth => per_second((self.ranks / 2).into()),
+            _ => secs * 1e6,
+        }
+    }
+
+    /// Operation `index` of an iteration; `None` after the last.
+    pub fn op(&self, rank: Rank, iteration: u32, index: u32) -> Option<Op> {
+        let (bytes, ranks) = (self.bytes, self.ranks);
+        let ring = |distance: u32| {
+            (Rank((rank.0 + distance) % ranks), Rank((rank.0 + ranks - distance % ranks) % ranks))
+        };
+        let copy =
+            |direction| Op::GpuCopy { direction, bytes, pinned: self.pinned, gpu: None, request: None };
+        match self.name {
+            Name::Collective(_) if index > 0 => None,
+            Name::Collective(_) => self.call.clone().map(|call| Op::Collective { call, request: None }),
+            Name::MemcpyH2d => (rank.0 == 0 && index == 0).then(|| copy(Direction::ToGpu)),
+            Name::MemcpyD2h => (rank.0 == 0 && index == 0).then(|| copy(Direction::ToHost)),
+            Name::Pingpong | Name::MultiPingpong => {
+                let partner = self.partner(rank).filter(|_| index < 2)?;
+                Some(if (rank < partner) == (index == 0) {
+                    Op::send(partner, 0, bytes, None)
+                } else {
+                    Op::recv(partner, 0, None)
+                })
+            }
+            Name::Pingping => {
+                self.partner(rank).and_then(|partner| rounds(1, bytes, index, |_| (partner, partner)))
+            }
+            Name::SendrecvRing => exchange(ring(1), bytes, index),
+            Name::Permutation => exchange(
+                self.permutations[iteration as usize % self.permutations.len()][rank.index()],
+                bytes,
+                index,
+            ),
+            Name::Dissemination => {
+                rounds(ranks.next_power_of_two().ilog2(), bytes, index, |round| ring(1 << round))
+            }
+            Name::RingShift => rounds(ranks, bytes / u64::from(ranks), index, |_| ring(1)),
+            Name::Bandwidth | Name::MultiBandwidth | Name::Bibandwidth => {
+                self.stream(rank, self.partner(rank)?, index)
+            }
+        }
+    }
+
+    /// A window of messages and the waits for them; one way, a one-byte reply follows.
+    fn stream(&self, rank: Rank, partner: Rank, index: u32) -> Option<Op> {
+        let both_ways = self.name == Name::Bibandwidth;
+        let requests = if both_ways { 2 * self.window } else { self.window };
+        let sends = if both_ways { index >= self.window } else { rank < partner };
+        Some(match index / requests {
+            0 if sends => Op::send(partner, 0, self.bytes, Some(RequestId(index))),
+            0 => Op::recv(partner, 0, Some(RequestId(index))),
+            1 => Op::Wait(RequestId(index - requests)),
+            _ if both_ways || index > 2 * requests => return None,
+            _ if sends => Op::recv(partner, 1, None),
+            _ => Op::send(partner, 1, 1, None),
+        })
+    }
+}
+
+/// A sendrecv.
+fn exchange((to, from): (Rank, Rank), bytes: u64, index: u32) -> Option<Op> {
+    let request = RequestId(0);
+    [Op::recv(from, 0, Some(request)), Op::send(to, 0, bytes, None), Op::Wait(request)]
+        .into_iter()
+        .nth(index as usize)
+}
+
+/// Rounds in which a rank sends once it has received the round before, without waiting for that send.
+fn rounds(count: u32, bytes: u64, index: u32, peers: impl Fn(u32) -> (Rank, Rank)) -> Option<Op> {
+    // Each round is a send, a receive and, from the window on, the wait that frees the next number.
+    let lag = count.min(OPEN_SENDS).checked_sub(1)?;
+    let (round, part) = if index < 2 * lag {
+        (index / 2, index % 2)
+    } else {
+        (lag + (index - 2 * lag) / 3, (index - 2 * lag) % 3)
+    };
+    let request = |round: u32| RequestId(round % OPEN_SENDS);
+    if round >= count {
+        let waited = count - lag + (round - count) * 3 + part;
+        return (waited < count).then(|| Op::Wait(request(waited)));
+    }
+    Some(match part {
+        0 => Op::send(peers(round).0, 0, bytes, Some(request(round))),
+        1 => Op::recv(peers(round).1, 0, None),
+        _ => Op::Wait(request(round - lag)),
+    })
+}

@@ -1,0 +1,339 @@
+//! The `benchmark` workload: the loops of OSU, IMB and ReproMPI, with their barriers and statistics.
+
+mod body;
+mod sizes;
+
+use std::str::FromStr;
+
+use hopsim_sim::collective::{Collective, Kind};
+use hopsim_sim::program::{Buffer, Op, Program, Status};
+use hopsim_sim::{Error, Rank, Result, Size, Time, unknown_name};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use self::body::Body;
+pub use self::sizes::Sizes;
+
+/// A synthetic benchmark.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Benchmark")]
+pub struct Options {
+    /// Which benchmark.
+    pub name: Name,
+    /// The message, the whole vector of a reduction or broadcast, or the block of one rank or pair.
+    /// A list, or a range such as `1..4MiB` that doubles, gives a table. Default 8.
+    #[serde(default)]
+    pub size: Sizes,
+    /// The algorithm of a collective. Default: the library's choice.
+    pub algorithm: Option<String>,
+    /// The segment size of that algorithm. Default: unsegmented.
+    pub segment: Option<Size>,
+    /// Where the data lives. Default `host`, or `pinned` for the copies.
+    pub buffer: Option<Buffer>,
+    /// How the calls are timed. Default `back-to-back`.
+    #[serde(default)]
+    pub timing: Timing,
+    /// Timed calls. Default 1.
+    #[serde(default = "one")]
+    pub iterations: u32,
+    /// Untimed calls before them. Default 0.
+    #[serde(default)]
+    pub warmup: u32,
+    /// Messages in flight in the bandwidth tests. Default 64.
+    pub window: Option<u32>,
+    /// The partner of rank 0 in the tests between two ranks. Default 1.
+    pub peer: Option<u32>,
+}
+
+fn one() -> u32 {
+    1
+}
+
+/// What a benchmark does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+#[allow(missing_docs)]
+pub enum Name {
+    Pingpong,
+    Pingping,
+    Bandwidth,
+    Bibandwidth,
+    MultiBandwidth,
+    MultiPingpong,
+    SendrecvRing,
+    Dissemination,
+    RingShift,
+    Permutation,
+    MemcpyH2d,
+    MemcpyD2h,
+    Collective(Kind),
+}
+
+impl Name {
+    /// Every benchmark with its name.
+    pub fn all() -> impl Iterator<Item = (Name, &'static str)> {
+        let own = [
+            (Name::Pingpong, "pingpong"),
+            (Name::Pingping, "pingping"),
+            (Name::Bandwidth, "bandwidth"),
+            (Name::Bibandwidth, "bibandwidth"),
+            (Name::MultiBandwidth, "multi-bandwidth"),
+            (Name::MultiPingpong, "multi-pingpong"),
+            (Name::SendrecvRing, "sendrecv-ring"),
+            (Name::Dissemination, "dissemination"),
+            (Name::RingShift, "ring-shift"),
+            (Name::Permutation, "permutation"),
+            (Name::MemcpyH2d, "memcpy-h2d"),
+            (Name::MemcpyD2h, "memcpy-d2h"),
+        ];
+        own.into_iter().chain(Kind::ALL.map(|(kind, name)| (Name::Collective(kind), name)))
+    }
+
+    /// Its name in scenarios and measurements.
+    pub fn as_str(self) -> &'static str {
+        Name::all().find(|(name, _)| *name == self).map_or("", |(_, text)| text)
+    }
+
+    /// Whether its figure is a bandwidth in MB/s, and not a time in microseconds.
+    pub fn is_bandwidth(self) -> bool {
+        matches!(self, Name::Bandwidth | Name::Bibandwidth | Name::MultiBandwidth)
+    }
+
+    /// Whether it copies between host and GPU.
+    pub fn is_copy(self) -> bool {
+        matches!(self, Name::MemcpyH2d | Name::MemcpyD2h)
+    }
+}
+
+impl FromStr for Name {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Name, String> {
+        let bare = |text: &str| text.trim().to_lowercase().replace(['-', '_'], "");
+        let known = Name::all().find(|(_, name)| bare(name) == bare(text));
+        known
+            .map(|(name, _)| name)
+            .ok_or_else(|| unknown_name("benchmark", text, Name::all().map(|(_, name)| name)))
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = String;
+    fn try_from(text: String) -> Result<Name, String> {
+        text.parse()
+    }
+}
+
+impl From<Name> for String {
+    fn from(name: Name) -> String {
+        name.as_str().to_owned()
+    }
+}
+
+impl JsonSchema for Name {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "BenchmarkName".into()
+    }
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "enum": Name::all().map(|(_, name)| name).collect::<Vec<_>>()})
+    }
+}
+
+/// How a benchmark's calls are timed.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Timing {
+    /// One timer round the loop; the slowest rank.
+    #[default]
+    BackToBack,
+    /// An untimed barrier before each call; the slowest rank of each call, as ReproMPI.
+    BarrierMax,
+    /// An untimed barrier before each call; the mean over ranks, as OSU.
+    BarrierMean,
+    /// An untimed barrier before each call; the rank with the largest mean, as IMB's `t_max`.
+    BarrierSlowestRank,
+}
+
+impl Timing {
+    /// The statistic that it reports, in words.
+    pub fn statistic(self) -> &'static str {
+        match self {
+            Timing::BackToBack => "slowest rank, calls back to back",
+            Timing::BarrierMax => "slowest rank of each call, after a barrier",
+            Timing::BarrierMean => "mean over ranks, after a barrier",
+            Timing::BarrierSlowestRank => "rank with the largest mean, after a barrier",
+        }
+    }
+}
+
+/// What a benchmark prints for one size.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Figure {
+    /// The size.
+    pub bytes: u64,
+    /// The figure, as its timing defines it.
+    pub value: f64,
+    /// `us` or `MB/s`.
+    pub unit: String,
+    /// The figure from the mean time of the ranks that take part.
+    pub mean_over_ranks: f64,
+    /// The figure from the time of the slowest of them.
+    pub slowest_rank: f64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    iteration: u32,
+    /// 0 before the iteration's barrier, then 1 + the number of its operations handed over.
+    step: u32,
+    started: Time,
+    timed: Time,
+}
+
+/// One size of a benchmark, ready to run.
+pub struct Benchmark {
+    body: Body,
+    timing: Timing,
+    buffer: Buffer,
+    warmup: u32,
+    iterations: u32,
+    places: Vec<Place>,
+    /// The slowest rank's time in each timed call, if the timing needs it.
+    slowest: Vec<Time>,
+}
+
+impl Options {
+    /// One timed call of `name` at one size.
+    pub fn new(name: Name, bytes: u64) -> Options {
+        Options {
+            name,
+            size: Sizes(vec![Size(bytes)]),
+            algorithm: None,
+            segment: None,
+            buffer: None,
+            timing: Timing::default(),
+            iterations: 1,
+            warmup: 0,
+            window: None,
+            peer: None,
+        }
+    }
+}
+
+fn refuse<T>(key: &str, message: impl Into<String>) -> Result<T> {
+    Err(Error::key(format!("workload.benchmark.{key}"), message))
+}
+
+impl Benchmark {
+    /// The most calls, timed and untimed.
+    const MAX_ITERATIONS: u32 = 100_000_000;
+
+    /// The benchmark at `bytes` on `ranks` ranks.
+    pub fn new(options: &Options, bytes: u64, ranks: u32, seed: u64) -> Result<Benchmark> {
+        let &Options { name, timing, iterations, warmup, .. } = options;
+        if iterations == 0 || iterations.saturating_add(warmup) > Benchmark::MAX_ITERATIONS {
+            return refuse(
+                "iterations",
+                format!("it is out of range; give 1 to {}", Benchmark::MAX_ITERATIONS),
+            );
+        }
+        let chosen =
+            options.algorithm.as_deref().is_some_and(|algorithm| !["", "default"].contains(&algorithm));
+        if !matches!(name, Name::Collective(_)) && (chosen || options.segment.is_some()) {
+            return refuse(
+                "algorithm",
+                format!("{} is not a collective; leave out the algorithm and segment", name.as_str()),
+            );
+        }
+        let buffer = match (options.buffer, name.is_copy()) {
+            (Some(Buffer::Device | Buffer::Staged), true) => {
+                return refuse("buffer", "a copy takes `pinned` or `pageable`");
+            }
+            (Some(Buffer::Pinned | Buffer::Pageable), false) => {
+                return refuse(
+                    "buffer",
+                    "`pinned` and `pageable` are for the copies; choose `host`, `device` or `staged`",
+                );
+            }
+            (buffer, _) => buffer.unwrap_or_default(),
+        };
+        Ok(Benchmark {
+            body: Body::new(options, bytes, ranks, seed)?,
+            timing,
+            buffer: if name.is_copy() { Buffer::Host } else { buffer },
+            warmup,
+            iterations,
+            places: vec![Place::default(); ranks as usize],
+            slowest: Vec::new(),
+        })
+    }
+
+    /// What the benchmark would print, once it has run.
+    pub fn figure(&self) -> Figure {
+        let taking_part = || (0..).zip(&self.places).filter(|(rank, _)| self.body.takes_part(Rank(*rank)));
+        let times = || taking_part().map(|(_, place)| place.timed.secs());
+        let (mean, slowest) = (times().sum::<f64>() / times().count() as f64, times().fold(0.0, f64::max));
+        let figure = |secs: f64| self.body.figure(secs / f64::from(self.iterations));
+        Figure {
+            bytes: self.body.bytes,
+            value: figure(match self.timing {
+                Timing::BarrierMax => self.slowest.iter().copied().sum::<Time>().secs(),
+                Timing::BarrierMean => mean,
+                Timing::BackToBack | Timing::BarrierSlowestRank => slowest,
+            }),
+            unit: if self.body.name.is_bandwidth() { "MB/s" } else { "us" }.to_owned(),
+            mean_over_ranks: figure(mean),
+            slowest_rank: figure(slowest),
+        }
+    }
+}
+
+impl Program for Benchmark {
+    fn ranks(&self) -> u32 {
+        self.places.len() as u32
+    }
+
+    fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
+        let place = &mut self.places[rank.index()];
+        while place.iteration < self.warmup + self.iterations {
+            place.step += 1;
+            match place.step {
+                1 if self.timing != Timing::BackToBack => {
+                    return Ok(Op::Collective {
+                        call: Collective::world(Kind::Barrier, 0, 1),
+                        request: None,
+                    });
+                }
+                1 => continue,
+                2 => place.started = status.now,
+                _ => {}
+            }
+            if let Some(op) = self.body.op(rank, place.iteration, place.step - 2) {
+                return Ok(op);
+            }
+            if let Some(call) = place.iteration.checked_sub(self.warmup).map(|call| call as usize) {
+                let time = status.now - place.started;
+                place.timed += time;
+                if self.timing == Timing::BarrierMax {
+                    self.slowest.resize(self.slowest.len().max(call + 1), Time::ZERO);
+                    self.slowest[call] = self.slowest[call].max(time);
+                }
+            }
+            (place.iteration, place.step) = (place.iteration + 1, 0);
+            if self.timing == Timing::BackToBack && !self.body.takes_part(rank) {
+                break;
+            }
+        }
+        Ok(Op::End)
+    }
+
+    fn buffer(&self, _: Rank) -> Buffer {
+        self.buffer
+    }
+
+    fn expected_messages(&self) -> Option<f64> {
+        Some(self.body.expected_messages() * f64::from(self.warmup + self.iterations))
+    }
+}
