@@ -4,7 +4,7 @@ use hopsim_sim::fabric::Link;
 use hopsim_sim::network::{Packet, Switch};
 use hopsim_sim::spec::{Gpu, Host, Mpi, Nic, Node, Noise, Offload, Pcie};
 use hopsim_sim::{Error, FineTime, MessageRate, Rate, Result, Time};
-use hopsim_topologies::{Design, Failures, LinkChange, RoutingChoice, Star, Topology, Wired};
+use hopsim_topologies::{Design, Failures, LinkChange, RoutingChoice, Star, Topology};
 use hopsim_workloads::collectives;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -121,8 +121,8 @@ impl Machine {
         Ok(machine)
     }
 
-    /// Wires the network that a job of `nodes` gets; without a number, the whole machine.
-    pub fn wire(&self, nodes: Option<u32>, seed: u64) -> Result<Wired> {
+    /// The network that a job of `nodes` gets; without a number, the whole machine.
+    pub fn design(&self, nodes: Option<u32>, seed: u64) -> Result<Design<'_>> {
         let fitting =
             self.allocations.iter().filter(|allocation| nodes.is_some_and(|nodes| nodes <= allocation.nodes));
         let topology =
@@ -132,7 +132,7 @@ impl Machine {
             return Err(Error::key("machine", remedy));
         };
         let (link, host_link) = self.links();
-        hopsim_topologies::build(&Design {
+        Ok(Design {
             topology,
             routing: self.routing.as_ref(),
             link,

@@ -55,7 +55,8 @@ impl Platform {
         }
         let nodes = ranks.map(|ranks| ranks.div_ceil(per_node));
         let machine = scenario.machine.spelt_out(nodes)?;
-        let (host, wired) = (machine.host()?, machine.wire(nodes, scenario.seed)?);
+        let (host, wired) =
+            (machine.host()?, hopsim_topologies::build(&machine.design(nodes, scenario.seed)?)?);
         let ranks = check(
             "ranks_per_node",
             ranks.map_or(u64::from(wired.fabric.nodes()) * u64::from(per_node), u64::from),

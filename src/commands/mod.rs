@@ -1,12 +1,15 @@
 //! One module for each command.
 
+mod calibrate;
 mod guidelines;
 mod machines;
 mod run;
 mod schedule;
+mod sweep;
 mod topology;
 mod trace;
 mod tune;
+mod validate;
 
 use hopsim_sim::Result;
 
@@ -18,6 +21,9 @@ pub enum Command {
     Schedule(schedule::Args),
     Guidelines(guidelines::Args),
     Tune(tune::Args),
+    Calibrate(calibrate::Args),
+    Validate(validate::Args),
+    Sweep(sweep::Args),
     Machines(machines::Args),
 }
 
@@ -30,6 +36,9 @@ impl Command {
             Command::Schedule(args) => schedule::run(args),
             Command::Guidelines(args) => guidelines::run(args),
             Command::Tune(args) => tune::run(args),
+            Command::Calibrate(args) => calibrate::run(args),
+            Command::Validate(args) => validate::run(args),
+            Command::Sweep(args) => sweep::run(args),
             Command::Machines(args) => machines::run(args),
         }
     }

@@ -1,0 +1,11 @@
+//! The binary, run as a user would.
+
+mod applications;
+mod calibrate;
+mod collectives;
+mod run;
+mod studies;
+mod support;
+mod topologies;
+mod traces;
+mod traffic;
