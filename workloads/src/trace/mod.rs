@@ -12,6 +12,7 @@ mod input;
 mod locate;
 mod otf2;
 mod reader;
+mod record;
 mod requests;
 mod sequence;
 mod simgrid;
@@ -30,6 +31,7 @@ use serde::{Deserialize, Serialize};
 
 pub use info::{Info, SizeClass, Traffic};
 use reader::{Call, Reader, Remark};
+pub use record::record;
 
 /// A trace to replay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

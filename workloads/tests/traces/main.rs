@@ -5,6 +5,7 @@ mod dumpi;
 mod goal;
 mod otf2;
 mod own;
+mod recorder;
 mod samples;
 mod simgrid;
 

@@ -1,0 +1,125 @@
+//! Communicators, named alike by all their members without a message between them.
+//!
+//! A name is a hash of the parent, the members, and how many such communicators came before.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::sync::Arc;
+
+use crate::call::{Call, State};
+use crate::log::Log;
+use crate::mpi::Mpi;
+
+pub struct Comm {
+    /// 0 for the world.
+    name: u64,
+    /// World ranks.
+    pub members: Vec<u32>,
+}
+
+impl Comm {
+    /// Ends a statement's options with this communicator.
+    pub fn write(&self, log: &mut Log) {
+        if self.name != 0 {
+            log.number(" comm=c", self.name);
+        }
+    }
+}
+
+pub struct Comms {
+    pub rank: u32,
+    /// `None` for one that the format cannot describe.
+    by_handle: HashMap<usize, Option<Arc<Comm>>>,
+    made: HashMap<u64, u64>,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+impl Comms {
+    pub fn new(mpi: &Mpi) -> Comms {
+        let world = Comm { name: 0, members: (0..mpi.size(mpi.world) as u32).collect() };
+        let by_handle = [(mpi.world, Some(Arc::new(world)))].into();
+        Comms { rank: mpi.rank(mpi.world) as u32, by_handle, made: HashMap::new() }
+    }
+
+    fn define(
+        &mut self,
+        handle: usize,
+        parent: Option<u64>,
+        members: Option<Vec<u32>>,
+        log: &mut Log,
+    ) -> Option<Arc<Comm>> {
+        let comm = members.map(|members| {
+            let kind = hash((parent, &members));
+            let earlier = self.made.entry(kind).and_modify(|count| *count += 1).or_default();
+            let name = hash((kind, *earlier)) | 1;
+            log.number("comm c", name);
+            for run in members.chunk_by(|a, b| a + 1 == *b) {
+                log.number(" ", run[0].into());
+                if let [_, .., last] = run {
+                    log.number("-", (*last).into());
+                }
+            }
+            log.text("\n");
+            Arc::new(Comm { name, members })
+        });
+        self.by_handle.insert(handle, comm.clone());
+        comm
+    }
+}
+
+impl State {
+    /// One that was made out of sight, such as `MPI_COMM_SELF`, is defined when it is first used.
+    fn find(&mut self, word: usize) -> Option<Arc<Comm>> {
+        let handle = self.mpi.handle(word);
+        match self.comms.by_handle.get(&handle) {
+            Some(comm) => comm.clone(),
+            None => self.comms.define(handle, None, self.mpi.members(handle), &mut self.log),
+        }
+    }
+
+    /// The communicator at argument `index`; `None`, and a line that says so, for an intercommunicator.
+    pub fn comm(&mut self, call: &Call, index: usize) -> Option<Arc<Comm>> {
+        let comm = self.find(call.word(index));
+        if comm.is_none() {
+            self.log.line(&format!("unmodelled MPI_{} on an intercommunicator", call.name));
+        }
+        comm
+    }
+}
+
+pub fn create(call: &mut Call) {
+    call.run(|call, state| {
+        let (parent, handle) = (state.find(call.word(0)), state.mpi.handle_at(call.last(), 0));
+        let name = parent.as_ref().map(|parent| parent.name);
+        let made = (handle != state.mpi.null_comm)
+            .then(|| state.comms.define(handle, name, state.mpi.members(handle), &mut state.log));
+        // These two are collective only over what they make.
+        let callers = if matches!(call.name, "Comm_create_group" | "Intercomm_merge") {
+            made.flatten()
+        } else {
+            parent
+        };
+        if let Some(comm) = callers {
+            state.log.begin("newcomm");
+            comm.write(&mut state.log);
+            state.log.text("\n");
+        }
+    });
+}
+
+/// The copy cannot be asked for its members until its request completes.
+pub fn duplicate_later(call: &mut Call) {
+    call.run(|call, state| {
+        let (parent, handle) = (state.find(call.word(0)), state.mpi.handle_at(call.word(call.len - 2), 0));
+        let (name, members) = parent.map(|parent| (parent.name, parent.members.clone())).unzip();
+        state.comms.define(handle, name, members, &mut state.log);
+    });
+}
+
+pub fn free(call: &mut Call) {
+    let handles = call.handles(0, 1);
+    call.run(|_, state| handles.iter().for_each(|handle| drop(state.comms.by_handle.remove(handle))));
+}

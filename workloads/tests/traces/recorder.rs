@@ -1,0 +1,123 @@
+//! Real programs recorded under Debian's Open MPI and MPICH.
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use hopsim_workloads::trace::Info;
+
+use super::*;
+
+const OPEN_MPI: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe -n 4";
+const LIBRARIES: [(&str, &str); 2] = [("openmpi", OPEN_MPI), ("mpich", "mpirun.mpich -n 4")];
+
+fn words(command: &str) -> Vec<OsString> {
+    command.split(' ').map(OsString::from).collect()
+}
+
+fn compile(compiler: &str, flags: &[&str], source: &str, folder: &TempDir) -> String {
+    let program = folder.path().join("program").display().to_string();
+    assert!(
+        Command::new(compiler)
+            .args(flags)
+            .arg(fixture(source))
+            .args(["-o", &program])
+            .status()
+            .unwrap()
+            .success()
+    );
+    program
+}
+
+/// Records, and checks that every message is matched in the replay.
+fn record(command: &str, folder: &TempDir) -> (Info, PathBuf) {
+    let path = folder.path().join("the trace");
+    let info = trace::record(&path, &words(command)).unwrap();
+    assert_eq!(
+        (info.unmatched_sends, info.unmatched_receives, info.wildcard_receives),
+        (0, 0, 0),
+        "{command}"
+    );
+    assert_eq!((replay(&path).unreceived, &info.warnings), (0, &vec![]), "{command}");
+    (info, path)
+}
+
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn a_c_program_gives_the_same_trace_under_both_libraries() {
+    let [open_mpi, mpich] = LIBRARIES.map(|(library, launcher)| {
+        let folder = TempDir::new().unwrap();
+        let program = compile(&format!("mpicc.{library}"), &["-w"], "program.c", &folder);
+        let (info, path) = record(&format!("{launcher} {program}"), &folder);
+        assert_eq!((info.p2p_messages, info.collective_calls), (4 + 12 + 24000 + 3 + 4, 4 * 13));
+        assert_eq!(info.p2p_bytes, 4 * 160_000 + 12 * 48 + 24000 * 8 + 3 * 24 + 4 * 32);
+        let outcome = replay(&path);
+        (info.traffic, info.collectives, outcome.messages, outcome.bytes)
+    });
+    assert_eq!(open_mpi, mpich);
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn calls_that_are_not_modelled_are_counted() {
+    let folder = TempDir::new().unwrap();
+    let program = compile("mpicc.openmpi", &["-w"], "program.c", &folder);
+    let info =
+        trace::record(&folder.path().join("trace"), &words(&format!("{OPEN_MPI} {program} put"))).unwrap();
+    assert_eq!(info.unmodelled, [("MPI_Put".to_owned(), 4), ("MPI_Win_fence".to_owned(), 8)].into());
+}
+
+#[test]
+#[ignore = "needs Open MPI, MPICH and gfortran"]
+fn every_fortran_binding_is_recorded_once() {
+    for (library, launcher) in LIBRARIES {
+        for binding in ["-DBINDING=77", "-DBINDING=90", "-DBINDING=2008"] {
+            let folder = TempDir::new().unwrap();
+            let program = compile(&format!("mpif90.{library}"), &[binding], "program.F90", &folder);
+            let (info, _) = record(&format!("{launcher} {program}"), &folder);
+            assert_eq!(
+                (info.p2p_messages, info.p2p_bytes, info.collective_calls, info.communicators),
+                (4, 3200, 8, 3)
+            );
+        }
+    }
+}
+
+/// Open MPI's monitoring counts, inside the library, what the program sends.
+#[test]
+#[ignore = "needs Open MPI and LAMMPS"]
+fn lammps_agrees_with_the_monitoring_of_open_mpi() {
+    let folder = TempDir::new().unwrap();
+    let prefix = folder.path().join("monitor").display().to_string();
+    let monitor =
+        "--mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 --mca pml_monitoring_filename";
+    let lammps = format!("lmp -log none -screen none -var steps 50 -in {}", fixture("melt.lmp").display());
+    let (info, _) = record(&format!("{OPEN_MPI} {monitor} {prefix} {lammps}"), &folder);
+    let mut counted = (0, 0);
+    for rank in 0..4 {
+        for line in fs::read_to_string(format!("{prefix}.{rank}.prof")).unwrap().lines() {
+            if let ["E", _, _, bytes, "bytes", messages, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+            {
+                counted =
+                    (counted.0 + messages.parse::<u64>().unwrap(), counted.1 + bytes.parse::<u64>().unwrap());
+            }
+        }
+    }
+    assert!(info.p2p_messages > 1000);
+    assert_eq!((info.p2p_messages, info.p2p_bytes), counted);
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn a_command_that_records_nothing_is_an_error() {
+    let folder = folder([("full/notes.txt", "")]);
+    for (name, command, kind, word) in [
+        ("a", "true", ErrorKind::Input, "nothing was recorded"),
+        ("b", "false", ErrorKind::Unfinished, "failed"),
+        ("c", "no-such-launcher", ErrorKind::Input, "cannot run"),
+        ("full", "true", ErrorKind::Input, "not empty"),
+    ] {
+        let error = trace::record(&folder.path().join(name), &words(command)).unwrap_err();
+        assert!(error.kind() == kind && error.to_string().contains(word), "{error}");
+    }
+    assert_eq!(fs::read_dir(folder.path().join("c")).unwrap().count(), 0);
+}
