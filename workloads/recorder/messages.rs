@@ -83,7 +83,7 @@ fn sent(call: &Call, comm: Arc<Comm>, state: &State) -> Option<Message> {
 /// What the status in the last argument says was received; `None` for the null process.
 fn received(call: &Call, comm: Arc<Comm>, state: &State) -> Option<Message> {
     let envelope = state.mpi.matched(call.last());
-    (envelope.0 >= 0 && envelope.1 >= 0).then(|| Message {
+    (envelope.0 >= 0 && envelope.1 >= 0).then_some(Message {
         statement: "recv",
         comm,
         envelope: Some(envelope),

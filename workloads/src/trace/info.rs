@@ -12,7 +12,7 @@ use super::Remarks;
 use super::reader::{Call, Reader};
 
 /// The most rows and columns of a [`Traffic`] matrix.
-const MAX_BINS: u32 = 256;
+const MAX_BINS: u32 = 128;
 
 /// What a trace holds. Messages inside collectives are not point-to-point, and a sendrecv is one message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -48,7 +48,10 @@ fn listed(index: &Path, line: &[u8]) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn by_content(source: &Source) -> Result<Kind> {
+fn kind_of(source: &Source) -> Result<Kind> {
+    if let Some(kind) = by_name(&source.path) {
+        return Ok(kind);
+    }
     let start = source.bytes(0, 8)?;
     if start == dumpi::MAGIC {
         return Ok(Kind::DumpiRank);
@@ -81,7 +84,7 @@ fn search(folder: &Path) -> Result<(Kind, Vec<Source>)> {
     let mut files = Vec::new();
     for path in paths.iter().filter(|path| !named || by_name(path).is_some()) {
         if let Ok(source) = Source::file(path) {
-            files.push((by_name(path).or_else(|| by_content(&source).ok()).unwrap_or(Kind::Unknown), source));
+            files.push((kind_of(&source).unwrap_or(Kind::Unknown), source));
         }
     }
     let best = files.iter().map(|(kind, _)| *kind).min().unwrap_or(Kind::Unknown);
@@ -102,6 +105,28 @@ fn read_index(index: &Source) -> Result<Vec<Source>> {
     Ok(files)
 }
 
+/// The files and folders that the trace at `path` is read from, which no output may replace.
+pub fn inputs(path: &Path) -> Vec<PathBuf> {
+    let mut inputs = vec![path.to_owned()];
+    let Ok(source) = Source::file(path) else { return inputs };
+    match kind_of(&source) {
+        Ok(Kind::Otf2) => inputs.extend(["def", ""].map(|ending| path.with_extension(ending))),
+        Ok(Kind::Index) => {
+            inputs.extend(read_index(&source).into_iter().flatten().map(|file| file.path.to_path_buf()))
+        }
+        Ok(Kind::Dumpi) => {
+            let siblings = fs::read_dir(path.with_file_name(".")).into_iter().flatten().flatten();
+            inputs.extend(
+                siblings
+                    .map(|entry| entry.path())
+                    .filter(|path| path.extension().is_some_and(|ending| ending == "bin")),
+            );
+        }
+        _ => {}
+    }
+    inputs
+}
+
 pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
     let path = &options.path;
     if path.as_os_str().is_empty() {
@@ -111,7 +136,7 @@ pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
         search(path)?
     } else {
         let source = Source::file(path)?;
-        (by_name(path).map_or_else(|| by_content(&source), Ok)?, vec![source])
+        (kind_of(&source)?, vec![source])
     };
     match kind {
         Kind::Hop => hop::open(files),

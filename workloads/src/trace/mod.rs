@@ -19,7 +19,6 @@ mod simgrid;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -29,7 +28,9 @@ use hopsim_sim::{CommId, Error, Rank, Result, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use hop::convert;
 pub use info::{Info, SizeClass, Traffic};
+pub use locate::inputs;
 use reader::{Call, Reader, Remark};
 pub use record::record;
 
@@ -133,28 +134,6 @@ pub fn open(options: &Options) -> Result<Trace> {
 /// Reads a whole trace and counts what it holds.
 pub fn info(options: &Options) -> Result<Info> {
     Ok(info::count(&mut *locate::open(options)?)?.0)
-}
-
-/// Writes a trace in hopsim's own format. Calls that are not modelled stay in it, marked as such.
-pub fn convert(options: &Options, output: impl Write) -> Result<()> {
-    let mut reader = locate::open(options)?;
-    if reader.format() == goal::NAME {
-        reader = goal::in_sequence(reader)?;
-    }
-    let failed = |error| Error::input(format!("cannot write the converted trace: {error}"));
-    let ranks = reader.comms().ranks();
-    let mut writer = hop::write::Writer::new(output, ranks, reader.is_recording()).map_err(failed)?;
-    for rank in (0..ranks).map(Rank) {
-        writer.start(rank).map_err(failed)?;
-        loop {
-            let call = reader.next(rank, None)?;
-            writer.call(&call, reader.comms()).map_err(failed)?;
-            if call == Call::Op(Op::End) {
-                break;
-            }
-        }
-    }
-    Ok(())
 }
 
 impl Trace {

@@ -4,7 +4,7 @@
 
 mod arguments;
 mod statements;
-pub mod write;
+mod write;
 
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ use super::reader::{MAX_STREAMED_RANKS, Reader, checked_ranks};
 use super::requests::Requests;
 use super::sequence::{Format, Queue, Sequence};
 use arguments::rank_list;
+pub use write::convert;
 
 /// The first word of every file; the version follows it.
 pub const MAGIC: &str = "hopsim-trace";

@@ -1,33 +1,63 @@
 //! Writes any trace in hopsim's format.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use hopsim_sim::collective::{Collective, Kind};
 use hopsim_sim::program::{Op, Pattern, SendMode};
-use hopsim_sim::{CommId, Rank, RequestId, Time};
+use hopsim_sim::{CommId, Error, Rank, RequestId, Result, Time};
 use rustc_hash::FxHashSet;
 
 use super::MAGIC;
 use crate::trace::comms::Comms;
-use crate::trace::reader::{Call, Remark, has_root};
+use crate::trace::reader::{Call, Reader, Remark, has_root};
+use crate::trace::{Options, goal, locate};
 
-/// Writes the ranks of a trace, one after another.
-pub struct Writer<W> {
+/// Writes a trace in hopsim's own format. Calls that are not modelled stay in it, marked as such.
+pub fn convert(options: &Options, output: impl Write, gzip: bool) -> Result<()> {
+    let mut reader = locate::open(options)?;
+    if reader.format() == goal::NAME {
+        reader = goal::in_sequence(reader)?;
+    }
+    if !gzip {
+        return write(&mut *reader, output);
+    }
+    let mut encoder = GzEncoder::new(output, Compression::fast());
+    write(&mut *reader, &mut encoder)?;
+    encoder.try_finish().map_err(failed)
+}
+
+fn failed(error: io::Error) -> Error {
+    Error::input(format!("cannot be written: {error}"))
+}
+
+fn write(reader: &mut dyn Reader, output: impl Write) -> Result<()> {
+    let mut writer =
+        Writer { output: BufWriter::with_capacity(1 << 16, output), defined: FxHashSet::default() };
+    let (ranks, recorded) = (reader.comms().ranks(), if reader.is_recording() { "\nrecorded" } else { "" });
+    writeln!(writer.output, "{MAGIC} 1\nranks {ranks}{recorded}").map_err(failed)?;
+    for rank in (0..ranks).map(Rank) {
+        writeln!(writer.output, "\nrank {rank}\ninit").map_err(failed)?;
+        loop {
+            let call = reader.next(rank, None)?;
+            writer.call(&call, reader.comms()).map_err(failed)?;
+            if call == Call::Op(Op::End) {
+                break;
+            }
+        }
+    }
+    writer.output.flush().map_err(failed)
+}
+
+struct Writer<W> {
     output: W,
+    /// The communicators whose members have been written.
     defined: FxHashSet<CommId>,
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(mut output: W, ranks: u32, is_recording: bool) -> io::Result<Writer<W>> {
-        writeln!(output, "{MAGIC} 1\nranks {ranks}{}", if is_recording { "\nrecorded" } else { "" })?;
-        Ok(Writer { output, defined: [CommId::WORLD].into_iter().collect() })
-    }
-
-    pub fn start(&mut self, rank: Rank) -> io::Result<()> {
-        writeln!(self.output, "\nrank {rank}\ninit")
-    }
-
-    pub fn call(&mut self, call: &Call, comms: &Comms) -> io::Result<()> {
+    fn call(&mut self, call: &Call, comms: &Comms) -> io::Result<()> {
         let (comm, request) = match *call {
             Call::Op(
                 Op::Send { comm, request, .. } | Op::Recv { pattern: Pattern { comm, .. }, request },

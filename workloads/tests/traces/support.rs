@@ -1,0 +1,69 @@
+//! What the tests and the benchmark of traces share.
+
+use std::fs;
+use std::path::Path;
+
+use hopsim_sim::collective::Shape;
+use hopsim_sim::fabric::Link;
+use hopsim_sim::network::{Model, Wire};
+use hopsim_sim::program::Program;
+use hopsim_sim::spec::Host;
+use hopsim_sim::{ErrorKind, FlopRate, NodeId, Outcome, Rate, Result, Setup, Size, Time, simulate};
+use hopsim_topologies::{Design, Star, Topology};
+use hopsim_workloads::collectives::Library;
+use hopsim_workloads::trace::{self, Notes, Options};
+use tempfile::TempDir;
+
+pub fn options(path: impl AsRef<Path>) -> Options {
+    Options { path: path.as_ref().into(), ..Options::default() }
+}
+
+/// A temporary folder with these files.
+pub fn folder<Name: AsRef<Path>, Content: AsRef<[u8]>>(
+    files: impl IntoIterator<Item = (Name, Content)>,
+) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    folder
+}
+
+/// Replays on one switch with links of 1 GB/s and no latency, 1 Gflop/s and rendezvous above 64 KiB.
+pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
+    let mut trace = trace::open(options)?;
+    let link = Link { bandwidth: Rate(1e9), latency: Time::ZERO };
+    let wired = hopsim_topologies::build(&Design {
+        topology: &Topology::Star(Star { nodes: trace.ranks().max(2) }),
+        routing: None,
+        link,
+        link_stated: true,
+        host_link: link,
+        nics: 1,
+        failures: &Default::default(),
+        seed: 1,
+    })?;
+    let mut host = Host::default();
+    (host.node.flop_rate, host.mpi.eager_limit) = (Some(FlopRate(1e9)), Size(65536));
+    let (switch, packet) = Default::default();
+    let wire =
+        Wire { fabric: &wired.fabric, routing: &*wired.routing, switch: &switch, packet, count_bytes: false };
+    let shape = Shape { dims: Vec::new(), node_of: (0..trace.ranks()).map(NodeId).collect() };
+    let setup = Setup {
+        wire,
+        host: &host,
+        model,
+        shape: &shape,
+        buffer: Default::default(),
+        seed: 1,
+        explain: false,
+        timeline: 0,
+    };
+    match simulate(&setup, &mut trace, &mut Library::new(&Default::default(), false)?, &mut |_| Ok(())) {
+        Ok(outcome) => Ok((outcome, trace.notes())),
+        Err(error) if error.kind() == ErrorKind::Unfinished => Err(trace.diagnose().unwrap_or(error)),
+        Err(error) => Err(error),
+    }
+}
