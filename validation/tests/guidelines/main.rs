@@ -1,0 +1,3 @@
+//! Collectives on simulated machines: their times, the guideline checker and the tuner.
+
+mod measured;
