@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use hopsim_scenario::{Platform, Wants};
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::{Op, Program, Status};
-use hopsim_sim::{Rank, Result, Setup, simulate};
+use hopsim_sim::spec::Node;
+use hopsim_sim::{Progress, Rank, Result};
 use hopsim_workloads::collectives::{Library, Used};
 
 use super::catalogue::{Amount, Load, Part};
@@ -13,14 +15,16 @@ use super::statistics::median;
 /// A machine with ranks on it, and how to time things there.
 #[derive(Clone, Copy)]
 pub struct Stopwatch<'a> {
-    /// The machine. Repetitions take its seed and the following ones.
-    pub setup: Setup<'a>,
+    /// The machine.
+    pub platform: &'a Platform,
+    /// The seed of the first repetition. The others take the following ones.
+    pub seed: u64,
     /// The size of an element. Sizes that it does not divide get smaller ones.
     pub element: u32,
-    /// The runs of each case if the machine has noise. Without noise one is enough.
+    /// The runs of each case, at least one.
     pub repetitions: u32,
     /// Called every few thousand events. An error stops the work.
-    pub keep_going: &'a (dyn Fn() -> Result<()> + Sync),
+    pub keep_going: &'a (dyn Fn(Progress) -> Result<()> + Sync),
     /// Called with the share of the work that has just been done.
     pub advance: &'a (dyn Fn(f64) + Sync),
 }
@@ -46,21 +50,22 @@ impl Timing {
 impl Stopwatch<'_> {
     /// The number of ranks.
     pub fn ranks(&self) -> u32 {
-        self.setup.shape.node_of.len() as u32
+        self.platform.ranks()
     }
 
     /// Times `parts` in a row, for a collective of `bytes` per rank or block.
     pub fn time(&self, parts: &[Part], bytes: u64, library: &Library) -> Result<Timing> {
         let load = Load::new(bytes, self.element, self.ranks());
         let mut timing = Timing::default();
-        for repetition in 0..if self.setup.host.noise.is_on() { self.repetitions.max(1) } else { 1 } {
-            let setup = Setup { seed: self.setup.seed.wrapping_add(repetition.into()), ..self.setup };
-            let counts = parts.iter().map(|part| counts(*part, load)).collect();
+        let (node, counts) =
+            (&self.platform.host.node, Vec::from_iter(parts.iter().map(|part| counts(*part, load))));
+        for seed in (0..self.repetitions.into()).map(|repetition| self.seed.wrapping_add(repetition)) {
             let mut script =
-                Script { setup: &setup, parts, counts, load, done: vec![0; load.ranks as usize] };
-            let mut library = library.fresh();
-            (self.keep_going)()?;
-            let outcome = simulate(&setup, &mut script, &mut library, &mut |_| (self.keep_going)())?;
+                Script { node, parts, counts: &counts, load, done: vec![0; load.ranks as usize] };
+            let (mut library, mut watch) = (library.fresh(), self.keep_going);
+            watch(Progress::default())?;
+            let outcome =
+                self.platform.simulate_with(&mut script, &mut library, seed, Wants::default(), &mut watch)?;
             timing.samples.push(outcome.time.secs());
             timing.used = library.used();
         }
@@ -81,9 +86,9 @@ fn counts(part: Part, load: Load) -> Option<Arc<Counts>> {
 }
 
 struct Script<'a> {
-    setup: &'a Setup<'a>,
+    node: &'a Node,
     parts: &'a [Part],
-    counts: Vec<Option<Arc<Counts>>>,
+    counts: &'a [Option<Arc<Counts>>],
     load: Load,
     /// The parts that each rank has begun.
     done: Vec<u8>,
@@ -95,7 +100,7 @@ impl Program for Script<'_> {
     }
 
     fn next(&mut self, rank: Rank, _: &Status) -> Result<Op> {
-        let (index, load, node) = (usize::from(self.done[rank.index()]), self.load, &self.setup.host.node);
+        let (index, load, node) = (usize::from(self.done[rank.index()]), self.load, self.node);
         self.done[rank.index()] += 1;
         let at_root = load.of(Amount::RootOnly, rank.0);
         Ok(match self.parts.get(index) {

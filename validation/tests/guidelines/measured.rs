@@ -16,7 +16,8 @@ fn launch(series: &[(&str, u64, f64)]) -> String {
     text += "  test  nrep  count  runtime_sec\n";
     for (test, count, micros) in series {
         for (nrep, jitter) in [3, 9, 0, 5, 7, 1, 8, 2, 6, 4].into_iter().enumerate() {
-            text += &format!("  {test}  {nrep}  {count}  {:.10}\n", (micros + 0.1 * f64::from(jitter)) * 1e-6);
+            text +=
+                &format!("  {test}  {nrep}  {count}  {:.10}\n", (micros + 0.1 * f64::from(jitter)) * 1e-6);
         }
     }
     text + "# Benchmark started at Mon Jan  4 10:00:00 2027\n"
@@ -50,7 +51,8 @@ fn the_rank_sum_test_gives_the_textbook_values() {
 
 #[test]
 fn a_faster_mock_up_is_a_violation_only_if_significant() {
-    let with_mock_up = |micros| launch(&[("MPI_Allreduce", 2, 20.0), ("GL_Allreduce_as_ReduceBcast", 2, micros)]);
+    let with_mock_up =
+        |micros| launch(&[("MPI_Allreduce", 2, 20.0), ("GL_Allreduce_as_ReduceBcast", 2, micros)]);
     let [check] = &checks(with_mock_up(10.0)).unwrap()[..] else { panic!("one check") };
     assert_eq!((check.collective, check.ranks, check.bytes, check.violated), (Kind::Allreduce, 4, 8, true));
     assert_eq!(check.mock_up, "reduce + bcast");
@@ -62,7 +64,9 @@ fn a_faster_mock_up_is_a_violation_only_if_significant() {
 
 #[test]
 fn monotony_and_split_robustness() {
-    let bcast = |times: [f64; 3]| launch(&[("MPI_Bcast", 1, times[0]), ("MPI_Bcast", 2, times[1]), ("MPI_Bcast", 5, times[2])]);
+    let bcast = |times: [f64; 3]| {
+        launch(&[("MPI_Bcast", 1, times[0]), ("MPI_Bcast", 2, times[1]), ("MPI_Bcast", 5, times[2])])
+    };
     assert_eq!(violations(&bcast([10.0, 11.0, 12.0])), []);
     assert_eq!(violations(&bcast([15.0, 11.0, 12.0])), [(MONOTONY.into(), 4)]);
     // Three calls of 8 bytes take 3 * 11.45.
@@ -73,8 +77,12 @@ fn monotony_and_split_robustness() {
 #[test]
 fn plain_collectives_stand_in_for_a_mock_up_that_was_not_measured() {
     let text = launch(&[("MPI_Allreduce", 8, 30.0), ("MPI_Reduce", 8, 10.0), ("MPI_Bcast", 8, 5.0)]);
-    let found: Vec<_> = checks(text).unwrap().into_iter().map(|c| (c.guideline, c.summed, c.violated)).collect();
-    assert_eq!(found, [("allreduce <= reduce + bcast".into(), true, true), ("reduce <= allreduce".into(), false, false)]);
+    let found: Vec<_> =
+        checks(text).unwrap().into_iter().map(|c| (c.guideline, c.summed, c.violated)).collect();
+    assert_eq!(
+        found,
+        [("allreduce <= reduce + bcast".into(), true, true), ("reduce <= allreduce".into(), false, false)]
+    );
 }
 
 #[test]
@@ -145,7 +153,8 @@ fn real_output() {
     for (name, samples) in [("reprompi_allreduce_samples.txt", 10), ("reprompi_allreduce_summary.txt", 1)] {
         let [launch] = &reprompi::read(&folder.join(name)).unwrap()[..] else { panic!("one launch") };
         assert_eq!((launch.ranks, launch.element), (Some(4), 1));
-        let found: Vec<_> = launch.times.iter().map(|((test, bytes), times)| (&**test, *bytes, times.len())).collect();
+        let found: Vec<_> =
+            launch.times.iter().map(|((test, bytes), times)| (&**test, *bytes, times.len())).collect();
         assert_eq!(found, [1, 10, 100, 1000, 10_000].map(|bytes| ("MPI_Allreduce", bytes, samples)));
     }
 }
