@@ -2,30 +2,47 @@
 
 use crate::Time;
 
+/// The bits in one digit of a time. An event moves at most once for each digit of its delay.
+const DIGIT: u32 = 6;
+const LEVELS: usize = u64::BITS.div_ceil(DIGIT) as usize;
+/// Buckets give back their memory above this many events. Otherwise each would in time hold on to
+/// the peak number.
+const KEPT: usize = 1 << 10;
+
+#[derive(Debug)]
+struct Bucket<E> {
+    events: Vec<(u64, E)>,
+    earliest: u64,
+}
+
 /// Events by time. Nothing may be pushed before the time of the last pop.
 #[derive(Debug)]
 pub struct Queue<E> {
     /// The time of the last pop.
     base: u64,
     /// The events at `base`, of which the first `taken` are gone.
-    current: Vec<E>,
+    current: Vec<(u64, E)>,
     taken: usize,
-    /// Bucket `i` holds the events whose highest bit that differs from `base` is bit `i`.
-    buckets: [Vec<(u64, E)>; 64],
-    earliest: [u64; 64],
-    /// Bit `i` is set if bucket `i` holds anything.
-    occupied: u64,
+    /// The later events, by the highest digit that differs from `base` and then by its value.
+    buckets: Box<[[Bucket<E>; 1 << DIGIT]; LEVELS]>,
+    /// The earliest time in any bucket.
+    earliest: u64,
+    /// A bit for each bucket that holds anything, and one for each level that does.
+    occupied: [u64; LEVELS],
+    levels: u32,
 }
 
 impl<E> Default for Queue<E> {
     fn default() -> Self {
+        let level = |_| std::array::from_fn(|_| Bucket { events: Vec::new(), earliest: u64::MAX });
         Queue {
             base: 0,
             current: Vec::new(),
             taken: 0,
-            buckets: std::array::from_fn(|_| Vec::new()),
-            earliest: [u64::MAX; 64],
-            occupied: 0,
+            buckets: Box::new(std::array::from_fn(level)),
+            earliest: u64::MAX,
+            occupied: [0; LEVELS],
+            levels: 0,
         }
     }
 }
@@ -35,14 +52,17 @@ impl<E: Copy> Queue<E> {
     #[inline]
     pub fn push(&mut self, time: Time, event: E) {
         debug_assert!(time.0 >= self.base, "an event was scheduled in the past");
-        if time.0 == self.base {
-            self.current.push(event);
-        } else {
-            let bucket = (time.0 ^ self.base).ilog2() as usize;
-            self.buckets[bucket].push((time.0, event));
-            self.earliest[bucket] = self.earliest[bucket].min(time.0);
-            self.occupied |= 1 << bucket;
-        }
+        let Some(bit) = (time.0 ^ self.base).checked_ilog2() else {
+            return self.current.push((time.0, event));
+        };
+        let level = bit / DIGIT;
+        let digit = (time.0 >> (level * DIGIT)) % (1 << DIGIT);
+        let bucket = &mut self.buckets[level as usize][digit as usize];
+        bucket.events.push((time.0, event));
+        bucket.earliest = bucket.earliest.min(time.0);
+        self.earliest = self.earliest.min(time.0);
+        self.occupied[level as usize] |= 1 << digit;
+        self.levels |= 1 << level;
     }
 
     /// The time of the next event. Earlier ones may still be pushed after this.
@@ -51,7 +71,7 @@ impl<E: Copy> Queue<E> {
         if self.taken < self.current.len() {
             Some(Time(self.base))
         } else {
-            self.earliest.get(self.occupied.trailing_zeros() as usize).map(|&time| Time(time))
+            (self.levels != 0).then_some(Time(self.earliest))
         }
     }
 
@@ -65,29 +85,43 @@ impl<E: Copy> Queue<E> {
             self.refill();
         }
         self.taken += 1;
-        Some((Time(self.base), self.current[self.taken - 1]))
+        Some((Time(self.base), self.current[self.taken - 1].1))
     }
 
     /// The events that are due at the time of the last pop, in order.
     #[inline]
-    pub fn due(&self) -> &[E] {
-        &self.current[self.taken..]
+    pub fn due(&self) -> impl Iterator<Item = E> {
+        self.current[self.taken..].iter().map(|&(_, event)| event)
+    }
+
+    /// The level and digit of the bucket with the earliest events.
+    #[inline]
+    fn first_bucket(&self) -> Option<(usize, usize)> {
+        let level = self.levels.trailing_zeros() as usize;
+        Some((level, self.occupied.get(level)?.trailing_zeros() as usize % (1 << DIGIT)))
     }
 
     /// Moves on to the earliest time and spreads its bucket over the lower ones.
     fn refill(&mut self) {
-        let bucket = self.occupied.trailing_zeros() as usize;
-        self.base = std::mem::replace(&mut self.earliest[bucket], u64::MAX);
-        self.occupied &= !(1 << bucket);
+        let Some((level, digit)) = self.first_bucket() else { return };
+        self.occupied[level] &= !(1 << digit);
+        self.levels &= !(u32::from(self.occupied[level] == 0) << level);
+        self.base = self.earliest;
+        self.earliest =
+            self.first_bucket().map_or(u64::MAX, |(level, digit)| self.buckets[level][digit].earliest);
         self.current.clear();
         self.taken = 0;
-        let mut events = std::mem::take(&mut self.buckets[bucket]);
+        let bucket = &mut self.buckets[level][digit];
+        bucket.earliest = u64::MAX;
+        let mut events = std::mem::take(&mut bucket.events);
+        if events.iter().all(|&(time, _)| time == self.base) {
+            std::mem::swap(&mut events, &mut self.current);
+        }
         for (time, event) in events.drain(..) {
             self.push(Time(time), event);
         }
-        // Keeping every large bucket would hold the peak number of events once for each bit.
-        if events.capacity() <= 1 << 16 {
-            self.buckets[bucket] = events;
+        if events.capacity() <= KEPT {
+            self.buckets[level][digit].events = events;
         }
     }
 }

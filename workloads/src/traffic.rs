@@ -63,7 +63,8 @@ pub enum Loads {
     Many(Vec<f64>),
 }
 
-/// Who sends to whom. Coordinates are those of a torus or mesh; any other network counts as one ring.
+/// Who sends to whom. Coordinates are those of a torus or mesh, or a node's place in each level of a
+/// fat-tree; any other network counts as one ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pattern {
@@ -148,7 +149,7 @@ impl Options {
         Ok(loads)
     }
 
-    /// The pattern on a machine of `nodes`, whose torus or mesh has `dims` (empty for other networks).
+    /// The pattern on a machine of `nodes`, whose numbers have the digits `dims`.
     pub fn destinations(&self, nodes: u32, dims: &[u32], seed: u64) -> Result<Destinations> {
         let fixed =
             |to: &dyn Fn(u32) -> u32| Ok(Destinations::Fixed((0..nodes).map(to).map(NodeId).collect()));
@@ -159,7 +160,6 @@ impl Options {
                 format!("`{name}` needs {needs} of nodes, not {nodes}; change the pattern or the machine"),
             )
         };
-        let dims = if dims.is_empty() { &[nodes] } else { dims };
         let (bits, side) = (nodes.trailing_zeros(), nodes.isqrt());
         match self.pattern {
             Pattern::Uniform => Ok(Destinations::Uniform),

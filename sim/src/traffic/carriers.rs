@@ -98,7 +98,7 @@ impl Carrier for Packets<'_> {
         for _ in 0..STEPS {
             match self.engine.step(until) {
                 Some(Step::Ready(nic)) => self.send(sources, nic)?,
-                Some(Step::Delivered(packet)) => sources.arrive(packet.tag, packet.time),
+                Some(Step::Delivered(tag, time)) => sources.arrive(tag, time),
                 None => return self.engine.check_alive().map(|()| None),
             }
         }

@@ -18,56 +18,72 @@ pub(super) struct Credit {
 
 impl Engine<'_> {
     /// Reads a flit out of its input buffer, which takes `length`, and sends its credit back.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&mut self, flit: &Flit, length: Time) {
-        let latency = self.speed(flit.channel).latency;
+        let (lanes, latency) = (self.lane(flit.channel, 0), self.speed(flit.channel).latency);
         let port = &mut self.ports[flit.channel.index()];
-        port.input_free = port.input_free.max(self.now) + length;
-        let arrives = port.input_free + latency;
-        let credit = Credit { arrives, next: NONE, space: self.rules.space(flit.bytes), vc: flit.vc };
-        let id = self.credits.insert(credit) as u32;
-        if let Some(last) = port.credits.append(id) {
-            self.credits[last].next = id;
+        let (arrives, space, vc) = (port.input_free + latency, port.credit, port.credit_vc);
+        if arrives <= self.now {
+            self.lanes[lanes + usize::from(vc)].used -= u64::from(space);
+        } else {
+            let id = self.credits.insert(Credit { arrives, next: NONE, space, vc }) as u32;
+            if let Some(last) = port.credits.append(id) {
+                self.credits[last].next = id;
+            }
         }
+        port.input_free = port.input_free.max(self.now) + length;
+        (port.credit, port.credit_vc) = (self.rules.space(flit.bytes), flit.vc);
         if port.starved {
             port.starved = false;
+            let arrives = port.input_free + latency;
             self.wake(flit.channel, arrives);
         }
     }
 
     /// Takes in the credits that have arrived.
-    #[inline]
+    #[inline(always)]
     pub(super) fn absorb(&mut self, channel: ChannelId) {
-        let lanes = self.lane(channel, 0);
-        let first = &mut self.ports[channel.index()].credits.first;
-        while let Some(&credit) = self.credits.get(*first as usize)
+        let (lanes, latency) = (self.lane(channel, 0), self.speed(channel).latency);
+        let port = &mut self.ports[channel.index()];
+        while let Some(&credit) = self.credits.get(port.credits.first as usize)
             && credit.arrives <= self.now
         {
             self.lanes[lanes + usize::from(credit.vc)].used -= u64::from(credit.space);
-            self.credits.remove(*first as usize);
-            *first = credit.next;
+            self.credits.remove(port.credits.first as usize);
+            port.credits.first = credit.next;
         }
+        let space = port.credit * u32::from(port.input_free + latency <= self.now);
+        port.credit -= space;
+        self.lanes[lanes + usize::from(port.credit_vc)].used -= u64::from(space);
     }
 
     /// Wakes a channel's sender when its next credit arrives.
     pub(super) fn await_credit(&mut self, channel: ChannelId) {
-        let port = &mut self.ports[channel.index()];
+        let port = self.ports[channel.index()];
         match self.credits.get(port.credits.first as usize) {
             Some(credit) => self.wake(channel, credit.arrives),
-            None => port.starved = true,
+            None if port.credit > 0 => self.wake(channel, port.input_free + self.speed(channel).latency),
+            None => self.ports[channel.index()].starved = true,
         }
     }
 
-    /// The emptiest of `vcs` that has `space` left. A head cannot enter one that a worm holds.
-    #[inline]
-    pub(super) fn room(&self, channel: ChannelId, vcs: Range<u8>, space: u32, head: bool) -> Option<u8> {
-        let lanes = &self.lanes[self.lane(channel, vcs.start)..self.lane(channel, vcs.end)];
-        let (mut best, mut least) = (0, u64::MAX);
-        for (vc, lane) in vcs.zip(lanes) {
-            let used = if head & lane.held { u64::MAX } else { lane.used };
-            (best, least) = if used < least { (vc, used) } else { (best, least) };
+    /// One of `vcs` that has `space` left: the first that holds less than two flits, which keeps the
+    /// others free for packets that must pass a queue, or else the emptiest. A head cannot enter one
+    /// that a worm holds.
+    #[inline(always)]
+    pub(super) fn room(&self, channel: ChannelId, vcs: Range<u8>, space: u64, head: bool) -> Option<u8> {
+        let (lanes, limit) = (self.lane(channel, 0), self.rules.buffer - space);
+        let (mut best, mut least) = (None, u64::MAX);
+        for vc in vcs {
+            let lane = &self.lanes[lanes + usize::from(vc)];
+            if lane.used <= limit && !(head & lane.held) {
+                if lane.used < 2 * u64::from(self.rules.flit) {
+                    return Some(vc);
+                }
+                (best, least) = if lane.used < least { (Some(vc), lane.used) } else { (best, least) };
+            }
         }
-        (least < u64::MAX && least + u64::from(space) <= self.rules.buffer).then_some(best)
+        best
     }
 
     /// The bytes that a channel's sender has no credits for, and those that ask for the channel.
@@ -76,8 +92,9 @@ impl Engine<'_> {
         let lanes = &self.lanes[self.lane(channel, 0)..][..usize::from(self.rules.vcs)];
         let credit = |id: u32| self.credits.get(id as usize).filter(|credit| credit.arrives <= self.now);
         let back = std::iter::successors(credit(port.credits.first), |earlier| credit(earlier.next));
-        let asking = self.requests_for(channel).map(|request| self.flits[request.flit as usize].bytes);
-        lanes.iter().map(|lane| lane.used).sum::<u64>() + asking.map(u64::from).sum::<u64>()
-            - back.map(|credit| u64::from(credit.space)).sum::<u64>()
+        let last = port.credit * u32::from(port.input_free + self.speed(channel).latency <= self.now);
+        let asking = self.requests_for(channel).count() as u64 * u64::from(self.rules.flit);
+        lanes.iter().map(|lane| lane.used).sum::<u64>() + asking
+            - back.fold(u64::from(last), |sum, credit| sum + u64::from(credit.space))
     }
 }

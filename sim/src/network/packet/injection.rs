@@ -80,12 +80,11 @@ impl Engine<'_> {
         self.absorb(channel);
         let bytes = rest.bytes.min(self.rules.flit);
         let vcs = if rest.head { 0..self.rules.vcs } else { rest.vc..rest.vc + 1 };
-        let Some(vc) = self.room(channel, vcs, self.rules.space(bytes), rest.head) else {
+        let Some(vc) = self.room(channel, vcs, self.rules.space(bytes).into(), rest.head) else {
             return self.await_credit(channel);
         };
         let tail = bytes == rest.bytes;
-        let id = self.flits.insert(Flit { bytes, tail, ..rest }) as u32;
-        self.launch(id, channel, vc);
+        self.launch(Flit { bytes, tail, channel, vc, ..rest });
         let rest = Flit { bytes: rest.bytes - bytes, vc, head: false, traced: false, ..rest };
         self.nics[nic.index()].rest = (!tail).then_some(rest);
         self.wake(channel, if tail { called } else { self.now });

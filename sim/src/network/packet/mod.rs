@@ -7,14 +7,16 @@
 mod arbiter;
 mod calendar;
 mod credits;
+mod crossing;
 mod deadlock;
 mod engine;
 mod injection;
+mod ports;
 mod rules;
 mod transfers;
 mod worms;
 
-pub(crate) use self::engine::{Delivery, Engine, Step};
+pub(crate) use self::engine::{Engine, Step};
 pub(crate) use self::injection::Outgoing;
 pub(super) use self::transfers::PacketNetwork;
 

@@ -1,9 +1,7 @@
 //! The switch's settings, checked against the routing and the packet size.
 
-use std::ops::Range;
-
 use crate::network::{Switching, Wire};
-use crate::{Error, Result, Size};
+use crate::{Error, Result, Size, Time};
 
 const MAX_PACKET: u64 = 1 << 30;
 const MAX_LANES: u64 = 1 << 27;
@@ -11,8 +9,10 @@ const MAX_LANES: u64 = 1 << 27;
 pub(super) struct Rules {
     /// Virtual channels on each link.
     pub vcs: u8,
-    /// Class `c` may use the virtual channels `classes[c]..classes[c + 1]`.
-    classes: Vec<u8>,
+    /// For each class, its first virtual channel and the one after its last.
+    classes: [(u8, u8); 256],
+    /// The time to pass a switch.
+    pub latency: Time,
     /// The bytes in each virtual channel's buffer.
     pub buffer: u64,
     /// The most bytes in a flit.
@@ -88,10 +88,11 @@ impl Rules {
             return refuse("switch.central_queue", problem);
         }
 
-        let bound = |class: u8| (u16::from(class) * u16::from(vcs) / u16::from(classes)) as u8;
+        let bound = |class: usize| (class * usize::from(vcs) / usize::from(classes)).min(vcs.into()) as u8;
         Ok(Rules {
             vcs,
-            classes: (0..=classes).map(bound).collect(),
+            classes: std::array::from_fn(|class| (bound(class), bound(class + 1))),
+            latency: switch.latency,
             buffer: buffer.0,
             flit: flit as u32,
             slot: if routing.bubble { packet as u32 } else { 0 },
@@ -101,8 +102,8 @@ impl Rules {
     }
 
     #[inline]
-    pub fn vcs_of(&self, class: u8) -> Range<u8> {
-        self.classes[usize::from(class)]..self.classes[usize::from(class) + 1]
+    pub fn vcs_of(&self, class: u8) -> (u8, u8) {
+        self.classes[usize::from(class)]
     }
 
     /// The buffer space that a flit of `bytes` takes.

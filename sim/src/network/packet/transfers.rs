@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 
 use smallvec::SmallVec;
 
-use super::{Delivery, Engine, Outgoing, Step};
+use super::{Engine, Outgoing, Step};
 use crate::network::sharing::Sharing;
 use crate::network::{Contended, Idle, Network, Notice, Tally, Transfer, Wire};
 use crate::{ChannelId, NicId, Rate, ResourceId, Result, Size, Time, TransferId};
@@ -63,7 +63,10 @@ struct Source {
 
 pub(in crate::network) struct PacketNetwork<'a> {
     engine: Engine<'a>,
+    /// Shares the nodes' resources and, numbered after them, the channels. Only collectives that
+    /// run in the switches take those: they stay fluids, which meet each other but no packets.
     sharing: Sharing,
+    first_channel: u32,
     messages: Vec<Message>,
     sources: Vec<Source>,
     turns: u64,
@@ -77,9 +80,12 @@ pub(in crate::network) struct PacketNetwork<'a> {
 impl<'a> PacketNetwork<'a> {
     pub fn new(wire: Wire<'a>, resources: Vec<Rate>) -> Result<Self> {
         let factor = wire.packet.wire_factor();
+        let links =
+            (0..wire.fabric.channels().len() as u32).map(|id| wire.fabric.link(ChannelId(id)).bandwidth);
         Ok(PacketNetwork {
             engine: Engine::new(wire, wire.packet.payload.0)?,
-            sharing: Sharing::new(resources.into_iter().map(|rate| Rate(rate.0 * factor))),
+            first_channel: resources.len() as u32,
+            sharing: Sharing::new(resources.into_iter().map(|rate| Rate(rate.0 * factor)).chain(links)),
             messages: Vec::new(),
             sources: vec![Source::default(); wire.fabric.nics() as usize],
             turns: 0,
@@ -208,7 +214,10 @@ impl<'a> PacketNetwork<'a> {
             }
             _ => {
                 message.arrives = message.arrives.max(now + message.latency);
-                let contended = limit.map_or(Contended::Link, |part| Contended::Resource(ResourceId(part)));
+                let contended = match limit {
+                    Some(part) if part < self.first_channel => Contended::Resource(ResourceId(part)),
+                    _ => Contended::Link,
+                };
                 notices.push(Notice::Left(id, contended));
                 self.report_arrival(id, notices);
             }
@@ -239,6 +248,10 @@ impl Network for PacketNetwork<'_> {
             let hosts = rate(wire.fabric.injection(from)).min(rate(wire.fabric.ejection(to)));
             cap = cap.min(if self.paced_by_route { idle.rate } else { hosts });
         }
+        for channel in transfer.tree.iter().filter(|_| wire.count_bytes) {
+            self.engine.tally.carried[channel.index()] += wire.packet.wire_bytes(transfer.bytes);
+        }
+        let tree = transfer.tree.iter().map(|channel| self.first_channel + channel.0);
         if self.messages.len() <= id.index() {
             self.messages.resize(id.index() + 1, Message::default());
         }
@@ -248,7 +261,7 @@ impl Network for PacketNetwork<'_> {
             bytes: transfer.bytes,
             draw: transfer.draw,
             cap,
-            resources: transfer.resources.iter().map(|resource| resource.0).collect(),
+            resources: transfer.resources.iter().map(|resource| resource.0).chain(tree).collect(),
             started: now,
             latency: idle.latency(),
             fluid: Fluid::Running,
@@ -269,7 +282,7 @@ impl Network for PacketNetwork<'_> {
             let fluids = self.sharing.earliest();
             match self.engine.step(until.min(fluids)) {
                 Some(Step::Ready(nic)) => self.send(nic, notices)?,
-                Some(Step::Delivered(Delivery { tag, time })) => {
+                Some(Step::Delivered(tag, time)) => {
                     let message = &mut self.messages[tag as usize];
                     message.undelivered -= 1;
                     message.arrives = message.arrives.max(time);

@@ -8,7 +8,8 @@
 use std::collections::VecDeque;
 
 use super::NONE;
-use super::engine::{Engine, Flit};
+use super::arbiter::Waiting;
+use super::engine::Engine;
 use super::rules::Rules;
 use crate::network::Switching;
 use crate::{ChannelId, SwitchId};
@@ -51,6 +52,12 @@ impl Worms {
         !self.inputs.is_empty()
     }
 
+    /// Notes where the worm that is coming in on a lane goes.
+    #[inline]
+    pub fn lead(&mut self, lane: usize, channel: ChannelId, vc: u8) {
+        self.inputs[lane].way = (channel, vc);
+    }
+
     #[inline]
     pub fn way(&self, lane: usize) -> (ChannelId, u8) {
         self.inputs[lane].way
@@ -59,23 +66,24 @@ impl Worms {
 
 impl Engine<'_> {
     /// Draws the rest of a worm after a flit that has left on `channel`.
-    pub(super) fn worm_left(&mut self, flit: &Flit, channel: ChannelId, vc: u8) {
+    pub(super) fn worm_left(&mut self, left: &Waiting, channel: ChannelId, vc: u8) {
+        let Waiting { flit, next, parked, .. } = *left;
         let lane = self.lane(flit.channel, flit.vc);
-        if !flit.parked && self.rules.central_flits > 0 {
-            self.worms.inputs[lane].unparked = flit.next;
+        if !parked && self.rules.central_flits > 0 {
+            self.worms.inputs[lane].unparked = next;
         }
         if flit.tail {
             // A parked tail has made way for the next worm already.
-            if !flit.parked {
-                self.promote(lane, flit.next);
+            if !parked {
+                self.promote(lane, next);
             }
-        } else if flit.next == NONE {
-            self.worms.inputs[lane].way = (channel, vc);
+        } else if next == NONE {
+            self.worms.lead(lane, channel, vc);
             self.promote(lane, NONE);
         } else {
-            self.follow(flit.next, channel, vc, false);
+            self.ask(next, self.following(&self.waiting[next as usize].flit, channel, vc), NONE);
         }
-        if flit.parked {
+        if parked {
             self.vacate(self.ports[flit.channel.index()].to);
         }
     }
@@ -90,8 +98,8 @@ impl Engine<'_> {
 
     /// Moves a buffer's flits into the central queue for as long as that has space.
     fn park(&mut self, lane: usize) {
-        while let Some(parked) = self.flits.get_mut(self.worms.inputs[lane].unparked as usize) {
-            let (flit, input) = (*parked, &mut self.worms.inputs[lane]);
+        while let Some(waiting) = self.waiting.get_mut(self.worms.inputs[lane].unparked as usize) {
+            let (Waiting { flit, next, .. }, input) = (*waiting, &mut self.worms.inputs[lane]);
             let central = &mut self.worms.central[self.ports[flit.channel.index()].to.index()];
             if central.flits == self.rules.central_flits {
                 if !std::mem::replace(&mut input.waiting, true) {
@@ -100,10 +108,10 @@ impl Engine<'_> {
                 return;
             }
             central.flits += 1;
-            (parked.parked, input.unparked) = (true, flit.next);
+            (waiting.parked, input.unparked) = (true, next);
             self.release(&flit, self.speed(flit.channel).time_for(flit.bytes));
             if flit.tail {
-                self.promote(lane, flit.next);
+                self.promote(lane, next);
             }
         }
     }
