@@ -123,14 +123,24 @@ impl Explanation {
             keys[index].queueing_s += if part == Part::Queueing { time.secs() } else { 0.0 };
         }
         keys.sort_by(|a, b| b.time_s.total_cmp(&a.time_s));
-        let mut explanation = Explanation {
+        Explanation {
             parts: Part::ALL.map(part).into(),
             limit: keys.first().map(|first| first.key.clone()),
             keys,
+            ..Explanation::of_links(std::mem::take(&mut outcome.network.carried), outcome.time, platform)
+        }
+    }
+
+    /// Only the load on the links, which carried these bytes during `window`.
+    pub(crate) fn of_links(carried: Vec<u64>, window: Time, platform: &Platform) -> Explanation {
+        let mut explanation = Explanation {
+            parts: Vec::new(),
+            limit: None,
+            keys: Vec::new(),
             busiest_links: Vec::new(),
             sensitivity: Vec::new(),
-            carried: std::mem::take(&mut outcome.network.carried),
-            window: outcome.time,
+            carried,
+            window,
         };
         let mut used: Vec<_> = explanation
             .used_channels()

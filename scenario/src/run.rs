@@ -5,6 +5,7 @@ use hopsim_workloads::benchmark::{Benchmark, Name};
 use hopsim_workloads::collectives::Library;
 use hopsim_workloads::trace;
 
+use crate::explain::Explanation;
 use crate::workload::Job;
 use crate::{Limits, Platform, RunResult, Scenario, Wants, Workload, traffic};
 
@@ -72,6 +73,8 @@ impl<'a> Run<'a> {
             (result.time_s, result.communication_s) = (run.time.secs(), run.time.secs());
             (result.messages, result.bytes, result.network_bytes) = (run.messages, run.bytes, run.bytes);
             (result.events, result.packet_hops) = (run.tally.events, run.tally.packet_hops);
+            result.explanation =
+                wants.explain.then(|| Explanation::of_links(run.tally.carried, run.time, platform));
             (result.traffic, result.warnings) = (Some(run.traffic), run.warnings);
             return Ok(result);
         }

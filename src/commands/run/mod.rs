@@ -1,13 +1,15 @@
 //! `hopsim run`.
 
 mod pictures;
+mod traffic;
 mod view;
 
 use std::path::PathBuf;
 
-use hopsim_scenario::{Draft, Run, Scenario, Wants, explain};
-use hopsim_sim::{Result, Time};
+use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain};
+use hopsim_sim::{Error, Result, Time};
 
+use self::traffic::TrafficView;
 use self::view::RunView;
 use crate::args::{Overrides, flag};
 use crate::output::{Outputs, warn, write_file};
@@ -163,6 +165,12 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
+    let needs_ranks = args.per_rank || args.sensitivity || args.timeline.is_some();
+    if needs_ranks && matches!(scenario.workload, Some(Workload::Traffic(_))) {
+        return Err(Error::input(
+            "traffic has no ranks and no finish time; leave out --per-rank, --timeline and --sensitivity",
+        ));
+    }
     let mut run = Run::new(scenario)?;
     let timeline_file = args.timeline.as_deref().map(pictures::TimelineFile::new).transpose()?;
     if run.expected_messages() > LONG_RUN {
@@ -190,5 +198,8 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
     if let Some(file) = timeline_file {
         file.write(&result)?;
     }
-    args.outputs.show(&view)
+    match &result.traffic {
+        Some(traffic) => args.outputs.show(&TrafficView { run: view, traffic }),
+        None => args.outputs.show(&view),
+    }
 }

@@ -30,14 +30,12 @@ impl RunView<'_> {
     /// The answer.
     fn headline(&self) -> Vec<(&'static str, String)> {
         let result = self.result;
-        let mut facts = vec![("Predicted time", seconds(result.time_s))];
-        if result.traffic.is_none() {
-            let part = |secs| format!("{} ({})", seconds(secs), self.share(secs));
-            facts.extend([
-                ("  compute", part(result.compute_s)),
-                ("  communication", part(result.communication_s)),
-            ]);
-        }
+        let part = |secs| format!("{} ({})", seconds(secs), self.share(secs));
+        let mut facts = vec![
+            ("Predicted time", seconds(result.time_s)),
+            ("  compute", part(result.compute_s)),
+            ("  communication", part(result.communication_s)),
+        ];
         if let ([figure], Some(Workload::Benchmark(options))) = (&result.sizes[..], &self.scenario.workload) {
             facts.push((
                 "Benchmark",
@@ -48,7 +46,7 @@ impl RunView<'_> {
     }
 
     /// What was simulated.
-    fn circumstances(&self) -> Vec<(&'static str, String)> {
+    pub fn circumstances(&self) -> Vec<(&'static str, String)> {
         let result = self.result;
         let mut facts = vec![
             ("Workload", result.workload.clone()),
@@ -107,7 +105,7 @@ impl RunView<'_> {
         Some(format!("The limit is {what}, with {} of the critical path.", self.share(first.time_s)))
     }
 
-    fn explanation_tables(&self, explanation: &Explanation, most: usize) -> Vec<(&'static str, Rows)> {
+    pub fn explanation_tables(&self, explanation: &Explanation, most: usize) -> Vec<(&'static str, Rows)> {
         let parts = explanation
             .parts
             .iter()
@@ -159,6 +157,14 @@ impl RunView<'_> {
                 [rank.to_string(), node.to_string(), time(finish), time(compute)]
             }),
         )
+    }
+
+    /// Ends a report with what was simulated, the warnings and the configuration.
+    pub fn conclude(&self, report: Report, circumstances: Vec<(&str, String)>) -> Report {
+        let facts = Rows { header: vec![String::new(); 2], ..Rows::facts(circumstances) };
+        let report = report.table(facts.titled("What was simulated"));
+        let report = self.result.warnings.iter().fold(report, |report, warning| report.note(warning));
+        report.configuration(&hopsim_scenario::to_yaml(self.scenario))
     }
 
     pub fn link_rows(&self) -> Rows {
@@ -269,14 +275,6 @@ impl View for RunView<'_> {
         {
             report = report.table(rows.titled(title));
         }
-        report = report.table(
-            Rows { header: vec![String::new(); 2], ..Rows::facts(self.circumstances()) }
-                .titled("What was simulated"),
-        );
-        Ok(result
-            .warnings
-            .iter()
-            .fold(report, |report, warning| report.note(warning))
-            .configuration(&hopsim_scenario::to_yaml(self.scenario)))
+        Ok(self.conclude(report, self.circumstances()))
     }
 }
