@@ -35,6 +35,7 @@ mod workload;
 pub use document::{Draft, Merged, to_yaml};
 pub use hopsim_sim::{Error, ErrorKind, Result};
 pub use machine::{Allocation, LogGp, Machine};
+pub use placement::{Placement, SubTorus};
 pub use platform::{Platform, Wants};
 pub use result::RunResult;
 pub use run::{Run, run};

@@ -2,13 +2,14 @@
 
 use hopsim_sim::collective::{Algorithms, Shape};
 use hopsim_sim::network::{Model, Wire};
-use hopsim_sim::program::{Buffer, MAX_RANKS, Program};
+use hopsim_sim::program::{Buffer, Program};
 use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, Outcome, Result, Setup, Watch};
 use hopsim_topologies::Wired;
 use hopsim_workloads::collectives::Library;
 
-use crate::{Machine, Scenario, Workload, placement};
+use crate::placement::{Allocator, Request};
+use crate::{Machine, Placement, Scenario, Workload};
 
 /// Any number of programs can run on one platform, from several threads.
 pub struct Platform {
@@ -38,39 +39,55 @@ pub struct Wants {
 }
 
 impl Platform {
-    /// Builds the machine of `scenario` for `ranks` ranks; without a number, for every node.
+    /// Builds the machine of `scenario` for `ranks` ranks; without a number, for as many as its
+    /// placement holds.
     pub fn new(scenario: &Scenario, ranks: Option<u32>) -> Result<Platform> {
-        let per_node = scenario.ranks_per_node;
-        let check = |key, count: u64| match count {
-            1..=MAX_RANKS => Ok(count as u32),
-            _ => Err(Error::key(key, format!("{count} ranks are out of range; give 1 to {MAX_RANKS}"))),
-        };
-        check("ranks_per_node", per_node.into())?;
-        check("ranks", ranks.unwrap_or(1).into())?;
+        let Scenario { placement, ranks_per_node: per_node, seed, .. } = scenario;
+        if matches!(scenario.workload, Some(Workload::Traffic(_))) && *placement != Placement::Block {
+            return Err(Error::key("placement", "traffic runs on every node; leave this out"));
+        }
+        let request = Request { placement, ranks, per_node: *per_node, seed: *seed };
+        Ok(Platform::shared(scenario, &[request], &|_, error| error)?.0)
+    }
+
+    /// The same for several jobs, whose ranks follow each other; also gives the number that each
+    /// has. `blame` adds the number of a job to its error.
+    pub(crate) fn shared(
+        scenario: &Scenario,
+        requests: &[Request],
+        blame: &dyn Fn(usize, Error) -> Error,
+    ) -> Result<(Platform, Vec<u32>)> {
         if matches!(scenario.buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
             return Err(Error::key(
                 "buffer",
                 "`pinned` and `pageable` are for the copy benchmarks; choose `host`, `device` or `staged`",
             ));
         }
-        let nodes = ranks.map(|ranks| ranks.div_ceil(per_node));
+        let mut nodes = Some(0u32);
+        for (job, request) in requests.iter().enumerate() {
+            let own = request.nodes().map_err(|error| blame(job, error))?;
+            nodes = nodes.zip(own).map(|(others, own)| others.saturating_add(own));
+        }
         let machine = scenario.machine.spelt_out(nodes)?;
-        let (host, wired) =
-            (machine.host()?, hopsim_topologies::build(&machine.design(nodes, scenario.seed)?)?);
-        let ranks = check(
-            "ranks_per_node",
-            ranks.map_or(u64::from(wired.fabric.nodes()) * u64::from(per_node), u64::from),
-        )?;
+        // Only a lone job that names no nodes gets one of the machine's `allocations`.
+        let alone = nodes.filter(|_| matches!(requests, [request] if !request.placement.is_fixed()));
+        let (host, mut wired) =
+            (machine.host()?, hopsim_topologies::build(&machine.design(alone, scenario.seed)?)?);
+        let mut allocator = Allocator::new(&wired, scenario.node_names.as_deref())?;
+        let placed = allocator.place(requests).map_err(|(job, error)| blame(job, error))?;
+        let (note, counts) = (allocator.note(), placed.iter().map(|job| job.len() as u32).collect());
+        wired.notes.extend(note);
         let usual =
             if matches!(scenario.workload, Some(Workload::Traffic(_))) { Model::Packet } else { Model::Flow };
-        Ok(Platform {
-            shape: placement::place(scenario, &wired, ranks)?,
+        let platform = Platform {
+            shape: Shape { dims: wired.dims.clone(), node_of: placed.concat() },
             model: scenario.model.unwrap_or(usual),
             buffer: scenario.buffer,
             machine,
             wired,
             host,
-        })
+        };
+        Ok((platform, counts))
     }
 
     /// The number of ranks.

@@ -6,7 +6,7 @@ use hopsim_sim::program::Buffer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Machine, Workload};
+use crate::{Machine, Placement, Workload};
 
 /// One workload on one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +20,11 @@ pub struct Scenario {
     pub ranks: Option<u32>,
     /// Ranks on each node. Default 1.
     pub ranks_per_node: u32,
+    /// Which nodes the ranks get. Default `block`.
+    pub placement: Placement,
+    /// The host names of the machine's nodes in order, as a Slurm list such as `node[01-64]`.
+    /// Default: those of an imported fabric, else the number that a name ends in is its node.
+    pub node_names: Option<String>,
     /// Runs the workload as if its MPI buffers were in this memory. Default `host`.
     pub buffer: Option<Buffer>,
     /// The network model. Default `flow`, and `packet` for traffic.
@@ -39,6 +44,8 @@ impl Default for Scenario {
             workload: None,
             ranks: None,
             ranks_per_node: 1,
+            placement: Placement::Block,
+            node_names: None,
             buffer: None,
             model: None,
             seed: 1,

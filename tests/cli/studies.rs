@@ -1,1 +1,3 @@
-//! .
+//! Placement, several jobs, sweeps and the example studies.
+
+mod placement;

@@ -1,0 +1,267 @@
+//! Which node each rank runs on. Cores, GPUs and NICs within a node are the machine's business.
+
+mod files;
+mod names;
+
+use std::path::PathBuf;
+
+use hopsim_sim::program::MAX_RANKS;
+use hopsim_sim::random::generator;
+use hopsim_sim::{Error, NodeId, Result};
+use hopsim_topologies::{Wired, expand_hostlist};
+use rand::seq::SliceRandom;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::names::Names;
+
+/// Which nodes the ranks get, and in which order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Placement {
+    /// The first nodes, each filled in turn: rank r is on node r / ranks_per_node.
+    #[default]
+    Block,
+    /// The same nodes, with the ranks dealt out one to each in turn.
+    Cyclic,
+    /// The same nodes, in an order drawn from the seed.
+    Shuffled,
+    /// Nodes at even distances over the whole machine.
+    Spread,
+    /// Nodes drawn from the whole machine by the seed.
+    Random,
+    /// A box of nodes, filled with x fastest.
+    #[serde(alias = "sub-torus")]
+    SubTorus(SubTorus),
+    /// A Slurm node list such as `node[01-16,20]`, filled in its order.
+    NodeList(String),
+    /// A hostfile of Open MPI, MPICH, PBS or Slurm.
+    Hostfile(PathBuf),
+    /// An Open MPI rankfile.
+    Rankfile(PathBuf),
+}
+
+/// A box within a torus or mesh.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SubTorus {
+    /// Its size in each of the machine's dimensions.
+    pub dims: Vec<u32>,
+    /// Its lowest corner. Default: the first place where it is free.
+    pub origin: Option<Vec<u32>>,
+}
+
+impl Placement {
+    /// Whether it names its nodes, and so does not choose among the free ones.
+    pub(crate) fn is_fixed(&self) -> bool {
+        match self {
+            Placement::NodeList(_) | Placement::Hostfile(_) | Placement::Rankfile(_) => true,
+            Placement::SubTorus(part) => part.origin.is_some(),
+            _ => false,
+        }
+    }
+}
+
+/// What one job asks for.
+pub(crate) struct Request<'a> {
+    pub placement: &'a Placement,
+    /// Without a number, as many as its nodes hold.
+    pub ranks: Option<u32>,
+    pub per_node: u32,
+    pub seed: u64,
+}
+
+/// A machine's nodes, of which jobs take some.
+pub(crate) struct Allocator<'a> {
+    wired: &'a Wired,
+    names: Names<'a>,
+    taken: Vec<bool>,
+}
+
+/// Refuses a number of ranks that no run can have.
+fn check_ranks(key: &str, count: u64) -> Result<u32> {
+    match count {
+        1..=MAX_RANKS => Ok(count as u32),
+        _ => Err(Error::key(key, format!("{count} ranks are out of range; give 1 to {MAX_RANKS}"))),
+    }
+}
+
+impl Request<'_> {
+    /// The nodes that it needs, if it says how many ranks it has.
+    pub fn nodes(&self) -> Result<Option<u32>> {
+        check_ranks("ranks_per_node", self.per_node.into())?;
+        check_ranks("ranks", self.ranks.unwrap_or(1).into())?;
+        Ok(self.ranks.map(|ranks| ranks.div_ceil(self.per_node)))
+    }
+
+    /// The number of ranks, given places for `room` of them on `nodes`.
+    fn count(&self, room: u64, nodes: usize) -> Result<usize> {
+        let ranks = check_ranks("ranks", self.ranks.map_or(room.max(1), u64::from))?;
+        if u64::from(ranks) <= room {
+            return Ok(ranks as usize);
+        }
+        let per_node = self.per_node;
+        let remedy = match nodes {
+            0 => "ask for fewer in the other jobs".to_owned(),
+            _ => format!("give it more nodes, or set ranks_per_node to {}", ranks.div_ceil(nodes as u32)),
+        };
+        let each = match room == nodes as u64 * u64::from(per_node) {
+            true => format!("{per_node} on each"),
+            false => format!("{room} slots"),
+        };
+        Err(Error::key("ranks", format!("{ranks} ranks do not fit on {nodes} nodes with {each}; {remedy}")))
+    }
+}
+
+impl<'a> Allocator<'a> {
+    /// `node_names` is the scenario's key of that name.
+    pub fn new(wired: &'a Wired, node_names: Option<&str>) -> Result<Allocator<'a>> {
+        let taken = vec![false; wired.fabric.nodes() as usize];
+        Ok(Allocator { wired, names: Names::new(wired, node_names)?, taken })
+    }
+
+    /// The nodes of the ranks of each request. Those that name their nodes are served first. An
+    /// error comes with the number of its request.
+    pub fn place(&mut self, requests: &[Request]) -> Result<Vec<Vec<NodeId>>, (usize, Error)> {
+        let lists = (0..).zip(requests).map(|(job, request)| hosts(request).map_err(|error| (job, error)));
+        let lists = lists.collect::<Result<Vec<_>, _>>()?;
+        // One rule numbers the hosts of all jobs, so that a name means the same node in each.
+        self.names.learn(lists.iter().flatten().flatten().map(|host| host.name.as_str()));
+        let mut order: Vec<_> = (0..requests.len()).collect();
+        order.sort_by_key(|&job| !requests[job].placement.is_fixed());
+        let mut placed = vec![Vec::new(); requests.len()];
+        let mut ranks = 0;
+        for job in order {
+            let nodes = match &lists[job] {
+                Some(hosts) => self.on_hosts(&requests[job], hosts),
+                None => self.choose(&requests[job], job as u64),
+            };
+            placed[job] = nodes.map_err(|error| (job, error))?;
+            ranks += placed[job].len() as u64;
+            check_ranks("ranks", ranks).map_err(|error| (job, error))?;
+            placed[job].iter().for_each(|node| self.taken[node.index()] = true);
+        }
+        Ok(placed)
+    }
+
+    /// How host names were turned into nodes, if that was a guess.
+    pub fn note(&self) -> Option<String> {
+        self.names.note()
+    }
+
+    fn choose(&self, request: &Request, job: u64) -> Result<Vec<NodeId>> {
+        let mut free = match request.placement {
+            Placement::SubTorus(part) => self.sub_torus(part)?,
+            _ => (0..).zip(&self.taken).filter(|(_, taken)| !**taken).map(|(node, _)| NodeId(node)).collect(),
+        };
+        let per_node = request.per_node as usize;
+        let ranks = request.count(free.len() as u64 * per_node as u64, free.len())?;
+        let (used, mut random) = (ranks.div_ceil(per_node), generator(request.seed, "placement", job));
+        match request.placement {
+            Placement::Shuffled => free[..used].shuffle(&mut random),
+            Placement::Random => free.shuffle(&mut random),
+            _ => {}
+        }
+        let index = |rank: usize| match request.placement {
+            Placement::Cyclic => rank % used,
+            Placement::Spread => rank / per_node * free.len() / used,
+            _ => rank / per_node,
+        };
+        Ok((0..ranks).map(|rank| free[index(rank)]).collect())
+    }
+
+    fn sub_torus(&self, SubTorus { dims, origin }: &SubTorus) -> Result<Vec<NodeId>> {
+        let whole = &self.wired.dims;
+        let fits = |corner: &[u32]| {
+            let ends = corner.iter().zip(dims).map(|(&low, &size)| low.saturating_add(size));
+            corner.len() == whole.len() && ends.zip(whole).all(|(end, &size)| end <= size)
+        };
+        let refuse =
+            |key: &str, problem: String| Err(Error::key(format!("placement.sub_torus{key}"), problem));
+        if dims.len() != whole.len() || dims.contains(&0) || !fits(&vec![0; dims.len()]) {
+            let remedy = "give a size from 1 to the machine's for each dimension";
+            return refuse(".dims", format!("{dims:?} is no part of {whole:?}; {remedy}"));
+        }
+        let offsets: Vec<_> =
+            (0..dims.iter().product()).map(|cell| number(&coordinates(cell, dims), whole)).collect();
+        let first = match origin {
+            Some(corner) if fits(corner) => number(corner, whole),
+            Some(corner) => {
+                return refuse(".origin", format!("from {corner:?} the box leaves {whole:?}; move it"));
+            }
+            None => {
+                let is_free = |&first: &u32| {
+                    fits(&coordinates(first, whole))
+                        && offsets.iter().all(|offset| !self.taken[(first + offset) as usize])
+                };
+                let Some(first) = (0..self.taken.len() as u32).find(is_free) else {
+                    return refuse(
+                        "",
+                        format!("no box of {dims:?} is free; make it smaller, or list it earlier"),
+                    );
+                };
+                first
+            }
+        };
+        Ok(offsets.iter().map(|offset| NodeId(first + offset)).collect())
+    }
+
+    /// Fills the hosts in order. A node takes as many ranks as it has slots, or `per_node` if that is more.
+    fn on_hosts(&self, request: &Request, hosts: &[files::Host]) -> Result<Vec<NodeId>> {
+        let node = |host: &files::Host| {
+            self.names.node(&host.name).map_err(|problem| match request.placement {
+                Placement::Hostfile(path) | Placement::Rankfile(path) => {
+                    Error::line(path, host.line, problem)
+                }
+                _ => Error::key("placement.node_list", problem),
+            })
+        };
+        let nodes = hosts.iter().map(node).collect::<Result<Vec<_>>>()?;
+        if let Placement::Rankfile(path) = request.placement {
+            let ranks = request.ranks.map_or(nodes.len(), |ranks| ranks as usize);
+            let short = || format!("it places {} ranks, not {ranks}; add a line for each", nodes.len());
+            return nodes.get(..ranks).map(<[_]>::to_vec).ok_or_else(|| Error::file(path, short()));
+        }
+        let mut slots = vec![0u64; self.taken.len()];
+        nodes.iter().zip(hosts).for_each(|(node, host)| slots[node.index()] += u64::from(host.slots));
+        let used = slots.iter().filter(|&&slots| slots > 0).count();
+        let mut shares = Vec::new();
+        for (&node, host) in nodes.iter().zip(hosts).filter(|(_, host)| host.slots > 0) {
+            let extra = u64::from(request.per_node).saturating_sub(slots[node.index()]);
+            slots[node.index()] += extra;
+            shares.push((node, u64::from(host.slots) + extra));
+        }
+        let ranks = request.count(slots.iter().sum(), used)?;
+        Ok(shares.iter().flat_map(|&(node, count)| (0..count).map(move |_| node)).take(ranks).collect())
+    }
+}
+
+/// The hosts that a request names, if it does.
+fn hosts(request: &Request) -> Result<Option<Vec<files::Host>>> {
+    Ok(Some(match request.placement {
+        Placement::Hostfile(path) => files::hostfile(path)?,
+        Placement::Rankfile(path) => files::rankfile(path)?,
+        Placement::NodeList(list) => {
+            let names = expand_hostlist(list, MAX_RANKS as usize).and_then(|names| match names.is_empty() {
+                true => Err("the list is empty; write it like node[01-16,20]".to_owned()),
+                false => Ok(names),
+            });
+            let names = names.map_err(|problem| Error::key("placement.node_list", problem))?;
+            names.into_iter().map(|name| files::Host { name, slots: 1, line: 0 }).collect()
+        }
+        _ => return Ok(None),
+    }))
+}
+
+fn coordinates(mut number: u32, dims: &[u32]) -> Vec<u32> {
+    let digit = |&size: &u32| {
+        let digit = number % size;
+        number /= size;
+        digit
+    };
+    dims.iter().map(digit).collect()
+}
+
+fn number(coordinates: &[u32], dims: &[u32]) -> u32 {
+    coordinates.iter().zip(dims).rev().fold(0, |number, (digit, size)| number * size + digit)
+}

@@ -1,0 +1,94 @@
+//! Which node a host name means.
+
+use std::collections::HashMap;
+
+use hopsim_sim::{Error, NodeId, Result, unknown_name};
+use hopsim_topologies::{Wired, expand_hostlist};
+
+/// How many of the machine's names an error lists.
+const LISTED: usize = 8;
+
+pub struct Names<'a> {
+    wired: &'a Wired,
+    /// The machine's own names in node order, if it has any.
+    stated: Vec<String>,
+    nodes: HashMap<String, u32>,
+    /// How names were numbered on a machine that has none.
+    assumed: Option<&'static str>,
+}
+
+/// A name without its domain and its letter case. An IP address stays whole.
+fn short(name: &str) -> String {
+    let is_address = name.parse::<std::net::Ipv4Addr>().is_ok();
+    name.split('.').next().filter(|_| !is_address).unwrap_or(name).to_lowercase()
+}
+
+/// What stands before the number that a name ends in, and that number.
+fn numbered(name: &str) -> Option<(&str, u32)> {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    Some((stem, name[stem.len()..].parse().ok()?))
+}
+
+impl<'a> Names<'a> {
+    pub fn new(wired: &'a Wired, node_names: Option<&str>) -> Result<Names<'a>> {
+        let (mut names, count) =
+            (Names { wired, stated: Vec::new(), nodes: HashMap::new(), assumed: None }, wired.fabric.nodes());
+        let Some(list) = node_names else { return Ok(names) };
+        let refuse = |problem| Error::key("node_names", problem);
+        names.stated = expand_hostlist(list, hopsim_sim::fabric::MAX_NODES as usize).map_err(refuse)?;
+        names.nodes = names.stated.iter().map(|name| short(name)).zip(0..).collect();
+        match (names.nodes.len(), names.stated.len()) {
+            (distinct, all) if distinct == all && all == count as usize => Ok(names),
+            (distinct, _) => Err(refuse(format!(
+                "the machine has {count} nodes and the list {distinct} different names; name each node once"
+            ))),
+        }
+    }
+
+    /// Settles what the names in use mean.
+    pub fn learn<'b>(&mut self, used: impl Iterator<Item = &'b str>) {
+        let used: Vec<_> = used.filter(|name| name.parse::<u32>().is_err()).map(short).collect();
+        if used.is_empty() || !self.stated.is_empty() {
+            return;
+        }
+        if !self.wired.node_names.is_empty() {
+            self.stated = self.wired.node_names.clone();
+            self.nodes = self.stated.iter().map(|name| short(name)).zip(0..).collect();
+            return;
+        }
+        let stem = numbered(&used[0]).map(|(stem, _)| stem);
+        let number = |name| numbered(name).filter(|(own, _)| Some(*own) == stem).map(|(_, number)| number);
+        if let Some(numbers) = used.iter().map(|name| number(name)).collect::<Option<Vec<_>>>() {
+            let from_one = !numbers.contains(&0) && numbers.contains(&self.wired.fabric.nodes());
+            self.assumed = Some(if from_one { "by their numbers from 1" } else { "by their numbers from 0" });
+            self.nodes = used.iter().cloned().zip(numbers.iter().map(|n| n - u32::from(from_one))).collect();
+        } else {
+            self.assumed = Some("in the order in which they are first named");
+            for name in used {
+                let next = self.nodes.len() as u32;
+                self.nodes.entry(name).or_insert(next);
+            }
+        }
+    }
+
+    /// The node that `name` means. A bare number is a node's number.
+    pub fn node(&self, name: &str) -> Result<NodeId, String> {
+        let count = self.wired.fabric.nodes();
+        match self.nodes.get(&short(name)).copied().or(name.parse().ok()) {
+            Some(node) if node < count => Ok(NodeId(node)),
+            Some(node) => Err(format!(
+                "`{name}` would be node {node}, but the machine has nodes 0 to {}; choose a larger machine, \
+                 or list the names of its nodes under `node_names`",
+                count - 1
+            )),
+            None => {
+                let more = if self.stated.len() > LISTED { ", ..." } else { "" };
+                Err(unknown_name("host", name, self.stated.iter().take(LISTED).map(String::as_str)) + more)
+            }
+        }
+    }
+
+    pub fn note(&self) -> Option<String> {
+        self.assumed.map(|rule| format!("hosts are taken as nodes {rule}; `node_names` can say otherwise"))
+    }
+}
