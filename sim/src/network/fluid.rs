@@ -6,7 +6,7 @@
 use super::sharing::Sharing;
 use super::{Contended, Idle, Network, Notice, Tally, Transfer, Wire};
 use crate::routing::Draw;
-use crate::{ChannelId, Rate, ResourceId, Result, Time, TransferId};
+use crate::{ChannelId, NicId, Rate, ResourceId, Result, Time, TransferId};
 
 pub struct FluidNetwork<'a> {
     wire: Wire<'a>,
@@ -29,8 +29,7 @@ impl<'a> FluidNetwork<'a> {
         let all = fabric.switch_channels();
         let channels = 0..if shares_fabric { all.end } else { all.start };
         // The solver counts bytes on the wire, so a node's payload rates grow by the headers' share.
-        let headers = 1.0 + wire.packet.header.0 as f64 / wire.packet.payload.0 as f64;
-        let capacities = resources.into_iter().map(|rate| Rate(rate.0 * headers));
+        let capacities = resources.into_iter().map(|rate| Rate(rate.0 * wire.packet.wire_factor()));
         FluidNetwork {
             wire,
             sharing: Sharing::new(capacities.chain(channels.map(|c| fabric.link(ChannelId(c)).bandwidth))),
@@ -54,40 +53,48 @@ impl<'a> FluidNetwork<'a> {
             _ => Contended::Link,
         }
     }
+
+    /// Routes a transfer, and adds the channels that it shares to `self.shared`.
+    fn route(&mut self, from: NicId, to: NicId, transfer: &Transfer) -> Result<Idle> {
+        let (wire, first) = (self.wire, self.first_channel);
+        let (injection, ejection) = (wire.fabric.injection(from), wire.fabric.ejection(to));
+        let draw = Draw { message: transfer.draw, packet: self.started[from.index()] };
+        self.started[from.index()] = draw.packet.wrapping_add(1);
+        if !self.shares_fabric {
+            self.shared.extend([first + injection.0, first + ejection.0]);
+        }
+        // Where only the length of the route matters, arithmetic spares the walk.
+        let needs_path =
+            wire.count_bytes || (self.shares_fabric && wire.packet.wire_bytes(transfer.bytes) > 0);
+        if let Some(link) = wire.fabric.common_link().filter(|_| !needs_path)
+            && let Some(hops) = wire.routing.hops(from, to, draw)
+        {
+            return Ok(wire.idle_over([injection, ejection], std::iter::once((link, hops)), transfer.bytes));
+        }
+        let load =
+            |channel: ChannelId| if self.shares_fabric { self.sharing.users(first + channel.0) } else { 0 };
+        wire.path(from, to, draw, &load, &mut self.path)?;
+        if wire.count_bytes {
+            let bytes = wire.packet.wire_bytes(transfer.bytes);
+            self.path.iter().for_each(|channel| self.tally.carried[channel.index()] += bytes);
+        }
+        if self.shares_fabric {
+            self.shared.extend(self.path.iter().map(|channel| first + channel.0));
+        }
+        Ok(wire.idle(&self.path, transfer.bytes))
+    }
 }
 
 impl Network for FluidNetwork<'_> {
     fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle> {
-        let Wire { fabric, routing, packet, .. } = self.wire;
+        let Wire { fabric, packet, .. } = self.wire;
         self.shared.clear();
         self.shared.extend(transfer.resources.iter().map(|resource| resource.0));
-        let headers = 1.0 + packet.header.0 as f64 / packet.payload.0 as f64;
-        let (mut idle, mut bytes) = (Idle::default(), transfer.bytes as f64 * headers);
-        if let Some((from, to)) = transfer.nics {
-            let draw = Draw { message: transfer.draw, packet: self.started[from.index()] };
-            self.started[from.index()] = draw.packet.wrapping_add(1);
-            let first = self.first_channel;
-            let load = |channel: ChannelId| {
-                if self.shares_fabric { self.sharing.users(first + channel.0) } else { 0 }
-            };
-            self.path.clear();
-            self.path.push(fabric.injection(from));
-            if !routing.walk(fabric, from, to, draw, &load, &mut self.path) {
-                return Err(self.wire.unreachable(from, to));
-            }
-            self.path.push(fabric.ejection(to));
-            idle = self.wire.idle(&self.path, transfer.bytes);
-            let wire_bytes = packet.wire_bytes(transfer.bytes);
-            bytes = wire_bytes as f64;
-            if self.wire.count_bytes {
-                self.path.iter().for_each(|channel| self.tally.carried[channel.index()] += wire_bytes);
-            }
-            if self.shares_fabric {
-                self.shared.extend(self.path.iter().map(|channel| first + channel.0));
-            } else {
-                self.shared.extend([first + fabric.injection(from).0, first + fabric.ejection(to).0]);
-            }
-        }
+        let headers = packet.wire_factor();
+        let (idle, bytes) = match transfer.nics {
+            Some((from, to)) => (self.route(from, to, transfer)?, packet.wire_bytes(transfer.bytes) as f64),
+            None => (Idle::default(), transfer.bytes as f64 * headers),
+        };
         for channel in &transfer.tree {
             if self.shares_fabric || channel.0 < 2 * fabric.nics() {
                 self.shared.push(self.first_channel + channel.0);

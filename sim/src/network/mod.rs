@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use self::switch::*;
-use crate::fabric::Fabric;
+use crate::fabric::{Fabric, Link};
 use crate::routing::{Draw, Load, Routing};
 use crate::{ChannelId, Error, NicId, Rate, ResourceId, Result, Time, TransferId};
 
@@ -83,22 +83,45 @@ impl Wire<'_> {
 
     /// What a message of `bytes` meets on `path` when the network is empty. The path includes
     /// both host channels.
+    #[inline]
     pub fn idle(&self, path: &[ChannelId], bytes: u64) -> Idle {
-        let mut idle = Idle { switches: self.switch.latency * (path.len() as u64 - 1), ..Idle::default() };
-        idle.hops = path.len() as u32 - 2;
-        for (position, &channel) in path.iter().enumerate() {
-            let (link, host) = (self.fabric.link(channel), position == 0 || position == path.len() - 1);
-            *if host { &mut idle.host_links } else { &mut idle.links } += link.latency;
-            if link.bandwidth < idle.rate {
-                (idle.rate, idle.host_is_slowest) = (link.bandwidth, host);
+        let (hosts, between) = ([path[0], path[path.len() - 1]], &path[1..path.len() - 1]);
+        match self.fabric.common_link() {
+            Some(link) => self.idle_over(hosts, std::iter::once((link, between.len() as u32)), bytes),
+            None => {
+                self.idle_over(hosts, between.iter().map(|&channel| (self.fabric.link(channel), 1)), bytes)
             }
         }
-        if self.switch.switching == Switching::StoreAndForward {
-            // The first packet is sent again on every link; the others follow it in a pipeline.
-            let first = self.packet.wire_bytes(bytes.min(self.packet.payload.0));
-            let everywhere: Time = path.iter().map(|&c| self.fabric.link(c).bandwidth.time_for(first)).sum();
-            idle.switches += everywhere - idle.rate.time_for(first);
+    }
+
+    /// The same from the two host channels and the links between switches, each with its count.
+    #[inline]
+    fn idle_over(
+        &self,
+        hosts: [ChannelId; 2],
+        between: impl Iterator<Item = (Link, u32)>,
+        bytes: u64,
+    ) -> Idle {
+        // A store-and-forward switch sends the first packet again; the others follow it in a pipeline.
+        let stored = self.switch.switching == Switching::StoreAndForward;
+        let resend = |rate: Rate| match stored {
+            true => rate.time_for(self.packet.wire_bytes(bytes.min(self.packet.payload.0))),
+            false => Time::ZERO,
+        };
+        let mut idle = Idle { host_is_slowest: true, ..Idle::default() };
+        for link in hosts.map(|channel| self.fabric.link(channel)) {
+            idle.host_links += link.latency;
+            idle.switches += resend(link.bandwidth);
+            idle.rate = idle.rate.min(link.bandwidth);
         }
+        for (link, count) in between.filter(|(_, count)| *count > 0) {
+            idle.hops += count;
+            idle.links += link.latency * count.into();
+            idle.switches += resend(link.bandwidth) * count.into();
+            idle.host_is_slowest &= link.bandwidth >= idle.rate;
+            idle.rate = idle.rate.min(link.bandwidth);
+        }
+        idle.switches = idle.switches - resend(idle.rate) + self.switch.latency * (u64::from(idle.hops) + 1);
         idle
     }
 

@@ -2,20 +2,56 @@
 //!
 //! It knows nothing of networks: a link is anything with a capacity.
 
+mod bundles;
 mod solver;
+#[cfg(test)]
+mod tests;
 
-use self::solver::Solver;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use self::solver::{NONE, Pace, Solver};
 use crate::queue::Queue;
 use crate::{Rate, Time, TransferId};
 
+/// Marks a bundle's number in the queue of finishes.
+const BUNDLE: u32 = 1 << 31;
+
+/// A count of bytes that falls at a steady rate.
 #[derive(Clone, Copy, Default)]
-struct Progress {
-    /// The bytes left at `since`, from when on the flow has run at `rate`.
+struct Countdown {
     left: f64,
     since: Time,
     rate: f64,
-    finish: Time,
-    /// The time of its entry in the queue, which is never after `finish`; `None` once it is over.
+}
+
+impl Countdown {
+    fn left_at(&self, now: Time) -> f64 {
+        if now > self.since { self.left - self.rate * (now - self.since).0 as f64 / 1e12 } else { self.left }
+    }
+
+    /// When it is down to `bytes`; no later than `since` if that is past.
+    fn reaches(&self, bytes: f64) -> Time {
+        self.since + Time::from_picos((self.left - bytes) * 1e12 / self.rate)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    /// In a bundle only `left` counts: the flow has that much more left than the bundle's countdown.
+    countdown: Countdown,
+    bundle: u32,
+    /// The time of its entry in the queue, which is never after its finish.
+    queued: Option<Time>,
+}
+
+/// The flows of a bundle all advance alike, so one countdown, which runs below zero, serves them all.
+#[derive(Default)]
+struct Clock {
+    countdown: Countdown,
+    /// Its flows by the bits of their `left`, which sort like it, and some that have gone.
+    members: BinaryHeap<Reverse<(u64, u32)>>,
+    size: usize,
     queued: Option<Time>,
 }
 
@@ -23,48 +59,77 @@ struct Progress {
 pub struct Sharing {
     solver: Solver,
     flows: Vec<Progress>,
-    finishes: Queue<TransferId>,
+    clocks: Vec<Clock>,
+    /// Bundles whose next finish may have moved.
+    moved: Vec<u32>,
+    finishes: Queue<u32>,
     /// The time of the starts and finishes that the solver has yet to take in.
     now: Time,
     finished: Vec<(TransferId, Option<u32>)>,
+}
+
+/// A finish that moves later keeps its entry in the queue, and is put back when that comes up.
+#[inline]
+fn schedule(finishes: &mut Queue<u32>, queued: &mut Option<Time>, finish: Time, entry: u32) {
+    if queued.is_none_or(|queued| finish < queued) {
+        *queued = Some(finish);
+        finishes.push(finish, entry);
+    }
 }
 
 impl Sharing {
     /// Idle links with these capacities, numbered from 0.
     pub fn new(capacities: impl IntoIterator<Item = Rate>) -> Sharing {
         Sharing {
-            solver: Solver::new(capacities),
+            solver: Solver::new(capacities.into_iter().map(|rate| rate.0).collect()),
             flows: Vec::new(),
+            clocks: Vec::new(),
+            moved: Vec::new(),
             finishes: Queue::default(),
             now: Time::ZERO,
             finished: Vec::new(),
         }
     }
 
-    /// Starts a flow over `links` that never exceeds `cap`. With infinite `bytes` it runs until
-    /// [`Sharing::stop`].
+    /// Starts a flow over `links` that never exceeds `cap`.
     pub fn start(&mut self, now: Time, id: TransferId, bytes: f64, cap: Rate, links: &[u32]) {
         self.move_to(now);
         if self.flows.len() <= id.index() {
             self.flows.resize(id.index() + 1, Progress::default());
         }
-        self.flows[id.index()] = Progress { left: bytes, since: now, ..Progress::default() };
+        self.flows[id.index()] = Progress {
+            countdown: Countdown { left: bytes, since: now, rate: 0.0 },
+            bundle: NONE,
+            queued: None,
+        };
         self.solver.insert(id.0, cap.0, if bytes > 0.0 { links } else { &[] });
     }
 
     /// Ends a flow before it has finished.
     pub fn stop(&mut self, now: Time, id: TransferId) {
         self.move_to(now);
-        self.flows[id.index()].queued = None;
-        self.solver.remove(id.0);
+        self.end(id.0);
+    }
+
+    #[inline]
+    fn end(&mut self, id: u32) -> Option<u32> {
+        let flow = &mut self.flows[id as usize];
+        if let Some(clock) = self.clocks.get_mut(flow.bundle as usize) {
+            clock.size -= 1;
+        }
+        (flow.queued, flow.bundle) = (None, NONE);
+        self.solver.remove(id)
     }
 
     /// When a flow, at its present rate, has `bytes` left; no later than now if that is past.
     #[inline]
     pub fn time_with_left(&mut self, id: TransferId, bytes: f64) -> Time {
         self.settle();
-        let flow = &self.flows[id.index()];
-        flow.since + Time::from_picos((flow.left - bytes) * 1e12 / flow.rate)
+        let Progress { countdown, bundle, .. } = self.flows[id.index()];
+        match self.clocks.get(bundle as usize) {
+            Some(clock) => clock.countdown.reaches(bytes - countdown.left),
+            None => countdown.reaches(bytes),
+        }
     }
 
     /// A time before which no flow finishes.
@@ -74,12 +139,6 @@ impl Sharing {
         self.finishes.peek().unwrap_or(Time::NEVER)
     }
 
-    /// The present rate of a flow.
-    pub fn rate(&mut self, id: TransferId) -> Rate {
-        self.settle();
-        Rate(self.flows[id.index()].rate)
-    }
-
     /// The number of flows on a link.
     #[inline]
     pub fn users(&self, link: u32) -> u64 {
@@ -87,21 +146,21 @@ impl Sharing {
     }
 
     /// Runs on to the next time at which flows finish, unless that lies after `until`.
-    pub fn advance(&mut self, until: Time) -> Option<Time> {
+    pub fn advance(&mut self, mut until: Time) -> Option<Time> {
         self.finished.clear();
         self.settle();
-        let mut until = until;
-        while let Some((time, id)) = self.finishes.pop_until(until) {
-            let flow = &mut self.flows[id.index()];
-            if flow.queued != Some(time) {
-                continue;
+        while let Some((time, entry)) = self.finishes.pop_until(until) {
+            if entry & BUNDLE != 0 {
+                self.finish_in_bundle(entry & !BUNDLE, time);
+            } else if let Progress { countdown, queued, .. } = &mut self.flows[entry as usize]
+                && queued.take_if(|queued| *queued == time).is_some()
+            {
+                match countdown.reaches(0.0) {
+                    finish if finish > time => schedule(&mut self.finishes, queued, finish, entry),
+                    _ => self.finish(entry),
+                }
             }
-            if flow.finish > time {
-                flow.queued = Some(flow.finish);
-                self.finishes.push(flow.finish, id);
-            } else {
-                flow.queued = None;
-                self.finished.push((id, self.solver.remove(id.0)));
+            if !self.finished.is_empty() {
                 (self.now, until) = (time, time);
             }
         }
@@ -113,6 +172,46 @@ impl Sharing {
         &self.finished
     }
 
+    #[inline]
+    fn finish(&mut self, id: u32) {
+        let owner = self.end(id);
+        self.finished.push((TransferId(id), owner));
+    }
+
+    fn finish_in_bundle(&mut self, bundle: u32, time: Time) {
+        if self.clocks[bundle as usize].queued.take_if(|queued| *queued == time).is_none() {
+            return;
+        }
+        while let Some((finish, id)) = self.next_in_bundle(bundle) {
+            if finish > time {
+                return schedule(
+                    &mut self.finishes,
+                    &mut self.clocks[bundle as usize].queued,
+                    finish,
+                    bundle | BUNDLE,
+                );
+            }
+            self.finish(id);
+        }
+    }
+
+    /// The flow of a bundle that finishes first, and when.
+    fn next_in_bundle(&mut self, bundle: u32) -> Option<(Time, u32)> {
+        let clock = &mut self.clocks[bundle as usize];
+        let is_member = |&Reverse((left, id)): &Reverse<(u64, u32)>| {
+            let flow = &self.flows[id as usize];
+            flow.bundle == bundle && flow.countdown.left.to_bits() == left
+        };
+        if clock.members.len() > 2 * clock.size + 16 {
+            clock.members.retain(is_member);
+        }
+        while !is_member(clock.members.peek()?) {
+            clock.members.pop();
+        }
+        clock.members.peek().map(|&Reverse((left, id))| (clock.countdown.reaches(-f64::from_bits(left)), id))
+    }
+
+    #[inline]
     fn move_to(&mut self, now: Time) {
         if now != self.now {
             self.settle();
@@ -122,22 +221,52 @@ impl Sharing {
 
     /// Solves for all starts and finishes of one time together, and moves the finishes that changed.
     fn settle(&mut self) {
-        let now = self.now;
-        self.solver.solve(|id, rate| {
-            let flow = &mut self.flows[id as usize];
-            if rate == flow.rate {
-                return;
-            }
-            if now > flow.since {
-                flow.left -= flow.rate * (now - flow.since).0 as f64 / 1e12;
-            }
-            (flow.since, flow.rate) = (now, rate);
-            flow.finish = now + Time::from_picos(flow.left * 1e12 / rate);
-            // A finish that moves later keeps its entry, and is put back when that comes up.
-            if flow.left.is_finite() && flow.queued.is_none_or(|queued| flow.finish < queued) {
-                flow.queued = Some(flow.finish);
-                self.finishes.push(flow.finish, TransferId(id));
+        let Sharing { solver, flows, clocks, moved, finishes, now, .. } = self;
+        let now = *now;
+        solver.solve();
+        solver.bundles.take_changes(|bundle, rate| {
+            clocks.resize_with(clocks.len().max(bundle as usize + 1), Clock::default);
+            let clock = &mut clocks[bundle as usize];
+            // Starting an empty one from zero keeps its precision.
+            let left = if clock.size == 0 { 0.0 } else { clock.countdown.left_at(now) };
+            clock.countdown = Countdown { left, since: now, rate };
+            moved.push(bundle);
+        });
+        solver.take_changes(|id, pace| {
+            let flow = &mut flows[id as usize];
+            let left = match (clocks.get_mut(flow.bundle as usize), pace) {
+                (Some(_), Pace::Bundle(bundle)) if bundle == flow.bundle => return,
+                (None, Pace::Own(rate)) if rate == flow.countdown.rate => return,
+                (Some(clock), _) => {
+                    clock.size -= 1;
+                    flow.countdown.left + clock.countdown.left_at(now)
+                }
+                (None, _) => flow.countdown.left_at(now),
+            };
+            match pace {
+                Pace::Own(rate) => {
+                    (flow.countdown, flow.bundle) = (Countdown { left, since: now, rate }, NONE);
+                    schedule(finishes, &mut flow.queued, flow.countdown.reaches(0.0), id);
+                }
+                Pace::Bundle(bundle) => {
+                    let clock = &mut clocks[bundle as usize];
+                    let left = (left - clock.countdown.left_at(now)).abs();
+                    (flow.countdown.left, flow.bundle, flow.queued) = (left, bundle, None);
+                    clock.members.push(Reverse((left.to_bits(), id)));
+                    clock.size += 1;
+                    moved.push(bundle);
+                }
             }
         });
+        while let Some(bundle) = self.moved.pop() {
+            if let Some((finish, _)) = self.next_in_bundle(bundle) {
+                schedule(
+                    &mut self.finishes,
+                    &mut self.clocks[bundle as usize].queued,
+                    finish.max(now),
+                    bundle | BUNDLE,
+                );
+            }
+        }
     }
 }

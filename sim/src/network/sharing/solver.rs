@@ -9,44 +9,72 @@ use std::collections::BinaryHeap;
 
 use smallvec::SmallVec;
 
+use super::bundles::Bundles;
+
 /// Relative differences below this are rounding.
 const TOLERANCE: f64 = 1e-12;
-const NO_OWNER: u32 = u32::MAX;
+pub const NONE: u32 = u32::MAX;
+/// A link bundles its flows once it has changed the rate of so many, so often.
+const BUNDLE_FROM: u32 = 24;
+const BUNDLE_AFTER: u8 = 3;
 
+/// One cache line.
 #[derive(Clone, Default)]
-struct Link {
-    capacity: f64,
+#[repr(align(64))]
+pub struct Link {
+    pub capacity: f64,
     /// The sum of its flows' rates.
-    load: f64,
+    pub load: f64,
     /// The rate of the flows that it owns.
     level: f64,
     /// Its key in the heap of links to repair, or 0.
-    queued: f64,
-    owned: u32,
+    queued: f32,
+    pub owned: u32,
+    /// Its flows that are in no bundle, each with this link's position in the flow's route.
+    pub singles: SmallVec<[(u32, u32); 2]>,
+    /// Its entry in [`Bundles`], or [`NONE`].
+    pub crowd: u32,
+    large_changes: u8,
     touched: bool,
-    /// Its flows, each with this link's position in the flow's route.
-    flows: SmallVec<[(u32, u32); 2]>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Flow {
-    rate: f64,
-    cap: f64,
-    owner: u32,
+pub struct Flow {
+    /// Out of date while it is bundled.
+    pub rate: f64,
+    pub cap: f64,
+    pub owner: u32,
+    /// Whether it is in its owner's bundle.
+    pub bundled: bool,
     changed: bool,
 }
 
+/// What sets a flow's rate.
+#[derive(Clone, Copy)]
+pub enum Pace {
+    Own(f64),
+    Bundle(u32),
+}
+
+#[derive(Default)]
 pub struct Solver {
-    links: Vec<Link>,
-    flows: Vec<Flow>,
-    /// Each flow's links, each with the flow's position in the link's list.
-    routes: Vec<SmallVec<[(u32, u32); 3]>>,
+    /// By the caller's numbers: each link's capacity, and 1 + its place in `links` once it is used.
+    capacities: Vec<f64>,
+    places: Vec<u32>,
+    /// Only the links that have been used, so that a small job on a large machine starts quickly.
+    pub links: Vec<Link>,
+    numbers: Vec<u32>,
+    pub flows: Vec<Flow>,
+    /// Each flow's links, or its bundle's shares of them, each with the flow's position there.
+    pub routes: Vec<SmallVec<[(u32, u32); 3]>>,
+    pub bundles: Bundles,
     /// Links whose load has changed and that may need repair.
-    touched: Vec<u32>,
-    /// Links to repair, by the bits of their positive key, which sort like the key.
-    heap: BinaryHeap<Reverse<(u64, u32)>>,
+    pub touched: Vec<u32>,
+    /// Links to repair, below the bits of their positive key, which sort like the key.
+    heap: BinaryHeap<Reverse<u64>>,
     changed: Vec<u32>,
-    demands: Vec<f64>,
+    /// Rates that flows are allowed elsewhere, each with the number of those flows.
+    demands: Vec<(f64, f64)>,
 }
 
 impl Link {
@@ -56,7 +84,7 @@ impl Link {
 
     /// Adds to the load, and lists the link if that can upset it.
     #[inline]
-    fn add_load(&mut self, id: u32, rate: f64, touched: &mut Vec<u32>) {
+    pub fn add_load(&mut self, id: u32, rate: f64, touched: &mut Vec<u32>) {
         self.load += rate;
         if !self.touched && (self.owned > 0 || self.is_overloaded()) {
             self.touched = true;
@@ -66,84 +94,131 @@ impl Link {
 }
 
 impl Solver {
-    pub fn new(capacities: impl IntoIterator<Item = crate::Rate>) -> Solver {
-        Solver {
-            links: capacities.into_iter().map(|rate| Link { capacity: rate.0, ..Link::default() }).collect(),
-            flows: Vec::new(),
-            routes: Vec::new(),
-            touched: Vec::new(),
-            heap: BinaryHeap::new(),
-            changed: Vec::new(),
-            demands: Vec::new(),
-        }
+    pub fn new(capacities: Vec<f64>) -> Solver {
+        Solver { places: vec![0; capacities.len()], capacities, ..Solver::default() }
     }
 
     #[inline]
-    pub fn users(&self, link: u32) -> u64 {
-        self.links[link as usize].flows.len() as u64
+    pub fn users(&self, number: u32) -> u64 {
+        self.places[number as usize].checked_sub(1).map_or(0, |at| self.flows_on(at).into())
+    }
+
+    #[inline]
+    fn flows_on(&self, at: u32) -> u32 {
+        let link = &self.links[at as usize];
+        link.singles.len() as u32 + self.bundles.crossing(link.crowd).1
     }
 
     /// Adds a flow at the rate that it would have alone.
-    pub fn insert(&mut self, id: u32, cap: f64, links: &[u32]) {
+    pub fn insert(&mut self, id: u32, mut cap: f64, numbers: &[u32]) {
         if self.flows.len() <= id as usize {
             self.flows.resize(id as usize + 1, Flow::default());
             self.routes.resize(id as usize + 1, SmallVec::new());
         }
-        let cap = links.iter().fold(cap, |cap, &link| cap.min(self.links[link as usize].capacity));
-        self.flows[id as usize] = Flow { rate: cap, cap, owner: NO_OWNER, changed: true };
-        self.changed.push(id);
-        let route = &mut self.routes[id as usize];
-        route.reserve(links.len());
-        for &at in links {
-            let link = &mut self.links[at as usize];
-            if link.capacity.is_finite() {
-                link.flows.push((id, route.len() as u32));
-                route.push((at, link.flows.len() as u32 - 1));
-                link.add_load(at, cap, &mut self.touched);
+        let mut route = std::mem::take(&mut self.routes[id as usize]);
+        route.reserve_exact(numbers.len());
+        for &number in numbers {
+            if self.places[number as usize] == 0 {
+                let capacity = self.capacities[number as usize];
+                if capacity.is_infinite() {
+                    continue;
+                }
+                self.links.push(Link { capacity, crowd: NONE, ..Link::default() });
+                self.numbers.push(number);
+                self.places[number as usize] = self.links.len() as u32;
             }
+            let at = self.places[number as usize] - 1;
+            cap = cap.min(self.links[at as usize].capacity);
+            route.push((at, 0));
+        }
+        for (hop, (at, position)) in (0..).zip(&mut route) {
+            *position = self.attach(*at, id, hop);
+            self.links[*at as usize].add_load(*at, cap, &mut self.touched);
+        }
+        self.routes[id as usize] = route;
+        self.flows[id as usize] = Flow { rate: cap, cap, owner: NONE, bundled: false, changed: true };
+        self.changed.push(id);
+    }
+
+    /// Lists a flow among a link's singles, and returns its position there.
+    #[inline]
+    pub fn attach(&mut self, at: u32, id: u32, hop: u32) -> u32 {
+        if self.links[at as usize].crowd != NONE {
+            self.keep_load(at);
+        }
+        let singles = &mut self.links[at as usize].singles;
+        singles.push((id, hop));
+        singles.len() as u32 - 1
+    }
+
+    #[inline]
+    pub fn detach(&mut self, at: u32, position: u32) {
+        let singles = &mut self.links[at as usize].singles;
+        singles.swap_remove(position as usize);
+        if let Some(&(moved, hop)) = singles.get(position as usize) {
+            self.routes[moved as usize][hop as usize].1 = position;
         }
     }
 
     /// Removes a flow and returns the link that owned it.
     pub fn remove(&mut self, id: u32) -> Option<u32> {
+        if self.flows[id as usize].bundled {
+            self.unbundle(id);
+        }
         let flow = &mut self.flows[id as usize];
         flow.changed = false;
         let Flow { rate, owner, .. } = *flow;
-        if owner != NO_OWNER {
+        if owner != NONE {
             self.links[owner as usize].owned -= 1;
         }
         while let Some((at, position)) = self.routes[id as usize].pop() {
-            let link = &mut self.links[at as usize];
-            link.flows.swap_remove(position as usize);
-            if let Some(&(moved, hop)) = link.flows.get(position as usize) {
-                self.routes[moved as usize][hop as usize].1 = position;
-            }
+            self.detach(at, position);
             // An empty link drops the rounding that its load has gathered.
-            let less = if link.flows.is_empty() { link.load } else { rate };
-            link.add_load(at, -less, &mut self.touched);
+            let less = if self.flows_on(at) == 0 { self.links[at as usize].load } else { rate };
+            self.links[at as usize].add_load(at, -less, &mut self.touched);
         }
-        (owner != NO_OWNER).then_some(owner)
+        self.numbers.get(owner as usize).copied()
     }
 
-    /// Restores fairness, then reports each flow that is new or whose rate may have changed.
+    /// Restores fairness.
     #[inline]
-    pub fn solve(&mut self, mut report: impl FnMut(u32, f64)) {
+    pub fn solve(&mut self) {
         if !self.touched.is_empty() {
             self.repair_all();
         }
+    }
+
+    /// Reports each flow that is new or whose pace may have changed.
+    #[inline]
+    pub fn take_changes(&mut self, mut report: impl FnMut(u32, Pace)) {
         for id in self.changed.drain(..) {
             let flow = &mut self.flows[id as usize];
             if std::mem::take(&mut flow.changed) {
-                report(id, flow.rate);
+                report(
+                    id,
+                    if flow.bundled {
+                        Pace::Bundle(self.links[flow.owner as usize].crowd)
+                    } else {
+                        Pace::Own(flow.rate)
+                    },
+                );
             }
+        }
+    }
+
+    #[inline]
+    pub fn note_change(&mut self, id: u32) {
+        if !std::mem::replace(&mut self.flows[id as usize].changed, true) {
+            self.changed.push(id);
         }
     }
 
     fn repair_all(&mut self) {
-        // No proof bounds the repairs, so a budget does; starting afresh needs one for each link.
+        // No proof bounds the repairs, so a budget does; starting afresh needs a few for each link.
         let mut budget = 64 * (self.links.len() + self.flows.len());
         self.queue_touched();
-        while let Some(Reverse((key, at))) = self.heap.pop() {
+        while let Some(Reverse(entry)) = self.heap.pop() {
+            let (key, at) = ((entry >> 32) as u32, entry as u32);
             if self.links[at as usize].queued.to_bits() != key {
                 continue;
             }
@@ -158,102 +233,115 @@ impl Solver {
     }
 
     /// Puts every flow back at its cap, from where repairs only ever lower rates: progressive filling.
-    fn start_afresh(&mut self) {
+    pub fn start_afresh(&mut self) {
         for id in 0..self.flows.len() as u32 {
             if !self.routes[id as usize].is_empty() {
-                self.assign(id, NO_OWNER, self.flows[id as usize].cap);
+                if self.flows[id as usize].bundled {
+                    self.unbundle(id);
+                }
+                self.assign(id, NONE, self.flows[id as usize].cap);
             }
         }
     }
 
+    /// Queues each link under a lower bound of the rates that its repair can change.
     fn queue_touched(&mut self) {
         while let Some(at) = self.touched.pop() {
-            let link = &mut self.links[at as usize];
-            link.touched = false;
-            let spare = link.capacity - link.load;
-            let even = link.capacity / link.flows.len() as f64;
+            self.links[at as usize].touched = false;
+            let link = &self.links[at as usize];
+            let even = link.capacity / f64::from(self.flows_on(at));
             if link.owned > 0 {
-                self.enqueue(
-                    at,
-                    even.max(self.links[at as usize].level + spare.min(0.0))
-                        .min(self.links[at as usize].level),
-                );
+                let excess = (link.load - link.capacity).max(0.0) / f64::from(link.owned);
+                self.enqueue(at, even.max(link.level - excess).min(link.level) as f32);
             } else if link.is_overloaded() {
-                self.enqueue(at, even);
+                self.enqueue(at, even as f32);
             }
         }
     }
 
-    fn enqueue(&mut self, at: u32, key: f64) {
+    fn enqueue(&mut self, at: u32, key: f32) {
         let link = &mut self.links[at as usize];
         if link.queued == 0.0 || key < link.queued {
             link.queued = key;
-            self.heap.push(Reverse((key.to_bits(), at)));
+            self.heap.push(Reverse(u64::from(key.to_bits()) << 32 | u64::from(at)));
         }
     }
 
     /// Sets the flows that a link owns to its level, and takes over any that run above it.
     fn repair(&mut self, at: u32) {
         let mut level = self.level_of(at);
+        if self.dissolve_if_capped(at, level) {
+            level = self.level_of(at);
+        }
         let link = &self.links[at as usize];
         let key = if link.owned > 0 { level.min(link.level) } else { level };
         if key.is_infinite() {
             return;
         }
-        // The key was a lower bound. If another link turns out to come first, let it.
-        if self.heap.peek().is_some_and(|Reverse((next, _))| f64::from_bits(*next) * (1.0 + TOLERANCE) < key)
-        {
-            return self.enqueue(at, key);
+        // If another link turns out to come first, let it.
+        if self.heap.peek().is_some_and(|Reverse(next)| ((next >> 32) as u32) < (key as f32).to_bits()) {
+            return self.enqueue(at, key as f32);
         }
-        if link.owned > 0 && (level - link.level).abs() <= link.level * TOLERANCE {
-            level = link.level;
-        }
+        let moved = link.owned == 0 || (level - link.level).abs() > link.level * TOLERANCE;
+        let level = if moved { level } else { link.level };
+        let above = level * (1.0 + TOLERANCE);
         // Marked as touched meanwhile, so that its own changes do not list it again.
         self.links[at as usize].touched = true;
-        let mut load = 0.0;
-        for position in 0..self.links[at as usize].flows.len() {
-            let id = self.links[at as usize].flows[position].0;
+        let mut load = self.level_bundles(at, level, above);
+        for position in 0..self.links[at as usize].singles.len() {
+            let id = self.links[at as usize].singles[position].0;
             let Flow { rate, cap, owner, .. } = self.flows[id as usize];
-            if owner == at || rate > level * (1.0 + TOLERANCE) {
-                self.assign(id, if level < cap { at } else { NO_OWNER }, level.min(cap));
+            if owner == at || rate > above {
+                self.assign(id, if level < cap { at } else { NONE }, level.min(cap));
             }
             load += self.flows[id as usize].rate;
         }
         let link = &mut self.links[at as usize];
         (link.level, link.load, link.touched) = (level, load, false);
+        link.large_changes =
+            if link.owned < BUNDLE_FROM { 0 } else { link.large_changes.saturating_add(moved.into()) };
+        if link.large_changes > BUNDLE_AFTER {
+            self.bundle_owned(at, level);
+        }
     }
 
     /// The rate `s` that fills the link when each flow takes `min(s, what it is otherwise allowed)`.
     fn level_of(&mut self, at: u32) -> f64 {
-        let link = &self.links[at as usize];
+        let (link, mut count) = (&self.links[at as usize], f64::from(self.flows_on(at)));
         self.demands.clear();
-        self.demands.extend(link.flows.iter().map(|&(id, _)| {
+        self.demands.extend(link.singles.iter().map(|&(id, _)| {
             let flow = &self.flows[id as usize];
-            if flow.owner == at { flow.cap } else { flow.rate }
+            (if flow.owner == at { flow.cap } else { flow.rate }, 1.0)
         }));
+        self.demands.extend(self.bundles.demands(link.crowd));
         let mut left = link.capacity;
-        while !self.demands.is_empty() {
-            let (count, share) = (self.demands.len(), left / self.demands.len() as f64);
-            self.demands.retain(|&demand| {
-                let satisfied = demand <= share * (1.0 + TOLERANCE);
-                left -= if satisfied { demand } else { 0.0 };
-                !satisfied
-            });
-            if self.demands.len() == count {
+        while count > 0.0 {
+            let (before, share) = (count, left / count);
+            let (enough, mut kept) = (share * (1.0 + TOLERANCE), 0);
+            for index in 0..self.demands.len() {
+                let (demand, flows) = self.demands[index];
+                let satisfied = demand <= enough;
+                left -= if satisfied { demand * flows } else { 0.0 };
+                count -= if satisfied { flows } else { 0.0 };
+                self.demands[kept] = (demand, flows);
+                kept += usize::from(!satisfied);
+            }
+            if count == before {
                 return share;
             }
+            self.demands.truncate(kept);
         }
         f64::INFINITY
     }
 
+    #[inline]
     fn assign(&mut self, id: u32, owner: u32, rate: f64) {
         let flow = &mut self.flows[id as usize];
         if flow.owner != owner {
-            if flow.owner != NO_OWNER {
-                let former = &mut self.links[flow.owner as usize];
-                former.owned -= 1;
+            if flow.owner != NONE {
+                self.links[flow.owner as usize].owned -= 1;
             }
-            if owner != NO_OWNER {
+            if owner != NONE {
                 self.links[owner as usize].owned += 1;
             }
             flow.owner = owner;
@@ -261,9 +349,7 @@ impl Solver {
         let change = rate - flow.rate;
         if change != 0.0 {
             flow.rate = rate;
-            if !std::mem::replace(&mut flow.changed, true) {
-                self.changed.push(id);
-            }
+            self.note_change(id);
             for &(at, _) in &self.routes[id as usize] {
                 self.links[at as usize].add_load(at, change, &mut self.touched);
             }

@@ -1,0 +1,139 @@
+//! Scenario files as people write them, and what a wrong one is told.
+
+use hopsim_scenario::{Draft, ErrorKind, Run, Scenario};
+use hopsim_sim::{Rate, Size, Time};
+use hopsim_topologies::Topology;
+
+const CLEAN: &str = "machine:
+  topology: {star: {nodes: 4}}
+  link:
+    bandwidth: 10GB/s
+    latency: 1.5us
+  host_link: {bandwidth: 10GB/s, latency: 1.5us}
+workload:
+  benchmark: {name: pingpong, size: 1KiB}
+";
+
+fn read(bytes: &[u8]) -> Scenario {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("s.yaml"), bytes).unwrap();
+    Draft::open(&folder.path().join("s.yaml")).unwrap().scenario().unwrap()
+}
+
+fn refusal(text: &str) -> String {
+    let run = || {
+        let merged = Draft::parse(text, "s.yaml".as_ref())?.merge()?;
+        Run::new(&merged.scenario()?).map(drop).map_err(|error| merged.locate(error))
+    };
+    let error = run().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Input);
+    error.to_string()
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let utf16: Vec<u8> =
+        "\u{feff}".encode_utf16().chain(CLEAN.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    assert_eq!(read(&utf16), read(CLEAN.as_bytes()));
+    for variant in [
+        format!("\u{feff}{CLEAN}"),
+        format!("# A title\n---\n\n{}", CLEAN.replace('\n', "  \r\n\r\n").trim_end()),
+        CLEAN
+            .replace("1.5us", "1.5 µs")
+            .replace("10GB/s", "80 Gbit/s")
+            .replace("1KiB", "1024")
+            .replace("pingpong", "PingPong"),
+        CLEAN
+            .replace("  link:", "  link: &cable")
+            .replace("{bandwidth: 10GB/s, latency: 1.5us}", "{<<: *cable, latency: 1500ns}"),
+    ] {
+        assert_eq!(read(variant.as_bytes()), read(CLEAN.as_bytes()), "{variant}");
+    }
+}
+
+#[test]
+fn a_wrong_file_is_told_its_line_and_the_remedy() {
+    for (from, to, words) in [
+        (
+            "    bandwidth:",
+            "    bandwith:",
+            "s.yaml:4: machine.link.bandwith: unknown key `bandwith`; did you mean `bandwidth`?",
+        ),
+        ("10GB/s\n", "100\n", "s.yaml:4: machine.link.bandwidth: `100` has no unit; write a rate such as"),
+        ("10GB/s\n", "10gb/s\n", "10GB/s (bytes), 100Gb/s (bits)"),
+        ("10GB/s\n", "0GB/s\n", "out of range"),
+        ("1.5us\n", "1,5us\n", "s.yaml:5: machine.link.latency: `1,5us` has a comma"),
+        ("1.5us\n", "-1us\n", "is negative"),
+        (
+            "1.5us\n",
+            "1.5us\n    latency: 2us\n",
+            "s.yaml:6: invalid YAML: machine.link: `latency` is given twice",
+        ),
+        ("    latency", "\tlatency", "s.yaml:5: a tab indents this line"),
+        (
+            "{star: {nodes: 4}}",
+            "{torus: {dims: 4}}",
+            "s.yaml:2: machine.topology.torus.dims: found integer `4`; write a list",
+        ),
+        ("{star: {nodes: 4}}", "{tors: {dims: [4]}}", "did you mean `torus`?"),
+        ("nodes: 4", "nodes: 0", "s.yaml:2: machine.topology.star"),
+        (
+            "pingpong",
+            "pinpong",
+            "s.yaml:8: workload.benchmark.name: unknown benchmark `pinpong`; did you mean `pingpong`?",
+        ),
+        ("name: pingpong", "name: bcast, algorithm: binomal", "s.yaml:8: workload.benchmark.algorithm:"),
+        ("1KiB", "64K", "write a size such as"),
+        ("workload:", "ranks: 5\nworkload:", "s.yaml:7: ranks: 5 ranks do not fit on 4 nodes"),
+        (
+            "machine:",
+            "machine:\n  base: sumit",
+            "s.yaml:2: machine.base: unknown machine `sumit`; did you mean `summit`?",
+        ),
+    ] {
+        let message = refusal(&CLEAN.replacen(from, to, 1));
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn input_past_the_limits_is_refused() {
+    let nested = (1..12)
+        .map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)))
+        .collect::<String>();
+    for (text, words) in [
+        (format!("a0: &a0 x\n{nested}"), "invalid YAML"),
+        (format!("a: &a [{}]\nb: [{}]", "x,".repeat(20_000), "*a,".repeat(20_000)), "aliases expand"),
+        ("[".repeat(100_000), "nested more than 64 deep"),
+        (CLEAN.replace("{star: {nodes: 4}}", "{torus: {dims: [100000, 100000, 100000]}}"), "the limit"),
+        (format!("{CLEAN}ranks: 4000000000"), "out of range"),
+    ] {
+        assert!(refusal(&text).contains(words), "{}", refusal(&text));
+    }
+}
+
+#[test]
+fn a_base_is_overridden_key_by_key_and_another_topology_drops_its_routing() {
+    let text = "machine: {base: angara-desmos, link: {latency: 1us}}";
+    let mut draft = Draft::parse(text, "s.yaml".as_ref()).unwrap();
+    let machine = draft.assign("machine.topology.torus.dims=[4, 4]").unwrap().scenario().unwrap().machine;
+    assert_eq!((machine.link.bandwidth, machine.link.latency), (Some(Rate(7.5e9)), Some(Time(1_000_000))));
+    assert!(machine.routing.is_some());
+    let machine = draft.assign("machine.topology.star.nodes=4").unwrap().scenario().unwrap().machine;
+    assert!(matches!(machine.topology, Some(Topology::Star(_))) && machine.routing.is_none());
+    assert_eq!(machine.packet.payload, Size(256));
+}
+
+#[test]
+fn machine_files_are_found_beside_the_file_that_names_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    std::fs::create_dir(folder.path().join("machines")).unwrap();
+    write("s.yaml", "machine: machines/a.yaml");
+    write("machines/a.yaml", "base: b.yaml");
+    write("machines/b.yaml", "link:\n  latency: 5");
+    let error = || Draft::open(&folder.path().join("s.yaml")).unwrap().scenario().unwrap_err().to_string();
+    assert!(error().contains("b.yaml:2: machine.link.latency"), "{}", error());
+    write("machines/b.yaml", "base: a.yaml");
+    assert!(error().contains("in a circle"), "{}", error());
+}

@@ -1,0 +1,11 @@
+//! The simulator against closed forms and independent results, through the library.
+
+mod explanation;
+mod gpu;
+mod idle;
+mod input;
+mod mpi;
+mod node;
+mod peers;
+mod presets;
+mod support;
