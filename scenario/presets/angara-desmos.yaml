@@ -37,6 +37,7 @@ pcie:
   peer_read_rate: 3GB/s          # assumed
 gpu:
   count: 1                       # published: doi 10.1007/978-3-319-99673-8_6
+  flop_rate: 4Tflop/s            # assumed: one GPU, sustained
   to_gpu:
     latency: 8us                 # assumed
     rate: 12GB/s                 # assumed

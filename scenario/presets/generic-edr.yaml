@@ -37,6 +37,7 @@ node:
     bandwidth: 100GB/s           # assumed
 gpu:
   count: 4                       # assumed
+  flop_rate: 5Tflop/s            # assumed: one GPU, sustained
   to_gpu:
     latency: 6us                 # assumed
     pageable_rate: 10GB/s        # assumed

@@ -1,13 +1,15 @@
 //! The `gpu` section.
 
 use super::section;
-use crate::{Rate, Size, Time};
+use crate::{FlopRate, Rate, Size, Time};
 
 section! {
     /// A node's GPUs.
     Gpu {
         /// GPUs in each node.
         count: u32,
+        /// Sustained speed of one GPU. Needed only for work that is given in flops.
+        flop_rate: Option<FlopRate>,
         /// The GPU of each rank of a node, repeated as needed. Left out, ranks are divided evenly in order.
         binding: Vec<u32>,
         /// Copies from host to GPU.
