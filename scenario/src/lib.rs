@@ -40,4 +40,4 @@ pub use platform::{Platform, Wants};
 pub use result::RunResult;
 pub use run::{Run, run};
 pub use schema::{Limits, Scenario};
-pub use workload::Workload;
+pub use workload::{Job, Opened, Workload};

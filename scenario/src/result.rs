@@ -6,7 +6,8 @@ use hopsim_sim::network::Model;
 use hopsim_sim::{Outcome, Span, Time};
 use hopsim_workloads::benchmark::Figure;
 use hopsim_workloads::collectives::Used;
-use serde::Serialize;
+use hopsim_workloads::model::{self, Summary};
+use serde::{Serialize, Serializer};
 
 use crate::explain::Explanation;
 use crate::traffic::Traffic;
@@ -18,7 +19,7 @@ use crate::{Platform, Wants};
 pub struct RunResult {
     /// When the last rank was done.
     pub time_s: f64,
-    /// The time that this rank computed.
+    /// The time that this rank computed; for hybrid loops and tasks, that the busiest rank did.
     pub compute_s: f64,
     /// The rest of its time: in MPI, or waiting.
     pub communication_s: f64,
@@ -46,6 +47,9 @@ pub struct RunResult {
     /// The same for each of its sizes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sizes: Vec<Figure>,
+    /// A model's own figures; in JSON, an object with a `value` and a `unit` under each name.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
+    pub figures: Vec<model::Figure>,
     /// The figures of open-loop traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traffic: Option<Traffic>,
@@ -84,6 +88,10 @@ pub struct RunResult {
     pub timeline: Vec<Span>,
 }
 
+fn by_name<S: Serializer>(figures: &[model::Figure], output: S) -> Result<S::Ok, S::Error> {
+    output.collect_map(figures.iter().map(|figure| (figure.name, figure)))
+}
+
 impl RunResult {
     /// What is known before the run.
     pub(crate) fn about(platform: &Platform, workload: String, seed: u64) -> RunResult {
@@ -107,6 +115,16 @@ impl RunResult {
             seed,
             ..RunResult::default()
         }
+    }
+
+    /// Adds what a model says about the simulation that was added last.
+    pub(crate) fn summarise(&mut self, Summary { description, figures, busy }: Summary, outcome: &Outcome) {
+        self.workload = description;
+        self.figures.extend(figures.into_iter().filter(|figure| figure.value.is_finite()));
+        if let Some(&compute) = busy.iter().max() {
+            (self.compute_s, self.communication_s) = (compute.secs(), (outcome.time - compute).secs());
+        }
+        self.rank_compute_s.iter_mut().zip(busy).for_each(|(secs, busy)| *secs = busy.secs());
     }
 
     /// Adds one simulation.

@@ -1,9 +1,8 @@
 //! Running one scenario.
 
 use hopsim_sim::{Error, ErrorKind, Progress, Result, Watch};
-use hopsim_workloads::benchmark::{Benchmark, Name};
 use hopsim_workloads::collectives::Library;
-use hopsim_workloads::trace;
+use hopsim_workloads::model::Site;
 
 use crate::explain::Explanation;
 use crate::workload::Job;
@@ -28,26 +27,14 @@ impl<'a> Run<'a> {
     /// Checks and builds all that can be before the simulation.
     pub fn new(scenario: &'a Scenario) -> Result<Run<'a>> {
         let Some(workload) = &scenario.workload else {
-            let remedy =
-                "there is nothing to run; give --trace PATH or --benchmark NAME, or a `workload` section";
+            let remedy = "there is nothing to run; give --trace PATH, --benchmark NAME or --workload NAME, or a `workload` section";
             return Err(Error::key("workload", remedy));
         };
-        let mut jobs: Vec<Box<dyn Job>> = Vec::new();
-        if let Workload::Trace(options) = workload {
-            jobs.push(Box::new(trace::open(options)?));
-        }
-        let mut platform = Platform::new(scenario, scenario.ranks.or(jobs.first().map(|job| job.ranks())))?;
-        if let Workload::Benchmark(options) = workload {
-            if let Name::Collective(kind) = options.name {
-                let algorithm =
-                    options.algorithm.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
-                let forced = platform.machine.collectives.force(kind, algorithm, options.segment);
-                forced.map_err(|error| error.under("workload.benchmark.algorithm"))?;
-            }
-            for size in &options.size.0 {
-                jobs.push(Box::new(Benchmark::new(options, size.0, platform.ranks(), scenario.seed)?));
-            }
-        }
+        let opened = workload.open()?;
+        let mut platform = Platform::new(scenario, scenario.ranks.or(opened.ranks()))?;
+        let Platform { shape, host, buffer, machine, .. } = &mut platform;
+        let site = Site { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
+        let jobs = opened.jobs(&site, &mut machine.collectives)?;
         Ok(Run { platform, scenario, workload, jobs })
     }
 

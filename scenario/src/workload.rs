@@ -1,10 +1,14 @@
-//! The `workload` section, and what each kind of workload adds to a result.
+//! The `workload` section, how each kind of workload becomes jobs, and what it adds to a result.
 
 use hopsim_sim::program::Program;
-use hopsim_sim::{Error, Outcome};
-use hopsim_workloads::benchmark::{self, Benchmark};
+use hopsim_sim::{Error, Outcome, Result};
+use hopsim_workloads::application::{Application, Fft, Halo, Hpl, MolecularDynamics, Training, Wavefront};
+use hopsim_workloads::benchmark::{self, Benchmark, Name};
+use hopsim_workloads::hybrid::{self, Hybrid};
+use hopsim_workloads::model::Site;
+use hopsim_workloads::tasks::{self, Tasks};
 use hopsim_workloads::trace::{self, Trace};
-use hopsim_workloads::traffic;
+use hopsim_workloads::{collectives, traffic};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,10 +24,26 @@ pub enum Workload {
     Benchmark(benchmark::Options),
     /// Open-loop packets, without MPI.
     Traffic(traffic::Options),
+    /// Halo exchange in 2D or 3D.
+    Halo(Halo),
+    /// A wavefront sweep.
+    Wavefront(Wavefront),
+    /// A 3D FFT with its transposes.
+    Fft(Fft),
+    /// An HPL-like factorisation.
+    Hpl(Hpl),
+    /// LAMMPS-like molecular dynamics.
+    MolecularDynamics(MolecularDynamics),
+    /// Data-parallel training.
+    Training(Training),
+    /// A loop over ranks, threads and GPUs.
+    Hybrid(Hybrid),
+    /// Dynamic tasks with work stealing.
+    Tasks(Tasks),
 }
 
 impl Workload {
-    /// What it is, in a few words.
+    /// What it is, in a few words. A model says more once it has run.
     pub fn describe(&self) -> String {
         match self {
             Workload::Trace(trace) => format!("trace {}", trace.path.display()),
@@ -32,8 +52,70 @@ impl Workload {
                 _ => format!("{} at {} sizes", benchmark.name.as_str(), benchmark.size.0.len()),
             },
             Workload::Traffic(traffic) => format!("{} traffic", traffic.pattern.name()),
+            Workload::Halo(_) => "halo exchange".to_owned(),
+            Workload::Wavefront(_) => "wavefront sweep".to_owned(),
+            Workload::Fft(_) => "FFT".to_owned(),
+            Workload::Hpl(_) => "HPL".to_owned(),
+            Workload::MolecularDynamics(_) => "molecular dynamics".to_owned(),
+            Workload::Training(_) => "training".to_owned(),
+            Workload::Hybrid(_) => "hybrid loop".to_owned(),
+            Workload::Tasks(_) => "dynamic tasks".to_owned(),
         }
     }
+
+    /// Opens its input, which may decide the number of ranks.
+    pub fn open(&self) -> Result<Opened<'_>> {
+        let trace = if let Workload::Trace(options) = self { Some(trace::open(options)?) } else { None };
+        Ok(Opened { workload: self, trace })
+    }
+}
+
+/// A workload whose ranks have yet to be placed.
+pub struct Opened<'a> {
+    workload: &'a Workload,
+    trace: Option<Trace>,
+}
+
+impl Opened<'_> {
+    /// The number of ranks, if the workload has its own.
+    pub fn ranks(&self) -> Option<u32> {
+        self.trace.as_ref().map(Trace::ranks)
+    }
+
+    /// What runs at `site`, one after the other: several jobs for a benchmark's sizes, none for
+    /// traffic, else one. An algorithm that a benchmark names is put into `collectives`.
+    pub fn jobs(self, site: &Site, collectives: &mut collectives::Options) -> Result<Vec<Box<dyn Job>>> {
+        match self.workload {
+            Workload::Trace(_) | Workload::Traffic(_) => Ok(self.trace.into_iter().map(boxed).collect()),
+            Workload::Benchmark(options) => {
+                if let Name::Collective(kind) = options.name {
+                    let algorithm = options.algorithm.as_deref().filter(|name| !name.is_empty());
+                    let forced = collectives.force(kind, algorithm.unwrap_or("default"), options.segment);
+                    forced.map_err(|error| error.under("workload.benchmark.algorithm"))?;
+                }
+                let sizes = options.size.0.iter();
+                sizes
+                    .map(|size| Benchmark::new(options, size.0, site.ranks(), site.seed).map(boxed))
+                    .collect()
+            }
+            Workload::Halo(model) => only(model.on(site)),
+            Workload::Wavefront(model) => only(model.on(site)),
+            Workload::Fft(model) => only(model.on(site)),
+            Workload::Hpl(model) => only(model.on(site)),
+            Workload::MolecularDynamics(model) => only(model.on(site)),
+            Workload::Training(model) => only(model.on(site)),
+            Workload::Hybrid(model) => only(model.on(site)),
+            Workload::Tasks(model) => only(model.on(site)),
+        }
+    }
+}
+
+fn boxed(job: impl Job + 'static) -> Box<dyn Job> {
+    Box::new(job)
+}
+
+fn only(job: Result<impl Job + 'static>) -> Result<Vec<Box<dyn Job>>> {
+    Ok(vec![boxed(job?)])
 }
 
 /// A program that has something of its own to say about its run.
@@ -66,3 +148,15 @@ impl Job for Benchmark {
         result.sizes.push(self.figure());
     }
 }
+
+macro_rules! summarised {
+    ($($model:ty),*) => {$(
+        impl Job for $model {
+            fn conclude(&mut self, outcome: &Outcome, result: &mut RunResult) {
+                result.summarise(self.summary(), outcome);
+            }
+        }
+    )*};
+}
+
+summarised!(Application, hybrid::Loop, tasks::Runtime);

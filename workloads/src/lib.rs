@@ -1,8 +1,13 @@
 //! What hopsim's ranks do: traces, collective algorithms, benchmarks and application models.
 //!
-//! A workload knows the machine only as a [`Shape`](hopsim_sim::collective::Shape).
+//! A workload knows the network only as a [`Shape`](hopsim_sim::collective::Shape).
 
+pub mod application;
 pub mod benchmark;
 pub mod collectives;
+mod crew;
+pub mod hybrid;
+pub mod model;
+pub mod tasks;
 pub mod trace;
 pub mod traffic;

@@ -70,6 +70,11 @@ pub struct Args {
     #[arg(long, value_name = "N", help_heading = "Benchmarks")]
     iterations: Option<u32>,
 
+    /// Run this model: halo, wavefront, fft, hpl, molecular-dynamics, training, hybrid or tasks. It
+    /// takes --iterations and --size where it has those keys, and --set workload.NAME.KEY=VALUE
+    #[arg(long, value_name = "NAME", help_heading = "Applications", conflicts_with_all = ["trace", "benchmark", "traffic"])]
+    workload: Option<String>,
+
     /// Offer open-loop traffic in this pattern, such as uniform or tornado
     #[arg(long, value_name = "PATTERN", help_heading = "Traffic")]
     traffic: Option<String>,
@@ -117,6 +122,10 @@ impl Args {
         flag(draft_mut, "--trace", "workload.trace.path", self.trace.clone());
         flag(draft_mut, "--benchmark", "workload.benchmark.name", self.benchmark.clone());
         flag(draft_mut, "--traffic", "workload.traffic.pattern", self.traffic.clone());
+        let named = self.workload.as_ref().map(|name| name.to_lowercase().replace('-', "_"));
+        if let Some(name) = named.filter(|name| Some(name) != draft.workload_kind().as_ref()) {
+            draft.set("workload", serde_json::json!({name: {}}), "--workload");
+        }
         // The other flags adjust the workload that there is, and never replace it.
         let mut chosen = draft.clone();
         self.overrides.apply(&mut chosen)?;

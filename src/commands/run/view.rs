@@ -3,7 +3,8 @@
 use hopsim_plots::{Figure, Report};
 use hopsim_scenario::explain::Explanation;
 use hopsim_scenario::{Platform, RunResult, Scenario, Workload};
-use hopsim_sim::{Error, Result, Size};
+use hopsim_sim::{Error, FlopRate, Result, Size};
+use hopsim_workloads::model;
 use serde::Serialize;
 
 use super::pictures;
@@ -22,13 +23,28 @@ pub struct RunView<'a> {
     pub per_rank: bool,
 }
 
+/// A figure's name in JSON, for people.
+fn label(name: &str) -> String {
+    name[..1].to_uppercase() + &name[1..].replace('_', " ")
+}
+
+fn amount(&model::Figure { value, unit, .. }: &model::Figure) -> String {
+    let number = match unit {
+        "s" => return seconds(value),
+        "flop/s" => return format!("{:.4}", FlopRate(value)),
+        _ if value.fract() == 0.0 || value >= 1e4 => count(value.round() as u64),
+        _ => format!("{value:.3}"),
+    };
+    format!("{number} {unit}").trim_end().to_owned()
+}
+
 impl RunView<'_> {
     fn share(&self, secs: f64) -> String {
         percent(if secs == 0.0 { 0.0 } else { secs / self.result.time_s })
     }
 
     /// The answer.
-    fn headline(&self) -> Vec<(&'static str, String)> {
+    fn headline(&self) -> Vec<(String, String)> {
         let result = self.result;
         let part = |secs| format!("{} ({})", seconds(secs), self.share(secs));
         let mut facts = vec![
@@ -42,7 +58,8 @@ impl RunView<'_> {
                 format!("{:.3} {} ({})", figure.value, figure.unit, options.timing.statistic()),
             ));
         }
-        facts
+        let own = result.figures.iter().map(|figure| (label(figure.name), amount(figure)));
+        facts.into_iter().map(|(label, value)| (label.to_owned(), value)).chain(own).collect()
     }
 
     /// What was simulated.
@@ -193,7 +210,8 @@ impl View for RunView<'_> {
     }
 
     fn text(&self) -> String {
-        let mut parts = vec![Rows::facts(self.headline().into_iter().chain(self.circumstances())).text()];
+        let circumstances = self.circumstances().into_iter().map(|(label, value)| (label.to_owned(), value));
+        let mut parts = vec![Rows::facts(self.headline().into_iter().chain(circumstances)).text()];
         if self.result.sizes.len() > 1 {
             parts.push(self.size_table().text());
         }

@@ -1,0 +1,95 @@
+//! A 3D complex FFT on pencils: transforms along x, y and z, with a transpose between each two.
+//!
+//! A transpose is an alltoall along one axis of the grid. Where the ranks do not divide the points,
+//! its blocks are padded to one size.
+
+use hopsim_sim::collective::Kind;
+use hopsim_sim::{Rank, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::grid::{share, spell};
+use super::script::Call;
+use super::{Application, DOUBLE, Grid, Outline, Phases, Script, iteration_time};
+use crate::model::{Figure, Keys, Site};
+
+const KEYS: Keys = Keys("fft");
+/// For each of the three transforms, the axes of the points that the two axes of the grid divide.
+const DIVIDED: [[usize; 2]; 3] = [[1, 2], [0, 2], [0, 1]];
+
+/// A 3D FFT of complex doubles.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fft {
+    /// Ranks in the first and in the second transpose; `[1, N]` gives slabs and one transpose.
+    /// Default: as even as the number of ranks allows.
+    pub grid: Option<Vec<u32>>,
+    /// Points along x, y and z. Default: a cube of 256, doubled until every rank has some.
+    pub points: Option<[u32; 3]>,
+    /// A transform of n points takes this many times n log2 n flops. Default 5.
+    pub flops: f64,
+    /// Transforms. Default 1.
+    pub iterations: u32,
+}
+
+impl Default for Fft {
+    fn default() -> Fft {
+        Fft { grid: None, points: None, flops: 5.0, iterations: 1 }
+    }
+}
+
+struct Pencils {
+    options: Fft,
+    points: [u32; 3],
+    /// What each pair of ranks trades in each transpose.
+    blocks: [u64; 2],
+}
+
+impl Fft {
+    /// The model for the ranks of `site`.
+    pub fn on(&self, site: &Site) -> Result<Application> {
+        let grid = Grid::new(KEYS, self.grid.as_deref(), 2, site.ranks())?;
+        let [p, q, _] = grid.sizes;
+        let points = self.points.unwrap_or([p.max(q).next_power_of_two().max(256); 3]);
+        let ([x, y, z], least) = (points, [p, p.max(q), q]);
+        if points.iter().zip(least).any(|(&points, least)| points < least) {
+            let problem = format!("{} points leave some of {grid} ranks with none", spell(&points));
+            return KEYS.refuse("points", format!("{problem}; give at least {}", spell(&least)));
+        }
+        let block = |middle: u32| {
+            let sides = [x.div_ceil(p), y.div_ceil(middle), z.div_ceil(q)].map(f64::from);
+            KEYS.bytes("points", sides.iter().product::<f64>() * 2.0 * DOUBLE as f64)
+        };
+        let model = Pencils { options: self.clone(), points, blocks: [block(p)?, block(q)?] };
+        let all: f64 = points.map(f64::from).iter().product();
+        let iterations = f64::from(KEYS.count("iterations", self.iterations)?);
+        let outline = Outline {
+            description: format!("FFT of {} points on {grid} ranks", spell(&points)),
+            grid,
+            phases: self.iterations.into(),
+            flops: KEYS.flops("flops", self.flops)? * all * all.log2() * iterations,
+            messages: f64::from(site.ranks()) * f64::from(p + q - 2) * iterations,
+        };
+        Application::new(model, outline, site)
+    }
+}
+
+impl Phases for Pencils {
+    fn write(&self, grid: &Grid, rank: Rank, _: u64, script: &mut Script) {
+        let here = grid.position(rank);
+        for (stage, divided) in DIVIDED.into_iter().enumerate() {
+            let own = [0, 1].map(|axis| share(self.points[divided[axis]], grid.sizes[axis], here[axis]));
+            let length = f64::from(self.points[stage]);
+            script.flops(self.options.flops * (own[0] * own[1]) as f64 * length * length.log2());
+            if let Some(&block) = self.blocks.get(stage)
+                && let Some(line) = grid.line(here, stage)
+            {
+                script.collective(Call::new(Kind::Alltoall, line, 0, block), true);
+            }
+        }
+    }
+
+    fn figures(&self, secs: f64) -> Vec<Figure> {
+        vec![iteration_time(secs, self.options.iterations)]
+    }
+}

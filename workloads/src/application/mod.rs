@@ -1,0 +1,136 @@
+//! Models of bulk-synchronous applications: the messages and the work of each, on any number of ranks.
+//!
+//! A model writes a few steps of one rank at a time, so memory does not grow with the length of a
+//! run. Work is spread evenly and runs at one flop rate: there are no caches, no packing of
+//! messages and no imbalance beyond that of a division with a remainder.
+
+mod fft;
+mod grid;
+mod halo;
+mod hpl;
+mod molecular_dynamics;
+mod script;
+mod training;
+mod wavefront;
+
+use std::sync::Arc;
+
+use hopsim_sim::program::{Buffer, Op, Program, Status};
+use hopsim_sim::{CommId, FlopRate, Rank, Result, Time};
+
+pub use self::fft::Fft;
+use self::grid::Grid;
+pub use self::halo::Halo;
+pub use self::hpl::Hpl;
+pub use self::molecular_dynamics::MolecularDynamics;
+use self::script::{Processor, Script};
+pub use self::training::Training;
+pub use self::wavefront::Wavefront;
+use crate::model::{Figure, Site, Summary};
+
+/// The bytes of a double.
+const DOUBLE: u64 = 8;
+
+/// What is known of a run before it starts.
+struct Outline {
+    description: String,
+    grid: Grid,
+    phases: u64,
+    /// The work of all ranks.
+    flops: f64,
+    /// Roughly how many messages they send.
+    messages: f64,
+}
+
+/// An application as a sequence of short phases, the same number on every rank.
+trait Phases {
+    /// Writes what `rank` does in a phase, in time that does not grow with the problem.
+    fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script);
+
+    /// Its own figures for a run that took `secs`.
+    fn figures(&self, secs: f64) -> Vec<Figure>;
+}
+
+/// A model, ready to run.
+pub struct Application {
+    model: Box<dyn Phases>,
+    outline: Outline,
+    processor: Processor,
+    buffer: Buffer,
+    /// For each rank, its next phase and the rest of the present one.
+    places: Vec<(u64, Script)>,
+    phases_begun: u64,
+    end: Time,
+}
+
+impl Application {
+    fn new(model: impl Phases + 'static, outline: Outline, site: &Site) -> Result<Application> {
+        let on_gpu = site.buffer != Buffer::Host;
+        let rate = if outline.flops > 0.0 { site.flop_rate(on_gpu)? } else { FlopRate(f64::INFINITY) };
+        Ok(Application {
+            model: Box::new(model),
+            outline,
+            processor: Processor { on_gpu, rate },
+            buffer: site.buffer,
+            places: vec![(0, Script::default()); site.ranks() as usize],
+            phases_begun: 0,
+            end: Time::ZERO,
+        })
+    }
+
+    /// What it has to say, once it has run.
+    pub fn summary(&self) -> Summary {
+        let (Outline { description, flops, .. }, secs) = (&self.outline, self.end.secs());
+        let mut figures = self.model.figures(secs);
+        figures.extend((*flops > 0.0).then(|| Figure::new("flop_rate", flops / secs, "flop/s")));
+        let processor = if self.processor.on_gpu { " with GPUs" } else { "" };
+        Summary { description: format!("{description}{processor}"), figures, busy: Vec::new() }
+    }
+}
+
+impl Program for Application {
+    fn ranks(&self) -> u32 {
+        self.places.len() as u32
+    }
+
+    fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
+        let (phase, script) = &mut self.places[rank.index()];
+        loop {
+            if let Some(op) = script.next(self.processor) {
+                return Ok(op);
+            }
+            if *phase == self.outline.phases {
+                self.end = self.end.max(status.now);
+                return Ok(Op::End);
+            }
+            self.model.write(&self.outline.grid, rank, *phase, script);
+            *phase += 1;
+            self.phases_begun += 1;
+        }
+    }
+
+    fn members(&self, comm: CommId) -> Arc<[Rank]> {
+        self.outline.grid.members(comm)
+    }
+
+    fn buffer(&self, _: Rank) -> Buffer {
+        self.buffer
+    }
+
+    fn expected_messages(&self) -> Option<f64> {
+        Some(self.outline.messages)
+    }
+
+    fn progress(&self) -> Option<f64> {
+        Some(self.phases_begun as f64 / (self.outline.phases as f64 * self.places.len() as f64))
+    }
+}
+
+fn iteration_time(secs: f64, iterations: u32) -> Figure {
+    Figure::new("iteration_time", secs / f64::from(iterations), "s")
+}
+
+/// Roughly the messages of an allreduce or allgather.
+fn butterfly_messages(ranks: u32) -> f64 {
+    f64::from(ranks) * f64::from(ranks).log2()
+}

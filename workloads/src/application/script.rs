@@ -1,0 +1,179 @@
+//! The next few steps of one rank, in a form far smaller than the operations that they stand for.
+
+use hopsim_sim::collective::{Collective, Kind};
+use hopsim_sim::program::Op;
+use hopsim_sim::{CommId, FlopRate, Rank, RequestId, Time};
+
+/// How often overlapped work stops to let a library without background progress go on.
+const POLLS: u32 = 16;
+
+/// What does a rank's work.
+#[derive(Clone, Copy)]
+pub struct Processor {
+    pub on_gpu: bool,
+    pub rate: FlopRate,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Work {
+        time: Time,
+        flops: f64,
+    },
+    /// Work in as many equal slices as are left, with a poll after each.
+    Overlapped {
+        flops: f64,
+        slices: u32,
+        polls: bool,
+    },
+    Send {
+        to: Rank,
+        tag: u32,
+        bytes: u64,
+        blocks: bool,
+    },
+    Recv {
+        from: Rank,
+        tag: u32,
+        blocks: bool,
+    },
+    Collective {
+        call: Call,
+        blocks: bool,
+    },
+    WaitAll,
+    /// Goes back by `steps`, as many times as are left.
+    Repeat {
+        steps: u32,
+        times: u32,
+    },
+}
+
+/// A collective without lists of counts.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub kind: Kind,
+    pub comm: CommId,
+    pub root: u32,
+    pub bytes: u64,
+    pub element: u8,
+}
+
+impl Call {
+    /// A call on doubles.
+    pub fn new(kind: Kind, comm: CommId, root: u32, bytes: u64) -> Call {
+        Call { kind, comm, root, bytes, element: super::DOUBLE as u8 }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Script {
+    steps: Vec<Step>,
+    at: u32,
+    /// Requests are numbered as they start, and waited for in that order.
+    started: u32,
+    waited: u32,
+}
+
+impl Script {
+    pub fn work(&mut self, time: Time, flops: f64) {
+        if time > Time::ZERO || flops > 0.0 {
+            self.steps.push(Step::Work { time, flops });
+        }
+    }
+
+    pub fn flops(&mut self, flops: f64) {
+        self.work(Time::ZERO, flops);
+    }
+
+    /// Work during which the program tests its open requests.
+    pub fn overlap(&mut self, flops: f64) {
+        if flops > 0.0 {
+            self.steps.push(Step::Overlapped { flops, slices: POLLS, polls: false });
+        }
+    }
+
+    /// A send, if there is a peer.
+    pub fn send(&mut self, to: Option<Rank>, tag: u32, bytes: u64, blocks: bool) {
+        self.steps.extend(to.map(|to| Step::Send { to, tag, bytes, blocks }));
+    }
+
+    /// A receive, if there is a peer.
+    pub fn recv(&mut self, from: Option<Rank>, tag: u32, blocks: bool) {
+        self.steps.extend(from.map(|from| Step::Recv { from, tag, blocks }));
+    }
+
+    pub fn collective(&mut self, call: Call, blocks: bool) {
+        self.steps.push(Step::Collective { call, blocks });
+    }
+
+    /// A blocking allreduce of doubles among all ranks.
+    pub fn sum(&mut self, doubles: u64) {
+        self.collective(Call::new(Kind::Allreduce, CommId::WORLD, 0, doubles * super::DOUBLE), true);
+    }
+
+    /// Waits for all that was started without blocking, in this phase or before.
+    pub fn wait_all(&mut self) {
+        self.steps.push(Step::WaitAll);
+    }
+
+    /// Runs what `body` writes one or more times. It holds no loop and no overlapped work itself.
+    pub fn repeat(&mut self, times: u32, body: impl FnOnce(&mut Script)) {
+        let start = self.steps.len();
+        body(self);
+        self.steps.push(Step::Repeat { steps: (self.steps.len() - start) as u32, times: times - 1 });
+    }
+
+    /// The next operation; after the last, the script is empty again.
+    #[inline]
+    pub fn next(&mut self, Processor { on_gpu, rate }: Processor) -> Option<Op> {
+        let work = |time: Time, flops: f64| {
+            let time = time + Time::from_secs(flops / rate.0);
+            if on_gpu { Op::Kernel { time, gpu: None, request: None } } else { Op::Compute(time) }
+        };
+        while let Some(step) = self.steps.get_mut(self.at as usize) {
+            let mut request = |blocks: bool| {
+                self.started += u32::from(!blocks);
+                (!blocks).then(|| RequestId(self.started - 1))
+            };
+            let op = match step {
+                &mut Step::Work { time, flops } => work(time, flops),
+                // The library runs while the host waits for a kernel.
+                Step::Overlapped { flops, slices, .. } if on_gpu || *slices == 1 => work(Time::ZERO, *flops),
+                Step::Overlapped { flops, slices, polls } => {
+                    let slice = *flops / f64::from(*slices);
+                    *polls = !*polls;
+                    if *polls {
+                        return Some(work(Time::ZERO, slice));
+                    }
+                    (*flops, *slices) = (*flops - slice, *slices - 1);
+                    return Some(Op::Poll);
+                }
+                &mut Step::Send { to, tag, bytes, blocks } => Op::send(to, tag, bytes, request(blocks)),
+                &mut Step::Recv { from, tag, blocks } => Op::recv(from, tag, request(blocks)),
+                &mut Step::Collective { call: Call { kind, comm, root, bytes, element }, blocks } => {
+                    let call = Collective { kind, comm, root, bytes, element: element.into(), counts: None };
+                    Op::Collective { call, request: request(blocks) }
+                }
+                Step::WaitAll if self.waited < self.started => {
+                    self.waited += 1;
+                    return Some(Op::Wait(RequestId(self.waited - 1)));
+                }
+                Step::WaitAll => {
+                    (self.started, self.waited, self.at) = (0, 0, self.at + 1);
+                    continue;
+                }
+                Step::Repeat { steps, times } => {
+                    self.at = if *times == 0 { self.at + 1 } else { self.at - *steps };
+                    *times = times.saturating_sub(1);
+                    continue;
+                }
+            };
+            self.at += 1;
+            return Some(op);
+        }
+        self.steps.clear();
+        self.at = 0;
+        None
+    }
+}

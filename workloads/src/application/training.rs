@@ -1,0 +1,103 @@
+//! Data-parallel training: every rank holds the whole network and a batch of its own.
+//!
+//! The backward pass takes twice the work of the forward pass and yields gradients at an even pace.
+//! Each full bucket of them starts a nonblocking allreduce. Loading data and the optimiser are free.
+
+use hopsim_sim::collective::Kind;
+use hopsim_sim::{CommId, Rank, Result, Size};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::script::Call;
+use super::{Application, Grid, Outline, Phases, Script, butterfly_messages, iteration_time};
+use crate::model::{Figure, Keys, Site};
+
+const KEYS: Keys = Keys("training");
+const MAX_BUCKETS: u64 = 1 << 20;
+
+/// Data-parallel training of a neural network. The defaults are about those of ResNet-50.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Training {
+    /// All gradients together. Default 100MB.
+    pub size: Size,
+    /// The gradients of one allreduce. Default 25MiB.
+    pub bucket: Size,
+    /// The samples of one rank in one iteration. Default 32.
+    pub batch: u32,
+    /// The forward pass of one sample, in flops. Default 8e9.
+    pub flops: f64,
+    /// Whether the backward pass goes on during an allreduce. Default true.
+    pub overlap: bool,
+    /// Default 1.
+    pub iterations: u32,
+}
+
+impl Default for Training {
+    fn default() -> Training {
+        Training {
+            size: Size(100_000_000),
+            bucket: Size(25 << 20),
+            batch: 32,
+            flops: 8e9,
+            overlap: true,
+            iterations: 1,
+        }
+    }
+}
+
+struct Passes {
+    options: Training,
+    ranks: f64,
+    /// Buckets in one iteration. Each is a phase.
+    buckets: u64,
+}
+
+impl Training {
+    /// The model for the ranks of `site`.
+    pub fn on(&self, site: &Site) -> Result<Application> {
+        let (size, ranks) = (KEYS.bytes("size", self.size.0 as f64)?, f64::from(site.ranks()));
+        if size == 0 {
+            return KEYS.refuse("size", "there are no gradients; give a size such as 100MB");
+        }
+        let least = Size(size.div_ceil(MAX_BUCKETS));
+        if self.bucket < least {
+            let problem = format!("it makes more than {MAX_BUCKETS} buckets");
+            return KEYS.refuse("bucket", format!("{problem}; give at least {least}"));
+        }
+        let buckets = size.div_ceil(self.bucket.0);
+        let phases = buckets * u64::from(KEYS.count("iterations", self.iterations)?);
+        let samples = f64::from(KEYS.count("batch", self.batch)?) * ranks * f64::from(self.iterations);
+        let outline = Outline {
+            description: format!("training with {:.4} of gradients in {buckets} buckets", self.size),
+            grid: Grid { sizes: [site.ranks(), 1, 1], axes: 1 },
+            phases,
+            flops: 3.0 * KEYS.flops("flops", self.flops)? * samples,
+            messages: 2.0 * butterfly_messages(site.ranks()) * phases as f64,
+        };
+        Application::new(Passes { options: self.clone(), ranks, buckets }, outline, site)
+    }
+}
+
+impl Phases for Passes {
+    fn write(&self, _: &Grid, _: Rank, phase: u64, script: &mut Script) {
+        let &Training { size: Size(size), bucket: Size(bucket), batch, flops, overlap, .. } = &self.options;
+        let (index, forward) = (phase % self.buckets, flops * f64::from(batch));
+        let bytes = bucket.min(size - index * bucket);
+        if index == 0 {
+            script.flops(forward);
+        }
+        script.overlap(2.0 * forward * bytes as f64 / size as f64);
+        let element = if bytes.is_multiple_of(4) { 4 } else { 1 };
+        script.collective(Call { element, ..Call::new(Kind::Allreduce, CommId::WORLD, 0, bytes) }, !overlap);
+        if index + 1 == self.buckets {
+            script.wait_all();
+        }
+    }
+
+    fn figures(&self, secs: f64) -> Vec<Figure> {
+        let Training { batch, iterations, .. } = self.options;
+        let samples = f64::from(batch) * self.ranks * f64::from(iterations);
+        vec![iteration_time(secs, iterations), Figure::new("throughput", samples / secs, "samples/s")]
+    }
+}

@@ -1,0 +1,94 @@
+//! A transport sweep in the manner of Koch, Baker and Alcouffe, as in Sweep3D: a rank holds a column
+//! of cells, and blocks of planes move through the grid in a pipeline from each of eight octants.
+
+use hopsim_sim::{Rank, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::grid::{share, spell};
+use super::{Application, DOUBLE, Grid, Outline, Phases, Script, iteration_time};
+use crate::model::{Figure, Keys, Site};
+
+const KEYS: Keys = Keys("wavefront");
+/// The direction of each pair of octants, one up and one down the column.
+const CORNERS: [[i32; 2]; 4] = [[1, 1], [1, -1], [-1, 1], [-1, -1]];
+
+/// A wavefront sweep over a 2D grid of ranks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wavefront {
+    /// Ranks along x and y. Default: as even as the number of ranks allows.
+    pub grid: Option<Vec<u32>>,
+    /// The cells of the whole problem along x, y and z. Default: 16 x 16 x 64 for each rank.
+    pub cells: Option<[u32; 3]>,
+    /// The planes that a rank works on between messages. Default 8.
+    pub block: u32,
+    /// Angles in each octant. Default 6.
+    pub angles: u32,
+    /// The work for one cell and angle, in flops. Default 40.
+    pub flops: f64,
+    /// Sweeps through all octants, each followed by an allreduce of one double. Default 1.
+    pub iterations: u32,
+}
+
+impl Default for Wavefront {
+    fn default() -> Wavefront {
+        Wavefront { grid: None, cells: None, block: 8, angles: 6, flops: 40.0, iterations: 1 }
+    }
+}
+
+struct Sweep {
+    options: Wavefront,
+    cells: [u32; 3],
+    /// Blocks in one octant. Each is a phase.
+    blocks: u64,
+}
+
+impl Wavefront {
+    /// The model for the ranks of `site`.
+    pub fn on(&self, site: &Site) -> Result<Application> {
+        let grid = Grid::new(KEYS, self.grid.as_deref(), 2, site.ranks())?;
+        let cells = self.cells.unwrap_or([16 * grid.sizes[0], 16 * grid.sizes[1], 64]);
+        if cells.iter().zip(grid.sizes).any(|(&cells, ranks)| cells < ranks) {
+            let problem = format!("{} cells leave some of {grid} ranks with none", spell(&cells));
+            return KEYS.refuse("cells", format!("{problem}; give at least {}", spell(&grid.sizes)));
+        }
+        let blocks = u64::from(cells[2].div_ceil(KEYS.count("block", self.block)?));
+        let angles = f64::from(KEYS.count("angles", self.angles)?);
+        let [x, y, z] = cells.map(f64::from);
+        KEYS.bytes("cells", x.max(y) * z * angles * DOUBLE as f64)?;
+        let octants = 8 * u64::from(KEYS.count("iterations", self.iterations)?);
+        let outline = Outline {
+            description: format!("wavefront sweep of {} cells on {grid} ranks", spell(&cells)),
+            grid,
+            phases: octants * blocks,
+            flops: KEYS.flops("flops", self.flops)? * x * y * z * angles * octants as f64,
+            messages: 2.0 * f64::from(site.ranks()) * (octants * blocks) as f64,
+        };
+        Application::new(Sweep { options: self.clone(), cells, blocks }, outline, site)
+    }
+}
+
+impl Phases for Sweep {
+    fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script) {
+        let (Wavefront { block, angles, flops, .. }, here) = (&self.options, grid.position(rank));
+        let (octant, index) = (phase / self.blocks % 8, phase % self.blocks);
+        let planes = (u64::from(self.cells[2]) - index * u64::from(*block)).min((*block).into());
+        let own = [0, 1].map(|axis| share(self.cells[axis], grid.sizes[axis], here[axis]));
+        let (steps, values) = (CORNERS[octant as usize / 2], planes * u64::from(*angles));
+        for (axis, step) in steps.into_iter().enumerate() {
+            script.recv(grid.along(here, axis, -step, false), 0, true);
+        }
+        script.flops(flops * (own[0] * own[1]) as f64 * values as f64);
+        for (axis, step) in steps.into_iter().enumerate() {
+            script.send(grid.along(here, axis, step, false), 0, own[1 - axis] * values * DOUBLE, true);
+        }
+        if octant == 7 && index + 1 == self.blocks {
+            script.sum(1);
+        }
+    }
+
+    fn figures(&self, secs: f64) -> Vec<Figure> {
+        vec![iteration_time(secs, self.options.iterations)]
+    }
+}

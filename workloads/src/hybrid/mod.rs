@@ -1,0 +1,338 @@
+//! A parallel loop over MPI ranks, OpenMP threads and GPUs, after Yang, Huang and Lin (2011).
+//!
+//! Rank 0 holds the data. It broadcasts what every iteration needs. A static schedule then scatters
+//! the iterations once and gathers the results. Under self-scheduling each worker asks rank 0 for a
+//! chunk whenever it is free, and its request carries its last results.
+//! All iterations cost the same, and threads do not compete for memory.
+
+mod workers;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hopsim_sim::collective::{Collective, Counts, Kind};
+use hopsim_sim::program::{Op, Program, Status};
+use hopsim_sim::{FlopRate, Rank, Result, Size, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::workers::Worker;
+use crate::crew::{Crew, News, Piece};
+use crate::model::{Figure, Keys, Site, Summary};
+
+const KEYS: Keys = Keys("hybrid");
+const ROOT: Rank = Rank(0);
+/// Under self-scheduling, the bounds of a chunk, which go with each request and each reply.
+const BOUNDS_BYTES: u64 = 16;
+
+/// A loop whose iterations are split over ranks, threads and GPUs. The defaults multiply two
+/// matrices of 4096 x 4096 floats, a row in each iteration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hybrid {
+    /// The iterations of the loop. Default 4096.
+    pub iterations: u32,
+    /// The work of one iteration, in flops. Default 2 x 4096 x 4096.
+    pub flops: f64,
+    /// What one iteration reads. Default 16KiB.
+    pub input: Size,
+    /// What one iteration writes. Default 16KiB.
+    pub output: Size,
+    /// What all iterations read: broadcast, and copied once to each GPU. Default 64MiB.
+    pub shared: Size,
+    /// The work of one core of rank 0 after the loop, such as a merge, in flops. Default 0.
+    pub serial_flops: f64,
+    /// How iterations are divided. Default `weighted`.
+    pub schedule: Schedule,
+    /// The iterations of a chunk under `chunked`, and the fewest under `guided`.
+    /// Default: an eighth of a worker's equal share under `chunked`, 1 under `guided`.
+    pub chunk: Option<u32>,
+    /// The threads of each rank that run iterations, at `node.flop_rate` each.
+    /// Default: none on a rank with a GPU, else 1.
+    pub threads: Option<u32>,
+    /// For each node, the speeds of the GPUs that it uses; the list is repeated as needed. A node's
+    /// GPUs are dealt to its ranks in turn. Default: all of the machine's, at `gpu.flop_rate`.
+    pub gpus: Option<Vec<Vec<FlopRate>>>,
+}
+
+/// How iterations are divided among workers: the GPUs, and the threads of each rank as one team.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Schedule {
+    /// Static: the same number for each worker.
+    Equal,
+    /// Static: in proportion to their speeds.
+    #[default]
+    Weighted,
+    /// Self-scheduling in chunks of one size.
+    Chunked,
+    /// Self-scheduling: half of the worker's share, by speed, of what is left.
+    Guided,
+}
+
+impl Default for Hybrid {
+    fn default() -> Hybrid {
+        Hybrid {
+            iterations: 4096,
+            flops: 2.0 * 4096.0 * 4096.0,
+            input: Size(16 << 10),
+            output: Size(16 << 10),
+            shared: Size(64 << 20),
+            serial_flops: 0.0,
+            schedule: Schedule::default(),
+            chunk: None,
+            threads: None,
+            gpus: None,
+        }
+    }
+}
+
+/// What a rank does when it next has nothing to do.
+#[derive(Clone, Copy, Default)]
+enum Stage {
+    #[default]
+    Distribute,
+    Start,
+    Collect,
+    End,
+}
+
+#[derive(Clone, Default)]
+struct Process {
+    crew: Crew,
+    workers: Range<u32>,
+    stage: Stage,
+    /// The workers of other ranks that rank 0 has yet to dismiss; elsewhere, the rank's own that are left.
+    active: u32,
+}
+
+/// A hybrid loop, ready to run.
+pub struct Loop {
+    options: Hybrid,
+    workers: Vec<Worker>,
+    /// The flop rate of all workers together.
+    speed: f64,
+    processes: Vec<Process>,
+    serial: Time,
+    /// The iterations that have not been handed out, and the chunks that have.
+    left: u64,
+    chunk: u64,
+    chunks: u64,
+    end: Time,
+}
+
+impl Hybrid {
+    /// The loop for the ranks of `site`.
+    pub fn on(&self, site: &Site) -> Result<Loop> {
+        site.insist_on_host_buffers("a hybrid loop")?;
+        let iterations = u64::from(KEYS.count("iterations", self.iterations)?);
+        KEYS.flops("flops", self.flops)?;
+        for (key, size, times) in [
+            ("input", self.input, iterations),
+            ("output", self.output, iterations),
+            ("shared", self.shared, 1),
+        ] {
+            KEYS.bytes(key, size.0 as f64 * times as f64)?;
+        }
+        let serial = match KEYS.flops("serial_flops", self.serial_flops)? {
+            0.0 => Time::ZERO,
+            flops => Time::from_secs(flops / site.flop_rate(false)?.0),
+        };
+        let (mut workers, ranges) = workers::hire(self, site)?;
+        let chunk = match (self.chunk, self.schedule) {
+            (Some(_), Schedule::Equal | Schedule::Weighted) => {
+                return KEYS.refuse("chunk", "a static schedule has no chunks; choose `chunked` or `guided`");
+            }
+            (Some(chunk), _) => KEYS.count("chunk", chunk)?.into(),
+            (None, Schedule::Chunked) => iterations.div_ceil(8 * workers.len() as u64),
+            (None, _) => 1,
+        };
+        if self.is_static() {
+            workers::divide(&mut workers, iterations, self.schedule == Schedule::Weighted);
+        }
+        Ok(Loop {
+            options: self.clone(),
+            speed: workers.iter().map(Worker::speed).sum(),
+            workers,
+            processes: ranges.into_iter().map(|workers| Process { workers, ..Process::default() }).collect(),
+            serial,
+            left: iterations,
+            chunk,
+            chunks: 0,
+            end: Time::ZERO,
+        })
+    }
+
+    fn is_static(&self) -> bool {
+        matches!(self.schedule, Schedule::Equal | Schedule::Weighted)
+    }
+}
+
+impl Loop {
+    /// The scatter or gather of `each` bytes for every iteration of a static schedule.
+    fn move_shares(&mut self, rank: Rank, kind: Kind, Size(each): Size) {
+        if each == 0 || self.processes.len() == 1 || !self.options.is_static() {
+            return;
+        }
+        let share = |process: &Process| -> u64 {
+            process.workers.clone().map(|worker| self.workers[worker as usize].iterations * each).sum()
+        };
+        let counts = (rank == ROOT).then(|| match self.processes.iter().map(share).collect() {
+            send if kind == Kind::Scatterv => Counts { send, recv: Vec::new() },
+            recv => Counts { send: Vec::new(), recv },
+        });
+        let call = Collective::world(kind, share(&self.processes[rank.index()]), 1);
+        let call = Collective { counts: counts.map(Arc::new), ..call };
+        self.processes[rank.index()].crew.push(Op::Collective { call, request: None });
+    }
+
+    /// Decides the next chunk of a worker, which is empty when the loop is used up.
+    fn deal(&mut self, worker: u32) -> u64 {
+        let worker = &mut self.workers[worker as usize];
+        let guided = match self.options.schedule {
+            Schedule::Guided => (self.left as f64 * worker.speed() / self.speed / 2.0) as u64,
+            _ => 0,
+        };
+        worker.iterations = guided.max(self.chunk).min(self.left);
+        self.left -= worker.iterations;
+        worker.iterations
+    }
+
+    /// Starts a worker on its iterations, if it has any.
+    fn start(&mut self, rank: Rank, number: u32, now: Time) -> bool {
+        let (worker, process) = (&mut self.workers[number as usize], &mut self.processes[rank.index()]);
+        let Hybrid { flops, input, output, shared, .. } = self.options;
+        if worker.iterations > 0 {
+            let shared = if std::mem::replace(&mut worker.has_shared, true) { 0 } else { shared.0 };
+            let (input, output) = (shared + input.0 * worker.iterations, output.0 * worker.iterations);
+            let piece = Piece { input, time: worker.time(flops), output };
+            process.crew.start(number - process.workers.start, worker.gpu, piece, now);
+            self.chunks += 1;
+        }
+        worker.iterations > 0
+    }
+
+    /// Gets the next chunk for a free worker: on rank 0 at once, elsewhere by a request.
+    fn ask(&mut self, rank: Rank, worker: u32, now: Time) {
+        if rank == ROOT {
+            self.deal(worker);
+            self.start(rank, worker, now);
+        } else {
+            let results = self.workers[worker as usize].iterations * self.options.output.0;
+            self.processes[rank.index()].crew.send(ROOT, worker, BOUNDS_BYTES + results);
+        }
+    }
+
+    fn begin(&mut self, rank: Rank, now: Time) {
+        let own = self.processes[rank.index()].workers.clone();
+        if self.options.is_static() {
+            return own.for_each(|worker| _ = self.start(rank, worker, now));
+        }
+        own.clone().for_each(|worker| self.ask(rank, worker, now));
+        let active = if rank == ROOT { self.workers.len() - own.len() } else { own.len() };
+        self.expect(rank, active as u32);
+    }
+
+    /// Goes on listening while any worker is active.
+    fn expect(&mut self, rank: Rank, active: u32) {
+        let process = &mut self.processes[rank.index()];
+        process.active = active;
+        if active > 0 {
+            process.crew.listen();
+        }
+    }
+
+    /// A request for `worker` on rank 0, or the reply to one elsewhere.
+    fn receive(&mut self, rank: Rank, from: Rank, worker: u32, now: Time) {
+        let goes_on = if rank == ROOT {
+            let iterations = self.deal(worker);
+            self.processes[rank.index()].crew.send(
+                from,
+                worker,
+                BOUNDS_BYTES + iterations * self.options.input.0,
+            );
+            iterations > 0
+        } else {
+            self.start(rank, worker, now)
+        };
+        self.expect(rank, self.processes[rank.index()].active - u32::from(!goes_on));
+    }
+
+    /// What it has to say, once it has run.
+    pub fn summary(&self) -> Summary {
+        let (Hybrid { iterations, flops, serial_flops, .. }, secs) = (&self.options, self.end.secs());
+        let flops = f64::from(*iterations) * flops;
+        let fastest = self.workers.iter().map(Worker::speed).fold(0.0, f64::max);
+        let gpus = self.workers.iter().filter(|worker| worker.gpu.is_some()).count();
+        let threads: u64 =
+            self.workers.iter().filter(|worker| worker.gpu.is_none()).map(|team| u64::from(team.lanes)).sum();
+        let mut busy: Vec<_> = self.processes.iter().map(|process| process.crew.busy).collect();
+        busy[ROOT.index()] += self.serial;
+        Summary {
+            description: format!(
+                "hybrid loop of {iterations} iterations on {gpus} GPUs and {threads} threads"
+            ),
+            figures: vec![
+                Figure::new("speedup", (flops / fastest + self.serial.secs()) / secs, ""),
+                Figure::new("efficiency", flops / self.speed / secs, ""),
+                Figure::new("chunks", self.chunks as f64, ""),
+                Figure::new("flop_rate", (flops + serial_flops) / secs, "flop/s"),
+            ],
+            busy,
+        }
+    }
+}
+
+impl Program for Loop {
+    fn ranks(&self) -> u32 {
+        self.processes.len() as u32
+    }
+
+    fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
+        let process = &mut self.processes[rank.index()];
+        match process.crew.news(status) {
+            Some(News::Done(worker)) if !self.options.is_static() => {
+                let worker = process.workers.start + worker;
+                self.ask(rank, worker, status.now);
+            }
+            Some(News::Message { from, tag }) => self.receive(rank, from, tag, status.now),
+            _ => {}
+        }
+        loop {
+            let (alone, process) = (self.processes.len() == 1, &mut self.processes[rank.index()]);
+            if !process.crew.is_idle() || process.active > 0 {
+                return Ok(process.crew.next());
+            }
+            match process.stage {
+                Stage::Distribute => {
+                    process.stage = Stage::Start;
+                    if self.options.shared.0 > 0 && !alone {
+                        let call = Collective::world(Kind::Bcast, self.options.shared.0, 1);
+                        process.crew.push(Op::Collective { call, request: None });
+                    }
+                    self.move_shares(rank, Kind::Scatterv, self.options.input);
+                }
+                Stage::Start => {
+                    process.stage = Stage::Collect;
+                    self.begin(rank, status.now);
+                }
+                Stage::Collect => {
+                    process.stage = Stage::End;
+                    self.move_shares(rank, Kind::Gatherv, self.options.output);
+                    if rank == ROOT {
+                        self.processes[rank.index()].crew.push(Op::Compute(self.serial));
+                    }
+                }
+                Stage::End => {
+                    self.end = self.end.max(status.now);
+                    return Ok(Op::End);
+                }
+            }
+        }
+    }
+
+    fn expected_messages(&self) -> Option<f64> {
+        let chunked = self.options.schedule == Schedule::Chunked;
+        chunked.then(|| 2.0 * f64::from(self.options.iterations) / self.chunk as f64)
+    }
+}

@@ -1,0 +1,90 @@
+//! The GPUs and teams of threads that run a loop, and their shares under a static schedule.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use hopsim_sim::{Error, Result, Time};
+
+use super::{Hybrid, KEYS};
+use crate::model::{MAX_THREADS, Site};
+
+/// One GPU, or all the threads of a rank.
+pub struct Worker {
+    /// Which GPU of its node it is.
+    pub gpu: Option<u32>,
+    /// The threads of a team, which divide a chunk evenly; 1 for a GPU.
+    pub lanes: u32,
+    /// The flop rate of each.
+    rate: f64,
+    /// Its present or last chunk.
+    pub iterations: u64,
+    /// Whether the data that all iterations read has been copied to it.
+    pub has_shared: bool,
+}
+
+impl Worker {
+    fn new(gpu: Option<u32>, lanes: u32, rate: f64) -> Worker {
+        Worker { gpu, lanes, rate, iterations: 0, has_shared: false }
+    }
+
+    pub fn speed(&self) -> f64 {
+        self.rate * f64::from(self.lanes)
+    }
+
+    /// How long its chunk takes at `flops` an iteration.
+    pub fn time(&self, flops: f64) -> Time {
+        Time::from_secs(self.iterations.div_ceil(self.lanes.into()) as f64 * flops / self.rate)
+    }
+}
+
+/// All workers, and which of them each rank has.
+pub fn hire(options: &Hybrid, site: &Site) -> Result<(Vec<Worker>, Vec<Range<u32>>)> {
+    let installed = site.host.gpu.count as usize;
+    let kinds = match &options.gpus {
+        Some(kinds) if !kinds.is_empty() => kinds.clone(),
+        None if installed > 0 => vec![vec![site.flop_rate(true)?; installed]],
+        _ => vec![Vec::new()],
+    };
+    if let Some(most) = kinds.iter().map(Vec::len).max().filter(|&most| most > installed) {
+        let problem = format!("the loop uses {most} GPUs of a node, but a node has {installed}");
+        return Err(Error::key("machine.gpu.count", format!("{problem}; set it to at least {most}")));
+    }
+    KEYS.within("threads", options.threads.unwrap_or(1), 0..=MAX_THREADS)?;
+    let (mut workers, mut ranges) = (Vec::new(), Vec::new());
+    for seat in site.seats() {
+        let (rates, first) = (&kinds[seat.node % kinds.len()], workers.len());
+        workers.extend(
+            seat.gpus(rates.len() as u32).map(|gpu| Worker::new(Some(gpu), 1, rates[gpu as usize].0)),
+        );
+        let threads = options.threads.unwrap_or((workers.len() == first).into());
+        if threads > 0 {
+            workers.push(Worker::new(None, threads, site.flop_rate(false)?.0));
+        }
+        ranges.push(first as u32..workers.len() as u32);
+    }
+    if workers.is_empty() {
+        return KEYS.refuse("threads", "with no threads and no GPUs nothing runs the loop; give at least 1");
+    }
+    Ok((workers, ranges))
+}
+
+/// Divides the iterations evenly, or by speed. What rounding leaves over goes to the workers that
+/// would be done with one more soonest, so a slow one is not rounded up.
+pub fn divide(workers: &mut [Worker], iterations: u64, by_speed: bool) {
+    let weight = |worker: &Worker| if by_speed { worker.speed() } else { 1.0 };
+    let (total, mut left) = (workers.iter().map(weight).sum::<f64>(), iterations);
+    for worker in workers.iter_mut() {
+        worker.iterations = ((iterations as f64 * weight(worker) / total) as u64).min(left);
+        left -= worker.iterations;
+    }
+    // Positive floats are ordered as their bits are.
+    let with_one_more = |worker: &Worker| ((worker.iterations + 1) as f64 / weight(worker)).to_bits();
+    let mut soonest: BinaryHeap<_> = workers.iter().map(with_one_more).zip(0usize..).map(Reverse).collect();
+    for _ in 0..left {
+        let Some(mut top) = soonest.peek_mut() else { break };
+        let Reverse((finish, index)) = &mut *top;
+        workers[*index].iterations += 1;
+        *finish = with_one_more(&workers[*index]);
+    }
+}

@@ -1,0 +1,153 @@
+//! What the models of programs share: where they run and what they report.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use hopsim_sim::collective::Shape;
+use hopsim_sim::program::Buffer;
+use hopsim_sim::spec::Host;
+use hopsim_sim::{Error, FlopRate, Result, Size, Time};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+/// The most threads of one rank.
+pub(crate) const MAX_THREADS: u32 = 4096;
+
+/// Where a workload is to run.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    /// The node of each of its ranks.
+    pub shape: &'a Shape,
+    /// What the nodes are like.
+    pub host: &'a Host,
+    /// Where its data lives.
+    pub buffer: Buffer,
+    /// What its random choices are keyed on.
+    pub seed: u64,
+}
+
+impl Site<'_> {
+    /// The number of ranks.
+    pub fn ranks(&self) -> u32 {
+        self.shape.node_of.len() as u32
+    }
+
+    /// Where each rank is among the workload's nodes.
+    pub(crate) fn seats(&self) -> Vec<Seat> {
+        let (mut numbers, mut counts, mut seats) = (FxHashMap::default(), Vec::new(), Vec::new());
+        for id in &self.shape.node_of {
+            let node = *numbers.entry(id).or_insert(counts.len());
+            counts.resize(numbers.len(), 0);
+            seats.push(Seat { node, index: counts[node], ranks: 0 });
+            counts[node] += 1;
+        }
+        seats.into_iter().map(|seat| Seat { ranks: counts[seat.node], ..seat }).collect()
+    }
+
+    /// For the models that copy to and from GPUs themselves.
+    pub(crate) fn insist_on_host_buffers(&self, what: &str) -> Result<()> {
+        if self.buffer == Buffer::Host {
+            return Ok(());
+        }
+        Err(Error::key("buffer", format!("{what} makes its own copies to and from GPUs; leave this out")))
+    }
+
+    /// The speed of a GPU or of a core, which the machine must state.
+    pub(crate) fn flop_rate(&self, on_gpu: bool) -> Result<FlopRate> {
+        let (rate, key, example) = match on_gpu {
+            true => (self.host.gpu.flop_rate, "machine.gpu.flop_rate", "5Tflop/s"),
+            false => (self.host.node.flop_rate, "machine.node.flop_rate", "10Gflop/s"),
+        };
+        rate.ok_or_else(|| {
+            Error::key(
+                key,
+                format!("the workload gives its work in flops; set this key, for example to {example}"),
+            )
+        })
+    }
+}
+
+/// A rank's place on its node.
+#[derive(Clone, Copy)]
+pub(crate) struct Seat {
+    /// Nodes are numbered in the order of their first ranks.
+    pub node: usize,
+    index: u32,
+    ranks: u32,
+}
+
+impl Seat {
+    /// The rank's share when `count` GPUs are dealt to the node's ranks in turn.
+    pub fn gpus(self, count: u32) -> impl Iterator<Item = u32> {
+        (self.index..count).step_by(self.ranks as usize)
+    }
+}
+
+/// One of a model's own results.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Figure {
+    /// Its key in JSON.
+    #[serde(skip)]
+    pub name: &'static str,
+    /// In `unit`, without a prefix.
+    pub value: f64,
+    /// Such as `s` or `flop/s`; empty for counts and ratios.
+    pub unit: &'static str,
+}
+
+impl Figure {
+    pub(crate) fn new(name: &'static str, value: f64, unit: &'static str) -> Figure {
+        Figure { name, value, unit }
+    }
+}
+
+/// What a model says about its run.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// What ran, with the defaults filled in.
+    pub description: String,
+    /// Its own results. A rate is not finite if the run took no time.
+    pub figures: Vec<Figure>,
+    /// How long each rank had a thread or GPU at work, if it computes beside its main thread.
+    pub busy: Vec<Time>,
+}
+
+/// Checks the keys of the workload with this name.
+#[derive(Clone, Copy)]
+pub(crate) struct Keys(pub &'static str);
+
+impl Keys {
+    /// The most that a model sends or copies at once: 1 PiB, which keeps sums of sizes in range.
+    const MAX_BYTES: u64 = 1 << 50;
+
+    pub fn refuse<T>(self, key: &str, message: impl Into<String>) -> Result<T> {
+        Err(Error::key(format!("workload.{}.{key}", self.0), message))
+    }
+
+    pub fn within<T: PartialOrd + Display>(self, key: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
+        if range.contains(&value) {
+            return Ok(value);
+        }
+        self.refuse(key, format!("{value} is out of range; give {} to {}", range.start(), range.end()))
+    }
+
+    /// A number of repetitions or items.
+    pub fn count(self, key: &str, value: u32) -> Result<u32> {
+        self.within(key, value, 1..=100_000_000)
+    }
+
+    pub fn flops(self, key: &str, value: f64) -> Result<f64> {
+        if (0.0..=1e24).contains(&value) {
+            return Ok(value);
+        }
+        self.refuse(key, format!("{value:e} flops are out of range; give 0 to 1e24"))
+    }
+
+    /// A size that follows from `key`.
+    pub fn bytes(self, key: &str, bytes: f64) -> Result<u64> {
+        if bytes <= Keys::MAX_BYTES as f64 {
+            return Ok(bytes as u64);
+        }
+        self.refuse(key, format!("it comes to more than {} of data; give less", Size(Keys::MAX_BYTES)))
+    }
+}

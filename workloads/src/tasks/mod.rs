@@ -1,0 +1,112 @@
+//! Dynamic tasks, after OpenTS: a call spawns a task and yields a value that is not ready yet.
+//!
+//! A task works, spawns its children and is suspended until their values are ready; then it joins
+//! them into its own. A child may take the values of earlier siblings as arguments, and cannot start
+//! without them. Only tasks that have not started move. The runtime itself costs nothing but its
+//! messages, and has a core of its own.
+
+mod file;
+mod runtime;
+mod stealing;
+mod tree;
+
+use std::path::PathBuf;
+
+use hopsim_sim::{Result, Size, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::runtime::Runtime;
+use self::tree::Tree;
+use crate::model::{Keys, MAX_THREADS, Site};
+
+const KEYS: Keys = Keys("tasks");
+
+/// Tasks that spawn tasks, balanced by work stealing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tasks {
+    /// A file that lists the tasks, in place of `tree`.
+    pub path: Option<PathBuf>,
+    /// The generator of the tasks. Default: its own defaults, unless there is a `path`.
+    pub tree: Option<Generator>,
+    /// The threads of each rank that run tasks. Default 1.
+    pub threads: u32,
+    /// How many ranks, chosen at random, an idle rank asks before it turns to its lifelines. Default 2.
+    pub attempts: u32,
+}
+
+impl Default for Tasks {
+    fn default() -> Tasks {
+        Tasks { path: None, tree: None, threads: 1, attempts: 2 }
+    }
+}
+
+/// A tree of tasks, drawn from the scenario's seed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "TaskTree")]
+pub struct Generator {
+    /// How many tasks there are. Default 10,000.
+    pub count: u32,
+    /// The most children of one task. Default 2.
+    pub fanout: u32,
+    /// How a task divides its descendants among its children. Default `random`.
+    pub split: Split,
+    /// The mean time of a task on a CPU thread, before it spawns. Default 1ms.
+    pub cpu: Time,
+    /// The mean time of the same work on a GPU. Default: tasks have no GPU version.
+    pub gpu: Option<Time>,
+    /// The standard deviation of the logarithm of those times: 0 is constant, 2 has a long tail. Default 0.
+    pub sigma: f64,
+    /// The CPU time that a task with children takes once their values are ready. Default 0.
+    pub join: Time,
+    /// The arguments of a task. Default 64B.
+    pub input: Size,
+    /// Its value. Default 8B.
+    pub output: Size,
+}
+
+/// How a task divides its descendants among its children.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Split {
+    /// Evenly.
+    Even,
+    /// At random points, as quicksort does.
+    #[default]
+    Random,
+}
+
+impl Default for Generator {
+    fn default() -> Generator {
+        Generator {
+            count: 10_000,
+            fanout: 2,
+            split: Split::default(),
+            cpu: Time::from_nanos(1_000_000),
+            gpu: None,
+            sigma: 0.0,
+            join: Time::ZERO,
+            input: Size(64),
+            output: Size(8),
+        }
+    }
+}
+
+impl Tasks {
+    /// The tasks with a runtime on each rank of `site`.
+    pub fn on(&self, site: &Site) -> Result<Runtime> {
+        site.insist_on_host_buffers("a task")?;
+        KEYS.within("threads", self.threads, 1..=MAX_THREADS)?;
+        KEYS.within("attempts", self.attempts, 0..=100)?;
+        let tree = match (&self.path, &self.tree) {
+            (Some(_), Some(_)) => {
+                return KEYS.refuse("tree", "tasks come from `path` or from `tree`; leave one out");
+            }
+            (Some(path), None) => file::read(path)?,
+            (None, generator) => Tree::generate(&generator.clone().unwrap_or_default(), site.seed)?,
+        };
+        Ok(Runtime::new(tree, self, site))
+    }
+}
