@@ -226,14 +226,24 @@ impl Router for DragonflyRouter {
         Some(if detour { indirect } else { direct }.pack())
     }
 
-    /// Renumbering the groups in a circle maps routes onto routes, so one group's switches stand
-    /// for all destinations.
+    /// Renumbering the groups in a circle maps routes onto routes, so group 0 stands for all. Routes
+    /// to its nodes differ only in their last hop, so node 0 stands for those.
     fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {
-        let size = self.sites.len() as u32 / self.groups;
-        let firsts = (0..size).map(|switch| (NodeId(switch * self.nodes_per_switch), 1.0 / f64::from(size)));
-        let per_group = u64::from(size) * u64::from(size - 1) + self.gates.len() as u64;
+        let size = self.sites.len() / self.groups as usize;
+        let per_group = (size * (size - 1) + self.gates.len()) as u64;
         let orbits: Vec<_> = (0..self.groups).flat_map(|_| 0..per_group).collect();
-        Some(carrier.towards(&firsts.collect::<Vec<_>>()).map(|loads| carrier.averaged(loads, &orbits)))
+        Some(carrier.towards(&[(NodeId(0), 1.0)]).map(|mut loads| {
+            let mut arriving = vec![f64::from(self.nodes_per_switch); size];
+            for (channel, load) in carrier.fabric.channels().iter().zip(&loads) {
+                if channel.to.index() < size && channel.from.index() >= size {
+                    arriving[channel.to.index()] += load;
+                }
+            }
+            for (site, rate) in self.sites.iter().zip(arriving) {
+                loads[site.first_channel as usize..][..size - 1].fill(rate / size as f64);
+            }
+            carrier.averaged(loads, &orbits)
+        }))
     }
 }
 

@@ -10,6 +10,8 @@ use crate::graph::Graph;
 
 /// More nodes than this would hide the switches, and are not drawn.
 const MOST_NODES: u32 = 128;
+/// Longer names would hide one another.
+const LONGEST_LABEL: usize = 12;
 
 /// A switch or node in a [`Drawing`].
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +20,7 @@ pub struct Point {
     pub at: (f64, f64),
     /// False for a switch.
     pub is_node: bool,
-    /// Its name or number.
+    /// Its number, or its name if that is short.
     pub label: String,
 }
 
@@ -46,7 +48,10 @@ impl Wired {
         let point = |at, is_node, names: &[String], index: u32| Point {
             at,
             is_node,
-            label: names.get(index as usize).cloned().unwrap_or_else(|| index.to_string()),
+            label: match names.get(index as usize) {
+                Some(name) if name.len() > LONGEST_LABEL => String::new(),
+                name => name.cloned().unwrap_or_else(|| index.to_string()),
+            },
         };
         let mut points: Vec<_> =
             (0..).zip(places).map(|(s, at)| point(at, false, &self.switch_names, s)).collect();
@@ -126,9 +131,8 @@ fn grid_places(dims: &[u32]) -> Vec<(f64, f64)> {
             0 => (1.0, 0.0),
             1 => (0.0, 1.0),
             further => {
-                let length = 0.8 * 0.65f64.powi(further as i32 - 2) / f64::from(size);
-                let (sine, cosine) = (0.55 + 1.45 * (further - 2) as f64).sin_cos();
-                (length * cosine, length * sine)
+                let (depth, size) = (further as i32 - 2, f64::from(size));
+                (0.6 * (-0.7f64).powi(depth) / size, 0.9 * 0.5f64.powi(depth) / size)
             }
         };
         let shifted = |by: f64| places.iter().map(move |(x, y)| (x + by * step.0, y + by * step.1));

@@ -76,7 +76,8 @@ pub struct LinkChange {
 }
 
 impl LinkChange {
-    fn applied_to(self, link: Link) -> Link {
+    /// `link` with these changes.
+    pub fn applied_to(self, link: Link) -> Link {
         Link {
             bandwidth: self.bandwidth.unwrap_or(link.bandwidth),
             latency: self.latency.unwrap_or(link.latency),

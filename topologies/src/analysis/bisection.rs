@@ -11,7 +11,8 @@ use crate::Wired;
 use crate::graph::Graph;
 
 /// How far a bisection can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Certainty {
     /// No bisection is smaller.
     Exact,

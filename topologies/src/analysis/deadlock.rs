@@ -27,13 +27,16 @@ pub struct Verdict {
     pub checked_on: Option<String>,
 }
 
-/// Checks the routing of `wired`, which was built from `design`.
+/// Checks the routing of `wired`, which was built from `design`. With fewer `virtual_channels` than
+/// the routing has classes, neighbouring classes share one.
 ///
 /// A network with too many routes is checked on a smaller one with the same routing and the same
 /// kinds of turn, or if it has none, on the routes to a sample of destinations.
-pub fn check_deadlock(design: &Design, wired: &Wired) -> Result<Verdict> {
+pub fn check_deadlock(design: &Design, wired: &Wired, virtual_channels: Option<u8>) -> Result<Verdict> {
+    let needed = wired.routing.info().classes;
+    let classes = virtual_channels.map_or(needed, |given| given.clamp(1, needed));
     let graph = Graph::new(&wired.fabric, &wired.dead);
-    if let Ok(dependencies) = Dependencies::collect(wired, &graph, 1, MAX_STEPS) {
+    if let Ok(dependencies) = Dependencies::collect(wired, &graph, classes, 1, MAX_STEPS) {
         return Ok(Verdict { cycle: dependencies.cycle(wired), checked_on: None });
     }
     if let Some(topology) = design.topology.smaller() {
@@ -43,7 +46,7 @@ pub fn check_deadlock(design: &Design, wired: &Wired) -> Result<Verdict> {
         // A tiny stand-in may lack cables to fail, or the turns that its routing needs.
         if let Ok(small) = survey(&design) {
             let damage = if wired.dead.is_empty() { "" } else { " and 3 dead cables" };
-            let verdict = check_deadlock(&design, &small)?;
+            let verdict = check_deadlock(&design, &small, virtual_channels)?;
             let own = format!("a {} with the same routing{damage}", small.description);
             return Ok(Verdict { checked_on: verdict.checked_on.or(Some(own)), ..verdict });
         }
@@ -52,7 +55,7 @@ pub fn check_deadlock(design: &Design, wired: &Wired) -> Result<Verdict> {
     loop {
         stride = 4 * stride + 1;
         let limit = if stride < graph.nics() as usize { MAX_STEPS } else { i64::MAX / 2 };
-        if let Ok(dependencies) = Dependencies::collect(wired, &graph, stride, limit) {
+        if let Ok(dependencies) = Dependencies::collect(wired, &graph, classes, stride, limit) {
             let checked_on = Some(format!("the routes to one NIC in {stride}"));
             return Ok(Verdict { cycle: dependencies.cycle(wired), checked_on });
         }
@@ -61,6 +64,8 @@ pub fn check_deadlock(design: &Design, wired: &Wired) -> Result<Verdict> {
 
 #[derive(Default)]
 struct Dependencies {
+    /// The classes that the routing names, and those that the switches keep apart.
+    needed: u32,
     classes: u32,
     /// What is held, what is waited for, and whether under the bubble rule.
     waits: FxHashSet<(u32, u32, bool)>,
@@ -70,9 +75,18 @@ struct Dependencies {
 
 impl Dependencies {
     /// From the routes to every `stride`th NIC.
-    fn collect(wired: &Wired, graph: &Graph, stride: usize, limit: i64) -> Result<Dependencies, TooLarge> {
-        let mut found =
-            Dependencies { classes: wired.routing.info().classes.into(), ..Dependencies::default() };
+    fn collect(
+        wired: &Wired,
+        graph: &Graph,
+        classes: u8,
+        stride: usize,
+        limit: i64,
+    ) -> Result<Dependencies, TooLarge> {
+        let mut found = Dependencies {
+            needed: wired.routing.info().classes.into(),
+            classes: classes.into(),
+            ..Dependencies::default()
+        };
         let twins = graph.twins(&wired.fabric);
         let mut sources: Vec<_> =
             twins.iter().flat_map(|twins| wired.fabric.nics_of(twins.first).map(NicId)).collect();
@@ -93,7 +107,8 @@ impl Dependencies {
     }
 
     fn add(&mut self, routes: &mut Routes, starts: usize) -> Result<(), TooLarge> {
-        let vertex = |hop: &Hop| hop.channel.0 * self.classes + u32::from(hop.class);
+        let vertex =
+            |hop: &Hop| hop.channel.0 * self.classes + u32::from(hop.class) * self.classes / self.needed;
         let choices = |stop: usize| &routes.steps[routes.stops[stop].steps.clone()];
         for stop in 0..routes.stops.len() {
             let optional = stop < starts || choices(stop).last().is_some_and(|(hop, _)| hop.escape);

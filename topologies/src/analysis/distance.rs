@@ -12,9 +12,42 @@ const NONE: Sources = [0; WORDS];
 /// Adds `more` to `known`, and returns those that were not there.
 #[inline]
 fn learn(known: &mut Sources, more: &Sources) -> Sources {
-    let new = std::array::from_fn(|word| more[word] & !known[word]);
-    *known = std::array::from_fn(|word| known[word] | more[word]);
+    let mut new = NONE;
+    for word in 0..WORDS {
+        new[word] = more[word] & !known[word];
+        known[word] |= more[word];
+    }
     new
+}
+
+/// The sources whose searches arrive at each switch in one step.
+struct Wave {
+    sources: Vec<Sources>,
+    /// A bit for each switch with any, so that they are visited in the order of memory.
+    marks: Vec<u64>,
+}
+
+impl Wave {
+    fn new(switches: usize) -> Wave {
+        Wave { sources: vec![NONE; switches], marks: vec![0; switches.div_ceil(64)] }
+    }
+
+    #[inline]
+    fn add(&mut self, switch: u32, sources: &Sources) {
+        learn(&mut self.sources[switch as usize], sources);
+        self.marks[switch as usize / 64] |= 1 << (switch % 64);
+    }
+
+    #[inline]
+    fn drain(&mut self, mut visit: impl FnMut(usize, Sources)) {
+        for (word, marks) in self.marks.iter_mut().enumerate() {
+            while *marks != 0 {
+                let switch = 64 * word + marks.trailing_zeros() as usize;
+                *marks &= *marks - 1;
+                visit(switch, std::mem::take(&mut self.sources[switch]));
+            }
+        }
+    }
 }
 
 /// The diameter, the mean hops and the unreachable pairs. Nodes do not forward, and the distance
@@ -29,42 +62,37 @@ pub(super) fn measure(fabric: &Fabric, graph: &Graph) -> (u32, f64, u64) {
         homes(twins).for_each(|home| groups_on[home as usize].push(index));
     }
     let (mut diameter, mut pairs, mut total) = (0, 0, 0.0);
+    let (mut wave, mut next_wave) = (Wave::new(switches), Wave::new(switches));
     // The sources of a batch stand for equally many nodes, so counting bits weighs them.
     for batch in groups.chunk_by(|a, b| a.count == b.count).flat_map(|equal| equal.chunks(64 * WORDS)) {
-        let (mut seen, mut arriving) = (vec![NONE; switches], vec![NONE; switches]);
-        let mut reached = vec![NONE; groups.len()];
-        let (mut touched, mut frontier) = (Vec::new(), Vec::new());
+        let (mut seen, mut reached) = (vec![NONE; switches], vec![NONE; groups.len()]);
         for (bit, twins) in batch.iter().enumerate() {
-            for home in homes(twins) {
-                arriving[home as usize][bit / 64] |= 1 << (bit % 64);
-                touched.push(home);
-            }
+            let mut source = NONE;
+            source[bit / 64] = 1 << (bit % 64);
+            homes(twins).for_each(|home| wave.add(home, &source));
         }
         let mut hops = 0;
-        while !touched.is_empty() {
-            for at in touched.drain(..) {
-                let new = learn(&mut seen[at as usize], &std::mem::take(&mut arriving[at as usize]));
-                frontier.extend((new != NONE).then_some((at, new)));
-            }
+        while wave.marks.iter().any(|&marks| marks != 0) {
             let mut found = 0;
-            for (at, new) in frontier.drain(..) {
-                for &group in &groups_on[at as usize] {
+            wave.drain(|at, sources| {
+                let new = learn(&mut seen[at], &sources);
+                if new == NONE {
+                    return;
+                }
+                for &group in &groups_on[at] {
                     let sources: u32 =
-                        learn(&mut reached[group as usize], &new).map(u64::count_ones).iter().sum();
+                        learn(&mut reached[group as usize], &new).iter().map(|word| word.count_ones()).sum();
                     found += u64::from(sources) * u64::from(groups[group as usize].count);
                 }
-                for next in graph.neighbours(at) {
-                    let arriving = &mut arriving[next.switch as usize];
-                    touched.extend((*arriving == NONE).then_some(next.switch));
-                    learn(arriving, &new);
-                }
-            }
+                graph.neighbours(at as u32).iter().for_each(|next| next_wave.add(next.switch, &new));
+            });
+            std::mem::swap(&mut wave, &mut next_wave);
             found *= u64::from(batch[0].count);
             diameter = diameter.max(if found > 0 { hops } else { 0 });
             (pairs, total, hops) = (pairs + found, total + found as f64 * f64::from(hops), hops + 1);
         }
     }
-    let (nodes, connected) =
-        (u64::from(fabric.nodes()), groups.iter().map(|twins| u64::from(twins.count)).sum::<u64>());
+    let connected: u64 = groups.iter().map(|twins| u64::from(twins.count)).sum();
+    let nodes = u64::from(fabric.nodes());
     (diameter, total / pairs.max(1) as f64, nodes * (nodes - 1) + connected - pairs)
 }

@@ -4,6 +4,7 @@
 //! network, shared evenly among equals. A node spreads its traffic evenly over its NICs.
 
 use hopsim_sim::fabric::Fabric;
+use hopsim_sim::traffic::Destinations;
 use hopsim_sim::{ChannelId, Error, NicId, NodeId, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -35,6 +36,17 @@ pub struct Demand {
     pub flows: Vec<Flow>,
 }
 
+impl Demand {
+    /// The exact shares of a pattern on a machine of `nodes`.
+    pub fn new(destinations: &Destinations, nodes: u32) -> Demand {
+        let flows = |from| destinations.targets(from).map(move |(to, rate)| Flow { from, to, rate });
+        Demand {
+            uniform: destinations.uniform_share(),
+            flows: (0..nodes).map(NodeId).flat_map(flows).collect(),
+        }
+    }
+}
+
 /// What a pattern asks of a network.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Loads {
@@ -57,7 +69,7 @@ pub(crate) type Loaded = Result<Vec<f64>, TooLarge>;
 /// Carries traffic along every route of a routing.
 #[derive(Clone, Copy)]
 pub struct Carrier<'a> {
-    fabric: &'a Fabric,
+    pub(crate) fabric: &'a Fabric,
     graph: &'a Graph,
     router: &'a dyn Router,
 }

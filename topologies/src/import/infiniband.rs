@@ -143,6 +143,9 @@ fn natural(name: &str) -> Vec<(usize, &[u8])> {
 impl Dump {
     fn describe(&mut self, id: &str, kind: Kind, description: &str) -> u32 {
         let aggregates = kind == Kind::Adapter && description.to_lowercase().contains("aggregation node");
+        // A managed switch calls itself `MF0;name:model/U1`.
+        let managed = description.strip_prefix("MF0;").filter(|rest| rest.ends_with("/U1"));
+        let description = managed.and_then(|rest| rest.split(':').next()).unwrap_or(description);
         let device = self.ids.number(id);
         self.devices
             .insert(device, (if aggregates { Kind::Appliance } else { kind }, description.trim().to_owned()));

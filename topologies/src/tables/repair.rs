@@ -27,6 +27,8 @@ const TABLED: u64 = 4 << 61;
 pub(crate) struct Repaired {
     native: Box<dyn Router>,
     info: RoutingInfo,
+    /// Whether its own routing gives a message one route.
+    is_fixed: bool,
     tables: Tables,
     /// By channel: the switch that it enters, unless it is dead.
     leads_to: Vec<Option<SwitchId>>,
@@ -37,6 +39,7 @@ impl Repaired {
         let own = native.info();
         Repaired {
             tables: Tables::new(Graph::new(fabric, dead), own.classes),
+            is_fixed: !own.spreads_packets,
             info: RoutingInfo { classes: own.classes + 1, spreads_packets: true, ..own },
             leads_to: fabric
                 .channels()
@@ -170,6 +173,15 @@ impl Routing for Repaired {
         load: Load,
         path: &mut Vec<ChannelId>,
     ) -> bool {
+        // Most routes are intact, and where a route is fixed, the routing's own walk is faster.
+        if self.is_fixed && self.tables.graph.joins(from, to) {
+            let first = path.len();
+            let works = |channel: &ChannelId| self.leads_to[channel.index()].is_some();
+            if self.native.walk(fabric, from, to, draw, load, path) && path[first..].iter().all(works) {
+                return true;
+            }
+            path.truncate(first);
+        }
         walk_preferred(self, fabric, [from, to], draw, load, path)
     }
 

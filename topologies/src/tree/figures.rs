@@ -33,15 +33,6 @@ impl Tree {
         (self.sites[self.sites.len() - 1].first_down + children) as usize
     }
 
-    /// The up and down channel of one cable from a subtree at level `index` to the level above.
-    fn cable(&self, index: usize, subtree: u32, replica: u32, port: u32) -> (usize, usize) {
-        let (level, above) = (&self.levels[index], &self.levels[index + 1]);
-        let parent = above.switch(subtree / above.down, replica + port / above.parallel * level.replicas);
-        let down = subtree % above.down * above.parallel + port % above.parallel;
-        let up = self.sites[level.switch(subtree, replica).index()].first_up + port;
-        (up as usize, (self.sites[parent.index()].first_down + down) as usize)
-    }
-
     /// Channel loads from `load(level, subtree, cable)`, which gives what goes up a subtree's cable and
     /// what comes down it. A cable's number is `replica * up_ports + port`.
     fn loads(&self, mut load: impl FnMut(usize, u32, u32) -> (f64, f64)) -> Vec<f64> {

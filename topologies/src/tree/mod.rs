@@ -221,6 +221,16 @@ impl FatTree {
 }
 
 impl Tree {
+    /// The up and down channel of one cable from a subtree at level `index` to the level above.
+    #[inline]
+    fn cable(&self, index: usize, subtree: u32, replica: u32, port: u32) -> (usize, usize) {
+        let (level, above) = (&self.levels[index], &self.levels[index + 1]);
+        let parent = above.switch(subtree / above.down, replica + port / above.parallel * level.replicas);
+        let down = subtree % above.down * above.parallel + port % above.parallel;
+        let up = self.sites[level.switch(subtree, replica).index()].first_up + port;
+        (up as usize, (self.sites[parent.index()].first_down + down) as usize)
+    }
+
     /// Counts each level's switches, and returns their total and the channels between them.
     fn lay_out(levels: &mut [Level], nodes: u32, nics: u32) -> Result<(u32, u64)> {
         let (mut below, mut switches, mut channels) =

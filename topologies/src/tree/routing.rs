@@ -1,11 +1,13 @@
 //! Routing on a fat-tree: up to the lowest common level, then down, which cannot deadlock.
 
+use hopsim_sim::fabric::Fabric;
 use hopsim_sim::random::mix;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
 use super::{Level, Tree};
 use crate::analysis::{Carrier, Flow, Loaded};
+use crate::router::walk_preferred;
 use crate::{Chance, Router};
 
 /// How the way up is chosen.
@@ -149,6 +151,35 @@ impl Routing for TreeRouter {
         if self.kind == Kind::Adaptive {
             hops.extend((1..choices).map(|port| Hop::new(ChannelId(channel + port), 0, state)));
         }
+    }
+
+    fn walk(
+        &self,
+        fabric: &Fabric,
+        from: NicId,
+        to: NicId,
+        draw: Draw,
+        load: Load,
+        path: &mut Vec<ChannelId>,
+    ) -> bool {
+        if self.kind == Kind::Adaptive {
+            return walk_preferred(self, fabric, [from, to], draw, load, path);
+        }
+        let Some(state) = self.start(from, to, draw, load) else { return false };
+        let (tree, summit, mut ports) =
+            (&self.tree, (state % (1 << CLIMB_BITS)) as usize, state >> CLIMB_BITS);
+        let (first, mut replica) = (path.len(), from.0 % tree.levels[0].up);
+        path.resize(first + 2 * summit, ChannelId(0));
+        for (index, pair) in tree.levels[..=summit].windows(2).enumerate() {
+            let bits = pair[1].port_bits().0;
+            let port = (ports & ((1 << bits) - 1)) as u32;
+            let cable =
+                |nic: NicId| tree.cable(index, nic.0 / tree.nics_per_node / pair[0].span, replica, port);
+            path[first + index] = ChannelId(cable(from).0 as u32);
+            path[first + 2 * summit - 1 - index] = ChannelId(cable(to).1 as u32);
+            (ports, replica) = (ports >> bits, replica + port / pair[1].parallel * pair[0].replicas);
+        }
+        true
     }
 
     fn hops(&self, from: NicId, to: NicId, _: Draw) -> Option<u32> {

@@ -43,7 +43,7 @@ fn a_maze_is_still_routed() {
     let maze = mesh(&[4, 4]).failing(json!({"links": cut}));
     assert_eq!(route(&maze.wired(), 0, 12, 0).unwrap().len(), 15);
     assert!(maze.verdict().cycle.is_empty());
-    assert!(flood(&maze.wired(), true, &Destinations::Uniform).is_ok());
+    assert!(flood(&maze.wired(), Some(1), &Destinations::Uniform).is_ok());
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn a_cut_is_reported_as_unreachable_pairs() {
         assert_eq!(figures(&wired).unreachable_pairs, 10);
         assert!(route(&wired, 0, 2, 0).is_none() && route(&wired, 1, 3, 0).is_some());
         let to_two = Destinations::Fixed(vec![NodeId(2); 6]);
-        assert!(flood(&wired, false, &to_two).unwrap_err().to_string().contains("node 2"));
+        assert!(flood(&wired, None, &to_two).unwrap_err().to_string().contains("node 2"));
     }
 }
 

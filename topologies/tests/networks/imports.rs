@@ -135,7 +135,10 @@ fn any_connected_graph_is_routed_without_deadlock() {
         for routing in ["shortest-path", "up-down"] {
             let machine = from_path(graph.path()).routed(routing);
             assert!(machine.verdict().cycle.is_empty());
-            assert!(flood(&machine.wired(), seed % 2 == 0, &Destinations::Uniform).is_ok());
+            assert!(
+                flood(&machine.wired(), [None, Some(1), Some(6)][seed as usize % 3], &Destinations::Uniform)
+                    .is_ok()
+            );
         }
         let shortest = from_path(graph.path());
         assert_close(shortest.uniform().mean_hops, figures(&shortest.wired()).mean_hops);
@@ -214,7 +217,7 @@ fn sample_fabrics_give_their_counts() {
             row[0]
         );
         assert_eq!(figures(&wired).unreachable_pairs == 0, row[7] == "1", "{}", row[0]);
-        assert!(check_deadlock(&machine.design(), &wired).unwrap().cycle.is_empty());
+        assert!(check_deadlock(&machine.design(), &wired, None).unwrap().cycle.is_empty());
         let pairs = (0..nics as u32).flat_map(|from| (0..nics as u32).map(move |to| (from, to)));
         assert!(row[7] != "1" || pairs.into_iter().all(|(from, to)| route(&wired, from, to, 0).is_some()));
     }

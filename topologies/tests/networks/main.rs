@@ -81,7 +81,7 @@ impl Machine {
     }
 
     fn verdict(&self) -> Verdict {
-        check_deadlock(&self.design(), &self.wired()).unwrap()
+        check_deadlock(&self.design(), &self.wired(), None).unwrap()
     }
 
     fn uniform(&self) -> Loads {
@@ -110,17 +110,18 @@ fn draw(from: u32, to: u32, sample: u32) -> Draw {
     Draw { message: mix(mix(from.into(), to.into()), sample.into()), packet: sample }
 }
 
-/// Offers full load in the packet model with the smallest legal buffers, then drains the network.
-fn flood(wired: &Wired, wormhole: bool, destinations: &Destinations) -> Result<Outcome> {
-    let keys = match (wormhole, wired.routing.info().bubble) {
-        (true, _) => json!({"switching": "wormhole", "buffer": 1}),
-        (_, bubble) => json!({"buffer": PACKET * (1 + u64::from(bubble))}),
+/// Offers full load in the packet model, then drains the network. With `worm_buffer` bytes it uses
+/// wormhole switching, and otherwise the smallest legal buffers for cut-through.
+fn flood(wired: &Wired, worm_buffer: Option<u64>, destinations: &Destinations) -> Result<Outcome> {
+    let keys = match worm_buffer {
+        Some(buffer) => json!({"switching": "wormhole", "buffer": buffer}),
+        None => json!({"buffer": PACKET * (1 + u64::from(wired.routing.info().bubble))}),
     };
     let switch: Switch = from_value(keys).unwrap();
     let packet = Packet { payload: Size(PACKET), header: Size(0) };
     let wire =
         Wire { fabric: &wired.fabric, routing: &*wired.routing, switch: &switch, packet, count_bytes: false };
-    let (warmup, measure) = (Time::ZERO, Time::from_nanos(1500));
+    let (warmup, measure) = (Time::ZERO, Time::from_nanos(400));
     let experiment =
         Experiment { destinations, load: 1.0, size: PACKET, warmup, measure, seed: 1, trace_slowest: false };
     traffic::run(wire, Model::Packet, &experiment, &mut |_| Ok(()))

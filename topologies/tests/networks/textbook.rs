@@ -107,12 +107,12 @@ fn a_ring_needs_a_dateline_or_a_bubble() {
     for (avoidance, classes) in [("dateline", 2), ("bubble", 1)] {
         let safe = torus(&[8, 8]).routed(json!({"avoidance": avoidance}));
         assert_eq!((safe.wired().routing.info().classes, safe.verdict().cycle.len()), (classes, 0));
-        assert!(flood(&safe.wired(), false, &tornado).is_ok());
+        assert!(flood(&safe.wired(), None, &tornado).is_ok());
     }
     let unsafe_ = torus(&[8, 8]).routed(json!({"avoidance": "none"}));
     let ring: Vec<_> = (0..8).map(|x| format!("switch {x} -> switch {}", (x + 1) % 8)).collect();
     assert_eq!(unsafe_.verdict().cycle, ring);
-    assert!(flood(&unsafe_.wired(), false, &tornado).unwrap_err().to_string().contains("deadlock"));
+    assert!(flood(&unsafe_.wired(), None, &tornado).unwrap_err().to_string().contains("deadlock"));
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn a_dragonfly_needs_indirect_routes_for_the_next_group() {
     assert_close(dragonfly.permuted(next_group).max, 8.0);
     assert!(dragonfly.routed("valiant").permuted(next_group).max < 3.0);
     let pattern = Destinations::Fixed((0..72).map(next_group).map(NodeId).collect());
-    let accepted = |name| flood(&dragonfly.routed(name).wired(), false, &pattern).unwrap().accepted;
+    let accepted = |name| flood(&dragonfly.routed(name).wired(), None, &pattern).unwrap().accepted;
     assert!(accepted("minimal") < 0.13 && accepted("ugal") > 1.3 * accepted("minimal"));
 }
 
