@@ -81,17 +81,14 @@ impl<E: Copy> Queue<E> {
         if self.peek()? > until {
             return None;
         }
-        if self.taken == self.current.len() {
-            self.refill();
-        }
-        self.taken += 1;
-        Some((Time(self.base), self.current[self.taken - 1].1))
-    }
-
-    /// The events that are due at the time of the last pop, in order.
-    #[inline]
-    pub fn due(&self) -> impl Iterator<Item = E> {
-        self.current[self.taken..].iter().map(|&(_, event)| event)
+        let event = match self.current.get(self.taken) {
+            Some(&(_, event)) => {
+                self.taken += 1;
+                event
+            }
+            None => self.move_on()?,
+        };
+        Some((Time(self.base), event))
     }
 
     /// The level and digit of the bucket with the earliest events.
@@ -101,9 +98,10 @@ impl<E: Copy> Queue<E> {
         Some((level, self.occupied.get(level)?.trailing_zeros() as usize % (1 << DIGIT)))
     }
 
-    /// Moves on to the earliest time and spreads its bucket over the lower ones.
-    fn refill(&mut self) {
-        let Some((level, digit)) = self.first_bucket() else { return };
+    /// Moves on to the earliest time and takes its first event.
+    #[inline]
+    fn move_on(&mut self) -> Option<E> {
+        let (level, digit) = self.first_bucket()?;
         self.occupied[level] &= !(1 << digit);
         self.levels &= !(u32::from(self.occupied[level] == 0) << level);
         self.base = self.earliest;
@@ -113,7 +111,18 @@ impl<E: Copy> Queue<E> {
         self.taken = 0;
         let bucket = &mut self.buckets[level][digit];
         bucket.earliest = u64::MAX;
-        let mut events = std::mem::take(&mut bucket.events);
+        if bucket.events.len() == 1 {
+            return bucket.events.pop().map(|(_, event)| event);
+        }
+        self.spread(level, digit);
+        self.taken = 1;
+        Some(self.current[0].1)
+    }
+
+    /// Spreads a bucket that holds `base` over the lower ones.
+    #[inline(never)]
+    fn spread(&mut self, level: usize, digit: usize) {
+        let mut events = std::mem::take(&mut self.buckets[level][digit].events);
         if events.iter().all(|&(time, _)| time == self.base) {
             std::mem::swap(&mut events, &mut self.current);
         }

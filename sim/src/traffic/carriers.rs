@@ -110,17 +110,17 @@ impl Carrier for Packets<'_> {
     }
 
     fn in_flight(&self) -> usize {
-        self.engine.flits()
+        self.engine.flits
     }
 
     fn queued(&self) -> u64 {
-        self.engine.queued() as u64 / self.flits
+        self.engine.queued as u64 / self.flits
     }
 
     fn overflows(&self) -> bool {
         // A large network may have many short queues without being saturated.
         let limit = MAX_QUEUED + 8 * self.engine.wire.fabric.channels().len() as u64;
-        self.engine.queued() as u64 > limit
+        self.engine.queued as u64 > limit
     }
 
     fn non_minimal(&self) -> Option<f64> {

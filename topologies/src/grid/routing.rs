@@ -368,6 +368,9 @@ impl Routing for GridRouter {
     }
 
     fn is_non_minimal(&self, from: NicId, to: NicId, state: RouteState) -> bool {
+        if self.kind != Kind::Valiant && !self.kind.goes_the_long_way() {
+            return false;
+        }
         let direct = self.direct(self.grid.position_of(from), self.grid.position_of(to), false);
         self.length(from, to, state) > self.length(from, to, direct)
     }

@@ -5,9 +5,9 @@
 //! after a grant, and then from the back, so the buffers take turns. An output that finds a
 //! request's input busy for the second time waits for it, or the two might never be idle together.
 
-use super::NONE;
 use super::crossing::Way;
 use super::engine::{Engine, Flit};
+use super::pool::{List, NONE};
 use crate::{ChannelId, Time};
 
 /// A flit in a buffer or in the central queue.
@@ -27,8 +27,6 @@ pub(super) struct Request {
     pub way: Way,
     /// `NONE` once the flit has left another way.
     pub flit: u32,
-    /// The next request for the same channel.
-    next: u32,
     /// Several requests of one flit form a ring.
     sibling: u32,
     /// Whether its input has been found busy.
@@ -40,7 +38,7 @@ impl Engine<'_> {
     #[inline(always)]
     pub(super) fn ask_all(&mut self, flit: u32, best: Way) {
         let first = self.ask(flit, best, NONE);
-        if self.hops.len() > 1 && self.waiting[flit as usize].flit.head {
+        if self.hops.len() > 1 && self.waiting[flit].flit.head {
             self.ask_others(flit, first);
         }
     }
@@ -49,17 +47,15 @@ impl Engine<'_> {
     fn ask_others(&mut self, flit: u32, first: u32) {
         let mut last = first;
         for index in 1..self.hops.len() {
-            last = self.ask(flit, self.way(&self.waiting[flit as usize].flit, self.hops[index]), last);
+            last = self.ask(flit, self.way(&self.waiting[flit].flit, self.hops[index]), last);
         }
-        self.requests[first as usize].sibling = last;
+        self.requests[first].sibling = last;
     }
 
     #[inline(always)]
     pub(super) fn ask(&mut self, flit: u32, way: Way, sibling: u32) -> u32 {
-        let id = self.requests.insert(Request { way, flit, next: NONE, sibling, passed: false }) as u32;
-        if let Some(last) = self.ports[way.channel.index()].requests.append(id) {
-            self.requests[last].next = id;
-        }
+        let request = Request { way, flit, sibling, passed: false };
+        let id = self.requests.push(&mut self.ports[way.channel.index()].requests, request);
         let (fed, idle) = self.ready(flit, way.channel);
         self.wake(way.channel, fed.max(idle));
         id
@@ -68,7 +64,7 @@ impl Engine<'_> {
     /// When enough of a waiting flit is in, and when its input is idle.
     #[inline(always)]
     fn ready(&self, flit: u32, channel: ChannelId) -> (Time, Time) {
-        let Waiting { flit, whole, parked, .. } = &self.waiting[flit as usize];
+        let Waiting { flit, whole, parked, .. } = &self.waiting[flit];
         let idle = if *parked { Time::ZERO } else { self.ports[flit.channel.index()].input_free };
         (self.fed(flit, *whole, channel), idle)
     }
@@ -81,11 +77,13 @@ impl Engine<'_> {
         }
         self.absorb(channel);
         let (mut retry, mut short_of_room) = (Time::NEVER, false);
-        let (mut before, mut id) = (NONE, self.ports[channel.index()].requests.first);
-        while let Some(&request) = self.requests.get(id as usize) {
+        let last = self.ports[channel.index()].requests.last;
+        let (mut before, mut id) = (last, NONE);
+        while id != last {
+            id = self.requests.after(before).unwrap_or(last);
+            let request = &self.requests[id];
             if request.flit == NONE {
-                self.withdraw(before, id);
-                id = request.next;
+                self.requests.unlink(&mut self.ports[channel.index()].requests, before, id);
                 continue;
             }
             if let Some(vc) = self.room_for(&request.way) {
@@ -94,16 +92,16 @@ impl Engine<'_> {
                     allowed = allowed.max(self.escape_opens(id));
                 }
                 if allowed.max(idle) <= self.now {
-                    return self.grant(before, id, vc);
+                    return self.grant(channel, before, id, vc);
                 }
                 retry = retry.min(allowed.max(idle));
-                if allowed <= self.now && std::mem::replace(&mut self.requests[id as usize].passed, true) {
+                if allowed <= self.now && std::mem::replace(&mut self.requests[id].passed, true) {
                     break;
                 }
             } else {
                 short_of_room = true;
             }
-            (before, id) = (id, request.next);
+            before = id;
         }
         self.wake(channel, retry);
         if short_of_room {
@@ -114,9 +112,9 @@ impl Engine<'_> {
     /// Now, if none of the flit's other candidates has room; else the time to look again.
     #[inline(never)]
     fn escape_opens(&mut self, id: u32) -> Time {
-        let mut other = self.requests[id as usize].sibling;
+        let mut other = self.requests[id].sibling;
         while other != id {
-            let Request { way, sibling, .. } = self.requests[other as usize];
+            let Request { way, sibling, .. } = self.requests[other];
             self.absorb(way.channel);
             if !way.escape && self.room_for(&way).is_some() {
                 let port = &self.ports[way.channel.index()];
@@ -129,43 +127,29 @@ impl Engine<'_> {
     }
 
     #[inline(always)]
-    fn grant(&mut self, before: u32, id: u32, vc: u8) {
-        let Request { way, flit, sibling: mut other, .. } = self.withdraw(before, id);
+    fn grant(&mut self, channel: ChannelId, before: u32, id: u32, vc: u8) {
+        let requests = &mut self.ports[channel.index()].requests;
+        let Request { way, flit, sibling: mut other, .. } = self.requests.unlink(requests, before, id);
+        let has_rivals = *requests != List::EMPTY;
         while other != NONE && other != id {
-            let sibling = &mut self.requests[other as usize];
+            let sibling = &mut self.requests[other];
             (sibling.flit, other) = (NONE, sibling.sibling);
         }
-        let left = self.waiting.remove(flit as usize);
-        self.forward(left.flit, left.parked, way, vc);
+        let left = self.waiting.remove(flit);
+        self.queued -= 1;
+        self.forward(&left.flit, left.whole, left.parked, &way, vc);
         if self.worms.are_possible() {
-            self.worm_left(&left, way.channel, vc);
+            self.worm_left(&left, channel, vc);
         } else {
             self.promote(self.lane(left.flit.channel, left.flit.vc), left.next);
         }
-        if self.ports[way.channel.index()].requests.first != NONE {
-            self.wake(way.channel, self.now);
+        if has_rivals {
+            self.wake(channel, self.now);
         }
-    }
-
-    /// Takes the request `id`, which follows `before`, off its channel's list.
-    #[inline(always)]
-    fn withdraw(&mut self, before: u32, id: u32) -> Request {
-        let request = self.requests.remove(id as usize);
-        let list = &mut self.ports[request.way.channel.index()].requests;
-        match self.requests.get_mut(before as usize) {
-            Some(before) => before.next = request.next,
-            None => list.first = request.next,
-        }
-        if request.next == NONE {
-            list.last = before;
-        }
-        request
     }
 
     /// The standing requests for a channel.
     pub(super) fn requests_for(&self, channel: ChannelId) -> impl Iterator<Item = &Request> {
-        let first = self.requests.get(self.ports[channel.index()].requests.first as usize);
-        std::iter::successors(first, |request| self.requests.get(request.next as usize))
-            .filter(|request| request.flit != NONE)
+        self.requests.iter(self.ports[channel.index()].requests).filter(|request| request.flit != NONE)
     }
 }

@@ -2,72 +2,62 @@
 
 use std::collections::VecDeque;
 
-use slab::Slab;
-
 use super::engine::Flit;
+use super::pool::Pool;
 use crate::queue::Queue;
 use crate::{ChannelId, Time};
 
-pub(super) enum Event {
-    /// A flit has come through a switch as far as the outputs.
-    Head(Flit),
-    /// Something that kept a channel's sender waiting may be over.
-    Wake(ChannelId),
-}
-
 #[derive(Clone, Copy)]
-enum Other {
-    Stray(u32),
+pub(super) enum Event {
+    /// The flit in this slot of [`Calendar::strays`] has come through a switch as far as the outputs.
+    Head(u32),
+    /// Something that kept a channel's sender waiting may be over.
     Wake(ChannelId),
 }
 
 /// Most heads are due one constant delay after they are scheduled, so they come sorted, and a plain
 /// FIFO holds them with their flits. Everything else goes into the general queue.
-#[derive(Default)]
 pub(super) struct Calendar {
     pub heads: VecDeque<(Time, Flit)>,
     /// No head in the FIFO is later.
     latest: Time,
-    strays: Slab<Flit>,
-    others: Queue<Other>,
+    /// The latency of the links whose heads belong in the FIFO.
+    usual_latency: Time,
+    pub others: Queue<Event>,
+    pub strays: Pool<Flit>,
 }
 
 impl Calendar {
-    /// `usual` says whether the flit is on the commonest kind of link.
+    pub fn new(usual_latency: Time) -> Calendar {
+        let (heads, others) = Default::default();
+        Calendar { heads, latest: Time::ZERO, usual_latency, others, strays: Pool::new() }
+    }
+
+    /// Schedules the head of a flit on a link with this latency.
     #[inline(always)]
-    pub fn push_head(&mut self, time: Time, flit: Flit, usual: bool) {
-        if usual && time >= self.latest {
+    pub fn push_head(&mut self, time: Time, flit: Flit, latency: Time) {
+        if (latency == self.usual_latency) & (time >= self.latest) {
             self.latest = time;
             self.heads.push_back((time, flit));
         } else {
-            self.push_stray(time, flit);
+            let id = self.strays.insert(flit);
+            self.push(time, Event::Head(id));
         }
     }
 
     #[inline(never)]
-    fn push_stray(&mut self, time: Time, flit: Flit) {
-        self.others.push(time, Other::Stray(self.strays.insert(flit) as u32));
+    pub fn push(&mut self, time: Time, event: Event) {
+        self.others.push(time, event);
     }
 
-    #[inline(never)]
-    pub fn push_wake(&mut self, time: Time, channel: ChannelId) {
-        self.others.push(time, Other::Wake(channel));
-    }
-
-    /// Takes the next event, unless it lies after `until`.
+    /// Takes the FIFO's first head, if that is the next event and not after `until`.
     #[inline(always)]
-    pub fn pop_until(&mut self, until: Time) -> Option<(Time, Event)> {
-        let head = self.heads.front().map(|&(time, _)| time).filter(|&time| time <= until);
-        match self.others.pop_until(head.unwrap_or(until)) {
-            Some((time, Other::Wake(channel))) => Some((time, Event::Wake(channel))),
-            Some((time, Other::Stray(id))) => Some((time, Event::Head(self.strays.remove(id as usize)))),
-            None => Some((head?, Event::Head(self.heads.pop_front()?.1))),
+    pub fn pop_head(&mut self, until: Time) -> Option<(Time, Flit)> {
+        let time = self.heads.front()?.0;
+        if (time > until) | self.others.peek().is_some_and(|other| other <= time) {
+            return None;
         }
-    }
-
-    /// The flits that are on links.
-    pub fn flits(&self) -> usize {
-        self.heads.len() + self.strays.len()
+        self.heads.pop_front()
     }
 
     pub fn is_empty(&self) -> bool {

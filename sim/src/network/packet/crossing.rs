@@ -1,8 +1,8 @@
 //! A flit's way across a switch: its buffer, its route and the crossbar.
 
-use super::NONE;
 use super::arbiter::Waiting;
 use super::engine::{Engine, Flit};
+use super::pool::{List, NONE};
 use crate::network::Switching;
 use crate::random::{below, mix};
 use crate::routing::{Hop, RouteState};
@@ -23,38 +23,43 @@ pub(super) struct Way {
 
 impl Engine<'_> {
     /// Sends a flit on if nothing stands in its way, or else puts it into its buffer.
-    #[inline(always)]
-    pub(super) fn arrive(&mut self, flit: Flit) {
+    #[inline(never)]
+    pub(super) fn arrive(&mut self, flit: &Flit) {
         let lane = self.lane(flit.channel, flit.vc);
         let ahead = self.lanes[lane].last;
-        let way = if ahead == NONE { self.route(&flit) } else { None };
-        if let Some(way) = way
-            && self.is_open(&flit, way.channel)
-        {
-            self.absorb(way.channel);
-            if let Some(vc) = self.room_for(&way) {
-                if !flit.tail {
-                    self.worms.lead(lane, way.channel, vc);
+        if ahead != NONE {
+            self.waiting[ahead].next = self.hold(flit, lane);
+            return self.divert(lane);
+        }
+        let Some(way) = self.route(flit) else {
+            self.hold(flit, lane);
+            return;
+        };
+        let (input, output) = (&self.ports[flit.channel.index()], &self.ports[way.channel.index()]);
+        if (output.free.max(input.input_free) <= self.now) & (output.requests == List::EMPTY) {
+            let whole = if input.per_byte <= output.per_byte { Time::ZERO } else { self.whole(flit) };
+            if whole == Time::ZERO || self.fed(flit, whole, way.channel) <= self.now {
+                self.absorb(way.channel);
+                if let Some(vc) = self.room_for(&way) {
+                    if !flit.tail {
+                        self.worms.lead(lane, way.channel, vc);
+                    }
+                    return self.forward(flit, whole, false, &way, vc);
                 }
-                return self.forward(flit, false, way, vc);
             }
         }
-        self.hold(flit, ahead, way);
+        let id = self.hold(flit, lane);
+        self.ask_all(id, way);
+        self.divert(lane);
     }
 
-    #[inline(never)]
-    fn hold(&mut self, flit: Flit, ahead: u32, way: Option<Way>) {
-        let (lane, whole) = (self.lane(flit.channel, flit.vc), self.whole(&flit));
-        let id = self.waiting.insert(Waiting { flit, whole, next: NONE, parked: false }) as u32;
-        self.lanes[lane].last = id;
-        match way {
-            Some(way) => self.ask_all(id, way),
-            None if ahead != NONE => self.waiting[ahead as usize].next = id,
-            None => {}
-        }
-        if self.rules.central_flits > 0 {
-            self.divert(lane, id);
-        }
+    /// Makes a flit that arrives now the last in its buffer.
+    #[inline(always)]
+    fn hold(&mut self, flit: &Flit, lane: usize) -> u32 {
+        let id =
+            self.waiting.insert(Waiting { flit: *flit, whole: self.whole(flit), next: NONE, parked: false });
+        (self.lanes[lane].last, self.queued) = (id, self.queued + 1);
+        id
     }
 
     /// When the last byte of a flit that arrives now is through the switch.
@@ -62,22 +67,20 @@ impl Engine<'_> {
     fn whole(&self, flit: &Flit) -> Time {
         match self.rules.switching {
             Switching::StoreAndForward => self.now,
-            _ => self.now + self.speed(flit.channel).time_for(flit.bytes),
+            _ => self.now + self.ports[flit.channel.index()].time_for(flit.bytes),
         }
     }
 
-    /// Whether a flit that arrives now finds its input and an output idle, and no rival.
-    #[inline(always)]
-    fn is_open(&self, flit: &Flit, channel: ChannelId) -> bool {
-        let (input, output) = (&self.ports[flit.channel.index()], &self.ports[channel.index()]);
-        (output.free.max(input.input_free) <= self.now) & (output.requests.first == NONE)
-            && (input.speed == output.speed || self.fed(flit, self.whole(flit), channel) <= self.now)
-    }
-
-    /// When enough of a flit is in that a faster output cannot run dry.
+    /// When enough of a flit is in that a faster output cannot run dry. An unlimited host link need
+    /// not wait, since a flit that trickles through it keeps nobody else off.
     #[inline(always)]
     pub(super) fn fed(&self, flit: &Flit, whole: Time, channel: ChannelId) -> Time {
-        whole - self.speed(channel).time_for(flit.bytes)
+        let output = &self.ports[channel.index()];
+        if output.per_byte == 0 && self.is_ejection(channel) {
+            Time::ZERO
+        } else {
+            whole - output.time_for(flit.bytes)
+        }
     }
 
     /// The best way for the first flit of a buffer. Any other candidates are left in `self.hops`.
@@ -89,9 +92,9 @@ impl Engine<'_> {
         }
         self.hops.clear();
         self.wire.routing.next(self.ports[flit.channel.index()].to, flit.to, flit.state, &mut self.hops);
-        let hop = match self.hops[..] {
+        let hop = match self.hops.as_slice() {
             [] => return None,
-            [hop] => hop,
+            &[hop] => hop,
             _ => self.choose(flit),
         };
         Some(Way { escape: false, ..self.way(flit, hop) })
@@ -145,30 +148,34 @@ impl Engine<'_> {
 
     #[inline(always)]
     pub(super) fn room_for(&self, way: &Way) -> Option<u8> {
-        self.room(way.channel, way.vcs.0..way.vcs.1, way.space, way.head)
+        self.room(way.channel, way.vcs, way.space, way.head)
     }
 
     /// Moves a flit from its input, or from the central queue if it is `parked`, onto an output.
+    /// That is not over before `whole`.
     #[inline(always)]
-    pub(super) fn forward(&mut self, flit: Flit, parked: bool, way: Way, vc: u8) {
-        if !parked {
-            // The crossbar runs at the faster of the two links.
-            let (input, output) = (self.speed(flit.channel), self.speed(way.channel));
-            let faster = if input.per_byte < output.per_byte { input } else { output };
-            self.release(&flit, faster.time_for(flit.bytes));
+    pub(super) fn forward(&mut self, flit: &Flit, whole: Time, parked: bool, way: &Way, vc: u8) {
+        // The crossbar runs at the faster of the two links.
+        let (input, output) = (&self.ports[flit.channel.index()], &self.ports[way.channel.index()]);
+        let faster = if input.per_byte < output.per_byte { input } else { output };
+        let starved = !parked && self.release(flit, faster.time_for(flit.bytes).max(whole - self.now));
+        self.launch(Flit { state: way.state, channel: way.channel, vc, hops: flit.hops + 1, ..*flit }, whole);
+        if starved {
+            self.await_credit(flit.channel);
         }
-        self.launch(Flit { state: way.state, channel: way.channel, vc, hops: flit.hops + 1, ..flit });
     }
 
     /// Makes `next` the first flit of its buffer, or notes that the buffer is empty.
-    #[inline]
+    #[inline(always)]
     pub(super) fn promote(&mut self, lane: usize, next: u32) {
-        let Some(&Waiting { flit, .. }) = self.waiting.get(next as usize) else {
-            self.lanes[lane].last = NONE;
-            return;
-        };
+        if next == NONE { self.lanes[lane].last = NONE } else { self.route_waiting(next) }
+    }
+
+    #[inline(never)]
+    fn route_waiting(&mut self, id: u32) {
+        let flit = self.waiting[id].flit;
         if let Some(way) = self.route(&flit) {
-            self.ask_all(next, way);
+            self.ask_all(id, way);
         }
     }
 }

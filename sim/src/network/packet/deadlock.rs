@@ -11,7 +11,7 @@ const SHOWN: usize = 64;
 impl Engine<'_> {
     /// An error if packets are in the network and nothing will ever move them.
     pub fn check_alive(&self) -> Result<()> {
-        if !self.calendar.is_empty() || self.waiting.is_empty() {
+        if !self.calendar.is_empty() || self.flits == 0 {
             return Ok(());
         }
         if self.ports.iter().any(|port| port.free.max(port.input_free) == Time::NEVER) {
@@ -47,7 +47,7 @@ impl Engine<'_> {
     fn cycle(&self) -> Vec<(ChannelId, u8)> {
         let requests = self.wire.fabric.switch_channels().flat_map(|id| self.requests_for(ChannelId(id)));
         let waits = requests.map(|request| {
-            let flit = &self.waiting[request.flit as usize].flit;
+            let flit = &self.waiting[request.flit].flit;
             ((flit.channel, flit.vc), (request.way.channel, request.way.vcs.0))
         });
         let waits: FxHashMap<_, _> = waits.collect();

@@ -1,12 +1,11 @@
 //! The state of the packet network, its event loop, and a flit's way over a link.
 
-use slab::Slab;
-
 use super::arbiter::{Request, Waiting};
 use super::calendar::{Calendar, Event};
 use super::credits::Credit;
 use super::injection::Nic;
-use super::ports::{Lane, Port, Speed, wire_up};
+use super::pool::Pool;
+use super::ports::{Lane, Port, wire_up};
 use super::rules::Rules;
 use super::worms::Worms;
 use crate::network::{Switching, Tally, Wire};
@@ -54,17 +53,19 @@ pub(crate) struct Engine<'a> {
     pub(super) calendar: Calendar,
     pub(super) ports: Vec<Port>,
     pub(super) lanes: Vec<Lane>,
-    pub(super) speeds: Vec<Speed>,
-    pub(super) waiting: Slab<Waiting>,
-    pub(super) requests: Slab<Request>,
-    pub(super) credits: Slab<Credit>,
+    pub(super) waiting: Pool<Waiting>,
+    pub(super) requests: Pool<Request>,
+    pub(super) credits: Pool<Credit>,
     pub(super) nics: Vec<Nic>,
     pub(super) worms: Worms,
-    pub(super) hops: Hops,
+    /// Boxed, so that the routing gets no pointer into the engine and the compiler can keep its
+    /// fields in registers.
+    pub(super) hops: Box<Hops>,
     /// An event leads to at most one step.
     pub(super) step: Option<Step>,
-    /// The latency of most links.
-    usual_latency: Time,
+    /// The flits in the network, and those of them that wait in switches.
+    pub flits: usize,
+    pub queued: usize,
     /// The heads to handle before the next are read ahead.
     read_heads: usize,
 }
@@ -73,7 +74,7 @@ impl<'a> Engine<'a> {
     /// An empty network for packets of at most `payload` bytes of data.
     pub fn new(wire: Wire<'a>, payload: u64) -> Result<Engine<'a>> {
         let (rules, fabric) = (Rules::new(&wire, payload)?, wire.fabric);
-        let (ports, speeds) = wire_up(fabric, rules.flit)?;
+        let ports = wire_up(fabric, rules.flit)?;
         let lanes = ports.len() * usize::from(rules.vcs);
         let carried = vec![0; if wire.count_bytes { ports.len() } else { 0 }];
         Ok(Engine {
@@ -81,49 +82,56 @@ impl<'a> Engine<'a> {
             now: Time::ZERO,
             tally: Tally { carried, ..Tally::default() },
             trail: Vec::new(),
-            calendar: Calendar::default(),
+            calendar: Calendar::new(ports.last().map_or(Time::ZERO, |port| port.latency)),
             lanes: vec![Lane::EMPTY; lanes],
-            waiting: Slab::new(),
-            requests: Slab::new(),
-            credits: Slab::new(),
+            waiting: Pool::new(),
+            requests: Pool::new(),
+            credits: Pool::new(),
             nics: vec![Nic::IDLE; fabric.nics() as usize],
             worms: Worms::new(&rules, lanes, fabric.switches()),
-            hops: Hops::new(),
+            hops: Box::default(),
             step: None,
-            usual_latency: ports.last().map_or(Time::ZERO, |port| speeds[port.speed as usize].latency),
+            flits: 0,
+            queued: 0,
             read_heads: if ports.len() > CACHED_CHANNELS { 1 } else { usize::MAX },
             rules,
             ports,
-            speeds,
         })
     }
 
     /// Runs on to the next step, unless that lies after `until`.
     pub fn step(&mut self, until: Time) -> Option<Step> {
         while self.step.is_none() {
-            let (now, event) = self.calendar.pop_until(until)?;
-            self.now = now;
-            self.tally.events += 1;
-            match event {
-                Event::Head(flit) => {
-                    self.read_heads -= 1;
-                    if self.read_heads == 0 {
-                        self.read_ahead();
-                    }
-                    self.arrive(flit);
+            if let Some((now, flit)) = self.calendar.pop_head(until) {
+                (self.now, self.read_heads) = (now, self.read_heads - 1);
+                if self.read_heads == 0 {
+                    self.read_ahead();
                 }
-                Event::Wake(channel) if self.ports[channel.index()].wake == now => {
-                    self.ports[channel.index()].wake = Time::NEVER;
-                    if channel.index() < self.nics.len() {
-                        self.feed(NicId(channel.0));
-                    } else {
-                        self.serve(channel);
+                self.arrive(&flit);
+            } else {
+                let (now, event) = self.calendar.others.pop_until(until)?;
+                self.now = now;
+                match event {
+                    Event::Head(id) => {
+                        let flit = self.calendar.strays.remove(id);
+                        self.arrive(&flit);
                     }
+                    Event::Wake(channel) => self.awake(channel),
                 }
-                Event::Wake(_) => {}
             }
+            self.tally.events += 1;
         }
         self.step.take()
+    }
+
+    #[inline(always)]
+    fn awake(&mut self, channel: ChannelId) {
+        let port = &mut self.ports[channel.index()];
+        // An earlier wake may have replaced this one.
+        if port.wake == self.now {
+            port.wake = Time::NEVER;
+            if channel.index() < self.nics.len() { self.feed(NicId(channel.0)) } else { self.serve(channel) }
+        }
     }
 
     /// Touches what the next heads will need. Memory answers these reads side by side, where the
@@ -146,16 +154,6 @@ impl<'a> Engine<'a> {
         std::hint::black_box(outputs.into_iter().fold(inputs, |bits, output| bits ^ touch(output)));
     }
 
-    /// The flits in the network.
-    pub fn flits(&self) -> usize {
-        self.waiting.len() + self.calendar.flits()
-    }
-
-    /// The flits that wait in switches.
-    pub fn queued(&self) -> usize {
-        self.waiting.len()
-    }
-
     /// The most bytes in a flit.
     pub fn flit_bytes(&self) -> u64 {
         self.rules.flit.into()
@@ -164,11 +162,6 @@ impl<'a> Engine<'a> {
     #[inline(always)]
     pub(super) fn lane(&self, channel: ChannelId, vc: u8) -> usize {
         channel.index() * usize::from(self.rules.vcs) + usize::from(vc)
-    }
-
-    #[inline(always)]
-    pub(super) fn speed(&self, channel: ChannelId) -> Speed {
-        self.speeds[self.ports[channel.index()].speed as usize]
     }
 
     #[inline(always)]
@@ -183,35 +176,42 @@ impl<'a> Engine<'a> {
         let time = time.max(port.free).max(self.now);
         if time < port.wake {
             port.wake = time;
-            self.calendar.push_wake(time, channel);
+            self.calendar.push(time, Event::Wake(channel));
         }
     }
 
-    /// Starts a flit on its channel, which is free and has room.
+    /// Starts a flit on its channel, which is free and has room. Its tail leaves no earlier than `whole`.
     #[inline(always)]
-    pub(super) fn launch(&mut self, flit: Flit) {
+    pub(super) fn launch(&mut self, flit: Flit, whole: Time) {
         let (now, channel) = (self.now, flit.channel);
-        let (lane, speed, is_ejection) =
-            (self.lane(channel, flit.vc), self.speed(channel), self.is_ejection(channel));
+        let (lane, is_ejection) = (self.lane(channel, flit.vc), self.is_ejection(channel));
         let (lane, port) = (&mut self.lanes[lane], &mut self.ports[channel.index()]);
-        let (length, fraction) = speed.exactly(flit.bytes, if port.free == now { port.fraction } else { 0 });
-        (port.free, port.fraction) = (now + length, fraction);
+        port.occupy(now, flit.bytes);
         lane.held = !flit.tail;
-        if self.wire.count_bytes {
-            self.tally.carried[channel.index()] += u64::from(flit.bytes);
-        }
-        if flit.traced {
-            self.trail.push((channel, now));
-        }
-        if !is_ejection {
+        if is_ejection {
+            self.flits -= 1;
+            if flit.tail {
+                self.tally.packet_hops += u64::from(flit.hops);
+                self.step = Some(Step::Delivered(flit.tag, port.free.max(whole) + port.latency));
+            }
+        } else {
             lane.used += u64::from(self.rules.space(flit.bytes));
             let stores = self.rules.switching == Switching::StoreAndForward;
-            let enters = if stores { now + speed.time_for(flit.bytes) } else { now };
-            let time = enters + speed.latency + self.rules.latency;
-            self.calendar.push_head(time, flit, speed.latency == self.usual_latency);
-        } else if flit.tail {
-            self.tally.packet_hops += u64::from(flit.hops);
-            self.step = Some(Step::Delivered(flit.tag, port.free + speed.latency));
+            let enters = if stores { now + port.time_for(flit.bytes) } else { now };
+            self.calendar.push_head(enters + port.latency + self.rules.latency, flit, port.latency);
+        }
+        if self.wire.count_bytes | flit.traced {
+            self.record(channel, flit.bytes, flit.traced);
+        }
+    }
+
+    #[inline(never)]
+    fn record(&mut self, channel: ChannelId, bytes: u32, traced: bool) {
+        if let Some(carried) = self.tally.carried.get_mut(channel.index()) {
+            *carried += u64::from(bytes);
+        }
+        if traced {
+            self.trail.push((channel, self.now));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A NIC's sending side: one packet at a time, flit by flit, on the emptiest virtual channel.
+//! A NIC's sending side: one packet at a time, flit by flit, on any virtual channel.
 
 use super::engine::{Engine, Flit, Step};
 use crate::routing::{Draw, RouteState};
@@ -79,12 +79,13 @@ impl Engine<'_> {
         };
         self.absorb(channel);
         let bytes = rest.bytes.min(self.rules.flit);
-        let vcs = if rest.head { 0..self.rules.vcs } else { rest.vc..rest.vc + 1 };
+        let vcs = if rest.head { (0, self.rules.vcs) } else { (rest.vc, rest.vc + 1) };
         let Some(vc) = self.room(channel, vcs, self.rules.space(bytes).into(), rest.head) else {
             return self.await_credit(channel);
         };
         let tail = bytes == rest.bytes;
-        self.launch(Flit { bytes, tail, channel, vc, ..rest });
+        self.flits += 1;
+        self.launch(Flit { bytes, tail, channel, vc, ..rest }, Time::ZERO);
         let rest = Flit { bytes: rest.bytes - bytes, vc, head: false, traced: false, ..rest };
         self.nics[nic.index()].rest = (!tail).then_some(rest);
         self.wake(channel, if tail { called } else { self.now });

@@ -11,6 +11,7 @@ mod crossing;
 mod deadlock;
 mod engine;
 mod injection;
+mod pool;
 mod ports;
 mod rules;
 mod transfers;
@@ -19,28 +20,3 @@ mod worms;
 pub(crate) use self::engine::{Engine, Step};
 pub(crate) use self::injection::Outgoing;
 pub(super) use self::transfers::PacketNetwork;
-
-/// The end of a linked list, or an empty link.
-const NONE: u32 = u32::MAX;
-
-/// The two ends of a linked list whose items live in a slab.
-#[derive(Clone, Copy)]
-struct List {
-    first: u32,
-    last: u32,
-}
-
-impl List {
-    const EMPTY: List = List { first: NONE, last: NONE };
-
-    /// Makes `item` the last, and returns the item that must now link to it.
-    #[inline]
-    fn append(&mut self, item: u32) -> Option<usize> {
-        let last = std::mem::replace(&mut self.last, item);
-        if self.first == NONE {
-            self.first = item;
-            return None;
-        }
-        Some(last as usize)
-    }
-}

@@ -1,8 +1,6 @@
 //! What the packet model keeps for each channel and virtual channel.
 
-use rustc_hash::FxHashMap;
-
-use super::{List, NONE};
+use super::pool::{List, NONE};
 use crate::fabric::Fabric;
 use crate::{ChannelId, Error, Result, SwitchId, Time};
 
@@ -16,7 +14,7 @@ pub(super) struct Port {
     /// When the sender can start another flit.
     pub free: Time,
     /// The part of a picosecond that was cut off `free`.
-    pub fraction: u32,
+    fraction: u16,
     /// The time of the sender's next wake.
     pub wake: Time,
     /// The flits that ask for it, oldest first.
@@ -31,7 +29,9 @@ pub(super) struct Port {
     /// Whether the next credit must wake the sender.
     pub starved: bool,
     pub to: SwitchId,
-    pub speed: u32,
+    /// Picoseconds a byte, in fixed point.
+    pub per_byte: u64,
+    pub latency: Time,
 }
 
 /// One virtual channel's buffer.
@@ -49,42 +49,42 @@ impl Lane {
     pub const EMPTY: Lane = Lane { used: 0, last: NONE, held: false };
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Speed {
-    /// Picoseconds a byte, in fixed point.
-    pub per_byte: u64,
-    pub latency: Time,
-}
+impl Port {
+    #[inline(always)]
+    fn exact_time(&self, bytes: u32) -> u128 {
+        u128::from(self.per_byte) * u128::from(bytes)
+    }
 
-impl Speed {
     /// How long `bytes` take, rounded down.
-    #[inline]
-    pub fn time_for(self, bytes: u32) -> Time {
-        self.exactly(bytes, 0).0
+    #[inline(always)]
+    pub fn time_for(&self, bytes: u32) -> Time {
+        Time((self.exact_time(bytes) >> FRACTION_BITS) as u64)
     }
 
-    /// The time for `bytes` plus a fraction of a picosecond, and the fraction that is left over.
-    #[inline]
-    pub fn exactly(self, bytes: u32, fraction: u32) -> (Time, u32) {
-        let exact = u128::from(self.per_byte) * u128::from(bytes) + u128::from(fraction);
-        (Time((exact >> FRACTION_BITS) as u64), exact as u32 % (1 << FRACTION_BITS))
+    /// Starts sending. A flit that follows another at once inherits its fraction of a picosecond.
+    #[inline(always)]
+    pub fn occupy(&mut self, now: Time, bytes: u32) {
+        const DROPPED: u32 = FRACTION_BITS - u16::BITS;
+        let inherited = u32::from(self.fraction) * u32::from(self.free == now);
+        let exact = self.exact_time(bytes) + u128::from(inherited << DROPPED);
+        (self.free, self.fraction) = (now + Time((exact >> FRACTION_BITS) as u64), (exact >> DROPPED) as u16);
+    }
+
+    /// When the credit in [`Port::credit`] reaches the sender.
+    #[inline(always)]
+    pub fn credit_arrives(&self) -> Time {
+        self.input_free + self.latency
     }
 }
 
-/// An idle port for each channel, and the speeds that they index, for flits of up to `bytes`.
-pub(super) fn wire_up(fabric: &Fabric, bytes: u32) -> Result<(Vec<Port>, Vec<Speed>)> {
-    let (mut speeds, mut known) = (Vec::new(), FxHashMap::default());
+/// An idle port for each channel, for flits of up to `bytes`.
+pub(super) fn wire_up(fabric: &Fabric, bytes: u32) -> Result<Vec<Port>> {
     let mut ports = Vec::with_capacity(fabric.channels().len());
     for (id, channel) in (0..).zip(fabric.channels()) {
         let link = fabric.link(ChannelId(id));
         if link.bandwidth.time_for(bytes.into()) == Time::NEVER {
             return Err(Error::clock_overflow());
         }
-        let per_byte = (1e12 / link.bandwidth.0 * f64::from(1 << FRACTION_BITS)) as u64;
-        let speed = *known.entry(Speed { per_byte, latency: link.latency }).or_insert_with_key(|&speed| {
-            speeds.push(speed);
-            speeds.len() as u32 - 1
-        });
         ports.push(Port {
             free: Time::ZERO,
             fraction: 0,
@@ -96,8 +96,9 @@ pub(super) fn wire_up(fabric: &Fabric, bytes: u32) -> Result<(Vec<Port>, Vec<Spe
             credits: List::EMPTY,
             starved: false,
             to: channel.to,
-            speed,
+            per_byte: (1e12 / link.bandwidth.0 * f64::from(1 << FRACTION_BITS)) as u64,
+            latency: link.latency,
         });
     }
-    Ok((ports, speeds))
+    Ok(ports)
 }

@@ -43,6 +43,10 @@ struct Message {
     fluid: Fluid,
     /// The payload that has gone into packets.
     sent: u64,
+    /// The bytes that have yet to go on the wire.
+    unsent: u64,
+    /// The value of `changes` for which its place in the turns is the fluid's true time, if any.
+    timed_at: u64,
     /// The number of its entry in the NIC's turns; 0 once all packets are cut.
     turn: u64,
     /// Whether its last packet is yet to leave the NIC.
@@ -70,6 +74,8 @@ pub(in crate::network) struct PacketNetwork<'a> {
     messages: Vec<Message>,
     sources: Vec<Source>,
     turns: u64,
+    /// Counts the starts and ends of fluids, which change the rates.
+    changes: u64,
     /// Whether a message is paced at the rate of its route's slowest link. That is all that one
     /// path can carry, and keeps the rest out of the buffers. On several paths it may go faster, if
     /// credits can hold it back.
@@ -89,6 +95,7 @@ impl<'a> PacketNetwork<'a> {
             messages: Vec::new(),
             sources: vec![Source::default(); wire.fabric.nics() as usize],
             turns: 0,
+            changes: 0,
             paced_by_route: !wire.routing.info().spreads_packets || wire.switch.buffer == Size::UNLIMITED,
             path: Vec::new(),
         })
@@ -118,10 +125,11 @@ impl<'a> PacketNetwork<'a> {
                 break;
             }
             self.sources[nic.index()].turns.pop();
-            if self.messages[id.index()].turn != turn {
+            let message = &self.messages[id.index()];
+            if message.turn != turn {
                 continue;
             }
-            let due = self.due(id);
+            let due = if message.timed_at == self.changes { now } else { self.due(id) };
             if due <= now {
                 self.cut(nic, id)?;
                 break;
@@ -136,18 +144,20 @@ impl<'a> PacketNetwork<'a> {
 
     /// When to look whether the fluid has reached a message's next packet.
     fn due(&mut self, id: TransferId) -> Time {
-        let (now, message) = (self.engine.now, &self.messages[id.index()]);
+        let (now, message) = (self.engine.now, &mut self.messages[id.index()]);
+        message.timed_at = self.changes;
         if message.fluid != Fluid::Running || message.sent == 0 {
             return now;
         }
-        let packet = self.engine.wire.packet;
-        let due = self.sharing.time_with_left(id, packet.wire_bytes(message.bytes - message.sent) as f64);
+        let due = self.sharing.time_with_left(id, message.unsent as f64);
         // The rate rises when others finish, so a long wait is taken in steps that grow with age.
         let step = Time((now - message.started).0 / 4);
         if due <= now + step {
             return due.max(now);
         }
-        let window = message.cap.time_for(WINDOW * packet.payload.0).max(Time::from_nanos(1));
+        message.timed_at = 0;
+        let window =
+            message.cap.time_for(WINDOW * self.engine.wire.packet.payload.0).max(Time::from_nanos(1));
         due.min(now + step.max(window))
     }
 
@@ -156,6 +166,7 @@ impl<'a> PacketNetwork<'a> {
         let (now, message) = (self.engine.now, &mut self.messages[id.index()]);
         let payload = self.engine.wire.packet.payload.0.min(message.bytes - message.sent);
         message.sent += payload;
+        message.unsent -= payload + self.engine.wire.packet.header.0;
         message.undelivered += 1;
         let rival = self.sources[nic.index()].turns.peek();
         message.shared_nic |= rival.is_some_and(|&Reverse((due, ..))| due <= now);
@@ -195,11 +206,13 @@ impl<'a> PacketNetwork<'a> {
                 self.sharing.start(now, id, after(end), message.cap, &message.resources);
                 message.fluid = Fluid::Running;
             }
-            _ => {}
+            _ => return,
         }
+        self.changes += 1;
     }
 
     fn fluid_finished(&mut self, now: Time, id: TransferId, limit: Option<u32>, notices: &mut Vec<Notice>) {
+        self.changes += 1;
         let end = self.window_end(id);
         let message = &mut self.messages[id.index()];
         message.fluid = Fluid::Done;
@@ -259,6 +272,7 @@ impl Network for PacketNetwork<'_> {
         *message = Message {
             nics: transfer.nics,
             bytes: transfer.bytes,
+            unsent: wire.packet.wire_bytes(transfer.bytes),
             draw: transfer.draw,
             cap,
             resources: transfer.resources.iter().map(|resource| resource.0).chain(tree).collect(),
@@ -268,6 +282,7 @@ impl Network for PacketNetwork<'_> {
             sending: transfer.nics.is_some(),
             ..Message::default()
         };
+        self.changes += 1;
         self.sharing.start(now, id, bytes, cap, &message.resources);
         if let Some((from, _)) = transfer.nics {
             self.line_up(from, id, now);

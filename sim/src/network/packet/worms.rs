@@ -7,9 +7,9 @@
 
 use std::collections::VecDeque;
 
-use super::NONE;
 use super::arbiter::Waiting;
 use super::engine::Engine;
+use super::pool::NONE;
 use super::rules::Rules;
 use crate::network::Switching;
 use crate::{ChannelId, SwitchId};
@@ -81,24 +81,26 @@ impl Engine<'_> {
             self.worms.lead(lane, channel, vc);
             self.promote(lane, NONE);
         } else {
-            self.ask(next, self.following(&self.waiting[next as usize].flit, channel, vc), NONE);
+            self.ask(next, self.following(&self.waiting[next].flit, channel, vc), NONE);
         }
         if parked {
             self.vacate(self.ports[flit.channel.index()].to);
         }
     }
 
-    /// Sends a flit that has just arrived, and has to wait, to the central queue.
-    pub(super) fn divert(&mut self, lane: usize, id: u32) {
-        if self.worms.inputs[lane].unparked == NONE {
-            self.worms.inputs[lane].unparked = id;
+    /// Sends the flit that has just joined a buffer to the central queue, if there is one.
+    #[inline(always)]
+    pub(super) fn divert(&mut self, lane: usize) {
+        if self.rules.central_flits > 0 && self.worms.inputs[lane].unparked == NONE {
+            self.worms.inputs[lane].unparked = self.lanes[lane].last;
             self.park(lane);
         }
     }
 
     /// Moves a buffer's flits into the central queue for as long as that has space.
     fn park(&mut self, lane: usize) {
-        while let Some(waiting) = self.waiting.get_mut(self.worms.inputs[lane].unparked as usize) {
+        while self.worms.inputs[lane].unparked != NONE {
+            let waiting = &mut self.waiting[self.worms.inputs[lane].unparked];
             let (Waiting { flit, next, .. }, input) = (*waiting, &mut self.worms.inputs[lane]);
             let central = &mut self.worms.central[self.ports[flit.channel.index()].to.index()];
             if central.flits == self.rules.central_flits {
@@ -109,7 +111,9 @@ impl Engine<'_> {
             }
             central.flits += 1;
             (waiting.parked, input.unparked) = (true, next);
-            self.release(&flit, self.speed(flit.channel).time_for(flit.bytes));
+            if self.release(&flit, self.ports[flit.channel.index()].time_for(flit.bytes)) {
+                self.await_credit(flit.channel);
+            }
             if flit.tail {
                 self.promote(lane, next);
             }

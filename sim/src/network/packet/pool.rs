@@ -1,0 +1,105 @@
+//! Numbered slots that are reused, and lists threaded through them.
+//!
+//! A slab would check and move a tagged entry at every use, on the hottest path of the model.
+
+use std::ops::{Index, IndexMut};
+
+/// No slot.
+pub(super) const NONE: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Slot<T> {
+    item: T,
+    next: u32,
+}
+
+pub(super) struct Pool<T> {
+    slots: Vec<Slot<T>>,
+    /// The first of a chain of unused slots.
+    unused: u32,
+}
+
+/// A FIFO of slots, kept as a ring and known by its last.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct List {
+    pub last: u32,
+}
+
+impl List {
+    pub const EMPTY: List = List { last: NONE };
+}
+
+impl<T: Copy> Pool<T> {
+    pub fn new() -> Pool<T> {
+        Pool { slots: Vec::new(), unused: NONE }
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, item: T) -> u32 {
+        let id = self.unused;
+        match self.slots.get_mut(id as usize) {
+            Some(slot) => {
+                (slot.item, self.unused) = (item, slot.next);
+                id
+            }
+            None => self.grow(item),
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, item: T) -> u32 {
+        self.slots.push(Slot { item, next: NONE });
+        self.slots.len() as u32 - 1
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, id: u32) -> T {
+        let slot = &mut self.slots[id as usize];
+        slot.next = std::mem::replace(&mut self.unused, id);
+        slot.item
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, list: &mut List, item: T) -> u32 {
+        let id = self.insert(item);
+        let first =
+            self.slots.get_mut(list.last as usize).map_or(id, |last| std::mem::replace(&mut last.next, id));
+        (self.slots[id as usize].next, list.last) = (first, id);
+        id
+    }
+
+    /// The slot after `id` in its list; after the last comes the first, and after `NONE` nothing.
+    #[inline(always)]
+    pub fn after(&self, id: u32) -> Option<u32> {
+        self.slots.get(id as usize).map(|slot| slot.next)
+    }
+
+    /// Takes `id`, which comes after `before`, out of its list.
+    #[inline(always)]
+    pub fn unlink(&mut self, list: &mut List, before: u32, id: u32) -> T {
+        self.slots[before as usize].next = self.slots[id as usize].next;
+        let last = if before == id { NONE } else { before };
+        list.last = if list.last == id { last } else { list.last };
+        self.remove(id)
+    }
+
+    pub fn iter(&self, list: List) -> impl Iterator<Item = &T> {
+        let next = move |&id: &u32| self.after(id).filter(|_| id != list.last);
+        std::iter::successors(self.after(list.last), next).map(|id| &self[id])
+    }
+}
+
+impl<T> Index<u32> for Pool<T> {
+    type Output = T;
+    #[inline(always)]
+    fn index(&self, id: u32) -> &T {
+        &self.slots[id as usize].item
+    }
+}
+
+impl<T> IndexMut<u32> for Pool<T> {
+    #[inline(always)]
+    fn index_mut(&mut self, id: u32) -> &mut T {
+        &mut self.slots[id as usize].item
+    }
+}
