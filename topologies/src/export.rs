@@ -120,23 +120,26 @@ fn in_row(index: u32, count: u32, height: f64) -> (f64, f64) {
     (6.0 * (f64::from(index) + 0.5) / f64::from(count), height)
 }
 
-/// The two longest dimensions span the page. The others run at a slant inside each cell.
+/// The two longest dimensions span the page. The others run at a slant inside each cell, on a curve
+/// so that the cable that closes a ring hides no other.
 fn grid_places(dims: &[u32]) -> Vec<(f64, f64)> {
     let mut axes: Vec<_> = (0..dims.len()).collect();
     axes.sort_by_key(|&axis| std::cmp::Reverse(dims[axis]));
     axes[..dims.len().min(2)].sort_unstable();
     let mut places = vec![(0.0, 0.0)];
     for (axis, &size) in dims.iter().enumerate() {
-        let step = match axes.iter().position(|&other| other == axis).unwrap_or(0) {
-            0 => (1.0, 0.0),
-            1 => (0.0, 1.0),
+        let place = axes.iter().position(|&other| other == axis).unwrap_or(0);
+        let offset = |coordinate: f64| match place {
+            0 => (coordinate, 0.0),
+            1 => (0.0, coordinate),
             further => {
-                let (depth, size) = (further as i32 - 2, f64::from(size));
-                (0.6 * (-0.7f64).powi(depth) / size, 0.9 * 0.5f64.powi(depth) / size)
+                let (depth, along) = (further as i32 - 2, coordinate / f64::from(size));
+                let curved = along * (coordinate + 1.0) / f64::from(size);
+                (0.6 * (-0.7f64).powi(depth) * curved, 0.9 * 0.5f64.powi(depth) * along)
             }
         };
-        let shifted = |by: f64| places.iter().map(move |(x, y)| (x + by * step.0, y + by * step.1));
-        places = (0..size).flat_map(|coordinate| shifted(coordinate.into())).collect();
+        let shifted = |(right, up): (f64, f64)| places.iter().map(move |(x, y)| (x + right, y + up));
+        places = (0..size).flat_map(|coordinate| shifted(offset(coordinate.into()))).collect();
     }
     places
 }

@@ -108,7 +108,10 @@ impl Site {
     #[inline]
     fn channel(&self, axis: usize, negative: bool) -> ChannelId {
         let port = 2 * axis + usize::from(negative);
-        ChannelId(self.first_channel + (self.ports & ((1 << port) - 1)).count_ones())
+        let earlier = (1 << port) - 1;
+        // Counting bits is slow on the baseline x86-64, and a torus has every port.
+        let missing = !self.ports & earlier;
+        ChannelId(self.first_channel + port as u32 - if missing == 0 { 0 } else { missing.count_ones() })
     }
 }
 

@@ -161,6 +161,7 @@ impl GridRouter {
         self.aim(from, to, |axis, from, to| self.shorter_is_negative(axis, from, to, || ties_negative))
     }
 
+    #[inline(never)]
     fn second_leg(&self, to: NicId, state: RouteState) -> RouteState {
         self.direct(unpack(state).0, self.grid.position_of(to), state & LATER_TIES_NEGATIVE != 0)
     }
@@ -224,6 +225,7 @@ impl GridRouter {
         hop
     }
 
+    #[inline(never)]
     fn adaptive_hops(&self, site: &Site, left: u32, state: RouteState, hops: &mut Hops) {
         let (axes, negative) = (&self.grid.axes, unpack(state).1);
         let first = match self.kind {

@@ -55,6 +55,9 @@ pub(super) fn read(source: &Source) -> Result<Draft> {
             [a, b, ..]
                 if is_one_of(a, &["from", "source", "src"])
                     && is_one_of(b, &["to", "target", "destination", "dst"]) => {}
+            [_, b, ..] if b.parse::<Rate>().is_ok() => {
+                return Err(source.error(line, format!("`{b}` stands where a second name belongs; {FORM}")));
+            }
             [a, b, ref rest @ ..] => {
                 let speed = speed(rest).map_err(|problem| source.error(line, problem))?;
                 let others = source.expand(line, b, 0)?;

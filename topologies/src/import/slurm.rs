@@ -46,6 +46,9 @@ fn values(record: &str) -> Result<[Option<String>; 6], String> {
         let Some((key, value)) = pair.split_once('=') else {
             return Err(format!("`{pair}` is not Key=value; correct it, or start the line with #"));
         };
+        if value.contains('=') && !value.starts_with('=') {
+            return Err(format!("`{key}` has no value; give it one or remove it"));
+        }
         let index = KEYS.iter().position(|known| known.eq_ignore_ascii_case(key)).ok_or_else(|| {
             format!("{}; for rings use the `torus` topology", unknown_name("key", key, KEYS))
         })?;
@@ -64,13 +67,13 @@ pub(super) fn read(source: &Source, taper: Option<f64>) -> Result<Draft> {
         let [switch, below, hosts, speed, block, sizes] =
             values(&record).map_err(|problem| source.error(line, problem))?;
         (blocks, speeds) = (blocks + usize::from(block.is_some()), speeds || speed.is_some());
-        let name = match switch.or(block) {
+        let name = match switch.or(block).filter(|name| !name.is_empty()) {
             Some(name) if switches.find(&name).is_none() => name,
             Some(name) => {
                 return Err(source.error(line, format!("`{name}` is defined twice; merge the two lines")));
             }
             None if sizes.is_some() => continue,
-            None => return Err(source.error(line, "the line names no switch; start it with SwitchName=")),
+            None => return Err(source.error(line, "the line names no switch; start it with SwitchName=NAME")),
         };
         let switch = switches.number(&name);
         let expand = |list: Option<String>, so_far| source.expand(line, &list.unwrap_or_default(), so_far);

@@ -168,6 +168,8 @@ fn damaged_files_name_the_line() {
         ("SwitchName=a Nodes=n1 Switches=a", "its own ancestor"),
         ("SwitchName=a Nodes=n[1-99999999999]", ":1: `n[1-99999999999]` makes too many names"),
         ("SwitchName=a Nodes=n[4-1]", "is not a host list"),
+        ("a s\nb 1GB/s", ":2: `1GB/s` stands where a second name belongs"),
+        ("SwitchName= Nodes=n1", ":1: `SwitchName` has no value"),
         ("a s\nb s 100", ":2: `100` is neither a rate"),
         ("My cluster\na s\nb s", ":1: `My` and `cluster` are both hosts"),
         ("hosts a b\na s\nc s", ":1: host `b` has no cable"),
