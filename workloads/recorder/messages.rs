@@ -80,10 +80,15 @@ fn sent(call: &Call, comm: Arc<Comm>, state: &State) -> Option<Message> {
     })
 }
 
+/// Whether the argument at `source` is a rank or the wildcard, rather than the null process.
+fn has_source(call: &Call, source: usize, state: &State) -> bool {
+    call.int(source) >= 0 || call.int(source) == state.mpi.any_source
+}
+
 /// What the status in the last argument says was received; `None` for the null process.
-fn received(call: &Call, comm: Arc<Comm>, state: &State) -> Option<Message> {
+fn received(call: &Call, source: usize, comm: Arc<Comm>, state: &State) -> Option<Message> {
     let envelope = state.mpi.matched(call.last());
-    (envelope.0 >= 0 && envelope.1 >= 0).then_some(Message {
+    has_source(call, source, state).then_some(Message {
         statement: "recv",
         comm,
         envelope: Some(envelope),
@@ -115,7 +120,7 @@ pub fn send(call: &mut Call) {
 pub fn receive(call: &mut Call) {
     call.keep_statuses(1);
     call.run(|call, state| {
-        if let Some(message) = state.comm(call, 5).and_then(|comm| received(call, comm, state)) {
+        if let Some(message) = state.comm(call, 5).and_then(|comm| received(call, 3, comm, state)) {
             message.write(&mut state.log);
         }
     });
@@ -124,7 +129,7 @@ pub fn receive(call: &mut Call) {
 pub fn post_receive(call: &mut Call) {
     call.run(|call, state| {
         let (source, tag) = (call.int(3), call.int(4));
-        let comm = state.comm(call, 5).filter(|_| source >= 0 || source == state.mpi.any_source);
+        let comm = state.comm(call, 5).filter(|_| has_source(call, 3, state));
         let envelope = (source >= 0 && tag != ANY_TAG).then_some((source, tag));
         post(call, comm.map(|comm| Message { statement: "recv", comm, envelope, bytes: None }), state);
     });
@@ -134,7 +139,7 @@ pub fn exchange(call: &mut Call) {
     call.keep_statuses(1);
     call.run(|call, state| {
         let Some(comm) = state.comm(call, call.len - 2) else { return };
-        let (send, receive) = (sent(call, comm.clone(), state), received(call, comm, state));
+        let (send, receive) = (sent(call, comm.clone(), state), received(call, call.len - 4, comm, state));
         if let Some(receive) = &receive {
             receive.begin(true, &mut state.log);
             state.log.text(" req=x\n");
@@ -150,7 +155,9 @@ pub fn probe(call: &mut Call) {
         if call.name.starts_with('I') && load::<i32>(call.word(3), 0) == 0 {
             return state.log.poll();
         }
-        let Some(message) = state.comm(call, 2).and_then(|comm| received(call, comm, state)) else { return };
+        let Some(message) = state.comm(call, 2).and_then(|comm| received(call, 0, comm, state)) else {
+            return;
+        };
         Message { statement: "probe", ..message.clone() }.write(&mut state.log);
         // A matched probe takes the message, so its receive is posted here and waited for later.
         if matches!(call.name, "Mprobe" | "Improbe") {

@@ -39,21 +39,25 @@ fn by_name(path: &Path) -> Option<Kind> {
 
 /// Where a line of an index leads. SimGrid writes paths from wherever it ran, so the longest end of
 /// the path that exists beside the index is taken.
-fn listed(index: &Path, line: &[u8]) -> Option<PathBuf> {
+fn listed(index: &Path, line: &[u8]) -> Option<Source> {
     let line = PathBuf::from(String::from_utf8_lossy(line.trim_ascii()).replace('\\', "/"));
     let parts: Vec<_> = line.iter().collect();
     let folder = index.parent()?;
     (0..parts.len().min(64))
         .map(|skip| folder.join(parts[skip..].iter().collect::<PathBuf>()))
-        .find(|path| path.is_file())
+        .find_map(|path| Source::file(&path).ok())
 }
 
 fn kind_of(source: &Source) -> Result<Kind> {
     if let Some(kind) = by_name(&source.path) {
         return Ok(kind);
     }
-    let start = source.bytes(0, 8)?;
-    if start == dumpi::MAGIC {
+    let start = source.bytes(0, 32)?;
+    // Thousands of these may share a folder, so they are told without a second read.
+    if start.split(|&byte| byte == b'\n').next().is_some_and(simgrid::is_action) {
+        return Ok(Kind::SimGrid);
+    }
+    if start.starts_with(dumpi::MAGIC) {
         return Ok(Kind::DumpiRank);
     }
     if otf2::is_anchor(&start) {
@@ -66,6 +70,7 @@ fn kind_of(source: &Source) -> Result<Kind> {
             first if first == hop::MAGIC.as_bytes() => Kind::Hop,
             b"num_ranks" | [b'/', b'/' | b'*', ..] => Kind::Goal,
             _ if simgrid::is_action(line) => Kind::SimGrid,
+            _ if first.ends_with(b".txt") && Words(line).count() == 1 => Kind::Index,
             _ if line.len() < 4096 && listed(&source.path, line).is_some() => Kind::Index,
             _ => Kind::Unknown,
         };
@@ -98,7 +103,7 @@ fn read_index(index: &Source) -> Result<Vec<Source>> {
             let missing = || {
                 Error::input("the trace is incomplete: the file on this line is missing; copy all its files")
             };
-            files.push(Source::file(&listed(&index.path, line).ok_or_else(missing)?)?);
+            files.push(listed(&index.path, line).ok_or_else(missing)?);
         }
         Ok(true)
     })?;
@@ -144,9 +149,12 @@ pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
         Kind::DumpiRank => {
             Err(Error::file(path, "DUMPI's rank files are read through their .meta file; give that"))
         }
-        Kind::Unknown => {
-            Err(Error::file(path, format!("found no trace in a format that hopsim knows; {FORMATS}")))
-        }
+        Kind::Unknown => Err(Error::file(
+            path,
+            format!(
+                "found no trace whose first line or name hopsim knows (a title needs a `#` before it); {FORMATS}"
+            ),
+        )),
         _ if files.len() > 1 => {
             let [first, second] = [0, 1].map(|index| files[index].path.display());
             Err(Error::file(

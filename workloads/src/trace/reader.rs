@@ -71,13 +71,20 @@ pub trait Reader: Send {
     fn is_recording(&self) -> bool;
 }
 
+/// Keeps the making of a message out of the code that checks every record.
+#[cold]
+#[inline(never)]
+fn fail<T>(message: impl FnOnce() -> String) -> Result<T> {
+    Err(Error::input(message()))
+}
+
 /// `value` as a rank below `ranks`.
 #[inline]
 pub fn checked_rank(value: i64, ranks: u32) -> Result<Rank> {
     if (0..i64::from(ranks)).contains(&value) {
         return Ok(Rank(value as u32));
     }
-    Err(Error::input(format!("there is no rank {value}; ranks run from 0 to {}", ranks.saturating_sub(1))))
+    fail(move || format!("there is no rank {value}; ranks run from 0 to {}", ranks.saturating_sub(1)))
 }
 
 /// `value` as the number of ranks in a trace.
@@ -89,18 +96,19 @@ pub fn checked_ranks(value: i64, limit: u32) -> Result<u32> {
 #[inline]
 pub fn checked_tag(value: i64) -> Result<u32> {
     u32::try_from(value)
-        .map_err(|_| Error::input(format!("tag {value} is out of range; use 0 to {}", u32::MAX)))
+        .or_else(|_| fail(move || format!("tag {value} is out of range; use 0 to {}", u32::MAX)))
 }
 
 /// The size of `count` elements of `size` bytes.
 #[inline]
 pub fn checked_bytes(count: i64, size: u64) -> Result<u64> {
     let bytes = u64::try_from(count).ok().and_then(|count| count.checked_mul(size));
-    bytes.filter(|&bytes| bytes <= MAX_BYTES).ok_or_else(|| {
-        Error::input(format!(
-            "a size of {count} x {size} bytes is out of range; a message has 0 bytes to 8 PiB"
-        ))
-    })
+    match bytes {
+        Some(bytes @ ..=MAX_BYTES) => Ok(bytes),
+        _ => fail(move || {
+            format!("a size of {count} x {size} bytes is out of range; a message has 0 bytes to 8 PiB")
+        }),
+    }
 }
 
 /// The `element` of a collective. Only in reductions must all ranks use one datatype, and

@@ -1,6 +1,5 @@
 //! Turns a trace's request handles, which may be large, reused or live several times, into small numbers.
 
-use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 use hopsim_sim::RequestId;
@@ -10,9 +9,14 @@ use smallvec::SmallVec;
 
 use super::sequence::Queue;
 
+/// Up to this many requests are searched rather than hashed.
+const SHORT_LIST: usize = 16;
+
 /// The open requests of one rank, each with a `T` of the reader's own.
 pub struct Requests<Handle, T = ()> {
-    /// Oldest first.
+    /// The newest, in order. They are hashed only when one is looked for among many.
+    recent: Vec<(Handle, RequestId)>,
+    /// The others, oldest first.
     by_handle: FxHashMap<Handle, SmallVec<[RequestId; 4]>>,
     open: Vec<Option<T>>,
     free: Vec<RequestId>,
@@ -22,56 +26,83 @@ pub struct Requests<Handle, T = ()> {
 
 impl<Handle, T> Default for Requests<Handle, T> {
     fn default() -> Self {
-        Requests { by_handle: FxHashMap::default(), open: Vec::new(), free: Vec::new(), unknown: 0 }
+        let (recent, by_handle, open, free) = Default::default();
+        Requests { recent, by_handle, open, free, unknown: 0 }
     }
 }
 
 impl<Handle: Hash + Eq, T> Requests<Handle, T> {
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, handle: Handle, data: T) -> RequestId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.open.push(None);
             RequestId(self.open.len() as u32 - 1)
         });
         self.open[id.index()] = Some(data);
-        self.by_handle.entry(handle).or_default().push(id);
+        self.recent.push((handle, id));
         id
+    }
+
+    #[inline]
+    fn hash_if_long(&mut self) {
+        if self.recent.len() > SHORT_LIST {
+            self.recent.drain(..).for_each(|(handle, id)| self.by_handle.entry(handle).or_default().push(id));
+        }
     }
 
     /// The oldest request with this handle.
     pub fn oldest(&mut self, handle: &Handle) -> Option<(RequestId, &mut T)> {
-        let id = self.by_handle.get(handle)?[0];
+        self.hash_if_long();
+        let id = match self.by_handle.get(handle) {
+            Some(ids) => ids[0],
+            None => self.recent.iter().find(|(other, _)| other == handle)?.1,
+        };
         Some((id, self.open[id.index()].as_mut()?))
     }
 
     /// Closes the oldest request with this handle.
     #[inline]
     pub fn take(&mut self, handle: Handle) -> Option<(RequestId, T)> {
-        self.close(handle, |ids| ids.remove(0))
+        self.hash_if_long();
+        let id = match self.unhash(&handle, |ids| ids.remove(0)) {
+            Some(id) => id,
+            None => self.recent.remove(self.recent.iter().position(|(other, _)| *other == handle)?).1,
+        };
+        self.close(id)
     }
 
     /// Closes the newest request with this handle.
     pub fn take_newest(&mut self, handle: Handle) -> Option<(RequestId, T)> {
-        self.close(handle, |ids| ids.remove(ids.len() - 1))
+        let id = match self.recent.iter().rposition(|(other, _)| *other == handle) {
+            Some(newest) => self.recent.remove(newest).1,
+            None => self.unhash(&handle, |ids| ids.remove(ids.len() - 1))?,
+        };
+        self.close(id)
     }
 
     #[inline]
-    fn close(
+    fn unhash(
         &mut self,
-        handle: Handle,
+        handle: &Handle,
         pick: impl FnOnce(&mut SmallVec<[RequestId; 4]>) -> RequestId,
-    ) -> Option<(RequestId, T)> {
-        let Entry::Occupied(mut ids) = self.by_handle.entry(handle) else { return None };
-        let id = pick(ids.get_mut());
-        if ids.get().is_empty() {
-            ids.remove();
+    ) -> Option<RequestId> {
+        let ids = self.by_handle.get_mut(handle)?;
+        let id = pick(ids);
+        if ids.is_empty() {
+            self.by_handle.remove(handle);
         }
+        Some(id)
+    }
+
+    #[inline]
+    fn close(&mut self, id: RequestId) -> Option<(RequestId, T)> {
         self.free.push(id);
         Some((id, self.open[id.index()].take()?))
     }
 
     /// Closes all requests.
     pub fn drain(&mut self) -> impl Iterator<Item = (RequestId, T)> {
+        self.recent.clear();
         self.by_handle.clear();
         self.free.clear();
         self.unknown = 0;
@@ -88,7 +119,9 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
     }
 
     pub fn wait_all(&mut self, out: &mut Queue) {
-        self.drain().for_each(|(id, _)| out.op(Op::Wait(id)));
+        let (count, has_gaps) = (self.open.len() as u32, !self.free.is_empty());
+        let open = self.drain();
+        if has_gaps { open.for_each(|(id, _)| out.op(Op::Wait(id))) } else { out.waits(count) }
     }
 
     /// Waits for whichever request completes first. Its handle stays open until all are known to

@@ -7,6 +7,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use hopsim_sim::program::{Op, Status};
 use hopsim_sim::{Rank, RequestId, Result, Time};
@@ -48,6 +49,8 @@ enum Slot {
     Held,
     Void,
     Ready(Call),
+    /// A wait for each of these requests. One slot, since a waitall would otherwise fill the queue.
+    Waits(Range<u32>),
 }
 
 /// The calls of one rank that have been read and not yet handed over.
@@ -62,14 +65,19 @@ pub struct Queue {
 }
 
 impl Queue {
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, call: Call) {
         self.slots.push_back((self.at, Slot::Ready(call)));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn op(&mut self, op: Op) {
         self.call(Call::Op(op));
+    }
+
+    /// Waits for the requests below `count`.
+    pub fn waits(&mut self, count: u32) {
+        self.slots.push_back((self.at, Slot::Waits(0..count)));
     }
 
     #[inline]
@@ -142,7 +150,7 @@ impl<F: Format + 'static> Sequence<F> {
     }
 }
 
-#[inline]
+#[inline(never)]
 fn read<F: Format>(format: &mut F, rank: Rank, cursor: &mut F::Cursor, queue: &mut Queue) -> Result<()> {
     format.read(rank, cursor, queue).map_err(|error| error.at(format.place(rank, queue.at)))
 }
@@ -191,40 +199,48 @@ impl<F: Format> Reader for Sequence<F> {
     }
 
     fn next(&mut self, rank: Rank, status: Option<&Status>) -> Result<Call> {
-        let lane = &mut self.lanes[rank.index()];
-        if std::mem::take(&mut lane.waits_for_any) {
+        let Lane { cursor, queue, scout: ahead, at, waits_for_any } = &mut self.lanes[rank.index()];
+        if std::mem::take(waits_for_any) {
             self.early.extend(status.map(|status| (rank, status.request)));
         }
-        let Some(cursor) = &mut lane.cursor else { return Ok(Call::Op(Op::End)) };
+        let early = &mut self.early;
         loop {
-            let queue = &mut lane.queue;
-            match queue.slots.front() {
-                Some((_, Slot::Held)) if queue.slots.len() as u64 > WINDOW => {
-                    queue.slots[0].1 = scout(&mut self.format, rank, &mut lane.scout, queue.first)?;
-                }
-                None | Some((_, Slot::Held)) => {
-                    read(&mut self.format, rank, cursor, queue)?;
+            let is_long = queue.slots.len() as u64 > WINDOW;
+            let Some((number, slot)) =
+                queue.slots.front_mut().filter(|(_, slot)| is_long || !matches!(slot, Slot::Held))
+            else {
+                let Some(cursor) = cursor else { return Ok(Call::Op(Op::End)) };
+                read(&mut self.format, rank, cursor, queue)?;
+                continue;
+            };
+            *at = *number;
+            match slot {
+                Slot::Held => {
+                    *slot = scout(&mut self.format, rank, ahead, queue.first)?;
                     continue;
                 }
-                Some(_) => {}
-            }
-            queue.first += 1;
-            let Some((at, Slot::Ready(call))) = queue.slots.pop_front() else { continue };
-            lane.at = at;
-            match call {
-                Call::Op(Op::Wait(id) | Op::Free(id) | Op::Cancel(id))
-                    if !self.early.is_empty() && self.early.contains(&(rank, id)) =>
+                Slot::Waits(ids) => match ids.next().map(RequestId) {
+                    Some(id) if !early.is_empty() && early.remove(&(rank, id)) => continue,
+                    Some(id) => return Ok(Call::Op(Op::Wait(id))),
+                    None => {}
+                },
+                Slot::Ready(Call::Op(Op::Wait(id) | Op::Free(id)))
+                    if !early.is_empty() && early.remove(&(rank, *id)) =>
                 {
-                    if call != Call::Op(Op::Cancel(id)) {
-                        self.early.remove(&(rank, id));
-                    }
+                    *slot = Slot::Void
+                }
+                Slot::Ready(Call::Op(Op::Cancel(id))) if early.contains(&(rank, *id)) => *slot = Slot::Void,
+                Slot::Ready(Call::Op(Op::WaitAny(_))) => *waits_for_any = true,
+                Slot::Ready(Call::Op(Op::End)) => {
+                    (*cursor, *ahead, *queue) = Default::default();
                     continue;
                 }
-                Call::Op(Op::WaitAny(_)) => lane.waits_for_any = true,
-                Call::Op(Op::End) => (lane.cursor, lane.scout, lane.queue) = Default::default(),
                 _ => {}
             }
-            return Ok(call);
+            queue.first += 1;
+            if let Some((_, Slot::Ready(call))) = queue.slots.pop_front() {
+                return Ok(call);
+            }
         }
     }
 

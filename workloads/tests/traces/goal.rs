@@ -42,7 +42,7 @@ fn each_cpu_does_one_calculation_at_a_time() {
 #[test]
 fn mistakes_are_named_with_their_line() {
     for (block, words) in [
-        ("a requires b\na: calc 1\n}", "`b`"),
+        ("a requires b\na: calc 1\n}", "labels"),
         ("a: calc 1\nb: calc 1\na requires b\nb requires a\n}", "cycle"),
         ("a: send 8b to 5\n}", "no rank 5"),
         ("a: sned 8b to 0\n}", "not a GOAL statement"),
@@ -54,5 +54,5 @@ fn mistakes_are_named_with_their_line() {
             &["graph.goal:3", words],
         );
     }
-    fails(single("num_ranks 2\nrank 0 {\na: recv 8b from 1\n}"), ErrorKind::Unfinished, &["graph.goal:3"]);
+    fails(single("num_ranks 2\nrank 0 {\na: recv 8b from 1\n}"), ErrorKind::Deadlock, &["graph.goal:3"]);
 }

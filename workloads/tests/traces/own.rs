@@ -90,6 +90,15 @@ fn reused_request_names_equal_unique_ones() {
 }
 
 #[test]
+fn many_open_requests_are_found_by_name() {
+    let lines = |line: fn(u32) -> String| (0..50).map(line).collect::<String>();
+    let posts = lines(|n| format!("irecv 1 tag={n} req={}\n", n % 25));
+    let trace = single(&format!("rank 0\n{posts}{}rank 1", lines(|n| format!("wait {}\n", 24 - n / 2))));
+    let waits: Vec<_> = (0..50).map(|n| Op::Wait(hopsim_sim::RequestId(24 - n / 2 + 25 * (n % 2)))).collect();
+    assert_eq!(ops(&trace, 0)[50..], waits);
+}
+
+#[test]
 fn mistakes_are_named_with_their_line() {
     for (statement, words) in [
         ("sned 1 8", "`send`"),
@@ -108,6 +117,7 @@ fn mistakes_are_named_with_their_line() {
         fails(single(&format!("rank 0\n{statement}\nrank 1")), ErrorKind::Input, &["trace.hop:4", words]);
     }
     fails(single("rank 0"), ErrorKind::Input, &["rank 1 has no lines"]);
+    fails(single("rank all\ninit\nbarr"), ErrorKind::Input, &["cut short"]);
     fails(single("rank all\ninit\nbarrier"), ErrorKind::Input, &["cut short"]);
     fails(folder([("trace.hop", "hopsim-trace 2\nranks 1")]), ErrorKind::Input, &["version 1"]);
 }
@@ -115,7 +125,7 @@ fn mistakes_are_named_with_their_line() {
 #[test]
 fn a_receive_without_a_send_is_a_deadlock_unless_it_was_recorded() {
     let program = "rank 0\nrecv 1 tag=7\nrank 1";
-    fails(single(program), ErrorKind::Unfinished, &["rank 0", "rank 1", "tag 7", "trace.hop:4"]);
+    fails(single(program), ErrorKind::Deadlock, &["rank 0", "rank 1", "tag 7", "trace.hop:4"]);
     fails(
         single(&format!("recorded\n{program}")),
         ErrorKind::Input,

@@ -82,16 +82,12 @@ fn every_fortran_binding_is_recorded_once() {
     }
 }
 
-/// Open MPI's monitoring counts, inside the library, what the program sends.
-#[test]
-#[ignore = "needs Open MPI and LAMMPS"]
-fn lammps_agrees_with_the_monitoring_of_open_mpi() {
-    let folder = TempDir::new().unwrap();
+/// Records a program and checks it against Open MPI's monitoring, which counts inside the library.
+fn agrees_with_monitoring(program: &str, folder: &TempDir) {
     let prefix = folder.path().join("monitor").display().to_string();
     let monitor =
         "--mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 --mca pml_monitoring_filename";
-    let lammps = format!("lmp -log none -screen none -var steps 50 -in {}", fixture("melt.lmp").display());
-    let (info, _) = record(&format!("{OPEN_MPI} {monitor} {prefix} {lammps}"), &folder);
+    let (info, _) = record(&format!("{OPEN_MPI} {monitor} {prefix} {program}"), folder);
     let mut counted = (0, 0);
     for rank in 0..4 {
         for line in fs::read_to_string(format!("{prefix}.{rank}.prof")).unwrap().lines() {
@@ -104,6 +100,25 @@ fn lammps_agrees_with_the_monitoring_of_open_mpi() {
     }
     assert!(info.p2p_messages > 1000);
     assert_eq!((info.p2p_messages, info.p2p_bytes), counted);
+}
+
+#[test]
+#[ignore = "needs Open MPI and LAMMPS"]
+fn lammps_is_recorded_whole() {
+    let lammps = format!("lmp -log none -screen none -var steps 50 -in {}", fixture("melt.lmp").display());
+    agrees_with_monitoring(&lammps, &TempDir::new().unwrap());
+}
+
+#[test]
+#[ignore = "needs Open MPI and HPCC"]
+fn hpcc_is_recorded_whole() {
+    // HPCC reads the first word of each line: a matrix of order 200 on a 2 x 2 grid.
+    let input =
+        "title title out 8 1 200 1 40 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 title 0 1 0 1 ";
+    let folder = folder([("hpccinf.txt", input.replace(' ', "\n"))]);
+    // The monitoring takes the messages of the linear alltoall for the program's own.
+    let pairwise = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_alltoall_algorithm 2";
+    agrees_with_monitoring(&format!("{pairwise} --wdir {} hpcc", folder.path().display()), &folder);
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

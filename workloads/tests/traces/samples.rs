@@ -35,9 +35,9 @@ fn samples_give_their_true_counts_replay_and_convert() {
             replay_in(model, &Options { skip_unmodelled, ..options(path) })
                 .unwrap_or_else(|error| panic!("{case}: {error}"))
         };
-        // The largest moves hundreds of gigabytes, which takes minutes as packets.
+        // The largest moves 171 GiB, which is too slow as packets for a test.
         for model in
-            Model::ALL.into_iter().filter(|&model| model != Model::Packet || !case.contains("multiple"))
+            Model::ALL.into_iter().filter(|&model| model != Model::Packet || !case.ends_with("v3.19"))
         {
             assert_eq!(run(model, &path).0.unreceived, 0, "{case}");
         }

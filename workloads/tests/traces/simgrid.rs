@@ -78,7 +78,7 @@ fn what_is_missing_is_named() {
         fails(single(text), ErrorKind::Input, words);
     }
     let deadlock = single("0 init\n1 init\n0 recv 1 5 8\n0 finalize\n1 finalize");
-    fails(deadlock, ErrorKind::Unfinished, &["actions.txt:3", "tag 5"]);
+    fails(deadlock, ErrorKind::Deadlock, &["actions.txt:3", "tag 5"]);
 }
 
 #[test]

@@ -63,7 +63,7 @@ pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
     };
     match simulate(&setup, &mut trace, &mut Library::new(&Default::default(), false)?, &mut |_| Ok(())) {
         Ok(outcome) => Ok((outcome, trace.notes())),
-        Err(error) if error.kind() == ErrorKind::Unfinished => Err(trace.diagnose().unwrap_or(error)),
+        Err(error) if error.kind() == ErrorKind::Deadlock => Err(trace.diagnose().unwrap_or(error)),
         Err(error) => Err(error),
     }
 }

@@ -6,29 +6,37 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Edge, Graph, Node, Work};
-use crate::trace::input::{Lines, Source, integer, lowercase, quoted};
+use crate::trace::input::{Lines, Source, integer, lowercase, packed, quoted};
 use crate::trace::reader::{checked_bytes, checked_rank, checked_ranks, checked_tag};
 
+/// Blanks, marks and the start of a comment, by byte.
+static ENDS_WORD: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 256 {
+        table[byte] = matches!(byte as u8, 0..=b' ' | b':' | b'{' | b'}' | b'/');
+        byte += 1;
+    }
+    table
+};
+
 /// Splits a line into words and the marks `:`, `{` and `}`, leaving comments out.
-fn tokens<'a>(mut line: &'a [u8], in_comment: &mut bool) -> SmallVec<[&'a [u8]; 12]> {
-    let is_mark = |byte: u8| matches!(byte, b':' | b'{' | b'}' | b'/');
-    let mut tokens = SmallVec::new();
+fn split<'a>(mut line: &'a [u8], in_comment: &mut bool, tokens: &mut SmallVec<[&'a [u8]; 12]>) {
     loop {
         let len = match line {
-            [] => return tokens,
+            [] => return,
             [b'*', b'/', ..] if *in_comment => {
                 *in_comment = false;
                 2
             }
             [byte, ..] if *in_comment || *byte <= b' ' => 1,
-            [b'/', b'/', ..] | [b'#', ..] => return tokens,
+            [b'/', b'/', ..] | [b'#', ..] => return,
             [b'/', b'*', ..] => {
                 *in_comment = true;
                 2
             }
             _ => {
                 let len =
-                    line.iter().position(|&byte| byte <= b' ' || is_mark(byte)).unwrap_or(line.len()).max(1);
+                    line.iter().position(|&byte| ENDS_WORD[usize::from(byte)]).unwrap_or(line.len()).max(1);
                 tokens.push(&line[..len]);
                 len
             }
@@ -40,7 +48,9 @@ fn tokens<'a>(mut line: &'a [u8], in_comment: &mut bool) -> SmallVec<[&'a [u8]; 
 /// The block being read.
 #[derive(Default)]
 struct Block {
-    labels: FxHashMap<SmallVec<[u8; 16]>, u32>,
+    /// Labels of up to 8 bytes, packed into their key.
+    short_labels: FxHashMap<u64, u32>,
+    long_labels: FxHashMap<Vec<u8>, u32>,
     /// `None` for a label that so far only a dependency has named, with that line.
     nodes: Vec<(u64, Option<Work>)>,
     edges: Vec<(u32, Edge)>,
@@ -48,32 +58,28 @@ struct Block {
 
 impl Block {
     fn node(&mut self, label: &[u8], line: u64) -> u32 {
-        if let Some(&node) = self.labels.get(label) {
-            return node;
+        let new = self.nodes.len() as u32;
+        let node = *match packed(label) {
+            Some(key) => self.short_labels.entry(key).or_insert(new),
+            None => self.long_labels.entry(label.into()).or_insert(new),
+        };
+        if node == new {
+            self.nodes.push((line, None));
         }
-        self.labels.insert(SmallVec::from_slice(label), self.nodes.len() as u32);
-        self.nodes.push((line, None));
-        self.nodes.len() as u32 - 1
+        node
     }
 
     /// Moves the block's nodes into a graph.
     fn close(&mut self, source: &Source) -> Result<Graph> {
         let mut nodes = Vec::with_capacity(self.nodes.len());
         for (line, work) in self.nodes.drain(..) {
-            let Some(work) = work else {
-                let label = self
-                    .labels
-                    .iter()
-                    .find(|(_, node)| **node as usize == nodes.len())
-                    .map(|(label, _)| quoted(label));
-                let problem =
-                    format!("no operation of this rank has the label {}", label.unwrap_or_default());
-                return Err(Error::line(&source.path, line, problem));
-            };
+            let unknown =
+                || Error::line(&source.path, line, "no operation of this rank has one of these labels");
+            let work = work.ok_or_else(unknown)?;
             nodes.push(Node { work, line, first_edge: 0, missing: 0 });
         }
-        // A fresh map, since clearing a large one for each of many small ranks would be slow.
-        self.labels = FxHashMap::default();
+        // Fresh maps, since clearing large ones for each of many small ranks would be slow.
+        (self.short_labels, self.long_labels) = Default::default();
         self.edges.sort_by_key(|(from, _)| *from);
         let mut edges = self.edges.iter().enumerate().peekable();
         for index in 0..nodes.len() {
@@ -150,7 +156,9 @@ pub fn graphs(source: &Source) -> Result<Vec<Graph>> {
     let (mut block, mut open, mut in_comment) = (Block::default(), None::<Rank>, false);
     let mut lines = Lines::decoded(source)?;
     lines.each(source, |line, text| {
-        let mut rest = &tokens(text, &mut in_comment)[..];
+        let mut tokens = SmallVec::new();
+        split(text, &mut in_comment, &mut tokens);
+        let mut rest = &tokens[..];
         let is = |word: &[u8], keyword: &str| word.eq_ignore_ascii_case(keyword.as_bytes());
         while !rest.is_empty() {
             let (statement, after) = rest

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use hopsim_sim::{Error, Rank, Result, Size, Time, unknown_name};
 
-use crate::trace::input::{Words, digits, integer, quoted};
+use crate::trace::input::{Words, digits, integer, packed, quoted};
 use crate::trace::reader::{checked_bytes, checked_rank};
 
 #[derive(Clone, Copy)]
@@ -119,10 +119,7 @@ pub fn peer(word: &[u8], own: Rank, ranks: u32) -> Result<Rank> {
 /// The handle of a request's name. Short names, which are the usual ones, are their own.
 #[inline]
 pub fn handle(name: &[u8]) -> u64 {
-    if name.len() > 8 {
-        return BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
-    }
-    name.iter().fold(0, |handle, &byte| handle << 8 | u64::from(byte))
+    packed(name).unwrap_or_else(|| BuildHasherDefault::<DefaultHasher>::default().hash_one(name))
 }
 
 fn split_once(text: &[u8], mark: u8) -> Option<(&[u8], &[u8])> {

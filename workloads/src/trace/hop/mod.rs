@@ -230,6 +230,7 @@ impl Format for Hop {
         };
         out.at = number;
         statements::read(Words(line), rank, &mut self.names, state, out)
+            .map_err(|error| lines.blame_end(error, state.unfinished))
     }
 
     fn place(&self, rank: Rank, at: u64) -> String {

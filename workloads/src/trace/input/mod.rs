@@ -6,4 +6,4 @@ mod text;
 
 pub use spool::Spool;
 pub use stream::{MAX_RECORD, Source, Stream};
-pub use text::{Lines, Words, digits, integer, is_plain, lowercase, number, quoted};
+pub use text::{Lines, NOT_WHOLE, Words, digits, integer, is_plain, lowercase, number, packed, quoted};

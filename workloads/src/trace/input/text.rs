@@ -35,20 +35,33 @@ impl Lines {
         Ok(Lines { stream: source.decoded()?, number: 0, numbered: false, last_len: 0 })
     }
 
-    /// The next line and its number.
-    #[inline]
-    pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
-        let (text, ending) = loop {
+    /// The length of the next line and of its ending, wherever they lie.
+    #[cold]
+    fn measure(&mut self) -> Result<Option<(usize, usize)>> {
+        loop {
             let window = self.stream.window();
             let found = memchr::memchr2(b'\n', b'\r', window);
-            match found.map(|end| (end, window[end], window.get(end + 1).copied())) {
-                Some((end, b'\r', Some(b'\n'))) => break (end, 2),
-                Some((end, b'\n', _) | (end, _, Some(_))) => break (end, 1),
-                _ if self.stream.more()? => {}
-                Some((end, ..)) => break (end, 1),
+            return Ok(Some(match found.map(|end| (end, window[end], window.get(end + 1).copied())) {
+                Some((end, b'\r', Some(b'\n'))) => (end, 2),
+                Some((end, b'\n', _) | (end, _, Some(_))) => (end, 1),
+                _ if self.stream.more()? => continue,
+                Some((end, ..)) => (end, 1),
                 None if self.stream.window().is_empty() => return Ok(None),
-                None => break (self.stream.window().len(), 0),
-            }
+                None => (self.stream.window().len(), 0),
+            }));
+        }
+    }
+
+    /// The next line and its number.
+    #[inline(always)]
+    pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
+        let window = self.stream.window();
+        let (text, ending) = match memchr::memchr2(b'\n', b'\r', window) {
+            Some(end) if window[end] == b'\n' => (end, 1),
+            _ => match self.measure()? {
+                Some(lengths) => lengths,
+                None => return Ok(None),
+            },
         };
         self.last_len = text + ending;
         let mut words = Words(&self.stream.take(self.last_len)[..text]);
@@ -57,6 +70,15 @@ impl Lines {
             self.number = words.next().and_then(digits).unwrap_or(0);
         }
         Ok(Some((self.number, words.0)))
+    }
+
+    /// Adds to an error in the last line of a rank that should not end there.
+    #[cold]
+    pub fn blame_end(&mut self, error: Error, expects_more: bool) -> Error {
+        if expects_more && matches!(self.next(), Ok(None)) {
+            return Error::input(format!("the trace is cut short, before `finalize`: {error}"));
+        }
+        error
     }
 
     /// Makes the last line the next one again.
@@ -87,6 +109,26 @@ impl Lines {
 #[derive(Clone, Copy)]
 pub struct Words<'a>(pub &'a [u8]);
 
+impl Words<'_> {
+    /// The next word as a whole number, or [`NOT_WHOLE`]. Plain digits are read in one pass.
+    #[inline(always)]
+    pub fn next_integer(&mut self) -> Option<i64> {
+        let (mut value, mut rest) = (0i64, self.0.strip_prefix(b" ").unwrap_or(self.0));
+        let len = rest.len();
+        while let [digit @ b'0'..=b'9', tail @ ..] = rest {
+            (value, rest) = (value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0')), tail);
+        }
+        if matches!(len - rest.len(), 1..=18) && matches!(rest, [] | [..=b' ', ..]) {
+            self.0 = rest;
+            return Some(value);
+        }
+        self.next().map(|word| whole(word).unwrap_or(NOT_WHOLE))
+    }
+}
+
+/// Stands for a word that is not a whole number.
+pub const NOT_WHOLE: i64 = i64::MIN;
+
 impl<'a> Iterator for Words<'a> {
     type Item = &'a [u8];
 
@@ -102,14 +144,23 @@ impl<'a> Iterator for Words<'a> {
     }
 }
 
-/// A keyword in lower case; empty if it is longer than any keyword.
+/// A word in lower case, unless it is longer than any keyword.
 #[inline]
-pub fn lowercase<'a>(word: &[u8], buffer: &'a mut [u8; 24]) -> &'a [u8] {
-    let Some(lower) = buffer.get_mut(..word.len()) else { return &[] };
+pub fn lowercase<'a>(word: &'a [u8], buffer: &'a mut [u8; 24]) -> &'a [u8] {
+    if !word.iter().any(u8::is_ascii_uppercase) {
+        return word;
+    }
+    let Some(lower) = buffer.get_mut(..word.len()) else { return word };
     for (to, from) in lower.iter_mut().zip(word) {
         *to = from.to_ascii_lowercase();
     }
     lower
+}
+
+/// A name of up to 8 bytes as a number, which is quicker to hash and compare.
+#[inline]
+pub fn packed(name: &[u8]) -> Option<u64> {
+    (name.len() <= 8).then(|| name.iter().fold(0, |packed, &byte| packed << 8 | u64::from(byte)))
 }
 
 /// Someone's text in a message: shortened, and with no control characters.
@@ -127,23 +178,29 @@ pub fn digits(word: &[u8]) -> Option<u64> {
     word.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
 }
 
+fn finite(word: &[u8]) -> Option<f64> {
+    str::from_utf8(word).ok()?.parse().ok().filter(|value: &f64| value.is_finite())
+}
+
 /// A finite number, such as `12`, `0.5` or `1e6`.
-#[inline]
 pub fn number(word: &[u8]) -> Result<f64> {
-    let parsed = || str::from_utf8(word).ok()?.parse().ok().filter(|value: &f64| value.is_finite());
-    digits(word).map(|value| value as f64).or_else(parsed).ok_or_else(|| {
+    finite(word).ok_or_else(|| {
         Error::input(format!("{} is not a number; write one such as 1000, 2.5 or 1e6", quoted(word)))
     })
+}
+
+#[inline(never)]
+fn whole(word: &[u8]) -> Option<i64> {
+    finite(word).filter(|value| value.abs() < 9e18 && value.fract() == 0.0).map(|value| value as i64)
+}
+
+#[cold]
+fn not_whole(word: &[u8]) -> Error {
+    Error::input(format!("{} is not a whole number below 9e18; write one such as 1000 or 1e6", quoted(word)))
 }
 
 /// A whole number, such as `-1` or `1e6`.
 #[inline]
 pub fn integer(word: &[u8]) -> Result<i64> {
-    if let Some(value) = digits(word) {
-        return Ok(value as i64);
-    }
-    match number(word)? {
-        value if value.fract() == 0.0 && value.abs() < 9e18 => Ok(value as i64),
-        _ => Err(Error::input(format!("{} is not a whole number below 9e18", quoted(word)))),
-    }
+    digits(word).map(|value| value as i64).or_else(|| whole(word)).ok_or_else(|| not_whole(word))
 }

@@ -8,7 +8,6 @@ use hopsim_sim::{Rank, Result};
 
 use super::Arguments;
 use super::messages::Pending;
-use crate::trace::input::integer;
 use crate::trace::reader::{checked_rank, element};
 use crate::trace::sequence::Queue;
 
@@ -35,7 +34,7 @@ pub fn read(
     let Some(kind) = kind(nonblocking.unwrap_or(action)) else { return Ok(false) };
     let n = ranks as usize;
     let root = |index: usize| {
-        arguments.words.get(index).map_or(Ok(Rank(0)), |word| checked_rank(integer(word)?, ranks))
+        if index < arguments.len() { checked_rank(arguments.integer(index)?, ranks) } else { Ok(Rank(0)) }
     };
     let list = |first: usize, size| {
         (first..first + n).map(|index| arguments.bytes(index, size)).collect::<Result<Vec<_>>>()
@@ -72,11 +71,8 @@ pub fn read(
             call.root = if rooted { root(2)?.0 } else { 0 };
             // Every rank gives its own side. A root that works in place gives only the other.
             let own = usize::from(kind == Kind::Scatter);
-            let side = if integer(arguments.words[own])? > 0 || rooted && rank.0 != call.root {
-                own
-            } else {
-                1 - own
-            };
+            let side =
+                if arguments.integer(own)? > 0 || rooted && rank.0 != call.root { own } else { 1 - own };
             call.bytes = arguments.bytes(side, arguments.type_size(types + side, out)?)?;
         }
         Kind::Gatherv | Kind::Scatterv => {
@@ -100,7 +96,7 @@ pub fn read(
         }
         Kind::Allgatherv => {
             arguments.expect(n + 1, 2 * n + 3, "COUNT COUNTS... [TYPE TYPE] [DISPLACEMENTS...]")?;
-            let extra = arguments.words.len() - n - 1;
+            let extra = arguments.len() - n - 1;
             let types = if extra > 2 { extra.saturating_sub(n) } else { extra };
             counts.recv = list(1, arguments.type_size(if types > 0 { n + types } else { usize::MAX }, out)?)?;
         }

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::{Arguments, SimGrid, dialect};
 use crate::trace::Dialect;
-use crate::trace::input::integer;
 use crate::trace::reader::{Call, Remark, checked_rank, checked_tag};
 use crate::trace::requests::Requests;
 use crate::trace::sequence::{Queue, Ticket};
@@ -72,9 +71,9 @@ impl Pending {
     /// A `wait` or a `test`.
     fn complete(&mut self, blocks: bool, arguments: &Arguments, out: &mut Queue) -> Result<()> {
         let (mut key, mut has_peer) = (UNNAMED, true);
-        if !arguments.words.is_empty() {
+        if arguments.len() > 0 {
             arguments.expect(3, 3, "SOURCE DESTINATION TAG")?;
-            let [from, to, tag] = [0, 1, 2].map(|index| integer(arguments.words[index]));
+            let [from, to, tag] = [0, 1, 2].map(|index| arguments.integer(index));
             let (from, to, tag) = (from?, to?, tag?);
             has_peer = from >= 0 && to >= 0;
             key = COLLECTIVE;
@@ -132,7 +131,7 @@ impl SimGrid {
                 return Ok(true);
             }
         };
-        let dialect = match (self.dialect, arguments.words.len()) {
+        let dialect = match (self.dialect, arguments.len()) {
             (Some(dialect), _) => dialect,
             (None, 2) => *self.dialect.insert(Dialect::Untagged),
             (None, 3) => *self.dialect.insert(dialect::detect(&self.sources)?),
@@ -145,8 +144,8 @@ impl SimGrid {
             count + 2,
             if tagged { "PEER TAG COUNT [TYPE]" } else { "PEER COUNT [TYPE]" },
         )?;
-        let peer = integer(arguments.words[0])?;
-        let tag = if tagged { integer(arguments.words[1])? } else { 0 };
+        let peer = arguments.integer(0)?;
+        let tag = if tagged { arguments.integer(1)? } else { 0 };
         let mut request = |key, out: &mut Queue| {
             (action[0] == b'i').then(|| pending.post(if tagged { key } else { UNNAMED }, out))
         };
@@ -159,7 +158,7 @@ impl SimGrid {
                 out.op(Op::Send { to, tag, comm: CommId::WORLD, bytes, mode, request });
             }
             None => {
-                integer(arguments.words[count])?;
+                arguments.integer(count)?;
                 let Some(pattern) = self.pattern(peer, tag, out)? else { return Ok(true) };
                 let request = request(
                     (pattern.from.map_or(ANY, |from| from.0), rank.0, pattern.tag.unwrap_or(ANY)),
@@ -172,7 +171,7 @@ impl SimGrid {
     }
 
     /// `None` for the null process, which SimGrid writes as -333 (undefined) or -666.
-    #[inline]
+    #[inline(always)]
     fn destination(&self, peer: i64) -> Result<Option<Rank>> {
         if matches!(peer, NO_PEER | -333) {
             Ok(None)
@@ -181,7 +180,7 @@ impl SimGrid {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pattern(&self, peer: i64, tag: i64, out: &mut Queue) -> Result<Option<Pattern>> {
         let from = match peer {
             NO_PEER => return Ok(None),
@@ -200,8 +199,8 @@ impl SimGrid {
     fn send_and_receive(&self, arguments: &Arguments, pending: &mut Pending, out: &mut Queue) -> Result<()> {
         arguments.expect(4, 6, "COUNT DESTINATION COUNT SOURCE [TYPE TYPE]")?;
         let bytes = arguments.bytes(0, arguments.type_size(4, out)?)?;
-        let to = self.destination(integer(arguments.words[1])?)?;
-        let source = integer(arguments.words[3])?;
+        let to = self.destination(arguments.integer(1)?)?;
+        let source = arguments.integer(3)?;
         // Undefined peers of a sendRecv are the open ends of a shift far more often than wildcards.
         let pattern = self.pattern(if source == -333 { NO_PEER } else { source }, 0, out)?;
         let send = to.map(|to| Op::send(to, 0, bytes, None));

@@ -2,26 +2,21 @@
 //!
 //! The format has no communicators, so every collective is taken to be on the world.
 
+mod arguments;
 mod collectives;
 mod dialect;
 mod messages;
 
 use hopsim_sim::program::Op;
 use hopsim_sim::{Error, Rank, Result, Time, unknown_name};
-use smallvec::SmallVec;
 
 use super::Dialect;
 use super::comms::Comms;
-use super::input::{Lines, Source, Spool, Words, integer, is_plain, lowercase, number, quoted};
-use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_bytes, checked_rank};
+use super::input::{Lines, Source, Spool, Words, integer, is_plain, lowercase, quoted};
+use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_rank};
 use super::sequence::{Format, Queue, Sequence};
+use arguments::Arguments;
 use messages::Pending;
-
-/// The sizes of SimGrid's datatype codes on x86-64; 0 for codes that have none.
-const TYPE_SIZES: [u8; 60] = [
-    8, 4, 1, 2, 8, 4, 1, 8, 1, 1, 2, 4, 8, 8, 16, 4, 1, 1, 2, 4, 8, 1, 2, 4, 8, 8, 16, 32, 8, 8, 8, 16, 16,
-    8, 8, 8, 16, 16, 4, 4, 8, 16, 8, 16, 16, 4, 2, 4, 8, 16, 32, 1, 8, 16, 32, 0, 0, 1, 8, 8,
-];
 
 const ACTIONS: &str = "init finalize compute sleep send isend recv irecv sendRecv wait waitall waitAny test barrier \
     bcast reduce allreduce scan exscan gather gatherv scatter scatterv allgather allgatherv alltoall alltoallv \
@@ -33,6 +28,8 @@ pub struct SimGrid {
     dialect: Option<Dialect>,
     /// Whether some rank has ended with `finalize`, and a rank that has ended without.
     endings: (bool, Option<Rank>),
+    /// Room for the arguments of a line.
+    values: Vec<i64>,
 }
 
 pub struct Cursor {
@@ -43,58 +40,9 @@ pub struct Cursor {
 #[derive(Default)]
 struct State {
     started: bool,
-    /// Whether counts without a datatype are doubles rather than bytes.
+    /// What `init` has made of [`Arguments::doubles`].
     doubles: bool,
     pending: Pending,
-}
-
-/// The arguments of an action.
-struct Arguments<'a> {
-    name: &'a [u8],
-    words: &'a [&'a [u8]],
-    doubles: bool,
-}
-
-impl Arguments<'_> {
-    /// Checks that there are `least` to `most` arguments, as `usage` lists them.
-    #[inline]
-    fn expect(&self, least: usize, most: usize, usage: &str) -> Result<()> {
-        if (least..=most).contains(&self.words.len()) {
-            return Ok(());
-        }
-        let (name, count) = (String::from_utf8_lossy(self.name), self.words.len());
-        Err(Error::input(format!("`{name}` has {count} arguments; write `RANK {name} {usage}`")))
-    }
-
-    /// The size of the datatype at `index`, or of the default one if the line ends before that.
-    #[inline]
-    fn type_size(&self, index: usize, out: &mut Queue) -> Result<u64> {
-        let Some(word) = self.words.get(index) else { return Ok(if self.doubles { 8 } else { 1 }) };
-        let code = integer(word)?;
-        if code == -1 {
-            out.remark(Remark::Lost, "a derived datatype (code -1), whose size SimGrid does not record");
-            return Ok(0);
-        }
-        match usize::try_from(code).ok().and_then(|code| TYPE_SIZES.get(code)) {
-            Some(&size @ 1..) => Ok(size.into()),
-            _ => {
-                Err(Error::input(format!("{code} is not a SimGrid datatype; use 6 for bytes, 0 for doubles")))
-            }
-        }
-    }
-
-    #[inline]
-    fn bytes(&self, index: usize, type_size: u64) -> Result<u64> {
-        checked_bytes(integer(self.words[index])?, type_size)
-    }
-
-    /// A number of flops or seconds.
-    fn amount(&self, index: usize) -> Result<f64> {
-        match number(self.words[index])? {
-            amount if amount >= 0.0 => Ok(amount),
-            _ => Err(Error::input(format!("{} is negative; give zero or more", quoted(self.words[index])))),
-        }
-    }
 }
 
 /// Whether a line could start a SimGrid trace.
@@ -136,7 +84,10 @@ pub fn open(files: Vec<Source>, dialect: Option<Dialect>) -> Result<Box<dyn Read
     let (sources, lines) = spool.merge(found, count, &files)?;
     let cursors = lines.into_iter().map(|lines| Cursor { lines, state: State::default() }).collect();
     let comms = Comms::new(sources.len() as u32);
-    Ok(Sequence::boxed(SimGrid { sources, comms, dialect, endings: (false, None) }, cursors))
+    Ok(Sequence::boxed(
+        SimGrid { sources, comms, dialect, endings: (false, None), values: Vec::new() },
+        cursors,
+    ))
 }
 
 impl SimGrid {
@@ -159,10 +110,55 @@ impl SimGrid {
         Ok(())
     }
 
+    /// Reads one line; true if it is `finalize`.
+    #[inline]
+    fn action(&mut self, rank: Rank, mut words: Words, state: &mut State, out: &mut Queue) -> Result<bool> {
+        let line = words;
+        let Some(owner) = words.next_integer() else { return Ok(false) };
+        if owner != i64::from(rank.0) {
+            return Err(Error::input(format!(
+                "a line of rank {} in the file of rank {rank}; use one file for each rank, or one for all",
+                integer(line.clone().next().unwrap_or_default())?
+            )));
+        }
+        let name =
+            words.next().ok_or_else(|| Error::input("the line has no action; write `RANK ACTION ...`"))?;
+        let (mut values, mut rest) = (std::mem::take(&mut self.values), words);
+        values.clear();
+        while let Some(value) = rest.next_integer() {
+            values.push(value);
+        }
+        let arguments = Arguments { name, words, values: &values, doubles: state.doubles };
+        let mut buffer = [0; 24];
+        match lowercase(name, &mut buffer) {
+            b"compute" => {
+                arguments.expect(1, 1, "FLOPS")?;
+                out.op(Op::Flops(arguments.amount(0)?));
+            }
+            b"finalize" => return Ok(true),
+            action => {
+                if !self.message(rank, action, &arguments, &mut state.pending, out)?
+                    && !collectives::read(
+                        rank,
+                        self.comms.ranks(),
+                        action,
+                        &arguments,
+                        &mut state.pending,
+                        out,
+                    )?
+                {
+                    self.other(action, &arguments, state, out)?;
+                }
+            }
+        }
+        self.values = values;
+        Ok(false)
+    }
+
     /// An action that is neither a message, a wait nor a collective.
     fn other(&self, action: &[u8], arguments: &Arguments, state: &mut State, out: &mut Queue) -> Result<()> {
         match action {
-            b"init" => (state.started, state.doubles) = (true, !arguments.words.is_empty()),
+            b"init" => (state.started, state.doubles) = (true, arguments.len() > 0),
             b"sleep" => {
                 arguments.expect(1, 1, "SECONDS")?;
                 out.op(Op::Sleep(Time::from_secs(arguments.amount(0)?)));
@@ -223,52 +219,19 @@ impl Format for SimGrid {
     fn read(&mut self, rank: Rank, Cursor { lines, state }: &mut Cursor, out: &mut Queue) -> Result<()> {
         let Some((number, line)) = lines.next()? else { return self.finish(rank, false, state, out) };
         out.at = number;
-        let mut words = Words(line);
-        let Some(owner) = words.next() else { return Ok(()) };
-        if integer(owner)? != i64::from(rank.0) {
-            return Err(Error::input(format!(
-                "a line of rank {} in the file of rank {rank}; use one file for each rank, or one for all",
-                quoted(owner)
-            )));
+        if !self
+            .action(rank, Words(line), state, out)
+            .map_err(|error| lines.blame_end(error, state.started))?
+        {
+            return Ok(());
         }
-        let name =
-            words.next().ok_or_else(|| Error::input("the line has no action; write `RANK ACTION ...`"))?;
-        let words: SmallVec<[&[u8]; 8]> = words.collect();
-        let arguments = Arguments { name, words: &words, doubles: state.doubles };
-        let mut buffer = [0; 24];
-        match lowercase(name, &mut buffer) {
-            b"compute" => {
-                arguments.expect(1, 1, "FLOPS")?;
-                out.op(Op::Flops(arguments.amount(0)?));
-            }
-            b"finalize" => {
-                drop(words);
-                while let Some((number, line)) = lines.next()? {
-                    if Words(line).next().is_some() {
-                        out.at = number;
-                        return Err(Error::input(
-                            "an action after `finalize`; make `finalize` the rank's last line",
-                        ));
-                    }
-                }
-                self.finish(rank, true, state, out)?;
-            }
-            action => {
-                if !self.message(rank, action, &arguments, &mut state.pending, out)?
-                    && !collectives::read(
-                        rank,
-                        self.comms.ranks(),
-                        action,
-                        &arguments,
-                        &mut state.pending,
-                        out,
-                    )?
-                {
-                    self.other(action, &arguments, state, out)?;
-                }
+        while let Some((number, line)) = lines.next()? {
+            if Words(line).next().is_some() {
+                out.at = number;
+                return Err(Error::input("an action after `finalize`; make `finalize` the rank's last line"));
             }
         }
-        Ok(())
+        self.finish(rank, true, state, out)
     }
 
     fn place(&self, rank: Rank, at: u64) -> String {

@@ -1,0 +1,94 @@
+//! The arguments of an action. Nearly all are whole numbers, so a line is read as those in one pass.
+
+use hopsim_sim::{Error, Result};
+
+use crate::trace::input::{NOT_WHOLE, Words, integer, number, quoted};
+use crate::trace::reader::{Remark, checked_bytes};
+use crate::trace::sequence::Queue;
+
+/// The sizes of SimGrid's datatype codes on x86-64; 0 for codes that have none.
+const TYPE_SIZES: [u8; 60] = [
+    8, 4, 1, 2, 8, 4, 1, 8, 1, 1, 2, 4, 8, 8, 16, 4, 1, 1, 2, 4, 8, 1, 2, 4, 8, 8, 16, 32, 8, 8, 8, 16, 16,
+    8, 8, 8, 16, 16, 4, 4, 8, 16, 8, 16, 16, 4, 2, 4, 8, 16, 32, 1, 8, 16, 32, 0, 0, 1, 8, 8,
+];
+
+pub struct Arguments<'a> {
+    /// The action, as it is spelt.
+    pub name: &'a [u8],
+    pub words: Words<'a>,
+    pub values: &'a [i64],
+    /// Whether counts without a datatype are doubles rather than bytes.
+    pub doubles: bool,
+}
+
+impl Arguments<'_> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Checks that there are `least` to `most` arguments, as `usage` lists them.
+    #[inline]
+    pub fn expect(&self, least: usize, most: usize, usage: &str) -> Result<()> {
+        if (least..=most).contains(&self.len()) { Ok(()) } else { Err(self.misuse(usage)) }
+    }
+
+    #[cold]
+    fn misuse(&self, usage: &str) -> Error {
+        let name = String::from_utf8_lossy(self.name);
+        Error::input(format!("`{name}` has {} arguments; write `RANK {name} {usage}`", self.len()))
+    }
+
+    #[cold]
+    fn word(&self, index: usize) -> &[u8] {
+        self.words.clone().nth(index).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn integer(&self, index: usize) -> Result<i64> {
+        match self.values[index] {
+            NOT_WHOLE => integer(self.word(index)),
+            value => Ok(value),
+        }
+    }
+
+    /// The size of the datatype at `index`, or of the default one if the line ends before that.
+    #[inline(always)]
+    pub fn type_size(&self, index: usize, out: &mut Queue) -> Result<u64> {
+        let Some(&code) = self.values.get(index) else { return Ok(if self.doubles { 8 } else { 1 }) };
+        match usize::try_from(code).ok().and_then(|code| TYPE_SIZES.get(code)) {
+            Some(&size @ 1..) => Ok(size.into()),
+            _ => self.unknown_type(index, out),
+        }
+    }
+
+    #[cold]
+    fn unknown_type(&self, index: usize, out: &mut Queue) -> Result<u64> {
+        match self.integer(index)? {
+            -1 => {
+                out.remark(Remark::Lost, "a derived datatype (code -1), whose size SimGrid does not record")
+            }
+            code => {
+                return Err(Error::input(format!(
+                    "{code} is not a SimGrid datatype; use 6 for bytes, 0 for doubles"
+                )));
+            }
+        }
+        Ok(0)
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, index: usize, type_size: u64) -> Result<u64> {
+        checked_bytes(self.integer(index)?, type_size)
+    }
+
+    /// A number of flops or seconds.
+    #[inline]
+    pub fn amount(&self, index: usize) -> Result<f64> {
+        let value = self.values[index];
+        match if value == NOT_WHOLE { number(self.word(index))? } else { value as f64 } {
+            amount if amount >= 0.0 => Ok(amount),
+            _ => Err(Error::input(format!("{} is negative; give zero or more", quoted(self.word(index))))),
+        }
+    }
+}
