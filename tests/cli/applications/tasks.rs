@@ -32,7 +32,7 @@ fn an_ideal_network_comes_near_the_bounds() {
             let result = run(&workload, ranks, IDEAL);
             let (least, greedy) = bounds(&result, ranks * threads);
             assert!(least <= time(&result) * (1.0 + 1e-9), "{workload} on {ranks}");
-            assert!(time(&result) <= 1.1 * greedy, "{workload} on {ranks}: {} for {greedy}", time(&result));
+            assert!(time(&result) <= 1.01 * greedy, "{workload} on {ranks}: {} for {greedy}", time(&result));
             assert!(result["workload"].as_str().unwrap().starts_with("3000 "));
         }
     }
@@ -93,7 +93,7 @@ fn a_task_takes_a_free_gpu_and_pays_for_its_copies() {
     let three = (0..3).map(|n| format!("t{n} cpu=50ms gpu=1ms input=2kB output=1kB\n")).collect::<String>();
     let flags = "--set machine.gpu.to_gpu.rate=1MB/s --set machine.gpu.to_host.rate=1MB/s";
     let two_gpus = run(&from_file(&scratch, &three), 1, flags);
-    assert_eq!((figure(&two_gpus, "tasks_on_gpus"), time(&two_gpus)), (2.0, 0.05));
+    assert_eq!((figure(&two_gpus, "offloaded"), time(&two_gpus)), (2.0, 0.05));
     let three_gpus = run(&from_file(&scratch, &three), 1, &format!("{flags} --set machine.gpu.count=3"));
     assert_close(&three_gpus["time_s"], 4e-3, 1e-9);
 }

@@ -59,7 +59,7 @@ pub struct Application {
     buffer: Buffer,
     /// For each rank, its next phase and the rest of the present one.
     places: Vec<(u64, Script)>,
-    phases_begun: u64,
+    phases_done: u64,
     end: Time,
 }
 
@@ -73,7 +73,7 @@ impl Application {
             processor: Processor { on_gpu, rate },
             buffer: site.buffer,
             places: vec![(0, Script::default()); site.ranks() as usize],
-            phases_begun: 0,
+            phases_done: 0,
             end: Time::ZERO,
         })
     }
@@ -83,7 +83,7 @@ impl Application {
         let (Outline { description, flops, .. }, secs) = (&self.outline, self.end.secs());
         let mut figures = self.model.figures(secs);
         figures.extend((*flops > 0.0).then(|| Figure::new("flop_rate", flops / secs, "flop/s")));
-        let processor = if self.processor.on_gpu { " with GPUs" } else { "" };
+        let processor = if self.processor.on_gpu { ", using GPUs" } else { "" };
         Summary { description: format!("{description}{processor}"), figures, busy: Vec::new() }
     }
 }
@@ -99,13 +99,13 @@ impl Program for Application {
             if let Some(op) = script.next(self.processor) {
                 return Ok(op);
             }
+            self.phases_done += u64::from(*phase > 0);
             if *phase == self.outline.phases {
                 self.end = self.end.max(status.now);
                 return Ok(Op::End);
             }
             self.model.write(&self.outline.grid, rank, *phase, script);
             *phase += 1;
-            self.phases_begun += 1;
         }
     }
 
@@ -122,7 +122,7 @@ impl Program for Application {
     }
 
     fn progress(&self) -> Option<f64> {
-        Some(self.phases_begun as f64 / (self.outline.phases as f64 * self.places.len() as f64))
+        Some(self.phases_done as f64 / (self.outline.phases as f64 * self.places.len() as f64))
     }
 }
 

@@ -187,7 +187,7 @@ impl Runtime {
             Figure::new("requests", self.requests as f64, ""),
         ];
         if self.tree.tasks.iter().any(|task| task.gpu.is_some()) {
-            figures.push(Figure::new("tasks_on_gpus", self.gpu_tasks as f64, ""));
+            figures.push(Figure::new("offloaded", self.gpu_tasks as f64, ""));
         }
         Summary {
             description: format!("{} dynamic tasks on {} workers", self.finished, self.workers),
