@@ -228,7 +228,13 @@ impl View for Verdict<'_> {
 
     fn text(&self) -> String {
         let table = self.violations().next().map(|_| self.table(self.args.all).text() + "\n");
-        format!("{}\n\n{}{}\n", self.method(), table.unwrap_or_default(), self.answer())
+        let is_shortened = table.is_some() && !self.args.all;
+        let hint = if is_shortened {
+            "A row shows the worst of its sizes; --all lists every violation.\n"
+        } else {
+            ""
+        };
+        format!("{}\n\n{}{}\n{hint}", self.method(), table.unwrap_or_default(), self.answer())
     }
 
     fn rows(&self) -> Rows {
@@ -242,6 +248,6 @@ impl View for Verdict<'_> {
     fn report(&self) -> Result<Report> {
         let report = study::report(TITLE, &self.answer(), self.setting.as_ref());
         let report = self.figures().into_iter().fold(report, Report::figure);
-        Ok(report.table(self.table(self.args.all).titled("Violations")).note(&self.method()))
+        Ok(report.table(self.table(true).titled("Violations")).note(&self.method()))
     }
 }

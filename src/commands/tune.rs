@@ -37,10 +37,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let collectives = args.study.collectives(tunable_collectives(), "collective with rules")?;
     let (sizes, mut rules) = (args.study.sizes(default_sizes()), Rules::default());
-    let (setting, rows) =
-        args.study.run(&args.machine, (&args.outputs, &args.output), |stopwatch, library| {
-            tune(stopwatch, library, &collectives, &sizes, &mut rules)
-        })?;
+    let (setting, rows) = args.study.run(&args.machine, (&args.outputs, &args.output), |stopwatch, _| {
+        tune(stopwatch, &collectives, &sizes, &mut rules)
+    })?;
     if let Some(path) = &args.output {
         let comment =
             format!("Written by hopsim tune for {}", setting.summary()).replace(char::is_control, " ");
@@ -106,7 +105,8 @@ impl Tuning {
 
     fn figures(&self) -> Vec<Figure> {
         let maps = self.rows.chunk_by(|a, b| a.ranks == b.ranks).filter_map(|rows| {
-            let cells = rows.iter().map(|row| Cell {
+            // The barrier would be alone in a column of its own.
+            let cells = rows.iter().filter(|row| row.bytes > 0 || rows.len() == 1).map(|row| Cell {
                 row: row.collective.name().to_owned(),
                 bytes: row.bytes,
                 ratio: row.gain,

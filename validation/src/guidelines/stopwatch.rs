@@ -55,18 +55,26 @@ impl Stopwatch<'_> {
 
     /// Times `parts` in a row, for a collective of `bytes` per rank or block.
     pub fn time(&self, parts: &[Part], bytes: u64, library: &Library) -> Result<Timing> {
-        let load = Load::new(bytes, self.element, self.ranks());
+        self.time_within(f64::INFINITY, parts, bytes, library)
+    }
+
+    /// As [`Stopwatch::time`], but a run that passes `limit` seconds may be given up as endless.
+    pub fn time_within(&self, limit: f64, parts: &[Part], bytes: u64, library: &Library) -> Result<Timing> {
+        let (load, node) = (Load::new(bytes, self.element, self.ranks()), &self.platform.host.node);
+        let counts: Vec<_> = parts.iter().map(|part| counts(*part, load)).collect();
         let mut timing = Timing::default();
-        let (node, counts) =
-            (&self.platform.host.node, Vec::from_iter(parts.iter().map(|part| counts(*part, load))));
         for seed in (0..self.repetitions.into()).map(|repetition| self.seed.wrapping_add(repetition)) {
             let mut script =
                 Script { node, parts, counts: &counts, load, done: vec![0; load.ranks as usize] };
-            let (mut library, mut watch) = (library.fresh(), self.keep_going);
+            let (mut library, mut is_late) = (library.fresh(), false);
+            let mut watch = |progress: Progress| {
+                is_late = progress.now.secs() > limit;
+                if is_late { Err(progress.stopped("it has lost")) } else { (self.keep_going)(progress) }
+            };
             watch(Progress::default())?;
             let outcome =
-                self.platform.simulate_with(&mut script, &mut library, seed, Wants::default(), &mut watch)?;
-            timing.samples.push(outcome.time.secs());
+                self.platform.simulate_with(&mut script, &mut library, seed, Wants::default(), &mut watch);
+            timing.samples.push(if is_late { f64::INFINITY } else { outcome?.time.secs() });
             timing.used = library.used();
         }
         Ok(timing)

@@ -3,12 +3,13 @@
 //! It tries what a rules file for Open MPI 4.1 can name. Some algorithms call other collectives, so
 //! those are tuned first and their rules apply to the rest.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use hopsim_sim::collective::Kind;
 use hopsim_sim::{Result, Size};
 use hopsim_workloads::collectives::rules::{Rule, Rules, rule_size};
-use hopsim_workloads::collectives::{Algorithm, Library, Options};
+use hopsim_workloads::collectives::{Algorithm, Library, Options, Used};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -74,10 +75,9 @@ pub fn tunable_collectives() -> BTreeSet<Kind> {
 }
 
 /// Tunes `collectives` at `sizes` for the stopwatch's rank count, adds the winners to `rules`, and
-/// compares them with the choices of `default`.
+/// compares them with the machine's own choices.
 pub fn tune(
     stopwatch: &Stopwatch,
-    default: &Library,
     collectives: &BTreeSet<Kind>,
     sizes: &BTreeSet<u64>,
     rules: &mut Rules,
@@ -85,18 +85,20 @@ pub fn tune(
     let is_called_by_others =
         |kind: &Kind| matches!(kind, Kind::Bcast | Kind::Gather | Kind::Reduce | Kind::Scatter);
     let (first, later): (Vec<Kind>, Vec<Kind>) = collectives.iter().copied().partition(is_called_by_others);
-    let open_mpi = Library::new(&Options::default(), false)?;
+    let (default, open_mpi) = (stopwatch.platform.library()?, Library::new(&Options::default(), false)?);
     let mut tuned = Vec::new();
     for kind in first.into_iter().chain(later) {
         let sizes: Vec<u64> = if kind == Kind::Barrier { vec![0] } else { sizes.iter().copied().collect() };
         let share = 1.0 / (collectives.len() * sizes.len()) as f64;
-        let trials = Trials { stopwatch, open_mpi: &open_mpi, rules, kind };
-        let races = sizes.par_iter().with_max_len(1).map(|&bytes| {
-            let race = trials.race(bytes, default);
+        let trials = Trials { stopwatch, default: &default, open_mpi: &open_mpi, rules, kind };
+        // The long ones first, so that the threads end together.
+        let races = sizes.iter().rev().par_bridge().map(|&bytes| {
+            let race = trials.race(bytes);
             (stopwatch.advance)(share);
             race
         });
-        let races = races.collect::<Result<Vec<_>>>()?;
+        let mut races = races.collect::<Result<Vec<_>>>()?;
+        races.sort_by_key(|race| race.bytes);
         let winners = decide(kind, stopwatch.ranks(), &races, &mut tuned);
         rules.0.entry(kind).or_default().insert(stopwatch.ranks(), winners);
     }
@@ -104,7 +106,7 @@ pub fn tune(
     Ok(tuned)
 }
 
-/// Every candidate's time at one size.
+/// Every candidate's time at one size; infinite if it fell back or was given up.
 struct Race {
     bytes: u64,
     default: Timing,
@@ -119,6 +121,7 @@ impl Race {
 
 struct Trials<'a> {
     stopwatch: &'a Stopwatch<'a>,
+    default: &'a Library,
     open_mpi: &'a Library,
     /// The winners so far.
     rules: &'a Rules,
@@ -126,19 +129,44 @@ struct Trials<'a> {
 }
 
 impl Trials<'_> {
-    fn race(&self, bytes: u64, default: &Library) -> Result<Race> {
+    /// Candidates with few messages run first, and the others are given up once they have lost.
+    fn race(&self, bytes: u64) -> Result<Race> {
         let call = [Part::Call(self.kind, Amount::Same)];
-        let candidates = candidates(self.kind, self.stopwatch.ranks(), bytes);
-        let times = candidates.into_par_iter().map(|rule| {
-            let mut rules = self.rules.clone();
-            rules.0.insert(self.kind, [(0, vec![rule])].into());
-            let timing = self.stopwatch.time(&call, bytes, &self.open_mpi.fresh().with_rules(rules))?;
-            // What a candidate falls back to is a candidate itself.
-            Ok(timing.used.iter().all(|used| used.fell_back_from.is_none()).then(|| (rule, timing.seconds())))
-        });
-        let times = times.filter_map(Result::transpose).collect::<Result<_>>()?;
-        Ok(Race { bytes, default: self.stopwatch.time(&call, bytes, default)?, times })
+        let default = self.stopwatch.time(&call, bytes, self.default)?;
+        let has_fixed_rules = self.stopwatch.platform.machine.collectives == Options::default();
+        let has_run = |rule: &Rule| {
+            let is_same = |used: &Used| Some(used.algorithm) == rule.algorithm && used.parts.is_empty();
+            has_fixed_rules && (rule.segment, rule.fanout) == (0, 0) && default.used.iter().any(is_same)
+        };
+        let candidates = candidates(self.kind, self.stopwatch.ranks(), bytes).into_iter();
+        let mut times: Vec<_> = candidates.map(|rule| (rule, f64::INFINITY)).collect();
+        let mut queue: Vec<_> = times.iter_mut().rev().collect();
+        queue.sort_by_key(|(rule, _)| (!has_run(rule), rule.segment > 0, Reverse(rule.segment)));
+        let mut limit = f64::INFINITY;
+        for (rule, time) in queue {
+            if has_run(rule) {
+                *time = default.seconds();
+            } else {
+                let mut rules = self.rules.clone();
+                rules.0.insert(self.kind, [(0, vec![*rule])].into());
+                let library = self.open_mpi.fresh().with_rules(rules);
+                let timing = self.stopwatch.time_within(limit, &call, bytes, &library)?;
+                // What a candidate falls back to is a candidate itself.
+                if timing.used.iter().all(|used| used.fell_back_from.is_none()) {
+                    *time = timing.seconds();
+                }
+            }
+            if !has_one_rule(self.kind) {
+                limit = limit.min(*time);
+            }
+        }
+        Ok(Race { bytes, default, times })
     }
+}
+
+/// Whether rules cannot tell the sizes of `kind` apart, so that the best geometric mean wins them all.
+fn has_one_rule(kind: Kind) -> bool {
+    matches!(kind, Kind::Alltoallv | Kind::Exscan | Kind::Scan)
 }
 
 /// The distinct ways to run a call of `bytes`, each unsegmented first.
@@ -169,11 +197,9 @@ fn candidates(kind: Kind, ranks: u32, bytes: u64) -> Vec<Rule> {
 /// Picks each race's winner, notes it in `tuned`, and returns the rules. A rule starts at the size that
 /// it won at, since below that its algorithm might fall back.
 fn decide(kind: Kind, ranks: u32, races: &[Race], tuned: &mut Vec<Tuned>) -> Vec<Rule> {
-    // Rules cannot tell the sizes of these apart, so the best geometric mean wins them all.
-    let has_one_rule = matches!(kind, Kind::Alltoallv | Kind::Exscan | Kind::Scan);
     let mut rules: Vec<Rule> = Vec::new();
     for race in races {
-        let judges = if has_one_rule { races } else { std::slice::from_ref(race) };
+        let judges = if has_one_rule(kind) { races } else { std::slice::from_ref(race) };
         let cost = |rule: &Rule| judges.iter().map(|race| ratio(race.time_of(rule), 1.0).ln()).sum::<f64>();
         // A tie keeps the rule in force.
         let in_force = rules.last().map(|rule| Rule { from: 0, ..*rule });
