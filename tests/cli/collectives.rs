@@ -42,6 +42,7 @@ fn bad_arguments_are_refused() {
         ("guidelines --machine angara-desmos --ranks 4 --collective barrier", "choose from: allgather"),
         ("guidelines --machine angara-desmos --ranks 4 --tolerance 0.05", "5%"),
         ("guidelines no-such-file.txt", "no-such-file.txt"),
+        ("tune --machine angara-desmos --ranks 4 --size 0,8", "from 1"),
         ("tune --machine angara-desmos --ranks 4 -o no-such-folder/rules", "folder"),
     ] {
         hopsim(line, &[]).fails(2, &[word]);

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use hopsim_sim::{Error, Result};
 
-/// Far above any real line, so that a file of another kind is refused early.
-const MAX_LINE_BYTES: u64 = 1 << 20;
+/// Some ten million repetitions.
+const MAX_FILE_BYTES: u64 = 1 << 30;
 const NO_TABLE: &str = "holds no ReproMPI results; expected a table headed `test nrep count runtime_sec`";
 
 /// The results of one `mpirun`.
@@ -123,22 +123,24 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split(|c: char| c.is_whitespace() || ",;|\"".contains(c)).filter(|word| !word.is_empty())
 }
 
-/// The launches in a file. Text outside their tables, such as a shell's prompt, is passed over.
+/// The launches in a file.
 pub fn read(path: &Path) -> Result<Vec<Launch>> {
-    let unreadable = |error| Error::file(path, format!("cannot read this file: {error}"));
-    let mut input = BufReader::new(
-        DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path).map_err(unreadable)?),
-    );
-    let (mut launches, mut header, mut table) = (Vec::<Launch>::new(), Header::default(), None);
     let mut bytes = Vec::new();
-    for number in 1.. {
-        bytes.clear();
-        match (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).map_err(unreadable)? as u64 {
-            0 => break,
-            MAX_LINE_BYTES => return Err(Error::file(path, NO_TABLE)),
-            _ => {}
+    let decoder = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES);
+    match File::open(path).and_then(|file| decoder(file).read_to_end(&mut bytes)) {
+        Err(error) => Err(Error::file(path, format!("cannot read this file: {error}"))),
+        Ok(length) if length as u64 == MAX_FILE_BYTES => {
+            Err(Error::file(path, "is over 1 GiB; split it by launch"))
         }
-        let line = String::from_utf8_lossy(&bytes);
+        Ok(_) => parse(&String::from_utf8_lossy(&bytes), path),
+    }
+}
+
+/// The launches in the text of the file `path`. What lies outside their tables, such as a shell's prompt,
+/// is passed over.
+pub fn parse(text: &str, path: &Path) -> Result<Vec<Launch>> {
+    let (mut launches, mut header, mut table) = (Vec::<Launch>::new(), Header::default(), None);
+    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         let bad = |problem| Error::line(path, number, problem);
         if let Some(comment) = line.trim().trim_start_matches('"').strip_prefix('#') {
             header.note(comment).map_err(bad)?;
@@ -147,7 +149,7 @@ pub fn read(path: &Path) -> Result<Vec<Launch>> {
             }
             continue;
         }
-        let row: Vec<_> = words(&line).collect();
+        let row: Vec<_> = words(line).collect();
         if let Some((next, launch)) = Table::headed(&row, &mut header).map_err(bad)? {
             table = Some(next);
             launches.push(launch);

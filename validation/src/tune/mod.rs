@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use hopsim_sim::collective::Kind;
-use hopsim_sim::{Result, Size};
+use hopsim_sim::{Error, Result, Size};
 use hopsim_workloads::collectives::rules::{Rule, Rules, rule_size};
 use hopsim_workloads::collectives::{Algorithm, Library, Options, Used};
 use rayon::prelude::*;
@@ -82,6 +82,11 @@ pub fn tune(
     sizes: &BTreeSet<u64>,
     rules: &mut Rules,
 ) -> Result<Vec<Tuned>> {
+    if sizes.contains(&0) {
+        return Err(Error::input(
+            "a collective of 0 bytes sends nothing and cannot be tuned; give sizes from 1",
+        ));
+    }
     let is_called_by_others =
         |kind: &Kind| matches!(kind, Kind::Bcast | Kind::Gather | Kind::Reduce | Kind::Scatter);
     let (first, later): (Vec<Kind>, Vec<Kind>) = collectives.iter().copied().partition(is_called_by_others);
@@ -206,7 +211,11 @@ fn decide(kind: Kind, ranks: u32, races: &[Race], tuned: &mut Vec<Tuned>) -> Vec
         let entrants = in_force.into_iter().chain(race.times.iter().map(|(rule, _)| *rule));
         let Some(winner) = entrants.min_by(|a, b| cost(a).total_cmp(&cost(b))) else { continue };
         if in_force != Some(winner) {
-            let from = if rules.is_empty() { 0 } else { rule_size(kind, ranks, race.bytes, 1) };
+            let is_first = rules.is_empty();
+            let covers_all_below = is_first && (race.bytes <= 1 || has_one_rule(kind));
+            // What is smaller than every size tried stays with the fixed rules.
+            rules.extend((is_first && !covers_all_below).then(Rule::default));
+            let from = if covers_all_below { 0 } else { rule_size(kind, ranks, race.bytes, 1) };
             rules.push(Rule { from, ..winner });
         }
         let (time_s, default_time_s) = (race.time_of(&winner), race.default.seconds());

@@ -46,6 +46,8 @@ fn a_long_broadcast_gets_segments_near_the_best_size() {
     // sqrt(m a / ((P - 2) b)) is 6.7 kB when each segment costs the 600 ns of its overheads.
     assert!(rows[0].algorithm == Algorithm::Pipeline && [4096, 8192].contains(&rows[0].segment), "{rows:?}");
     assert!(rows[0].gain > 1.5);
+    let starts: Vec<_> = rules.0[&Kind::Bcast][&16].iter().map(|rule| (rule.from, rule.algorithm)).collect();
+    assert_eq!(starts, [(0, None), (1 << 20, Some(Algorithm::Pipeline))]);
 }
 
 fn traffic(row: &Tuned, platform: &Platform, mut library: Library) -> Traffic {

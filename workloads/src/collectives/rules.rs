@@ -64,20 +64,15 @@ pub fn rule_size(kind: Kind, ranks: u32, block: u64, element: u64) -> u64 {
 impl Rules {
     /// Reads a file, and refuses what Open MPI would drop or misread without a word.
     pub fn read(path: &Path) -> Result<Rules> {
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| {
-                let mut decoder = DecodeReaderBytesBuilder::new();
-                let mut bytes = Vec::new();
-                decoder.strip_bom(true).build(file).take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-                text = String::from_utf8_lossy(&bytes).into_owned();
-                Ok(())
-            })
-            .map_err(|error| Error::file(path, format!("cannot read this rules file: {error}")))?;
-        if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::file(path, "is larger than 16 MiB; give an Open MPI rules file"));
+        let mut bytes = Vec::new();
+        let decoder = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES);
+        match File::open(path).and_then(|file| decoder(file).read_to_end(&mut bytes)) {
+            Err(error) => Err(Error::file(path, format!("cannot read this rules file: {error}"))),
+            Ok(length) if length as u64 == MAX_FILE_BYTES => {
+                Err(Error::file(path, "is over 16 MiB; give an Open MPI rules file"))
+            }
+            Ok(_) => Words::new(path, &String::from_utf8_lossy(&bytes)).rules(),
         }
-        Words::new(path, &text).rules()
     }
 
     pub(super) fn choice(&self, call: &Call) -> Option<Choice> {
