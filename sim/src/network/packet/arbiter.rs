@@ -11,7 +11,7 @@ use super::pool::{List, NONE};
 use crate::{ChannelId, Time};
 
 /// A flit in a buffer or in the central queue.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Waiting {
     pub flit: Flit,
     /// When its last byte is through the switch.
@@ -22,7 +22,7 @@ pub(super) struct Waiting {
     pub parked: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Request {
     pub way: Way,
     /// `NONE` once the flit has left another way.
@@ -47,7 +47,7 @@ impl Engine<'_> {
     fn ask_others(&mut self, flit: u32, first: u32) {
         let mut last = first;
         for index in 1..self.hops.len() {
-            last = self.ask(flit, self.way(&self.waiting[flit].flit, self.hops[index]), last);
+            last = self.ask(flit, self.way(&self.waiting[flit].flit, &self.hops[index]), last);
         }
         self.requests[first].sibling = last;
     }

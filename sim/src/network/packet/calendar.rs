@@ -21,27 +21,29 @@ pub(super) struct Calendar {
     pub heads: VecDeque<(Time, Flit)>,
     /// No head in the FIFO is later.
     latest: Time,
-    /// The latency of the links whose heads belong in the FIFO.
-    usual_latency: Time,
     pub others: Queue<Event>,
     pub strays: Pool<Flit>,
 }
 
 impl Calendar {
-    pub fn new(usual_latency: Time) -> Calendar {
+    pub fn new() -> Calendar {
         let (heads, others) = Default::default();
-        Calendar { heads, latest: Time::ZERO, usual_latency, others, strays: Pool::new() }
+        Calendar { heads, latest: Time::ZERO, others, strays: Pool::new() }
     }
 
-    /// Schedules the head of a flit on a link with this latency.
+    /// Schedules a head, whose delay may be the `usual` one, and returns the flit's copy to be
+    /// changed in place: changing it first and copying it then stalls the processor.
     #[inline(always)]
-    pub fn push_head(&mut self, time: Time, flit: Flit, latency: Time) {
-        if (latency == self.usual_latency) & (time >= self.latest) {
+    pub fn push_head(&mut self, time: Time, flit: &Flit, usual: bool) -> &mut Flit {
+        if usual & (time >= self.latest) {
             self.latest = time;
-            self.heads.push_back((time, flit));
+            let index = self.heads.len();
+            self.heads.push_back((time, *flit));
+            &mut self.heads[index].1
         } else {
-            let id = self.strays.insert(flit);
+            let id = self.strays.insert(*flit);
             self.push(time, Event::Head(id));
+            &mut self.strays[id]
         }
     }
 
@@ -53,11 +55,12 @@ impl Calendar {
     /// Takes the FIFO's first head, if that is the next event and not after `until`.
     #[inline(always)]
     pub fn pop_head(&mut self, until: Time) -> Option<(Time, Flit)> {
-        let time = self.heads.front()?.0;
+        let &(time, flit) = self.heads.front()?;
         if (time > until) | self.others.peek().is_some_and(|other| other <= time) {
             return None;
         }
-        self.heads.pop_front()
+        self.heads.pop_front();
+        Some((time, flit))
     }
 
     pub fn is_empty(&self) -> bool {

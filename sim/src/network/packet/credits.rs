@@ -8,7 +8,7 @@ use crate::{ChannelId, Time};
 const COUNTED_REQUESTS: usize = 64;
 
 /// Buffer space that is on its way back to the sender.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Credit {
     arrives: Time,
     space: u32,

@@ -9,7 +9,7 @@ use crate::routing::{Hop, RouteState};
 use crate::{ChannelId, Size, Time};
 
 /// One way for one flit to leave its switch.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Way {
     state: RouteState,
     pub channel: ChannelId,
@@ -92,29 +92,27 @@ impl Engine<'_> {
         }
         self.hops.clear();
         self.wire.routing.next(self.ports[flit.channel.index()].to, flit.to, flit.state, &mut self.hops);
-        let hop = match self.hops.as_slice() {
-            [] => return None,
-            &[hop] => hop,
-            _ => self.choose(flit),
-        };
-        Some(Way { escape: false, ..self.way(flit, hop) })
+        if self.hops.len() > 1 {
+            self.choose(flit);
+        }
+        Some(Way { escape: false, ..self.way(flit, self.hops.first()?) })
     }
 
     /// The way of a flit that goes where its head went.
     #[inline(always)]
     pub(super) fn following(&self, flit: &Flit, channel: ChannelId, vc: u8) -> Way {
-        Way { vcs: (vc, vc + 1), ..self.way(flit, Hop::new(channel, 0, 0)) }
+        Way { vcs: (vc, vc + 1), ..self.way(flit, &Hop::new(channel, 0, 0)) }
     }
 
     /// Moves the best candidate to the front: one that can be taken now before one that cannot, then
     /// the least loaded, with ties drawn. Escapes stay last.
     #[inline(never)]
-    fn choose(&mut self, flit: &Flit) -> Hop {
+    fn choose(&mut self, flit: &Flit) {
         let count = self.hops.iter().take_while(|hop| !hop.escape).count();
         if count > 1 {
             let start = below(mix(flit.state ^ self.now.0, flit.channel.0.into()), count as u32) as usize;
             let best = (start..count).chain(0..start).min_by_key(|&index| {
-                let way = self.way(flit, self.hops[index]);
+                let way = self.way(flit, &self.hops[index]);
                 self.absorb(way.channel);
                 let blocked =
                     self.ports[way.channel.index()].free > self.now || self.room_for(&way).is_none();
@@ -122,11 +120,10 @@ impl Engine<'_> {
             });
             self.hops[..count].rotate_left(best.unwrap_or(0));
         }
-        self.hops[0]
     }
 
     #[inline(always)]
-    pub(super) fn way(&self, flit: &Flit, hop: Hop) -> Way {
+    pub(super) fn way(&self, flit: &Flit, hop: &Hop) -> Way {
         // A NIC takes whatever comes, on any virtual channel.
         let (vcs, space) = if self.is_ejection(hop.channel) {
             ((0, self.rules.vcs), 0)
@@ -140,7 +137,7 @@ impl Engine<'_> {
 
     /// A worm that relies on an escape enters other buffers only when they are empty: behind another
     /// worm's tail its head could not turn to the escape.
-    fn needs_empty_buffer(&self, hop: Hop) -> bool {
+    fn needs_empty_buffer(&self, hop: &Hop) -> bool {
         !hop.escape
             && self.rules.buffer < Size::UNLIMITED.0
             && self.hops.last().is_some_and(|last| last.escape)
@@ -158,8 +155,9 @@ impl Engine<'_> {
         // The crossbar runs at the faster of the two links.
         let (input, output) = (&self.ports[flit.channel.index()], &self.ports[way.channel.index()]);
         let faster = if input.per_byte < output.per_byte { input } else { output };
-        let starved = !parked && self.release(flit, faster.time_for(flit.bytes).max(whole - self.now));
-        self.launch(Flit { state: way.state, channel: way.channel, vc, hops: flit.hops + 1, ..*flit }, whole);
+        let length = faster.time_for(flit.bytes).max(whole - self.now);
+        let starved = !parked && self.release(flit, length);
+        self.launch(flit, whole, way.channel, vc, way.state);
         if starved {
             self.await_credit(flit.channel);
         }

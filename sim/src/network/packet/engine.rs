@@ -30,7 +30,7 @@ pub(super) struct Flit {
     pub head: bool,
     pub tail: bool,
     pub traced: bool,
-    /// The switches that it has left.
+    /// The links that it has entered.
     pub hops: u32,
 }
 
@@ -66,6 +66,8 @@ pub(crate) struct Engine<'a> {
     /// The flits in the network, and those of them that wait in switches.
     pub flits: usize,
     pub queued: usize,
+    /// The latency of most links.
+    usual_latency: Time,
     /// The heads to handle before the next are read ahead.
     read_heads: usize,
 }
@@ -82,7 +84,8 @@ impl<'a> Engine<'a> {
             now: Time::ZERO,
             tally: Tally { carried, ..Tally::default() },
             trail: Vec::new(),
-            calendar: Calendar::new(ports.last().map_or(Time::ZERO, |port| port.latency)),
+            calendar: Calendar::new(),
+            usual_latency: ports.last().map_or(Time::ZERO, |port| port.latency),
             lanes: vec![Lane::EMPTY; lanes],
             waiting: Pool::new(),
             requests: Pool::new(),
@@ -140,8 +143,9 @@ impl<'a> Engine<'a> {
     fn read_ahead(&mut self) {
         self.read_heads = READ_AHEAD;
         let touch = |channel: ChannelId| {
-            self.ports[channel.index()].free.0
-                ^ self.lanes[channel.index() * usize::from(self.rules.vcs)].used
+            let vcs = usize::from(self.rules.vcs);
+            let lanes = &self.lanes[channel.index() * vcs..][..vcs];
+            self.ports[channel.index()].free.0 ^ lanes[0].used ^ lanes[vcs - 1].used
         };
         let heads = || self.calendar.heads.iter().take(READ_AHEAD).map(|(_, flit)| flit);
         let inputs = heads().fold(0, |bits, flit| bits ^ touch(flit.channel));
@@ -180,13 +184,12 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Starts a flit on its channel, which is free and has room. Its tail leaves no earlier than `whole`.
+    /// Sends a flit on a channel that is free and has room. Its tail leaves no earlier than `whole`.
     #[inline(always)]
-    pub(super) fn launch(&mut self, flit: Flit, whole: Time) {
-        let (now, channel) = (self.now, flit.channel);
-        let (lane, is_ejection) = (self.lane(channel, flit.vc), self.is_ejection(channel));
+    pub(super) fn launch(&mut self, flit: &Flit, whole: Time, channel: ChannelId, vc: u8, state: RouteState) {
+        let (lane, is_ejection) = (self.lane(channel, vc), self.is_ejection(channel));
         let (lane, port) = (&mut self.lanes[lane], &mut self.ports[channel.index()]);
-        port.occupy(now, flit.bytes);
+        port.occupy(self.now, flit.bytes);
         lane.held = !flit.tail;
         if is_ejection {
             self.flits -= 1;
@@ -197,20 +200,22 @@ impl<'a> Engine<'a> {
         } else {
             lane.used += u64::from(self.rules.space(flit.bytes));
             let stores = self.rules.switching == Switching::StoreAndForward;
-            let enters = if stores { now + port.time_for(flit.bytes) } else { now };
-            self.calendar.push_head(enters + port.latency + self.rules.latency, flit, port.latency);
+            let enters = if stores { self.now + port.time_for(flit.bytes) } else { self.now };
+            let usual = port.latency == self.usual_latency;
+            let sent = self.calendar.push_head(enters + port.latency + self.rules.latency, flit, usual);
+            (sent.state, sent.channel, sent.vc, sent.hops) = (state, channel, vc, flit.hops + 1);
         }
         if self.wire.count_bytes | flit.traced {
-            self.record(channel, flit.bytes, flit.traced);
+            self.record(flit, channel);
         }
     }
 
     #[inline(never)]
-    fn record(&mut self, channel: ChannelId, bytes: u32, traced: bool) {
+    fn record(&mut self, flit: &Flit, channel: ChannelId) {
         if let Some(carried) = self.tally.carried.get_mut(channel.index()) {
-            *carried += u64::from(bytes);
+            *carried += u64::from(flit.bytes);
         }
-        if traced {
+        if flit.traced {
             self.trail.push((channel, self.now));
         }
     }

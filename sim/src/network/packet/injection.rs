@@ -85,9 +85,9 @@ impl Engine<'_> {
         };
         let tail = bytes == rest.bytes;
         self.flits += 1;
-        self.launch(Flit { bytes, tail, channel, vc, ..rest }, Time::ZERO);
-        let rest = Flit { bytes: rest.bytes - bytes, vc, head: false, traced: false, ..rest };
-        self.nics[nic.index()].rest = (!tail).then_some(rest);
+        self.launch(&Flit { bytes, tail, ..rest }, self.now, channel, vc, rest.state);
+        self.nics[nic.index()].rest =
+            (!tail).then(|| Flit { bytes: rest.bytes - bytes, vc, head: false, traced: false, ..rest });
         self.wake(channel, if tail { called } else { self.now });
     }
 }

@@ -29,27 +29,25 @@ impl List {
     pub const EMPTY: List = List { last: NONE };
 }
 
-impl<T: Copy> Pool<T> {
+impl<T: Copy + Default> Pool<T> {
     pub fn new() -> Pool<T> {
         Pool { slots: Vec::new(), unused: NONE }
     }
 
     #[inline(always)]
     pub fn insert(&mut self, item: T) -> u32 {
-        let id = self.unused;
-        match self.slots.get_mut(id as usize) {
-            Some(slot) => {
-                (slot.item, self.unused) = (item, slot.next);
-                id
-            }
-            None => self.grow(item),
+        if self.unused == NONE {
+            self.grow();
         }
+        let (id, slot) = (self.unused, &mut self.slots[self.unused as usize]);
+        (slot.item, self.unused) = (item, slot.next);
+        id
     }
 
     #[cold]
-    fn grow(&mut self, item: T) -> u32 {
-        self.slots.push(Slot { item, next: NONE });
-        self.slots.len() as u32 - 1
+    fn grow(&mut self) {
+        self.unused = self.slots.len() as u32;
+        self.slots.push(Slot { item: T::default(), next: NONE });
     }
 
     #[inline(always)]
