@@ -1,1 +1,165 @@
-//! .
+//! Open-loop traffic: patterns, curves, and agreement with BookSim.
+
+use serde_json::Value;
+
+use crate::support::{Scratch, assert_close, hopsim, json};
+
+const RUN: &str = "run examples/traffic/torus.yaml";
+const FAT_TREE: &str =
+    "--set machine.topology={\"fat_tree\":{\"down\":[4,4,4],\"up\":[1,4,4]}} --set machine.routing=random-up";
+
+fn grid(kind: &str, side: u32) -> String {
+    format!("--set machine.topology={{\"{kind}\":{{\"dims\":[{side},{side}]}}}}")
+}
+
+fn offer(network: &str, pattern: &str, load: f64, micros: u32) -> Value {
+    let window = format!("--set workload.traffic.measure={micros}us");
+    json(&format!("{RUN} {network} --traffic {pattern} --load {load} {window}"), &[])["traffic"].take()
+}
+
+/// BookSim's stable loads and their latencies in seconds, by network and pattern.
+fn booksim(topology: &str) -> Vec<(String, Vec<(f64, f64)>)> {
+    let mut curves: Vec<(String, Vec<_>)> = Vec::new();
+    for line in include_str!("data/booksim-curves.csv").lines().filter(|line| line.starts_with(topology)) {
+        let [_, pattern, load, "1", _, cycles] = line.split(',').collect::<Vec<_>>()[..] else { continue };
+        let pattern = pattern.replace("bitcomp", "bit-complement");
+        if curves.last().is_none_or(|(last, _)| *last != pattern) {
+            curves.push((pattern, Vec::new()));
+        }
+        curves.last_mut().unwrap().1.push((load.parse().unwrap(), cycles.parse::<f64>().unwrap() * 1e-9));
+    }
+    curves
+}
+
+fn agrees_with_booksim(topology: &str, network: &str, patterns: usize) {
+    let curves = booksim(topology);
+    assert_eq!(curves.len(), patterns);
+    for (pattern, points) in curves {
+        let (idle, saturation) = (points[0], points[points.len() - 1].0);
+        assert_close(&offer(network, &pattern, idle.0, 200)["latency_mean_s"], idle.1, 0.02);
+        // The error grows with the load, so the last point of the range is the hardest.
+        let &(load, latency) = points.iter().rfind(|(load, _)| *load <= 0.75 * saturation).unwrap();
+        assert_close(&offer(network, &pattern, load, 10)["latency_mean_s"], latency, 0.10);
+        for (factor, saturated) in [(0.85, false), (1.15, true)] {
+            let found = offer(network, &pattern, factor * saturation, 10);
+            assert_eq!(found["saturated"], saturated, "{topology}: {found}");
+        }
+    }
+}
+
+#[test]
+fn a_torus_agrees_with_booksim() {
+    agrees_with_booksim("torus8x8", "", 4);
+}
+
+#[test]
+fn a_mesh_agrees_with_booksim() {
+    agrees_with_booksim("mesh8x8", &grid("mesh", 8), 3);
+}
+
+#[test]
+fn a_fat_tree_agrees_with_booksim() {
+    agrees_with_booksim("fattree4_3", FAT_TREE, 4);
+}
+
+#[test]
+fn curves_start_at_the_zero_load_latency_and_saturate_under_the_channel_load_bound() {
+    // Bit-complement on 4x4 visits 5 switches of a mesh and 3 of a torus, and loads a link with 2 and 1.
+    for (kind, switches, bound) in [("mesh", 5.0, 0.5), ("torus", 3.0, 1.0)] {
+        let line = format!("{RUN} {} --traffic bit-complement --load 0.01,0.4,1.2", grid(kind, 4));
+        let traffic = json(&format!("{line} --set workload.traffic.measure=30us"), &[])["traffic"].take();
+        assert_close(&traffic["curve"][0]["latency_mean_s"], (4.0 * switches + 9.0) * 1e-9, 0.03);
+        assert!(traffic["curve"][2]["accepted"].as_f64().unwrap() <= bound * 1.001, "{traffic}");
+        // A finite window takes a few percent of overload for chance.
+        let saturation = traffic["saturation"]["load"].as_f64().unwrap();
+        assert!(saturation > 0.8 * bound && saturation < 1.03 * bound, "{traffic}");
+    }
+}
+
+#[test]
+fn patterns_send_where_booksim_sends() {
+    use hopsim_sim::NodeId;
+    use hopsim_workloads::traffic::Pattern;
+
+    let targets = |name: &str, source| {
+        let destinations = name.parse::<Pattern>().unwrap().destinations(64, &[8, 8], 1).unwrap();
+        destinations.targets(NodeId(source)).map(|(node, share)| (node.0, share)).collect::<Vec<_>>()
+    };
+    for (name, to) in [
+        ("tornado", 0o01),
+        ("neighbor", 0o67),
+        ("transpose", 0o65),
+        ("bit-complement", 0o21),
+        ("bit-reverse", 0b011_101),
+        ("shuffle", 0b011_101),
+        ("hot-spot", 0),
+    ] {
+        assert_eq!(targets(name, 0o56), [(to, 1.0)], "{name}");
+    }
+    assert_eq!((targets("bit-reverse", 1), targets("shuffle", 1)), (vec![(32, 1.0)], vec![(2, 1.0)]));
+    let mut permutation: Vec<_> = (0..64).map(|source| targets("random-permutation", source)[0].0).collect();
+    assert!(!permutation.is_sorted());
+    permutation.sort_unstable();
+    assert!(permutation.into_iter().eq(0..64));
+}
+
+#[test]
+fn a_hot_spot_takes_what_its_host_link_can() {
+    let hot = "--set workload.traffic.hot_spots=[5,9] --set workload.traffic.hot_share=0.5";
+    // Each of the two gets 16.5 times a node's load.
+    let saturated = |load| offer(hot, "hot-spot", load, 40)["saturated"] == true;
+    assert!(!saturated(0.05) && saturated(0.075));
+}
+
+#[test]
+fn one_command_gives_the_curve_its_rows_and_its_plot() {
+    let scratch = Scratch::new();
+    let [csv, plot, report, links] = ["c.csv", "c.svg", "c.html", "l.csv"].map(|name| scratch.path(name));
+    let line =
+        format!("{RUN} {} --load 0.9,0.1 --csv {{}} --plot {{}} --report {{}} --links {{}}", grid("mesh", 4));
+    let text =
+        hopsim(&format!("{line} --set workload.traffic.trace_slowest=true"), &[&csv, &plot, &report, &links]);
+    let text = text.succeeds();
+    assert!(
+        ["between loads 0.", "saturated", "The slowest packet"].iter().all(|words| text.contains(words)),
+        "{text}"
+    );
+    let read = |path| std::fs::read_to_string(path).unwrap();
+    let loads: Vec<_> = read(csv).lines().map(|row| row.split(',').next().unwrap().to_owned()).collect();
+    assert_eq!(loads, ["offered", "0.1", "0.9"]);
+    assert!(read(plot).contains("saturation at") && read(report).contains("The network saturates"));
+    assert_eq!(read(links).lines().count(), 1 + 2 * 16 + 48);
+}
+
+#[test]
+fn a_seed_repeats_and_another_differs() {
+    let run = |seed| offer(&format!("--set seed={seed}"), "uniform", 0.2, 2);
+    assert!(run(1) == run(1) && run(1) != run(2));
+}
+
+#[test]
+fn a_deadlock_is_not_taken_for_saturation() {
+    let line = format!("{RUN} --traffic tornado --load 1 --set machine.switch.buffer=8B");
+    assert_eq!(json(&line, &[])["traffic"]["saturated"], true);
+    let unsafe_routing = "--set machine.routing.avoidance=none --set machine.switch.virtual_channels=1";
+    hopsim(&format!("{line} {unsafe_routing}"), &[])
+        .fails(1, &["deadlock", "8 buffers", "virtual channel 0"]);
+}
+
+#[test]
+fn bad_traffic_is_refused_by_key() {
+    for (flags, words) in [
+        ("--load 30", ["workload.traffic.load", "0.3 for 30%"]),
+        ("--load 0", ["workload.traffic.load", "above 0"]),
+        ("--traffic tornadoe", ["workload.traffic.pattern", "`tornado`"]),
+        ("--size 0", ["workload.traffic.size", "no load"]),
+        ("--set workload.traffic.measure=0ns", ["workload.traffic.measure", "50us"]),
+        ("--traffic hot-spot --set workload.traffic.hot_spots=[64]", ["hot_spots", "0 to 63"]),
+        ("--traffic shuffle --set machine.topology.torus.dims=[3,3]", ["power of two", "not 9"]),
+        ("--set machine.host_link.bandwidth=unlimited", ["machine.host_link.bandwidth", "share"]),
+        ("--set machine.switch.buffer=7", ["machine.switch.buffer", "at least 8B"]),
+        ("--per-rank", ["no ranks", "--per-rank"]),
+    ] {
+        hopsim(&format!("{RUN} {flags}"), &[]).fails(2, &words);
+    }
+}
