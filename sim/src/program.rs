@@ -98,6 +98,8 @@ pub enum Op {
     GpuCopy { direction: Direction, bytes: u64, pinned: bool, gpu: Option<u32>, request: Option<RequestId> },
     /// A kernel that holds a GPU for `time` after its launch.
     Kernel { time: Time, gpu: Option<u32>, request: Option<RequestId> },
+    /// Background traffic: bytes that bypass MPI and need no receive. Blocks until they have left the node.
+    Inject { to: Rank, bytes: u64 },
     /// The rank has finished.
     End,
 }
@@ -146,6 +148,11 @@ pub trait Program {
     /// Where the data that `rank` hands to MPI lives. Asked once, before the run.
     fn buffer(&self, _rank: Rank) -> Buffer {
         Buffer::Host
+    }
+
+    /// Whether `rank` only makes background traffic, so that its end is not the run's.
+    fn is_background(&self, _rank: Rank) -> bool {
+        false
     }
 
     /// Where the last operation of `rank` stands in the input, such as `trace.txt:12`.

@@ -52,6 +52,8 @@ enum Event {
     Streamed(u32),
     /// The result of such a collective has reached the rank of this task.
     Offloaded(u32),
+    /// Background traffic has arrived.
+    Absorbed,
 }
 
 /// Library work that had to wait until its rank stopped computing.
@@ -221,6 +223,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
             }
             Event::Streamed(call) => self.streamed(call),
             Event::Offloaded(task) => self.offloaded(task),
+            Event::Absorbed => Ok(()),
         }
     }
 

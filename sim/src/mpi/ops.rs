@@ -4,6 +4,7 @@ use super::protocol::{Envelope, Party};
 use super::requests::What;
 use super::{Activity, Engine, Event};
 use crate::cause::{Cause, Ledger};
+use crate::node::{Cargo, Delivery};
 use crate::program::{Buffer, Direction, Op};
 use crate::simulate::Span;
 use crate::{Error, Rank, Result, Time};
@@ -106,6 +107,16 @@ impl<L: Ledger> Engine<'_, L> {
                 self.nodes.pass(&end, done)?;
                 Some(request)
             }
+            Op::Inject { to, bytes } => {
+                self.check_peer(rank, Some(to))?;
+                self.outcome.messages += 1;
+                self.outcome.bytes = self.outcome.bytes.saturating_add(bytes);
+                let left = Some(Event::Complete(self.request(rank, What::Local, None)?));
+                let delivery =
+                    Delivery { from: rank, to, bytes, cargo: Cargo::Inline, left, arrived: Event::Absorbed };
+                self.nodes.send(delivery, &self.ranks[rank.index()].cpu)?;
+                None
+            }
             op => return self.execute_without_request(rank, op),
         };
         Ok(number.is_some())
@@ -146,7 +157,7 @@ impl<L: Ledger> Engine<'_, L> {
     fn finish(&mut self, rank: Rank) {
         let process = &mut self.ranks[rank.index()];
         (process.activity, process.status.now) = (Activity::Finished, process.cpu.time);
-        if process.cpu.time >= self.outcome.time {
+        if process.cpu.time >= self.outcome.time && !self.program.is_background(rank) {
             (self.outcome.time, self.outcome.last) = (process.cpu.time, rank);
             self.outcome.critical_path = process.cpu.ledger.by_cause();
         }
@@ -189,7 +200,7 @@ impl<L: Ledger> Engine<'_, L> {
         let label = match op {
             Op::Compute(_) | Op::Flops(_) | Op::Kernel { .. } | Op::Background { .. } => "compute",
             Op::Sleep(_) => "sleep",
-            Op::Send { .. } => "send",
+            Op::Send { .. } | Op::Inject { .. } => "send",
             Op::Recv { .. } | Op::Probe(_) => "receive",
             Op::Collective { call, .. } => call.kind.name(),
             Op::GpuCopy { .. } => "GPU copy",
