@@ -22,6 +22,7 @@
 
 mod document;
 pub mod explain;
+mod jobs;
 mod machine;
 mod placement;
 mod platform;
@@ -29,11 +30,13 @@ pub mod presets;
 mod result;
 mod run;
 mod schema;
+pub mod sweep;
 pub mod traffic;
 mod workload;
 
 pub use document::{Draft, Merged, to_yaml};
 pub use hopsim_sim::{Error, ErrorKind, Result};
+pub use jobs::{JobOptions, JobResult};
 pub use machine::{Allocation, LogGp, Machine};
 pub use placement::{Placement, SubTorus};
 pub use platform::{Platform, Wants};

@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 
 use crate::explain::Explanation;
 use crate::traffic::Traffic;
-use crate::{Platform, Wants};
+use crate::{JobResult, Platform, Wants};
 
 /// What a run found. A benchmark at several sizes adds up their times and counts; its `benchmark`,
 /// `explanation` and timeline are those of the last size.
@@ -50,6 +50,9 @@ pub struct RunResult {
     /// A model's own figures; in JSON, an object with a `value` and a `unit` under each name.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
     pub figures: Vec<model::Figure>,
+    /// Each job, if there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobResult>,
     /// The figures of open-loop traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traffic: Option<Traffic>,
@@ -88,7 +91,7 @@ pub struct RunResult {
     pub timeline: Vec<Span>,
 }
 
-fn by_name<S: Serializer>(figures: &[model::Figure], output: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn by_name<S: Serializer>(figures: &[model::Figure], output: S) -> Result<S::Ok, S::Error> {
     output.collect_map(figures.iter().map(|figure| (figure.name, figure)))
 }
 

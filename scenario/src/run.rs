@@ -1,10 +1,11 @@
 //! Running one scenario.
 
-use hopsim_sim::{Error, ErrorKind, Progress, Result, Watch};
+use hopsim_sim::{Error, ErrorKind, Progress, Result, Time, Watch};
 use hopsim_workloads::collectives::Library;
 use hopsim_workloads::model::Site;
 
 use crate::explain::Explanation;
+use crate::jobs::Mix;
 use crate::workload::Job;
 use crate::{Limits, Platform, RunResult, Scenario, Wants, Workload, traffic};
 
@@ -18,14 +19,22 @@ pub struct Run<'a> {
     /// The machine with its ranks.
     pub platform: Platform,
     scenario: &'a Scenario,
-    workload: &'a Workload,
-    /// What runs, one after the other: several for a benchmark's sizes, none for traffic.
-    jobs: Vec<Box<dyn Job>>,
+    work: Work<'a>,
+}
+
+enum Work<'a> {
+    /// With what runs, one after the other: several for a benchmark's sizes, none for traffic.
+    One(&'a Workload, Vec<Box<dyn Job>>),
+    Several(Mix),
 }
 
 impl<'a> Run<'a> {
     /// Checks and builds all that can be before the simulation.
     pub fn new(scenario: &'a Scenario) -> Result<Run<'a>> {
+        if !scenario.jobs.is_empty() {
+            let (platform, mix) = Mix::new(scenario)?;
+            return Ok(Run { platform, scenario, work: Work::Several(mix) });
+        }
         let Some(workload) = &scenario.workload else {
             let remedy = "there is nothing to run; give --trace PATH, --benchmark NAME or --workload NAME, or a `workload` section";
             return Err(Error::key("workload", remedy));
@@ -35,19 +44,29 @@ impl<'a> Run<'a> {
         let Platform { shape, host, buffer, machine, .. } = &mut platform;
         let site = Site { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
         let jobs = opened.jobs(&site, &mut machine.collectives)?;
-        Ok(Run { platform, scenario, workload, jobs })
+        Ok(Run { platform, scenario, work: Work::One(workload, jobs) })
     }
 
     /// Roughly how many messages it will send, as far as that is known.
     pub fn expected_messages(&self) -> f64 {
-        self.jobs.iter().filter_map(|job| job.expected_messages()).sum()
+        let Work::One(_, jobs) = &self.work else { return 0.0 };
+        jobs.iter().filter_map(|job| job.expected_messages()).sum()
     }
 
     /// Simulates. `watch` sees the progress and can stop the run.
     pub fn execute(&mut self, wants: Wants, watch: Watch) -> Result<RunResult> {
         let (platform, &Scenario { seed, limits, .. }) = (&self.platform, self.scenario);
-        let mut result = RunResult::about(platform, self.workload.describe(), seed);
-        if let Workload::Traffic(options) = self.workload {
+        let (workload, jobs) = match &mut self.work {
+            Work::One(workload, jobs) => (*workload, jobs),
+            Work::Several(mix) => {
+                let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
+                let result = mix.execute(platform, wants, watch)?;
+                let now = Time::from_secs(result.time_s);
+                return limits.check(Progress { now, events: 0, done: Some(1.0) }).map(|()| result);
+            }
+        };
+        let mut result = RunResult::about(platform, workload.describe(), seed);
+        if let Workload::Traffic(options) = workload {
             let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
             let run = traffic::run(
                 options,
@@ -65,8 +84,8 @@ impl<'a> Run<'a> {
             (result.traffic, result.warnings) = (Some(run.traffic), run.warnings);
             return Ok(result);
         }
-        let (mut library, count) = (platform.library()?, self.jobs.len() as f64);
-        for (mut job, finished) in self.jobs.drain(..).zip(0u32..) {
+        let (mut library, count) = (platform.library()?, jobs.len() as f64);
+        for (mut job, finished) in jobs.drain(..).zip(0u32..) {
             let earlier = result.events;
             let watch = &mut |Progress { now, events, done }| {
                 let done = done.map(|done: f64| (f64::from(finished) + done) / count);
@@ -82,9 +101,8 @@ impl<'a> Run<'a> {
             job.conclude(&outcome, &mut result);
         }
         name_algorithms(&mut result, &library);
-        let copies = matches!(self.workload, Workload::Benchmark(options) if options.name.is_copy());
-        if result.messages == 0 && !copies || result.nodes == 1 && matches!(self.workload, Workload::Trace(_))
-        {
+        let copies = matches!(workload, Workload::Benchmark(options) if options.name.is_copy());
+        if result.messages == 0 && !copies || result.nodes == 1 && matches!(workload, Workload::Trace(_)) {
             result
                 .warnings
                 .push("nothing crossed the network, so it has no influence on this result".to_owned());

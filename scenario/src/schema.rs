@@ -6,7 +6,8 @@ use hopsim_sim::program::Buffer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Machine, Placement, Workload};
+use crate::sweep::Prices;
+use crate::{JobOptions, Machine, Placement, Workload};
 
 /// One workload on one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,12 +28,16 @@ pub struct Scenario {
     pub node_names: Option<String>,
     /// Runs the workload as if its MPI buffers were in this memory. Default `host`.
     pub buffer: Option<Buffer>,
+    /// Further jobs on the same network. Each job's slowdown against running alone is reported.
+    pub jobs: Vec<JobOptions>,
     /// The network model. Default `flow`, and `packet` for traffic.
     pub model: Option<Model>,
     /// What every random choice is drawn from. Default 1.
     pub seed: u64,
     /// When to give up.
     pub limits: Limits,
+    /// Read by `hopsim sweep`: what the machine's parts cost. Default: no cost is worked out.
+    pub prices: Option<Prices>,
     /// Read by `hopsim sweep`: keys with the values to try, in every combination.
     pub sweep: Option<serde_json::Value>,
 }
@@ -47,9 +52,11 @@ impl Default for Scenario {
             placement: Placement::Block,
             node_names: None,
             buffer: None,
+            jobs: Vec::new(),
             model: None,
             seed: 1,
             limits: Limits::default(),
+            prices: None,
             sweep: None,
         }
     }

@@ -1,3 +1,6 @@
 //! Placement, several jobs, sweeps and the example studies.
 
+mod jobs;
 mod placement;
+mod slurm;
+mod sweeps;

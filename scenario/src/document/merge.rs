@@ -81,6 +81,23 @@ pub fn set(root: &mut Value, key: &str, value: Value) -> Result<(), String> {
     Ok(())
 }
 
+/// Turns `workload: halo` and `workload: {halo: }` into `workload: {halo: {}}`, also in the jobs.
+pub fn spell_out_workloads(scenario: &mut Value) {
+    match scenario.get_mut("workload") {
+        Some(workload @ Value::String(_)) => *workload = json!({workload.as_str().unwrap_or_default(): {}}),
+        Some(Value::Object(kinds)) if kinds.len() == 1 => {
+            kinds.values_mut().filter(|keys| keys.is_null()).for_each(|keys| *keys = json!({}));
+        }
+        _ => {}
+    }
+    scenario
+        .get_mut("jobs")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .for_each(spell_out_workloads);
+}
+
 /// A key without a value counts as left out.
 pub fn drop_nulls(value: &mut Value) {
     match value {

@@ -127,6 +127,29 @@ impl Draft {
         self
     }
 
+    /// As [`Draft::set`] for each key, value and origin, but the overrides that it has already beat these.
+    pub(crate) fn with_beneath(&self, changes: impl Iterator<Item = (String, Value, String)>) -> Draft {
+        let changes = changes.map(|(key, value, origin)| Override { key, value, origin });
+        let overrides = changes.chain(self.overrides.iter().cloned()).collect();
+        Draft { root: self.root.clone(), file: self.file.clone(), overrides }
+    }
+
+    /// Drops a top-level key, and the overrides of it.
+    pub(crate) fn forget(&mut self, key: &str) {
+        self.root.as_object_mut().map(|keys| keys.shift_remove(key));
+        self.overrides.retain(|set| set.key.split('.').next() != Some(key));
+    }
+
+    /// The scenario's file.
+    pub(crate) fn file(&self) -> Option<&PathBuf> {
+        self.file.as_ref().map(|(path, _)| path)
+    }
+
+    /// Whether an override sets `key` itself.
+    pub(crate) fn overrides(&self, key: &str) -> bool {
+        self.overrides.iter().any(|set| set.key == key)
+    }
+
     /// Overrides a key from text such as `machine.link.latency=200ns`. The value is YAML.
     pub fn assign(&mut self, assignment: &str) -> Result<&mut Draft> {
         let origin = format!("--set {assignment}");
@@ -163,7 +186,13 @@ impl Draft {
             merge::set(&mut merged.value, &change.key, change.value.clone())
                 .map_err(|problem| Error::input(problem).at(&change.origin))?;
         }
+        merge::spell_out_workloads(&mut merged.value);
+        // A null in a sweep's alternative has yet to remove its key.
+        let sweep = merged.value["sweep"].take();
         merge::drop_nulls(&mut merged.value);
+        if !sweep.is_null() {
+            merged.value["sweep"] = sweep;
+        }
         each_path(&mut merged.value, &mut |path| merged.inputs.push(PathBuf::from(&*path)));
         Ok(merged)
     }
@@ -174,6 +203,7 @@ impl Draft {
         for change in self.overrides.iter().filter(|change| change.key.starts_with("workload")) {
             merge::set(&mut root, &change.key, change.value.clone()).ok()?;
         }
+        merge::spell_out_workloads(&mut root);
         root["workload"].as_object()?.keys().next().cloned()
     }
 
@@ -265,8 +295,13 @@ impl Merged {
     /// Adds the file and line, or the flag, to an error that names a key.
     pub fn locate(&self, error: Error) -> Error {
         let key: Vec<&str> = error.faulty_key().map_or(Vec::new(), |key| key.split('.').collect());
+        self.place_of(&key).into_iter().fold(error, Error::at)
+    }
+
+    /// The file and line, or the flag, that sets the key with these parts.
+    pub(crate) fn place_of(&self, key: &[&str]) -> Option<String> {
         // The nearest enclosing key will do for one that is missing.
-        let place = (1..=key.len()).rev().find_map(|length| {
+        (1..=key.len()).rev().find_map(|length| {
             let key = &key[..length];
             let by_flag = self.overrides.iter().rev().find(|set| {
                 let set_key: Vec<_> = set.key.split('.').collect();
@@ -283,8 +318,7 @@ impl Merged {
                     Some(format!("{}:{line}", source.name))
                 })
             })
-        });
-        place.into_iter().fold(error, Error::at)
+        })
     }
 }
 

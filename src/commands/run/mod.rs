@@ -1,5 +1,6 @@
 //! `hopsim run`.
 
+mod jobs;
 mod pictures;
 mod traffic;
 mod view;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain};
 use hopsim_sim::{Error, Result, Time};
 
+use self::jobs::JobsView;
 use self::traffic::TrafficView;
 use self::view::RunView;
 use crate::args::{Overrides, flag};
@@ -209,6 +211,7 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
     }
     match &result.traffic {
         Some(traffic) => args.outputs.show(&TrafficView { run: view, traffic }),
+        None if !result.jobs.is_empty() => args.outputs.show(&JobsView { run: view }),
         None => args.outputs.show(&view),
     }
 }

@@ -1,0 +1,95 @@
+//! Background traffic: nodes that create messages at random times for as long as other jobs run.
+//!
+//! A node sends one message at a time and queues the rest, so above saturation it sends what it can.
+
+use hopsim_sim::program::Op;
+use hopsim_sim::random::mix;
+use hopsim_sim::traffic::Destinations;
+use hopsim_sim::{Error, NicId, NodeId, Rank, Result, Time};
+use hopsim_workloads::model::Site;
+use hopsim_workloads::traffic::Options;
+
+use crate::Platform;
+
+const DEFAULT_SIZE: u64 = 64 << 10;
+
+#[derive(Clone, Copy)]
+struct Source {
+    /// When its next message is created.
+    due: Time,
+    sent: u64,
+}
+
+pub struct Background {
+    destinations: Destinations,
+    sources: Vec<Source>,
+    bytes: u64,
+    load: f64,
+    /// The mean time between a rank's messages.
+    gap: Time,
+    seed: u64,
+}
+
+impl Background {
+    pub fn new(options: &Options, site: &Site, platform: &Platform) -> Result<Background> {
+        let refuse = |key: &str, problem: &str| Err(Error::key(format!("workload.traffic{key}"), problem));
+        let [load] = options.loads()?[..] else {
+            return refuse(".load", "background traffic has one load; sweep this key to try several");
+        };
+        if options.warmup.or(options.measure).is_some() || options.trace_slowest {
+            let remedy = "leave out `warmup`, `measure` and `trace_slowest`";
+            return refuse("", &format!("background traffic lasts as long as the other jobs; {remedy}"));
+        }
+        let (fabric, ranks) = (&platform.wired.fabric, site.ranks());
+        let rate =
+            fabric.link(fabric.injection(NicId(fabric.nics_of(site.shape.node_of[0]).start))).bandwidth;
+        let bytes = options.size.map_or(DEFAULT_SIZE, |size| size.0);
+        let gap = rate.time_for(bytes).scaled(1.0 / load);
+        if !rate.is_limited() {
+            return refuse(
+                ".load",
+                "it is a share of the host link, which is unlimited; set machine.host_link.bandwidth",
+            );
+        }
+        if gap == Time::ZERO || gap == Time::NEVER {
+            return refuse(".size", "at this load it is out of range; give a size such as 64KiB");
+        }
+        // Coordinates mean something only if it has the whole machine, in order.
+        let is_whole = site.shape.node_of.iter().map(|node| node.0).eq(0..fabric.nodes());
+        let dims = if is_whole { site.shape.dims.clone() } else { vec![ranks] };
+        let destinations = options.destinations(ranks, &dims, site.seed)?;
+        let mut background =
+            Background { destinations, sources: Vec::new(), bytes, load, gap, seed: site.seed };
+        background.sources =
+            (0..ranks).map(|rank| Source { due: background.pause(Rank(rank), 0), sent: 0 }).collect();
+        Ok(background)
+    }
+
+    fn bits(&self, rank: Rank, message: u64) -> u64 {
+        mix(mix(self.seed, rank.0.into()), message)
+    }
+
+    /// The exponentially distributed time before a message.
+    fn pause(&self, rank: Rank, message: u64) -> Time {
+        let uniform = (mix(self.bits(rank, message), 0) >> 11) as f64 / (1u64 << 53) as f64;
+        self.gap.scaled(-(1.0 - uniform).ln())
+    }
+
+    /// What `rank` does next, at `now` on the job's own clock.
+    pub fn next(&mut self, rank: Rank, now: Time) -> Op {
+        let Source { due, sent } = self.sources[rank.index()];
+        if due > now {
+            return Op::Sleep(due - now);
+        }
+        self.sources[rank.index()] = Source { due: due + self.pause(rank, sent + 1), sent: sent + 1 };
+        let to = self.destinations.pick(NodeId(rank.0), self.sources.len() as u32, self.bits(rank, sent));
+        Op::Inject { to: Rank(to.0), bytes: self.bytes }
+    }
+
+    /// The load that it offered, and the load that it sent in `time`.
+    pub fn loads(&self, time: Time) -> (f64, f64) {
+        let each =
+            self.sources.iter().map(|source| source.sent).sum::<u64>() as f64 / self.sources.len() as f64;
+        (self.load, if time == Time::ZERO { 0.0 } else { self.load * each * self.gap.secs() / time.secs() })
+    }
+}

@@ -1,0 +1,176 @@
+//! Several jobs as one program. Each keeps its own ranks, communicators, clock and MPI library.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use hopsim_sim::collective::{Algorithms, Collective, Group, Plan, Step};
+use hopsim_sim::program::{Buffer, Op, Pattern, Program, Status};
+use hopsim_sim::{CommId, Error, Rank, Result, Time};
+use hopsim_workloads::collectives::Library;
+
+use super::background::Background;
+use crate::Job;
+
+/// What a job's ranks run.
+pub enum Body {
+    Program(Box<dyn Job>),
+    Background(Background),
+    /// Nothing, while another job is timed alone.
+    Absent,
+}
+
+/// A job's place in the combined program.
+#[derive(Clone)]
+pub struct Seat {
+    pub name: String,
+    pub ranks: Range<u32>,
+    pub start: Time,
+    pub buffer: Option<Buffer>,
+}
+
+fn job_of(seats: &[Seat], rank: Rank) -> usize {
+    seats.partition_point(|seat| seat.ranks.end <= rank.0)
+}
+
+pub struct Combined<'a> {
+    seats: &'a [Seat],
+    pub bodies: Vec<Body>,
+    /// The job and its own number for each communicator. The first ones are the jobs' worlds, and
+    /// all are counted from 1, since no job may use the whole world.
+    comms: Vec<(usize, CommId)>,
+    numbers: HashMap<(usize, CommId), CommId>,
+    /// The ranks of programs that have not ended.
+    running: usize,
+    /// When background traffic gives up on them, so that a deadlock ends the run.
+    horizon: Time,
+}
+
+impl<'a> Combined<'a> {
+    pub fn new(seats: &'a [Seat], bodies: Vec<Body>, horizon: Time) -> Combined<'a> {
+        let programs = seats.iter().zip(&bodies).filter(|(_, body)| matches!(body, Body::Program(_)));
+        let running = programs.map(|(seat, _)| seat.ranks.len()).sum();
+        let comms = (0..seats.len()).map(|job| (job, CommId::WORLD)).collect();
+        Combined { seats, bodies, comms, numbers: HashMap::new(), running, horizon }
+    }
+
+    fn comm(&mut self, job: usize, own: CommId) -> CommId {
+        if own == CommId::WORLD {
+            return CommId(job as u32 + 1);
+        }
+        *self.numbers.entry((job, own)).or_insert_with(|| {
+            self.comms.push((job, own));
+            CommId(self.comms.len() as u32)
+        })
+    }
+
+    /// The program that `rank` belongs to, its job's seat, and its own rank there.
+    fn program(&self, rank: Rank) -> (Option<&dyn Job>, &Seat, Rank) {
+        let job = job_of(self.seats, rank);
+        let program = if let Body::Program(program) = &self.bodies[job] { Some(&**program) } else { None };
+        (program, &self.seats[job], Rank(rank.0 - self.seats[job].ranks.start))
+    }
+}
+
+impl Program for Combined<'_> {
+    fn ranks(&self) -> u32 {
+        self.seats.last().map_or(0, |seat| seat.ranks.end)
+    }
+
+    fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
+        let job = job_of(self.seats, rank);
+        let Seat { ranks, start, name, .. } = &self.seats[job];
+        let (own, now) = (Rank(rank.0 - ranks.start), status.now - *start);
+        let mut op = match &mut self.bodies[job] {
+            Body::Absent => return Ok(Op::End),
+            Body::Background(_) if self.running == 0 || status.now > self.horizon => return Ok(Op::End),
+            _ if status.now < *start => return Ok(Op::Sleep(*start - status.now)),
+            Body::Background(traffic) => traffic.next(own, now),
+            Body::Program(program) => {
+                let from = Rank(status.from.0.saturating_sub(ranks.start));
+                program.next(own, &Status { now, from, ..*status })?
+            }
+        };
+        let (peer, comm) = match &mut op {
+            Op::Send { to, comm, .. } => (Some(to), Some(comm)),
+            Op::Recv { pattern: Pattern { from, comm, .. }, .. } | Op::Probe(Pattern { from, comm, .. }) => {
+                (from.as_mut(), Some(comm))
+            }
+            Op::Collective { call, .. } => (None, Some(&mut call.comm)),
+            Op::Inject { to, .. } => (Some(to), None),
+            Op::End => {
+                self.running -= 1;
+                (None, None)
+            }
+            _ => (None, None),
+        };
+        if let Some(peer) = peer {
+            if peer.index() >= ranks.len() {
+                let problem = format!("it names rank {peer}, but `{name}` has {} ranks", ranks.len());
+                return Err(self.place(rank).into_iter().fold(Error::input(problem), Error::at));
+            }
+            peer.0 += ranks.start;
+        }
+        if let Some(comm) = comm {
+            *comm = self.comm(job, *comm);
+        }
+        Ok(op)
+    }
+
+    fn members(&self, comm: CommId) -> Arc<[Rank]> {
+        let (job, own) = self.comms[comm.index() - 1];
+        let ranks = self.seats[job].ranks.clone();
+        match &self.bodies[job] {
+            Body::Program(program) if own != CommId::WORLD => {
+                program.members(own).iter().map(|rank| Rank(ranks.start + rank.0)).collect()
+            }
+            _ => ranks.map(Rank).collect(),
+        }
+    }
+
+    fn buffer(&self, rank: Rank) -> Buffer {
+        let (program, seat, own) = self.program(rank);
+        program.map_or(Buffer::Host, |program| seat.buffer.unwrap_or_else(|| program.buffer(own)))
+    }
+
+    fn is_background(&self, rank: Rank) -> bool {
+        self.program(rank).0.is_none()
+    }
+
+    fn place(&self, rank: Rank) -> Option<String> {
+        let (program, seat, own) = self.program(rank);
+        let place = program?.place(own).map_or(String::new(), |place| format!(", {place}"));
+        Some(format!("rank {own} of `{}`{place}", seat.name))
+    }
+}
+
+/// A library for each job. A plan's number says whose it is.
+pub struct Libraries<'a> {
+    pub seats: &'a [Seat],
+    pub all: Vec<Option<Library>>,
+}
+
+impl Algorithms for Libraries<'_> {
+    fn choose(&mut self, call: &Collective, group: Group) -> Result<Plan> {
+        let (job, jobs) = (job_of(self.seats, group.members[0]), self.all.len() as u32);
+        let library = self.all[job].as_mut().expect("only a job that runs calls collectives");
+        Ok(match library.choose(call, group)? {
+            Plan::Steps(plan) => Plan::Steps(plan * jobs + job as u32),
+            Plan::Hardware => Plan::Hardware,
+        })
+    }
+
+    fn step(
+        &self,
+        plan: u32,
+        call: &Collective,
+        size: u32,
+        position: u32,
+        cursor: &mut u64,
+        step: &mut Step,
+    ) -> bool {
+        let jobs = self.all.len() as u32;
+        let library = self.all[(plan % jobs) as usize].as_ref();
+        library.is_some_and(|library| library.step(plan / jobs, call, size, position, cursor, step))
+    }
+}

@@ -1,0 +1,273 @@
+//! Several jobs on one network, each timed with the others and alone on the same nodes.
+//!
+//! There is no scheduler: every job holds its nodes for the whole run.
+
+mod background;
+mod combined;
+
+use hopsim_sim::collective::Shape;
+use hopsim_sim::program::Buffer;
+use hopsim_sim::random::mix;
+use hopsim_sim::{Error, ErrorKind, Outcome, Progress, Rank, Result, Time, Watch};
+use hopsim_workloads::benchmark::Figure;
+use hopsim_workloads::collectives::{Library, Used};
+use hopsim_workloads::model::{self, Site};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::background::Background;
+use self::combined::{Body, Combined, Libraries, Seat};
+use crate::placement::Request;
+use crate::result::by_name;
+use crate::{Placement, Platform, RunResult, Scenario, Wants, Workload};
+
+/// Each is also simulated alone.
+const MAX_JOBS: usize = 1000;
+/// Background traffic stops once the jobs have taken this many times as long as alone.
+const MAX_SLOWDOWN: u64 = 1000;
+
+/// One of several jobs that share the network.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Job")]
+pub struct JobOptions {
+    /// What the results call it. Default: `job 0`, `job 1` and so on.
+    pub name: Option<String>,
+    /// What its ranks do. `traffic` is background traffic among its nodes while other jobs run.
+    pub workload: Workload,
+    /// Its number of ranks. Default: the trace's count, else as many as its placement holds.
+    pub ranks: Option<u32>,
+    /// Ranks on each node. Default: the scenario's, and 1 for traffic.
+    pub ranks_per_node: Option<u32>,
+    /// Its nodes, among those that no other job names and no earlier job has. Default `block`.
+    #[serde(default)]
+    pub placement: Placement,
+    /// Where its MPI buffers are. Default: the scenario's.
+    pub buffer: Option<Buffer>,
+    /// When it starts. Default 0.
+    #[serde(default)]
+    pub start: Time,
+}
+
+/// What one job found.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct JobResult {
+    /// Its name.
+    pub name: String,
+    /// Its workload, in words.
+    pub workload: String,
+    /// Its ranks follow those of the job before it.
+    pub ranks: u32,
+    /// When it started.
+    pub start_s: f64,
+    /// How long it ran.
+    pub time_s: f64,
+    /// How long it runs alone on the same nodes; `None` for background traffic.
+    pub alone_s: Option<f64>,
+    /// The one over the other.
+    pub slowdown: Option<f64>,
+    /// The load that background traffic offered, as a share of the host link.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offered: Option<f64>,
+    /// The load that it could send.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<f64>,
+    /// A benchmark's figure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub benchmark: Option<Figure>,
+    /// A model's own figures.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
+    pub figures: Vec<model::Figure>,
+    /// The algorithms that it ran.
+    pub algorithms: Vec<Used>,
+}
+
+/// The jobs of a scenario, placed. Its own `workload`, if it has one, is the first of them.
+pub(crate) struct Mix {
+    jobs: Vec<JobOptions>,
+    seats: Vec<Seat>,
+    /// How many of them are not in the `jobs` list.
+    unlisted: usize,
+    seed: u64,
+}
+
+/// Makes an error about one job's keys point into the `jobs` list.
+fn blame(unlisted: usize, job: usize, error: Error) -> Error {
+    let is_own =
+        |key: &&str| ["workload", "ranks", "placement", "buffer"].iter().any(|own| key.starts_with(own));
+    match job.checked_sub(unlisted).zip(error.faulty_key().filter(is_own)) {
+        Some((index, key)) => error.clone().under(format!("jobs.{index}.{key}")),
+        None => error,
+    }
+}
+
+impl JobOptions {
+    fn is_background(&self) -> bool {
+        matches!(self.workload, Workload::Traffic(_))
+    }
+}
+
+impl Mix {
+    pub fn new(scenario: &Scenario) -> Result<(Platform, Mix)> {
+        let main = scenario.workload.clone().map(|workload| JobOptions {
+            name: Some("main".to_owned()),
+            workload,
+            ranks: scenario.ranks,
+            ranks_per_node: None,
+            placement: scenario.placement.clone(),
+            buffer: None,
+            start: Time::ZERO,
+        });
+        let unlisted = usize::from(main.is_some());
+        let jobs: Vec<_> = main.into_iter().chain(scenario.jobs.iter().cloned()).collect();
+        if unlisted == 0 && (scenario.ranks.is_some() || scenario.placement != Placement::Block) {
+            let key = if scenario.ranks.is_some() { "ranks" } else { "placement" };
+            return Err(Error::key(key, "each job has its own; move this into the jobs"));
+        }
+        if jobs.len() > MAX_JOBS || jobs.iter().all(JobOptions::is_background) {
+            return Err(Error::key("jobs", format!("give 1 to {MAX_JOBS} jobs, not all of them `traffic`")));
+        }
+        let mut requests = Vec::new();
+        for (index, job) in jobs.iter().enumerate() {
+            let own = job.workload.open().map_err(|error| blame(unlisted, index, error))?.ranks();
+            let usual = if job.is_background() { 1 } else { scenario.ranks_per_node };
+            let (ranks, per_node) = (job.ranks.or(own), job.ranks_per_node.unwrap_or(usual));
+            requests.push(Request { placement: &job.placement, ranks, per_node, seed: scenario.seed });
+        }
+        let (mut platform, counts) =
+            Platform::shared(scenario, &requests, &|job, error| blame(unlisted, job, error))?;
+        let (usual, mut end) = (platform.buffer.take(), 0);
+        let seat = |(index, (job, count)): (usize, (&JobOptions, u32))| {
+            end += count;
+            let name = job.name.clone().unwrap_or_else(|| format!("job {}", index - unlisted));
+            Seat { name, ranks: end - count..end, start: job.start, buffer: job.buffer.or(usual) }
+        };
+        let seats = jobs.iter().zip(counts).enumerate().map(seat).collect();
+        let mix = Mix { jobs, seats, unlisted, seed: scenario.seed };
+        (0..mix.jobs.len()).try_for_each(|job| mix.prepare(&platform, job).map(drop))?;
+        Ok((platform, mix))
+    }
+
+    /// What one job runs, from its beginning.
+    fn prepare(&self, platform: &Platform, job: usize) -> Result<(Body, Option<Library>)> {
+        let (Seat { ranks, buffer, .. }, workload) = (&self.seats[job], &self.jobs[job].workload);
+        let node_of = platform.shape.node_of[ranks.start as usize..ranks.end as usize].to_vec();
+        let shape = Shape { dims: platform.shape.dims.clone(), node_of };
+        // Two jobs with the same workload are not to make the same random choices.
+        let seed = if job == 0 { self.seed } else { mix(self.seed, job as u64) };
+        let site = Site { shape: &shape, host: &platform.host, buffer: buffer.unwrap_or_default(), seed };
+        let build = || {
+            if let Workload::Traffic(options) = workload {
+                return Ok((Body::Background(Background::new(options, &site, platform)?), None));
+            }
+            if matches!(buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
+                return Err(Error::key("buffer", "choose `host`, `device` or `staged`"));
+            }
+            let mut collectives = platform.machine.collectives.clone();
+            let Ok([program]) = <[_; 1]>::try_from(workload.open()?.jobs(&site, &mut collectives)?) else {
+                return Err(Error::key(
+                    "workload.benchmark.size",
+                    "a job has one size; sweep this key to try several",
+                ));
+            };
+            if program.ranks() != site.ranks() {
+                let problem = format!("the workload has {} ranks, not {}", program.ranks(), site.ranks());
+                return Err(Error::key("ranks", format!("{problem}; leave the number out")));
+            }
+            Ok((Body::Program(program), Some(Library::new(&collectives, platform.host.offload.is_some())?)))
+        };
+        build().map_err(|error| blame(self.unlisted, job, error))
+    }
+
+    /// Simulates all jobs, or `only` one. The others then keep their ranks, so that every rank
+    /// makes the same random choices as in company.
+    fn simulate(
+        &self,
+        platform: &Platform,
+        only: Option<usize>,
+        (wants, horizon): (Wants, Time),
+        watch: Watch,
+    ) -> Result<(Outcome, Vec<(Body, Option<Library>)>)> {
+        let prepare = |job| match only {
+            Some(only) if only != job => Ok((Body::Absent, None)),
+            _ => self.prepare(platform, job),
+        };
+        let (bodies, all) = (0..self.jobs.len()).map(prepare).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        let (mut program, mut libraries) =
+            (Combined::new(&self.seats, bodies, horizon), Libraries { seats: &self.seats, all });
+        match platform.simulate_with(&mut program, &mut libraries, self.seed, wants, watch) {
+            Ok(outcome) => Ok((outcome, program.bodies.into_iter().zip(libraries.all).collect())),
+            Err(error) if error.kind() == ErrorKind::Deadlock => {
+                let cause =
+                    |body: &mut Body| if let Body::Program(own) = body { own.diagnose() } else { None };
+                Err(program.bodies.iter_mut().find_map(cause).unwrap_or(error))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A job's time and last rank, on its own clock and by its own numbers.
+    fn own(&self, job: usize, outcome: &Outcome) -> Outcome {
+        let Seat { ranks, start, .. } = &self.seats[job];
+        let finishes = ranks.clone().map(|rank| (outcome.finish[rank as usize], Rank(rank - ranks.start)));
+        let (finish, last) = finishes.max().unwrap_or_default();
+        Outcome { time: finish - *start, last, ..Outcome::default() }
+    }
+
+    /// Runs each program alone, then all jobs together.
+    pub fn execute(&self, platform: &Platform, wants: Wants, watch: Watch) -> Result<RunResult> {
+        let programs: Vec<_> = (0..self.jobs.len()).filter(|&job| !self.jobs[job].is_background()).collect();
+        let (mut alone, mut finished) = (vec![Time::ZERO; self.jobs.len()], 0);
+        let mut simulate = |only, how| {
+            let done = Some(f64::from(finished) / (programs.len() + 1) as f64);
+            finished += 1;
+            self.simulate(platform, only, how, &mut |progress| watch(Progress { done, ..progress }))
+        };
+        for &job in &programs {
+            alone[job] = self.own(job, &simulate(Some(job), Default::default())?.0).time;
+        }
+        let last_start = self.seats.iter().map(|seat| seat.start).max().unwrap_or_default();
+        let horizon = last_start + alone.iter().copied().sum::<Time>() * MAX_SLOWDOWN;
+        let (mut outcome, ran) = simulate(None, (wants, horizon))?;
+        if outcome.time > horizon && programs.len() < self.jobs.len() {
+            return Err(Error::unfinished(format!(
+                "the jobs take over {MAX_SLOWDOWN} times as long as alone; lower the background traffic's load or size"
+            )));
+        }
+        let mut result = RunResult::about(platform, format!("{} jobs", self.jobs.len()), self.seed);
+        result.add(&mut outcome, platform, wants);
+        for (job, (body, library)) in ran.into_iter().enumerate() {
+            let Seat { name, ranks, start, .. } = &self.seats[job];
+            let mut own = RunResult { workload: self.jobs[job].workload.describe(), ..RunResult::default() };
+            let mut found = JobResult { name: name.clone(), start_s: start.secs(), ..JobResult::default() };
+            match body {
+                Body::Program(mut program) => {
+                    let outcome = self.own(job, &outcome);
+                    program.conclude(&outcome, &mut own);
+                    (found.time_s, found.alone_s) = (outcome.time.secs(), Some(alone[job].secs()));
+                    found.slowdown = Some(outcome.time.0.max(1) as f64 / alone[job].0.max(1) as f64);
+                }
+                Body::Background(traffic) => {
+                    found.time_s = (outcome.time - *start).secs();
+                    (found.offered, found.accepted) = Some(traffic.loads(outcome.time - *start)).unzip();
+                }
+                Body::Absent => {}
+            }
+            result.warnings.extend(own.warnings.iter().map(|warning| format!("{name}: {warning}")));
+            own.skipped
+                .into_iter()
+                .for_each(|(call, times)| *result.skipped.entry(call).or_default() += times);
+            let algorithms = library.map_or(Vec::new(), |library| library.used());
+            let RunResult { workload, benchmark, figures, .. } = own;
+            result.jobs.push(JobResult {
+                workload,
+                benchmark,
+                figures,
+                algorithms,
+                ranks: ranks.len() as u32,
+                ..found
+            });
+        }
+        Ok(result)
+    }
+}

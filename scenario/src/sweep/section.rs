@@ -1,0 +1,265 @@
+//! Reading the `sweep` section.
+
+use std::path::{Path, PathBuf};
+
+use hopsim_sim::{Error, Result, unknown_name};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::MAX_POINTS;
+use super::range::{Quantity, Range};
+use crate::{Draft, Merged, Scenario, presets};
+
+/// The keys of the section that are no axes.
+const SETTINGS: [&str; 3] = ["seeds", "baseline", "metric"];
+
+/// One thing that a sweep varies.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    /// The scenario key, or the user's name for a set of alternatives.
+    pub name: String,
+    /// What it can be.
+    pub choices: Vec<Choice>,
+    /// The choices as numbers, if they all are.
+    pub scale: Option<(Quantity, Vec<f64>)>,
+}
+
+/// One value of a key, or one named alternative.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    /// The value or the name.
+    pub label: Value,
+    /// The keys that it sets.
+    pub(super) set: Vec<(String, Value)>,
+    /// Where it was written.
+    pub(super) origin: String,
+}
+
+impl Axis {
+    /// Whether it changes what is bought, and not only what that is asked to do.
+    pub fn is_design(&self) -> bool {
+        self.sets("machine") || self.sets("prices")
+    }
+
+    /// Whether any choice sets a key in this section of the scenario.
+    pub fn sets(&self, section: &str) -> bool {
+        let mut keys = self.choices.iter().flat_map(|choice| &choice.set);
+        keys.any(|(key, _)| key.split('.').next() == Some(section))
+    }
+}
+
+impl Choice {
+    /// The value or the name, for people.
+    pub fn text(&self) -> String {
+        self.label.as_str().map_or_else(|| self.label.to_string().replace('"', ""), str::to_owned)
+    }
+}
+
+/// The checked section.
+#[derive(Default)]
+pub(super) struct Section {
+    pub axes: Vec<Axis>,
+    /// Empty if the sweep leaves the seed alone.
+    pub seeds: Vec<Value>,
+    /// Axes, each with the choice that the others are compared with.
+    pub baseline: Vec<(usize, usize)>,
+    pub metrics: Vec<String>,
+    /// The machine files that it names.
+    pub machines: Vec<PathBuf>,
+}
+
+struct Reader<'a> {
+    draft: &'a Draft,
+    merged: &'a Merged,
+    section: Section,
+}
+
+impl Section {
+    pub fn read(draft: &Draft, merged: &Merged) -> Result<Section> {
+        let mut reader = Reader { draft, merged, section: Section::default() };
+        let Some(keys) = merged.value["sweep"].as_object().filter(|keys| !keys.is_empty()) else {
+            let remedy =
+                "there is nothing to vary; add lines such as `machine.link.latency: [100ns, 1us]` here";
+            return Err(reader.refuse(&[], remedy));
+        };
+        let scenario = json!(Scenario::default());
+        let known: Vec<_> =
+            scenario.as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+        for (key, value) in keys.iter().filter(|(key, _)| !SETTINGS.contains(&key.as_str())) {
+            let first = key.split('.').next().unwrap_or_default();
+            match value.as_object() {
+                _ if first == "sweep" => return Err(reader.refuse(&[key], "a sweep cannot vary itself")),
+                _ if known.contains(&first) => reader.key(&[key], value)?,
+                Some(alternatives) if !alternatives.contains_key("from") => {
+                    reader.named(key, alternatives)?
+                }
+                _ => {
+                    let valid = known.iter().copied().chain(SETTINGS);
+                    return Err(reader.refuse(&[key], unknown_name("key", first, valid)));
+                }
+            }
+        }
+        reader.settings(keys)?;
+        let Section { axes, seeds, .. } = &reader.section;
+        let points =
+            axes.iter().map(|axis| axis.choices.len() as f64).product::<f64>() * seeds.len().max(1) as f64;
+        if points > MAX_POINTS as f64 {
+            let problem =
+                format!("it has {points} points, and the limit is {MAX_POINTS}; vary less, or split it");
+            return Err(reader.refuse(&[], problem));
+        }
+        Ok(reader.section)
+    }
+}
+
+impl Reader<'_> {
+    /// The file and line, or the flag, of what stands at `path` in the section.
+    fn origin(&self, path: &[&str]) -> String {
+        self.merged.place_of(&[&["sweep"], path].concat()).unwrap_or_default()
+    }
+
+    fn refuse(&self, path: &[&str], problem: impl Into<String>) -> Error {
+        Error::key([&["sweep"], path].concat().join("."), problem).at(self.origin(path))
+    }
+
+    /// A scenario key with a list, a range, one value, or further keys under it.
+    fn key(&mut self, path: &[&str], value: &Value) -> Result<()> {
+        let name = path.join(".");
+        let values = match value {
+            Value::Object(map) if map.contains_key("from") || map.contains_key("to") => {
+                Range::deserialize(value)
+                    .map_err(|cause| format!("{cause}; {}", Range::FORMS))
+                    .and_then(|range| range.values())
+            }
+            Value::Object(map) => {
+                return map.iter().try_for_each(|(key, value)| self.key(&[path, &[key]].concat(), value));
+            }
+            Value::Array(values) => Ok(values.clone()),
+            Value::Null => Ok(Vec::new()),
+            one => one
+                .as_str()
+                .and_then(|text| Range::short(text, !name.ends_with("seed")))
+                .unwrap_or_else(|| Ok(vec![one.clone()])),
+        };
+        let values = values.map_err(|problem| self.refuse(path, problem))?;
+        if values.is_empty() {
+            return Err(self.refuse(path, "it has no values; give a list such as [1, 2]"));
+        }
+        // A flag beats the file, and so leaves nothing to vary.
+        if self.draft.overrides(&name) {
+            return Ok(());
+        }
+        if name == "seed" {
+            self.section.seeds = values;
+            return Ok(());
+        }
+        let origin = self.origin(path);
+        let choice =
+            |label: Value| Choice { set: vec![self.change(&name, &label)], label, origin: origin.clone() };
+        let choices = values.into_iter().map(choice).collect();
+        self.add(name, choices);
+        Ok(())
+    }
+
+    /// Named alternatives, each with the keys that it sets.
+    fn named(&mut self, name: &str, alternatives: &Map<String, Value>) -> Result<()> {
+        let remedy = "name each alternative and give its keys, as in `slow: {machine.link.bandwidth: 1GB/s}`";
+        let mut choices = Vec::new();
+        for (label, keys) in alternatives {
+            if !keys.is_object() && !keys.is_null() {
+                return Err(self.refuse(&[name, label], format!("`{name}` is no scenario key; {remedy}")));
+            }
+            let mut set = Vec::new();
+            for (key, value) in keys.as_object().into_iter().flatten() {
+                // Keys of a machine that names no base change the scenario's machine.
+                match value.as_object().filter(|map| key == "machine" && !map.contains_key("base")) {
+                    Some(map) => {
+                        set.extend(map.iter().map(|(key, value)| (format!("machine.{key}"), value.clone())))
+                    }
+                    None => set.push(self.change(key, value)),
+                }
+            }
+            choices.push(Choice { label: json!(label), set, origin: self.origin(&[name, label]) });
+        }
+        if choices.is_empty() {
+            return Err(self.refuse(&[name], format!("it is empty; {remedy}")));
+        }
+        self.add(name.to_owned(), choices);
+        Ok(())
+    }
+
+    /// A key and its value, in which a machine's file is found from the scenario's folder.
+    fn change(&mut self, key: &str, value: &Value) -> (String, Value) {
+        let mut value = value.clone();
+        let pointer = if value.is_object() { "/base" } else { "" };
+        if let ("machine" | "machine.base", Some(Value::String(name))) = (key, value.pointer_mut(pointer))
+            && presets::text(name).is_none()
+        {
+            let path = self.draft.folder().join(Path::new(name));
+            if path.is_file() {
+                *name = path.to_string_lossy().into_owned();
+                self.section.machines.push(path);
+            }
+        }
+        (key.to_owned(), value)
+    }
+
+    /// A later axis of the same name, from `--set sweep.KEY=[...]`, replaces the earlier.
+    fn add(&mut self, name: String, choices: Vec<Choice>) {
+        let axis = Axis { scale: Quantity::of(choices.iter().map(|choice| &choice.label)), name, choices };
+        match self.section.axes.iter_mut().find(|known| known.name == axis.name) {
+            Some(known) => *known = axis,
+            None => self.section.axes.push(axis),
+        }
+    }
+
+    fn settings(&mut self, keys: &Map<String, Value>) -> Result<()> {
+        let stated = |key: &str| keys.get(key).filter(|value| !value.is_null());
+        if let Some(seeds) = stated("seeds") {
+            let count = seeds.as_u64().filter(|count| (1..=MAX_POINTS as u64).contains(count));
+            let Some(count) = count.filter(|_| self.section.seeds.is_empty()) else {
+                let remedy = format!("give a count from 1 to {MAX_POINTS}, or else list them under `seed`");
+                return Err(self.refuse(&["seeds"], remedy));
+            };
+            let first = self.merged.section::<Option<u64>>("seed")?.unwrap_or(Scenario::default().seed);
+            self.section.seeds = (0..count).map(|index| json!(first.wrapping_add(index))).collect();
+        }
+        self.section.metrics = match stated("metric") {
+            Some(Value::String(one)) => vec![one.clone()],
+            Some(list) => Vec::deserialize(list).map_err(|_| {
+                self.refuse(&["metric"], "give a field of the result such as time_s, or a list")
+            })?,
+            None => Vec::new(),
+        };
+        let Some(baseline) = stated("baseline") else { return Ok(()) };
+        let baseline = baseline.as_object().ok_or_else(|| {
+            self.refuse(&["baseline"], "give axes with a value each, as in {network: torus}")
+        })?;
+        for (name, wanted) in baseline.iter().filter(|(name, _)| !self.draft.overrides(name)) {
+            let found =
+                self.find(name, wanted).map_err(|problem| self.refuse(&["baseline", name], problem))?;
+            self.section.baseline.push(found);
+        }
+        Ok(())
+    }
+
+    /// The axis called `name`, and its choice that equals `wanted` in any spelling.
+    fn find(&self, name: &str, wanted: &Value) -> Result<(usize, usize), String> {
+        let axes = &self.section.axes;
+        let axis = axes.iter().position(|axis| axis.name == name);
+        let axis =
+            axis.ok_or_else(|| unknown_name("axis", name, axes.iter().map(|axis| axis.name.as_str())))?;
+        let same = |choice: &Choice| {
+            choice.label == *wanted
+                // Under an axis called `path`, a name has been taken for a file.
+                || *wanted == json!(self.draft.folder().join(choice.text()))
+                || Quantity::of([&choice.label, wanted].into_iter())
+                    .is_some_and(|(_, both)| both[0] == both[1])
+        };
+        let choices = &axes[axis].choices;
+        choices.iter().position(same).map(|choice| (axis, choice)).ok_or_else(|| {
+            let texts: Vec<_> = choices.iter().map(Choice::text).collect();
+            unknown_name("value", wanted.to_string().trim_matches('"'), texts.iter().map(String::as_str))
+        })
+    }
+}

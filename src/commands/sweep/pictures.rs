@@ -1,0 +1,265 @@
+//! The pictures of a sweep. Each runs along one axis, with a line or a row for every combination of the others.
+
+use std::collections::BTreeMap;
+
+use clap::ValueEnum;
+use hopsim_plots::{Axis, Bars, Chart, Figure, HeatMap, Series, Unit};
+use hopsim_scenario::sweep::{self, Metric, Quantity, Row, Sweep};
+use hopsim_sim::{Error, Result};
+
+use super::view::SweepView;
+
+/// Metrics share a chart if that makes no more lines than this.
+const MOST_SHARED_LINES: usize = 6;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Picture {
+    /// Each metric against the axis of numbers that has the most values; bars if there is none
+    Lines,
+    /// The same as ratios to the baseline
+    Ratio,
+    /// The first metric against cost
+    Pareto,
+    /// Speed-up against ranks
+    Scaling,
+    /// The first metric as a colour, for two axes or more
+    HeatMap,
+}
+
+/// How a metric is written: its unit, the factor that brings it to that, and a unit that plots lack.
+pub fn unit(metric: &Metric) -> (Unit, f64, &str) {
+    match metric.unit.as_str() {
+        "s" => (Unit::Seconds, 1.0, ""),
+        "us" => (Unit::Seconds, 1e-6, ""),
+        "B" => (Unit::Bytes, 1.0, ""),
+        "B/s" => (Unit::BytesPerSecond, 1.0, ""),
+        "MB/s" => (Unit::BytesPerSecond, 1e6, ""),
+        _ if metric.field.ends_with("slowdown") => (Unit::Ratio, 1.0, ""),
+        other => (Unit::Count, 1.0, other),
+    }
+}
+
+/// An axis for `values`, logarithmic if they span more than a factor of `span`.
+fn axis(label: &str, unit: Unit, values: impl Iterator<Item = f64>, span: f64) -> Axis {
+    let (low, high) =
+        values.fold((f64::INFINITY, 0.0f64), |(low, high), value| (low.min(value), high.max(value)));
+    if low > 0.0 && high > span * low { Axis::log(label, unit) } else { Axis::linear(label, unit) }
+}
+
+fn ranks_axis(sweep: &Sweep) -> Option<usize> {
+    sweep.axes().iter().position(|axis| axis.name == "ranks" && axis.scale.is_some())
+}
+
+/// Whether the scenario or its sweep has a price anywhere.
+fn has_prices(sweep: &Sweep) -> bool {
+    sweep.base().value.get("prices").is_some() || sweep.axes().iter().any(|axis| axis.sets("prices"))
+}
+
+impl Picture {
+    /// What the sweep lacks for this picture.
+    fn lack(self, sweep: &Sweep) -> Option<&'static str> {
+        match self {
+            Picture::Pareto if !has_prices(sweep) => Some("`prices` in the scenario"),
+            Picture::Scaling if ranks_axis(sweep).is_none() => Some("a sweep over `ranks`"),
+            Picture::HeatMap if sweep.axes().len() < 2 => Some("a sweep over two axes"),
+            _ => None,
+        }
+    }
+
+    pub fn check(self, sweep: &Sweep) -> Result<()> {
+        let refuse =
+            |lack| Err(Error::input(format!("this picture needs {lack}; choose another")).at("--picture"));
+        self.lack(sweep).map_or(Ok(()), refuse)
+    }
+
+    /// Those that a report shows.
+    pub fn all(sweep: &Sweep) -> impl Iterator<Item = Picture> {
+        let possible =
+            Picture::value_variants().iter().copied().filter(|picture| picture.lack(sweep).is_none());
+        possible.filter(|picture| *picture != Picture::Ratio || sweep.has_baseline())
+    }
+
+    /// Those that `--plot` shows.
+    pub fn usual(sweep: &Sweep) -> impl Iterator<Item = Picture> {
+        Picture::all(sweep).filter(|picture| !matches!(picture, Picture::Scaling | Picture::HeatMap))
+    }
+
+    pub fn draw(self, view: &SweepView) -> Vec<Figure> {
+        let axes = view.sweep.axes();
+        let numeric =
+            (0..axes.len()).filter(|&index| axes[index].scale.is_some() && axes[index].choices.len() > 1);
+        let along = numeric.max_by_key(|&index| axes[index].choices.len());
+        let along = ranks_axis(view.sweep).filter(|_| self == Picture::Scaling).or(along).unwrap_or(0);
+        let layout = Layout { view, along: axes.get(along), lines: grouped(view, |axis| axis != along) };
+        match self {
+            Picture::Lines | Picture::Ratio => layout.metrics(self == Picture::Ratio),
+            Picture::Pareto => vec![layout.pareto().into()],
+            Picture::Scaling => vec![layout.scaling().into()],
+            Picture::HeatMap => vec![layout.heat_map().into()],
+        }
+    }
+}
+
+/// The rows in named groups that agree on the axes that `by` accepts.
+fn grouped<'a>(view: &SweepView<'a>, by: impl Fn(usize) -> bool) -> Vec<(String, Vec<&'a Row>)> {
+    let mut groups: BTreeMap<Vec<usize>, Vec<&Row>> = BTreeMap::new();
+    for row in &view.summary.rows {
+        let choices = row.choices.iter().enumerate().filter(|(axis, _)| by(*axis));
+        groups.entry(choices.map(|(_, &choice)| choice).collect()).or_default().push(row);
+    }
+    groups.into_values().map(|rows| (view.label(rows[0], &by), rows)).collect()
+}
+
+/// The rows of a sweep, as named lines along one axis.
+struct Layout<'a> {
+    view: &'a SweepView<'a>,
+    /// `None` if only the seed varies.
+    along: Option<&'a sweep::Axis>,
+    lines: Vec<(String, Vec<&'a Row>)>,
+}
+
+impl Layout<'_> {
+    /// A metric's mean in the unit of plots, and its margin. NaN leaves a gap.
+    fn value(&self, row: &Row, metric: usize) -> (f64, f64) {
+        let factor = unit(&self.view.summary.metrics[metric]).1;
+        row.values[metric]
+            .map_or((f64::NAN, 0.0), |value| (value.mean * factor, value.margin.unwrap_or(0.0) * factor))
+    }
+
+    fn value_axis(&self, metrics: &[usize]) -> Axis {
+        let (summary, first) = (self.view.summary, &self.view.summary.metrics[metrics[0]]);
+        let (unit, _, suffix) = unit(first);
+        let name =
+            if metrics.len() > 1 { first.name.split(' ').next().unwrap_or_default() } else { &first.name };
+        let label = if suffix.is_empty() { name.to_owned() } else { format!("{name} ({suffix})") };
+        let values =
+            summary.rows.iter().flat_map(|row| metrics.iter().map(|&metric| self.value(row, metric).0));
+        axis(&label, unit, values, 20.0)
+    }
+
+    fn categories(&self) -> Axis {
+        match self.along {
+            Some(along) => Axis::categories(&along.name, along.choices.iter().map(sweep::Choice::text)),
+            None => Axis::categories("", ["all seeds"]),
+        }
+    }
+
+    /// The axis that the lines run along and their places on it, if it has numbers.
+    fn scale(&self) -> Option<(Axis, &[f64])> {
+        let along = self.along?;
+        let (quantity, places) = along.scale.as_ref()?;
+        let unit = match quantity {
+            Quantity::Time => Unit::Seconds,
+            Quantity::Rate => Unit::BytesPerSecond,
+            Quantity::Size => Unit::Bytes,
+            _ => Unit::Count,
+        };
+        let is_even =
+            places.windows(3).all(|three| (three[0] + three[2] - 2.0 * three[1]).abs() <= 1e-9 * three[1]);
+        Some((
+            axis(&along.name, unit, places.iter().copied(), if is_even { f64::INFINITY } else { 7.0 }),
+            places,
+        ))
+    }
+
+    /// Points in the order of their places, with their margins.
+    fn series(&self, name: String, places: &[f64], values: impl Iterator<Item = (f64, f64)>) -> Series {
+        let mut points: Vec<_> = places.iter().zip(values).collect();
+        points.sort_by(|a, b| a.0.total_cmp(b.0));
+        let line = Series::line(name, points.iter().map(|&(&x, (mean, _))| (x, mean)));
+        let ranges = points.iter().map(|(_, (mean, margin))| (mean - margin, mean + margin));
+        if points.iter().any(|(_, (_, margin))| *margin > 0.0) { line.error_bars(ranges) } else { line }
+    }
+
+    fn metrics(&self, as_ratio: bool) -> Vec<Figure> {
+        let metrics = &self.view.summary.metrics;
+        let kind =
+            |metric: &'_ Metric| (metric.unit.clone(), metric.name.split(' ').next().map(str::to_owned));
+        let shared = metrics.iter().all(|metric| kind(metric) == kind(&metrics[0]))
+            && metrics.len() * self.lines.len() <= MOST_SHARED_LINES;
+        let all = Vec::from_iter(0..metrics.len());
+        all.chunks(if shared { all.len() } else { 1 })
+            .map(|together| self.chart(together, as_ratio))
+            .collect()
+    }
+
+    fn chart(&self, metrics: &[usize], as_ratio: bool) -> Figure {
+        let summary = self.view.summary;
+        let value = |row: &Row, metric: usize| match as_ratio {
+            true => (row.values[metric].and_then(|value| value.ratio).unwrap_or(f64::NAN), 0.0),
+            false => self.value(row, metric),
+        };
+        let own = |metric: usize| summary.metrics[metric].name.as_str();
+        let lines = metrics.iter().flat_map(|&metric| {
+            self.lines.iter().map(move |(name, rows)| {
+                let words = [if metrics.len() > 1 { own(metric) } else { "" }, name];
+                let name = words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(", ");
+                (name, rows.iter().map(move |row| value(row, metric)))
+            })
+        });
+        let subject = if metrics.len() > 1 { self.view.title } else { own(metrics[0]) };
+        let (title, y) = if as_ratio {
+            let ratios = lines.clone().flat_map(|(_, values)| values).map(|(ratio, _)| ratio);
+            (format!("{subject}, against the baseline"), axis("ratio", Unit::Ratio, ratios, 20.0))
+        } else {
+            let seeds = self.view.sweep.seeds();
+            let over = if seeds > 1 { format!(", mean of {seeds} seeds") } else { String::new() };
+            (format!("{subject}{over}"), self.value_axis(metrics))
+        };
+        match self.scale() {
+            Some((x, places)) => {
+                let series = lines.map(|(name, values)| self.series(name, places, values));
+                series.fold(Chart::new(title, x, y), Chart::series).into()
+            }
+            None => {
+                let bars = Bars::grouped(title, self.categories(), y).horizontal();
+                lines
+                    .fold(bars, |bars, (name, values)| bars.series(name, values.map(|(mean, _)| mean)))
+                    .into()
+            }
+        }
+    }
+
+    /// A front for each task, that is for each combination of the axes that leave the machine alone.
+    fn pareto(&self) -> Chart {
+        let designs: Vec<_> = self.view.sweep.axes().iter().map(sweep::Axis::is_design).collect();
+        let series = |make: fn(String, Vec<(f64, f64)>) -> Series, name: String, mut rows: Vec<&Row>| {
+            rows.sort_by(|a, b| a.cost.unwrap_or(0.0).total_cmp(&b.cost.unwrap_or(0.0)));
+            let places = rows.iter().map(|row| (row.cost.unwrap_or(f64::NAN), self.value(row, 0).0));
+            make(name, places.collect())
+                .labels(rows.iter().map(|row| self.view.label(row, |axis| designs[axis])))
+        };
+        let mut chart = Chart::new("Pareto front", Axis::linear("cost", Unit::Count), self.value_axis(&[0]));
+        for (index, (name, rows)) in grouped(self.view, |axis| !designs[axis]).into_iter().enumerate() {
+            let (front, others) = rows.into_iter().partition(|row| row.pareto);
+            chart = chart
+                .series(series(Series::line, name, front).color(index))
+                .series(series(Series::points, String::new(), others).color(index));
+        }
+        chart
+    }
+
+    /// Each line against its own result on the fewest ranks.
+    fn scaling(&self) -> Chart {
+        let places = self.scale().map_or(&[][..], |(_, places)| places);
+        let fewest = (0..places.len()).min_by(|&a, &b| places[a].total_cmp(&places[b])).unwrap_or(0);
+        let power = if self.view.summary.metrics[0].maximise { 1 } else { -1 };
+        let lines = self.lines.iter().map(|(name, rows)| {
+            let gain = |row: &&Row| ((self.value(row, 0).0 / self.value(rows[fewest], 0).0).powi(power), 0.0);
+            self.series(name.clone(), places, rows.iter().map(gain))
+        });
+        let ends = [places[fewest], places.iter().copied().fold(0.0, f64::max)];
+        let ideal = Series::reference("ideal strong scaling", ends.map(|ranks| (ranks, ranks / ends[0])));
+        let chart =
+            Chart::new("Scaling", Axis::log("ranks", Unit::Count), Axis::log("speed-up", Unit::Ratio));
+        lines.fold(chart.series(ideal), Chart::series)
+    }
+
+    fn heat_map(&self) -> HeatMap {
+        let cell = |row: &&Row| Some(self.value(row, 0).0).filter(|mean| mean.is_finite());
+        let cells = self.lines.iter().map(|(_, rows)| rows.iter().map(cell).collect()).collect();
+        let rows = Axis::categories("", self.lines.iter().map(|(name, _)| name));
+        let title = &self.view.summary.metrics[0].name;
+        HeatMap::new(title, self.categories(), rows, self.value_axis(&[0]), cells).with_values()
+    }
+}

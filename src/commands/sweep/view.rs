@@ -1,0 +1,183 @@
+//! The result of a sweep as text, rows and a report.
+
+use hopsim_plots::{Figure, Panels, Report, Unit};
+use hopsim_scenario::sweep::{Metric, Row, Summary, Sweep};
+use hopsim_sim::Result;
+use serde::Serialize;
+
+use super::pictures::{self, Picture};
+use crate::output::{VERSION, View};
+use crate::table::{Rows, count};
+
+/// The most characters of an error that a table shows.
+const ERROR_WIDTH: usize = 100;
+
+pub struct SweepView<'a> {
+    pub title: &'a str,
+    pub sweep: &'a Sweep,
+    pub summary: &'a Summary,
+    pub picture: Option<Picture>,
+    pub warnings: Vec<String>,
+}
+
+/// A table under construction, column by column.
+struct Columns<'a> {
+    source: &'a [Row],
+    table: Rows,
+}
+
+impl Columns<'_> {
+    fn add(&mut self, name: &str, cell: impl Fn(&Row) -> Option<String>) {
+        self.table.header.push(name.to_owned());
+        let cells = self.source.iter().map(|row| cell(row).unwrap_or_default());
+        self.table.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
+    }
+
+    /// Adds a column only if its cells differ.
+    fn add_if_varied(&mut self, name: &str, cell: impl Fn(&Row) -> Option<String>) {
+        let mut cells = self.source.iter().filter_map(&cell);
+        if cells.next().is_some_and(|first| cells.any(|other| other != first)) {
+            self.add(name, cell);
+        }
+    }
+}
+
+fn written(metric: &Metric, value: f64) -> String {
+    let (unit, factor, suffix) = pictures::unit(metric);
+    format!("{} {suffix}", unit.format(value * factor)).trim_end().to_owned()
+}
+
+impl SweepView<'_> {
+    /// A row's choices on the axes that `keep` accepts, in a few words.
+    pub fn label(&self, row: &Row, keep: impl Fn(usize) -> bool) -> String {
+        let axes = self.sweep.axes().iter().zip(&row.choices).enumerate();
+        let words = axes.filter(|(index, _)| keep(*index)).map(|(_, (axis, &choice))| {
+            let (choice, key) = (&axis.choices[choice], axis.name.rsplit('.').next().unwrap_or_default());
+            let speaks = choice.label.is_string() && axis.scale.is_none();
+            if speaks { choice.text() } else { format!("{key} {}", choice.text()) }
+        });
+        words.collect::<Vec<_>>().join(", ")
+    }
+
+    fn columns(&self) -> Columns<'_> {
+        let source = &self.summary.rows;
+        let mut columns =
+            Columns { source, table: Rows { header: vec![], rows: vec![vec![]; source.len()] } };
+        for (index, axis) in self.sweep.axes().iter().enumerate() {
+            columns.add(&axis.name, |row| Some(axis.choices[row.choices[index]].text()));
+        }
+        columns
+    }
+
+    fn note(&self, row: &Row) -> Option<String> {
+        let Some(error) = &row.error else { return row.saturated.then(|| "saturated".to_owned()) };
+        let seeds = self.sweep.seeds();
+        let share = if seeds > 1 { format!(" for {} of {seeds} seeds", row.failed) } else { String::new() };
+        let short: String = error.chars().take_while(|&c| c != '\n').take(ERROR_WIDTH).collect();
+        Some(format!("FAILED{share}: {short}{}", if short.len() < error.len() { "..." } else { "" }))
+    }
+
+    fn table(&self) -> Rows {
+        let (mut columns, Summary { metrics, rows, .. }) = (self.columns(), self.summary);
+        for (index, metric) in metrics.iter().enumerate() {
+            columns.add(&metric.name, |row| Some(written(metric, row.values[index]?.mean)));
+            if self.sweep.seeds() > 1 {
+                columns.add("± (95%)", |row| Some(written(metric, row.values[index]?.margin?)));
+            }
+            if self.sweep.has_baseline() || metrics.len() == 1 {
+                columns.add("ratio", |row| Some(format!("{:.3}", row.values[index]?.ratio?)));
+            }
+        }
+        columns.add_if_varied("switches", |row| Some(count(row.parts?.switches)));
+        columns.add_if_varied("cables", |row| Some(count(row.parts?.cables)));
+        if rows.iter().any(|row| row.cost.is_some()) {
+            columns.add("cost", |row| Some(Unit::Plain.format(row.cost?)));
+            columns.add("Pareto", |row| row.pareto.then(|| "yes".to_owned()));
+        }
+        if rows.iter().any(|row| self.note(row).is_some()) {
+            columns.add("note", |row| self.note(row));
+        }
+        columns.table
+    }
+
+    /// The lowest and the highest row, in a sentence.
+    fn answer(&self) -> String {
+        let (Summary { metrics, rows, .. }, relative) = (self.summary, self.sweep.has_baseline());
+        let value = |row: &Row| {
+            let value = row.values[0].filter(|_| row.failed == 0)?;
+            if relative { value.ratio } else { Some(value.mean) }
+        };
+        let values = || rows.iter().filter_map(|row| Some((value(row)?, row)));
+        let order = |a: &(f64, &Row), b: &(f64, &Row)| a.0.total_cmp(&b.0);
+        let text = |value| if relative { Unit::Ratio.format(value) } else { written(&metrics[0], value) };
+        let subject =
+            format!("{} {}", if relative { "Against the baseline, the" } else { "The" }, metrics[0].name);
+        match values().min_by(order).zip(values().max_by(order)) {
+            Some(((low, low_row), (high, high_row))) if low < high => {
+                let [from, to] = [low_row, high_row].map(|row| self.label(row, |_| true));
+                format!("{subject} ranges from {} ({from}) to {} ({to}).", text(low), text(high))
+            }
+            Some(((only, _), _)) => format!("{subject} is {} in every row that finished.", text(only)),
+            None => "No row can be compared, because runs failed.".to_owned(),
+        }
+    }
+}
+
+impl View for SweepView<'_> {
+    fn json(&self) -> impl Serialize {
+        self.summary
+    }
+
+    fn text(&self) -> String {
+        format!("{}\n{}\n", self.table().text(), self.answer())
+    }
+
+    fn rows(&self) -> Rows {
+        let mut columns = self.columns();
+        for (index, Metric { field, unit, .. }) in self.summary.metrics.iter().enumerate() {
+            let header = if unit.is_empty() || field.ends_with("_s") {
+                field.clone()
+            } else {
+                format!("{field} ({unit})")
+            };
+            columns.add(&header, |row| Some(row.values[index]?.mean.to_string()));
+            columns.add(&format!("{field}.margin"), |row| Some(row.values[index]?.margin?.to_string()));
+            columns.add(&format!("{field}.ratio"), |row| Some(row.values[index]?.ratio?.to_string()));
+        }
+        columns.add("nodes", |row| Some(row.parts?.nodes.to_string()));
+        columns.add("switches", |row| Some(row.parts?.switches.to_string()));
+        columns.add("cables", |row| Some(row.parts?.cables.to_string()));
+        columns.add("cost", |row| Some(row.cost?.to_string()));
+        columns.add("pareto", |row| row.cost.map(|_| row.pareto.to_string()));
+        columns.add("saturated", |row| Some(row.saturated.to_string()));
+        columns.add("failed", |row| Some(row.failed.to_string()));
+        columns.add("error", |row| row.error.clone());
+        columns.table
+    }
+
+    fn figure(&self) -> Result<Figure> {
+        let mut figures = match self.picture {
+            Some(picture) => picture.draw(self),
+            None => Picture::usual(self.sweep).flat_map(|picture| picture.draw(self)).collect(),
+        };
+        Ok(if figures.len() == 1 { figures.remove(0) } else { Panels::new(self.title, 2, figures).into() })
+    }
+
+    fn report(&self) -> Result<Report> {
+        let (sweep, points) = (self.sweep, &self.summary.points);
+        let mut report = Report::new(self.title, &self.answer(), VERSION)
+            .fact("Points", &count(points.len() as u64))
+            .fact("Seeds for each row", &count(sweep.seeds() as u64))
+            .table(self.table().titled("Every combination"));
+        if let Some(seed) = points.iter().find_map(|point| point.result["seed"].as_u64()) {
+            report = report.seed(seed);
+        }
+        report = Picture::all(sweep).flat_map(|picture| picture.draw(self)).fold(report, Report::figure);
+        report = self.warnings.iter().fold(report, |report, warning| report.note(warning));
+        // With all its defaults if it is complete without the keys that vary.
+        let base = sweep.base();
+        let mut keys = base.scenario().map_or_else(|_| base.value.clone(), |full| serde_json::json!(full));
+        keys["sweep"] = base.value["sweep"].clone();
+        Ok(report.configuration(&hopsim_scenario::to_yaml(&keys)))
+    }
+}
