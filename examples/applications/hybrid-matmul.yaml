@@ -1,6 +1,9 @@
 # C = A B for 8192 x 8192 floats, a row of C in each iteration. Every GPU needs all of B,
 # whose broadcast and copy do not shrink as nodes are added.
-machine: generic-edr
+machine:
+  base: generic-edr
+  # Without this the library's choice changes with the ranks, and the curve jumps.
+  collectives: {force: {bcast: {algorithm: scatter-ring}}}
 ranks: 4
 workload:
   hybrid:

@@ -36,11 +36,18 @@ fn only_an_equal_split_waits_for_the_slowest_worker() {
     let weighted = on("schedule: weighted");
     assert_close(&weighted["time_s"], 1.2 / 24.0, 1e-9);
     assert_close(&weighted["compute_s"], 1.2 / 24.0, 1e-9);
-    assert_close(&figure(&weighted, "speedup").into(), 2.4, 1e-9);
+    assert_close(&figure(&weighted, "speedup").into(), 24.0 / 4.0, 1e-9);
     for schedule in ["schedule: chunked, chunk: 4", "schedule: guided"] {
         let efficiency = figure(&on(schedule), "efficiency");
         assert!((0.95..=1.0).contains(&efficiency), "{schedule}: {efficiency}");
     }
+}
+
+#[test]
+fn a_weighted_split_gives_nothing_to_threads_that_would_finish_last() {
+    // One iteration takes a thread 1 ms, and all of them take the GPU 0.6 ms.
+    let result = run(&workload("threads: 64, gpus: [[2Tflop/s]]"), 1, "");
+    assert_close(&result["time_s"], 0.6e-3, 1e-9);
 }
 
 #[test]

@@ -262,7 +262,8 @@ impl Loop {
     pub fn summary(&self) -> Summary {
         let (Hybrid { iterations, flops, serial_flops, .. }, secs) = (&self.options, self.end.secs());
         let flops = f64::from(*iterations) * flops;
-        let fastest = self.workers.iter().map(Worker::speed).fold(0.0, f64::max);
+        // The first worker is the same on any number of ranks, so that a curve has one baseline.
+        let alone = flops / self.workers[0].speed() + self.serial.secs();
         let gpus = self.workers.iter().filter(|worker| worker.gpu.is_some()).count();
         let threads: u64 =
             self.workers.iter().filter(|worker| worker.gpu.is_none()).map(|team| u64::from(team.lanes)).sum();
@@ -273,7 +274,7 @@ impl Loop {
                 "hybrid loop of {iterations} iterations on {gpus} GPUs and {threads} threads"
             ),
             figures: vec![
-                Figure::new("speedup", (flops / fastest + self.serial.secs()) / secs, ""),
+                Figure::new("speedup", alone / secs, ""),
                 Figure::new("efficiency", flops / self.speed / secs, ""),
                 Figure::new("chunks", self.chunks as f64, ""),
                 Figure::new("flop_rate", (flops + serial_flops) / secs, "flop/s"),

@@ -72,14 +72,20 @@ pub fn hire(options: &Hybrid, site: &Site) -> Result<(Vec<Worker>, Vec<Range<u32
 /// Divides the iterations evenly, or by speed. What rounding leaves over goes to the workers that
 /// would be done with one more soonest, so a slow one is not rounded up.
 pub fn divide(workers: &mut [Worker], iterations: u64, by_speed: bool) {
-    let weight = |worker: &Worker| if by_speed { worker.speed() } else { 1.0 };
-    let (total, mut left) = (workers.iter().map(weight).sum::<f64>(), iterations);
+    // Workers take iterations in rounds: one for each thread, if speed counts.
+    let pace = |worker: &Worker| if by_speed { (u64::from(worker.lanes), worker.rate) } else { (1, 1.0) };
+    let total: f64 = workers.iter().map(pace).map(|(lanes, rate)| lanes as f64 * rate).sum();
+    let mut left = iterations;
     for worker in workers.iter_mut() {
-        worker.iterations = ((iterations as f64 * weight(worker) / total) as u64).min(left);
+        let (lanes, rate) = pace(worker);
+        worker.iterations = ((iterations as f64 * rate / total) as u64 * lanes).min(left);
         left -= worker.iterations;
     }
-    // Positive floats are ordered as their bits are.
-    let with_one_more = |worker: &Worker| ((worker.iterations + 1) as f64 / weight(worker)).to_bits();
+    let with_one_more = |worker: &Worker| {
+        let (lanes, rate) = pace(worker);
+        // Positive floats are ordered as their bits are.
+        ((worker.iterations / lanes + 1) as f64 / rate).to_bits()
+    };
     let mut soonest: BinaryHeap<_> = workers.iter().map(with_one_more).zip(0usize..).map(Reverse).collect();
     for _ in 0..left {
         let Some(mut top) = soonest.peek_mut() else { break };
