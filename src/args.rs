@@ -38,7 +38,6 @@ impl Overrides {
     }
 
     /// A scenario of only a machine, by its name or file, with these overrides.
-    #[allow(dead_code)]
     pub fn on_machine(&self, machine: &str) -> Result<Draft> {
         let mut draft = Draft::default();
         self.apply(draft.set("machine", machine, "--machine"))?;

@@ -73,7 +73,12 @@ fn folder_of(path: &Path) -> &Path {
 
 /// Refuses outputs whose folder is missing, or that would replace an input or each other.
 pub fn check_outputs(outputs: &[&Path], inputs: &[PathBuf]) -> Result<()> {
-    let inputs: Vec<_> = inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    // Only a file that exists can be an input, and a trace stands for all its files.
+    let at_risk = inputs.iter().filter(|_| outputs.iter().any(|output| output.exists()));
+    let inputs: Vec<_> = at_risk
+        .flat_map(|path| hopsim_workloads::trace::inputs(path))
+        .filter_map(|path| path.canonicalize().ok())
+        .collect();
     let mut taken = Vec::new();
     for &path in outputs {
         let folder = folder_of(path)

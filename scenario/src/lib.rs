@@ -42,5 +42,5 @@ pub use placement::{Placement, SubTorus};
 pub use platform::{Platform, Wants};
 pub use result::RunResult;
 pub use run::{Run, run};
-pub use schema::{Limits, Scenario};
+pub use schema::{Limits, Scenario, json_schema};
 pub use workload::{Job, Opened, Workload};

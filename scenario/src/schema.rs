@@ -71,3 +71,19 @@ pub struct Limits {
     /// The most simulated time. Default: no limit.
     pub time: Option<Time>,
 }
+
+/// The JSON Schema of a scenario file.
+pub fn json_schema() -> serde_json::Value {
+    let mut schema = schemars::schema_for!(Scenario).to_value();
+    // A bare name is spelt out before a scenario is checked, so the types do not know of it.
+    for key in ["machine", "workload"] {
+        let property = &mut schema["properties"][key];
+        let description = property["description"].take();
+        property
+            .as_object_mut()
+            .into_iter()
+            .for_each(|property| property.retain(|key, _| key == "$ref" || key == "anyOf"));
+        *property = serde_json::json!({"description": description, "anyOf": [property, {"type": "string"}]});
+    }
+    schema
+}

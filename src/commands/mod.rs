@@ -1,10 +1,13 @@
 //! One module for each command.
 
 mod calibrate;
+mod completions;
+mod examples;
 mod guidelines;
 mod machines;
 mod run;
 mod schedule;
+mod schema;
 mod sweep;
 mod topology;
 mod trace;
@@ -15,7 +18,7 @@ use hopsim_sim::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    Run(run::Args),
+    Run(Box<run::Args>),
     Topology(topology::Args),
     Trace(trace::Args),
     Schedule(schedule::Args),
@@ -25,12 +28,15 @@ pub enum Command {
     Validate(validate::Args),
     Sweep(sweep::Args),
     Machines(machines::Args),
+    Examples(examples::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Command::Run(args) => run::run(args),
+            Command::Run(args) => run::run(*args),
             Command::Topology(args) => topology::run(args),
             Command::Trace(args) => trace::run(args),
             Command::Schedule(args) => schedule::run(args),
@@ -40,6 +46,9 @@ impl Command {
             Command::Validate(args) => validate::run(args),
             Command::Sweep(args) => sweep::run(args),
             Command::Machines(args) => machines::run(args),
+            Command::Examples(args) => examples::run(args),
+            Command::Schema(args) => schema::run(args),
+            Command::Completions(args) => completions::run(args),
         }
     }
 }

@@ -18,6 +18,9 @@ pub struct FluidNetwork<'a> {
     latency: Vec<Time>,
     /// The flows that each NIC has started.
     started: Vec<u32>,
+    /// Transfers that take no time to leave, and when they were started.
+    instant: Vec<TransferId>,
+    now: Time,
     path: Vec<ChannelId>,
     shared: Vec<u32>,
     tally: Tally,
@@ -37,6 +40,8 @@ impl<'a> FluidNetwork<'a> {
             shares_fabric,
             latency: Vec::new(),
             started: vec![0; fabric.nics() as usize],
+            instant: Vec::new(),
+            now: Time::ZERO,
             path: Vec::new(),
             shared: Vec::new(),
             tally: Tally {
@@ -64,8 +69,7 @@ impl<'a> FluidNetwork<'a> {
             self.shared.extend([first + injection.0, first + ejection.0]);
         }
         // Where only the length of the route matters, arithmetic spares the walk.
-        let needs_path =
-            wire.count_bytes || (self.shares_fabric && wire.packet.wire_bytes(transfer.bytes) > 0);
+        let needs_path = wire.count_bytes || (self.shares_fabric && transfer.bytes > 0);
         if let Some(link) = wire.fabric.common_link().filter(|_| !needs_path)
             && let Some(hops) = wire.routing.hops(from, to, draw)
         {
@@ -107,11 +111,31 @@ impl Network for FluidNetwork<'_> {
             self.latency.resize(id.index() + 1, Time::ZERO);
         }
         self.latency[id.index()] = idle.latency();
-        self.sharing.start(now, id, bytes, idle.rate.min(Rate(transfer.cap.0 * headers)), &self.shared);
+        let mut cap = idle.rate.min(Rate(transfer.cap.0 * headers));
+        if bytes == 0.0 {
+            self.now = now;
+            self.instant.push(id);
+            return Ok(idle);
+        }
+        if transfer.bytes == 0 {
+            // A bare header slips between other packets, so it takes no share.
+            cap = self.shared.drain(..).fold(cap, |cap, link| cap.min(self.sharing.capacity(link)));
+        }
+        self.sharing.start(now, id, bytes, cap, &self.shared);
         Ok(idle)
     }
 
     fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>> {
+        if !self.instant.is_empty() {
+            self.tally.events += self.instant.len() as u64;
+            for id in self.instant.drain(..) {
+                notices.extend([
+                    Notice::Left(id, Contended::Link),
+                    Notice::Arrives(id, self.now + self.latency[id.index()]),
+                ]);
+            }
+            return Ok(Some(self.now));
+        }
         let Some(now) = self.sharing.advance(until) else { return Ok(None) };
         for &(id, bottleneck) in self.sharing.finished() {
             notices.push(Notice::Left(id, self.contended(bottleneck)));

@@ -7,6 +7,8 @@ mod view;
 
 use std::path::PathBuf;
 
+use hopsim_plots::Format;
+
 use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain};
 use hopsim_sim::{Error, Result, Time};
 
@@ -14,7 +16,7 @@ use self::jobs::JobsView;
 use self::traffic::TrafficView;
 use self::view::RunView;
 use crate::args::{Overrides, flag};
-use crate::output::{Outputs, warn, write_file};
+use crate::output::{Outputs, warn, write_figure, write_file};
 use crate::progress::Monitor;
 
 /// More messages than this take minutes.
@@ -95,7 +97,7 @@ pub struct Args {
     /// Also simulate again with each time halved and each rate doubled
     #[arg(long)]
     sensitivity: bool,
-    /// Write the bytes and utilisation of each directed link as CSV
+    /// Write the bytes and utilisation of each directed link as CSV, or draw them as .svg or .png
     #[arg(long, value_name = "FILE")]
     links: Option<PathBuf>,
     /// Write what each rank did when: .json for Perfetto, or a .svg or .png picture
@@ -203,8 +205,12 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
     let explain = args.explain || args.sensitivity;
     let view =
         RunView { scenario, platform: &run.platform, result: &result, explain, per_rank: args.per_rank };
-    if let Some(path) = &args.links {
-        write_file(path, |out| view.link_rows().write_csv(out))?;
+    match (&args.links, &result.explanation) {
+        (Some(path), Some(explanation)) if Format::from_path(path).is_ok() => {
+            write_figure(path, &pictures::link_load(explanation, &run.platform))?
+        }
+        (Some(path), _) => write_file(path, |out| view.link_rows().write_csv(out))?,
+        (None, _) => {}
     }
     if let Some(file) = timeline_file {
         file.write(&result)?;

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use hopsim_plots::{Axis, Bars, Chart, Format, Series, Span, Timeline, Unit};
-use hopsim_scenario::RunResult;
+use hopsim_plots::{Axis, Bars, Chart, Figure, Format, Series, Span, Timeline, Unit};
 use hopsim_scenario::explain::Explanation;
-use hopsim_sim::{Error, Result};
+use hopsim_scenario::{Platform, RunResult};
+use hopsim_sim::{ChannelId, Error, Result};
 
 use crate::output::{write_figure, write_file};
 
@@ -31,6 +31,19 @@ pub fn breakdown(explanation: &Explanation) -> Bars {
     )
     .horizontal()
     .series("", parts.iter().map(|part| part.time_s))
+}
+
+/// The utilisation of each link, drawn on the topology.
+pub fn link_load(explanation: &Explanation, platform: &Platform) -> Figure {
+    let loads: Vec<_> = (0..explanation.carried.len() as u32)
+        .map(|channel| explanation.utilisation(platform, ChannelId(channel)))
+        .collect();
+    let axis = Axis::linear("Busy, of the whole run", Unit::Percent);
+    crate::commands::topology::picture(
+        &platform.wired,
+        &format!("Link load: {}", platform.wired.description),
+        Some((&loads, axis)),
+    )
 }
 
 pub fn timeline(result: &RunResult) -> Timeline {

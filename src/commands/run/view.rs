@@ -282,6 +282,9 @@ impl View for RunView<'_> {
         for (label, value) in self.headline() {
             report = report.fact(label.trim(), &value);
         }
+        if let Some(explanation) = result.explanation.as_ref().filter(|_| result.network_bytes > 0) {
+            report = report.figure(pictures::link_load(explanation, self.platform));
+        }
         if !result.timeline.is_empty() {
             report = report.figure(pictures::timeline(result));
         }

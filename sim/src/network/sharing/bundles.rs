@@ -151,7 +151,7 @@ impl Solver {
         }
         // From the back, since each one that goes is replaced by the last.
         for position in (0..self.links[owner as usize].singles.len()).rev() {
-            let id = self.links[owner as usize].singles[position].0;
+            let id = self.links[owner as usize].singles[position];
             if self.flows[id as usize].owner == owner {
                 self.join(id, bundle);
             }
@@ -159,9 +159,9 @@ impl Solver {
     }
 
     fn join(&mut self, id: u32, bundle: u32) {
-        for hop in 0..self.routes[id as usize].len() {
-            let (at, position) = self.routes[id as usize][hop];
-            self.detach(at, position);
+        for hop in 0..self.flows[id as usize].route.len() {
+            let at = self.flows[id as usize].route[hop];
+            self.detach(at, id, hop);
             let (crowd, bundles) = (self.crowd_of(at), &mut self.bundles);
             let vacant = bundles.shares.vacant_key() as u32;
             let key = *bundles.share_of.entry((bundle, at)).or_insert(vacant);
@@ -179,9 +179,11 @@ impl Solver {
                 bundles.keep(key);
             }
             let members = &mut bundles.shares[key as usize].members;
-            self.routes[id as usize][hop] = (key, members.len() as u32);
+            let position = members.len();
             members.push((id, hop as u32));
             bundles.recount(key, crowd);
+            self.flows[id as usize].route[hop] = key;
+            self.set_position(id, hop, position);
         }
         let crowd = &mut self.bundles.crowds[bundle as usize];
         (crowd.size, crowd.least_cap) = (crowd.size + 1, crowd.least_cap.min(self.flows[id as usize].cap));
@@ -192,14 +194,15 @@ impl Solver {
     /// Makes a bundled flow a single again, with the same owner and rate.
     pub fn unbundle(&mut self, id: u32) {
         let bundle = self.links[self.flows[id as usize].owner as usize].crowd;
-        for hop in 0..self.routes[id as usize].len() {
-            let (key, position) = self.routes[id as usize][hop];
+        for hop in 0..self.flows[id as usize].route.len() {
+            let (key, position) = (self.flows[id as usize].route[hop], self.position(id, hop));
             let at = self.bundles.shares[key as usize].link;
-            self.routes[id as usize][hop] = (at, self.attach(at, id, hop as u32));
+            self.flows[id as usize].route[hop] = at;
+            self.attach(at, id, hop);
             let members = &mut self.bundles.shares[key as usize].members;
-            members.swap_remove(position as usize);
-            if let Some(&(moved, hop)) = members.get(position as usize) {
-                self.routes[moved as usize][hop as usize].1 = position;
+            members.swap_remove(position);
+            if let Some(&(moved, hop)) = members.get(position) {
+                self.set_position(moved, hop as usize, position);
             }
             self.bundles.recount(key, self.links[at as usize].crowd);
         }

@@ -139,6 +139,11 @@ impl Sharing {
         self.finishes.peek().unwrap_or(Time::NEVER)
     }
 
+    /// The capacity of a link.
+    pub fn capacity(&self, link: u32) -> Rate {
+        Rate(self.solver.capacity(link))
+    }
+
     /// The number of flows on a link.
     #[inline]
     pub fn users(&self, link: u32) -> u64 {

@@ -17,6 +17,8 @@ pub const NONE: u32 = u32::MAX;
 /// A link bundles its flows once it has changed the rate of so many, so often.
 const BUNDLE_FROM: u32 = 24;
 const BUNDLE_AFTER: u8 = 3;
+/// Searching so many of a link's flows is cheaper than keeping their positions.
+const SEARCHED: usize = 32;
 
 /// One cache line.
 #[derive(Clone, Default)]
@@ -30,15 +32,17 @@ pub struct Link {
     /// Its key in the heap of links to repair, or 0.
     queued: f32,
     pub owned: u32,
-    /// Its flows that are in no bundle, each with this link's position in the flow's route.
-    pub singles: SmallVec<[(u32, u32); 2]>,
+    /// Its flows that are in no bundle.
+    pub singles: SmallVec<[u32; 4]>,
     /// Its entry in [`Bundles`], or [`NONE`].
     pub crowd: u32,
     large_changes: u8,
     touched: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+/// One cache line too.
+#[derive(Clone, Default)]
+#[repr(align(64))]
 pub struct Flow {
     /// Out of date while it is bundled.
     pub rate: f64,
@@ -47,6 +51,8 @@ pub struct Flow {
     /// Whether it is in its owner's bundle.
     pub bundled: bool,
     changed: bool,
+    /// Its links, or its bundle's shares of them.
+    pub route: SmallVec<[u32; 8]>,
 }
 
 /// What sets a flow's rate.
@@ -65,8 +71,8 @@ pub struct Solver {
     pub links: Vec<Link>,
     numbers: Vec<u32>,
     pub flows: Vec<Flow>,
-    /// Each flow's links, or its bundle's shares of them, each with the flow's position there.
-    pub routes: Vec<SmallVec<[(u32, u32); 3]>>,
+    /// By flow and hop: its position in a share, or among a link's singles if that is far down.
+    positions: Vec<Vec<u32>>,
     pub bundles: Bundles,
     /// Links whose load has changed and that may need repair.
     pub touched: Vec<u32>,
@@ -98,6 +104,10 @@ impl Solver {
         Solver { places: vec![0; capacities.len()], capacities, ..Solver::default() }
     }
 
+    pub fn capacity(&self, number: u32) -> f64 {
+        self.capacities[number as usize]
+    }
+
     #[inline]
     pub fn users(&self, number: u32) -> u64 {
         self.places[number as usize].checked_sub(1).map_or(0, |at| self.flows_on(at).into())
@@ -113,9 +123,8 @@ impl Solver {
     pub fn insert(&mut self, id: u32, mut cap: f64, numbers: &[u32]) {
         if self.flows.len() <= id as usize {
             self.flows.resize(id as usize + 1, Flow::default());
-            self.routes.resize(id as usize + 1, SmallVec::new());
         }
-        let mut route = std::mem::take(&mut self.routes[id as usize]);
+        let mut route = std::mem::take(&mut self.flows[id as usize].route);
         route.reserve_exact(numbers.len());
         for &number in numbers {
             if self.places[number as usize] == 0 {
@@ -129,34 +138,52 @@ impl Solver {
             }
             let at = self.places[number as usize] - 1;
             cap = cap.min(self.links[at as usize].capacity);
-            route.push((at, 0));
+            route.push(at);
         }
-        for (hop, (at, position)) in (0..).zip(&mut route) {
-            *position = self.attach(*at, id, hop);
-            self.links[*at as usize].add_load(*at, cap, &mut self.touched);
+        for (hop, &at) in route.iter().enumerate() {
+            self.attach(at, id, hop);
+            self.links[at as usize].add_load(at, cap, &mut self.touched);
         }
-        self.routes[id as usize] = route;
-        self.flows[id as usize] = Flow { rate: cap, cap, owner: NONE, bundled: false, changed: true };
+        self.flows[id as usize] = Flow { rate: cap, cap, owner: NONE, bundled: false, changed: true, route };
         self.changed.push(id);
     }
 
-    /// Lists a flow among a link's singles, and returns its position there.
+    pub fn position(&self, id: u32, hop: usize) -> usize {
+        self.positions[id as usize][hop] as usize
+    }
+
+    pub fn set_position(&mut self, id: u32, hop: usize, position: usize) {
+        self.positions.resize(self.positions.len().max(id as usize + 1), Vec::new());
+        let positions = &mut self.positions[id as usize];
+        positions.resize(positions.len().max(hop + 1), 0);
+        positions[hop] = position as u32;
+    }
+
+    /// Lists a flow among a link's singles.
     #[inline]
-    pub fn attach(&mut self, at: u32, id: u32, hop: u32) -> u32 {
+    pub fn attach(&mut self, at: u32, id: u32, hop: usize) {
         if self.links[at as usize].crowd != NONE {
             self.keep_load(at);
         }
         let singles = &mut self.links[at as usize].singles;
-        singles.push((id, hop));
-        singles.len() as u32 - 1
+        let position = singles.len();
+        singles.push(id);
+        if position >= SEARCHED {
+            self.set_position(id, hop, position);
+        }
     }
 
     #[inline]
-    pub fn detach(&mut self, at: u32, position: u32) {
+    pub fn detach(&mut self, at: u32, id: u32, hop: usize) {
+        let near = self.links[at as usize].singles.iter().take(SEARCHED).position(|&single| single == id);
+        let position = near.unwrap_or_else(|| self.position(id, hop));
         let singles = &mut self.links[at as usize].singles;
-        singles.swap_remove(position as usize);
-        if let Some(&(moved, hop)) = singles.get(position as usize) {
-            self.routes[moved as usize][hop as usize].1 = position;
+        singles.swap_remove(position);
+        if near.is_none()
+            && let Some(&moved) = singles.get(position)
+        {
+            let hop = self.flows[moved as usize].route.iter().take_while(|&&link| link != at).count();
+            self.set_position(moved, hop, position);
         }
     }
 
@@ -171,8 +198,8 @@ impl Solver {
         if owner != NONE {
             self.links[owner as usize].owned -= 1;
         }
-        while let Some((at, position)) = self.routes[id as usize].pop() {
-            self.detach(at, position);
+        while let Some(at) = self.flows[id as usize].route.pop() {
+            self.detach(at, id, self.flows[id as usize].route.len());
             // An empty link drops the rounding that its load has gathered.
             let less = if self.flows_on(at) == 0 { self.links[at as usize].load } else { rate };
             self.links[at as usize].add_load(at, -less, &mut self.touched);
@@ -235,7 +262,7 @@ impl Solver {
     /// Puts every flow back at its cap, from where repairs only ever lower rates: progressive filling.
     pub fn start_afresh(&mut self) {
         for id in 0..self.flows.len() as u32 {
-            if !self.routes[id as usize].is_empty() {
+            if !self.flows[id as usize].route.is_empty() {
                 if self.flows[id as usize].bundled {
                     self.unbundle(id);
                 }
@@ -289,7 +316,7 @@ impl Solver {
         self.links[at as usize].touched = true;
         let mut load = self.level_bundles(at, level, above);
         for position in 0..self.links[at as usize].singles.len() {
-            let id = self.links[at as usize].singles[position].0;
+            let id = self.links[at as usize].singles[position];
             let Flow { rate, cap, owner, .. } = self.flows[id as usize];
             if owner == at || rate > above {
                 self.assign(id, if level < cap { at } else { NONE }, level.min(cap));
@@ -309,7 +336,7 @@ impl Solver {
     fn level_of(&mut self, at: u32) -> f64 {
         let (link, mut count) = (&self.links[at as usize], f64::from(self.flows_on(at)));
         self.demands.clear();
-        self.demands.extend(link.singles.iter().map(|&(id, _)| {
+        self.demands.extend(link.singles.iter().map(|&id| {
             let flow = &self.flows[id as usize];
             (if flow.owner == at { flow.cap } else { flow.rate }, 1.0)
         }));
@@ -350,7 +377,7 @@ impl Solver {
         if change != 0.0 {
             flow.rate = rate;
             self.note_change(id);
-            for &(at, _) in &self.routes[id as usize] {
+            for &at in &self.flows[id as usize].route {
                 self.links[at as usize].add_load(at, change, &mut self.touched);
             }
         }

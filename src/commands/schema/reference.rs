@@ -1,0 +1,114 @@
+//! The reference of all keys, made from the JSON Schema so that it cannot drift from the code.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+const HEAD: &str = "# Keys
+
+Every key of a [scenario](scenarios.md). `hopsim schema --markdown` prints this page. A key with no default here is
+optional, unless its meaning says otherwise, and `[]` stands for an item of a list.
+";
+
+struct Reference<'a> {
+    definitions: &'a Value,
+    /// Each table's title, and its text so far.
+    tables: Vec<(String, String)>,
+    /// The sections that have been listed, each with its first key.
+    listed: Vec<(&'a Value, String)>,
+}
+
+fn one_line(schema: &Value) -> String {
+    schema["description"].as_str().unwrap_or_default().replace('\n', " ").replace('|', "\\|")
+}
+
+impl<'a> Reference<'a> {
+    /// The forms that a value may take, with references followed. A named one keeps its name.
+    fn forms(&self, schema: &'a Value, name: &'a str) -> Vec<(&'a Value, &'a str)> {
+        if let Some(name) = schema["$ref"].as_str().and_then(|reference| reference.rsplit('/').next()) {
+            return self.forms(&self.definitions[name], name);
+        }
+        match schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
+            Some(options) => options.iter().flat_map(|option| self.forms(option, name)).collect(),
+            None => vec![(schema, name)],
+        }
+    }
+
+    /// A form in a few words.
+    fn kind(&self, (form, name): (&'a Value, &'a str)) -> Vec<String> {
+        let words =
+            form["enum"].as_array().into_iter().flatten().chain(form.get("const")).filter_map(Value::as_str);
+        let words: Vec<_> = words.map(|word| format!("`{word}`")).collect();
+        let kind = match (name, form["type"].as_str().or(form["type"][0].as_str())) {
+            _ if !words.is_empty() => return words,
+            ("Time" | "FineTime", _) => "time",
+            ("Rate", _) => "rate",
+            ("Size", _) => "size",
+            ("Sizes", _) => "size, list or range",
+            ("FlopRate", _) => "flop/s",
+            ("MessageRate", _) => "messages/s",
+            (_, Some("integer")) => "count",
+            (_, Some("boolean")) => "true or false",
+            (_, Some("string")) => "text",
+            (_, Some("array")) => "list",
+            (_, Some("number")) => "number",
+            (_, Some("null")) => return Vec::new(),
+            _ => "section",
+        };
+        vec![kind.to_owned()]
+    }
+
+    fn section(&mut self, schema: &'a Value, path: &str) {
+        for (form, _) in self.forms(schema, "") {
+            for (inner, suffix) in [(&form["items"], "[]"), (&form["additionalProperties"], ".NAME")] {
+                if inner.is_object() {
+                    self.section(inner, &format!("{path}{suffix}"));
+                }
+            }
+            let Some(properties) = form["properties"].as_object() else { continue };
+            if let Some((_, first)) = self.listed.iter().find(|(known, _)| std::ptr::eq(*known, form)) {
+                let row = format!("| `{path}.*` | | | As under `{first}`. |\n");
+                return self.add(path, &row);
+            }
+            self.listed.push((form, path.to_owned()));
+            for (name, property) in properties {
+                let key = format!("{path}.{name}").trim_start_matches('.').to_owned();
+                let mut kinds: Vec<_> =
+                    self.forms(property, "").into_iter().flat_map(|form| self.kind(form)).collect();
+                kinds.dedup();
+                let default = match &property["default"] {
+                    Value::String(text) if !text.is_empty() => format!("`{text}`"),
+                    value @ (Value::Number(_) | Value::Bool(_)) => format!("`{value}`"),
+                    _ => String::new(),
+                };
+                // An alternative's description stands on the alternative, not on its one key.
+                let meaning = one_line(if property.get("description").is_some() { property } else { form });
+                self.add(&key, &format!("| `{key}` | {} | {default} | {meaning} |\n", kinds.join(", ")));
+                self.section(property, &key);
+            }
+        }
+    }
+
+    /// Adds a row to the table of its section: one for each part of a machine and each workload.
+    fn add(&mut self, key: &str, row: &str) {
+        let parts: Vec<_> = key.split('.').collect();
+        let title = match parts[..] {
+            ["machine" | "workload", _, _, ..] => parts[..2].join("."),
+            [_] => "Top level".to_owned(),
+            _ => parts[0].trim_end_matches("[]").to_owned(),
+        };
+        match self.tables.iter_mut().find(|(known, _)| *known == title) {
+            Some((_, text)) => text.push_str(row),
+            None => self.tables.push((title, row.to_owned())),
+        }
+    }
+}
+
+pub fn markdown(schema: &Value) -> String {
+    let mut reference = Reference { definitions: &schema["$defs"], tables: Vec::new(), listed: Vec::new() };
+    reference.section(schema, "");
+    reference.tables.iter().fold(HEAD.to_owned(), |mut page, (title, rows)| {
+        _ = write!(page, "\n## {title}\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n{rows}");
+        page
+    })
+}
