@@ -2,7 +2,7 @@
 //!
 //! A name is a hash of the parent, the members, and how many such communicators came before.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
@@ -29,8 +29,8 @@ impl Comm {
 pub struct Comms {
     pub rank: u32,
     /// `None` for one that the format cannot describe.
-    by_handle: HashMap<usize, Option<Arc<Comm>>>,
-    made: HashMap<u64, u64>,
+    by_handle: BTreeMap<usize, Option<Arc<Comm>>>,
+    made: BTreeMap<u64, u64>,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -41,7 +41,7 @@ impl Comms {
     pub fn new(mpi: &Mpi) -> Comms {
         let world = Comm { name: 0, members: (0..mpi.size(mpi.world) as u32).collect() };
         let by_handle = [(mpi.world, Some(Arc::new(world)))].into();
-        Comms { rank: mpi.rank(mpi.world) as u32, by_handle, made: HashMap::new() }
+        Comms { rank: mpi.rank(mpi.world) as u32, by_handle, made: BTreeMap::new() }
     }
 
     fn define(

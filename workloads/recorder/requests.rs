@@ -1,8 +1,7 @@
 //! Requests. The line that started one is amended when its completion tells what it matched, or that it
 //! was cancelled, so that a reader never has to look ahead.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::call::Call;
 use crate::log::Log;
@@ -19,10 +18,11 @@ struct Request {
 
 #[derive(Default)]
 pub struct Requests {
-    /// Oldest first: libraries give one handle to all sends that finished at once.
-    open: HashMap<usize, VecDeque<Request>>,
+    /// Oldest first: libraries give one handle to all sends that finished at once. They also reuse
+    /// handles, so an empty queue is kept.
+    open: BTreeMap<usize, VecDeque<Request>>,
     /// `None` for one with the null process.
-    pub persistent: HashMap<usize, Option<Message>>,
+    pub persistent: BTreeMap<usize, Option<Message>>,
     names: u64,
     free_names: Vec<u64>,
 }
@@ -44,8 +44,7 @@ impl Requests {
     }
 
     fn take(&mut self, handle: usize) -> Option<Request> {
-        let Entry::Occupied(mut queue) = self.open.entry(handle) else { return None };
-        if queue.get().len() > 1 { queue.get_mut().pop_front() } else { queue.remove().pop_front() }
+        self.open.get_mut(&handle)?.pop_front()
     }
 
     pub fn rename(&mut self, old: usize, new: usize) {

@@ -141,6 +141,9 @@ pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
         search(path)?
     } else {
         let source = Source::file(path)?;
+        if source.len == 0 {
+            return Err(Error::file(path, "the file is empty; copy or record the trace again"));
+        }
         (kind_of(&source)?, vec![source])
     };
     match kind {

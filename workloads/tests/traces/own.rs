@@ -116,6 +116,9 @@ fn mistakes_are_named_with_their_line() {
     ] {
         fails(single(&format!("rank 0\n{statement}\nrank 1")), ErrorKind::Input, &["trace.hop:4", words]);
     }
+    fails(single("comm a 0\ncomm a 1\nrank all"), ErrorKind::Input, &["trace.hop:4", "other members"]);
+    let shared = format!("hopsim-trace 1\nranks 1000\nrank all\nnote {}", "x".repeat(300_000));
+    fails(folder([("trace.hop", shared)]), ErrorKind::Input, &["trace.hop:4", "256 MiB"]);
     fails(single("rank 0"), ErrorKind::Input, &["rank 1 has no lines"]);
     fails(single("rank all\ninit\nbarr"), ErrorKind::Input, &["cut short"]);
     fails(single("rank all\ninit\nbarrier"), ErrorKind::Input, &["cut short"]);

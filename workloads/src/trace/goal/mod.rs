@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 
 use hopsim_sim::program::{Op, Pattern, Status};
 use hopsim_sim::{CommId, Rank, RequestId, Result, Time};
+use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::comms::Comms;
@@ -88,8 +89,8 @@ struct Schedule {
     calcs: VecDeque<u32>,
     /// The node of each request.
     running: Slab<u32>,
-    /// When each cpu is free. Empty if the rank has only cpu 0, whose calculations then block it.
-    cpus: Vec<Time>,
+    /// When each cpu is free. `None` if the rank has only cpu 0, whose calculations then block it.
+    cpus: Option<FxHashMap<u16, Time>>,
     last: Last,
     line: u64,
     started: u32,
@@ -98,8 +99,7 @@ struct Schedule {
 impl Schedule {
     fn new(graph: Graph) -> Schedule {
         let cpu = |node: &Node| if let Work::Calc { cpu, .. } = node.work { cpu } else { 0 };
-        let highest = graph.nodes.iter().map(cpu).max().filter(|&highest| highest > 0);
-        let cpus = vec![Time::ZERO; highest.map_or(0, |highest| usize::from(highest) + 1)];
+        let cpus = graph.nodes.iter().any(|node| cpu(node) > 0).then(FxHashMap::default);
         let mut schedule = Schedule { graph, cpus, ..Schedule::default() };
         (0..schedule.graph.nodes.len() as u32).for_each(|node| schedule.queue_if_ready(node));
         schedule
@@ -160,16 +160,18 @@ impl Schedule {
             Work::Recv { from, tag } => {
                 Op::Recv { pattern: Pattern { from, tag, comm: CommId::WORLD }, request: Some(request()) }
             }
-            Work::Calc { time, cpu } => match (self.cpus.get_mut(usize::from(cpu)), status) {
-                (Some(free), Some(status)) => {
-                    *free = status.now.max(*free) + time;
-                    Op::Background { time: *free - status.now, request: request() }
+            Work::Calc { time, cpu } => {
+                match (self.cpus.as_mut().map(|cpus| cpus.entry(cpu).or_default()), status) {
+                    (Some(free), Some(status)) => {
+                        *free = status.now.max(*free) + time;
+                        Op::Background { time: *free - status.now, request: request() }
+                    }
+                    _ => {
+                        self.last = Last::Calc(index);
+                        Op::Compute(time)
+                    }
                 }
-                _ => {
-                    self.last = Last::Calc(index);
-                    Op::Compute(time)
-                }
-            },
+            }
         }
     }
 }

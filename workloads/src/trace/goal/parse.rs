@@ -103,10 +103,11 @@ impl Block {
 /// `send SIZEb to RANK`, `recv SIZEb from RANK` or `calc TIME`, and their options.
 fn work(tokens: &[&[u8]], ranks: u32) -> Result<Work> {
     let usage = || {
-        Error::input(
-            "not a GOAL statement; write `LABEL: send 8b to 1 [tag 0]`, `LABEL: recv 8b from 0 [tag 0]`, \
-             `LABEL: calc 100` or `LABEL requires LABEL`",
-        )
+        Error::input(format!(
+            "{} is not a GOAL statement; write `LABEL: send 8b to 1 [tag 0]`, \
+             `LABEL: recv 8b from 0 [tag 0]`, `LABEL: calc 100` or `LABEL requires LABEL`",
+            quoted(&tokens.join(&b' '))
+        ))
     };
     let mut buffer = [0; 24];
     let [name, amount, options @ ..] = tokens else { return Err(usage()) };
@@ -206,7 +207,7 @@ pub fn graphs(source: &Source) -> Result<Vec<Graph>> {
     })?;
     if open.is_some() || in_comment || graphs.is_empty() {
         let problem = "the file ends before `num_ranks`, or inside a block or a comment; it is cut short";
-        return Err(Error::line(&source.path, lines.number, problem));
+        return Err(Error::line(&source.path, lines.number.max(1), problem));
     }
     Ok(graphs.into_iter().map(Option::unwrap_or_default).collect())
 }

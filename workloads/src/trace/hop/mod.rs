@@ -23,8 +23,8 @@ pub use write::convert;
 /// The first word of every file; the version follows it.
 pub const MAGIC: &str = "hopsim-trace";
 
-/// The most lines that blocks shared by several ranks may add up to, counted once for each rank.
-const MAX_SHARED_LINES: u64 = 1 << 27;
+/// The most text that copying shared blocks to each of their ranks may add.
+const MAX_SHARED_BYTES: u64 = 256 << 20;
 
 pub struct Hop {
     sources: Vec<Source>,
@@ -47,8 +47,9 @@ struct State {
 /// The communicators, by the names that the text gives them.
 struct Names {
     comms: Comms,
-    /// With the text of the members, so that each rank's repeat of a definition is checked quickly.
-    by_name: FxHashMap<Vec<u8>, (CommId, Vec<u8>)>,
+    by_name: FxHashMap<Vec<u8>, CommId>,
+    /// Members by their text, which every rank and every duplicate of a communicator repeats.
+    by_text: FxHashMap<Vec<u8>, Arc<Members>>,
 }
 
 impl Names {
@@ -60,23 +61,22 @@ impl Names {
         let name = name.ok_or_else(|| {
             Error::input("write `comm NAME RANKS`, such as `comm evens 0-6:2`; `world` is taken")
         })?;
-        let known = self.by_name.get(name);
-        if known.is_some_and(|(_, text)| **text == *words.0) {
-            return Ok(());
-        }
-        let members = rank_list(words, self.comms.ranks())?;
-        match known {
-            Some((comm, _)) if *self.comms.members(*comm).list == members => {}
+        let members = match self.by_text.get(words.0) {
+            Some(members) => members.clone(),
+            None => {
+                let members = Arc::new(Members::new(rank_list(words, self.comms.ranks())?.into())?);
+                self.by_text.entry(words.0.into()).or_insert(members).clone()
+            }
+        };
+        match self.by_name.get(name).map(|&comm| self.comms.members(comm)) {
+            Some(known) if Arc::ptr_eq(known, &members) || known.list == members.list => {}
             Some(_) => {
                 return Err(Error::input(format!(
                     "{} has other members elsewhere; use another name",
                     quoted(name)
                 )));
             }
-            None => {
-                let comm = self.comms.add(Members::new(members.into())?);
-                self.by_name.insert(name.into(), (comm, words.0.into()));
-            }
+            None => _ = self.by_name.insert(name.into(), self.comms.add(members)),
         }
         Ok(())
     }
@@ -84,7 +84,7 @@ impl Names {
     #[inline]
     fn get(&self, name: &[u8]) -> Result<CommId> {
         match self.by_name.get(name) {
-            Some((comm, _)) => Ok(*comm),
+            Some(comm) => Ok(*comm),
             None if name.eq_ignore_ascii_case(b"world") => Ok(CommId::WORLD),
             None => Err(Error::input(format!(
                 "no communicator is called {}; define it with `comm NAME RANKS`",
@@ -99,7 +99,7 @@ impl Names {
 struct Loader {
     names: Option<Names>,
     is_recording: bool,
-    shared_lines: u64,
+    shared_bytes: u64,
     spool: Spool,
 }
 
@@ -128,8 +128,11 @@ impl Loader {
             }
             (b"ranks", Part::Ranks, names) => {
                 let ranks = checked_ranks(integer(words.next().unwrap_or_default())?, MAX_STREAMED_RANKS)?;
-                let names = names
-                    .get_or_insert_with(|| Names { comms: Comms::new(ranks), by_name: FxHashMap::default() });
+                let names = names.get_or_insert_with(|| Names {
+                    comms: Comms::new(ranks),
+                    by_name: FxHashMap::default(),
+                    by_text: FxHashMap::default(),
+                });
                 if names.comms.ranks() != ranks {
                     return Err(Error::input(
                         "other files have another number of ranks; keep one trace in a folder",
@@ -172,13 +175,15 @@ impl Loader {
         Lines::decoded(source)?.each(source, |number, line| {
             let is_header = Words(line).next().is_some_and(|word| word.eq_ignore_ascii_case(b"rank"));
             if let (true, Part::Block(ranks)) = (!self.structure(&mut part, line)? || is_header, &part) {
-                self.shared_lines += ranks.len().saturating_sub(1) as u64;
-                if self.shared_lines > MAX_SHARED_LINES {
-                    return Err(Error::input(format!(
-                        "shared blocks add up to over {MAX_SHARED_LINES} lines; use fewer"
-                    )));
-                }
                 let line = if is_header { &[] } else { line };
+                // Each copy also holds the line's number.
+                self.shared_bytes += ranks.len().saturating_sub(1) as u64 * (line.len() as u64 + 8);
+                if self.shared_bytes > MAX_SHARED_BYTES {
+                    return Err(Error::input(
+                        "shared blocks, copied for each rank, exceed 256 MiB; use fewer ranks or lines",
+                    ));
+                }
+
                 ranks.iter().try_for_each(|rank| self.spool.push(rank.0, &source.path, number, line))?;
             }
             Ok(true)

@@ -9,6 +9,7 @@ mod messages;
 
 use hopsim_sim::program::Op;
 use hopsim_sim::{Error, Rank, Result, Time, unknown_name};
+use smallvec::SmallVec;
 
 use super::Dialect;
 use super::comms::Comms;
@@ -28,8 +29,6 @@ pub struct SimGrid {
     dialect: Option<Dialect>,
     /// Whether some rank has ended with `finalize`, and a rank that has ended without.
     endings: (bool, Option<Rank>),
-    /// Room for the arguments of a line.
-    values: Vec<i64>,
 }
 
 pub struct Cursor {
@@ -84,10 +83,7 @@ pub fn open(files: Vec<Source>, dialect: Option<Dialect>) -> Result<Box<dyn Read
     let (sources, lines) = spool.merge(found, count, &files)?;
     let cursors = lines.into_iter().map(|lines| Cursor { lines, state: State::default() }).collect();
     let comms = Comms::new(sources.len() as u32);
-    Ok(Sequence::boxed(
-        SimGrid { sources, comms, dialect, endings: (false, None), values: Vec::new() },
-        cursors,
-    ))
+    Ok(Sequence::boxed(SimGrid { sources, comms, dialect, endings: (false, None) }, cursors))
 }
 
 impl SimGrid {
@@ -123,8 +119,7 @@ impl SimGrid {
         }
         let name =
             words.next().ok_or_else(|| Error::input("the line has no action; write `RANK ACTION ...`"))?;
-        let (mut values, mut rest) = (std::mem::take(&mut self.values), words);
-        values.clear();
+        let (mut values, mut rest) = (SmallVec::<[i64; 8]>::new(), words);
         while let Some(value) = rest.next_integer() {
             values.push(value);
         }
@@ -151,7 +146,7 @@ impl SimGrid {
                 }
             }
         }
-        self.values = values;
+
         Ok(false)
     }
 
