@@ -136,7 +136,7 @@ fn case(name: &str, length: usize) -> (TempDir, usize) {
 
 fn readers() {
     println!(
-        "| Reader | Records | Million records/s | Replay MiB | At a tenth of the length |\n|---|--:|--:|--:|--:|"
+        "| Reader | Records | Million records/s | Replay MiB | MiB at a tenth of the length |\n|---|--:|--:|--:|--:|"
     );
     let many = ["SimGrid, 4,096 files", "SimGrid, 4,096 ranks in one file", "hopsim, 4,096 files"];
     for name in ["DUMPI", "OTF2", "GOAL", "SimGrid", "hopsim"].into_iter().chain(many) {
