@@ -100,8 +100,11 @@ fn usual_fields(result: &Value) -> Vec<String> {
 }
 
 impl Metric {
-    /// `field` as `result` has it, if that is a number.
+    /// `field` as `result` has it, if that is a number or a figure with a `value`.
     fn of(result: &Value, field: &str) -> Option<Metric> {
+        if at(result, field)["value"].is_number() {
+            return Metric::of(result, &format!("{field}.value"));
+        }
         at(result, field).as_f64()?;
         let (parent, last) = field.rsplit_once('.').unwrap_or(("", field));
         let unit = match at(result, parent)["unit"].as_str() {

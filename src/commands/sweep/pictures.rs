@@ -249,7 +249,7 @@ impl Layout<'_> {
             self.series(name.clone(), places, rows.iter().map(gain))
         });
         let ends = [places[fewest], places.iter().copied().fold(0.0, f64::max)];
-        let ideal = Series::reference("ideal strong scaling", ends.map(|ranks| (ranks, ranks / ends[0])));
+        let ideal = Series::reference("in proportion to ranks", ends.map(|ranks| (ranks, ranks / ends[0])));
         let chart =
             Chart::new("Scaling", Axis::log("ranks", Unit::Count), Axis::log("speed-up", Unit::Ratio));
         lines.fold(chart.series(ideal), Chart::series)

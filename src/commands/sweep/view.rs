@@ -50,11 +50,16 @@ fn written(metric: &Metric, value: f64) -> String {
 impl SweepView<'_> {
     /// A row's choices on the axes that `keep` accepts, in a few words.
     pub fn label(&self, row: &Row, keep: impl Fn(usize) -> bool) -> String {
-        let axes = self.sweep.axes().iter().zip(&row.choices).enumerate();
-        let words = axes.filter(|(index, _)| keep(*index)).map(|(_, (axis, &choice))| {
-            let (choice, key) = (&axis.choices[choice], axis.name.rsplit('.').next().unwrap_or_default());
-            let speaks = choice.label.is_string() && axis.scale.is_none();
-            if speaks { choice.text() } else { format!("{key} {}", choice.text()) }
+        let axes = self.sweep.axes();
+        let words = (0..axes.len()).filter(|&index| keep(index)).map(|index| {
+            let (axis, choice) = (&axes[index], &axes[index].choices[row.choices[index]]);
+            if choice.label.is_string() && axis.scale.is_none() {
+                return choice.text();
+            }
+            // The shortest end of the key that tells it from the others.
+            let ends = axis.name.rmatch_indices('.').map(|(dot, _)| &axis.name[dot + 1..]);
+            let mut own = ends.filter(|end| axes.iter().filter(|axis| axis.name.ends_with(end)).count() == 1);
+            format!("{} {}", own.next().unwrap_or(&axis.name), choice.text())
         });
         words.collect::<Vec<_>>().join(", ")
     }

@@ -84,6 +84,26 @@ fn background_traffic_takes_its_share_and_ends_with_the_jobs() {
 }
 
 #[test]
+fn background_traffic_shares_a_node_in_the_analytic_model() {
+    let traffic = "- {workload: {traffic: {pattern: neighbour, load: 0.25, size: 4KiB}}, placement: {node_list: '0,5'}}";
+    let found = jobs(&format!("jobs:\n{}{traffic}", flow("0,4", "")), "--model analytic");
+    assert_close(&found[0]["slowdown"], 1.0 / 0.75, 0.04);
+}
+
+#[test]
+fn boxes_of_several_jobs_do_not_overlap() {
+    let scratch = Scratch::new();
+    let job = "- {workload: halo, placement: {sub_torus: {dims: [2, 2]}}}\n";
+    let scenario = |count| {
+        let machine = "machine: {topology: {torus: {dims: [4, 4]}}, link: {bandwidth: 1GB/s}}";
+        scratch.file("s.yaml", format!("{machine}\njobs:\n{}", job.repeat(count)))
+    };
+    let found = json("run {} --report {}", &[&scenario(4), &scratch.path("r.html")]);
+    assert_eq!((&found["nodes"], &found["jobs"][3]["slowdown"]), (&16.into(), &1.0.into()));
+    hopsim("run {}", &[&scenario(5)]).fails(2, &["s.yaml:7", "no box of [2, 2] is free"]);
+}
+
+#[test]
 fn jobs_take_free_nodes_and_the_scenarios_workload_is_one_of_them() {
     let scratch = Scratch::new();
     let list = "workload: {benchmark: {name: barrier}}\nranks: 2\njobs:

@@ -182,6 +182,20 @@ fn flags_beat_the_sweep() {
 }
 
 #[test]
+fn any_figure_can_be_the_metric_and_ranks_give_a_scaling_picture() {
+    let scratch = Scratch::new();
+    let scenario = "machine: generic-edr\nworkload: hybrid\nsweep: {ranks: 1..4, metric: figures.speedup}";
+    let (file, plot) = (scratch.file("s.yaml", scenario), scratch.path("p.svg"));
+    let found = json("sweep {} --plot {} --picture scaling", &[&file, &plot]);
+    assert_eq!(found["metrics"][0]["maximise"], true);
+    assert_eq!(
+        column(&found["rows"], "/values/0/mean"),
+        column(&found["points"], "/result/figures/speedup/value")
+    );
+    assert!(fs::read_to_string(plot).unwrap().contains("speed-up"));
+}
+
+#[test]
 fn a_bad_sweep_is_refused_with_its_line() {
     let scratch = Scratch::new();
     for (sweep, words) in [
