@@ -91,6 +91,9 @@ pub(crate) struct Mix {
     seed: u64,
 }
 
+/// What a job runs, with its MPI library if it has one.
+type Prepared = (Body, Option<Library>);
+
 /// Makes an error about one job's keys point into the `jobs` list.
 fn blame(unlisted: usize, job: usize, error: Error) -> Error {
     let is_own =
@@ -149,7 +152,7 @@ impl Mix {
     }
 
     /// What one job runs, from its beginning.
-    fn prepare(&self, platform: &Platform, job: usize) -> Result<(Body, Option<Library>)> {
+    fn prepare(&self, platform: &Platform, job: usize) -> Result<Prepared> {
         let (Seat { ranks, buffer, .. }, workload) = (&self.seats[job], &self.jobs[job].workload);
         let node_of = platform.shape.node_of[ranks.start as usize..ranks.end as usize].to_vec();
         let shape = Shape { dims: platform.shape.dims.clone(), node_of };
@@ -187,7 +190,7 @@ impl Mix {
         only: Option<usize>,
         (wants, horizon): (Wants, Time),
         watch: Watch,
-    ) -> Result<(Outcome, Vec<(Body, Option<Library>)>)> {
+    ) -> Result<(Outcome, Vec<Prepared>)> {
         let prepare = |job| match only {
             Some(only) if only != job => Ok((Body::Absent, None)),
             _ => self.prepare(platform, job),

@@ -53,7 +53,13 @@ impl<'a> Names<'a> {
         }
         if !self.wired.node_names.is_empty() {
             self.stated = self.wired.node_names.clone();
-            self.nodes = self.stated.iter().map(|name| short(name)).zip(0..).collect();
+            // Names that differ only in their domains have to be given in full.
+            let mut shorts: HashMap<_, Option<u32>> = HashMap::new();
+            for (name, node) in self.stated.iter().zip(0..) {
+                shorts.entry(short(name)).and_modify(|only| *only = None).or_insert(Some(node));
+            }
+            self.nodes = shorts.into_iter().filter_map(|(name, only)| Some((name, only?))).collect();
+            self.nodes.extend(self.stated.iter().map(|name| name.to_lowercase()).zip(0..));
             return;
         }
         let stem = numbered(&used[0]).map(|(stem, _)| stem);
@@ -74,7 +80,8 @@ impl<'a> Names<'a> {
     /// The node that `name` means. A bare number is a node's number.
     pub fn node(&self, name: &str) -> Result<NodeId, String> {
         let count = self.wired.fabric.nodes();
-        match self.nodes.get(&short(name)).copied().or(name.parse().ok()) {
+        let known = self.nodes.get(&name.to_lowercase()).or_else(|| self.nodes.get(&short(name)));
+        match known.copied().or(name.parse().ok()) {
             Some(node) if node < count => Ok(NodeId(node)),
             Some(node) => Err(format!(
                 "`{name}` would be node {node}, but the machine has nodes 0 to {}; choose a larger machine, \

@@ -223,20 +223,18 @@ impl Layout<'_> {
     /// A front for each task, that is for each combination of the axes that leave the machine alone.
     fn pareto(&self) -> Chart {
         let designs: Vec<_> = self.view.sweep.axes().iter().map(sweep::Axis::is_design).collect();
-        let series = |make: fn(String, Vec<(f64, f64)>) -> Series, name: String, mut rows: Vec<&Row>| {
-            rows.sort_by(|a, b| a.cost.unwrap_or(0.0).total_cmp(&b.cost.unwrap_or(0.0)));
-            let places = rows.iter().map(|row| (row.cost.unwrap_or(f64::NAN), self.value(row, 0).0));
-            make(name, places.collect())
-                .labels(rows.iter().map(|row| self.view.label(row, |axis| designs[axis])))
-        };
-        let mut chart = Chart::new("Pareto front", Axis::linear("cost", Unit::Count), self.value_axis(&[0]));
-        for (index, (name, rows)) in grouped(self.view, |axis| !designs[axis]).into_iter().enumerate() {
-            let (front, others) = rows.into_iter().partition(|row| row.pareto);
-            chart = chart
-                .series(series(Series::line, name, front).color(index))
-                .series(series(Series::points, String::new(), others).color(index));
-        }
-        chart
+        let place = |row: &&Row| (row.cost.unwrap_or(f64::NAN), self.value(row, 0).0);
+        let label = |row: &&Row| self.view.label(row, |axis| designs[axis]);
+        let chart = Chart::new("Pareto front", Axis::linear("cost", Unit::Count), self.value_axis(&[0]));
+        grouped(self.view, |axis| !designs[axis]).into_iter().fold(chart, |chart, (name, rows)| {
+            let (front, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.pareto);
+            let front = front.iter().map(|row| (place(row).0, place(row).1, label(row))).collect();
+            chart.front(
+                &name,
+                front,
+                Series::points("", others.iter().map(place)).labels(others.iter().map(label)),
+            )
+        })
     }
 
     /// Each line against its own result on the fewest ranks.

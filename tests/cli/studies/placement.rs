@@ -104,4 +104,7 @@ fn names_are_the_machines_own_where_it_has_any() {
     let imported = "machine: {topology: {file: {path: hosts}}, link: {bandwidth: 1GB/s}}
 placement: {node_list: 'x9,x7'}";
     assert_eq!(nodes(imported, "SwitchName=s Nodes=x[7-9]"), [2, 0]);
+    let in_full = imported.replace("x9,x7", "x.b,x.a,y");
+    assert_eq!(nodes(&in_full, "SwitchName=s Nodes=x.a,x.b,y.a"), [1, 0, 2]);
+    refused(&imported.replace("x9,x7", "x,y"), "SwitchName=s Nodes=x.a,x.b,y.a", &["unknown host `x`"]);
 }
