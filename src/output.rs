@@ -103,20 +103,23 @@ pub fn check_outputs(outputs: &[&Path], inputs: &[PathBuf]) -> Result<()> {
 
 /// Writes a file beside its final place and renames it, so that it is never seen half written.
 pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let buffered = |file: &std::fs::File| {
+    let buffered = |file: &mut dyn Write| {
         let mut out = BufWriter::new(file);
         fill(&mut out).and_then(|()| out.flush())
     };
     let write = || {
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        // A device or a pipe, such as /dev/stdout, must not be replaced.
-        if path.exists() && !path.is_file() {
-            return buffered(&std::fs::File::create(path)?);
+        if path == Path::new("/dev/stdout") {
+            return buffered(&mut io::stdout());
         }
+        // A device or a pipe must not be replaced.
+        if path.exists() && (!path.is_file() || path.starts_with("/dev/fd")) {
+            return buffered(&mut std::fs::File::options().append(true).open(path)?);
+        }
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         // Created like any other file, so that it gets the usual permissions.
         let file =
             tempfile::Builder::new().make_in(folder_of(&path), |path| std::fs::File::create_new(path))?;
-        buffered(file.as_file())?;
+        buffered(&mut file.as_file())?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
     write().map_err(|cause| Error::file(path, format!("cannot be written: {cause}")))

@@ -52,10 +52,18 @@ impl Bench {
     #[allow(unsafe_code, clippy::zombie_processes)]
     pub fn run(&self, program: impl AsRef<OsStr>, line: &str) -> Option<Usage> {
         let (stdout, stderr, started) = (self.write("stdout", ""), self.write("stderr", ""), Instant::now());
-        let mut command = Command::new(program);
-        command.args(line.split_whitespace()).current_dir(self.folder.path());
-        let child =
-            command.stdout(File::create(&stdout).ok()?).stderr(File::create(&stderr).ok()?).spawn().ok()?;
+        // A child's peak memory includes what its parent had, so a small parent comes between.
+        let (mut command, memory) = (Command::new("time"), self.write("memory", ""));
+        command
+            .args(["-q", "-f%M", "-omemory"])
+            .arg(program)
+            .args(line.split_whitespace())
+            .current_dir(self.folder.path());
+        let child = command
+            .stdout(File::create(&stdout).ok()?)
+            .stderr(File::create(&stderr).ok()?)
+            .spawn()
+            .expect("the benchmarks need GNU time");
         let mut status = 0;
         // SAFETY: all zeros is a valid `rusage`, and both pointers outlive the call.
         let usage = unsafe {
@@ -65,10 +73,10 @@ impl Bench {
         };
         let secs = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         let text = |path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned();
-        Some(Usage {
+        (libc::WEXITSTATUS(status) != 127).then(|| Usage {
             cpu: secs(usage.ru_utime) + secs(usage.ru_stime),
             wall: started.elapsed().as_secs_f64(),
-            mib: usage.ru_maxrss as f64 / 1024.0,
+            mib: text(memory).trim().parse::<f64>().unwrap() / 1024.0,
             succeeded: status == 0,
             stdout: text(stdout),
             stderr: text(stderr),

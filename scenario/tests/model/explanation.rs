@@ -1,6 +1,8 @@
 //! On runs that are built to be bound by one resource, the explanation names it.
 
 use hopsim_scenario::explain::sensitivity;
+use hopsim_sim::Time;
+use hopsim_sim::cause::Cause;
 use hopsim_sim::network::Model;
 
 use crate::support::*;
@@ -81,4 +83,18 @@ fn doubling_the_limit_gains_most() {
     assert_eq!(gains[0].key, "machine.pcie.bandwidth");
     assert_near(gains[0].gain, 0.5, 1e-3, "gain");
     assert_eq!(gains.iter().find(|gain| gain.key == "machine.link.bandwidth").unwrap().gain, 0.0);
+}
+
+#[test]
+fn queueing_goes_to_what_held_a_transfer_back_even_if_it_ends_alone() {
+    let script = Script::new([
+        vec![isend(1, 100_000, 0), isend(2, 101_000, 1), wait(0), wait(1)],
+        vec![recv(0)],
+        vec![recv(0)],
+    ]);
+    for model in [Model::Analytic, Model::Flow] {
+        let path =
+            script.run(&format!("{STAR}, pcie: {{bandwidth: 500MB/s}}"), "", model).unwrap().0.critical_path;
+        assert_eq!(path[Cause::PcieQueue as usize], Time::from_nanos(200_000));
+    }
 }

@@ -27,7 +27,6 @@ fn each_cost_of_a_message_is_charged_once() {
         ("pcie: {generation: 1, lanes: 2}", 5.0),
         ("pcie: {bandwidth: 1GB/s, payload: 100, header: 25}", 3.5),
     ] {
-        println!("{keys}");
         assert_figure(&star(keys), "", "name: pingpong, size: 2000", micros);
     }
 }
@@ -236,4 +235,13 @@ fn noise_adds_its_mean_and_follows_the_seed() {
         Model::Flow,
     );
     assert_near(outcome.unwrap().0.time.secs(), 1.05, 0.003, "detours");
+}
+
+#[test]
+fn detours_cost_their_share_of_time_however_many_messages_there_are() {
+    let rest = "ranks: 2, workload: {benchmark: {name: pingpong, size: 0, iterations: 50000}}";
+    let noisy =
+        hopsim_scenario::run(&scenario(&star("noise: {os: {interval: 1ms, duration: 50us}}"), rest)).unwrap();
+    // Either of two ranks holds up both, and each is away for a twentieth of the time.
+    assert_near(noisy.benchmark.unwrap().value, 1.1, 0.025, "detours");
 }

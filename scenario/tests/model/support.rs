@@ -34,7 +34,12 @@ pub fn results(machine: &str, rest: &str) -> [RunResult; 3] {
 #[track_caller]
 pub fn assert_figure(machine: &str, rest: &str, benchmark: &str, wanted: f64) {
     for result in results(machine, &format!("workload: {{benchmark: {{{benchmark}}}}}, {rest}")) {
-        assert_near(result.benchmark.unwrap().value, wanted, 1e-6, result.model.name());
+        assert_near(
+            result.benchmark.unwrap().value,
+            wanted,
+            1e-6,
+            &format!("{machine} in {:?}", result.model),
+        );
     }
 }
 

@@ -1,10 +1,21 @@
 //! Booking work on a rank's CPU, with noise, and what happens to library work while the rank computes.
 
-use super::{Activity, Chore, Engine};
+use super::{Activity, Chore, Engine, Process};
 use crate::cause::{Cause, Ledger, Stamp};
 use crate::random::mix;
 use crate::spec::ProgressMode;
 use crate::{Rank, Result, Time};
+
+impl<L: Ledger> Process<L> {
+    #[inline]
+    fn clock(&mut self) -> &mut Stamp<L> {
+        if self.activity == Activity::Computing {
+            &mut self.rare.get_or_insert_default().background
+        } else {
+            &mut self.cpu
+        }
+    }
+}
 
 impl<L: Ledger> Engine<'_, L> {
     #[inline]
@@ -22,11 +33,7 @@ impl<L: Ledger> Engine<'_, L> {
     /// The clock on which the library works for `rank`.
     #[inline]
     pub(super) fn clock(&mut self, rank: Rank) -> &mut Stamp<L> {
-        if self.is_computing(rank) {
-            &mut self.rare(rank).background
-        } else {
-            &mut self.ranks[rank.index()].cpu
-        }
+        self.ranks[rank.index()].clock()
     }
 
     /// Books library work.
@@ -54,9 +61,10 @@ impl<L: Ledger> Engine<'_, L> {
     #[inline]
     pub(super) fn hear(&mut self, rank: Rank) {
         if self.can_progress(rank) {
-            let stamp = self.nodes.stamp;
-            if self.clock(rank).wait_for(&stamp) && self.host.noise.os.duration > Time::ZERO {
-                let rest = self.host.noise.os.on_waking(self.noise_bits(rank));
+            let clock = self.ranks[rank.index()].clock();
+            let idle = self.nodes.stamp.time - clock.time;
+            if clock.wait_for(&self.nodes.stamp) && self.host.noise.os.duration > Time::ZERO {
+                let rest = self.host.noise.os.on_waking(idle, self.noise_bits(rank));
                 self.clock(rank).spend(Cause::Noise, rest);
             }
         }

@@ -19,7 +19,7 @@ impl<L: Ledger> Engine<'_, L> {
         // Ranks in a collective mostly wait for those that are stuck elsewhere, so those come first.
         stuck.sort_by_key(|&rank| matches!(self.awaited(rank), Some(What::Collective { .. })));
         let mut report = format!("deadlock: {} of {} ranks cannot finish", stuck.len(), self.ranks.len());
-        let missing = self.collectives.early_receives.some_keys();
+
         for &rank in stuck.iter().take(LISTED) {
             let operation = match self.awaited(rank) {
                 Some(What::Send { to, tag, bytes }) => {
@@ -36,7 +36,7 @@ impl<L: Ledger> Engine<'_, L> {
                     let absent = self.collectives.communicators[&call.comm].absent().next();
                     let why = match (
                         absent.filter(|_| (call.entered as usize) < call.members.len()),
-                        missing.get(&rank),
+                        self.collectives.early_receives.some_key(rank),
                     ) {
                         (Some(absent), _) => format!(", which rank {absent} has not entered"),
                         (None, Some((_, from))) => {

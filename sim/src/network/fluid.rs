@@ -14,6 +14,8 @@ pub struct FluidNetwork<'a> {
     sharing: Sharing,
     first_channel: u32,
     shares_fabric: bool,
+    /// The solver counts bytes on the wire, so a node's payload rates grow by this factor.
+    headers: f64,
     /// The route latency of each transfer.
     latency: Vec<Time>,
     /// The flows that each NIC has started.
@@ -31,13 +33,14 @@ impl<'a> FluidNetwork<'a> {
         let (fabric, first_channel) = (wire.fabric, resources.len() as u32);
         let all = fabric.switch_channels();
         let channels = 0..if shares_fabric { all.end } else { all.start };
-        // The solver counts bytes on the wire, so a node's payload rates grow by the headers' share.
-        let capacities = resources.into_iter().map(|rate| Rate(rate.0 * wire.packet.wire_factor()));
+        let headers = wire.packet.wire_factor();
+        let capacities = resources.into_iter().map(|rate| Rate(rate.0 * headers));
         FluidNetwork {
             wire,
             sharing: Sharing::new(capacities.chain(channels.map(|c| fabric.link(ChannelId(c)).bandwidth))),
             first_channel,
             shares_fabric,
+            headers,
             latency: Vec::new(),
             started: vec![0; fabric.nics() as usize],
             instant: Vec::new(),
@@ -87,17 +90,16 @@ impl<'a> FluidNetwork<'a> {
         }
         Ok(wire.idle(&self.path, transfer.bytes))
     }
-}
 
-impl Network for FluidNetwork<'_> {
-    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle> {
+    /// Fills `self.shared`, and returns the idle route, the bytes on the wire and their cap.
+    #[inline]
+    fn lay_out(&mut self, transfer: &Transfer) -> Result<(Idle, f64, Rate)> {
         let Wire { fabric, packet, .. } = self.wire;
         self.shared.clear();
         self.shared.extend(transfer.resources.iter().map(|resource| resource.0));
-        let headers = packet.wire_factor();
         let (idle, bytes) = match transfer.nics {
             Some((from, to)) => (self.route(from, to, transfer)?, packet.wire_bytes(transfer.bytes) as f64),
-            None => (Idle::default(), transfer.bytes as f64 * headers),
+            None => (Idle::default(), transfer.bytes as f64 * self.headers),
         };
         for channel in &transfer.tree {
             if self.shares_fabric || channel.0 < 2 * fabric.nics() {
@@ -107,21 +109,33 @@ impl Network for FluidNetwork<'_> {
                 self.tally.carried[channel.index()] += packet.wire_bytes(transfer.bytes);
             }
         }
+        let mut cap = idle.rate.min(Rate(transfer.cap.0 * self.headers));
+        if transfer.bytes == 0 && bytes > 0.0 {
+            // A bare header slips between other packets, so it takes no share.
+            cap = self.shared.drain(..).fold(cap, |cap, link| cap.min(self.sharing.capacity(link)));
+        }
+        Ok((idle, bytes, cap))
+    }
+}
+
+impl Network for FluidNetwork<'_> {
+    fn signal(&mut self, transfer: &Transfer) -> Result<Option<(Idle, Time)>> {
+        let (idle, bytes, cap) = self.lay_out(transfer)?;
+        Ok(Some((idle, cap.time_for(bytes as u64))))
+    }
+
+    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle> {
+        let (idle, bytes, cap) = self.lay_out(transfer)?;
         if self.latency.len() <= id.index() {
             self.latency.resize(id.index() + 1, Time::ZERO);
         }
         self.latency[id.index()] = idle.latency();
-        let mut cap = idle.rate.min(Rate(transfer.cap.0 * headers));
         if bytes == 0.0 {
             self.now = now;
             self.instant.push(id);
-            return Ok(idle);
+        } else {
+            self.sharing.start(now, id, bytes, cap, &self.shared);
         }
-        if transfer.bytes == 0 {
-            // A bare header slips between other packets, so it takes no share.
-            cap = self.shared.drain(..).fold(cap, |cap, link| cap.min(self.sharing.capacity(link)));
-        }
-        self.sharing.start(now, id, bytes, cap, &self.shared);
         Ok(idle)
     }
 

@@ -109,7 +109,7 @@ impl Wire<'_> {
             false => Time::ZERO,
         };
         let mut idle = Idle { host_is_slowest: true, ..Idle::default() };
-        for link in hosts.map(|channel| self.fabric.link(channel)) {
+        for link in [self.fabric.link(hosts[0]), self.fabric.link(hosts[1])] {
             idle.host_links += link.latency;
             idle.switches += resend(link.bandwidth);
             idle.rate = idle.rate.min(link.bandwidth);
@@ -211,6 +211,12 @@ pub struct Tally {
 pub trait Network {
     /// Starts a transfer. `now` is no earlier than the time that [`Network::advance`] last returned.
     fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle>;
+
+    /// Sends an empty transfer between NICs, if the model can tell at once how long it takes to leave.
+    /// No notices follow then. With `None`, start it like any other.
+    fn signal(&mut self, _transfer: &Transfer) -> Result<Option<(Idle, Time)>> {
+        Ok(None)
+    }
 
     /// Runs on until something is to be noticed, and returns that time; or, if nothing is up to and
     /// including `until`, returns `None`. It may also pause, with a time and no notices, so that the

@@ -94,7 +94,8 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 rail: seat.rail,
                 gpu: (cargo == Cargo::Direct).then_some(seat.gpu),
             };
-            self.on_rail(Stage::Wire { from: end(source), to: end(target), mover }, turn)
+            let wire = Stage::Wire { from: end(source), to: end(target), mover };
+            if self.has_rails { self.on_rail(wire, turn) } else { wire }
         } else if cargo == Cargo::Direct {
             Stage::Peer { node: source.node, from: source.gpu, to: target.gpu }
         } else {

@@ -264,7 +264,14 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             }
         };
         (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) = (nics, bytes, cap.0, draw);
-        let idle = self.network.start(self.now, TransferId(key), transfer)?;
+        let signal = match stage {
+            Stage::Wire { mover: Mover::Control, .. } => self.network.signal(transfer)?,
+            _ => None,
+        };
+        let idle = match signal {
+            Some((idle, _)) => idle,
+            None => self.network.start(self.now, TransferId(key), transfer)?,
+        };
         if nics.is_some() {
             self.network_bytes = self.network_bytes.saturating_add(payload);
             self.hop_bytes += payload as f64 * f64::from(idle.hops);
@@ -284,6 +291,11 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             };
             self.solo.resize(self.solo.len().max(key as usize + 1), solo);
             self.solo[key as usize] = solo;
+        }
+        // Nobody waits for a control message to leave.
+        if let Some((_, leaving)) = signal {
+            self.legs[key as usize].stamp.spend(Cause::LinkBandwidth, leaving);
+            self.fly(key, self.now + leaving + idle.latency());
         }
         Ok(())
     }
@@ -313,7 +325,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         }
         leg.stamp.spend_until(queue, self.now);
         let (stage, then) = (leg.stage, leg.then);
-        self.stamp = leg.stamp;
+        if !matches!(then, Then::Tell { left: None, .. }) {
+            self.stamp = leg.stamp;
+        }
         if let Some((pool, ..)) = self.pool_of(stage) {
             match stage {
                 Stage::Wire { .. } if self.host.nic.gap > Time::ZERO => {

@@ -75,6 +75,8 @@ pub(crate) struct Nodes<'a, E, L> {
     queue: Queue<Event<E>>,
     notices: VecDeque<Notice>,
     seats: Vec<Seat>,
+    /// Whether some node has several NICs.
+    has_rails: bool,
     legs: Slab<Leg<E, L>>,
     /// By leg, if ledgers are kept.
     solo: Vec<Solo>,
@@ -132,6 +134,7 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
             queue: Queue::default(),
             notices: VecDeque::new(),
             seats,
+            has_rails: most_nics > 1,
             legs: Slab::new(),
             solo: Vec::new(),
             journeys: Slab::new(),

@@ -54,10 +54,14 @@ impl OsNoise {
             .map_or(Time::ZERO, |lengths| self.duration.scaled(lengths.sample(&mut random)))
     }
 
-    /// What is left of the detour, if any, that an idle rank is in when a message wakes it.
-    pub(crate) fn on_waking(&self, bits: u64) -> Time {
+    /// What is left of the detour, if any, that a rank is in when a message wakes it. It was
+    /// running when it began to wait, `idle` ago.
+    pub(crate) fn on_waking(&self, idle: Time, bits: u64) -> Time {
         let mut random = Generator::seed_from_u64(bits);
-        let away = random.random_bool(self.duration.secs() / (self.interval + self.duration).secs());
+        let forgotten =
+            1.0 - (-idle.secs() / self.interval.secs() - idle.secs() / self.duration.secs()).exp();
+        let away =
+            random.random_bool(forgotten * self.duration.secs() / (self.interval + self.duration).secs());
         if away { self.duration.scaled(Exp1.sample(&mut random)) } else { Time::ZERO }
     }
 }

@@ -66,7 +66,11 @@ impl<'a> Reference<'a> {
                 }
             }
             let Some(properties) = form["properties"].as_object() else { continue };
-            if let Some((_, first)) = self.listed.iter().find(|(known, _)| std::ptr::eq(*known, form)) {
+            // A link's two keys are shorter to repeat than to point to.
+            let first = self.listed.iter().find(|(known, _)| std::ptr::eq(*known, form));
+            if let Some((_, first)) =
+                first.filter(|_| !properties.contains_key("latency") || properties.len() > 2)
+            {
                 let row = format!("| `{path}.*` | | | As under `{first}`. |\n");
                 return self.add(path, &row);
             }

@@ -41,8 +41,33 @@ struct Progress {
     /// In a bundle only `left` counts: the flow has that much more left than the bundle's countdown.
     countdown: Countdown,
     bundle: u32,
+    /// Whether it has an entry in `blame`, as those do that a link has owned.
+    held_back: bool,
     /// The time of its entry in the queue, which is never after its finish.
     queued: Option<Time>,
+}
+
+/// Finds the link that held a flow back for longest, by a running majority vote.
+#[derive(Clone, Copy)]
+struct Blame {
+    owner: u32,
+    since: Time,
+    leader: u32,
+    lead: Time,
+}
+
+impl Blame {
+    const NOBODY: Blame = Blame { owner: NONE, since: Time::ZERO, leader: NONE, lead: Time::ZERO };
+
+    fn pass_to(&mut self, owner: u32, now: Time) {
+        let held = if self.owner == NONE { Time::ZERO } else { now - self.since };
+        (self.leader, self.lead) = match self.leader {
+            leader if leader == self.owner => (leader, self.lead + held),
+            _ if held > self.lead => (self.owner, held - self.lead),
+            leader => (leader, self.lead - held),
+        };
+        (self.owner, self.since) = (owner, now);
+    }
 }
 
 /// The flows of a bundle all advance alike, so one countdown, which runs below zero, serves them all.
@@ -59,6 +84,7 @@ struct Clock {
 pub struct Sharing {
     solver: Solver,
     flows: Vec<Progress>,
+    blame: Vec<Blame>,
     clocks: Vec<Clock>,
     /// Bundles whose next finish may have moved.
     moved: Vec<u32>,
@@ -83,6 +109,7 @@ impl Sharing {
         Sharing {
             solver: Solver::new(capacities.into_iter().map(|rate| rate.0).collect()),
             flows: Vec::new(),
+            blame: Vec::new(),
             clocks: Vec::new(),
             moved: Vec::new(),
             finishes: Queue::default(),
@@ -100,6 +127,7 @@ impl Sharing {
         self.flows[id.index()] = Progress {
             countdown: Countdown { left: bytes, since: now, rate: 0.0 },
             bundle: NONE,
+            held_back: false,
             queued: None,
         };
         self.solver.insert(id.0, cap.0, if bytes > 0.0 { links } else { &[] });
@@ -112,13 +140,13 @@ impl Sharing {
     }
 
     #[inline]
-    fn end(&mut self, id: u32) -> Option<u32> {
+    fn end(&mut self, id: u32) {
         let flow = &mut self.flows[id as usize];
         if let Some(clock) = self.clocks.get_mut(flow.bundle as usize) {
             clock.size -= 1;
         }
         (flow.queued, flow.bundle) = (None, NONE);
-        self.solver.remove(id)
+        self.solver.remove(id);
     }
 
     /// When a flow, at its present rate, has `bytes` left; no later than now if that is past.
@@ -162,7 +190,7 @@ impl Sharing {
             {
                 match countdown.reaches(0.0) {
                     finish if finish > time => schedule(&mut self.finishes, queued, finish, entry),
-                    _ => self.finish(entry),
+                    _ => self.finish(entry, time),
                 }
             }
             if !self.finished.is_empty() {
@@ -172,15 +200,20 @@ impl Sharing {
         (!self.finished.is_empty()).then_some(self.now)
     }
 
-    /// The flows that the last advance finished, each with the link that last held it back.
+    /// The flows that the last advance finished, each with the link that held it back for longest.
     pub fn finished(&self) -> &[(TransferId, Option<u32>)] {
         &self.finished
     }
 
     #[inline]
-    fn finish(&mut self, id: u32) {
-        let owner = self.end(id);
-        self.finished.push((TransferId(id), owner));
+    fn finish(&mut self, id: u32, time: Time) {
+        self.end(id);
+        let mut leader = NONE;
+        if self.flows[id as usize].held_back {
+            self.blame[id as usize].pass_to(NONE, time);
+            leader = self.blame[id as usize].leader;
+        }
+        self.finished.push((TransferId(id), Some(leader).filter(|&link| link != NONE)));
     }
 
     fn finish_in_bundle(&mut self, bundle: u32, time: Time) {
@@ -196,7 +229,7 @@ impl Sharing {
                     bundle | BUNDLE,
                 );
             }
-            self.finish(id);
+            self.finish(id, time);
         }
     }
 
@@ -226,7 +259,7 @@ impl Sharing {
 
     /// Solves for all starts and finishes of one time together, and moves the finishes that changed.
     fn settle(&mut self) {
-        let Sharing { solver, flows, clocks, moved, finishes, now, .. } = self;
+        let Sharing { solver, flows, blame, clocks, moved, finishes, now, .. } = self;
         let now = *now;
         solver.solve();
         solver.bundles.take_changes(|bundle, rate| {
@@ -237,8 +270,15 @@ impl Sharing {
             clock.countdown = Countdown { left, since: now, rate };
             moved.push(bundle);
         });
-        solver.take_changes(|id, pace| {
+        solver.take_changes(|id, pace, owner| {
             let flow = &mut flows[id as usize];
+            if owner != NONE && !std::mem::replace(&mut flow.held_back, true) {
+                blame.resize(blame.len().max(id as usize + 1), Blame::NOBODY);
+                blame[id as usize] = Blame::NOBODY;
+            }
+            if flow.held_back {
+                blame[id as usize].pass_to(owner, now);
+            }
             let left = match (clocks.get_mut(flow.bundle as usize), pace) {
                 (Some(_), Pace::Bundle(bundle)) if bundle == flow.bundle => return,
                 (None, Pace::Own(rate)) if rate == flow.countdown.rate => return,

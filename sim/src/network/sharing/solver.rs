@@ -187,8 +187,7 @@ impl Solver {
         }
     }
 
-    /// Removes a flow and returns the link that owned it.
-    pub fn remove(&mut self, id: u32) -> Option<u32> {
+    pub fn remove(&mut self, id: u32) {
         if self.flows[id as usize].bundled {
             self.unbundle(id);
         }
@@ -204,7 +203,6 @@ impl Solver {
             let less = if self.flows_on(at) == 0 { self.links[at as usize].load } else { rate };
             self.links[at as usize].add_load(at, -less, &mut self.touched);
         }
-        self.numbers.get(owner as usize).copied()
     }
 
     /// Restores fairness.
@@ -215,9 +213,9 @@ impl Solver {
         }
     }
 
-    /// Reports each flow that is new or whose pace may have changed.
+    /// Reports each flow that is new or whose pace may have changed, with its owner or [`NONE`].
     #[inline]
-    pub fn take_changes(&mut self, mut report: impl FnMut(u32, Pace)) {
+    pub fn take_changes(&mut self, mut report: impl FnMut(u32, Pace, u32)) {
         for id in self.changed.drain(..) {
             let flow = &mut self.flows[id as usize];
             if std::mem::take(&mut flow.changed) {
@@ -228,6 +226,7 @@ impl Solver {
                     } else {
                         Pace::Own(flow.rate)
                     },
+                    self.numbers.get(flow.owner as usize).copied().unwrap_or(NONE),
                 );
             }
         }
