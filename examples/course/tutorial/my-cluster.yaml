@@ -1,5 +1,5 @@
 topology:
-  fat_tree: {radix: 36, nodes: 96, taper: 2}
+  fat_tree: {radix: 12, nodes: 32, taper: 2}
 link: {bandwidth: 100Gb/s, latency: 25ns}
 switch: {latency: 130ns}
 nic: {latency: 300ns}
