@@ -170,8 +170,8 @@ pub fn run(
     let traffic = Traffic {
         pattern: options.pattern.name().into(),
         size,
-        warmup_s: warmup.secs(),
-        measure_s: measure.secs(),
+        warmup_s: outcome.window.start.secs(),
+        measure_s: (outcome.window.end - outcome.window.start).secs(),
         point: point(load, &outcome),
         curve,
         saturation,
@@ -262,7 +262,7 @@ fn doubt(load: f64, outcome: &Outcome, warmup: Time) -> Option<String> {
             Time::from_secs(latency.mean)
         ),
         latency => format!(
-            "only {} messages were measured; raise workload.traffic.measure",
+            "too few messages were measured ({}); raise workload.traffic.measure",
             latency.as_ref().map_or(0, |latency| latency.count)
         ),
     };

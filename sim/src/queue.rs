@@ -91,6 +91,13 @@ impl<E: Copy> Queue<E> {
         Some((Time(self.base), event))
     }
 
+    /// Some of the next events, roughly in order, for reading ahead.
+    pub fn upcoming(&self) -> impl Iterator<Item = E> {
+        let (level, digit) = self.first_bucket().unwrap_or_default();
+        let later = self.buckets[level][digit..].iter().flat_map(|bucket| &bucket.events);
+        self.current[self.taken..].iter().chain(later).map(|&(_, event)| event)
+    }
+
     /// The level and digit of the bucket with the earliest events.
     #[inline]
     fn first_bucket(&self) -> Option<(usize, usize)> {

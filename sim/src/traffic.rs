@@ -8,6 +8,8 @@ mod carriers;
 mod destinations;
 mod sources;
 
+use std::ops::Range;
+
 use self::carriers::{Carrier, Flows, Packets};
 pub use self::destinations::Destinations;
 use self::sources::Sources;
@@ -48,6 +50,8 @@ pub struct Outcome {
     pub saturated: bool,
     /// Whether very deep buffers grew so full that the window was ended early.
     pub cut_short: bool,
+    /// The window as it turned out.
+    pub window: Range<Time>,
     /// Of the messages created during the window; `None` if none arrived.
     pub latency: Option<Latency>,
     /// The share of measured packets that took a longer way than the shortest (packet model).
@@ -161,6 +165,7 @@ fn conduct(carrier: &mut impl Carrier, sources: &mut Sources, watch: Watch) -> R
         accepted: sources.accepted(),
         saturated,
         cut_short,
+        window: sources.window.clone(),
         latency: sources.latency(),
         non_minimal: carrier.non_minimal(),
         messages: sources.arrived,

@@ -12,7 +12,6 @@ use crate::network::Wire;
 use crate::random::{Generator, generator, mix};
 use crate::{Error, NicId, NodeId, Result, Time};
 
-#[derive(Clone)]
 struct Source {
     /// Draws the gaps between its messages.
     generator: Generator,
@@ -190,15 +189,12 @@ impl<'a> Sources<'a> {
         self.window.end = self.window.end.min(now);
     }
 
-    /// The length of each source queue at `time`.
+    /// The length of each source queue at `time`. All but its oldest message are yet to be drawn,
+    /// so they count with their expected number.
     pub fn waiting(&self, time: Time) -> Vec<u64> {
-        let length = |source: &Source| {
-            let (mut source, mut length) = (source.clone(), 0);
-            while Time::from_picos(source.next) <= time {
-                source.move_on();
-                length += 1;
-            }
-            length
+        let length = |source: &Source| match time.0 as f64 - source.next {
+            age if age < 0.0 => 0,
+            age => 1 + (age / source.gap) as u64,
         };
         self.sources.iter().map(length).collect()
     }

@@ -109,6 +109,15 @@ fn a_window_shorter_than_the_latency_is_not_taken_for_saturation() {
 }
 
 #[test]
+fn saturation_with_unlimited_buffers_ends_before_memory_does() {
+    let star = machine(json!({"star": {"nodes": 64}}), "direct", json!({}));
+    let hot_spot = Destinations::Fixed(vec![NodeId(0); 64]);
+    let outcome = star.offer(Model::Packet, &hot_spot, 1.0, 1_000_000).unwrap();
+    assert!(outcome.saturated && outcome.cut_short && outcome.messages < 3_000_000, "{outcome:?}");
+    assert_near(outcome.accepted, 1.0 / 64.0, 0.01);
+}
+
+#[test]
 fn the_watch_can_stop_a_run() {
     let star = machine(json!({"star": {"nodes": 4}}), "direct", json!({}));
     let (destinations, measure) = (&Destinations::Uniform, Time::from_secs(1000.0));

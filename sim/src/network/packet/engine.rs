@@ -6,16 +6,12 @@ use super::credits::Credit;
 use super::injection::Nic;
 use super::pool::Pool;
 use super::ports::{Lane, Port, wire_up};
+use super::read_ahead::first_batch;
 use super::rules::Rules;
 use super::worms::Worms;
 use crate::network::{Switching, Tally, Wire};
 use crate::routing::{Hops, RouteState};
 use crate::{ChannelId, NicId, Result, Time};
-
-/// With more channels than this, their state does not stay in the processor's nearer caches.
-const CACHED_CHANNELS: usize = 1 << 13;
-/// How many heads are read ahead at once.
-const READ_AHEAD: usize = 32;
 
 /// A packet, or with wormhole switching a piece of one.
 #[derive(Clone, Copy, Default)]
@@ -68,8 +64,9 @@ pub(crate) struct Engine<'a> {
     pub queued: usize,
     /// The latency of most links.
     usual_latency: Time,
-    /// The heads to handle before the next are read ahead.
-    read_heads: usize,
+    /// The events of each kind to handle before the next are read ahead.
+    heads_read: usize,
+    wakes_read: usize,
 }
 
 impl<'a> Engine<'a> {
@@ -96,7 +93,8 @@ impl<'a> Engine<'a> {
             step: None,
             flits: 0,
             queued: 0,
-            read_heads: if ports.len() > CACHED_CHANNELS { 1 } else { usize::MAX },
+            heads_read: first_batch(ports.len()),
+            wakes_read: first_batch(ports.len()),
             rules,
             ports,
         })
@@ -106,14 +104,17 @@ impl<'a> Engine<'a> {
     pub fn step(&mut self, until: Time) -> Option<Step> {
         while self.step.is_none() {
             if let Some((now, flit)) = self.calendar.pop_head(until) {
-                (self.now, self.read_heads) = (now, self.read_heads - 1);
-                if self.read_heads == 0 {
-                    self.read_ahead();
+                (self.now, self.heads_read) = (now, self.heads_read - 1);
+                if self.heads_read == 0 {
+                    self.heads_read = self.read_heads();
                 }
                 self.arrive(&flit);
             } else {
                 let (now, event) = self.calendar.others.pop_until(until)?;
-                self.now = now;
+                (self.now, self.wakes_read) = (now, self.wakes_read - 1);
+                if self.wakes_read == 0 {
+                    self.wakes_read = self.read_wakes();
+                }
                 match event {
                     Event::Head(id) => {
                         let flit = self.calendar.strays.remove(id);
@@ -135,27 +136,6 @@ impl<'a> Engine<'a> {
             port.wake = Time::NEVER;
             if channel.index() < self.nics.len() { self.feed(NicId(channel.0)) } else { self.serve(channel) }
         }
-    }
-
-    /// Touches what the next heads will need. Memory answers these reads side by side, where the
-    /// events would wait for one after another.
-    #[inline(never)]
-    fn read_ahead(&mut self) {
-        self.read_heads = READ_AHEAD;
-        let touch = |channel: ChannelId| {
-            let vcs = usize::from(self.rules.vcs);
-            let lanes = &self.lanes[channel.index() * vcs..][..vcs];
-            self.ports[channel.index()].free.0 ^ lanes[0].used ^ lanes[vcs - 1].used
-        };
-        let heads = || self.calendar.heads.iter().take(READ_AHEAD).map(|(_, flit)| flit);
-        let inputs = heads().fold(0, |bits, flit| bits ^ touch(flit.channel));
-        let mut outputs = [ChannelId(0); READ_AHEAD];
-        for (output, flit) in outputs.iter_mut().zip(heads().filter(|flit| flit.head)) {
-            self.hops.clear();
-            self.wire.routing.next(self.ports[flit.channel.index()].to, flit.to, flit.state, &mut self.hops);
-            *output = self.hops.first().map_or(flit.channel, |hop| hop.channel);
-        }
-        std::hint::black_box(outputs.into_iter().fold(inputs, |bits, output| bits ^ touch(output)));
     }
 
     /// The most bytes in a flit.

@@ -13,6 +13,7 @@ mod engine;
 mod injection;
 mod pool;
 mod ports;
+mod read_ahead;
 mod rules;
 mod transfers;
 mod worms;

@@ -15,8 +15,10 @@ use crate::network::sharing::Sharing;
 use crate::network::{Contended, Idle, Network, Notice, Tally, Transfer, Wire};
 use crate::{ChannelId, NicId, Rate, ResourceId, Result, Size, Time, TransferId};
 
-/// The packets by which the fluid may run ahead of the wire.
-const WINDOW: u64 = 8;
+/// The fluid may run ahead of the wire by this many packets, or by this many bytes if that is more.
+/// A smaller window stops and starts it more often, and the rates are solved anew each time.
+const WINDOW_PACKETS: u64 = 8;
+const WINDOW_BYTES: u64 = 32 << 10;
 /// The events after which the caller gets a chance to show progress.
 const PAUSE_EVENTS: u64 = 1 << 16;
 
@@ -80,6 +82,8 @@ pub(in crate::network) struct PacketNetwork<'a> {
     /// path can carry, and keeps the rest out of the buffers. On several paths it may go faster, if
     /// credits can hold it back.
     paced_by_route: bool,
+    /// The bytes of a message that its NIC buffers.
+    window: u64,
     path: Vec<ChannelId>,
 }
 
@@ -97,6 +101,7 @@ impl<'a> PacketNetwork<'a> {
             turns: 0,
             changes: 0,
             paced_by_route: !wire.routing.info().spreads_packets || wire.switch.buffer == Size::UNLIMITED,
+            window: WINDOW_BYTES.max(WINDOW_PACKETS * wire.packet.payload.0),
             path: Vec::new(),
         })
     }
@@ -156,9 +161,9 @@ impl<'a> PacketNetwork<'a> {
             return due.max(now);
         }
         message.timed_at = 0;
-        let window =
-            message.cap.time_for(WINDOW * self.engine.wire.packet.payload.0).max(Time::from_nanos(1));
-        due.min(now + step.max(window))
+        let least =
+            message.cap.time_for(WINDOW_PACKETS * self.engine.wire.packet.payload.0).max(Time::from_nanos(1));
+        due.min(now + step.max(least))
     }
 
     /// Injects a message's next packet.
@@ -188,7 +193,7 @@ impl<'a> PacketNetwork<'a> {
     /// The byte up to which the NIC's buffer holds a message, if it does not hold all of it.
     fn window_end(&self, id: TransferId) -> Option<u64> {
         let message = &self.messages[id.index()];
-        let end = message.sent + WINDOW * self.engine.wire.packet.payload.0;
+        let end = message.sent + self.window;
         (end < message.bytes).then_some(end)
     }
 
@@ -202,7 +207,7 @@ impl<'a> PacketNetwork<'a> {
                 self.sharing.stop(now, id);
                 message.fluid = Fluid::Paused(end);
             }
-            (Fluid::Paused(end), _) if end - message.sent <= WINDOW / 2 * packet.payload.0 => {
+            (Fluid::Paused(end), _) if end - message.sent <= self.window / 2 => {
                 self.sharing.start(now, id, after(end), message.cap, &message.resources);
                 message.fluid = Fluid::Running;
             }
