@@ -8,6 +8,7 @@ mod analytic;
 mod features;
 mod flow;
 mod measure;
+mod packet;
 mod scale;
 
 use std::path::PathBuf;
@@ -51,6 +52,7 @@ fn main() {
     let sections = [
         (Section::Flow, flow::run as fn(&measure::Bench, &Args)),
         (Section::Analytic, analytic::run),
+        (Section::Packet, packet::run),
         (Section::Scale, scale::run),
         (Section::Features, features::run),
     ];
