@@ -46,7 +46,9 @@ causes! {
     Software:
         SendOverhead "machine.mpi.send_overhead",
         ReceiveOverhead "machine.mpi.receive_overhead",
+        NonblockingOverhead "machine.mpi.nonblocking_overhead",
         StepOverhead "machine.mpi.step_overhead",
+        DatatypeOverhead "machine.mpi.datatype_overhead",
         IssueOverhead "machine.mpi.issue_overhead",
         RendezvousOverhead "machine.mpi.rendezvous_overhead",
         Registration "machine.mpi.registration",
@@ -72,10 +74,12 @@ causes! {
     Nic:
         NicLatency "machine.nic.latency",
         DmaLatency "machine.nic.dma_latency",
+        DmaFetch "machine.nic.dma_rate",
         Pio "machine.nic.pio_rate",
         EngineRate "machine.nic.engine_rate",
         NicBandwidth "machine.nic.bandwidth",
-        Duplex "machine.nic.duplex_bandwidth";
+        Duplex "machine.nic.duplex_bandwidth",
+        AllNics "machine.nic.total_bandwidth";
     Wire:
         LinkLatency "machine.link.latency",
         LinkBandwidth "machine.link.bandwidth",
@@ -91,6 +95,7 @@ causes! {
         MessageRateQueue "machine.nic.message_rate",
         NicQueue "machine.nic.bandwidth",
         DuplexQueue "machine.nic.duplex_bandwidth",
+        AllNicsQueue "machine.nic.total_bandwidth",
         PcieQueue "machine.pcie.bandwidth",
         RootLinkQueue "machine.pcie.root_bandwidth",
         MemoryQueue "machine.node.shared_memory.bandwidth",

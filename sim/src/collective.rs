@@ -160,6 +160,8 @@ pub struct Step {
     pub open: u32,
     /// Bytes to combine into the rank's partial result.
     pub reduce: u64,
+    /// Whether its messages need a derived datatype, which is built for this step alone.
+    pub derived_type: bool,
 }
 
 /// How a collective is carried out.

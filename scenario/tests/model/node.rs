@@ -245,3 +245,42 @@ fn detours_cost_their_share_of_time_however_many_messages_there_are() {
     // Either of two ranks holds up both, and each is away for a twentieth of the time.
     assert_near(noisy.benchmark.unwrap().value, 1.1, 0.025, "detours");
 }
+
+#[test]
+fn only_the_first_chunk_of_a_dma_is_not_overlapped() {
+    let machine = star("nic: {dma_chunk: 1000, dma_rate: 500MB/s}, mpi: {inline_limit: 100}");
+    for (size, micros) in [(100, 1.1), (500, 2.5), (4000, 7.0)] {
+        assert_figure(&machine, "", &format!("name: pingpong, size: {size}"), micros);
+    }
+}
+
+#[test]
+fn only_nonblocking_sends_pay_for_their_request() {
+    let machine = star("mpi: {nonblocking_overhead: 2us}");
+    for (name, micros) in [("pingpong", 2.0), ("pingping", 4.0), ("bcast", 4.0)] {
+        assert_figure(&machine, "ranks: 2", &format!("name: {name}, size: 1000"), micros);
+    }
+}
+
+#[test]
+fn each_round_of_a_bruck_alltoall_builds_a_datatype() {
+    let machine = star("mpi: {datatype_overhead: 5us}");
+    assert_figure(&machine, "", "name: alltoall, algorithm: bruck, size: 250", 3.0 * (5.0 + 1.0 + 1.0));
+    assert_figure(&machine, "", "name: alltoall, algorithm: pairwise, size: 250", 7.0 * 1.25);
+}
+
+#[test]
+fn all_nics_of_a_node_share_its_total_bandwidth() {
+    let machine = star("nic: {count: 2, total_bandwidth: 1.25GB/s}");
+    assert_figure(&machine, "ranks: 4, ranks_per_node: 2", "name: multi-pingpong, size: 10000", 17.0);
+}
+
+#[test]
+fn shared_memory_has_protocols_of_its_own() {
+    let own = "latency: 1us, eager_limit: 1000, eager_copy_rate: 1GB/s, rendezvous_overhead: 2us";
+    let machine = star(&format!("mpi: {{rendezvous_overhead: 50us}}, node: {{shared_memory: {{{own}}}}}"));
+    for (per_node, size, micros) in [(2, 1000, 3.0), (2, 1001, 7.0), (1, 2000, 3.0)] {
+        let job = format!("ranks: 2, ranks_per_node: {per_node}");
+        assert_figure(&machine, &job, &format!("name: pingpong, size: {size}"), micros);
+    }
+}

@@ -242,7 +242,7 @@ impl<L: Ledger> Engine<'_, L> {
             let (Plan::Steps(plan), size) = (call.plan, call.members.len() as u32) else { break };
             step.recvs.clear();
             step.sends.clear();
-            (step.copy, step.open, step.reduce) = (0, 0, 0);
+            (step.copy, step.open, step.reduce, step.derived_type) = (0, 0, 0, false);
             let more =
                 self.algorithms.step(plan, &task.arguments, size, task.position, &mut task.cursor, &mut step);
             (task.last_step_issued, task.window, task.reduce) =
@@ -280,6 +280,9 @@ impl<L: Ledger> Engine<'_, L> {
         task.open[Side::Receive as usize] += step.recvs.len() as u32;
         if step.recvs.len() + step.sends.len() > 0 {
             self.work(rank, Cause::StepOverhead, mpi.step_overhead);
+        }
+        if step.derived_type {
+            self.work(rank, Cause::DatatypeOverhead, mpi.datatype_overhead);
         }
         let member =
             |engine: &Self, position: u32| engine.collectives.calls[call as usize].members[position as usize];

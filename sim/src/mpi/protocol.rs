@@ -4,7 +4,7 @@
 //! A rendezvous is a request to send, an answer once the receive has matched, and then the data.
 
 use super::requests::What;
-use super::{Chore, Engine, Event};
+use super::{Activity, Chore, Engine, Event};
 use crate::cause::{Cause, Ledger};
 use crate::node::{Cargo, Delivery};
 use crate::program::SendMode;
@@ -58,7 +58,8 @@ impl<L: Ledger> Engine<'_, L> {
     pub(super) fn message(&mut self, envelope: Envelope, sender: Party, mode: SendMode, on_gpu: bool) -> u32 {
         let (mpi, bytes) = (&self.host.mpi, envelope.bytes);
         let (remote, on_gpu) = (!self.nodes.same_node(envelope.from, envelope.to), on_gpu && bytes > 0);
-        let rendezvous = bytes > mpi.eager_limit.0;
+        let own_limit = self.host.node.shared_memory.eager_limit.filter(|_| !remote);
+        let rendezvous = bytes > own_limit.unwrap_or(mpi.eager_limit).0;
         let cargo = match mpi.gpu.transfer {
             _ if !on_gpu || (mpi.gpu.transfer == GpuTransfer::BySize && bytes <= mpi.gpu.mapped_limit.0) => {
                 if bytes <= mpi.inline_limit.0 && !rendezvous {
@@ -92,9 +93,12 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     pub(super) fn send(&mut self, key: u32) -> Result<()> {
-        let (host, &Message { envelope: Envelope { from, bytes, .. }, mode, rendezvous, .. }) =
+        let (host, &Message { envelope: Envelope { from, bytes, .. }, sender, mode, rendezvous, .. }) =
             (self.host, &self.messages[key as usize]);
         self.work(from, Cause::SendOverhead, host.mpi.send_overhead);
+        if matches!(sender, Some(Party::Task(_))) || self.ranks[from.index()].activity == Activity::Calling {
+            self.work(from, Cause::NonblockingOverhead, host.mpi.nonblocking_overhead);
+        }
         self.prepare(key, from);
         if mode == SendMode::Buffered {
             self.work(from, Cause::LocalCopy, host.node.copy_rate.time_for(bytes));
@@ -116,15 +120,24 @@ impl<L: Ledger> Engine<'_, L> {
             let mapped = if matches!(cargo, Cargo::Inline | Cargo::Host) { envelope.bytes } else { 0 };
             self.work(rank, Cause::GpuLibrary, mpi.gpu.overhead + mpi.gpu.mapped_rate.time_for(mapped));
         }
-        if remote && cargo == Cargo::Host && !rendezvous && envelope.bytes <= mpi.copy_limit.0 {
+        if rendezvous {
+            return;
+        }
+        if remote && cargo == Cargo::Host && envelope.bytes <= mpi.copy_limit.0 {
             self.work(rank, Cause::EagerCopy, mpi.eager_copy_rate.time_for(envelope.bytes));
+        } else if !remote && cargo != Cargo::Direct {
+            let rate = self.host.node.shared_memory.eager_copy_rate;
+            self.work(rank, Cause::SharedMemory, rate.time_for(envelope.bytes));
         }
     }
 
     fn prepare_rendezvous(&mut self, key: u32, rank: Rank) {
         let (mpi, &Message { envelope: Envelope { bytes, .. }, remote, .. }) =
             (&self.host.mpi, &self.messages[key as usize]);
-        self.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead);
+        match self.host.node.shared_memory.rendezvous_overhead {
+            Some(own) if !remote => self.work(rank, Cause::SharedMemory, own),
+            _ => self.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead),
+        }
         if !remote || (mpi.registration.cached && bytes <= self.rare(rank).registered) {
             return;
         }

@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::leg::{End, Mover, Stage, Then};
 use super::{Nodes, Seat};
-use crate::cause::{Ledger, Stamp};
+use crate::cause::{Cause, Ledger, Stamp};
 use crate::program::Direction;
 use crate::random::mix;
 use crate::routing::Draw;
@@ -73,6 +73,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         self.seats[from.index()].sent = source.sent.wrapping_add(1);
         let draw = mix(self.setup.seed, u64::from(from.0) << 32 | u64::from(source.sent));
         let (nic, mut rails) = (&self.host.nic, 1);
+        let mut start = *start;
         let middle = if source.node != target.node {
             let count = self.rails(source);
             let turn = if nic.rail_policy == RailPolicy::RoundRobin {
@@ -89,6 +90,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 _ if nic.cpu_driven => Mover::Cpu,
                 _ => Mover::Dma,
             };
+            if mover == Mover::Dma {
+                start.spend(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
+            }
             let end = |seat: Seat| End {
                 node: seat.node,
                 rail: seat.rail,
@@ -109,12 +113,12 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 self.host.mpi.gpu.chunk.0,
             ),
             _ if rails > 1 => (smallvec![middle], bytes.div_ceil(rails.into())),
-            _ => return self.launch(middle, bytes, draw, start, Then::Tell { left, arrived }),
+            _ => return self.launch(middle, bytes, draw, &start, Then::Tell { left, arrived }),
         };
         let leaving = stages.len() / 2;
         let stages = stages.iter().map(|&stage| Passage { stage, started: 0, left: 0, arrived: 0 }).collect();
         let key = self.journeys.insert(Journey { stages, leaving, bytes, chunk, rails, draw, left, arrived });
-        self.stamp = *start;
+        self.stamp = start;
         self.feed(key as u32, 0)
     }
 

@@ -148,6 +148,7 @@ impl Layout {
 
         let (mut sending, mut receiving) = (Vec::new(), Vec::new());
         let engine = (nic.engine_rate, Cause::EngineRate);
+        let all_nics = tree.add(nic.total_bandwidth, Cause::AllNics, Cause::AllNicsQueue);
         for index in 0..nics {
             // All that a NIC carries crosses its PCIe link, so the slower of the two stands for both.
             let link = if nic.bandwidth < pcie.link_rate() {
@@ -156,7 +157,7 @@ impl Layout {
                 tree.pcie_link()
             };
             let adapter = Device { link, slot: tree.slot(&pcie.nic_slots, index, nics) };
-            let duplex = [tree.add(nic.duplex_bandwidth, Cause::Duplex, Cause::DuplexQueue)];
+            let duplex = [tree.add(nic.duplex_bandwidth, Cause::Duplex, Cause::DuplexQueue), all_nics];
             for &gpu in &gpus {
                 let cap = slower(engine, tree.read_cap(gpu, adapter));
                 sending.push(Way::new(tree.between(gpu, adapter).into_iter().chain(duplex), cap));

@@ -13,8 +13,12 @@ section! {
         send_overhead: Time,
         /// CPU time after each message has arrived.
         receive_overhead: Time,
+        /// Further CPU time before a nonblocking send leaves, as all those of collectives are: the upkeep of its request.
+        nonblocking_overhead: Time,
         /// CPU time before each step of a collective that communicates.
         step_overhead: Time,
+        /// CPU time to build and free a derived datatype, as each round of Open MPI's Bruck alltoall does.
+        datatype_overhead: Time,
         /// CPU time after each message that a collective issues. It delays the next message, not this one.
         issue_overhead: Time,
         /// Up to this size the CPU writes a message to the NIC itself, at `nic.pio_rate`, and no DMA starts.

@@ -29,6 +29,12 @@ section! {
         rate: Rate,
         /// The most that all messages of a node reach together.
         bandwidth: Rate,
+        /// Up to this size a message is sent at once. Left out, it is `mpi.eager_limit`.
+        eager_limit: Option<Size>,
+        /// How fast each end copies such a message through the shared buffer.
+        eager_copy_rate: Rate,
+        /// CPU time at each end of a rendezvous. Left out, it is `mpi.rendezvous_overhead`.
+        rendezvous_overhead: Option<Time>,
     }
 }
 
@@ -47,6 +53,10 @@ section! {
         latency: Time,
         /// Time to start a DMA, which messages above `mpi.inline_limit` pay once.
         dma_latency: Time,
+        /// The first piece of a message, which the DMA fetches before any of it leaves. Later pieces overlap the wire.
+        dma_chunk: Size,
+        /// How fast it fetches that piece.
+        dma_rate: Rate,
         /// How fast the CPU moves data to or from the NIC by programmed I/O.
         pio_rate: Rate,
         /// The adapter has no DMA, as on the SP1: the CPU moves every byte at both ends, at
@@ -64,6 +74,8 @@ section! {
         bandwidth: Rate,
         /// The most that a NIC carries in both directions together. Equal to `bandwidth`, it is half duplex.
         duplex_bandwidth: Rate,
+        /// The most that all NICs of a node carry in both directions together, as when they are ports of one card.
+        total_bandwidth: Rate,
     }
 }
 

@@ -65,6 +65,7 @@ pub fn bruck_alltoall(turn: &mut Turn, flavour: Flavour) -> bool {
         return false;
     }
     turn.copy(if flavour == Flavour::Mpich { moving(distance) } else { packing(distance) });
+    turn.step.derived_type = flavour == Flavour::OpenMpi;
     turn.recv(turn.before(me, distance));
     turn.send(turn.after(me, distance), moving(distance), |turn| {
         let blocks = (1..size).filter(|far| far & distance != 0).map(|far| {
