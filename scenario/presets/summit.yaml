@@ -1,66 +1,68 @@
-description: Summit at ORNL, 4,608 nodes with six V100 GPUs each on a dual-rail EDR fat-tree
+# Written by `hopsim calibrate`.
+# Fitted to 184 rows, with a median error of 1.9% and a 90th percentile of 18.7%.
+# A value that is not determined on its own gives the right times together with the others,
+# but is no basis for a what-if question about that key.
+description: "Summit at ORNL, 4,608 nodes with six V100 GPUs each on a dual-rail EDR fat-tree"
 topology:
-  fat_tree: {down: [18, 16, 16], up: [1, 18, 16]}   # assumed: non-blocking, 18 nodes on a leaf
+  fat_tree: {down: [18, 16, 16], up: [1, 18, 16], rails: 2} # assumed: non-blocking, 18 nodes on a leaf
 link:
   bandwidth: 100Gb/s             # assumed: 4x EDR
-  latency: 25ns                  # assumed: 5 m of cable
-switch:
-  latency: 130ns                 # assumed
-  virtual_channels: 2            # assumed
-  buffer: 64KiB                  # assumed
-packet:
-  payload: 4KiB                  # assumed: the largest InfiniBand MTU
-  header: 30B                    # assumed
 nic:
   count: 2                       # published: arXiv 2010.10378
-  latency: 200ns                 # assumed
-  dma_latency: 400ns             # assumed
-  pio_rate: 4GB/s                # assumed
-  message_rate: 150M/s           # assumed
-pcie:
-  generation: 4                  # assumed
-  lanes: 8                       # assumed
-  header: 24B                    # assumed
-  latency: 125ns                 # assumed
-  roots: 2                       # assumed
+  latency: 126.0ns               # fitted: not determined on its own
+  dma_latency: 1.196us           # fitted: not determined on its own
+  dma_rate: 17.27GB/s            # fitted: not determined on its own
+  duplex_bandwidth: 14.49GB/s    # fitted: not determined on its own
+  total_bandwidth: 15.45GB/s     # fitted: within 4%
+  dma_chunk: 64KiB               # fitted: the best power of two
 node:
   flop_rate: 10Gflop/s           # assumed: one core, sustained
-  copy_rate: 12GB/s              # assumed
-  reduce_rate: 8GB/s             # assumed
+  copy_rate: 12.24GB/s           # fitted: not determined on its own
+  reduce_rate: 11.08GB/s         # fitted: not determined on its own
   shared_memory:
-    latency: 100ns               # assumed
-    rate: 10GB/s                 # assumed
-    bandwidth: 100GB/s           # assumed
+    latency: 88.34ns             # fitted: not determined on its own
+    rate: 29.37GB/s              # fitted: within 17%
+    eager_copy_rate: 15.40GB/s   # fitted: within 24%
+    rendezvous_overhead: 834.2ns # fitted: not determined on its own
+    eager_limit: 32KiB           # fitted: at least 32KiB and below 64KiB
 gpu:
-  count: 6                       # assumed
-  to_gpu:
-    latency: 6us                 # assumed
-    pageable_rate: 10GB/s        # assumed
-  to_host:
-    latency: 6us                 # assumed
-    pageable_rate: 10GB/s        # assumed
-  copy_engines: 1                # assumed
-  peer:
-    latency: 6us                 # assumed
-    bandwidth: 50GB/s            # assumed: NVLink
+  count: 6                       # published: arXiv 2010.10378
+  flop_rate: 5Tflop/s            # assumed: one GPU, sustained
   launch_latency: 5us            # assumed
   copy_rate: 400GB/s             # assumed
   reduce_rate: 270GB/s           # assumed
-  host_bandwidth: 50GB/s         # assumed: NVLink
+  to_gpu:
+    latency: 12.41us             # fitted: within 4%
+    rate: 35.32GB/s              # fitted: not determined; it could be gpu.to_host.rate
+  to_host:
+    latency: 11.57us             # fitted: within 4%
+    rate: 38.67GB/s              # fitted: not determined; it could be gpu.to_gpu.rate
+  peer:
+    latency: 13.25us             # fitted: within 17%
+    bandwidth: 71.43GB/s         # fitted: not determined on its own
 mpi:
-  send_overhead: 120ns           # assumed
-  receive_overhead: 120ns        # assumed
-  step_overhead: 100ns           # assumed
-  inline_limit: 220B             # assumed
-  eager_limit: 16KiB             # assumed
-  eager_copy_rate: 10GB/s        # assumed
-  unexpected_copy_rate: 10GB/s   # assumed
-  rendezvous_overhead: 200ns     # assumed
   progress: in-calls             # assumed
+  send_overhead: 163.5ns         # fitted: not determined on its own
+  receive_overhead: 113.6ns      # fitted: not determined on its own
+  step_overhead: 247.2ns         # fitted: not determined on its own
+  issue_overhead: 1.347us        # fitted: not determined on its own
+  eager_copy_rate: 5.274GB/s     # fitted: within 46%
+  rendezvous_overhead: 1.111us   # fitted: not determined on its own
   gpu:
-    mapped_limit: 256B           # assumed
-    mapped_rate: 100MB/s         # assumed
-    direct_limit: 64KiB          # assumed
-    chunk: 512KiB                # assumed
-    overhead: 400ns              # assumed
-    reduce_on: host              # assumed: as in Open MPI
+    overhead: 2.218us            # fitted: within 7%
+    collective_overhead: 8.561us # fitted: within 27%
+    stage_collectives: true      # fitted: the best of the alternatives
+    direct_limit: 256KiB         # fitted: at least 256KiB and below 512KiB
+  eager_limit: 4KiB              # fitted: at least 4KiB and below 8KiB
+switch:
+  latency: 96.57ns               # fitted: not determined on its own
+packet:
+  header: 58B                    # fitted: not determined on its own
+collectives:
+  force:
+    allreduce:
+      algorithm: non-overlapping # fitted: the best of the alternatives
+    reduce:
+      algorithm: binomial        # fitted: part of the allreduce
+    bcast:
+      algorithm: knomial         # fitted: part of the allreduce

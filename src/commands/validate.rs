@@ -1,11 +1,98 @@
 //! `hopsim validate`.
 
-use hopsim_sim::{Error, Result};
+pub mod files;
+mod shipped;
+pub mod view;
 
-/// Not built yet
+use hopsim_scenario::{Placement, Scenario, to_yaml};
+use hopsim_sim::{Error, Progress, Result, Time, unknown_name};
+use hopsim_validation::score::{Extras, compare};
+use hopsim_validation::sets::{SETS, Set};
+
+use self::files::Files;
+use self::shipped::ShippedView;
+use self::view::ValidationView;
+use crate::args::Overrides;
+use crate::output::Outputs;
+use crate::progress::Monitor;
+
+/// Compare measurements with their simulation; with no arguments, those that ship with hopsim
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  hopsim validate
+  hopsim validate --machine fitted.yaml latency.out@2x1 allreduce.out@8x32 --plot errors.svg
+  hopsim validate --machine deep-est --placements 20")]
+pub struct Args {
+    /// A preset's name or a machine file; with no FILE, the name of a shipped set
+    #[arg(long)]
+    machine: Option<String>,
+    /// Also simulate the rows with the role `context`
+    #[arg(long)]
+    context: bool,
+    /// Give each row's spread over so many random placements
+    #[arg(long, value_name = "N", requires = "machine", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    placements: Option<u32>,
+    /// List every row, however many there are
+    #[arg(long, requires = "machine")]
+    rows: bool,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten, next_help_heading = "Output")]
+    outputs: Outputs,
+}
 
-pub fn run(_: Args) -> Result<()> {
-    Err(Error::input("this command is not built yet"))
+impl Args {
+    fn extras(&self, scenario: &Scenario) -> Extras {
+        let placed = |turn| Scenario {
+            placement: Placement::Random,
+            seed: scenario.seed.wrapping_add(u64::from(turn)),
+            ..scenario.clone()
+        };
+        Extras { context: self.context, placements: (0..self.placements.unwrap_or(0)).map(placed).collect() }
+    }
+
+    /// Compares the machine with the files, or else a shipped set with its own machine.
+    fn compare(&self, machine: &str, set: Option<&Set>) -> Result<ValidationView<'_>> {
+        let mut draft = set.map_or_else(|| self.overrides.on_machine(machine), Set::draft)?;
+        if set.is_some() {
+            self.overrides.apply(&mut draft)?;
+        }
+        let merged = draft.merge()?;
+        self.outputs.check(&[&merged.inputs[..], &self.files.paths()].concat(), &[])?;
+        let scenario = merged.scenario()?;
+        let rows = set.map_or_else(|| self.files.read(self.overrides.ranks_per_node), Set::rows)?;
+        let monitor = Monitor::new(None);
+        let comparison =
+            compare(&scenario, &rows, &self.extras(&scenario), &|done| tick(&monitor, done, machine));
+        Ok(ValidationView {
+            machine: self.machine.as_deref().unwrap_or_default(),
+            configuration: to_yaml(&merged.value),
+            comparison: comparison.map_err(|error| merged.locate(error))?,
+            every_row: self.rows,
+        })
+    }
+}
+
+/// Shows that the share `done` of some work is finished, and stops it on Ctrl-C.
+pub fn tick(monitor: &Monitor, done: f64, what: &str) -> Result<()> {
+    monitor.show(done, || what.to_owned());
+    let progress = Progress { now: Time::ZERO, events: 0, done: Some(done) };
+    monitor.check(progress).map_err(|_| Error::unfinished("interrupted; nothing was written"))
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Some(machine) = &args.machine else {
+        let all = SETS.iter().map(|set| Ok((set, args.compare(set.name, Some(set))?.comparison)));
+        return args.outputs.show(&ShippedView(all.collect::<Result<_>>()?));
+    };
+    let shipped = || {
+        let names = SETS.iter().map(|set| set.name);
+        let unknown =
+            || Error::input(unknown_name("set", machine, names) + ", or name a file of measurements");
+        SETS.iter().find(|set| set.name == machine).ok_or_else(unknown)
+    };
+    let set = args.files.paths().is_empty().then(shipped).transpose()?;
+    args.outputs.show(&args.compare(machine, set)?)
 }

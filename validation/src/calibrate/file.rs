@@ -1,0 +1,96 @@
+//! Writes a machine as YAML in which each value says where it comes from.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::Fitted;
+
+/// Comments start in this column where the line allows.
+const COLUMN: usize = 33;
+
+/// The comment at the end of each line of a YAML text, by dotted key within its machine.
+fn comments(text: &str) -> HashMap<String, &str> {
+    let (mut found, mut open) = (HashMap::new(), Vec::<(usize, &str)>::new());
+    for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', '-'])) {
+        let Some((key, rest)) = line.split_once(':') else { continue };
+        let depth = key.len() - key.trim_start().len();
+        open.retain(|(above, _)| *above < depth);
+        open.push((depth, key.trim()));
+        let path: Vec<_> = open.iter().map(|(_, key)| *key).skip_while(|key| *key == "machine").collect();
+        found.extend(rest.split_once(" # ").map(|(_, comment)| (path.join("."), comment.trim())));
+    }
+    found
+}
+
+/// A value on one line.
+fn flow(value: &Value) -> String {
+    let join = |items: Vec<String>| items.join(", ");
+    match value {
+        Value::Array(items) => format!("[{}]", join(items.iter().map(flow).collect())),
+        Value::Object(map) => format!(
+            "{{{}}}",
+            join(map.iter().map(|(key, value)| format!("{key}: {}", flow(value))).collect())
+        ),
+        Value::String(text) if is_plain(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// Whether YAML reads `text` as itself without quotes.
+fn is_plain(text: &str) -> bool {
+    text.starts_with(char::is_alphanumeric)
+        && text.chars().all(|c| c.is_alphanumeric() || "./-_".contains(c))
+        && text.parse::<f64>().is_err()
+        && !text.starts_with("0x")
+        && !["true", "false", "null"].contains(&text.to_lowercase().as_str())
+}
+
+struct Writer<'a> {
+    text: String,
+    given: HashMap<String, &'a str>,
+    fitted: &'a [Fitted],
+}
+
+impl Writer<'_> {
+    fn line(&mut self, depth: usize, content: &str, comment: &str) {
+        let start = format!("{}{content}", "  ".repeat(depth));
+        _ = writeln!(self.text, "{start:width$} # {comment}", width = COLUMN - 1);
+    }
+
+    fn entry(&mut self, depth: usize, path: &str, value: &Value, inherited: &str) {
+        let key = path.rsplit('.').next().unwrap_or(path);
+        let fitted = self
+            .fitted
+            .iter()
+            .find(|fitted| fitted.key == path)
+            .map(|fitted| format!("fitted: {}", fitted.remark));
+        let comment = fitted.unwrap_or_else(|| (*self.given.get(path).unwrap_or(&inherited)).to_owned());
+        let holds_fitted = self.fitted.iter().any(|fitted| fitted.key.starts_with(path));
+        match value {
+            _ if path == "description" => _ = writeln!(self.text, "{key}: {value}"),
+            Value::Object(map) if !map.is_empty() && (holds_fitted || !path.starts_with("topology.")) => {
+                _ = writeln!(self.text, "{}{key}:", "  ".repeat(depth));
+                map.iter().for_each(|(key, value)| {
+                    self.entry(depth + 1, &format!("{path}.{key}"), value, &comment)
+                });
+            }
+            Value::Array(items) if items.iter().any(Value::is_object) => {
+                _ = writeln!(self.text, "{}{key}:", "  ".repeat(depth));
+                items.iter().for_each(|item| self.line(depth + 1, &format!("- {}", flow(item)), &comment));
+            }
+            _ => self.line(depth, &format!("{key}: {}", flow(value)), &comment),
+        }
+    }
+}
+
+/// `machine` under a `heading`. Values that are not `fitted` keep their comments from the text `start`.
+pub fn write(heading: &str, machine: &Value, fitted: &[Fitted], start: &str) -> String {
+    let text = heading.lines().map(|line| format!("# {}\n", line.replace(char::is_control, " "))).collect();
+    let mut writer = Writer { text, given: comments(start), fitted };
+    for (key, value) in machine.as_object().into_iter().flatten() {
+        writer.entry(0, key, value, "given");
+    }
+    writer.text
+}
