@@ -1,5 +1,5 @@
 # Written by `hopsim calibrate`.
-# Fitted to 31 rows, with a median error of 1.8% and a 90th percentile of 32.8%.
+# Fitted to 31 rows, with a median error of 2.5% and a 90th percentile of 31.8%.
 # A value that is not determined on its own gives the right times together with the others,
 # but is no basis for a what-if question about that key.
 # No row shows these costs, so they are left out:
@@ -13,17 +13,17 @@ link:
 switch:
   latency: 100.8ns               # fitted: not determined on its own
 packet:
-  header: 181B                   # fitted: not determined on its own
+  header: 145B                   # fitted: not determined on its own
 nic:
-  latency: 414.5ns               # fitted: not determined on its own
-  dma_latency: 836.4ns           # fitted: not determined on its own
-  dma_rate: 2.238GB/s            # fitted: not determined on its own
-  pio_rate: 2.988GB/s            # fitted: not determined on its own
+  latency: 415.9ns               # fitted: not determined on its own
+  dma_latency: 809.0ns           # fitted: not determined on its own
+  dma_rate: 2.144GB/s            # fitted: not determined on its own
+  pio_rate: 2.996GB/s            # fitted: not determined on its own
   dma_chunk: 2KiB                # fitted: the best power of two
 mpi:
-  send_overhead: 157.3ns         # fitted: not determined on its own
-  receive_overhead: 98.97ns      # fitted: not determined on its own
-  eager_copy_rate: 19.41GB/s     # fitted: not determined on its own
-  rendezvous_overhead: 1.696us   # fitted: not determined on its own
+  send_overhead: 175.3ns         # fitted: not determined on its own
+  receive_overhead: 98.79ns      # fitted: not determined on its own
+  eager_copy_rate: 18.84GB/s     # fitted: not determined on its own
+  rendezvous_overhead: 1.601us   # fitted: not determined on its own
   eager_limit: 16KiB             # fitted: at least 16KiB and below 32KiB
   inline_limit: 16B              # fitted: at least 16B and below 32B

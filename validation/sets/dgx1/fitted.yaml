@@ -14,10 +14,10 @@ gpu:
     latency: 10.86us             # fitted: within 2%
     rate: 11.06GB/s              # fitted: within 2%
     pageable_latency: 9.153us    # fitted: within 3%
-    pageable_rate: 10.63GB/s     # fitted: within 4%
+    pageable_rate: 10.63GB/s     # fitted: within 3%
     pageable_chunk: 512KiB       # fitted: the best power of two
   to_host:
     latency: 10.08us             # fitted: within 3%
     rate: 12.43GB/s              # fitted: within 2%
     pageable_latency: 11.94us    # fitted: within 3%
-    pageable_rate: 12.48GB/s     # fitted: within 10%
+    pageable_rate: 12.46GB/s     # fitted: within 10%

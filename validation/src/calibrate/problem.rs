@@ -147,10 +147,13 @@ impl Problem {
         let jobs = Jobs::new(scenario, targets.iter().flat_map(|target| [&target.row, &target.stand_in]))?;
         let fabric = &jobs.platform(&rows[0]).wired.fabric;
         let has_rails = fabric.nics() > fabric.nodes();
+        // Without a stream to compare with, registration looks just like a slower NIC, which is likelier.
+        let has_streams = rows.iter().any(|row| row.experiment.benchmark.is_bandwidth());
         let is_open = |key: &str, shows: &dyn Fn(&Experiment) -> bool| {
             is_free(key)
                 && !(keys::is_known_by_owner(key) && stated(start, key).is_some())
                 && (has_rails || !["nic.total_bandwidth", "nic.rail_policy"].contains(&key))
+                && (has_streams || key != "mpi.registration.rate")
                 && rows.iter().any(|row| shows(&row.experiment))
         };
         // On a slow machine, such as one with Ethernet, all times are longer.

@@ -13,6 +13,8 @@ use super::problem::{Guess, Problem};
 
 /// The degrees of freedom of Student's t.
 const TAILS: f64 = 2.0;
+/// A noise at which every row pulls.
+const WIDE_NOISE: f64 = 0.1;
 /// What a mechanism must gain to be switched on: as much as one row that is two deviations off.
 pub const TOLL: f64 = 4.0;
 /// A guess whose misfit is within this of the best cannot be ruled out.
@@ -136,20 +138,22 @@ impl Problem {
         let is_free = |unknown| {
             may_move(unknown) && (!self.unknowns[unknown].is_optional() || linear.influence(unknown) > 0.0)
         };
-        let mut squares = Squares::new(self, linear, noise, is_free);
-        if !squares.free.is_empty() {
-            squares = LevenbergMarquardt::new()
-                .with_ftol(1e-4)
-                .with_stepbound(0.1)
-                .with_scale_diag(false)
-                .with_patience(3)
-                .minimize(squares)
-                .0;
-        }
-        let seconds: Vec<_> = (0..self.targets.len()).map(|target| squares.seconds(target)).collect();
-        let guess = self.whole_bytes(Guess { costs: squares.costs, options: linear.guess.options.clone() });
-        let misfit = self.misfit(&guess, &seconds, noise);
-        (guess, misfit)
+        let descend = |noises: &[f64]| {
+            let mut squares = Squares::new(self, linear, noise, is_free);
+            for &noise in noises.iter().take(if squares.free.is_empty() { 0 } else { noises.len() }) {
+                let solver =
+                    LevenbergMarquardt::new().with_ftol(1e-3).with_stepbound(0.1).with_scale_diag(false);
+                squares = solver.with_patience(3).minimize(Squares { noise, ..squares }).0;
+            }
+            let seconds: Vec<_> = (0..self.targets.len()).map(|target| squares.seconds(target)).collect();
+            let guess =
+                self.whole_bytes(Guess { costs: squares.costs, options: linear.guess.options.clone() });
+            let misfit = self.misfit(&guess, &seconds, noise);
+            (guess, misfit)
+        };
+        // Rows that a new mechanism has thrown far off look like outliers, unless the noise is widened first.
+        let (near, far) = (descend(&[noise]), (noise < WIDE_NOISE).then(|| descend(&[WIDE_NOISE, noise])));
+        far.filter(|far| far.1 < near.1 - TOLL / 4.0).unwrap_or(near)
     }
 
     /// The guess with its sizes rounded, as the simulator will see them.
