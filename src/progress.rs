@@ -1,7 +1,8 @@
 //! The progress bar, and stopping cleanly on Ctrl-C or after a time limit.
 
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use hopsim_sim::{Progress, Result, Time};
@@ -12,6 +13,8 @@ use crate::table::count;
 /// Work that ends sooner shows no bar, and Ctrl-C simply ends it.
 const QUIET: Duration = Duration::from_millis(200);
 const STEPS: u64 = 1000;
+const GRACE: Duration = Duration::from_secs(1);
+const TIME_IS_UP: &str = "--time-limit was reached; raise it to finish";
 
 /// Watches a command's work. The bar goes to stderr, and only on a terminal.
 pub struct Monitor {
@@ -19,13 +22,31 @@ pub struct Monitor {
     limit: Option<Duration>,
     interrupted: Arc<AtomicBool>,
     bar: OnceLock<ProgressBar>,
+    /// Dropping it calls off the limit's last resort.
+    _alive: mpsc::Sender<()>,
 }
 
 impl Monitor {
     /// `limit` is in real time.
     pub fn new(limit: Option<Time>) -> Monitor {
         let limit = limit.map(|limit| Duration::from_secs_f64(limit.secs()));
-        Monitor { started: Instant::now(), limit, interrupted: Arc::default(), bar: OnceLock::new() }
+        let (alive, ended) = mpsc::channel::<()>();
+        if let Some(limit) = limit {
+            // One solve over millions of flows can outlast the limit without a chance to look at it.
+            std::thread::spawn(move || {
+                if ended.recv_timeout(limit + GRACE) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    _ = writeln!(std::io::stderr(), "error: incomplete: {TIME_IS_UP}");
+                    std::process::exit(1);
+                }
+            });
+        }
+        Monitor {
+            _alive: alive,
+            started: Instant::now(),
+            limit,
+            interrupted: Arc::default(),
+            bar: OnceLock::new(),
+        }
     }
 
     fn bar(&self) -> Option<&ProgressBar> {
@@ -50,9 +71,7 @@ impl Monitor {
             return Err(progress.stopped("it was interrupted"));
         }
         match self.limit {
-            Some(limit) if self.started.elapsed() > limit => {
-                Err(progress.stopped("--time-limit was reached; raise it to finish"))
-            }
+            Some(limit) if self.started.elapsed() > limit => Err(progress.stopped(TIME_IS_UP)),
             _ => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! Why a run took as long as it did, and what would shorten it.
 
 use hopsim_sim::cause::{Cause, Part};
-use hopsim_sim::{ChannelId, MessageRate, Outcome, Rate, Result, Time};
+use hopsim_sim::{ChannelId, FlopRate, MessageRate, Outcome, Rate, Result, Time};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -99,7 +99,14 @@ impl Explanation {
         for (part, key, time) in causes().filter(|cause| cause.2 > Time::ZERO) {
             // A host link that states nothing follows `link`, which is then the key to change.
             let inherited = key.contains(".host_link.") && at(&machine, key).is_null();
-            let key = if inherited { key.replace("host_link", "link") } else { key.to_owned() };
+            let key = match key {
+                _ if inherited => key.replace("host_link", "link"),
+                // Links of another speed than `link` are degraded ones, or have it from the topology.
+                "machine.topology" if !platform.machine.failures.degraded.is_empty() => {
+                    "machine.failures.degraded".to_owned()
+                }
+                _ => key.to_owned(),
+            };
             let index = keys.iter().position(|known| known.key == key).unwrap_or_else(|| {
                 let (value, stated) = (at(&machine, &key), at(&machine, &key) != at(&defaults, &key));
                 let value = match value {
@@ -111,7 +118,7 @@ impl Explanation {
                     _ => None,
                 };
                 keys.push(KeyShare {
-                    stated: stated || key == "workload",
+                    stated: stated || !key.starts_with("machine"),
                     key,
                     value,
                     time_s: 0.0,
@@ -190,7 +197,13 @@ fn improvements(value: &Value, key: &str, found: &mut Vec<(String, String, Strin
         Value::Object(map) => {
             map.iter().for_each(|(name, value)| improvements(value, &format!("{key}.{name}"), found))
         }
-        // Detours that come less often are the improvement.
+        Value::Array(items) => {
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| improvements(item, &format!("{key}.{index}"), found));
+        }
+        // Halving the time between detours would be no improvement.
         Value::String(_) if key.ends_with("noise.os.interval") || key.ends_with(".description") => {}
         Value::String(text) => {
             let time = text
@@ -204,7 +217,10 @@ fn improvements(value: &Value, key: &str, found: &mut Vec<(String, String, Strin
                 .filter(|rate: &Rate| rate.is_limited())
                 .map(|rate| Rate(rate.0 * 2.0).to_string());
             let messages = text.parse().ok().map(|rate: MessageRate| MessageRate(rate.0 * 2.0).to_string());
-            found.extend(time.or(rate).or(messages).map(|better| (key.to_owned(), text.clone(), better)));
+            let flops = text.parse().ok().map(|rate: FlopRate| FlopRate(rate.0 * 2.0).to_string());
+            found.extend(
+                time.or(rate).or(messages).or(flops).map(|better| (key.to_owned(), text.clone(), better)),
+            );
         }
         _ => {}
     }
@@ -226,7 +242,10 @@ pub fn sensitivity(
     improvements(&machine, "machine", &mut changes);
     let gain = |(key, from, to): (String, String, String)| {
         let mut changed = machine.clone();
-        *key.split('.').skip(1).fold(&mut changed, |value, part| &mut value[part]) = json!(to);
+        changed
+            .pointer_mut(&key["machine".len()..].replace('.', "/"))
+            .into_iter()
+            .for_each(|value| *value = json!(to));
         let machine =
             serde_json::from_value(changed).map_err(|cause| crate::Error::key(&key, cause.to_string()))?;
         let improved = run(&Scenario { machine, ..scenario.clone() })?;

@@ -155,6 +155,21 @@ impl Machine {
                 "a size is out of range; give a payload of 1B to 1GiB and a header of at most 1GiB",
             ));
         }
+        if self.switch.virtual_channels == Some(0) {
+            return Err(Error::key(
+                "machine.switch.virtual_channels",
+                "it cannot be 0; give 1 or more, or leave it out",
+            ));
+        }
+        if !self.pcie.link_rate().is_limited()
+            && self.pcie.bandwidth.is_none()
+            && self.pcie.lanes != Pcie::default().lanes
+        {
+            return Err(Error::key(
+                "machine.pcie.lanes",
+                "lanes give no rate without `pcie.generation`; set that too",
+            ));
+        }
         Ok(host)
     }
 

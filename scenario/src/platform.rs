@@ -6,7 +6,7 @@ use hopsim_sim::program::{Buffer, Program};
 use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, Outcome, Result, Setup, Watch};
 use hopsim_topologies::Wired;
-use hopsim_workloads::collectives::Library;
+use hopsim_workloads::collectives::{self, Library};
 
 use crate::placement::{Allocator, Request};
 use crate::{Machine, Placement, Scenario, Workload};
@@ -103,7 +103,13 @@ impl Platform {
 
     /// The machine's choice of collective algorithms, for one run.
     pub fn library(&self) -> Result<Library> {
-        Library::new(&self.machine.collectives, self.host.offload.is_some())
+        self.library_with(&self.machine.collectives)
+    }
+
+    /// Another choice of collective algorithms on this machine.
+    pub fn library_with(&self, options: &collectives::Options) -> Result<Library> {
+        Ok(Library::new(options, self.host.offload.is_some())?
+            .with_nic_engines(self.host.nic.engines.is_some()))
     }
 
     /// Runs a program that has this platform's number of ranks.
@@ -131,7 +137,17 @@ impl Platform {
         }
         let Platform { host, shape, model, buffer, .. } = self;
         let (wire, Wants { explain, timeline, .. }) = (self.wire(wants), wants);
-        let setup = Setup { wire, host, model: *model, shape, seed, buffer: *buffer, explain, timeline };
+        let setup = Setup {
+            wire,
+            host,
+            model: *model,
+            shape,
+            usual_links: self.machine.links(),
+            seed,
+            buffer: *buffer,
+            explain,
+            timeline,
+        };
         hopsim_sim::simulate(&setup, program, algorithms, watch)
     }
 }

@@ -106,6 +106,8 @@ impl RunResult {
             .as_flow
             .filter(|_| fluid)
             .map(|how| format!("{} routing in this model: {how}", routing.name));
+        let uncontended = (*model == Model::Analytic && wired.cables > 0)
+            .then(|| "links between switches are not shared in this model".to_owned());
         RunResult {
             model: *model,
             ranks: platform.ranks(),
@@ -114,7 +116,7 @@ impl RunResult {
             workload,
             ideal: machine.ideal_parts(),
             ignored: if fluid { machine.switch.packet_only_keys() } else { Vec::new() },
-            notes: wired.notes.iter().cloned().chain(as_flow).collect(),
+            notes: wired.notes.iter().cloned().chain(as_flow).chain(uncontended).collect(),
             seed,
             ..RunResult::default()
         }
@@ -155,8 +157,6 @@ impl RunResult {
         if outcome.timeline_is_cut {
             self.notes.push(format!("the timeline holds only the first {} spans", self.timeline.len()));
         }
-        if outcome.unreceived > 0 {
-            self.warnings.push(format!("{} messages were sent but never received", outcome.unreceived));
-        }
+        self.warnings.append(&mut outcome.warnings);
     }
 }

@@ -1,5 +1,6 @@
 //! Running one scenario.
 
+use hopsim_sim::spec::Nic;
 use hopsim_sim::{Error, ErrorKind, Progress, Result, Time, Watch};
 use hopsim_workloads::collectives::Library;
 use hopsim_workloads::model::Site;
@@ -67,6 +68,7 @@ impl<'a> Run<'a> {
         };
         let mut result = RunResult::about(platform, workload.describe(), seed);
         if let Workload::Traffic(options) = workload {
+            result.ignored.extend(ignored_by_traffic(self.scenario, platform)?);
             let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
             let run = traffic::run(
                 options,
@@ -78,7 +80,9 @@ impl<'a> Run<'a> {
             )?;
             (result.time_s, result.communication_s) = (run.time.secs(), run.time.secs());
             (result.messages, result.bytes, result.network_bytes) = (run.messages, run.bytes, run.bytes);
-            (result.events, result.packet_hops) = (run.tally.events, run.tally.packet_hops);
+            // Hop-bytes are not counted for traffic; JSON shows that as null.
+            (result.events, result.packet_hops, result.hop_bytes) =
+                (run.tally.events, run.tally.packet_hops, f64::NAN);
             result.explanation =
                 wants.explain.then(|| Explanation::of_links(run.tally.carried, run.time, platform));
             (result.traffic, result.warnings) = (Some(run.traffic), run.warnings);
@@ -109,6 +113,27 @@ impl<'a> Run<'a> {
         }
         Ok(result)
     }
+}
+
+/// The stated keys that traffic, which has no ranks and bypasses the nodes, does not use.
+fn ignored_by_traffic(scenario: &Scenario, platform: &Platform) -> Result<Vec<&'static str>> {
+    let (machine, usual) = (&platform.machine, Scenario::default());
+    if platform.ranks() != platform.wired.fabric.nodes() * scenario.ranks_per_node {
+        return Err(Error::key(
+            "ranks",
+            "traffic comes from every node; leave this out, or make the topology smaller",
+        ));
+    }
+    let keys = [
+        ("ranks_per_node", scenario.ranks_per_node != usual.ranks_per_node),
+        ("placement", scenario.placement != usual.placement),
+        ("buffer", scenario.buffer.is_some()),
+        ("machine.nic", machine.nic != Nic { count: machine.nic.count, ..Nic::default() }),
+        ("machine.pcie", machine.pcie != usual.machine.pcie),
+        ("machine.mpi", machine.mpi != usual.machine.mpi),
+        ("machine.noise", machine.noise.is_on()),
+    ];
+    Ok(keys.into_iter().filter(|(_, stated)| *stated).map(|(key, _)| key).collect())
 }
 
 fn name_algorithms(result: &mut RunResult, library: &Library) {

@@ -42,7 +42,7 @@ macro_rules! causes {
 }
 
 causes! {
-    Compute: Compute "workload", Noise "machine.noise.os";
+    Compute: Compute "workload", Sleep "sleep", Noise "machine.noise.os";
     Software:
         SendOverhead "machine.mpi.send_overhead",
         ReceiveOverhead "machine.mpi.receive_overhead",
@@ -86,10 +86,14 @@ causes! {
         HostLinkLatency "machine.host_link.latency",
         HostLinkBandwidth "machine.host_link.bandwidth",
         SwitchLatency "machine.switch.latency",
-        Offload "machine.offload",
+        Buffer "machine.switch.buffer",
+        OddLink "machine.topology",
+        Offload "machine.offload.latency",
+        OffloadRate "machine.offload.rate",
         Jitter "machine.noise.latency";
     Queueing:
         LinkQueue "machine.link.bandwidth",
+        OddLinkQueue "machine.topology",
         HostLinkQueue "machine.host_link.bandwidth",
         EngineQueue "machine.nic.engines",
         MessageRateQueue "machine.nic.message_rate",

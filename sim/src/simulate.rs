@@ -2,6 +2,7 @@
 
 use crate::cause::Causes;
 use crate::collective::{Algorithms, Shape};
+use crate::fabric::Link;
 use crate::mpi::Engine;
 use crate::network::{Model, Tally, Wire};
 use crate::program::{Buffer, Program};
@@ -15,6 +16,8 @@ pub struct Setup<'a> {
     pub wire: Wire<'a>,
     /// The nodes and the MPI library, which have passed [`Host::check`].
     pub host: &'a Host,
+    /// The speeds of `link` and `host_link`, so that an explanation can tell those that differ.
+    pub usual_links: (Link, Link),
     /// How closely to model the network.
     pub model: Model,
     /// The node of each of the program's ranks.
@@ -59,8 +62,8 @@ pub struct Outcome {
     pub network_bytes: u64,
     /// The same, with each message weighted by its hops between switches.
     pub hop_bytes: f64,
-    /// Messages that nobody received.
-    pub unreceived: u64,
+    /// What the program did that MPI does not allow, though it could finish.
+    pub warnings: Vec<String>,
     /// Steps of the engine, apart from the network's own.
     pub events: u64,
     /// What the network counted.

@@ -14,6 +14,7 @@ use crate::table::{Rows, count, percent, seconds};
 
 /// Inspect, convert or record an MPI trace
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  hopsim trace info examples/traces/lammps-melt-4")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -84,7 +85,8 @@ pub fn run(args: Args) -> Result<()> {
         }
         Command::Record { output, command } => {
             let info = trace::record(&output, &command)?;
-            let hint = format!("Replay it with: hopsim run --machine summit --trace {}\n", output.display());
+            let skip = if info.unmodelled.is_empty() { "" } else { " --skip-unmodelled" };
+            let hint = format!("Replay it with: hopsim run --machine summit --trace {output:?}{skip}\n");
             Summary { info, path: output }.show(&Outputs::default())?;
             print(&hint)
         }

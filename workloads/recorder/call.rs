@@ -142,7 +142,12 @@ fn start() -> Result<State, String> {
     let mpi = Mpi::detect().ok_or("this MPI library is neither Open MPI nor of the MPICH family")?;
     let library = mpi::file_of(start as *const () as usize).ok_or("cannot find the folder of the trace")?;
     let log = Log::create(&library.with_file_name(""), mpi.rank(mpi.world), mpi.size(mpi.world));
-    let log = log.map_err(|error| format!("cannot start a file beside {}: {error}", library.display()))?;
+    let log = log.map_err(|error| match error.kind() {
+        std::io::ErrorKind::AlreadyExists => {
+            "the folder holds an earlier launch, and a trace takes only one".to_owned()
+        }
+        _ => format!("cannot start a file beside {}: {error}", library.display()),
+    })?;
     let mpi = MPI.get_or_init(|| mpi);
     Ok(State { mpi, log, comms: Comms::new(mpi), requests: Requests::default(), threads: 0 })
 }

@@ -18,6 +18,8 @@ use crate::{Scenario, presets};
 /// Keys whose value is a file, relative to the file that names it.
 const PATH_KEYS: [&str; 4] = ["path", "rules", "hostfile", "rankfile"];
 const MAX_BASES: usize = 16;
+/// Finding a key's line reads the file again, so only so many nulls are looked at.
+const MAX_CHECKED_NULLS: usize = 50;
 
 /// A piece of YAML and the key under which it stands in the scenario.
 #[derive(Clone, Debug)]
@@ -66,8 +68,39 @@ impl Source {
             ))
             .at(at(1)));
         }
+        // `key:` reads as null, and would silently take away what a base states.
+        let mut nulls = Vec::new();
+        find_nulls(&value, &mut Vec::new(), &mut nulls);
+        for key in nulls.iter().take(MAX_CHECKED_NULLS) {
+            let line = yaml::line_of(&self.text, key).unwrap_or(1);
+            let text =
+                self.text.lines().nth(line - 1).and_then(|text| text.split(" #").next()).unwrap_or_default();
+            if !text.to_lowercase().contains("null") && !text.contains('~') {
+                let problem = format!(
+                    "`{}` has no value; give one, remove the line, or write `null` to unset it",
+                    key.join(".")
+                );
+                return Err(Error::input(problem).at(at(line)));
+            }
+        }
         each_path(&mut value, &mut |path| *path = folder.join(&*path).to_string_lossy().into_owned());
         Ok(value)
+    }
+}
+
+/// The keys whose value is null, apart from a sweep's empty alternatives and a workload with no keys.
+fn find_nulls<'a>(value: &'a Value, key: &mut Vec<&'a str>, found: &mut Vec<Vec<&'a str>>) {
+    match (value, &key[..]) {
+        (_, ["sweep", ..]) | (Value::Null, [.., "workload", _]) => {}
+        (Value::Null, _) => found.push(key.clone()),
+        (Value::Object(map), _) => {
+            for (name, value) in map {
+                key.push(name);
+                find_nulls(value, key, found);
+                key.pop();
+            }
+        }
+        _ => {}
     }
 }
 

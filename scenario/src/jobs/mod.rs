@@ -177,7 +177,7 @@ impl Mix {
                 let problem = format!("the workload has {} ranks, not {}", program.ranks(), site.ranks());
                 return Err(Error::key("ranks", format!("{problem}; leave the number out")));
             }
-            Ok((Body::Program(program), Some(Library::new(&collectives, platform.host.offload.is_some())?)))
+            Ok((Body::Program(program), Some(platform.library_with(&collectives)?)))
         };
         build().map_err(|error| blame(self.unlisted, job, error))
     }
@@ -237,6 +237,8 @@ impl Mix {
                 "the jobs take over {MAX_SLOWDOWN} times as long as alone; lower the background traffic's load or size"
             )));
         }
+        // Background traffic is cut off when the last job is done.
+        outcome.finish.iter_mut().for_each(|finish| *finish = outcome.time.min(*finish));
         let mut result = RunResult::about(platform, format!("{} jobs", self.jobs.len()), self.seed);
         result.add(&mut outcome, platform, wants);
         for (job, (body, library)) in ran.into_iter().enumerate() {

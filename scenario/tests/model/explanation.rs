@@ -41,6 +41,19 @@ fn the_limit_is_named_by_its_key_and_the_parts_add_up() {
 }
 
 #[test]
+fn a_slow_cable_and_a_short_buffer_are_not_blamed_on_the_other_links() {
+    let ring = "topology: {torus: {dims: [4], links: [{bandwidth: 1MB/s}]}}, link: {bandwidth: 1GB/s}";
+    for result in results(ring, LARGE) {
+        assert_eq!(result.explanation.unwrap().limit.unwrap(), "machine.topology");
+    }
+    let [.., packet] = results(
+        "topology: {star: {nodes: 2}}, link: {bandwidth: 10GB/s, latency: 10us}, switch: {buffer: 8KiB}",
+        LARGE,
+    );
+    assert_eq!(packet.explanation.unwrap().limit.unwrap(), "machine.switch.buffer");
+}
+
+#[test]
 fn contention_in_the_fabric_is_queueing_in_the_models_that_have_it() {
     let machine = "topology: {fat_tree: {down: [8, 2], up: [1, 1]}}, link: {bandwidth: 1GB/s}, host_link: {bandwidth: 1GB/s}, switch: {buffer: 16KiB}";
     for result in results(machine, "workload: {benchmark: {name: multi-pingpong, size: 1MB}}") {

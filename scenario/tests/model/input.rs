@@ -61,6 +61,7 @@ fn a_wrong_file_is_told_its_line_and_the_remedy() {
         ),
         ("10GB/s\n", "100\n", "s.yaml:4: machine.link.bandwidth: `100` has no unit; write a rate such as"),
         ("10GB/s\n", "10gb/s\n", "10GB/s (bytes), 100Gb/s (bits)"),
+        (" 10GB/s\n", "\n", "s.yaml:4: `machine.link.bandwidth` has no value"),
         ("10GB/s\n", "0GB/s\n", "out of range"),
         ("1.5us\n", "1,5us\n", "s.yaml:5: machine.link.latency: `1,5us` has a comma"),
         ("1.5us\n", "-1us\n", "is negative"),

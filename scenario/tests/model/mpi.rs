@@ -119,7 +119,7 @@ fn collectives_stay_inside_their_communicator_and_are_numbered_by_it() {
     script.ops[2].insert(0, collective(Kind::Allreduce, 2, 8, None));
     script.ops[1].insert(0, collective(Kind::Allreduce, 2, 8, None));
     script.ops.iter_mut().for_each(|ops| ops.push(collective(Kind::Allgather, 0, 8, None)));
-    assert_eq!(script.run(STAR, "", Model::Flow).unwrap().0.unreceived, 0);
+    assert_eq!(script.run(STAR, "", Model::Flow).unwrap().0.warnings, [""; 0]);
 }
 
 #[test]
@@ -208,5 +208,16 @@ fn a_hardware_broadcast_from_any_root_reaches_each_node_once() {
         assert!((0..).zip(ejected).all(|(node, &bytes)| bytes == if node == root { 0 } else { 1000 }));
         assert_eq!(between.iter().sum::<u64>(), 14 * 1000);
         assert_eq!(outcome.time, Time::from_nanos(6000));
+    }
+}
+
+#[test]
+fn collectives_that_do_not_agree_but_finish_are_warned_of() {
+    let bcast = |bytes| vec![collective(Kind::Bcast, 0, bytes, None)];
+    for (other, words) in
+        [(bcast(1000), "with 1000 bytes and rank 0 with 8"), (vec![], "a bcast that rank 1 never calls")]
+    {
+        let warnings = Script::new([bcast(8), other]).run(STAR, "", Model::Flow).unwrap().0.warnings;
+        assert!(warnings[0].contains(words), "{warnings:?}");
     }
 }

@@ -210,6 +210,7 @@ fn point_to_point_benchmarks_give_their_formulas() {
         ("name: bibandwidth, size: 1000, window: 4", 8000.0 / 5.0),
         ("name: sendrecv-ring, size: 1000, warmup: 2", 2.0),
         ("name: dissemination, size: 1000", 6.0),
+        ("name: multi-pingpong, size: 1000, timing: barrier-mean", 2.0),
         ("name: ring-shift, size: 8000", 16.0),
     ] {
         assert_figure(STAR, "", benchmark, figure);

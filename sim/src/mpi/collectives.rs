@@ -35,7 +35,8 @@ pub struct Call {
     pub root: u32,
     pub comm: CommId,
     /// The first rank to enter it, whose arguments the others must agree with.
-    first: Rank,
+    pub first: Rank,
+    bytes: u64,
     plan: Plan,
     pub members: Arc<[Rank]>,
     pub entered: u32,
@@ -183,6 +184,7 @@ impl<L: Ledger> Engine<'_, L> {
                 root,
                 comm: id,
                 first: rank,
+                bytes: arguments.bytes,
                 plan,
                 members,
                 entered: 0,
@@ -198,6 +200,16 @@ impl<L: Ledger> Engine<'_, L> {
                 rank,
                 format!("{problem}; all members must call the same collectives in the same order"),
             ));
+        }
+        if call.bytes != arguments.bytes
+            && !matches!(kind, Kind::Gatherv | Kind::Scatterv)
+            && self.outcome.warnings.is_empty()
+        {
+            let place = self.program.place(rank).map_or(String::new(), |place| format!("{place}: "));
+            self.outcome.warnings.push(format!(
+"{place}rank {rank} calls {} with {} bytes and rank {} with {}; the sizes should agree, and each sender's own was used",
+kind.name(), arguments.bytes, call.first, call.bytes
+));
         }
         call.entered += 1;
         if call.entered as usize == comm.members.len() {
@@ -306,6 +318,7 @@ impl<L: Ledger> Engine<'_, L> {
                 None => self.collectives.early_sends.push(to, (call, rank), message),
             }
             self.send(message)?;
+            self.tick()?;
             self.work(rank, Cause::IssueOverhead, mpi.issue_overhead);
         }
         Ok(())

@@ -30,10 +30,13 @@ use crate::node::{News, Nodes};
 use crate::program::{Buffer, Op, Program, Status};
 use crate::simulate::{Outcome, Setup, Span};
 use crate::spec::Host;
-use crate::{Progress, Rank, Result, Time, Watch};
+use crate::{Error, Progress, Rank, Result, Time, Watch};
 
 /// How many steps pass between calls of the watch.
 const WATCH_EVERY: u64 = 1 << 12;
+
+/// So many messages take about 8 GiB.
+const MAX_IN_FLIGHT: usize = 1 << 24;
 
 /// Events carry the key of a message, request or collective call.
 #[derive(Clone, Copy)]
@@ -184,10 +187,11 @@ impl<'a, L: Ledger> Engine<'a, L> {
         if self.ranks.iter().any(|rank| rank.activity != Activity::Finished) {
             return Err(self.stuck());
         }
+        self.warn_of_leftovers();
         let mut outcome = self.outcome;
         outcome.finish = self.ranks.iter().map(|rank| rank.status.now).collect();
         outcome.compute = self.ranks.iter().map(|rank| rank.computed).collect();
-        outcome.unreceived = self.messages.len() as u64;
+
         (outcome.network_bytes, outcome.hop_bytes) = (self.nodes.network_bytes, self.nodes.hop_bytes);
         outcome.network = std::mem::take(self.nodes.tally());
         Ok(outcome)
@@ -201,10 +205,17 @@ impl<'a, L: Ledger> Engine<'a, L> {
 
     #[cold]
     fn report(&mut self) -> Result<()> {
+        if self.messages.len() > MAX_IN_FLIGHT {
+            let remedy = "use fewer ranks, or an algorithm that sends fewer at once, such as `pairwise`";
+            return Err(Error::unfinished(format!(
+                "incomplete: over {MAX_IN_FLIGHT} messages are under way, the limit; {remedy}"
+            )));
+        }
         let events = self.outcome.events + self.nodes.tally().events;
         let expected = self.program.expected_messages();
-        let done =
-            expected.map(|all| (self.outcome.messages as f64 / all).min(1.0)).or(self.program.progress());
+        let done = expected
+            .map(|all| ((self.outcome.messages - self.messages.len() as u64) as f64 / all).min(1.0))
+            .or(self.program.progress());
         (self.watch)(Progress { now: self.nodes.now, events, done })
     }
 

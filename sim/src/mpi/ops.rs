@@ -146,7 +146,7 @@ impl<L: Ledger> Engine<'_, L> {
             self.compute(rank, time);
         } else {
             self.ranks[rank.index()].activity = Activity::Computing;
-            self.ranks[rank.index()].cpu.spend(Cause::Compute, time);
+            self.ranks[rank.index()].cpu.spend(Cause::Sleep, time);
         }
         if self.ranks[rank.index()].cpu.time == Time::NEVER {
             return Err(self.program.place(rank).into_iter().fold(Error::clock_overflow(), Error::at));

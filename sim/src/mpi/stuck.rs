@@ -1,7 +1,8 @@
-//! The report of a run in which nothing more can happen although ranks have not finished.
+//! What is left when nothing more can happen: ranks that cannot finish, or operations that nobody met.
 
 use std::fmt::Write;
 
+use super::protocol::Envelope;
 use super::requests::{State, What};
 use super::{Activity, Engine};
 use crate::cause::Ledger;
@@ -58,6 +59,25 @@ impl<L: Ledger> Engine<'_, L> {
             _ = write!(report, "\n  and {} more", stuck.len() - LISTED);
         }
         Error::deadlock(report)
+    }
+
+    /// Notes what was begun and never met its other side, in a run that finished all the same.
+    pub(super) fn warn_of_leftovers(&mut self) {
+        if let Some((_, call)) =
+            self.collectives.calls.iter().find(|(_, call)| (call.entered as usize) < call.members.len())
+        {
+            let absent = self.collectives.communicators[&call.comm].absent().next().unwrap_or_default();
+            let name = call.kind.name();
+            self.outcome
+                .warnings
+                .push(format!("rank {} calls a {name} that rank {absent} never calls", call.first));
+        }
+        if let Some((_, message)) = self.messages.iter().next() {
+            let (count, Envelope { from, to, .. }) = (self.messages.len(), message.envelope);
+            self.outcome.warnings.push(format!(
+                "messages that were never received: {count}, one of them from rank {from} to rank {to}"
+            ));
+        }
     }
 
     /// What a rank waits for; the first of them if it is several.

@@ -1,9 +1,10 @@
 //! One leg of a message or copy: wait for an engine, start up, run as a transfer, arrive.
 
 use super::layout::slower;
+use super::solo::Solo;
 use super::{Event, Nodes};
 use crate::cause::{Cause, Ledger, Stamp};
-use crate::network::{Contended, Idle, Notice};
+use crate::network::{Contended, Notice};
 use crate::program::Direction;
 use crate::{NicId, NodeId, Rate, Result, Time, TransferId};
 
@@ -74,14 +75,6 @@ pub struct Leg<E, L> {
     then: Then<E>,
     /// The next leg in its pool's queue.
     next: u32,
-}
-
-/// What a leg would take alone, for its ledger.
-#[derive(Clone, Copy)]
-pub struct Solo {
-    time: Time,
-    cause: Cause,
-    idle: Idle,
 }
 
 /// Engines, and the legs that wait for one.
@@ -277,18 +270,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             self.hop_bytes += payload as f64 * f64::from(idle.hops);
         }
         if L::KEPT {
-            let on_wire = if nics.is_some() {
-                idle.rate.time_for(self.setup.wire.packet.wire_bytes(bytes))
-            } else {
-                Time::ZERO
-            };
-            let link = if idle.host_is_slowest { Cause::HostLinkBandwidth } else { Cause::LinkBandwidth };
-            let in_node = cap.0.time_for(bytes);
-            let solo = Solo {
-                time: on_wire.max(in_node),
-                cause: if in_node > on_wire { cap.1 } else { link },
-                idle,
-            };
+            let solo = Solo::new(self.setup, nics.map(|_| idle), bytes, cap);
             self.solo.resize(self.solo.len().max(key as usize + 1), solo);
             self.solo[key as usize] = solo;
         }
@@ -315,12 +297,13 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let leg = &mut self.legs[key as usize];
         let mut queue = Cause::LinkQueue;
         if L::KEPT {
-            let solo = self.solo[key as usize];
+            let solo = &self.solo[key as usize];
             leg.stamp.spend(solo.cause, solo.time.min(self.now - leg.stamp.time));
             queue = match contended {
+                Contended::Resource(id) => self.layout.resource(id).shared,
+                _ if solo.cause == Cause::OddLink => Cause::OddLinkQueue,
                 Contended::Link => Cause::LinkQueue,
                 Contended::HostLink => Cause::HostLinkQueue,
-                Contended::Resource(id) => self.layout.resource(id).shared,
             };
         }
         leg.stamp.spend_until(queue, self.now);
@@ -346,12 +329,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     fn fly(&mut self, key: u32, arrival: Time) {
         let (host, Leg { stage, stamp, draw, .. }) = (self.host, &mut self.legs[key as usize]);
         if L::KEPT {
-            let Idle { host_links, links, switches, .. } = self.solo[key as usize].idle;
-            for (cause, time) in [
-                (Cause::HostLinkLatency, host_links),
-                (Cause::LinkLatency, links),
-                (Cause::SwitchLatency, switches),
-            ] {
+            for (cause, time) in self.solo[key as usize].flight {
                 stamp.spend(cause, time.min(arrival - stamp.time));
             }
         }

@@ -7,6 +7,7 @@
 mod journey;
 mod layout;
 mod leg;
+mod solo;
 mod tree;
 
 use std::collections::VecDeque;
@@ -17,7 +18,8 @@ use slab::Slab;
 use self::journey::Journey;
 pub(crate) use self::journey::{Cargo, Delivery};
 use self::layout::{Layout, spread};
-use self::leg::{Leg, Pool, Solo};
+use self::leg::{Leg, Pool};
+use self::solo::Solo;
 pub(crate) use self::tree::Flow;
 use self::tree::Tree;
 use crate::cause::{Ledger, Stamp};

@@ -88,7 +88,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let mut tree = Tree {
             channels: Vec::new(),
             resources: Vec::new(),
-            cap: (offload.rate, Cause::Offload),
+            cap: (offload.rate, Cause::OffloadRate),
             depth: Vec::new(),
             senders: 0,
             crowd: 1,

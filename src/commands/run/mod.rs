@@ -19,8 +19,8 @@ use crate::args::{Overrides, flag};
 use crate::output::{Outputs, warn, write_figure, write_file};
 use crate::progress::Monitor;
 
-/// More messages than this take minutes.
-const LONG_RUN: f64 = 2e8;
+/// More messages than this take ten seconds at the very least.
+const LONG_RUN: f64 = 2e7;
 /// The most spans of a timeline.
 const MAX_SPANS: usize = 2_000_000;
 
@@ -67,6 +67,9 @@ pub struct Args {
     /// The collective's algorithm [default: the library's choice]
     #[arg(long, help_heading = "Benchmarks")]
     algorithm: Option<String>,
+    /// The segment size of that algorithm [default: unsegmented]
+    #[arg(long, value_name = "SIZE", help_heading = "Benchmarks")]
+    segment: Option<String>,
     /// back-to-back, barrier-max, barrier-mean or barrier-slowest-rank
     #[arg(long, help_heading = "Benchmarks")]
     timing: Option<String>,
@@ -142,6 +145,7 @@ impl Args {
             ("dialect", self.dialect.clone().map(Into::into)),
             ("size", one_or_many(&self.size)),
             ("algorithm", self.algorithm.clone().map(Into::into)),
+            ("segment", self.segment.clone().map(Into::into)),
             ("timing", self.timing.clone().map(Into::into)),
             ("iterations", self.iterations.map(Into::into)),
             ("load", one_or_many(&self.load)),
@@ -189,7 +193,7 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
     if run.expected_messages() > LONG_RUN {
         let count = run.expected_messages();
         warn(&format!(
-            "this run sends about {count:.2e} messages, at a few million a second; Ctrl-C or --time-limit stops it"
+            "this run sends about {count:.2e} messages, at one or two million a second at best; Ctrl-C or --time-limit stops it"
         ));
     }
     let monitor = Monitor::new(args.time_limit);

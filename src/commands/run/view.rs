@@ -116,6 +116,7 @@ impl RunView<'_> {
         let value = first.value.as_ref().map_or(String::new(), |value| format!(" = {value}"));
         let what = match (&*first.key, first.stated) {
             ("workload", _) => "the workload's own compute".to_owned(),
+            ("sleep", _) => "the workload's sleep, or a job's start time".to_owned(),
             (key, true) => format!("{key}{value}"),
             (key, false) => format!("{key}{value} (not stated: a default, or derived from other keys)"),
         };
@@ -280,7 +281,8 @@ impl View for RunView<'_> {
         let mut report =
             Report::new(&result.workload, &answer, VERSION).seed(result.seed).figure(self.figure()?);
         for (label, value) in self.headline() {
-            report = report.fact(label.trim(), &value);
+            let whose = if label.starts_with(' ') { " of the last rank" } else { "" };
+            report = report.fact(&format!("{}{whose}", label.trim()), &value);
         }
         if let Some(explanation) = result.explanation.as_ref().filter(|_| result.network_bytes > 0) {
             report = report.figure(pictures::link_load(explanation, self.platform));

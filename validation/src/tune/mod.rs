@@ -90,7 +90,8 @@ pub fn tune(
     let is_called_by_others =
         |kind: &Kind| matches!(kind, Kind::Bcast | Kind::Gather | Kind::Reduce | Kind::Scatter);
     let (first, later): (Vec<Kind>, Vec<Kind>) = collectives.iter().copied().partition(is_called_by_others);
-    let (default, open_mpi) = (stopwatch.platform.library()?, Library::new(&Options::default(), false)?);
+    let (default, open_mpi) =
+        (stopwatch.platform.library()?, stopwatch.platform.library_with(&Options::default())?);
     let mut tuned = Vec::new();
     for kind in first.into_iter().chain(later) {
         let sizes: Vec<u64> = if kind == Kind::Barrier { vec![0] } else { sizes.iter().copied().collect() };

@@ -40,6 +40,7 @@ fn hockney_formulas() {
             ("barrier", "double-ring", 2.0 * p * a),
             ("bcast", "linear", a + others * b),
             ("bcast", "pipeline", others * (a + b)),
+            ("bcast", "binomial", log * (a + b)),
             ("bcast", "binomial, library: mpich", log * (a + b)),
             ("bcast", "scatter-allgather", 2.0 * (log * a + share * b)),
             ("bcast", "scatter-ring", (log + others) * a + 2.0 * share * b),

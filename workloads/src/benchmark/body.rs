@@ -117,6 +117,16 @@ impl Body {
         }
     }
 
+    /// Whether a rank's time counts. One that only answers sees just a part of the iteration.
+    pub fn holds_timer(&self, rank: Rank) -> bool {
+        match self.name {
+            Name::Pingpong | Name::MultiPingpong | Name::Bandwidth | Name::MultiBandwidth => {
+                self.partner(rank) > Some(rank)
+            }
+            _ => self.takes_part(rank),
+        }
+    }
+
     /// Roughly the messages of one iteration; for a collective, those of its usual algorithms.
     pub fn expected_messages(&self) -> f64 {
         let (ranks, window) = (f64::from(self.ranks), f64::from(self.window));

@@ -177,7 +177,7 @@ pub struct Figure {
     pub value: f64,
     /// `us` or `MB/s`.
     pub unit: String,
-    /// The figure from the mean time of the ranks that take part.
+    /// The figure from the mean time of the ranks that hold a timer.
     pub mean_over_ranks: f64,
     /// The figure from the time of the slowest of them.
     pub slowest_rank: f64,
@@ -272,7 +272,7 @@ impl Benchmark {
 
     /// What the benchmark would print, once it has run.
     pub fn figure(&self) -> Figure {
-        let taking_part = || (0..).zip(&self.places).filter(|(rank, _)| self.body.takes_part(Rank(*rank)));
+        let taking_part = || (0..).zip(&self.places).filter(|(rank, _)| self.body.holds_timer(Rank(*rank)));
         let times = || taking_part().map(|(_, place)| place.timed.secs());
         let (mean, slowest) = (times().sum::<f64>() / times().count() as f64, times().fold(0.0, f64::max));
         let figure = |secs: f64| self.body.figure(secs / f64::from(self.iterations));

@@ -230,7 +230,9 @@ impl<'a> Composer<'a> {
             Algorithm::ScatterAllgather => &[scatter, Shape::DoublingAllgather(Blocks::OfBcast)],
             Algorithm::ScatterRing => &[scatter, Shape::RingAllgather(Blocks::OfBcast)],
             _ if is_mpich => &[Shape::TreeBcast { tree: Tree::Knomial(2), segment, calls: Calls::Blocking }],
-            _ => &[down(Tree::Doubling)],
+            _ if self.chooser.nic_has_engines => &[down(Tree::Doubling)],
+            // Open MPI posts all sends at once. They leave in that order, largest subtree first.
+            _ => &[Shape::TreeBcast { tree: Tree::Doubling, segment, calls: Calls::Blocking }],
         };
         // MPICH scatters bytes, whatever the type.
         self.push(&Call { element: if is_mpich { 1 } else { call.element }, ..*call }, shapes);

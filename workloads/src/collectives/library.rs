@@ -114,6 +114,13 @@ impl Library {
         Library::start(self.chooser.clone(), self.name.clone())
     }
 
+    /// Says that the NIC's engines decide how many of a binomial broadcast's sends leave at once.
+    /// Otherwise they leave one after the other, as in the textbook.
+    pub fn with_nic_engines(mut self, stated: bool) -> Library {
+        self.chooser.nic_has_engines = stated;
+        self
+    }
+
     /// Uses `rules` in place of any rules file.
     pub fn with_rules(mut self, rules: Rules) -> Library {
         self.chooser.rules = rules;

@@ -75,6 +75,7 @@ impl Choice {
 /// The checked options.
 #[derive(Clone, Debug)]
 pub(super) struct Chooser {
+    pub nic_has_engines: bool,
     selector: Selector,
     pub rules: Rules,
     forced: [Option<Choice>; Kind::ALL.len()],
@@ -91,7 +92,7 @@ impl Chooser {
         let rules = options.rules.as_deref().map(Rules::read).transpose()?.unwrap_or_default();
         let hardware_limit = (options.prefer_hardware && has_hardware)
             .then(|| options.hardware_limit.map_or(u64::MAX, |limit| limit.0));
-        Ok(Chooser { selector: options.selector, rules, forced, hardware_limit })
+        Ok(Chooser { nic_has_engines: false, selector: options.selector, rules, forced, hardware_limit })
     }
 
     /// The choice for an application's own call. `has_two_levels` says whether the communicator spans

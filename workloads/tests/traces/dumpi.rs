@@ -118,7 +118,7 @@ fn persistent_null_and_shared_handles_all_complete() {
         file.call(13, "44", &[2, 0]).call(15, "4", &[2])
     });
     let (outcome, notes) = replay_in(Model::Flow, &options(&trace)).unwrap();
-    assert_eq!((outcome.messages, outcome.unreceived, notes.warnings), (6, 0, vec![]));
+    assert_eq!((outcome.messages, outcome.warnings.len(), notes.warnings), (6, 0, vec![]));
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn record(command: &str, folder: &TempDir) -> (Info, PathBuf) {
         (0, 0, 0),
         "{command}"
     );
-    assert_eq!((replay(&path).unreceived, &info.warnings), (0, &vec![]), "{command}");
+    assert_eq!((replay(&path).warnings.len(), &info.warnings), (0, &vec![]), "{command}");
     (info, path)
 }
 

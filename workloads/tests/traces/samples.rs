@@ -39,7 +39,7 @@ fn samples_give_their_true_counts_replay_and_convert() {
         for model in
             Model::ALL.into_iter().filter(|&model| model != Model::Packet || !case.ends_with("v3.19"))
         {
-            assert_eq!(run(model, &path).0.unreceived, 0, "{case}");
+            assert_eq!(run(model, &path).0.warnings.len(), 0, "{case}");
         }
         let ((before, notes), (after, kept)) =
             (run(Model::Flow, &path), run(Model::Flow, converted(&path).path()));
@@ -70,7 +70,7 @@ fn three_tracers_agree_on_one_program() {
 #[test]
 fn a_wait_on_an_unrecorded_request_is_counted() {
     let (outcome, notes) = replay_in(Model::Flow, &options(fixture("dumpi-mix-4"))).unwrap();
-    assert_eq!(outcome.unreceived, 0);
+    assert_eq!(outcome.warnings.len(), 0);
     assert!(
         notes
             .warnings

@@ -52,6 +52,7 @@ pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
         Wire { fabric: &wired.fabric, routing: &*wired.routing, switch: &switch, packet, count_bytes: false };
     let shape = Shape { dims: Vec::new(), node_of: (0..trace.ranks()).map(NodeId).collect() };
     let setup = Setup {
+        usual_links: Default::default(),
         wire,
         host: &host,
         model,
