@@ -1,0 +1,118 @@
+//! Feeds libFuzzer's inputs to the reader that `HOPSIM_FUZZ` names.
+//!
+//! A reader may accept or refuse an input. Only a panic, a hang or too much memory is a fault.
+
+#![no_main]
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
+use std::{env, fs, io};
+
+use hopsim_scenario::{Draft, Placement, Platform, Run, Scenario};
+use hopsim_sim::fabric::Link;
+use hopsim_sim::{Rate, Result, Time, unknown_name};
+use hopsim_topologies::{Design, FabricFile, Topology};
+use hopsim_validation::guidelines::reprompi;
+use hopsim_validation::readers::{self, Hints};
+use hopsim_workloads::collectives::rules::Rules;
+use hopsim_workloads::trace;
+
+/// Reads an input, with an empty folder for its files.
+type Reader = fn(&[u8], &Path) -> Result<()>;
+
+/// Formats that are told by their content share a function, and differ in their seeds.
+const READERS: [(&str, Reader); 16] = [
+    ("scenario", |data, folder| Draft::open(&save(folder, "input", data))?.scenario().map(drop)),
+    ("dumpi", trace_folder),
+    ("otf2", trace_folder),
+    ("simgrid", trace_folder),
+    ("goal", |data, folder| read_trace(save(folder, "input.goal", data))),
+    ("hop", |data, folder| read_trace(save(folder, "input.hop", data))),
+    ("ibnetdiscover", fabric),
+    ("slurm", fabric),
+    ("edge-list", fabric),
+    ("rules", |data, folder| Rules::read(&save(folder, "input", data)).map(drop)),
+    ("reprompi", |data, folder| reprompi::read(&save(folder, "input", data)).map(drop)),
+    ("benchmarks", benchmarks),
+    ("hostfile", |data, folder| place(Placement::Hostfile(save(folder, "input", data)))),
+    ("rankfile", |data, folder| place(Placement::Rankfile(save(folder, "input", data)))),
+    ("node-list", |data, _| place(Placement::NodeList(String::from_utf8_lossy(data).into()))),
+    ("tasks", tasks),
+];
+
+const MACHINE: &str = "machine: {topology: {star: {nodes: 32}}, link: {bandwidth: 1GB/s}}";
+
+static CHOSEN: LazyLock<Reader> = LazyLock::new(|| {
+    let name = env::var("HOPSIM_FUZZ").expect("set HOPSIM_FUZZ to the name of a reader");
+    let found = READERS.iter().find(|(known, _)| *known == name);
+    found.unwrap_or_else(|| panic!("{}", unknown_name("reader", &name, READERS.map(|(known, _)| known)))).1
+});
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let folder = tempfile::tempdir().unwrap();
+    if let Err(error) = CHOSEN(data, folder.path()) {
+        assert!(!error.to_string().is_empty());
+    }
+});
+
+fn save(folder: &Path, name: &str, data: &[u8]) -> PathBuf {
+    let path = folder.join(name);
+    fs::write(&path, data).unwrap();
+    path
+}
+
+/// The input is several files as `tail -v -n +1` joins them, each after a line `==> name <==`.
+fn trace_folder(data: &[u8], folder: &Path) -> Result<()> {
+    let starts: Vec<_> = memchr::memmem::find_iter(data, "==> ").chain([data.len() + 1]).collect();
+    for bounds in starts.windows(2) {
+        let part = data.get(bounds[0] + 4..bounds[1] - 1).unwrap_or_default();
+        let Some(end) = memchr::memmem::find(part, b" <==\n") else { continue };
+        let name = PathBuf::from(&*String::from_utf8_lossy(&part[..end]));
+        if end > 0 && name.components().all(|part| matches!(part, Component::Normal(_))) {
+            let path = folder.join(name);
+            // A name that the file system refuses makes one more missing file.
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, &part[end + 5..])).ok();
+        }
+    }
+    read_trace(folder.into())
+}
+
+fn read_trace(path: PathBuf) -> Result<()> {
+    let options = trace::Options { path, skip_unmodelled: true, ..Default::default() };
+    trace::info(&options)?;
+    trace::convert(&options, io::sink(), false)
+}
+
+fn fabric(data: &[u8], folder: &Path) -> Result<()> {
+    let link = Link { bandwidth: Rate(1e9), latency: Time::ZERO };
+    let design = Design {
+        topology: &Topology::File(FabricFile { path: save(folder, "input", data), ..Default::default() }),
+        routing: None,
+        link,
+        link_stated: true,
+        host_link: link,
+        nics: 1,
+        failures: &Default::default(),
+        seed: 1,
+    };
+    hopsim_topologies::survey(&design).map(drop)
+}
+
+/// Hints count where a file is silent, so both ways are tried.
+fn benchmarks(data: &[u8], folder: &Path) -> Result<()> {
+    let path = save(folder, "input", data);
+    let hints = Hints { nodes: Some(2), ranks_per_node: Some(1), ..Hints::default() };
+    readers::read(&path, &Hints::default()).or_else(|_| readers::read(&path, &hints)).map(drop)
+}
+
+fn place(placement: Placement) -> Result<()> {
+    static BASE: LazyLock<Scenario> =
+        LazyLock::new(|| Draft::parse(MACHINE, "fuzz.yaml".as_ref()).unwrap().scenario().unwrap());
+    Platform::new(&Scenario { placement, ..BASE.clone() }, None).map(drop)
+}
+
+fn tasks(data: &[u8], folder: &Path) -> Result<()> {
+    save(folder, "input", data);
+    let text = format!("{MACHINE}\nranks: 2\nworkload: {{tasks: {{path: input}}}}");
+    Run::new(&Draft::parse(&text, &folder.join("fuzz.yaml")).unwrap().scenario().unwrap()).map(drop)
+}
