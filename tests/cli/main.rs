@@ -3,6 +3,7 @@
 mod applications;
 mod calibrate;
 mod collectives;
+mod course;
 mod manual;
 mod run;
 mod studies;
