@@ -28,7 +28,10 @@ fn broadcast(rank: u32, ranks: u32, out: &mut String) -> std::fmt::Result {
     }
     for bit in first..ranks.ilog2() {
         writeln!(out, "s{bit}: send 1b to {} tag 0", rank + (1 << bit))?;
-        if rank > 0 {
+        // LogGOPSim issues sends that are ready together in no fixed order.
+        if bit > first {
+            writeln!(out, "s{bit} requires s{}", bit - 1)?;
+        } else if rank > 0 {
             writeln!(out, "s{bit} requires r")?;
         }
     }

@@ -48,6 +48,10 @@ pub struct Fabric {
     links: Vec<Link>,
     /// Whether the channels between switches differ in speed.
     mixed: bool,
+    /// Whether the host channels do.
+    mixed_hosts: bool,
+    /// The NICs of every node, if all have as many. On a large machine, not looking up saves cache misses.
+    nics_each: Option<u32>,
 }
 
 impl Fabric {
@@ -64,7 +68,19 @@ impl Fabric {
             first_nic.push(channels.len() as u32);
         }
         channels.extend_from_within(..);
-        Fabric { switches, first_nic, channels, links: vec![host_link], mixed: false }
+        let nics_each = first_nic
+            .get(1)
+            .copied()
+            .filter(|&each| first_nic.windows(2).all(|pair| pair[1] - pair[0] == each));
+        Fabric {
+            switches,
+            first_nic,
+            channels,
+            links: vec![host_link],
+            mixed: false,
+            mixed_hosts: false,
+            nics_each,
+        }
     }
 
     /// Makes room for exactly so many more channels.
@@ -82,7 +98,9 @@ impl Fabric {
 
     /// Changes the speed of one channel.
     pub fn set_link(&mut self, channel: ChannelId, link: Link) {
-        self.mixed |= self.switch_channels().contains(&channel.0) && self.link(channel) != link;
+        let (between_switches, differs) =
+            (self.switch_channels().contains(&channel.0), self.link(channel) != link);
+        *if between_switches { &mut self.mixed } else { &mut self.mixed_hosts } |= differs;
         self.channels[channel.index()].link = self.intern(link);
     }
 
@@ -128,6 +146,12 @@ impl Fabric {
         self.links[self.channels[channel.index()].link as usize]
     }
 
+    /// The speed of a channel between a NIC and its switch.
+    #[inline]
+    pub fn host_link(&self, channel: ChannelId) -> Link {
+        if self.mixed_hosts { self.link(channel) } else { self.links[0] }
+    }
+
     /// The speed of the channels between switches, if there are any and all are alike.
     #[inline]
     pub fn common_link(&self) -> Option<Link> {
@@ -137,7 +161,10 @@ impl Fabric {
     /// The numbers of a node's NICs.
     #[inline]
     pub fn nics_of(&self, node: NodeId) -> Range<u32> {
-        self.first_nic[node.index()]..self.first_nic[node.index() + 1]
+        match self.nics_each {
+            Some(each) => node.0 * each..(node.0 + 1) * each,
+            None => self.first_nic[node.index()]..self.first_nic[node.index() + 1],
+        }
     }
 
     /// The node that a NIC belongs to.

@@ -99,7 +99,7 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     #[inline]
-    fn noise_during(&mut self, rank: Rank, time: Time) -> Time {
+    pub(super) fn noise_during(&mut self, rank: Rank, time: Time) -> Time {
         let os = &self.host.noise.os;
         if os.duration == Time::ZERO { Time::ZERO } else { os.during(time, self.noise_bits(rank)) }
     }

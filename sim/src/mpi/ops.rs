@@ -19,16 +19,20 @@ impl<L: Ledger> Engine<'_, L> {
                 return Ok(());
             }
             process.status.now = now;
-            let op = match process.rare.as_mut().and_then(|rare| rare.held.take()) {
-                Some(op) => op,
-                None => {
-                    let op = self.program.next(rank, &process.status)?;
-                    if self.setup.timeline > 0 {
-                        self.record(rank, &op);
-                    }
-                    if self.ranks[rank.index()].buffer == Buffer::Host { op } else { self.stage(rank, op)? }
-                }
+            // The operation stays where it was written: copying it stalls the processor.
+            let held = process.rare.as_mut().filter(|rare| rare.held.is_some());
+            let is_new = held.is_none();
+            let mut next = match held {
+                Some(rare) => Ok(rare.held.take().unwrap_or(Op::Poll)),
+                None => self.program.next(rank, &process.status),
             };
+            let Ok(op) = &mut next else { return next.map(drop) };
+            if is_new && self.setup.timeline > 0 {
+                self.record(rank, op);
+            }
+            if is_new && self.ranks[rank.index()].buffer != Buffer::Host {
+                self.stage(rank, op)?;
+            }
             self.tick()?;
             if !self.execute(rank, op)? {
                 return Ok(());
@@ -38,11 +42,11 @@ impl<L: Ledger> Engine<'_, L> {
 
     /// Returns whether the rank goes on by itself; if not, it is woken or has finished.
     #[inline]
-    fn execute(&mut self, rank: Rank, op: Op) -> Result<bool> {
+    fn execute(&mut self, rank: Rank, op: &mut Op) -> Result<bool> {
         if !matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Sleep(_)) {
             self.enter_library(rank)?;
         }
-        let number = match op {
+        let number = match *op {
             Op::Compute(time) => return self.spend(rank, time, true),
             Op::Sleep(time) => return self.spend(rank, time, false),
             Op::Flops(flops) => {
@@ -77,8 +81,8 @@ impl<L: Ledger> Engine<'_, L> {
                 self.post(rank, pattern, key)?;
                 request
             }
-            Op::Collective { call, request } => {
-                self.enter_collective(rank, call, request)?;
+            Op::Collective { ref call, request } => {
+                self.enter_collective(rank, call.clone(), request)?;
                 request
             }
             Op::GpuCopy { direction, bytes, pinned, gpu, request } => {
@@ -104,6 +108,7 @@ impl<L: Ledger> Engine<'_, L> {
                 let done = Event::Complete(self.request(rank, What::Local, Some(request))?);
                 let mut end = self.ranks[rank.index()].cpu;
                 end.spend(Cause::Compute, time);
+                end.spend(Cause::Noise, self.noise_during(rank, time));
                 self.nodes.pass(&end, done)?;
                 Some(request)
             }
@@ -117,15 +122,15 @@ impl<L: Ledger> Engine<'_, L> {
                 self.nodes.send(delivery, &self.ranks[rank.index()].cpu)?;
                 None
             }
-            op => return self.execute_without_request(rank, op),
+            _ => return self.execute_without_request(rank, op),
         };
         Ok(number.is_some())
     }
 
-    fn execute_without_request(&mut self, rank: Rank, op: Op) -> Result<bool> {
-        match op {
+    fn execute_without_request(&mut self, rank: Rank, op: &mut Op) -> Result<bool> {
+        match *op {
             Op::Wait(number) => self.wait(rank, number)?,
-            Op::WaitAny(numbers) => self.wait_any(rank, numbers)?,
+            Op::WaitAny(ref mut numbers) => self.wait_any(rank, std::mem::take(numbers))?,
             Op::Free(number) => self.free(rank, number)?,
             Op::Cancel(number) => {
                 let key = self.key_of(rank, number)?;
@@ -178,9 +183,9 @@ impl<L: Ledger> Engine<'_, L> {
         self.ranks[rank.index()].buffer == Buffer::Staged
     }
 
-    /// If an operation's data must first come from the GPU, holds it back and returns that copy.
-    fn stage(&mut self, rank: Rank, op: Op) -> Result<Op> {
-        let bytes = match &op {
+    /// If an operation's data must first come from the GPU, holds it back and puts that copy in its place.
+    fn stage(&mut self, rank: Rank, op: &mut Op) -> Result<()> {
+        let bytes = match &*op {
             Op::Send { bytes, .. } if self.is_staged(rank) => *bytes,
             Op::Collective { call, .. } if self.stages(rank, call.kind) => {
                 let (size, position) = self.position(rank, call.comm)?;
@@ -188,11 +193,12 @@ impl<L: Ledger> Engine<'_, L> {
             }
             _ => 0,
         };
-        if bytes == 0 {
-            return Ok(op);
+        if bytes > 0 {
+            let copy =
+                Op::GpuCopy { direction: Direction::ToHost, bytes, pinned: true, gpu: None, request: None };
+            self.rare(rank).held = Some(std::mem::replace(op, copy));
         }
-        self.rare(rank).held = Some(op);
-        Ok(Op::GpuCopy { direction: Direction::ToHost, bytes, pinned: true, gpu: None, request: None })
+        Ok(())
     }
 
     /// Closes the rank's span of the timeline and opens one for `op`.

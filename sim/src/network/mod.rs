@@ -109,7 +109,7 @@ impl Wire<'_> {
             false => Time::ZERO,
         };
         let mut idle = Idle { host_is_slowest: true, ..Idle::default() };
-        for link in [self.fabric.link(hosts[0]), self.fabric.link(hosts[1])] {
+        for link in [self.fabric.host_link(hosts[0]), self.fabric.host_link(hosts[1])] {
             idle.host_links += link.latency;
             idle.switches += resend(link.bandwidth);
             idle.rate = idle.rate.min(link.bandwidth);
