@@ -101,6 +101,8 @@ causes! {
         DuplexQueue "machine.nic.duplex_bandwidth",
         AllNicsQueue "machine.nic.total_bandwidth",
         PcieQueue "machine.pcie.bandwidth",
+        PeerReadQueue "machine.pcie.peer_read_rate",
+        FarReadQueue "machine.pcie.far_read_rate",
         RootLinkQueue "machine.pcie.root_bandwidth",
         MemoryQueue "machine.node.shared_memory.bandwidth",
         GpuHostLinkQueue "machine.gpu.host_bandwidth",

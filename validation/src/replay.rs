@@ -158,12 +158,14 @@ impl Jobs {
             host: &costs.host,
             model: platform.model,
             shape: &platform.shape,
+            usual_links: platform.machine.links(),
             seed: self.seed,
             buffer: None,
             explain: false,
             timeline: 0,
         };
-        let mut library = Library::new(&choices, costs.host.offload.is_some())?;
+        let mut library = Library::new(&choices, costs.host.offload.is_some())?
+            .with_nic_engines(costs.host.nic.engines.is_some());
         let outcome = hopsim_sim::simulate(&setup, &mut benchmark, &mut library, &mut |_| Ok(()))?;
         let (figure, runs) = (benchmark.figure(), u64::from(warmup + iterations));
         let figure =

@@ -80,6 +80,12 @@ fn a_nic_reads_a_gpu_more_slowly_across_root_complexes() {
     };
     assert_figure(&machine(0), "buffer: device", "name: pingpong, size: 100000", 201.0);
     assert_figure(&machine(1), "buffer: device", "name: pingpong, size: 100000", 1001.0);
+    assert_figure(
+        &machine(0),
+        "buffer: device",
+        "name: bibandwidth, size: 100000, window: 4",
+        800_000.0 / 801.0,
+    );
 }
 
 #[test]

@@ -75,6 +75,8 @@ struct Tree<'a> {
     resources: Vec<Resource>,
     uplinks: Vec<Pair>,
     root_links: Vec<Option<u32>>,
+    /// By GPU: what all reads of its memory share, and what those from under another root do.
+    reads: Vec<Pair>,
 }
 
 impl Tree<'_> {
@@ -118,12 +120,11 @@ impl Tree<'_> {
         self.to_root(from, 0).into_iter().chain([across]).chain(self.to_root(to, 1)).collect()
     }
 
-    /// How fast `reader` can read the memory of `gpu`.
-    fn read_cap(&self, gpu: Device, reader: Device) -> (Rate, Cause) {
-        let pcie = &self.host.pcie;
-        let far =
-            if self.root_of(gpu) == self.root_of(reader) { Rate::UNLIMITED } else { pcie.far_read_rate };
-        slower((pcie.peer_read_rate, Cause::PeerRead), (far, Cause::FarRead))
+    /// The way from the memory of GPU `number` to another device, which reads it.
+    fn reading(&self, number: usize, gpu: Device, reader: Device) -> Vec<Option<u32>> {
+        let [near, far] = self.reads[number];
+        [self.between(gpu, reader), vec![near, far.filter(|_| self.root_of(gpu) != self.root_of(reader))]]
+            .concat()
     }
 }
 
@@ -131,10 +132,23 @@ impl Layout {
     /// The layout of a node with `nics` NICs.
     pub fn new(host: &Host, nics: u32) -> Layout {
         let Host { node, nic, pcie, gpu, .. } = host;
-        let mut tree = Tree { host, resources: Vec::new(), uplinks: Vec::new(), root_links: Vec::new() };
+        let mut tree = Tree {
+            host,
+            resources: Vec::new(),
+            uplinks: Vec::new(),
+            root_links: Vec::new(),
+            reads: Vec::new(),
+        };
         tree.uplinks = (0..pcie.switches).map(|_| tree.pcie_link()).collect();
         tree.root_links = (0..pcie.roots)
             .map(|_| tree.add(pcie.root_bandwidth, Cause::RootLink, Cause::RootLinkQueue))
+            .collect();
+        let limits = [
+            (pcie.peer_read_rate, Cause::PeerRead, Cause::PeerReadQueue),
+            (pcie.far_read_rate, Cause::FarRead, Cause::FarReadQueue),
+        ];
+        tree.reads = (0..gpu.count)
+            .map(|_| limits.map(|(rate, alone, shared)| tree.add(rate, alone, shared)))
             .collect();
         let gpus: Vec<_> = (0..gpu.count)
             .map(|index| {
@@ -158,9 +172,8 @@ impl Layout {
             };
             let adapter = Device { link, slot: tree.slot(&pcie.nic_slots, index, nics) };
             let duplex = [tree.add(nic.duplex_bandwidth, Cause::Duplex, Cause::DuplexQueue), all_nics];
-            for &gpu in &gpus {
-                let cap = slower(engine, tree.read_cap(gpu, adapter));
-                sending.push(Way::new(tree.between(gpu, adapter).into_iter().chain(duplex), cap));
+            for (number, &gpu) in gpus.iter().enumerate() {
+                sending.push(Way::new(tree.reading(number, gpu, adapter).into_iter().chain(duplex), engine));
                 receiving.push(Way::new(tree.between(adapter, gpu).into_iter().chain(duplex), engine));
             }
             sending.push(Way::new(tree.to_root(adapter, 1).into_iter().chain(duplex), engine));
@@ -180,7 +193,7 @@ impl Layout {
             .collect();
         let peer = |from: usize, to: usize| match &direct[..] {
             _ if from == to => Way::new([], (gpu.copy_rate, Cause::GpuCopy)),
-            [] => Way::new(tree.between(gpus[from], gpus[to]), tree.read_cap(gpus[from], gpus[to])),
+            [] => Way::new(tree.reading(from, gpus[from], gpus[to]), (Rate::UNLIMITED, Cause::GpuPeer)),
             links => Way::new([links[from][0], links[to][1]], (Rate::UNLIMITED, Cause::GpuPeer)),
         };
         let peers = (0..gpus.len().pow(2)).map(|pair| peer(pair / gpus.len(), pair % gpus.len())).collect();

@@ -117,7 +117,7 @@ section! {
         nic_slots: Vec<u32>,
         /// Rate out of each root complex towards the others.
         root_bandwidth: Rate,
-        /// How fast a NIC or another GPU reads GPU memory over PCIe.
+        /// How fast NICs and other GPUs, all together, read one GPU's memory over PCIe.
         peer_read_rate: Rate,
         /// The same when they lie under different root complexes.
         far_read_rate: Rate,
