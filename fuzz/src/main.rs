@@ -16,6 +16,8 @@ use hopsim_validation::guidelines::reprompi;
 use hopsim_validation::readers::{self, Hints};
 use hopsim_workloads::collectives::rules::Rules;
 use hopsim_workloads::trace;
+use rand::RngExt;
+use rand::seq::IteratorRandom;
 
 /// Reads an input, with an empty folder for its files.
 type Reader = fn(&[u8], &Path) -> Result<()>;
@@ -53,6 +55,26 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if let Err(error) = CHOSEN(data, folder.path()) {
         assert!(!error.to_string().is_empty());
     }
+});
+
+/// Values at the edges of their types, which changing a byte at a time seldom reaches.
+const EXTREMES: &str = "0 -1 65536 4194305 2147483647 2147483648 4294967295 4294967296 \
+    9223372036854775807 -9223372036854775808 18446744073709551615 1e18 1e308 1e-320 nan inf unlimited µ";
+
+// One mutation in four replaces a number with an extreme one.
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    let mut random = hopsim_sim::random::generator(seed.into(), "fuzz", 0);
+    let starts =
+        (0..size).filter(|&at| data[at].is_ascii_digit() && (at == 0 || !data[at - 1].is_ascii_digit()));
+    let Some(start) = random.random_ratio(1, 4).then(|| starts.choose(&mut random)).flatten() else {
+        return libfuzzer_sys::fuzzer_mutate(data, size, max_size);
+    };
+    let digits = data[start..size].iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
+    let extreme = EXTREMES.split(' ').choose(&mut random).unwrap();
+    let mut changed = [&data[..start], extreme.as_bytes(), &data[start + digits..size]].concat();
+    changed.truncate(max_size);
+    data[..changed.len()].copy_from_slice(&changed);
+    changed.len()
 });
 
 fn save(folder: &Path, name: &str, data: &[u8]) -> PathBuf {
