@@ -6,7 +6,7 @@
 use hopsim_sim::{Rate, Result, Time};
 
 use super::hostlist::split_outside_brackets;
-use super::{Draft, Names, Source};
+use super::{Draft, MAX_PARTS, Names, Source};
 use crate::LinkChange;
 
 const FORM: &str = "write a cable as `A B [bandwidth] [latency]`, and start a comment with #";
@@ -60,13 +60,12 @@ pub(super) fn read(source: &Source) -> Result<Draft> {
             }
             [a, b, ref rest @ ..] => {
                 let speed = speed(rest).map_err(|problem| source.error(line, problem))?;
-                let others = source.expand(line, b, 0)?;
-                for one in source.expand(line, a, 0)? {
+                let others = source.expand(line, b, edges.len())?;
+                // Each name on the left makes a cable to every one on the right.
+                let room = (MAX_PARTS - edges.len()) / others.len().max(1);
+                for one in source.expand(line, a, MAX_PARTS - room)? {
                     let one = names.number(&one);
                     edges.extend(others.iter().map(|other| (one, names.number(other), speed, line)));
-                    if edges.len() > super::MAX_PARTS {
-                        return Err(source.error(line, "the file makes too many cables; check its ranges"));
-                    }
                 }
             }
             [word] => return Err(source.error(line, format!("`{word}` has no other end; {FORM}"))),

@@ -167,6 +167,7 @@ fn damaged_files_name_the_line() {
         ("SwitchName=a Nodes=n1\nSwitchName=t Switches=a,b", ":2: switch `b` is not defined"),
         ("SwitchName=a Nodes=n1 Switches=a", "its own ancestor"),
         ("SwitchName=a Nodes=n[1-99999999999]", ":1: `n[1-99999999999]` makes too many names"),
+        ("a s\nn[1-4096] s[1-1024]", ":2: `n[1-4096]` makes too many names"),
         ("SwitchName=a Nodes=n[4-1]", "is not a host list"),
         ("a s\nb 1GB/s", ":2: `1GB/s` stands where a second name belongs"),
         ("SwitchName= Nodes=n1", ":1: `SwitchName` has no value"),
