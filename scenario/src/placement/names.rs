@@ -1,6 +1,6 @@
 //! Which node a host name means.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use hopsim_sim::{Error, NodeId, Result, unknown_name};
 use hopsim_topologies::{Wired, expand_hostlist};
@@ -47,7 +47,11 @@ impl<'a> Names<'a> {
 
     /// Settles what the names in use mean.
     pub fn learn<'b>(&mut self, used: impl Iterator<Item = &'b str>) {
-        let used: Vec<_> = used.filter(|name| name.parse::<u32>().is_err()).map(short).collect();
+        let mut seen = HashSet::new();
+        let names = used.filter(|name| name.parse::<u32>().is_err()).map(short);
+        // One name more than there are nodes is enough to refuse a list of millions.
+        let enough = self.wired.fabric.nodes() as usize + 1;
+        let used: Vec<_> = names.filter(|name| seen.insert(name.clone())).take(enough).collect();
         if used.is_empty() || !self.stated.is_empty() {
             return;
         }

@@ -7,5 +7,6 @@ mod input;
 mod mpi;
 mod node;
 mod peers;
+mod placement;
 mod presets;
 mod support;
