@@ -58,7 +58,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 });
 
 /// Values at the edges of their types, which changing a byte at a time seldom reaches.
-const EXTREMES: &str = "0 -1 65536 4194305 2147483647 2147483648 4294967295 4294967296 \
+const EXTREMES: &str = "0 -1 65536 16777216 2147483647 2147483648 4294967295 4294967296 \
     9223372036854775807 -9223372036854775808 18446744073709551615 1e18 1e308 1e-320 nan inf unlimited µ";
 
 // One mutation in four replaces a number with an extreme one.
