@@ -1,5 +1,5 @@
 # Written by `hopsim calibrate`.
-# Fitted to 184 rows, with a median error of 1.9% and a 90th percentile of 18.8%.
+# Fitted to 184 rows, with a median error of 2.0% and a 90th percentile of 18.8%.
 # A value that is not determined on its own gives the right times together with the others,
 # but is no basis for a what-if question about that key.
 description: "Summit at ORNL, 4,608 nodes with six V100 GPUs each on a dual-rail EDR fat-tree"
@@ -9,21 +9,21 @@ link:
   bandwidth: 100Gb/s             # assumed: 4x EDR
 nic:
   count: 2                       # published: arXiv 2010.10378
-  latency: 132.1ns               # fitted: not determined on its own
-  dma_latency: 1.187us           # fitted: not determined on its own
-  dma_rate: 16.89GB/s            # fitted: not determined on its own
-  duplex_bandwidth: 14.51GB/s    # fitted: not determined on its own
+  latency: 131.8ns               # fitted: not determined on its own
+  dma_latency: 1.188us           # fitted: not determined on its own
+  dma_rate: 16.62GB/s            # fitted: not determined on its own
+  duplex_bandwidth: 14.50GB/s    # fitted: not determined on its own
   total_bandwidth: 15.45GB/s     # fitted: within 4%
   dma_chunk: 64KiB               # fitted: the best power of two
 node:
   flop_rate: 10Gflop/s           # assumed: one core, sustained
-  copy_rate: 12.26GB/s           # fitted: not determined on its own
-  reduce_rate: 11.06GB/s         # fitted: not determined on its own
+  copy_rate: 12.13GB/s           # fitted: not determined on its own
+  reduce_rate: 11.08GB/s         # fitted: not determined on its own
   shared_memory:
-    latency: 91.26ns             # fitted: not determined on its own
-    rate: 29.56GB/s              # fitted: within 15%
-    eager_copy_rate: 15.52GB/s   # fitted: not determined on its own
-    rendezvous_overhead: 844.2ns # fitted: not determined on its own
+    latency: 91.80ns             # fitted: not determined on its own
+    rate: 29.54GB/s              # fitted: within 16%
+    eager_copy_rate: 15.64GB/s   # fitted: not determined on its own
+    rendezvous_overhead: 842.2ns # fitted: not determined on its own
     eager_limit: 32KiB           # fitted: at least 32KiB and below 64KiB
 gpu:
   count: 6                       # published: arXiv 2010.10378
@@ -36,26 +36,26 @@ gpu:
     rate: 35.27GB/s              # fitted: not determined; it could be gpu.to_host.rate
   to_host:
     latency: 11.57us             # fitted: within 4%
-    rate: 38.61GB/s              # fitted: not determined; it could be gpu.to_gpu.rate
+    rate: 38.57GB/s              # fitted: not determined; it could be gpu.to_gpu.rate
   peer:
     latency: 13.25us             # fitted: within 17%
-    bandwidth: 71.41GB/s         # fitted: not determined on its own
+    bandwidth: 71.60GB/s         # fitted: not determined on its own
 mpi:
   progress: in-calls             # assumed
-  send_overhead: 161.5ns         # fitted: not determined on its own
-  receive_overhead: 112.8ns      # fitted: not determined on its own
-  step_overhead: 246.4ns         # fitted: not determined on its own
-  issue_overhead: 1.350us        # fitted: not determined on its own
-  eager_copy_rate: 5.271GB/s     # fitted: within 45%
-  rendezvous_overhead: 1.074us   # fitted: not determined on its own
+  send_overhead: 161.3ns         # fitted: not determined on its own
+  receive_overhead: 112.7ns      # fitted: not determined on its own
+  step_overhead: 244.2ns         # fitted: not determined on its own
+  issue_overhead: 1.352us        # fitted: not determined on its own
+  eager_copy_rate: 5.292GB/s     # fitted: within 45%
+  rendezvous_overhead: 1.049us   # fitted: not determined on its own
   gpu:
     overhead: 2.217us            # fitted: within 6%
-    collective_overhead: 8.582us # fitted: within 26%
+    collective_overhead: 8.590us # fitted: within 26%
     stage_collectives: true      # fitted: the best of the alternatives
     direct_limit: 256KiB         # fitted: at least 256KiB and below 512KiB
   eager_limit: 4KiB              # fitted: at least 4KiB and below 8KiB
 switch:
-  latency: 96.88ns               # fitted: not determined on its own
+  latency: 96.92ns               # fitted: not determined on its own
 packet:
   header: 57B                    # fitted: not determined on its own
 collectives:

@@ -120,6 +120,8 @@ fn chart(rows: &[&Scored]) -> Chart {
         Axis::log("Time", Unit::Seconds)
     };
     let mut chart = Chart::new(first.experiment.what(), Axis::log("Size", Unit::Bytes), y);
+    // They come last, so as not to use up colours.
+    let mut bands = Vec::new();
     for (color, members) in grouped(rows, |scored| scored.row.experiment.layout()).into_iter().enumerate() {
         let mut members: Vec<_> = members.into_iter().map(|index| rows[index]).collect();
         members.sort_by_key(|scored| scored.row.bytes);
@@ -134,7 +136,7 @@ fn chart(rows: &[&Scored]) -> Chart {
             Some(scored.spread?.map(|figure| scored.row.unit.in_base_units(figure)).into())
         };
         if let Some(band) = members.iter().map(band).collect::<Option<Vec<_>>>() {
-            chart = chart.series(Series::line("", model.clone()).color(color).band(band));
+            bands.push(Series::reference("", model.clone()).color(color).band(band));
         }
         chart = chart.measured_and_model(
             &members[0].row.experiment.layout(),
@@ -142,7 +144,7 @@ fn chart(rows: &[&Scored]) -> Chart {
             model,
         );
     }
-    chart
+    bands.into_iter().fold(chart, Chart::series)
 }
 
 /// A chart for each benchmark.

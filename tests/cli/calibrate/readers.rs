@@ -81,6 +81,7 @@ fn several_benchmarks_among_a_jobs_noise() {
     ];
     assert_eq!(rows("{} --nodes 4 --ranks-per-node 2", OSU), wanted);
     assert_eq!(rows("{}@4x2", OSU.replace('\n', "\r\n")), wanted);
+    assert_eq!(rows("{}@4x2", OSU.replace('\n', "\n[1,0]<stdout>:")), wanted);
     let utf16: Vec<u8> =
         "\u{feff}".encode_utf16().chain(OSU.encode_utf16()).flat_map(u16::to_le_bytes).collect();
     assert_eq!(rows("{}@4x2", utf16), wanted);

@@ -5,6 +5,7 @@
 mod file;
 mod keys;
 mod linear;
+mod pace;
 mod problem;
 mod search;
 mod solve;
@@ -26,6 +27,9 @@ use crate::findings::excess;
 use crate::measurement::{Role, Row};
 use crate::replay::Jobs;
 use crate::score::{Comparison, Extras, compare};
+
+/// A row that is this many times faster than one link allows was not measured on one.
+const BEYOND_NOISE: f64 = 1.15;
 
 /// A fitted machine.
 #[derive(Debug, Serialize)]
@@ -87,7 +91,11 @@ fn add_devices(
     let too_fast = |machine: &Value, rows: &[&Row]| -> Result<Vec<usize>> {
         let jobs = Jobs::new(&with_machine(scenario, machine)?, rows.iter().copied())?;
         (0..rows.len())
-            .filter_map(|index| excess(rows[index], &jobs).map(|excess| excess.map(|_| index)).transpose())
+            .filter_map(|index| {
+                excess(rows[index], &jobs)
+                    .map(|excess| excess.filter(|excess| *excess > BEYOND_NOISE).map(|_| index))
+                    .transpose()
+            })
             .collect()
     };
     let all: Vec<_> = rows.iter().collect();

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::keys::{self, AMOUNTS, Amount, Choice, Dimension, Presence};
+use super::pace::Pace;
 use crate::measurement::{Experiment, Row, grouped, quantile};
 use crate::replay::{Costs, Jobs, messages_in};
 
@@ -18,8 +19,6 @@ const MAX_SIZES: usize = 128;
 const BUSY: (f64, usize) = (32.0, 12);
 /// The messages that one pass over the rows may send before large jobs get smaller stand-ins.
 const MESSAGE_BUDGET: f64 = 12_000.0;
-/// The ping-pong time of the machines that the typical values describe.
-const TYPICAL_LATENCY: f64 = 2e-6;
 
 /// An amount that is being fitted.
 pub struct Unknown {
@@ -36,7 +35,7 @@ impl Unknown {
     pub fn bounded(&self, cost: f64) -> f64 {
         match self.amount.dimension {
             Dimension::Size => cost.clamp(1.0, keys::MAX_HEADER),
-            _ => cost.clamp(self.expected * 1e-3, self.expected * 1e5),
+            _ => cost.clamp(self.expected * 1e-4, self.expected * 1e5),
         }
     }
 
@@ -156,27 +155,19 @@ impl Problem {
                 && (has_streams || key != "mpi.registration.rate")
                 && rows.iter().any(|row| shows(&row.experiment))
         };
-        // On a slow machine, such as one with Ethernet, all times are longer.
-        let remote =
-            rows.iter().filter(|row| row.experiment.nodes > 1 && row.experiment.benchmark == Name::Pingpong);
-        let on_host = remote.filter(|row| row.experiment.buffer == Default::default() && row.bytes <= 64);
-        let slowness = (quantile(on_host.map(Row::seconds), 0.5) / TYPICAL_LATENCY).max(1.0);
-
+        let pace = Pace::of(rows, &jobs)?;
         let mut unknowns = Vec::new();
         for amount in AMOUNTS.iter().filter(|amount| is_open(amount.key, &amount.shows)) {
             let given = stated(start, amount.key).and_then(|value| amount.dimension.cost(value));
-            let scale = if matches!(amount.dimension, Dimension::Time | Dimension::MessageRate)
-                && !amount.key.contains("gpu")
-            {
-                slowness
-            } else {
-                1.0
-            };
-            let typical = amount.dimension.cost(&json!(amount.typical)).unwrap_or(1.0) * scale;
+            let (typical, doubt) = pace.prior(amount);
             // A cost that is stated to be nought stays so.
             if given != Some(0.0) {
-                let (expected, doubt) = (given.unwrap_or(typical), amount.spread.ln());
-                unknowns.push(Unknown { amount, expected, doubt, is_stated: given.is_some() });
+                unknowns.push(Unknown {
+                    amount,
+                    expected: given.unwrap_or(typical),
+                    doubt,
+                    is_stated: given.is_some(),
+                });
             }
         }
         let finely = rows

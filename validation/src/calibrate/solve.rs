@@ -9,10 +9,12 @@ use nalgebra::{DMatrix, DVector, Dyn, Owned};
 
 use super::keys::Dimension;
 use super::linear::Linear;
-use super::problem::{Guess, Problem};
+use super::problem::{Guess, Problem, Unknown};
 
 /// The degrees of freedom of Student's t.
 const TAILS: f64 = 2.0;
+/// The deviations from its typical value beyond which a cost is unusual.
+const UNUSUAL: f64 = 2.5;
 /// A noise at which every row pulls.
 const WIDE_NOISE: f64 = 0.1;
 /// What a mechanism must gain to be switched on: as much as one row that is two deviations off.
@@ -33,6 +35,17 @@ fn residual(error: f64, weight: f64, noise: f64) -> (f64, f64) {
     (root.copysign(error), factor * scaled / (error.abs() * (1.0 + scaled) * root))
 }
 
+/// The signed root of the misfit of the logarithm of a cost, and its derivative. Past a few deviations
+/// the machine is evidently not typical, and the pull fades.
+fn prior(unknown: &Unknown, log: f64) -> (f64, f64) {
+    let off = (log - unknown.expected.ln()) / unknown.doubt;
+    if off.abs() <= UNUSUAL {
+        return (off, 1.0 / unknown.doubt);
+    }
+    let root = UNUSUAL * (1.0 + 2.0 * (off.abs() / UNUSUAL).ln()).sqrt();
+    (root.copysign(off), UNUSUAL * UNUSUAL / (off.abs() * root * unknown.doubt))
+}
+
 impl Problem {
     /// The misfit of a guess whose times are `seconds`, if good rows are off by about the share `noise`.
     pub fn misfit(&self, guess: &Guess, seconds: &[f64], noise: f64) -> f64 {
@@ -42,7 +55,7 @@ impl Problem {
         });
         let amounts = self.unknowns.iter().zip(&guess.costs).filter_map(|(unknown, cost)| {
             let toll = if unknown.is_optional() { TOLL } else { 0.0 };
-            Some(((*cost.as_ref()? / unknown.expected).ln() / unknown.doubt).powi(2) + toll)
+            Some(prior(unknown, cost.as_ref()?.ln()).0.powi(2) + toll)
         });
         // Nearly every machine has the limits that the search starts from, so they come cheap.
         let choices = self.choices.iter().zip(&guess.options).filter(|(_, option)| **option > 0);
@@ -56,6 +69,8 @@ struct Squares<'a> {
     problem: &'a Problem,
     linear: &'a Linear,
     noise: f64,
+    /// A factor on the weight of every row.
+    zeal: f64,
     free: Vec<usize>,
     logs: DVector<f64>,
     costs: Vec<Option<f64>>,
@@ -70,7 +85,7 @@ impl<'a> Squares<'a> {
             free.len(),
             free.iter().filter_map(|&unknown| costs[unknown].map(f64::ln)),
         );
-        Squares { problem, linear, noise, free, logs, costs }
+        Squares { problem, linear, noise, zeal: 1.0, free, logs, costs }
     }
 
     /// A target's time. Far from where it was made, a linear model could make it negative.
@@ -80,11 +95,11 @@ impl<'a> Squares<'a> {
 
     fn residual(&self, index: usize, seconds: f64) -> (f64, f64) {
         let target = &self.problem.targets[index];
-        residual((seconds / target.seconds).ln(), target.weight, self.noise)
+        residual((seconds / target.seconds).ln(), target.weight * self.zeal, self.noise)
     }
 
-    /// The derivatives of the rows' residuals, and below them those of priors with the given deviations.
-    fn derivatives(&self, doubt: impl Fn(usize) -> f64) -> DMatrix<f64> {
+    /// The derivatives of the rows' residuals, and below them those that `of_prior` gives for each free unknown.
+    fn derivatives(&self, of_prior: impl Fn(usize) -> f64) -> DMatrix<f64> {
         let (rows, columns) = (self.problem.targets.len(), self.free.len());
         let mut matrix = vec![0.0; (rows + columns) * columns];
         for row in 0..rows {
@@ -95,8 +110,8 @@ impl<'a> Squares<'a> {
                 matrix[column * (rows + columns) + row] = factor * slope;
             }
         }
-        for (column, &unknown) in self.free.iter().enumerate() {
-            matrix[column * (rows + columns) + rows + column] = 1.0 / doubt(unknown);
+        for column in 0..columns {
+            matrix[column * (rows + columns) + rows + column] = of_prior(column);
         }
         DMatrix::from_vec(rows + columns, columns, matrix)
     }
@@ -121,13 +136,12 @@ impl LeastSquaresProblem<f64, Dyn, Dyn> for Squares<'_> {
     fn residuals(&self) -> Option<DVector<f64>> {
         let rows = (0..self.problem.targets.len()).map(|row| self.residual(row, self.seconds(row)).0);
         let unknowns = self.free.iter().map(|&unknown| &self.problem.unknowns[unknown]);
-        let priors =
-            unknowns.zip(&self.logs).map(|(unknown, log)| (log - unknown.expected.ln()) / unknown.doubt);
+        let priors = unknowns.zip(&self.logs).map(|(unknown, log)| prior(unknown, *log).0);
         Some(DVector::from_vec(rows.chain(priors).collect()))
     }
 
     fn jacobian(&self) -> Option<DMatrix<f64>> {
-        Some(self.derivatives(|unknown| self.problem.unknowns[unknown].doubt))
+        Some(self.derivatives(|column| prior(&self.problem.unknowns[self.free[column]], self.logs[column]).1))
     }
 }
 
@@ -138,12 +152,12 @@ impl Problem {
         let is_free = |unknown| {
             may_move(unknown) && (!self.unknowns[unknown].is_optional() || linear.influence(unknown) > 0.0)
         };
-        let descend = |noises: &[f64]| {
+        let descend = |stages: &[(f64, f64)]| {
             let mut squares = Squares::new(self, linear, noise, is_free);
-            for &noise in noises.iter().take(if squares.free.is_empty() { 0 } else { noises.len() }) {
+            for &(noise, zeal) in if squares.free.is_empty() { &[] } else { stages } {
                 let solver =
                     LevenbergMarquardt::new().with_ftol(1e-3).with_stepbound(0.1).with_scale_diag(false);
-                squares = solver.with_patience(3).minimize(Squares { noise, ..squares }).0;
+                squares = solver.with_patience(3).minimize(Squares { noise, zeal, ..squares }).0;
             }
             let seconds: Vec<_> = (0..self.targets.len()).map(|target| squares.seconds(target)).collect();
             let guess =
@@ -151,9 +165,20 @@ impl Problem {
             let misfit = self.misfit(&guess, &seconds, noise);
             (guess, misfit)
         };
-        // Rows that a new mechanism has thrown far off look like outliers, unless the noise is widened first.
-        let (near, far) = (descend(&[noise]), (noise < WIDE_NOISE).then(|| descend(&[WIDE_NOISE, noise])));
-        far.filter(|far| far.1 < near.1 - TOLL / 4.0).unwrap_or(near)
+        // Rows that are far off look like outliers, unless the noise is widened first. If several are
+        // wildly off, the typical values may be what holds them there, so the rows get the upper hand.
+        let errors =
+            self.targets.iter().zip(&linear.seconds).map(|(target, seconds)| (seconds / target.seconds).ln());
+        let is_wild = errors.filter(|error| error.abs() > 1.0).count() > 1;
+        let stages = [(0.5, 30.0), (WIDE_NOISE, 1.0), (noise, 1.0)];
+        let mut best = descend(&stages[2..]);
+        for first in [1, 0].into_iter().filter(|first| noise < WIDE_NOISE && (*first == 1 || is_wild)) {
+            let other = descend(&stages[first..]);
+            if other.1 < best.1 - TOLL / 4.0 {
+                best = other;
+            }
+        }
+        best
     }
 
     /// The guess with its sizes rounded, as the simulator will see them.
@@ -168,7 +193,7 @@ impl Problem {
     /// For each unknown, the standard deviation of its logarithm that the rows alone leave.
     pub fn deviations(&self, linear: &Linear, noise: f64) -> Vec<f64> {
         let squares = Squares::new(self, linear, noise, |_| true);
-        let derivatives = squares.derivatives(|_| NO_IDEA);
+        let derivatives = squares.derivatives(|_| 1.0 / NO_IDEA);
         let mut deviations = vec![NO_IDEA; self.unknowns.len()];
         if let Some(covariance) = derivatives.tr_mul(&derivatives).cholesky().map(|factors| factors.inverse())
         {

@@ -207,6 +207,11 @@ fn sections(path: &Path, lines: &[Line]) -> Result<Vec<Section>> {
     Ok(sections)
 }
 
+/// A line without the rank that `mpirun --tag-output` puts before it.
+fn untagged(line: &str) -> &str {
+    line.split_once("<stdout>:").map_or(line, |(_, own)| own).trim()
+}
+
 /// Reads a file of any of the formats.
 pub fn read(path: &Path, hints: &Hints) -> Result<Reading> {
     let unreadable = |error| Error::file(path, format!("cannot read this file: {error}"));
@@ -220,11 +225,11 @@ pub fn read(path: &Path, hints: &Hints) -> Result<Reading> {
 
 /// Reads `text` as if it stood in the file `path`. ReproMPI's output has to be in that file.
 pub fn parse(text: &str, path: &Path, hints: &Hints) -> Result<Reading> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
     let mut reading = Reading::default();
     if !csv_rows::read(&text, path, hints, &mut reading)? {
         let lines: Vec<_> =
-            text.lines().zip(1..).map(|(text, number)| Line { number, text: text.trim() }).collect();
+            text.lines().zip(1..).map(|(text, number)| Line { number, text: untagged(text) }).collect();
         for section in sections(path, &lines)? {
             let passed_over = match section {
                 Section::Read(table) => table.add_rows(path, hints, &mut reading.rows)?,
