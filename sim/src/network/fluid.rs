@@ -63,14 +63,15 @@ impl<'a> FluidNetwork<'a> {
     }
 
     /// Routes a transfer, and adds the channels that it shares to `self.shared`.
-    fn route(&mut self, from: NicId, to: NicId, transfer: &Transfer) -> Result<Idle> {
+    #[inline]
+fn route(&mut self, from: NicId, to: NicId, transfer: &Transfer) -> Result<Idle> {
         let (wire, first) = (self.wire, self.first_channel);
         let (injection, ejection) = (wire.fabric.injection(from), wire.fabric.ejection(to));
         let draw = Draw { message: transfer.draw, packet: self.started[from.index()] };
         self.started[from.index()] = draw.packet.wrapping_add(1);
         if !self.shares_fabric {
-            self.shared.extend([first + injection.0, first + ejection.0]);
-        }
+self.shared.extend([first + injection.0, first + ejection.0]);
+}
         // Where only the length of the route matters, arithmetic spares the walk.
         let needs_path = wire.count_bytes || (self.shares_fabric && transfer.bytes > 0);
         if let Some(link) = wire.fabric.common_link().filter(|_| !needs_path)
@@ -96,7 +97,7 @@ impl<'a> FluidNetwork<'a> {
     fn lay_out(&mut self, transfer: &Transfer) -> Result<(Idle, f64, Rate)> {
         let Wire { fabric, packet, .. } = self.wire;
         self.shared.clear();
-        self.shared.extend(transfer.resources.iter().map(|resource| resource.0));
+        transfer.resources.iter().for_each(|resource| self.shared.push(resource.0));
         let (idle, bytes) = match transfer.nics {
             Some((from, to)) => (self.route(from, to, transfer)?, packet.wire_bytes(transfer.bytes) as f64),
             None => (Idle::default(), transfer.bytes as f64 * self.headers),

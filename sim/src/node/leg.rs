@@ -224,7 +224,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         transfer.resources.clear();
         transfer.tree.clear();
         let mut occupy = |node, way| {
-            transfer.resources.extend(layout.occupied(node, way));
+            layout.occupied(node, way).for_each(|resource| transfer.resources.push(resource));
             if L::KEPT { layout.solo_rate(way) } else { way.cap }
         };
         let payload = bytes;
