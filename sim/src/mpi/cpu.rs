@@ -38,18 +38,18 @@ impl<L: Ledger> Engine<'_, L> {
 
     /// Books library work.
     #[inline(always)]
-pub(super) fn work(&mut self, rank: Rank, cause: Cause, time: Time) {
-if time > Time::ZERO {
-self.book(rank, cause, time);
-}
-}
+    pub(super) fn work(&mut self, rank: Rank, cause: Cause, time: Time) {
+        if time > Time::ZERO {
+            self.book(rank, cause, time);
+        }
+    }
 
-fn book(&mut self, rank: Rank, cause: Cause, time: Time) {
-let noise = self.noise_during(rank, time);
-let clock = self.clock(rank);
-clock.spend(cause, time);
-clock.spend(Cause::Noise, noise);
-}
+    fn book(&mut self, rank: Rank, cause: Cause, time: Time) {
+        let noise = self.noise_during(rank, time);
+        let clock = self.clock(rank);
+        clock.spend(cause, time);
+        clock.spend(Cause::Noise, noise);
+    }
 
     /// Books the program's own work, during which it is outside the library.
     pub(super) fn compute(&mut self, rank: Rank, time: Time) {

@@ -64,14 +64,14 @@ impl<'a> FluidNetwork<'a> {
 
     /// Routes a transfer, and adds the channels that it shares to `self.shared`.
     #[inline]
-fn route(&mut self, from: NicId, to: NicId, transfer: &Transfer) -> Result<Idle> {
+    fn route(&mut self, from: NicId, to: NicId, transfer: &Transfer) -> Result<Idle> {
         let (wire, first) = (self.wire, self.first_channel);
         let (injection, ejection) = (wire.fabric.injection(from), wire.fabric.ejection(to));
         let draw = Draw { message: transfer.draw, packet: self.started[from.index()] };
         self.started[from.index()] = draw.packet.wrapping_add(1);
         if !self.shares_fabric {
-self.shared.extend([first + injection.0, first + ejection.0]);
-}
+            self.shared.extend([first + injection.0, first + ejection.0]);
+        }
         // Where only the length of the route matters, arithmetic spares the walk.
         let needs_path = wire.count_bytes || (self.shares_fabric && transfer.bytes > 0);
         if let Some(link) = wire.fabric.common_link().filter(|_| !needs_path)

@@ -103,7 +103,11 @@ impl Rate {
     /// How long `bytes` take, rounded once.
     #[inline]
     pub fn time_for(self, bytes: u64) -> Time {
-        if bytes > 0 && self.is_limited() { Time::from_picos(bytes as f64 * 1e12 / self.0) } else { Time::ZERO }
+        if bytes > 0 && self.is_limited() {
+            Time::from_picos(bytes as f64 * 1e12 / self.0)
+        } else {
+            Time::ZERO
+        }
     }
 
     /// The slower of the two.
