@@ -20,7 +20,7 @@ gpu:
     rate: 18.10GB/s              # fitted: not determined on its own
 nic:
   count: 2                       # fitted: fewer links cannot carry what was measured
-  latency: 428.3ns               # fitted: not determined on its own
+  latency: 428.2ns               # fitted: not determined on its own
   dma_latency: 3.044us           # fitted: not determined on its own
   dma_rate: 2.334GB/s            # fitted: within 25%
   rail_policy: stripe            # fitted: the best of the alternatives
@@ -30,9 +30,9 @@ switch:
 packet:
   header: 280B                   # fitted: not determined on its own
 mpi:
-  send_overhead: 169.2ns         # fitted: not determined on its own
+  send_overhead: 169.3ns         # fitted: not determined on its own
   receive_overhead: 102.4ns      # fitted: not determined on its own
-  nonblocking_overhead: 483.8ns  # fitted: not determined on its own
+  nonblocking_overhead: 483.7ns  # fitted: not determined on its own
   eager_copy_rate: 39.71GB/s     # fitted: not determined on its own
   rendezvous_overhead: 266.5ns   # fitted: not determined on its own
   gpu:

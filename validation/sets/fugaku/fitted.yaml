@@ -1,5 +1,5 @@
 # Written by `hopsim calibrate`.
-# Fitted to 124 rows, with a median error of 2.1% and a 90th percentile of 12.3%.
+# Fitted to 124 rows, with a median error of 2.3% and a 90th percentile of 12.1%.
 # A value that is not determined on its own gives the right times together with the others,
 # but is no basis for a what-if question about that key.
 description: "Fugaku at RIKEN, where each job gets a logical 3D torus of its own on the Tofu network"
@@ -28,28 +28,28 @@ node:
     latency: 200ns               # assumed
     rate: 10GB/s                 # assumed
     bandwidth: 200GB/s           # assumed
-  copy_rate: 22.48GB/s           # fitted: within 10%
-  reduce_rate: 23.56GB/s         # fitted: within 30%
+  copy_rate: 22.35GB/s           # fitted: within 11%
+  reduce_rate: 22.39GB/s         # fitted: within 29%
 mpi:
   progress: in-calls             # assumed
-  send_overhead: 532.4ns         # fitted: not determined on its own
-  receive_overhead: 83.17ns      # fitted: not determined on its own
-  nonblocking_overhead: 1.108us  # fitted: within 11%
-  step_overhead: 360.9ns         # fitted: not determined on its own
-  issue_overhead: 494.8ns        # fitted: not determined on its own
-  datatype_overhead: 4.101us     # fitted: within 11%
-  eager_copy_rate: 12.86GB/s     # fitted: within 13%
-  rendezvous_overhead: 2.805us   # fitted: within 31%
+  send_overhead: 390.3ns         # fitted: not determined on its own
+  receive_overhead: 87.96ns      # fitted: not determined on its own
+  nonblocking_overhead: 1.126us  # fitted: within 12%
+  step_overhead: 328.9ns         # fitted: not determined on its own
+  issue_overhead: 623.6ns        # fitted: not determined on its own
+  datatype_overhead: 4.123us     # fitted: within 11%
+  eager_copy_rate: 12.74GB/s     # fitted: within 13%
+  rendezvous_overhead: 2.495us   # fitted: within 36%
   eager_limit: 32KiB             # fitted: at least 32KiB and below 64KiB
   inline_limit: 16B              # fitted: at least 16B and below 32B
 switch:
-  latency: 112.5ns               # fitted: not determined on its own
+  latency: 114.4ns               # fitted: not determined on its own
 packet:
-  header: 267B                   # fitted: not determined on its own
+  header: 257B                   # fitted: not determined on its own
 nic:
-  latency: 83.65ns               # fitted: not determined on its own
-  dma_latency: 264.7ns           # fitted: not determined on its own
-  dma_rate: 1.628GB/s            # fitted: not determined on its own
-  pio_rate: 2.997GB/s            # fitted: not determined on its own
+  latency: 146.7ns               # fitted: not determined on its own
+  dma_latency: 277.5ns           # fitted: not determined on its own
+  dma_rate: 1.729GB/s            # fitted: not determined on its own
+  pio_rate: 2.995GB/s            # fitted: not determined on its own
   engines: 2                     # fitted: the best of the alternatives
   dma_chunk: 512B                # fitted: the best power of two
