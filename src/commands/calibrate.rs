@@ -6,14 +6,18 @@ use hopsim_plots::{Figure, Report};
 use hopsim_scenario::presets;
 use hopsim_sim::{Error, Result};
 use hopsim_validation::calibrate::{Calibration, calibrate, check_pin};
+use hopsim_validation::score::{Extras, expected_messages};
 use serde::Serialize;
 
 use super::validate::files::Files;
-use super::validate::{tick, view};
+use super::validate::{tick, view, warn_if_long};
 use crate::args::Overrides;
-use crate::output::{Outputs, VERSION, View, write_file};
+use crate::output::{Outputs, VERSION, View, warn, write_file};
 use crate::progress::Monitor;
 use crate::table::Rows;
+
+/// A median error above this means that the machine or the files are not what they were said to be.
+const POOR_FIT: f64 = 0.2;
 
 /// Fit a machine's MPI, NIC, PCIe and GPU costs to measurements
 #[derive(clap::Args)]
@@ -57,10 +61,17 @@ pub fn run(args: Args) -> Result<()> {
     args.outputs.check(&[&start.inputs[..], &args.files.paths()].concat(), &[&args.output])?;
     let rows = args.files.read(args.overrides.ranks_per_node)?;
     let pins: Vec<_> = args.pin.iter().chain(&args.overrides.set).map(|pin| key_of(pin)).collect();
+    let fit: Vec<_> = rows.iter().filter(|row| row.role == Default::default()).cloned().collect();
+    warn_if_long(expected_messages(&fit, &Extras::default()));
     let monitor = Monitor::new(None);
     let calibration = calibrate(&start, &rows, &pins, &|done| tick(&monitor, done, "fitting"))
         .map_err(|error| start.locate(error))?;
     drop(monitor);
+    if calibration.comparison.scores.iter().any(|score| score.median > POOR_FIT) {
+        warn(
+            "the fit is poor, so do not rely on this machine; check the link rate, each file's nodes and the pins",
+        );
+    }
 
     // The text only lends its comments, so a file that is not plain UTF-8 may go without.
     let text = presets::text(&args.machine)
@@ -109,8 +120,13 @@ impl View for CalibrationView {
             None => "Nothing was written; -o FILE keeps the machine.".to_owned(),
         };
         let unseen = self.unseen().map_or(String::new(), |unseen| format!("\n{unseen}\n"));
+        let values = if self.calibration.values.is_empty() {
+            "No value was fitted.\n".to_owned()
+        } else {
+            self.values().text()
+        };
         let findings = view::findings(&self.calibration.comparison);
-        format!("{}{unseen}{findings}\n{}\n{written}\n", self.values().text(), self.calibration.summary())
+        format!("{values}{unseen}{findings}\n{}\n{written}\n", self.calibration.summary())
     }
 
     fn rows(&self) -> Rows {

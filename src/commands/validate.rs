@@ -6,14 +6,14 @@ pub mod view;
 
 use hopsim_scenario::{Placement, Scenario, to_yaml};
 use hopsim_sim::{Error, Progress, Result, Time, unknown_name};
-use hopsim_validation::score::{Extras, compare};
+use hopsim_validation::score::{Extras, compare, expected_messages};
 use hopsim_validation::sets::{SETS, Set};
 
 use self::files::Files;
 use self::shipped::ShippedView;
 use self::view::ValidationView;
 use crate::args::Overrides;
-use crate::output::Outputs;
+use crate::output::{Outputs, warn};
 use crate::progress::Monitor;
 
 /// Compare measurements with their simulation; with no arguments, those that ship with hopsim
@@ -63,6 +63,9 @@ impl Args {
         self.outputs.check(&[&merged.inputs[..], &self.files.paths()].concat(), &[])?;
         let scenario = merged.scenario()?;
         let rows = set.map_or_else(|| self.files.read(self.overrides.ranks_per_node), Set::rows)?;
+        if set.is_none() {
+            warn_if_long(expected_messages(&rows, &self.extras(&scenario)));
+        }
         let monitor = Monitor::new(None);
         let comparison =
             compare(&scenario, &rows, &self.extras(&scenario), &|done| tick(&monitor, done, machine));
@@ -72,6 +75,15 @@ impl Args {
             comparison: comparison.map_err(|error| merged.locate(error))?,
             every_row: self.rows,
         })
+    }
+}
+
+/// Says so beforehand if simulating so many messages will take long.
+pub fn warn_if_long(messages: f64) {
+    if messages > 1e7 {
+        warn(&format!(
+            "these rows send up to {messages:.1e} messages, which may take minutes; Ctrl-C stops it"
+        ));
     }
 }
 

@@ -68,15 +68,15 @@ fn symptom(scored: &Scored, jobs: &Jobs) -> Result<Option<(Symptom, f64)>> {
         return Ok(Some((Symptom::BreaksBound, excess)));
     }
     let signs = [(Symptom::Slower, slowdown), (Symptom::Faster, 1.0 / slowdown)];
-    Ok(signs.into_iter().find(|(_, factor)| *factor > DEPARTURE))
+    Ok(signs.into_iter().find(|(_, factor)| *factor > DEPARTURE && factor.is_finite()))
 }
 
 /// The largest row of a finding as a stream: what it sent, and the bandwidth that its time implies.
-fn as_stream(scored: &Scored) -> String {
-    let (row, Some(slowdown)) = (&scored.row, scored.slowdown()) else { return String::new() };
+/// `slowdown` is its time over the one that it is compared with, which is `against`.
+fn as_stream(row: &Row, slowdown: f64, against: &str) -> String {
     let (measured, simulated) = (row.seconds(), row.seconds() / slowdown);
     let times = format!(
-        "{:.4} measured against {:.4} simulated",
+        "{:.4} measured against {:.4} {against}",
         FineTime(measured * 1e12),
         FineTime(simulated * 1e12)
     );
@@ -85,7 +85,10 @@ fn as_stream(scored: &Scored) -> String {
         return format!("at {}, {times}", Size(row.bytes));
     }
     let (messages, bytes) = (row.experiment.counted_messages(), row.counted_bytes());
-    let rate = |seconds: f64| format!("{:.3} ({:.1} Gb/s)", Rate(bytes / seconds), bytes * 8e-9 / seconds);
+    let rate = |seconds: f64| match bytes * 8e-9 / seconds {
+        gigabits if gigabits >= 1.0 => format!("{:.3} ({gigabits:.1} Gb/s)", Rate(bytes / seconds)),
+        _ => format!("{:.3}", Rate(bytes / seconds)),
+    };
     let what = if messages == 1 {
         Size(row.bytes).to_string()
     } else {
@@ -94,7 +97,7 @@ fn as_stream(scored: &Scored) -> String {
     format!("for {what}, {times}, which implies {} against {}", rate(measured), rate(simulated))
 }
 
-fn describe(symptom: Symptom, factor: f64, run: &[&Scored], is_whole_series: bool) -> String {
+fn describe(symptom: Symptom, [factor, of_last]: [f64; 2], run: &[&Scored], is_whole_series: bool) -> String {
     let (first, last) = (&run[0].row, run[run.len() - 1]);
     let sizes = if run.len() == 1 { String::new() } else { format!(" to {}", Size(last.row.bytes)) };
     let between_two = first.experiment.ranks() == 2 && first.experiment.nodes == 2;
@@ -103,6 +106,9 @@ fn describe(symptom: Symptom, factor: f64, run: &[&Scored], is_whole_series: boo
         Symptom::Slower => "slower than the model",
         Symptom::Faster => "faster than the model",
     };
+    let slowdown = if symptom == Symptom::Slower { of_last } else { 1.0 / of_last };
+    let stream =
+        as_stream(&last.row, slowdown, if symptom == Symptom::BreaksBound { "at best" } else { "simulated" });
     let cause = match symptom {
         Symptom::BreaksBound => "check the node count, the link rate and the number of NICs",
         _ if run.len() == 1 && !is_whole_series => {
@@ -115,12 +121,7 @@ fn describe(symptom: Symptom, factor: f64, run: &[&Scored], is_whole_series: boo
         Symptom::Faster if between_two => "check that the ranks ran on two nodes",
         Symptom::Faster => "suspect placement, a better algorithm or hardware support",
     };
-    format!(
-        "{}: {}{sizes}: {factor:.2} times {what}\n  {}\n  {cause}",
-        first.place,
-        first.label(),
-        as_stream(last)
-    )
+    format!("{}: {}{sizes}: {factor:.2} times {what}\n  {}\n  {cause}", first.place, first.label(), stream)
 }
 
 /// The findings among `rows`, the gravest first.
@@ -137,7 +138,8 @@ pub(crate) fn find(rows: &[Scored], jobs: &Jobs) -> Result<Vec<Finding>> {
             let Some((symptom, _)) = run[0].1 else { continue };
             let factor = quantile(run.iter().filter_map(|(_, sign)| sign.map(|sign| sign.1)), 0.5);
             let members: Vec<_> = run.iter().map(|(index, _)| &rows[*index]).collect();
-            let text = describe(symptom, factor, &members, run.len() == series.len());
+            let of_last = run[run.len() - 1].1.map_or(factor, |sign| sign.1);
+            let text = describe(symptom, [factor, of_last], &members, run.len() == series.len());
             findings.push(Finding {
                 symptom,
                 rows: run.iter().map(|(index, _)| *index).collect(),

@@ -59,6 +59,9 @@ pub(crate) struct Jobs {
 /// The error, with the row that it arose in.
 pub(crate) fn blame(row: &Row, error: Error) -> Error {
     match error.faulty_key() {
+        Some("machine.gpu.count") if row.experiment.buffer != Default::default() => {
+            Error::input("this row uses a GPU that the machine lacks; state `gpu.count`, or fit it with `hopsim calibrate`").at(&row.place)
+        }
         Some(key) if key.starts_with("machine") => error,
         _ => error.at(&row.place).under(""),
     }

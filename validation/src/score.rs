@@ -3,14 +3,16 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hopsim_scenario::Scenario;
-use hopsim_sim::Result;
+use hopsim_sim::program::Buffer;
+use hopsim_sim::{Error, Result};
+use hopsim_workloads::benchmark::Name;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::Watch;
 use crate::findings::{self, Finding};
 use crate::measurement::{Role, Row, quantile};
-use crate::replay::Jobs;
+use crate::replay::{Jobs, messages_in};
 
 /// A row with what the simulator makes of it.
 #[derive(Clone, Debug, Serialize)]
@@ -87,6 +89,23 @@ impl Comparison {
     }
 }
 
+/// Roughly the messages that [`compare`] simulates.
+pub fn expected_messages(rows: &[Row], extras: &Extras) -> f64 {
+    let wanted = rows.iter().filter(|row| extras.context || row.role != Role::Context);
+    wanted.map(|row| messages_in(&row.experiment)).sum::<f64>() * (1 + extras.placements.len()) as f64
+}
+
+/// The error for a row inside one node whose data the machine moves in no time.
+fn costless(row: &Row) -> Error {
+    let key = match (row.experiment.benchmark, row.experiment.buffer) {
+        (Name::MemcpyH2d, _) => "gpu.to_gpu",
+        (Name::MemcpyD2h, _) => "gpu.to_host",
+        (_, Buffer::Device) => "gpu.peer",
+        _ => "node.shared_memory",
+    };
+    Error::input(format!("this row takes no time, since the machine does not state `{key}`; state it, or fit it with `hopsim calibrate`")).at(&row.place)
+}
+
 /// Simulates `rows` on the machine of `scenario`.
 pub fn compare(scenario: &Scenario, rows: &[Row], extras: &Extras, watch: Watch) -> Result<Comparison> {
     let is_wanted = |row: &&Row| extras.context || row.role != Role::Context;
@@ -107,6 +126,10 @@ pub fn compare(scenario: &Scenario, rows: &[Row], extras: &Extras, watch: Watch)
     let jobs = Jobs::new(scenario, rows.iter().filter(is_wanted))?;
     let mut scored = Vec::new();
     for (row, replayed) in rows.iter().zip(replay_all(&jobs)?) {
+        let is_local = row.role != Role::Context && row.experiment.nodes == 1 && row.bytes > 0;
+        if is_local && replayed.is_some_and(|replayed| replayed.seconds == 0.0) {
+            return Err(costless(row));
+        }
         let predicted =
             replayed.map(|replayed| row.figure_for(replayed.seconds)).filter(|figure| figure.is_finite());
         scored.push(Scored {

@@ -69,6 +69,10 @@ impl Files {
             reading.notes.iter().for_each(|note| warn(note));
             rows.extend(reading.rows);
         }
+        let is_used = |name: &&String| rows.iter().any(|row| row.experiment.algorithm == **name);
+        if let Some(name) = self.algorithm.as_ref().filter(|name| !is_used(name)) {
+            warn(&format!("--algorithm {name} applies to no row"));
+        }
         Ok(rows)
     }
 }

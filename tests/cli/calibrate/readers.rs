@@ -10,7 +10,7 @@ use crate::support::{Ran, Scratch, hopsim, shared};
 /// Validates `file` against a machine that can run anything. `{}` in `words` is the file.
 fn validate(words: &str, file: &Path) -> Ran {
     let scratch = Scratch::new();
-    let machine = scratch.file("machine.yaml", format!("{STAR}gpu: {{count: 8}}\n"));
+    let machine = scratch.file("machine.yaml", format!("{STAR}gpu: {{count: 8, to_gpu: {{latency: 1us}}, to_host: {{latency: 1us}}}}\nmpi: {{send_overhead: 1ns}}\n"));
     hopsim(&format!("validate --model analytic --json --machine {{}} {words}"), &[&machine, file])
 }
 

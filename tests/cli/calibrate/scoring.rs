@@ -142,3 +142,16 @@ fn no_shipped_machine_has_got_worse() {
         }
     }
 }
+
+#[test]
+fn a_row_that_the_machine_has_no_cost_for_names_the_key() {
+    let scratch = Scratch::new();
+    for (keys, row, key) in [
+        ("", "pingpong,,1,2,host,,8,1,us,\n", "node.shared_memory"),
+        ("gpu: {count: 1}", "memcpy-h2d,,1,1,pinned,,8,1,GB/s,\n", "gpu.to_gpu"),
+        ("", "memcpy-h2d,,1,1,pinned,,8,1,GB/s,\n", "gpu.count"),
+    ] {
+        let files = [&*scratch.file("m.yaml", STAR.to_owned() + keys), &measurements(&scratch, row)];
+        hopsim("validate --machine {} {}", &files).fails(2, &["rows.csv:2", key]);
+    }
+}

@@ -166,7 +166,8 @@ impl Calibration {
             .score(Role::Fit)
             .map_or((0, 0.0, 0.0), |score| (score.rows, score.median, score.p90));
         format!(
-            "Fitted to {rows} rows, with a median error of {:.1}% and a 90th percentile of {:.1}%.",
+            "Fitted to {rows} row{}, with a median error of {:.1}% and a 90th percentile of {:.1}%.",
+            if rows == 1 { "" } else { "s" },
             median * 100.0,
             p90 * 100.0
         )

@@ -114,6 +114,9 @@ impl Cells<'_> {
         if value == 0.0 && (bytes > 0 || !row.unit.is_rate() && !row.experiment.is_collective()) {
             return Err("value: nothing measures 0; give the figure or delete the row".to_owned());
         }
+        if value > 0.0 && bytes == 0 && row.unit.is_rate() {
+            return Err("unit: no data has no rate; give a time".to_owned());
+        }
         Ok(row)
     }
 }

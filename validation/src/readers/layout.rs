@@ -87,7 +87,7 @@ impl Table {
         Ok((used > 0 && ranks % used == 0).then(|| (used, ranks / used)))
     }
 
-    /// Adds its rows, or says why it has none.
+    /// Adds its rows, and says why it has none or overrules a hint.
     pub(super) fn add_rows(self, path: &Path, hints: &Hints, rows: &mut Vec<Row>) -> Result<Option<String>> {
         if self.points.is_empty() {
             return Ok(Some(format!("the table on line {} has no rows", self.line)));
@@ -131,6 +131,14 @@ impl Table {
             role: Role::Fit,
             place: format!("{}:{}", path.display(), point.line),
         }));
-        Ok(None)
+        // Flags are shared among files, so one that the file contradicts is no error.
+        let job = u64::from(experiment.ranks()) + u64::from(self.idle);
+        let said =
+            hints.nodes.zip(hints.ranks_per_node).map(|(nodes, each)| u64::from(nodes) * u64::from(each));
+        let is_overruled =
+            said.is_some_and(|said| said != job) || hints.buffer.is_some_and(|said| said != buffer);
+        Ok(is_overruled.then(|| {
+            format!("read as {}, as the file says, and not as it was named or flagged", experiment.label())
+        }))
     }
 }
