@@ -84,7 +84,9 @@ fn write_platform(bench: &Bench, [x, y, z]: [usize; 3], torus: bool) {
     );
     let head = r#"<?xml version="1.0"?><!DOCTYPE platform SYSTEM "https://simgrid.org/simgrid.dtd">"#;
     bench.write("platform.xml", format!(r#"{head}<platform version="4.1">{cluster}</platform>"#));
-    let forced = "{allreduce: {algorithm: recursive-doubling}, alltoall: {algorithm: pairwise}}";
+    // SimGrid's `pair` picks partners by exclusive or, as MPICH does.
+    let forced =
+        "{allreduce: {algorithm: recursive-doubling}, alltoall: {algorithm: pairwise, library: mpich}}";
     bench.write(
         "machine.yaml",
         format!("topology: {ours}\nlink: {{bandwidth: 10GB/s}}\nmpi: {{eager_limit: 0}}\ncollectives: {{force: {forced}}}\n"),

@@ -3,6 +3,7 @@
 //! The layers are merged as plain values, which loses their lines. So each keeps its text, and an
 //! error that names a key is traced back to the last layer that set it.
 
+mod faults;
 mod merge;
 mod yaml;
 
@@ -311,7 +312,7 @@ impl Merged {
             let parts = key.split('.').chain(path.split('.')).filter(|part| !part.is_empty() && *part != "?");
             self.locate(Error::key(
                 parts.collect::<Vec<_>>().join("."),
-                reword(&error.into_inner().to_string()),
+                faults::reword(&error.into_inner().to_string()),
             ))
         })
     }
@@ -324,35 +325,6 @@ impl Merged {
             self.value.pointer(&format!("/{}", key.replace('.', "/")))
         }
     }
-
-    /// Adds the file and line, or the flag, to an error that names a key.
-    pub fn locate(&self, error: Error) -> Error {
-        let key: Vec<&str> = error.faulty_key().map_or(Vec::new(), |key| key.split('.').collect());
-        self.place_of(&key).into_iter().fold(error, Error::at)
-    }
-
-    /// The file and line, or the flag, that sets the key with these parts.
-    pub(crate) fn place_of(&self, key: &[&str]) -> Option<String> {
-        // The nearest enclosing key will do for one that is missing.
-        (1..=key.len()).rev().find_map(|length| {
-            let key = &key[..length];
-            let by_flag = self.overrides.iter().rev().find(|set| {
-                let set_key: Vec<_> = set.key.split('.').collect();
-                let inside = key
-                    .strip_prefix(&set_key[..])
-                    .map(|rest| rest.iter().map(|part| format!("/{part}")).collect::<String>());
-                set_key.starts_with(key)
-                    || inside.is_some_and(|pointer| set.value.pointer(&pointer).is_some())
-            });
-            by_flag.map(|set| set.origin.clone()).or_else(|| {
-                self.sources.iter().find_map(|source| {
-                    let inside = source.under.map_or(Some(key), |under| key.strip_prefix(&[under]))?;
-                    let line = if inside.is_empty() { 1 } else { yaml::line_of(&source.text, inside)? };
-                    Some(format!("{}:{line}", source.name))
-                })
-            })
-        })
-    }
 }
 
 /// A value as YAML, with every default spelt out and no key that has no value.
@@ -360,39 +332,4 @@ pub fn to_yaml(value: &impl serde::Serialize) -> String {
     let mut value = json!(value);
     merge::drop_nulls(&mut value);
     serde_yaml::to_string(&value).unwrap_or_default()
-}
-
-/// Serde's message in the user's terms.
-fn reword(message: &str) -> String {
-    let quoted: Vec<_> = message.split('`').skip(1).step_by(2).collect();
-    match (message.split(" `").next(), &quoted[..]) {
-        (Some("unknown field"), [name, valid @ ..]) => unknown_name("key", name, valid.iter().copied()),
-        (Some("unknown variant"), [name, valid @ ..]) => unknown_name("name", name, valid.iter().copied()),
-        (Some("missing field"), [name]) => format!("`{name}` is missing; add it"),
-        _ => {
-            let Some((found, wanted)) =
-                message.split_once(", expected ").filter(|_| message.starts_with("invalid "))
-            else {
-                return message.to_owned();
-            };
-            let wanted = match wanted {
-                "u8" => "a whole number from 0 to 255",
-                "u16" | "u32" | "u64" | "usize" => "a whole number that is neither negative nor huge",
-                "f64" => "a number",
-                "a sequence" => "a list such as [4, 4]",
-                "a boolean" => "true or false",
-                "map with a single key" | "string or map" => "exactly one of its alternatives",
-                _ if wanted.starts_with("struct ") || wanted == "newtype variant" => {
-                    "keys with values, as in {key: value}"
-                }
-                _ => wanted,
-            };
-            let found = found
-                .split_once(": ")
-                .map_or(found, |(_, found)| found)
-                .replace("sequence", "a list")
-                .replace("unit variant", "a bare name");
-            format!("found {found}; write {wanted}")
-        }
-    }
 }
