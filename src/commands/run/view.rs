@@ -4,6 +4,7 @@ use hopsim_plots::{Figure, Report};
 use hopsim_scenario::explain::Explanation;
 use hopsim_scenario::{Platform, RunResult, Scenario, Workload};
 use hopsim_sim::{Error, FlopRate, Result, Size};
+use hopsim_validation::readers::COLUMNS;
 use hopsim_workloads::model;
 use serde::Serialize;
 
@@ -250,20 +251,7 @@ impl View for RunView<'_> {
                 figure.unit.clone(),
             ])
         });
-        Rows::new(
-            [
-                "benchmark",
-                "algorithm",
-                "nodes",
-                "ranks_per_node",
-                "buffer",
-                "timing",
-                "bytes",
-                "value",
-                "unit",
-            ],
-            rows,
-        )
+        Rows::new(COLUMNS.into_iter().take_while(|column| *column != "role"), rows)
     }
 
     fn figure(&self) -> Result<Figure> {
