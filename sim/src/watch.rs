@@ -16,8 +16,11 @@ pub struct Progress {
 impl Progress {
     /// The error of a run that stops here for `reason`.
     pub fn stopped(self, reason: &str) -> Error {
-        let done =
-            self.done.map_or(String::new(), |done| format!(", about {:.1}% of the work", done * 100.0));
+        // A trace that has been read to its end can still have most of its messages under way.
+        let done = self
+            .done
+            .filter(|done| *done < 0.99)
+            .map_or(String::new(), |done| format!(", about {:.1}% of the work", done * 100.0));
         Error::unfinished(format!("incomplete: stopped after {} events{done}, because {reason}", self.events))
     }
 }
