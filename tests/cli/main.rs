@@ -4,6 +4,7 @@ mod applications;
 mod calibrate;
 mod collectives;
 mod course;
+#[cfg(unix)]
 mod manual;
 mod run;
 mod studies;

@@ -16,13 +16,17 @@ fn pages() -> Vec<PathBuf> {
     all.filter(|path| path.extension().is_some_and(|ending| ending == "md")).collect()
 }
 
-/// Runs a page's `hopsim` commands in order, in a folder that holds only the written-out examples.
+/// Runs a page's `hopsim` commands in order, in a folder that holds only the written-out examples and,
+/// for a page that speaks of a clone, the validation sets.
 fn run_page(page: &Path) -> usize {
     let text = fs::read_to_string(page).unwrap().replace("\\\n", "");
     let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let commands: Vec<_> = blocks.flat_map(str::lines).filter(|line| line.starts_with("hopsim ")).collect();
     let (scratch, binary) = (Scratch::new(), Path::new(env!("CARGO_BIN_EXE_hopsim")));
     hopsim("examples {}", &[&scratch.path("examples")]).succeeds();
+    if text.contains("In a clone of the repository") {
+        std::os::unix::fs::symlink(root().join("validation"), scratch.path("validation")).unwrap();
+    }
     let path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
     for line in &commands {
         let output = Command::new("sh")
