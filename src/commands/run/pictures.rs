@@ -47,7 +47,8 @@ pub fn link_load(explanation: &Explanation, platform: &Platform) -> Figure {
 }
 
 pub fn timeline(result: &RunResult) -> Timeline {
-    let mut labels = vec!["compute"];
+    // These keep their colours from run to run.
+    let mut labels = vec!["compute", "wait", "send", "receive"];
     let mut category = |label| {
         labels.iter().position(|known| *known == label).unwrap_or_else(|| {
             labels.push(label);
