@@ -84,12 +84,8 @@ pub struct LogGp {
 impl Machine {
     /// The links between switches and the host links.
     pub fn links(&self) -> (Link, Link) {
-        let link = |own: LinkChange, other: Link| Link {
-            bandwidth: own.bandwidth.unwrap_or(other.bandwidth),
-            latency: own.latency.unwrap_or(other.latency),
-        };
-        let between = link(self.link, Link::default());
-        (between, link(self.host_link, between))
+        let between = self.link.applied_to(Link::default());
+        (between, self.host_link.applied_to(between))
     }
 
     /// The same machine with `loggp` spelt out in the other keys. `nodes` sizes its switch.
@@ -183,7 +179,7 @@ impl Machine {
             ("link latency", link.latency == Time::ZERO && self.loggp.is_none()),
             ("host links", host_link == Link::default()),
             ("switches", self.switch.latency == Time::ZERO),
-            ("NICs", self.nic == Nic { count: self.nic.count, ..Nic::default() }),
+            ("NICs", self.nic.is_ideal()),
             ("PCIe", !self.pcie.link_rate().is_limited() && self.pcie.latency == Time::ZERO),
             ("MPI software", self.mpi == costless),
             ("shared memory", *shared == Default::default()),

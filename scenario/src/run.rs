@@ -1,6 +1,5 @@
 //! Running one scenario.
 
-use hopsim_sim::spec::Nic;
 use hopsim_sim::{Error, ErrorKind, Progress, Result, Time, Watch};
 use hopsim_workloads::collectives::Library;
 use hopsim_workloads::model::Site;
@@ -128,7 +127,7 @@ fn ignored_by_traffic(scenario: &Scenario, platform: &Platform) -> Result<Vec<&'
         ("ranks_per_node", scenario.ranks_per_node != usual.ranks_per_node),
         ("placement", scenario.placement != usual.placement),
         ("buffer", scenario.buffer.is_some()),
-        ("machine.nic", machine.nic != Nic { count: machine.nic.count, ..Nic::default() }),
+        ("machine.nic", !machine.nic.is_ideal()),
         ("machine.pcie", machine.pcie != usual.machine.pcie),
         ("machine.mpi", machine.mpi != usual.machine.mpi),
         ("machine.noise", machine.noise.is_on()),

@@ -70,12 +70,12 @@ impl Input {
 pub fn run(args: Args) -> Result<()> {
     match args.command {
         Command::Info { input, outputs } => {
-            outputs.check(&trace::inputs(&input.path), &[])?;
+            outputs.check(std::slice::from_ref(&input.path), &[])?;
             let options = input.options();
             Summary { info: trace::info(&options)?, path: options.path }.show(&outputs)
         }
         Command::Convert { input, output } => {
-            check_outputs(&[&output], &trace::inputs(&input.path))?;
+            check_outputs(&[&output], std::slice::from_ref(&input.path))?;
             let (gzip, mut failure) = (output.extension().is_some_and(|ending| ending == "gz"), None);
             let written = write_file(&output, |out| {
                 trace::convert(&input.options(), out, gzip)

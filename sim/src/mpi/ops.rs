@@ -154,7 +154,7 @@ impl<L: Ledger> Engine<'_, L> {
             self.ranks[rank.index()].cpu.spend(Cause::Sleep, time);
         }
         if self.ranks[rank.index()].cpu.time == Time::NEVER {
-            return Err(self.program.place(rank).into_iter().fold(Error::clock_overflow(), Error::at));
+            return Err(self.at_last_op(rank, Error::clock_overflow()));
         }
         Ok(true)
     }

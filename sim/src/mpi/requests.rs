@@ -89,7 +89,11 @@ impl<L: Ledger> Engine<'_, L> {
     /// Bad input, at the last operation of `rank`.
     #[cold]
     pub(super) fn fault(&self, rank: Rank, problem: String) -> Error {
-        let error = Error::input(format!("rank {rank} {problem}"));
+        self.at_last_op(rank, Error::input(format!("rank {rank} {problem}")))
+    }
+
+    #[cold]
+    pub(super) fn at_last_op(&self, rank: Rank, error: Error) -> Error {
         self.program.place(rank).into_iter().fold(error, Error::at)
     }
 

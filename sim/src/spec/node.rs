@@ -79,6 +79,13 @@ section! {
     }
 }
 
+impl Nic {
+    /// Whether it states nothing but their number.
+    pub fn is_ideal(&self) -> bool {
+        *self == Nic { count: self.count, ..Nic::default() }
+    }
+}
+
 /// Which of a node's NICs a message takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

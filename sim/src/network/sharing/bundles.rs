@@ -54,19 +54,24 @@ pub struct Bundles {
 }
 
 impl Bundles {
-    /// The number of bundles on a link, and of their flows.
+    /// The bundles on a link.
     #[inline]
-    pub fn crossing(&self, crowd: u32) -> (usize, u32) {
-        self.crowds.get(crowd as usize).map_or((0, 0), |crowd| (crowd.crossing.len(), crowd.crossing_flows))
+    fn crossing(&self, crowd: u32) -> &[Entry] {
+        self.crowds.get(crowd as usize).map_or(&[], |crowd| &crowd.crossing)
+    }
+
+    /// The number of their flows there.
+    #[inline]
+    pub fn crossing_flows(&self, crowd: u32) -> u32 {
+        self.crowds.get(crowd as usize).map_or(0, |crowd| crowd.crossing_flows)
     }
 
     /// The rate that each bundle on a link is allowed elsewhere, with its flows there.
     #[inline]
     pub fn demands(&self, crowd: u32) -> impl Iterator<Item = (f64, f64)> {
-        let crossing = self.crowds.get(crowd as usize).map_or(&[][..], |crowd| &crowd.crossing);
         let rate =
             move |bundle: u32| if bundle == crowd { f64::INFINITY } else { self.rates[bundle as usize] };
-        crossing.iter().map(move |entry| (rate(entry.other), entry.flows.into()))
+        self.crossing(crowd).iter().map(move |entry| (rate(entry.other), entry.flows.into()))
     }
 
     /// Reports each bundle whose rate has changed.
@@ -236,7 +241,7 @@ impl Solver {
     #[inline]
     pub fn level_bundles(&mut self, at: u32, level: f64, above: f64) -> f64 {
         let (bundle, mut load) = (self.links[at as usize].crowd, 0.0);
-        for position in (0..self.bundles.crossing(bundle).0).rev() {
+        for position in (0..self.bundles.crossing(bundle).len()).rev() {
             let entry = self.bundles.crowds[bundle as usize].crossing[position];
             if entry.other == bundle {
                 self.set_bundle_rate(at, bundle, level);
@@ -262,7 +267,7 @@ impl Solver {
             // Part of what fits through the owner fits through a link that is as fast, and one flow
             // fits through any link of its route.
             let alone =
-                link.owned == 0 && link.singles.is_empty() && self.bundles.crossing(link.crowd).0 == 1;
+                link.owned == 0 && link.singles.is_empty() && self.bundles.crossing(link.crowd).len() == 1;
             if alone && (flows == 1 || link.capacity >= capacity) {
                 link.load = NOT_KEPT;
                 self.bundles.stop_keeping(share);

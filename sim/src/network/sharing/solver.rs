@@ -116,7 +116,7 @@ impl Solver {
     #[inline]
     fn flows_on(&self, at: u32) -> u32 {
         let link = &self.links[at as usize];
-        link.singles.len() as u32 + self.bundles.crossing(link.crowd).1
+        link.singles.len() as u32 + self.bundles.crossing_flows(link.crowd)
     }
 
     /// Adds a flow at the rate that it would have alone.
