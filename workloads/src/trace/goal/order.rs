@@ -4,11 +4,10 @@
 //! wait for the one that came first there. On another machine the graph might take another order.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 
-use hopsim_sim::program::{Op, Pattern, Status};
+use hopsim_sim::program::{Op, Status};
 use hopsim_sim::{Error, Rank, Rate, RequestId, Result, Time};
-use rustc_hash::FxHashMap;
 
 use crate::trace::comms::Comms;
 use crate::trace::reader::{Call, Reader, Remark};
@@ -19,17 +18,38 @@ const BANDWIDTH: Rate = Rate(10e9);
 /// When a request was posted, and its number.
 type Posted = (Time, RequestId);
 
+/// The receiver, sender and tag of a receive; `None` is a wildcard.
+type Wanted = (Rank, Option<Rank>, Option<u32>);
+
+/// Stands for the request of a send that was completed before it was matched.
+const RELEASED: RequestId = RequestId(u32::MAX);
+/// Stands for the request of a blocking call.
+const BLOCKING: RequestId = RequestId(u32::MAX - 1);
+
+#[derive(Clone, Copy)]
+struct Message {
+    from: Rank,
+    to: Rank,
+    tag: u32,
+    bytes: u64,
+    send: Posted,
+}
+
+impl Message {
+    /// The receives that would take it.
+    fn takers(&self) -> [Wanted; 4] {
+        let (from, tag) = (Some(self.from), Some(self.tag));
+        [(from, tag), (from, None), (None, tag), (None, None)].map(|(from, tag)| (self.to, from, tag))
+    }
+}
+
 #[derive(Default)]
 struct Process {
     calls: VecDeque<Call>,
     completed: BinaryHeap<Reverse<(Time, RequestId)>>,
-    status: Status,
+    now: Time,
     waiting: bool,
     ended: bool,
-    /// By the sender that they name.
-    receives: FxHashMap<Option<Rank>, VecDeque<(Pattern, Posted)>>,
-    /// Unmatched messages to this rank by sender, with tag and size.
-    messages: FxHashMap<Rank, VecDeque<(u32, u64, Posted)>>,
 }
 
 struct Ordered {
@@ -37,12 +57,15 @@ struct Ordered {
     processes: Vec<Process>,
     /// When each rank may be able to go on.
     agenda: BinaryHeap<Reverse<(Time, Rank)>>,
-    /// Sends that no receive has matched yet, oldest first; some may since have been.
-    unmatched: VecDeque<(Rank, Rank)>,
+    /// Numbers the sends and receives as they are posted.
+    serial: u64,
+    /// Those that are unmatched. A message is on offer to each kind of receive that would take it.
+    receives: BTreeMap<(Wanted, u64), Posted>,
+    messages: BTreeMap<u64, Message>,
+    offers: BTreeSet<(Wanted, u64)>,
+    /// The unmatched sends below this number have been released.
+    released: u64,
 }
-
-/// Stands for the request of a send that was completed before it was matched.
-const RELEASED: RequestId = RequestId(u32::MAX);
 
 impl Ordered {
     fn complete(&mut self, rank: Rank, time: Time, request: RequestId) {
@@ -53,43 +76,33 @@ impl Ordered {
     }
 
     /// Both ends complete together, so that the order also holds where sends wait for their receives.
-    fn deliver(&mut self, from: Rank, to: Rank, bytes: u64, send: Posted, receive: Posted) {
+    fn deliver(&mut self, Message { from, to, bytes, send, .. }: Message, receive: Posted) {
         let time = send.0.max(receive.0) + LATENCY + BANDWIDTH.time_for(bytes);
         self.complete(from, time, send.1);
         self.complete(to, time, receive.1);
     }
 
-    fn send(&mut self, from: Rank, to: Rank, tag: u32, bytes: u64, send: Posted) {
-        let receiver = &mut self.processes[to.index()];
-        let receive = [Some(from), None].iter().find_map(|source| {
-            let receives = receiver.receives.get_mut(source)?;
-            receives.remove(
-                receives.iter().position(|(pattern, _)| pattern.tag.is_none_or(|wanted| wanted == tag))?,
-            )
-        });
-        match receive {
-            Some((_, receive)) => self.deliver(from, to, bytes, send, receive),
+    fn send(&mut self, message: Message) {
+        let oldest =
+            |wanted| self.receives.range((wanted, 0)..(wanted, u64::MAX)).next().map(|(key, _)| *key);
+        let taker = message.takers().into_iter().filter_map(oldest).min_by_key(|(_, serial)| *serial);
+        match taker.and_then(|key| self.receives.remove(&key)) {
+            Some(receive) => self.deliver(message, receive),
             None => {
-                receiver.messages.entry(from).or_default().push_back((tag, bytes, send));
-                self.unmatched.push_back((from, to));
+                self.offers.extend(message.takers().map(|wanted| (wanted, self.serial)));
+                self.messages.insert(self.serial, message);
             }
         }
     }
 
-    fn receive(&mut self, to: Rank, pattern: Pattern, receive: Posted) {
-        let receiver = &mut self.processes[to.index()];
-        let take = |(&from, messages): (&Rank, &mut VecDeque<(u32, u64, Posted)>)| {
-            let found =
-                messages.iter().position(|(tag, ..)| pattern.tag.is_none_or(|wanted| wanted == *tag))?;
-            Some((from, messages.remove(found)?))
-        };
-        let message = match &pattern.from {
-            Some(from) => receiver.messages.get_mut(from).and_then(|messages| take((from, messages))),
-            None => receiver.messages.iter_mut().find_map(take),
-        };
-        match message {
-            Some((from, (_, bytes, send))) => self.deliver(from, to, bytes, send, receive),
-            None => receiver.receives.entry(pattern.from).or_default().push_back((pattern, receive)),
+    fn receive(&mut self, wanted: Wanted, receive: Posted) {
+        let oldest = self.offers.range((wanted, 0)..(wanted, u64::MAX)).next();
+        match oldest.and_then(|(_, serial)| self.messages.remove_entry(serial)) {
+            Some((serial, message)) => {
+                message.takers().into_iter().for_each(|wanted| _ = self.offers.remove(&(wanted, serial)));
+                self.deliver(message, receive);
+            }
+            None => _ = self.receives.insert((wanted, self.serial), receive),
         }
     }
 
@@ -97,35 +110,40 @@ impl Ordered {
     fn advance(&mut self, rank: Rank, now: Time) -> Result<()> {
         loop {
             let process = &mut self.processes[rank.index()];
-            if process.ended || process.status.now > now {
+            if process.ended || process.now > now {
                 return Ok(());
             }
-            process.status.now = now;
+            let mut status = Status { now, ..Status::default() };
             if process.waiting {
                 let Some(&Reverse((_, request))) = process.completed.peek().filter(|first| first.0.0 <= now)
                 else {
                     return Ok(());
                 };
                 process.completed.pop();
-                (process.waiting, process.status.request) = (false, request);
-                process.calls.push_back(Call::Op(Op::Wait(request)));
+                (process.waiting, status.request) = (false, request);
+                process.calls.extend((request != BLOCKING).then_some(Call::Op(Op::Wait(request))));
             }
-            let Call::Op(op) = self.graph.next(rank, Some(&process.status))? else { continue };
+            let Call::Op(op) = self.graph.next(rank, Some(&status))? else { continue };
             if let Op::WaitAny(_) = op {
                 process.waiting = true;
                 continue;
             }
             process.calls.push_back(Call::Op(op.clone()));
+            process.waiting = matches!(op, Op::Send { request: None, .. } | Op::Recv { request: None, .. });
+            let posted = |request: Option<RequestId>| (now, request.unwrap_or(BLOCKING));
+            self.serial += 1;
             match op {
                 Op::Compute(time) => {
-                    process.status.now += time;
-                    self.agenda.push(Reverse((process.status.now, rank)));
+                    process.now = now + time;
+                    self.agenda.push(Reverse((process.now, rank)));
                 }
                 Op::Background { time, request } => self.complete(rank, now + time, request),
-                Op::Send { to, tag, bytes, request: Some(id), .. } => {
-                    self.send(rank, to, tag, bytes, (now, id))
+                Op::Send { to, tag, bytes, request, .. } => {
+                    self.send(Message { from: rank, to, tag, bytes, send: posted(request) })
                 }
-                Op::Recv { pattern, request: Some(id) } => self.receive(rank, pattern, (now, id)),
+                Op::Recv { pattern, request } => {
+                    self.receive((rank, pattern.from, pattern.tag), posted(request))
+                }
                 _ => process.ended = true,
             }
         }
@@ -133,17 +151,11 @@ impl Ordered {
 
     /// When nothing else can happen, completes a send as an eager one would be. False if there is none.
     fn release_a_send(&mut self, now: Time) -> bool {
-        while let Some((from, to)) = self.unmatched.pop_front() {
-            let messages = self.processes[to.index()].messages.get_mut(&from).into_iter().flatten();
-            if let Some(request) =
-                messages.map(|(.., (_, request))| request).find(|request| **request != RELEASED)
-            {
-                let request = std::mem::replace(request, RELEASED);
-                self.complete(from, now, request);
-                return true;
-            }
-        }
-        false
+        let Some((serial, message)) = self.messages.range_mut(self.released..).next() else { return false };
+        self.released = serial + 1;
+        let (from, request) = (message.from, std::mem::replace(&mut message.send.1, RELEASED));
+        self.complete(from, now, request);
+        true
     }
 }
 
@@ -154,7 +166,11 @@ pub fn in_sequence(graph: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
         graph,
         processes: ranks.clone().map(|_| Process::default()).collect(),
         agenda: ranks.clone().map(|rank| Reverse((Time::ZERO, rank))).collect(),
-        unmatched: VecDeque::new(),
+        serial: 0,
+        receives: BTreeMap::new(),
+        messages: BTreeMap::new(),
+        offers: BTreeSet::new(),
+        released: 0,
     };
     let note = "a GOAL graph was converted to one of its possible orders";
     ordered.processes[0].calls.push_back(Call::Remark(Remark::Note, note.into()));
