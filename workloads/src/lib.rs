@@ -7,6 +7,7 @@ pub mod benchmark;
 pub mod collectives;
 mod crew;
 pub mod hybrid;
+mod input;
 pub mod model;
 pub mod tasks;
 pub mod trace;

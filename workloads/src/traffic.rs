@@ -7,11 +7,14 @@ use std::str::FromStr;
 
 use hopsim_sim::random::generator;
 use hopsim_sim::traffic::Destinations;
-use hopsim_sim::{Error, NodeId, Result, Size, Time, unknown_name};
+use hopsim_sim::{NodeId, Result, Size, Time, unknown_name};
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::Keys;
+
+const KEYS: Keys = Keys("traffic");
 const MAX_LOAD: f64 = 10.0;
 
 /// Open-loop traffic: every node creates messages at random times, without MPI.
@@ -125,10 +128,6 @@ impl FromStr for Pattern {
     }
 }
 
-fn refuse<T>(key: &str, message: impl Into<String>) -> Result<T> {
-    Err(Error::key(format!("workload.traffic.{key}"), message))
-}
-
 impl Options {
     /// The loads in rising order, each once.
     pub fn loads(&self) -> Result<Vec<f64>> {
@@ -137,12 +136,12 @@ impl Options {
             Loads::Many(loads) => loads.clone(),
         };
         if loads.is_empty() {
-            return refuse("load", "the list is empty; give a load such as 0.3");
+            return KEYS.refuse("load", "the list is empty; give a load such as 0.3");
         }
         if let Some(load) = loads.iter().find(|&&load| !(load > 0.0 && load <= MAX_LOAD)) {
             let remedy =
                 format!("give a share of the host link above 0 and up to {MAX_LOAD}, such as 0.3 for 30%");
-            return refuse("load", format!("{load} is out of range; {remedy}"));
+            return KEYS.refuse("load", format!("{load} is out of range; {remedy}"));
         }
         loads.sort_by(f64::total_cmp);
         loads.dedup();
@@ -155,7 +154,7 @@ impl Options {
             |to: &dyn Fn(u32) -> u32| Ok(Destinations::Fixed((0..nodes).map(to).map(NodeId).collect()));
         let unfit = |needs: &str| {
             let name = self.pattern.name();
-            refuse(
+            KEYS.refuse(
                 "pattern",
                 format!("`{name}` needs {needs} of nodes, not {nodes}; change the pattern or the machine"),
             )
@@ -182,13 +181,11 @@ impl Options {
 
     fn hot_spots(&self, nodes: u32) -> Result<Destinations> {
         if self.hot_spots.is_empty() || self.hot_spots.iter().any(|&node| node >= nodes) {
-            return refuse(
-                "hot_spots",
-                format!("the machine has nodes 0 to {}; list some of them", nodes - 1),
-            );
+            return KEYS
+                .refuse("hot_spots", format!("the machine has nodes 0 to {}; list some of them", nodes - 1));
         }
         if !(0.0..=1.0).contains(&self.hot_share) {
-            return refuse(
+            return KEYS.refuse(
                 "hot_share",
                 format!("{} is out of range; give a share from 0 to 1", self.hot_share),
             );

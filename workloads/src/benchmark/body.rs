@@ -8,7 +8,8 @@ use hopsim_sim::random::generator;
 use hopsim_sim::{Error, Rank, RequestId, Result};
 use rand::seq::SliceRandom;
 
-use super::{Name, Options, refuse};
+use super::{KEYS, Name, Options};
+use crate::collectives::has_root;
 
 const MAX_WINDOW: u32 = 1 << 20;
 /// Permutations repeat after this many ranks' worth, which bounds their memory.
@@ -73,10 +74,11 @@ impl Body {
             return Err(Error::key("ranks", format!("{} needs at least 2 ranks; give more", name.as_str())));
         }
         if between_two && !(1..ranks).contains(&peer) {
-            return refuse("peer", format!("there is no such partner for rank 0; give 1 to {}", ranks - 1));
+            return KEYS
+                .refuse("peer", format!("there is no such partner for rank 0; give 1 to {}", ranks - 1));
         }
         if !(1..=MAX_WINDOW).contains(&window) {
-            return refuse("window", format!("it is out of range; give 1 to {MAX_WINDOW}"));
+            return KEYS.refuse("window", format!("it is out of range; give 1 to {MAX_WINDOW}"));
         }
         let permuted = if name == Name::Permutation { options.warmup + options.iterations } else { 0 };
         Ok(Body {
@@ -136,9 +138,7 @@ impl Body {
             Name::Bibandwidth => 2.0 * window,
             Name::MultiBandwidth => ranks / 2.0 * (window + 1.0),
             Name::MultiPingpong | Name::SendrecvRing | Name::Permutation => ranks,
-            Name::Collective(
-                Kind::Bcast | Kind::Reduce | Kind::Gather | Kind::Gatherv | Kind::Scatter | Kind::Scatterv,
-            ) => ranks,
+            Name::Collective(kind) if has_root(kind) => ranks,
             Name::RingShift | Name::Collective(Kind::Alltoall | Kind::Alltoallv) => ranks * ranks,
             Name::Dissemination | Name::Collective(_) => ranks * ranks.log2().ceil().max(1.0),
         }

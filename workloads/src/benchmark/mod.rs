@@ -7,12 +7,15 @@ use std::str::FromStr;
 
 use hopsim_sim::collective::{Collective, Kind};
 use hopsim_sim::program::{Buffer, Op, Program, Status};
-use hopsim_sim::{Error, Rank, Result, Size, Time, unknown_name};
+use hopsim_sim::{Rank, Result, Size, Time, unknown_name};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use self::body::Body;
 pub use self::sizes::Sizes;
+use crate::model::Keys;
+
+const KEYS: Keys = Keys("benchmark");
 
 /// A synthetic benchmark.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -222,10 +225,6 @@ impl Options {
     }
 }
 
-fn refuse<T>(key: &str, message: impl Into<String>) -> Result<T> {
-    Err(Error::key(format!("workload.benchmark.{key}"), message))
-}
-
 impl Benchmark {
     /// The most calls, timed and untimed.
     const MAX_ITERATIONS: u32 = 100_000_000;
@@ -234,7 +233,7 @@ impl Benchmark {
     pub fn new(options: &Options, bytes: u64, ranks: u32, seed: u64) -> Result<Benchmark> {
         let &Options { name, timing, iterations, warmup, .. } = options;
         if iterations == 0 || iterations.saturating_add(warmup) > Benchmark::MAX_ITERATIONS {
-            return refuse(
+            return KEYS.refuse(
                 "iterations",
                 format!("it is out of range; give 1 to {}", Benchmark::MAX_ITERATIONS),
             );
@@ -242,17 +241,17 @@ impl Benchmark {
         let chosen =
             options.algorithm.as_deref().is_some_and(|algorithm| !["", "default"].contains(&algorithm));
         if !matches!(name, Name::Collective(_)) && (chosen || options.segment.is_some()) {
-            return refuse(
+            return KEYS.refuse(
                 "algorithm",
                 format!("{} is not a collective; leave out the algorithm and segment", name.as_str()),
             );
         }
         let buffer = match (options.buffer, name.is_copy()) {
             (Some(Buffer::Device | Buffer::Staged), true) => {
-                return refuse("buffer", "a copy takes `pinned` or `pageable`");
+                return KEYS.refuse("buffer", "a copy takes `pinned` or `pageable`");
             }
             (Some(Buffer::Pinned | Buffer::Pageable), false) => {
-                return refuse(
+                return KEYS.refuse(
                     "buffer",
                     "`pinned` and `pageable` are for the copies; choose `host`, `device` or `staged`",
                 );

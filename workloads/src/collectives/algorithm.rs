@@ -140,6 +140,11 @@ pub fn collective_named(name: &str) -> Result<Kind, String> {
         .ok_or_else(|| unknown_name("collective", name, Kind::ALL.map(|(_, name)| name)))
 }
 
+/// Whether one member is the source or the goal of the collective's data.
+pub fn has_root(kind: Kind) -> bool {
+    matches!(kind, Kind::Bcast | Kind::Gather | Kind::Gatherv | Kind::Reduce | Kind::Scatter | Kind::Scatterv)
+}
+
 fn plain(name: &str) -> String {
     name.trim().to_lowercase().replace(['_', ' '], "-")
 }

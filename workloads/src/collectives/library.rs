@@ -14,7 +14,7 @@ use super::rules::Rules;
 use super::select::{Call, Chooser};
 use super::shapes::Shape;
 use super::turn::{Layout, Listing, Team, Turn};
-use super::{Algorithm, Options};
+use super::{Algorithm, Options, has_root};
 
 /// A cursor holds the stage above these bits, and the stage's own index in them.
 const INDEX_BITS: u32 = 56;
@@ -290,10 +290,6 @@ struct Seat<'a> {
     call: &'a Collective,
     size: u32,
     position: u32,
-}
-
-fn has_root(kind: Kind) -> bool {
-    matches!(kind, Kind::Bcast | Kind::Gather | Kind::Gatherv | Kind::Reduce | Kind::Scatter | Kind::Scatterv)
 }
 
 /// The sizes of a call that all its ranks agree on, and how its data is laid out.

@@ -19,7 +19,7 @@ mod select;
 mod shapes;
 mod turn;
 
-pub use algorithm::{Algorithm, collective_named};
+pub use algorithm::{Algorithm, collective_named, has_root};
 pub use library::{Library, Used};
 pub use options::{Flavour, Forced, Options, Selector};
 pub use turn::{Listing, Piece, Received, Sent};

@@ -12,6 +12,7 @@ use hopsim_sim::{Error, Result};
 
 use super::select::{Call, Choice, DEFAULT_RADIX};
 use super::{Algorithm, Flavour};
+use crate::input::shown;
 
 /// Far above any real rules file.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -169,7 +170,7 @@ impl<'a> Words<'a> {
             None => (word, if word.starts_with('0') { 8 } else { 10 }),
         };
         u64::from_str_radix(digits, radix).ok().and_then(|number| number.try_into().ok()).ok_or_else(|| {
-            let word: String = word.chars().take(40).flat_map(char::escape_debug).collect();
+            let word = shown(word);
             self.bad(format!(
                 "`{word}` is not {what}; write a whole number of 0 or more, and start comments with #"
             ))

@@ -1,50 +1,44 @@
 //! The task file: a line for each task, with its name and then `key=value` words.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytes;
 use hopsim_sim::{Error, Result, Size, unknown_name};
 use rustc_hash::FxHashMap;
 
 use super::tree::{MAIN, MAX_BYTES, MAX_TASKS, Task, TaskId, Tree};
+use crate::input::{Lines, Source, Words, shown};
 
 const KEYS: [&str; 7] = ["cpu", "gpu", "join", "input", "output", "parent", "needs"];
-const MAX_FILE: Size = Size(1 << 30);
 
 struct Reader {
     tree: Tree,
     /// By their names in lower case.
-    named: FxHashMap<String, TaskId>,
+    named: FxHashMap<Box<str>, TaskId>,
 }
 
 pub fn read(path: &Path) -> Result<Tree> {
-    let (mut bytes, unreadable) = (Vec::new(), |error| Error::file(path, error));
-    let file = File::open(path).map_err(unreadable)?;
-    if file.metadata().map_err(unreadable)?.len() > MAX_FILE.0 {
-        return Err(Error::file(path, format!("it is larger than {MAX_FILE}; merge the smallest tasks")));
-    }
-    DecodeReaderBytes::new(file.take(MAX_FILE.0)).read_to_end(&mut bytes).map_err(unreadable)?;
+    let (source, mut count) = (Source::file(path)?, 0);
+    // Counting first refuses too many at once, before they have filled the memory.
+    Lines::decoded(&source)?.each(&source, |_, line| {
+        count += u32::from(Words(line).next().is_some());
+        if count > MAX_TASKS {
+            return Err(Error::input(format!("there are more than {MAX_TASKS} tasks; merge the smallest")));
+        }
+        Ok(true)
+    })?;
     let mut reader = Reader { tree: Tree::new(), named: FxHashMap::default() };
-    for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines().flat_map(|line| line.split('\r')))
-    {
-        reader.line(line).map_err(|problem| Error::line(path, number, problem))?;
-    }
+    Lines::decoded(&source)?.each(&source, |_, line| {
+        reader.line(&String::from_utf8_lossy(line)).map(|()| true).map_err(Error::input)
+    })?;
     if reader.named.is_empty() {
         return Err(Error::file(path, "it holds no tasks; write a line such as `root cpu=1ms`"));
     }
     Ok(reader.tree)
 }
 
-/// A word of the file in a message: shortened, and with no control characters.
-fn shown(word: &str) -> String {
-    word.chars().take(40).flat_map(char::escape_debug).collect()
-}
-
 impl Reader {
     fn find(&self, name: &str) -> Result<TaskId, String> {
-        let found = self.named.get(&name.to_lowercase()).copied();
+        let found = self.named.get(&*name.to_lowercase()).copied();
         found.ok_or_else(|| format!("there is no task `{}` above this line; list it first", shown(name)))
     }
 
@@ -90,10 +84,7 @@ impl Reader {
         if arguments.max(task.output) > MAX_BYTES {
             return refuse(&format!("takes or yields more than {}; give less", Size(MAX_BYTES)));
         }
-        if self.named.len() == MAX_TASKS as usize {
-            return Err(format!("there are more than {MAX_TASKS} tasks; merge the smallest"));
-        }
-        match self.named.insert(name.to_lowercase(), self.tree.add(task, &needs)) {
+        match self.named.insert(name.to_lowercase().into(), self.tree.add(task, &needs)) {
             Some(_) => refuse("names a task already; give each its own name"),
             None => Ok(()),
         }

@@ -17,7 +17,7 @@ impl Members {
         let mut by_rank = Vec::new();
         if !list.is_sorted_by(|a, b| a < b) {
             by_rank.extend(0..list.len() as u32);
-            by_rank.sort_unstable_by_key(|&position| list[position as usize]);
+            by_rank.sort_by_key(|&position| list[position as usize]);
             if let Some(pair) =
                 by_rank.windows(2).find(|pair| list[pair[0] as usize] == list[pair[1] as usize])
             {

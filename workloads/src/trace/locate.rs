@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use hopsim_sim::{Error, Result};
 
-use super::input::{Lines, Source, Words};
 use super::reader::Reader;
 use super::{Options, dumpi, goal, hop, otf2, simgrid};
+use crate::input::{Lines, Source, Words};
 
 const FORMATS: &str = "give a folder or its main file: a DUMPI .meta, an .otf2, a .goal, a hopsim .hop, \
     or a SimGrid index or action file";
@@ -147,8 +147,8 @@ pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
         (kind_of(&source)?, vec![source])
     };
     match kind {
-        Kind::Hop => hop::open(files),
-        Kind::SimGrid => simgrid::open(files, options.dialect),
+        Kind::Hop => hop::open(&files),
+        Kind::SimGrid => simgrid::open(&files, options.dialect),
         Kind::DumpiRank => {
             Err(Error::file(path, "DUMPI's rank files are read through their .meta file; give that"))
         }
@@ -168,6 +168,6 @@ pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
         Kind::Otf2 => otf2::open(&files[0]),
         Kind::Dumpi => dumpi::open(&files[0]),
         Kind::Goal => goal::open(files.remove(0), options.compute_scale),
-        Kind::Index => simgrid::open(read_index(&files[0])?, options.dialect),
+        Kind::Index => simgrid::open(&read_index(&files[0])?, options.dialect),
     }
 }

@@ -114,14 +114,7 @@ pub fn checked_bytes(count: i64, size: u64) -> Result<u64> {
 /// The `element` of a collective. Only in reductions must all ranks use one datatype, and
 /// algorithms need all ranks to split the data alike.
 pub fn element(kind: Kind, type_size: u64) -> u32 {
-    use Kind::*;
-    let reduces = matches!(kind, Allreduce | Exscan | Reduce | ReduceScatter | ReduceScatterBlock | Scan);
-    if reduces { u32::try_from(type_size).unwrap_or(1).max(1) } else { 1 }
-}
-
-pub fn has_root(kind: Kind) -> bool {
-    use Kind::*;
-    matches!(kind, Bcast | Gather | Gatherv | Reduce | Scatter | Scatterv)
+    if kind.reduces() { u32::try_from(type_size).unwrap_or(1).max(1) } else { 1 }
 }
 
 /// Whether a member's call has a list of bytes to send, and one of bytes to receive.

@@ -27,7 +27,7 @@ pub trait Format: Send {
 
     fn comms(&self) -> &Comms;
 
-    fn start(&self, rank: Rank) -> Result<Self::Cursor>;
+    fn start(&mut self, rank: Rank) -> Result<Self::Cursor>;
 
     /// Reads one record. After the last, it fills every held place and queues [`Op::End`].
     fn read(&mut self, rank: Rank, cursor: &mut Self::Cursor, out: &mut Queue) -> Result<()>;
@@ -35,7 +35,7 @@ pub trait Format: Send {
     /// Names the record that [`Queue::at`] numbered.
     fn place(&self, rank: Rank, at: u64) -> String;
 
-    fn progress(cursor: &Self::Cursor) -> f64;
+    fn progress(&self, cursor: &Self::Cursor) -> f64;
 
     /// As [`Reader::is_recording`].
     fn is_recording(&self) -> bool;
@@ -112,42 +112,42 @@ impl Queue {
     }
 }
 
+/// A rank that is being read.
 struct Lane<C> {
-    /// `None` once the rank has ended.
-    cursor: Option<C>,
+    cursor: C,
     queue: Queue,
     scout: Option<Box<(C, Queue)>>,
     at: u64,
     waits_for_any: bool,
 }
 
+/// A rank holds memory only between its first call and its last.
+enum Stage<C> {
+    Unread,
+    Reading(Box<Lane<C>>),
+    /// At this line or record.
+    Ended(u64),
+}
+
 /// The [`Reader`] of a [`Format`].
 pub struct Sequence<F: Format> {
     format: F,
-    lanes: Vec<Lane<F::Cursor>>,
+    ranks: Vec<Stage<F::Cursor>>,
     /// Requests that a wait for any has completed, and whose own wait is still to come.
     early: FxHashSet<(Rank, RequestId)>,
 }
 
 impl<F: Format + 'static> Sequence<F> {
-    /// Takes a cursor at the start of each rank.
-    pub fn boxed(format: F, cursors: Vec<F::Cursor>) -> Box<dyn Reader> {
-        let lane = |cursor| Lane {
-            cursor: Some(cursor),
-            queue: Queue::default(),
-            scout: None,
-            at: 0,
-            waits_for_any: false,
-        };
-        let lanes = cursors.into_iter().map(lane).collect();
-        Box::new(Sequence { format, lanes, early: FxHashSet::default() })
+    pub fn boxed(format: F) -> Box<dyn Reader> {
+        let ranks = (0..format.comms().ranks()).map(|_| Stage::Unread).collect();
+        Box::new(Sequence { format, ranks, early: FxHashSet::default() })
     }
+}
 
-    pub fn start(format: F) -> Result<Box<dyn Reader>> {
-        let cursors =
-            (0..format.comms().ranks()).map(|rank| format.start(Rank(rank))).collect::<Result<_>>()?;
-        Ok(Sequence::boxed(format, cursors))
-    }
+#[cold]
+fn lane<F: Format>(format: &mut F, rank: Rank) -> Result<Box<Lane<F::Cursor>>> {
+    let queue = Queue { slots: VecDeque::with_capacity(1), ..Queue::default() };
+    Ok(Box::new(Lane { cursor: format.start(rank)?, queue, scout: None, at: 0, waits_for_any: false }))
 }
 
 #[inline(never)]
@@ -199,7 +199,12 @@ impl<F: Format> Reader for Sequence<F> {
     }
 
     fn next(&mut self, rank: Rank, status: Option<&Status>) -> Result<Call> {
-        let Lane { cursor, queue, scout: ahead, at, waits_for_any } = &mut self.lanes[rank.index()];
+        let stage = &mut self.ranks[rank.index()];
+        if let Stage::Unread = stage {
+            *stage = Stage::Reading(lane(&mut self.format, rank)?);
+        }
+        let Stage::Reading(lane) = stage else { return Ok(Call::Op(Op::End)) };
+        let Lane { cursor, queue, scout: ahead, at, waits_for_any } = &mut **lane;
         if std::mem::take(waits_for_any) {
             self.early.extend(status.map(|status| (rank, status.request)));
         }
@@ -209,7 +214,6 @@ impl<F: Format> Reader for Sequence<F> {
             let Some((number, slot)) =
                 queue.slots.front_mut().filter(|(_, slot)| is_long || !matches!(slot, Slot::Held))
             else {
-                let Some(cursor) = cursor else { return Ok(Call::Op(Op::End)) };
                 read(&mut self.format, rank, cursor, queue)?;
                 continue;
             };
@@ -232,8 +236,8 @@ impl<F: Format> Reader for Sequence<F> {
                 Slot::Ready(Call::Op(Op::Cancel(id))) if early.contains(&(rank, *id)) => *slot = Slot::Void,
                 Slot::Ready(Call::Op(Op::WaitAny(_))) => *waits_for_any = true,
                 Slot::Ready(Call::Op(Op::End)) => {
-                    (*cursor, *ahead, *queue) = Default::default();
-                    continue;
+                    *stage = Stage::Ended(*at);
+                    return Ok(Call::Op(Op::End));
                 }
                 _ => {}
             }
@@ -245,11 +249,20 @@ impl<F: Format> Reader for Sequence<F> {
     }
 
     fn place(&self, rank: Rank) -> String {
-        self.format.place(rank, self.lanes[rank.index()].at)
+        let at = match &self.ranks[rank.index()] {
+            Stage::Unread => 0,
+            Stage::Reading(lane) => lane.at,
+            Stage::Ended(at) => *at,
+        };
+        self.format.place(rank, at)
     }
 
     fn progress(&self, rank: Rank) -> f64 {
-        self.lanes[rank.index()].cursor.as_ref().map_or(1.0, F::progress)
+        match &self.ranks[rank.index()] {
+            Stage::Unread => 0.0,
+            Stage::Reading(lane) => self.format.progress(&lane.cursor),
+            Stage::Ended(_) => 1.0,
+        }
     }
 
     fn is_recording(&self) -> bool {

@@ -4,10 +4,10 @@ use std::panic::catch_unwind;
 
 use hopsim_sim::collective::{Kind, Shape};
 use hopsim_sim::{NodeId, Size};
-use hopsim_workloads::collectives::{Algorithm, Flavour, Forced, Options, Selector, Used};
+use hopsim_workloads::collectives::{Algorithm, Flavour, Forced, Options, Selector, Used, has_root};
 
 use crate::symbolic::check;
-use crate::world::{Case, forced, forcing, has_root, kinds};
+use crate::world::{Case, forced, forcing, kinds};
 
 fn verify(case: &Case, options: &Options) -> Used {
     let checked = catch_unwind(|| {

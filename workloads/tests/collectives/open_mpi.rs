@@ -3,10 +3,10 @@
 use hopsim_sim::Size;
 use hopsim_sim::collective::Kind;
 use hopsim_workloads::collectives::rules::{Rule, Rules};
-use hopsim_workloads::collectives::{Algorithm, Forced, Options};
+use hopsim_workloads::collectives::{Algorithm, Forced, Options, has_root};
 
 use crate::peer::{Traffic, monitored, tally};
-use crate::world::{Case, forced, has_root, kinds};
+use crate::world::{Case, forced, kinds};
 
 fn compare(kinds: impl Iterator<Item = Kind>, counts: &[u64], options: &Options, tuned: &[(String, String)]) {
     let mut cases = Vec::new();

@@ -96,10 +96,6 @@ pub fn kinds() -> impl Iterator<Item = Kind> {
     Kind::ALL.into_iter().map(|(kind, _)| kind)
 }
 
-pub fn has_root(kind: Kind) -> bool {
-    matches!(kind, Kind::Bcast | Kind::Gather | Kind::Gatherv | Kind::Reduce | Kind::Scatter | Kind::Scatterv)
-}
-
 pub fn forced(algorithm: Algorithm) -> Forced {
     Forced { algorithm: algorithm.name().into(), ..Forced::default() }
 }

@@ -109,16 +109,39 @@ fn wildcards_and_cancels_are_resolved_however_late_they_complete() {
 
 #[test]
 fn persistent_null_and_shared_handles_all_complete() {
-    let trace = trace(2, |rank, file| {
-        file.call(30, "424424", &[1, DOUBLE, 1 - rank, 0, WORLD, 2]);
-        for _ in 0..3 {
-            file.call(31, "4", &[2]).call(8, "424424", &[1, DOUBLE, 1 - rank, 0, WORLD, 4]);
-            file.call(8, "424424", &[1, DOUBLE, -2, 0, WORLD, 4]).call(18, "4444444", &[4, 4, 4, 1, 2, 4, 0]);
-        }
-        file.call(13, "44", &[2, 0]).call(15, "4", &[2])
+    // A send, one to the null process, and a waitall that may also hold the null request 1.
+    let [shared, unique] =
+        [|_| [4, 4, 1], |round| [10 + round, 20 + round, 1]].map(|handles: fn(i32) -> [i32; 3]| {
+            let trace = trace(2, |rank, file| {
+                file.call(30, "424424", &[1, DOUBLE, 1 - rank, 0, WORLD, 2]);
+                for [sent, dropped, null] in (0..3).map(handles) {
+                    file.call(31, "4", &[2]).call(8, "424424", &[1, DOUBLE, 1 - rank, 0, WORLD, sent]);
+                    file.call(8, "424424", &[1, DOUBLE, -2, 0, WORLD, dropped]);
+                    file.call(18, "4444444", &[4, 4, sent, null, 2, dropped, 0]);
+                }
+                file.call(13, "44", &[2, 0]).call(15, "4", &[2])
+            });
+            let (outcome, notes) = replay_in(Model::Flow, &options(&trace)).unwrap();
+            assert_eq!((outcome.messages, outcome.warnings.len(), notes.warnings), (6, 0, vec![]));
+            outcome.finish
+        });
+    assert_eq!(shared, unique);
+}
+
+#[test]
+fn one_handle_for_several_finished_sends_equals_unique_ones() {
+    let [shared, unique] = [[4, 4, 4], [4, 5, 6]].map(|handles| {
+        replay(trace(2, |rank, file| {
+            for handle in handles {
+                match rank {
+                    0 => file.call(8, "424424", &[1000, DOUBLE, 1, 0, WORLD, handle]),
+                    _ => file.call(12, "424424", &[1000, DOUBLE, 0, 0, WORLD, handle]),
+                };
+            }
+            file.call(18, "4444444", &[&[4, 4, 1][..], &handles, &[0]].concat())
+        }))
     });
-    let (outcome, notes) = replay_in(Model::Flow, &options(&trace)).unwrap();
-    assert_eq!((outcome.messages, outcome.warnings.len(), notes.warnings), (6, 0, vec![]));
+    assert_eq!((shared.bytes, &shared.finish), (24_000, &unique.finish));
 }
 
 #[test]
@@ -143,6 +166,8 @@ fn compute_is_the_time_between_calls_that_communicate() {
 fn what_cannot_be_replayed_is_named() {
     let inter = trace(1, |_, file| file.call(122, "", &[]).call(91, "242442", &[WORLD, 0, WORLD, 0, 0, 4]));
     fails(&inter, ErrorKind::Input, &["MPI_Intercomm_create", "rank 0", "t-0000.bin: record 2"]);
+    let (_, notes) = replay_in(Model::Flow, &Options { skip_unmodelled: true, ..options(&inter) }).unwrap();
+    assert_eq!(notes.skipped, [("MPI_Intercomm_create".to_owned(), 1)].into());
     fails(
         trace(2, |_, file| file.call(1, "424424", &[1, DOUBLE, 1, 0, WORLD, 0])),
         ErrorKind::Input,

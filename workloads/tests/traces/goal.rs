@@ -40,6 +40,36 @@ fn each_cpu_does_one_calculation_at_a_time() {
 }
 
 #[test]
+fn ranks_with_one_graph_keep_their_own_peers_and_lines() {
+    let block = |rank, from| {
+        format!("rank {rank} {{\na: calc 5\nb: recv 8b from {from}\nc: send 8b to {}\n}}\n", 2 - rank)
+    };
+    let trace = single(&format!("num_ranks 3\n{}{}{}", block(2, 0), block(0, 2), block(1, 0)));
+    fails(&trace, ErrorKind::Deadlock, &["1 of 3", "rank 1 waits", "graph.goal:14"]);
+}
+
+#[test]
+fn a_message_with_nothing_beside_it_blocks() {
+    let trace = single("num_ranks 2\nrank 0 {\na: send 8b to 1\nb: recv 8b from 1\nb requires a\n}");
+    assert_eq!(ops(&trace, 0), [Op::send(Rank(1), 0, 8, None), Op::recv(Rank(1), 0, None)]);
+}
+
+#[test]
+fn wildcards_and_early_sends_are_put_in_an_order_that_finishes() {
+    // All send before they receive, which only eager sends allow.
+    let block = |rank: u32| {
+        let sends = (1..=20).map(|n| format!("l{n}: send 8b to {} tag {}\n", (rank + n) % 5, n % 2));
+        let receives =
+            (21..=40).map(|n| format!("l{n}: recv 8b from -1 tag {}\n", if n <= 30 { 1 } else { -1 }));
+        let chain = (2..=40).map(|n| format!("l{n} requires l{}\n", n - 1));
+        format!("rank {rank} {{\n{}}}\n", sends.chain(receives).chain(chain).collect::<String>())
+    };
+    let trace = single(&format!("num_ranks 5\n{}", (0..5).map(block).collect::<String>()));
+    let (graph, sequence) = (replay(&trace), replay(converted(&trace)));
+    assert_eq!((graph.messages, graph.finish), (100, sequence.finish));
+}
+
+#[test]
 fn mistakes_are_named_with_their_line() {
     for (block, words) in [
         ("a requires b\na: calc 1\n}", "labels"),

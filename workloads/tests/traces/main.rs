@@ -1,9 +1,11 @@
 //! Reading, converting, recording and replaying traces.
 
 mod archive;
+mod communicators;
 mod damage;
 mod dumpi;
 mod goal;
+mod jitter;
 mod otf2;
 mod own;
 mod recorder;

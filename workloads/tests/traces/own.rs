@@ -77,6 +77,39 @@ fn files_as_people_save_them_read_alike() {
 }
 
 #[test]
+fn shared_and_own_blocks_run_in_their_order() {
+    let trace =
+        single("rank all\nflops 1\n\nflops 2\nrank 1\nflops 3\nrank all\nrank 0-1\nflops 4\nrank 0\nflops 5");
+    assert_eq!(ops(&trace, 0), [1.0, 2.0, 4.0, 5.0].map(Op::Flops));
+    assert_eq!(ops(&trace, 1), [1.0, 2.0, 3.0, 4.0].map(Op::Flops));
+    fails(single("rank all\nbarrier\nrank 0\npoll\nrank all\n\nsned"), ErrorKind::Input, &["trace.hop:9"]);
+}
+
+#[test]
+fn a_block_and_its_lists_are_held_once_for_all_ranks() {
+    let text = format!(
+        "hopsim-trace 1\nranks 100000\nrank all\nallgatherv recv=100000*8\nnote {}",
+        "x".repeat(1 << 20)
+    );
+    let file = folder([("trace.hop", text)]);
+    let mut trace = trace::open(&options(&file)).unwrap();
+    let [first, last] = [0, 99_999].map(|rank| match trace.next(Rank(rank), &Status::default()) {
+        Ok(Op::Collective { call, .. }) => call.counts.unwrap(),
+        other => panic!("{other:?}"),
+    });
+    assert!(std::sync::Arc::ptr_eq(&first, &last) && first.recv == [8; 100_000]);
+}
+
+#[test]
+fn a_rank_in_two_files_is_refused() {
+    let file = |block: &str| format!("hopsim-trace 1\nranks 2\nrank {block}\n");
+    for blocks in [["0", "0"], ["0", "all"], ["all", "1"], ["all", "all"]] {
+        let files = folder([("a.hop", file(blocks[0])), ("b.hop", file(blocks[1]))]);
+        fails(files, ErrorKind::Input, &["b.hop", "is also in", "a.hop"]);
+    }
+}
+
+#[test]
 fn reused_request_names_equal_unique_ones() {
     let program = |[a, b]: [&str; 2]| {
         single(&format!(
@@ -117,8 +150,6 @@ fn mistakes_are_named_with_their_line() {
         fails(single(&format!("rank 0\n{statement}\nrank 1")), ErrorKind::Input, &["trace.hop:4", words]);
     }
     fails(single("comm a 0\ncomm a 1\nrank all"), ErrorKind::Input, &["trace.hop:4", "other members"]);
-    let shared = format!("hopsim-trace 1\nranks 1000\nrank all\nnote {}", "x".repeat(300_000));
-    fails(folder([("trace.hop", shared)]), ErrorKind::Input, &["trace.hop:4", "256 MiB"]);
     fails(single("rank 0"), ErrorKind::Input, &["rank 1 has no lines"]);
     fails(single("rank all\ninit\nbarr"), ErrorKind::Input, &["cut short"]);
     fails(single("rank all\ninit\nbarrier"), ErrorKind::Input, &["cut short"]);

@@ -9,9 +9,9 @@ use hopsim_sim::network::{Model, Wire};
 use hopsim_sim::program::Program;
 use hopsim_sim::spec::Host;
 use hopsim_sim::{ErrorKind, FlopRate, NodeId, Outcome, Rate, Result, Setup, Size, Time, simulate};
-use hopsim_topologies::{Design, Star, Topology};
+use hopsim_topologies::{Design, Star, Topology, Wired};
 use hopsim_workloads::collectives::Library;
-use hopsim_workloads::trace::{self, Notes, Options};
+use hopsim_workloads::trace::{self, Notes, Options, Trace};
 use tempfile::TempDir;
 
 pub fn options(path: impl AsRef<Path>) -> Options {
@@ -31,12 +31,11 @@ pub fn folder<Name: AsRef<Path>, Content: AsRef<[u8]>>(
     folder
 }
 
-/// Replays on one switch with links of 1 GB/s and no latency, 1 Gflop/s and rendezvous above 64 KiB.
-pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
-    let mut trace = trace::open(options)?;
+/// A network whose links have 1 GB/s and no latency.
+pub fn wired(topology: &Topology) -> Result<Wired> {
     let link = Link { bandwidth: Rate(1e9), latency: Time::ZERO };
-    let wired = hopsim_topologies::build(&Design {
-        topology: &Topology::Star(Star { nodes: trace.ranks().max(2) }),
+    hopsim_topologies::build(&Design {
+        topology,
         routing: None,
         link,
         link_stated: true,
@@ -44,25 +43,42 @@ pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
         nics: 1,
         failures: &Default::default(),
         seed: 1,
-    })?;
+    })
+}
+
+/// Replays on one switch, with a node for each rank.
+pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
+    let trace = trace::open(options)?;
+    let star = wired(&Topology::Star(Star { nodes: trace.ranks().max(2) }))?;
+    let shape = Shape { dims: Vec::new(), node_of: (0..trace.ranks()).map(NodeId).collect() };
+    replay_on(&star, &shape, model, trace, &mut Library::new(&Default::default(), false)?)
+}
+
+/// Replays with 1 Gflop/s and rendezvous above 64 KiB.
+pub fn replay_on(
+    wired: &Wired,
+    shape: &Shape,
+    model: Model,
+    mut trace: Trace,
+    library: &mut Library,
+) -> Result<(Outcome, Notes)> {
     let mut host = Host::default();
     (host.node.flop_rate, host.mpi.eager_limit) = (Some(FlopRate(1e9)), Size(65536));
     let (switch, packet) = Default::default();
     let wire =
-        Wire { fabric: &wired.fabric, routing: &*wired.routing, switch: &switch, packet, count_bytes: false };
-    let shape = Shape { dims: Vec::new(), node_of: (0..trace.ranks()).map(NodeId).collect() };
+        Wire { fabric: &wired.fabric, routing: &*wired.routing, switch: &switch, packet, count_bytes: true };
     let setup = Setup {
         usual_links: Default::default(),
         wire,
         host: &host,
         model,
-        shape: &shape,
+        shape,
         buffer: Default::default(),
         seed: 1,
         explain: false,
         timeline: 0,
     };
-    match simulate(&setup, &mut trace, &mut Library::new(&Default::default(), false)?, &mut |_| Ok(())) {
+    match simulate(&setup, &mut trace, library, &mut |_| Ok(())) {
         Ok(outcome) => Ok((outcome, trace.notes())),
         Err(error) if error.kind() == ErrorKind::Deadlock => Err(trace.diagnose().unwrap_or(error)),
         Err(error) => Err(error),

@@ -3,7 +3,7 @@
 use hopsim_sim::{Error, Result};
 
 use super::functions::{CANCEL, FUNCTIONS, Role};
-use crate::trace::input::{Source, Stream};
+use crate::input::{Source, Stream};
 
 pub const MAGIC: &[u8; 8] = b"\xff\xaa\xddDUMPI";
 const STATUS_LEN: usize = 14;

@@ -2,16 +2,29 @@
 
 use std::sync::Arc;
 
-use hopsim_sim::Rank;
+use hopsim_sim::{Rank, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::Record;
+use crate::trace::recent::Recent;
 
 const EMPTY: i64 = 2;
 
 /// World ranks by group handle. A group whose origin is unknown is left out.
 #[derive(Default)]
 pub struct Groups(FxHashMap<i64, Arc<[Rank]>>);
+
+/// A group that equals only itself, which is quick to tell.
+pub struct Identity(Arc<[Rank]>);
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Identity) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// The groups of all ranks, by the function, the groups and the list that they were made from.
+pub type Derived = Recent<(&'static str, [Option<Identity>; 2], Vec<i64>), Option<Arc<[Rank]>>>;
 
 /// The ranks of `a` that are in `b`, or those that are not.
 fn filter(a: &[Rank], b: &[Rank], inside: bool) -> Vec<Rank> {
@@ -35,34 +48,39 @@ fn pick(group: &[Rank], record: &Record, ranges: bool) -> Option<Vec<Rank>> {
     Some(picked)
 }
 
+fn derive(name: &str, [first, second]: [Option<Arc<[Rank]>>; 2], record: &Record) -> Option<Vec<Rank>> {
+    let first = first?;
+    Some(match name {
+        "union" => [&first[..], &filter(&second?, &first, false)].concat(),
+        "intersection" => filter(&first, &second?, true),
+        "difference" => filter(&first, &second?, false),
+        "incl" | "range_incl" => pick(&first, record, name != "incl")?,
+        _ => filter(&first, &pick(&first, record, name != "excl")?, false),
+    })
+}
+
 impl Groups {
     pub fn get(&self, handle: i64) -> Option<Arc<[Rank]>> {
         if handle == EMPTY { Some([].into()) } else { self.0.get(&handle).cloned() }
     }
 
     /// Follows a call that makes or frees a group. `comm` is the members of its first argument.
-    pub fn read(&mut self, record: &Record, comm: Option<Arc<[Rank]>>) {
-        let name = record.name().trim_start_matches("MPI_Group_");
-        let derived = || {
-            let (first, second) = (self.get(record.get(0))?, || self.get(record.get(1)));
-            let ranks = match name {
-                "union" => [&first[..], &filter(&second()?, &first, false)].concat(),
-                "intersection" => filter(&first, &second()?, true),
-                "difference" => filter(&first, &second()?, false),
-                "incl" | "range_incl" => pick(&first, record, name != "incl")?,
-                _ => filter(&first, &pick(&first, record, name != "excl")?, false),
-            };
-            Some(ranks.into())
-        };
+    pub fn read(&mut self, record: &Record, comm: Option<Arc<[Rank]>>, derived: &mut Derived) -> Result<()> {
         // Libraries hand out one handle many times, so a freed group stays until its handle is reused.
-        let (handle, group) = match name {
-            "free" => return,
+        let (handle, group) = match record.name().trim_start_matches("MPI_Group_") {
+            "free" => return Ok(()),
             "MPI_Comm_group" => (record.get(1), comm),
-            _ => (record.get(2), derived()),
+            name => {
+                let takes_two = matches!(name, "union" | "intersection" | "difference");
+                let inputs = [self.get(record.get(0)), self.get(record.get(1)).filter(|_| takes_two)];
+                let key = (name, inputs.clone().map(|group| group.map(Identity)), record.list(0).collect());
+                (record.get(2), derived.get(key, || Ok(derive(name, inputs, record).map(Arc::from)))?)
+            }
         };
         match group {
             Some(group) => self.0.insert(handle, group),
             None => self.0.remove(&handle),
         };
+        Ok(())
     }
 }

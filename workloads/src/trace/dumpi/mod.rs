@@ -15,9 +15,9 @@ use hopsim_sim::program::Op;
 use hopsim_sim::{CommId, Error, Rank, Result, Time};
 
 use super::comms::Comms;
-use super::input::{Lines, Source, integer};
 use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_ranks};
 use super::sequence::{Format, Queue, Sequence};
+use crate::input::{Lines, Source, integer};
 use comms::{Builder, Handles};
 pub use file::MAGIC;
 use file::{File, Record, Records};
@@ -34,6 +34,7 @@ const CLOCK_PERIOD: i64 = 65_536_000_000_000;
 pub struct Dumpi {
     files: Vec<File>,
     builder: Builder,
+    derived: groups::Derived,
 }
 
 pub struct Cursor {
@@ -98,10 +99,8 @@ pub fn open(meta: &Source) -> Result<Box<dyn Reader>> {
     let stem = meta.path.file_stem().unwrap_or_default().to_string_lossy();
     let prefix = if !path(&prefix, 0).exists() && path(&stem, 0).exists() { &*stem } else { &*prefix };
     let file = |rank| File::open(Source::part(&path(prefix, rank), rank)?);
-    Sequence::start(Dumpi {
-        files: (0..ranks).map(file).collect::<Result<_>>()?,
-        builder: Builder::new(ranks),
-    })
+    let files = (0..ranks).map(file).collect::<Result<_>>()?;
+    Ok(Sequence::boxed(Dumpi { files, builder: Builder::new(ranks), derived: Default::default() }))
 }
 
 impl State {
@@ -134,7 +133,7 @@ impl Format for Dumpi {
         &self.builder.comms
     }
 
-    fn start(&self, rank: Rank) -> Result<Cursor> {
+    fn start(&mut self, rank: Rank) -> Result<Cursor> {
         let file = &self.files[rank.index()];
         let (resumed, thread, handles, groups, messages) = Default::default();
         let state =
@@ -159,7 +158,11 @@ impl Format for Dumpi {
             Role::Group => {
                 let is_comm = record.name() == "MPI_Comm_group";
                 let comm = is_comm.then(|| state.handles.get(record.get(0), rank, comms)).flatten();
-                state.groups.read(record, comm.map(|comm| comms.members(comm).list.clone()));
+                state.groups.read(
+                    record,
+                    comm.map(|comm| comms.members(comm).list.clone()),
+                    &mut self.derived,
+                )?;
             }
             Role::CommFree => state.handles.free(record.get(0)),
             Role::CommRank => {
@@ -192,7 +195,7 @@ impl Format for Dumpi {
         format!("{}: record {at}", self.files[rank.index()].source.path.display())
     }
 
-    fn progress(cursor: &Cursor) -> f64 {
+    fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.records.stream.progress()
     }
 

@@ -16,8 +16,8 @@ use hopsim_sim::{CommId, Rank, Result, Time};
 use rustc_hash::FxHashMap;
 
 use super::comms::Comms;
-use super::input::Source;
 use super::reader::{Call, Reader};
+use crate::input::Source;
 use graph::Work;
 pub use order::in_sequence;
 use schedule::{Cell, Last, NONE, Schedule};

@@ -11,7 +11,7 @@ use super::Blocks;
 use super::graph::{Edge, Graph, Node, Work};
 use super::schedule::{NONE, Schedule};
 use super::tokens::Tokens;
-use crate::trace::input::{Lines, Source, integer, packed, quoted};
+use crate::input::{Lines, Source, integer, packed, quoted};
 use crate::trace::reader::{checked_bytes, checked_rank, checked_ranks, checked_tag};
 
 /// The most lines, and the most operations. They are numbered in 32 bits.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use hopsim_sim::{Error, Rank, Result, Size, Time, unknown_name};
 
-use crate::trace::input::{Words, digits, integer, packed, quoted};
+use crate::input::{Words, digits, integer, packed, quoted, shown};
 use crate::trace::reader::{checked_bytes, checked_rank};
 
 #[derive(Clone, Copy)]
@@ -45,8 +45,7 @@ impl<'a> Arguments<'a> {
             };
             let key = &word[..equals];
             let index = KEYS.iter().position(|known| key.eq_ignore_ascii_case(known.as_bytes()));
-            let index = index
-                .ok_or_else(|| Error::input(unknown_name("option", quoted(key).trim_matches('`'), KEYS)))?;
+            let index = index.ok_or_else(|| Error::input(unknown_name("option", &shown(key), KEYS)))?;
             if arguments.options[index].replace(&word[equals + 1..]).is_some() {
                 return Err(Error::input(format!("`{}` is given twice; keep one", KEYS[index])));
             }

@@ -8,18 +8,24 @@ use hopsim_sim::{CommId, Error, Rank, RequestId, Result, unknown_name};
 
 use super::arguments::{Arguments, Key, handle, peer, size, size_list, time};
 use super::{Names, State};
-use crate::trace::input::{Words, integer, lowercase, number, quoted};
-use crate::trace::reader::{Call, Remark, check_counts, checked_rank, checked_tag, has_root, lists};
+use crate::collectives::has_root;
+use crate::input::{Words, integer, lowercase, number, quoted, shown};
+use crate::trace::reader::{Call, Remark, check_counts, checked_rank, checked_tag, lists};
+use crate::trace::recent::Recent;
 use crate::trace::sequence::Queue;
 
 const STATEMENTS: &str = "compute flops sleep send ssend bsend recv sendrecv isend irecv probe wait waitall waitany \
     poll free cancel comm newcomm init finalize";
+
+/// Lists of sizes, by the members and by the text of `send=` and `recv=`.
+pub type Lists = Recent<(u32, [Option<Vec<u8>>; 2]), Arc<Counts>>;
 
 /// One statement of `rank`, after its first word.
 struct Statement<'a> {
     arguments: Arguments<'a>,
     rank: Rank,
     names: &'a Names,
+    lists: &'a mut Lists,
     state: &'a mut State,
     nonblocking: bool,
 }
@@ -27,7 +33,7 @@ struct Statement<'a> {
 pub fn read(
     mut words: Words,
     rank: Rank,
-    names: &mut Names,
+    (names, lists): (&mut Names, &mut Lists),
     state: &mut State,
     out: &mut Queue,
 ) -> Result<()> {
@@ -78,12 +84,13 @@ pub fn read(
                 arguments: Arguments::new(words)?,
                 rank,
                 names,
+                lists,
                 state,
                 nonblocking: blocking.is_some(),
             };
             if !statement.read(blocking.unwrap_or(word), out)? {
                 let known = STATEMENTS.split(' ').chain(Kind::ALL.map(|(_, name)| name));
-                return Err(Error::input(unknown_name("statement", quoted(first).trim_matches('`'), known)));
+                return Err(Error::input(unknown_name("statement", &shown(first), known)));
             }
             statement.arguments.finish()?;
         }
@@ -210,21 +217,26 @@ impl Statement<'_> {
         };
         // Members other than the root may repeat its list, so that all can share one block.
         let (sends, receives) = lists(kind, true);
-        let mut list = |wanted: bool, key| {
-            wanted
-                .then(|| arguments.option(key))
-                .flatten()
-                .map_or(Ok(Vec::new()), |text| size_list(text, members.size()))
+        let texts = [(sends, Key::Send), (receives, Key::Recv)]
+            .map(|(wanted, key)| wanted.then(|| arguments.option(key)).flatten());
+        let parse = || {
+            let [send, recv] =
+                texts.map(|text| text.map_or(Ok(Vec::new()), |text| size_list(text, members.size())));
+            Ok(Arc::new(Counts { send: send?, recv: recv? }))
         };
-        let counts = Counts { send: list(sends, Key::Send)?, recv: list(receives, Key::Recv)? };
+        let counts = (texts != [None; 2])
+            .then(|| self.lists.get((members.size(), texts.map(|text| text.map(Vec::from))), parse))
+            .transpose()?;
         let is_root = members.list[root as usize] == self.rank;
-        check_counts(kind, is_root, &counts, members.size())?;
+        let none = Counts::default();
+        let listed = counts.as_deref().unwrap_or(&none);
+        check_counts(kind, is_root, listed, members.size())?;
         let usage = "COLLECTIVE SIZE";
         let bytes = match kind {
             Kind::Barrier | Kind::Allgatherv | Kind::Alltoallv | Kind::ReduceScatter => 0,
             Kind::Gatherv | Kind::Scatterv => {
                 let own = members.position(self.rank)? as usize;
-                match (arguments.rest(), counts.send.get(own).or(counts.recv.get(own))) {
+                match (arguments.rest(), listed.send.get(own).or(listed.recv.get(own))) {
                     (None, Some(&bytes)) => bytes,
                     (text, _) => size(text.map_or_else(|| arguments.value(usage), Ok)?)?,
                 }
@@ -237,7 +249,7 @@ impl Statement<'_> {
             .filter(|&element| element > 0 && bytes.is_multiple_of(element.into()));
         let element =
             element.ok_or_else(|| Error::input("`element` must be at least 1 and divide the size"))?;
-        let counts = (lists(kind, is_root) != (false, false)).then(|| Arc::new(counts));
+        let counts = counts.filter(|_| lists(kind, is_root) != (false, false));
         Ok(Collective { kind, comm, root, bytes, element, counts })
     }
 }

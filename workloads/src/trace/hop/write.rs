@@ -10,8 +10,9 @@ use hopsim_sim::{CommId, Error, Rank, RequestId, Result, Time};
 use rustc_hash::FxHashSet;
 
 use super::MAGIC;
+use crate::collectives::has_root;
 use crate::trace::comms::Comms;
-use crate::trace::reader::{Call, Reader, Remark, has_root};
+use crate::trace::reader::{Call, Reader, Remark};
 use crate::trace::{Options, goal, locate};
 
 /// Writes a trace in hopsim's own format. Calls that are not modelled stay in it, marked as such.

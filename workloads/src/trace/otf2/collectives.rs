@@ -5,11 +5,15 @@
 
 use std::sync::Arc;
 
-use hopsim_sim::CommId;
 use hopsim_sim::collective::Kind::{self, *};
 use hopsim_sim::collective::{Collective, Counts};
+use hopsim_sim::{CommId, Result};
 
 use crate::trace::reader::lists;
+use crate::trace::recent::Recent;
+
+/// Lists of sizes, by the members and by the totals to send and to receive.
+pub type Lists = Recent<(u64, [Option<u64>; 2]), Arc<Counts>>;
 
 /// By OTF2's number. Those that follow create or destroy a handle.
 pub const KINDS: [Kind; 17] = [
@@ -55,7 +59,7 @@ fn spread(total: u64, members: u64) -> Vec<u64> {
     (0..members).map(|member| (total / members + u64::from(member < total % members)).max(1)).collect()
 }
 
-pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals) -> Collective {
+pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals, known: &mut Lists) -> Result<Collective> {
     let &Totals { sent, received, members, is_root, score_p } = totals;
     let others = (members - 1).max(1);
     let bytes = match kind {
@@ -73,13 +77,12 @@ pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals) -> Collective 
         Allreduce | Allgather | Alltoall | ReduceScatterBlock => block(received, members, members - 1),
     };
     let (sends, receives) = lists(kind, is_root);
-    let counts = (sends || receives).then(|| Counts {
-        send: if sends { spread(sent, members) } else { Vec::new() },
-        recv: if receives {
-            spread(if kind == ReduceScatter { sent } else { received }, members)
-        } else {
-            Vec::new()
-        },
-    });
-    Collective { kind, comm, root, bytes, element: 1, counts: counts.map(Arc::new) }
+    let totals =
+        [sends.then_some(sent), receives.then_some(if kind == ReduceScatter { sent } else { received })];
+    let spread_out = || {
+        let [send, recv] = totals.map(|total| total.map_or(Vec::new(), |total| spread(total, members)));
+        Ok(Arc::new(Counts { send, recv }))
+    };
+    let counts = (sends || receives).then(|| known.get((members, totals), spread_out)).transpose()?;
+    Ok(Collective { kind, comm, root, bytes, element: 1, counts })
 }

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::records::{BIG_ENDIAN, Fields, Records, damaged};
 use super::regions::Region;
+use crate::input::Source;
 use crate::trace::comms::{Comms, Members};
-use crate::trace::input::Source;
 use crate::trace::reader::{MAX_STREAMED_RANKS, checked_rank, checked_ranks};
 
 const MPI: u64 = 4;

@@ -3,11 +3,12 @@
 use hopsim_sim::program::{Op, Pattern, SendMode};
 use hopsim_sim::{CommId, Rank, RequestId, Result, Time};
 
-use super::collectives::{self, KINDS, Totals};
+use super::collectives::{self, KINDS, Lists, Totals};
 use super::definitions::{Comm, Definitions, Local};
 use super::records::{Fields, TIMESTAMP};
 use super::regions::{Region, Role};
-use crate::trace::reader::{Call, Remark, checked_bytes, checked_rank, checked_tag, has_root};
+use crate::collectives::has_root;
+use crate::trace::reader::{Call, Remark, checked_bytes, checked_rank, checked_tag};
 use crate::trace::requests::Requests;
 use crate::trace::sequence::{Queue, Ticket};
 
@@ -33,6 +34,7 @@ pub struct Context<'a> {
     pub rank: Rank,
     pub global: &'a mut Definitions,
     pub local: &'a Local,
+    pub lists: &'a mut Lists,
     pub score_p: bool,
 }
 
@@ -95,7 +97,7 @@ impl Context<'_> {
             is_root: root == self.rank,
             score_p: self.score_p,
         };
-        let call = collectives::call(kind, comm.0, members.position(root)?, &totals);
+        let call = collectives::call(kind, comm.0, members.position(root)?, &totals, self.lists)?;
         if call.counts.is_some() {
             let name = kind.name();
             out.remark(

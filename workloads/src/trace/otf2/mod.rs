@@ -12,9 +12,9 @@ mod regions;
 use hopsim_sim::{Rank, Result};
 
 use super::comms::Comms;
-use super::input::Source;
 use super::reader::{Reader, Remark};
 use super::sequence::{Format, Queue, Sequence};
+use crate::input::Source;
 pub use definitions::is_anchor;
 use definitions::{Anchor, Definitions, Local};
 use events::{Context, State};
@@ -24,6 +24,7 @@ pub struct Otf2 {
     anchor: Anchor,
     global: Definitions,
     ranks: Vec<(Source, Local)>,
+    lists: collectives::Lists,
 }
 
 pub struct Cursor {
@@ -42,7 +43,7 @@ pub fn open(source: &Source) -> Result<Box<dyn Reader>> {
         Ok((events, Local::read(&anchor, &global, &folder.join(format!("{location}.def")), rank)?))
     };
     let ranks = (0..).zip(&global.locations).map(rank).collect::<Result<_>>()?;
-    Sequence::start(Otf2 { anchor, global, ranks })
+    Ok(Sequence::boxed(Otf2 { anchor, global, ranks, lists: Default::default() }))
 }
 
 impl Format for Otf2 {
@@ -53,7 +54,7 @@ impl Format for Otf2 {
         &self.global.comms
     }
 
-    fn start(&self, rank: Rank) -> Result<Cursor> {
+    fn start(&mut self, rank: Rank) -> Result<Cursor> {
         let records = Records::events(&self.ranks[rank.index()].0, self.anchor.event_chunk, self.ranks.len());
         Ok(Cursor { records, state: State::default() })
     }
@@ -64,7 +65,13 @@ impl Format for Otf2 {
             out.remark(Remark::Doubt, "only the main thread of each rank is replayed");
         }
         let local = &self.ranks[rank.index()].1;
-        let context = &mut Context { rank, global: &mut self.global, local, score_p: self.anchor.score_p };
+        let context = &mut Context {
+            rank,
+            global: &mut self.global,
+            local,
+            lists: &mut self.lists,
+            score_p: self.anchor.score_p,
+        };
         match records.next()? {
             Some((kind, fields)) => state.read(kind, fields, context, out)?,
             None => state.finish(context, out),
@@ -76,7 +83,7 @@ impl Format for Otf2 {
         format!("{}: byte {at}", self.ranks[rank.index()].0.path.display())
     }
 
-    fn progress(cursor: &Cursor) -> f64 {
+    fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.records.stream.progress()
     }
 

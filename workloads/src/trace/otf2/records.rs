@@ -2,7 +2,7 @@
 
 use hopsim_sim::{Error, Result};
 
-use crate::trace::input::{MAX_RECORD, Source, Stream};
+use crate::input::{MAX_RECORD, Source, Stream};
 
 const END_OF_CHUNK: u8 = 0;
 const END_OF_FILE: u8 = 2;

@@ -2,7 +2,7 @@
 
 use hopsim_sim::{Error, Result};
 
-use crate::trace::input::{NOT_WHOLE, Words, integer, number, quoted};
+use crate::input::{NOT_WHOLE, Words, integer, number, quoted};
 use crate::trace::reader::{Remark, checked_bytes};
 use crate::trace::sequence::Queue;
 

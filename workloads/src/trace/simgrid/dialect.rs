@@ -1,10 +1,10 @@
 //! Tells `send PEER COUNT TYPE` (SimGrid 3.19) from `send PEER TAG COUNT`; a trace names no version.
 
-use hopsim_sim::{Error, Result};
+use hopsim_sim::{Error, Rank, Result};
 use smallvec::SmallVec;
 
+use crate::input::{Lines, Texts, Words, integer};
 use crate::trace::Dialect;
-use crate::trace::input::{Lines, Source, Words, integer};
 
 /// The old syntax knows no higher datatype code.
 const LAST_OLD_TYPE: i64 = 6;
@@ -34,10 +34,10 @@ fn evidence(name: &[u8], arguments: &[&[u8]]) -> Option<Dialect> {
 }
 
 /// Reads until some line settles the question.
-pub fn detect(sources: &[Source]) -> Result<Dialect> {
+pub fn detect(texts: &Texts) -> Result<Dialect> {
     let (mut found, mut largest) = (None, 0);
-    for source in sources {
-        Lines::new(source, sources.len()).each(source, |_, line| {
+    for source in (0..texts.ranks).map(|rank| texts.source(Rank(rank))) {
+        Lines::new(&source, texts.ranks as usize).each(&source, |_, line| {
             if let [_, name, arguments @ ..] = &Words(line).collect::<SmallVec<[_; 8]>>()[..] {
                 found = evidence(name, arguments);
                 if let (true, [_, second, _]) = (name.eq_ignore_ascii_case(b"send"), arguments) {

@@ -134,7 +134,7 @@ impl SimGrid {
         let dialect = match (self.dialect, arguments.len()) {
             (Some(dialect), _) => dialect,
             (None, 2) => *self.dialect.insert(Dialect::Untagged),
-            (None, 3) => *self.dialect.insert(dialect::detect(&self.sources)?),
+            (None, 3) => *self.dialect.insert(dialect::detect(&self.texts)?),
             (None, _) => *self.dialect.insert(Dialect::Tagged),
         };
         let tagged = dialect == Dialect::Tagged;

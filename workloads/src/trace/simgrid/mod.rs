@@ -13,9 +13,9 @@ use smallvec::SmallVec;
 
 use super::Dialect;
 use super::comms::Comms;
-use super::input::{Lines, Source, Spool, Words, integer, is_plain, lowercase, quoted};
 use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_rank};
 use super::sequence::{Format, Queue, Sequence};
+use crate::input::{Lines, Sorter, Source, Texts, Words, integer, is_plain, lowercase, shown};
 use arguments::Arguments;
 use messages::Pending;
 
@@ -24,7 +24,7 @@ const ACTIONS: &str = "init finalize compute sleep send isend recv irecv sendRec
     reducescatter";
 
 pub struct SimGrid {
-    sources: Vec<Source>,
+    texts: Texts,
     comms: Comms,
     dialect: Option<Dialect>,
     /// Whether some rank has ended with `finalize`, and a rank that has ended without.
@@ -56,12 +56,10 @@ fn rank_of(line: &[u8]) -> Result<Option<Rank>> {
 }
 
 /// Opens a file that holds all ranks, or files that hold one each.
-pub fn open(files: Vec<Source>, dialect: Option<Dialect>) -> Result<Box<dyn Reader>> {
+pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader>> {
     let count = files.len();
-    let mut spool = Spool::default();
-    let mut found: Vec<(Rank, Source, Lines)> = Vec::with_capacity(count);
-    for source in &files {
-        // The first read of a rank's own file is kept, since for many traces it is the only one.
+    let mut sorter = Sorter::default();
+    for source in files {
         let (mut lines, mut own) = (Lines::new(source, count), None);
         if count > 1 {
             lines.each(source, |_, line| {
@@ -72,18 +70,16 @@ pub fn open(files: Vec<Source>, dialect: Option<Dialect>) -> Result<Box<dyn Read
         match own {
             Some(rank) => {
                 lines.unread();
-                found.push((rank, source.clone(), lines));
+                sorter.adopt(rank, source, lines)?;
             }
             None => Lines::decoded(source)?.each(source, |number, line| {
-                rank_of(line)?.map_or(Ok(()), |rank| spool.push(rank.0, &source.path, number, line))?;
+                rank_of(line)?.map_or(Ok(()), |rank| sorter.push(rank, source, number, line))?;
                 Ok(true)
             })?,
         }
     }
-    let (sources, lines) = spool.merge(found, count, &files)?;
-    let cursors = lines.into_iter().map(|lines| Cursor { lines, state: State::default() }).collect();
-    let comms = Comms::new(sources.len() as u32);
-    Ok(Sequence::boxed(SimGrid { sources, comms, dialect, endings: (false, None) }, cursors))
+    let texts = sorter.finish(count, files)?;
+    Ok(Sequence::boxed(SimGrid { comms: Comms::new(texts.ranks), texts, dialect, endings: (false, None) }))
 }
 
 impl SimGrid {
@@ -99,7 +95,7 @@ impl SimGrid {
                 "the trace is cut short: rank {rank} ends without the `finalize` that other ranks have; \
                  copy the file again, or add `{rank} finalize`"
             );
-            return Err(Error::file(&self.sources[rank.index()].path, problem));
+            return Err(Error::file(&self.texts.source(rank).path, problem));
         }
         state.pending.finish(out);
         out.op(Op::End);
@@ -188,8 +184,7 @@ impl SimGrid {
             }
             _ if action.starts_with(b"win_") => out.remark(Remark::Unmodelled, "a one-sided window"),
             _ => {
-                let name = quoted(arguments.name);
-                return Err(Error::input(unknown_name("action", name.trim_matches('`'), ACTIONS.split(' '))));
+                return Err(Error::input(unknown_name("action", &shown(arguments.name), ACTIONS.split(' '))));
             }
         }
         Ok(())
@@ -204,11 +199,8 @@ impl Format for SimGrid {
         &self.comms
     }
 
-    fn start(&self, rank: Rank) -> Result<Cursor> {
-        Ok(Cursor {
-            lines: Lines::new(&self.sources[rank.index()], self.sources.len()),
-            state: State::default(),
-        })
+    fn start(&mut self, rank: Rank) -> Result<Cursor> {
+        Ok(Cursor { lines: self.texts.lines(rank), state: State::default() })
     }
 
     fn read(&mut self, rank: Rank, Cursor { lines, state }: &mut Cursor, out: &mut Queue) -> Result<()> {
@@ -230,10 +222,10 @@ impl Format for SimGrid {
     }
 
     fn place(&self, rank: Rank, at: u64) -> String {
-        format!("{}:{at}", self.sources[rank.index()].path.display())
+        self.texts.place(rank, at)
     }
 
-    fn progress(cursor: &Cursor) -> f64 {
+    fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.lines.progress()
     }
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use hopsim_sim::{Error, Result};
+use hopsim_sim::{Error, Rank, Result};
 
-use super::spool::Spooled;
+use super::spool::Spool;
 
 /// The longest line or binary record. An alltoallv of a million ranks needs a quarter of it.
 pub const MAX_RECORD: usize = 64 << 20;
@@ -21,14 +21,14 @@ const LARGEST_BUFFER: usize = 64 << 10;
 pub struct Source {
     pub path: Arc<Path>,
     pub len: u64,
-    pub(super) spooled: Option<Arc<Spooled>>,
+    pub(super) spooled: Option<(Arc<Spool>, Rank)>,
 }
 
 impl Source {
     pub fn file(path: &Path) -> Result<Source> {
         let metadata = fs::metadata(path).map_err(|error| Error::file(path, error))?;
         if !metadata.is_file() {
-            return Err(Error::file(path, "this is not a regular file; save the trace to a file first"));
+            return Err(Error::file(path, "this is not a regular file; save it to a file first"));
         }
         Ok(Source { path: path.into(), len: metadata.len(), spooled: None })
     }
@@ -42,7 +42,9 @@ impl Source {
 
     /// Streams from byte `from`, as one of `streams` that share a fixed budget of memory.
     pub fn stream(&self, from: u64, streams: usize) -> Stream {
-        let chunk = ((8 << 20) / streams.max(1)).clamp(4 << 10, LARGEST_BUFFER);
+        let share = ((8 << 20) / streams.max(1)).clamp(4 << 10, LARGEST_BUFFER);
+        // A short file is not held whole: a few more reads of it cost little.
+        let chunk = (self.len / 8).clamp(1 << 10, share as u64) as usize;
         let input = Box::new(Position { source: self.clone(), offset: from });
         Stream { input, buffer: Vec::new(), start: 0, chunk, offset: from, end: self.len }
     }
@@ -74,7 +76,7 @@ struct Position {
 impl Read for Position {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match &self.source.spooled {
-            Some(spooled) => spooled.read_at(self.offset, buffer)?,
+            Some((spool, rank)) => spool.read_at(*rank, self.offset, buffer)?,
             None => {
                 let mut file = File::open(&self.source.path)?;
                 if self.offset > 0 {

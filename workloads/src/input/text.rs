@@ -164,13 +164,19 @@ pub fn packed(name: &[u8]) -> Option<u64> {
 }
 
 /// Someone's text in a message: shortened, and with no control characters.
-pub fn quoted(word: &[u8]) -> String {
-    let text: String = String::from_utf8_lossy(&word[..word.len().min(40)]).escape_debug().collect();
-    format!("`{text}{}`", if word.len() > 40 { "..." } else { "" })
+pub fn shown(word: impl AsRef<[u8]>) -> String {
+    let word = word.as_ref();
+    let text = String::from_utf8_lossy(&word[..word.len().min(40)]);
+    format!("{}{}", text.escape_debug(), if word.len() > 40 { "..." } else { "" })
 }
 
-#[inline]
+/// The same between backticks.
+pub fn quoted(word: &[u8]) -> String {
+    format!("`{}`", shown(word))
+}
+
 /// A plain number of at most 18 digits.
+#[inline]
 pub fn digits(word: &[u8]) -> Option<u64> {
     if word.is_empty() || word.len() > 18 {
         return None;

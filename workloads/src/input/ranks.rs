@@ -1,0 +1,89 @@
+//! The text of each rank of a trace, whether it has a file of its own or shares one.
+
+use std::sync::Arc;
+
+use hopsim_sim::{Error, Rank, Result};
+
+use super::spool::Spool;
+use super::{Lines, Source};
+
+/// A file that holds one rank, with its first read: for many traces that is the only one.
+struct Own {
+    source: Source,
+    opened: Option<Box<Lines>>,
+}
+
+/// Collects the ranks of a trace from its files.
+#[derive(Default)]
+pub struct Sorter {
+    own: Vec<Option<Own>>,
+    spool: Spool,
+}
+
+impl Sorter {
+    /// Gives `rank` what `lines` has left of a file.
+    pub fn adopt(&mut self, rank: Rank, source: &Source, lines: Lines) -> Result<()> {
+        self.check_unseen(rank, source)?;
+        self.own.resize_with(self.own.len().max(rank.index() + 1), || None);
+        self.own[rank.index()] = Some(Own { source: source.clone(), opened: Some(Box::new(lines)) });
+        Ok(())
+    }
+
+    /// Gives `rank` the line `number` of a file.
+    #[inline]
+    pub fn push(&mut self, rank: Rank, source: &Source, number: u64, line: &[u8]) -> Result<()> {
+        if !self.spool.home(rank).is_some_and(|home| Arc::ptr_eq(home, &source.path)) {
+            self.check_unseen(rank, source)?;
+        }
+        self.spool.push(rank, &source.path, number, line)
+    }
+
+    fn check_unseen(&self, rank: Rank, source: &Source) -> Result<()> {
+        let own = self.own.get(rank.index()).and_then(Option::as_ref).map(|own| &own.source.path);
+        own.or(self.spool.home(rank)).map_or(Ok(()), |other| {
+            let problem = format!("rank {rank} is also in {}; keep one trace in a folder", other.display());
+            Err(Error::file(&source.path, problem))
+        })
+    }
+
+    /// Checks that no rank is missing, of which there are at least `least`. `files` is all that was read.
+    pub fn finish(self, least: usize, files: &[Source]) -> Result<Texts> {
+        let ranks = least.max(self.own.len()).max(self.spool.ranks()) as u32;
+        let is_missing = |&rank: &u32| {
+            self.own.get(rank as usize).is_none_or(Option::is_none) && self.spool.home(Rank(rank)).is_none()
+        };
+        if let Some(rank) = (0..ranks).find(is_missing) {
+            let place = files[0].path.parent().filter(|_| files.len() > 1).unwrap_or(&files[0].path);
+            let problem =
+                format!("the trace is incomplete: rank {rank} has no lines; give those of every rank");
+            return Err(Error::file(place, problem));
+        }
+        Ok(Texts { ranks, own: self.own, spool: Arc::new(self.spool) })
+    }
+}
+
+/// The text of every rank.
+pub struct Texts {
+    pub ranks: u32,
+    own: Vec<Option<Own>>,
+    spool: Arc<Spool>,
+}
+
+impl Texts {
+    pub fn source(&self, rank: Rank) -> Source {
+        match self.own.get(rank.index()) {
+            Some(Some(own)) => own.source.clone(),
+            _ => self.spool.source(rank),
+        }
+    }
+
+    /// The lines of a rank: the first time from where they were adopted, and later from their start.
+    pub fn lines(&mut self, rank: Rank) -> Lines {
+        let opened = self.own.get_mut(rank.index()).and_then(|own| own.as_mut()?.opened.take());
+        opened.map_or_else(|| Lines::new(&self.source(rank), self.ranks as usize), |lines| *lines)
+    }
+
+    pub fn place(&self, rank: Rank, line: u64) -> String {
+        format!("{}:{line}", self.source(rank).path.display())
+    }
+}

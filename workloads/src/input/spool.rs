@@ -1,0 +1,125 @@
+//! Sorts the lines of a file that holds many ranks into one stream for each, in a single pass.
+//!
+//! What outgrows a block goes to one unnamed temporary file. A rank's extents in it double in size,
+//! so that the list of them stays short however long the trace is.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use hopsim_sim::{Error, Rank, Result};
+
+use super::Source;
+
+const BLOCK: u64 = 4096;
+
+/// The extent that holds byte `offset` of a rank's lines, and how far into it that byte lies.
+fn locate(offset: u64) -> (usize, u64) {
+    let extent = (offset / BLOCK + 1).ilog2();
+    (extent as usize, offset - BLOCK * ((1 << extent) - 1))
+}
+
+/// One rank's lines, each after its number in the original file.
+#[derive(Default)]
+struct Spooled {
+    /// That file; `None` if the rank has no lines.
+    home: Option<Arc<Path>>,
+    extents: Vec<u64>,
+    on_disk: u64,
+    tail: Vec<u8>,
+}
+
+/// The lines of all ranks.
+#[derive(Default)]
+pub struct Spool {
+    file: Option<File>,
+    end: u64,
+    ranks: Vec<Spooled>,
+}
+
+impl Spool {
+    /// One more than the highest rank with lines.
+    pub fn ranks(&self) -> usize {
+        self.ranks.len()
+    }
+
+    /// The file that the lines of `rank` came from.
+    #[inline]
+    pub fn home(&self, rank: Rank) -> Option<&Arc<Path>> {
+        self.ranks.get(rank.index())?.home.as_ref()
+    }
+
+    /// Gives `rank` the line `number` of `path`.
+    pub fn push(&mut self, rank: Rank, path: &Arc<Path>, number: u64, line: &[u8]) -> Result<()> {
+        if rank.index() >= self.ranks.len() {
+            self.ranks.resize_with(rank.index() + 1, Spooled::default);
+        }
+        let lines = &mut self.ranks[rank.index()];
+        lines.home.get_or_insert_with(|| path.clone());
+        let mut digits = [b' '; 21];
+        let (mut first, mut rest) = (20, number);
+        while rest > 0 || first == 20 {
+            first -= 1;
+            digits[first] = b'0' + (rest % 10) as u8;
+            rest /= 10;
+        }
+        for mut piece in [&digits[first..], line, b"\n"] {
+            while !piece.is_empty() {
+                let (now, later) = piece.split_at(piece.len().min(BLOCK as usize - lines.tail.len()));
+                let needed = lines.tail.len() + now.len();
+                if needed > lines.tail.capacity() {
+                    // Doubling from an odd size would overshoot the block.
+                    lines.tail.reserve_exact(needed.next_power_of_two().max(16) - lines.tail.len());
+                }
+                lines.tail.extend_from_slice(now);
+                piece = later;
+                if lines.tail.len() == BLOCK as usize {
+                    write_block(&mut self.file, &mut self.end, lines).map_err(|error| {
+                        Error::input(format!(
+                            "cannot write a temporary file: {error}; set TMPDIR to a roomy folder"
+                        ))
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The lines of a rank that has some.
+    pub fn source(self: &Arc<Spool>, rank: Rank) -> Source {
+        let Spooled { home, on_disk, tail, .. } = &self.ranks[rank.index()];
+        let path = home.clone().unwrap_or_else(|| Path::new("").into());
+        Source { path, len: on_disk + tail.len() as u64, spooled: Some((self.clone(), rank)) }
+    }
+
+    pub fn read_at(&self, rank: Rank, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let lines = &self.ranks[rank.index()];
+        match self.file.as_ref() {
+            Some(mut file) if offset < lines.on_disk => {
+                let (extent, inside) = locate(offset);
+                let count = ((BLOCK << extent) - inside).min(lines.on_disk - offset).min(buffer.len() as u64);
+                file.seek(SeekFrom::Start(lines.extents[extent] + inside))?;
+                file.read(&mut buffer[..count as usize])
+            }
+            _ => lines.tail.get((offset - lines.on_disk) as usize..).unwrap_or_default().read(buffer),
+        }
+    }
+}
+
+fn write_block(file: &mut Option<File>, end: &mut u64, lines: &mut Spooled) -> io::Result<()> {
+    let file = match file {
+        Some(file) => file,
+        None => file.insert(tempfile::tempfile()?),
+    };
+    let (extent, inside) = locate(lines.on_disk);
+    if inside == 0 {
+        lines.extents.push(*end);
+        *end += BLOCK << extent;
+    }
+    file.seek(SeekFrom::Start(lines.extents[extent] + inside))?;
+    file.write_all(&lines.tail)?;
+    lines.on_disk += BLOCK;
+    lines.tail.clear();
+    Ok(())
+}

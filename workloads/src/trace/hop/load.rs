@@ -1,0 +1,123 @@
+//! Reads the headers of a trace's files, and gives each block to its ranks.
+
+use hopsim_sim::{Error, Rank, Result};
+
+use super::arguments::rank_list;
+use super::names::Names;
+use super::shared::Shared;
+use super::{Hop, MAGIC};
+use crate::input::{Lines, Sorter, Source, Words, integer, is_plain, lowercase};
+use crate::trace::comms::Members;
+use crate::trace::reader::{MAX_STREAMED_RANKS, checked_ranks};
+
+/// What the files have declared so far.
+#[derive(Default)]
+struct Loader {
+    names: Option<Names>,
+    is_recording: bool,
+    shared: Shared,
+    sorter: Sorter,
+}
+
+/// The next part of a file that a [`Loader`] expects.
+#[derive(PartialEq)]
+enum Part {
+    Magic,
+    Ranks,
+    /// Statements of these ranks.
+    Block(Vec<Rank>),
+}
+
+impl Loader {
+    /// Reads a line that gives the file its structure; false for any other.
+    fn structure(&mut self, part: &mut Part, line: &[u8]) -> Result<bool> {
+        let (mut words, mut buffer) = (Words(line), [0; 24]);
+        let Some(first) = words.next() else { return Ok(true) };
+        match (lowercase(first, &mut buffer), &*part, &mut self.names) {
+            (first, Part::Magic, _) => {
+                if first != MAGIC.as_bytes() || words.next() != Some(b"1") {
+                    return Err(Error::input(format!(
+                        "this hopsim reads version 1; start the file with `{MAGIC} 1`"
+                    )));
+                }
+                *part = Part::Ranks;
+            }
+            (b"ranks", Part::Ranks, names) => {
+                let ranks = checked_ranks(integer(words.next().unwrap_or_default())?, MAX_STREAMED_RANKS)?;
+                let names = names.get_or_insert_with(|| Names::new(ranks));
+                if names.comms.ranks() != ranks {
+                    return Err(Error::input(
+                        "other files have another number of ranks; keep one trace in a folder",
+                    ));
+                }
+                *part = Part::Block(Vec::new());
+            }
+            (_, Part::Ranks, _) | (_, _, None) => {
+                return Err(Error::input("expected `ranks N` after the first line"));
+            }
+            (b"recorded", ..) => self.is_recording = true,
+            (b"comm", _, Some(names)) => names.define(words)?,
+            (b"rank", _, Some(names)) => {
+                let ranks = Members::new(rank_list(words, names.comms.ranks())?.into());
+                *part = Part::Block(ranks.map_err(|_| Error::input("a rank is listed twice"))?.list.to_vec());
+            }
+            (_, Part::Block(ranks), _) if ranks.is_empty() => {
+                return Err(Error::input(
+                    "this statement belongs to no rank; put `rank R` or `rank all` above it",
+                ));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// The rank of a plain file that opens with the block of one rank.
+    fn single_rank(&mut self, source: &Source, lines: &mut Lines) -> Result<Option<Rank>> {
+        let mut part = Part::Magic;
+        lines.each(source, |_, line| {
+            Ok(is_plain(line)
+                && self.structure(&mut part, line)?
+                && !matches!(&part, Part::Block(ranks) if !ranks.is_empty()))
+        })?;
+        Ok(if let Part::Block(ranks) = part { (ranks.len() == 1).then(|| ranks[0]) } else { None })
+    }
+
+    /// Reads a whole file, whose blocks may be those of any ranks.
+    fn sort(&mut self, source: &Source) -> Result<()> {
+        let mut part = Part::Magic;
+        Lines::decoded(source)?.each(source, |number, line| {
+            let is_header = Words(line).next().is_some_and(|word| word.eq_ignore_ascii_case(b"rank"));
+            if let (true, Part::Block(ranks)) = (!self.structure(&mut part, line)? || is_header, &part) {
+                match (&ranks[..], is_header) {
+                    (&[rank], _) => {
+                        self.sorter.push(rank, source, number, if is_header { &[] } else { line })?
+                    }
+                    (_, false) => self.shared.push(number, line)?,
+                    (_, true) => {
+                        let start = self.shared.open(number, ranks.len())?.to_string();
+                        let refer =
+                            |&rank| self.sorter.push(rank, source, Shared::REFERENCE, start.as_bytes());
+                        ranks.iter().try_for_each(refer)?;
+                    }
+                }
+            }
+            Ok(true)
+        })
+    }
+}
+
+pub fn load(files: &[Source]) -> Result<Hop> {
+    let mut loader = Loader::default();
+    for source in files {
+        let mut lines = Lines::new(source, files.len());
+        match if files.len() > 1 { loader.single_rank(source, &mut lines)? } else { None } {
+            Some(rank) => loader.sorter.adopt(rank, source, lines)?,
+            None => loader.sort(source)?,
+        }
+    }
+    let Loader { names, is_recording, shared, sorter } = loader;
+    let names = names
+        .ok_or_else(|| Error::file(&files[0].path, "the trace is cut short: it has no `ranks N` line"))?;
+    let texts = sorter.finish(names.comms.ranks() as usize, files)?;
+    Ok(Hop { texts, shared, names, lists: Default::default(), is_recording })
+}

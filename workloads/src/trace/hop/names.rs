@@ -1,0 +1,79 @@
+//! The communicators of a trace, by the names that its text gives them.
+
+use std::sync::Arc;
+
+use hopsim_sim::{CommId, Error, Result};
+use rustc_hash::FxHashMap;
+
+use super::arguments::rank_list;
+use crate::input::{Words, quoted};
+use crate::trace::comms::{Comms, Members};
+
+pub struct Names {
+    pub comms: Comms,
+    by_name: FxHashMap<Vec<u8>, CommId>,
+    /// Members by their text, which every rank and every duplicate of a communicator repeats.
+    by_text: FxHashMap<Vec<u8>, Arc<Members>>,
+    /// The members of all those lists together.
+    listed: usize,
+}
+
+/// Ranges make long lists out of a few bytes, so their sum is bounded: 64 lists of a million ranks.
+const MAX_LISTED: usize = 1 << 26;
+
+impl Names {
+    pub fn new(ranks: u32) -> Names {
+        Names {
+            comms: Comms::new(ranks),
+            by_name: FxHashMap::default(),
+            by_text: FxHashMap::default(),
+            listed: 0,
+        }
+    }
+
+    /// `comm NAME RANKS...`
+    pub fn define(&mut self, mut words: Words) -> Result<()> {
+        let name = words
+            .next()
+            .filter(|name| !name.eq_ignore_ascii_case(b"world") && words.clone().next().is_some());
+        let name = name.ok_or_else(|| {
+            Error::input("write `comm NAME RANKS`, such as `comm evens 0-6:2`; `world` is taken")
+        })?;
+        let members = match self.by_text.get(words.0) {
+            Some(members) => members.clone(),
+            None => {
+                let members = Arc::new(Members::new(rank_list(words, self.comms.ranks())?.into())?);
+                self.listed += members.list.len();
+                if self.listed > MAX_LISTED {
+                    return Err(Error::input(format!(
+                        "the communicators have over {MAX_LISTED} members together; define fewer"
+                    )));
+                }
+                self.by_text.entry(words.0.into()).or_insert(members).clone()
+            }
+        };
+        match self.by_name.get(name).map(|&comm| self.comms.members(comm)) {
+            Some(known) if Arc::ptr_eq(known, &members) || known.list == members.list => {}
+            Some(_) => {
+                return Err(Error::input(format!(
+                    "{} has other members elsewhere; use another name",
+                    quoted(name)
+                )));
+            }
+            None => _ = self.by_name.insert(name.into(), self.comms.add(members)),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn get(&self, name: &[u8]) -> Result<CommId> {
+        match self.by_name.get(name) {
+            Some(comm) => Ok(*comm),
+            None if name.eq_ignore_ascii_case(b"world") => Ok(CommId::WORLD),
+            None => Err(Error::input(format!(
+                "no communicator is called {}; define it with `comm NAME RANKS`",
+                quoted(name)
+            ))),
+        }
+    }
+}
