@@ -6,7 +6,6 @@ mod output;
 mod progress;
 mod table;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -27,6 +26,6 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Err(error) = Cli::parse().command.run() else { return ExitCode::SUCCESS };
-    _ = writeln!(std::io::stderr(), "error: {error}");
+    output::remark(&format!("error: {error}"));
     ExitCode::from(if error.kind() == ErrorKind::Input { 2 } else { 1 })
 }

@@ -1,15 +1,21 @@
 //! Where results go: the terminal, and files that are written whole or not at all.
 
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use hopsim_plots::{Figure, Format, Report};
+use hopsim_scenario::files_behind;
 use hopsim_sim::{Error, Result};
 use serde::Serialize;
+use tempfile::NamedTempFile;
 
 use crate::table::Rows;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The most columns of a line on stderr.
+const MAX_REMARK: usize = 4000;
 
 #[derive(clap::Args, Default)]
 pub struct Outputs {
@@ -71,14 +77,28 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Refuses outputs whose folder is missing, or that would replace an input or each other.
+/// Whether `path` is a device, a pipe or a file that the shell has opened, none of which may be replaced.
+fn is_stream(path: &Path) -> bool {
+    let is_open =
+        ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"].iter().any(|name| path.starts_with(name));
+    path.exists() && (is_open || !path.is_file())
+}
+
+/// A new file in `folder`, made like any other so that it gets the usual permissions.
+fn scratch_file(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
+}
+
+fn unwritable(path: &Path, cause: &io::Error) -> Error {
+    Error::file(path, format!("cannot be written: {cause}"))
+}
+
+/// Refuses outputs that cannot be made, or that would replace an input or each other.
 pub fn check_outputs(outputs: &[&Path], inputs: &[PathBuf]) -> Result<()> {
-    // Only a file that exists can be an input, and a trace stands for all its files.
-    let at_risk = inputs.iter().filter(|_| outputs.iter().any(|output| output.exists()));
-    let inputs: Vec<_> = at_risk
-        .flat_map(|path| hopsim_workloads::trace::inputs(path))
-        .filter_map(|path| path.canonicalize().ok())
-        .collect();
+    // Only a file that exists can be an input.
+    let at_risk = if outputs.iter().any(|output| output.is_file()) { inputs } else { &[] };
+    let inputs: BTreeSet<_> =
+        files_behind(at_risk).iter().filter_map(|path| path.canonicalize().ok()).collect();
     let mut taken = Vec::new();
     for &path in outputs {
         let folder = folder_of(path)
@@ -87,11 +107,14 @@ pub fn check_outputs(outputs: &[&Path], inputs: &[PathBuf]) -> Result<()> {
         let real = path.canonicalize().unwrap_or_else(|_| folder.join(path.file_name().unwrap_or_default()));
         let problem = match () {
             () if real.is_dir() => "this is a folder; name a file",
-            () if real.exists() && inputs.iter().any(|input| real.starts_with(input)) => {
-                "this is an input, which would be lost; choose another name"
-            }
+            () if inputs.contains(&real) => "this is an input, which would be lost; choose another name",
+            () if is_stream(path) => continue,
             () if taken.contains(&real) => "two outputs have this name; choose another for one",
+            () if real.metadata().is_ok_and(|old| old.permissions().readonly()) => {
+                "this file is read-only; choose another name"
+            }
             () => {
+                scratch_file(folder_of(&real)).map_err(|cause| unwritable(path, &cause))?;
                 taken.push(real);
                 continue;
             }
@@ -101,28 +124,49 @@ pub fn check_outputs(outputs: &[&Path], inputs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
+/// A stream whose reader may go away, as `head` does. That is no failure.
+struct Stream<'a>(&'a mut dyn Write);
+
+fn unless_closed<T>(outcome: io::Result<T>, as_if: T) -> io::Result<T> {
+    outcome.or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(as_if) } else { Err(cause) })
+}
+
+impl Write for Stream<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush(), ())
+    }
+}
+
+fn buffered(out: &mut dyn Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, Stream(out));
+    fill(&mut out).and_then(|()| out.flush())
+}
+
 /// Writes a file beside its final place and renames it, so that it is never seen half written.
 pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let buffered = |file: &mut dyn Write| {
-        let mut out = BufWriter::new(file);
-        fill(&mut out).and_then(|()| out.flush())
-    };
     let write = || {
         if path == Path::new("/dev/stdout") {
-            return buffered(&mut io::stdout());
+            return buffered(&mut io::stdout(), fill);
         }
-        // A device or a pipe must not be replaced.
-        if path.exists() && (!path.is_file() || path.starts_with("/dev/fd")) {
-            return buffered(&mut std::fs::File::options().append(true).open(path)?);
+        if is_stream(path) {
+            return buffered(&mut File::options().append(true).open(path)?, fill);
         }
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        // Created like any other file, so that it gets the usual permissions.
-        let file =
-            tempfile::Builder::new().make_in(folder_of(&path), |path| std::fs::File::create_new(path))?;
-        buffered(&mut file.as_file())?;
+        let file = scratch_file(folder_of(&path))?;
+        if let Ok(old) = path.metadata() {
+            // Not every file system keeps them.
+            _ = file.as_file().set_permissions(old.permissions());
+        }
+        buffered(&mut file.as_file(), fill)?;
+        // A network file system tells of a full disk or quota only now.
+        file.as_file().sync_data()?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
-    write().map_err(|cause| Error::file(path, format!("cannot be written: {cause}")))
+    write().map_err(|cause| unwritable(path, &cause))
 }
 
 pub fn write_figure(path: &Path, figure: &Figure) -> Result<()> {
@@ -130,21 +174,28 @@ pub fn write_figure(path: &Path, figure: &Figure) -> Result<()> {
     write_file(path, |out| out.write_all(&picture))
 }
 
-/// Prints to stdout. A reader that has gone away, such as `head`, is no failure.
+fn print_with(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    buffered(&mut io::stdout(), fill).map_err(|cause| input(format!("cannot print the result: {cause}")))
+}
+
 pub fn print(text: &str) -> Result<()> {
-    let mut out = io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(input(format!("cannot print the result: {cause}")))
-        }
-        _ => Ok(()),
-    }
+    print_with(|out| out.write_all(text.as_bytes()))
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(value).map_err(input)? + "\n"))
+    print_with(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
+}
+
+/// Prints to stderr, if that can be written. A message may quote a line of any length.
+pub fn remark(message: &str) {
+    for line in message.lines() {
+        _ = writeln!(io::stderr(), "{}", console::truncate_str(line, MAX_REMARK, "..."));
+    }
 }
 
 pub fn warn(warning: &str) {
-    _ = writeln!(io::stderr(), "warning: {warning}");
+    remark(&format!("warning: {warning}"));
 }

@@ -1,6 +1,5 @@
 //! The progress bar, and stopping cleanly on Ctrl-C or after a time limit.
 
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
@@ -8,15 +7,24 @@ use std::time::{Duration, Instant};
 use hopsim_sim::{Progress, Result, Time};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::output::remark;
 use crate::table::count;
 
 /// Work that ends sooner shows no bar, and Ctrl-C simply ends it.
 const QUIET: Duration = Duration::from_millis(200);
 const STEPS: u64 = 1000;
+/// One solve over millions of flows never looks whether it is to stop, so it is ended after this.
 const GRACE: Duration = Duration::from_secs(1);
 const TIME_IS_UP: &str = "--time-limit was reached; raise it to finish";
+const INTERRUPTED: &str = "it was interrupted";
 
-/// Watches a command's work. The bar goes to stderr, and only on a terminal.
+fn give_up(reason: &str) -> ! {
+    remark(&format!("error: incomplete: {reason}"));
+    std::process::exit(1)
+}
+
+/// Watches a command's work. The bar goes to stderr, and only on a terminal. A command has one of
+/// these, since a process has one handler for Ctrl-C.
 pub struct Monitor {
     started: Instant,
     limit: Option<Duration>,
@@ -32,11 +40,9 @@ impl Monitor {
         let limit = limit.map(|limit| Duration::from_secs_f64(limit.secs()));
         let (alive, ended) = mpsc::channel::<()>();
         if let Some(limit) = limit {
-            // One solve over millions of flows can outlast the limit without a chance to look at it.
             std::thread::spawn(move || {
                 if ended.recv_timeout(limit + GRACE) == Err(mpsc::RecvTimeoutError::Timeout) {
-                    _ = writeln!(std::io::stderr(), "error: incomplete: {TIME_IS_UP}");
-                    std::process::exit(1);
+                    give_up(TIME_IS_UP);
                 }
             });
         }
@@ -53,11 +59,10 @@ impl Monitor {
         (self.started.elapsed() > QUIET).then(|| {
             self.bar.get_or_init(|| {
                 let interrupted = self.interrupted.clone();
-                // A second Ctrl-C ends work that does not look at the flag.
                 _ = ctrlc::set_handler(move || {
-                    if interrupted.swap(true, Ordering::Relaxed) {
-                        std::process::exit(1);
-                    }
+                    interrupted.store(true, Ordering::Relaxed);
+                    std::thread::sleep(GRACE);
+                    give_up(INTERRUPTED);
                 });
                 let style = ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed} {msg}");
                 ProgressBar::new(STEPS).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
@@ -68,7 +73,7 @@ impl Monitor {
     /// Fails if the work is to stop.
     pub fn check(&self, progress: Progress) -> Result<()> {
         if self.interrupted.load(Ordering::Relaxed) {
-            return Err(progress.stopped("it was interrupted"));
+            return Err(progress.stopped(INTERRUPTED));
         }
         match self.limit {
             Some(limit) if self.started.elapsed() > limit => Err(progress.stopped(TIME_IS_UP)),

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, presets};
+use console::{Alignment, measure_text_width, pad_str};
+use serde_json::Value;
 
 /// A header and its rows.
 #[derive(Clone, Default)]
@@ -30,41 +31,62 @@ impl Rows {
 
     /// Aligned columns. Under a header, those that hold only numbers are set flush right.
     pub fn text(&self) -> String {
-        let mut table = comfy_table::Table::new();
-        table.load_preset(presets::NOTHING).add_rows(&self.rows);
-        if !self.header.is_empty() {
-            table.set_header(&self.header);
-        }
-        for (index, column) in table.column_iter_mut().enumerate() {
-            let mut cells = self.rows.iter().filter_map(|row| row.get(index)).filter(|cell| !cell.is_empty());
-            if !self.header.is_empty()
-                && cells.all(|cell| cell.starts_with(|c: char| c.is_ascii_digit() || "+-".contains(c)))
-            {
-                column.set_cell_alignment(CellAlignment::Right);
+        let lines = || std::iter::once(&self.header).filter(|header| !header.is_empty()).chain(&self.rows);
+        let is_number =
+            |cell: &String| cell.chars().next().is_none_or(|c| c.is_ascii_digit() || "+-".contains(c));
+        let column = |index: usize| {
+            let width = lines().filter_map(|row| row.get(index)).map(|cell| measure_text_width(cell)).max();
+            let is_right =
+                !self.header.is_empty() && self.rows.iter().filter_map(|row| row.get(index)).all(is_number);
+            (width.unwrap_or(0), if is_right { Alignment::Right } else { Alignment::Left })
+        };
+        let columns: Vec<_> = (0..lines().map(Vec::len).max().unwrap_or(0)).map(column).collect();
+        let mut text = String::new();
+        for row in lines() {
+            for (cell, &(width, alignment)) in row.iter().zip(&columns) {
+                text.extend([&pad_str(cell, width, alignment, None), "  "]);
             }
-            column.set_padding((0, 2));
+            text.truncate(text.trim_end_matches(' ').len());
+            text.push('\n');
         }
-        table.trim_fmt() + "\n"
+        text
     }
 
-    pub fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
-        // A spreadsheet would run text that starts like a formula.
-        let as_text = |cell: &String| match cell.starts_with(['=', '+', '-', '@', '\t', '\r'])
-            && cell.parse::<f64>().is_err()
-        {
-            true => format!("'{cell}"),
-            false => cell.clone(),
-        };
-        let mut writer = csv::Writer::from_writer(out);
-        for row in std::iter::once(&self.header).chain(&self.rows) {
-            writer.write_record(row.iter().map(as_text))?;
-        }
-        writer.flush()
+    pub fn write_csv(self, out: &mut dyn Write) -> io::Result<()> {
+        write_csv(out, [self.header].into_iter().chain(self.rows))
     }
 
     /// The same table for a report.
     pub fn titled(&self, title: &str) -> hopsim_plots::Table {
         hopsim_plots::Table::new(title, &self.header, self.rows.iter().cloned())
+    }
+}
+
+/// Writes rows as they are made.
+pub fn write_csv(
+    out: &mut dyn Write,
+    rows: impl Iterator<Item = impl IntoIterator<Item = String>>,
+) -> io::Result<()> {
+    // A spreadsheet would run text that starts like a formula.
+    let as_text = |cell: String| match cell.starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && cell.parse::<f64>().is_err()
+    {
+        true => format!("'{cell}"),
+        false => cell,
+    };
+    let mut writer = csv::Writer::from_writer(out);
+    for row in rows {
+        writer.write_record(row.into_iter().map(as_text))?;
+    }
+    writer.flush()
+}
+
+/// A value of JSON as a cell.
+pub fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 

@@ -165,7 +165,7 @@ impl Explanation {
     }
 
     /// The channels that carried anything.
-    pub fn used_channels(&self) -> impl Iterator<Item = ChannelId> {
+    fn used_channels(&self) -> impl Iterator<Item = ChannelId> {
         (0..).zip(&self.carried).filter(|(_, bytes)| **bytes > 0).map(|(channel, _)| ChannelId(channel))
     }
 
@@ -180,7 +180,7 @@ impl Explanation {
 
     /// The figures of one channel.
     pub fn load(&self, platform: &Platform, channel: ChannelId) -> LinkLoad {
-        let ((from, to), bytes) = (platform.wired.fabric.ends(channel), self.carried[channel.index()]);
+        let ((from, to), bytes) = (platform.wired.channel_ends(channel), self.carried[channel.index()]);
         LinkLoad {
             from,
             to,
@@ -246,9 +246,7 @@ pub fn sensitivity(
             .pointer_mut(&key["machine".len()..].replace('.', "/"))
             .into_iter()
             .for_each(|value| *value = json!(to));
-        let machine =
-            serde_json::from_value(changed).map_err(|cause| crate::Error::key(&key, cause.to_string()))?;
-        let improved = run(&Scenario { machine, ..scenario.clone() })?;
+        let improved = run(&Scenario { machine: Machine::from_keys(&changed)?, ..scenario.clone() })?;
         Ok(Gain {
             key,
             from,

@@ -22,6 +22,7 @@
 
 mod document;
 pub mod explain;
+mod inputs;
 mod jobs;
 mod machine;
 mod placement;
@@ -36,10 +37,11 @@ mod workload;
 
 pub use document::{Draft, Merged, to_yaml};
 pub use hopsim_sim::{Error, ErrorKind, Result};
+pub use inputs::files_behind;
 pub use jobs::{JobOptions, JobResult};
 pub use machine::{Allocation, LogGp, Machine};
 pub use placement::{Placement, SubTorus};
-pub use platform::{Platform, Wants};
+pub use platform::{Costs, Platform, Wants, Yard};
 pub use result::RunResult;
 pub use run::{Run, run};
 pub use schema::{Limits, Scenario, json_schema};

@@ -82,6 +82,11 @@ pub struct LogGp {
 }
 
 impl Machine {
+    /// The machine that states these keys, with any `base` merged already.
+    pub fn from_keys(keys: &serde_json::Value) -> Result<Machine> {
+        crate::document::checked(keys, "machine")
+    }
+
     /// The links between switches and the host links.
     pub fn links(&self) -> (Link, Link) {
         let between = self.link.applied_to(Link::default());
@@ -100,8 +105,9 @@ impl Machine {
                 "it sets the links, the switch's latency and the NIC itself; leave those out, and any `base`";
             return Err(Error::key("machine.loggp", remedy));
         }
-        let size = nodes
-            .ok_or_else(|| Error::key("ranks", "a `loggp` machine has a node for each rank; say how many"));
+        let size = nodes.ok_or_else(|| {
+            Error::key("ranks", "a `loggp` machine has a node for each rank; say how many, as with --ranks 8")
+        });
         if machine.topology.is_none() {
             machine.topology = Some(Topology::Star(Star { nodes: size? }));
         }

@@ -1,11 +1,13 @@
 //! A machine that has been built, with ranks placed on it.
 
+use std::sync::Arc;
+
 use hopsim_sim::collective::{Algorithms, Shape};
-use hopsim_sim::network::{Model, Wire};
+use hopsim_sim::network::{Model, Packet, Switch, Wire};
 use hopsim_sim::program::{Buffer, Program};
 use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, Outcome, Result, Setup, Watch};
-use hopsim_topologies::Wired;
+use hopsim_topologies::{Design, Topology, Wired};
 use hopsim_workloads::collectives::{self, Library};
 
 use crate::placement::{Allocator, Request};
@@ -16,7 +18,9 @@ pub struct Platform {
     /// The machine, with any `loggp` spelt out.
     pub machine: Machine,
     /// Its network.
-    pub wired: Wired,
+    pub wired: Arc<Wired>,
+    /// What was assumed about the names of its nodes.
+    pub(crate) note: Option<String>,
     /// Its nodes and MPI library.
     pub host: Host,
     /// Where the ranks are.
@@ -38,25 +42,64 @@ pub struct Wants {
     pub timeline: usize,
 }
 
-impl Platform {
-    /// Builds the machine of `scenario` for `ranks` ranks; without a number, for as many as its
+/// The parts of a machine that can change without wiring its network again.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct Costs {
+    pub host: Host,
+    pub switch: Switch,
+    pub packet: Packet,
+    pub collectives: collectives::Options,
+}
+
+impl Costs {
+    /// Those of `machine`, checked.
+    pub fn of(machine: &Machine) -> Result<Costs> {
+        let (switch, collectives) = (machine.switch.clone(), machine.collectives.clone());
+        Ok(Costs { host: machine.host()?, switch, packet: machine.packet, collectives })
+    }
+}
+
+/// Builds platforms of one scenario, which share a network wherever their jobs get the same one.
+pub struct Yard<'a> {
+    scenario: &'a Scenario,
+    networks: Vec<(Topology, Arc<Wired>)>,
+}
+
+impl<'a> Yard<'a> {
+    /// Nothing is built yet.
+    pub fn new(scenario: &'a Scenario) -> Yard<'a> {
+        Yard { scenario, networks: Vec::new() }
+    }
+
+    fn network(&mut self, design: &Design) -> Result<Arc<Wired>> {
+        if let Some((_, wired)) = self.networks.iter().find(|(known, _)| known == design.topology) {
+            return Ok(wired.clone());
+        }
+        let wired = Arc::new(hopsim_topologies::build(design)?);
+        self.networks.push((design.topology.clone(), wired.clone()));
+        Ok(wired)
+    }
+
+    /// The machine with `ranks` ranks, `per_node` on each node; without a number, with as many as its
     /// placement holds.
-    pub fn new(scenario: &Scenario, ranks: Option<u32>) -> Result<Platform> {
-        let Scenario { placement, ranks_per_node: per_node, seed, .. } = scenario;
-        if matches!(scenario.workload, Some(Workload::Traffic(_))) && *placement != Placement::Block {
+    pub fn platform(&mut self, ranks: Option<u32>, per_node: u32) -> Result<Platform> {
+        let Scenario { placement, seed, workload, .. } = self.scenario;
+        if matches!(workload, Some(Workload::Traffic(_))) && *placement != Placement::Block {
             return Err(Error::key("placement", "traffic runs on every node; leave this out"));
         }
-        let request = Request { placement, ranks, per_node: *per_node, seed: *seed };
-        Ok(Platform::shared(scenario, &[request], &|_, error| error)?.0)
+        let request = Request { placement, ranks, per_node, seed: *seed };
+        Ok(self.shared(&[request], &|_, error| error)?.0)
     }
 
     /// The same for several jobs, whose ranks follow each other; also gives the number that each
     /// has. `blame` adds the number of a job to its error.
     pub(crate) fn shared(
-        scenario: &Scenario,
+        &mut self,
         requests: &[Request],
         blame: &dyn Fn(usize, Error) -> Error,
     ) -> Result<(Platform, Vec<u32>)> {
+        let scenario = self.scenario;
         if matches!(scenario.buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
             return Err(Error::key(
                 "buffer",
@@ -71,12 +114,10 @@ impl Platform {
         let machine = scenario.machine.spelt_out(nodes)?;
         // Only a lone job that names no nodes gets one of the machine's `allocations`.
         let alone = nodes.filter(|_| matches!(requests, [request] if !request.placement.is_fixed()));
-        let (host, mut wired) =
-            (machine.host()?, hopsim_topologies::build(&machine.design(alone, scenario.seed)?)?);
+        let (host, wired) = (machine.host()?, self.network(&machine.design(alone, scenario.seed)?)?);
         let mut allocator = Allocator::new(&wired, scenario.node_names.as_deref())?;
         let placed = allocator.place(requests).map_err(|(job, error)| blame(job, error))?;
         let (note, counts) = (allocator.note(), placed.iter().map(|job| job.len() as u32).collect());
-        wired.notes.extend(note);
         let usual =
             if matches!(scenario.workload, Some(Workload::Traffic(_))) { Model::Packet } else { Model::Flow };
         let platform = Platform {
@@ -85,9 +126,33 @@ impl Platform {
             buffer: scenario.buffer,
             machine,
             wired,
+            note,
             host,
         };
         Ok((platform, counts))
+    }
+}
+
+fn library(host: &Host, options: &collectives::Options) -> Result<Library> {
+    Ok(Library::new(options, host.offload.is_some())?.with_nic_engines(host.nic.engines.is_some()))
+}
+
+/// Refuses a program that has another number of ranks than were placed for it.
+pub(crate) fn check_ranks(program: &dyn Program, placed: u32) -> Result<()> {
+    match program.ranks() {
+        own if own == placed => Ok(()),
+        own => Err(Error::key(
+            "ranks",
+            format!("the workload has {own} ranks, not {placed}; leave the number out"),
+        )),
+    }
+}
+
+impl Platform {
+    /// Builds the machine of `scenario` for `ranks` ranks; without a number, for as many as its
+    /// placement holds.
+    pub fn new(scenario: &Scenario, ranks: Option<u32>) -> Result<Platform> {
+        Yard::new(scenario).platform(ranks, scenario.ranks_per_node)
     }
 
     /// The number of ranks.
@@ -96,8 +161,8 @@ impl Platform {
     }
 
     /// The network as the models take it.
-    pub fn wire(&self, wants: Wants) -> Wire<'_> {
-        let (Wired { fabric, routing, .. }, Machine { switch, packet, .. }) = (&self.wired, &self.machine);
+    pub(crate) fn wire(&self, wants: Wants) -> Wire<'_> {
+        let (Wired { fabric, routing, .. }, Machine { switch, packet, .. }) = (&*self.wired, &self.machine);
         Wire { fabric, routing: &**routing, switch, packet: *packet, count_bytes: wants.explain }
     }
 
@@ -108,21 +173,16 @@ impl Platform {
 
     /// Another choice of collective algorithms on this machine.
     pub fn library_with(&self, options: &collectives::Options) -> Result<Library> {
-        Ok(Library::new(options, self.host.offload.is_some())?
-            .with_nic_engines(self.host.nic.engines.is_some()))
+        library(&self.host, options)
+    }
+
+    fn setup(&self, seed: u64, wants: Wants) -> Setup<'_> {
+        let Platform { host, shape, model, buffer, machine, .. } = self;
+        let (wire, usual_links, Wants { explain, timeline, .. }) = (self.wire(wants), machine.links(), wants);
+        Setup { wire, host, model: *model, shape, usual_links, seed, buffer: *buffer, explain, timeline }
     }
 
     /// Runs a program that has this platform's number of ranks.
-    pub fn simulate(
-        &self,
-        program: &mut dyn Program,
-        algorithms: &mut dyn Algorithms,
-        seed: u64,
-    ) -> Result<Outcome> {
-        self.simulate_with(program, algorithms, seed, Wants::default(), &mut |_| Ok(()))
-    }
-
-    /// As [`Platform::simulate`], keeping more and under a watch.
     pub fn simulate_with(
         &self,
         program: &mut dyn Program,
@@ -131,23 +191,15 @@ impl Platform {
         wants: Wants,
         watch: Watch,
     ) -> Result<Outcome> {
-        if program.ranks() != self.ranks() {
-            let problem = format!("the workload has {} ranks, not {}", program.ranks(), self.ranks());
-            return Err(Error::key("ranks", format!("{problem}; leave the number out")));
-        }
-        let Platform { host, shape, model, buffer, .. } = self;
-        let (wire, Wants { explain, timeline, .. }) = (self.wire(wants), wants);
-        let setup = Setup {
-            wire,
-            host,
-            model: *model,
-            shape,
-            usual_links: self.machine.links(),
-            seed,
-            buffer: *buffer,
-            explain,
-            timeline,
-        };
-        hopsim_sim::simulate(&setup, program, algorithms, watch)
+        check_ranks(program, self.ranks())?;
+        hopsim_sim::simulate(&self.setup(seed, wants), program, algorithms, watch)
+    }
+
+    /// The same on this network with other costs.
+    pub fn simulate_at(&self, costs: &Costs, program: &mut dyn Program, seed: u64) -> Result<Outcome> {
+        check_ranks(program, self.ranks())?;
+        let (Costs { host, switch, packet, collectives }, own) = (costs, self.setup(seed, Wants::default()));
+        let setup = Setup { wire: Wire { switch, packet: *packet, ..own.wire }, host, ..own };
+        hopsim_sim::simulate(&setup, program, &mut library(host, collectives)?, &mut |_| Ok(()))
     }
 }

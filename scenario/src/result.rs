@@ -98,7 +98,7 @@ pub(crate) fn by_name<S: Serializer>(figures: &[model::Figure], output: S) -> Re
 impl RunResult {
     /// What is known before the run.
     pub(crate) fn about(platform: &Platform, workload: String, seed: u64) -> RunResult {
-        let Platform { machine, wired, shape, model, .. } = platform;
+        let Platform { machine, wired, note, shape, model, .. } = platform;
         let (routing, fluid) = (wired.routing.info(), *model != Model::Packet);
         let mut used = vec![false; wired.fabric.nodes() as usize];
         shape.node_of.iter().for_each(|node| used[node.index()] = true);
@@ -116,7 +116,7 @@ impl RunResult {
             workload,
             ideal: machine.ideal_parts(),
             ignored: if fluid { machine.switch.packet_only_keys() } else { Vec::new() },
-            notes: wired.notes.iter().cloned().chain(as_flow).chain(uncontended).collect(),
+            notes: wired.notes.iter().chain(note).cloned().chain(as_flow).chain(uncontended).collect(),
             seed,
             ..RunResult::default()
         }

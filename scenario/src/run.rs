@@ -7,7 +7,7 @@ use hopsim_workloads::model::Site;
 use crate::explain::Explanation;
 use crate::jobs::Mix;
 use crate::workload::Job;
-use crate::{Limits, Platform, RunResult, Scenario, Wants, Workload, traffic};
+use crate::{Limits, Machine, Platform, RunResult, Scenario, Wants, Workload, traffic};
 
 /// Runs a scenario, keeping nothing beyond the usual result.
 pub fn run(scenario: &Scenario) -> Result<RunResult> {
@@ -40,7 +40,10 @@ impl<'a> Run<'a> {
             return Err(Error::key("workload", remedy));
         };
         let opened = workload.open()?;
-        let mut platform = Platform::new(scenario, scenario.ranks.or(opened.ranks()))?;
+        // A `loggp` machine has no size of its own.
+        let Machine { loggp, topology, .. } = &scenario.machine;
+        let pair = (loggp.is_some() && topology.is_none() && workload.is_for_two()).then_some(2);
+        let mut platform = Platform::new(scenario, scenario.ranks.or(opened.ranks()).or(pair))?;
         let Platform { shape, host, buffer, machine, .. } = &mut platform;
         let site = Site { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
         let jobs = opened.jobs(&site, &mut machine.collectives)?;
@@ -49,8 +52,10 @@ impl<'a> Run<'a> {
 
     /// Roughly how many messages it will send, as far as that is known.
     pub fn expected_messages(&self) -> f64 {
-        let Work::One(_, jobs) = &self.work else { return 0.0 };
-        jobs.iter().filter_map(|job| job.expected_messages()).sum()
+        match &self.work {
+            Work::One(_, jobs) => jobs.iter().filter_map(|job| job.expected_messages()).sum(),
+            Work::Several(mix) => mix.expected_messages,
+        }
     }
 
     /// Simulates. `watch` sees the progress and can stop the run.
@@ -61,22 +66,14 @@ impl<'a> Run<'a> {
             Work::Several(mix) => {
                 let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
                 let result = mix.execute(platform, wants, watch)?;
-                let now = Time::from_secs(result.time_s);
-                return limits.check(Progress { now, events: 0, done: Some(1.0) }).map(|()| result);
+                return limits.check_end(Time::from_secs(result.time_s), result.events).map(|()| result);
             }
         };
         let mut result = RunResult::about(platform, workload.describe(), seed);
         if let Workload::Traffic(options) = workload {
             result.ignored.extend(ignored_by_traffic(self.scenario, platform)?);
             let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
-            let run = traffic::run(
-                options,
-                platform.wire(wants),
-                platform.model,
-                &platform.wired.dims,
-                seed,
-                watch,
-            )?;
+            let run = traffic::run(options, platform, seed, wants, watch)?;
             (result.time_s, result.communication_s) = (run.time.secs(), run.time.secs());
             (result.messages, result.bytes, result.network_bytes) = (run.messages, run.bytes, run.bytes);
             // Hop-bytes are not counted for traffic; JSON shows that as null.
@@ -99,8 +96,8 @@ impl<'a> Run<'a> {
                 platform.simulate_with(&mut *job, &mut library, seed, wants, watch).map_err(|error| {
                     if error.kind() == ErrorKind::Deadlock { job.diagnose().unwrap_or(error) } else { error }
                 })?;
-            limits.check(Progress { now: outcome.time, events: 0, done: Some(1.0) })?;
             result.add(&mut outcome, platform, wants);
+            limits.check_end(outcome.time, result.events)?;
             job.conclude(&outcome, &mut result);
         }
         name_algorithms(&mut result, &library);
@@ -141,6 +138,11 @@ fn name_algorithms(result: &mut RunResult, library: &Library) {
 }
 
 impl Limits {
+    /// A simulation that is finished has to be so in time, however many events it took.
+    fn check_end(self, now: Time, events: u64) -> Result<()> {
+        Limits { events: None, ..self }.check(Progress { now, events, done: Some(1.0) })
+    }
+
     fn check(self, progress: Progress) -> Result<()> {
         let key = match self {
             Limits { events: Some(most), .. } if progress.events > most => "limits.events",

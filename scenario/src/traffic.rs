@@ -6,6 +6,8 @@ use hopsim_sim::{ChannelId, Error, NicId, Progress, Result, Time, Watch};
 use hopsim_workloads::traffic::Options;
 use serde::{Deserialize, Serialize};
 
+use crate::{Platform, Wants};
+
 /// The messages that a full host link sends in the default window, on a small machine.
 const DEFAULT_MESSAGES: u64 = 2000;
 /// The saturation point is narrowed down to this share of itself.
@@ -15,7 +17,7 @@ const MAX_BISECTIONS: usize = 6;
 
 /// A finished traffic workload.
 #[derive(Clone, Debug)]
-pub struct Run {
+pub(crate) struct Run {
     /// What was measured.
     pub traffic: Traffic,
     /// When the network was empty again, at the load of [`Traffic::point`].
@@ -113,15 +115,15 @@ pub struct Leg {
     pub waited_s: f64,
 }
 
-/// Runs every load of `options`. `dims` are the digits of a node's number.
-pub fn run(
+/// Runs every load of `options`.
+pub(crate) fn run(
     options: &Options,
-    wire: Wire,
-    model: Model,
-    dims: &[u32],
+    platform: &Platform,
     seed: u64,
+    wants: Wants,
     watch: Watch,
 ) -> Result<Run> {
+    let (wire, model, dims) = (platform.wire(wants), platform.model, &platform.wired.dims);
     let (loads, destinations) = (options.loads()?, options.destinations(wire.fabric.nodes(), dims, seed)?);
     let size = options.size.unwrap_or(wire.packet.payload).0;
     let measure = options.measure.unwrap_or_else(|| default_window(&wire, size));
@@ -175,7 +177,7 @@ pub fn run(
         point: point(load, &outcome),
         curve,
         saturation,
-        slowest: outcome.latency.as_ref().map(|latency| slowest(&wire, &latency.slowest)),
+        slowest: outcome.latency.as_ref().map(|latency| slowest(platform, &latency.slowest)),
     };
     let (time, messages) = (outcome.end, outcome.messages);
     let tally = Tally { carried: outcome.tally.carried, ..runner.total };
@@ -269,11 +271,11 @@ fn doubt(load: f64, outcome: &Outcome, warmup: Time) -> Option<String> {
     Some(format!("at load {load}, {problem}"))
 }
 
-fn slowest(wire: &Wire, message: &traffic::Slowest) -> Slowest {
+fn slowest(Platform { wired, machine, .. }: &Platform, message: &traffic::Slowest) -> Slowest {
     let mut unhindered = message.created;
     let legs = message.trail.iter().map(|&(channel, entered)| {
-        let ((from, to), waited) = (wire.fabric.ends(channel), entered - unhindered);
-        unhindered = entered + wire.fabric.link(channel).latency + wire.switch.latency;
+        let ((from, to), waited) = (wired.channel_ends(channel), entered - unhindered);
+        unhindered = entered + wired.fabric.link(channel).latency + machine.switch.latency;
         Leg { from, to, entered_s: (entered - message.created).secs(), waited_s: waited.secs() }
     });
     Slowest {

@@ -63,6 +63,12 @@ impl Workload {
         }
     }
 
+    /// Whether only two ranks take part, however many there are.
+    pub(crate) fn is_for_two(&self) -> bool {
+        use Name::*;
+        matches!(self, Workload::Benchmark(options) if matches!(options.name, Pingpong | Pingping | Bandwidth | Bibandwidth))
+    }
+
     /// Opens its input, which may decide the number of ranks.
     pub fn open(&self) -> Result<Opened<'_>> {
         let trace = if let Workload::Trace(options) = self { Some(trace::open(options)?) } else { None };

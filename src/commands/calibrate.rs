@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use hopsim_plots::{Figure, Report};
-use hopsim_scenario::presets;
 use hopsim_sim::{Error, Result};
 use hopsim_validation::calibrate::{Calibration, calibrate, check_pin};
 use hopsim_validation::score::{Extras, expected_messages};
@@ -14,7 +13,7 @@ use super::validate::{tick, view, warn_if_long};
 use crate::args::Overrides;
 use crate::output::{Outputs, VERSION, View, warn, write_file};
 use crate::progress::Monitor;
-use crate::table::Rows;
+use crate::table::{Rows, cell};
 
 /// A median error above this means that the machine or the files are not what they were said to be.
 const POOR_FIT: f64 = 0.2;
@@ -73,11 +72,7 @@ pub fn run(args: Args) -> Result<()> {
         );
     }
 
-    // The text only lends its comments, so a file that is not plain UTF-8 may go without.
-    let text = presets::text(&args.machine)
-        .map(str::to_owned)
-        .or_else(|| std::fs::read_to_string(&args.machine).ok());
-    let yaml = calibration.yaml(&text.unwrap_or_default());
+    let yaml = calibration.yaml(start.text());
     if let Some(path) = &args.output {
         write_file(path, |out| out.write_all(yaml.as_bytes()))?;
     }
@@ -92,13 +87,11 @@ struct CalibrationView {
 
 impl CalibrationView {
     fn values(&self) -> Rows {
-        let text =
-            |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let rows = self
             .calibration
             .values
             .iter()
-            .map(|fitted| [fitted.key.clone(), text(&fitted.value), fitted.remark.clone()]);
+            .map(|fitted| [fitted.key.clone(), cell(&fitted.value), fitted.remark.clone()]);
         Rows::new(["Key", "Value", "What the rows say"], rows)
     }
 

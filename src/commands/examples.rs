@@ -1,6 +1,7 @@
 //! `hopsim examples`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use hopsim_sim::{Error, Result};
 use include_dir::{Dir, include_dir};
@@ -18,6 +19,16 @@ pub struct Args {
     folder: PathBuf,
 }
 
+/// Hidden folders are left out: they hold the points of sweeps that were run before the build.
+fn extract(folder: &Dir, root: &Path) -> io::Result<()> {
+    if folder.path().file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+        return Ok(());
+    }
+    fs::create_dir_all(root.join(folder.path()))?;
+    folder.files().try_for_each(|file| fs::write(root.join(file.path()), file.contents()))?;
+    folder.dirs().try_for_each(|inner| extract(inner, root))
+}
+
 pub fn run(Args { folder }: Args) -> Result<()> {
     if folder.exists() {
         return Err(Error::file(&folder, "it exists already; name a new folder"));
@@ -26,9 +37,8 @@ pub fn run(Args { folder }: Args) -> Result<()> {
     let write = || {
         let beside = tempfile::tempdir_in(folder.parent().unwrap_or(&folder).join("."))?;
         let whole = beside.path().join("examples");
-        std::fs::create_dir(&whole)?;
-        EXAMPLES.extract(&whole)?;
-        std::fs::rename(whole, &folder)
+        extract(&EXAMPLES, &whole)?;
+        fs::rename(whole, &folder)
     };
     write().map_err(|cause| Error::file(&folder, format!("cannot be written: {cause}")))?;
     let trace = folder.join("traces/lammps-melt-4");

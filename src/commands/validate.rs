@@ -54,7 +54,7 @@ impl Args {
     }
 
     /// Compares the machine with the files, or else a shipped set with its own machine.
-    fn compare(&self, machine: &str, set: Option<&Set>) -> Result<ValidationView<'_>> {
+    fn compare(&self, machine: &str, set: Option<&Set>, monitor: &Monitor) -> Result<ValidationView<'_>> {
         let mut draft = set.map_or_else(|| self.overrides.on_machine(machine), Set::draft)?;
         if set.is_some() {
             self.overrides.apply(&mut draft)?;
@@ -63,12 +63,11 @@ impl Args {
         self.outputs.check(&[&merged.inputs[..], &self.files.paths()].concat(), &[])?;
         let scenario = merged.scenario()?;
         let rows = set.map_or_else(|| self.files.read(self.overrides.ranks_per_node), Set::rows)?;
-        if set.is_none() {
-            warn_if_long(expected_messages(&rows, &self.extras(&scenario)));
+        let extras = self.extras(&scenario);
+        if set.is_none() || self.placements.is_some() {
+            warn_if_long(expected_messages(&rows, &extras));
         }
-        let monitor = Monitor::new(None);
-        let comparison =
-            compare(&scenario, &rows, &self.extras(&scenario), &|done| tick(&monitor, done, machine));
+        let comparison = compare(&scenario, &rows, &extras, &|done| tick(monitor, done, machine));
         Ok(ValidationView {
             machine: self.machine.as_deref().unwrap_or_default(),
             configuration: to_yaml(&merged.value),
@@ -91,13 +90,16 @@ pub fn warn_if_long(messages: f64) {
 pub fn tick(monitor: &Monitor, done: f64, what: &str) -> Result<()> {
     monitor.show(done, || what.to_owned());
     let progress = Progress { now: Time::ZERO, events: 0, done: Some(done) };
-    monitor.check(progress).map_err(|_| Error::unfinished("interrupted; nothing was written"))
+    monitor.check(progress).map_err(|_| Error::unfinished("incomplete: it was interrupted"))
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let monitor = Monitor::new(None);
     let Some(machine) = &args.machine else {
-        let all = SETS.iter().map(|set| Ok((set, args.compare(set.name, Some(set))?.comparison)));
-        return args.outputs.show(&ShippedView(all.collect::<Result<_>>()?));
+        let all = SETS.iter().map(|set| Ok((set, args.compare(set.name, Some(set), &monitor)?.comparison)));
+        let view = ShippedView(all.collect::<Result<_>>()?);
+        drop(monitor);
+        return args.outputs.show(&view);
     };
     let shipped = || {
         let names = SETS.iter().map(|set| set.name);
@@ -106,5 +108,7 @@ pub fn run(args: Args) -> Result<()> {
         SETS.iter().find(|set| set.name == machine).ok_or_else(unknown)
     };
     let set = args.files.paths().is_empty().then(shipped).transpose()?;
-    args.outputs.show(&args.compare(machine, set)?)
+    let view = args.compare(machine, set, &monitor)?;
+    drop(monitor);
+    args.outputs.show(&view)
 }

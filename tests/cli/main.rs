@@ -4,11 +4,16 @@ mod applications;
 mod calibrate;
 mod collectives;
 mod course;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(unix)]
 mod manual;
+#[cfg(target_os = "linux")]
+mod outputs;
 mod run;
 mod studies;
 mod support;
 mod topologies;
 mod traces;
 mod traffic;
+mod trust;

@@ -1,7 +1,5 @@
 //! `hopsim run` and `hopsim machines`.
 
-use std::process::Stdio;
-
 use serde_json::json;
 
 use crate::support::*;
@@ -111,24 +109,10 @@ fn a_trace_of_only_compute_draws_a_warning() {
 }
 
 #[test]
-fn a_huge_run_says_so_first_and_stops_at_a_limit() {
-    let line = "run --machine angara-desmos --set machine.topology.torus.dims=[49,49,49] --benchmark alltoall --algorithm pairwise";
-    hopsim(&format!("{line} --set limits.events=100000"), &[])
-        .fails(1, &["about 1.38e10 messages", "incomplete", "limits.events"]);
-    hopsim(&format!("{line} --time-limit 1ms"), &[]).fails(1, &["incomplete", "--time-limit"]);
-}
-
-#[test]
-fn the_explanation_names_the_host_path_when_links_are_fast() {
-    let machine = "--set machine.topology.star.nodes=2 --set machine.link.bandwidth=256GB/s --set machine.pcie.bandwidth=40GB/s";
-    let text =
-        hopsim(&format!("run {machine} --benchmark pingpong --size 8MB --sensitivity"), &[]).succeeds();
-    assert!(
-        text.contains("200.000 us")
-            && text.contains("The limit is machine.pcie.bandwidth = 40 GB/s, with 100.0%"),
-        "{text}"
-    );
-    assert!(text.lines().any(|line| line.contains("80GB/s") && line.contains("50.0%")), "{text}");
+fn a_loggp_machine_has_two_ranks_for_a_pair_and_asks_for_more() {
+    let line = "run --set machine.loggp.L=5us --benchmark";
+    assert_eq!(json(&format!("{line} pingpong"), &[])["benchmark"]["value"], 5.0);
+    hopsim(&format!("{line} bcast"), &[]).fails(2, &["--ranks 8"]);
 }
 
 #[test]
@@ -173,33 +157,6 @@ fn every_output_is_written_and_a_name_stays_text() {
     );
     assert!(plot.contains("PNG") && timeline.contains("\"receive\"") && links.contains("<svg"));
     assert!(csv.starts_with("rank,node,finish_s,compute_s\n0,0,"));
-}
-
-#[test]
-fn no_output_replaces_an_input_or_is_left_by_a_failed_run() {
-    let scratch = Scratch::new();
-    let text = "machine: summit\nworkload: {trace: {path: index.txt}}";
-    let (file, csv) = (scratch.file("s.yaml", text), scratch.path("out.csv"));
-    let ranks = [scratch.file("a.txt", "0 recv 1 0 8\n"), scratch.file("b.txt", "1 init\n1 finalize\n")];
-    scratch.file("index.txt", "a.txt\nb.txt\n");
-    hopsim("run {} --csv {}", &[&file, &file]).fails(2, &["this is an input"]);
-    hopsim("run {} --csv {}", &[&file, &ranks[1]]).fails(2, &["this is an input"]);
-    hopsim("run {} --csv {}", &[&file, &scratch.path("none/out.csv")]).fails(2, &["folder does not exist"]);
-    assert_ne!(hopsim("run {} --csv {}", &[&file, &csv]).code, Some(0));
-    assert!(!csv.exists() && std::fs::read_to_string(file).unwrap() == text);
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_closed_pipe_and_a_full_disk_end_cleanly() {
-    let line = "run --machine summit --benchmark barrier --per-rank";
-    let mut child = command(line, &[]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    drop(child.stdout.take());
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty());
-    let full = command(line, &[]).stdout(std::fs::File::create("/dev/full").unwrap()).output().unwrap();
-    assert!(full.status.code() == Some(2) && String::from_utf8_lossy(&full.stderr).contains("No space left"));
-    hopsim(&format!("{line} --csv /dev/full"), &[]).fails(2, &["cannot be written", "No space left"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Running the binary from the repository's root.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use serde_json::Value;
 
@@ -26,10 +26,19 @@ pub fn command(line: &str, paths: &[&Path]) -> Command {
     command
 }
 
+/// As [`command`], after a shell has set `limits`.
+#[cfg(target_os = "linux")]
+pub fn limited(limits: &str, line: &str, paths: &[&Path]) -> Command {
+    let (inner, mut shell) = (command(line, paths), Command::new("sh"));
+    shell
+        .args(["-c", &format!("{limits}; exec \"$0\" \"$@\"")])
+        .arg(inner.get_program())
+        .args(inner.get_args());
+    shell
+}
+
 pub fn hopsim(line: &str, paths: &[&Path]) -> Ran {
-    let output = command(line, paths).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran::of(command(line, paths))
 }
 
 /// What a command that succeeds prints with `--json`.
@@ -38,7 +47,18 @@ pub fn json(line: &str, paths: &[&Path]) -> Value {
     serde_json::from_str(&hopsim(&format!("{line} --json"), paths).succeeds()).unwrap()
 }
 
+impl From<Output> for Ran {
+    fn from(output: Output) -> Ran {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
 impl Ran {
+    pub fn of(mut command: Command) -> Ran {
+        command.output().unwrap().into()
+    }
+
     /// Its stdout.
     #[track_caller]
     pub fn succeeds(self) -> String {

@@ -1,13 +1,14 @@
 //! Where measurements break a physical bound or depart from the model: the signs of a mislabelled
 //! run, a sick link, or a cause that the model lacks.
 
+use hopsim_scenario::Costs;
 use hopsim_sim::spec::{Host, Nic, RailPolicy};
 use hopsim_sim::{FineTime, Rate, Result, Size};
 use hopsim_workloads::benchmark::Name;
 use serde::Serialize;
 
 use crate::measurement::{Role, Row, grouped, quantile};
-use crate::replay::{Costs, Jobs};
+use crate::replay::Jobs;
 use crate::score::Scored;
 
 /// A row departs if it is so many times slower or faster than the model.

@@ -3,16 +3,15 @@
 //! A real loop runs thousands of times. Without noise the simulated one is steady from its second
 //! call, or for some benchmarks from its first, so only that many are run.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::btree_map::{BTreeMap, Entry};
 
-use hopsim_scenario::{Machine, Platform, Scenario, Wants};
+use hopsim_scenario::{Costs, Platform, Scenario, Yard};
 use hopsim_sim::collective::Kind;
-use hopsim_sim::network::{Packet, Switch, Wire};
 use hopsim_sim::program::Program;
 use hopsim_sim::spec::Host;
-use hopsim_sim::{Error, Result, Setup};
+use hopsim_sim::{Error, Result};
 use hopsim_workloads::benchmark::{Benchmark, Name, Options, Timing};
-use hopsim_workloads::collectives::{self, Library};
 
 use crate::measurement::{Experiment, Row};
 
@@ -23,22 +22,6 @@ const LONG_CALL: f64 = 20_000.0;
 const LONG_BYTES: u64 = 4 << 20;
 /// Calls that overlap, as broadcasts do back to back, or that are noisy, settle within so many.
 const SETTLED: u32 = 16;
-
-/// The parts of a machine that can change without wiring its network again.
-#[derive(Clone)]
-pub(crate) struct Costs {
-    pub host: Host,
-    pub switch: Switch,
-    pub packet: Packet,
-    pub collectives: collectives::Options,
-}
-
-impl Costs {
-    pub fn of(machine: &Machine) -> Result<Costs> {
-        let (switch, collectives) = (machine.switch.clone(), machine.collectives.clone());
-        Ok(Costs { host: machine.host()?, switch, packet: machine.packet, collectives })
-    }
-}
 
 /// What simulating a row gave.
 #[derive(Clone, Copy, Debug)]
@@ -57,7 +40,7 @@ pub(crate) struct Jobs {
 }
 
 /// The error, with the row that it arose in.
-pub(crate) fn blame(row: &Row, error: Error) -> Error {
+fn blame(row: &Row, error: Error) -> Error {
     match error.faulty_key() {
         Some("machine.gpu.count") if row.experiment.buffer != Default::default() => {
             Error::input("this row uses a GPU that the machine lacks; state `gpu.count`, or fit it with `hopsim calibrate`").at(&row.place)
@@ -108,15 +91,13 @@ fn calls(experiment: &Experiment, host: &Host) -> (u32, u32) {
 impl Jobs {
     /// Builds the machine of `scenario` for the jobs of `rows`.
     pub fn new<'a>(scenario: &Scenario, rows: impl IntoIterator<Item = &'a Row>) -> Result<Jobs> {
-        let mut platforms = BTreeMap::new();
+        let bare = Scenario { buffer: None, workload: None, ..scenario.clone() };
+        let (mut platforms, mut yard) = (BTreeMap::new(), Yard::new(&bare));
         for row in rows {
             let Experiment { nodes, ranks_per_node, .. } = row.experiment;
-            if let std::collections::btree_map::Entry::Vacant(slot) = platforms.entry((nodes, ranks_per_node))
-            {
-                let job = Scenario { ranks_per_node, buffer: None, workload: None, ..scenario.clone() };
-                slot.insert(
-                    Platform::new(&job, Some(row.experiment.ranks())).map_err(|error| blame(row, error))?,
-                );
+            if let Entry::Vacant(slot) = platforms.entry((nodes, ranks_per_node)) {
+                let platform = yard.platform(Some(row.experiment.ranks()), ranks_per_node);
+                slot.insert(platform.map_err(|error| blame(row, error))?);
             }
         }
         Ok(Jobs { platforms, seed: scenario.seed })
@@ -150,26 +131,13 @@ impl Jobs {
         // Two ranks measure the network unless the job has only one node.
         options.peer = (experiment.nodes > 1).then_some(experiment.ranks_per_node);
         let mut benchmark = Benchmark::new(&options, row.bytes, platform.ranks(), self.seed)?;
-        let mut choices = costs.collectives.clone();
+        let mut costs = Cow::Borrowed(costs);
         if let (Name::Collective(kind), Some(algorithm)) =
             (experiment.benchmark, experiment.named_algorithm())
         {
-            choices.force(kind, algorithm, None)?;
+            costs.to_mut().collectives.force(kind, algorithm, None)?;
         }
-        let setup = Setup {
-            wire: Wire { switch: &costs.switch, packet: costs.packet, ..platform.wire(Wants::default()) },
-            host: &costs.host,
-            model: platform.model,
-            shape: &platform.shape,
-            usual_links: platform.machine.links(),
-            seed: self.seed,
-            buffer: None,
-            explain: false,
-            timeline: 0,
-        };
-        let mut library = Library::new(&choices, costs.host.offload.is_some())?
-            .with_nic_engines(costs.host.nic.engines.is_some());
-        let outcome = hopsim_sim::simulate(&setup, &mut benchmark, &mut library, &mut |_| Ok(()))?;
+        let outcome = platform.simulate_at(&costs, &mut benchmark, self.seed)?;
         let (figure, runs) = (benchmark.figure(), u64::from(warmup + iterations));
         let figure =
             if experiment.timing == Timing::BarrierMean { figure.mean_over_ranks } else { figure.value };

@@ -2,7 +2,7 @@
 
 use hopsim_sim::{Error, unknown_name};
 
-use super::{Merged, yaml};
+use super::Merged;
 
 impl Merged {
     /// Adds the file and line, or the flag, to an error that names a key.
@@ -27,8 +27,7 @@ impl Merged {
             by_flag.map(|set| set.origin.clone()).or_else(|| {
                 self.sources.iter().find_map(|source| {
                     let inside = source.under.map_or(Some(key), |under| key.strip_prefix(&[under]))?;
-                    let line = if inside.is_empty() { 1 } else { yaml::line_of(&source.text, inside)? };
-                    Some(format!("{}:{line}", source.name))
+                    Some(format!("{}:{}", source.name, source.places.line(inside)?))
                 })
             })
         })
@@ -65,7 +64,9 @@ pub fn reword(message: &str) -> String {
                 .map_or(found, |(_, found)| found)
                 .replace("sequence", "a list")
                 .replace("unit variant", "a bare name");
-            format!("found {found}; write {wanted}")
+            let is_number = |text: &str| text.trim_matches('"').parse::<f64>().is_ok();
+            let is_quoted = wanted.contains("number") && found.strip_prefix("string ").is_some_and(is_number);
+            format!("found {found}; write {wanted}{}", if is_quoted { ", without quotes" } else { "" })
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use super::screen::{MAX_NESTING, TOO_DEEP};
+
 /// Keys that hold exactly one alternative, so that naming another replaces it.
 const ALTERNATIVES: [&str; 3] = ["topology", "workload", "placement"];
 /// What a machine says about its topology, and that does not carry over to another kind.
@@ -41,6 +43,9 @@ pub fn machines(base: &mut Value, top: Value) {
 /// Sets a dotted key. A number in it indexes a list.
 pub fn set(root: &mut Value, key: &str, value: Value) -> Result<(), String> {
     let parts: Vec<_> = key.split('.').map(str::to_owned).collect();
+    if parts.len() > MAX_NESTING {
+        return Err(TOO_DEEP.to_owned());
+    }
     if parts.iter().any(String::is_empty) {
         return Err(format!("`{key}` is not a key; write one such as machine.link.latency"));
     }

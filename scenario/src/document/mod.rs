@@ -1,10 +1,11 @@
 //! A scenario before it is checked: a file, the machines that it builds on, and overrides.
 //!
-//! The layers are merged as plain values, which loses their lines. So each keeps its text, and an
+//! The layers are merged as plain values, which loses their lines. So each keeps its places, and an
 //! error that names a key is traced back to the last layer that set it.
 
 mod faults;
 mod merge;
+mod screen;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -14,19 +15,19 @@ use hopsim_sim::{Error, Result, unknown_name};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use self::yaml::Places;
 use crate::{Scenario, presets};
 
 /// Keys whose value is a file, relative to the file that names it.
 const PATH_KEYS: [&str; 4] = ["path", "rules", "hostfile", "rankfile"];
 const MAX_BASES: usize = 16;
-/// Finding a key's line reads the file again, so only so many nulls are looked at.
-const MAX_CHECKED_NULLS: usize = 50;
 
 /// A piece of YAML and the key under which it stands in the scenario.
 #[derive(Clone, Debug)]
 struct Source {
     name: String,
     text: Arc<str>,
+    places: Arc<Places>,
     under: Option<&'static str>,
 }
 
@@ -58,50 +59,54 @@ pub struct Merged {
 }
 
 impl Source {
-    fn parse(&self, folder: &Path) -> Result<Value> {
-        let at = |line| format!("{}:{line}", self.name);
-        let mut value =
-            yaml::parse(&self.text).map_err(|(line, problem)| Error::input(problem).at(at(line)))?;
+    /// The YAML `text` with its keys, in which files are found from `folder`.
+    fn parse(
+        name: String,
+        text: &str,
+        folder: &Path,
+        under: Option<&'static str>,
+    ) -> Result<(Source, Value)> {
+        let refuse = |line: usize, problem: String| Error::input(problem).at(format!("{name}:{line}"));
+        let (mut value, places) = yaml::parse(text).map_err(|(line, problem)| refuse(line, problem))?;
         if !value.is_object() {
-            let example = if self.under.is_some() { "topology:" } else { "machine:" };
-            return Err(Error::input(format!(
-                "the file holds no keys; start it with a line such as `{example}`"
-            ))
-            .at(at(1)));
+            let example = if under.is_some() { "topology:" } else { "machine:" };
+            return Err(refuse(
+                1,
+                format!("the file holds no keys; start it with a line such as `{example}`"),
+            ));
         }
         // `key:` reads as null, and would silently take away what a base states.
-        let mut nulls = Vec::new();
-        find_nulls(&value, &mut Vec::new(), &mut nulls);
-        for key in nulls.iter().take(MAX_CHECKED_NULLS) {
-            let line = yaml::line_of(&self.text, key).unwrap_or(1);
-            let text =
-                self.text.lines().nth(line - 1).and_then(|text| text.split(" #").next()).unwrap_or_default();
-            if !text.to_lowercase().contains("null") && !text.contains('~') {
-                let problem = format!(
-                    "`{}` has no value; give one, remove the line, or write `null` to unset it",
-                    key.join(".")
-                );
-                return Err(Error::input(problem).at(at(line)));
-            }
+        let is_blank = |key: &[&str]| {
+            let written = places.offset(key).and_then(|offset| text[offset..].split_once(':'));
+            let words = ["null", "Null", "NULL", "~", "*", "&"];
+            written.is_some_and(|(_, rest)| !words.iter().any(|word| rest.trim_start().starts_with(word)))
+        };
+        if let Some(key) = find_null(&value, &mut Vec::new(), &is_blank) {
+            let remedy = "give one, remove the line, or write `null` to unset it";
+            let problem = format!("`{}` has no value; {remedy}", key.join("."));
+            return Err(refuse(places.line(&key).unwrap_or(1), problem));
         }
         each_path(&mut value, &mut |path| *path = folder.join(&*path).to_string_lossy().into_owned());
-        Ok(value)
+        Ok((Source { name, text: text.into(), places: Arc::new(places), under }, value))
     }
 }
 
-/// The keys whose value is null, apart from a sweep's empty alternatives and a workload with no keys.
-fn find_nulls<'a>(value: &'a Value, key: &mut Vec<&'a str>, found: &mut Vec<Vec<&'a str>>) {
+/// The first null that `accept` takes, apart from a sweep's empty alternatives and a workload with no keys.
+fn find_null<'a>(
+    value: &'a Value,
+    key: &mut Vec<&'a str>,
+    accept: &dyn Fn(&[&str]) -> bool,
+) -> Option<Vec<&'a str>> {
     match (value, &key[..]) {
-        (_, ["sweep", ..]) | (Value::Null, [.., "workload", _]) => {}
-        (Value::Null, _) => found.push(key.clone()),
-        (Value::Object(map), _) => {
-            for (name, value) in map {
-                key.push(name);
-                find_nulls(value, key, found);
-                key.pop();
-            }
-        }
-        _ => {}
+        (_, ["sweep", ..]) | (Value::Null, [.., "workload", _]) => None,
+        (Value::Null, _) => accept(key).then(|| key.clone()),
+        (Value::Object(map), _) => map.iter().find_map(|(name, value)| {
+            key.push(name);
+            let found = find_null(value, key, accept);
+            key.pop();
+            found
+        }),
+        _ => None,
     }
 }
 
@@ -141,12 +146,8 @@ impl Draft {
 
     /// Reads a scenario from text, as if it stood in the file `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Draft> {
-        let source = Source { name: path.display().to_string(), text: text.into(), under: None };
-        Ok(Draft {
-            root: source.parse(folder_of(path))?,
-            file: Some((path.to_owned(), source)),
-            overrides: Vec::new(),
-        })
+        let (source, root) = Source::parse(path.display().to_string(), text, folder_of(path), None)?;
+        Ok(Draft { root, file: Some((path.to_owned(), source)), overrides: Vec::new() })
     }
 
     /// The folder that relative paths in the scenario file start from.
@@ -190,7 +191,7 @@ impl Draft {
         let Some((key, text)) = assignment.split_once('=').filter(|(_, text)| !text.trim().is_empty()) else {
             return Err(Error::input("write KEY=VALUE, such as machine.link.latency=200ns").at(origin));
         };
-        let value = yaml::parse(text).map_err(|(_, problem)| Error::input(problem).at(&origin))?;
+        let (value, _) = yaml::parse(text).map_err(|(_, problem)| Error::input(problem).at(&origin))?;
         Ok(self.set(key.trim(), value, &origin))
     }
 
@@ -264,17 +265,11 @@ impl Merged {
             _ => return Err(Error::key(key, "give a preset's name or a file")),
         };
         let path = folder.join(&name);
-        let source = match presets::text(&name) {
-            Some(text) => {
-                Source { name: format!("preset {name}"), text: text.into(), under: Some("machine") }
-            }
+        let (name, text) = match presets::text(&name) {
+            Some(text) => (format!("preset {name}"), text.to_owned()),
             None if path.is_file() => {
                 self.inputs.push(path.clone());
-                Source {
-                    name: path.display().to_string(),
-                    text: yaml::read(&path)?.into(),
-                    under: Some("machine"),
-                }
+                (path.display().to_string(), yaml::read(&path)?)
             }
             None if name.contains(['/', '.']) => {
                 return Err(Error::key(key, format!("there is no file {}; check the path", path.display())));
@@ -286,7 +281,7 @@ impl Merged {
                 ));
             }
         };
-        let mut base = source.parse(folder_of(&path))?;
+        let (source, mut base) = Source::parse(name, &text, folder_of(&path), Some("machine"))?;
         // A scenario file stands for its machine.
         let whole = base.get("machine").is_some();
         self.sources.push(Source { under: source.under.filter(|_| !whole), ..source });
@@ -307,14 +302,12 @@ impl Merged {
 
     /// The value under a dotted `key`, checked as a `T`. An empty key is the whole scenario.
     pub fn section<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        serde_path_to_error::deserialize(self.stated(key).unwrap_or(&Value::Null)).map_err(|error| {
-            let path = error.path().to_string().replace('[', ".").replace(']', "");
-            let parts = key.split('.').chain(path.split('.')).filter(|part| !part.is_empty() && *part != "?");
-            self.locate(Error::key(
-                parts.collect::<Vec<_>>().join("."),
-                faults::reword(&error.into_inner().to_string()),
-            ))
-        })
+        checked(self.stated(key).unwrap_or(&Value::Null), key).map_err(|error| self.locate(error))
+    }
+
+    /// The text of the file or preset that wins over the others, with its comments.
+    pub fn text(&self) -> &str {
+        self.sources.first().map_or("", |source| &source.text)
     }
 
     /// What the scenario, or a machine under it, states for a dotted key.
@@ -325,6 +318,15 @@ impl Merged {
             self.value.pointer(&format!("/{}", key.replace('.', "/")))
         }
     }
+}
+
+/// `value`, which stands under the dotted `key`, as a `T`.
+pub(crate) fn checked<T: DeserializeOwned>(value: &Value, key: &str) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let path = error.path().to_string().replace('[', ".").replace(']', "");
+        let parts = key.split('.').chain(path.split('.')).filter(|part| !part.is_empty() && *part != "?");
+        Error::key(parts.collect::<Vec<_>>().join("."), faults::reword(&error.into_inner().to_string()))
+    })
 }
 
 /// A value as YAML, with every default spelt out and no key that has no value.

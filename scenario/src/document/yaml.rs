@@ -1,5 +1,6 @@
-//! Reading YAML into a plain tree, within limits, and finding the line of a key in it.
+//! Reading YAML into a plain tree, within limits, with the place of each key.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -10,95 +11,122 @@ use hopsim_sim::{Error, Result};
 use serde::de::{self, DeserializeSeed};
 use serde_json::{Map, Value};
 
+use super::screen::{TOO_DEEP, screen};
+
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// The most bytes of memory, roughly, that a document may take once its aliases are expanded.
 const MAX_EXPANDED: usize = 64 << 20;
-const MAX_NESTING: usize = 64;
+const TOO_LARGE: &str = "its values and aliases expand to more than the limit of 64 MiB; repeat less";
 
-/// The text of a YAML file.
+/// The text of a YAML file. Text from a web page often has spaces that do not break.
 pub fn read(path: &Path) -> Result<String> {
     let mut text = String::new();
-    File::open(path)
-        .and_then(|file| {
-            DecodeReaderBytesBuilder::new()
-                .strip_bom(true)
-                .build(file)
-                .take(MAX_FILE_BYTES + 1)
-                .read_to_string(&mut text)
-        })
-        .map_err(|cause| Error::file(path, format!("cannot be read as UTF-8 or UTF-16 text: {cause}")))?;
+    let decoder = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES + 1);
+    File::open(path).and_then(|file| decoder(file).read_to_string(&mut text)).map_err(|cause| {
+        let remedy = if cause.kind() == std::io::ErrorKind::InvalidData { "; save it as UTF-8" } else { "" };
+        Error::file(path, format!("cannot be read: {cause}{remedy}"))
+    })?;
     if text.len() as u64 > MAX_FILE_BYTES {
         return Err(Error::file(
             path,
             "is larger than 4 MiB, the limit for YAML; put a large fabric or trace in a file of its own",
         ));
     }
-    Ok(text)
+    Ok(text.replace('\u{a0}', " "))
+}
+
+/// Where the keys of a document stand.
+#[derive(Debug)]
+pub struct Places {
+    /// The number of each key or item, by its parent's number and its name. The root is 0.
+    numbers: HashMap<(usize, String), usize>,
+    /// By number: where in the text a key stands, or an item's first key or word.
+    offsets: Vec<Option<usize>>,
+    line_starts: Vec<usize>,
+}
+
+impl Places {
+    /// Where in the text `key` stands, if the document has it. Failing that, the nearest key around it.
+    pub fn offset(&self, key: &[&str]) -> Option<usize> {
+        let step = |(parent, offset), name: &&str| {
+            let number = *self.numbers.get(&(parent, (*name).to_owned()))?;
+            Some((number, self.offsets[number].unwrap_or(offset)))
+        };
+        Some(key.iter().try_fold((0, 0), step)?.1)
+    }
+
+    /// The line of `key`, if the document has it.
+    pub fn line(&self, key: &[&str]) -> Option<usize> {
+        self.offset(key).map(|offset| self.line_starts.partition_point(|start| *start <= offset))
+    }
 }
 
 /// Parses a document. On failure, gives the line and what is wrong.
-pub fn parse(text: &str) -> Result<Value, (usize, String)> {
-    // The scanner takes quadratic time in the depth of brackets, before any visitor can stop it.
-    let mut depth = 0usize;
-    for (line, number) in text.lines().zip(1..) {
-        for byte in line.split(" #").next().filter(|line| !line.starts_with('#')).unwrap_or("").bytes() {
-            depth = (depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
-            if depth > MAX_NESTING {
-                return Err((
-                    number,
-                    format!("brackets are nested more than {MAX_NESTING} deep; close them"),
-                ));
-            }
-        }
+pub fn parse(text: &str) -> Result<(Value, Places), (usize, String)> {
+    screen(text)?;
+    let breaks = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+    let line_starts = [0].into_iter().chain(breaks.map(|(at, _)| at + 1)).collect();
+    let places = Places { numbers: HashMap::new(), offsets: vec![None], line_starts };
+    let mut reading = Reading { text, budget: MAX_EXPANDED, places };
+    let walker = Walker { reading: &mut reading, number: 0, is_merged: false };
+    match walker.deserialize(serde_yaml::Deserializer::from_str(text)) {
+        Ok(value) => Ok((value, reading.places)),
+        Err(error) => Err(explained(&error, text)),
     }
-    walk(text, &[]).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line());
-        let tabbed =
-            text.lines().nth(line - 1).is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'));
-        (
-            line,
-            if tabbed {
-                "a tab indents this line; YAML allows only spaces".to_owned()
-            } else {
-                format!("invalid YAML: {error}")
-            },
-        )
-    })
 }
 
-/// The line on which `key` stands, if the document has it.
-pub fn line_of(text: &str, key: &[&str]) -> Option<usize> {
-    Some(walk(text, key).err()?.location()?.line())
+fn explained(error: &serde_yaml::Error, text: &str) -> (usize, String) {
+    let (line, message) = (error.location().map_or(1, |location| location.line()), error.to_string());
+    let written = text.lines().nth(line - 1).unwrap_or_default();
+    let problem = match () {
+        () if written.trim_start_matches(' ').starts_with('\t') => {
+            "a tab indents this line; YAML allows only spaces"
+        }
+        () if message.starts_with("recursion limit") => TOO_DEEP,
+        () if message.starts_with("repetition limit") || message.contains(TOO_LARGE) => TOO_LARGE,
+        () => return (line, format!("invalid YAML: {message}")),
+    };
+    (line, problem.to_owned())
 }
 
-fn walk(text: &str, target: &[&str]) -> Result<Value, serde_yaml::Error> {
-    let (mut budget, target) = (MAX_EXPANDED, Some(target).filter(|target| !target.is_empty()));
-    Walker { budget: &mut budget, target }.deserialize(serde_yaml::Deserializer::from_str(text))
+struct Reading<'a> {
+    text: &'a str,
+    budget: usize,
+    places: Places,
 }
 
-/// Builds a value. The parser tells a line only with an error, so it fails on reaching `target`.
-struct Walker<'a> {
-    budget: &'a mut usize,
-    target: Option<&'a [&'a str]>,
+impl Reading<'_> {
+    /// The parser tells a place only with an error. But it lends what has no escapes from the text itself.
+    fn offset_of(&self, lent: &str) -> Option<usize> {
+        lent.as_ptr().addr().checked_sub(self.text.as_ptr().addr()).filter(|offset| *offset < self.text.len())
+    }
 }
 
-impl Walker<'_> {
-    fn below(&mut self, name: &str) -> Walker<'_> {
-        let target = match self.target {
-            Some([first, rest @ ..]) if *first == name => Some(rest),
-            target => target.filter(|_| name == "<<"),
-        };
-        Walker { budget: self.budget, target }
+/// Builds the value of one key or item.
+struct Walker<'a, 'text> {
+    reading: &'a mut Reading<'text>,
+    number: usize,
+    /// Whether it stands under `<<`, and so gives way to a key of the same name.
+    is_merged: bool,
+}
+
+impl<'text> Walker<'_, 'text> {
+    fn below(&mut self, name: &str, offset: Option<usize>) -> Walker<'_, 'text> {
+        if name == "<<" {
+            return Walker { reading: self.reading, number: self.number, is_merged: true };
+        }
+        let Places { numbers, offsets, .. } = &mut self.reading.places;
+        let number = *numbers.entry((self.number, name.to_owned())).or_insert(offsets.len());
+        offsets.resize(offsets.len().max(number + 1), None);
+        offsets[number] = if self.is_merged { offsets[number].or(offset) } else { offset };
+        offsets[self.number] = offsets[self.number].or(offset);
+        Walker { reading: self.reading, number, is_merged: self.is_merged }
     }
 
     fn spend<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
-        if self.target.is_some_and(<[_]>::is_empty) {
-            return Err(E::custom("found"));
-        }
-        *self.budget = self
-            .budget
-            .checked_sub(size_of::<Value>() + bytes)
-            .ok_or_else(|| E::custom("aliases expand to more than 64 MiB; repeat less"))?;
+        // As much again as a value goes to noting its place.
+        let left = self.reading.budget.checked_sub(2 * size_of::<Value>() + bytes);
+        self.reading.budget = left.ok_or_else(|| E::custom(TOO_LARGE))?;
         Ok(())
     }
 
@@ -108,14 +136,14 @@ impl Walker<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Walker<'_> {
+impl<'de> DeserializeSeed<'de> for Walker<'_, '_> {
     type Value = Value;
     fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
         input.deserialize_any(self)
     }
 }
 
-impl<'de> de::Visitor<'de> for Walker<'_> {
+impl<'de> de::Visitor<'de> for Walker<'_, '_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -144,24 +172,29 @@ impl<'de> de::Visitor<'de> for Walker<'_> {
         }
     }
     fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
+        let offset = self.reading.offset_of(value);
+        let known = &mut self.reading.places.offsets[self.number];
+        *known = known.or(offset);
         self.scalar(value)
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Value, A::Error> {
         self.spend(0)?;
         let mut list = Vec::new();
-        while let Some(item) = items.next_element_seed(self.below(&list.len().to_string()))? {
+        while let Some(item) = items.next_element_seed(self.below(&list.len().to_string(), None))? {
             list.push(item);
         }
+        // The look past the end made a place for an item that is not there.
+        self.reading.places.numbers.remove(&(self.number, list.len().to_string()));
         Ok(Value::Array(list))
     }
 
     fn visit_map<A: de::MapAccess<'de>>(mut self, mut entries: A) -> Result<Value, A::Error> {
         self.spend(0)?;
         let mut map = Map::new();
-        while let Some(key) = entries.next_key_seed(Key { seen: &map, target: self.target })? {
+        while let Some((key, offset)) = entries.next_key_seed(Key { seen: &map, reading: self.reading })? {
             self.spend(key.len())?;
-            let value = entries.next_value_seed(self.below(&key))?;
+            let value = entries.next_value_seed(self.below(&key, offset))?;
             map.insert(key, value);
         }
         let merged = match map.shift_remove("<<") {
@@ -178,28 +211,28 @@ impl<'de> de::Visitor<'de> for Walker<'_> {
     }
 }
 
-/// Reads a key, and fails there if it is repeated or is the target.
+/// Reads a key with its offset, and fails there if it is repeated.
 struct Key<'a> {
     seen: &'a Map<String, Value>,
-    target: Option<&'a [&'a str]>,
+    reading: &'a Reading<'a>,
 }
 
 impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = String;
-    fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<String, D::Error> {
+    type Value = (String, Option<usize>);
+    fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Self::Value, D::Error> {
         input.deserialize_str(self)
     }
 }
 
 impl de::Visitor<'_> for Key<'_> {
-    type Value = String;
+    type Value = (String, Option<usize>);
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a key")
     }
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<String, E> {
-        if self.seen.contains_key(key) || self.target == Some(&[key]) {
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
+        if self.seen.contains_key(key) {
             return Err(E::custom(format!("`{key}` is given twice; remove one")));
         }
-        Ok(key.to_owned())
+        Ok((key.to_owned(), self.reading.offset_of(key)))
     }
 }

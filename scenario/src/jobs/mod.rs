@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use self::background::Background;
 use self::combined::{Body, Combined, Libraries, Seat};
 use crate::placement::Request;
+use crate::platform::check_ranks;
 use crate::result::by_name;
-use crate::{Placement, Platform, RunResult, Scenario, Wants, Workload};
+use crate::{Placement, Platform, RunResult, Scenario, Wants, Workload, Yard};
 
 /// Each is also simulated alone.
 const MAX_JOBS: usize = 1000;
@@ -89,6 +90,8 @@ pub(crate) struct Mix {
     /// How many of them are not in the `jobs` list.
     unlisted: usize,
     seed: u64,
+    /// Roughly how many messages they send, alone and together, as far as that is known.
+    pub expected_messages: f64,
 }
 
 /// What a job runs, with its MPI library if it has one.
@@ -138,7 +141,7 @@ impl Mix {
             requests.push(Request { placement: &job.placement, ranks, per_node, seed: scenario.seed });
         }
         let (mut platform, counts) =
-            Platform::shared(scenario, &requests, &|job, error| blame(unlisted, job, error))?;
+            Yard::new(scenario).shared(&requests, &|job, error| blame(unlisted, job, error))?;
         let (usual, mut end) = (platform.buffer.take(), 0);
         let seat = |(index, (job, count)): (usize, (&JobOptions, u32))| {
             end += count;
@@ -146,8 +149,12 @@ impl Mix {
             Seat { name, ranks: end - count..end, start: job.start, buffer: job.buffer.or(usual) }
         };
         let seats = jobs.iter().zip(counts).enumerate().map(seat).collect();
-        let mix = Mix { jobs, seats, unlisted, seed: scenario.seed };
-        (0..mix.jobs.len()).try_for_each(|job| mix.prepare(&platform, job).map(drop))?;
+        let mut mix = Mix { jobs, seats, unlisted, seed: scenario.seed, expected_messages: 0.0 };
+        for job in 0..mix.jobs.len() {
+            if let (Body::Program(program), _) = mix.prepare(&platform, job)? {
+                mix.expected_messages += 2.0 * program.expected_messages().unwrap_or(0.0);
+            }
+        }
         Ok((platform, mix))
     }
 
@@ -173,10 +180,7 @@ impl Mix {
                     "a job has one size; sweep this key to try several",
                 ));
             };
-            if program.ranks() != site.ranks() {
-                let problem = format!("the workload has {} ranks, not {}", program.ranks(), site.ranks());
-                return Err(Error::key("ranks", format!("{problem}; leave the number out")));
-            }
+            check_ranks(&*program, site.ranks())?;
             Ok((Body::Program(program), Some(platform.library_with(&collectives)?)))
         };
         build().map_err(|error| blame(self.unlisted, job, error))

@@ -155,8 +155,12 @@ impl Sweep {
 
     /// The files that it reads, which no output may replace.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        let named = self.base.inputs.iter().chain(&self.section.machines);
-        named.flat_map(|path| hopsim_workloads::trace::inputs(path)).collect()
+        // A machine's file may name further ones.
+        let behind = |path: &PathBuf| {
+            let merged = Draft::default().set("machine", path.to_string_lossy(), "sweep").merge();
+            merged.map_or_else(|_| vec![path.clone()], |merged| merged.inputs)
+        };
+        self.base.inputs.iter().cloned().chain(self.section.machines.iter().flat_map(behind)).collect()
     }
 
     /// The choice on each axis at a point.

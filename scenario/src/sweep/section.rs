@@ -1,5 +1,6 @@
 //! Reading the `sweep` section.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hopsim_sim::{Error, Result, unknown_name};
@@ -12,6 +13,7 @@ use crate::{Draft, Merged, Scenario, presets};
 
 /// The keys of the section that are no axes.
 const SETTINGS: [&str; 3] = ["seeds", "baseline", "metric"];
+const MAX_AXES: usize = 1000;
 
 /// One thing that a sweep varies.
 #[derive(Clone, Debug)]
@@ -65,7 +67,7 @@ pub(super) struct Section {
     pub baseline: Vec<(usize, usize)>,
     pub metrics: Vec<String>,
     /// The machine files that it names.
-    pub machines: Vec<PathBuf>,
+    pub machines: BTreeSet<PathBuf>,
 }
 
 struct Reader<'a> {
@@ -157,8 +159,7 @@ impl Reader<'_> {
         let choice =
             |label: Value| Choice { set: vec![self.change(&name, &label)], label, origin: origin.clone() };
         let choices = values.into_iter().map(choice).collect();
-        self.add(name, choices);
-        Ok(())
+        self.add(name, choices)
     }
 
     /// Named alternatives, each with the keys that it sets.
@@ -184,8 +185,7 @@ impl Reader<'_> {
         if choices.is_empty() {
             return Err(self.refuse(&[name], format!("it is empty; {remedy}")));
         }
-        self.add(name.to_owned(), choices);
-        Ok(())
+        self.add(name.to_owned(), choices)
     }
 
     /// A key and its value, in which a machine's file is found from the scenario's folder.
@@ -198,19 +198,27 @@ impl Reader<'_> {
             let path = self.draft.folder().join(Path::new(name));
             if path.is_file() {
                 *name = path.to_string_lossy().into_owned();
-                self.section.machines.push(path);
+                self.section.machines.insert(path);
             }
         }
         (key.to_owned(), value)
     }
 
     /// A later axis of the same name, from `--set sweep.KEY=[...]`, replaces the earlier.
-    fn add(&mut self, name: String, choices: Vec<Choice>) {
+    fn add(&mut self, name: String, choices: Vec<Choice>) -> Result<()> {
         let axis = Axis { scale: Quantity::of(choices.iter().map(|choice| &choice.label)), name, choices };
         match self.section.axes.iter_mut().find(|known| known.name == axis.name) {
             Some(known) => *known = axis,
             None => self.section.axes.push(axis),
         }
+        // The points are counted at the end, since a flag may yet shorten an axis. This bounds the memory until then.
+        let axes = &self.section.axes;
+        let limit = match axes.iter().map(|axis| axis.choices.len()).sum::<usize>() {
+            _ if axes.len() > MAX_AXES => format!("{MAX_AXES} axes"),
+            choices if choices > 3 * MAX_POINTS => format!("{MAX_POINTS} points"),
+            _ => return Ok(()),
+        };
+        Err(self.refuse(&[], format!("it has more than {limit}, the limit; vary less, or split it")))
     }
 
     fn settings(&mut self, keys: &Map<String, Value>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Finished points on disk, each in a file that is named after everything that decides it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Write};
@@ -9,15 +9,14 @@ use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use hopsim_sim::{Error, Result};
-use hopsim_workloads::trace;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::files_behind;
+
 /// Names the folder of the files. Raise it when what they hold changes.
 const FORMAT: &str = "v1";
-/// How deep a trace's folder is searched; OTF2 needs two levels.
-const DEPTH: u32 = 3;
 
 /// A file's length and time of change.
 type Stamp = Option<(u64, SystemTime)>;
@@ -49,20 +48,6 @@ fn digest(path: &Path) -> io::Result<u64> {
     }
 }
 
-/// Adds the files that reading `path` may read. Hidden ones are in no trace, and may be a store.
-fn gather(path: &Path, depth: u32, files: &mut BTreeSet<PathBuf>) {
-    for path in if path.is_file() { trace::inputs(path) } else { vec![path.to_owned()] } {
-        match fs::read_dir(&path) {
-            Ok(_) if depth == 0 => {}
-            Ok(entries) => entries
-                .flatten()
-                .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
-                .for_each(|entry| gather(&entry.path(), depth - 1, files)),
-            Err(_) => _ = files.insert(path),
-        }
-    }
-}
-
 impl Store {
     /// Opens the store in `folder`, and creates it if need be.
     pub fn open(folder: &Path) -> Result<Store> {
@@ -89,8 +74,7 @@ impl Store {
 
     /// The name for what follows from these keys, the contents of these files, and this program.
     pub(super) fn name(&self, keys: &Value, inputs: &[PathBuf]) -> String {
-        let (mut files, mut hasher) = (BTreeSet::new(), DefaultHasher::new());
-        inputs.iter().for_each(|path| gather(path, DEPTH, &mut files));
+        let (files, mut hasher) = (files_behind(inputs), DefaultHasher::new());
         (env!("CARGO_PKG_VERSION"), self.program, keys.to_string()).hash(&mut hasher);
         let mut digests = self.digests.lock().unwrap_or_else(PoisonError::into_inner);
         for file in files {

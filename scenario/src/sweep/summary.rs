@@ -9,6 +9,9 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::{Axis, Parts, Point, Sweep};
 
+/// On the Pareto front, figures that differ by less than this share count as equal.
+const TOLERANCE: f64 = 0.001;
+
 /// A sweep's points, and what they add up to.
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
@@ -54,6 +57,7 @@ pub struct Row {
     /// What that costs, if the scenario has prices.
     pub cost: Option<f64>,
     /// Whether no other machine is both as cheap and as good at the same task, and better in one of the two.
+    /// Figures within 0.1% count as equal.
     pub pareto: bool,
 }
 
@@ -150,9 +154,15 @@ impl Estimate {
 }
 
 impl Summary {
-    /// The first metric of a row none of whose runs failed, such that less is better.
+    /// A row's first metric, unless a run failed or it is a latency that only tells how long the run was.
+    pub fn comparable(&self, row: &Row) -> Option<Estimate> {
+        let is_endless = row.saturated && self.metrics[0].field.starts_with("traffic.latency");
+        row.values[0].filter(|_| row.failed == 0 && !is_endless)
+    }
+
+    /// The same, such that less is better.
     fn score(&self, row: &Row) -> Option<f64> {
-        let mean = row.values[0].filter(|_| row.failed == 0)?.mean;
+        let mean = self.comparable(row)?.mean;
         Some(if self.metrics[0].maximise { -mean } else { mean })
     }
 
@@ -165,9 +175,11 @@ impl Summary {
         let mut bests = HashMap::new();
         for (cost, score, index) in priced {
             let best = bests.entry(task(&self.rows[index])).or_insert((cost, score));
-            if score < best.1 || (cost, score) == *best {
-                (*best, self.rows[index].pareto) = ((cost, score), true);
+            let slack = TOLERANCE * best.1.abs();
+            if score < best.1 - slack {
+                *best = (cost, score);
             }
+            self.rows[index].pareto = cost == best.0 && score <= best.1 + slack;
         }
     }
 }

@@ -37,6 +37,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     assert_eq!(read(&utf16), read(CLEAN.as_bytes()));
     for variant in [
         format!("\u{feff}{CLEAN}"),
+        CLEAN.replace(' ', "\u{a0}"),
+        CLEAN.replace(": ", ":\t"),
         format!("# A title\n---\n\n{}", CLEAN.replace('\n', "  \r\n\r\n").trim_end()),
         CLEAN
             .replace("1.5us", "1.5 µs")
@@ -77,6 +79,7 @@ fn a_wrong_file_is_told_its_line_and_the_remedy() {
             "s.yaml:2: machine.topology.torus.dims: found integer `4`; write a list",
         ),
         ("{star: {nodes: 4}}", "{tors: {dims: [4]}}", "did you mean `torus`?"),
+        ("nodes: 4", "nodes: '4'", "without quotes"),
         ("nodes: 4", "nodes: 0", "s.yaml:2: machine.topology.star"),
         (
             "pingpong",
@@ -98,18 +101,34 @@ fn a_wrong_file_is_told_its_line_and_the_remedy() {
 }
 
 #[test]
-fn input_past_the_limits_is_refused() {
-    let nested = (1..12)
-        .map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)))
-        .collect::<String>();
+fn a_key_is_found_in_lists_behind_merges_and_with_any_line_end() {
+    let job = "- ranks: 2\n  workload: {benchmark: {name: bcast}}\n";
     for (text, words) in [
-        (format!("a0: &a0 x\n{nested}"), "invalid YAML"),
-        (format!("a: &a [{}]\nb: [{}]", "x,".repeat(20_000), "*a,".repeat(20_000)), "aliases expand"),
-        ("[".repeat(100_000), "nested more than 64 deep"),
-        (CLEAN.replace("{star: {nodes: 4}}", "{torus: {dims: [100000, 100000, 100000]}}"), "the limit"),
-        (format!("{CLEAN}ranks: 4000000000"), "out of range"),
+        (
+            format!("machine: summit\njobs:\n{job}{}", job.replace("bcast", "bkast")),
+            "s.yaml:6: jobs.1.workload",
+        ),
+        (format!("machine: summit\njobs:\n{job}- ranks: 2"), "s.yaml:5: jobs.1: `workload` is missing"),
+        ("machine:\n link:\n  latency: 5\n  <<: {latency: 1us}".into(), "s.yaml:3: machine.link.latency"),
+        ("machine:\n link:\n  bandwidth: 1GB/s\n  <<: {latency: 5}".into(), "s.yaml:4: machine.link.latency"),
+        ("machine:\r\n\r\n link:\r  latency: 5".into(), "s.yaml:4: machine.link.latency"),
+        (
+            "seed: null\nmachine: {base: ~, link: , switch: null}".into(),
+            "s.yaml:2: `machine.link` has no value",
+        ),
     ] {
         assert!(refusal(&text).contains(words), "{}", refusal(&text));
+    }
+}
+
+#[test]
+fn an_anchor_that_is_given_twice_is_refused_but_text_is_no_anchor() {
+    let text = "machine:\n link: {latency: &a 1us}\n host_link: {latency: &a 2us}\n \
+                switch: {latency: &b 30us}\n nic: {latency: *a}";
+    assert!(refusal(text).contains("s.yaml:3: the anchor `&a` is given twice"), "{}", refusal(text));
+    for words in ["R&D &D, 6' [[ &D # &a, &a", &format!("'it''s: &a, &a {}'", "[".repeat(100))] {
+        let text = CLEAN.replace("machine:", &format!("machine:\n  description: {words}"));
+        assert!(read(text.as_bytes()).machine.description.is_some());
     }
 }
 

@@ -13,12 +13,12 @@ use hopsim_validation::guidelines::Stopwatch;
 use hopsim_workloads::benchmark::Sizes;
 use hopsim_workloads::collectives::{Library, collective_named};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::args::Overrides;
 use crate::output::{Outputs, VERSION, warn};
 use crate::progress::Monitor;
-use crate::table::Rows;
+use crate::table::{Rows, cell};
 
 /// From this many ranks on, the alltoalls alone take minutes.
 const MANY_RANKS: u32 = 1024;
@@ -96,9 +96,7 @@ impl Study {
     ) -> Result<(Setting, Vec<Row>)> {
         let merged = self.overrides.on_machine(machine)?.merge()?;
         let scenario = merged.scenario()?;
-        let inputs: Vec<_> =
-            merged.inputs.iter().chain(&scenario.machine.collectives.rules).cloned().collect();
-        outputs.check(&inputs, &[other_output])?;
+        outputs.check(&merged.inputs, &[other_output])?;
         let counts: BTreeSet<u32> =
             self.ranks.iter().copied().chain(scenario.ranks.filter(|_| self.ranks.is_empty())).collect();
         if counts.first().is_none_or(|fewest| *fewest < 2) {
@@ -202,13 +200,8 @@ pub fn stacked(title: &str, figures: Vec<Figure>) -> Figure {
 /// Flat records as rows, with the names and values that they have in JSON.
 pub fn records(records: &[impl Serialize]) -> Rows {
     let objects: Vec<_> = records.iter().filter_map(|record| json!(record).as_object().cloned()).collect();
-    let text = |value: &Value| match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    };
     Rows::new(
         objects.iter().take(1).flat_map(|object| object.keys()),
-        objects.iter().map(|object| object.values().map(text)),
+        objects.iter().map(|object| object.values().map(cell)),
     )
 }

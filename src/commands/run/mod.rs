@@ -8,7 +8,6 @@ mod view;
 use std::path::PathBuf;
 
 use hopsim_plots::Format;
-
 use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain};
 use hopsim_sim::{Error, Result, Time};
 
@@ -18,6 +17,7 @@ use self::view::RunView;
 use crate::args::{Overrides, flag};
 use crate::output::{Outputs, warn, write_figure, write_file};
 use crate::progress::Monitor;
+use crate::table::write_csv;
 
 /// More messages than this take ten seconds at the very least.
 const LONG_RUN: f64 = 2e7;
@@ -213,7 +213,7 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
         (Some(path), Some(explanation)) if Format::from_path(path).is_ok() => {
             write_figure(path, &pictures::link_load(explanation, &run.platform))?
         }
-        (Some(path), _) => write_file(path, |out| view.link_rows().write_csv(out))?,
+        (Some(path), _) => write_file(path, |out| write_csv(out, view.link_rows()))?,
         (None, _) => {}
     }
     if let Some(file) = timeline_file {

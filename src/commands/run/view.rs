@@ -1,9 +1,10 @@
 //! The result of a run as text, rows and a report.
 
 use hopsim_plots::{Figure, Report};
-use hopsim_scenario::explain::Explanation;
+use hopsim_scenario::explain::{Explanation, LinkLoad};
 use hopsim_scenario::{Platform, RunResult, Scenario, Workload};
 use hopsim_sim::{Error, FlopRate, Result, Size};
+use hopsim_validation::measurement::word;
 use hopsim_validation::readers::COLUMNS;
 use hopsim_workloads::model;
 use serde::Serialize;
@@ -186,13 +187,14 @@ impl RunView<'_> {
         report.configuration(&hopsim_scenario::to_yaml(self.scenario))
     }
 
-    pub fn link_rows(&self) -> Rows {
+    /// A header, and a row for each directed link.
+    pub fn link_rows(&self) -> impl Iterator<Item = [String; 6]> {
         let loads = self.result.explanation.iter().flat_map(|explanation| {
             (0..explanation.carried.len() as u32)
                 .map(|channel| explanation.load(self.platform, hopsim_sim::ChannelId(channel)))
         });
         let window = self.result.time_s;
-        let row = |link: hopsim_scenario::explain::LinkLoad| {
+        let row = move |link: LinkLoad| {
             [
                 link.from,
                 link.to,
@@ -202,7 +204,8 @@ impl RunView<'_> {
                 window.to_string(),
             ]
         };
-        Rows::new(["from", "to", "bytes", "busy_s", "utilisation", "window_s"], loads.map(row))
+        let header = ["from", "to", "bytes", "busy_s", "utilisation", "window_s"].map(str::to_owned);
+        [header].into_iter().chain(loads.map(row))
     }
 }
 
@@ -233,7 +236,6 @@ impl View for RunView<'_> {
         else {
             return self.rank_rows(["rank", "node", "finish_s", "compute_s"], |secs| secs.to_string());
         };
-        let word = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
         let usual =
             if options.name.is_copy() { hopsim_sim::program::Buffer::Pinned } else { Default::default() };
         let circumstances = [
@@ -241,8 +243,8 @@ impl View for RunView<'_> {
             options.algorithm.clone().unwrap_or_default(),
             self.result.nodes.to_string(),
             self.scenario.ranks_per_node.to_string(),
-            word(serde_json::json!(self.scenario.buffer.or(options.buffer).unwrap_or(usual))),
-            word(serde_json::json!(options.timing)),
+            word(self.scenario.buffer.or(options.buffer).unwrap_or(usual)),
+            word(options.timing),
         ];
         let rows = self.result.sizes.iter().map(|figure| {
             circumstances.clone().into_iter().chain([

@@ -17,7 +17,7 @@ use self::pictures::Picture;
 use self::slurm::Shard;
 use self::view::SweepView;
 use crate::args::{Overrides, flag};
-use crate::output::{Outputs, print, warn};
+use crate::output::{Outputs, print, remark, warn};
 use crate::progress::Monitor;
 
 /// The store's folder, beside the scenario.
@@ -108,7 +108,7 @@ impl Args {
         match outcome {
             Ok((points, 0)) => Ok(points),
             Ok((points, reused)) => {
-                eprintln!("{reused} of {all} points were saved by an earlier run");
+                remark(&format!("{reused} of {all} points were saved by an earlier run"));
                 Ok(points)
             }
             Err(_) if stopped => {

@@ -109,7 +109,7 @@ impl SweepView<'_> {
     fn answer(&self) -> String {
         let (Summary { metrics, rows, .. }, relative) = (self.summary, self.sweep.has_baseline());
         let value = |row: &Row| {
-            let value = row.values[0].filter(|_| row.failed == 0)?;
+            let value = self.summary.comparable(row)?;
             if relative { value.ratio } else { Some(value.mean) }
         };
         let values = || rows.iter().filter_map(|row| Some((value(row)?, row)));
@@ -122,8 +122,8 @@ impl SweepView<'_> {
                 let [from, to] = [low_row, high_row].map(|row| self.label(row, |_| true));
                 format!("{subject} ranges from {} ({from}) to {} ({to}).", text(low), text(high))
             }
-            Some(((only, _), _)) => format!("{subject} is {} in every row that finished.", text(only)),
-            None => "No row can be compared, because runs failed.".to_owned(),
+            Some(((only, _), _)) => format!("{subject} is {} in every row that can be compared.", text(only)),
+            None => "No row can be compared, because runs failed or saturated.".to_owned(),
         }
     }
 }

@@ -160,7 +160,7 @@ fn charts(comparison: &Comparison) -> Vec<Figure> {
 }
 
 /// For each role, the share of rows within each error.
-pub fn distribution(title: &str, comparison: &Comparison) -> Chart {
+fn distribution(title: &str, comparison: &Comparison) -> Chart {
     let axes = (Axis::linear("Error", Unit::Percent), Axis::linear("Rows within it", Unit::Percent));
     comparison.scores.iter().fold(Chart::new(title, axes.0, axes.1), |chart, score| {
         let errors = comparison.worst(score.role).into_iter().rev().filter_map(|scored| scored.error);

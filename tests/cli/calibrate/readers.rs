@@ -82,6 +82,7 @@ fn several_benchmarks_among_a_jobs_noise() {
     assert_eq!(rows("{} --nodes 4 --ranks-per-node 2", OSU), wanted);
     assert_eq!(rows("{}@4x2", OSU.replace('\n', "\r\n")), wanted);
     assert_eq!(rows("{}@4x2", OSU.replace('\n', "\n[1,0]<stdout>:")), wanted);
+    assert_eq!(rows("{}@4x2", OSU.replace('\n', "\x1b[0m\n\x1b[1;32m")), wanted);
     let utf16: Vec<u8> =
         "\u{feff}".encode_utf16().chain(OSU.encode_utf16()).flat_map(u16::to_le_bytes).collect();
     assert_eq!(rows("{}@4x2", utf16), wanted);
@@ -128,6 +129,10 @@ fn netpipe_reprompi_nccl_and_copies() {
     assert_eq!(rows("{}@2x1", "1000 4.000 3.900 4.100 2.00\n"), ["pingpong 2x1 host back-to-back 1000 2 us"]);
     let repro = "#@nprocs=4\ntest nrep count runtime_sec\nMPI_Bcast 0 8 9e-6\nMPI_Bcast 1 8 2e-6\nMPI_Bcast 2 8 3e-6\n";
     assert_eq!(rows("{} --nodes 2", repro), ["bcast 2x2 host barrier-max 8 3 us"]);
+    // A launch that printed no row, and the ranks and colours of a launcher.
+    let failed = "#@nprocs=8\ntest nrep count runtime_sec\n";
+    let tagged = format!("{failed}{repro}").replace('\n', "\x1b[0m\n[1,0]<stdout>:\x1b[32m");
+    assert_eq!(rows("{} --nodes 2", tagged), ["bcast 2x2 host barrier-max 8 3 us"]);
     let nccl = "# nThread 1 nGpus 1\n#  Rank 0 Pid 1 on a device 0\n#  Rank 1 Pid 2 on b device 0\n\
                  1024 128 float none -1 21.50 0.05 0.02 0 20.10 0.05 0.03 0\n\
                  2048 256 float none -1 12000 0.00 0.00 0 12000 0.00 0.00 0\n";
@@ -149,6 +154,7 @@ fn netpipe_reprompi_nccl_and_copies() {
 fn a_csv_file_as_a_spreadsheet_saves_it() {
     let text = "\u{feff}Our cluster;;\r\n\r\nBenchmark;Nodes;Ranks per node;Bytes;Value;Unit\r\nPingPong;2;1;1KiB;1,5;ms\r\n;;;;;";
     assert_eq!(rows("{}", text), ["pingpong 2x1 host back-to-back 1024 1.5 ms"]);
+    assert_refused("{}", &format!("{text}\nPingPong;2;1;8;1.500;us"), &["job.out:6", "thousands separator"]);
 }
 
 #[test]

@@ -228,3 +228,29 @@ fn names_stay_text() {
         assert!(!page.contains("<script") && page.contains("script"));
     }
 }
+
+#[test]
+fn a_gain_too_small_to_matter_buys_no_place_on_the_front() {
+    let scratch = Scratch::new();
+    let text = "machine: {topology: {star: {nodes: 2}}}
+workload: {benchmark: {name: pingpong, size: 1MB}}
+sweep:
+  link:
+    cheap: {prices.node: 1, machine.link.bandwidth: 1000MB/s}
+    twin: {prices.node: 1, machine.link.bandwidth: 999.9MB/s}
+    dear: {prices.node: 2, machine.link.bandwidth: 1000.1MB/s}
+    fast: {prices.node: 3, machine.link.bandwidth: 1010MB/s}";
+    let result = json("sweep {}", &[&scratch.file("s.yaml", text)]);
+    let front: Vec<_> = result["rows"].as_array().unwrap().iter().map(|row| row["pareto"] == true).collect();
+    assert_eq!(front, [true, true, false, true]);
+}
+
+#[test]
+fn the_latency_of_a_saturated_row_is_not_compared() {
+    let scratch = Scratch::new();
+    let text = "machine: {topology: {torus: {dims: [8]}}, link: {bandwidth: 1GB/s}, switch: {buffer: 16KiB}}
+workload: {traffic: {pattern: tornado}}
+sweep: {workload.traffic.load: [0.1, 0.2, 0.9]}";
+    let text = hopsim("sweep {}", &[&scratch.file("s.yaml", text)]).succeeds();
+    assert!(text.contains("saturated") && text.ends_with("(load 0.2).\n"), "{text}");
+}

@@ -6,12 +6,12 @@
 
 use std::sync::{Arc, OnceLock};
 
+use hopsim_scenario::Costs;
 use hopsim_sim::Result;
 use rayon::prelude::*;
 
 use super::keys::Dimension;
 use super::problem::{Guess, Problem, Target};
-use crate::replay::Costs;
 
 /// The share by which a cost is raised to measure a slope.
 const NUDGE: f64 = 0.02;

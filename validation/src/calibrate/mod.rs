@@ -14,13 +14,13 @@ mod verdict;
 
 use std::path::{Path, PathBuf};
 
-use hopsim_scenario::{Merged, Scenario};
+use hopsim_scenario::{Machine, Merged, Scenario};
 use hopsim_sim::program::Buffer;
 use hopsim_sim::{Error, Result, unknown_name};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::problem::{Problem, machine_from, state, stated};
+use self::problem::{Problem, state, stated};
 pub use self::verdict::{Fitted, Verdict};
 use crate::Watch;
 use crate::findings::excess;
@@ -46,7 +46,7 @@ pub struct Calibration {
 }
 
 /// The keys that calibration can set, within a machine.
-pub fn fittable_keys() -> Vec<String> {
+fn fittable_keys() -> Vec<String> {
     let amounts = keys::AMOUNTS.iter().map(|amount| amount.key).chain(["nic.count", "gpu.count"]);
     amounts.map(str::to_owned).chain(keys::choices(false).into_iter().map(|choice| choice.key)).collect()
 }
@@ -67,7 +67,7 @@ pub fn check_pin(pin: &str) -> Result<()> {
 }
 
 fn with_machine(scenario: &Scenario, machine: &Value) -> Result<Scenario> {
-    Ok(Scenario { machine: machine_from(machine)?, ..scenario.clone() })
+    Ok(Scenario { machine: Machine::from_keys(machine)?, ..scenario.clone() })
 }
 
 /// States the GPUs and NICs without which the rows could not have been measured.

@@ -1,7 +1,7 @@
 //! One calibration's unknowns and the figures that they have to explain.
 
-use hopsim_scenario::{Machine, Scenario};
-use hopsim_sim::{Error, Result};
+use hopsim_scenario::{Costs, Machine, Scenario};
+use hopsim_sim::Result;
 use hopsim_workloads::benchmark::Name;
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::keys::{self, AMOUNTS, Amount, Choice, Dimension, Presence};
 use super::pace::Pace;
 use crate::measurement::{Experiment, Row, grouped, quantile};
-use crate::replay::{Costs, Jobs, messages_in};
+use crate::replay::{Jobs, messages_in};
 
 /// The sizes of a series err together, so it counts as at most this many independent rows.
 const ROWS_PER_SERIES: f64 = 6.0;
@@ -82,10 +82,6 @@ pub fn stated<'a>(machine: &'a Value, key: &str) -> Option<&'a Value> {
 /// Sets a dotted key.
 pub fn state(machine: &mut Value, key: &str, value: Value) {
     *key.split('.').fold(machine, |section, part| &mut section[part]) = value;
-}
-
-pub fn machine_from(value: &Value) -> Result<Machine> {
-    serde::Deserialize::deserialize(value).map_err(|error| Error::key("machine", error.to_string()))
 }
 
 /// The same experiment on half the nodes or, for a collective on two, half the ranks.
@@ -213,7 +209,7 @@ impl Problem {
     }
 
     pub fn costs(&self, guess: &Guess) -> Result<Costs> {
-        Costs::of(&machine_from(&self.machine(guess, 8))?)
+        Costs::of(&Machine::from_keys(&self.machine(guess, 8))?)
     }
 
     /// The simulated time of a target; never 0, so that it has a logarithm.

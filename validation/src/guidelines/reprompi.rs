@@ -1,15 +1,12 @@
 //! Reads the output of ReproMPI: a time for each repetition, or summaries. One file may hold several launches.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use hopsim_sim::{Error, Result};
 
-/// Some ten million repetitions.
-const MAX_FILE_BYTES: u64 = 1 << 30;
+use crate::readers::text::{self, Line};
+
 const NO_TABLE: &str = "holds no ReproMPI results; expected a table headed `test nrep count runtime_sec`";
 
 /// The results of one `mpirun`.
@@ -125,38 +122,35 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
 
 /// The launches in a file.
 pub fn read(path: &Path) -> Result<Vec<Launch>> {
-    let mut bytes = Vec::new();
-    let decoder = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES);
-    match File::open(path).and_then(|file| decoder(file).read_to_end(&mut bytes)) {
-        Err(error) => Err(Error::file(path, format!("cannot read this file: {error}"))),
-        Ok(length) if length as u64 == MAX_FILE_BYTES => {
-            Err(Error::file(path, "is over 1 GiB; split it by launch"))
-        }
-        Ok(_) => parse(&String::from_utf8_lossy(&bytes), path),
-    }
+    let text = text::cleaned(&text::read(path)?, path)?;
+    let launches = launches(text::lines(&text), path)?;
+    if launches.is_empty() { Err(Error::file(path, NO_TABLE)) } else { Ok(launches.into_values().collect()) }
 }
 
-/// The launches in the text of the file `path`. What lies outside their tables, such as a shell's prompt,
-/// is passed over.
-pub fn parse(text: &str, path: &Path) -> Result<Vec<Launch>> {
-    let (mut launches, mut header, mut table) = (Vec::<Launch>::new(), Header::default(), None);
-    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+/// The launches that have results, by the line that heads their table. What lies outside the tables,
+/// such as a shell's prompt, is passed over.
+pub(crate) fn launches<'a>(
+    lines: impl Iterator<Item = Line<'a>>,
+    path: &Path,
+) -> Result<BTreeMap<u64, Launch>> {
+    let (mut launches, mut header, mut table) = (BTreeMap::new(), Header::default(), None);
+    for Line { number, text } in lines {
         let bad = |problem| Error::line(path, number, problem);
-        if let Some(comment) = line.trim().trim_start_matches('"').strip_prefix('#') {
+        if let Some(comment) = text.trim_start_matches('"').strip_prefix('#') {
             header.note(comment).map_err(bad)?;
             if comment.trim_start().to_lowercase().starts_with("benchmark started") {
                 table = None;
             }
             continue;
         }
-        let row: Vec<_> = words(line).collect();
+        let row: Vec<_> = words(text).collect();
         if let Some((next, launch)) = Table::headed(&row, &mut header).map_err(bad)? {
             table = Some(next);
-            launches.push(launch);
-        } else if let (Some(table), Some(launch), [_, ..]) = (&table, launches.last_mut(), &row[..]) {
-            table.add(&row, launch).map_err(bad)?;
+            launches.insert(number, launch);
+        } else if let (Some(table), Some(mut launch), [_, ..]) = (&table, launches.last_entry(), &row[..]) {
+            table.add(&row, launch.get_mut()).map_err(bad)?;
         }
     }
-    launches.retain(|launch| !launch.times.is_empty());
-    if launches.is_empty() { Err(Error::file(path, NO_TABLE)) } else { Ok(launches) }
+    launches.retain(|_, launch| !launch.times.is_empty());
+    Ok(launches)
 }

@@ -30,7 +30,8 @@ const RESULTS: [&str; 5] = ["set", "predicted", "error", "predicted_low", "predi
 struct Cells<'a> {
     columns: &'a [String],
     record: &'a csv::StringRecord,
-    delimiter: u8,
+    /// Whether commas are decimal points, so that a point would set thousands apart.
+    has_decimal_commas: bool,
 }
 
 fn column_name(cell: &str) -> String {
@@ -60,8 +61,12 @@ impl Cells<'_> {
     }
 
     fn number(&self, text: &str) -> Result<f64, String> {
-        // Only where commas cannot separate cells may they be decimal points.
-        let plain = if self.delimiter == b';' { text.replace(',', ".") } else { text.to_owned() };
+        if self.has_decimal_commas && text.contains('.') {
+            return Err(format!(
+                "`{text}` has a point, and this file has decimal commas; write no thousands separator"
+            ));
+        }
+        let plain = if self.has_decimal_commas { text.replace(',', ".") } else { text.to_owned() };
         let number = plain.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
         number.ok_or_else(|| format!("`{text}` is not a number; give 0 or more, with a point for decimals and no thousands separator"))
     }
@@ -126,8 +131,9 @@ pub(super) fn read(text: &str, path: &Path, hints: &Hints, reading: &mut Reading
     let (mut offset, mut lines) = (0, text.split_inclusive('\n').zip(0..));
     let found = lines.find_map(|(line, above)| {
         let heads = |delimiter: &u8| {
-            let names: Vec<_> = line.split(char::from(*delimiter)).map(column_name).collect();
-            names.iter().filter(|name| COLUMNS.contains(&name.as_str())).count() >= 3
+            let names = line.split(char::from(*delimiter)).map(column_name);
+            line.as_bytes().contains(delimiter)
+                && names.filter(|name| COLUMNS.contains(&name.as_str())).count() >= 3
         };
         offset += line.len();
         b",;\t|".iter().copied().find(heads).map(|delimiter| (delimiter, offset - line.len(), above))
@@ -135,6 +141,11 @@ pub(super) fn read(text: &str, path: &Path, hints: &Hints, reading: &mut Reading
     let Some((delimiter, start, above)) = found else { return Ok(false) };
     let mut builder = csv::ReaderBuilder::new();
     builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All).comment(Some(b'#'));
+    // Only where commas cannot separate cells may they be decimal points.
+    let is_decimal = |cell: &str| {
+        cell.contains(',') && cell.trim().trim_matches('"').replace(',', ".").parse::<f64>().is_ok()
+    };
+    let has_decimal_commas = delimiter == b';' && text[start..].split([';', '\n']).any(is_decimal);
     let mut columns = Vec::new();
     for record in builder.from_reader(&text.as_bytes()[start..]).into_records() {
         let record = record.map_err(|error| Error::file(path, error))?;
@@ -155,7 +166,7 @@ pub(super) fn read(text: &str, path: &Path, hints: &Hints, reading: &mut Reading
                 .notes
                 .extend(unknown.map(|name| format!("{}: the column `{name}` is ignored", path.display())));
         } else if record.iter().any(|cell| !cell.is_empty()) {
-            let row = Cells { columns: &columns, record: &record, delimiter }
+            let row = Cells { columns: &columns, record: &record, has_decimal_commas }
                 .row(hints, format!("{}:{line}", path.display()));
             reading.rows.push(row.map_err(|problem| Error::line(path, line, problem))?);
         }

@@ -11,21 +11,21 @@ mod nccl;
 mod netpipe;
 mod osu;
 mod reprompi;
+pub(crate) mod text;
 
-use std::io::Read;
+use std::collections::HashSet;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use hopsim_sim::program::Buffer;
 use hopsim_sim::{Error, Result};
 use hopsim_workloads::benchmark::{Name, Timing};
 
 pub use self::csv_rows::{COLUMNS, choice};
 pub use self::layout::{Hints, Mapping};
+use self::text::Line;
+use crate::guidelines::reprompi::launches;
 use crate::measurement::{Role, Row, USUAL_WINDOW, Unit};
 
-/// Far above any benchmark's output, so that a file of another kind is refused early.
-const MAX_BYTES: u64 = 256 << 20;
 const FORMATS: &str = "OSU, Intel MPI Benchmarks, NetPIPE, ReproMPI, nccl-tests or bandwidthTest, or a CSV \
     file with the columns benchmark, nodes, ranks_per_node, bytes, value and unit";
 
@@ -36,13 +36,6 @@ pub struct Reading {
     pub rows: Vec<Row>,
     /// What was passed over, and why.
     pub notes: Vec<String>,
-}
-
-/// A line without the space around it.
-#[derive(Clone, Copy)]
-struct Line<'a> {
-    number: u64,
-    text: &'a str,
 }
 
 /// What is wrong, and on which line.
@@ -109,7 +102,8 @@ impl<'a> Line<'a> {
 
     /// The text after `label`, in any letter case.
     fn after(self, label: &str) -> Option<&'a str> {
-        let start = self.text.to_ascii_lowercase().find(&label.to_ascii_lowercase())?;
+        let mut pieces = self.text.as_bytes().windows(label.len());
+        let start = pieces.position(|piece| piece.eq_ignore_ascii_case(label.as_bytes()))?;
         Some(self.text[start + label.len()..].trim_start())
     }
 
@@ -173,7 +167,9 @@ fn sections(path: &Path, lines: &[Line]) -> Result<Vec<Section>> {
         let above = starts.last().map(|&(format, start)| (format, &lines[start..index]));
         starts.extend(opened_by(line, above).map(|format| (format, index)));
     }
-    let (mut sections, mut launches, mut previous) = (Vec::new(), None, 0);
+    let has_reprompi = starts.iter().any(|(format, _)| *format == Format::ReproMpi);
+    let launches = launches(lines.iter().copied().filter(|_| has_reprompi), path)?;
+    let (mut sections, mut previous) = (Vec::new(), 0);
     let (mut imb_year, mut launcher) = (None, "");
     for (number, &(format, start)) in starts.iter().enumerate() {
         let own = &lines[start..starts.get(number + 1).map_or(lines.len(), |next| next.1)];
@@ -190,10 +186,7 @@ fn sections(path: &Path, lines: &[Line]) -> Result<Vec<Section>> {
             Format::Copies => copies::read(own),
             Format::NetPipe => Ok(netpipe::read(own)),
             Format::ReproMpi => {
-                if launches.is_none() {
-                    launches = Some(crate::guidelines::reprompi::read(path)?.into_iter());
-                }
-                let launch = launches.as_mut().and_then(Iterator::next);
+                let launch = launches.get(&own[0].number);
                 sections.extend(launch.iter().flat_map(|launch| reprompi::read(launch, own[0], launcher)));
                 continue;
             }
@@ -207,38 +200,25 @@ fn sections(path: &Path, lines: &[Line]) -> Result<Vec<Section>> {
     Ok(sections)
 }
 
-/// A line without the rank that `mpirun --tag-output` puts before it.
-fn untagged(line: &str) -> &str {
-    line.split_once("<stdout>:").map_or(line, |(_, own)| own).trim()
-}
-
 /// Reads a file of any of the formats.
 pub fn read(path: &Path, hints: &Hints) -> Result<Reading> {
-    let unreadable = |error| Error::file(path, format!("cannot read this file: {error}"));
-    let (file, mut bytes) = (std::fs::File::open(path).map_err(unreadable)?, Vec::new());
-    let decoder = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-    if decoder.take(MAX_BYTES).read_to_end(&mut bytes).map_err(unreadable)? as u64 == MAX_BYTES {
-        return Err(Error::file(path, format!("this file is over 256 MiB; give the output of {FORMATS}")));
-    }
-    parse(&String::from_utf8_lossy(&bytes), path, hints)
+    parse(&text::read(path)?, path, hints)
 }
 
-/// Reads `text` as if it stood in the file `path`. ReproMPI's output has to be in that file.
+/// Reads `text` as if it stood in the file `path`.
 pub fn parse(text: &str, path: &Path, hints: &Hints) -> Result<Reading> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
-    let mut reading = Reading::default();
+    let (text, mut reading) = (text::cleaned(text, path)?, Reading::default());
     if !csv_rows::read(&text, path, hints, &mut reading)? {
-        let lines: Vec<_> =
-            text.lines().zip(1..).map(|(text, number)| Line { number, text: untagged(text) }).collect();
-        for section in sections(path, &lines)? {
+        for section in sections(path, &Vec::from_iter(text::lines(&text)))? {
             let passed_over = match section {
                 Section::Read(table) => table.add_rows(path, hints, &mut reading.rows)?,
                 Section::Unknown(name) => Some(format!("{name} is left out: hopsim has no such benchmark")),
             };
-            let note = passed_over.map(|note| format!("{}: {note}", path.display()));
-            reading.notes.extend(note.filter(|note| !reading.notes.contains(note)));
+            reading.notes.extend(passed_over.map(|note| format!("{}: {note}", path.display())));
         }
     }
+    let mut said = HashSet::new();
+    reading.notes.retain(|note| said.insert(note.clone()));
     // With no data a collective does nothing and a bandwidth is nought, so there is nothing to compare.
     for row in &mut reading.rows {
         let experiment = &row.experiment;

@@ -6,6 +6,9 @@ use super::{Line, Point, Section, Table};
 
 /// A line counts as NetPIPE's if its size, rate and time agree.
 pub fn point(line: Line) -> Option<Point> {
+    if !line.text.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
     let words = line.words();
     let number = |word: &str| word.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
     // Version 3 counts megabits of 2^20 bits and seconds, version 5 gigabits and microseconds.
