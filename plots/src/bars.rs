@@ -1,4 +1,4 @@
-//! Stacked and grouped bars: time breakdowns, comparisons and histograms.
+//! Bars: time breakdowns, comparisons and histograms.
 
 use crate::Axis;
 use crate::draw::canvas::{Anchor, Canvas, Rect, Text};
@@ -19,34 +19,20 @@ pub struct Bars {
     categories: Axis,
     values: Axis,
     series: Vec<(String, Vec<f64>)>,
-    stacked: bool,
+
     horizontal: bool,
 }
 
-/// A stretch of the value axis in one lane of one category.
-struct Piece {
+struct Bar {
     category: usize,
     series: usize,
-    from: f64,
-    to: f64,
+    value: f64,
 }
 
 impl Bars {
     /// Upright bars side by side, one for each series. `categories` comes from [`Axis::categories`].
     pub fn grouped(title: impl Into<String>, categories: Axis, values: Axis) -> Self {
-        Self {
-            title: title.into(),
-            categories,
-            values,
-            series: Vec::new(),
-            stacked: false,
-            horizontal: false,
-        }
-    }
-
-    /// Upright bars in which the series lie on top of each other.
-    pub fn stacked(title: impl Into<String>, categories: Axis, values: Axis) -> Self {
-        Self { stacked: true, ..Self::grouped(title, categories, values) }
+        Self { title: title.into(), categories, values, series: Vec::new(), horizontal: false }
     }
 
     /// Lays the bars on their side, which suits long names and a single breakdown.
@@ -67,16 +53,16 @@ impl Bars {
         let names = self.categories.categories.as_deref().unwrap_or_default();
         let shown = names.len().min(if self.horizontal { MOST_ROWS } else { MOST_COLUMNS });
         let categories = Axis::categories(&self.categories.label, &names[..shown]);
-        let (pieces, left_out) = self.pieces(shown);
+        let (bars, left_out) = self.bars(shown);
 
         // Bars start at zero or, on a log axis, well below the shortest. The far end has room for a number.
-        let ends = || pieces.iter().map(|piece| piece.to);
+        let ends = || bars.iter().map(|bar| bar.value);
         let base = if self.values.log { ends().fold(f64::INFINITY, f64::min) / 2.0 } else { 0.0 };
         let tight = self.values.scale(&mut ends().chain([base]));
         let far = tight.value(if self.horizontal { 1.1 } else { 1.04 });
         let values = self.values.scale(&mut ends().chain([base, far]));
         let slots = categories.scale(&mut std::iter::empty());
-        let lanes = if self.stacked { 1 } else { self.series.len().max(1) };
+        let lanes = self.series.len().max(1);
         let frame = if self.horizontal {
             let slot = (lanes as f64 * 18.0 + 8.0).clamp(if shown <= 8 { 40.0 } else { 22.0 }, 120.0);
             Frame::new(canvas, values, slots.reversed(), (shown as f64 * slot).max(60.0))
@@ -84,64 +70,44 @@ impl Bars {
             Frame::new(canvas, slots, values, (canvas.width * 0.38).clamp(250.0, 320.0).round())
         };
 
-        let mut totals = Vec::new();
-        for bar in pieces.chunk_by(|a, b| self.stacked && a.category == b.category) {
-            let lane = if self.stacked { 0 } else { bar[0].series };
-            let edge = |lane: usize| bar[0].category as f64 + FILL * (lane as f64 / lanes as f64 - 0.5);
+        let mut numbers = Vec::new();
+        for &Bar { category, series, value } in &bars {
+            let edge = |lane: usize| category as f64 + FILL * (lane as f64 / lanes as f64 - 0.5);
             let corner = |lane, value| {
                 frame.at(if self.horizontal { (value, edge(lane)) } else { (edge(lane), value) })
             };
-            let area = |from, to| Rect::between(corner(lane, from), corner(lane + 1, to));
-            for piece in bar {
-                let (area, color) = (area(piece.from, piece.to), color::series(piece.series));
-                canvas.rect(area, color);
-                if bar.len() > 1 {
-                    canvas.text_inside(&self.values.unit.format(piece.to - piece.from), area, color);
-                }
-            }
-            let end = bar.iter().map(|piece| piece.to).fold(0.0, f64::max);
-            totals.push(self.total(
-                canvas,
-                bar.iter().map(|piece| piece.to - piece.from).sum(),
-                area(end, end),
-            ));
+            let area = |from, to| Rect::between(corner(series, from), corner(series + 1, to));
+            canvas.rect(area(0.0, value), color::series(series));
+            numbers.push(self.number(canvas, value, area(value.max(0.0), value.max(0.0))));
         }
         // Numbers on only some bars would single those out.
-        for total in totals.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default() {
-            canvas.text(total);
+        for number in numbers.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default() {
+            canvas.text(number);
         }
-        if pieces.is_empty() {
+        if bars.is_empty() {
             canvas.note("No data.");
         }
         canvas.note_left_out(names.len() - shown, "further bars");
-        canvas.note_left_out(left_out, "of the values (not finite, or negative on a log axis)");
+        canvas.note_left_out(left_out, "of the bars (no value, or negative on a log axis)");
     }
 
-    /// The pieces of the first `shown` categories, and the number of values that have no place.
-    fn pieces(&self, shown: usize) -> (Vec<Piece>, usize) {
-        let (mut pieces, mut left_out) = (Vec::new(), 0);
-        for category in 0..shown {
-            // Negative values stack downwards on their own.
-            let mut ends = [0.0, 0.0];
-            for (series, (_, values)) in self.series.iter().enumerate() {
-                match values.get(category) {
-                    Some(&value) if self.values.holds(value) => {
-                        let end = &mut ends[usize::from(value < 0.0)];
-                        let from = if self.stacked { *end } else { 0.0 };
-                        *end = from + value;
-                        pieces.push(Piece { category, series, from, to: *end });
-                    }
-                    Some(&value) if value != 0.0 => left_out += 1,
-                    _ => {}
+    /// The bars of the first `shown` categories, and the number of values that have no place.
+    fn bars(&self, shown: usize) -> (Vec<Bar>, usize) {
+        let (mut bars, mut left_out) = (Vec::new(), 0);
+        for (series, (_, values)) in self.series.iter().enumerate() {
+            for (category, &value) in values.iter().take(shown).enumerate() {
+                match self.values.holds(value) {
+                    true => bars.push(Bar { category, series, value }),
+                    false => left_out += usize::from(value != 0.0),
                 }
             }
         }
-        (pieces, left_out)
+        (bars, left_out)
     }
 
     /// A bar's value, placed beyond its `end`, if that takes no more room than the bar has.
-    fn total(&self, canvas: &Canvas, total: f64, end: Rect) -> Option<Text> {
-        let (label, (x, y)) = (self.values.unit.format(total), end.centre());
+    fn number(&self, canvas: &Canvas, value: f64, end: Rect) -> Option<Text> {
+        let (label, (x, y)) = (self.values.unit.format(value), end.centre());
         let width = SMALL.width(&label);
         let (fits, at, anchor) = match self.horizontal {
             true => {

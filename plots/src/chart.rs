@@ -95,13 +95,12 @@ pub struct Chart {
     y: Axis,
     series: Vec<Series>,
     x_marks: Vec<(f64, String)>,
-    y_marks: Vec<(f64, String)>,
 }
 
 impl Chart {
     /// An empty chart.
     pub fn new(title: impl Into<String>, x: Axis, y: Axis) -> Self {
-        Self { title: title.into(), x, y, series: Vec::new(), x_marks: Vec::new(), y_marks: Vec::new() }
+        Self { title: title.into(), x, y, series: Vec::new(), x_marks: Vec::new() }
     }
 
     /// Adds a series.
@@ -130,12 +129,6 @@ impl Chart {
         self
     }
 
-    /// Marks a level, such as a link's peak rate, with a labelled horizontal line.
-    pub fn mark_y(mut self, y: f64, label: impl Into<String>) -> Self {
-        self.y_marks.push((y, label.into()));
-        self
-    }
-
     fn holds(&self, (x, y): (f64, f64)) -> bool {
         self.x.holds(x) && self.y.holds(y)
     }
@@ -149,7 +142,7 @@ impl Chart {
         let ranges =
             self.series.iter().flat_map(|series| &series.ranges).flat_map(|range| [range.0, range.1]);
         let x = self.x.scale(&mut drawn().map(|p| p.0).chain(self.x_marks.iter().map(|mark| mark.0)));
-        let y = self.y.scale(&mut drawn().map(|p| p.1).chain(ranges).chain(self.y_marks.iter().map(|m| m.0)));
+        let y = self.y.scale(&mut drawn().map(|p| p.1).chain(ranges));
 
         let lanes = self.x_marks.len().min(3);
         canvas.bottom += lanes as f64 * SMALL.line_height();
@@ -165,7 +158,7 @@ impl Chart {
         for ((series, look), visible) in self.series.iter().zip(&looks).zip(&visible) {
             self.draw_series(canvas, series, visible, *look, &mut taken);
         }
-        self.draw_levels(canvas, &frame, &mut taken);
+
         // Later series lie on top, so their labels go first.
         let labels = self.series.iter().zip(&visible).rev().flat_map(|(series, visible)| {
             visible.iter().filter_map(|&(index, at)| Some((series.labels.get(index)?, at)))
@@ -182,7 +175,7 @@ impl Chart {
             canvas.note("No data.");
         }
         let why =
-            if self.x.log || self.y.log { "not finite, or not positive on a log axis" } else { "not finite" };
+            if self.x.log || self.y.log { "no value, or not positive on a log axis" } else { "no value" };
         canvas.note_left_out(all().count() - drawn, &format!("of the points ({why})"));
     }
 
@@ -229,23 +222,9 @@ impl Chart {
                 taken.extend([room, pole]);
                 canvas.text(text);
             } else {
-                note_mark(canvas, &self.x, *value, label);
+                canvas.note(&format!("Dashed line at {}: {label}", self.x.unit.format(*value)));
             }
             canvas.dashed_line(&[(x, top), (x, area.bottom)], 1.0, MUTED);
-        }
-    }
-
-    /// Draws the horizontal marks, each labelled at the first place along it that is free of data.
-    fn draw_levels(&self, canvas: &mut Canvas, frame: &Frame, taken: &mut Vec<Rect>) {
-        let area = frame.area;
-        for (value, label) in self.y_marks.iter().filter(|mark| self.y.holds(mark.0)) {
-            let y = frame.y(*value);
-            canvas.dashed_line(&[(area.left, y), (area.right, y)], 1.0, MUTED);
-            taken.push(Rect::between((area.left, y - 1.0), (area.right, y + 1.0)));
-            let mut places = (1..20).map(|step| (area.left + area.width() * f64::from(step) / 20.0, y));
-            if !places.any(|at| canvas.text_beside(label, at, area, taken)) {
-                note_mark(canvas, &self.y, *value, label);
-            }
         }
     }
 
@@ -281,11 +260,6 @@ impl Chart {
             taken.push(Rect::around(dots[index], 8.0, 8.0));
         }
     }
-}
-
-/// Explains a marked line whose label found no room.
-fn note_mark(canvas: &mut Canvas, axis: &Axis, value: f64, label: &str) {
-    canvas.note(&format!("Dashed line at {}: {label}", axis.unit.format(value)));
 }
 
 /// Small boxes along a stretch of line, which labels keep clear of.

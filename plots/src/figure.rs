@@ -53,17 +53,15 @@ macro_rules! figure {
                 }
             }
 
-            fn draw(&self, width: f64) -> Canvas {
-                let mut canvas = Canvas::titled(self.title(), width);
+            fn draw_under_title(&self, canvas: &mut Canvas) {
                 match self {
-                    $(Self::$kind(picture) => picture.draw(&mut canvas),)*
+                    $(Self::$kind(picture) => picture.draw(canvas),)*
                 }
-                canvas
             }
         }
     };
 }
-figure!(Chart, HeatMap, Bars, Graph, Timeline, Panels);
+figure!(Chart, HeatMap, Bars, Graph, Timeline, Panels, Noted);
 
 impl Figure {
     /// The contents of a picture file.
@@ -74,14 +72,45 @@ impl Figure {
         }
     }
 
+    /// Adds a line of small print under the picture.
+    pub fn noted(self, note: impl Into<String>) -> Self {
+        Noted { title: self.title().to_owned(), figure: Box::new(self), note: note.into() }.into()
+    }
+
+    fn draw(&self, width: f64) -> Canvas {
+        let mut canvas = Canvas::titled(self.title(), width);
+        self.draw_under_title(&mut canvas);
+        canvas
+    }
+
     pub(crate) fn canvas(&self) -> Canvas {
         self.draw(self.width().max(WIDTH))
     }
 
     /// The least width that the picture needs.
     fn width(&self) -> f64 {
-        let Self::Panels(panels) = self else { return PANEL_WIDTH };
-        panels.columns as f64 * panels.figures.iter().map(Self::width).fold(PANEL_WIDTH, f64::max)
+        match self {
+            Self::Panels(panels) => {
+                panels.columns as f64 * panels.figures.iter().map(Self::width).fold(PANEL_WIDTH, f64::max)
+            }
+            Self::Noted(noted) => noted.figure.width(),
+            _ => PANEL_WIDTH,
+        }
+    }
+}
+
+/// A picture with a note, from [`Figure::noted`].
+#[derive(Clone, Debug)]
+pub struct Noted {
+    title: String,
+    figure: Box<Figure>,
+    note: String,
+}
+
+impl Noted {
+    fn draw(&self, canvas: &mut Canvas) {
+        self.figure.draw_under_title(canvas);
+        canvas.note(&self.note);
     }
 }
 

@@ -1,16 +1,16 @@
 //! A network drawn from given positions, with an optional load on each edge. It does no layout of its
 //! own, beyond bending an edge that would run through other nodes of its row or column.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use crate::draw::canvas::{Canvas, MARGIN, Point, Rect, spread};
 use crate::draw::color::{self, INK, MUTED, RULE, SEQUENTIAL};
 use crate::draw::legend::{Look, Stroke, color_bar, legend};
-use crate::{Axis, Unit};
+use crate::{Axis, Unit, graph_labels};
 
 const MOST_EDGES: usize = 8000;
 const MOST_NODES: usize = 4096;
-const MOST_LABELS: usize = 150;
+const MOST_LABELS: usize = 256;
 /// The room around the outermost nodes, for labels and bent edges.
 const BORDER: f64 = 28.0;
 
@@ -47,9 +47,16 @@ pub struct Graph {
 }
 
 /// An edge on the page.
+#[derive(Clone, Copy)]
 struct Link {
     ends: [Point; 2],
     load: Option<f64>,
+}
+
+impl Link {
+    fn length(&self) -> f64 {
+        (self.ends[1].0 - self.ends[0].0).hypot(self.ends[1].1 - self.ends[0].1)
+    }
 }
 
 impl Graph {
@@ -84,7 +91,9 @@ impl Graph {
         let (area, exact) = self.place_nodes(canvas);
         let mut links = self.links(&exact);
         let (mut places, mut cell) = (exact.clone(), 4.0);
-        while links.len() > MOST_EDGES {
+        // Lines that would cover most of the area show nothing.
+        let ink = |links: &[Link]| links.iter().map(Link::length).sum::<f64>();
+        while links.len() > MOST_EDGES || ink(&links) > 0.6 * area.width() * area.height() {
             places = merge(&exact, cell);
             links = self.links(&places);
             cell *= 1.5;
@@ -103,7 +112,7 @@ impl Graph {
             .collect();
         // In a crowd the long arcs would hide everything else, so they go underneath.
         paths.sort_by_key(|(path, _)| crowded && path.len() == 2);
-        for (path, link) in paths {
+        for (path, link) in &paths {
             let (width, color) = match scale.zip(link.load).map(|(scale, load)| scale.fraction(load)) {
                 Some(share) => (weight * (1.0 + 1.5 * share), color::ramp(SEQUENTIAL, share)),
                 None => (weight, if links.len() > 200 { RULE } else { MUTED }),
@@ -111,7 +120,7 @@ impl Graph {
             if link.ends[0] == link.ends[1] {
                 canvas.marker(link.ends[0], 0, radius + width / 2.0, color);
             } else {
-                canvas.line(&path, if crowded && path.len() > 2 { 0.5 } else { width }, color);
+                canvas.line(path, if crowded && path.len() > 2 { 0.5 } else { width }, color);
             }
         }
         // The markers of merged nodes would stand for nothing.
@@ -120,11 +129,14 @@ impl Graph {
             let kind = placed[index].0.kind;
             canvas.marker(points[index], kind, radius, tint(kind));
         }
-        if placed.len() <= MOST_LABELS {
-            let mut taken = points.iter().map(|&at| Rect::around(at, 8.0, 8.0)).collect();
-            for (node, at) in placed.iter().filter(|(node, _)| !node.label.is_empty()) {
-                canvas.text_beside(&node.label, *at, area, &mut taken);
-            }
+        if placed.len() <= MOST_LABELS && !merged {
+            let taken = points.iter().map(|&at| Rect::around(at, 8.0, 8.0)).collect();
+            let labels = placed
+                .iter()
+                .map(|(node, at)| (node.label.as_str(), *at))
+                .filter(|label| !label.0.is_empty());
+            let lines: Vec<_> = paths.iter().flat_map(|(path, _)| path.windows(2)).collect();
+            graph_labels::write(canvas, &Vec::from_iter(labels), &lines, area, taken);
         }
 
         if merged {
@@ -175,12 +187,15 @@ impl Graph {
             ends.sort_by_key(|&end| key(end));
             Some(Link { ends, load: edge.load.filter(|load| !load.is_nan()) })
         };
-        let mut links: Vec<_> = self.edges.iter().filter_map(link).collect();
         let load = |link: &Link| link.load.unwrap_or(f64::NEG_INFINITY);
-        links.sort_by(|a, b| load(b).total_cmp(&load(a)));
-        let mut seen = HashSet::new();
-        links.retain(|link| seen.insert(link.ends.map(key)));
-        links
+        let mut busiest = HashMap::new();
+        for link in self.edges.iter().filter_map(link) {
+            let known = busiest.entry(link.ends.map(key)).or_insert(link);
+            *known = if load(&link) > load(known) { link } else { *known };
+        }
+        let mut links = Vec::from_iter(busiest);
+        links.sort_unstable_by(|a, b| load(&b.1).total_cmp(&load(&a.1)).then(a.0.cmp(&b.0)));
+        links.into_iter().map(|(_, link)| link).collect()
     }
 }
 

@@ -130,11 +130,11 @@ impl HeatMap {
             }
         }
         let (area, first) = (frame.area, cell(0, 0));
-        if first.width().min(first.height()) >= 12.0 {
+        if first.height() >= 12.0 {
             for y in (1..row_count).map(|row| cell(row, 0).top) {
                 canvas.line(&[(area.left, y), (area.right, y)], 1.0, WHITE);
             }
-            for x in (1..column_count).map(|column| cell(0, column).left) {
+            for x in (1..column_count).filter(|_| first.width() >= 12.0).map(|column| cell(0, column).left) {
                 canvas.line(&[(x, area.top), (x, area.bottom)], 1.0, WHITE);
             }
         }

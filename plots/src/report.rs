@@ -69,7 +69,7 @@ pub struct Report {
     version: String,
     seed: Option<u64>,
     facts: Vec<(String, String)>,
-    figures: Vec<(Figure, String)>,
+    figures: Vec<Figure>,
     tables: Vec<Table>,
     notes: Vec<String>,
     configuration: String,
@@ -79,13 +79,12 @@ pub struct Report {
 #[template(path = "report.html")]
 struct Page<'a> {
     report: &'a Report,
-    pictures: Vec<Picture<'a>>,
+    pictures: Vec<Picture>,
 }
 
-struct Picture<'a> {
+struct Picture {
     title: String,
     svg: String,
-    caption: &'a str,
 }
 
 impl Report {
@@ -106,13 +105,8 @@ impl Report {
     }
 
     /// Adds a picture.
-    pub fn figure(self, figure: impl Into<Figure>) -> Self {
-        self.captioned_figure(figure, "")
-    }
-
-    /// Adds a picture with a sentence on how to read it.
-    pub fn captioned_figure(mut self, figure: impl Into<Figure>, caption: &str) -> Self {
-        self.figures.push((figure.into(), clean(caption)));
+    pub fn figure(mut self, figure: impl Into<Figure>) -> Self {
+        self.figures.push(figure.into());
         self
     }
 
@@ -135,14 +129,10 @@ impl Report {
 
     /// The contents of the HTML file.
     pub fn html(&self) -> Result<String> {
-        let mut pictures = Vec::new();
-        for (figure, caption) in &self.figures {
-            pictures.push(Picture {
-                title: clean(figure.title()),
-                svg: backend::svg(&figure.canvas())?,
-                caption,
-            });
-        }
+        let picture = |figure: &Figure| {
+            Ok(Picture { title: clean(figure.title()), svg: backend::svg(&figure.canvas())? })
+        };
+        let pictures = self.figures.iter().map(picture).collect::<Result<_>>()?;
         Page { report: self, pictures }.render().map_err(Error::render)
     }
 }

@@ -1,8 +1,10 @@
 //! `hopsim topology`.
 
+mod picture;
+
 use std::path::PathBuf;
 
-use hopsim_plots::{Axis, Edge, Figure, Graph, Node, Report, Unit};
+use hopsim_plots::{Figure, Report, Unit};
 use hopsim_scenario::{Draft, Scenario, Workload, to_yaml};
 use hopsim_sim::{ChannelId, Result};
 use hopsim_topologies::{
@@ -12,6 +14,7 @@ use hopsim_workloads::traffic::Pattern;
 use serde::Serialize;
 use serde_json::json;
 
+pub use self::picture::{Shading, picture};
 use crate::args::{Overrides, flag};
 use crate::output::{Outputs, VERSION, View, write_file};
 use crate::table::{Rows, count};
@@ -66,20 +69,6 @@ pub fn run(args: Args) -> Result<()> {
         write_file(path, |out| analysis.wired.write_dot(out, analysis.loads()))?;
     }
     args.outputs.show(&analysis)
-}
-
-/// Draws a network, coloured by `loads` if they are given, by channel, with their axis.
-pub fn picture(wired: &Wired, title: &str, loads: Option<(&[f64], Axis)>) -> Figure {
-    let drawing = wired.drawing();
-    let kinds = if drawing.points.iter().any(|point| point.is_node) { &["switch", "node"][..] } else { &[] };
-    let nodes = drawing.points.into_iter().map(|p| Node { at: p.at, kind: p.is_node.into(), label: p.label });
-    let load = |channel: ChannelId| loads.as_ref().map(|(loads, _)| loads[channel.index()]);
-    let edges = drawing.lines.into_iter().map(|(channel, from, to)| Edge { from, to, load: load(channel) });
-    let graph = Graph::new(title, nodes.collect(), edges.collect()).kinds(kinds);
-    match loads {
-        Some((_, axis)) => graph.loads(axis).into(),
-        None => graph.into(),
-    }
 }
 
 /// Drops the last digits, in which sums of probabilities stray from the exact fraction.
@@ -283,12 +272,8 @@ impl View for Analysis {
         let Some((pattern, loads)) = &self.traffic else {
             return Ok(picture(&self.wired, &self.title(), None));
         };
-        let axis = Axis::linear("Load of the busier direction", Unit::Plain);
-        Ok(picture(
-            &self.wired,
-            &format!("{}, {} traffic", self.title(), pattern.name()),
-            Some((&loads.by_channel, axis)),
-        ))
+        let shading = Shading { by_channel: &loads.by_channel, name: "Load", unit: Unit::Plain };
+        Ok(picture(&self.wired, &format!("{}, {} traffic", self.title(), pattern.name()), Some(shading)))
     }
 
     fn report(&self) -> Result<Report> {

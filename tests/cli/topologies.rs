@@ -1,5 +1,7 @@
 //! `hopsim topology`, and runs on imported and damaged networks.
 
+mod links;
+
 use serde_json::json;
 
 use crate::support::{Scratch, assert_close, hopsim, json, shared};
@@ -24,6 +26,22 @@ fn a_mesh_gives_its_figures_and_a_table_of_loads() {
     assert!(csv.lines().nth(1).unwrap().ends_with("switch 0,switch 8,1000000000,0,7"));
     assert_eq!(dot.matches(" -- ").count(), 112 + 64);
     assert!(svg.contains("transpose traffic") && html.contains("Busiest channels"));
+}
+
+#[test]
+fn a_network_too_large_to_draw_shows_its_loads_by_tier() {
+    let scratch = Scratch::new();
+    let svg = scratch.path("loads.svg");
+    for line in [
+        "topology summit --traffic tornado --plot {}",
+        "run --machine summit --benchmark pingpong --links {}",
+    ] {
+        hopsim(line, &[&svg]).succeeds();
+        let picture = std::fs::read_to_string(&svg).unwrap();
+        assert!(
+            picture.contains("level 2 up to 3 (") && picture.contains(" of 9,216)") && picture.len() < 50_000
+        );
+    }
 }
 
 #[test]
@@ -55,6 +73,7 @@ fn a_run_goes_round_a_dead_cable_and_names_a_pair_that_is_cut_off() {
         assert_close(&json(&format!("{run} {model}"), &[&damaged])["time_s"], 18e-6, 1e-9);
         let cut = scratch.file("m.yaml", format!("{RING}failures: {{links: [[0, 1], [1, 2]]}}"));
         hopsim(&format!("{run} {model}"), &[&cut]).fails(1, &["node 0", "node 1"]);
+        assert!(hopsim("topology {}", &[&cut]).succeeds().contains("14 ordered pairs of nodes"));
     }
 }
 

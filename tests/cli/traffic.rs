@@ -147,6 +147,71 @@ fn a_deadlock_is_not_taken_for_saturation() {
 }
 
 #[test]
+fn overload_ends_marked_saturated_with_what_the_network_accepts() {
+    // Bit-complement saturates a 4x4 mesh at 0.5.
+    let found = offer(&grid("mesh", 4), "bit-complement", 0.75, 10);
+    assert_eq!(found["saturated"], true);
+    assert_close(&found["accepted"], 0.5, 0.02);
+}
+
+#[test]
+fn going_the_long_way_lifts_the_bound_of_tornado_on_a_ring() {
+    let scratch = Scratch::new();
+    let ring = scratch.file("ring.yaml", "topology: {torus: {dims: [8]}}\nlink: {bandwidth: 1GB/s}");
+    for (routing, bound, long_way) in
+        [("dimension-order", 1.0 / 3.0, 0.0), ("weighted-direction", 8.0 / 15.0, 0.375)]
+    {
+        let line = format!("{{}} --traffic tornado --set machine.routing={routing}");
+        assert_close(&json(&format!("topology {line}"), &[&ring])["ideal_throughput"], bound, 1e-9);
+        let offer =
+            |load: f64| json(&format!("run --machine {line} --load {load}"), &[&ring])["traffic"].take();
+        let (below, above) = (offer(0.8 * bound), offer(1.3 * bound));
+        assert!(below["saturated"] == false && above["saturated"] == true, "{below} {above}");
+        assert!(above["accepted"].as_f64().unwrap() < 1.05 * bound, "{above}");
+        assert_close(&below["non_minimal"], long_way, 0.1);
+    }
+    hopsim("run --machine {} --traffic tornado --load 0.1 --set machine.routing=ugal", &[&ring])
+        .fails(2, &["unknown torus routing `ugal`"]);
+}
+
+#[test]
+fn the_tail_of_latency_on_a_fat_tree_can_be_followed_hop_by_hop() {
+    let offer = |routing, load, micros| {
+        let network = FAT_TREE.replace("random-up", routing) + " --set workload.traffic.trace_slowest=true";
+        offer(&network, "random-permutation", load, micros)
+    };
+    let idle = ["destination-mod-k", "adaptive"].map(|routing| offer(routing, 0.001, 200));
+    // Most routes pass 5 switches. Percentiles come from a histogram of three digits.
+    idle.iter().for_each(|found| assert_close(&found["latency_p50_s"], 29e-9, 0.001));
+    assert_close(&idle[1]["latency_mean_s"], idle[0]["latency_mean_s"].as_f64().unwrap(), 0.002);
+    for routing in ["destination-mod-k", "adaptive"] {
+        let busy = offer(routing, 0.6, 5);
+        let [p50, p99, most] =
+            ["p50", "p99", "max"].map(|name| busy[format!("latency_{name}_s")].as_f64().unwrap());
+        assert!(p50 < p99 && p99 <= most, "{busy}");
+        let (slowest, hops) = (&busy["slowest"], busy["slowest"]["hops"].as_array().unwrap());
+        assert_eq!(hops[0]["from"], format!("node {}", slowest["from"]));
+        assert_eq!(hops[hops.len() - 1]["to"], format!("node {}", slowest["to"]));
+        assert!(hops.windows(2).all(|pair| pair[0]["to"] == pair[1]["from"]));
+        // What it did not wait is the time of an idle network: 4 ns a switch, and 9 ns more.
+        let waited: f64 = hops.iter().map(|hop| hop["waited_s"].as_f64().unwrap()).sum();
+        assert_close(&busy["latency_max_s"], waited + (4 * hops.len() + 5) as f64 * 1e-9, 0.002);
+    }
+}
+
+#[test]
+fn a_sweep_draws_no_latency_for_a_saturated_run() {
+    let scratch = Scratch::new();
+    let line = "sweep examples/course/2-load.yaml --set workload.traffic.measure=5us --store {} --plot {}";
+    hopsim(line, &[&scratch.path("store"), &scratch.path("p.svg")]).succeeds();
+    let picture = std::fs::read_to_string(scratch.path("p.svg")).unwrap();
+    for words in ["Mean latency against offered load", "Not drawn: 5 of the points", "A saturated run"] {
+        assert_eq!(picture.matches(words).count(), 1, "{words}");
+    }
+    assert!(!picture.contains("workload.traffic"));
+}
+
+#[test]
 fn bad_traffic_is_refused_by_key() {
     for (flags, words) in [
         ("--load 30", ["workload.traffic.load", "0.3 for 30%"]),

@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Carrier, Loaded};
-use crate::router::IDLE;
+use crate::router::{IDLE, may_start_with};
+use crate::wired::Layout;
 use crate::{Chance, Design, LinkChange, Router, RoutingOptions, Wired, check_size, product};
 
 const KEY: &str = "machine.topology.dragonfly";
@@ -145,7 +146,7 @@ impl Dragonfly {
             }
         }
         let wired = Wired::new(fabric, router, format!("dragonfly of {nodes} nodes in {groups} groups"));
-        Ok(Wired { dims: vec![nodes_per_switch, size, groups], ..wired })
+        Ok(Wired { dims: vec![nodes_per_switch, size, groups], layout: Layout::Groups(size), ..wired })
     }
 
     /// A smaller dragonfly with the same kinds of turn.
@@ -224,6 +225,11 @@ impl Router for DragonflyRouter {
         };
         let detour = self.kind == Kind::Valiant || chance.decided(delay(indirect) < delay(direct));
         Some(if detour { indirect } else { direct }.pack())
+    }
+
+    fn may_take(&self, fabric: &Fabric, channel: ChannelId, to: NicId) -> bool {
+        let from = NicId(fabric.channels()[channel.index()].from.0 * self.nics_per_switch);
+        self.kind != Kind::Minimal || may_start_with(self, fabric, [from, to], channel)
     }
 
     /// Renumbering the groups in a circle maps routes onto routes, so group 0 stands for all. Routes

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 
 use hopsim_sim::random::generator;
-use hopsim_sim::{ChannelId, Error, NicId, NodeId, Rate, Result, SwitchId, Time, unknown_name};
+use hopsim_sim::{ChannelId, Error, NicId, NodeId, Rate, Result, SwitchId, Time};
 use rand::seq::SliceRandom;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{LinkChange, Wired};
+use crate::{LinkChange, Wired, unknown_among};
 
 /// Parts that are dead or slow for the whole run. A dead cable is dead in both directions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,13 +97,9 @@ impl Part {
     fn find(&self, field: &str, what: &str, names: &[String], count: u32) -> Result<u32> {
         let named = names.iter().position(|name| *name == self.0).map(|index| index as u32);
         named.or(self.0.parse().ok().filter(|&number| number < count)).ok_or_else(|| {
-            let message = match names.len() {
-                1..=40 => unknown_name(what, &self.0, names.iter().map(String::as_str)),
-                0 => format!("there is no {what} `{}`; give a number below {count}", self.0),
-                _ => format!(
-                    "there is no {what} `{}`; give a name in the file or a number below {count}",
-                    self.0
-                ),
+            let message = match names {
+                [] => format!("there is no {what} `{}`; give a number below {count}", self.0),
+                _ => unknown_among(what, &self.0, names),
             };
             refuse(field, message)
         })

@@ -6,8 +6,9 @@
 
 mod analysis;
 mod choice;
+mod dot;
 mod dragonfly;
-mod export;
+mod drawing;
 mod failures;
 mod graph;
 mod grid;
@@ -28,10 +29,10 @@ pub use analysis::{
 };
 pub use choice::{Avoidance, Repair, RoutingChoice, RoutingOptions, Ties};
 pub use dragonfly::Dragonfly;
-pub use export::{Drawing, Point};
+pub use drawing::{Drawing, Point, Tier};
 pub use failures::{Degraded, Failures, Part};
 pub use grid::{Mesh, Torus};
-pub use import::{FabricFile, expand_hostlist};
+pub use import::{FabricFile, HostList, Source, Tally, unknown_among};
 pub use router::Router;
 pub use sp::Sp;
 pub use tree::{FatTree, Star};

@@ -39,6 +39,11 @@ pub trait Router: Routing {
         None
     }
 
+    /// False only if no route to `to` takes `channel`, which joins two switches.
+    fn may_take(&self, _: &Fabric, _channel: ChannelId, _to: NicId) -> bool {
+        true
+    }
+
     /// The loads of uniform traffic, where there is a faster way than following every route.
     fn uniform_loads(&self, _: &Carrier) -> Option<Loaded> {
         None
@@ -63,6 +68,23 @@ pub(crate) fn walk_preferred(
         let next = |at, state, hops: &mut Hops| router.preferred(at, to, state, hops);
         follow(fabric, fabric.switch_of(from), state, next, draw, load, path)
     })
+}
+
+/// Whether a route from `from` can start with `channel`. That settles [`Router::may_take`] where
+/// routes go on from each switch as one from its own NIC would.
+pub(crate) fn may_start_with(
+    router: &impl Router,
+    fabric: &Fabric,
+    [from, to]: [NicId; 2],
+    channel: ChannelId,
+) -> bool {
+    Chance::outcomes(|chance| router.begin(from, to, chance, IDLE)).filter_map(|(state, _)| state).any(
+        |state| {
+            let mut hops = Hops::new();
+            router.next(fabric.switch_of(from), to, state, &mut hops);
+            hops.iter().any(|hop| hop.channel == channel)
+        },
+    )
 }
 
 /// The load of a network that carries nothing.

@@ -6,6 +6,16 @@ use hopsim_sim::{ChannelId, NicId, NodeId, SwitchId};
 use crate::Router;
 use crate::analysis::Known;
 
+/// What the numbers of the switches say of the cables between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    /// They are positions in a torus or mesh.
+    Grid,
+    /// So many in a row are a dragonfly's group.
+    Groups(u32),
+    Any,
+}
+
 /// A built network.
 pub struct Wired {
     /// Its switches and channels. Dead channels keep their numbers, and no route uses them.
@@ -26,7 +36,7 @@ pub struct Wired {
     pub cables: u64,
     /// By channel; empty if none is dead.
     pub(crate) dead: Vec<bool>,
-    pub(crate) is_grid: bool,
+    pub(crate) layout: Layout,
     /// Whether a cable between switches is one channel, not two.
     pub(crate) one_way: bool,
     pub(crate) known: Known,
@@ -44,7 +54,7 @@ impl Wired {
             node_names: Vec::new(),
             switch_names: Vec::new(),
             dead: Vec::new(),
-            is_grid: false,
+            layout: Layout::Any,
             one_way: false,
             known: Known::default(),
         }

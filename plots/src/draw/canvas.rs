@@ -66,6 +66,21 @@ pub enum Anchor {
     End,
 }
 
+/// Where a label stands from its point: to the right, down, and which part of it.
+pub type Side = (f64, f64, Anchor);
+
+/// Diagonals come first, since a chart's lines mostly leave a point sideways or straight up and down.
+pub const SIDES: [Side; 8] = [
+    (6.0, 11.0, Anchor::Start),
+    (6.0, -11.0, Anchor::Start),
+    (-6.0, 11.0, Anchor::End),
+    (-6.0, -11.0, Anchor::End),
+    (0.0, 13.0, Anchor::Middle),
+    (0.0, -13.0, Anchor::Middle),
+    (7.0, 0.0, Anchor::Start),
+    (-7.0, 0.0, Anchor::End),
+];
+
 /// One line of text, centred on `at` across its direction.
 pub struct Text {
     pub text: String,
@@ -80,6 +95,17 @@ pub struct Text {
 impl Text {
     pub fn new(text: &str, at: Point, anchor: Anchor, font: Font, color: Color) -> Self {
         Self { text: text.chars().map(text::visible).collect(), at, anchor, font, color, upright: false }
+    }
+
+    /// The label of a point.
+    pub fn beside(label: &str, at: Point, (right, down, anchor): Side) -> Self {
+        Self::new(&SMALL.fit(label, 180.0), (at.0 + right, at.1 + down), anchor, SMALL, color::INK)
+    }
+
+    /// Whether it lies inside `area` and clear of all that is `taken`.
+    pub fn is_free(&self, area: Rect, taken: &[Rect]) -> bool {
+        let bounds = self.bounds();
+        area.contains(&bounds) && !taken.iter().any(|other| other.overlaps(&bounds))
     }
 
     pub fn upright(self) -> Self {
@@ -169,30 +195,13 @@ impl Canvas {
         }
     }
 
-    /// Writes `label` next to `at`, inside `area` and clear of all that is `taken`. False if it cannot.
-    pub fn text_beside(&mut self, label: &str, at: Point, area: Rect, taken: &mut Vec<Rect>) -> bool {
-        let label = SMALL.fit(label, 180.0);
-        // Diagonals come first, since lines mostly leave a point sideways or straight up and down.
-        let places = [
-            (6.0, 11.0, Anchor::Start),
-            (6.0, -11.0, Anchor::Start),
-            (-6.0, 11.0, Anchor::End),
-            (-6.0, -11.0, Anchor::End),
-            (0.0, 13.0, Anchor::Middle),
-            (0.0, -13.0, Anchor::Middle),
-            (9.0, 0.0, Anchor::Start),
-            (-9.0, 0.0, Anchor::End),
-        ];
-        for (dx, dy, anchor) in places {
-            let text = Text::new(&label, (at.0 + dx, at.1 + dy), anchor, SMALL, color::INK);
-            let bounds = text.bounds();
-            if area.contains(&bounds) && !taken.iter().any(|other| other.overlaps(&bounds)) {
-                taken.push(bounds);
-                self.text(text);
-                return true;
-            }
+    /// Writes `label` next to `at`, if any side is inside `area` and clear of all that is `taken`.
+    pub fn text_beside(&mut self, label: &str, at: Point, area: Rect, taken: &mut Vec<Rect>) {
+        let mut texts = SIDES.into_iter().map(|side| Text::beside(label, at, side));
+        if let Some(text) = texts.find(|text| text.is_free(area, taken)) {
+            taken.push(text.bounds());
+            self.text(text);
         }
-        false
     }
 
     pub fn rect(&mut self, rect: Rect, color: Color) {

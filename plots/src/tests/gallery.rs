@@ -32,7 +32,6 @@ fn bandwidth() -> Chart {
     Chart::new("Bandwidth", Axis::log("Message size", Bytes), Axis::linear("Rate", BytesPerSecond))
         .series(Series::line("fat-tree", rate).band(band))
         .series(Series::line("torus", by_size(|size| size / (2e-6 + size / 7e9))).dashed())
-        .mark_y(12.5e9, "link rate")
 }
 
 fn scaling() -> Chart {
@@ -56,7 +55,7 @@ fn pareto() -> Chart {
 
 pub fn breakdown() -> Bars {
     let machines = Axis::categories("", ["angara-desmos", "desmos-fdr", "fat-tree, tapered 2:1"]);
-    let bars = Bars::stacked("Where the time went", machines, Axis::linear("Critical path", Seconds));
+    let bars = Bars::grouped("Where the time went", machines, Axis::linear("Critical path", Seconds));
     let part =
         |phase: usize| (0..3).map(move |machine| noise(phase * 3 + machine) * 4e-3 / (phase + 1) as f64);
     PHASES.iter().enumerate().fold(bars.horizontal(), |bars, (phase, name)| bars.series(*name, part(phase)))

@@ -15,7 +15,7 @@ pub fn every_kind(name: &str, values: &[f64], axis: &Axis) -> Vec<Figure> {
     let chart = Chart::new(name, axis.clone(), axis.clone())
         .series(Series::line(name, points()).band(points()).labels(names()))
         .series(Series::line(name, values().zip(values())).dashed().error_bars(points()));
-    let chart = values().fold(chart, |chart, value| chart.mark_x(value, name).mark_y(value, name));
+    let chart = values().fold(chart, |chart, value| chart.mark_x(value, name));
     let filled = |bars: Bars| bars.series(name, values()).series(name, values().rev());
     let cells = vec![values().map(Some).collect(); 2];
     let map = HeatMap::new(name, categories(), categories(), axis.clone(), cells).with_values();
@@ -24,7 +24,7 @@ pub fn every_kind(name: &str, values: &[f64], axis: &Axis) -> Vec<Figure> {
     let spans = points().zip(0..).map(|((start, end), rank)| Span { rank, category: rank % 3, start, end });
     vec![
         chart.into(),
-        filled(Bars::stacked(name, categories(), axis.clone()).horizontal()).into(),
+        Figure::from(filled(Bars::grouped(name, categories(), axis.clone()).horizontal())).noted(name),
         filled(Bars::grouped(name, categories(), axis.clone())).into(),
         map.clone().diverging(1.0).into(),
         map.into(),
@@ -112,16 +112,33 @@ fn a_long_series_is_thinned_but_keeps_its_spike() {
 }
 
 #[test]
-fn stacked_parts_join_and_are_in_proportion() {
-    let bars = Bars::stacked("", Axis::categories("", ["a"]), Axis::linear("", Seconds)).horizontal();
+fn bars_are_in_proportion_and_have_their_values_beside_them() {
+    let bars = Bars::grouped("", Axis::categories("", ["a"]), Axis::linear("", Seconds)).horizontal();
     let canvas = Figure::from(bars.series("", [1.0]).series("", [3.0])).canvas();
     let [first, second] = [0, 1].map(|index| rects(&canvas, color::series(index))[0]);
-    assert_eq!(first.right, second.left);
+    assert_eq!((first.left, first.bottom), (second.left, second.top));
     assert!((second.width() / first.width() - 3.0).abs() < 1e-9);
     assert!(
         texts(&canvas)
-            .any(|text| text.text == "4 s" && text.at.0 > second.right && text.at.1 < second.bottom)
+            .any(|text| text.text == "3 s" && text.at.0 > second.right && text.at.1 < second.bottom)
     );
+}
+
+#[test]
+fn a_tight_row_of_labels_is_thinned_evenly_on_the_side_without_lines() {
+    let leaves = (0..64).map(|i| Node { at: (f64::from(i), 0.0), kind: 0, label: i.to_string() });
+    let nodes = leaves.chain([Node { at: (32.0, 20.0), kind: 0, label: "top".into() }]).collect();
+    let edges = (0..64).map(|from| Edge { from, to: 64, load: None }).collect();
+    let canvas = Figure::from(Graph::new("", nodes, edges)).canvas();
+    let centre = |shape: &Shape| if let Shape::Circle(at, ..) = shape { Some(*at) } else { None };
+    let centres: Vec<_> = canvas.shapes.iter().filter_map(centre).collect();
+    assert_eq!(texts(&canvas).count(), 33);
+    for text in texts(&canvas) {
+        let node = text.text.parse().unwrap_or(64);
+        assert!(
+            node % 2 == 0 && text.at.0 == centres[node].0 && (text.at.1 < centres[node].1) == (node == 64)
+        );
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::pictures::every_kind;
 use super::{HOSTILE, gallery};
-use crate::{Axis, Panels, Report, Table, Unit};
+use crate::{Axis, Figure, Panels, Report, Table, Unit};
 
 fn example(ranks: usize) -> Report {
     let row = |rank: usize| {
@@ -26,7 +26,7 @@ fn example(ranks: usize) -> Report {
     .fact("Time", "7.96 ms")
     .fact("Ranks", &Unit::Count.format(ranks as f64))
     .fact("Limited by", "machine.link.bandwidth")
-    .captioned_figure(gallery::breakdown(), "The parts of the critical path add up to the total.")
+    .figure(gallery::breakdown())
     .figure(gallery::panels())
     .table(Table::new("Ranks", ["Rank", "Node", "Finish", "Waiting"], (0..ranks).map(row)))
     .note("The switches are ideal.")
@@ -39,7 +39,7 @@ fn hostile() -> Report {
         Panels::new(HOSTILE, 2, every_kind(HOSTILE, &[1.0, 2.0], &Axis::linear(HOSTILE, Unit::Plain)));
     Report::new(HOSTILE, HOSTILE, HOSTILE)
         .fact(HOSTILE, HOSTILE)
-        .captioned_figure(panels, HOSTILE)
+        .figure(Figure::from(panels).noted(HOSTILE))
         .table(Table::new(HOSTILE, [HOSTILE], [vec![], vec![HOSTILE.to_owned(); 2]]))
         .note(HOSTILE)
         .configuration(HOSTILE)
@@ -104,7 +104,7 @@ fn chromium_builds_the_intended_document() {
 
     let page = dom(&hostile(), "hostile.html");
     let shown = "&lt;/text&gt;&lt;script&gt;alert(\"x\")&lt;/script&gt; &amp; 'a' \u{fffd}\u{fffd}\u{fffd}";
-    for tag in ["h1", "p", "dt", "dd", "figcaption", "h3", "th", "td", "li", "pre"] {
+    for tag in ["h1", "p", "dt", "dd", "h3", "th", "td", "li", "pre"] {
         assert!(page.contains(&format!("{shown}</{tag}>")), "{tag}");
     }
     assert!(page.contains(&format!("{shown}\n</text>")));

@@ -1,15 +1,9 @@
 //! Hostfiles and rankfiles. What they say about cores is ignored.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use hopsim_sim::program::MAX_RANKS;
 use hopsim_sim::{Error, Result};
-use hopsim_topologies::expand_hostlist;
-
-const MAX_FILE_BYTES: u64 = 256 << 20;
+use hopsim_topologies::{Source, Tally};
 
 /// A host, with the ranks that one line gives it.
 pub struct Host {
@@ -20,30 +14,20 @@ pub struct Host {
 
 /// Calls `read` with each line that holds more than a comment, and with its number.
 fn each_line(path: &Path, mut read: impl FnMut(&str, u64) -> Result<(), String>) -> Result<()> {
-    let mut bytes = Vec::new();
-    let decoded = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES + 1);
-    File::open(path)
-        .and_then(|file| decoded(file).read_to_end(&mut bytes))
-        .map_err(|cause| Error::key("placement", format!("cannot read {}: {cause}", path.display())))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES || bytes.contains(&0) {
-        return Err(Error::file(path, "this is not plain text of at most 256 MiB; save the list as UTF-8"));
-    }
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default().trim());
-    let mut lines = lines.zip(1..).filter(|(line, _)| !line.is_empty()).peekable();
-    if lines.peek().is_none() {
+    let source = Source::read(path, "placement")?;
+    if source.statements().next().is_none() {
         return Err(Error::file(path, "it names no host; give one on each line"));
     }
-    lines.try_for_each(|(line, number)| {
+    source.statements().try_for_each(|(number, line)| {
         // Spaces are allowed around an equals sign.
         let line = line.split('=').map(str::trim).collect::<Vec<_>>().join("=");
-        read(&line, number).map_err(|problem| Error::line(path, number, problem))
+        read(&line, number).map_err(|problem| source.error(number, problem))
     })
 }
 
 /// Lines such as `name`, `name slots=4`, `name:4` (MPICH), `name*4` (Slurm) and `name 4` (LSF).
-pub fn hostfile(path: &Path) -> Result<Vec<Host>> {
-    let mut hosts = Vec::new();
+pub fn hostfile(path: &Path, tally: &mut Tally) -> Result<Vec<Host>> {
+    let mut lists = Vec::new();
     each_line(path, |text, line| {
         let mut words = text.split_whitespace();
         let first = words.next().unwrap_or_default();
@@ -66,10 +50,13 @@ pub fn hostfile(path: &Path) -> Result<Vec<Host>> {
             .parse()
             .map_err(|_| format!("`{slots}` is no number of slots; write lines such as `node01 slots=4`"))?;
         let list = list.rsplit('@').next().unwrap_or(list);
-        let names = expand_hostlist(list, MAX_RANKS as usize - hosts.len())?;
-        hosts.extend(names.into_iter().map(|name| Host { name, slots, line }));
+        lists.push((tally.admit(list)?, slots, line));
         Ok(())
     })?;
+    let hosts = lists
+        .iter()
+        .flat_map(|&(ref list, slots, line)| list.names().map(move |name| Host { name, slots, line }));
+    let hosts: Vec<_> = hosts.collect();
     if hosts.iter().all(|host| host.slots == 0) {
         return Err(Error::file(path, "no host has a slot; give each at least one"));
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use hopsim_sim::program::MAX_RANKS;
 use hopsim_sim::random::generator;
 use hopsim_sim::{Error, NodeId, Result};
-use hopsim_topologies::{Wired, expand_hostlist};
+use hopsim_topologies::{Tally, Wired};
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -123,7 +123,10 @@ impl<'a> Allocator<'a> {
     /// The nodes of the ranks of each request. Those that name their nodes are served first. An
     /// error comes with the number of its request.
     pub fn place(&mut self, requests: &[Request]) -> Result<Vec<Vec<NodeId>>, (usize, Error)> {
-        let lists = (0..).zip(requests).map(|(job, request)| hosts(request).map_err(|error| (job, error)));
+        let mut tally = Tally::default();
+        let lists = (0..)
+            .zip(requests)
+            .map(|(job, request)| hosts(request, &mut tally).map_err(|error| (job, error)));
         let lists = lists.collect::<Result<Vec<_>, _>>()?;
         // One rule numbers the hosts of all jobs, so that a name means the same node in each.
         self.names.learn(lists.iter().flatten().flatten().map(|host| host.name.as_str()));
@@ -191,7 +194,8 @@ impl<'a> Allocator<'a> {
             }
             None => {
                 let is_free = |&first: &u32| {
-                    fits(&coordinates(first, whole))
+                    !self.taken[first as usize]
+                        && fits(&coordinates(first, whole))
                         && offsets.iter().all(|offset| !self.taken[(first + offset) as usize])
                 };
                 let Some(first) = (0..self.taken.len() as u32).find(is_free) else {
@@ -237,17 +241,17 @@ impl<'a> Allocator<'a> {
 }
 
 /// The hosts that a request names, if it does.
-fn hosts(request: &Request) -> Result<Option<Vec<files::Host>>> {
+fn hosts(request: &Request, tally: &mut Tally) -> Result<Option<Vec<files::Host>>> {
     Ok(Some(match request.placement {
-        Placement::Hostfile(path) => files::hostfile(path)?,
+        Placement::Hostfile(path) => files::hostfile(path, tally)?,
         Placement::Rankfile(path) => files::rankfile(path)?,
         Placement::NodeList(list) => {
-            let names = expand_hostlist(list, MAX_RANKS as usize).and_then(|names| match names.is_empty() {
-                true => Err("the list is empty; write it like node[01-16,20]".to_owned()),
-                false => Ok(names),
-            });
-            let names = names.map_err(|problem| Error::key("placement.node_list", problem))?;
-            names.into_iter().map(|name| files::Host { name, slots: 1, line: 0 }).collect()
+            let refuse = |problem: String| Error::key("placement.node_list", problem);
+            let list = tally.admit(list).map_err(refuse)?;
+            if list.count == 0 {
+                return Err(refuse("the list is empty; write it like node[01-16,20]".into()));
+            }
+            list.names().map(|name| files::Host { name, slots: 1, line: 0 }).collect()
         }
         _ => return Ok(None),
     }))

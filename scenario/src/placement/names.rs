@@ -2,11 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hopsim_sim::{Error, NodeId, Result, unknown_name};
-use hopsim_topologies::{Wired, expand_hostlist};
-
-/// How many of the machine's names an error lists.
-const LISTED: usize = 8;
+use hopsim_sim::{Error, NodeId, Result};
+use hopsim_topologies::{Tally, Wired, unknown_among};
 
 pub struct Names<'a> {
     wired: &'a Wired,
@@ -35,14 +32,19 @@ impl<'a> Names<'a> {
             (Names { wired, stated: Vec::new(), nodes: HashMap::new(), assumed: None }, wired.fabric.nodes());
         let Some(list) = node_names else { return Ok(names) };
         let refuse = |problem| Error::key("node_names", problem);
-        names.stated = expand_hostlist(list, hopsim_sim::fabric::MAX_NODES as usize).map_err(refuse)?;
-        names.nodes = names.stated.iter().map(|name| short(name)).zip(0..).collect();
-        match (names.nodes.len(), names.stated.len()) {
-            (distinct, all) if distinct == all && all == count as usize => Ok(names),
-            (distinct, _) => Err(refuse(format!(
-                "the machine has {count} nodes and the list {distinct} different names; name each node once"
-            ))),
+        let list = Tally::default().admit(list).map_err(refuse)?;
+        let mut distinct = list.count;
+        if distinct == u64::from(count) {
+            names.stated = list.names().collect();
+            names.nodes = names.stated.iter().map(|name| short(name)).zip(0..).collect();
+            distinct = names.nodes.len() as u64;
         }
+        if distinct != u64::from(count) {
+            return Err(refuse(format!(
+                "the machine has {count} nodes and the list {distinct} different names; name each node once"
+            )));
+        }
+        Ok(names)
     }
 
     /// Settles what the names in use mean.
@@ -92,10 +94,7 @@ impl<'a> Names<'a> {
                  or list the names of its nodes under `node_names`",
                 count - 1
             )),
-            None => {
-                let more = if self.stated.len() > LISTED { ", ..." } else { "" };
-                Err(unknown_name("host", name, self.stated.iter().take(LISTED).map(String::as_str)) + more)
-            }
+            None => Err(unknown_among("host", name, &self.stated)),
         }
     }
 

@@ -7,6 +7,7 @@ use hopsim_scenario::explain::Explanation;
 use hopsim_scenario::{Platform, RunResult};
 use hopsim_sim::{ChannelId, Error, Result};
 
+use crate::commands::topology::{Shading, picture};
 use crate::output::{write_figure, write_file};
 
 /// A benchmark's figure against size.
@@ -38,12 +39,8 @@ pub fn link_load(explanation: &Explanation, platform: &Platform) -> Figure {
     let loads: Vec<_> = (0..explanation.carried.len() as u32)
         .map(|channel| explanation.utilisation(platform, ChannelId(channel)))
         .collect();
-    let axis = Axis::linear("Busy, of the whole run", Unit::Percent);
-    crate::commands::topology::picture(
-        &platform.wired,
-        &format!("Link load: {}", platform.wired.description),
-        Some((&loads, axis)),
-    )
+    let shading = Shading { by_channel: &loads, name: "Utilisation", unit: Unit::Percent };
+    picture(&platform.wired, &format!("Link load: {}", platform.wired.description), Some(shading))
 }
 
 pub fn timeline(result: &RunResult) -> Timeline {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 use hopsim_plots::{Axis, Bars, Chart, Figure, HeatMap, Series, Unit};
-use hopsim_scenario::sweep::{self, Metric, Quantity, Row, Sweep};
+use hopsim_scenario::sweep::{self, Estimate, Metric, Quantity, Row, Sweep};
 use hopsim_sim::{Error, Result};
 
 use super::view::SweepView;
@@ -44,6 +44,40 @@ fn axis(label: &str, unit: Unit, values: impl Iterator<Item = f64>, span: f64) -
     let (low, high) =
         values.fold((f64::INFINITY, 0.0f64), |(low, high), value| (low.min(value), high.max(value)));
     if low > 0.0 && high > span * low { Axis::log(label, unit) } else { Axis::linear(label, unit) }
+}
+
+fn capitalised(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// A key such as `machine.host_link.latency` in words: its last two, without those that say nothing.
+fn in_words(key: &str) -> String {
+    let says_something = |part: &&str| {
+        !["machine", "workload", "topology", "jobs"].contains(part) && part.parse::<usize>().is_err()
+    };
+    match Vec::from_iter(key.split('.').filter(says_something))[..] {
+        [] => key.rsplit('.').next().unwrap_or(key).to_owned(),
+        [.., "traffic", "load"] => "offered load".to_owned(),
+        [.., section @ ("nic" | "gpu" | "mpi"), last] => format!("{} {last}", section.to_uppercase()),
+        [.., "pcie", last] => format!("PCIe {last}"),
+        [.., section, last] => format!("{section} {last}"),
+        [only] => only.to_owned(),
+    }
+    .replace('_', " ")
+}
+
+fn metric_in_words(metric: &Metric) -> String {
+    capitalised(&match metric.name.split_once(' ') {
+        Some(("latency", statistic)) if is_latency(metric) => format!("{statistic} latency"),
+        None if metric.name == "accepted" => "accepted load".to_owned(),
+        _ => metric.name.clone(),
+    })
+}
+
+/// Whether it grows with the length of a run that is saturated.
+fn is_latency(metric: &Metric) -> bool {
+    metric.field.starts_with("traffic.latency")
 }
 
 fn ranks_axis(sweep: &Sweep) -> Option<usize> {
@@ -93,9 +127,9 @@ impl Picture {
         let layout = Layout { view, along: axes.get(along), lines: grouped(view, |axis| axis != along) };
         match self {
             Picture::Lines | Picture::Ratio => layout.metrics(self == Picture::Ratio),
-            Picture::Pareto => vec![layout.pareto().into()],
-            Picture::Scaling => vec![layout.scaling().into()],
-            Picture::HeatMap => vec![layout.heat_map().into()],
+            Picture::Pareto => vec![layout.noted(layout.pareto(), &[0])],
+            Picture::Scaling => vec![layout.noted(layout.scaling(), &[0])],
+            Picture::HeatMap => vec![layout.noted(layout.heat_map(), &[0])],
         }
     }
 }
@@ -119,19 +153,52 @@ struct Layout<'a> {
 }
 
 impl Layout<'_> {
+    /// A metric of a row, unless it only tells how long the run was.
+    fn estimate(&self, row: &Row, metric: usize) -> Option<Estimate> {
+        row.values[metric].filter(|_| !(row.saturated && is_latency(&self.view.summary.metrics[metric])))
+    }
+
+    /// Says why a picture of `metrics` lacks the saturated rows, if it does.
+    fn noted(&self, figure: impl Into<Figure>, metrics: &[usize]) -> Figure {
+        let summary = self.view.summary;
+        let has_latency = metrics.iter().any(|&metric| is_latency(&summary.metrics[metric]));
+        match has_latency && summary.rows.iter().any(|row| row.saturated) {
+            true => figure.into().noted("A saturated run has no latency: its queues keep growing."),
+            false => figure.into(),
+        }
+    }
+
     /// A metric's mean in the unit of plots, and its margin. NaN leaves a gap.
     fn value(&self, row: &Row, metric: usize) -> (f64, f64) {
         let factor = unit(&self.view.summary.metrics[metric]).1;
-        row.values[metric]
+        self.estimate(row, metric)
             .map_or((f64::NAN, 0.0), |value| (value.mean * factor, value.margin.unwrap_or(0.0) * factor))
+    }
+
+    /// What `metrics` have in common.
+    fn subject(&self, metrics: &[usize]) -> String {
+        let first = &self.view.summary.metrics[metrics[0]];
+        match metrics.len() {
+            1 => metric_in_words(first),
+            _ => capitalised(first.name.split(' ').next().unwrap_or_default()),
+        }
+    }
+
+    /// As in "Time against link latency".
+    fn title(&self, subject: &str) -> String {
+        let Some(along) = self.along else { return subject.to_owned() };
+        format!(
+            "{subject} {} {}",
+            if along.scale.is_some() { "against" } else { "by" },
+            in_words(&along.name)
+        )
     }
 
     fn value_axis(&self, metrics: &[usize]) -> Axis {
         let (summary, first) = (self.view.summary, &self.view.summary.metrics[metrics[0]]);
         let (unit, _, suffix) = unit(first);
-        let name =
-            if metrics.len() > 1 { first.name.split(' ').next().unwrap_or_default() } else { &first.name };
-        let label = if suffix.is_empty() { name.to_owned() } else { format!("{name} ({suffix})") };
+        let name = self.subject(metrics);
+        let label = if suffix.is_empty() { name } else { format!("{name} ({suffix})") };
         let values =
             summary.rows.iter().flat_map(|row| metrics.iter().map(|&metric| self.value(row, metric).0));
         axis(&label, unit, values, 20.0)
@@ -139,7 +206,10 @@ impl Layout<'_> {
 
     fn categories(&self) -> Axis {
         match self.along {
-            Some(along) => Axis::categories(&along.name, along.choices.iter().map(sweep::Choice::text)),
+            Some(along) => Axis::categories(
+                capitalised(&in_words(&along.name)),
+                along.choices.iter().map(sweep::Choice::text),
+            ),
             None => Axis::categories("", ["all seeds"]),
         }
     }
@@ -156,10 +226,10 @@ impl Layout<'_> {
         };
         let is_even =
             places.windows(3).all(|three| (three[0] + three[2] - 2.0 * three[1]).abs() <= 1e-9 * three[1]);
-        Some((
-            axis(&along.name, unit, places.iter().copied(), if is_even { f64::INFINITY } else { 7.0 }),
-            places,
-        ))
+        let (label, span) = (capitalised(&in_words(&along.name)), if is_even { f64::INFINITY } else { 7.0 });
+        let axis = axis(&label, unit, places.iter().copied(), span);
+        // Places at which no run gave a value stay in the picture.
+        Some((places.iter().copied().fold(axis, Axis::including), places))
     }
 
     /// Points in the order of their places, with their margins.
@@ -186,7 +256,7 @@ impl Layout<'_> {
     fn chart(&self, metrics: &[usize], as_ratio: bool) -> Figure {
         let summary = self.view.summary;
         let value = |row: &Row, metric: usize| match as_ratio {
-            true => (row.values[metric].and_then(|value| value.ratio).unwrap_or(f64::NAN), 0.0),
+            true => (self.estimate(row, metric).and_then(|value| value.ratio).unwrap_or(f64::NAN), 0.0),
             false => self.value(row, metric),
         };
         let own = |metric: usize| summary.metrics[metric].name.as_str();
@@ -197,25 +267,25 @@ impl Layout<'_> {
                 (name, rows.iter().map(move |row| value(row, metric)))
             })
         });
-        let subject = if metrics.len() > 1 { self.view.title } else { own(metrics[0]) };
+        let subject = self.subject(metrics);
         let (title, y) = if as_ratio {
             let ratios = lines.clone().flat_map(|(_, values)| values).map(|(ratio, _)| ratio);
-            (format!("{subject}, against the baseline"), axis("ratio", Unit::Ratio, ratios, 20.0))
+            (format!("{subject} relative to the baseline"), axis("Ratio", Unit::Ratio, ratios, 20.0))
         } else {
             let seeds = self.view.sweep.seeds();
             let over = if seeds > 1 { format!(", mean of {seeds} seeds") } else { String::new() };
-            (format!("{subject}{over}"), self.value_axis(metrics))
+            (self.title(&subject) + &over, self.value_axis(metrics))
         };
         match self.scale() {
             Some((x, places)) => {
                 let series = lines.map(|(name, values)| self.series(name, places, values));
-                series.fold(Chart::new(title, x, y), Chart::series).into()
+                self.noted(series.fold(Chart::new(title, x, y), Chart::series), metrics)
             }
             None => {
                 let bars = Bars::grouped(title, self.categories(), y).horizontal();
-                lines
-                    .fold(bars, |bars, (name, values)| bars.series(name, values.map(|(mean, _)| mean)))
-                    .into()
+                let bars =
+                    lines.fold(bars, |bars, (name, values)| bars.series(name, values.map(|(mean, _)| mean)));
+                self.noted(bars, metrics)
             }
         }
     }
@@ -225,7 +295,7 @@ impl Layout<'_> {
         let designs: Vec<_> = self.view.sweep.axes().iter().map(sweep::Axis::is_design).collect();
         let place = |row: &&Row| (row.cost.unwrap_or(f64::NAN), self.value(row, 0).0);
         let label = |row: &&Row| self.view.label(row, |axis| designs[axis]);
-        let chart = Chart::new("Pareto front", Axis::linear("cost", Unit::Count), self.value_axis(&[0]));
+        let chart = Chart::new("Pareto front", Axis::linear("Cost", Unit::Count), self.value_axis(&[0]));
         grouped(self.view, |axis| !designs[axis]).into_iter().fold(chart, |chart, (name, rows)| {
             let (front, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.pareto);
             let front = front.iter().map(|row| (place(row).0, place(row).1, label(row))).collect();
@@ -248,8 +318,11 @@ impl Layout<'_> {
         });
         let ends = [places[fewest], places.iter().copied().fold(0.0, f64::max)];
         let ideal = Series::reference("in proportion to ranks", ends.map(|ranks| (ranks, ranks / ends[0])));
-        let chart =
-            Chart::new("Scaling", Axis::log("ranks", Unit::Count), Axis::log("speed-up", Unit::Ratio));
+        let chart = Chart::new(
+            "Scaling: speed-up against ranks",
+            Axis::log("Ranks", Unit::Count),
+            Axis::log("Speed-up", Unit::Ratio),
+        );
         lines.fold(chart.series(ideal), Chart::series)
     }
 
@@ -257,7 +330,7 @@ impl Layout<'_> {
         let cell = |row: &&Row| Some(self.value(row, 0).0).filter(|mean| mean.is_finite());
         let cells = self.lines.iter().map(|(_, rows)| rows.iter().map(cell).collect()).collect();
         let rows = Axis::categories("", self.lines.iter().map(|(name, _)| name));
-        let title = &self.view.summary.metrics[0].name;
+        let title = self.title(&self.subject(&[0]));
         HeatMap::new(title, self.categories(), rows, self.value_axis(&[0]), cells).with_values()
     }
 }

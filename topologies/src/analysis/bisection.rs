@@ -9,6 +9,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::Wired;
 use crate::graph::Graph;
+use crate::wired::Layout;
 
 /// How far a bisection can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -42,7 +43,7 @@ pub(super) fn search(wired: &Wired, graph: &Graph) -> Bisection {
     let by_distance = graph.order.iter().copied().filter(|&switch| seen[switch as usize]).collect();
     let mut orders = vec![by_distance, by_node.clone()];
     let mut stride = 1;
-    for &size in wired.dims.iter().filter(|&&size| wired.is_grid && size > 1) {
+    for &size in wired.dims.iter().filter(|&&size| wired.layout == Layout::Grid && size > 1) {
         let mut along_axis = by_node.clone();
         along_axis.sort_by_key(|switch| switch / stride % size);
         orders.push(along_axis);

@@ -2,10 +2,12 @@
 
 use hopsim_sim::NicId;
 use hopsim_sim::fabric::Fabric;
+use smallvec::SmallVec;
 
 use crate::graph::{Graph, Twins};
 
 const WORDS: usize = 4;
+const BATCH: usize = 64 * WORDS;
 type Sources = [u64; WORDS];
 const NONE: Sources = [0; WORDS];
 
@@ -50,21 +52,52 @@ impl Wave {
     }
 }
 
+/// Orders the groups so that those of a batch lie close together. Their searches then reach each
+/// switch within a few steps of one another, and share most of their work.
+fn in_clusters(
+    graph: &Graph,
+    groups_on: &[SmallVec<[u32; 2]>],
+    groups: usize,
+) -> impl Iterator<Item = usize> + use<> {
+    let (mut order, mut taken, mut searched) = (Vec::new(), vec![false; groups], vec![0; groups_on.len()]);
+    let mut search = 0;
+    for (centre, own) in groups_on.iter().enumerate() {
+        while own.iter().any(|&group| !taken[group as usize]) {
+            let full = (order.len() + 1).next_multiple_of(BATCH);
+            search += 1;
+            let mut visit = |switch: usize| {
+                let goes_on =
+                    order.len() < full && std::mem::replace(&mut searched[switch], search) != search;
+                for group in groups_on[switch].iter().filter(|_| goes_on).map(|&group| group as usize) {
+                    if order.len() < full && !std::mem::replace(&mut taken[group], true) {
+                        order.push(group);
+                    }
+                }
+                goes_on
+            };
+            visit(centre);
+            graph.spread(vec![centre as u32], |_, to| visit(to));
+        }
+    }
+    order.into_iter()
+}
+
 /// The diameter, the mean hops and the unreachable pairs. Nodes do not forward, and the distance
 /// between two is that between their nearest NICs.
 pub(super) fn measure(fabric: &Fabric, graph: &Graph) -> (u32, f64, u64) {
     let homes = |twins: &Twins| fabric.nics_of(twins.first).filter_map(|nic| graph.home(NicId(nic)));
-    let mut groups = graph.twins(fabric);
-    groups.sort_by_key(|twins| twins.count);
+    let groups = graph.twins(fabric);
     let switches = graph.switches() as usize;
-    let mut groups_on = vec![smallvec::SmallVec::<[u32; 2]>::new(); switches];
+    let mut groups_on = vec![SmallVec::<[u32; 2]>::new(); switches];
     for (index, twins) in (0..).zip(&groups) {
         homes(twins).for_each(|home| groups_on[home as usize].push(index));
     }
+    let mut sources = Vec::from_iter(in_clusters(graph, &groups_on, groups.len()).map(|group| groups[group]));
+    sources.sort_by_key(|twins| twins.count);
     let (mut diameter, mut pairs, mut total) = (0, 0, 0.0);
     let (mut wave, mut next_wave) = (Wave::new(switches), Wave::new(switches));
     // The sources of a batch stand for equally many nodes, so counting bits weighs them.
-    for batch in groups.chunk_by(|a, b| a.count == b.count).flat_map(|equal| equal.chunks(64 * WORDS)) {
+    for batch in sources.chunk_by(|a, b| a.count == b.count).flat_map(|equal| equal.chunks(BATCH)) {
         let (mut seen, mut reached) = (vec![NONE; switches], vec![NONE; groups.len()]);
         for (bit, twins) in batch.iter().enumerate() {
             let mut source = NONE;

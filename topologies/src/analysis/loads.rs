@@ -7,14 +7,13 @@ use hopsim_sim::fabric::Fabric;
 use hopsim_sim::traffic::Destinations;
 use hopsim_sim::{ChannelId, Error, NicId, NodeId, Result};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::routes::{Routes, TooLarge};
-use crate::graph::Graph;
+use crate::graph::{Graph, Twins};
 use crate::{Router, Wired};
 
 /// The most steps of routes that one analysis may follow.
-const MAX_STEPS: i64 = 500_000_000;
+pub(super) const MAX_STEPS: i64 = 500_000_000;
 
 /// Steady traffic from one node to another, as a share of what a node injects.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +24,13 @@ pub struct Flow {
     pub to: NodeId,
     /// 1 for all that a node injects.
     pub rate: f64,
+}
+
+impl Flow {
+    /// What the `twins` send together if each sends `rate`.
+    pub(super) fn from_each(twins: &Twins, to: NodeId, rate: f64) -> Flow {
+        Flow { from: twins.first, to, rate: rate * f64::from(twins.count) }
+    }
 }
 
 /// A traffic pattern.
@@ -70,8 +76,8 @@ pub(crate) type Loaded = Result<Vec<f64>, TooLarge>;
 #[derive(Clone, Copy)]
 pub struct Carrier<'a> {
     pub(crate) fabric: &'a Fabric,
-    graph: &'a Graph,
-    router: &'a dyn Router,
+    pub(super) graph: &'a Graph,
+    pub(super) router: &'a dyn Router,
 }
 
 impl<'a> Carrier<'a> {
@@ -79,54 +85,38 @@ impl<'a> Carrier<'a> {
         Carrier { router, ..*self }
     }
 
-    /// The pairs of NICs that carry the traffic between two nodes: like-numbered ones, or else any.
-    fn lanes(&self, from: NodeId, to: NodeId) -> SmallVec<[(NicId, NicId); 4]> {
+    /// Gives `each` the pairs of NICs that carry the traffic between two nodes, with their shares:
+    /// like-numbered ones, or else any.
+    #[inline]
+    fn lanes(&self, from: NodeId, to: NodeId, mut each: impl FnMut(NicId, NicId, f64)) {
         let (sources, targets) = (self.fabric.nics_of(from).map(NicId), self.fabric.nics_of(to).map(NicId));
         let joined = |&(from, to): &(NicId, NicId)| self.graph.joins(from, to);
-        let alike: SmallVec<_> = sources.clone().zip(targets.clone().cycle()).filter(joined).collect();
-        if !alike.is_empty() {
-            return alike;
+        let alike = sources.clone().zip(targets.clone().cycle()).filter(joined);
+        let count = alike.clone().count();
+        if count > 0 {
+            return alike.for_each(|(from, to)| each(from, to, 1.0 / count as f64));
         }
-        sources.flat_map(|from| targets.clone().map(move |to| (from, to))).filter(joined).collect()
-    }
-
-    /// Sums the loads of groups of flows; those of one group have the same receiver.
-    fn carry<G: Iterator<Item = Flow>>(&self, groups: impl ExactSizeIterator<Item = G>) -> Loaded {
-        let mut loads = vec![0.0; self.fabric.channels().len()];
-        // Granting the steps bit by bit refuses a hopeless case early.
-        let mut routes = Routes::new(self.fabric, self.router, MAX_STEPS / 100);
-        let (grant, mut lanes) = (MAX_STEPS / groups.len().max(1) as i64, Vec::new());
-        for group in groups {
-            routes.allowance += grant;
-            lanes.clear();
-            for flow in group {
-                let pairs = self.lanes(flow.from, flow.to);
-                lanes.extend(pairs.iter().map(|&(from, to)| (to, from, flow.rate / pairs.len() as f64)));
-            }
-            lanes.sort_by_key(|lane| lane.0);
-            for lanes in lanes.chunk_by(|a, b| a.0 == b.0) {
-                routes.aim_at(lanes[0].0);
-                lanes.iter().try_for_each(|&(_, from, rate)| routes.start(from, rate))?;
-                routes.follow(false)?;
-                pour(&mut routes, &mut loads);
-            }
-        }
-        Ok(loads)
+        let any = sources.flat_map(|from| targets.clone().map(move |to| (from, to))).filter(joined);
+        let count = any.clone().count();
+        any.for_each(|(from, to)| each(from, to, 1.0 / count as f64));
     }
 
     pub(crate) fn flows(&self, flows: &[Flow]) -> Loaded {
         let mut flows = flows.to_vec();
         flows.sort_by_key(|flow| flow.to);
-        let groups: Vec<_> = flows.chunk_by(|a, b| a.to == b.to).collect();
-        self.carry(groups.into_iter().map(|group| group.iter().copied()))
+        let groups = || flows.chunk_by(|a, b| a.to == b.to);
+        let mut haul = Haul::new(*self, groups().count());
+        groups().try_for_each(|group| haul.add(group.iter().copied()))?;
+        Ok(haul.loads)
     }
 
     /// Every node sends each of the `destinations` its rate.
     pub(crate) fn towards(&self, destinations: &[(NodeId, f64)]) -> Loaded {
-        let twins = self.graph.twins(self.fabric);
-        self.carry(destinations.iter().map(|&(to, rate)| {
-            twins.iter().map(move |twins| Flow { from: twins.first, to, rate: rate * f64::from(twins.count) })
-        }))
+        let (senders, mut haul) = (self.graph.twins(self.fabric), Haul::new(*self, destinations.len()));
+        for &(to, rate) in destinations {
+            haul.add(senders.iter().map(|twins| Flow::from_each(twins, to, rate)))?;
+        }
+        Ok(haul.loads)
     }
 
     /// Shares the loads evenly within each orbit: a set of channels that a symmetry maps onto one
@@ -142,7 +132,7 @@ impl<'a> Carrier<'a> {
         loads
     }
 
-    fn uniform(&self) -> Loaded {
+    pub(super) fn uniform(&self) -> Loaded {
         self.router.uniform_loads(self).unwrap_or_else(|| {
             let nodes = self.fabric.nodes();
             self.towards(&(0..nodes).map(|node| (NodeId(node), 1.0 / f64::from(nodes))).collect::<Vec<_>>())
@@ -169,15 +159,58 @@ impl<'a> Carrier<'a> {
             nics.for_each(|nic| loads[(first_channel + nic) as usize] += share);
         };
         let (nodes, nics) = (self.fabric.nodes(), self.fabric.nics());
-        for flow in demand.flows.iter().filter(|flow| !self.lanes(flow.from, flow.to).is_empty()) {
-            add(flow.from, 0, flow.rate);
-            add(flow.to, nics, flow.rate);
+        for flow in &demand.flows {
+            let mut rate = 0.0;
+            self.lanes(flow.from, flow.to, |_, _, _| rate = flow.rate);
+            add(flow.from, 0, rate);
+            add(flow.to, nics, rate);
         }
         for (node, reach) in (0..).zip(self.graph.reach(self.fabric)) {
             let rate = demand.uniform * f64::from(reach) / f64::from(nodes);
             [0, nics].into_iter().for_each(|first_channel| add(NodeId(node), first_channel, rate));
         }
         loads[..nics as usize].iter().sum()
+    }
+}
+
+/// Sums the loads of flows, one receiver at a time.
+pub(super) struct Haul<'a> {
+    carrier: Carrier<'a>,
+    routes: Routes<'a>,
+    /// The steps for each receiver. Granting them bit by bit refuses a hopeless case early.
+    grant: i64,
+    /// The receiving NIC, the sending one and the rate.
+    lanes: Vec<(NicId, NicId, f64)>,
+    pub loads: Vec<f64>,
+}
+
+impl<'a> Haul<'a> {
+    pub fn new(carrier: Carrier<'a>, receivers: usize) -> Haul<'a> {
+        Haul {
+            carrier,
+            routes: Routes::new(carrier.fabric, carrier.router, MAX_STEPS / 100),
+            grant: MAX_STEPS / receivers.max(1) as i64,
+            lanes: Vec::new(),
+            loads: vec![0.0; carrier.fabric.channels().len()],
+        }
+    }
+
+    /// Adds flows that have the same receiver.
+    pub fn add(&mut self, flows: impl Iterator<Item = Flow>) -> Result<(), TooLarge> {
+        let Haul { carrier, routes, grant, lanes, loads } = self;
+        routes.allowance += *grant;
+        lanes.clear();
+        for flow in flows {
+            carrier.lanes(flow.from, flow.to, |from, to, share| lanes.push((to, from, flow.rate * share)));
+        }
+        lanes.sort_by_key(|lane| lane.0);
+        for lanes in lanes.chunk_by(|a, b| a.0 == b.0) {
+            routes.aim_at(lanes[0].0);
+            lanes.iter().try_for_each(|&(_, from, rate)| routes.start(from, rate))?;
+            routes.follow(false)?;
+            pour(routes, loads);
+        }
+        Ok(())
     }
 }
 

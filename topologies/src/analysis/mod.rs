@@ -2,6 +2,7 @@
 
 mod bisection;
 mod deadlock;
+mod detours;
 mod distance;
 mod loads;
 mod routes;

@@ -32,7 +32,9 @@ pub(super) struct Routes<'a> {
     fabric: &'a Fabric,
     router: &'a dyn Router,
     to: NicId,
-    index: FxHashMap<(SwitchId, RouteState), u32>,
+    /// By switch: its first stop, if the stop of that number is there. Most switches have no other.
+    first: Vec<u32>,
+    later: FxHashMap<(SwitchId, RouteState), u32>,
     pub stops: Vec<Stop>,
     /// A hop and the stop that it leads to.
     pub steps: Vec<(Hop, u32)>,
@@ -46,7 +48,8 @@ impl<'a> Routes<'a> {
             fabric,
             router,
             to: NicId(0),
-            index: Default::default(),
+            first: vec![0; fabric.switches() as usize],
+            later: Default::default(),
             stops: Vec::new(),
             steps: Vec::new(),
             allowance,
@@ -56,7 +59,7 @@ impl<'a> Routes<'a> {
     /// Forgets the routes so far and turns to another destination.
     pub fn aim_at(&mut self, to: NicId) {
         self.to = to;
-        self.index.clear();
+        self.later.clear();
         self.stops.clear();
         self.steps.clear();
     }
@@ -64,10 +67,19 @@ impl<'a> Routes<'a> {
     #[inline]
     fn stop(&mut self, at: SwitchId, state: RouteState) -> u32 {
         self.allowance -= 1;
-        *self.index.entry((at, state)).or_insert_with(|| {
+        let (first, new) = (&mut self.first[at.index()], self.stops.len() as u32);
+        let stop = match self.stops.get(*first as usize).filter(|stop| stop.at == at) {
+            Some(stop) if stop.state == state => return *first,
+            Some(_) => *self.later.entry((at, state)).or_insert(new),
+            None => {
+                *first = new;
+                new
+            }
+        };
+        if stop == new {
             self.stops.push(Stop { at, state, rate: 0.0, steps: 0..0, entries: 0 });
-            self.stops.len() as u32 - 1
-        })
+        }
+        stop
     }
 
     /// Adds every way in which a route can start, with its share of `rate`.

@@ -9,6 +9,7 @@ use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::wired::Layout;
 use crate::{Design, LinkChange, RoutingOptions, Wired, bits_for, check_length, check_size, product};
 use routing::GridRouter;
 
@@ -167,7 +168,14 @@ impl Torus {
         let description = format!("{} {}{kind}", sizes.join("x"), if self.one_way { "one-way " } else { "" });
         let known = grid.known();
         let wired = Wired::new(fabric, GridRouter::new(grid, kind, options)?, description);
-        Ok(Wired { dims: self.dims.clone(), cables, is_grid: true, one_way: self.one_way, known, ..wired })
+        Ok(Wired {
+            dims: self.dims.clone(),
+            cables,
+            layout: Layout::Grid,
+            one_way: self.one_way,
+            known,
+            ..wired
+        })
     }
 
     fn axes(&self, options: &RoutingOptions) -> Result<Vec<Axis>> {

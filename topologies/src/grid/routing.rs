@@ -10,7 +10,7 @@ use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 use super::{Axis, Grid, Site};
 use crate::analysis::{Carrier, Flow, Loaded};
 use crate::graph::Graph;
-use crate::router::{IDLE, walk_preferred};
+use crate::router::{IDLE, may_start_with, walk_preferred};
 use crate::{Avoidance, Chance, Repair, Router, RoutingOptions, Ties};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -299,6 +299,11 @@ impl Router for GridRouter {
         works: &dyn Fn(ChannelId) -> bool,
     ) -> Option<(u32, RouteState)> {
         self.search_steps(graph, from, to, works)
+    }
+
+    fn may_take(&self, fabric: &Fabric, channel: ChannelId, to: NicId) -> bool {
+        let from = NicId(fabric.channels()[channel.index()].from.0 * self.grid.nics_per_node);
+        self.kind == Kind::Valiant || may_start_with(self, fabric, [from, to], channel)
     }
 
     fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {

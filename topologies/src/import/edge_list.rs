@@ -5,19 +5,22 @@
 
 use hopsim_sim::{Rate, Result, Time};
 
-use super::hostlist::split_outside_brackets;
-use super::{Draft, MAX_PARTS, Names, Source};
+use super::columns::{self, Header, are_headings, decimals, is_one_of};
+use super::{Draft, HostList, MAX_CABLES, Names, Source, Tally};
 use crate::LinkChange;
 
 const FORM: &str = "write a cable as `A B [bandwidth] [latency]`, and start a comment with #";
-
-fn is_one_of(word: &str, words: &[&str]) -> bool {
-    words.iter().any(|other| other.eq_ignore_ascii_case(word))
-}
+/// The lines among which a header is looked for.
+const TOP_LINES: usize = 10;
 
 /// A bandwidth and a latency, in either order, each with or without a space before its unit.
-fn speed(words: &[&str]) -> Result<LinkChange, String> {
-    let mut speed = LinkChange::default();
+fn speed(words: &[String]) -> Result<LinkChange, String> {
+    // Three digits after a comma may be thousands, so the comma stays and is refused.
+    let pointed = |word: &String| match decimals(word) {
+        Some(3) | None => word.clone(),
+        Some(_) => word.replace(',', "."),
+    };
+    let (words, mut speed) = (Vec::from_iter(words.iter().map(pointed)), LinkChange::default());
     let is_unit =
         |word: &str| word.starts_with(char::is_alphabetic) && !word.eq_ignore_ascii_case("unlimited");
     for value in
@@ -26,7 +29,7 @@ fn speed(words: &[&str]) -> Result<LinkChange, String> {
         let repeated = match (value.parse::<Time>(), value.parse::<Rate>()) {
             (Ok(latency), _) => speed.latency.replace(latency).is_some(),
             (_, Ok(bandwidth)) => speed.bandwidth.replace(bandwidth).is_some(),
-            (_, Err(problem)) if value.contains('/') => return Err(problem),
+            (_, Err(problem)) if value.contains(['/', ',']) => return Err(problem),
             _ => {
                 return Err(format!(
                     "`{value}` is neither a rate such as 10GB/s nor a time such as 100ns; {FORM}"
@@ -40,39 +43,90 @@ fn speed(words: &[&str]) -> Result<LinkChange, String> {
     Ok(speed)
 }
 
-pub(super) fn read(source: &Source) -> Result<Draft> {
-    let (mut names, mut declared, mut edges) = (Names::default(), Vec::new(), Vec::new());
-    for (line, text) in source.lines() {
-        let text = text.split('#').next().unwrap_or_default().replace('"', "");
-        let words: Vec<_> =
-            split_outside_brackets(&text, |c| c.is_whitespace() || c == ',' || c == ';').collect();
-        match words[..] {
-            [] => {}
-            [keyword, ref lists @ ..] if is_one_of(keyword.trim_end_matches(':'), &["hosts", "nodes"]) => {
-                let hosts = source.expand(line, &lists.join(","), declared.len())?;
-                declared.extend(hosts.iter().map(|host| (names.number(host), line)));
+fn declares_hosts(words: &[String]) -> bool {
+    words.first().is_some_and(|keyword| is_one_of(keyword.trim_end_matches(':'), &["hosts", "nodes"]))
+}
+
+/// What a line says, with its ranges not yet written out.
+enum Statement {
+    Hosts(HostList),
+    /// Each name on the left has a cable to every one on the right.
+    Cables([HostList; 2], LinkChange),
+}
+
+/// What the lines so far add up to.
+#[derive(Default)]
+struct Totals {
+    hosts: Tally,
+    ends: [Tally; 2],
+    cables: u64,
+}
+
+impl Totals {
+    fn statement(&mut self, words: &[String]) -> Result<Option<Statement>, String> {
+        match words {
+            [] => Ok(None),
+            [_, lists @ ..] if declares_hosts(words) => {
+                Ok(Some(Statement::Hosts(self.hosts.admit(&lists.join(","))?)))
             }
-            [a, b, ..]
-                if is_one_of(a, &["from", "source", "src"])
-                    && is_one_of(b, &["to", "target", "destination", "dst"]) => {}
+            [a, b, ..] if are_headings(a, b) => Ok(None),
             [_, b, ..] if b.parse::<Rate>().is_ok() => {
-                return Err(source.error(line, format!("`{b}` stands where a second name belongs; {FORM}")));
+                Err(format!("`{b}` stands where a second name belongs; {FORM}"))
             }
-            [a, b, ref rest @ ..] => {
-                let speed = speed(rest).map_err(|problem| source.error(line, problem))?;
-                let others = source.expand(line, b, edges.len())?;
-                // Each name on the left makes a cable to every one on the right.
-                let room = (MAX_PARTS - edges.len()) / others.len().max(1);
-                for one in source.expand(line, a, MAX_PARTS - room)? {
+            [a, b, values @ ..] => {
+                let ends = [self.ends[0].admit(a)?, self.ends[1].admit(b)?];
+                self.cables += ends[0].count * ends[1].count;
+                if self.cables > MAX_CABLES as u64 {
+                    return Err(format!(
+                        "`{a} {b}` makes too many cables, over {MAX_CABLES} in all; check its ranges"
+                    ));
+                }
+                Ok(Some(Statement::Cables(ends, speed(values)?)))
+            }
+            [word] => Err(format!("`{word}` has no other end; {FORM}")),
+        }
+    }
+}
+
+/// What each line says, with its number. Lines that are taken for a title are noted.
+fn statements(source: &Source, notes: &mut Vec<String>) -> Result<Vec<(u64, Statement)>> {
+    let header =
+        source.statements().take(TOP_LINES).find_map(|(line, text)| Some((line, Header::parse(text)?)));
+    let (mut totals, mut statements) = (Totals::default(), Vec::new());
+    for (line, text) in source.statements() {
+        let mut words = columns::words(text);
+        let fault = |problem| source.error(line, problem);
+        match &header {
+            Some((first, _)) if line == *first => continue,
+            Some(_) if declares_hosts(&words) => {}
+            Some((_, header)) if header.is_row(text) => words = header.words(text).map_err(fault)?,
+            Some((first, _)) if line < *first => {
+                notes.push(format!("line {line}, above the header, was taken as a title"));
+                continue;
+            }
+            _ => {}
+        }
+        statements.extend(totals.statement(&words).map_err(fault)?.map(|statement| (line, statement)));
+    }
+    Ok(statements)
+}
+
+pub(super) fn read(source: &Source) -> Result<Draft> {
+    let mut draft = Draft { format: "an edge list", ..Draft::default() };
+    let (mut names, mut declared, mut edges) = (Names::default(), Vec::new(), Vec::new());
+    for (line, statement) in statements(source, &mut draft.notes)? {
+        match statement {
+            Statement::Hosts(hosts) => declared.extend(hosts.names().map(|host| (names.number(&host), line))),
+            Statement::Cables([left, right], speed) => {
+                let others = Vec::from_iter(right.names());
+                for one in left.names() {
                     let one = names.number(&one);
                     edges.extend(others.iter().map(|other| (one, names.number(other), speed, line)));
                 }
             }
-            [word] => return Err(source.error(line, format!("`{word}` has no other end; {FORM}"))),
         }
     }
 
-    let mut draft = Draft { format: "an edge list", ..Draft::default() };
     let mut degrees = vec![0; names.list.len()];
     edges.iter().flat_map(|edge| [edge.0, edge.1]).for_each(|end| degrees[end as usize] += 1);
     if let Some(&(host, line)) = declared.iter().find(|(host, _)| degrees[*host as usize] == 0) {

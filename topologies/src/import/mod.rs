@@ -2,16 +2,15 @@
 //!
 //! Each reader fills a [`Draft`] and notes what it had to assume. Hosts do not forward.
 
+mod columns;
 mod edge_list;
 mod hostlist;
 mod infiniband;
 mod slurm;
+mod source;
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::{Error, NicId, Result, SwitchId};
 use rustc_hash::FxHashMap;
@@ -21,11 +20,11 @@ use serde::{Deserialize, Serialize};
 use crate::graph::Graph;
 use crate::tables::Tables;
 use crate::{Design, LinkChange, RoutingOptions, Wired};
-pub use hostlist::expand_hostlist;
+pub use hostlist::{HostList, Tally, unknown_among};
+pub use source::Source;
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
-/// The most cables, and the most names, in an imported fabric.
-const MAX_PARTS: usize = 1 << 22;
+/// The most cables that ranges or a taper may make.
+const MAX_CABLES: usize = 1 << 22;
 
 /// A fabric read from a file, whose format is recognised from its content.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,54 +78,11 @@ struct Draft {
     notes: Vec<String>,
 }
 
-/// A file's text.
-struct Source<'a> {
-    path: &'a Path,
-    text: String,
-}
-
-impl Source<'_> {
-    fn read(path: &Path) -> Result<Source<'_>> {
-        let mut bytes = Vec::new();
-        let decoded =
-            |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES + 1);
-        File::open(path).and_then(|file| decoded(file).read_to_end(&mut bytes)).map_err(|error| {
-            Error::key("machine.topology.file.path", format!("cannot read {}: {error}", path.display()))
-        })?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::file(
-                path,
-                "the file is over 256 MiB, the limit; give the fabric's own description",
-            ));
-        }
-        if bytes.contains(&0) {
-            return Err(Error::file(path, "this is not plain text; unpack it, or save it as UTF-8"));
-        }
-        Ok(Source { path, text: String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n") })
-    }
-
-    /// The trimmed lines that are neither empty nor comments, with their numbers.
-    fn lines(&self) -> impl Iterator<Item = (u64, &str)> {
-        (1..)
-            .zip(self.text.lines().map(str::trim))
-            .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
-    }
-
-    fn error(&self, line: u64, message: impl Into<String>) -> Error {
-        Error::line(self.path, line, message)
-    }
-
-    /// Expands a host list on a line, unless it and the `so_far` parts before it pass the limit.
-    fn expand(&self, line: u64, list: &str, so_far: usize) -> Result<Vec<String>> {
-        expand_hostlist(list, MAX_PARTS.saturating_sub(so_far)).map_err(|problem| self.error(line, problem))
-    }
-}
-
 impl FabricFile {
     /// With `to_simulate`, a file that lacks what a simulation needs is refused; otherwise it is noted.
     pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions, to_simulate: bool) -> Result<Wired> {
         let (_, up_down_class) = options.plain("fabric file", &crate::choice::GENERAL)?;
-        let source = Source::read(&self.path)?;
+        let source = Source::read(&self.path, "machine.topology.file.path")?;
         let any_line = |test: fn(&str) -> bool| source.lines().any(|(_, line)| test(line));
         let is_slurm = any_line(slurm::starts_record);
         if self.taper.is_some_and(|taper| !(is_slurm && taper >= 0.01 && taper.is_finite())) {

@@ -8,7 +8,8 @@ use petgraph::algo::toposort;
 use petgraph::graph::DiGraph;
 
 use super::hostlist::split_outside_brackets;
-use super::{Draft, MAX_PARTS, Names, Source};
+use super::source::{LONG_LINE, MAX_LINE_BYTES};
+use super::{Draft, MAX_CABLES, Names, Source, Tally};
 use crate::LinkChange;
 
 const KEYS: [&str; 6] = ["SwitchName", "Switches", "Nodes", "LinkSpeed", "BlockName", "BlockSizes"];
@@ -21,8 +22,7 @@ pub(super) fn starts_record(line: &str) -> bool {
 /// The lines without their comments, joined where one ends in a backslash.
 fn records(source: &Source) -> Vec<(u64, String)> {
     let (mut records, mut continued) = (Vec::<(u64, String)>::new(), false);
-    for (number, line) in source.lines() {
-        let line = line.split('#').next().unwrap_or_default().trim_end();
+    for (number, line) in source.statements() {
         let text = line.strip_suffix('\\').unwrap_or(line);
         match records.last_mut() {
             Some((_, record)) if continued => {
@@ -39,6 +39,9 @@ fn records(source: &Source) -> Vec<(u64, String)> {
 
 /// A record's value for each of [`KEYS`].
 fn values(record: &str) -> Result<[Option<String>; 6], String> {
+    if record.len() > MAX_LINE_BYTES {
+        return Err(LONG_LINE.into());
+    }
     let tight =
         record.split('=').map(str::trim).collect::<Vec<_>>().join("=").replace(", ", ",").replace('"', "");
     let mut values = [const { None }; 6];
@@ -61,7 +64,8 @@ fn values(record: &str) -> Result<[Option<String>; 6], String> {
 
 pub(super) fn read(source: &Source, taper: Option<f64>) -> Result<Draft> {
     let mut draft = Draft { format: "Slurm topology.conf", ..Draft::default() };
-    let (mut nodes, mut switches, mut children) = (Names::default(), Names::default(), Vec::new());
+    let (mut nodes, mut switches, mut lists) = (Names::default(), Names::default(), Vec::new());
+    let [mut all_hosts, mut all_children] = <[Tally; 2]>::default();
     let (mut blocks, mut speeds) = (0, false);
     for (line, record) in records(source) {
         let [switch, below, hosts, speed, block, sizes] =
@@ -75,17 +79,26 @@ pub(super) fn read(source: &Source, taper: Option<f64>) -> Result<Draft> {
             None if sizes.is_some() => continue,
             None => return Err(source.error(line, "the line names no switch; start it with SwitchName=NAME")),
         };
-        let switch = switches.number(&name);
-        let expand = |list: Option<String>, so_far| source.expand(line, &list.unwrap_or_default(), so_far);
-        for host in expand(hosts, draft.host_links.len())? {
-            draft.host_links.push((nodes.number(&host), switch, LinkChange::default()));
-        }
-        children.extend(expand(below, children.len())?.into_iter().map(|child| (line, child, switch)));
+        let admit = |tally: &mut Tally, list: Option<String>| {
+            tally.admit(&list.unwrap_or_default()).map_err(|problem| source.error(line, problem))
+        };
+        lists.push((
+            line,
+            switches.number(&name),
+            admit(&mut all_hosts, hosts)?,
+            admit(&mut all_children, below)?,
+        ));
     }
-    for (line, child, parent) in children {
-        let undefined =
-            || source.error(line, format!("switch `{child}` is not defined; add a SwitchName={child} line"));
-        draft.cables.push((switches.find(&child).ok_or_else(undefined)?, parent, LinkChange::default()));
+    for (line, switch, hosts, children) in lists {
+        draft
+            .host_links
+            .extend(hosts.names().map(|host| (nodes.number(&host), switch, LinkChange::default())));
+        for child in children.names() {
+            let undefined = || {
+                source.error(line, format!("switch `{child}` is not defined; add a SwitchName={child} line"))
+            };
+            draft.cables.push((switches.find(&child).ok_or_else(undefined)?, switch, LinkChange::default()));
+        }
     }
     // Slurm reads these lists as sets.
     for list in [&mut draft.host_links, &mut draft.cables] {
@@ -150,10 +163,10 @@ fn widen(source: &Source, draft: &mut Draft, taper: Option<f64>) -> Result<()> {
         return Ok(());
     };
     let count = |share: f64| (share / taper - 1e-9).ceil().max(1.0) as usize;
-    if shares.iter().map(|(_, share)| count(*share)).sum::<usize>() > MAX_PARTS {
+    if shares.iter().map(|(_, share)| count(*share)).sum::<usize>() > MAX_CABLES {
         return Err(Error::key(
             "machine.topology.file.taper",
-            format!("it makes over {MAX_PARTS} cables; raise it"),
+            format!("it makes over {MAX_CABLES} cables; raise it"),
         ));
     }
     draft.cables =

@@ -12,7 +12,6 @@ use std::sync::{Mutex, PoisonError};
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
-use smallvec::SmallVec;
 
 use crate::graph::Graph;
 use crate::router::{Chance, Router, walk_preferred};
@@ -21,12 +20,12 @@ pub(crate) use repair::Repaired;
 /// The most memory for each of the two kinds of table. Past it, tables replace one another.
 const CACHE_BYTES: usize = 512 << 20;
 
-/// Tables by destination switch, each with an entry for every switch.
+/// Tables of one length, by destination switch.
 struct Cache<T>(Vec<Mutex<(u32, Vec<T>)>>);
 
 impl<T> Cache<T> {
-    fn new(switches: usize) -> Cache<T> {
-        let slots = (CACHE_BYTES / size_of::<T>() / switches.max(1)).min(switches);
+    fn new(switches: usize, length: usize) -> Cache<T> {
+        let slots = (CACHE_BYTES / size_of::<T>() / length.max(1)).min(switches);
         Cache((0..slots).map(|_| Mutex::new((u32::MAX, Vec::new()))).collect())
     }
 
@@ -61,8 +60,29 @@ impl Phase {
     }
 }
 
-/// Neighbours' distances differ by at most one, so a byte can hold them modulo this.
-const MODULUS: u8 = u8::MAX;
+/// Which neighbours of one switch are nearer to a target.
+#[derive(Clone, Copy)]
+struct Nearer<'a> {
+    /// Neighbours' distances differ by at most one, so they are kept modulo 3, four to a byte.
+    distances: &'a [u8],
+    wanted: u8,
+}
+
+impl Nearer<'_> {
+    fn of(at: u32, distances: &[u8]) -> Nearer<'_> {
+        Nearer { distances, wanted: (Nearer::distance(distances, at) + 2) % 3 }
+    }
+
+    #[inline]
+    fn distance(distances: &[u8], switch: u32) -> u8 {
+        distances[switch as usize / 4] >> (switch % 4 * 2) & 3
+    }
+
+    #[inline]
+    fn holds(self, neighbour: u32) -> bool {
+        Nearer::distance(self.distances, neighbour) == self.wanted
+    }
+}
 
 pub(crate) struct Tables {
     graph: Graph,
@@ -91,29 +111,31 @@ impl Tables {
             ranks,
             keys,
             up_down_class,
-            distances: Cache::new(switches),
-            up_down: Cache::new(switches),
+            distances: Cache::new(switches, switches.div_ceil(4)),
+            up_down: Cache::new(switches, switches),
         }
     }
 
-    /// Gives `read` a test for whether a neighbour of `at` is nearer to `target`.
-    fn with_nearer<R>(&self, at: u32, target: u32, read: impl FnOnce(&dyn Fn(u32) -> bool) -> R) -> R {
-        let fill = || {
-            let mut distances = vec![MODULUS; self.ranks.len()];
-            distances[target as usize] = 0;
-            self.graph.spread(vec![target], |from, to| {
-                let new = distances[to] == MODULUS;
-                if new {
-                    distances[to] = (distances[from] + 1) % MODULUS;
-                }
-                new
-            });
-            distances
-        };
-        self.distances.with(target, fill, |distances| {
-            let wanted = distances[at as usize].checked_sub(1).unwrap_or(MODULUS - 1);
-            read(&|next| distances[next as usize] == wanted)
-        })
+    fn with_nearer<R>(&self, at: u32, target: u32, read: impl FnOnce(Nearer) -> R) -> R {
+        self.distances.with(
+            target,
+            || self.fill_distances(target),
+            |distances| read(Nearer::of(at, distances)),
+        )
+    }
+
+    fn fill_distances(&self, target: u32) -> Vec<u8> {
+        const UNSEEN: u8 = 3;
+        let mut distances = vec![UNSEEN; self.ranks.len()];
+        distances[target as usize] = 0;
+        self.graph.spread(vec![target], |from, to| {
+            let new = distances[to] == UNSEEN;
+            if new {
+                distances[to] = (distances[from] + 1) % 3;
+            }
+            new
+        });
+        distances.chunks(4).map(|four| four.iter().rfold(0, |byte, distance| byte << 2 | distance)).collect()
     }
 
     fn rises(&self, from: u32, to: u32) -> bool {
@@ -141,9 +163,10 @@ impl Tables {
 
     /// The neighbour that `key` picks among those that are `good`, its channel, and the rest of the key.
     fn pick(&self, at: u32, to: NicId, key: u32, good: impl Fn(u32) -> bool) -> (u32, ChannelId, u32) {
-        let choices: SmallVec<[_; 32]> =
-            self.graph.neighbours(at).iter().filter(|next| good(next.switch)).collect();
-        let (next, rest) = (choices[key as usize % choices.len()], key / choices.len() as u32);
+        let choices = || self.graph.neighbours(at).iter().filter(|next| good(next.switch));
+        let count = choices().count() as u32;
+        let (next, rest) =
+            (choices().nth((key % count) as usize).expect("it is below the count"), key / count);
         // The key may be used up by the last hop, whose parallel cables still have to share the NICs.
         let cable = match self.graph.home(to) == Some(next.switch) {
             true => self.keys[to.index()] / self.graph.neighbours(next.switch).len() as u32,
@@ -184,7 +207,8 @@ impl Tables {
         if matches!(phase, Phase::Rising | Phase::Falling) {
             return hops.push(self.up_down_hop(at, to, target, phase == Phase::Falling, key));
         }
-        let (next, channel, key) = self.with_nearer(at, target, |nearer| self.pick(at, to, key, nearer));
+        let (next, channel, key) =
+            self.with_nearer(at, target, |nearer| self.pick(at, to, key, |next| nearer.holds(next)));
         let phase = match (phase, self.rises(at, next)) {
             (Phase::ShortestRising, true) => Phase::ShortestRising,
             (Phase::ShortestRising | Phase::ShortestFalling, false) => Phase::ShortestFalling,

@@ -10,6 +10,7 @@ use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInf
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
 use super::{Phase, Tables};
+use crate::analysis::{Carrier, Loaded};
 use crate::graph::Graph;
 use crate::router::{Chance, Router, walk_preferred};
 
@@ -73,7 +74,7 @@ impl Repaired {
         let has_escape = |hops: &Hops| hops.last().is_some_and(|hop| hop.escape);
         let needs_escape = has_escape(hops);
         self.tables.with_nearer(at.0, target, |nearer| {
-            hops.retain(|hop| self.leads_to[hop.channel.index()].is_some_and(|next| nearer(next.0)));
+            hops.retain(|hop| self.leads_to[hop.channel.index()].is_some_and(|next| nearer.holds(next.0)));
         });
         if needs_escape && !has_escape(hops) {
             hops.clear();
@@ -143,7 +144,17 @@ impl Router for Repaired {
     fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, load: Load) -> Option<RouteState> {
         let source = self.tables.graph.home(from).filter(|_| self.tables.graph.joins(from, to))?;
         let state = self.native.begin(from, to, chance, load)?;
-        Some(state | self.inspect(SwitchId(source), to, state))
+        Some(match self.inspect(SwitchId(source), to, state) {
+            // A search owes nothing to the choices so far, so the analysis makes it once for all.
+            SEARCHING => SEARCHING,
+            tag => state | tag,
+        })
+    }
+
+    fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {
+        let dead =
+            carrier.fabric.switch_channels().filter(|&channel| self.leads_to[channel as usize].is_none());
+        carrier.uniform_by_detours(&*self.native, &Vec::from_iter(dead.map(ChannelId)))
     }
 
     fn preferred(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {

@@ -102,6 +102,22 @@ impl Router for TreeRouter {
         Some((downs << up_bits | ups) << CLIMB_BITS | summit as u64)
     }
 
+    fn may_take(&self, fabric: &Fabric, channel: ChannelId, to: NicId) -> bool {
+        let ends = fabric.channels()[channel.index()];
+        // Switches are numbered level by level.
+        let lower = ends.from.min(ends.to);
+        let site = self.tree.sites[lower.index()];
+        let level = &self.tree.levels[site.level as usize];
+        let is_below =
+            (lower.0 - level.first_switch) / level.replicas == to.0 / self.tree.nics_per_node / level.span;
+        if lower == ends.to {
+            return is_below;
+        }
+        let is_its_port =
+            || self.ports_towards(to).nth(site.level as usize) == Some(channel.0 - site.first_up);
+        !is_below && (self.kind != Kind::DestinationModK || is_its_port())
+    }
+
     fn uniform_loads(&self, _: &Carrier) -> Option<Loaded> {
         Some(Ok(self.uniform_by_subtree()))
     }

@@ -240,15 +240,20 @@ fn bisections_match_trying_every_cut() {
     }
 }
 
+/// Uniform traffic as a list.
+fn all_pairs(nodes: u32) -> Vec<Flow> {
+    let flow =
+        |pair| Flow { from: NodeId(pair % nodes), to: NodeId(pair / nodes), rate: 1.0 / f64::from(nodes) };
+    (0..nodes * nodes).map(flow).collect()
+}
+
 #[test]
 fn shortcuts_give_the_loads_of_following_every_route() {
     for machine in machines() {
         let wired = machine.wired();
         let nodes = wired.fabric.nodes();
         let flow = |from, to, rate| Flow { from: NodeId(from), to: NodeId(to), rate };
-        let all_pairs =
-            (0..nodes * nodes).map(|pair| flow(pair % nodes, pair / nodes, 1.0 / f64::from(nodes)));
-        let mut cases = vec![(machine.uniform(), all_pairs.collect::<Vec<_>>())];
+        let mut cases = vec![(machine.uniform(), all_pairs(nodes))];
         let first = wired.dims[0];
         let maps: [&dyn Fn(u32) -> u32; 2] = [&|n| n / first * first + (n + first / 2) % first, &|n| n / 3];
         // Flows that are not in the order of their senders take no shortcut on a torus.
@@ -260,6 +265,36 @@ fn shortcuts_give_the_loads_of_following_every_route() {
             let agree = fast.by_channel.iter().zip(&slow.by_channel).all(|(a, b)| (a - b).abs() < 1e-9);
             assert!(agree, "{machine:?}");
         }
+    }
+}
+
+#[test]
+fn following_only_the_detours_gives_the_loads_of_following_every_route() {
+    let dragonfly = json!({"nodes_per_switch": 2, "switches_per_group": 4, "global_ports": 3, "groups": 7});
+    let rails = json!({"down": [3, 4, 6], "up": [1, 2, 2], "parallel": [1, 1, 2], "rails": 2});
+    let mut roomy = vec![
+        machine(json!({"dragonfly": dragonfly})),
+        machine(json!({"fat_tree": rails})),
+        mesh(&[7, 8]).routed("west-first"),
+        Machine { nics: 2, ..torus(&[8, 6]).routed(json!({"ties": "parity"})) },
+    ];
+    let on_rings = ["dimension-order", "direction-order", "adaptive", "xy-yx", "weighted-direction"];
+    roomy.extend(on_rings.map(|name| torus(&[4, 5, 4]).routed(name)));
+    let on_trees = ["destination-mod-k", "random-up", "adaptive"];
+    roomy.extend(on_trees.map(|name| tree(&[2, 3, 12], &[1, 2, 2]).routed(name)));
+    let damage = [
+        json!({"random_links": 1}),
+        json!({"random_links": 3, "nodes": [5]}),
+        json!({"random_switches": 1}),
+        json!({"switches": [1]}),
+    ];
+    let cases = roomy.iter().flat_map(|machine| damage.iter().map(|keys| machine.failing(keys.clone())));
+    for machine in cases.chain(damaged()) {
+        let wired = machine.wired();
+        let slow =
+            channel_loads(&wired, &Demand { uniform: 0.0, flows: all_pairs(wired.fabric.nodes()) }).unwrap();
+        let agree = |(a, b): (&f64, &f64)| (a - b).abs() < 1e-9 && (*a == 0.0) == (*b == 0.0);
+        assert!(machine.uniform().by_channel.iter().zip(&slow.by_channel).all(agree), "{machine:?}");
     }
 }
 

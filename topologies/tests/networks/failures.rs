@@ -91,3 +91,22 @@ fn degraded_cables_change_speeds_and_no_routes() {
     assert_eq!(wired.routing.info().classes, 2);
     assert_close(machine.uniform().ideal_throughput, 0.1);
 }
+
+#[test]
+fn a_large_damaged_tree_has_exact_loads() {
+    // Following the routes from each of its 8,192 leaves to every node would take too many steps.
+    let machine = tree(&[4, 16, 16, 32], &[1, 4, 4, 4]);
+    let (before, after) = (machine.uniform(), machine.failing(json!({"links": [[0, 8192]]})).uniform());
+    assert!(before.mean_hops <= after.mean_hops + 1e-9 && after.mean_hops < before.mean_hops + 0.01);
+    assert_ne!(before.by_channel, after.by_channel);
+}
+
+#[test]
+fn searching_in_batches_gives_the_distances_of_a_cut_mesh() {
+    // Cutting off the last column leaves a 29x20 mesh and a line of 20.
+    let cut: Vec<_> = (0..20).map(|row| [30 * row + 28, 30 * row + 29]).collect();
+    let found = figures(&mesh(&[30, 20]).failing(json!({"links": cut})).wired());
+    let [block, line] = [mesh(&[29, 20]), mesh(&[20])].map(|part| figures(&part.wired()).mean_hops);
+    assert_eq!((found.diameter, found.unreachable_pairs), (47, 2 * 580 * 20));
+    assert_close(found.mean_hops, (block * 580.0 * 580.0 + line * 400.0) / (580.0 * 580.0 + 400.0));
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hopsim_topologies::{expand_hostlist, figures, survey};
+use hopsim_topologies::{Tally, figures, survey};
 use tempfile::NamedTempFile;
 
 use super::*;
@@ -167,7 +167,7 @@ fn damaged_files_name_the_line() {
         ("SwitchName=a Nodes=n1\nSwitchName=t Switches=a,b", ":2: switch `b` is not defined"),
         ("SwitchName=a Nodes=n1 Switches=a", "its own ancestor"),
         ("SwitchName=a Nodes=n[1-99999999999]", ":1: `n[1-99999999999]` makes too many names"),
-        ("a s\nn[1-4096] s[1-1024]", ":2: `n[1-4096]` makes too many names"),
+        ("a s\nn[1-4096] s[1-1024]", ":2: `n[1-4096] s[1-1024]` makes too many cables"),
         ("SwitchName=a Nodes=n[4-1]", "is not a host list"),
         ("a s\nb 1GB/s", ":2: `1GB/s` stands where a second name belongs"),
         ("SwitchName= Nodes=n1", ":1: `SwitchName` has no value"),
@@ -176,6 +176,17 @@ fn damaged_files_name_the_line() {
         ("hosts a b\na s\nc s", ":1: host `b` has no cable"),
         ("", "has no hosts"),
         ("a\0b", "not plain text"),
+        ("a;s;1,500ns", ":1: `1,500ns` has a comma"),
+        ("a,s,1,10GB/s", ":1: `1` is neither a rate"),
+        ("from,to,bandwidth\na,s,fast", ":2: `fast` is neither a rate"),
+        ("from,to,gbps\na,s,100", ":2: `100` is neither a rate"),
+        ("from,to\nrack 1,s", ":2: `rack 1` has a space"),
+        ("from,to,latency\n,s,1ns", ":2: the cell under `from` is empty"),
+        ("a[1-3000000] s\nb[1-3000000] s", ":2: `b[1-3000000]` makes too many names"),
+        (&format!("SwitchName=a Nodes={}[1-400000]", "n".repeat(200)), "take over 64 MiB"),
+        (&format!("a s\n{}", "b".repeat(5 << 20)), ":2: the line is over 4 MiB"),
+        (&format!("{} s", "b".repeat(1 << 20)), "bbb...bbb"),
+        (&"\n".repeat((1 << 22) + 1), "over 4194304 lines"),
     ];
     for (text, expected) in cases {
         let refusal = from_path(file(text).path()).refusal();
@@ -184,12 +195,34 @@ fn damaged_files_name_the_line() {
 }
 
 #[test]
+fn an_edge_list_is_read_as_a_spreadsheet_saves_it() {
+    let links = |text| {
+        let wired = read(text);
+        (wired.node_names, [0, 1].map(|nic| wired.fabric.link(ChannelId(nic))))
+    };
+    for text in [
+        "a;s;12,5GB/s;1,5us\rb\ts\t1 GB/s",
+        "sep=;\nOur cables;;\n\nFrom;To;Bandwidth (GB/s);Latency [us]\na;s;12,5;1,5\n;;;\nb;s;1;",
+        "latency,remark,to,,from,bandwidth\n1.5us,\"new, short\",s,,a,\"12,5 GB/s\"\n,,s,,b,1GB/s",
+    ] {
+        assert_eq!(links(text), links("a s 12.5GB/s 1.5us\nb s 1GB/s"), "{text}");
+    }
+}
+
+#[test]
 fn host_lists_expand_as_in_slurm() {
-    assert_eq!(
-        expand_hostlist("r[1-2]n[09-10,3]x,login", 7).unwrap().join(" "),
-        "r1n09x r1n10x r1n3x r2n09x r2n10x r2n3x login"
-    );
-    assert!(expand_hostlist("n[1-3],m", 3).is_err() && expand_hostlist("n[1-3", 9).is_err());
+    let mut tally = Tally::default();
+    let list = tally.admit("r[1-2]n[09-10,3]x,login").unwrap();
+    assert_eq!(Vec::from_iter(list.names()).join(" "), "r1n09x r1n10x r1n3x r2n09x r2n10x r2n3x login");
+    assert_eq!((list.count, tally.admit("n[8-4194304]").unwrap().count), (7, (1 << 22) - 7));
+    assert!(tally.admit("m").is_err() && Tally::default().admit("n[1-3").is_err());
+}
+
+#[test]
+fn a_misspelt_name_among_many_gets_the_right_one() {
+    let many = file("n[001-500]-ib s");
+    let refusal = from_path(many.path()).failing(json!({"nodes": ["n317ib"]})).refusal();
+    assert!(refusal.contains("did you mean `n317-ib`?"), "{refusal}");
 }
 
 #[test]

@@ -229,3 +229,20 @@ fn slow_links_lower_the_ideal_throughput() {
     );
     assert_close(torus(&[8, 8]).permuted(|_| 5).ideal_throughput, 1.0 / 64.0);
 }
+
+#[test]
+fn channels_fall_into_their_tiers() {
+    let tiers = |machine: Machine| {
+        let tiers = machine.wired().tiers().into_iter().map(|(tier, all)| format!("{tier}: {}", all.len()));
+        let tiers: Vec<_> = tiers.collect();
+        tiers[1..tiers.len() - 1].join(", ")
+    };
+    assert_eq!(tiers(torus(&[3, 1, 2])), "+x: 6, -x: 6, +z: 3, -z: 3");
+    assert_eq!(tiers(machine(json!({"torus": {"dims": [5], "one_way": true}}))), "+x: 5");
+    assert_eq!(
+        tiers(tree(&[2, 2, 2], &[1, 2, 1])),
+        "level 1 up to 2: 8, level 2 up to 3: 4, level 3 down to 2: 4, level 2 down to 1: 8"
+    );
+    let dragonfly = json!({"nodes_per_switch": 1, "switches_per_group": 3, "global_ports": 1});
+    assert_eq!(tiers(machine(json!({"dragonfly": dragonfly}))), "within a group: 24, between groups: 12");
+}

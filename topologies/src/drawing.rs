@@ -1,15 +1,21 @@
-//! A network as a picture: plain positions and lines, and Graphviz's DOT.
+//! What pictures of a network are made from: plain positions and lines, and kinds of channel.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::f64::consts::TAU;
-use std::io::{self, Write};
+use std::fmt;
 
-use hopsim_sim::{ChannelId, NicId, NodeId, SwitchId};
+use hopsim_sim::{ChannelId, NicId, NodeId};
 
 use crate::Wired;
 use crate::graph::Graph;
+use crate::wired::Layout;
 
 /// More nodes than this would hide the switches, and are not drawn.
 const MOST_NODES: u32 = 128;
+/// More cables than this hide one another; those of a grid, which mostly lie side by side, only later.
+const MOST_CABLES: u64 = 600;
+const MOST_GRID_CABLES: u64 = 1600;
 /// Longer names would hide one another.
 const LONGEST_LABEL: usize = 12;
 
@@ -33,6 +39,53 @@ pub struct Drawing {
     pub lines: Vec<(ChannelId, usize, usize)>,
 }
 
+/// A kind of channel. Levels count from 1, that of the switches with nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// From a node to its switch.
+    Injection,
+    /// One direction of a torus or mesh.
+    Along {
+        /// Its place in `dims`.
+        dimension: usize,
+        /// Whether it leads to lower coordinates.
+        negative: bool,
+    },
+    /// Within a dragonfly's group.
+    Local,
+    /// Between groups.
+    Global,
+    /// From this level to the next.
+    Up(usize),
+    /// Between switches of this level.
+    Within(usize),
+    /// From this level to the one below.
+    Down(Reverse<usize>),
+    /// From a switch to its node.
+    Ejection,
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Tier::Injection => f.write_str("node to switch"),
+            Tier::Along { dimension, negative } => {
+                let sign = if negative { '-' } else { '+' };
+                match "xyzw".chars().nth(dimension) {
+                    Some(letter) => write!(f, "{sign}{letter}"),
+                    None => write!(f, "{sign}dimension {dimension}"),
+                }
+            }
+            Tier::Local => f.write_str("within a group"),
+            Tier::Global => f.write_str("between groups"),
+            Tier::Up(level) => write!(f, "level {level} up to {}", level + 1),
+            Tier::Within(level) => write!(f, "within level {level}"),
+            Tier::Down(Reverse(level)) => write!(f, "level {level} down to {}", level - 1),
+            Tier::Ejection => f.write_str("switch to node"),
+        }
+    }
+}
+
 impl Wired {
     /// Lays a torus or mesh out as a grid, a network with switches that have no nodes in levels,
     /// and any other in a circle.
@@ -40,7 +93,7 @@ impl Wired {
         let fabric = &self.fabric;
         let graph = Graph::new(fabric, &[]);
         let levelled = graph.nics_on.contains(&0) || fabric.switches() <= 2;
-        let places = match (self.is_grid, levelled) {
+        let places = match (self.layout == Layout::Grid, levelled) {
             (true, _) => grid_places(&self.dims),
             (false, true) => level_places(&graph),
             (false, false) => (0..fabric.switches()).map(|s| on_circle(s, fabric.switches(), 1.0)).collect(),
@@ -60,7 +113,7 @@ impl Wired {
             .switch_channels()
             .map(|id| (ChannelId(id), ends(id).from.index(), ends(id).to.index()))
             .collect();
-        if !self.is_grid && fabric.nodes() <= MOST_NODES {
+        if self.layout != Layout::Grid && fabric.nodes() <= MOST_NODES {
             let mut nodes: Vec<_> = (0..fabric.nodes()).map(NodeId).collect();
             nodes.sort_by_key(|&node| fabric.nics_of(node).next().map(|nic| fabric.switch_of(NicId(nic))));
             for (place, node) in (0..).zip(nodes) {
@@ -78,37 +131,49 @@ impl Wired {
         Drawing { points, lines }
     }
 
-    /// Writes one edge for each cable, dashed if dead, and labelled with the greater of its two
-    /// `loads` if those are given by channel.
-    pub fn write_dot(&self, out: &mut dyn Write, loads: Option<&[f64]>) -> io::Result<()> {
-        let quoted = |text: &str| {
-            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;"))
-        };
-        let fabric = &self.fabric;
-        writeln!(out, "graph {} {{", quoted(&self.description))?;
-        for switch in (0..fabric.switches()).map(SwitchId) {
-            writeln!(out, "  s{switch} [shape=box, label={}];", quoted(&self.switch_name(switch)))?;
-        }
-        for node in (0..fabric.nodes()).map(NodeId) {
-            writeln!(out, "  n{node} [label={}];", quoted(&self.node_name(node)))?;
-        }
-        let host_links =
-            (0..fabric.nics()).map(|nic| [fabric.injection(NicId(nic)), fabric.ejection(NicId(nic))]);
-        for [there, back] in host_links.chain(self.cable_channels()) {
-            let (channel, link) = (fabric.channels()[there.index()], fabric.link(there));
-            match there.0 < fabric.nics() {
-                true => write!(out, "  n{}", fabric.node_of(NicId(there.0)))?,
-                false => write!(out, "  s{}", channel.from)?,
+    /// Whether a drawing has too many lines to tell their loads apart, or lacks all that carry any.
+    pub fn is_crowded(&self) -> bool {
+        match self.layout {
+            Layout::Grid => {
+                self.cables > MOST_GRID_CABLES && self.dims.iter().filter(|&&size| size > 1).count() > 2
             }
-            write!(out, " -- s{} [tooltip=\"{:.4}, {:.4}\"", channel.to, link.bandwidth, link.latency)?;
-            if let Some(loads) = loads {
-                write!(out, ", label=\"{:.3}\"", loads[there.index()].max(loads[back.index()]))?;
-            }
-            let arrow = if there == back { ", dir=forward" } else { "" };
-            writeln!(out, "{arrow}{}];", if self.is_dead(there) { ", style=dashed, color=red" } else { "" })?;
+            _ => self.cables > MOST_CABLES || (self.cables == 0 && self.fabric.nodes() > MOST_NODES),
         }
-        writeln!(out, "}}")
     }
+
+    /// The working channels by kind, in the order in which a route takes them.
+    pub fn tiers(&self) -> BTreeMap<Tier, Vec<ChannelId>> {
+        let (fabric, mut tiers) = (&self.fabric, BTreeMap::<_, Vec<_>>::new());
+        let levels = std::cell::LazyCell::new(|| levels(&Graph::new(fabric, &[])));
+        for (id, channel) in (0..).map(ChannelId).zip(fabric.channels()).filter(|(id, _)| !self.is_dead(*id))
+        {
+            let (from, to) = (channel.from, channel.to);
+            let tier = match self.layout {
+                _ if id.0 < fabric.nics() => Tier::Injection,
+                _ if id.0 < 2 * fabric.nics() => Tier::Ejection,
+                Layout::Grid => along(&self.dims, from.0, to.0),
+                Layout::Groups(size) if from.0 / size == to.0 / size => Tier::Local,
+                Layout::Groups(_) => Tier::Global,
+                Layout::Any => match (levels[from.index()] + 1, levels[to.index()] + 1) {
+                    (from, to) if from < to => Tier::Up(from),
+                    (from, to) if from > to => Tier::Down(Reverse(from)),
+                    (level, _) => Tier::Within(level),
+                },
+            };
+            tiers.entry(tier).or_default().push(id);
+        }
+        tiers
+    }
+}
+
+/// The tier of the channel between two neighbours in a grid.
+fn along(dims: &[u32], mut from: u32, mut to: u32) -> Tier {
+    let mut dimension = 0;
+    while from % dims[dimension] == to % dims[dimension] {
+        (from, to, dimension) = (from / dims[dimension], to / dims[dimension], dimension + 1);
+    }
+    // The channel that closes a ring leads against the order of the numbers.
+    Tier::Along { dimension, negative: (to < from) == (from.abs_diff(to) == 1) }
 }
 
 fn on_circle(index: u32, count: u32, radius: f64) -> (f64, f64) {
@@ -124,7 +189,7 @@ fn in_row(index: u32, count: u32, height: f64) -> (f64, f64) {
 /// so that the cable that closes a ring hides no other.
 fn grid_places(dims: &[u32]) -> Vec<(f64, f64)> {
     let mut axes: Vec<_> = (0..dims.len()).collect();
-    axes.sort_by_key(|&axis| std::cmp::Reverse(dims[axis]));
+    axes.sort_by_key(|&axis| Reverse(dims[axis]));
     axes[..dims.len().min(2)].sort_unstable();
     let mut places = vec![(0.0, 0.0)];
     for (axis, &size) in dims.iter().enumerate() {
@@ -144,8 +209,8 @@ fn grid_places(dims: &[u32]) -> Vec<(f64, f64)> {
     places
 }
 
-/// A row for each distance from the nodes.
-fn level_places(graph: &Graph) -> Vec<(f64, f64)> {
+/// By switch: its distance from the nearest that has nodes.
+fn levels(graph: &Graph) -> Vec<usize> {
     let leaves = (0..graph.switches()).filter(|&switch| graph.nics_on[switch as usize] > 0).collect();
     let mut levels = vec![0; graph.switches() as usize];
     graph.spread(leaves, |from, to| {
@@ -155,6 +220,12 @@ fn level_places(graph: &Graph) -> Vec<(f64, f64)> {
         }
         new
     });
+    levels
+}
+
+/// A row for each level.
+fn level_places(graph: &Graph) -> Vec<(f64, f64)> {
+    let levels = levels(graph);
     let mut counts = vec![0; levels.len()];
     let number = |&level: &usize| {
         counts[level] += 1;

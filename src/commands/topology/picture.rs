@@ -1,0 +1,57 @@
+//! Pictures of a network.
+
+use hopsim_plots::{Axis, Edge, Figure, Graph, HeatMap, Node, Unit};
+use hopsim_sim::ChannelId;
+use hopsim_topologies::Wired;
+
+use crate::table::count;
+
+/// The equal parts into which a tier's channels are divided.
+const PARTS: usize = 80;
+
+/// A value for each channel.
+pub struct Shading<'a> {
+    pub by_channel: &'a [f64],
+    pub name: &'a str,
+    pub unit: Unit,
+}
+
+/// Draws a network, or if its lines would hide one another's `shading`, that by tier.
+pub fn picture(wired: &Wired, title: &str, shading: Option<Shading>) -> Figure {
+    match shading {
+        Some(shading) if wired.is_crowded() => by_tier(wired, title, &shading).into(),
+        _ => drawing(wired, title, shading.as_ref()).into(),
+    }
+}
+
+fn drawing(wired: &Wired, title: &str, shading: Option<&Shading>) -> Graph {
+    let drawing = wired.drawing();
+    let kinds = if drawing.points.iter().any(|point| point.is_node) { &["switch", "node"][..] } else { &[] };
+    let nodes = drawing.points.into_iter().map(|p| Node { at: p.at, kind: p.is_node.into(), label: p.label });
+    let load = |channel: ChannelId| shading.map(|shading| shading.by_channel[channel.index()]);
+    let edges = drawing.lines.into_iter().map(|(channel, from, to)| Edge { from, to, load: load(channel) });
+    let graph = Graph::new(title, nodes.collect(), edges.collect()).kinds(kinds);
+    match shading {
+        Some(Shading { name, unit, .. }) => {
+            graph.loads(Axis::linear(format!("{name} of the busier direction"), *unit))
+        }
+        None => graph,
+    }
+}
+
+/// A row for each kind of channel, with those in use from the busiest to the least busy.
+fn by_tier(wired: &Wired, title: &str, shading: &Shading) -> HeatMap {
+    let row = |(tier, channels): (_, Vec<ChannelId>)| {
+        let values = channels.iter().map(|channel| shading.by_channel[channel.index()]);
+        let mut used: Vec<_> = values.filter(|&value| value > 0.0).collect();
+        used.sort_by(|a, b| b.total_cmp(a));
+        let name = format!("{tier} ({} of {})", count(used.len() as u64), count(channels.len() as u64));
+        let part = |part| Some(used.get(part * used.len() / PARTS).copied().unwrap_or(0.0));
+        (name, (0..PARTS).map(part).collect())
+    };
+    let (names, cells): (Vec<_>, _) = wired.tiers().into_iter().map(row).unzip();
+    let shares = (0..PARTS).map(|part| format!("{}%", 100 * part / PARTS));
+    let columns = Axis::categories("The channels in use, busiest first", shares);
+    let values = Axis::linear(shading.name, shading.unit).including(0.0);
+    HeatMap::new(title, columns, Axis::categories("Channels in use", names), values, cells)
+}
