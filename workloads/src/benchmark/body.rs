@@ -20,12 +20,13 @@ const OPEN_SENDS: u32 = 64;
 pub struct Body {
     pub name: Name,
     pub bytes: u64,
-    ranks: u32,
+    pub ranks: u32,
     window: u32,
     peer: u32,
     pinned: bool,
-    call: Option<Collective>,
-    /// For each iteration and rank: to whom it sends and from whom it receives.
+    pub call: Option<Collective>,
+    seed: u64,
+    /// For each iteration so far and each rank: to whom it sends and from whom it receives.
     permutations: Vec<Vec<(Rank, Rank)>>,
 }
 
@@ -80,7 +81,7 @@ impl Body {
         if !(1..=MAX_WINDOW).contains(&window) {
             return KEYS.refuse("window", format!("it is out of range; give 1 to {MAX_WINDOW}"));
         }
-        let permuted = if name == Name::Permutation { options.warmup + options.iterations } else { 0 };
+
         Ok(Body {
             name,
             bytes,
@@ -89,9 +90,8 @@ impl Body {
             peer,
             pinned: options.buffer != Some(Buffer::Pageable),
             call: if let Name::Collective(kind) = name { Some(call(kind, bytes, ranks)) } else { None },
-            permutations: (0..permuted.min(MAX_PERMUTED / ranks))
-                .map(|turn| permutation(ranks, seed, turn))
-                .collect(),
+            seed,
+            permutations: Vec::new(),
         })
     }
 
@@ -157,8 +157,13 @@ impl Body {
         }
     }
 
+    /// Frees what only a run needs.
+    pub fn finish(&mut self) {
+        self.permutations = Vec::new();
+    }
+
     /// Operation `index` of an iteration; `None` after the last.
-    pub fn op(&self, rank: Rank, iteration: u32, index: u32) -> Option<Op> {
+    pub fn op(&mut self, rank: Rank, iteration: u32, index: u32) -> Option<Op> {
         let (bytes, ranks) = (self.bytes, self.ranks);
         let ring = |distance: u32| {
             (Rank((rank.0 + distance) % ranks), Rank((rank.0 + ranks - distance % ranks) % ranks))
@@ -182,11 +187,13 @@ impl Body {
                 self.partner(rank).and_then(|partner| rounds(1, bytes, index, |_| (partner, partner)))
             }
             Name::SendrecvRing => exchange(ring(1), bytes, index),
-            Name::Permutation => exchange(
-                self.permutations[iteration as usize % self.permutations.len()][rank.index()],
-                bytes,
-                index,
-            ),
+            Name::Permutation => {
+                let turn = iteration % (MAX_PERMUTED / ranks);
+                if turn as usize == self.permutations.len() {
+                    self.permutations.push(permutation(ranks, self.seed, turn));
+                }
+                exchange(self.permutations[turn as usize][rank.index()], bytes, index)
+            }
             Name::Dissemination => {
                 rounds(ranks.next_power_of_two().ilog2(), bytes, index, |round| ring(1 << round))
             }

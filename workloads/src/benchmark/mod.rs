@@ -1,17 +1,18 @@
 //! The `benchmark` workload: the loops of OSU, IMB and ReproMPI, with their barriers and statistics.
 
 mod body;
+mod estimate;
+mod name;
 mod sizes;
 
-use std::str::FromStr;
-
-use hopsim_sim::collective::{Collective, Kind};
+use hopsim_sim::collective::{Algorithms, Collective, Kind, Shape};
 use hopsim_sim::program::{Buffer, Op, Program, Status};
-use hopsim_sim::{Rank, Result, Size, Time, unknown_name};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use hopsim_sim::{Rank, Result, Size, Time};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::body::Body;
+pub use self::name::Name;
 pub use self::sizes::Sizes;
 use crate::model::Keys;
 
@@ -51,95 +52,6 @@ pub struct Options {
 
 fn one() -> u32 {
     1
-}
-
-/// What a benchmark does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-#[allow(missing_docs)]
-pub enum Name {
-    Pingpong,
-    Pingping,
-    Bandwidth,
-    Bibandwidth,
-    MultiBandwidth,
-    MultiPingpong,
-    SendrecvRing,
-    Dissemination,
-    RingShift,
-    Permutation,
-    MemcpyH2d,
-    MemcpyD2h,
-    Collective(Kind),
-}
-
-impl Name {
-    /// Every benchmark with its name.
-    pub fn all() -> impl Iterator<Item = (Name, &'static str)> {
-        let own = [
-            (Name::Pingpong, "pingpong"),
-            (Name::Pingping, "pingping"),
-            (Name::Bandwidth, "bandwidth"),
-            (Name::Bibandwidth, "bibandwidth"),
-            (Name::MultiBandwidth, "multi-bandwidth"),
-            (Name::MultiPingpong, "multi-pingpong"),
-            (Name::SendrecvRing, "sendrecv-ring"),
-            (Name::Dissemination, "dissemination"),
-            (Name::RingShift, "ring-shift"),
-            (Name::Permutation, "permutation"),
-            (Name::MemcpyH2d, "memcpy-h2d"),
-            (Name::MemcpyD2h, "memcpy-d2h"),
-        ];
-        own.into_iter().chain(Kind::ALL.map(|(kind, name)| (Name::Collective(kind), name)))
-    }
-
-    /// Its name in scenarios and measurements.
-    pub fn as_str(self) -> &'static str {
-        Name::all().find(|(name, _)| *name == self).map_or("", |(_, text)| text)
-    }
-
-    /// Whether its figure is a bandwidth in MB/s, and not a time in microseconds.
-    pub fn is_bandwidth(self) -> bool {
-        matches!(self, Name::Bandwidth | Name::Bibandwidth | Name::MultiBandwidth)
-    }
-
-    /// Whether it copies between host and GPU.
-    pub fn is_copy(self) -> bool {
-        matches!(self, Name::MemcpyH2d | Name::MemcpyD2h)
-    }
-}
-
-impl FromStr for Name {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Name, String> {
-        let bare = |text: &str| text.trim().to_lowercase().replace(['-', '_'], "");
-        let known = Name::all().find(|(_, name)| bare(name) == bare(text));
-        known
-            .map(|(name, _)| name)
-            .ok_or_else(|| unknown_name("benchmark", text, Name::all().map(|(_, name)| name)))
-    }
-}
-
-impl TryFrom<String> for Name {
-    type Error = String;
-    fn try_from(text: String) -> Result<Name, String> {
-        text.parse()
-    }
-}
-
-impl From<Name> for String {
-    fn from(name: Name) -> String {
-        name.as_str().to_owned()
-    }
-}
-
-impl JsonSchema for Name {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "BenchmarkName".into()
-    }
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "enum": Name::all().map(|(_, name)| name).collect::<Vec<_>>()})
-    }
 }
 
 /// How a benchmark's calls are timed.
@@ -202,7 +114,13 @@ pub struct Benchmark {
     buffer: Buffer,
     warmup: u32,
     iterations: u32,
+    /// Filled only while it runs, since all sizes of a benchmark are made first and kept.
     places: Vec<Place>,
+    ended: u32,
+    /// The mean and the longest timed seconds of the ranks that hold a timer, once all have ended.
+    timed: (f64, f64),
+    /// Roughly the messages of one call.
+    messages: f64,
     /// The slowest rank's time in each timed call, if the timing needs it.
     slowest: Vec<Time>,
 }
@@ -258,22 +176,41 @@ impl Benchmark {
             }
             (buffer, _) => buffer.unwrap_or_default(),
         };
+        let body = Body::new(options, bytes, ranks, seed)?;
         Ok(Benchmark {
-            body: Body::new(options, bytes, ranks, seed)?,
+            messages: body.expected_messages(),
+            body,
             timing,
             buffer: if name.is_copy() { Buffer::Host } else { buffer },
             warmup,
             iterations,
-            places: vec![Place::default(); ranks as usize],
+            places: Vec::new(),
+            ended: 0,
+            timed: (0.0, 0.0),
             slowest: Vec::new(),
         })
     }
 
+    /// Expects the messages of the algorithm that `algorithms` choose, and not those of the usual ones.
+    /// The choice counts as a call, so they are not the ones to run with.
+    pub fn expecting(mut self, algorithms: &mut dyn Algorithms, shape: &Shape) -> Result<Benchmark> {
+        if let Some(call) = &self.body.call {
+            self.messages = estimate::messages(call, algorithms, shape)?;
+        }
+        Ok(self)
+    }
+
+    fn finish(&mut self) {
+        let places = std::mem::take(&mut self.places);
+        let taking_part = || (0..).zip(&places).filter(|(rank, _)| self.body.holds_timer(Rank(*rank)));
+        let times = || taking_part().map(|(_, place)| place.timed.secs());
+        self.timed = (times().sum::<f64>() / times().count() as f64, times().fold(0.0, f64::max));
+        self.body.finish();
+    }
+
     /// What the benchmark would print, once it has run.
     pub fn figure(&self) -> Figure {
-        let taking_part = || (0..).zip(&self.places).filter(|(rank, _)| self.body.holds_timer(Rank(*rank)));
-        let times = || taking_part().map(|(_, place)| place.timed.secs());
-        let (mean, slowest) = (times().sum::<f64>() / times().count() as f64, times().fold(0.0, f64::max));
+        let (mean, slowest) = self.timed;
         let figure = |secs: f64| self.body.figure(secs / f64::from(self.iterations));
         Figure {
             bytes: self.body.bytes,
@@ -291,10 +228,11 @@ impl Benchmark {
 
 impl Program for Benchmark {
     fn ranks(&self) -> u32 {
-        self.places.len() as u32
+        self.body.ranks
     }
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
+        self.places.resize(self.body.ranks as usize, Place::default());
         let place = &mut self.places[rank.index()];
         while place.iteration < self.warmup + self.iterations {
             place.step += 1;
@@ -325,6 +263,10 @@ impl Program for Benchmark {
                 break;
             }
         }
+        self.ended += 1;
+        if self.ended == self.body.ranks {
+            self.finish();
+        }
         Ok(Op::End)
     }
 
@@ -333,6 +275,6 @@ impl Program for Benchmark {
     }
 
     fn expected_messages(&self) -> Option<f64> {
-        Some(self.body.expected_messages() * f64::from(self.warmup + self.iterations))
+        Some(self.messages * f64::from(self.warmup + self.iterations))
     }
 }

@@ -1,7 +1,9 @@
 //! Which algorithm runs, what the result says of it, and how bad options are refused.
 
 use hopsim_sim::collective::{Algorithms, Collective, Group, Kind, Plan, Shape, Step};
+use hopsim_sim::program::Program;
 use hopsim_sim::{NodeId, Rank, Size};
+use hopsim_workloads::benchmark::{self, Benchmark, Name};
 use hopsim_workloads::collectives::{Algorithm, Forced, Library, Options, Selector, collective_named};
 use serde_json::json;
 
@@ -163,6 +165,23 @@ fn calls_are_counted_by_algorithm_and_share_plans() {
     assert_eq!((plans[0], plans[1]), (plans[2], plans[2]));
     let used: Vec<_> = library.used().iter().map(|used| (used.algorithm.name(), used.calls)).collect();
     assert_eq!(used, [("local", 1), ("rabenseifner", 1), ("recursive-doubling", 3)]);
+}
+
+#[test]
+fn a_benchmark_expects_the_messages_of_its_algorithm() {
+    for (kind, algorithm, messages) in [
+        (Kind::Allreduce, Algorithm::Ring, 2 * 1024 * 1023),
+        (Kind::Allreduce, Algorithm::RecursiveDoubling, 1024 * 10),
+        (Kind::Alltoall, Algorithm::Bruck, 1024 * 10),
+        (Kind::Gather, Algorithm::Linear, 1023),
+    ] {
+        let options = benchmark::Options::new(Name::Collective(kind), 8192);
+        let mut library = Library::new(&forcing(kind, forced(algorithm)), false).unwrap();
+        let benchmark = Benchmark::new(&options, 8192, 1024, 1).unwrap();
+        let expected =
+            benchmark.expecting(&mut library, &Case::new(kind, 1024, 1).shape).unwrap().expected_messages();
+        assert_eq!(expected, Some(f64::from(messages)), "{algorithm:?}");
+    }
 }
 
 #[test]

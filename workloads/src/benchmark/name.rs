@@ -1,0 +1,97 @@
+//! The benchmarks, and how their names are spelt.
+
+use std::str::FromStr;
+
+use hopsim_sim::collective::Kind;
+use hopsim_sim::unknown_name;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+/// What a benchmark does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+#[allow(missing_docs)]
+pub enum Name {
+    Pingpong,
+    Pingping,
+    Bandwidth,
+    Bibandwidth,
+    MultiBandwidth,
+    MultiPingpong,
+    SendrecvRing,
+    Dissemination,
+    RingShift,
+    Permutation,
+    MemcpyH2d,
+    MemcpyD2h,
+    Collective(Kind),
+}
+
+impl Name {
+    /// Every benchmark with its name.
+    pub fn all() -> impl Iterator<Item = (Name, &'static str)> {
+        let own = [
+            (Name::Pingpong, "pingpong"),
+            (Name::Pingping, "pingping"),
+            (Name::Bandwidth, "bandwidth"),
+            (Name::Bibandwidth, "bibandwidth"),
+            (Name::MultiBandwidth, "multi-bandwidth"),
+            (Name::MultiPingpong, "multi-pingpong"),
+            (Name::SendrecvRing, "sendrecv-ring"),
+            (Name::Dissemination, "dissemination"),
+            (Name::RingShift, "ring-shift"),
+            (Name::Permutation, "permutation"),
+            (Name::MemcpyH2d, "memcpy-h2d"),
+            (Name::MemcpyD2h, "memcpy-d2h"),
+        ];
+        own.into_iter().chain(Kind::ALL.map(|(kind, name)| (Name::Collective(kind), name)))
+    }
+
+    /// Its name in scenarios and measurements.
+    pub fn as_str(self) -> &'static str {
+        Name::all().find(|(name, _)| *name == self).map_or("", |(_, text)| text)
+    }
+
+    /// Whether its figure is a bandwidth in MB/s, and not a time in microseconds.
+    pub fn is_bandwidth(self) -> bool {
+        matches!(self, Name::Bandwidth | Name::Bibandwidth | Name::MultiBandwidth)
+    }
+
+    /// Whether it copies between host and GPU.
+    pub fn is_copy(self) -> bool {
+        matches!(self, Name::MemcpyH2d | Name::MemcpyD2h)
+    }
+}
+
+impl FromStr for Name {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Name, String> {
+        let bare = |text: &str| text.trim().to_lowercase().replace(['-', '_'], "");
+        let known = Name::all().find(|(_, name)| bare(name) == bare(text));
+        known
+            .map(|(name, _)| name)
+            .ok_or_else(|| unknown_name("benchmark", text, Name::all().map(|(_, name)| name)))
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = String;
+    fn try_from(text: String) -> Result<Name, String> {
+        text.parse()
+    }
+}
+
+impl From<Name> for String {
+    fn from(name: Name) -> String {
+        name.as_str().to_owned()
+    }
+}
+
+impl JsonSchema for Name {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "BenchmarkName".into()
+    }
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "enum": Name::all().map(|(_, name)| name).collect::<Vec<_>>()})
+    }
+}
