@@ -1,11 +1,11 @@
 //! Turns a trace's request handles, which may be large, reused or live several times, into small numbers.
 
+use std::collections::VecDeque;
 use std::hash::Hash;
 
 use hopsim_sim::RequestId;
 use hopsim_sim::program::{Op, Pattern};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::sequence::Queue;
 
@@ -16,8 +16,8 @@ const SHORT_LIST: usize = 16;
 pub struct Requests<Handle, T = ()> {
     /// The newest, in order. They are hashed only when one is looked for among many.
     recent: Vec<(Handle, RequestId)>,
-    /// The others, oldest first.
-    by_handle: FxHashMap<Handle, SmallVec<[RequestId; 4]>>,
+    /// The others: the oldest, which mostly is the only one, and those after it.
+    by_handle: FxHashMap<Handle, (RequestId, VecDeque<RequestId>)>,
     open: Vec<Option<T>>,
     free: Vec<RequestId>,
     /// How many of the open ones a wait for any request has completed. Only the replay knows which.
@@ -46,7 +46,12 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
     #[inline]
     fn hash_if_long(&mut self) {
         if self.recent.len() > SHORT_LIST {
-            self.recent.drain(..).for_each(|(handle, id)| self.by_handle.entry(handle).or_default().push(id));
+            for (handle, id) in self.recent.drain(..) {
+                self.by_handle
+                    .entry(handle)
+                    .and_modify(|(_, later)| later.push_back(id))
+                    .or_insert((id, VecDeque::new()));
+            }
         }
     }
 
@@ -54,7 +59,7 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
     pub fn oldest(&mut self, handle: &Handle) -> Option<(RequestId, &mut T)> {
         self.hash_if_long();
         let id = match self.by_handle.get(handle) {
-            Some(ids) => ids[0],
+            Some((oldest, _)) => *oldest,
             None => self.recent.iter().find(|(other, _)| other == handle)?.1,
         };
         Some((id, self.open[id.index()].as_mut()?))
@@ -64,10 +69,11 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
     #[inline]
     pub fn take(&mut self, handle: Handle) -> Option<(RequestId, T)> {
         self.hash_if_long();
-        let id = match self.unhash(&handle, |ids| ids.remove(0)) {
-            Some(id) => id,
-            None => self.recent.remove(self.recent.iter().position(|(other, _)| *other == handle)?).1,
-        };
+        let id =
+            match self.unhash(&handle, |oldest, later| Some(std::mem::replace(oldest, later.pop_front()?))) {
+                Some(id) => id,
+                None => self.recent.remove(self.recent.iter().position(|(other, _)| *other == handle)?).1,
+            };
         self.close(id)
     }
 
@@ -75,23 +81,20 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
     pub fn take_newest(&mut self, handle: Handle) -> Option<(RequestId, T)> {
         let id = match self.recent.iter().rposition(|(other, _)| *other == handle) {
             Some(newest) => self.recent.remove(newest).1,
-            None => self.unhash(&handle, |ids| ids.remove(ids.len() - 1))?,
+            None => self.unhash(&handle, |_, later| later.pop_back())?,
         };
         self.close(id)
     }
 
+    /// Takes what `pick` takes of a handle's requests, or else the only one.
     #[inline]
     fn unhash(
         &mut self,
         handle: &Handle,
-        pick: impl FnOnce(&mut SmallVec<[RequestId; 4]>) -> RequestId,
+        pick: impl FnOnce(&mut RequestId, &mut VecDeque<RequestId>) -> Option<RequestId>,
     ) -> Option<RequestId> {
-        let ids = self.by_handle.get_mut(handle)?;
-        let id = pick(ids);
-        if ids.is_empty() {
-            self.by_handle.remove(handle);
-        }
-        Some(id)
+        let (oldest, later) = self.by_handle.get_mut(handle)?;
+        pick(oldest, later).or_else(|| Some(self.by_handle.remove(handle)?.0))
     }
 
     #[inline]
