@@ -8,7 +8,6 @@ use hopsim_sim::{Error, Rank, Result, Size};
 use hopsim_workloads::benchmark::{self, Benchmark, Name};
 use hopsim_workloads::collectives::{Algorithm, Listing, Piece, Received, Sent, Used, collective_named};
 use serde::Serialize;
-use serde_json::json;
 
 use crate::args::{Overrides, flag};
 use crate::output::{Outputs, VERSION, View};
@@ -98,9 +97,9 @@ fn list(args: &Args, scenario: &Scenario) -> Result<Schedule> {
                 let pieces = |sent: &Sent| if let Sent::Pieces(pieces) = sent { pieces.len() } else { 1 };
                 listed += step.recvs.len() + listing.sends.iter().map(pieces).sum::<usize>();
                 if listed > MAX_LISTED {
-                    return Err(Error::input(
-                        "this schedule is too long to list; choose ranks with --rank, or larger segments",
-                    ));
+                    return Err(Error::input(format!(
+                        "this schedule has over {MAX_LISTED} receives and pieces of data; choose ranks with --rank, or larger segments"
+                    )));
                 }
                 steps.push(Listed::new(rank, number, &step, listing));
             }
@@ -119,7 +118,7 @@ fn list(args: &Args, scenario: &Scenario) -> Result<Schedule> {
 struct Message {
     to: u32,
     bytes: u64,
-    /// Empty if it passes on the message last received.
+    /// `None` if it passes on the message last received.
     data: Option<Vec<Piece>>,
 }
 
@@ -243,11 +242,22 @@ impl Schedule {
     }
 }
 
+/// A struct, since a `Value` of a long schedule would take many times its memory.
+#[derive(Serialize)]
+struct Json<'a> {
+    ranks: u32,
+    library: &'a str,
+    algorithm: &'a Used,
+    messages: u64,
+    bytes: u64,
+    steps: &'a [Listed],
+}
+
 impl View for Schedule {
     fn json(&self) -> impl Serialize {
         let (messages, bytes) = self.totals();
         let Schedule { ranks, library, used, steps, .. } = self;
-        json!({"ranks": ranks, "library": library, "algorithm": used, "messages": messages, "bytes": bytes, "steps": steps})
+        Json { ranks: *ranks, library, algorithm: used, messages, bytes, steps }
     }
 
     fn text(&self) -> String {
