@@ -1,10 +1,10 @@
-//! `hopsim schedule`, `guidelines` and `tune`.
+//! Benchmarks, and `hopsim schedule`, `guidelines` and `tune`.
 
 use std::fs::read_to_string;
 
 use serde_json::json as value;
 
-use crate::support::{Scratch, hopsim, json, shared};
+use crate::support::{Scratch, assert_close, hopsim, json, shared};
 
 const MACHINE: &str = "{topology: {star: {nodes: 16}}, link: {bandwidth: 1GB/s, latency: 500ns}}";
 
@@ -25,6 +25,54 @@ fn a_schedule_lists_what_the_benchmark_sends() {
         text.starts_with("allreduce of 128B on 32 ranks: ring (fell back from segmented-ring)"),
         "{text}"
     );
+}
+
+#[test]
+fn benchmarks_finish_on_any_number_of_ranks_and_an_unpaired_rank_idles() {
+    let scratch = Scratch::new();
+    let machine = scratch.file("machine.yaml", MACHINE);
+    for ranks in [1u64, 2, 3, 5, 6, 7, 12] {
+        let rounds = u64::from(ranks.next_power_of_two().ilog2());
+        for (name, least, messages) in [
+            ("pingpong", 2, 2),
+            ("pingping", 2, 2),
+            ("bandwidth", 2, 65),
+            ("bibandwidth", 2, 128),
+            ("multi-bandwidth", 2, ranks / 2 * 65),
+            ("multi-pingpong", 2, ranks / 2 * 2),
+            ("sendrecv-ring", 1, ranks),
+            ("dissemination", 1, ranks * rounds),
+            ("ring-shift", 1, ranks * ranks),
+            ("permutation", 1, ranks),
+        ] {
+            let line = format!("run --machine {{}} --benchmark {name} --ranks {ranks}");
+            if ranks < least {
+                hopsim(&line, &[&machine]).fails(2, &["at least 2 ranks"]);
+            } else {
+                assert_eq!(json(&line, &[&machine])["messages"], messages, "{line}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_figure_says_how_it_was_averaged_and_depends_on_the_barrier() {
+    let scratch = Scratch::new();
+    let machine = scratch.file("machine.yaml", "{topology: {star: {nodes: 8}}, link: {latency: 500ns}}");
+    let line = "run --machine {} --benchmark bcast --algorithm binomial";
+    let together = &json(line, &[&machine])["benchmark"];
+    assert_close(&together["mean_over_ranks"], 1.5, 1e-9);
+    assert_close(&together["slowest_rank"], 3.0, 1e-9);
+    let osu = |barrier| {
+        format!(
+            "{line} --timing barrier-mean --iterations 5 --set machine.collectives.force.barrier.algorithm={barrier}"
+        )
+    };
+    let [level, skewed] = ["recursive-doubling", "double-ring"]
+        .map(|barrier| json(&osu(barrier), &[&machine])["benchmark"]["value"].clone());
+    assert_ne!(level, skewed);
+    let text = hopsim(&osu("double-ring"), &[&machine]).succeeds();
+    assert!(text.contains("mean over ranks") && text.contains("double-ring"), "{text}");
 }
 
 #[test]

@@ -52,3 +52,53 @@ fn a_deadlock_exits_with_1_and_a_lossy_trace_with_2() {
     let lossy = "run --machine summit --trace workloads/tests/traces/fixtures/eztrace-mix-4";
     hopsim(lossy, &[]).fails(2, &["incomplete", "MPI_Sendrecv"]);
 }
+
+#[test]
+fn a_job_sends_as_much_between_nodes_whether_its_ranks_are_nodes_or_gpus() {
+    // Each of 8 GPUs sends 1000 bytes to the next on its node and 5000 to its twin on the other.
+    let scratch = Scratch::new();
+    let gpu = |rank: u32| {
+        let (next, last, twin) = (rank / 4 * 4 + (rank + 1) % 4, rank / 4 * 4 + (rank + 3) % 4, rank ^ 4);
+        format!(
+            "rank {rank} {{\nsend 1000b to {next}\nrecv 1000b from {last}\nsend 5000b to {twin}\nrecv 5000b from {twin}\n}}\n"
+        )
+    };
+    let node = |rank: u32| {
+        let twins = |cpu| {
+            format!(
+                "calc 100 cpu {cpu}\nsend 5000b to {0} tag {cpu}\nrecv 5000b from {0} tag {cpu}\n",
+                1 - rank
+            )
+        };
+        format!("rank {rank} {{\n{}}}\n", (0..4).map(twins).collect::<String>())
+    };
+    for (ranks, blocks) in [(8, (0..8).map(gpu).collect::<String>()), (2, (0..2).map(node).collect())] {
+        let file = scratch.file("job.goal", format!("num_ranks {ranks}\n{blocks}"));
+        let line = format!("run --machine summit --trace {{}} --set ranks_per_node={}", ranks / 2);
+        assert_eq!(json(&line, &[&file])["network_bytes"], 40_000);
+        let text = hopsim(&line, &[&file]).succeeds();
+        assert!(text.contains(&format!("{ranks} on 2 of")), "{text}");
+    }
+}
+
+#[test]
+fn input_past_a_limit_is_refused_with_its_line() {
+    let scratch = Scratch::new();
+    let million = |rest: String| format!("hopsim-trace 1\nranks 1048576\n{rest}");
+    for (name, text, words) in [
+        ("a.hop", "hopsim-trace 1\nranks 1048577".to_owned(), ["a.hop:2", "1 to 1048576"]),
+        ("a.txt", "1048576 init".to_owned(), ["a.txt:1", "0 to 1048575"]),
+        ("a.goal", "num_ranks 4194305".to_owned(), ["a.goal:1", "1 to 4194304"]),
+        ("a.meta", "numprocs=1048577".to_owned(), ["a.meta:1", "1 to 1048576"]),
+        ("b.hop", million("rank 1048575".into()), ["b.hop", "rank 0 has no lines"]),
+        (
+            "c.hop",
+            million((0..99).map(|n| format!("comm c{n} {n}-1048575\n")).collect()),
+            ["c.hop:67", "members"],
+        ),
+        ("d.hop", "x".repeat(65 << 20), ["d.hop:1", "64 MiB"]),
+        ("b.goal", "num_ranks 1\nrank 0 {\nsend 1e16b to 0\n}".to_owned(), ["b.goal:3", "8 PiB"]),
+    ] {
+        hopsim("trace info {}", &[&scratch.file(name, text)]).fails(2, &words);
+    }
+}

@@ -110,7 +110,7 @@ fn the_seed_decides_the_tree() {
 fn a_file_reads_the_same_however_it_is_saved() {
     let (scratch, clean) = (Scratch::new(), "# two tasks\na cpu=1ms join=2ms\nb parent=a cpu=4ms\n");
     let wide: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let typed = "\u{feff}\r\n  A\tCPU=1ms  join=2ms # first\r\n\r\nb Parent=a cpu=4ms";
+    let typed = "\u{feff}\r\n  A\tCPU=1ms  join=2ms # first\r\n\r\nb Parent=a cpu=4000 µs";
     for text in [clean.as_bytes(), &wide, typed.as_bytes()] {
         assert_close(&run(&from_file(&scratch, text), 1, "")["time_s"], 7e-3, 1e-9);
     }

@@ -1,5 +1,6 @@
 //! The task file: a line for each task, with its name and then `key=value` words.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use hopsim_sim::{Error, Result, Size, unknown_name};
@@ -9,6 +10,8 @@ use super::tree::{MAIN, MAX_BYTES, MAX_TASKS, Task, TaskId, Tree};
 use crate::input::{Lines, Source, Words, shown};
 
 const KEYS: [&str; 7] = ["cpu", "gpu", "join", "input", "output", "parent", "needs"];
+/// So many of the keys, from the first, take a time or a size.
+const AMOUNTS: usize = 5;
 
 struct Reader {
     tree: Tree,
@@ -26,7 +29,10 @@ pub fn read(path: &Path) -> Result<Tree> {
         }
         Ok(true)
     })?;
-    let mut reader = Reader { tree: Tree::new(), named: FxHashMap::default() };
+    let mut reader = Reader {
+        tree: Tree::new(),
+        named: FxHashMap::with_capacity_and_hasher(count as usize, Default::default()),
+    };
     Lines::decoded(&source)?.each(&source, |_, line| {
         reader.line(&String::from_utf8_lossy(line)).map(|()| true).map_err(Error::input)
     })?;
@@ -43,16 +49,16 @@ impl Reader {
     }
 
     fn line(&mut self, line: &str) -> Result<(), String> {
-        let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+        let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#')).peekable();
         let Some(name) = words.next() else { return Ok(()) };
         let refuse = |problem: &str| Err(format!("`{}` {problem}", shown(name)));
-        if name.contains(['=', ',', ';']) {
+        if name.contains(['=', ',', ';']) || name.contains(char::is_control) {
             return refuse("is not a name; write the task's name, a space, then its keys");
         }
         let (mut task, mut needs, mut seen) = (Task::child_of(MAIN), Vec::new(), [false; KEYS.len()]);
-        for word in words {
+        while let Some(word) = words.next() {
             let Some((key, value)) = word.split_once('=') else {
-                let remedy = "write one such as cpu=1ms, with no spaces, or start a comment with #";
+                let remedy = "write one such as cpu=1ms, with no space at the =, or start a comment with #";
                 return Err(format!("`{}` is not a key with its value; {remedy}", shown(word)));
             };
             let Some(index) = KEYS.iter().position(|known| key.eq_ignore_ascii_case(known)) else {
@@ -61,13 +67,16 @@ impl Reader {
             if std::mem::replace(&mut seen[index], true) {
                 return refuse(&format!("has `{}` twice; leave one out", KEYS[index]));
             }
+            // A unit may stand apart from its number.
+            let unit = words.next_if(|next| index < AMOUNTS && next.chars().all(char::is_alphabetic));
+            let value = unit.map_or(Cow::from(value), |unit| format!("{value} {unit}").into());
             match KEYS[index] {
                 "cpu" => task.cpu = value.parse()?,
                 "gpu" => task.gpu = Some(value.parse()?),
                 "join" => task.join = value.parse()?,
                 "input" => task.input = value.parse::<Size>()?.0,
                 "output" => task.output = value.parse::<Size>()?.0,
-                "parent" => task.parent = self.find(value)?,
+                "parent" => task.parent = self.find(&value)?,
                 _ => needs = value.split(',').map(|name| self.find(name)).collect::<Result<_, _>>()?,
             }
         }

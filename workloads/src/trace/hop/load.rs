@@ -6,7 +6,7 @@ use super::arguments::rank_list;
 use super::names::Names;
 use super::shared::Shared;
 use super::{Hop, MAGIC};
-use crate::input::{Lines, Sorter, Source, Words, integer, is_plain, lowercase};
+use crate::input::{Lines, Sorter, Source, Words, integer, is_plain, lowercase, quoted};
 use crate::trace::comms::Members;
 use crate::trace::reader::{MAX_STREAMED_RANKS, checked_ranks};
 
@@ -62,9 +62,10 @@ impl Loader {
                 *part = Part::Block(ranks.map_err(|_| Error::input("a rank is listed twice"))?.list.to_vec());
             }
             (_, Part::Block(ranks), _) if ranks.is_empty() => {
-                return Err(Error::input(
-                    "this statement belongs to no rank; put `rank R` or `rank all` above it",
-                ));
+                return Err(Error::input(format!(
+                    "{} belongs to no rank; put `rank R` or `rank all` above it",
+                    quoted(line.trim_ascii())
+                )));
             }
             _ => return Ok(false),
         }

@@ -5,7 +5,7 @@ use hopsim_sim::{Error, Result};
 /// The most bytes of such blocks.
 const MAX_BYTES: usize = 256 << 20;
 /// The most blocks, counted once for each of their ranks.
-const MAX_USES: usize = 1 << 25;
+const MAX_USES: usize = 1 << 24;
 
 /// Lines, each after its number. An empty one opens each block.
 #[derive(Default)]
