@@ -1,7 +1,7 @@
 //! Recorded MPI programs: reading, summarising, converting and replaying them.
 //!
-//! Each format is read into the same calls. All but GOAL, which is a graph, are streamed: memory
-//! depends on the number of ranks and not on the length of the trace, and no file stays open.
+//! Each format is read into the same calls. All but GOAL, which is a graph, are streamed: a rank
+//! holds a bounded buffer however long the trace is, and no file stays open.
 
 mod comms;
 mod dumpi;
