@@ -53,6 +53,14 @@ fn a_torus_agrees_with_booksim() {
 }
 
 #[test]
+fn that_torus_starts_at_the_formula_and_saturates_under_the_channel_load_bound() {
+    // Tornado passes 7 switches, at 4 ns each, and loads a channel with 3.
+    assert_close(&offer("", "tornado", 0.0005, 200)["latency_mean_s"], (4.0 * 7.0 + 9.0) * 1e-9, 0.002);
+    let full = offer("", "tornado", 1.0 / 3.0, 20);
+    assert!(full["saturated"] == true && full["accepted"].as_f64().unwrap() < 1.0 / 3.0, "{full}");
+}
+
+#[test]
 fn a_mesh_agrees_with_booksim() {
     agrees_with_booksim("mesh8x8", &grid("mesh", 8), 3);
 }
@@ -79,10 +87,11 @@ fn curves_start_at_the_zero_load_latency_and_saturate_under_the_channel_load_bou
 #[test]
 fn patterns_send_where_booksim_sends() {
     use hopsim_sim::NodeId;
-    use hopsim_workloads::traffic::Pattern;
+    use hopsim_workloads::traffic::Options;
 
     let targets = |name: &str, source| {
-        let destinations = name.parse::<Pattern>().unwrap().destinations(64, &[8, 8], 1).unwrap();
+        let options = Options { pattern: name.parse().unwrap(), ..Options::default() };
+        let destinations = options.destinations(64, &[8, 8], 1).unwrap();
         destinations.targets(NodeId(source)).map(|(node, share)| (node.0, share)).collect::<Vec<_>>()
     };
     for (name, to) in [

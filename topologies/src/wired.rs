@@ -5,6 +5,7 @@ use hopsim_sim::{ChannelId, NicId, NodeId, SwitchId};
 
 use crate::Router;
 use crate::analysis::Known;
+use crate::tree::Stepwise;
 
 /// What the numbers of the switches say of the cables between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,10 @@ pub struct Wired {
     /// By channel; empty if none is dead.
     pub(crate) dead: Vec<bool>,
     pub(crate) layout: Layout,
+    /// By dimension of a grid: whether it is a ring.
+    pub(crate) rings: Vec<bool>,
+    /// The same routes in a form that is faster to list, if there is one.
+    pub(crate) stepwise: Option<Stepwise>,
     /// Whether a cable between switches is one channel, not two.
     pub(crate) one_way: bool,
     pub(crate) known: Known,
@@ -55,6 +60,8 @@ impl Wired {
             switch_names: Vec::new(),
             dead: Vec::new(),
             layout: Layout::Any,
+            rings: Vec::new(),
+            stepwise: None,
             one_way: false,
             known: Known::default(),
         }

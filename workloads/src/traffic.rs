@@ -110,11 +110,6 @@ impl Pattern {
     pub fn name(self) -> &'static str {
         Pattern::ALL[self as usize].1
     }
-
-    /// As [`Options::destinations`], with the default hot spot.
-    pub fn destinations(self, nodes: u32, dims: &[u32], seed: u64) -> Result<Destinations> {
-        Options { pattern: self, ..Options::default() }.destinations(nodes, dims, seed)
-    }
 }
 
 impl FromStr for Pattern {

@@ -82,9 +82,9 @@ fn in_clusters(
     order.into_iter()
 }
 
-/// The diameter, the mean hops and the unreachable pairs. Nodes do not forward, and the distance
-/// between two is that between their nearest NICs.
-pub(super) fn measure(fabric: &Fabric, graph: &Graph) -> (u32, f64, u64) {
+/// By distance: the ordered pairs of nodes that are joined, self included. Nodes do not forward, and
+/// the distance between two is that between their nearest NICs.
+pub(super) fn pairs_by_distance(fabric: &Fabric, graph: &Graph) -> Vec<u64> {
     let homes = |twins: &Twins| fabric.nics_of(twins.first).filter_map(|nic| graph.home(NicId(nic)));
     let groups = graph.twins(fabric);
     let switches = graph.switches() as usize;
@@ -94,7 +94,7 @@ pub(super) fn measure(fabric: &Fabric, graph: &Graph) -> (u32, f64, u64) {
     }
     let mut sources = Vec::from_iter(in_clusters(graph, &groups_on, groups.len()).map(|group| groups[group]));
     sources.sort_by_key(|twins| twins.count);
-    let (mut diameter, mut pairs, mut total) = (0, 0, 0.0);
+    let mut pairs = Vec::new();
     let (mut wave, mut next_wave) = (Wave::new(switches), Wave::new(switches));
     // The sources of a batch stand for equally many nodes, so counting bits weighs them.
     for batch in sources.chunk_by(|a, b| a.count == b.count).flat_map(|equal| equal.chunks(BATCH)) {
@@ -120,12 +120,10 @@ pub(super) fn measure(fabric: &Fabric, graph: &Graph) -> (u32, f64, u64) {
                 graph.neighbours(at as u32).iter().for_each(|next| next_wave.add(next.switch, &new));
             });
             std::mem::swap(&mut wave, &mut next_wave);
-            found *= u64::from(batch[0].count);
-            diameter = diameter.max(if found > 0 { hops } else { 0 });
-            (pairs, total, hops) = (pairs + found, total + found as f64 * f64::from(hops), hops + 1);
+            pairs.resize(pairs.len().max(hops + 1), 0);
+            pairs[hops] += found * u64::from(batch[0].count);
+            hops += 1;
         }
     }
-    let connected: u64 = groups.iter().map(|twins| u64::from(twins.count)).sum();
-    let nodes = u64::from(fabric.nodes());
-    (diameter, total / pairs.max(1) as f64, nodes * (nodes - 1) + connected - pairs)
+    pairs
 }

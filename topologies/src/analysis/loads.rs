@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::routes::{Routes, TooLarge};
 use crate::graph::{Graph, Twins};
+use crate::tables::Repaired;
 use crate::{Router, Wired};
 
 /// The most steps of routes that one analysis may follow.
@@ -241,7 +242,10 @@ fn ideal_throughput(fabric: &Fabric, loads: &[f64]) -> f64 {
 /// Routes a pattern over a network. Traffic between nodes that are not joined is left out.
 pub fn channel_loads(wired: &Wired, demand: &Demand) -> Result<Loads> {
     let fabric = &wired.fabric;
-    let carrier = Carrier { fabric, graph: &Graph::new(fabric, &wired.dead), router: &*wired.routing };
+    let stepwise = wired.stepwise.clone().filter(|_| !wired.dead.is_empty());
+    let stepwise = stepwise.map(|own| Repaired::new(Box::new(own), fabric, &wired.dead).blind());
+    let router = stepwise.as_ref().map_or(&*wired.routing, |stepwise| stepwise);
+    let carrier = Carrier { fabric, graph: &Graph::new(fabric, &wired.dead), router };
     let mut by_channel = carrier.between_switches(demand).map_err(|TooLarge| {
         Error::unfinished(format!(
             "exact loads for this pattern and routing take over {MAX_STEPS} steps on the {}; \

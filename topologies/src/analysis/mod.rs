@@ -4,6 +4,7 @@ mod bisection;
 mod deadlock;
 mod detours;
 mod distance;
+mod lengthened;
 mod loads;
 mod routes;
 
@@ -14,6 +15,7 @@ pub use loads::{Demand, Flow, Loads, channel_loads};
 
 use crate::Wired;
 use crate::graph::Graph;
+use crate::wired::Layout;
 
 /// Figures that a topology has in closed form while nothing is dead.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,12 +39,23 @@ pub struct Figures {
     pub bisection: Bisection,
 }
 
+/// The diameter, the mean hops and the unreachable pairs.
+fn measure(wired: &Wired, graph: &Graph) -> (u32, f64, u64) {
+    let on_grid = (wired.layout == Layout::Grid).then(|| lengthened::pairs_by_distance(wired, graph));
+    let pairs = on_grid.flatten().unwrap_or_else(|| distance::pairs_by_distance(&wired.fabric, graph));
+    let hops: f64 = pairs.iter().enumerate().map(|(hops, &count)| hops as f64 * count as f64).sum();
+    let (joined, nodes) = (pairs.iter().sum::<u64>(), u64::from(wired.fabric.nodes()));
+    let connected: u64 = graph.twins(&wired.fabric).iter().map(|twins| u64::from(twins.count)).sum();
+    let diameter = pairs.iter().rposition(|&count| count > 0).unwrap_or(0) as u32;
+    (diameter, hops / joined.max(1) as f64, nodes * (nodes - 1) + connected - joined)
+}
+
 /// Measures a network.
 pub fn figures(wired: &Wired) -> Figures {
     let graph = std::cell::LazyCell::new(|| Graph::new(&wired.fabric, &wired.dead));
     let (diameter, mean_hops, unreachable_pairs) = match wired.known.hops {
         Some((diameter, mean)) => (diameter, mean, 0),
-        None => distance::measure(&wired.fabric, &graph),
+        None => measure(wired, &graph),
     };
     let exact = wired.known.bisection.map(|cables| Bisection { cables, certainty: Certainty::Exact });
     Figures {

@@ -166,12 +166,14 @@ impl Torus {
         let grid = self.connect(axes, design, &mut fabric);
         let sizes: Vec<_> = self.dims.iter().map(u32::to_string).collect();
         let description = format!("{} {}{kind}", sizes.join("x"), if self.one_way { "one-way " } else { "" });
-        let known = grid.known();
+        let (known, mut rings) = (grid.known(), vec![false; self.dims.len()]);
+        grid.axes.iter().for_each(|axis| rings[axis.dimension] = axis.ring);
         let wired = Wired::new(fabric, GridRouter::new(grid, kind, options)?, description);
         Ok(Wired {
             dims: self.dims.clone(),
             cables,
             layout: Layout::Grid,
+            rings,
             one_way: self.one_way,
             known,
             ..wired

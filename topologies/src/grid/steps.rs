@@ -1,12 +1,18 @@
 //! Angara's first and last steps: one free hop before an ordered route and one after it, to get
 //! around dead parts without tables. Either step may go in any direction.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use hopsim_sim::ChannelId;
 use hopsim_sim::random::mix;
 use hopsim_sim::routing::RouteState;
 
 use super::routing::{GridRouter, pack};
 use crate::graph::Graph;
+
+/// The low bits of a rank, which hold the route's number. Up to 45 first steps meet as many last ones.
+const NUMBER_BITS: u32 = 12;
 
 impl GridRouter {
     /// The shortest such route that `works`: where its ordered part starts, and that part's state.
@@ -24,10 +30,13 @@ impl GridRouter {
         // Equally long routes are tried in an order that differs by pair, which spreads them.
         let salt = mix(from.into(), to.into());
         let direct = |first, last| self.direct(position(first), position(last), salt % 2 == 1);
-        let mut routes = Vec::new();
+        let (mut routes, mut ranks) = (Vec::with_capacity(64), Vec::with_capacity(64));
         let mut add = |first, state, steps: u32| {
             let length = steps + self.leg_length(position(first), state);
-            routes.push((length, steps, mix(salt, routes.len() as u64), first, state));
+            // By length, then steps, then chance. One word makes the heap several times as fast.
+            let (rank, number) = (u64::from(length << 2 | steps) << 38, routes.len() as u64);
+            ranks.push(Reverse(rank | mix(salt, number) >> 38 << NUMBER_BITS | number));
+            routes.push((first, state));
         };
         for (first, before) in around(from) {
             around(to).for_each(|(last, after)| add(first, direct(first, last), before + after));
@@ -35,10 +44,9 @@ impl GridRouter {
         for ring in self.grid.axes.iter().filter(|axis| axis.ring) {
             add(from, direct(from, to) ^ pack(0, ring.field), 0);
         }
-        routes.sort_unstable();
-        routes
-            .into_iter()
-            .map(|(.., first, state)| (first, state))
+        let mut ranks = BinaryHeap::from(ranks);
+        std::iter::from_fn(|| ranks.pop())
+            .map(|Reverse(rank)| routes[rank as usize % (1 << NUMBER_BITS)])
             .find(|&(first, state)| self.trace(first, state, works))
     }
 }

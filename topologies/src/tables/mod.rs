@@ -29,12 +29,12 @@ impl<T> Cache<T> {
         Cache((0..slots).map(|_| Mutex::new((u32::MAX, Vec::new()))).collect())
     }
 
-    fn with<R>(&self, target: u32, fill: impl FnOnce() -> Vec<T>, read: impl FnOnce(&[T]) -> R) -> R {
+    fn with<R>(&self, target: u32, fill: impl FnOnce() -> Vec<T>, read: impl FnOnce(&mut [T]) -> R) -> R {
         let mut slot = self.0[target as usize % self.0.len()].lock().unwrap_or_else(PoisonError::into_inner);
         if slot.0 != target {
             *slot = (target, fill());
         }
-        read(&slot.1)
+        read(&mut slot.1)
     }
 }
 
@@ -84,6 +84,10 @@ impl Nearer<'_> {
     }
 }
 
+/// The hops left where there is no route, and where they have not been worked out.
+const NO_ROUTE: u32 = u32::MAX - 1;
+const UNKNOWN: u32 = u32::MAX;
+
 pub(crate) struct Tables {
     graph: Graph,
     /// By switch: its place in the graph's order.
@@ -93,7 +97,7 @@ pub(crate) struct Tables {
     /// The class of up/down routes. If 0, no other routes are used.
     up_down_class: u8,
     distances: Cache<u8>,
-    /// The hops left on an up/down route while it may still rise, and once it falls.
+    /// The hops left on an up/down route while it may still rise, if asked for yet, and once it falls.
     up_down: Cache<[u32; 2]>,
 }
 
@@ -142,23 +146,35 @@ impl Tables {
         self.ranks[to as usize] < self.ranks[from as usize]
     }
 
-    fn fill_up_down(&self, target: u32) -> Vec<[u32; 2]> {
-        let mut left = vec![[u32::MAX; 2]; self.ranks.len()];
-        left[target as usize] = [0, 0];
+    fn fill_falling(&self, target: u32) -> Vec<[u32; 2]> {
+        let mut left = vec![[UNKNOWN, NO_ROUTE]; self.ranks.len()];
+        left[target as usize][1] = 0;
         self.graph.spread(vec![target], |from, to| {
-            let new = left[to][1] == u32::MAX && self.ranks[to] < self.ranks[from];
+            let new = left[to][1] == NO_ROUTE && self.ranks[to] < self.ranks[from];
             if new {
-                left[to] = [left[from][1] + 1; 2];
+                left[to][1] = left[from][1] + 1;
             }
             new
         });
-        for &at in &self.graph.order {
+        left
+    }
+
+    /// Works out `at` and the switches above it, which on a large torus are a small part of all.
+    fn fill_rising(&self, at: u32, left: &mut [[u32; 2]]) {
+        let mut stack = vec![at];
+        while let Some(&at) = stack.last() {
+            let (waiting, mut least) = (stack.len(), left[at as usize][1]);
             for above in self.graph.neighbours(at).iter().filter(|next| self.rises(at, next.switch)) {
-                left[at as usize][0] =
-                    left[at as usize][0].min(left[above.switch as usize][0].saturating_add(1));
+                match left[above.switch as usize][0] {
+                    UNKNOWN => stack.push(above.switch),
+                    hops => least = least.min(hops + 1),
+                }
+            }
+            if stack.len() == waiting {
+                left[at as usize][0] = least;
+                stack.pop();
             }
         }
-        left
     }
 
     /// The neighbour that `key` picks among those that are `good`, its channel, and the rest of the key.
@@ -176,14 +192,17 @@ impl Tables {
     }
 
     fn up_down_hop(&self, at: u32, to: NicId, target: u32, falling: bool, key: u32) -> Hop {
-        let choose = |left: &[[u32; 2]]| {
+        let choose = |left: &mut [[u32; 2]]| {
+            if !falling && left[at as usize][0] == UNKNOWN {
+                self.fill_rising(at, left);
+            }
             let wanted = left[at as usize][usize::from(falling)] - 1;
             self.pick(at, to, key, |next| match self.rises(at, next) {
                 true => !falling && left[next as usize][0] == wanted,
                 false => left[next as usize][1] == wanted,
             })
         };
-        let (next, channel, key) = self.up_down.with(target, || self.fill_up_down(target), choose);
+        let (next, channel, key) = self.up_down.with(target, || self.fill_falling(target), choose);
         let phase = if self.rises(at, next) { Phase::Rising } else { Phase::Falling };
         Hop::new(channel, self.up_down_class, phase.with(key))
     }

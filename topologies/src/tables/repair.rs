@@ -30,6 +30,8 @@ pub(crate) struct Repaired {
     info: RoutingInfo,
     /// Whether its own routing gives a message one route.
     is_fixed: bool,
+    /// Whether its own candidates stand for a draw, which does not avoid those that are dead.
+    is_blind: bool,
     tables: Tables,
     /// By channel: the switch that it enters, unless it is dead.
     leads_to: Vec<Option<SwitchId>>,
@@ -41,6 +43,7 @@ impl Repaired {
         Repaired {
             tables: Tables::new(Graph::new(fabric, dead), own.classes),
             is_fixed: !own.spreads_packets,
+            is_blind: false,
             info: RoutingInfo { classes: own.classes + 1, spreads_packets: true, ..own },
             leads_to: fabric
                 .channels()
@@ -50,6 +53,16 @@ impl Repaired {
                 .collect(),
             native,
         }
+    }
+
+    /// For analysis: each candidate that leads astray gives its share to the tables.
+    pub fn blind(self) -> Repaired {
+        Repaired { is_blind: true, ..self }
+    }
+
+    /// A state of the tables. Routes that break at different switches spread over the paths that are left.
+    fn fresh(&self, at: SwitchId, to: NicId) -> RouteState {
+        Phase::Loose.with(self.tables.keys[to.index()] + at.0)
     }
 
     /// The tag for a route that starts with `state`.
@@ -72,7 +85,7 @@ impl Repaired {
     fn guide(&self, at: SwitchId, to: NicId, target: u32, state: RouteState, hops: &mut Hops) {
         self.native.next(at, to, state, hops);
         let has_escape = |hops: &Hops| hops.last().is_some_and(|hop| hop.escape);
-        let needs_escape = has_escape(hops);
+        let (needs_escape, candidates) = (has_escape(hops), hops.len());
         self.tables.with_nearer(at.0, target, |nearer| {
             hops.retain(|hop| self.leads_to[hop.channel.index()].is_some_and(|next| nearer.holds(next.0)));
         });
@@ -80,6 +93,11 @@ impl Repaired {
             hops.clear();
         }
         hops.iter_mut().for_each(|hop| hop.state |= GUIDED);
+        if self.is_blind && hops.len() < candidates {
+            let mut detour = Hops::new();
+            self.route(at, to, self.fresh(at, to) | TABLED, false, &mut detour);
+            hops.resize(candidates, detour[0]);
+        }
     }
 
     /// The next hop of a route with first and last steps, or `None` if there is no such route.
@@ -122,15 +140,8 @@ impl Repaired {
             hops.push(Hop { state: hop.state | STEPPING, ..hop });
             hops.extend(escapes.then(|| self.tables.escape(at.0, to, target)));
         } else {
-            // Routes that break at different switches spread over the paths that are left.
-            let fresh = Phase::Loose.with(self.tables.keys[to.index()] + at.0);
-            self.tables.route(
-                at,
-                to,
-                if state & TAG == TABLED { state & !TAG } else { fresh },
-                escapes,
-                hops,
-            );
+            let state = if state & TAG == TABLED { state & !TAG } else { self.fresh(at, to) };
+            self.tables.route(at, to, state, escapes, hops);
         }
         for hop in hops {
             hop.state |= if hop.state & TAG == 0 { TABLED } else { 0 };

@@ -5,6 +5,7 @@
 
 mod figures;
 mod routing;
+mod stepwise;
 
 use hopsim_sim::fabric::{Fabric, Link};
 use hopsim_sim::{Error, Result, SwitchId};
@@ -12,7 +13,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Design, LinkChange, RoutingOptions, Wired, bits_for, check_length, check_size, product};
-use routing::{KINDS, PORT_BITS, TreeRouter};
+use routing::{KINDS, Kind, PORT_BITS, TreeRouter};
+pub(crate) use stepwise::Stepwise;
 
 const KEY: &str = "machine.topology.fat_tree";
 const MAX_LEVELS: usize = 24;
@@ -149,10 +151,9 @@ impl FatTree {
         let (tree, fabric) = Tree::connect(levels, nodes as u32, &links, design)?;
         let on_rails = if rails > 1 { format!(" on {rails} rails") } else { String::new() };
         let description = format!("{}-level fat-tree of {nodes} nodes{on_rails}", dims.len());
-        let wired = Wired {
-            known: tree.known(),
-            ..Wired::new(fabric, TreeRouter::new(tree, routing, design.seed), description)
-        };
+        let (known, router) = (tree.known(), TreeRouter::new(tree, routing, design.seed));
+        let stepwise = matches!(router.kind, Kind::Hashed | Kind::Random).then(|| Stepwise(router.clone()));
+        let wired = Wired { known, stepwise, ..Wired::new(fabric, router, description) };
         Ok(if nodes == room { Wired { dims, ..wired } } else { wired })
     }
 

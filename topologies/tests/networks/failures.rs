@@ -102,11 +102,20 @@ fn a_large_damaged_tree_has_exact_loads() {
 }
 
 #[test]
-fn searching_in_batches_gives_the_distances_of_a_cut_mesh() {
-    // Cutting off the last column leaves a 29x20 mesh and a line of 20.
-    let cut: Vec<_> = (0..20).map(|row| [30 * row + 28, 30 * row + 29]).collect();
-    let found = figures(&mesh(&[30, 20]).failing(json!({"links": cut})).wired());
-    let [block, line] = [mesh(&[29, 20]), mesh(&[20])].map(|part| figures(&part.wired()).mean_hops);
-    assert_eq!((found.diameter, found.unreachable_pairs), (47, 2 * 580 * 20));
-    assert_close(found.mean_hops, (block * 580.0 * 580.0 + line * 400.0) / (580.0 * 580.0 + 400.0));
+fn random_routes_on_a_damaged_tree_load_it_as_packets_do() {
+    const PACKETS: u32 = 20_000;
+    let keys = json!({"fat_tree": {"down": [2, 2, 2], "up": [1, 2, 1], "parallel": [1, 2, 3]}});
+    for seed in 0..4 {
+        let machine =
+            machine(keys.clone()).routed("random-up").failing(json!({"random_links": 5, "seed": seed}));
+        let (wired, exact) = (machine.wired(), machine.permuted(|node| 7 - node).by_channel);
+        let mut drawn = vec![0.0; exact.len()];
+        for path in (0..8 * PACKETS).filter_map(|packet| route(&wired, packet % 8, 7 - packet % 8, packet)) {
+            path.iter().for_each(|channel| drawn[channel.index()] += 1.0 / f64::from(PACKETS));
+        }
+        assert!(
+            drawn.iter().zip(&exact).skip(16).all(|(drawn, exact)| (drawn - exact).abs() < 0.02),
+            "{seed}"
+        );
+    }
 }

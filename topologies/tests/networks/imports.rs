@@ -146,6 +146,31 @@ fn any_connected_graph_is_routed_without_deadlock() {
 }
 
 #[test]
+fn a_damaged_grid_has_the_distances_of_what_is_left_of_it() {
+    let corners = json!({"nodes": [0, 599], "switches": [29, 570], "links": [[40, 41]]});
+    let mut cases = vec![mesh(&[30, 20]).failing(corners), torus(&[41]).failing(json!({"random_links": 2}))];
+    for (seed, dims) in [&[25, 24][..], &[7, 1, 8, 9], &[2, 3, 4, 5]].into_iter().enumerate() {
+        for links in [1, 12, 150] {
+            let damage = json!({"random_links": links, "random_switches": seed, "nodes": [7], "seed": seed});
+            cases.extend([torus(dims), mesh(dims)].map(|grid| grid.failing(damage.clone())));
+        }
+    }
+    for machine in cases {
+        let wired = machine.wired();
+        let working = |id: &u32| !wired.is_dead(ChannelId(*id));
+        let hosts = Vec::from_iter((0..wired.fabric.nics()).filter(working));
+        let channels =
+            wired.fabric.switch_channels().filter(working).map(|id| wired.fabric.channels()[id as usize]);
+        let cables = channels.map(|channel| format!("s{} s{}\n", channel.from, channel.to));
+        let text: String = hosts.iter().map(|n| format!("hosts n{n}\nn{n} s{n}\n")).chain(cables).collect();
+        let (found, wanted) = (figures(&wired), figures(&read(text)));
+        let [all, left] = [wired.fabric.nodes().into(), hosts.len() as u64].map(|nodes| nodes * (nodes - 1));
+        assert_eq!((found.diameter, found.mean_hops), (wanted.diameter, wanted.mean_hops), "{machine:?}");
+        assert_eq!(found.unreachable_pairs, wanted.unreachable_pairs + all - left);
+    }
+}
+
+#[test]
 fn files_saved_in_other_ways_read_alike() {
     for text in [DUMP, PORTS, SLURM, "h[1-3] s 10GB/s\ns t\nt u\nh4 u\n"] {
         let utf16: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -184,6 +184,8 @@ fn dimensions_of_size_one_and_two() {
     for (doubled, cables) in [(false, 80), (true, 128)] {
         let wired = machine(json!({"torus": {"dims": [4, 2, 2, 2], "doubled": doubled}})).wired();
         assert_eq!((wired.cables, figures(&wired).diameter), (cables, 5));
+        let lengths = (0..32 * 32).map(|pair| route(&wired, pair / 32, pair % 32, 0).unwrap().len());
+        assert_eq!(lengths.max(), Some(5));
     }
     let ends = |dims| {
         let fabric = torus(dims).wired().fabric;
