@@ -35,22 +35,32 @@ pub fn read(path: &Path) -> Result<String> {
     Ok(text.replace('\u{a0}', " "))
 }
 
+/// A key, or an item of a list.
+#[derive(Debug, Default)]
+struct Place {
+    /// Where in the text the key stands, or the item's first key or word.
+    offset: Option<usize>,
+    /// The numbers of its own items.
+    items: Vec<usize>,
+}
+
 /// Where the keys of a document stand.
 #[derive(Debug)]
 pub struct Places {
-    /// The number of each key or item, by its parent's number and its name. The root is 0.
-    numbers: HashMap<(usize, String), usize>,
-    /// By number: where in the text a key stands, or an item's first key or word.
-    offsets: Vec<Option<usize>>,
+    /// By number. The root is 0.
+    all: Vec<Place>,
+    /// The number of each key, by its parent's number and its name.
+    keys: HashMap<(usize, String), usize>,
     line_starts: Vec<usize>,
 }
 
 impl Places {
-    /// Where in the text `key` stands, if the document has it. Failing that, the nearest key around it.
+    /// Where in the text `key` stands, if the document has it; for a number in a list, where that starts.
     pub fn offset(&self, key: &[&str]) -> Option<usize> {
-        let step = |(parent, offset), name: &&str| {
-            let number = *self.numbers.get(&(parent, (*name).to_owned()))?;
-            Some((number, self.offsets[number].unwrap_or(offset)))
+        let step = |(parent, offset): (usize, usize), name: &&str| {
+            let item = name.parse().ok().and_then(|index: usize| self.all[parent].items.get(index));
+            let number = *item.or(self.keys.get(&(parent, (*name).to_owned())))?;
+            Some((number, self.all[number].offset.unwrap_or(offset)))
         };
         Some(key.iter().try_fold((0, 0), step)?.1)
     }
@@ -66,7 +76,7 @@ pub fn parse(text: &str) -> Result<(Value, Places), (usize, String)> {
     screen(text)?;
     let breaks = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
     let line_starts = [0].into_iter().chain(breaks.map(|(at, _)| at + 1)).collect();
-    let places = Places { numbers: HashMap::new(), offsets: vec![None], line_starts };
+    let places = Places { all: vec![Place::default()], keys: HashMap::new(), line_starts };
     let mut reading = Reading { text, budget: MAX_EXPANDED, places };
     let walker = Walker { reading: &mut reading, number: 0, is_merged: false };
     match walker.deserialize(serde_yaml::Deserializer::from_str(text)) {
@@ -111,16 +121,21 @@ struct Walker<'a, 'text> {
 }
 
 impl<'text> Walker<'_, 'text> {
-    fn below(&mut self, name: &str, offset: Option<usize>) -> Walker<'_, 'text> {
+    fn key(&mut self, name: &str, offset: Option<usize>) -> Walker<'_, 'text> {
         if name == "<<" {
             return Walker { reading: self.reading, number: self.number, is_merged: true };
         }
-        let Places { numbers, offsets, .. } = &mut self.reading.places;
-        let number = *numbers.entry((self.number, name.to_owned())).or_insert(offsets.len());
-        offsets.resize(offsets.len().max(number + 1), None);
-        offsets[number] = if self.is_merged { offsets[number].or(offset) } else { offset };
-        offsets[self.number] = offsets[self.number].or(offset);
+        let Places { all, keys, .. } = &mut self.reading.places;
+        let number = *keys.entry((self.number, name.to_owned())).or_insert(all.len());
+        all.resize_with(all.len().max(number + 1), Place::default);
+        all[number].offset = all[number].offset.filter(|_| self.is_merged).or(offset);
+        self.starts_at(offset);
         Walker { reading: self.reading, number, is_merged: self.is_merged }
+    }
+
+    fn starts_at(&mut self, offset: Option<usize>) {
+        let known = &mut self.reading.places.all[self.number].offset;
+        *known = known.or(offset);
     }
 
     fn spend<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
@@ -171,22 +186,22 @@ impl<'de> de::Visitor<'de> for Walker<'_, '_> {
             Err(E::custom("a number must be finite; write `unlimited` for a rate or size"))
         }
     }
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
-        let offset = self.reading.offset_of(value);
-        let known = &mut self.reading.places.offsets[self.number];
-        *known = known.or(offset);
+    fn visit_str<E: de::Error>(mut self, value: &str) -> Result<Value, E> {
+        self.starts_at(self.reading.offset_of(value));
         self.scalar(value)
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Value, A::Error> {
         self.spend(0)?;
         let mut list = Vec::new();
-        while let Some(item) = items.next_element_seed(self.below(&list.len().to_string(), None))? {
+        loop {
+            let number = self.reading.places.all.len();
+            self.reading.places.all.push(Place::default());
+            let walker = Walker { reading: self.reading, number, is_merged: false };
+            let Some(item) = items.next_element_seed(walker)? else { return Ok(Value::Array(list)) };
+            self.reading.places.all[self.number].items.push(number);
             list.push(item);
         }
-        // The look past the end made a place for an item that is not there.
-        self.reading.places.numbers.remove(&(self.number, list.len().to_string()));
-        Ok(Value::Array(list))
     }
 
     fn visit_map<A: de::MapAccess<'de>>(mut self, mut entries: A) -> Result<Value, A::Error> {
@@ -194,7 +209,7 @@ impl<'de> de::Visitor<'de> for Walker<'_, '_> {
         let mut map = Map::new();
         while let Some((key, offset)) = entries.next_key_seed(Key { seen: &map, reading: self.reading })? {
             self.spend(key.len())?;
-            let value = entries.next_value_seed(self.below(&key, offset))?;
+            let value = entries.next_value_seed(self.key(&key, offset))?;
             map.insert(key, value);
         }
         let merged = match map.shift_remove("<<") {

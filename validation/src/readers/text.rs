@@ -29,7 +29,10 @@ pub fn read(path: &Path) -> Result<String> {
         Ok(length) if length as u64 == MAX_BYTES => {
             Err(Error::file(path, format!("this file is over 256 MiB, the limit; {REMEDY}")))
         }
-        Ok(_) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        Ok(_) => {
+            Ok(String::from_utf8(bytes)
+                .unwrap_or_else(|other| String::from_utf8_lossy(other.as_bytes()).into()))
+        }
     }
 }
 
