@@ -133,7 +133,7 @@ impl<'a> Yard<'a> {
     }
 }
 
-fn library(host: &Host, options: &collectives::Options) -> Result<Library> {
+pub(crate) fn library(host: &Host, options: &collectives::Options) -> Result<Library> {
     Ok(Library::new(options, host.offload.is_some())?.with_nic_engines(host.nic.engines.is_some()))
 }
 

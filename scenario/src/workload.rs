@@ -1,7 +1,7 @@
 //! The `workload` section, how each kind of workload becomes jobs, and what it adds to a result.
 
 use hopsim_sim::program::Program;
-use hopsim_sim::{Error, Outcome, Result};
+use hopsim_sim::{Error, Outcome, Result, Size};
 use hopsim_workloads::application::{Application, Fft, Halo, Hpl, MolecularDynamics, Training, Wavefront};
 use hopsim_workloads::benchmark::{self, Benchmark, Name};
 use hopsim_workloads::hybrid::{self, Hybrid};
@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::RunResult;
+use crate::platform::library;
 
 /// What the ranks do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -99,10 +100,12 @@ impl Opened<'_> {
                     let forced = collectives.force(kind, algorithm.unwrap_or("default"), options.segment);
                     forced.map_err(|error| error.under("workload.benchmark.algorithm"))?;
                 }
-                let sizes = options.size.0.iter();
-                sizes
-                    .map(|size| Benchmark::new(options, size.0, site.ranks(), site.seed).map(boxed))
-                    .collect()
+                let mut library = library(site.host, collectives)?;
+                let at = |size: &Size| {
+                    let benchmark = Benchmark::new(options, size.0, site.ranks(), site.seed)?;
+                    benchmark.expecting(&mut library, site.shape).map(boxed)
+                };
+                options.size.0.iter().map(at).collect()
             }
             Workload::Halo(model) => only(model.on(site)),
             Workload::Wavefront(model) => only(model.on(site)),

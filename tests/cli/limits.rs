@@ -50,10 +50,14 @@ fn a_huge_run_says_so_first_and_stops_at_a_limit() {
     hopsim(&format!("{HUGE} --set limits.events=100000"), &[])
         .fails(1, &["about 1.38e10 messages", "incomplete", "limits.events"]);
     hopsim(&format!("{HUGE} --time-limit 1ms"), &[]).fails(1, &["incomplete", "--time-limit"]);
-    let job = "--set jobs=[{workload:\t{benchmark:\t{name:\talltoall,algorithm:\tpairwise}}}]";
-    let mut jobs = command("run --set machine.topology.star.nodes=10000 --set limits.events=1", &[]);
-    jobs.args(job.split(' '));
-    Ran::of(jobs).fails(1, &["about 2.00e8 messages", "incomplete"]);
+    let ring =
+        "run --set machine.topology.star.nodes=10000 --benchmark allreduce --size 1MiB --algorithm ring";
+    hopsim(&format!("{ring} --set limits.events=1"), &[]).fails(1, &["about 2.00e8 messages", "incomplete"]);
+    let scratch = Scratch::new();
+    let jobs =
+        scratch.file("s.yaml", "jobs: [{workload: {benchmark: {name: alltoall, algorithm: pairwise}}}]");
+    hopsim("run {} --set machine.topology.star.nodes=10000 --set limits.events=1", &[&jobs])
+        .fails(1, &["about 2.00e8 messages", "incomplete"]);
 }
 
 #[test]

@@ -20,8 +20,8 @@ use crate::output::{Outputs, VERSION, warn};
 use crate::progress::Monitor;
 use crate::table::{Rows, cell};
 
-/// From this many ranks on, the alltoalls alone take minutes.
-const MANY_RANKS: u32 = 1024;
+/// From this many ranks on, tuning every collective takes minutes.
+const MANY_RANKS: u32 = 256;
 
 #[derive(clap::Args)]
 pub struct Study {
