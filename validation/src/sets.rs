@@ -46,7 +46,7 @@ macro_rules! sets {
 }
 
 sets! {
-    fitted: "fugaku", "deep-est", "summit", "csd3", "chemnitz-k40", "dgx1";
+    fitted: "fugaku", "deep-est", "summit", "csd3", "chemnitz-k40", "dgx1", "h100";
     published: "angara-desmos", "ibm-sp2"
 }
 

@@ -10,13 +10,14 @@ use crate::support::{Scratch, assert_close, hopsim, json};
 
 /// The median and the 90th percentile, in percent, that each set's `predict` rows may not exceed.
 /// Lower them when the model improves.
-const CEILINGS: [(&str, f64, f64); 6] = [
+const CEILINGS: [(&str, f64, f64); 7] = [
     ("fugaku", 13.0, 47.0),
     ("deep-est", 7.0, 30.0),
     ("summit", 15.0, 62.0),
     ("csd3", 4.6, 19.0),
     ("chemnitz-k40", 2.3, 18.0),
     ("dgx1", 1.2, 6.5),
+    ("h100", 4.0, 26.0),
 ];
 
 #[test]
@@ -118,7 +119,7 @@ fn assert_refits(names: &[&str]) {
 
 #[test]
 fn no_small_set_has_got_worse() {
-    assert_refits(&["deep-est", "chemnitz-k40", "dgx1"]);
+    assert_refits(&["deep-est", "chemnitz-k40", "dgx1", "h100"]);
 }
 
 #[test]
