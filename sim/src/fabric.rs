@@ -34,23 +34,54 @@ pub struct Channel {
     pub from: SwitchId,
     /// The switch that it enters; the NIC's own switch for a host channel.
     pub to: SwitchId,
-    link: u32,
+}
+
+/// The speeds of a range of channels.
+#[derive(Clone, Debug, Default)]
+struct Speeds {
+    /// The distinct ones.
+    links: Vec<Link>,
+    /// The one that each channel has. Channels past its end have the first.
+    of: Vec<u32>,
+}
+
+impl Speeds {
+    #[inline]
+    fn get(&self, index: usize) -> Link {
+        self.links[self.of.get(index).map_or(0, |&link| link as usize)]
+    }
+
+    fn set(&mut self, index: usize, link: Link) {
+        if !self.links.is_empty() && self.get(index) == link {
+            return;
+        }
+        // Looking back only a little keeps a fabric whose links all differ linear to build.
+        let recent = self.links.iter().rev().take(16).position(|known| *known == link);
+        self.links.extend(recent.is_none().then_some(link));
+        if self.links.len() > 1 {
+            self.of.resize(self.of.len().max(index + 1), 0);
+            self.of[index] = (self.links.len() - 1 - recent.unwrap_or(0)) as u32;
+        }
+    }
+
+    #[inline]
+    fn common(&self) -> Option<Link> {
+        self.links.first().copied().filter(|_| self.of.is_empty())
+    }
 }
 
 /// Switches, NICs and channels.
 #[derive(Clone, Debug)]
 pub struct Fabric {
     switches: u32,
-    /// Node `i` has the NICs `first_nic[i]..first_nic[i + 1]`.
+    nodes: u32,
+    nics: u32,
+    /// Node `i` has the NICs `first_nic[i]..first_nic[i + 1]`. Empty if all have as many.
     first_nic: Vec<u32>,
     channels: Vec<Channel>,
-    /// The distinct speeds, which channels index.
-    links: Vec<Link>,
-    /// Whether the channels between switches differ in speed.
-    mixed: bool,
-    /// Whether the host channels do.
-    mixed_hosts: bool,
-    /// The NICs of every node, if all have as many. On a large machine, not looking up saves cache misses.
+    /// The speeds of the host channels, and of those between switches.
+    speeds: [Speeds; 2],
+    /// The NICs of every node, if all have as many.
     nics_each: Option<u32>,
 }
 
@@ -64,7 +95,7 @@ impl Fabric {
         let mut first_nic = vec![0];
         let mut channels = Vec::new();
         for nics in nodes {
-            channels.extend(nics.into_iter().map(|switch| Channel { from: switch, to: switch, link: 0 }));
+            channels.extend(nics.into_iter().map(|switch| Channel { from: switch, to: switch }));
             first_nic.push(channels.len() as u32);
         }
         channels.extend_from_within(..);
@@ -74,11 +105,11 @@ impl Fabric {
             .filter(|&each| first_nic.windows(2).all(|pair| pair[1] - pair[0] == each));
         Fabric {
             switches,
-            first_nic,
+            nodes: first_nic.len() as u32 - 1,
+            nics: channels.len() as u32 / 2,
+            first_nic: if nics_each.is_some() { Vec::new() } else { first_nic },
             channels,
-            links: vec![host_link],
-            mixed: false,
-            mixed_hosts: false,
+            speeds: [Speeds { links: vec![host_link], of: Vec::new() }, Speeds::default()],
             nics_each,
         }
     }
@@ -90,38 +121,32 @@ impl Fabric {
 
     /// Adds one direction of a cable. Channels are numbered in order, so that routing can compute them.
     pub fn connect(&mut self, from: SwitchId, to: SwitchId, link: Link) -> ChannelId {
-        self.mixed |= self.common_link().is_some_and(|common| common != link);
-        let link = self.intern(link);
-        self.channels.push(Channel { from, to, link });
-        ChannelId(self.channels.len() as u32 - 1)
+        let channel = ChannelId(self.channels.len() as u32);
+        self.channels.push(Channel { from, to });
+        self.set_link(channel, link);
+        channel
     }
 
     /// Changes the speed of one channel.
     pub fn set_link(&mut self, channel: ChannelId, link: Link) {
-        let (between_switches, differs) =
-            (self.switch_channels().contains(&channel.0), self.link(channel) != link);
-        *if between_switches { &mut self.mixed } else { &mut self.mixed_hosts } |= differs;
-        self.channels[channel.index()].link = self.intern(link);
+        let (kind, index) = self.speed_index(channel);
+        self.speeds[kind].set(index, link);
     }
 
-    fn intern(&mut self, link: Link) -> u32 {
-        // Looking back only a little keeps a fabric whose links all differ linear to build.
-        let recent = self.links.iter().rev().take(16).position(|known| *known == link);
-        if recent.is_none() {
-            self.links.push(link);
-        }
-        (self.links.len() - 1 - recent.unwrap_or(0)) as u32
+    #[inline]
+    fn speed_index(&self, channel: ChannelId) -> (usize, usize) {
+        channel.index().checked_sub(2 * self.nics() as usize).map_or((0, channel.index()), |index| (1, index))
     }
 
     /// The number of nodes.
     pub fn nodes(&self) -> u32 {
-        self.first_nic.len() as u32 - 1
+        self.nodes
     }
 
     /// The number of NICs on all nodes.
     #[inline]
     pub fn nics(&self) -> u32 {
-        self.first_nic[self.first_nic.len() - 1]
+        self.nics
     }
 
     /// The number of switches.
@@ -143,19 +168,25 @@ impl Fabric {
     /// The speed of a channel.
     #[inline]
     pub fn link(&self, channel: ChannelId) -> Link {
-        self.links[self.channels[channel.index()].link as usize]
+        let (kind, index) = self.speed_index(channel);
+        self.speeds[kind].get(index)
     }
 
-    /// The speed of a channel between a NIC and its switch.
+    /// The speed of the channels between NICs and their switches, if all are alike.
     #[inline]
-    pub fn host_link(&self, channel: ChannelId) -> Link {
-        if self.mixed_hosts { self.link(channel) } else { self.links[0] }
+    pub fn common_host_link(&self) -> Option<Link> {
+        self.speeds[0].common()
     }
 
     /// The speed of the channels between switches, if there are any and all are alike.
     #[inline]
     pub fn common_link(&self) -> Option<Link> {
-        self.switch_channels().next().filter(|_| !self.mixed).map(|first| self.link(ChannelId(first)))
+        self.speeds[1].common()
+    }
+
+    /// The number of NICs on each node, if all have as many.
+    pub fn nics_each(&self) -> Option<u32> {
+        self.nics_each
     }
 
     /// The numbers of a node's NICs.
@@ -169,7 +200,10 @@ impl Fabric {
 
     /// The node that a NIC belongs to.
     pub fn node_of(&self, nic: NicId) -> NodeId {
-        NodeId(self.first_nic.partition_point(|&first| first <= nic.0) as u32 - 1)
+        NodeId(match self.nics_each {
+            Some(each) => nic.0 / each,
+            None => self.first_nic.partition_point(|&first| first <= nic.0) as u32 - 1,
+        })
     }
 
     /// The switch that a NIC plugs into.

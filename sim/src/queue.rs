@@ -1,6 +1,7 @@
 //! The event queue: a monotone radix queue that keeps ties in the order in which they were pushed.
 
 use crate::Time;
+use crate::read_ahead::BATCH;
 
 /// The bits in one digit of a time. An event moves at most once for each digit of its delay.
 const DIGIT: u32 = 6;
@@ -24,7 +25,8 @@ pub struct Queue<E> {
     current: Vec<(u64, E)>,
     taken: usize,
     /// The later events, by the highest digit that differs from `base` and then by its value.
-    buckets: Box<[[Bucket<E>; 1 << DIGIT]; LEVELS]>,
+    /// Levels are added when needed, since calibration makes millions of short runs.
+    buckets: Vec<[Bucket<E>; 1 << DIGIT]>,
     /// The earliest time in any bucket.
     earliest: u64,
     /// A bit for each bucket that holds anything, and one for each level that does.
@@ -34,12 +36,11 @@ pub struct Queue<E> {
 
 impl<E> Default for Queue<E> {
     fn default() -> Self {
-        let level = |_| std::array::from_fn(|_| Bucket { events: Vec::new(), earliest: u64::MAX });
         Queue {
             base: 0,
             current: Vec::new(),
             taken: 0,
-            buckets: Box::new(std::array::from_fn(level)),
+            buckets: Vec::new(),
             earliest: u64::MAX,
             occupied: [0; LEVELS],
             levels: 0,
@@ -57,12 +58,22 @@ impl<E: Copy> Queue<E> {
         };
         let level = bit / DIGIT;
         let digit = (time.0 >> (level * DIGIT)) % (1 << DIGIT);
+        if self.buckets.len() <= level as usize {
+            self.add_levels(level as usize + 1);
+        }
         let bucket = &mut self.buckets[level as usize][digit as usize];
         bucket.events.push((time.0, event));
         bucket.earliest = bucket.earliest.min(time.0);
         self.earliest = self.earliest.min(time.0);
         self.occupied[level as usize] |= 1 << digit;
         self.levels |= 1 << level;
+    }
+
+    #[cold]
+    fn add_levels(&mut self, levels: usize) {
+        self.buckets.resize_with(levels, || {
+            [const { Bucket { events: Vec::new(), earliest: u64::MAX } }; 1 << DIGIT]
+        });
     }
 
     /// The time of the next event. Earlier ones may still be pushed after this.
@@ -91,11 +102,20 @@ impl<E: Copy> Queue<E> {
         Some((Time(self.base), event))
     }
 
-    /// Some of the next events, roughly in order, for reading ahead.
-    pub fn upcoming(&self) -> impl Iterator<Item = E> {
-        let (level, digit) = self.first_bucket().unwrap_or_default();
-        let later = self.buckets[level][digit..].iter().flat_map(|bucket| &bucket.events);
-        self.current[self.taken..].iter().chain(later).map(|&(_, event)| event)
+    /// Adds the next events to an empty `batch`, in no order. It may find too few or none, where
+    /// a large bucket has yet to be spread.
+    pub(crate) fn upcoming(&self, batch: &mut Vec<E>) {
+        batch.extend(self.current[self.taken..].iter().take(BATCH.start).map(|&(_, event)| event));
+        for (buckets, mut occupied) in self.buckets.iter().zip(self.occupied) {
+            while occupied != 0 {
+                let events = &buckets[occupied.trailing_zeros() as usize % (1 << DIGIT)].events;
+                if batch.len() >= BATCH.start || events.len() > BATCH.end {
+                    return;
+                }
+                batch.extend(events.iter().map(|&(_, event)| event));
+                occupied &= occupied - 1;
+            }
+        }
     }
 
     /// The level and digit of the bucket with the earliest events.

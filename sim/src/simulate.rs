@@ -6,6 +6,7 @@ use crate::fabric::Link;
 use crate::mpi::Engine;
 use crate::network::{Model, Tally, Wire};
 use crate::program::{Buffer, Program};
+use crate::read_ahead::LARGE;
 use crate::spec::Host;
 use crate::{Rank, Result, Time, Watch};
 
@@ -30,6 +31,12 @@ pub struct Setup<'a> {
     pub explain: bool,
     /// The most spans to keep in [`Outcome::timeline`].
     pub timeline: usize,
+}
+
+impl Setup<'_> {
+    pub(crate) fn is_large(&self) -> bool {
+        self.shape.node_of.len() >= LARGE as usize
+    }
 }
 
 /// A stretch of one rank's time.

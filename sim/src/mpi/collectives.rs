@@ -10,11 +10,13 @@ use slab::Slab;
 use super::fifos::Fifos;
 use super::protocol::{Envelope, Party, Side};
 use super::requests::What;
-use super::{Chore, Engine};
+use super::{Activity, Chore, Engine};
 use crate::cause::{Cause, Ledger};
 use crate::collective::{Collective, Group, Kind, Plan, Step};
 use crate::node::Flow;
 use crate::program::{Buffer, SendMode};
+use crate::read_ahead::BATCH;
+
 use crate::spec::ReduceOn;
 use crate::{CommId, Rank, RequestId, Result};
 
@@ -31,25 +33,29 @@ pub struct Communicator {
 
 /// One collective, shared by all its members.
 pub struct Call {
-    pub kind: Kind,
-    pub root: u32,
-    pub comm: CommId,
-    /// The first rank to enter it, whose arguments the others must agree with.
+    /// The first rank to enter it, and its arguments, which the others must agree with.
     pub first: Rank,
-    bytes: u64,
-    plan: Plan,
+    pub arguments: Collective,
+    pub plan: Plan,
     pub members: Arc<[Rank]>,
+    /// Whether each member's position is its rank.
+    in_order: bool,
     pub entered: u32,
     finished: u32,
 }
 
+impl Call {
+    #[inline]
+    pub fn member(&self, position: u32) -> Rank {
+        if self.in_order { Rank(position) } else { self.members[position as usize] }
+    }
+}
+
 /// One rank's part of a call.
 pub struct Task {
-    pub rank: Rank,
     pub position: u32,
     pub call: u32,
-    pub arguments: Collective,
-    request: u32,
+
     cursor: u64,
     /// What is not complete, by [`Side`], and how many of each may be for the next step to start.
     open: [u32; 2],
@@ -60,18 +66,40 @@ pub struct Task {
     /// A step is being issued, or the task waits among its rank's chores.
     busy: bool,
     last_step_issued: bool,
+    has_extra: bool,
+}
+
+/// What a task has unless it blocks and has the arguments of its call.
+struct Extra {
+    arguments: Collective,
+    request: Option<u32>,
 }
 
 #[derive(Default)]
 pub struct Collectives {
     pub communicators: FxHashMap<CommId, Communicator>,
     pub calls: Slab<Call>,
-    /// By destination, then by call and source. Only one of the two holds anything for a key.
-    /// With no wildcards, matching does not depend on time and happens as each side is issued.
-    early_sends: Fifos<(u32, Rank)>,
-    pub early_receives: Fifos<(u32, Rank)>,
+    /// Messages and receiving tasks, by destination and then by call and source.
+    /// With no wildcards, matching depends only on the order in which each side issues.
+    pub unmatched: Fifos<(u32, Rank)>,
+    /// By task.
+    extras: FxHashMap<u32, Extra>,
     pub trees: FxHashMap<(CommId, u32, Flow), u32>,
-    step: Step,
+    /// Sends that have yet to look for their receive, each with its call. They do so in batches,
+    /// once the destinations' lists have been fetched, and at the latest when one arrives.
+    unmet: Vec<(u32, u32)>,
+    step: Option<Box<Step>>,
+}
+
+impl Collectives {
+    #[inline]
+    pub fn rank(&self, task: &Task) -> Rank {
+        self.calls[task.call as usize].member(task.position)
+    }
+    #[inline]
+    pub fn arguments(&self, key: u32, task: &Task) -> &Collective {
+        if task.has_extra { &self.extras[&key].arguments } else { &self.calls[task.call as usize].arguments }
+    }
 }
 
 impl Task {
@@ -124,13 +152,13 @@ impl<L: Ledger> Engine<'_, L> {
     pub(super) fn stages(&self, rank: Rank, kind: Kind) -> bool {
         let gpu = &self.host.mpi.gpu;
         let by_library = gpu.stage_collectives || (kind.reduces() && gpu.reduce_on == ReduceOn::Host);
-        self.is_staged(rank) || (by_library && self.ranks[rank.index()].buffer == Buffer::Device)
+        self.is_staged(rank) || (by_library && self.buffer(rank) == Buffer::Device)
     }
 
     pub(super) fn enter_collective(
         &mut self,
         rank: Rank,
-        arguments: Collective,
+        arguments: &Collective,
         number: Option<RequestId>,
     ) -> Result<()> {
         let (size, position) = self.position(rank, arguments.comm)?;
@@ -140,22 +168,24 @@ impl<L: Ledger> Engine<'_, L> {
                 format!("names root {}, but its communicator has {size} members", arguments.root),
             ));
         }
-        let call = self.join(rank, position, &arguments)?;
-        let device = self.ranks[rank.index()].buffer == Buffer::Device && arguments.kind != Kind::Barrier;
+        let call = self.join(rank, position, arguments)?;
+        let device = self.buffer(rank) == Buffer::Device && arguments.kind != Kind::Barrier;
         if device {
             self.work(rank, Cause::GpuLibrary, self.host.mpi.gpu.collective_overhead);
         }
         let staged = self.stages(rank, arguments.kind);
-        let (task, result) =
-            (self.tasks.vacant_key() as u32, if staged { arguments.buffers(size, position).1 } else { 0 });
-        let request = self.request(rank, What::Collective { task, result }, number)?;
-        let in_hardware = self.collectives.calls[call as usize].plan == Plan::Hardware;
-        self.tasks.insert(Task {
-            rank,
+        let shared = &self.collectives.calls[call as usize];
+        let (in_hardware, first) = (shared.plan == Plan::Hardware, &shared.arguments);
+        let counts = |arguments: &Collective| arguments.counts.as_ref().map(Arc::as_ptr);
+        let has_own_arguments = (first.bytes, first.element, counts(first))
+            != (arguments.bytes, arguments.element, counts(arguments));
+        // A staged result has to go back to the GPU, which a request sees to.
+        let result = if staged { arguments.buffers(size, position).1 } else { 0 };
+        let has_request = number.is_some() || result > 0;
+        let task = self.tasks.insert(Task {
             position,
             call,
-            arguments,
-            request,
+            has_extra: has_own_arguments || has_request,
             cursor: 0,
             open: [0; 2],
             window: 0,
@@ -164,6 +194,14 @@ impl<L: Ledger> Engine<'_, L> {
             busy: false,
             last_step_issued: false,
         });
+        let request =
+            has_request.then(|| self.request(rank, What::Collective { task, result }, number)).transpose()?;
+        if has_own_arguments || has_request {
+            self.collectives.extras.insert(task, Extra { arguments: arguments.clone(), request });
+        }
+        if !has_request {
+            self.ranks[rank.index()].activity = Activity::Collective(task);
+        }
         if in_hardware { self.enter_offloaded(task) } else { self.advance(task) }
     }
 
@@ -180,35 +218,34 @@ impl<L: Ledger> Engine<'_, L> {
                 .choose(arguments, Group { members: &comm.members, shape: self.setup.shape })?;
             let members = comm.members.clone();
             comm.open.push_back(calls.insert(Call {
-                kind,
-                root,
-                comm: id,
                 first: rank,
-                bytes: arguments.bytes,
+                arguments: arguments.clone(),
                 plan,
                 members,
+                in_order: comm.position_of.is_empty(),
                 entered: 0,
                 finished: 0,
             }) as u32);
         }
         let key = comm.open[index];
         let call = &mut calls[key as usize];
-        if (call.kind, call.root) != (kind, root) {
-            let theirs = format!("rank {} calls {} with root {}", call.first, call.kind.name(), call.root);
+        let first = &call.arguments;
+        if (first.kind, first.root) != (kind, root) {
+            let theirs = format!("rank {} calls {} with root {}", call.first, first.kind.name(), first.root);
             let problem = format!("calls {} with root {root} where {theirs}", kind.name());
             return Err(self.fault(
                 rank,
                 format!("{problem}; all members must call the same collectives in the same order"),
             ));
         }
-        if call.bytes != arguments.bytes
+        if first.bytes != arguments.bytes
             && !matches!(kind, Kind::Gatherv | Kind::Scatterv)
             && self.outcome.warnings.is_empty()
         {
             let place = self.program.place(rank).map_or(String::new(), |place| format!("{place}: "));
             self.outcome.warnings.push(format!(
 "{place}rank {rank} calls {} with {} bytes and rank {} with {}; the sizes should agree, and each sender's own was used",
-kind.name(), arguments.bytes, call.first, call.bytes
+kind.name(), arguments.bytes, call.first, first.bytes
 ));
         }
         call.entered += 1;
@@ -222,25 +259,25 @@ kind.name(), arguments.bytes, call.first, call.bytes
     /// One of a task's sends or receives is complete.
     #[inline]
     pub(super) fn close_one(&mut self, key: u32, side: Side) -> Result<()> {
-        let task = &mut self.tasks[key as usize];
+        let task = &mut self.tasks[key];
         task.open[side as usize] -= 1;
         if task.busy || task.must_wait() {
             return Ok(());
         }
-        let rank = task.rank;
+        let rank = self.collectives.rank(task);
         if self.can_progress(rank) {
             return self.advance(key);
         }
-        self.tasks[key as usize].busy = true;
+        self.tasks[key].busy = true;
         self.defer(rank, Chore::Advance(key))
     }
 
     /// Runs steps until one has to wait.
     pub(super) fn advance(&mut self, key: u32) -> Result<()> {
-        let mut step = std::mem::take(&mut self.collectives.step);
-        self.tasks[key as usize].busy = true;
+        let mut step = self.collectives.step.take().unwrap_or_default();
+        self.tasks[key].busy = true;
         loop {
-            let task = &mut self.tasks[key as usize];
+            let task = &mut self.tasks[key];
             if task.must_wait() {
                 task.busy = false;
                 break;
@@ -249,14 +286,11 @@ kind.name(), arguments.bytes, call.first, call.bytes
                 self.leave(key);
                 break;
             }
-            let (rank, on_gpu, reduce) = (task.rank, task.on_gpu, std::mem::take(&mut task.reduce));
-            let call = &self.collectives.calls[task.call as usize];
-            let (Plan::Steps(plan), size) = (call.plan, call.members.len() as u32) else { break };
-            step.recvs.clear();
-            step.sends.clear();
-            (step.copy, step.open, step.reduce, step.derived_type) = (0, 0, 0, false);
-            let more =
-                self.algorithms.step(plan, &task.arguments, size, task.position, &mut task.cursor, &mut step);
+            let (rank, on_gpu, reduce) =
+                (self.collectives.rank(task), task.on_gpu, std::mem::take(&mut task.reduce));
+            let cursor = self.next_step(key, &mut step);
+            let (task, more) = (&mut self.tasks[key], cursor.is_some());
+            task.cursor = cursor.unwrap_or_default();
             (task.last_step_issued, task.window, task.reduce) =
                 (!more, if more { step.open } else { 0 }, step.reduce);
             self.work_on_data(rank, on_gpu, reduce, if more { step.copy } else { 0 });
@@ -264,10 +298,24 @@ kind.name(), arguments.bytes, call.first, call.bytes
                 self.issue(key, &step)?;
             }
         }
-        self.collectives.step = step;
+        self.collectives.step = Some(step);
         Ok(())
     }
 
+    /// Works out a task's next step, and returns the cursor after it; nothing after the last.
+    #[inline]
+    fn next_step(&self, key: u32, step: &mut Step) -> Option<u64> {
+        let task = &self.tasks[key];
+        let (call, mut cursor) = (&self.collectives.calls[task.call as usize], task.cursor);
+        let (Plan::Steps(plan), size) = (call.plan, call.members.len() as u32) else { return None };
+        step.recvs.clear();
+        step.sends.clear();
+        (step.copy, step.open, step.reduce, step.derived_type) = (0, 0, 0, false);
+        let arguments = self.collectives.arguments(key, task);
+        self.algorithms.step(plan, arguments, size, task.position, &mut cursor, step).then_some(cursor)
+    }
+
+    #[inline]
     fn work_on_data(&mut self, rank: Rank, on_gpu: bool, reduce: u64, copy: u64) {
         let (node, gpu) = (&self.host.node, &self.host.gpu);
         for (bytes, by_host, by_gpu) in [
@@ -285,9 +333,8 @@ kind.name(), arguments.bytes, call.first, call.bytes
     }
 
     fn issue(&mut self, key: u32, step: &Step) -> Result<()> {
-        let task = &mut self.tasks[key as usize];
-        let (rank, call, comm, on_gpu, mpi) =
-            (task.rank, task.call, task.arguments.comm, task.on_gpu, &self.host.mpi);
+        let task = &mut self.tasks[key];
+        let (rank, call, on_gpu, mpi) = (self.collectives.rank(task), task.call, task.on_gpu, &self.host.mpi);
         task.open[Side::Send as usize] += step.sends.len() as u32;
         task.open[Side::Receive as usize] += step.recvs.len() as u32;
         if step.recvs.len() + step.sends.len() > 0 {
@@ -296,27 +343,26 @@ kind.name(), arguments.bytes, call.first, call.bytes
         if step.derived_type {
             self.work(rank, Cause::DatatypeOverhead, mpi.datatype_overhead);
         }
-        let member =
-            |engine: &Self, position: u32| engine.collectives.calls[call as usize].members[position as usize];
+        let member = |engine: &Self, position: u32| engine.collectives.calls[call as usize].member(position);
         for &peer in &step.recvs {
             let from = member(self, peer);
-            match self.collectives.early_sends.pop(rank, (call, from)) {
-                Some(message) => self.bind(message, Party::Task(key))?,
-                None => self.collectives.early_receives.push(rank, (call, from), key),
+            if let Some(message) = self.collectives.unmatched.meet(rank, (call, from), Side::Receive, key) {
+                self.bind(message, Party::Task(key))?;
             }
         }
         for &(peer, bytes) in &step.sends {
             let to = member(self, peer);
             let message = self.message(
-                Envelope { from: rank, to, tag: 0, comm, bytes },
+                Envelope { from: rank, to, tag: 0, comm: CommId::WORLD, bytes },
                 Party::Task(key),
                 SendMode::Standard,
                 on_gpu,
             );
-            match self.collectives.early_receives.pop(to, (call, rank)) {
-                Some(task) => self.bind(message, Party::Task(task))?,
-                None => self.collectives.early_sends.push(to, (call, rank), message),
+            if self.collectives.unmet.len() == BATCH.start {
+                self.meet_receives();
             }
+            self.collectives.unmatched.fetch_home(to);
+            self.collectives.unmet.push((call, message));
             self.send(message)?;
             self.tick()?;
             self.work(rank, Cause::IssueOverhead, mpi.issue_overhead);
@@ -324,15 +370,33 @@ kind.name(), arguments.bytes, call.first, call.bytes
         Ok(())
     }
 
+    /// Lets the sends that have been put off look for their receives.
+    pub(super) fn meet_receives(&mut self) {
+        for index in 0..self.collectives.unmet.len() {
+            let (call, key) = self.collectives.unmet[index];
+            let message = &mut self.messages[key];
+            let Envelope { from, to, .. } = message.envelope;
+            message.presented = true;
+            message.receiver =
+                self.collectives.unmatched.meet(to, (call, from), Side::Send, key).map(Party::Task);
+        }
+        self.collectives.unmet.clear();
+    }
+
     /// Ends a rank's part of a call.
     pub(super) fn leave(&mut self, key: u32) {
-        let Task { call, request, .. } = self.tasks.remove(key as usize);
+        let task = self.tasks.release(key);
+        let (rank, call) = (self.collectives.rank(task), task.call);
+        let extra = if task.has_extra { self.collectives.extras.remove(&key) } else { None };
         let shared = &mut self.collectives.calls[call as usize];
         shared.finished += 1;
         if shared.finished as usize == shared.members.len() {
             self.collectives.calls.remove(call as usize);
             self.offloaded.remove(&call);
         }
-        self.complete(request);
+        match extra.and_then(|extra| extra.request) {
+            Some(request) => self.complete(request),
+            None => self.wake(rank),
+        }
     }
 }

@@ -1,21 +1,10 @@
 //! Booking work on a rank's CPU, with noise, and what happens to library work while the rank computes.
 
-use super::{Activity, Chore, Engine, Process};
+use super::{Activity, Chore, Engine};
 use crate::cause::{Cause, Ledger, Stamp};
 use crate::random::mix;
 use crate::spec::ProgressMode;
 use crate::{Rank, Result, Time};
-
-impl<L: Ledger> Process<L> {
-    #[inline]
-    fn clock(&mut self) -> &mut Stamp<L> {
-        if self.activity == Activity::Computing {
-            &mut self.rare.get_or_insert_default().background
-        } else {
-            &mut self.cpu
-        }
-    }
-}
 
 impl<L: Ledger> Engine<'_, L> {
     #[inline]
@@ -33,7 +22,7 @@ impl<L: Ledger> Engine<'_, L> {
     /// The clock on which the library works for `rank`.
     #[inline]
     pub(super) fn clock(&mut self, rank: Rank) -> &mut Stamp<L> {
-        self.ranks[rank.index()].clock()
+        self.ranks[rank.index()].clock(&mut self.rares)
     }
 
     /// Books library work.
@@ -44,11 +33,18 @@ impl<L: Ledger> Engine<'_, L> {
         }
     }
 
+    #[inline]
     fn book(&mut self, rank: Rank, cause: Cause, time: Time) {
+        self.clock(rank).spend(cause, time);
+        if self.host.noise.os.duration > Time::ZERO {
+            self.book_noise(rank, time);
+        }
+    }
+
+    #[inline(never)]
+    fn book_noise(&mut self, rank: Rank, time: Time) {
         let noise = self.noise_during(rank, time);
-        let clock = self.clock(rank);
-        clock.spend(cause, time);
-        clock.spend(Cause::Noise, noise);
+        self.clock(rank).spend(Cause::Noise, noise);
     }
 
     /// Books the program's own work, during which it is outside the library.
@@ -58,14 +54,19 @@ impl<L: Ledger> Engine<'_, L> {
         process.activity = Activity::Computing;
         process.cpu.spend(Cause::Compute, time);
         process.cpu.spend(Cause::Noise, noise);
-        process.computed += time + noise;
+        self.count_compute(rank, time + noise);
+    }
+
+    pub(super) fn count_compute(&mut self, rank: Rank, time: Time) {
+        self.outcome.compute.resize(self.ranks.len(), Time::ZERO);
+        self.outcome.compute[rank.index()] += time;
     }
 
     /// Lets the library's clock catch up with the transfer that has just ended.
     #[inline]
     pub(super) fn hear(&mut self, rank: Rank) {
         if self.can_progress(rank) {
-            let clock = self.ranks[rank.index()].clock();
+            let clock = self.ranks[rank.index()].clock(&mut self.rares);
             let idle = self.nodes.stamp.time - clock.time;
             if clock.wait_for(&self.nodes.stamp) && self.host.noise.os.duration > Time::ZERO {
                 let rest = self.host.noise.os.on_waking(idle, self.noise_bits(rank));
@@ -81,7 +82,7 @@ impl<L: Ledger> Engine<'_, L> {
         if std::mem::replace(&mut process.activity, Activity::Calling) != Activity::Computing {
             return Ok(());
         }
-        let Some(rare) = &mut process.rare else { return Ok(()) };
+        let Some(rare) = self.rares.get_mut(process.rare as usize) else { return Ok(()) };
         process.cpu.wait_for(&rare.background);
         for chore in std::mem::take(&mut rare.chores) {
             match chore {

@@ -6,60 +6,80 @@
 use rustc_hash::FxHashMap;
 
 use super::fifos::Fifos;
-use super::protocol::{Envelope, Party};
+use super::protocol::{Envelope, Party, Side};
 use super::requests::What;
 use super::{Activity, Engine};
 use crate::cause::Ledger;
 use crate::program::Pattern;
+use crate::slots::NONE;
 use crate::{CommId, Rank, Result};
 
 const ANY: u32 = u32::MAX;
-pub const NOBODY: u32 = u32::MAX;
 
-/// Source, tag and communicator, with [`ANY`] for a wildcard.
-type Key = (u32, u32, CommId);
-
-fn key(pattern: Pattern) -> Key {
-    (pattern.from.map_or(ANY, |rank| rank.0), pattern.tag.unwrap_or(ANY), pattern.comm)
+/// A [`Pattern`] in fewer bytes, with [`ANY`] for a wildcard.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Wanted {
+    from: u32,
+    tag: u32,
+    comm: CommId,
 }
 
-fn is_wild(pattern: Pattern) -> bool {
-    pattern.from.is_none() || pattern.tag.is_none()
+impl From<Pattern> for Wanted {
+    #[inline]
+    fn from(Pattern { from, tag, comm }: Pattern) -> Wanted {
+        Wanted { from: from.map_or(ANY, |rank| rank.0), tag: tag.unwrap_or(ANY), comm }
+    }
 }
 
-fn accepts(pattern: Pattern, envelope: &Envelope) -> bool {
-    pattern.comm == envelope.comm
-        && pattern.from.is_none_or(|from| from == envelope.from)
-        && pattern.tag.is_none_or(|tag| tag == envelope.tag)
+impl Wanted {
+    fn exactly(envelope: &Envelope) -> Wanted {
+        Wanted { from: envelope.from.0, tag: envelope.tag, comm: envelope.comm }
+    }
+
+    pub fn pattern(self) -> Pattern {
+        let stated = |value| Some(value).filter(|&value| value != ANY);
+        Pattern { from: stated(self.from).map(Rank), tag: stated(self.tag), comm: self.comm }
+    }
+
+    fn is_wild(self) -> bool {
+        self.from == ANY || self.tag == ANY
+    }
+
+    fn accepts(self, envelope: &Envelope) -> bool {
+        self.comm == envelope.comm
+            && [ANY, envelope.from.0].contains(&self.from)
+            && [ANY, envelope.tag].contains(&self.tag)
+    }
 }
 
+/// The ends of a rank's list of unexpected messages in order of arrival, which wildcards search.
 #[derive(Clone, Copy)]
 struct Inbox {
-    /// The ends of the list of unexpected messages in order of arrival, which wildcards search.
     oldest: u32,
     newest: u32,
-    posted_wildcards: u32,
 }
 
 #[derive(Default)]
 pub struct Matching {
-    /// Messages whose envelope has not been matched, by destination and source.
-    on_the_way: Fifos<Rank>,
-    posted: Fifos<Key>,
-    unexpected: Fifos<Key>,
+    /// Messages whose envelope has not been matched, by source and destination.
+    pub on_the_way: Fifos<Rank>,
+    /// Posted receives and unexpected messages, by destination.
+    pub unmatched: Fifos<Wanted>,
     inboxes: Vec<Inbox>,
-    pub probes: FxHashMap<Rank, Pattern>,
+    /// Among all ranks' posted receives.
+    wildcards: u64,
+    pub probes: FxHashMap<Rank, Wanted>,
 }
 
 impl Matching {
+    #[inline]
     pub fn note_sent(&mut self, from: Rank, to: Rank, message: u32) {
-        self.on_the_way.push(to, from, message);
+        self.on_the_way.meet(from, to, Side::Send, message);
     }
 
     fn inbox(&mut self, rank: Rank) -> &mut Inbox {
         if self.inboxes.len() <= rank.index() {
-            self.inboxes
-                .resize(rank.index() + 1, Inbox { oldest: NOBODY, newest: NOBODY, posted_wildcards: 0 });
+            self.inboxes.resize(rank.index() + 1, Inbox { oldest: NONE, newest: NONE });
         }
         &mut self.inboxes[rank.index()]
     }
@@ -68,9 +88,9 @@ impl Matching {
 impl<L: Ledger> Engine<'_, L> {
     /// Matches the envelope of a message that has arrived, after those that were sent before it.
     pub(super) fn present_through(&mut self, last: u32) -> Result<()> {
-        let Envelope { from, to, .. } = self.messages[last as usize].envelope;
-        while let Some(message) = self.matching.on_the_way.pop(to, from) {
-            self.messages[message as usize].presented = true;
+        let Envelope { from, to, .. } = self.messages[last].envelope;
+        while let Some(message) = self.matching.on_the_way.pop(from, to, Side::Send) {
+            self.messages[message].presented = true;
             self.present(message)?;
             if message == last {
                 break;
@@ -79,32 +99,23 @@ impl<L: Ledger> Engine<'_, L> {
         Ok(())
     }
 
+    #[inline]
     fn present(&mut self, message: u32) -> Result<()> {
-        let envelope = self.messages[message as usize].envelope;
-        let (rank, exact) = (envelope.to, (envelope.from.0, envelope.tag, envelope.comm));
-        let mut best = exact;
-        if self.matching.inbox(rank).posted_wildcards > 0 {
-            let serial = |key: &Key| match self.requests[self.matching.posted.peek(rank, *key)? as usize].what
-            {
-                What::Recv { serial, .. } => Some(serial),
-                _ => None,
-            };
-            let keys = [exact, (ANY, exact.1, exact.2), (exact.0, ANY, exact.2), (ANY, ANY, exact.2)];
-            best = keys.into_iter().min_by_key(|key| serial(key).unwrap_or(u64::MAX)).unwrap_or(exact);
-        }
-        if let Some(request) = self.matching.posted.pop(rank, best) {
-            self.matching.inbox(rank).posted_wildcards -= u32::from(best != exact);
+        let envelope = self.messages[message].envelope;
+        let (rank, exact) = (envelope.to, Wanted::exactly(&envelope));
+        let best = if self.matching.wildcards > 0 { self.first_posted(rank, exact) } else { exact };
+        if let Some(request) = self.matching.unmatched.meet(rank, best, Side::Send, message) {
+            self.matching.wildcards -= u64::from(best != exact);
             return self.bind(message, Party::Request(request));
         }
-        self.matching.unexpected.push(rank, exact, message);
         let before = std::mem::replace(&mut self.matching.inbox(rank).newest, message);
-        self.messages[message as usize].neighbours = [before, NOBODY];
+        self.messages[message].neighbours = [before, NONE];
         match before {
-            NOBODY => self.matching.inbox(rank).oldest = message,
-            _ => self.messages[before as usize].neighbours[1] = message,
+            NONE => self.matching.inbox(rank).oldest = message,
+            _ => self.messages[before].neighbours[1] = message,
         }
         if self.ranks[rank.index()].activity == Activity::Probing
-            && accepts(self.matching.probes[&rank], &envelope)
+            && self.matching.probes[&rank].accepts(&envelope)
         {
             self.hear(rank);
             self.tell_probe(rank, message);
@@ -113,59 +124,73 @@ impl<L: Ledger> Engine<'_, L> {
         Ok(())
     }
 
-    /// The oldest unexpected message that `pattern` accepts.
-    fn find(&mut self, rank: Rank, pattern: Pattern) -> Option<u32> {
-        if !is_wild(pattern) {
-            return self.matching.unexpected.peek(rank, key(pattern));
-        }
-        let listed = |message: u32| Some(message).filter(|&message| message != NOBODY);
-        let oldest = listed(self.matching.inbox(rank).oldest);
-        std::iter::successors(oldest, |&message| listed(self.messages[message as usize].neighbours[1]))
-            .find(|&message| accepts(pattern, &self.messages[message as usize].envelope))
+    /// What the oldest receive that accepts `exact` asks for; `exact` if there is none.
+    fn first_posted(&self, rank: Rank, exact: Wanted) -> Wanted {
+        let serial =
+            |key: Wanted| match self.requests[self.matching.unmatched.peek(rank, key, Side::Receive)?].what {
+                What::Recv { serial, .. } => Some(serial),
+                _ => None,
+            };
+        let keys = [(exact.from, exact.tag), (ANY, exact.tag), (exact.from, ANY), (ANY, ANY)];
+        let keys = keys.into_iter().map(|(from, tag)| Wanted { from, tag, ..exact });
+        keys.min_by_key(|&key| serial(key).unwrap_or(u64::MAX)).unwrap_or(exact)
     }
 
-    pub(super) fn post(&mut self, rank: Rank, pattern: Pattern, request: u32) -> Result<()> {
-        let Some(message) = self.find(rank, pattern) else {
-            self.matching.inbox(rank).posted_wildcards += u32::from(is_wild(pattern));
-            self.matching.posted.push(rank, key(pattern), request);
+    /// The oldest unexpected message that is `wanted`.
+    fn find(&mut self, rank: Rank, wanted: Wanted) -> Option<u32> {
+        if !wanted.is_wild() {
+            return self.matching.unmatched.peek(rank, wanted, Side::Send);
+        }
+        let listed = |message: u32| Some(message).filter(|&message| message != NONE);
+        let oldest = listed(self.matching.inbox(rank).oldest);
+        std::iter::successors(oldest, |&message| listed(self.messages[message].neighbours[1]))
+            .find(|&message| wanted.accepts(&self.messages[message].envelope))
+    }
+
+    #[inline]
+    pub(super) fn post(&mut self, rank: Rank, mut wanted: Wanted, request: u32) -> Result<()> {
+        if wanted.is_wild() {
+            match self.find(rank, wanted) {
+                Some(message) => wanted = Wanted::exactly(&self.messages[message].envelope),
+                None => self.matching.wildcards += 1,
+            }
+        }
+        let Some(message) = self.matching.unmatched.meet(rank, wanted, Side::Receive, request) else {
             return Ok(());
         };
-        let Envelope { from, tag, comm, .. } = self.messages[message as usize].envelope;
-        self.matching.unexpected.pop(rank, (from.0, tag, comm));
-        let [before, after] = self.messages[message as usize].neighbours;
+        let [before, after] = self.messages[message].neighbours;
         match before {
-            NOBODY => self.matching.inbox(rank).oldest = after,
-            _ => self.messages[before as usize].neighbours[1] = after,
+            NONE => self.matching.inbox(rank).oldest = after,
+            _ => self.messages[before].neighbours[1] = after,
         }
         match after {
-            NOBODY => self.matching.inbox(rank).newest = before,
-            _ => self.messages[after as usize].neighbours[0] = before,
+            NONE => self.matching.inbox(rank).newest = before,
+            _ => self.messages[after].neighbours[0] = before,
         }
         self.bind(message, Party::Request(request))
     }
 
-    pub(super) fn probe(&mut self, rank: Rank, pattern: Pattern) {
-        match self.find(rank, pattern) {
+    pub(super) fn probe(&mut self, rank: Rank, wanted: Wanted) {
+        match self.find(rank, wanted) {
             Some(message) => self.tell_probe(rank, message),
             None => {
-                self.matching.probes.insert(rank, pattern);
+                self.matching.probes.insert(rank, wanted);
                 self.ranks[rank.index()].activity = Activity::Probing;
             }
         }
     }
 
     fn tell_probe(&mut self, rank: Rank, message: u32) {
-        let (Envelope { from, tag, bytes, .. }, status) =
-            (self.messages[message as usize].envelope, &mut self.ranks[rank.index()].status);
-        (status.from, status.tag, status.bytes) = (from, tag, bytes);
+        let Envelope { from, tag, bytes, .. } = self.messages[message].envelope;
+        self.book_of(rank).received = (from, tag, bytes);
     }
 
     /// Withdraws a receive that has not matched. Anything else runs on, as MPI allows.
     pub(super) fn cancel(&mut self, rank: Rank, request: u32) {
-        if let What::Recv { pattern, .. } = self.requests[request as usize].what
-            && self.matching.posted.remove(rank, key(pattern), request)
+        if let What::Recv { wanted, .. } = self.requests[request].what
+            && self.matching.unmatched.remove(rank, wanted, Side::Receive, request)
         {
-            self.matching.inbox(rank).posted_wildcards -= u32::from(is_wild(pattern));
+            self.matching.wildcards -= u64::from(wanted.is_wild());
             self.complete(request);
         }
     }

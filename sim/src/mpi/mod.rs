@@ -10,25 +10,26 @@ mod fifos;
 mod matching;
 mod offload;
 mod ops;
+mod process;
 mod protocol;
+mod read_ahead;
 mod requests;
 mod stuck;
 
-use std::collections::VecDeque;
-
 use rustc_hash::FxHashMap;
-use slab::Slab;
 
 use self::collectives::{Collectives, Task};
 use self::matching::Matching;
 use self::offload::Offloaded;
+use self::process::{Activity, Process, Rare};
 use self::protocol::Message;
-use self::requests::Request;
-use crate::cause::{Ledger, Stamp};
+use self::requests::{Book, Request};
+use crate::cause::Ledger;
 use crate::collective::Algorithms;
 use crate::node::{News, Nodes};
-use crate::program::{Buffer, Op, Program, Status};
+use crate::program::{Buffer, Program};
 use crate::simulate::{Outcome, Setup, Span};
+use crate::slots::Slots;
 use crate::spec::Host;
 use crate::{Error, Progress, Rank, Result, Time, Watch};
 
@@ -61,54 +62,11 @@ enum Event {
 
 /// Library work that had to wait until its rank stopped computing.
 #[derive(Clone, Copy)]
-enum Chore {
+pub enum Chore {
     Matched(u32),
     Cleared(u32),
     Receive(u32),
     Advance(u32),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Activity {
-    Computing,
-    /// In an MPI call that will return when its CPU time is over.
-    Calling,
-    Waiting(u32),
-    WaitingForAny,
-    Probing,
-    Finished,
-}
-
-struct Process<L> {
-    /// When its CPU is free.
-    cpu: Stamp<L>,
-    /// Its compute time so far; once it has finished, `status.now` is when.
-    computed: Time,
-    activity: Activity,
-    buffer: Buffer,
-    status: Status,
-    rare: Option<Box<Rare<L>>>,
-}
-
-/// What a rank that only calls blocking collectives never needs.
-#[derive(Default)]
-struct Rare<L> {
-    /// The key of each request by the program's number for it.
-    numbered: Vec<Option<u32>>,
-    /// Requests that are complete but not waited for, oldest first, with some stale entries.
-    completed: VecDeque<u32>,
-    unclaimed: u32,
-    /// The requests that a wait for any is about; all if empty.
-    awaited: Box<[crate::RequestId]>,
-    chores: Vec<Chore>,
-    /// An operation that runs before the program is asked again.
-    held: Option<Op>,
-    /// The clock of library work that goes on while the rank computes.
-    background: Stamp<L>,
-    /// Its largest registered buffer.
-    registered: u64,
-    /// How many draws of noise it has made.
-    draws: u64,
 }
 
 pub(crate) struct Engine<'a, L> {
@@ -119,9 +77,14 @@ pub(crate) struct Engine<'a, L> {
     watch: Watch<'a>,
     nodes: Nodes<'a, Event, L>,
     ranks: Vec<Process<L>>,
-    requests: Slab<Request>,
-    messages: Slab<Message>,
-    tasks: Slab<Task>,
+    /// Where each rank's data lives; empty if that is the host for all.
+    buffers: Vec<Buffer>,
+    /// By rank, up to the last that has needed one.
+    books: Vec<Book>,
+    rares: Vec<Rare<L>>,
+    requests: Slots<Request>,
+    messages: Slots<Message>,
+    tasks: Slots<Task>,
     matching: Matching,
     collectives: Collectives,
     /// By call.
@@ -139,36 +102,32 @@ impl<'a, L: Ledger> Engine<'a, L> {
         watch: Watch<'a>,
     ) -> Result<Self> {
         let nodes = Nodes::new(setup)?;
-        let ranks = (0..program.ranks()).map(|rank| {
-            let buffer = setup.buffer.unwrap_or_else(|| program.buffer(Rank(rank)));
+        let (count, new) = (program.ranks(), Process::default);
+        let buffer = |rank| setup.buffer.unwrap_or_else(|| program.buffer(Rank(rank)));
+        let all_on_host = (0..count).all(|rank| buffer(rank) == Buffer::Host);
+        let buffers: Vec<_> = (0..if all_on_host { 0 } else { count }).map(buffer).collect();
+        for (rank, buffer) in (0..).zip(&buffers) {
             if matches!(buffer, Buffer::Device | Buffer::Staged) {
                 nodes.gpu(Rank(rank), None)?;
             }
-            let (cpu, status) = Default::default();
-            Ok(Process {
-                cpu,
-                computed: Time::ZERO,
-                activity: Activity::Computing,
-                buffer,
-                status,
-                rare: None,
-            })
-        });
-        let ranks = ranks.collect::<Result<Vec<_>>>()?;
+        }
         Ok(Engine {
             setup,
             host: setup.host,
-            open_spans: vec![None; if setup.timeline > 0 { ranks.len() } else { 0 }],
+            ranks: std::iter::repeat_with(new).take(count as usize).collect(),
+            buffers,
+            books: Vec::new(),
+            rares: Vec::new(),
+            open_spans: vec![None; if setup.timeline > 0 { count as usize } else { 0 }],
             collectives: Collectives::default(),
             offloaded: FxHashMap::default(),
             program,
             algorithms,
             watch,
             nodes,
-            ranks,
-            requests: Slab::new(),
-            messages: Slab::new(),
-            tasks: Slab::new(),
+            requests: Slots::default(),
+            messages: Slots::with_room(2 * count as usize),
+            tasks: Slots::default(),
             matching: Matching::default(),
             outcome: Outcome::default(),
         })
@@ -178,7 +137,12 @@ impl<'a, L: Ledger> Engine<'a, L> {
         for rank in 0..self.ranks.len() as u32 {
             self.resume(Rank(rank))?;
         }
-        while let Some(news) = self.nodes.step()? {
+        let (reads_ahead, mut upcoming) = (self.setup.is_large(), Default::default());
+        loop {
+            if reads_ahead {
+                self.read_ahead(&mut upcoming);
+            }
+            let Some(news) = self.nodes.step()? else { break };
             self.tick()?;
             if let News::Event(event) = news {
                 self.handle(event)?;
@@ -188,12 +152,13 @@ impl<'a, L: Ledger> Engine<'a, L> {
             return Err(self.stuck());
         }
         self.warn_of_leftovers();
-        let mut outcome = self.outcome;
-        outcome.finish = self.ranks.iter().map(|rank| rank.status.now).collect();
-        outcome.compute = self.ranks.iter().map(|rank| rank.computed).collect();
-
+        let (mut outcome, ranks) = (std::mem::take(&mut self.outcome), std::mem::take(&mut self.ranks));
         (outcome.network_bytes, outcome.hop_bytes) = (self.nodes.network_bytes, self.nodes.hop_bytes);
         outcome.network = std::mem::take(self.nodes.tally());
+        // The results take the engine's place in memory.
+        drop(self);
+        outcome.finish = ranks.iter().map(|rank| rank.cpu.time).collect();
+        outcome.compute.resize(ranks.len(), Time::ZERO);
         Ok(outcome)
     }
 
@@ -205,7 +170,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
 
     #[cold]
     fn report(&mut self) -> Result<()> {
-        if self.messages.len() > MAX_IN_FLIGHT {
+        if self.messages.in_use() > MAX_IN_FLIGHT {
             let remedy = "use fewer ranks, or an algorithm that sends fewer at once, such as `pairwise`";
             return Err(Error::unfinished(format!(
                 "incomplete: over {MAX_IN_FLIGHT} messages are under way, the limit; {remedy}"
@@ -213,9 +178,8 @@ impl<'a, L: Ledger> Engine<'a, L> {
         }
         let events = self.outcome.events + self.nodes.tally().events;
         let expected = self.program.expected_messages();
-        let done = expected
-            .map(|all| ((self.outcome.messages - self.messages.len() as u64) as f64 / all).min(1.0))
-            .or(self.program.progress());
+        let delivered = (self.outcome.messages - self.messages.in_use() as u64) as f64;
+        let done = self.program.progress().or(expected.map(|all| (delivered / all).min(1.0)));
         (self.watch)(Progress { now: self.nodes.now, events, done })
     }
 
@@ -236,9 +200,5 @@ impl<'a, L: Ledger> Engine<'a, L> {
             Event::Offloaded(task) => self.offloaded(task),
             Event::Absorbed => Ok(()),
         }
-    }
-
-    fn rare(&mut self, rank: Rank) -> &mut Rare<L> {
-        self.ranks[rank.index()].rare.get_or_insert_default()
     }
 }

@@ -6,7 +6,7 @@
 use super::collectives::Call;
 use super::{Engine, Event};
 use crate::cause::{Cause, Ledger, Stamp};
-use crate::collective::Kind;
+use crate::collective::{Collective, Kind};
 use crate::node::Flow;
 use crate::{Result, Time};
 
@@ -23,9 +23,10 @@ pub struct Offloaded<L> {
 
 impl<L: Ledger> Engine<'_, L> {
     pub(super) fn enter_offloaded(&mut self, key: u32) -> Result<()> {
-        let task = &self.tasks[key as usize];
-        let (rank, position, call, bytes) = (task.rank, task.position, task.call, task.arguments.bytes);
-        let Call { kind, root, comm, entered, ref members, .. } = self.collectives.calls[call as usize];
+        let task = &self.tasks[key];
+        let (rank, position, call) = (self.collectives.rank(task), task.position, task.call);
+        let Collective { kind, root, comm, bytes, .. } = *self.collectives.arguments(key, task);
+        let Call { entered, ref members, .. } = self.collectives.calls[call as usize];
         let flow = match kind {
             Kind::Bcast => Flow::FromRoot,
             Kind::Reduce => Flow::ToRoot,
@@ -69,15 +70,18 @@ impl<L: Ledger> Engine<'_, L> {
         let Some(state) = self.offloaded.get_mut(&call) else { return Ok(()) };
         let (tree, flow, top) = (state.tree, state.flow, state.top);
         for key in std::mem::take(&mut state.waiting) {
-            let (task, mut end) = (&self.tasks[key as usize], top);
+            let (task, mut end) = (&self.tasks[key], top);
             if self.gets_result(key, flow) {
                 end.spend(Cause::Offload, self.nodes.tree(tree).depth[task.position as usize]);
                 if flow != Flow::ToRoot {
-                    end.spend(Cause::SharedMemory, self.time_in_node(tree, task.arguments.bytes, false));
+                    end.spend(
+                        Cause::SharedMemory,
+                        self.time_in_node(tree, self.collectives.arguments(key, task).bytes, false),
+                    );
                 }
             }
             if end.time < self.nodes.now {
-                end = self.ranks[task.rank.index()].cpu;
+                end = self.ranks[self.collectives.rank(task).index()].cpu;
             }
             self.nodes.pass(&end, Event::Offloaded(key))?;
         }
@@ -85,7 +89,7 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     pub(super) fn offloaded(&mut self, key: u32) -> Result<()> {
-        let (rank, call) = (self.tasks[key as usize].rank, self.tasks[key as usize].call);
+        let (rank, call) = (self.collectives.rank(&self.tasks[key]), self.tasks[key].call);
         self.hear(rank);
         if self.gets_result(key, self.offloaded[&call].flow) {
             self.work(rank, Cause::ReceiveOverhead, self.host.mpi.receive_overhead);
@@ -95,8 +99,9 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     fn gets_result(&self, key: u32, flow: Flow) -> bool {
-        let task = &self.tasks[key as usize];
-        flow == Flow::Both || (flow == Flow::ToRoot) == (task.position == task.arguments.root)
+        let task = &self.tasks[key];
+        flow == Flow::Both
+            || (flow == Flow::ToRoot) == (task.position == self.collectives.arguments(key, task).root)
     }
 
     fn time_in_node(&self, tree: u32, bytes: u64, reduces: bool) -> Time {

@@ -5,7 +5,7 @@ use super::requests::What;
 use super::{Activity, Engine, Event};
 use crate::cause::{Cause, Ledger};
 use crate::node::{Cargo, Delivery};
-use crate::program::{Buffer, Direction, Op};
+use crate::program::{Buffer, Direction, Op, Status};
 use crate::simulate::Span;
 use crate::{Error, Rank, Result, Time};
 
@@ -13,24 +13,26 @@ impl<L: Ledger> Engine<'_, L> {
     /// Runs operations until one takes time or blocks.
     pub(super) fn resume(&mut self, rank: Rank) -> Result<()> {
         loop {
-            let (now, process) = (self.nodes.now, &mut self.ranks[rank.index()]);
+            let (now, process) = (self.nodes.now, &self.ranks[rank.index()]);
             if process.cpu.time > now {
                 self.nodes.schedule(process.cpu.time, Event::Resume(rank));
                 return Ok(());
             }
-            process.status.now = now;
-            // The operation stays where it was written: copying it stalls the processor.
-            let held = process.rare.as_mut().filter(|rare| rare.held.is_some());
+            let (has_buffers, book) = (!self.buffers.is_empty(), self.books.get(rank.index()));
+            let status = book.map_or(Status { now, ..Status::default() }, |book| book.status(now));
+            let held =
+                if has_buffers { self.rare_if_any(rank).and_then(|rare| rare.held.take()) } else { None };
             let is_new = held.is_none();
+            // The operation stays where it was written: copying it stalls the processor.
             let mut next = match held {
-                Some(rare) => Ok(rare.held.take().unwrap_or(Op::Poll)),
-                None => self.program.next(rank, &process.status),
+                Some(op) => Ok(*op),
+                None => self.program.next(rank, &status),
             };
             let Ok(op) = &mut next else { return next.map(drop) };
             if is_new && self.setup.timeline > 0 {
                 self.record(rank, op);
             }
-            if is_new && self.ranks[rank.index()].buffer != Buffer::Host {
+            if is_new && has_buffers {
                 self.stage(rank, op)?;
             }
             self.tick()?;
@@ -63,7 +65,7 @@ impl<L: Ledger> Engine<'_, L> {
             Op::Send { to, tag, comm, bytes, mode, request } => {
                 self.check_peer(rank, Some(to))?;
                 let key = self.request(rank, What::Send { to, tag, bytes }, request)?;
-                let on_gpu = self.ranks[rank.index()].buffer == Buffer::Device;
+                let on_gpu = self.buffer(rank) == Buffer::Device;
                 let message = self.message(
                     Envelope { from: rank, to, tag, comm, bytes },
                     Party::Request(key),
@@ -76,13 +78,13 @@ impl<L: Ledger> Engine<'_, L> {
             }
             Op::Recv { pattern, request } => {
                 self.check_peer(rank, pattern.from)?;
-                let what = What::Recv { pattern, serial: self.outcome.events };
+                let what = What::Recv { wanted: pattern.into(), serial: self.outcome.events };
                 let key = self.request(rank, what, request)?;
-                self.post(rank, pattern, key)?;
+                self.post(rank, pattern.into(), key)?;
                 request
             }
             Op::Collective { ref call, request } => {
-                self.enter_collective(rank, call.clone(), request)?;
+                self.enter_collective(rank, call, request)?;
                 request
             }
             Op::GpuCopy { direction, bytes, pinned, gpu, request } => {
@@ -100,7 +102,7 @@ impl<L: Ledger> Engine<'_, L> {
             Op::Kernel { time, gpu, request } => {
                 let done = Event::Complete(self.request(rank, What::Local, request)?);
                 self.work(rank, Cause::Launch, self.host.gpu.launch_latency);
-                self.ranks[rank.index()].computed += if request.is_none() { time } else { Time::ZERO };
+                self.count_compute(rank, if request.is_none() { time } else { Time::ZERO });
                 self.nodes.kernel(rank, gpu, time, &self.ranks[rank.index()].cpu, done)?;
                 request
             }
@@ -117,8 +119,16 @@ impl<L: Ledger> Engine<'_, L> {
                 self.outcome.messages += 1;
                 self.outcome.bytes = self.outcome.bytes.saturating_add(bytes);
                 let left = Some(Event::Complete(self.request(rank, What::Local, None)?));
-                let delivery =
-                    Delivery { from: rank, to, bytes, cargo: Cargo::Inline, left, arrived: Event::Absorbed };
+                let number = self.ranks[rank.index()].number_message();
+                let delivery = Delivery {
+                    from: rank,
+                    to,
+                    bytes,
+                    number,
+                    cargo: Cargo::Inline,
+                    left,
+                    arrived: Event::Absorbed,
+                };
                 self.nodes.send(delivery, &self.ranks[rank.index()].cpu)?;
                 None
             }
@@ -138,7 +148,7 @@ impl<L: Ledger> Engine<'_, L> {
             }
             Op::Probe(pattern) => {
                 self.check_peer(rank, pattern.from)?;
-                self.probe(rank, pattern);
+                self.probe(rank, pattern.into());
             }
             Op::End => self.finish(rank),
             _ => {}
@@ -161,7 +171,10 @@ impl<L: Ledger> Engine<'_, L> {
 
     fn finish(&mut self, rank: Rank) {
         let process = &mut self.ranks[rank.index()];
-        (process.activity, process.status.now) = (Activity::Finished, process.cpu.time);
+        process.activity = Activity::Finished;
+        if let Some(rare) = self.rares.get_mut(process.rare as usize) {
+            rare.background = process.cpu;
+        }
         if process.cpu.time >= self.outcome.time && !self.program.is_background(rank) {
             (self.outcome.time, self.outcome.last) = (process.cpu.time, rank);
             self.outcome.critical_path = process.cpu.ledger.by_cause();
@@ -180,7 +193,7 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     pub(super) fn is_staged(&self, rank: Rank) -> bool {
-        self.ranks[rank.index()].buffer == Buffer::Staged
+        self.buffer(rank) == Buffer::Staged
     }
 
     /// If an operation's data must first come from the GPU, holds it back and puts that copy in its place.
@@ -196,7 +209,7 @@ impl<L: Ledger> Engine<'_, L> {
         if bytes > 0 {
             let copy =
                 Op::GpuCopy { direction: Direction::ToHost, bytes, pinned: true, gpu: None, request: None };
-            self.rare(rank).held = Some(std::mem::replace(op, copy));
+            self.rare(rank).held = Some(Box::new(std::mem::replace(op, copy)));
         }
         Ok(())
     }

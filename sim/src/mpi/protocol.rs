@@ -33,23 +33,46 @@ pub enum Side {
     Receive,
 }
 
+impl Side {
+    #[inline]
+    pub fn other(self) -> Side {
+        match self {
+            Side::Send => Side::Receive,
+            Side::Receive => Side::Send,
+        }
+    }
+}
+
+#[repr(align(64))]
 pub struct Message {
     pub envelope: Envelope,
     /// Its neighbours among its destination's unexpected messages.
     pub neighbours: [u32; 2],
-    /// Whether its envelope has been offered for matching. A collective's is from the start.
+    /// Whether its envelope has been offered for matching.
     pub presented: bool,
     /// `None` once the send is complete.
     sender: Option<Party>,
-    receiver: Option<Party>,
+    pub receiver: Option<Party>,
+    of_collective: bool,
     mode: SendMode,
     cargo: Cargo,
-    rendezvous: bool,
+    pub rendezvous: bool,
     remote: bool,
     on_gpu: bool,
     announced: bool,
     unexpected: bool,
     received: bool,
+}
+
+impl Message {
+    /// The rank at one end, and who is told there.
+    #[inline]
+    pub fn end(&self, side: Side) -> (Rank, Option<Party>) {
+        match side {
+            Side::Send => (self.envelope.from, self.sender),
+            Side::Receive => (self.envelope.to, self.receiver),
+        }
+    }
 }
 
 impl<L: Ledger> Engine<'_, L> {
@@ -78,7 +101,8 @@ impl<L: Ledger> Engine<'_, L> {
         self.messages.insert(Message {
             envelope,
             neighbours: [0; 2],
-            presented: matches!(sender, Party::Task(_)),
+            presented: false,
+            of_collective: matches!(sender, Party::Task(_)),
             sender: Some(sender),
             receiver: None,
             mode,
@@ -89,12 +113,12 @@ impl<L: Ledger> Engine<'_, L> {
             announced: false,
             unexpected: false,
             received: false,
-        }) as u32
+        })
     }
 
     pub(super) fn send(&mut self, key: u32) -> Result<()> {
         let (host, &Message { envelope: Envelope { from, bytes, .. }, sender, mode, rendezvous, .. }) =
-            (self.host, &self.messages[key as usize]);
+            (self.host, &self.messages[key]);
         self.work(from, Cause::SendOverhead, host.mpi.send_overhead);
         if matches!(sender, Some(Party::Task(_))) || self.ranks[from.index()].activity == Activity::Calling {
             self.work(from, Cause::NonblockingOverhead, host.mpi.nonblocking_overhead);
@@ -115,7 +139,7 @@ impl<L: Ledger> Engine<'_, L> {
     #[inline]
     fn prepare(&mut self, key: u32, rank: Rank) {
         let (mpi, &Message { envelope, cargo, rendezvous, remote, on_gpu, .. }) =
-            (&self.host.mpi, &self.messages[key as usize]);
+            (&self.host.mpi, &self.messages[key]);
         if on_gpu {
             let mapped = if matches!(cargo, Cargo::Inline | Cargo::Host) { envelope.bytes } else { 0 };
             self.work(rank, Cause::GpuLibrary, mpi.gpu.overhead + mpi.gpu.mapped_rate.time_for(mapped));
@@ -133,7 +157,7 @@ impl<L: Ledger> Engine<'_, L> {
 
     fn prepare_rendezvous(&mut self, key: u32, rank: Rank) {
         let (mpi, &Message { envelope: Envelope { bytes, .. }, remote, .. }) =
-            (&self.host.mpi, &self.messages[key as usize]);
+            (&self.host.mpi, &self.messages[key]);
         match self.host.node.shared_memory.rendezvous_overhead {
             Some(own) if !remote => self.work(rank, Cause::SharedMemory, own),
             _ => self.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead),
@@ -153,10 +177,19 @@ impl<L: Ledger> Engine<'_, L> {
 
     /// Sends an empty message along with the data, or `back` against it.
     fn control(&mut self, key: u32, back: bool, arrived: Event) -> Result<()> {
-        let Envelope { from, to, .. } = self.messages[key as usize].envelope;
+        let Envelope { from, to, .. } = self.messages[key].envelope;
         let (from, to) = if back { (to, from) } else { (from, to) };
-        let start = *self.clock(from);
-        self.nodes.send(Delivery { from, to, bytes: 0, cargo: Cargo::Control, left: None, arrived }, &start)
+        let process = &mut self.ranks[from.index()];
+        let delivery = Delivery {
+            from,
+            to,
+            bytes: 0,
+            number: process.number_message(),
+            cargo: Cargo::Control,
+            left: None,
+            arrived,
+        };
+        self.nodes.send(delivery, process.clock(&mut self.rares))
     }
 
     /// Hands the data to the node.
@@ -169,14 +202,15 @@ impl<L: Ledger> Engine<'_, L> {
             rendezvous,
             remote,
             ..
-        } = &self.messages[key as usize];
+        } = &self.messages[key];
         if remote && cargo == Cargo::Inline {
             self.work(from, Cause::Pio, self.host.nic.pio_rate.time_for(bytes));
         }
         let needs_answer = mode == SendMode::Synchronous && !rendezvous;
         let left = (sender.is_some() && !needs_answer).then_some(Event::Sent(key));
-        let start = *self.clock(from);
-        self.nodes.send(Delivery { from, to, bytes, cargo, left, arrived }, &start)?;
+        let process = &mut self.ranks[from.index()];
+        let delivery = Delivery { from, to, bytes, number: process.number_message(), cargo, left, arrived };
+        self.nodes.send(delivery, process.clock(&mut self.rares))?;
         let feeding = self.cpu_transfer_time(key, from);
         self.work(from, Cause::Pio, feeding);
         Ok(())
@@ -185,24 +219,24 @@ impl<L: Ledger> Engine<'_, L> {
     /// How long the CPU of `rank` moves a message to or from an adapter that has no DMA.
     #[inline]
     fn cpu_transfer_time(&self, key: u32, rank: Rank) -> Time {
-        let message = &self.messages[key as usize];
+        let message = &self.messages[key];
         let driven = self.host.nic.cpu_driven && message.remote && message.cargo != Cargo::Inline;
         if driven { self.nodes.pio_rate(rank).time_for(message.envelope.bytes) } else { Time::ZERO }
     }
 
     pub(super) fn sent(&mut self, key: u32) -> Result<()> {
-        match self.messages[key as usize].sender {
+        match self.messages[key].sender {
             Some(Party::Request(request)) => self.hear_of_request(request),
-            _ => self.hear(self.messages[key as usize].envelope.from),
+            _ => self.hear(self.messages[key].envelope.from),
         }
         self.release_sender(key)
     }
 
     fn release_sender(&mut self, key: u32) -> Result<()> {
-        let message = &mut self.messages[key as usize];
+        let message = &mut self.messages[key];
         let sender = message.sender.take();
         if message.received {
-            self.messages.remove(key as usize);
+            self.messages.release(key);
         }
         sender.map_or(Ok(()), |party| self.tell(party, Side::Send))
     }
@@ -216,16 +250,18 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     pub(super) fn announced(&mut self, key: u32) -> Result<()> {
-        if !self.messages[key as usize].presented {
-            self.present_through(key)?;
+        match self.messages[key] {
+            Message { presented: true, .. } => {}
+            Message { of_collective: true, .. } => self.meet_receives(),
+            _ => self.present_through(key)?,
         }
-        let message = &mut self.messages[key as usize];
+        let message = &mut self.messages[key];
         (message.announced, message.unexpected) = (true, message.receiver.is_none());
         match (message.unexpected, message.rendezvous) {
             (true, _) => Ok(()),
             (false, false) => self.arrived(key),
             (false, true) => {
-                self.hear(self.messages[key as usize].envelope.to);
+                self.hear(self.messages[key].envelope.to);
                 self.matched(key)
             }
         }
@@ -234,7 +270,7 @@ impl<L: Ledger> Engine<'_, L> {
     /// Gives a message its receive.
     #[inline]
     pub(super) fn bind(&mut self, key: u32, receiver: Party) -> Result<()> {
-        let message = &mut self.messages[key as usize];
+        let message = &mut self.messages[key];
         message.receiver = Some(receiver);
         match (message.announced, message.rendezvous) {
             (false, _) => Ok(()),
@@ -248,7 +284,7 @@ impl<L: Ledger> Engine<'_, L> {
 
     /// Answers a request to send.
     pub(super) fn matched(&mut self, key: u32) -> Result<()> {
-        let rank = self.messages[key as usize].envelope.to;
+        let rank = self.messages[key].envelope.to;
         if !self.can_progress(rank) {
             return self.defer(rank, Chore::Matched(key));
         }
@@ -257,7 +293,7 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     pub(super) fn cleared(&mut self, key: u32) -> Result<()> {
-        let rank = self.messages[key as usize].envelope.from;
+        let rank = self.messages[key].envelope.from;
         if !self.can_progress(rank) {
             return self.defer(rank, Chore::Cleared(key));
         }
@@ -271,8 +307,7 @@ impl<L: Ledger> Engine<'_, L> {
 
     /// The data of a message that has its receive has just arrived.
     pub(super) fn arrived(&mut self, key: u32) -> Result<()> {
-        let Message { envelope: Envelope { to, .. }, receiver, mode, rendezvous, .. } =
-            self.messages[key as usize];
+        let Message { envelope: Envelope { to, .. }, receiver, mode, rendezvous, .. } = self.messages[key];
         // The program's own receives cost its own CPU, so they wait for its next call.
         let own = matches!(receiver, Some(Party::Request(_))) && self.is_computing(to);
         if own && mode == SendMode::Synchronous && !rendezvous && self.can_progress(to) {
@@ -289,20 +324,20 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     pub(super) fn drain(&mut self, key: u32) {
-        let rank = self.messages[key as usize].envelope.to;
+        let rank = self.messages[key].envelope.to;
         let draining = self.cpu_transfer_time(key, rank);
         self.work(rank, Cause::Pio, draining);
     }
 
     /// Tells the sender of a synchronous eager message that it has matched.
     fn acknowledge(&mut self, key: u32) -> Result<()> {
-        self.messages[key as usize].mode = SendMode::Standard;
+        self.messages[key].mode = SendMode::Standard;
         self.control(key, true, Event::Sent(key))
     }
 
     pub(super) fn receive(&mut self, key: u32) -> Result<()> {
         let (mpi, &Message { envelope, receiver, mode, rendezvous, unexpected, .. }) =
-            (&self.host.mpi, &self.messages[key as usize]);
+            (&self.host.mpi, &self.messages[key]);
         let Envelope { from, to, tag, bytes, .. } = envelope;
         if mode == SendMode::Synchronous && !rendezvous {
             self.acknowledge(key)?;
@@ -312,13 +347,13 @@ impl<L: Ledger> Engine<'_, L> {
         if unexpected && !rendezvous {
             self.work(to, Cause::UnexpectedCopy, mpi.unexpected_copy_rate.time_for(bytes));
         }
-        let message = &mut self.messages[key as usize];
+        let message = &mut self.messages[key];
         message.received = true;
         if message.sender.is_none() {
-            self.messages.remove(key as usize);
+            self.messages.release(key);
         }
         if let Some(Party::Request(request)) = receiver {
-            self.requests[request as usize].what = What::Received { from, tag, bytes };
+            self.requests[request].what = What::Received { from, tag, bytes };
         }
         receiver.map_or(Ok(()), |party| self.tell(party, Side::Receive))
     }

@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 
-use super::protocol::Envelope;
+use super::protocol::{Envelope, Side};
 use super::requests::{State, What};
 use super::{Activity, Engine};
 use crate::cause::Ledger;
+use crate::collective::Collective;
 use crate::{CommId, Error, Rank};
 
 /// How many ranks the report lists.
@@ -26,18 +27,19 @@ impl<L: Ledger> Engine<'_, L> {
                 Some(What::Send { to, tag, bytes }) => {
                     format!("a send of {bytes} bytes to rank {to} with tag {tag}, which is not received")
                 }
-                Some(What::Recv { pattern, .. }) => format!("a receive {pattern}"),
+                Some(What::Recv { wanted, .. }) => format!("a receive {}", wanted.pattern()),
                 Some(What::Collective { task, .. }) => {
-                    let call = &self.collectives.calls[self.tasks[task as usize].call as usize];
-                    let on = if call.comm == CommId::WORLD {
+                    let call = &self.collectives.calls[self.tasks[task].call as usize];
+                    let Collective { kind, comm, .. } = call.arguments;
+                    let on = if comm == CommId::WORLD {
                         String::new()
                     } else {
-                        format!(" on communicator {}", call.comm)
+                        format!(" on communicator {comm}")
                     };
-                    let absent = self.collectives.communicators[&call.comm].absent().next();
+                    let absent = self.collectives.communicators[&comm].absent().next();
                     let why = match (
                         absent.filter(|_| (call.entered as usize) < call.members.len()),
-                        self.collectives.early_receives.some_key(rank),
+                        self.collectives.unmatched.some_key(rank, Side::Receive),
                     ) {
                         (Some(absent), _) => format!(", which rank {absent} has not entered"),
                         (None, Some((_, from))) => {
@@ -45,10 +47,10 @@ impl<L: Ledger> Engine<'_, L> {
                         }
                         (None, None) => String::new(),
                     };
-                    format!("{}{on}{why}", call.kind.name())
+                    format!("{}{on}{why}", kind.name())
                 }
                 _ if self.ranks[rank.index()].activity == Activity::Probing => {
-                    format!("a probe for a message {}", self.matching.probes[&rank])
+                    format!("a probe for a message {}", self.matching.probes[&rank].pattern())
                 }
                 _ => "a wait with no request open".to_owned(),
             };
@@ -66,14 +68,15 @@ impl<L: Ledger> Engine<'_, L> {
         if let Some((_, call)) =
             self.collectives.calls.iter().find(|(_, call)| (call.entered as usize) < call.members.len())
         {
-            let absent = self.collectives.communicators[&call.comm].absent().next().unwrap_or_default();
-            let name = call.kind.name();
+            let absent =
+                self.collectives.communicators[&call.arguments.comm].absent().next().unwrap_or_default();
+            let name = call.arguments.kind.name();
             self.outcome
                 .warnings
                 .push(format!("rank {} calls a {name} that rank {absent} never calls", call.first));
         }
-        if let Some((_, message)) = self.messages.iter().next() {
-            let (count, Envelope { from, to, .. }) = (self.messages.len(), message.envelope);
+        if let Some(Envelope { from, to, .. }) = self.messages.first().map(|message| message.envelope) {
+            let count = self.messages.in_use();
             self.outcome.warnings.push(format!(
                 "messages that were never received: {count}, one of them from rank {from} to rank {to}"
             ));
@@ -85,12 +88,14 @@ impl<L: Ledger> Engine<'_, L> {
         let process = &self.ranks[rank.index()];
         let key = match process.activity {
             Activity::Waiting(key) => key,
-            Activity::WaitingForAny => {
-                let open = process.rare.as_ref()?.numbered.iter().flatten();
-                *open.min_by_key(|&&key| self.requests[key as usize].state != State::Awaited)?
-            }
+            Activity::WaitingForAny => self
+                .books
+                .get(rank.index())?
+                .open()
+                .min_by_key(|&key| self.requests[key].state != State::Awaited)?,
+            Activity::Collective(task) => return Some(What::Collective { task, result: 0 }),
             _ => return None,
         };
-        Some(self.requests[key as usize].what)
+        Some(self.requests[key].what)
     }
 }

@@ -4,160 +4,158 @@
 //! links, and treats the route's slowest link as a cap. Neither has buffers or head-of-line blocking.
 
 use super::sharing::Sharing;
-use super::{Contended, Idle, Network, Notice, Tally, Transfer, Wire};
+use super::{Ends, Idle, Network, Notice, Resources, Starts, Switching, Tally, Transfer, Wire};
 use crate::routing::Draw;
-use crate::{ChannelId, NicId, Rate, ResourceId, Result, Time, TransferId};
+use crate::{ChannelId, Rate, ResourceId, Result, Time, TransferId};
 
 pub struct FluidNetwork<'a> {
     wire: Wire<'a>,
-    /// Shares the nodes' resources and, numbered after them, the channels.
-    sharing: Sharing,
-    first_channel: u32,
+    sharing: Sharing<'a>,
     shares_fabric: bool,
+    /// Host links that are all unlimited need no sharing.
+    shares_hosts: bool,
     /// The solver counts bytes on the wire, so a node's payload rates grow by this factor.
     headers: f64,
-    /// The route latency of each transfer.
-    latency: Vec<Time>,
-    /// The flows that each NIC has started.
+    /// What a route costs by its hops, for the lengths met so far, if nothing else matters.
+    by_hops: Option<Vec<Idle>>,
+    /// The flows that each NIC has started, if the routing draws on that.
     started: Vec<u32>,
-    /// Transfers that take no time to leave, and when they were started.
-    instant: Vec<TransferId>,
-    now: Time,
     path: Vec<ChannelId>,
     shared: Vec<u32>,
     tally: Tally,
 }
 
 impl<'a> FluidNetwork<'a> {
-    pub fn new(wire: Wire<'a>, resources: Vec<Rate>, shares_fabric: bool) -> Self {
-        let (fabric, first_channel) = (wire.fabric, resources.len() as u32);
-        let all = fabric.switch_channels();
-        let channels = 0..if shares_fabric { all.end } else { all.start };
-        let headers = wire.packet.wire_factor();
-        let capacities = resources.into_iter().map(|rate| Rate(rate.0 * headers));
+    pub fn new(wire: Wire<'a>, resources: Resources, shares_fabric: bool) -> Self {
+        let (fabric, hosts) = (wire.fabric, wire.fabric.common_host_link());
+        let uniform = hosts.is_some()
+            && (fabric.common_link().is_some() || fabric.switch_channels().is_empty())
+            && wire.switch.switching != Switching::StoreAndForward;
+        let carried = vec![0; if wire.count_bytes { fabric.channels().len() } else { 0 }];
         FluidNetwork {
             wire,
-            sharing: Sharing::new(capacities.chain(channels.map(|c| fabric.link(ChannelId(c)).bandwidth))),
-            first_channel,
+            sharing: wire.sharing(resources),
             shares_fabric,
-            headers,
-            latency: Vec::new(),
-            started: vec![0; fabric.nics() as usize],
-            instant: Vec::new(),
-            now: Time::ZERO,
+            shares_hosts: hosts.is_none_or(|link| link.bandwidth.is_limited()),
+            headers: wire.packet.wire_factor(),
+            by_hops: uniform.then(Vec::new),
+            started: vec![0; if wire.routing.info().spreads_packets { fabric.nics() as usize } else { 0 }],
             path: Vec::new(),
             shared: Vec::new(),
-            tally: Tally {
-                carried: vec![0; if wire.count_bytes { all.end as usize } else { 0 }],
-                ..Tally::default()
-            },
+            tally: Tally { carried, ..Tally::default() },
         }
     }
 
-    fn contended(&self, bottleneck: Option<u32>) -> Contended {
-        match bottleneck {
-            Some(shared) if shared < self.first_channel => Contended::Resource(ResourceId(shared)),
-            Some(shared) if shared - self.first_channel < 2 * self.wire.fabric.nics() => Contended::HostLink,
-            _ => Contended::Link,
-        }
-    }
-
-    /// Routes a transfer, and adds the channels that it shares to `self.shared`.
     #[inline]
-    fn route(&mut self, from: NicId, to: NicId, transfer: &Transfer) -> Result<Idle> {
-        let (wire, first) = (self.wire, self.first_channel);
-        let (injection, ejection) = (wire.fabric.injection(from), wire.fabric.ejection(to));
-        let draw = Draw { message: transfer.draw, packet: self.started[from.index()] };
-        self.started[from.index()] = draw.packet.wrapping_add(1);
-        if !self.shares_fabric {
-            self.shared.extend([first + injection.0, first + ejection.0]);
+    fn draw(&self, (from, _, message): Ends) -> Draw {
+        Draw { message, packet: self.started.get(from.index()).copied().unwrap_or(0) }
+    }
+
+    /// Routes a transfer. If it has a payload and the fabric is shared, `self.path` is its route.
+    #[inline]
+    fn route(&mut self, ends: Ends, bytes: u64) -> Result<Idle> {
+        let ((from, to, _), draw, wire) = (ends, self.draw(ends), &self.wire);
+        if let Some(started) = self.started.get_mut(from.index()) {
+            *started = started.wrapping_add(1);
         }
         // Where only the length of the route matters, arithmetic spares the walk.
-        let needs_path = wire.count_bytes || (self.shares_fabric && transfer.bytes > 0);
-        if let Some(link) = wire.fabric.common_link().filter(|_| !needs_path)
-            && let Some(hops) = wire.routing.hops(from, to, draw)
-        {
-            return Ok(wire.idle_over([injection, ejection], std::iter::once((link, hops)), transfer.bytes));
+        let needs_path = wire.count_bytes || self.by_hops.is_none() || (self.shares_fabric && bytes > 0);
+        let hops = match if needs_path { None } else { wire.routing.hops(from, to, draw) } {
+            Some(hops) => hops as usize,
+            None => {
+                let load = |channel: ChannelId| self.sharing.users(channel.0);
+                wire.path(from, to, draw, &load, &mut self.path)?;
+                for channel in self.path.iter().filter(|_| wire.count_bytes) {
+                    self.tally.carried[channel.index()] += wire.packet.wire_bytes(bytes);
+                }
+                self.path.len() - 2
+            }
+        };
+        let Some(by_hops) = &mut self.by_hops else { return Ok(wire.idle(&self.path, bytes)) };
+        while by_hops.len() <= hops {
+            let between = wire.fabric.common_link().map(|link| (link, by_hops.len() as u32));
+            by_hops.push(wire.idle_over([ChannelId(0); 2], between.into_iter(), 0));
         }
-        let load =
-            |channel: ChannelId| if self.shares_fabric { self.sharing.users(first + channel.0) } else { 0 };
-        wire.path(from, to, draw, &load, &mut self.path)?;
-        if wire.count_bytes {
-            let bytes = wire.packet.wire_bytes(transfer.bytes);
-            self.path.iter().for_each(|channel| self.tally.carried[channel.index()] += bytes);
-        }
-        if self.shares_fabric {
-            self.shared.extend(self.path.iter().map(|channel| first + channel.0));
-        }
-        Ok(wire.idle(&self.path, transfer.bytes))
+        Ok(by_hops[hops])
     }
 
-    /// Fills `self.shared`, and returns the idle route, the bytes on the wire and their cap.
+    /// Adds the channels of a routed transfer to `self.shared`.
     #[inline]
-    fn lay_out(&mut self, transfer: &Transfer) -> Result<(Idle, f64, Rate)> {
-        let Wire { fabric, packet, .. } = self.wire;
+    fn share_route(&mut self, (from, to, _): Ends) {
+        let fabric = self.wire.fabric;
+        if self.shares_hosts {
+            self.shared.push(fabric.injection(from).0);
+        }
+        if self.shares_fabric {
+            self.shared.extend(self.path[1..self.path.len() - 1].iter().map(|channel| channel.0));
+        }
+        if self.shares_hosts {
+            self.shared.push(fabric.ejection(to).0);
+        }
+    }
+
+    #[inline]
+    fn share_resources(&mut self, resources: &[ResourceId]) {
         self.shared.clear();
-        transfer.resources.iter().for_each(|resource| self.shared.push(resource.0));
-        let (idle, bytes) = match transfer.nics {
-            Some((from, to)) => (self.route(from, to, transfer)?, packet.wire_bytes(transfer.bytes) as f64),
-            None => (Idle::default(), transfer.bytes as f64 * self.headers),
-        };
-        for channel in &transfer.tree {
-            if self.shares_fabric || channel.0 < 2 * fabric.nics() {
-                self.shared.push(self.first_channel + channel.0);
-            }
-            if self.wire.count_bytes {
-                self.tally.carried[channel.index()] += packet.wire_bytes(transfer.bytes);
-            }
-        }
-        let mut cap = idle.rate.min(Rate(transfer.cap.0 * self.headers));
-        if transfer.bytes == 0 && bytes > 0.0 {
-            // A bare header slips between other packets, so it takes no share.
-            cap = self.shared.drain(..).fold(cap, |cap, link| cap.min(self.sharing.capacity(link)));
-        }
-        Ok((idle, bytes, cap))
+        self.shared.extend(resources.iter().map(|&resource| self.wire.link_of(resource)));
     }
 }
 
 impl Network for FluidNetwork<'_> {
-    fn signal(&mut self, transfer: &Transfer) -> Result<Option<(Idle, Time)>> {
-        let (idle, bytes, cap) = self.lay_out(transfer)?;
-        Ok(Some((idle, cap.time_for(bytes as u64))))
+    fn signal(&mut self, ends: Ends) -> Result<Option<Idle>> {
+        self.route(ends, 0).map(Some)
     }
 
     fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle> {
-        let (idle, bytes, cap) = self.lay_out(transfer)?;
-        if self.latency.len() <= id.index() {
-            self.latency.resize(id.index() + 1, Time::ZERO);
+        let Wire { fabric, packet, count_bytes, .. } = self.wire;
+        let (mut idle, mut bytes) = (Idle::default(), transfer.bytes as f64 * self.headers);
+        let mut cap = Rate(transfer.cap.0 * self.headers);
+        self.share_resources(&transfer.resources);
+        if let Some((from, to)) = transfer.nics {
+            let ends = (from, to, transfer.draw);
+            (idle, bytes) = (self.route(ends, transfer.bytes)?, packet.wire_bytes(transfer.bytes) as f64);
+            if transfer.bytes > 0 {
+                self.share_route(ends);
+            } else {
+                // A bare header slips between other packets, so it takes no share.
+                cap = self.shared.drain(..).fold(cap, |cap, link| cap.min(self.sharing.capacity(link)));
+            }
         }
-        self.latency[id.index()] = idle.latency();
-        if bytes == 0.0 {
-            self.now = now;
-            self.instant.push(id);
-        } else {
-            self.sharing.start(now, id, bytes, cap, &self.shared);
+        for channel in &transfer.tree {
+            if self.shares_fabric || channel.0 < 2 * fabric.nics() {
+                self.shared.push(channel.0);
+            }
+            if count_bytes {
+                self.tally.carried[channel.index()] += packet.wire_bytes(transfer.bytes);
+            }
         }
+        self.sharing.start(now, id, bytes, idle.rate.min(cap), &self.shared, idle.latency());
         Ok(idle)
     }
 
     fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>> {
-        if !self.instant.is_empty() {
-            self.tally.events += self.instant.len() as u64;
-            for id in self.instant.drain(..) {
-                notices.extend([
-                    Notice::Left(id, Contended::Link),
-                    Notice::Arrives(id, self.now + self.latency[id.index()]),
-                ]);
-            }
-            return Ok(Some(self.now));
-        }
         let Some(now) = self.sharing.advance(until) else { return Ok(None) };
-        for &(id, bottleneck) in self.sharing.finished() {
-            notices.push(Notice::Left(id, self.contended(bottleneck)));
-            notices.push(Notice::Arrives(id, now + self.latency[id.index()]));
+        for finish in self.sharing.finished() {
+            let left = Notice::Left(finish.id, self.wire.contended(finish.bottleneck));
+            notices.extend([left, Notice::Arrives(finish.id, now + finish.latency)]);
         }
         self.tally.events += self.sharing.finished().len() as u64;
         Ok(Some(now))
+    }
+
+    fn read_ahead(&mut self, starts: &Starts) {
+        self.share_resources(&starts.resources);
+        for &ends in &starts.ends {
+            let (from, to, draw) = (ends.0, ends.1, self.draw(ends));
+            if !self.shares_fabric || self.wire.path(from, to, draw, &|_| 0, &mut self.path).is_ok() {
+                self.share_route(ends);
+            }
+        }
+        self.sharing.read_starts(&starts.ids, &self.shared);
+    }
+
+    fn leaving_soon(&mut self, transfers: &mut Vec<TransferId>) {
+        self.sharing.finishing_soon(transfers);
     }
 
     fn tally(&mut self) -> &mut Tally {

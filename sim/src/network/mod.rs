@@ -4,13 +4,14 @@
 
 mod fluid;
 pub mod packet;
-pub mod sharing;
+mod resources;
+mod sharing;
 mod switch;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
+pub use self::resources::Resources;
 pub use self::switch::*;
 use crate::fabric::{Fabric, Link};
 use crate::routing::{Draw, Load, Routing};
@@ -38,8 +39,8 @@ impl Model {
         ["analytic", "flow", "packet"][self as usize]
     }
 
-    /// An idle network. `resources` are the capacities of the nodes' parts, by [`ResourceId`].
-    pub fn build<'a>(self, wire: Wire<'a>, resources: Vec<Rate>) -> Result<Box<dyn Network + 'a>> {
+    /// An idle network.
+    pub fn build<'a>(self, wire: Wire<'a>, resources: Resources) -> Result<Box<dyn Network + 'a>> {
         Ok(match self {
             Model::Packet => Box::new(packet::PacketNetwork::new(wire, resources)?),
             _ => Box::new(fluid::FluidNetwork::new(wire, resources, self == Model::Flow)),
@@ -58,7 +59,7 @@ pub struct Wire<'a> {
     pub switch: &'a Switch,
     /// How messages are cut up.
     pub packet: Packet,
-    /// Whether to fill [`Tally::carried`].
+    /// Whether to fill [`Tally::carried`], and to name what a transfer [had to share](Contended).
     pub count_bytes: bool,
 }
 
@@ -109,7 +110,7 @@ impl Wire<'_> {
             false => Time::ZERO,
         };
         let mut idle = Idle { host_is_slowest: true, ..Idle::default() };
-        for link in [self.fabric.host_link(hosts[0]), self.fabric.host_link(hosts[1])] {
+        for link in hosts.map(|channel| self.fabric.link(channel)) {
             idle.host_links += link.latency;
             idle.switches += resend(link.bandwidth);
             idle.rate = idle.rate.min(link.bandwidth);
@@ -134,6 +135,18 @@ impl Wire<'_> {
     }
 }
 
+/// The NICs at the two ends of a transfer, and [`Transfer::draw`].
+pub type Ends = (NicId, NicId, u64);
+
+/// What the transfers that start soon will use, each list in any order.
+#[derive(Debug, Default)]
+#[allow(missing_docs)]
+pub struct Starts {
+    pub ids: Vec<TransferId>,
+    pub ends: Vec<Ends>,
+    pub resources: Vec<ResourceId>,
+}
+
 /// Data to move, with everything that it occupies on the way.
 #[derive(Clone, Debug, Default)]
 pub struct Transfer {
@@ -144,7 +157,7 @@ pub struct Transfer {
     /// The most payload per second that it can take when it is alone.
     pub cap: Rate,
     /// The parts of both nodes that it shares with other transfers. None is named twice.
-    pub resources: SmallVec<[ResourceId; 8]>,
+    pub resources: Vec<ResourceId>,
     /// Without `nics`: the channels of a collective that runs in the switches.
     pub tree: Vec<ChannelId>,
     /// Mixed bits for its random choices.
@@ -212,11 +225,17 @@ pub trait Network {
     /// Starts a transfer. `now` is no earlier than the time that [`Network::advance`] last returned.
     fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle>;
 
-    /// Sends an empty transfer between NICs, if the model can tell at once how long it takes to leave.
+    /// Sends an empty transfer between NICs, if the model can tell at once what its route costs.
     /// No notices follow then. With `None`, start it like any other.
-    fn signal(&mut self, _transfer: &Transfer) -> Result<Option<(Idle, Time)>> {
+    fn signal(&mut self, _ends: Ends) -> Result<Option<Idle>> {
         Ok(None)
     }
+
+    /// Fetches the state that transfers will need.
+    fn read_ahead(&mut self, _starts: &Starts) {}
+
+    /// Adds transfers that are about to leave and have not been named yet.
+    fn leaving_soon(&mut self, _transfers: &mut Vec<TransferId>) {}
 
     /// Runs on until something is to be noticed, and returns that time; or, if nothing is up to and
     /// including `until`, returns `None`. It may also pause, with a time and no notices, so that the

@@ -3,8 +3,9 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::Nodes;
 use super::leg::{End, Mover, Stage, Then};
-use super::{Nodes, Seat};
+use super::seats::Seat;
 use crate::cause::{Cause, Ledger, Stamp};
 use crate::program::Direction;
 use crate::random::mix;
@@ -27,10 +28,13 @@ pub enum Cargo {
 }
 
 /// A message for the nodes to move, with the events that MPI wants back.
+#[derive(Clone, Copy)]
 pub struct Delivery<E> {
     pub from: Rank,
     pub to: Rank,
     pub bytes: u64,
+    /// How many its sender has sent before, which keys its random choices.
+    pub number: u32,
     pub cargo: Cargo,
     pub left: Option<E>,
     pub arrived: E,
@@ -67,23 +71,13 @@ impl<E> Journey<E> {
 
 impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     /// Sends a message, from `start` on.
+    #[inline(always)]
     pub fn send(&mut self, delivery: Delivery<E>, start: &Stamp<L>) -> Result<()> {
-        let Delivery { from, to, bytes, cargo, left, arrived } = delivery;
-        let (source, target) = (self.seats[from.index()], self.seats[to.index()]);
-        self.seats[from.index()].sent = source.sent.wrapping_add(1);
-        let draw = mix(self.setup.seed, u64::from(from.0) << 32 | u64::from(source.sent));
+        let Delivery { from, to, bytes, number, cargo, left, arrived } = delivery;
+        let (source, target, draw) = (self.seats.of(from), self.seats.of(to), self.draw(from, number));
         let (nic, mut rails) = (&self.host.nic, 1);
         let mut start = *start;
         let middle = if source.node != target.node {
-            let count = self.rails(source);
-            let turn = if nic.rail_policy == RailPolicy::RoundRobin {
-                (source.sent % u32::from(count)) as u8
-            } else {
-                0
-            };
-            if nic.rail_policy == RailPolicy::Stripe && bytes > nic.stripe_above.0 {
-                rails = count;
-            }
             let mover = match cargo {
                 Cargo::Control => Mover::Control,
                 Cargo::Inline => Mover::Inline,
@@ -93,18 +87,43 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             if mover == Mover::Dma {
                 start.spend(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
             }
-            let end = |seat: Seat| End {
-                node: seat.node,
-                rail: seat.rail,
-                gpu: (cargo == Cargo::Direct).then_some(seat.gpu),
-            };
-            let wire = Stage::Wire { from: end(source), to: end(target), mover };
-            if self.has_rails { self.on_rail(wire, turn) } else { wire }
+            let on_gpu = cargo == Cargo::Direct;
+            let wire = Stage::Wire { from: source.end(on_gpu), to: target.end(on_gpu), mover };
+            match nic.rail_policy {
+                _ if self.seats.most_nics == 1 => wire,
+                RailPolicy::RoundRobin => self.on_rail(wire, (number % u32::from(self.rails(source))) as u8),
+                policy => {
+                    rails = if policy == RailPolicy::Stripe && bytes > nic.stripe_above.0 {
+                        self.rails(source)
+                    } else {
+                        1
+                    };
+                    self.on_rail(wire, 0)
+                }
+            }
         } else if cargo == Cargo::Direct {
             Stage::Peer { node: source.node, from: source.gpu, to: target.gpu }
         } else {
             Stage::SharedMemory(source.node)
         };
+        if cargo != Cargo::Pipelined && rails == 1 {
+            return self.launch(middle, bytes, draw, &start, Then::Tell { left, arrived });
+        }
+        self.stamp = start;
+        self.set_out(delivery, middle, rails)
+    }
+
+    /// The bits for the random choices of a rank's message.
+    #[inline]
+    pub(super) fn draw(&self, from: Rank, number: u32) -> u64 {
+        mix(self.setup.seed, u64::from(from.0) << 32 | u64::from(number))
+    }
+
+    /// Starts a message that goes in chunks, at `self.stamp`.
+    #[inline(never)]
+    fn set_out(&mut self, delivery: Delivery<E>, middle: Stage, rails: u8) -> Result<()> {
+        let Delivery { from, to, bytes, number, cargo, left, arrived } = delivery;
+        let (source, target, draw) = (self.seats.of(from), self.seats.of(to), self.draw(from, number));
         let copy =
             |seat: Seat, direction| Stage::Copy { node: seat.node, gpu: seat.gpu, direction, pinned: true };
         let (stages, chunk): (SmallVec<[Stage; 3]>, _) = match cargo {
@@ -112,14 +131,12 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 smallvec![copy(source, Direction::ToHost), middle, copy(target, Direction::ToGpu)],
                 self.host.mpi.gpu.chunk.0,
             ),
-            _ if rails > 1 => (smallvec![middle], bytes.div_ceil(rails.into())),
-            _ => return self.launch(middle, bytes, draw, &start, Then::Tell { left, arrived }),
+            _ => (smallvec![middle], bytes.div_ceil(rails.into())),
         };
         let leaving = stages.len() / 2;
         let stages = stages.iter().map(|&stage| Passage { stage, started: 0, left: 0, arrived: 0 }).collect();
         let key = self.journeys.insert(Journey { stages, leaving, bytes, chunk, rails, draw, left, arrived });
-        self.stamp = start;
-        self.feed(key as u32, 0)
+        self.feed(key, 0)
     }
 
     /// Copies between host memory and a GPU of the rank's node.
@@ -132,7 +149,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         start: &Stamp<L>,
         done: E,
     ) -> Result<()> {
-        let (node, gpu) = (self.seats[rank.index()].node, self.gpu(rank, gpu)?);
+        let (node, gpu) = (self.seats.node(rank), self.gpu(rank, gpu)?);
         let stage = Stage::Copy { node, gpu, direction: how.0, pinned: how.1 };
         self.launch(stage, bytes, 0, start, Then::Tell { left: None, arrived: done })
     }
@@ -146,7 +163,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         start: &Stamp<L>,
         done: E,
     ) -> Result<()> {
-        let stage = Stage::Kernel { node: self.seats[rank.index()].node, gpu: self.gpu(rank, gpu)? };
+        let stage = Stage::Kernel { node: self.seats.node(rank), gpu: self.gpu(rank, gpu)? };
         self.launch(stage, time.0, 0, start, Then::Tell { left: None, arrived: done })
     }
 
@@ -157,7 +174,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     /// The GPU that is asked for, or else the rank's own.
     pub fn gpu(&self, rank: Rank, gpu: Option<u32>) -> Result<u8> {
-        let (gpu, count) = (gpu.unwrap_or(self.seats[rank.index()].gpu.into()), self.host.gpu.count);
+        let (gpu, count) = (gpu.unwrap_or(self.seats.of(rank).gpu.into()), self.host.gpu.count);
         if gpu >= count {
             let problem = format!("the workload uses GPU {gpu} of a node, but a node has {count} GPUs");
             return Err(Error::key(
@@ -170,7 +187,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     /// How fast the CPU of `rank` can feed or drain an adapter that has no DMA.
     pub fn pio_rate(&self, rank: Rank) -> Rate {
-        let (seat, fabric) = (self.seats[rank.index()], self.setup.wire.fabric);
+        let (seat, fabric) = (self.seats.of(rank), self.setup.wire.fabric);
         let nic = NicId(fabric.nics_of(seat.node).start + u32::from(seat.rail));
         self.host.nic.pio_rate.min(fabric.link(fabric.injection(nic)).bandwidth)
     }
@@ -180,7 +197,6 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     /// Moves both ends of a wire on by `turn` NICs, and further if the two lie in separate planes.
-    #[inline]
     fn on_rail(&self, stage: Stage, turn: u8) -> Stage {
         let (Stage::Wire { from, to, mover }, wire) = (stage, &self.setup.wire) else { return stage };
         let (sources, targets) = (wire.fabric.nics_of(from.node), wire.fabric.nics_of(to.node));
@@ -204,7 +220,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     /// Starts the chunks that a stage has room for, at `self.stamp`.
     fn feed(&mut self, key: u32, index: usize) -> Result<()> {
         loop {
-            let journey = &mut self.journeys[key as usize];
+            let journey = &mut self.journeys[key];
             let available = if index == 0 { journey.chunks() } else { journey.stages[index - 1].arrived };
             let (lanes, passage) =
                 (if index == journey.leaving { journey.rails } else { 1 }, &mut journey.stages[index]);
@@ -221,7 +237,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     pub(super) fn chunk_left(&mut self, key: u32, index: usize) -> Result<Option<E>> {
-        let journey = &mut self.journeys[key as usize];
+        let journey = &mut self.journeys[key];
         journey.stages[index].left += 1;
         let left = journey
             .left
@@ -231,12 +247,12 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     pub(super) fn chunk_arrived(&mut self, key: u32, index: usize) -> Result<Option<E>> {
-        let journey = &mut self.journeys[key as usize];
+        let journey = &mut self.journeys[key];
         journey.stages[index].arrived += 1;
         if index + 1 < journey.stages.len() {
             self.feed(key, index + 1)?;
         } else if journey.stages[index].arrived == journey.chunks() {
-            return Ok(Some(self.journeys.remove(key as usize).arrived));
+            return Ok(Some(self.journeys.release(key).arrived));
         }
         Ok(None)
     }

@@ -4,10 +4,14 @@
 
 use smallvec::SmallVec;
 
+use super::leg::End;
 use crate::cause::Cause;
 use crate::program::Direction;
 use crate::spec::Host;
 use crate::{NodeId, Rate, ResourceId};
+
+/// Host memory, in place of a GPU's number.
+pub const HOST: u8 = u8::MAX;
 
 /// A shared part of a node.
 #[derive(Clone, Copy)]
@@ -23,7 +27,7 @@ pub struct Resource {
 pub struct Way {
     /// Positions in [`Layout::resources`].
     parts: SmallVec<[u32; 6]>,
-    /// The most that one transfer reaches, and what sets that.
+    /// The rate of a transfer that has it to itself, and what sets that.
     pub cap: (Rate, Cause),
 }
 
@@ -58,12 +62,6 @@ pub fn spread(list: &[u32], index: u32, count: u32, among: u32) -> u32 {
     }
 }
 
-impl Way {
-    fn new(parts: impl IntoIterator<Item = Option<u32>>, cap: (Rate, Cause)) -> Way {
-        Way { parts: parts.into_iter().flatten().collect(), cap }
-    }
-}
-
 /// The lower of two caps.
 pub fn slower(a: (Rate, Cause), b: (Rate, Cause)) -> (Rate, Cause) {
     if b.0 < a.0 { b } else { a }
@@ -85,6 +83,13 @@ impl Tree<'_> {
             self.resources.push(Resource { capacity, alone, shared });
             self.resources.len() as u32 - 1
         })
+    }
+
+    /// A way through `parts` on which one transfer reaches no more than `cap`.
+    fn way(&self, parts: impl IntoIterator<Item = Option<u32>>, cap: (Rate, Cause)) -> Way {
+        let parts: SmallVec<_> = parts.into_iter().flatten().collect();
+        let resources = parts.iter().map(|&part: &u32| self.resources[part as usize]);
+        Way { cap: resources.fold(cap, |cap, part| slower(cap, (part.capacity, part.alone))), parts }
     }
 
     fn pair(&mut self, capacity: Rate, alone: Cause, shared: Cause) -> Pair {
@@ -111,20 +116,22 @@ impl Tree<'_> {
     }
 
     /// The links from one device to another, which turn round in a switch that they share.
-    fn between(&self, from: Device, to: Device) -> Vec<Option<u32>> {
+    fn between(&self, from: Device, to: Device) -> [Option<u32>; 5] {
         if from.slot == to.slot {
-            return vec![from.link[0], to.link[1]];
+            return [from.link[0], to.link[1], None, None, None];
         }
         let root = self.root_of(from);
         let across = self.root_links[root as usize].filter(|_| root != self.root_of(to));
-        self.to_root(from, 0).into_iter().chain([across]).chain(self.to_root(to, 1)).collect()
+        let ([out, up], [into, down]) = (self.to_root(from, 0), self.to_root(to, 1));
+        [out, up, across, into, down]
     }
 
     /// The way from the memory of GPU `number` to another device, which reads it.
-    fn reading(&self, number: usize, gpu: Device, reader: Device) -> Vec<Option<u32>> {
+    fn reading(&self, number: usize, gpu: Device, reader: Device) -> impl Iterator<Item = Option<u32>> {
         let [near, far] = self.reads[number];
-        [self.between(gpu, reader), vec![near, far.filter(|_| self.root_of(gpu) != self.root_of(reader))]]
-            .concat()
+        self.between(gpu, reader)
+            .into_iter()
+            .chain([near, far.filter(|_| self.root_of(gpu) != self.root_of(reader))])
     }
 }
 
@@ -173,16 +180,16 @@ impl Layout {
             let adapter = Device { link, slot: tree.slot(&pcie.nic_slots, index, nics) };
             let duplex = [tree.add(nic.duplex_bandwidth, Cause::Duplex, Cause::DuplexQueue), all_nics];
             for (number, &gpu) in gpus.iter().enumerate() {
-                sending.push(Way::new(tree.reading(number, gpu, adapter).into_iter().chain(duplex), engine));
-                receiving.push(Way::new(tree.between(adapter, gpu).into_iter().chain(duplex), engine));
+                sending.push(tree.way(tree.reading(number, gpu, adapter).chain(duplex), engine));
+                receiving.push(tree.way(tree.between(adapter, gpu).into_iter().chain(duplex), engine));
             }
-            sending.push(Way::new(tree.to_root(adapter, 1).into_iter().chain(duplex), engine));
-            receiving.push(Way::new(tree.to_root(adapter, 0).into_iter().chain(duplex), engine));
+            sending.push(tree.way(tree.to_root(adapter, 1).into_iter().chain(duplex), engine));
+            receiving.push(tree.way(tree.to_root(adapter, 0).into_iter().chain(duplex), engine));
         }
 
         let copy = |device: Device, direction: usize, cap| match gpu.host_bandwidth {
-            Some(_) => Way::new([device.link[direction]], cap),
-            None => Way::new(tree.to_root(device, direction), cap),
+            Some(_) => tree.way([device.link[direction]], cap),
+            None => tree.way(tree.to_root(device, direction), cap),
         };
         let (to_gpu, to_host) = ((gpu.to_gpu.rate, Cause::ToGpu), (gpu.to_host.rate, Cause::ToHost));
         let copies = gpus.iter().map(|&device| [copy(device, 1, to_gpu), copy(device, 0, to_host)]).collect();
@@ -192,14 +199,14 @@ impl Layout {
             .filter_map(|_| Some(tree.pair(gpu.peer.bandwidth?, Cause::GpuPeer, Cause::GpuPeerQueue)))
             .collect();
         let peer = |from: usize, to: usize| match &direct[..] {
-            _ if from == to => Way::new([], (gpu.copy_rate, Cause::GpuCopy)),
-            [] => Way::new(tree.reading(from, gpus[from], gpus[to]), (Rate::UNLIMITED, Cause::GpuPeer)),
-            links => Way::new([links[from][0], links[to][1]], (Rate::UNLIMITED, Cause::GpuPeer)),
+            _ if from == to => tree.way([], (gpu.copy_rate, Cause::GpuCopy)),
+            [] => tree.way(tree.reading(from, gpus[from], gpus[to]), (Rate::UNLIMITED, Cause::GpuPeer)),
+            links => tree.way([links[from][0], links[to][1]], (Rate::UNLIMITED, Cause::GpuPeer)),
         };
         let peers = (0..gpus.len().pow(2)).map(|pair| peer(pair / gpus.len(), pair % gpus.len())).collect();
 
         let memory = tree.add(node.shared_memory.bandwidth, Cause::SharedMemory, Cause::MemoryQueue);
-        let shared_memory = Way::new([memory], (node.shared_memory.rate, Cause::SharedMemory));
+        let shared_memory = tree.way([memory], (node.shared_memory.rate, Cause::SharedMemory));
         Layout {
             resources: tree.resources,
             gpus: gpus.len(),
@@ -211,16 +218,16 @@ impl Layout {
         }
     }
 
-    /// From a GPU, or from host memory, out through a NIC.
+    /// From a GPU, or from [`HOST`] memory, out through a NIC.
     #[inline]
-    pub fn sending(&self, rail: u8, gpu: Option<u8>) -> &Way {
-        &self.sending[usize::from(rail) * (self.gpus + 1) + gpu.map_or(self.gpus, usize::from)]
+    pub fn sending(&self, rail: u8, memory: u8) -> &Way {
+        &self.sending[usize::from(rail) * (self.gpus + 1) + self.gpus.min(memory.into())]
     }
 
     /// In through a NIC to a GPU, or to host memory.
     #[inline]
-    pub fn receiving(&self, rail: u8, gpu: Option<u8>) -> &Way {
-        &self.receiving[usize::from(rail) * (self.gpus + 1) + gpu.map_or(self.gpus, usize::from)]
+    pub fn receiving(&self, rail: u8, memory: u8) -> &Way {
+        &self.receiving[usize::from(rail) * (self.gpus + 1) + self.gpus.min(memory.into())]
     }
 
     pub fn copy(&self, gpu: u8, direction: Direction) -> &Way {
@@ -238,13 +245,14 @@ impl Layout {
         way.parts.iter().map(move |part| ResourceId(first + part))
     }
 
-    pub fn resource(&self, id: ResourceId) -> Resource {
-        self.resources[id.index() % self.resources.len()]
+    /// Adds the resources at both ends of a leg between nodes.
+    #[inline]
+    pub fn occupy_wire(&self, from: End, to: End, resources: &mut Vec<ResourceId>) {
+        resources.extend(self.occupied(from.node, self.sending(from.rail, from.memory)));
+        resources.extend(self.occupied(to.node, self.receiving(to.rail, to.memory)));
     }
 
-    /// The rate of a transfer that has `way` to itself, and what sets that.
-    pub fn solo_rate(&self, way: &Way) -> (Rate, Cause) {
-        let parts = way.parts.iter().map(|&part| self.resources[part as usize]);
-        parts.fold(way.cap, |cap, part| slower(cap, (part.capacity, part.alone)))
+    pub fn resource(&self, id: ResourceId) -> Resource {
+        self.resources[id.index() % self.resources.len()]
     }
 }

@@ -1,22 +1,21 @@
 //! One leg of a message or copy: wait for an engine, start up, run as a transfer, arrive.
 
-use super::layout::slower;
+use super::layout::{Way, slower};
 use super::solo::Solo;
 use super::{Event, Nodes};
 use crate::cause::{Cause, Ledger, Stamp};
-use crate::network::{Contended, Notice};
+use crate::network::{Contended, Idle, Notice};
 use crate::program::Direction;
 use crate::{NicId, NodeId, Rate, Result, Time, TransferId};
 
-const NONE: u32 = u32::MAX;
-
-/// One end of a leg between nodes.
+/// One end of a leg between nodes. Packed, so that a leg fits a cache line.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(2))]
 pub struct End {
     pub node: NodeId,
     pub rail: u8,
-    /// The GPU that the NIC reads or writes, if not host memory.
-    pub gpu: Option<u8>,
+    /// The GPU that the NIC reads or writes, or [`HOST`](super::layout::HOST).
+    pub memory: u8,
 }
 
 /// Who moves the data to the NIC.
@@ -67,22 +66,19 @@ pub enum Then<E> {
     Journey { key: u32, stage: u8 },
 }
 
+#[repr(align(64))]
 pub struct Leg<E, L> {
-    stage: Stage,
-    bytes: u64,
-    draw: u64,
+    pub stage: Stage,
+    pub bytes: u64,
+    pub draw: u64,
+    pub then: Then<E>,
     stamp: Stamp<L>,
-    then: Then<E>,
-    /// The next leg in its pool's queue.
-    next: u32,
 }
 
-/// Engines, and the legs that wait for one.
-#[derive(Clone, Copy)]
-pub struct Pool {
-    busy: u32,
-    first: u32,
-    last: u32,
+impl Direction {
+    fn cause(self) -> Cause {
+        [Cause::ToGpu, Cause::ToHost][self as usize]
+    }
 }
 
 impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
@@ -96,7 +92,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         start: &Stamp<L>,
         then: Then<E>,
     ) -> Result<()> {
-        let key = self.legs.insert(Leg { stage, bytes, draw, stamp: *start, then, next: NONE }) as u32;
+        let key = self.legs.insert(Leg { stage, bytes, draw, stamp: *start, then });
         if start.time > self.now {
             self.queue.push(start.time, Event::Ready(key));
             return Ok(());
@@ -117,13 +113,15 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         Ok(None)
     }
 
-    fn nic(&self, end: End) -> NicId {
+    #[inline]
+    pub(super) fn nic(&self, end: End) -> NicId {
         NicId(self.setup.wire.fabric.nics_of(end.node).start + u32::from(end.rail))
     }
 
     /// The pool that a stage draws on, if it is limited: its number, its size and the cause of waiting.
+    /// Each NIC has one, and each GPU three: two for copies and one for kernels.
     #[inline]
-    fn pool_of(&self, stage: Stage) -> Option<(u32, u32, Cause)> {
+    pub(super) fn pool_of(&self, stage: Stage) -> Option<(u32, u32, Cause)> {
         let of_gpu = |node: NodeId, gpu: u8, pool: u32| {
             self.setup.wire.fabric.nics() + 3 * (node.0 * self.host.gpu.count + u32::from(gpu)) + pool
         };
@@ -144,62 +142,46 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         }
     }
 
+    #[inline]
     fn ready(&mut self, key: u32) -> Result<()> {
-        if let Some((number, engines, _)) = self.pool_of(self.legs[key as usize].stage) {
-            if self.pools.len() <= number as usize {
-                self.pools.resize(number as usize + 1, Pool { busy: 0, first: NONE, last: NONE });
-            }
-            let pool = &mut self.pools[number as usize];
-            if pool.busy == engines {
-                match pool.first {
-                    NONE => pool.first = key,
-                    _ => self.legs[pool.last as usize].next = key,
-                }
-                pool.last = key;
-                return Ok(());
-            }
-            pool.busy += 1;
+        match self.pool_of(self.legs[key].stage) {
+            Some((pool, size, _)) if !self.engines.take(pool, size, key) => Ok(()),
+            _ => self.start_up(key),
         }
-        self.start_up(key)
     }
 
-    /// Hands a free engine to the leg that has waited longest.
-    fn release(&mut self, number: u32) -> Result<()> {
-        let key = self.pools[number as usize].first;
-        if key == NONE {
-            self.pools[number as usize].busy -= 1;
-            return Ok(());
-        }
-        self.pools[number as usize].first = self.legs[key as usize].next;
-        if let Some((_, _, cause)) = self.pool_of(self.legs[key as usize].stage) {
-            self.legs[key as usize].stamp.spend_until(cause, self.now);
+    fn release(&mut self, pool: u32) -> Result<()> {
+        let Some(key) = self.engines.release(pool) else { return Ok(()) };
+        if let Some((_, _, cause)) = self.pool_of(self.legs[key].stage) {
+            self.legs[key].stamp.spend_until(cause, self.now);
         }
         self.start_up(key)
     }
 
     /// The time at which a NIC's message rate lets it send (0) or receive (1) its next message.
+    #[inline]
     fn message_slot(&mut self, end: End, direction: usize) -> Time {
-        let Some(rate) = self.host.nic.message_rate else { return self.now };
+        let Some(interval) = self.message_interval else { return self.now };
         let nic = self.nic(end);
         let next = &mut self.next_message[nic.index()][direction];
         let slot = self.now.max(*next);
-        *next = slot + Time::from_secs(1.0 / rate.0);
+        *next = slot + interval;
         slot
     }
 
     /// Spends what comes before the first byte moves.
     fn start_up(&mut self, key: u32) -> Result<()> {
-        let (Leg { stage, bytes, .. }, gpu) = (&self.legs[key as usize], &self.host.gpu);
+        let (Leg { stage, bytes, .. }, gpu) = (&self.legs[key], &self.host.gpu);
         let (cause, delay) = match *stage {
             Stage::Wire { from, .. } => (Cause::MessageRateQueue, self.message_slot(from, 0) - self.now),
             Stage::Copy { gpu: number, direction, pinned, .. } => {
                 let (copy, way) =
                     ([&gpu.to_gpu, &gpu.to_host][direction as usize], self.layout.copy(number, direction));
                 // The slower of the driver's copy and the DMA sets the rate; the other adds one chunk.
-                let faster = Rate(copy.pageable_rate.0.max(self.layout.solo_rate(way).0.0));
+                let faster = Rate(copy.pageable_rate.0.max(way.cap.0.0));
                 let pageable = copy.pageable_latency.unwrap_or(copy.latency)
                     + faster.time_for(copy.pageable_chunk.0.min(*bytes));
-                (way.cap.1, if pinned { copy.latency } else { pageable })
+                (direction.cause(), if pinned { copy.latency } else { pageable })
             }
             Stage::Peer { .. } => (Cause::GpuPeer, gpu.peer.latency),
             Stage::Kernel { .. } => (Cause::Compute, Time(*bytes)),
@@ -208,78 +190,114 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         if delay == Time::ZERO {
             return self.begin(key);
         }
-        self.legs[key as usize].stamp.spend(cause, delay);
+        self.legs[key].stamp.spend(cause, delay);
         self.queue.push(self.now + delay, Event::Begin(key));
         Ok(())
     }
 
+    #[inline]
     fn begin(&mut self, key: u32) -> Result<()> {
-        let Leg { stage, mut bytes, draw, .. } = self.legs[key as usize];
-        let (host, layout) = (self.host, &self.layout);
-        let nics = match stage {
-            Stage::Wire { from, to, .. } => Some((self.nic(from), self.nic(to))),
-            _ => None,
+        match self.legs[key].stage {
+            Stage::Wire { from, to, mover } => self.begin_on_wire(key, from, to, mover),
+            stage => self.begin_elsewhere(key, stage),
+        }
+    }
+
+    fn begin_on_wire(&mut self, key: u32, from: End, to: End, mover: Mover) -> Result<()> {
+        let (host, packet, &Leg { bytes: payload, draw, .. }) =
+            (self.host, self.setup.wire.packet, &self.legs[key]);
+        let (nics, bytes) =
+            ((self.nic(from), self.nic(to)), payload.saturating_sub(host.first_byte_free.into()));
+        let mut cap = self.layout.sending(from.rail, from.memory).cap;
+        if mover == Mover::Cpu {
+            cap = slower(cap, (host.nic.pio_rate, Cause::Pio));
+        }
+        cap = slower(cap, self.layout.receiving(to.rail, to.memory).cap);
+        // Nobody waits for a control message to leave, and nothing at all leaves at once.
+        let is_signal = mover == Mover::Control || (bytes == 0 && packet.header.0 == 0);
+        let signal = if is_signal { self.network.signal((nics.0, nics.1, draw))? } else { None };
+        let idle = match signal {
+            Some(idle) => idle,
+            None => {
+                self.transfer.resources.clear();
+                self.transfer.tree.clear();
+                self.layout.occupy_wire(from, to, &mut self.transfer.resources);
+                self.start(key, Some(nics), bytes, cap.0)?
+            }
         };
-        let transfer = &mut self.transfer;
+        if payload > 0 {
+            self.network_bytes = self.network_bytes.saturating_add(payload);
+            self.hop_bytes += payload as f64 * f64::from(idle.hops);
+        }
+        self.note_solo(key, Some(idle), bytes, cap);
+        if signal.is_some() && mover == Mover::Control {
+            let leaving = idle.rate.min(Rate(cap.0.0 * self.wire_factor)).time_for(packet.header.0);
+            self.legs[key].stamp.spend(Cause::LinkBandwidth, leaving);
+            self.fly(key, self.now + leaving + idle.latency());
+        } else if signal.is_some() {
+            self.leave_at_once(key, idle.latency());
+        }
+        Ok(())
+    }
+
+    fn begin_elsewhere(&mut self, key: u32, stage: Stage) -> Result<()> {
+        let (gpus, layout, transfer, mut bytes) =
+            (&self.host.gpu, &self.layout, &mut self.transfer, self.legs[key].bytes);
         transfer.resources.clear();
         transfer.tree.clear();
-        let mut occupy = |node, way| {
-            layout.occupied(node, way).for_each(|resource| transfer.resources.push(resource));
-            if L::KEPT { layout.solo_rate(way) } else { way.cap }
+        let mut occupy = |node, way: &Way| {
+            transfer.resources.extend(layout.occupied(node, way));
+            way.cap
         };
-        let payload = bytes;
         let cap = match stage {
-            Stage::Wire { from, to, mover } => {
-                bytes = bytes.saturating_sub(host.first_byte_free.into());
-                let cpu = (if mover == Mover::Cpu { host.nic.pio_rate } else { Rate::UNLIMITED }, Cause::Pio);
-                let sending = occupy(from.node, layout.sending(from.rail, from.gpu));
-                slower(slower(sending, cpu), occupy(to.node, layout.receiving(to.rail, to.gpu)))
-            }
             Stage::SharedMemory(node) => occupy(node, &layout.shared_memory),
             Stage::Copy { node, gpu, direction, pinned } => {
-                let (rate, cause) = occupy(node, layout.copy(gpu, direction));
-                let driver = [&host.gpu.to_gpu, &host.gpu.to_host][direction as usize].pageable_rate;
-                slower(
-                    (rate, cause),
-                    (if pinned { Rate::UNLIMITED } else { driver }, layout.copy(gpu, direction).cap.1),
-                )
+                let driver = [&gpus.to_gpu, &gpus.to_host][direction as usize].pageable_rate;
+                let driver = (if pinned { Rate::UNLIMITED } else { driver }, direction.cause());
+                slower(occupy(node, layout.copy(gpu, direction)), driver)
             }
             Stage::Peer { node, from, to } => occupy(node, layout.peer(from, to)),
-            Stage::Kernel { .. } | Stage::Pause => {
-                bytes = 0;
-                (Rate::UNLIMITED, Cause::Compute)
-            }
             Stage::Tree(tree) => {
                 let tree = &self.trees[tree as usize];
                 transfer.resources.extend_from_slice(&tree.resources);
                 transfer.tree.extend_from_slice(&tree.channels);
                 tree.cap
             }
+            Stage::Kernel { .. } | Stage::Pause | Stage::Wire { .. } => {
+                bytes = 0;
+                (Rate::UNLIMITED, Cause::Compute)
+            }
         };
-        (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) = (nics, bytes, cap.0, draw);
-        let signal = match stage {
-            Stage::Wire { mover: Mover::Control, .. } => self.network.signal(transfer)?,
-            _ => None,
-        };
-        let idle = match signal {
-            Some((idle, _)) => idle,
-            None => self.network.start(self.now, TransferId(key), transfer)?,
-        };
-        if nics.is_some() {
-            self.network_bytes = self.network_bytes.saturating_add(payload);
-            self.hop_bytes += payload as f64 * f64::from(idle.hops);
+        self.note_solo(key, None, bytes, cap);
+        if (bytes == 0 || !cap.0.is_limited()) && self.transfer.tree.is_empty() {
+            self.leave_at_once(key, Time::ZERO);
+            return Ok(());
         }
+        self.start(key, None, bytes, cap.0).map(drop)
+    }
+
+    /// Hands `self.transfer` to the network.
+    #[inline]
+    fn start(&mut self, key: u32, nics: Option<(NicId, NicId)>, bytes: u64, cap: Rate) -> Result<Idle> {
+        let transfer = &mut self.transfer;
+        (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) =
+            (nics, bytes, cap, self.legs[key].draw);
+        self.network.start(self.now, TransferId(key), transfer)
+    }
+
+    #[inline]
+    fn leave_at_once(&mut self, key: u32, latency: Time) {
+        let id = TransferId(key);
+        self.notices.extend([Notice::Left(id, Contended::Link), Notice::Arrives(id, self.now + latency)]);
+    }
+
+    #[inline]
+    fn note_solo(&mut self, key: u32, route: Option<Idle>, bytes: u64, cap: (Rate, Cause)) {
         if L::KEPT {
-            let solo = Solo::new(self.setup, nics.map(|_| idle), bytes, cap);
+            let solo = Solo::new(self.setup, route, bytes, cap);
             self.solo.resize(self.solo.len().max(key as usize + 1), solo);
             self.solo[key as usize] = solo;
         }
-        // Nobody waits for a control message to leave.
-        if let Some((_, leaving)) = signal {
-            self.legs[key as usize].stamp.spend(Cause::LinkBandwidth, leaving);
-            self.fly(key, self.now + leaving + idle.latency());
-        }
-        Ok(())
     }
 
     #[inline]
@@ -294,7 +312,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     fn leave(&mut self, key: u32, contended: Contended) -> Result<Option<E>> {
-        let leg = &mut self.legs[key as usize];
+        let leg = &mut self.legs[key];
         let mut queue = Cause::LinkQueue;
         if L::KEPT {
             let solo = &self.solo[key as usize];
@@ -327,7 +345,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     /// Spends the flight. The pure delays of both nodes are charged here too, which saves events.
     fn fly(&mut self, key: u32, arrival: Time) {
-        let (host, Leg { stage, stamp, draw, .. }) = (self.host, &mut self.legs[key as usize]);
+        let (host, Leg { stage, stamp, draw, .. }) = (self.host, &mut self.legs[key]);
         if L::KEPT {
             for (cause, time) in self.solo[key as usize].flight {
                 stamp.spend(cause, time.min(arrival - stamp.time));
@@ -356,10 +374,10 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     fn land(&mut self, key: u32) -> Result<Option<E>> {
-        if let Stage::Wire { to, .. } = self.legs[key as usize].stage {
+        if let Stage::Wire { to, .. } = self.legs[key].stage {
             let slot = self.message_slot(to, 1);
             if slot > self.now {
-                self.legs[key as usize].stamp.spend_until(Cause::MessageRateQueue, slot);
+                self.legs[key].stamp.spend_until(Cause::MessageRateQueue, slot);
                 self.queue.push(slot, Event::Done(key));
                 return Ok(None);
             }
@@ -368,7 +386,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     fn done(&mut self, key: u32) -> Result<Option<E>> {
-        let leg = self.legs.remove(key as usize);
+        let leg = self.legs.release(key);
         self.stamp = leg.stamp;
         match leg.then {
             Then::Tell { arrived, .. } => Ok(Some(arrived)),

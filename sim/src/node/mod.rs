@@ -4,40 +4,34 @@
 //! legs, each of which waits for an engine and then runs as one transfer. They also keep the event
 //! queue, since they are the ones that must keep it in step with the network's.
 
+mod engines;
 mod journey;
 mod layout;
 mod leg;
+mod read_ahead;
+mod seats;
 mod solo;
 mod tree;
 
-use std::collections::VecDeque;
-
 use rustc_hash::FxHashMap;
-use slab::Slab;
 
+use self::engines::Engines;
 use self::journey::Journey;
 pub(crate) use self::journey::{Cargo, Delivery};
-use self::layout::{Layout, spread};
-use self::leg::{Leg, Pool};
+use self::layout::Layout;
+use self::leg::Leg;
+use self::read_ahead::Upcoming;
+use self::seats::Seats;
 use self::solo::Solo;
 pub(crate) use self::tree::Flow;
 use self::tree::Tree;
 use crate::cause::{Ledger, Stamp};
-use crate::network::{Network, Notice, Tally, Transfer};
+use crate::network::{Network, Notice, Resources, Tally, Transfer};
 use crate::queue::Queue;
 use crate::simulate::Setup;
-use crate::spec::{Host, MAX_DEVICES};
-use crate::{ChannelId, Error, NodeId, Rank, Result, SwitchId, Time};
-
-/// Where a rank runs, and the devices that it is bound to.
-#[derive(Clone, Copy)]
-struct Seat {
-    node: NodeId,
-    rail: u8,
-    gpu: u8,
-    /// The messages that it has sent, which key its random choices.
-    sent: u32,
-}
+use crate::slots::Slots;
+use crate::spec::Host;
+use crate::{ChannelId, Error, Rank, Result, SwitchId, Time};
 
 #[derive(Clone, Copy)]
 enum Event<E> {
@@ -75,54 +69,43 @@ pub(crate) struct Nodes<'a, E, L> {
     layout: Layout,
     network: Box<dyn Network + 'a>,
     queue: Queue<Event<E>>,
-    notices: VecDeque<Notice>,
-    seats: Vec<Seat>,
-    /// Whether some node has several NICs.
-    has_rails: bool,
-    legs: Slab<Leg<E, L>>,
+    /// What the network has told, of which the first `noticed` have been acted on.
+    notices: Vec<Notice>,
+    noticed: usize,
+    seats: Seats<'a>,
+    legs: Slots<Leg<E, L>>,
     /// By leg, if ledgers are kept.
     solo: Vec<Solo>,
-    journeys: Slab<Journey<E>>,
+    journeys: Slots<Journey<E>>,
     trees: Vec<Tree>,
     /// Filled when the first tree needs it.
     channel_between: FxHashMap<(SwitchId, SwitchId), ChannelId>,
-    /// The engines of each NIC, then three pools for each GPU: two for copies, one for kernels.
-    pools: Vec<Pool>,
+    engines: Engines,
     /// When each NIC can next send and receive, if its message rate is limited.
     next_message: Vec<[Time; 2]>,
+    message_interval: Option<Time>,
+    /// Bytes on the wire for each byte of payload.
+    wire_factor: f64,
     transfer: Transfer,
+    upcoming: Upcoming<E>,
 }
 
 impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
     pub fn new(setup: &'a Setup<'a>) -> Result<Self> {
-        let (host, fabric, node_of) = (setup.host, setup.wire.fabric, &setup.shape.node_of);
-        let mut sharing = vec![(0, 0); node_of.iter().max().map_or(0, |last| last.index() + 1)];
-        node_of.iter().for_each(|node| sharing[node.index()].0 += 1);
-        let (mut seats, mut most_nics) = (Vec::with_capacity(node_of.len()), 1);
-        for &node in node_of {
-            let (ranks, local) = sharing[node.index()];
-            sharing[node.index()].1 += 1;
-            let nics = fabric.nics_of(node).len() as u32;
-            let rail = spread(&host.nic.binding, local, ranks, nics);
-            if rail >= nics || nics > MAX_DEVICES {
-                let problem = format!("node {node} has {nics} NICs, so a rank cannot use number {rail}");
-                return Err(Error::key(
-                    "machine.nic.binding",
-                    format!("{problem}; number them from 0, at most {MAX_DEVICES}"),
-                ));
-            }
-            most_nics = most_nics.max(nics);
-            let gpu = spread(&host.gpu.binding, local, ranks, host.gpu.count);
-            seats.push(Seat { node, rail: rail as u8, gpu: gpu as u8, sent: 0 });
-        }
-        let layout = Layout::new(host, most_nics);
-        let capacities: Vec<_> = layout.resources.iter().map(|resource| resource.capacity).collect();
-        if capacities.len() * sharing.len() > 1 << 26 {
+        let (host, fabric, seats) = (setup.host, setup.wire.fabric, Seats::new(setup)?);
+        let layout = Layout::new(host, seats.most_nics);
+        if layout.resources.len() * seats.nodes as usize > 1 << 26 {
             return Err(Error::key(
                 "machine",
                 "the nodes have more than 2^26 shared parts in all; use fewer nodes or devices",
             ));
         }
+        let resources = Resources {
+            parts: layout.resources.iter().map(|resource| resource.capacity).collect(),
+            nodes: seats.nodes,
+            tolerance: 0.0,
+            read_ahead: setup.is_large(),
+        };
         let limited_nics = if host.nic.message_rate.is_some() { fabric.nics() } else { 0 };
         Ok(Nodes {
             now: Time::ZERO,
@@ -132,25 +115,28 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
             setup,
             host,
             layout,
-            network: setup.model.build(setup.wire, capacities.repeat(sharing.len()))?,
+            network: setup.model.build(setup.wire, resources)?,
             queue: Queue::default(),
-            notices: VecDeque::new(),
+            notices: Vec::new(),
+            noticed: 0,
             seats,
-            has_rails: most_nics > 1,
-            legs: Slab::new(),
+            legs: Slots::with_room(2 * setup.shape.node_of.len()),
             solo: Vec::new(),
-            journeys: Slab::new(),
+            journeys: Slots::default(),
             trees: Vec::new(),
             channel_between: FxHashMap::default(),
-            pools: Vec::new(),
+            engines: Engines::default(),
             next_message: vec![[Time::ZERO; 2]; limited_nics as usize],
+            message_interval: host.nic.message_rate.map(|rate| Time::from_secs(1.0 / rate.0)),
+            wire_factor: setup.wire.packet.wire_factor(),
             transfer: Transfer::default(),
+            upcoming: Upcoming::default(),
         })
     }
 
     #[inline]
     pub fn same_node(&self, a: Rank, b: Rank) -> bool {
-        self.seats[a.index()].node == self.seats[b.index()].node
+        self.seats.node(a) == self.seats.node(b)
     }
 
     pub fn tally(&mut self) -> &mut Tally {
@@ -165,15 +151,19 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
     /// Takes one step; `None` when nothing is left to happen.
     #[inline]
     pub fn step(&mut self) -> Result<Option<News<E>>> {
-        let event = if let Some(notice) = self.notices.pop_front() {
+        let event = if let Some(&notice) = self.notices.get(self.noticed) {
+            self.noticed += 1;
             self.notice(notice)?
         } else {
+            self.notices.clear();
+            self.noticed = 0;
             let due = self.queue.peek();
             if due != Some(self.now) && self.run_network(due.unwrap_or(Time::NEVER))? {
                 return Ok(Some(News::Nothing));
             }
             let Some((time, event)) = self.queue.pop_until(Time::NEVER) else { return Ok(None) };
             self.move_to(time)?;
+            self.upcoming.taken();
             self.handle(event)?
         };
         Ok(Some(event.map_or(News::Nothing, News::Event)))
@@ -181,9 +171,8 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
 
     /// Returns whether the network stopped at or before `until`.
     fn run_network(&mut self, until: Time) -> Result<bool> {
-        let mut notices = Vec::from(std::mem::take(&mut self.notices));
-        let stopped = self.network.advance(until, &mut notices)?;
-        self.notices = notices.into();
+        let stopped = self.network.advance(until, &mut self.notices)?;
+        self.upcoming.network_has_run();
         stopped.map_or(Ok(false), |time| self.move_to(time).map(|()| true))
     }
 

@@ -7,7 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Nodes;
-use super::layout::slower;
+use super::layout::{HOST, slower};
 use super::leg::{Stage, Then};
 use crate::cause::{Cause, Ledger, Stamp};
 use crate::routing::Draw;
@@ -83,7 +83,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     pub fn grow_tree(&mut self, members: &[Rank], root: Rank, flow: Flow) -> Result<u32> {
         let (wire, host) = (self.setup.wire, self.host);
         let (fabric, offload) = (wire.fabric, host.offload.clone().unwrap_or_default());
-        let nic_of = |rank: Rank| NicId(fabric.nics_of(self.seats[rank.index()].node).start);
+        let nic_of = |rank: Rank| NicId(fabric.nics_of(self.seats.node(rank)).start);
         let (root_nic, per_switch) = (nic_of(root), wire.switch.latency + offload.latency);
         let mut tree = Tree {
             channels: Vec::new(),
@@ -97,7 +97,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let mut fork_of = FxHashMap::from_iter([(fabric.switch_of(root_nic), 0)]);
         let (mut crowds, mut inward, mut path) = (FxHashMap::default(), Vec::new(), Vec::new());
         for &member in members {
-            let (node, nic) = (self.seats[member.index()].node, nic_of(member));
+            let (node, nic) = (self.seats.node(member), nic_of(member));
             let crowd = crowds.entry(node).or_insert(0);
             *crowd += 1;
             tree.crowd = tree.crowd.max(*crowd);
@@ -106,13 +106,13 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             }
             let sends = flow == Flow::Both || (flow == Flow::FromRoot) == (nic == root_nic);
             for (used, way, channel) in [
-                (sends, self.layout.sending(0, None), fabric.injection(nic)),
-                (!sends || flow == Flow::Both, self.layout.receiving(0, None), fabric.ejection(nic)),
+                (sends, self.layout.sending(0, HOST), fabric.injection(nic)),
+                (!sends || flow == Flow::Both, self.layout.receiving(0, HOST), fabric.ejection(nic)),
             ] {
                 if used {
                     tree.resources.extend(self.layout.occupied(node, way));
                     tree.channels.push(channel);
-                    tree.cap = slower(tree.cap, self.layout.solo_rate(way));
+                    tree.cap = slower(tree.cap, way.cap);
                 }
             }
             tree.senders += u64::from(sends);

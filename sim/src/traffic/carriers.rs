@@ -3,8 +3,9 @@
 use super::MAX_QUEUED;
 use super::sources::{Message, Sources};
 use crate::network::packet::{Engine, Outgoing, Step};
-use crate::network::{Model, Network, Notice, Tally, Transfer, Wire};
+use crate::network::{Model, Network, Notice, Resources, Tally, Transfer, Wire};
 use crate::queue::Queue;
+use crate::read_ahead::LARGE;
 use crate::{ChannelId, NicId, Result, Time, TransferId};
 
 /// The steps between two reports of progress.
@@ -141,8 +142,9 @@ impl<'a> Flows<'a> {
     pub fn new(wire: Wire<'a>, model: Model, sources: &Sources) -> Result<Flows<'a>> {
         let mut calls = Queue::default();
         sources.nics().for_each(|nic| calls.push(sources.due(nic), nic));
+        let resources = Resources { read_ahead: wire.fabric.nics() >= LARGE, ..Resources::default() };
         let flows = vec![0; wire.fabric.nics() as usize];
-        Ok(Flows { network: model.build(wire, Vec::new())?, calls, flows, notices: Vec::new() })
+        Ok(Flows { network: model.build(wire, resources)?, calls, flows, notices: Vec::new() })
     }
 
     fn call(&mut self, sources: &Sources, nic: NicId, now: Time) {

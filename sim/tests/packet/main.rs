@@ -5,7 +5,7 @@ mod load;
 mod transfers;
 
 use hopsim_sim::fabric::Link;
-use hopsim_sim::network::{Contended, Model, Notice, Packet, Switch, Tally, Transfer, Wire};
+use hopsim_sim::network::{Contended, Model, Notice, Packet, Resources, Switch, Tally, Transfer, Wire};
 use hopsim_sim::traffic::{self, Destinations, Experiment, Outcome};
 use hopsim_sim::{NicId, Rate, Result, Time, TransferId};
 use hopsim_topologies::{Design, Wired};
@@ -70,7 +70,10 @@ impl Machine {
 
     /// Runs transfers, listed by their start, and checks the order of their notices.
     fn run(&self, model: Model, transfers: &[(Time, Transfer)]) -> Result<(Vec<Fate>, Tally)> {
-        let mut network = model.build(self.wire(), self.resources.clone())?;
+        let mut network = model.build(
+            self.wire(),
+            Resources { parts: self.resources.clone(), nodes: 1, ..Resources::default() },
+        )?;
         let unknown = Fate { left: Time::NEVER, arrives: Time::NEVER, contended: Contended::Link };
         let (mut fates, mut notices) = (vec![unknown; transfers.len()], Vec::new());
         for id in 0..=transfers.len() {

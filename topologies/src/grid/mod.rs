@@ -133,11 +133,6 @@ impl Grid {
     fn switch_of(&self, nic: NicId) -> u32 {
         if self.nics_per_node == 1 { nic.0 } else { nic.0 / self.nics_per_node }
     }
-
-    #[inline]
-    fn position_of(&self, nic: NicId) -> u32 {
-        self.sites[self.switch_of(nic) as usize].position
-    }
 }
 
 impl Torus {

@@ -95,6 +95,10 @@ pub(super) struct GridRouter {
     /// channels. That is safe only while no route goes further than half-way round.
     keeps_class: bool,
     nics: u32,
+    /// The position of each switch. A table of its own stays in the cache for longer.
+    positions: Vec<u32>,
+    /// The channels that leave each switch, if all have the same ports.
+    channels_each: Option<u32>,
 }
 
 impl GridRouter {
@@ -118,7 +122,13 @@ impl GridRouter {
         let ring_classes = 1 + u8::from(avoidance == Avoidance::Dateline && cyclic != 0);
         let layered =
             matches!(kind, Kind::Adaptive | Kind::Valiant | Kind::XyYx) && avoidance != Avoidance::None;
+        let (first, each) = (grid.sites[0], grid.sites[0].ports.count_ones());
+        let is_like_first = |(at, site): (u32, &Site)| {
+            (site.ports, site.first_channel) == (first.ports, first.first_channel + at * each)
+        };
         Ok(GridRouter {
+            positions: grid.sites.iter().map(|site| site.position).collect(),
+            channels_each: (0..).zip(&grid.sites).all(is_like_first).then_some(each),
             name,
             kind,
             ties: options.ties.unwrap_or_default(),
@@ -131,6 +141,11 @@ impl GridRouter {
             nics: grid.sites.len() as u32 * grid.nics_per_node,
             grid,
         })
+    }
+
+    #[inline]
+    fn position_of(&self, nic: NicId) -> u32 {
+        self.positions[self.grid.switch_of(nic) as usize]
     }
 
     /// Whether the shorter way is the negative one; `coin` settles a random tie.
@@ -163,7 +178,7 @@ impl GridRouter {
 
     #[inline(never)]
     fn second_leg(&self, to: NicId, state: RouteState) -> RouteState {
-        self.direct(unpack(state).0, self.grid.position_of(to), state & LATER_TIES_NEGATIVE != 0)
+        self.direct(unpack(state).0, self.position_of(to), state & LATER_TIES_NEGATIVE != 0)
     }
 
     fn is_on_first_leg(&self, state: RouteState) -> bool {
@@ -181,7 +196,7 @@ impl GridRouter {
     }
 
     fn length(&self, from: NicId, to: NicId, state: RouteState) -> u32 {
-        let first = self.leg_length(self.grid.position_of(from), state);
+        let first = self.leg_length(self.position_of(from), state);
         match self.is_on_first_leg(state) {
             true => first + self.leg_length(unpack(state).0, self.second_leg(to, state)),
             false => first,
@@ -248,14 +263,19 @@ impl GridRouter {
     #[inline]
     pub fn trace(&self, mut at: u32, state: RouteState, mut take: impl FnMut(ChannelId) -> bool) -> bool {
         let (target, negative) = unpack(state);
-        let start = self.grid.sites[at as usize].position;
+        let start = self.positions[at as usize];
         let mut left = start ^ target;
         while left != 0 {
             let index = self.next_axis(left, state);
             let axis = &self.grid.axes[index];
             let (mut here, there, negative) = (axis.of(start), axis.of(target), negative & axis.field != 0);
+            let of_first = self.grid.sites[0].channel(index, negative).0;
             while here != there {
-                if !take(self.grid.sites[at as usize].channel(index, negative)) {
+                let channel = match self.channels_each {
+                    Some(each) => ChannelId(of_first + at * each),
+                    None => self.grid.sites[at as usize].channel(index, negative),
+                };
+                if !take(channel) {
                     return false;
                 }
                 (at, here) = (axis.neighbour(at, here, negative), axis.step(here, negative));
@@ -275,15 +295,15 @@ impl Router for GridRouter {
                 let via = sites[chance.per_packet(sites.len() as u32) as usize].position;
                 (via, OTHER_PHASE | (LATER_TIES_NEGATIVE * u64::from(chance.per_packet(2))))
             }
-            Kind::XyYx => (self.grid.position_of(to), OTHER_PHASE * u64::from(chance.per_packet(2))),
-            _ => (self.grid.position_of(to), 0),
+            Kind::XyYx => (self.position_of(to), OTHER_PHASE * u64::from(chance.per_packet(2))),
+            _ => (self.position_of(to), 0),
         };
         let negative = |axis: &Axis, from, to| match self.kind {
             Kind::RandomDirection if axis.ring => chance.odds(1, 2),
             Kind::WeightedDirection if axis.ring => chance.odds(axis.span(from, to, false), axis.size),
             _ => self.shorter_is_negative(axis, from, to, || chance.per_message(2) == 1),
         };
-        Some(self.aim(self.grid.position_of(from), target, negative) | flags)
+        Some(self.aim(self.position_of(from), target, negative) | flags)
     }
 
     fn takes_steps(&self) -> bool {
@@ -371,14 +391,26 @@ impl Routing for GridRouter {
     }
 
     fn hops(&self, from: NicId, to: NicId, draw: Draw) -> Option<u32> {
-        Some(self.length(from, to, self.start(from, to, draw, IDLE)?))
+        if self.kind == Kind::Valiant || self.kind.goes_the_long_way() {
+            return Some(self.length(from, to, self.start(from, to, draw, IDLE)?));
+        }
+        let (from, to) = (self.position_of(from), self.position_of(to));
+        let shortest = |axis: &Axis| {
+            let (from, to) = (axis.of(from), axis.of(to));
+            match from.abs_diff(to) {
+                apart if !axis.ring => apart,
+                _ if self.grid.one_way => axis.span(from, to, false),
+                apart => apart.min(axis.size - apart),
+            }
+        };
+        Some(self.grid.axes.iter().map(shortest).sum())
     }
 
     fn is_non_minimal(&self, from: NicId, to: NicId, state: RouteState) -> bool {
         if self.kind != Kind::Valiant && !self.kind.goes_the_long_way() {
             return false;
         }
-        let direct = self.direct(self.grid.position_of(from), self.grid.position_of(to), false);
+        let direct = self.direct(self.position_of(from), self.position_of(to), false);
         self.length(from, to, state) > self.length(from, to, direct)
     }
 }

@@ -109,6 +109,11 @@ impl Program for Application {
         }
     }
 
+    fn read_ahead(&self, ranks: &[Rank]) {
+        ranks.iter().for_each(|rank| hopsim_sim::fetch(&self.places[rank.index()]));
+        ranks.iter().for_each(|rank| self.places[rank.index()].1.fetch_next());
+    }
+
     fn members(&self, comm: CommId) -> Arc<[Rank]> {
         self.outline.grid.members(comm)
     }

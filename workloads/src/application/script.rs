@@ -124,6 +124,10 @@ impl Script {
         self.steps.push(Step::Repeat { steps: (self.steps.len() - start) as u32, times: times - 1 });
     }
 
+    pub fn fetch_next(&self) {
+        hopsim_sim::fetch_at(&self.steps, self.at as usize);
+    }
+
     /// The next operation; after the last, the script is empty again.
     #[inline]
     pub fn next(&mut self, Processor { on_gpu, rate }: Processor) -> Option<Op> {

@@ -103,8 +103,8 @@ struct Place {
     iteration: u32,
     /// 0 before the iteration's barrier, then 1 + the number of its operations handed over.
     step: u32,
-    started: Time,
-    timed: Time,
+    /// The picoseconds of its timed calls: each subtracts its start and adds its end.
+    timed: u64,
 }
 
 /// One size of a benchmark, ready to run.
@@ -121,7 +121,8 @@ pub struct Benchmark {
     timed: (f64, f64),
     /// Roughly the messages of one call.
     messages: f64,
-    /// The slowest rank's time in each timed call, if the timing needs it.
+    /// If the timing needs them: when each rank began its call, and the slowest rank's time in each.
+    started: Vec<Time>,
     slowest: Vec<Time>,
 }
 
@@ -187,6 +188,7 @@ impl Benchmark {
             places: Vec::new(),
             ended: 0,
             timed: (0.0, 0.0),
+            started: Vec::new(),
             slowest: Vec::new(),
         })
     }
@@ -203,8 +205,9 @@ impl Benchmark {
     fn finish(&mut self) {
         let places = std::mem::take(&mut self.places);
         let taking_part = || (0..).zip(&places).filter(|(rank, _)| self.body.holds_timer(Rank(*rank)));
-        let times = || taking_part().map(|(_, place)| place.timed.secs());
+        let times = || taking_part().map(|(_, place)| Time(place.timed).secs());
         self.timed = (times().sum::<f64>() / times().count() as f64, times().fold(0.0, f64::max));
+        self.started = Vec::new();
         self.body.finish();
     }
 
@@ -244,18 +247,23 @@ impl Program for Benchmark {
                     });
                 }
                 1 => continue,
-                2 => place.started = status.now,
+                2 if place.iteration >= self.warmup => {
+                    place.timed = place.timed.wrapping_sub(status.now.0);
+                    if self.timing == Timing::BarrierMax {
+                        self.started.resize(self.body.ranks as usize, Time::ZERO);
+                        self.started[rank.index()] = status.now;
+                    }
+                }
                 _ => {}
             }
             if let Some(op) = self.body.op(rank, place.iteration, place.step - 2) {
                 return Ok(op);
             }
             if let Some(call) = place.iteration.checked_sub(self.warmup).map(|call| call as usize) {
-                let time = status.now - place.started;
-                place.timed += time;
+                place.timed = place.timed.wrapping_add(status.now.0);
                 if self.timing == Timing::BarrierMax {
                     self.slowest.resize(self.slowest.len().max(call + 1), Time::ZERO);
-                    self.slowest[call] = self.slowest[call].max(time);
+                    self.slowest[call] = self.slowest[call].max(status.now - self.started[rank.index()]);
                 }
             }
             (place.iteration, place.step) = (place.iteration + 1, 0);
@@ -268,6 +276,10 @@ impl Program for Benchmark {
             self.finish();
         }
         Ok(Op::End)
+    }
+
+    fn read_ahead(&self, ranks: &[Rank]) {
+        ranks.iter().for_each(|rank| hopsim_sim::fetch_at(&self.places, rank.index()));
     }
 
     fn buffer(&self, _: Rank) -> Buffer {

@@ -224,6 +224,10 @@ impl Program for Runtime {
         Ok(self.proceed(rank, status.now))
     }
 
+    fn read_ahead(&self, ranks: &[Rank]) {
+        ranks.iter().for_each(|rank| hopsim_sim::fetch(&self.processes[rank.index()]));
+    }
+
     fn progress(&self) -> Option<f64> {
         Some(self.finished as f64 / self.tree.tasks.len() as f64)
     }

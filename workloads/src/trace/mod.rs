@@ -230,6 +230,10 @@ impl Program for Trace {
         }
     }
 
+    fn read_ahead(&self, ranks: &[Rank]) {
+        self.reader.read_ahead(ranks);
+    }
+
     fn members(&self, comm: CommId) -> Arc<[Rank]> {
         self.reader.comms().members(comm).list.clone()
     }

@@ -61,6 +61,9 @@ pub trait Reader: Send {
     /// request may complete whichever it likes.
     fn next(&mut self, rank: Rank, status: Option<&Status>) -> Result<Call>;
 
+    /// As [`Program::read_ahead`](hopsim_sim::program::Program::read_ahead).
+    fn read_ahead(&self, _ranks: &[Rank]) {}
+
     /// Where the last call of `rank` stands.
     fn place(&self, rank: Rank) -> String;
 

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use hopsim_sim::program::{Op, Status};
-use hopsim_sim::{Rank, RequestId, Result, Time};
+use hopsim_sim::{Rank, RequestId, Result, Time, fetch};
 use rustc_hash::FxHashSet;
 
 use super::comms::Comms;
@@ -246,6 +246,15 @@ impl<F: Format> Reader for Sequence<F> {
                 return Ok(call);
             }
         }
+    }
+
+    fn read_ahead(&self, ranks: &[Rank]) {
+        let lanes = ranks.iter().filter_map(|rank| match &self.ranks[rank.index()] {
+            Stage::Reading(lane) => Some(&**lane),
+            _ => None,
+        });
+        lanes.clone().for_each(fetch);
+        lanes.filter_map(|lane| lane.queue.slots.front()).for_each(fetch);
     }
 
     fn place(&self, rank: Rank) -> String {

@@ -7,7 +7,8 @@
 
 use super::crossing::Way;
 use super::engine::{Engine, Flit};
-use super::pool::{List, NONE};
+use crate::pool::List;
+use crate::slots::NONE;
 use crate::{ChannelId, Time};
 
 /// A flit in a buffer or in the central queue.

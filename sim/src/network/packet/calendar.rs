@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::engine::Flit;
-use super::pool::Pool;
+use crate::pool::Pool;
 use crate::queue::Queue;
 use crate::{ChannelId, Time};
 

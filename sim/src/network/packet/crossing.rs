@@ -2,10 +2,11 @@
 
 use super::arbiter::Waiting;
 use super::engine::{Engine, Flit};
-use super::pool::{List, NONE};
 use crate::network::Switching;
+use crate::pool::List;
 use crate::random::{below, mix};
 use crate::routing::{Hop, RouteState};
+use crate::slots::NONE;
 use crate::{ChannelId, Size, Time};
 
 /// One way for one flit to leave its switch.

@@ -4,12 +4,12 @@ use super::arbiter::{Request, Waiting};
 use super::calendar::{Calendar, Event};
 use super::credits::Credit;
 use super::injection::Nic;
-use super::pool::Pool;
 use super::ports::{Lane, Port, wire_up};
 use super::read_ahead::first_batch;
 use super::rules::Rules;
 use super::worms::Worms;
 use crate::network::{Switching, Tally, Wire};
+use crate::pool::Pool;
 use crate::routing::{Hops, RouteState};
 use crate::{ChannelId, NicId, Result, Time};
 

@@ -11,7 +11,6 @@ mod crossing;
 mod deadlock;
 mod engine;
 mod injection;
-mod pool;
 mod ports;
 mod read_ahead;
 mod rules;

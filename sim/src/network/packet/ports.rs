@@ -1,7 +1,8 @@
 //! What the packet model keeps for each channel and virtual channel.
 
-use super::pool::{List, NONE};
 use crate::fabric::Fabric;
+use crate::pool::List;
+use crate::slots::NONE;
 use crate::{ChannelId, Error, Result, SwitchId, Time};
 
 /// Times on a link are kept to 2^-24 ps, so that rounding does not pile up from flit to flit.

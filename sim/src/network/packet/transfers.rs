@@ -11,9 +11,9 @@ use std::collections::BinaryHeap;
 use smallvec::SmallVec;
 
 use super::{Engine, Outgoing, Step};
-use crate::network::sharing::Sharing;
-use crate::network::{Contended, Idle, Network, Notice, Tally, Transfer, Wire};
-use crate::{ChannelId, NicId, Rate, ResourceId, Result, Size, Time, TransferId};
+use crate::network::sharing::{Finish, Sharing};
+use crate::network::{Contended, Idle, Network, Notice, Resources, Tally, Transfer, Wire};
+use crate::{ChannelId, NicId, Rate, Result, Size, Time, TransferId};
 
 /// The fluid may run ahead of the wire by this many packets, or by this many bytes if that is more.
 /// A smaller window stops and starts it more often, and the rates are solved anew each time.
@@ -69,10 +69,9 @@ struct Source {
 
 pub(in crate::network) struct PacketNetwork<'a> {
     engine: Engine<'a>,
-    /// Shares the nodes' resources and, numbered after them, the channels. Only collectives that
+    /// Shares the nodes' resources and the channels. Only collectives that
     /// run in the switches take those: they stay fluids, which meet each other but no packets.
-    sharing: Sharing,
-    first_channel: u32,
+    sharing: Sharing<'a>,
     messages: Vec<Message>,
     sources: Vec<Source>,
     turns: u64,
@@ -88,14 +87,10 @@ pub(in crate::network) struct PacketNetwork<'a> {
 }
 
 impl<'a> PacketNetwork<'a> {
-    pub fn new(wire: Wire<'a>, resources: Vec<Rate>) -> Result<Self> {
-        let factor = wire.packet.wire_factor();
-        let links =
-            (0..wire.fabric.channels().len() as u32).map(|id| wire.fabric.link(ChannelId(id)).bandwidth);
+    pub fn new(wire: Wire<'a>, resources: Resources) -> Result<Self> {
         Ok(PacketNetwork {
             engine: Engine::new(wire, wire.packet.payload.0)?,
-            first_channel: resources.len() as u32,
-            sharing: Sharing::new(resources.into_iter().map(|rate| Rate(rate.0 * factor)).chain(links)),
+            sharing: wire.sharing(resources),
             messages: Vec::new(),
             sources: vec![Source::default(); wire.fabric.nics() as usize],
             turns: 0,
@@ -208,7 +203,7 @@ impl<'a> PacketNetwork<'a> {
                 message.fluid = Fluid::Paused(end);
             }
             (Fluid::Paused(end), _) if end - message.sent <= self.window / 2 => {
-                self.sharing.start(now, id, after(end), message.cap, &message.resources);
+                self.sharing.start(now, id, after(end), message.cap, &message.resources, message.latency);
                 message.fluid = Fluid::Running;
             }
             _ => return,
@@ -216,7 +211,8 @@ impl<'a> PacketNetwork<'a> {
         self.changes += 1;
     }
 
-    fn fluid_finished(&mut self, now: Time, id: TransferId, limit: Option<u32>, notices: &mut Vec<Notice>) {
+    fn fluid_finished(&mut self, now: Time, finish: Finish, notices: &mut Vec<Notice>) {
+        let Finish { id, bottleneck, latency } = finish;
         self.changes += 1;
         let end = self.window_end(id);
         let message = &mut self.messages[id.index()];
@@ -231,12 +227,8 @@ impl<'a> PacketNetwork<'a> {
                 }
             }
             _ => {
-                message.arrives = message.arrives.max(now + message.latency);
-                let contended = match limit {
-                    Some(part) if part < self.first_channel => Contended::Resource(ResourceId(part)),
-                    _ => Contended::Link,
-                };
-                notices.push(Notice::Left(id, contended));
+                message.arrives = message.arrives.max(now + latency);
+                notices.push(Notice::Left(id, self.engine.wire.contended(bottleneck)));
                 self.report_arrival(id, notices);
             }
         }
@@ -269,7 +261,7 @@ impl Network for PacketNetwork<'_> {
         for channel in transfer.tree.iter().filter(|_| wire.count_bytes) {
             self.engine.tally.carried[channel.index()] += wire.packet.wire_bytes(transfer.bytes);
         }
-        let tree = transfer.tree.iter().map(|channel| self.first_channel + channel.0);
+        let tree = transfer.tree.iter().map(|channel| channel.0);
         if self.messages.len() <= id.index() {
             self.messages.resize(id.index() + 1, Message::default());
         }
@@ -280,7 +272,12 @@ impl Network for PacketNetwork<'_> {
             unsent: wire.packet.wire_bytes(transfer.bytes),
             draw: transfer.draw,
             cap,
-            resources: transfer.resources.iter().map(|resource| resource.0).chain(tree).collect(),
+            resources: transfer
+                .resources
+                .iter()
+                .map(|&resource| wire.link_of(resource))
+                .chain(tree)
+                .collect(),
             started: now,
             latency: idle.latency(),
             fluid: Fluid::Running,
@@ -288,7 +285,7 @@ impl Network for PacketNetwork<'_> {
             ..Message::default()
         };
         self.changes += 1;
-        self.sharing.start(now, id, bytes, cap, &message.resources);
+        self.sharing.start(now, id, bytes, cap, &message.resources, message.latency);
         if let Some((from, _)) = transfer.nics {
             self.line_up(from, id, now);
             self.engine.call(from, now);
@@ -313,9 +310,8 @@ impl Network for PacketNetwork<'_> {
                     Some(now) => {
                         self.engine.now = now;
                         for index in 0..self.sharing.finished().len() {
-                            let (id, limit) = self.sharing.finished()[index];
                             self.engine.tally.events += 1;
-                            self.fluid_finished(now, id, limit, notices);
+                            self.fluid_finished(now, self.sharing.finished()[index], notices);
                         }
                     }
                     None if fluids == Time::NEVER => return self.engine.check_alive().map(|()| None),

@@ -9,9 +9,9 @@ use std::collections::VecDeque;
 
 use super::arbiter::Waiting;
 use super::engine::Engine;
-use super::pool::NONE;
 use super::rules::Rules;
 use crate::network::Switching;
+use crate::slots::NONE;
 use crate::{ChannelId, SwitchId};
 
 /// What one input buffer knows of its worms.

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::solver::{NONE, Solver};
+use super::solver::Solver;
+use crate::slots::NONE;
 
 /// The load of a link that only one bundle crosses and that cannot fill. It is not kept up to date.
 const NOT_KEPT: f64 = f64::NEG_INFINITY;
@@ -126,7 +127,7 @@ impl Bundles {
     }
 }
 
-impl Solver {
+impl Solver<'_> {
     fn crowd_of(&mut self, at: u32) -> u32 {
         let link = &mut self.links[at as usize];
         if link.crowd == NONE {

@@ -3,6 +3,7 @@
 //! It knows nothing of networks: a link is anything with a capacity.
 
 mod bundles;
+mod read_ahead;
 mod solver;
 #[cfg(test)]
 mod tests;
@@ -10,8 +11,10 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use self::solver::{NONE, Pace, Solver};
+use self::solver::{Capacities, Pace, Solver};
 use crate::queue::Queue;
+use crate::read_ahead::{Batch, fetch_at};
+use crate::slots::NONE;
 use crate::{Rate, Time, TransferId};
 
 /// Marks a bundle's number in the queue of finishes.
@@ -37,6 +40,7 @@ impl Countdown {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(align(64))]
 struct Progress {
     /// In a bundle only `left` counts: the flow has that much more left than the bundle's countdown.
     countdown: Countdown,
@@ -45,6 +49,17 @@ struct Progress {
     held_back: bool,
     /// The time of its entry in the queue, which is never after its finish.
     queued: Option<Time>,
+    latency: Time,
+}
+
+/// A flow that has finished.
+#[derive(Clone, Copy)]
+pub struct Finish {
+    pub id: TransferId,
+    /// The link that held it back for longest, if [`Sharing::finds_bottlenecks`].
+    pub bottleneck: Option<u32>,
+    /// As it was started with.
+    pub latency: Time,
 }
 
 /// Finds the link that held a flow back for longest, by a running majority vote.
@@ -81,8 +96,10 @@ struct Clock {
 }
 
 /// Flows in progress.
-pub struct Sharing {
-    solver: Solver,
+pub struct Sharing<'a> {
+    pub finds_bottlenecks: bool,
+    pub reads_ahead: bool,
+    solver: Solver<'a>,
     flows: Vec<Progress>,
     blame: Vec<Blame>,
     clocks: Vec<Clock>,
@@ -91,7 +108,10 @@ pub struct Sharing {
     finishes: Queue<u32>,
     /// The time of the starts and finishes that the solver has yet to take in.
     now: Time,
-    finished: Vec<(TransferId, Option<u32>)>,
+    finished: Vec<Finish>,
+    upcoming: Batch<u32>,
+    /// Room for the places of a batch's links.
+    reading: Vec<u32>,
 }
 
 /// A finish that moves later keeps its entry in the queue, and is put back when that comes up.
@@ -103,11 +123,15 @@ fn schedule(finishes: &mut Queue<u32>, queued: &mut Option<Time>, finish: Time, 
     }
 }
 
-impl Sharing {
-    /// Idle links with these capacities, numbered from 0.
-    pub fn new(capacities: impl IntoIterator<Item = Rate>) -> Sharing {
+impl<'a> Sharing<'a> {
+    /// Idle links, numbered from 0. With a `tolerance` of 0 the rates are exact.
+    pub fn new(links: usize, capacities: Capacities<'a>, tolerance: f64) -> Self {
         Sharing {
-            solver: Solver::new(capacities.into_iter().map(|rate| rate.0).collect()),
+            finds_bottlenecks: false,
+            reads_ahead: false,
+            upcoming: Batch::default(),
+            reading: Vec::new(),
+            solver: Solver::new(links, capacities, tolerance),
             flows: Vec::new(),
             blame: Vec::new(),
             clocks: Vec::new(),
@@ -118,8 +142,8 @@ impl Sharing {
         }
     }
 
-    /// Starts a flow over `links` that never exceeds `cap`.
-    pub fn start(&mut self, now: Time, id: TransferId, bytes: f64, cap: Rate, links: &[u32]) {
+    /// Starts a flow over `links` that never exceeds `cap`. Its `latency` is only kept for the caller.
+    pub fn start(&mut self, now: Time, id: TransferId, bytes: f64, cap: Rate, links: &[u32], latency: Time) {
         self.move_to(now);
         if self.flows.len() <= id.index() {
             self.flows.resize(id.index() + 1, Progress::default());
@@ -129,6 +153,7 @@ impl Sharing {
             bundle: NONE,
             held_back: false,
             queued: None,
+            latency,
         };
         self.solver.insert(id.0, cap.0, if bytes > 0.0 { links } else { &[] });
     }
@@ -167,9 +192,8 @@ impl Sharing {
         self.finishes.peek().unwrap_or(Time::NEVER)
     }
 
-    /// The capacity of a link.
     pub fn capacity(&self, link: u32) -> Rate {
-        Rate(self.solver.capacity(link))
+        Rate((self.solver.capacities)(link))
     }
 
     /// The number of flows on a link.
@@ -183,6 +207,9 @@ impl Sharing {
         self.finished.clear();
         self.settle();
         while let Some((time, entry)) = self.finishes.pop_until(until) {
+            if self.reads_ahead && self.upcoming.refill(&self.finishes) {
+                self.read_finishes();
+            }
             if entry & BUNDLE != 0 {
                 self.finish_in_bundle(entry & !BUNDLE, time);
             } else if let Progress { countdown, queued, .. } = &mut self.flows[entry as usize]
@@ -200,20 +227,20 @@ impl Sharing {
         (!self.finished.is_empty()).then_some(self.now)
     }
 
-    /// The flows that the last advance finished, each with the link that held it back for longest.
-    pub fn finished(&self) -> &[(TransferId, Option<u32>)] {
+    /// The flows that the last advance finished.
+    pub fn finished(&self) -> &[Finish] {
         &self.finished
     }
 
     #[inline]
     fn finish(&mut self, id: u32, time: Time) {
         self.end(id);
-        let mut leader = NONE;
-        if self.flows[id as usize].held_back {
+        let (Progress { held_back, latency, .. }, mut bottleneck) = (self.flows[id as usize], None);
+        if held_back {
             self.blame[id as usize].pass_to(NONE, time);
-            leader = self.blame[id as usize].leader;
+            bottleneck = self.solver.number_of(self.blame[id as usize].leader);
         }
-        self.finished.push((TransferId(id), Some(leader).filter(|&link| link != NONE)));
+        self.finished.push(Finish { id: TransferId(id), bottleneck, latency });
     }
 
     fn finish_in_bundle(&mut self, bundle: u32, time: Time) {
@@ -258,10 +285,18 @@ impl Sharing {
     }
 
     /// Solves for all starts and finishes of one time together, and moves the finishes that changed.
+    #[inline]
     fn settle(&mut self) {
-        let Sharing { solver, flows, blame, clocks, moved, finishes, now, .. } = self;
+        if self.solver.has_changed() {
+            self.solve();
+        }
+    }
+
+    fn solve(&mut self) {
+        let Sharing { solver, flows, blame, clocks, moved, finishes, now, finds_bottlenecks, .. } = self;
         let now = *now;
         solver.solve();
+        solver.changed.iter().for_each(|&id| fetch_at(flows, id as usize));
         solver.bundles.take_changes(|bundle, rate| {
             clocks.resize_with(clocks.len().max(bundle as usize + 1), Clock::default);
             let clock = &mut clocks[bundle as usize];
@@ -272,7 +307,7 @@ impl Sharing {
         });
         solver.take_changes(|id, pace, owner| {
             let flow = &mut flows[id as usize];
-            if owner != NONE && !std::mem::replace(&mut flow.held_back, true) {
+            if *finds_bottlenecks && owner != NONE && !std::mem::replace(&mut flow.held_back, true) {
                 blame.resize(blame.len().max(id as usize + 1), Blame::NOBODY);
                 blame[id as usize] = Blame::NOBODY;
             }

@@ -10,10 +10,11 @@ use std::collections::BinaryHeap;
 use smallvec::SmallVec;
 
 use super::bundles::Bundles;
+use crate::read_ahead::{fetch, fetch_list};
+use crate::slots::NONE;
 
 /// Relative differences below this are rounding.
-const TOLERANCE: f64 = 1e-12;
-pub const NONE: u32 = u32::MAX;
+const ROUNDING: f64 = 1e-12;
 /// A link bundles its flows once it has changed the rate of so many, so often.
 const BUNDLE_FROM: u32 = 24;
 const BUNDLE_AFTER: u8 = 3;
@@ -62,11 +63,16 @@ pub enum Pace {
     Bundle(u32),
 }
 
-#[derive(Default)]
-pub struct Solver {
-    /// By the caller's numbers: each link's capacity, and 1 + its place in `links` once it is used.
-    capacities: Vec<f64>,
-    places: Vec<u32>,
+/// The capacity of each link, by the caller's number.
+pub type Capacities<'a> = Box<dyn Fn(u32) -> f64 + 'a>;
+
+pub struct Solver<'a> {
+    pub capacities: Capacities<'a>,
+    /// The share of its capacity by which a link's load may be off; 0 for exact rates.
+    tolerance: f64,
+    /// By the caller's numbers: 0 before a link is used, then 1 + its place in `links`, or
+    /// [`NONE`] if it is unlimited.
+    pub places: Vec<u32>,
     /// Only the links that have been used, so that a small job on a large machine starts quickly.
     pub links: Vec<Link>,
     numbers: Vec<u32>,
@@ -78,14 +84,14 @@ pub struct Solver {
     pub touched: Vec<u32>,
     /// Links to repair, below the bits of their positive key, which sort like the key.
     heap: BinaryHeap<Reverse<u64>>,
-    changed: Vec<u32>,
+    pub changed: Vec<u32>,
     /// Rates that flows are allowed elsewhere, each with the number of those flows.
     demands: Vec<(f64, f64)>,
 }
 
 impl Link {
     fn is_overloaded(&self) -> bool {
-        self.load > self.capacity * (1.0 + TOLERANCE)
+        self.load > self.capacity * (1.0 + ROUNDING)
     }
 
     /// Adds to the load, and lists the link if that can upset it.
@@ -95,22 +101,55 @@ impl Link {
         if !self.touched && (self.owned > 0 || self.is_overloaded()) {
             self.touched = true;
             touched.push(id);
+            fetch_list(&self.singles);
         }
     }
 }
 
-impl Solver {
-    pub fn new(capacities: Vec<f64>) -> Solver {
-        Solver { places: vec![0; capacities.len()], capacities, ..Solver::default() }
+impl<'a> Solver<'a> {
+    pub fn new(links: usize, capacities: Capacities<'a>, tolerance: f64) -> Self {
+        Solver {
+            capacities,
+            tolerance,
+            places: vec![0; links],
+            links: Vec::new(),
+            numbers: Vec::new(),
+            flows: Vec::new(),
+            positions: Vec::new(),
+            bundles: Bundles::default(),
+            touched: Vec::new(),
+            heap: BinaryHeap::new(),
+            changed: Vec::new(),
+            demands: Vec::new(),
+        }
     }
 
-    pub fn capacity(&self, number: u32) -> f64 {
-        self.capacities[number as usize]
+    /// The place of a link that has been used and is limited.
+    #[inline]
+    pub fn place_of(&self, number: u32) -> Option<u32> {
+        Some(self.places[number as usize].wrapping_sub(1)).filter(|&at| (at as usize) < self.links.len())
+    }
+
+    pub fn number_of(&self, at: u32) -> Option<u32> {
+        self.numbers.get(at as usize).copied()
     }
 
     #[inline]
     pub fn users(&self, number: u32) -> u64 {
-        self.places[number as usize].checked_sub(1).map_or(0, |at| self.flows_on(at).into())
+        self.place_of(number).map_or(0, |at| self.flows_on(at).into())
+    }
+
+    #[inline(never)]
+    fn first_use(&mut self, number: u32) -> Option<u32> {
+        let place = &mut self.places[number as usize];
+        if std::mem::replace(place, NONE) == NONE {
+            return None;
+        }
+        let capacity = Some((self.capacities)(number)).filter(|capacity| capacity.is_finite())?;
+        self.links.push(Link { capacity, crowd: NONE, ..Link::default() });
+        self.numbers.push(number);
+        *place = self.links.len() as u32;
+        Some(*place - 1)
     }
 
     #[inline]
@@ -127,16 +166,7 @@ impl Solver {
         let mut route = std::mem::take(&mut self.flows[id as usize].route);
         route.reserve_exact(numbers.len());
         for &number in numbers {
-            if self.places[number as usize] == 0 {
-                let capacity = self.capacities[number as usize];
-                if capacity.is_infinite() {
-                    continue;
-                }
-                self.links.push(Link { capacity, crowd: NONE, ..Link::default() });
-                self.numbers.push(number);
-                self.places[number as usize] = self.links.len() as u32;
-            }
-            let at = self.places[number as usize] - 1;
+            let Some(at) = self.place_of(number).or_else(|| self.first_use(number)) else { continue };
             cap = cap.min(self.links[at as usize].capacity);
             route.push(at);
         }
@@ -205,6 +235,12 @@ impl Solver {
         }
     }
 
+    /// Whether anything has happened since the last solve and its changes were taken.
+    #[inline]
+    pub fn has_changed(&self) -> bool {
+        !(self.touched.is_empty() && self.changed.is_empty())
+    }
+
     /// Restores fairness.
     #[inline]
     pub fn solve(&mut self) {
@@ -226,7 +262,7 @@ impl Solver {
                     } else {
                         Pace::Own(flow.rate)
                     },
-                    self.numbers.get(flow.owner as usize).copied().unwrap_or(NONE),
+                    flow.owner,
                 );
             }
         }
@@ -275,6 +311,10 @@ impl Solver {
         while let Some(at) = self.touched.pop() {
             self.links[at as usize].touched = false;
             let link = &self.links[at as usize];
+            if (link.load - link.capacity).abs() < link.capacity * self.tolerance {
+                continue;
+            }
+            link.singles.iter().take(SEARCHED).for_each(|&id| fetch(&self.flows[id as usize]));
             let even = link.capacity / f64::from(self.flows_on(at));
             if link.owned > 0 {
                 let excess = (link.load - link.capacity).max(0.0) / f64::from(link.owned);
@@ -308,9 +348,9 @@ impl Solver {
         if self.heap.peek().is_some_and(|Reverse(next)| ((next >> 32) as u32) < (key as f32).to_bits()) {
             return self.enqueue(at, key as f32);
         }
-        let moved = link.owned == 0 || (level - link.level).abs() > link.level * TOLERANCE;
+        let moved = link.owned == 0 || (level - link.level).abs() > link.level * ROUNDING;
         let level = if moved { level } else { link.level };
-        let above = level * (1.0 + TOLERANCE);
+        let above = level * (1.0 + ROUNDING + self.tolerance);
         // Marked as touched meanwhile, so that its own changes do not list it again.
         self.links[at as usize].touched = true;
         let mut load = self.level_bundles(at, level, above);
@@ -337,13 +377,16 @@ impl Solver {
         self.demands.clear();
         self.demands.extend(link.singles.iter().map(|&id| {
             let flow = &self.flows[id as usize];
+            if flow.route.spilled() && flow.owner == at {
+                fetch_list(&flow.route);
+            }
             (if flow.owner == at { flow.cap } else { flow.rate }, 1.0)
         }));
         self.demands.extend(self.bundles.demands(link.crowd));
         let mut left = link.capacity;
         while count > 0.0 {
             let (before, share) = (count, left / count);
-            let (enough, mut kept) = (share * (1.0 + TOLERANCE), 0);
+            let (enough, mut kept) = (share * (1.0 + ROUNDING), 0);
             for index in 0..self.demands.len() {
                 let (demand, flows) = self.demands[index];
                 let satisfied = demand <= enough;

@@ -77,10 +77,12 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool) -> bool {
         .collect();
     cases.sort_by_key(|case| case.start);
     let expected = oracle(&capacities, &cases);
-    let (mut sharing, mut finished) = (Sharing::new(capacities.iter().map(|&capacity| Rate(capacity))), 0);
+    let (mut sharing, mut finished) =
+        (Sharing::new(links, Box::new(|link| capacities[link as usize]), 0.0), 0);
+    sharing.reads_ahead = seed.is_multiple_of(2);
     for next in 0..=flows {
         while let Some(time) = sharing.advance(cases.get(next).map_or(Time::NEVER, |case| case.start)) {
-            for (id, _) in sharing.finished() {
+            for Finish { id, .. } in sharing.finished() {
                 let expected = expected[id.index()];
                 assert!(
                     (time.secs() - expected).abs() < 1e-7 * expected + 1e-10,
@@ -93,7 +95,14 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool) -> bool {
             }
         }
         if let Some(case) = cases.get(next) {
-            sharing.start(case.start, TransferId(next as u32), case.bytes, Rate(case.cap), &case.links);
+            sharing.start(
+                case.start,
+                TransferId(next as u32),
+                case.bytes,
+                Rate(case.cap),
+                &case.links,
+                Time::ZERO,
+            );
         }
     }
     assert_eq!(finished, flows);

@@ -130,6 +130,13 @@ impl Reader for Goal {
         Ok(Call::Op(self.next_op(rank, status)))
     }
 
+    fn read_ahead(&self, ranks: &[Rank]) {
+        let schedules =
+            ranks.iter().filter_map(|&rank| Some(&self.blocks.schedules[self.blocks.index(rank)?]));
+        schedules.clone().for_each(hopsim_sim::fetch);
+        schedules.for_each(|schedule| hopsim_sim::fetch_at(&self.blocks.cells, schedule.first as usize));
+    }
+
     fn place(&self, rank: Rank) -> String {
         let schedule = self.blocks.index(rank).map(|index| &self.blocks.schedules[index]);
         let line =

@@ -1,11 +1,9 @@
-//! Numbered slots that are reused, and lists threaded through them.
-//!
-//! A slab would check and move a tagged entry at every use, on the hottest path of the model.
+//! Many short lists, threaded through one vector of numbered slots.
 
 use std::ops::{Index, IndexMut};
 
-/// No slot.
-pub(super) const NONE: u32 = u32::MAX;
+use crate::read_ahead::fetch_at;
+use crate::slots::NONE;
 
 #[derive(Clone, Copy)]
 struct Slot<T> {
@@ -13,7 +11,7 @@ struct Slot<T> {
     next: u32,
 }
 
-pub(super) struct Pool<T> {
+pub struct Pool<T> {
     slots: Vec<Slot<T>>,
     /// The first of a chain of unused slots.
     unused: u32,
@@ -21,7 +19,7 @@ pub(super) struct Pool<T> {
 
 /// A FIFO of slots, kept as a ring and known by its last.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct List {
+pub struct List {
     pub last: u32,
 }
 
@@ -79,6 +77,19 @@ impl<T: Copy + Default> Pool<T> {
         let last = if before == id { NONE } else { before };
         list.last = if list.last == id { last } else { list.last };
         self.remove(id)
+    }
+
+    /// Takes the oldest item of a list.
+    #[inline(always)]
+    pub fn pop(&mut self, list: &mut List) -> Option<T> {
+        let first = self.after(list.last)?;
+        Some(self.unlink(list, list.last, first))
+    }
+
+    /// Asks for the slot by which a list is known.
+    #[inline(always)]
+    pub fn fetch(&self, list: List) {
+        fetch_at(&self.slots, list.last as usize);
     }
 
     pub fn iter(&self, list: List) -> impl Iterator<Item = &T> {

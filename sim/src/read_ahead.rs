@@ -1,0 +1,78 @@
+//! Fetching the state that the next events will need, in runs too large for the nearer caches.
+//!
+//! Memory answers many independent reads side by side, where the events would wait for one read
+//! after another. So each layer goes over a batch of events once for every pointer that it has to
+//! follow. None of this changes a result.
+
+use crate::queue::Queue;
+
+/// From so many ranks on, reading ahead saves more than it costs.
+pub const LARGE: u32 = 3000;
+
+const LINE: usize = 64;
+
+/// Asks for the cache lines of `item`, without waiting for them.
+#[inline(always)]
+pub fn fetch<T>(item: &T) {
+    let start = std::ptr::from_ref(item).cast::<i8>();
+    (0..size_of::<T>()).step_by(LINE).for_each(|offset| fetch_line(start.wrapping_add(offset)));
+    if size_of::<T>() > align_of::<T>() && align_of::<T>() < LINE {
+        fetch_line(start.wrapping_add(size_of::<T>() - 1));
+    }
+}
+
+/// The same for an element, if there is one.
+#[inline(always)]
+pub fn fetch_at<T>(items: &[T], index: usize) {
+    items.get(index).into_iter().for_each(fetch);
+}
+
+/// The same for both ends of a short list.
+#[inline(always)]
+pub fn fetch_list<T>(items: &[T]) {
+    let ends = items.as_ptr_range();
+    fetch_line(ends.start.cast());
+    fetch_line(ends.end.cast::<i8>().wrapping_sub(1));
+}
+
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+fn fetch_line(address: *const i8) {
+    // SAFETY: a prefetch is a hint that neither reads nor faults, whatever the address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address, std::arch::x86_64::_MM_HINT_T0);
+    }
+}
+
+/// The fewest events in a batch, if there are that many, and the most.
+pub const BATCH: std::ops::Range<usize> = 64..512;
+
+/// The next events of a queue.
+pub struct Batch<E> {
+    pub events: Vec<E>,
+    /// The events to take before the next batch is due.
+    left: usize,
+}
+
+impl<E> Default for Batch<E> {
+    fn default() -> Self {
+        Batch { events: Vec::new(), left: 0 }
+    }
+}
+
+impl<E: Copy> Batch<E> {
+    /// To be called for each event that is taken. Returns whether there is a new batch.
+    #[inline]
+    pub fn refill(&mut self, queue: &Queue<E>) -> bool {
+        self.left = self.left.saturating_sub(1);
+        self.left == 0 && self.fill(queue)
+    }
+
+    fn fill(&mut self, queue: &Queue<E>) -> bool {
+        self.events.clear();
+        queue.upcoming(&mut self.events);
+        self.left = self.events.len();
+        self.left > 0
+    }
+}
