@@ -119,7 +119,7 @@ pub(super) fn pairs_by_distance(wired: &Wired, graph: &Graph) -> Option<Vec<u64>
     };
     let has_node = |switch: u32| graph.nics_on[switch as usize] > 0;
     // What a search from every node costs for each, in units of a dead channel's cost here.
-    let grant = i64::from(switches / 16).max(256);
+    let grant = i64::from(switches / 64).max(256);
     let (mut pairs, mut allowance) = (lattice.pairs(), 1024 * grant);
     for source in 0..switches {
         if has_node(source) {
@@ -139,7 +139,7 @@ pub(super) fn pairs_by_distance(wired: &Wired, graph: &Graph) -> Option<Vec<u64>
             // Its pairs with a working node are taken away in both directions.
             (0..switches)
                 .for_each(|to| pairs[lattice.distance(source, to) as usize] -= 1 + u64::from(has_node(to)));
-            allowance -= i64::from(switches / 4);
+            allowance -= i64::from(switches / 8);
         }
         allowance += grant;
         if allowance < 0 {
