@@ -104,6 +104,11 @@ fn usual_fields(result: &Value) -> Vec<String> {
 }
 
 impl Metric {
+    /// Whether it grows with the length of a run that is saturated.
+    pub fn is_latency(&self) -> bool {
+        self.field.starts_with("traffic.latency")
+    }
+
     /// `field` as `result` has it, if that is a number or a figure with a `value`.
     fn of(result: &Value, field: &str) -> Option<Metric> {
         if at(result, field)["value"].is_number() {
@@ -156,7 +161,7 @@ impl Estimate {
 impl Summary {
     /// A row's first metric, unless a run failed or it is a latency that only tells how long the run was.
     pub fn comparable(&self, row: &Row) -> Option<Estimate> {
-        let is_endless = row.saturated && self.metrics[0].field.starts_with("traffic.latency");
+        let is_endless = row.saturated && self.metrics[0].is_latency();
         row.values[0].filter(|_| row.failed == 0 && !is_endless)
     }
 

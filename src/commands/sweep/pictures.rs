@@ -69,15 +69,10 @@ fn in_words(key: &str) -> String {
 
 fn metric_in_words(metric: &Metric) -> String {
     capitalised(&match metric.name.split_once(' ') {
-        Some(("latency", statistic)) if is_latency(metric) => format!("{statistic} latency"),
+        Some(("latency", statistic)) if metric.is_latency() => format!("{statistic} latency"),
         None if metric.name == "accepted" => "accepted load".to_owned(),
         _ => metric.name.clone(),
     })
-}
-
-/// Whether it grows with the length of a run that is saturated.
-fn is_latency(metric: &Metric) -> bool {
-    metric.field.starts_with("traffic.latency")
 }
 
 fn ranks_axis(sweep: &Sweep) -> Option<usize> {
@@ -155,13 +150,13 @@ struct Layout<'a> {
 impl Layout<'_> {
     /// A metric of a row, unless it only tells how long the run was.
     fn estimate(&self, row: &Row, metric: usize) -> Option<Estimate> {
-        row.values[metric].filter(|_| !(row.saturated && is_latency(&self.view.summary.metrics[metric])))
+        row.values[metric].filter(|_| !(row.saturated && self.view.summary.metrics[metric].is_latency()))
     }
 
     /// Says why a picture of `metrics` lacks the saturated rows, if it does.
     fn noted(&self, figure: impl Into<Figure>, metrics: &[usize]) -> Figure {
         let summary = self.view.summary;
-        let has_latency = metrics.iter().any(|&metric| is_latency(&summary.metrics[metric]));
+        let has_latency = metrics.iter().any(|&metric| summary.metrics[metric].is_latency());
         match has_latency && summary.rows.iter().any(|row| row.saturated) {
             true => figure.into().noted("A saturated run has no latency: its queues keep growing."),
             false => figure.into(),
