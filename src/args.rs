@@ -10,6 +10,9 @@ pub struct Overrides {
     /// The network model: analytic, flow or packet [default: flow; packet for traffic]
     #[arg(long)]
     pub model: Option<String>,
+    /// Let rates be approximate, such as by 0.01, for speed [default: exact]
+    #[arg(long, value_name = "SHARE")]
+    pub rate_tolerance: Option<f64>,
     /// Ranks on each node [default: 1]
     #[arg(long, value_name = "N")]
     pub ranks_per_node: Option<u32>,
@@ -33,6 +36,7 @@ impl Overrides {
     pub fn apply(&self, draft: &mut Draft) -> Result<()> {
         flag(draft, "--model", "model", self.model.as_deref().map(str::to_lowercase));
         flag(draft, "--ranks-per-node", "ranks_per_node", self.ranks_per_node);
+        flag(draft, "--rate-tolerance", "rate_tolerance", self.rate_tolerance);
         flag(draft, "--seed", "seed", self.seed);
         self.set.iter().try_for_each(|assignment| draft.assign(assignment).map(drop))
     }

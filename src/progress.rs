@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use hopsim_sim::{Progress, Result, Time};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::output::remark;
+use crate::output::{remark, warn};
 use crate::table::count;
 
 /// Work that ends sooner shows no bar, and Ctrl-C simply ends it.
 const QUIET: Duration = Duration::from_millis(200);
 const STEPS: u64 = 1000;
+/// Events a second. Most runs handle millions.
+const CRAWLING_PACE: f64 = 1e5;
 /// One solve over millions of flows never looks whether it is to stop, so it is ended after this.
 const GRACE: Duration = Duration::from_secs(1);
 const TIME_IS_UP: &str = "--time-limit was reached; raise it to finish";
@@ -78,6 +80,20 @@ impl Monitor {
         match self.limit {
             Some(limit) if self.started.elapsed() > limit => Err(progress.stopped(TIME_IS_UP)),
             _ => Ok(()),
+        }
+    }
+
+    /// Whether a simulation has run for a while at a small part of the usual pace.
+    pub fn is_crawling(&self, progress: Progress) -> bool {
+        let secs = self.started.elapsed().as_secs_f64();
+        secs > 5.0 && (progress.events as f64) < secs * CRAWLING_PACE
+    }
+
+    /// Warns without breaking up the bar.
+    pub fn warn(&self, text: &str) {
+        match self.bar.get() {
+            Some(bar) => bar.suspend(|| warn(text)),
+            None => warn(text),
         }
     }
 

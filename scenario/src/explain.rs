@@ -180,7 +180,7 @@ impl Explanation {
 
     /// The figures of one channel.
     pub fn load(&self, platform: &Platform, channel: ChannelId) -> LinkLoad {
-        let ((from, to), bytes) = (platform.wired.channel_ends(channel), self.carried[channel.index()]);
+        let ((from, to), bytes) = (platform.wired.fabric.ends(channel), self.carried[channel.index()]);
         LinkLoad {
             from,
             to,

@@ -27,6 +27,8 @@ pub struct Platform {
     pub shape: Shape,
     /// How closely the network is modelled.
     pub model: Model,
+    /// The share by which a link's load may be off its capacity; 0 for exact rates.
+    pub tolerance: f64,
     /// Where all ranks' data lives, if the scenario says so.
     pub buffer: Option<Buffer>,
 }
@@ -106,6 +108,13 @@ impl<'a> Yard<'a> {
                 "`pinned` and `pageable` are for the copy benchmarks; choose `host`, `device` or `staged`",
             ));
         }
+        let tolerance = scenario.rate_tolerance.unwrap_or(0.0);
+        if !(0.0..=0.1).contains(&tolerance) {
+            return Err(Error::key(
+                "rate_tolerance",
+                "it is out of range; give a share from 0 to 0.1, such as 0.01",
+            ));
+        }
         let mut nodes = Some(0u32);
         for (job, request) in requests.iter().enumerate() {
             let own = request.nodes().map_err(|error| blame(job, error))?;
@@ -123,6 +132,7 @@ impl<'a> Yard<'a> {
         let platform = Platform {
             shape: Shape { dims: wired.dims.clone(), node_of: placed.concat() },
             model: scenario.model.unwrap_or(usual),
+            tolerance,
             buffer: scenario.buffer,
             machine,
             wired,
@@ -177,9 +187,9 @@ impl Platform {
     }
 
     fn setup(&self, seed: u64, wants: Wants) -> Setup<'_> {
-        let Platform { host, shape, model, buffer, machine, .. } = self;
+        let &Platform { ref host, ref shape, ref machine, model, tolerance, buffer, .. } = self;
         let (wire, usual_links, Wants { explain, timeline, .. }) = (self.wire(wants), machine.links(), wants);
-        Setup { wire, host, model: *model, shape, usual_links, seed, buffer: *buffer, explain, timeline }
+        Setup { wire, host, model, tolerance, shape, usual_links, seed, buffer, explain, timeline }
     }
 
     /// Runs a program that has this platform's number of ranks.

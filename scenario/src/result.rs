@@ -25,6 +25,8 @@ pub struct RunResult {
     pub communication_s: f64,
     /// The network model.
     pub model: Model,
+    /// The tolerance of its rates; 0 if they are exact.
+    pub rate_tolerance: f64,
     /// The number of ranks.
     pub ranks: u32,
     /// The number of nodes that they ran on.
@@ -110,6 +112,7 @@ impl RunResult {
             .then(|| "links between switches are not shared in this model".to_owned());
         RunResult {
             model: *model,
+            rate_tolerance: platform.tolerance,
             ranks: platform.ranks(),
             nodes: used.iter().filter(|&&used| used).count() as u32,
             network: format!("{}, {} routing", wired.description, routing.name),

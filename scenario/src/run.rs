@@ -72,6 +72,7 @@ impl<'a> Run<'a> {
         let mut result = RunResult::about(platform, workload.describe(), seed);
         if let Workload::Traffic(options) = workload {
             result.ignored.extend(ignored_by_traffic(self.scenario, platform)?);
+            result.rate_tolerance = 0.0;
             let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
             let run = traffic::run(options, platform, seed, wants, watch)?;
             (result.time_s, result.communication_s) = (run.time.secs(), run.time.secs());
@@ -124,6 +125,7 @@ fn ignored_by_traffic(scenario: &Scenario, platform: &Platform) -> Result<Vec<&'
         ("ranks_per_node", scenario.ranks_per_node != usual.ranks_per_node),
         ("placement", scenario.placement != usual.placement),
         ("buffer", scenario.buffer.is_some()),
+        ("rate_tolerance", platform.tolerance > 0.0),
         ("machine.nic", !machine.nic.is_ideal()),
         ("machine.pcie", machine.pcie != usual.machine.pcie),
         ("machine.mpi", machine.mpi != usual.machine.mpi),

@@ -32,6 +32,10 @@ pub struct Scenario {
     pub jobs: Vec<JobOptions>,
     /// The network model. Default `flow`, and `packet` for traffic.
     pub model: Option<Model>,
+    /// Trades exactness for speed: a link's rates are solved anew only once its load is off its
+    /// capacity by this share, from 0 to 0.1. Default: rates are exact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate_tolerance: Option<f64>,
     /// What every random choice is drawn from. Default 1.
     pub seed: u64,
     /// When to give up.
@@ -54,6 +58,7 @@ impl Default for Scenario {
             buffer: None,
             jobs: Vec::new(),
             model: None,
+            rate_tolerance: None,
             seed: 1,
             limits: Limits::default(),
             prices: None,

@@ -274,7 +274,7 @@ fn doubt(load: f64, outcome: &Outcome, warmup: Time) -> Option<String> {
 fn slowest(Platform { wired, machine, .. }: &Platform, message: &traffic::Slowest) -> Slowest {
     let mut unhindered = message.created;
     let legs = message.trail.iter().map(|&(channel, entered)| {
-        let ((from, to), waited) = (wired.channel_ends(channel), entered - unhindered);
+        let ((from, to), waited) = (wired.fabric.ends(channel), entered - unhindered);
         unhindered = entered + wired.fabric.link(channel).latency + machine.switch.latency;
         Leg { from, to, entered_s: (entered - message.created).secs(), waited_s: waited.secs() }
     });

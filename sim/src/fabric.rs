@@ -73,6 +73,10 @@ impl Speeds {
 /// Switches, NICs and channels.
 #[derive(Clone, Debug)]
 pub struct Fabric {
+    /// By node; empty unless imported.
+    pub node_names: Vec<String>,
+    /// By switch; empty unless imported.
+    pub switch_names: Vec<String>,
     switches: u32,
     nodes: u32,
     nics: u32,
@@ -104,6 +108,8 @@ impl Fabric {
             .copied()
             .filter(|&each| first_nic.windows(2).all(|pair| pair[1] - pair[0] == each));
         Fabric {
+            node_names: Vec::new(),
+            switch_names: Vec::new(),
             switches,
             nodes: first_nic.len() as u32 - 1,
             nics: channels.len() as u32 / 2,
@@ -224,14 +230,24 @@ impl Fabric {
         ChannelId(self.nics() + nic.0)
     }
 
-    /// The two ends of a channel, as in `node 3` and `switch 0`.
+    /// Its name in an imported file, or as in `node 3`.
+    pub fn node_name(&self, node: NodeId) -> String {
+        self.node_names.get(node.index()).cloned().unwrap_or_else(|| format!("node {node}"))
+    }
+
+    /// Its name in an imported file, or as in `switch 3`.
+    pub fn switch_name(&self, switch: SwitchId) -> String {
+        self.switch_names.get(switch.index()).cloned().unwrap_or_else(|| format!("switch {switch}"))
+    }
+
+    /// The names of what a channel leaves and enters.
     pub fn ends(&self, id: ChannelId) -> (String, String) {
-        let Channel { from, to, .. } = self.channels[id.index()];
-        let node = |nic| format!("node {}", self.node_of(NicId(nic)));
-        match id.0 / self.nics() {
-            0 => (node(id.0), format!("switch {to}")),
-            1 => (format!("switch {from}"), node(id.0 - self.nics())),
-            _ => (format!("switch {from}"), format!("switch {to}")),
+        let Channel { from, to } = self.channels[id.index()];
+        let node = || self.node_name(self.node_of(NicId(id.0 % self.nics)));
+        match id.0 / self.nics {
+            0 => (node(), self.switch_name(to)),
+            1 => (self.switch_name(from), node()),
+            _ => (self.switch_name(from), self.switch_name(to)),
         }
     }
 }

@@ -40,7 +40,7 @@ impl<E> Default for Queue<E> {
             base: 0,
             current: Vec::new(),
             taken: 0,
-            buckets: Vec::new(),
+            buckets: Vec::with_capacity(LEVELS),
             earliest: u64::MAX,
             occupied: [0; LEVELS],
             levels: 0,
@@ -58,10 +58,10 @@ impl<E: Copy> Queue<E> {
         };
         let level = bit / DIGIT;
         let digit = (time.0 >> (level * DIGIT)) % (1 << DIGIT);
-        if self.buckets.len() <= level as usize {
-            self.add_levels(level as usize + 1);
-        }
-        let bucket = &mut self.buckets[level as usize][digit as usize];
+        let Some(buckets) = self.buckets.get_mut(level as usize) else {
+            return self.push_on_new_level(time, event);
+        };
+        let bucket = &mut buckets[digit as usize];
         bucket.events.push((time.0, event));
         bucket.earliest = bucket.earliest.min(time.0);
         self.earliest = self.earliest.min(time.0);
@@ -70,10 +70,10 @@ impl<E: Copy> Queue<E> {
     }
 
     #[cold]
-    fn add_levels(&mut self, levels: usize) {
-        self.buckets.resize_with(levels, || {
-            [const { Bucket { events: Vec::new(), earliest: u64::MAX } }; 1 << DIGIT]
-        });
+    #[inline(never)]
+    fn push_on_new_level(&mut self, time: Time, event: E) {
+        self.buckets.push([const { Bucket { events: Vec::new(), earliest: u64::MAX } }; 1 << DIGIT]);
+        self.push(time, event);
     }
 
     /// The time of the next event. Earlier ones may still be pushed after this.

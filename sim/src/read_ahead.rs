@@ -7,7 +7,7 @@
 use crate::queue::Queue;
 
 /// From so many ranks on, reading ahead saves more than it costs.
-pub const LARGE: u32 = 3000;
+pub const LARGE: u32 = 4000;
 
 const LINE: usize = 64;
 
@@ -48,11 +48,23 @@ fn fetch_line(address: *const i8) {
 /// The fewest events in a batch, if there are that many, and the most.
 pub const BATCH: std::ops::Range<usize> = 64..512;
 
+/// The events for which reading ahead stops after a batch that [is in order](is_in_order).
+pub const PAUSE: usize = 2048;
+
+/// Whether most of these numbers lie near the one before. The processor then reads ahead by itself.
+pub fn is_in_order(numbers: impl Iterator<Item = u32>) -> bool {
+    let (mut near, mut count, mut last) = (0, 0, 0u32);
+    for number in numbers {
+        (near, count, last) = (near + usize::from(number.abs_diff(last) < 8), count + 1, number);
+    }
+    count >= BATCH.start / 2 && 4 * near >= 3 * count
+}
+
 /// The next events of a queue.
 pub struct Batch<E> {
     pub events: Vec<E>,
     /// The events to take before the next batch is due.
-    left: usize,
+    pub left: usize,
 }
 
 impl<E> Default for Batch<E> {

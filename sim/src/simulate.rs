@@ -21,6 +21,8 @@ pub struct Setup<'a> {
     pub usual_links: (Link, Link),
     /// How closely to model the network.
     pub model: Model,
+    /// As [`Resources::tolerance`](crate::network::Resources::tolerance).
+    pub tolerance: f64,
     /// The node of each of the program's ranks.
     pub shape: &'a Shape,
     /// What every random choice is keyed on.

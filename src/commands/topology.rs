@@ -61,7 +61,8 @@ pub fn run(args: Args) -> Result<()> {
     let mut draft = Draft::default();
     draft.set("machine", args.machine, "MACHINE");
     flag(&mut draft, "--traffic", "workload.traffic.pattern", args.traffic.map(Pattern::name));
-    Overrides { model: None, ranks_per_node: None, seed: args.seed, set: args.set }.apply(&mut draft)?;
+    Overrides { model: None, rate_tolerance: None, ranks_per_node: None, seed: args.seed, set: args.set }
+        .apply(&mut draft)?;
     let merged = draft.merge()?;
     args.outputs.check(&merged.inputs, &[&args.dot])?;
     let analysis = Analysis::new(merged.scenario()?, args.nodes).map_err(|error| merged.locate(error))?;
@@ -103,7 +104,7 @@ impl Analysis {
     }
 
     fn channel_name(&self, channel: ChannelId) -> String {
-        let (from, to) = self.wired.channel_ends(channel);
+        let (from, to) = self.wired.fabric.ends(channel);
         format!("{from} -> {to}")
     }
 
@@ -203,7 +204,7 @@ impl Analysis {
     fn table(&self, channels: &[ChannelId]) -> Rows {
         let header = ["channel", "kind", "from", "to", "bandwidth_bytes_per_s", "latency_s", "load"];
         let row = |&channel: &ChannelId| {
-            let (link, (from, to)) = (self.wired.fabric.link(channel), self.wired.channel_ends(channel));
+            let (link, (from, to)) = (self.wired.fabric.link(channel), self.wired.fabric.ends(channel));
             let kind =
                 ["injection", "ejection", "switch"][(channel.0 / self.wired.fabric.nics()).min(2) as usize];
             let numbers = [link.bandwidth.0, link.latency.secs()].into_iter();

@@ -16,10 +16,10 @@ impl Wired {
         let fabric = &self.fabric;
         writeln!(out, "graph {} {{", quoted(&self.description))?;
         for switch in (0..fabric.switches()).map(SwitchId) {
-            writeln!(out, "  s{switch} [shape=box, label={}];", quoted(&self.switch_name(switch)))?;
+            writeln!(out, "  s{switch} [shape=box, label={}];", quoted(&self.fabric.switch_name(switch)))?;
         }
         for node in (0..fabric.nodes()).map(NodeId) {
-            writeln!(out, "  n{node} [label={}];", quoted(&self.node_name(node)))?;
+            writeln!(out, "  n{node} [label={}];", quoted(&self.fabric.node_name(node)))?;
         }
         let host_links =
             (0..fabric.nics()).map(|nic| [fabric.injection(NicId(nic)), fabric.ejection(NicId(nic))]);

@@ -107,7 +107,7 @@ impl Wired {
             },
         };
         let mut points: Vec<_> =
-            (0..).zip(places).map(|(s, at)| point(at, false, &self.switch_names, s)).collect();
+            (0..).zip(places).map(|(s, at)| point(at, false, &self.fabric.switch_names, s)).collect();
         let ends = |id: u32| fabric.channels()[id as usize];
         let mut lines: Vec<_> = fabric
             .switch_channels()
@@ -124,7 +124,7 @@ impl Wired {
                 }
                 let count = fabric.nodes();
                 let at = if levelled { in_row(place, count, -0.6) } else { on_circle(place, count, 1.25) };
-                points.push(point(at, true, &self.node_names, node.0));
+                points.push(point(at, true, &self.fabric.node_names, node.0));
             }
         }
         lines.retain(|line| !self.is_dead(line.0));

@@ -116,13 +116,18 @@ struct Damage<'a> {
 
 impl Damage<'_> {
     fn switch(&self, field: &str, part: &Part) -> Result<SwitchId> {
-        part.find(field, "switch", &self.wired.switch_names, self.wired.fabric.switches()).map(SwitchId)
+        part.find(field, "switch", &self.wired.fabric.switch_names, self.wired.fabric.switches())
+            .map(SwitchId)
     }
 
     fn host_channels(&self, field: &str, part: &Part) -> Result<Vec<ChannelId>> {
         let fabric = &self.wired.fabric;
-        let nics =
-            fabric.nics_of(NodeId(part.find(field, "node", &self.wired.node_names, fabric.nodes())?));
+        let nics = fabric.nics_of(NodeId(part.find(
+            field,
+            "node",
+            &self.wired.fabric.node_names,
+            fabric.nodes(),
+        )?));
         Ok(nics.flat_map(|nic| [fabric.injection(NicId(nic)), fabric.ejection(NicId(nic))]).collect())
     }
 

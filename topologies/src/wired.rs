@@ -1,7 +1,7 @@
 //! A built network, and the names of its parts.
 
 use hopsim_sim::fabric::Fabric;
-use hopsim_sim::{ChannelId, NicId, NodeId, SwitchId};
+use hopsim_sim::{ChannelId, SwitchId};
 
 use crate::Router;
 use crate::analysis::Known;
@@ -29,10 +29,7 @@ pub struct Wired {
     pub description: String,
     /// What an importer assumed, and what has failed.
     pub notes: Vec<String>,
-    /// By node; empty unless imported.
-    pub node_names: Vec<String>,
-    /// By switch; empty unless imported.
-    pub switch_names: Vec<String>,
+
     /// Working cables between switches.
     pub cables: u64,
     /// By channel; empty if none is dead.
@@ -56,8 +53,7 @@ impl Wired {
             routing: Box::new(routing),
             description,
             notes: Vec::new(),
-            node_names: Vec::new(),
-            switch_names: Vec::new(),
+
             dead: Vec::new(),
             layout: Layout::Any,
             rings: Vec::new(),
@@ -70,24 +66,6 @@ impl Wired {
     /// Whether a channel has failed.
     pub fn is_dead(&self, channel: ChannelId) -> bool {
         self.dead.get(channel.index()) == Some(&true)
-    }
-
-    /// Its name in an imported file, or as in `node 3`.
-    pub fn node_name(&self, node: NodeId) -> String {
-        self.node_names.get(node.index()).cloned().unwrap_or_else(|| format!("node {node}"))
-    }
-
-    /// Its name in an imported file, or as in `switch 3`.
-    pub fn switch_name(&self, switch: SwitchId) -> String {
-        self.switch_names.get(switch.index()).cloned().unwrap_or_else(|| format!("switch {switch}"))
-    }
-
-    /// The names of what a channel leaves and enters.
-    pub fn channel_ends(&self, id: ChannelId) -> (String, String) {
-        let (nics, channel) = (self.fabric.nics(), self.fabric.channels()[id.index()]);
-        let node = || self.node_name(self.fabric.node_of(NicId(id.0 % nics)));
-        let from = if id.0 < nics { node() } else { self.switch_name(channel.from) };
-        (from, if (nics..2 * nics).contains(&id.0) { node() } else { self.switch_name(channel.to) })
     }
 
     /// The switches that a channel joins, lower first.

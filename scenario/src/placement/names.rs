@@ -57,8 +57,8 @@ impl<'a> Names<'a> {
         if used.is_empty() || !self.stated.is_empty() {
             return;
         }
-        if !self.wired.node_names.is_empty() {
-            self.stated = self.wired.node_names.clone();
+        if !self.wired.fabric.node_names.is_empty() {
+            self.stated = self.wired.fabric.node_names.clone();
             // Names that differ only in their domains have to be given in full.
             let mut shorts: HashMap<_, Option<u32>> = HashMap::new();
             for (name, node) in self.stated.iter().zip(0..) {

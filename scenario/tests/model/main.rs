@@ -9,4 +9,5 @@ mod node;
 mod peers;
 mod placement;
 mod presets;
+mod scale;
 mod support;

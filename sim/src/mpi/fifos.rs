@@ -155,8 +155,12 @@ impl<K: Copy + Eq + Hash> Fifos<K> {
         at_home.or_else(|| self.has_spilt(rank).then(|| self.elsewhere.get(&(rank, key)))?)?.oldest.on(side)
     }
 
-    /// Takes `value` out of a list, in time that grows with the list. Returns whether it was there.
+    /// Takes `value` out of a list, and returns whether it was there. Unless it is the oldest, that
+    /// takes time that grows with the list.
     pub fn remove(&mut self, rank: Rank, key: K, side: Side, value: u32) -> bool {
+        if self.peek(rank, key, side) == Some(value) {
+            return self.pop(rank, key, side).is_some();
+        }
         let values: Vec<_> = std::iter::from_fn(|| self.pop(rank, key, side)).collect();
         for &other in values.iter().filter(|&&other| other != value) {
             self.meet(rank, key, side, other);

@@ -6,18 +6,19 @@
 use rustc_hash::FxHashMap;
 
 use super::fifos::Fifos;
+use super::inbox::Inboxes;
 use super::protocol::{Envelope, Party, Side};
 use super::requests::What;
 use super::{Activity, Engine};
 use crate::cause::Ledger;
 use crate::program::Pattern;
-use crate::slots::NONE;
+
 use crate::{CommId, Rank, Result};
 
 const ANY: u32 = u32::MAX;
 
 /// A [`Pattern`] in fewer bytes, with [`ANY`] for a wildcard.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Wanted {
     from: u32,
     tag: u32,
@@ -32,7 +33,7 @@ impl From<Pattern> for Wanted {
 }
 
 impl Wanted {
-    fn exactly(envelope: &Envelope) -> Wanted {
+    pub fn exactly(envelope: &Envelope) -> Wanted {
         Wanted { from: envelope.from.0, tag: envelope.tag, comm: envelope.comm }
     }
 
@@ -45,18 +46,14 @@ impl Wanted {
         self.from == ANY || self.tag == ANY
     }
 
-    fn accepts(self, envelope: &Envelope) -> bool {
-        self.comm == envelope.comm
-            && [ANY, envelope.from.0].contains(&self.from)
-            && [ANY, envelope.tag].contains(&self.tag)
+    /// The wildcards that accept what this accepts exactly.
+    pub fn wildcards(self) -> [Wanted; 3] {
+        [(ANY, self.tag), (self.from, ANY), (ANY, ANY)].map(|(from, tag)| Wanted { from, tag, ..self })
     }
-}
 
-/// The ends of a rank's list of unexpected messages in order of arrival, which wildcards search.
-#[derive(Clone, Copy)]
-struct Inbox {
-    oldest: u32,
-    newest: u32,
+    fn accepts(self, exact: Wanted) -> bool {
+        self == exact || exact.wildcards().contains(&self)
+    }
 }
 
 #[derive(Default)]
@@ -65,7 +62,7 @@ pub struct Matching {
     pub on_the_way: Fifos<Rank>,
     /// Posted receives and unexpected messages, by destination.
     pub unmatched: Fifos<Wanted>,
-    inboxes: Vec<Inbox>,
+    inboxes: Inboxes,
     /// Among all ranks' posted receives.
     wildcards: u64,
     pub probes: FxHashMap<Rank, Wanted>,
@@ -75,13 +72,6 @@ impl Matching {
     #[inline]
     pub fn note_sent(&mut self, from: Rank, to: Rank, message: u32) {
         self.on_the_way.meet(from, to, Side::Send, message);
-    }
-
-    fn inbox(&mut self, rank: Rank) -> &mut Inbox {
-        if self.inboxes.len() <= rank.index() {
-            self.inboxes.resize(rank.index() + 1, Inbox { oldest: NONE, newest: NONE });
-        }
-        &mut self.inboxes[rank.index()]
     }
 }
 
@@ -101,21 +91,16 @@ impl<L: Ledger> Engine<'_, L> {
 
     #[inline]
     fn present(&mut self, message: u32) -> Result<()> {
-        let envelope = self.messages[message].envelope;
-        let (rank, exact) = (envelope.to, Wanted::exactly(&envelope));
+        let envelope = &self.messages[message].envelope;
+        let (rank, exact) = (envelope.to, Wanted::exactly(envelope));
         let best = if self.matching.wildcards > 0 { self.first_posted(rank, exact) } else { exact };
         if let Some(request) = self.matching.unmatched.meet(rank, best, Side::Send, message) {
             self.matching.wildcards -= u64::from(best != exact);
             return self.bind(message, Party::Request(request));
         }
-        let before = std::mem::replace(&mut self.matching.inbox(rank).newest, message);
-        self.messages[message].neighbours = [before, NONE];
-        match before {
-            NONE => self.matching.inbox(rank).oldest = message,
-            _ => self.messages[before].neighbours[1] = message,
-        }
+        self.matching.inboxes.add(message, &mut self.messages);
         if self.ranks[rank.index()].activity == Activity::Probing
-            && self.matching.probes[&rank].accepts(&envelope)
+            && self.matching.probes[&rank].accepts(exact)
         {
             self.hear(rank);
             self.tell_probe(rank, message);
@@ -131,8 +116,7 @@ impl<L: Ledger> Engine<'_, L> {
                 What::Recv { serial, .. } => Some(serial),
                 _ => None,
             };
-        let keys = [(exact.from, exact.tag), (ANY, exact.tag), (exact.from, ANY), (ANY, ANY)];
-        let keys = keys.into_iter().map(|(from, tag)| Wanted { from, tag, ..exact });
+        let keys = std::iter::once(exact).chain(exact.wildcards());
         keys.min_by_key(|&key| serial(key).unwrap_or(u64::MAX)).unwrap_or(exact)
     }
 
@@ -141,10 +125,7 @@ impl<L: Ledger> Engine<'_, L> {
         if !wanted.is_wild() {
             return self.matching.unmatched.peek(rank, wanted, Side::Send);
         }
-        let listed = |message: u32| Some(message).filter(|&message| message != NONE);
-        let oldest = listed(self.matching.inbox(rank).oldest);
-        std::iter::successors(oldest, |&message| listed(self.messages[message].neighbours[1]))
-            .find(|&message| wanted.accepts(&self.messages[message].envelope))
+        self.matching.inboxes.find(rank, wanted, &self.messages)
     }
 
     #[inline]
@@ -158,15 +139,7 @@ impl<L: Ledger> Engine<'_, L> {
         let Some(message) = self.matching.unmatched.meet(rank, wanted, Side::Receive, request) else {
             return Ok(());
         };
-        let [before, after] = self.messages[message].neighbours;
-        match before {
-            NONE => self.matching.inbox(rank).oldest = after,
-            _ => self.messages[before].neighbours[1] = after,
-        }
-        match after {
-            NONE => self.matching.inbox(rank).newest = before,
-            _ => self.messages[after].neighbours[0] = before,
-        }
+        self.matching.inboxes.remove(message, &mut self.messages);
         self.bind(message, Party::Request(request))
     }
 

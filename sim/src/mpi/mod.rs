@@ -4,9 +4,11 @@
 //! its work on that CPU's clock, which may thus run ahead of the present; the program goes on only
 //! when the present has caught up. One-sided operations and intercommunicators are left out.
 
+mod calls;
 mod collectives;
 mod cpu;
 mod fifos;
+mod inbox;
 mod matching;
 mod offload;
 mod ops;

@@ -3,7 +3,7 @@
 //! The data streams through the tree once every rank that contributes has entered. Ranks of one node
 //! first combine, and afterwards share, through a binary tree in shared memory.
 
-use super::collectives::Call;
+use super::calls::Call;
 use super::{Engine, Event};
 use crate::cause::{Cause, Ledger, Stamp};
 use crate::collective::{Collective, Kind};

@@ -4,7 +4,7 @@ use super::protocol::{Envelope, Party, Side};
 use super::{Engine, Event};
 use crate::Rank;
 use crate::cause::Ledger;
-use crate::read_ahead::{fetch, fetch_at, fetch_list};
+use crate::read_ahead::{fetch, fetch_at, fetch_list, is_in_order};
 
 /// Room for a batch of events, and for the ranks that they resume.
 #[derive(Default)]
@@ -34,6 +34,13 @@ impl<L: Ledger> Engine<'_, L> {
             }
         }
         ranks.iter().for_each(|&rank| self.fetch_rank(rank));
+        let ends = events
+            .iter()
+            .filter_map(|event| event.message())
+            .map(|(key, side)| self.messages[key].end(side).0);
+        if is_in_order(ends.chain(ranks.iter().copied()).map(|rank| rank.0)) {
+            self.nodes.pause_reading();
+        }
         events.iter().for_each(|&event| self.fetch_parties(event));
         self.program.read_ahead(ranks);
         for rank in ranks.drain(..) {

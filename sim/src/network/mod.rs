@@ -129,8 +129,9 @@ impl Wire<'_> {
     /// The error for a pair that the routing cannot join.
     pub fn unreachable(&self, from: NicId, to: NicId) -> Error {
         let (from, to) = (self.fabric.node_of(from), self.fabric.node_of(to));
+        let (from, to) = (self.fabric.node_name(from), self.fabric.node_name(to));
         Error::unfinished(format!(
-            "node {to} cannot be reached from node {from}; restore a link, choose another routing or place the ranks elsewhere"
+            "{to} cannot be reached from {from}; restore a link, choose another routing or place the ranks elsewhere"
         ))
     }
 }

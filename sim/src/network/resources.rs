@@ -28,7 +28,8 @@ impl<'a> Wire<'a> {
             None => self.fabric.link(ChannelId(link)).bandwidth.0,
         };
         let mut sharing = Sharing::new(links, Box::new(capacity), tolerance);
-        (sharing.finds_bottlenecks, sharing.reads_ahead) = (self.count_bytes, read_ahead);
+        sharing.finds_bottlenecks = self.count_bytes;
+        sharing.read_ahead(read_ahead);
         sharing
     }
 

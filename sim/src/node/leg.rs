@@ -1,12 +1,10 @@
 //! One leg of a message or copy: wait for an engine, start up, run as a transfer, arrive.
 
-use super::layout::{Way, slower};
-use super::solo::Solo;
 use super::{Event, Nodes};
 use crate::cause::{Cause, Ledger, Stamp};
-use crate::network::{Contended, Idle, Notice};
+use crate::network::{Contended, Notice};
 use crate::program::Direction;
-use crate::{NicId, NodeId, Rate, Result, Time, TransferId};
+use crate::{NicId, NodeId, Rate, Result, Time};
 
 /// One end of a leg between nodes. Packed, so that a leg fits a cache line.
 #[derive(Clone, Copy)]
@@ -72,11 +70,11 @@ pub struct Leg<E, L> {
     pub bytes: u64,
     pub draw: u64,
     pub then: Then<E>,
-    stamp: Stamp<L>,
+    pub stamp: Stamp<L>,
 }
 
 impl Direction {
-    fn cause(self) -> Cause {
+    pub(super) fn cause(self) -> Cause {
         [Cause::ToGpu, Cause::ToHost][self as usize]
     }
 }
@@ -196,111 +194,6 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     #[inline]
-    fn begin(&mut self, key: u32) -> Result<()> {
-        match self.legs[key].stage {
-            Stage::Wire { from, to, mover } => self.begin_on_wire(key, from, to, mover),
-            stage => self.begin_elsewhere(key, stage),
-        }
-    }
-
-    fn begin_on_wire(&mut self, key: u32, from: End, to: End, mover: Mover) -> Result<()> {
-        let (host, packet, &Leg { bytes: payload, draw, .. }) =
-            (self.host, self.setup.wire.packet, &self.legs[key]);
-        let (nics, bytes) =
-            ((self.nic(from), self.nic(to)), payload.saturating_sub(host.first_byte_free.into()));
-        let mut cap = self.layout.sending(from.rail, from.memory).cap;
-        if mover == Mover::Cpu {
-            cap = slower(cap, (host.nic.pio_rate, Cause::Pio));
-        }
-        cap = slower(cap, self.layout.receiving(to.rail, to.memory).cap);
-        // Nobody waits for a control message to leave, and nothing at all leaves at once.
-        let is_signal = mover == Mover::Control || (bytes == 0 && packet.header.0 == 0);
-        let signal = if is_signal { self.network.signal((nics.0, nics.1, draw))? } else { None };
-        let idle = match signal {
-            Some(idle) => idle,
-            None => {
-                self.transfer.resources.clear();
-                self.transfer.tree.clear();
-                self.layout.occupy_wire(from, to, &mut self.transfer.resources);
-                self.start(key, Some(nics), bytes, cap.0)?
-            }
-        };
-        if payload > 0 {
-            self.network_bytes = self.network_bytes.saturating_add(payload);
-            self.hop_bytes += payload as f64 * f64::from(idle.hops);
-        }
-        self.note_solo(key, Some(idle), bytes, cap);
-        if signal.is_some() && mover == Mover::Control {
-            let leaving = idle.rate.min(Rate(cap.0.0 * self.wire_factor)).time_for(packet.header.0);
-            self.legs[key].stamp.spend(Cause::LinkBandwidth, leaving);
-            self.fly(key, self.now + leaving + idle.latency());
-        } else if signal.is_some() {
-            self.leave_at_once(key, idle.latency());
-        }
-        Ok(())
-    }
-
-    fn begin_elsewhere(&mut self, key: u32, stage: Stage) -> Result<()> {
-        let (gpus, layout, transfer, mut bytes) =
-            (&self.host.gpu, &self.layout, &mut self.transfer, self.legs[key].bytes);
-        transfer.resources.clear();
-        transfer.tree.clear();
-        let mut occupy = |node, way: &Way| {
-            transfer.resources.extend(layout.occupied(node, way));
-            way.cap
-        };
-        let cap = match stage {
-            Stage::SharedMemory(node) => occupy(node, &layout.shared_memory),
-            Stage::Copy { node, gpu, direction, pinned } => {
-                let driver = [&gpus.to_gpu, &gpus.to_host][direction as usize].pageable_rate;
-                let driver = (if pinned { Rate::UNLIMITED } else { driver }, direction.cause());
-                slower(occupy(node, layout.copy(gpu, direction)), driver)
-            }
-            Stage::Peer { node, from, to } => occupy(node, layout.peer(from, to)),
-            Stage::Tree(tree) => {
-                let tree = &self.trees[tree as usize];
-                transfer.resources.extend_from_slice(&tree.resources);
-                transfer.tree.extend_from_slice(&tree.channels);
-                tree.cap
-            }
-            Stage::Kernel { .. } | Stage::Pause | Stage::Wire { .. } => {
-                bytes = 0;
-                (Rate::UNLIMITED, Cause::Compute)
-            }
-        };
-        self.note_solo(key, None, bytes, cap);
-        if (bytes == 0 || !cap.0.is_limited()) && self.transfer.tree.is_empty() {
-            self.leave_at_once(key, Time::ZERO);
-            return Ok(());
-        }
-        self.start(key, None, bytes, cap.0).map(drop)
-    }
-
-    /// Hands `self.transfer` to the network.
-    #[inline]
-    fn start(&mut self, key: u32, nics: Option<(NicId, NicId)>, bytes: u64, cap: Rate) -> Result<Idle> {
-        let transfer = &mut self.transfer;
-        (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) =
-            (nics, bytes, cap, self.legs[key].draw);
-        self.network.start(self.now, TransferId(key), transfer)
-    }
-
-    #[inline]
-    fn leave_at_once(&mut self, key: u32, latency: Time) {
-        let id = TransferId(key);
-        self.notices.extend([Notice::Left(id, Contended::Link), Notice::Arrives(id, self.now + latency)]);
-    }
-
-    #[inline]
-    fn note_solo(&mut self, key: u32, route: Option<Idle>, bytes: u64, cap: (Rate, Cause)) {
-        if L::KEPT {
-            let solo = Solo::new(self.setup, route, bytes, cap);
-            self.solo.resize(self.solo.len().max(key as usize + 1), solo);
-            self.solo[key as usize] = solo;
-        }
-    }
-
-    #[inline]
     pub(super) fn notice(&mut self, notice: Notice) -> Result<Option<E>> {
         match notice {
             Notice::Left(id, contended) => self.leave(id.0, contended),
@@ -344,7 +237,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     /// Spends the flight. The pure delays of both nodes are charged here too, which saves events.
-    fn fly(&mut self, key: u32, arrival: Time) {
+    pub(super) fn fly(&mut self, key: u32, arrival: Time) {
         let (host, Leg { stage, stamp, draw, .. }) = (self.host, &mut self.legs[key]);
         if L::KEPT {
             for (cause, time) in self.solo[key as usize].flight {

@@ -11,6 +11,7 @@ mod leg;
 mod read_ahead;
 mod seats;
 mod solo;
+mod transfer;
 mod tree;
 
 use rustc_hash::FxHashMap;
@@ -103,7 +104,7 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
         let resources = Resources {
             parts: layout.resources.iter().map(|resource| resource.capacity).collect(),
             nodes: seats.nodes,
-            tolerance: 0.0,
+            tolerance: setup.tolerance,
             read_ahead: setup.is_large(),
         };
         let limited_nics = if host.nic.message_rate.is_some() { fabric.nics() } else { 0 };

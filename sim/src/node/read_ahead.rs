@@ -4,11 +4,13 @@ use super::leg::{Mover, Stage, Then};
 use super::{Event, Nodes};
 use crate::cause::Ledger;
 use crate::network::{Notice, Starts};
-use crate::read_ahead::{BATCH, Batch, fetch_at};
+use crate::read_ahead::{BATCH, Batch, PAUSE, fetch_at, is_in_order};
 use crate::{Rank, TransferId};
 
 /// What has been read, and room for the next batch.
 pub struct Upcoming<E> {
+    /// The steps for which it pauses.
+    pause: usize,
     batch: Batch<Event<E>>,
     /// Whether an event has been taken, or the network has run, since the last look.
     taken: bool,
@@ -22,6 +24,7 @@ pub struct Upcoming<E> {
 impl<E> Default for Upcoming<E> {
     fn default() -> Self {
         Upcoming {
+            pause: 0,
             batch: Batch::default(),
             taken: true,
             network_has_run: false,
@@ -49,6 +52,10 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     pub fn read_ahead(&mut self, above: &mut Vec<E>) {
         let upcoming = &mut self.upcoming;
+        if upcoming.pause > 0 {
+            upcoming.pause -= 1;
+            return;
+        }
         if std::mem::take(&mut upcoming.network_has_run) {
             self.network.leaving_soon(&mut upcoming.leaving);
         }
@@ -97,6 +104,16 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 }
             }
         }
+        let source = |event: &Event<E>| match *event {
+            Event::Ready(key) => match self.legs[key].stage {
+                Stage::Wire { from, .. } => Some(from.node.0),
+                _ => None,
+            },
+            _ => None,
+        };
+        if is_in_order(events.iter().filter_map(source)) {
+            self.pause_reading();
+        }
         for &event in &events {
             match event {
                 Event::Ready(key) | Event::Begin(key) => self.read_start(key, above),
@@ -139,6 +156,10 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     fn fetch_engines(&self, stage: Stage) {
         self.pool_of(stage).into_iter().for_each(|(pool, ..)| self.engines.fetch(pool));
+    }
+
+    pub fn pause_reading(&mut self) {
+        (self.upcoming.pause, self.upcoming.batch.left) = (PAUSE, 0);
     }
 
     /// Adds a message that may start as soon as MPI hears of an event of this batch.

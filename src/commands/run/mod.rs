@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use hopsim_plots::Format;
 use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain};
+use hopsim_sim::network::Model;
 use hopsim_sim::{Error, Result, Time};
 
 use self::jobs::JobsView;
@@ -21,6 +22,8 @@ use crate::table::write_csv;
 
 /// More messages than this take ten seconds at the very least.
 const LONG_RUN: f64 = 2e7;
+const CRAWLING: &str = "each message that ends changes the rates of many others, so this run will be long; \
+    `--rate-tolerance 0.01` makes it much shorter, and its rates approximate";
 /// The most spans of a timeline.
 const MAX_SPANS: usize = 2_000_000;
 
@@ -197,7 +200,14 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
         ));
     }
     let monitor = Monitor::new(args.time_limit);
-    let mut result = run.execute(args.wants(), &mut |progress| monitor.watch(progress))?;
+    let mut could_approximate = run.platform.model != Model::Packet && scenario.rate_tolerance.is_none();
+    let mut result = run.execute(args.wants(), &mut |progress| {
+        if could_approximate && monitor.is_crawling(progress) {
+            could_approximate = false;
+            monitor.warn(CRAWLING);
+        }
+        monitor.watch(progress)
+    })?;
     if let Some(explanation) = result.explanation.as_mut().filter(|_| args.sensitivity) {
         let rerun = |changed: &Scenario| {
             Ok(Run::new(changed)?.execute(Wants::default(), &mut |progress| monitor.watch(progress))?.time_s)

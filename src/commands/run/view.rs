@@ -67,6 +67,10 @@ impl RunView<'_> {
     /// What was simulated.
     pub fn circumstances(&self) -> Vec<(&'static str, String)> {
         let result = self.result;
+        let approximate = match result.rate_tolerance {
+            0.0 => String::new(),
+            share => format!(", approximate with a rate tolerance of {share}"),
+        };
         let mut facts = vec![
             ("Workload", result.workload.clone()),
             (
@@ -79,7 +83,7 @@ impl RunView<'_> {
                 ),
             ),
             ("Network", result.network.clone()),
-            ("Model", result.model.name().to_owned()),
+            ("Model", format!("{}{approximate}", result.model.name())),
             ("Messages", format!("{} with {:.4}", count(result.messages), Size(result.bytes))),
         ];
         if result.network_bytes > 0 && result.traffic.is_none() {

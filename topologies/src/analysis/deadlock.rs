@@ -163,7 +163,7 @@ impl Dependencies {
         let name = |vertex: NodeIndex| {
             let (channel, class) =
                 (vertex.index() as u32 / self.classes, vertex.index() as u32 % self.classes);
-            let (from, to) = wired.channel_ends(ChannelId(channel));
+            let (from, to) = wired.fabric.ends(ChannelId(channel));
             format!(
                 "{from} -> {to}{}",
                 if self.classes > 1 { format!(" (class {class})") } else { String::new() }

@@ -174,7 +174,8 @@ impl Draft {
                 .push(format!("the switches form {} islands, with no route between them", graph.islands()));
         }
         let description = format!("fabric of {} nodes from {file_name} ({})", self.nodes.len(), self.format);
+        (fabric.node_names, fabric.switch_names) = (self.nodes, self.switches);
         let wired = Wired::new(fabric, Tables::new(graph, up_down_class), description);
-        Wired { notes: self.notes, node_names: self.nodes, switch_names: self.switches, ..wired }
+        Wired { notes: self.notes, ..wired }
     }
 }

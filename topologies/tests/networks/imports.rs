@@ -63,7 +63,7 @@ fn both_forms_of_ibnetdiscover_give_hosts_and_speeds() {
     for wired in [read(DUMP), read(PORTS)] {
         assert_eq!(counts(&wired), [2, 3, 2, 1]);
         assert_eq!(
-            (&wired.node_names[..], &wired.switch_names[..]),
+            (&wired.fabric.node_names[..], &wired.fabric.switch_names[..]),
             (&["n2", "n10"].map(String::from)[..], &["left", "right"].map(String::from)[..])
         );
         let gigabits = |channel| (wired.fabric.link(ChannelId(channel)).bandwidth.0 * 8e-8).round() / 10.0;
@@ -223,7 +223,7 @@ fn damaged_files_name_the_line() {
 fn an_edge_list_is_read_as_a_spreadsheet_saves_it() {
     let links = |text| {
         let wired = read(text);
-        (wired.node_names, [0, 1].map(|nic| wired.fabric.link(ChannelId(nic))))
+        (wired.fabric.node_names.clone(), [0, 1].map(|nic| wired.fabric.link(ChannelId(nic))))
     };
     for text in [
         "a;s;12,5GB/s;1,5us\rb\ts\t1 GB/s",

@@ -72,6 +72,7 @@ pub fn replay_on(
         wire,
         host: &host,
         model,
+        tolerance: 0.0,
         shape,
         buffer: Default::default(),
         seed: 1,

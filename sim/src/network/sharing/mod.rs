@@ -4,6 +4,7 @@
 
 mod bundles;
 mod read_ahead;
+mod repair;
 mod solver;
 #[cfg(test)]
 mod tests;
@@ -98,7 +99,7 @@ struct Clock {
 /// Flows in progress.
 pub struct Sharing<'a> {
     pub finds_bottlenecks: bool,
-    pub reads_ahead: bool,
+
     solver: Solver<'a>,
     flows: Vec<Progress>,
     blame: Vec<Blame>,
@@ -128,7 +129,7 @@ impl<'a> Sharing<'a> {
     pub fn new(links: usize, capacities: Capacities<'a>, tolerance: f64) -> Self {
         Sharing {
             finds_bottlenecks: false,
-            reads_ahead: false,
+
             upcoming: Batch::default(),
             reading: Vec::new(),
             solver: Solver::new(links, capacities, tolerance),
@@ -192,6 +193,11 @@ impl<'a> Sharing<'a> {
         self.finishes.peek().unwrap_or(Time::NEVER)
     }
 
+    /// Has it fetch the state of flows and links before it needs them.
+    pub fn read_ahead(&mut self, on: bool) {
+        self.solver.reads_ahead = on;
+    }
+
     pub fn capacity(&self, link: u32) -> Rate {
         Rate((self.solver.capacities)(link))
     }
@@ -207,7 +213,7 @@ impl<'a> Sharing<'a> {
         self.finished.clear();
         self.settle();
         while let Some((time, entry)) = self.finishes.pop_until(until) {
-            if self.reads_ahead && self.upcoming.refill(&self.finishes) {
+            if self.solver.reads_ahead && self.upcoming.refill(&self.finishes) {
                 self.read_finishes();
             }
             if entry & BUNDLE != 0 {

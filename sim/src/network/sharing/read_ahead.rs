@@ -3,7 +3,7 @@
 
 use super::{BUNDLE, Sharing};
 use crate::TransferId;
-use crate::read_ahead::{fetch, fetch_at, fetch_list};
+use crate::read_ahead::{PAUSE, fetch, fetch_at, fetch_list, is_in_order};
 
 /// The flows of a link that has more are not fetched: its repair is one long loop over them.
 const FETCHED_FLOWS: usize = 32;
@@ -22,6 +22,10 @@ impl Sharing<'_> {
     /// For the new batch of finishes.
     #[inline(never)]
     pub(super) fn read_finishes(&mut self) {
+        if is_in_order(self.upcoming.events.iter().copied()) {
+            self.upcoming.left = PAUSE;
+            return self.upcoming.events.clear();
+        }
         self.upcoming.events.retain(|entry| entry & BUNDLE == 0);
         self.upcoming.events.iter().for_each(|&id| self.fetch_flow(id));
         // Many entries are out of date, or will only be put back.

@@ -52,8 +52,8 @@ fn oracle(capacities: &[f64], cases: &[Case]) -> Vec<f64> {
     finish
 }
 
-/// Runs random flows both ways, and returns whether any were bundled.
-fn compare(seed: u64, flows: usize, links: usize, restart: bool) -> bool {
+/// Runs random flows both ways. Returns whether any were bundled, and the largest relative error.
+fn compare(seed: u64, flows: usize, links: usize, restart: bool, tolerance: f64) -> (bool, f64) {
     let mut random = generator(seed, "sharing", 0);
     let capacities: Vec<_> = (0..links).map(|_| [1e9, 1e9, 2.5e9, 4e8][random.random_range(0..4)]).collect();
     let mut cases: Vec<_> = (0..flows)
@@ -78,14 +78,16 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool) -> bool {
     cases.sort_by_key(|case| case.start);
     let expected = oracle(&capacities, &cases);
     let (mut sharing, mut finished) =
-        (Sharing::new(links, Box::new(|link| capacities[link as usize]), 0.0), 0);
-    sharing.reads_ahead = seed.is_multiple_of(2);
+        (Sharing::new(links, Box::new(|link| capacities[link as usize]), tolerance), 0);
+    let mut worst = 0.0;
+    sharing.read_ahead(seed.is_multiple_of(2));
     for next in 0..=flows {
         while let Some(time) = sharing.advance(cases.get(next).map_or(Time::NEVER, |case| case.start)) {
             for Finish { id, .. } in sharing.finished() {
                 let expected = expected[id.index()];
+                worst = (time.secs() / expected - 1.0).abs().max(worst);
                 assert!(
-                    (time.secs() - expected).abs() < 1e-7 * expected + 1e-10,
+                    (time.secs() - expected).abs() < (1e-7 + 10.0 * tolerance) * expected + 1e-10,
                     "seed {seed}: {time} against {expected}"
                 );
                 finished += 1;
@@ -106,22 +108,30 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool) -> bool {
         }
     }
     assert_eq!(finished, flows);
-    !sharing.clocks.is_empty()
+    (!sharing.clocks.is_empty(), worst)
 }
 
 #[test]
 fn small_random_cases_agree_with_a_full_solve() {
-    (0..300).for_each(|seed| _ = compare(seed, 30, 5 + seed as usize % 20, false));
+    (0..300).for_each(|seed| _ = compare(seed, 30, 5 + seed as usize % 20, false, 0.0));
 }
 
 #[test]
 fn bundled_flows_agree_with_a_full_solve() {
     for (seed, links) in (0..24).zip([6, 12, 40, 400].into_iter().cycle()) {
-        assert!(compare(seed, 250, links, false), "seed {seed} made no bundle");
+        assert!(compare(seed, 250, links, false, 0.0).0, "seed {seed} made no bundle");
     }
 }
 
 #[test]
 fn starting_afresh_changes_nothing() {
-    (0..4).for_each(|seed| _ = compare(seed, 200, 12, true));
+    (0..4).for_each(|seed| _ = compare(seed, 200, 12, true, 0.0));
+}
+
+#[test]
+fn a_tolerance_makes_errors_of_its_own_order() {
+    for (seed, tolerance) in (0..12).zip([0.01, 0.003].into_iter().cycle()) {
+        let (_, worst) = compare(seed, 250, 6 + 4 * seed as usize, false, tolerance);
+        assert!(worst > tolerance / 100.0, "seed {seed} was exact");
+    }
 }
