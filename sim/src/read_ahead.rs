@@ -27,11 +27,13 @@ pub fn fetch_at<T>(items: &[T], index: usize) {
     items.get(index).into_iter().for_each(fetch);
 }
 
-/// The same for both ends of a short list.
+/// The same for a list, or the start and end of a long one.
 #[inline(always)]
 pub fn fetch_list<T>(items: &[T]) {
     let ends = items.as_ptr_range();
-    fetch_line(ends.start.cast());
+    (0..size_of_val(items).min(8 * LINE))
+        .step_by(LINE)
+        .for_each(|offset| fetch_line(ends.start.cast::<i8>().wrapping_add(offset)));
     fetch_line(ends.end.cast::<i8>().wrapping_sub(1));
 }
 
@@ -55,9 +57,9 @@ pub const PAUSE: usize = 2048;
 pub fn is_in_order(numbers: impl Iterator<Item = u32>) -> bool {
     let (mut near, mut count, mut last) = (0, 0, 0u32);
     for number in numbers {
-        (near, count, last) = (near + usize::from(number.abs_diff(last) < 8), count + 1, number);
+        (near, count, last) = (near + usize::from(number.abs_diff(last) < 4), count + 1, number);
     }
-    count >= BATCH.start / 2 && 4 * near >= 3 * count
+    count >= BATCH.start / 2 && 8 * near >= 7 * count
 }
 
 /// The next events of a queue.

@@ -28,7 +28,7 @@ pub(crate) enum Tree {
 #[derive(Default)]
 struct Links {
     parent: Option<u32>,
-    children: SmallVec<[u32; 36]>,
+    children: SmallVec<[u32; 12]>,
 }
 
 impl Tree {
@@ -49,9 +49,11 @@ impl Tree {
             Tree::InOrderBinary => links.in_order_binary(me, size),
             Tree::Doubling => {
                 links.parent = me.checked_ilog2().map(|bit| me ^ 1 << bit);
-                let distances =
-                    std::iter::successors(Some((me + 1).next_power_of_two()), |far| Some(far * 2));
-                links.children.extend(distances.map(|far| me + far).take_while(|child| *child < size));
+                let mut far = (me + 1).next_power_of_two();
+                while me + far < size {
+                    links.children.push(me + far);
+                    far *= 2;
+                }
             }
             Tree::Knomial(radix) => links.knomial(me.into(), size.into(), radix.into()),
             Tree::Binomial => {
