@@ -10,7 +10,7 @@ pub struct Overrides {
     /// The network model: analytic, flow or packet [default: flow; packet for traffic]
     #[arg(long)]
     pub model: Option<String>,
-    /// Let rates be approximate, such as by 0.01, for speed [default: exact]
+    /// Let rates be approximate for speed, by up to 0.1; try 0.01 [default: exact]
     #[arg(long, value_name = "SHARE")]
     pub rate_tolerance: Option<f64>,
     /// Ranks on each node [default: 1]

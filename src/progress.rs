@@ -13,8 +13,7 @@ use crate::table::count;
 /// Work that ends sooner shows no bar, and Ctrl-C simply ends it.
 const QUIET: Duration = Duration::from_millis(200);
 const STEPS: u64 = 1000;
-/// Events a second. Most runs handle millions.
-const CRAWLING_PACE: f64 = 1e5;
+const LONG: Duration = Duration::from_secs(3);
 /// One solve over millions of flows never looks whether it is to stop, so it is ended after this.
 const GRACE: Duration = Duration::from_secs(1);
 const TIME_IS_UP: &str = "--time-limit was reached; raise it to finish";
@@ -83,10 +82,9 @@ impl Monitor {
         }
     }
 
-    /// Whether a simulation has run for a while at a small part of the usual pace.
-    pub fn is_crawling(&self, progress: Progress) -> bool {
-        let secs = self.started.elapsed().as_secs_f64();
-        secs > 5.0 && (progress.events as f64) < secs * CRAWLING_PACE
+    /// Whether the work has taken long enough for advice on its speed.
+    pub fn is_long(&self) -> bool {
+        self.started.elapsed() > LONG
     }
 
     /// Warns without breaking up the bar.

@@ -163,8 +163,9 @@ impl Chart {
         let labels = self.series.iter().zip(&visible).rev().flat_map(|(series, visible)| {
             visible.iter().filter_map(|&(index, at)| Some((series.labels.get(index)?, at)))
         });
+        let points: Vec<_> = visible.iter().flatten().map(|&(_, at)| at).collect();
         for (label, at) in labels.take(MOST_LABELS) {
-            canvas.text_beside(label, at, frame.area, &mut taken);
+            canvas.text_beside(label, at, &points, frame.area, &mut taken);
         }
 
         if self.series.iter().any(|series| series.tint == Tint::Previous) {

@@ -2,7 +2,7 @@
 
 use hopsim_sim::fabric::Link;
 use hopsim_sim::network::{Packet, Switch};
-use hopsim_sim::spec::{Gpu, Host, Mpi, Nic, Node, Noise, Offload, Pcie};
+use hopsim_sim::spec::{Gpu, Host, HostCopy, Mpi, Nic, Node, Noise, Offload, Pcie};
 use hopsim_sim::{Error, FineTime, MessageRate, Rate, Result, Time};
 use hopsim_topologies::{Design, Failures, LinkChange, RoutingChoice, Star, Topology};
 use hopsim_workloads::collectives;
@@ -178,6 +178,7 @@ impl Machine {
     /// The parts that cost nothing because the machine does not state them.
     pub fn ideal_parts(&self) -> Vec<&'static str> {
         let ((link, host_link), shared) = (self.links(), &self.node.shared_memory);
+        let has_gpus = self.gpu.count > 0;
         let costless =
             Mpi { eager_limit: self.mpi.eager_limit, progress: self.mpi.progress, ..Mpi::default() };
         let parts = [
@@ -190,6 +191,8 @@ impl Machine {
             ("MPI software", self.mpi == costless),
             ("shared memory", *shared == Default::default()),
             ("local copies", !self.node.copy_rate.is_limited()),
+            ("GPU copies", has_gpus && [&self.gpu.to_gpu, &self.gpu.to_host].contains(&&HostCopy::default())),
+            ("GPU reductions", has_gpus && !self.gpu.reduce_rate.is_limited()),
             ("reductions", !self.node.reduce_rate.is_limited()),
         ];
         parts.into_iter().filter(|(_, ideal)| *ideal).map(|(part, _)| part).collect()

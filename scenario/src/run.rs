@@ -88,9 +88,9 @@ impl<'a> Run<'a> {
         let (mut library, count) = (platform.library()?, jobs.len() as f64);
         for (mut job, finished) in jobs.drain(..).zip(0u32..) {
             let earlier = result.events;
-            let watch = &mut |Progress { now, events, done }| {
-                let done = done.map(|done: f64| (f64::from(finished) + done) / count);
-                let progress = Progress { now, events: earlier + events, done };
+            let watch = &mut |progress: Progress| {
+                let done = progress.done.map(|done: f64| (f64::from(finished) + done) / count);
+                let progress = Progress { events: earlier + progress.events, done, ..progress };
                 limits.check(progress).and_then(|()| watch(progress))
             };
             let mut outcome =
@@ -142,7 +142,7 @@ fn name_algorithms(result: &mut RunResult, library: &Library) {
 impl Limits {
     /// A simulation that is finished has to be so in time, however many events it took.
     fn check_end(self, now: Time, events: u64) -> Result<()> {
-        Limits { events: None, ..self }.check(Progress { now, events, done: Some(1.0) })
+        Limits { events: None, ..self }.check(Progress { now, events, done: Some(1.0), crawls: false })
     }
 
     fn check(self, progress: Progress) -> Result<()> {

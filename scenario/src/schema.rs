@@ -67,7 +67,7 @@ impl Default for Scenario {
     }
 }
 
-/// Limits at which a run stops as incomplete. They are checked every few thousand events.
+/// Limits at which a run stops as incomplete. They are checked every thousand events or so.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {

@@ -91,6 +91,15 @@ pub struct Counts {
     pub send: Vec<u64>,
     /// For alltoallv, allgatherv and reduce-scatter, and for gatherv at its root.
     pub recv: Vec<u64>,
+    /// Whether only the totals are known, so that the members' lists need not agree.
+    pub estimated: bool,
+}
+
+impl Counts {
+    /// Lists that are known exactly.
+    pub fn new(send: Vec<u64>, recv: Vec<u64>) -> Counts {
+        Counts { send, recv, estimated: false }
+    }
 }
 
 impl Collective {

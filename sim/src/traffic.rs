@@ -126,7 +126,7 @@ fn conduct(carrier: &mut impl Carrier, sources: &mut Sources, watch: Watch) -> R
     let mut run_to = |carrier: &mut _, sources: &mut Sources, until: Time| -> Result<bool> {
         while let Some(now) = Carrier::advance(carrier, sources, until)? {
             let done = Some((now.secs() / window.end.secs()).min(1.0));
-            watch(Progress { now, events: Carrier::tally(carrier).events, done })?;
+            watch(Progress { now, events: Carrier::tally(carrier).events, done, crawls: false })?;
             if Carrier::in_flight(carrier) > MAX_IN_FLIGHT {
                 return Err(Error::unfinished(format!(
                     "more than {MAX_IN_FLIGHT} packets are in flight; raise workload.traffic.size or lower the load"

@@ -11,12 +11,13 @@ pub struct Progress {
     pub events: u64,
     /// The share that is done, from 0 to 1, if the workload knows it.
     pub done: Option<f64>,
+    /// Whether the last events have each made the solver go over very many flows.
+    pub crawls: bool,
 }
 
 impl Progress {
     /// The error of a run that stops here for `reason`.
     pub fn stopped(self, reason: &str) -> Error {
-        // A trace that has been read to its end can still have most of its messages under way.
         let done = self
             .done
             .filter(|done| *done < 0.99)
@@ -25,5 +26,5 @@ impl Progress {
     }
 }
 
-/// Called every few thousand events. An error stops the simulation and becomes its result.
+/// Called every thousand events or so. An error stops the simulation and becomes its result.
 pub type Watch<'a> = &'a mut dyn FnMut(Progress) -> Result<()>;

@@ -145,7 +145,7 @@ impl Analysis {
                 format!("{} between switches, {} host links", count(self.wired.cables), count(fabric.nics())),
             ),
             ("Diameter", diameter.to_string()),
-            ("Mean hops", short(mean_hops).to_string()),
+            ("Mean hops", short(mean_hops.abs()).to_string()),
             (
                 "Bisection",
                 match bisection.certainty {

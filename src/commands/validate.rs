@@ -5,7 +5,7 @@ mod shipped;
 pub mod view;
 
 use hopsim_scenario::{Placement, Scenario, to_yaml};
-use hopsim_sim::{Error, Progress, Result, Time, unknown_name};
+use hopsim_sim::{Error, Progress, Result, unknown_name};
 use hopsim_validation::score::{Extras, compare, expected_messages};
 use hopsim_validation::sets::{SETS, Set};
 
@@ -89,7 +89,7 @@ pub fn warn_if_long(messages: f64) {
 /// Shows that the share `done` of some work is finished, and stops it on Ctrl-C.
 pub fn tick(monitor: &Monitor, done: f64, what: &str) -> Result<()> {
     monitor.show(done, || what.to_owned());
-    let progress = Progress { now: Time::ZERO, events: 0, done: Some(done) };
+    let progress = Progress { done: Some(done), ..Progress::default() };
     monitor.check(progress).map_err(|_| Error::unfinished("incomplete: it was interrupted"))
 }
 

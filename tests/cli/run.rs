@@ -55,6 +55,12 @@ fn the_summary_says_what_was_simulated_and_what_was_ideal() {
     ] {
         assert!(text.contains(words), "no `{words}` in {text}");
     }
+    assert!(!text.contains("GPU copies"));
+    assert!(
+        hopsim(&format!("{line} --set machine.gpu.count=1 --buffer staged"), &[])
+            .succeeds()
+            .contains("GPU copies")
+    );
 }
 
 #[test]

@@ -246,7 +246,7 @@ impl Failures {
             tally.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{what}: {n}")).collect();
         wired.notes.extend((!tally.is_empty()).then(|| tally.join("; ")));
         if dead.contains(&true) {
-            (wired.cables, wired.dead) = (wired.cables - lost, dead);
+            (wired.cables, wired.dead_cables, wired.dead) = (wired.cables - lost, lost, dead);
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! A built network, and the names of its parts.
 
 use hopsim_sim::fabric::Fabric;
-use hopsim_sim::{ChannelId, SwitchId};
+use hopsim_sim::{ChannelId, NicId, NodeId, SwitchId};
 
 use crate::Router;
 use crate::analysis::Known;
@@ -32,6 +32,8 @@ pub struct Wired {
 
     /// Working cables between switches.
     pub cables: u64,
+    /// Those that have failed.
+    pub dead_cables: u64,
     /// By channel; empty if none is dead.
     pub(crate) dead: Vec<bool>,
     pub(crate) layout: Layout,
@@ -54,6 +56,7 @@ impl Wired {
             description,
             notes: Vec::new(),
 
+            dead_cables: 0,
             dead: Vec::new(),
             layout: Layout::Any,
             rings: Vec::new(),
@@ -61,6 +64,11 @@ impl Wired {
             one_way: false,
             known: Known::default(),
         }
+    }
+
+    /// Whether all of a node's host links have failed.
+    pub fn is_dead_node(&self, node: NodeId) -> bool {
+        self.fabric.nics_of(node).all(|nic| self.is_dead(self.fabric.injection(NicId(nic))))
     }
 
     /// Whether a channel has failed.

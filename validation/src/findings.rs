@@ -115,6 +115,9 @@ fn describe(symptom: Symptom, [factor, of_last]: [f64; 2], run: &[&Scored], is_w
         _ if run.len() == 1 && !is_whole_series => {
             "its neighbours are closer, so suspect noise or a protocol limit"
         }
+        Symptom::Slower if first.experiment.nodes == 1 => {
+            "suspect a cost inside the node that the machine does not state, such as `node.shared_memory`"
+        }
         Symptom::Slower if between_two => {
             "suspect a slow or shared link, or a cost that the machine does not state"
         }

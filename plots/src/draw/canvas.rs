@@ -195,9 +195,23 @@ impl Canvas {
         }
     }
 
-    /// Writes `label` next to `at`, if any side is inside `area` and clear of all that is `taken`.
-    pub fn text_beside(&mut self, label: &str, at: Point, area: Rect, taken: &mut Vec<Rect>) {
-        let mut texts = SIDES.into_iter().map(|side| Text::beside(label, at, side));
+    /// Writes `label` next to `at`, if any side is inside `area`, clear of all that is `taken`, and no
+    /// nearer to another of the `points` that can be told from `at`.
+    pub fn text_beside(
+        &mut self,
+        label: &str,
+        at: Point,
+        points: &[Point],
+        area: Rect,
+        taken: &mut Vec<Rect>,
+    ) {
+        let is_plain = |&(right, down, _): &Side| {
+            let offsets = points.iter().map(|other| (other.0 - at.0, other.1 - at.1));
+            offsets
+                .filter(|(x, y)| x.hypot(*y) > 3.0)
+                .all(|(x, y)| (x - right).hypot(y - down) > right.hypot(down))
+        };
+        let mut texts = SIDES.into_iter().filter(is_plain).map(|side| Text::beside(label, at, side));
         if let Some(text) = texts.find(|text| text.is_free(area, taken)) {
             taken.push(text.bounds());
             self.text(text);

@@ -158,6 +158,13 @@ impl<'a> Allocator<'a> {
             _ => (0..).zip(&self.taken).filter(|(_, taken)| !**taken).map(|(node, _)| NodeId(node)).collect(),
         };
         let per_node = request.per_node as usize;
+        let alive = |node: &NodeId| !self.wired.is_dead_node(*node);
+        if request
+            .ranks
+            .is_some_and(|ranks| free.iter().copied().filter(alive).count() * per_node >= ranks as usize)
+        {
+            free.retain(alive);
+        }
         let ranks = request.count(free.len() as u64 * per_node as u64, free.len())?;
         let (used, mut random) = (ranks.div_ceil(per_node), generator(request.seed, "placement", job));
         match request.placement {

@@ -28,13 +28,18 @@ pub struct Parts {
     pub nodes: u32,
     pub nics: u32,
     pub switches: u32,
-    /// Those between switches that work.
+    /// Those between switches, dead ones included.
     pub cables: u64,
 }
 
 impl Parts {
-    pub(super) fn of(Wired { fabric, cables, .. }: &Wired) -> Parts {
-        Parts { nodes: fabric.nodes(), nics: fabric.nics(), switches: fabric.switches(), cables: *cables }
+    pub(super) fn of(Wired { fabric, cables, dead_cables, .. }: &Wired) -> Parts {
+        Parts {
+            nodes: fabric.nodes(),
+            nics: fabric.nics(),
+            switches: fabric.switches(),
+            cables: cables + dead_cables,
+        }
     }
 }
 

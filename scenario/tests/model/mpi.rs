@@ -221,3 +221,14 @@ fn collectives_that_do_not_agree_but_finish_are_warned_of() {
         assert!(warnings[0].contains(words), "{warnings:?}");
     }
 }
+
+#[test]
+fn an_alltoallv_whose_lists_disagree_is_warned_of() {
+    for (expected, warnings) in [(1000, 0), (8, 1), (0, 1)] {
+        let script = Script::new([
+            vec![alltoallv(vec![5, 1000], vec![0, 7])],
+            vec![alltoallv(vec![7, 0], vec![expected, 0])],
+        ]);
+        assert_eq!(script.run(STAR, "", Model::Flow).unwrap().0.warnings.len(), warnings, "{expected}");
+    }
+}

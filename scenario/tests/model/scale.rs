@@ -1,5 +1,6 @@
 //! The paths that only long queues and large runs take.
 
+use hopsim_scenario::{Platform, Wants};
 use hopsim_sim::collective::Kind;
 use hopsim_sim::network::Model;
 use hopsim_sim::program::{Op, Pattern};
@@ -53,6 +54,30 @@ fn a_tolerance_is_stated_and_changes_the_time_but_little() {
     assert_ne!(near.time_s, exact.time_s);
     assert_near(near.time_s, exact.time_s, 0.02, "the time");
     assert!(run("rate_tolerance: 1").unwrap_err().to_string().contains("0 to 0.1"));
+}
+
+#[test]
+fn an_alltoallv_of_many_sizes_is_seen_to_crawl_and_its_progress_follows_its_messages() {
+    let (ranks, size) = (96, |from: u64, to: u64| 1 + mix(from, to) % 65536);
+    let mut script = Script::new((0..ranks).map(|rank| {
+        vec![alltoallv(
+            (0..ranks).map(|to| size(rank, to)).collect(),
+            (0..ranks).map(|from| size(from, rank)).collect(),
+        )]
+    }));
+    let machine = "topology: {star: {nodes: 96}}, link: {bandwidth: 1GB/s}, collectives: {force: {alltoallv: {algorithm: linear}}}";
+    let (platform, mut seen) = (Platform::new(&scenario(machine, ""), None).unwrap(), Vec::new());
+    let watch = &mut |progress| {
+        seen.push(progress);
+        Ok(())
+    };
+    let outcome = platform
+        .simulate_with(&mut script, &mut platform.library().unwrap(), 1, Wants::default(), watch)
+        .unwrap();
+    assert!(outcome.warnings.is_empty(), "{:?}", outcome.warnings);
+    assert!(seen.iter().any(|progress| progress.crawls));
+    let done: Vec<_> = seen.iter().map(|progress| progress.done.unwrap()).collect();
+    assert!(done.is_sorted() && done[0] < 0.1 && done[done.len() - 1] > 0.9, "{done:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hopsim_scenario::{Draft, Platform, Run, RunResult, Scenario, Wants};
-use hopsim_sim::collective::{Collective, Kind};
+use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::network::Model;
 use hopsim_sim::program::{Op, Program, Status};
 use hopsim_sim::{CommId, Outcome, Rank, RequestId, Result, Time};
@@ -100,6 +100,11 @@ impl Program for Script {
         Ok(self.ops[rank.index()].get(seen.len() - 1).cloned().unwrap_or(Op::End))
     }
 
+    fn progress(&self) -> Option<f64> {
+        let started = self.seen.iter().zip(&self.ops).map(|(seen, ops)| seen.len().min(ops.len()));
+        Some(started.sum::<usize>() as f64 / self.ops.iter().map(Vec::len).sum::<usize>() as f64)
+    }
+
     fn members(&self, comm: CommId) -> Arc<[Rank]> {
         self.comms[comm.index() - 1].iter().map(|&rank| Rank(rank)).collect()
     }
@@ -134,4 +139,9 @@ pub fn collective(kind: Kind, comm: u32, bytes: u64, request: Option<u32>) -> Op
         call: Collective { comm: CommId(comm), ..Collective::world(kind, bytes, 1) },
         request: request.map(RequestId),
     }
+}
+
+pub fn alltoallv(send: Vec<u64>, recv: Vec<u64>) -> Op {
+    let counts = Some(Arc::new(Counts::new(send, recv)));
+    Op::Collective { call: Collective { counts, ..Collective::world(Kind::Alltoallv, 0, 1) }, request: None }
 }

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::Engine;
 use super::collectives::Collectives;
 use crate::cause::Ledger;
-use crate::collective::{Collective, Group, Kind, Plan};
+use crate::collective::{Collective, Counts, Group, Kind, Plan};
+use crate::random::mix;
 use crate::{CommId, Rank, Result};
 
 pub struct Communicator {
@@ -31,6 +32,8 @@ pub struct Call {
     pub members: Arc<[Rank]>,
     /// Whether each member's position is its rank.
     in_order: bool,
+    /// Of an alltoallv: sums to 0 if each member expects what the others send.
+    balance: u64,
     pub entered: u32,
     pub finished: u32,
 }
@@ -40,6 +43,19 @@ impl Call {
     pub fn member(&self, position: u32) -> Rank {
         if self.in_order { Rank(position) } else { self.members[position as usize] }
     }
+}
+
+/// A checksum of what a member sends to the others, less one of what it expects from them.
+fn balance(position: u32, counts: &Counts) -> u64 {
+    let sum = |list: &[u64], shifts: [u32; 2]| {
+        let blocks = (0..).zip(list).filter(|&(peer, &bytes)| peer != position && bytes > 0);
+        blocks
+            .map(|(peer, &bytes)| {
+                mix(mix(bytes, u64::from(position) << shifts[0] | u64::from(peer) << shifts[1]), 0)
+            })
+            .fold(0, u64::wrapping_add)
+    };
+    sum(&counts.send, [32, 0]).wrapping_sub(sum(&counts.recv, [0, 32]))
 }
 
 impl Communicator {
@@ -100,6 +116,7 @@ impl<L: Ledger> Engine<'_, L> {
                 plan,
                 members,
                 in_order: comm.position_of.is_empty(),
+                balance: 0,
                 entered: 0,
                 finished: 0,
             }) as u32);
@@ -108,28 +125,39 @@ impl<L: Ledger> Engine<'_, L> {
         let call = &mut calls[key as usize];
         let first = &call.arguments;
         if (first.kind, first.root) != (kind, root) {
-            let theirs = format!("rank {} calls {} with root {}", call.first, first.kind.name(), first.root);
-            let problem = format!("calls {} with root {root} where {theirs}", kind.name());
+            let name = |call: &Collective| match first.kind == kind {
+                true => format!("{} with root {}", kind.name(), call.root),
+                false => call.kind.name().to_owned(),
+            };
+            let problem =
+                format!("calls {} where rank {} calls {}", name(arguments), call.first, name(first));
             return Err(self.fault(
                 rank,
                 format!("{problem}; all members must call the same collectives in the same order"),
             ));
         }
-        if first.bytes != arguments.bytes
-            && !matches!(kind, Kind::Gatherv | Kind::Scatterv)
-            && self.outcome.warnings.is_empty()
+        let (name, own, theirs) = (kind.name(), arguments.bytes, first.bytes);
+        let mut problem = (own != theirs && !matches!(kind, Kind::Gatherv | Kind::Scatterv)).then(|| {
+            format!("rank {rank} calls {name} with {own} bytes and rank {} with {theirs}", call.first)
+        });
+        if let Some(counts) =
+            arguments.counts.as_deref().filter(|counts| kind == Kind::Alltoallv && !counts.estimated)
         {
-            let place = self.program.place(rank).map_or(String::new(), |place| format!("{place}: "));
-            let (name, own, theirs) = (kind.name(), arguments.bytes, first.bytes);
-            let problem =
-                format!("rank {rank} calls {name} with {own} bytes and rank {} with {theirs}", call.first);
-            let remedy = "the sizes should agree, and each sender's own was used";
-            self.outcome.warnings.push(format!("{place}{problem}; {remedy}"));
+            call.balance = call.balance.wrapping_add(balance(position, counts));
         }
         call.entered += 1;
         if call.entered as usize == comm.members.len() {
             comm.open.pop_front();
             comm.first_open = comm.first_open.wrapping_add(1);
+            if call.balance != 0 {
+                problem =
+                    Some("in this alltoallv a member expects other sizes than are sent to it".to_owned());
+            }
+        }
+        if let Some(problem) = problem.filter(|_| self.outcome.warnings.is_empty()) {
+            let place = self.program.place(rank).map_or(String::new(), |place| format!("{place}: "));
+            let remedy = "the sizes should agree, and each sender's own was used";
+            self.outcome.warnings.push(format!("{place}{problem}; {remedy}"));
         }
         Ok(key)
     }

@@ -28,6 +28,7 @@ use self::protocol::Message;
 use self::requests::{Book, Request};
 use crate::cause::Ledger;
 use crate::collective::Algorithms;
+use crate::network::Tally;
 use crate::node::{News, Nodes};
 use crate::program::{Buffer, Program};
 use crate::simulate::{Outcome, Setup, Span};
@@ -35,8 +36,10 @@ use crate::slots::Slots;
 use crate::spec::Host;
 use crate::{Error, Progress, Rank, Result, Time, Watch};
 
-/// How many steps pass between calls of the watch.
-const WATCH_EVERY: u64 = 1 << 12;
+/// How many steps pass between calls of the watch, and how many while the run crawls.
+const WATCH_EVERY: [u64; 2] = [1 << 10, 1 << 5];
+/// A run crawls while the solver goes over so many flows for each step.
+const CRAWLING: u64 = 1000;
 
 /// So many messages take about 8 GiB.
 const MAX_IN_FLIGHT: usize = 1 << 24;
@@ -93,6 +96,9 @@ pub(crate) struct Engine<'a, L> {
     offloaded: FxHashMap<u32, Offloaded<L>>,
     /// The span that each rank is in, if a timeline is kept.
     open_spans: Vec<Option<Span>>,
+    /// The steps and the solver's visits at the last call of the watch, and the step of the next.
+    watched: (u64, u64),
+    next_watch: u64,
     outcome: Outcome,
 }
 
@@ -131,6 +137,8 @@ impl<'a, L: Ledger> Engine<'a, L> {
             messages: Slots::with_room(2 * count as usize),
             tasks: Slots::default(),
             matching: Matching::default(),
+            watched: (0, 0),
+            next_watch: WATCH_EVERY[0],
             outcome: Outcome::default(),
         })
     }
@@ -167,7 +175,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
     #[inline]
     fn tick(&mut self) -> Result<()> {
         self.outcome.events += 1;
-        if self.outcome.events.is_multiple_of(WATCH_EVERY) { self.report() } else { Ok(()) }
+        if self.outcome.events == self.next_watch { self.report() } else { Ok(()) }
     }
 
     #[cold]
@@ -178,11 +186,16 @@ impl<'a, L: Ledger> Engine<'a, L> {
                 "incomplete: over {MAX_IN_FLIGHT} messages are under way, the limit; {remedy}"
             )));
         }
-        let events = self.outcome.events + self.nodes.tally().events;
-        let expected = self.program.expected_messages();
-        let delivered = (self.outcome.messages - self.messages.in_use() as u64) as f64;
-        let done = self.program.progress().or(expected.map(|all| (delivered / all).min(1.0)));
-        (self.watch)(Progress { now: self.nodes.now, events, done })
+        let (steps, &mut Tally { events, visits, .. }) = (self.outcome.events, self.nodes.tally());
+        let (steps_before, visits_before) = std::mem::replace(&mut self.watched, (steps, visits));
+        let crawls = visits - visits_before > CRAWLING * (steps - steps_before);
+        self.next_watch = steps + WATCH_EVERY[usize::from(crawls)];
+        // A program can be far ahead of its messages.
+        let (sent, under_way) = (self.outcome.messages as f64, self.messages.in_use() as f64);
+        let issued =
+            self.program.progress().or(self.program.expected_messages().map(|all| (sent / all).min(1.0)));
+        let done = issued.map(|share| share * (1.0 - under_way / sent.max(1.0)));
+        (self.watch)(Progress { now: self.nodes.now, events: steps + events, done, crawls })
     }
 
     #[inline]

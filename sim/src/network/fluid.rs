@@ -159,6 +159,7 @@ impl Network for FluidNetwork<'_> {
     }
 
     fn tally(&mut self) -> &mut Tally {
+        self.tally.visits = self.sharing.visits();
         &mut self.tally
     }
 }

@@ -131,7 +131,8 @@ impl Wire<'_> {
         let (from, to) = (self.fabric.node_of(from), self.fabric.node_of(to));
         let (from, to) = (self.fabric.node_name(from), self.fabric.node_name(to));
         Error::unfinished(format!(
-            "{to} cannot be reached from {from}; restore a link, choose another routing or place the ranks elsewhere"
+            "{to} cannot be reached from {from}; if one of them is dead, leave spare nodes with `ranks`; \
+             else restore a link, choose another routing or place the ranks elsewhere"
         ))
     }
 }
@@ -215,6 +216,8 @@ pub enum Notice {
 pub struct Tally {
     /// The events that it handled.
     pub events: u64,
+    /// The flows and bundles that the max-min solver went over; 0 in the packet model.
+    pub visits: u64,
     /// Switches visited by packets; 0 in other models.
     pub packet_hops: u64,
     /// Bytes on the wire by [`ChannelId`], if [`Wire::count_bytes`] asked for them.

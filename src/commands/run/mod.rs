@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use hopsim_plots::Format;
 use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain};
-use hopsim_sim::network::Model;
+
 use hopsim_sim::{Error, Result, Time};
 
 use self::jobs::JobsView;
@@ -200,9 +200,9 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
         ));
     }
     let monitor = Monitor::new(args.time_limit);
-    let mut could_approximate = run.platform.model != Model::Packet && scenario.rate_tolerance.is_none();
+    let mut could_approximate = scenario.rate_tolerance.is_none();
     let mut result = run.execute(args.wants(), &mut |progress| {
-        if could_approximate && monitor.is_crawling(progress) {
+        if could_approximate && progress.crawls && monitor.is_long() {
             could_approximate = false;
             monitor.warn(CRAWLING);
         }

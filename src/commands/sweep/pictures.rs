@@ -232,7 +232,7 @@ impl Layout<'_> {
         let mut points: Vec<_> = places.iter().zip(values).collect();
         points.sort_by(|a, b| a.0.total_cmp(b.0));
         let line = Series::line(name, points.iter().map(|&(&x, (mean, _))| (x, mean)));
-        let ranges = points.iter().map(|(_, (mean, margin))| (mean - margin, mean + margin));
+        let ranges = points.iter().map(|(_, (mean, margin))| ((mean - margin).max(0.0), mean + margin));
         if points.iter().any(|(_, (_, margin))| *margin > 0.0) { line.error_bars(ranges) } else { line }
     }
 

@@ -30,6 +30,16 @@ fn refused(keys: &str, hosts: &str, words: &[&str]) {
 }
 
 #[test]
+fn dead_nodes_are_left_out_while_there_are_spare_ones() {
+    let machine =
+        format!("machine: {}", TORUS.replace("link:", "failures: {nodes: [1], switches: [3]}, link:"));
+    assert_eq!(nodes(&format!("{machine}\nranks: 4"), ""), [0, 2, 4, 5]);
+    let drawn = BTreeSet::from_iter(nodes(&format!("{machine}\nranks: 14\nplacement: random"), ""));
+    assert_eq!(drawn, (0..16).filter(|node| ![1, 3].contains(node)).collect());
+    hopsim("run {}", &[&scenario(&Scratch::new(), &machine)]).fails(1, &["cannot be reached", "dead"]);
+}
+
+#[test]
 fn each_rule_gives_its_nodes() {
     let six = |placement| nodes(&format!("ranks: 6\nranks_per_node: 2\nplacement: {placement}"), "");
     assert_eq!(six("block"), [0, 0, 1, 1, 2, 2]);

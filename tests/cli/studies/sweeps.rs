@@ -172,6 +172,16 @@ prices: {switch: 100, port: 10, cable: 1}";
 }
 
 #[test]
+fn a_dead_cable_has_still_been_paid_for() {
+    let scratch = Scratch::new();
+    let file = pingpong(
+        &scratch,
+        "machine.topology: [{torus: {dims: [4]}}]\n  machine.failures.random_links: [0, 1]\nprices: {cable: 1}",
+    );
+    assert_eq!(column(&json("sweep {}", &[&file])["rows"], "/cost"), [4.0, 4.0]);
+}
+
+#[test]
 fn flags_beat_the_sweep() {
     let scratch = Scratch::new();
     let file = pingpong(&scratch, "machine.link.bandwidth: [1GB/s, 2GB/s]\n  seeds: 2");

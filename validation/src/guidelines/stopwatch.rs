@@ -86,9 +86,9 @@ fn counts(part: Part, load: Load) -> Option<Arc<Counts>> {
     let Part::Call(kind, amount) = part else { return None };
     let sizes = || (0..load.ranks).map(|rank| load.of(amount, rank)).collect();
     Some(Arc::new(match kind {
-        Kind::Allgatherv | Kind::Gatherv | Kind::ReduceScatter => Counts { send: Vec::new(), recv: sizes() },
-        Kind::Alltoallv => Counts { send: sizes(), recv: sizes() },
-        Kind::Scatterv => Counts { send: sizes(), recv: Vec::new() },
+        Kind::Allgatherv | Kind::Gatherv | Kind::ReduceScatter => Counts::new(Vec::new(), sizes()),
+        Kind::Alltoallv => Counts::new(sizes(), sizes()),
+        Kind::Scatterv => Counts::new(sizes(), Vec::new()),
         _ => return None,
     }))
 }

@@ -53,7 +53,7 @@ fn a_long_broadcast_gets_segments_near_the_best_size() {
 fn traffic(row: &Tuned, platform: &Platform, mut library: Library) -> Traffic {
     let sizes = vec![row.bytes; row.ranks as usize];
     let has_counts = matches!(row.collective, Kind::Allgatherv | Kind::Alltoallv | Kind::ReduceScatter);
-    let counts = has_counts.then(|| Arc::new(Counts { send: sizes.clone(), recv: sizes }));
+    let counts = has_counts.then(|| Arc::new(Counts::new(sizes.clone(), sizes)));
     let call = Collective { counts, ..Collective::world(row.collective, row.bytes, 4) };
     let members: Vec<_> = (0..row.ranks).map(Rank).collect();
     let Ok(Plan::Steps(plan)) = library.choose(&call, Group { members: &members, shape: &platform.shape })

@@ -52,7 +52,7 @@ fn call(kind: Kind, bytes: u64, ranks: u32) -> Collective {
         _ => return Collective::world(kind, bytes, element as u32),
     };
     Collective {
-        counts: Some(Arc::new(Counts { send, recv })),
+        counts: Some(Arc::new(Counts::new(send, recv))),
         ..Collective::world(kind, bytes, element as u32)
     }
 }

@@ -178,8 +178,8 @@ impl Loop {
             process.workers.clone().map(|worker| self.workers[worker as usize].iterations * each).sum()
         };
         let counts = (rank == ROOT).then(|| match self.processes.iter().map(share).collect() {
-            send if kind == Kind::Scatterv => Counts { send, recv: Vec::new() },
-            recv => Counts { send: Vec::new(), recv },
+            send if kind == Kind::Scatterv => Counts::new(send, Vec::new()),
+            recv => Counts::new(Vec::new(), recv),
         });
         let call = Collective::world(kind, share(&self.processes[rank.index()]), 1);
         let call = Collective { counts: counts.map(Arc::new), ..call };

@@ -73,12 +73,14 @@ pub fn record(folder: &Path, command: &[OsString]) -> Result<Info> {
             "a library cannot be preloaded from a path with `:`, `;` or `$`; choose another",
         ));
     }
-    fs::create_dir_all(folder).map_err(|error| Error::file(folder, error))?;
+    let unwritable =
+        |error| Error::file(folder, format!("cannot write here: {error}; choose another folder"));
+    fs::create_dir_all(folder).map_err(unwritable)?;
     if !is_empty(folder)? {
         return Err(Error::file(folder, "this folder is not empty; record into a new one"));
     }
     let library = folder.join(LIBRARY_NAME);
-    let status = fs::write(&library, LIBRARY).map_err(|error| Error::file(&library, error)).and_then(|()| {
+    let status = fs::write(&library, LIBRARY).map_err(unwritable).and_then(|()| {
         let status = launcher(&absolute, program, arguments).status();
         status.map_err(|error| Error::file(program.as_ref(), format!("cannot run this command: {error}")))
     });
@@ -86,9 +88,11 @@ pub fn record(folder: &Path, command: &[OsString]) -> Result<Info> {
     let status = status?;
     removed.map_err(|error| Error::file(&library, error))?;
     if !status.success() {
-        let problem =
-            format!("the command failed ({status}), so the trace in {} may be incomplete", folder.display());
-        return Err(Error::unfinished(problem));
+        let left = match is_empty(folder)? {
+            true => "before anything was recorded; see its own messages".to_owned(),
+            false => format!("so the trace in {} may be incomplete", folder.display()),
+        };
+        return Err(Error::unfinished(format!("the command failed ({status}), {left}")));
     }
     if is_empty(folder)? {
         return Err(Error::file(

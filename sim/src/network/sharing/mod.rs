@@ -198,6 +198,11 @@ impl<'a> Sharing<'a> {
         self.solver.reads_ahead = on;
     }
 
+    /// The flows and bundles that it has gone over.
+    pub fn visits(&self) -> u64 {
+        self.solver.visits
+    }
+
     pub fn capacity(&self, link: u32) -> Rate {
         Rate((self.solver.capacities)(link))
     }

@@ -136,6 +136,7 @@ impl Solver<'_> {
             (if flow.owner == at { flow.cap } else { flow.rate }, 1.0)
         }));
         self.demands.extend(self.bundles.demands(link.crowd));
+        self.visits += self.demands.len() as u64;
         let mut left = link.capacity;
         while count > 0.0 {
             let (before, share) = (count, left / count);

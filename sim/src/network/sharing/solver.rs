@@ -86,6 +86,8 @@ pub struct Solver<'a> {
     pub changed: Vec<u32>,
     /// Rates that flows are allowed elsewhere, each with the number of those flows.
     pub demands: Vec<(f64, f64)>,
+    /// How many of those it has gone over.
+    pub visits: u64,
 }
 
 impl Link {
@@ -121,6 +123,7 @@ impl<'a> Solver<'a> {
             heap: BinaryHeap::new(),
             changed: Vec::new(),
             demands: Vec::new(),
+            visits: 0,
         }
     }
 

@@ -60,7 +60,7 @@ pub fn read(record: &Record, context: &mut Context, out: &mut Queue) -> Result<(
             None
         }
         Kind::Alltoallv => {
-            counts = Counts { send: list(0, 1, out)?, recv: list(2, 2, out)? };
+            counts = Counts::new(list(0, 1, out)?, list(2, 2, out)?);
             None
         }
         _ => Some(0),

@@ -222,7 +222,7 @@ impl Statement<'_> {
         let parse = || {
             let [send, recv] =
                 texts.map(|text| text.map_or(Ok(Vec::new()), |text| size_list(text, members.size())));
-            Ok(Arc::new(Counts { send: send?, recv: recv? }))
+            Ok(Arc::new(Counts::new(send?, recv?)))
         };
         let counts = (texts != [None; 2])
             .then(|| self.lists.get((members.size(), texts.map(|text| text.map(Vec::from))), parse))

@@ -81,7 +81,7 @@ pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals, known: &mut Li
         [sends.then_some(sent), receives.then_some(if kind == ReduceScatter { sent } else { received })];
     let spread_out = || {
         let [send, recv] = totals.map(|total| total.map_or(Vec::new(), |total| spread(total, members)));
-        Ok(Arc::new(Counts { send, recv }))
+        Ok(Arc::new(Counts { send, recv, estimated: true }))
     };
     let counts = (sends || receives).then(|| known.get((members, totals), spread_out)).transpose()?;
     Ok(Collective { kind, comm, root, bytes, element: 1, counts })
