@@ -161,9 +161,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     fn message_slot(&mut self, end: End, direction: usize) -> Time {
         let Some(interval) = self.message_interval else { return self.now };
         let nic = self.nic(end);
-        let next = &mut self.next_message[nic.index()][direction];
-        let slot = self.now.max(*next);
-        *next = slot + interval;
+        let next = &mut self.next_message[direction][nic.index()];
+        let slot = self.now.max(Time(*next));
+        *next = (slot + interval).0;
         slot
     }
 

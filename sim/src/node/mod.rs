@@ -82,8 +82,9 @@ pub(crate) struct Nodes<'a, E, L> {
     /// Filled when the first tree needs it.
     channel_between: FxHashMap<(SwitchId, SwitchId), ChannelId>,
     engines: Engines,
-    /// When each NIC can next send and receive, if its message rate is limited.
-    next_message: Vec<[Time; 2]>,
+    /// The picosecond at which each NIC can next send, and next receive, if its message rate is limited.
+    /// Plain zeros take neither time nor memory until they are used.
+    next_message: [Vec<u64>; 2],
     message_interval: Option<Time>,
     /// Bytes on the wire for each byte of payload.
     wire_factor: f64,
@@ -127,7 +128,7 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
             trees: Vec::new(),
             channel_between: FxHashMap::default(),
             engines: Engines::default(),
-            next_message: vec![[Time::ZERO; 2]; limited_nics as usize],
+            next_message: [(); 2].map(|()| vec![0; limited_nics as usize]),
             message_interval: host.nic.message_rate.map(|rate| Time::from_secs(1.0 / rate.0)),
             wire_factor: setup.wire.packet.wire_factor(),
             transfer: Transfer::default(),

@@ -129,7 +129,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let leg = &self.legs[key];
         let Stage::Wire { from, to, .. } = leg.stage else { return };
         let ends = (self.nic(from), self.nic(to), leg.draw);
-        fetch_at(&self.next_message, ends.0.index());
+        fetch_at(&self.next_message[0], ends.0.index());
         self.fetch_engines(leg.stage);
         if leg.bytes > self.host.first_byte_free.into() {
             self.upcoming.starts.ids.push(TransferId(key));
@@ -144,9 +144,13 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     fn read_arrival(&mut self, key: u32, above: &mut Vec<E>) {
         let leg = &self.legs[key];
         if let Stage::Wire { to, mover, .. } = leg.stage {
-            fetch_at(&self.next_message, self.nic(to).index());
-            // The data that a control message sets off takes over its slot.
-            self.upcoming.starts.ids.extend((mover == Mover::Control).then_some(TransferId(key)));
+            let nic = self.nic(to).index();
+            fetch_at(&self.next_message[1], nic);
+            if mover == Mover::Control {
+                fetch_at(&self.next_message[0], nic);
+                // The data that a control message sets off takes over its slot.
+                self.upcoming.starts.ids.push(TransferId(key));
+            }
         }
         if let Then::Tell { arrived, .. } = leg.then {
             above.push(arrived);
