@@ -47,8 +47,9 @@ fn fetch_line(address: *const i8) {
     }
 }
 
-/// The fewest events in a batch, if there are that many, and the most.
-pub const BATCH: std::ops::Range<usize> = 64..512;
+/// The fewest events in a batch, if there are that many, and the most from one bucket of a queue.
+/// What a larger batch fetches is evicted again before it is used.
+pub const BATCH: std::ops::Range<usize> = 32..96;
 
 /// The events for which reading ahead stops after a batch that [is in order](is_in_order).
 pub const PAUSE: usize = 2048;
