@@ -68,7 +68,10 @@ pub fn run(bench: &Bench, _: &Args) {
         ("flow: linear alltoall on 1,024 ranks, fat-tree", format!("{TREE} {alltoall}")),
         ("flow: the same on a torus", format!("{IDEAL} {small} {alltoall}")),
         ("flow: the same on the fat-tree with all sizes different", format!("{TREE} --trace all.txt")),
-        ("flow: the same with `--rate-tolerance 0.01`", format!("{TREE} --trace all.txt --rate-tolerance 0.01")),
+        (
+            "flow: the same with `--rate-tolerance 0.01`",
+            format!("{TREE} --trace all.txt --rate-tolerance 0.01"),
+        ),
         (
             "flow: the same with four sizes and that tolerance",
             format!("{TREE} --trace four.txt --rate-tolerance 0.01"),

@@ -49,30 +49,47 @@ impl<E> Default for Queue<E> {
 }
 
 impl<E: Copy> Queue<E> {
+    /// The level and digit of a time after `base`.
+    #[inline(always)]
+    fn bucket_of(&self, time: Time) -> Option<(usize, usize)> {
+        let level = (time.0 ^ self.base).checked_ilog2()? / DIGIT;
+        Some((level as usize, (time.0 >> (level * DIGIT)) as usize % (1 << DIGIT)))
+    }
+
     /// Schedules an event.
-    #[inline]
+    #[inline(never)]
     pub fn push(&mut self, time: Time, event: E) {
         debug_assert!(time.0 >= self.base, "an event was scheduled in the past");
-        let Some(bit) = (time.0 ^ self.base).checked_ilog2() else {
+        let Some((level, digit)) = self.bucket_of(time) else {
+            if self.current.len() == self.current.capacity() {
+                return self.grow_and_push(time, event);
+            }
             return self.current.push((time.0, event));
         };
-        let level = bit / DIGIT;
-        let digit = (time.0 >> (level * DIGIT)) % (1 << DIGIT);
-        let Some(buckets) = self.buckets.get_mut(level as usize) else {
-            return self.push_on_new_level(time, event);
+
+        let bucket = self.buckets.get_mut(level).map(|buckets| &mut buckets[digit]);
+        let Some(bucket) = bucket.filter(|bucket| bucket.events.len() != bucket.events.capacity()) else {
+            return self.grow_and_push(time, event);
         };
-        let bucket = &mut buckets[digit as usize];
         bucket.events.push((time.0, event));
         bucket.earliest = bucket.earliest.min(time.0);
         self.earliest = self.earliest.min(time.0);
-        self.occupied[level as usize] |= 1 << digit;
+        self.occupied[level] |= 1 << digit;
         self.levels |= 1 << level;
     }
 
+    /// Makes room in a bucket, or at `base`. Kept apart, so that a push has no registers to save.
     #[cold]
     #[inline(never)]
-    fn push_on_new_level(&mut self, time: Time, event: E) {
-        self.buckets.push([const { Bucket { events: Vec::new(), earliest: u64::MAX } }; 1 << DIGIT]);
+    fn grow_and_push(&mut self, time: Time, event: E) {
+        match self.bucket_of(time) {
+            Some((level, digit)) => {
+                let empty = || [const { Bucket { events: Vec::new(), earliest: u64::MAX } }; 1 << DIGIT];
+                self.buckets.resize_with(self.buckets.len().max(level + 1), empty);
+                self.buckets[level][digit].events.reserve(1);
+            }
+            None => self.current.reserve(1),
+        }
         self.push(time, event);
     }
 

@@ -65,8 +65,9 @@ impl<'a> FluidNetwork<'a> {
             None => {
                 let load = |channel: ChannelId| self.sharing.users(channel.0);
                 wire.path(from, to, draw, &load, &mut self.path)?;
-                for channel in self.path.iter().filter(|_| wire.count_bytes) {
-                    self.tally.carried[channel.index()] += wire.packet.wire_bytes(bytes);
+                if wire.count_bytes {
+                    let bytes = wire.packet.wire_bytes(bytes);
+                    self.path.iter().for_each(|channel| self.tally.carried[channel.index()] += bytes);
                 }
                 self.path.len() - 2
             }

@@ -76,7 +76,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let Delivery { from, to, bytes, number, cargo, left, arrived } = delivery;
         let (source, target, draw) = (self.seats.of(from), self.seats.of(to), self.draw(from, number));
         let (nic, mut rails) = (&self.host.nic, 1);
-        let mut start = *start;
+        let (mut start, mut fetched) = (start, None);
         let middle = if source.node != target.node {
             let mover = match cargo {
                 Cargo::Control => Mover::Control,
@@ -85,7 +85,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 _ => Mover::Dma,
             };
             if mover == Mover::Dma {
-                start.spend(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
+                let later = fetched.insert(*start);
+                later.spend(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
+                start = later;
             }
             let on_gpu = cargo == Cargo::Direct;
             let wire = Stage::Wire { from: source.end(on_gpu), to: target.end(on_gpu), mover };
@@ -107,9 +109,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             Stage::SharedMemory(source.node)
         };
         if cargo != Cargo::Pipelined && rails == 1 {
-            return self.launch(middle, bytes, draw, &start, Then::Tell { left, arrived });
+            return self.launch(middle, bytes, draw, start, Then::Tell { left, arrived });
         }
-        self.stamp = start;
+        self.stamp = *start;
         self.set_out(delivery, middle, rails)
     }
 

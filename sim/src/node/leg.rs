@@ -248,8 +248,8 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let mut event = Event::Done(key);
         match *stage {
             Stage::Wire { mover, .. } => {
-                stamp.spend(Cause::NicLatency, host.nic.latency * 2);
-                stamp.spend(Cause::PcieLatency, host.pcie.latency * 2);
+                stamp.spend(Cause::NicLatency, host.nic.latency + host.nic.latency);
+                stamp.spend(Cause::PcieLatency, host.pcie.latency + host.pcie.latency);
                 if mover == Mover::Dma {
                     stamp.spend(Cause::DmaLatency, host.nic.dma_latency);
                 }

@@ -81,7 +81,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         } else {
             self.upcoming.notices = usize::MAX;
         }
-        leaving.iter().for_each(|id| self.legs.fetch(id.0));
+        leaving.iter().for_each(|id| self.fetch_leg(id.0));
         for id in leaving.drain(..) {
             let leg = &self.legs[id.0];
             self.fetch_engines(leg.stage);
@@ -100,7 +100,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 Event::Above(event) => above.push(event),
                 Event::Rested(pool) => self.engines.fetch(pool),
                 Event::Ready(key) | Event::Begin(key) | Event::Lands(key) | Event::Done(key) => {
-                    self.legs.fetch(key)
+                    self.fetch_leg(key)
                 }
             }
         }
@@ -155,6 +155,12 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         if let Then::Tell { arrived, .. } = leg.then {
             above.push(arrived);
         }
+    }
+
+    #[inline]
+    fn fetch_leg(&self, key: u32) {
+        self.legs.fetch(key);
+        fetch_at(&self.solo, key as usize);
     }
 
     #[inline]

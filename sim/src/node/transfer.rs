@@ -18,17 +18,11 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     fn begin_on_wire(&mut self, key: u32, from: End, to: End, mover: Mover) -> Result<()> {
-        let (host, packet, &Leg { bytes: payload, draw, .. }) =
-            (self.host, self.setup.wire.packet, &self.legs[key]);
+        let (header, &Leg { bytes: payload, draw, .. }) = (self.setup.wire.packet.header.0, &self.legs[key]);
         let (nics, bytes) =
-            ((self.nic(from), self.nic(to)), payload.saturating_sub(host.first_byte_free.into()));
-        let mut cap = self.layout.sending(from.rail, from.memory).cap;
-        if mover == Mover::Cpu {
-            cap = slower(cap, (host.nic.pio_rate, Cause::Pio));
-        }
-        cap = slower(cap, self.layout.receiving(to.rail, to.memory).cap);
+            ((self.nic(from), self.nic(to)), payload.saturating_sub(self.host.first_byte_free.into()));
         // Nobody waits for a control message to leave, and nothing at all leaves at once.
-        let is_signal = mover == Mover::Control || (bytes == 0 && packet.header.0 == 0);
+        let is_signal = mover == Mover::Control || (bytes == 0 && header == 0);
         let signal = if is_signal { self.network.signal((nics.0, nics.1, draw))? } else { None };
         let idle = match signal {
             Some(idle) => idle,
@@ -36,17 +30,23 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 self.transfer.resources.clear();
                 self.transfer.tree.clear();
                 self.layout.occupy_wire(from, to, &mut self.transfer.resources);
-                self.start(key, Some(nics), bytes, cap.0)?
+                self.start(key, Some(nics), bytes, self.cap_on_wire(from, to, mover).0)?
             }
         };
         if payload > 0 {
             self.network_bytes = self.network_bytes.saturating_add(payload);
             self.hop_bytes += payload as f64 * f64::from(idle.hops);
         }
-        self.note_solo(key, Some(idle), bytes, cap);
+        if L::KEPT {
+            self.note_solo(key, Some(idle), bytes, self.cap_on_wire(from, to, mover));
+        }
         if signal.is_some() && mover == Mover::Control {
-            let leaving = idle.rate.min(Rate(cap.0.0 * self.wire_factor)).time_for(packet.header.0);
-            self.legs[key].stamp.spend(Cause::LinkBandwidth, leaving);
+            let mut leaving = Time::ZERO;
+            if header > 0 {
+                let cap = self.cap_on_wire(from, to, mover).0;
+                leaving = idle.rate.min(Rate(cap.0 * self.wire_factor)).time_for(header);
+                self.legs[key].stamp.spend(Cause::LinkBandwidth, leaving);
+            }
             self.fly(key, self.now + leaving + idle.latency());
         } else if signal.is_some() {
             self.leave_at_once(key, idle.latency());
@@ -54,6 +54,17 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         Ok(())
     }
 
+    /// The most that the two nodes allow.
+    #[inline]
+    fn cap_on_wire(&self, from: End, to: End, mover: Mover) -> (Rate, Cause) {
+        let mut cap = self.layout.sending(from.rail, from.memory).cap;
+        if mover == Mover::Cpu {
+            cap = slower(cap, (self.host.nic.pio_rate, Cause::Pio));
+        }
+        slower(cap, self.layout.receiving(to.rail, to.memory).cap)
+    }
+
+    #[inline(never)]
     fn begin_elsewhere(&mut self, key: u32, stage: Stage) -> Result<()> {
         let (gpus, layout, transfer, mut bytes) =
             (&self.host.gpu, &self.layout, &mut self.transfer, self.legs[key].bytes);

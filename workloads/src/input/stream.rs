@@ -44,7 +44,7 @@ impl Source {
     pub fn stream(&self, from: u64, streams: usize) -> Stream {
         let share = ((8 << 20) / streams.max(1)).clamp(4 << 10, LARGEST_BUFFER);
         // A short file is not held whole: a few more reads of it cost little.
-        let chunk = (self.len / 8).clamp(1 << 10, share as u64) as usize;
+        let chunk = (self.len / 8).clamp(2 << 10, share as u64) as usize;
         let input = Box::new(Position { source: self.clone(), offset: from });
         Stream { input, buffer: Vec::new(), start: 0, chunk, offset: from, end: self.len }
     }

@@ -47,7 +47,7 @@ impl Calendar {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn push(&mut self, time: Time, event: Event) {
         self.others.push(time, event);
     }

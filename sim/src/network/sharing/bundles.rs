@@ -139,6 +139,7 @@ impl Solver<'_> {
     }
 
     /// Makes sure that a link's load is up to date, before anything else comes onto it.
+    #[inline(never)]
     pub fn keep_load(&mut self, at: u32) {
         let link = &mut self.links[at as usize];
         if link.load == NOT_KEPT {

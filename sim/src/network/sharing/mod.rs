@@ -307,7 +307,9 @@ impl<'a> Sharing<'a> {
         let Sharing { solver, flows, blame, clocks, moved, finishes, now, finds_bottlenecks, .. } = self;
         let now = *now;
         solver.solve();
-        solver.changed.iter().for_each(|&id| fetch_at(flows, id as usize));
+        if solver.reads_ahead {
+            solver.changed.iter().for_each(|&id| fetch_at(flows, id as usize));
+        }
         solver.bundles.take_changes(|bundle, rate| {
             clocks.resize_with(clocks.len().max(bundle as usize + 1), Clock::default);
             let clock = &mut clocks[bundle as usize];

@@ -168,11 +168,12 @@ impl<'a> Solver<'a> {
         }
         let mut route = std::mem::take(&mut self.flows[id as usize].route);
         route.reserve_exact(numbers.len());
-        for &number in numbers {
-            let Some(at) = self.place_of(number).or_else(|| self.first_use(number)) else { continue };
-            cap = cap.min(self.links[at as usize].capacity);
-            route.push(at);
-        }
+        route.extend(numbers.iter().filter_map(|&number| {
+            let at = self.place_of(number).or_else(|| self.first_use(number))?;
+            let capacity = self.links[at as usize].capacity;
+            cap = if capacity < cap { capacity } else { cap };
+            Some(at)
+        }));
         for (hop, &at) in route.iter().enumerate() {
             self.attach(at, id, hop);
             self.links[at as usize].add_load(at, cap, &mut self.touched);
@@ -185,6 +186,7 @@ impl<'a> Solver<'a> {
         self.positions[id as usize][hop] as usize
     }
 
+    #[inline(never)]
     pub fn set_position(&mut self, id: u32, hop: usize, position: usize) {
         self.positions.resize(self.positions.len().max(id as usize + 1), Vec::new());
         let positions = &mut self.positions[id as usize];
@@ -193,21 +195,35 @@ impl<'a> Solver<'a> {
     }
 
     /// Lists a flow among a link's singles.
-    #[inline]
+    #[inline(always)]
     pub fn attach(&mut self, at: u32, id: u32, hop: usize) {
-        if self.links[at as usize].crowd != NONE {
+        let link = &mut self.links[at as usize];
+        let (position, is_crowded) = (link.singles.len(), link.crowd != NONE);
+        link.singles.push(id);
+        if is_crowded {
             self.keep_load(at);
         }
-        let singles = &mut self.links[at as usize].singles;
-        let position = singles.len();
-        singles.push(id);
         if position >= SEARCHED {
             self.set_position(id, hop, position);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn detach(&mut self, at: u32, id: u32, hop: usize) {
+        let singles = &mut self.links[at as usize].singles;
+        let Some((&mut last, others)) =
+            singles.split_last_mut().filter(|(_, others)| others.len() < SEARCHED)
+        else {
+            return self.detach_among_many(at, id, hop);
+        };
+        if let Some(place) = others.iter_mut().find(|single| **single == id) {
+            *place = last;
+        }
+        singles.pop();
+    }
+
+    #[inline(never)]
+    fn detach_among_many(&mut self, at: u32, id: u32, hop: usize) {
         let near = self.links[at as usize].singles.iter().take(SEARCHED).position(|&single| single == id);
         let position = near.unwrap_or_else(|| self.position(id, hop));
         let singles = &mut self.links[at as usize].singles;
@@ -241,12 +257,15 @@ impl<'a> Solver<'a> {
         if owner != NONE {
             self.links[owner as usize].owned -= 1;
         }
-        while let Some(at) = self.flows[id as usize].route.pop() {
-            self.detach(at, id, self.flows[id as usize].route.len());
+        let mut route = std::mem::take(&mut self.flows[id as usize].route);
+        for (hop, &at) in route.iter().enumerate().rev() {
+            self.detach(at, id, hop);
             // An empty link drops the rounding that its load has gathered.
             let less = if self.flows_on(at) == 0 { self.links[at as usize].load } else { rate };
             self.links[at as usize].add_load(at, -less, &mut self.touched);
         }
+        route.clear();
+        self.flows[id as usize].route = route;
     }
 
     /// Whether anything has happened since the last solve and its changes were taken.
