@@ -24,7 +24,8 @@ impl<T> Default for Slots<T> {
 impl<T> Slots<T> {
     /// Room that is never used takes no memory, while growing would hold the items twice for a moment.
     pub fn with_room(items: usize) -> Self {
-        Slots { items: Vec::with_capacity(items), unused: Vec::new() }
+        // It does take address space, which may be limited.
+        Slots { items: Vec::with_capacity(items.min((128 << 20) / size_of::<T>())), unused: Vec::new() }
     }
     #[inline(always)]
     pub fn insert(&mut self, item: T) -> u32 {

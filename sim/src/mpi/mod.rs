@@ -110,7 +110,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
         watch: Watch<'a>,
     ) -> Result<Self> {
         let nodes = Nodes::new(setup)?;
-        let (count, new) = (program.ranks(), Process::default);
+        let count = program.ranks();
         let buffer = |rank| setup.buffer.unwrap_or_else(|| program.buffer(Rank(rank)));
         let all_on_host = (0..count).all(|rank| buffer(rank) == Buffer::Host);
         let buffers: Vec<_> = (0..if all_on_host { 0 } else { count }).map(buffer).collect();
@@ -122,7 +122,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
         Ok(Engine {
             setup,
             host: setup.host,
-            ranks: std::iter::repeat_with(new).take(count as usize).collect(),
+            ranks: std::iter::repeat_with(Process::default).take(count as usize).collect(),
             buffers,
             books: Vec::new(),
             rares: Vec::new(),

@@ -168,6 +168,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         self.pool_of(stage).into_iter().for_each(|(pool, ..)| self.engines.fetch(pool));
     }
 
+    /// For a while, since the events come in order.
     pub fn pause_reading(&mut self) {
         (self.upcoming.pause, self.upcoming.batch.left) = (PAUSE, 0);
     }
