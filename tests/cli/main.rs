@@ -4,6 +4,7 @@ mod applications;
 mod calibrate;
 mod collectives;
 mod course;
+mod faults;
 #[cfg(target_os = "linux")]
 mod limits;
 #[cfg(unix)]

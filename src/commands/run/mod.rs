@@ -1,6 +1,7 @@
 //! `hopsim run`.
 
 mod jobs;
+mod measurements;
 mod pictures;
 mod traffic;
 mod view;

@@ -4,12 +4,10 @@ use hopsim_plots::{Figure, Report};
 use hopsim_scenario::explain::{Explanation, LinkLoad};
 use hopsim_scenario::{Platform, RunResult, Scenario, Workload};
 use hopsim_sim::{Error, FlopRate, Result, Size};
-use hopsim_validation::measurement::word;
-use hopsim_validation::readers::COLUMNS;
 use hopsim_workloads::model;
 use serde::Serialize;
 
-use super::pictures;
+use super::{measurements, pictures};
 use crate::output::{VERSION, View};
 use crate::table::{Rows, count, percent, seconds};
 
@@ -240,24 +238,7 @@ impl View for RunView<'_> {
         else {
             return self.rank_rows(["rank", "node", "finish_s", "compute_s"], |secs| secs.to_string());
         };
-        let usual =
-            if options.name.is_copy() { hopsim_sim::program::Buffer::Pinned } else { Default::default() };
-        let circumstances = [
-            options.name.as_str().to_owned(),
-            options.algorithm.clone().unwrap_or_default(),
-            self.result.nodes.to_string(),
-            self.scenario.ranks_per_node.to_string(),
-            word(self.scenario.buffer.or(options.buffer).unwrap_or(usual)),
-            word(options.timing),
-        ];
-        let rows = self.result.sizes.iter().map(|figure| {
-            circumstances.clone().into_iter().chain([
-                figure.bytes.to_string(),
-                figure.value.to_string(),
-                figure.unit.clone(),
-            ])
-        });
-        Rows::new(COLUMNS.into_iter().take_while(|column| *column != "role"), rows)
+        measurements::rows(self.scenario, options, self.result)
     }
 
     fn figure(&self) -> Result<Figure> {

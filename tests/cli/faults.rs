@@ -1,0 +1,9 @@
+//! Inputs on which a simulator easily gives a wrong number, each with its right outcome.
+
+mod collectives;
+mod explanation;
+mod measurements;
+mod networks;
+mod programs;
+mod settings;
+mod sweeps;

@@ -1,0 +1,1 @@
+//! The explanation is true, and changes no time.

@@ -1,0 +1,1 @@
+//! Measurements mean what their producer meant.

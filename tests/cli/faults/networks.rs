@@ -1,0 +1,1 @@
+//! Fabrics and hostfiles give the network that was asked for.

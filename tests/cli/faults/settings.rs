@@ -1,0 +1,1 @@
+//! What the user sets takes effect, or is refused or named.

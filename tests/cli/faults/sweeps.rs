@@ -1,0 +1,1 @@
+//! A sweep takes every setting, and says all that `run` would.
