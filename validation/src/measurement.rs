@@ -154,12 +154,8 @@ impl Experiment {
 
     /// The messages whose bytes the figure of a bandwidth test counts; 1 for any other.
     pub fn counted_messages(&self) -> u64 {
-        match self.benchmark {
-            Name::Bandwidth => self.window.into(),
-            Name::Bibandwidth => 2 * u64::from(self.window),
-            Name::MultiBandwidth => u64::from(self.ranks() / 2) * u64::from(self.window),
-            _ => 1,
-        }
+        let window = if self.benchmark.is_bandwidth() { self.window } else { 1 };
+        u64::from(self.benchmark.streams(self.ranks())) * u64::from(window)
     }
 }
 

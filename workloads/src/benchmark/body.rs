@@ -5,13 +5,14 @@ use std::sync::Arc;
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::{Buffer, Direction, Op};
 use hopsim_sim::random::generator;
-use hopsim_sim::{Error, Rank, RequestId, Result};
+use hopsim_sim::{Error, Rank, RequestId, Result, Size};
 use rand::seq::SliceRandom;
 
 use super::{KEYS, Name, Options};
 use crate::collectives::has_root;
 
 const MAX_WINDOW: u32 = 1 << 20;
+const MAX_ELEMENT: Size = Size(1 << 30);
 /// Permutations repeat after this many ranks' worth, which bounds their memory.
 const MAX_PERMUTED: u32 = 1 << 24;
 /// How many earlier sends of a dissemination or ring shift may still be on their way.
@@ -30,10 +31,24 @@ pub struct Body {
     permutations: Vec<Vec<(Rank, Rank)>>,
 }
 
-/// The call that a collective benchmark makes, with elements of 4 bytes where the size allows.
-fn call(kind: Kind, bytes: u64, ranks: u32) -> Collective {
-    let in_elements = kind.reduces() || kind == Kind::Bcast;
-    let element = if in_elements && bytes.is_multiple_of(4) { 4 } else { 1 };
+/// The bytes in one element: as stated, else 4 where the size allows.
+fn element(options: &Options, bytes: u64) -> Result<u64> {
+    match options.element {
+        _ if !options.name.has_elements() => Ok(1),
+        None => Ok(if bytes.is_multiple_of(4) { 4 } else { 1 }),
+        Some(element) if !(1..=MAX_ELEMENT.0).contains(&element.0) => {
+            KEYS.refuse("element", format!("it is out of range; give 1B to {MAX_ELEMENT}"))
+        }
+        Some(element) if !bytes.is_multiple_of(element.0) => KEYS.refuse(
+            "element",
+            format!("{bytes} bytes are no whole number of elements of {element}; give sizes that it divides"),
+        ),
+        Some(element) => Ok(element.0),
+    }
+}
+
+/// The call that a collective benchmark makes.
+fn call(kind: Kind, bytes: u64, element: u64, ranks: u32) -> Collective {
     let (each, ranks) =
         (vec![bytes; if kind.name().ends_with('v') { ranks as usize } else { 0 }], u64::from(ranks));
     let (bytes, send, recv) = match kind {
@@ -68,19 +83,17 @@ fn permutation(ranks: u32, seed: u64, iteration: u32) -> Vec<(Rank, Rank)> {
 impl Body {
     pub fn new(options: &Options, bytes: u64, ranks: u32, seed: u64) -> Result<Body> {
         let (name, window, peer) = (options.name, options.window.unwrap_or(64), options.peer.unwrap_or(1));
-        let in_pairs = matches!(name, Name::MultiBandwidth | Name::MultiPingpong);
-        let between_two =
-            matches!(name, Name::Pingpong | Name::Pingping | Name::Bandwidth | Name::Bibandwidth);
-        if (in_pairs || between_two) && ranks < 2 {
+        if (name.is_in_pairs() || name.is_between_two()) && ranks < 2 {
             return Err(Error::key("ranks", format!("{} needs at least 2 ranks; give more", name.as_str())));
         }
-        if between_two && !(1..ranks).contains(&peer) {
+        if name.is_between_two() && !(1..ranks).contains(&peer) {
             return KEYS
                 .refuse("peer", format!("there is no such partner for rank 0; give 1 to {}", ranks - 1));
         }
         if !(1..=MAX_WINDOW).contains(&window) {
             return KEYS.refuse("window", format!("it is out of range; give 1 to {MAX_WINDOW}"));
         }
+        let element = element(options, bytes)?;
 
         Ok(Body {
             name,
@@ -89,7 +102,11 @@ impl Body {
             window,
             peer,
             pinned: options.buffer != Some(Buffer::Pageable),
-            call: if let Name::Collective(kind) = name { Some(call(kind, bytes, ranks)) } else { None },
+            call: if let Name::Collective(kind) = name {
+                Some(call(kind, bytes, element, ranks))
+            } else {
+                None
+            },
             seed,
             permutations: Vec::new(),
         })
@@ -98,11 +115,10 @@ impl Body {
     /// The partner of a rank in the tests that pair ranks up. The lower of the two starts.
     fn partner(&self, Rank(rank): Rank) -> Option<Rank> {
         let half = self.ranks / 2;
-        let partner = match self.name {
-            Name::MultiBandwidth | Name::MultiPingpong => {
-                (rank < 2 * half).then(|| (rank + half) % (2 * half))
-            }
-            _ => (rank == 0 || rank == self.peer).then(|| self.peer - rank),
+        let partner = if self.name.is_in_pairs() {
+            (rank < 2 * half).then(|| (rank + half) % (2 * half))
+        } else {
+            (rank == 0 || rank == self.peer).then(|| self.peer - rank)
         };
         partner.map(Rank)
     }
@@ -122,9 +138,11 @@ impl Body {
     /// Whether a rank's time counts. One that only answers sees just a part of the iteration.
     pub fn holds_timer(&self, rank: Rank) -> bool {
         match self.name {
-            Name::Pingpong | Name::MultiPingpong | Name::Bandwidth | Name::MultiBandwidth => {
-                self.partner(rank) > Some(rank)
-            }
+            Name::Pingpong
+            | Name::MultiPingpong
+            | Name::Bandwidth
+            | Name::MultiBandwidth
+            | Name::MultiBibandwidth => self.partner(rank) > Some(rank),
             _ => self.takes_part(rank),
         }
     }
@@ -137,6 +155,7 @@ impl Body {
             Name::Bandwidth => window + 1.0,
             Name::Bibandwidth => 2.0 * window,
             Name::MultiBandwidth => ranks / 2.0 * (window + 1.0),
+            Name::MultiBibandwidth => ranks / 2.0 * (2.0 * window + 1.0),
             Name::MultiPingpong | Name::SendrecvRing | Name::Permutation => ranks,
             Name::Collective(kind) if has_root(kind) => ranks,
             Name::RingShift | Name::Collective(Kind::Alltoall | Kind::Alltoallv) => ranks * ranks,
@@ -147,12 +166,10 @@ impl Body {
     /// The figure for an iteration that took `secs`.
     pub fn figure(&self, secs: f64) -> f64 {
         let megabytes = self.bytes as f64 * f64::from(self.window) / 1e6;
-        let per_second = |streams: f64| if megabytes == 0.0 { 0.0 } else { streams * megabytes / secs };
         match self.name {
             Name::Pingpong | Name::MultiPingpong => secs * 1e6 / 2.0,
-            Name::Bandwidth => per_second(1.0),
-            Name::Bibandwidth => per_second(2.0),
-            Name::MultiBandwidth => per_second((self.ranks / 2).into()),
+            name if name.is_bandwidth() && megabytes == 0.0 => 0.0,
+            name if name.is_bandwidth() => f64::from(name.streams(self.ranks)) * megabytes / secs,
             _ => secs * 1e6,
         }
     }
@@ -198,23 +215,23 @@ impl Body {
                 rounds(ranks.next_power_of_two().ilog2(), bytes, index, |round| ring(1 << round))
             }
             Name::RingShift => rounds(ranks, bytes / u64::from(ranks), index, |_| ring(1)),
-            Name::Bandwidth | Name::MultiBandwidth | Name::Bibandwidth => {
+            Name::Bandwidth | Name::MultiBandwidth | Name::Bibandwidth | Name::MultiBibandwidth => {
                 self.stream(rank, self.partner(rank)?, index)
             }
         }
     }
 
-    /// A window of messages and the waits for them; one way, a one-byte reply follows.
+    /// A window of messages and the waits for them. Except in `bibandwidth`, a one-byte reply follows.
     fn stream(&self, rank: Rank, partner: Rank, index: u32) -> Option<Op> {
-        let both_ways = self.name == Name::Bibandwidth;
+        let both_ways = matches!(self.name, Name::Bibandwidth | Name::MultiBibandwidth);
         let requests = if both_ways { 2 * self.window } else { self.window };
         let sends = if both_ways { index >= self.window } else { rank < partner };
         Some(match index / requests {
             0 if sends => Op::send(partner, 0, self.bytes, Some(RequestId(index))),
             0 => Op::recv(partner, 0, Some(RequestId(index))),
             1 => Op::Wait(RequestId(index - requests)),
-            _ if both_ways || index > 2 * requests => return None,
-            _ if sends => Op::recv(partner, 1, None),
+            _ if self.name == Name::Bibandwidth || index > 2 * requests => return None,
+            _ if rank < partner => Op::recv(partner, 1, None),
             _ => Op::send(partner, 1, 1, None),
         })
     }

@@ -33,6 +33,9 @@ pub struct Options {
     pub algorithm: Option<String>,
     /// The segment size of that algorithm. Default: unsegmented.
     pub segment: Option<Size>,
+    /// The size of one element of a reduction or broadcast, which algorithms never split. Default 4B,
+    /// or 1B where that does not divide the size.
+    pub element: Option<Size>,
     /// Where the data lives. Default `host`, or `pinned` for the copies.
     pub buffer: Option<Buffer>,
     /// How the calls are timed. Default `back-to-back`.
@@ -134,6 +137,7 @@ impl Options {
             size: Sizes(vec![Size(bytes)]),
             algorithm: None,
             segment: None,
+            element: None,
             buffer: None,
             timing: Timing::default(),
             iterations: 1,
@@ -141,6 +145,21 @@ impl Options {
             window: None,
             peer: None,
         }
+    }
+
+    /// The stated keys that this benchmark has no use for, each with the reason. Whether `segment` is
+    /// used depends on the algorithm, so it is not among them.
+    pub fn unused_keys(&self) -> Vec<(&'static str, String)> {
+        let (name, is_barrier) = (self.name, self.name == Name::Collective(Kind::Barrier));
+        let keys = [
+            ("size", is_barrier && self.size != Sizes::default(), "sends no data"),
+            ("buffer", is_barrier && self.buffer.is_some(), "sends no data"),
+            ("element", self.element.is_some() && !name.has_elements(), "is no reduction or broadcast"),
+            ("window", self.window.is_some() && !name.is_bandwidth(), "is no bandwidth test"),
+            ("peer", self.peer.is_some() && !name.is_between_two(), "is no test between two ranks"),
+        ];
+        let unused = keys.into_iter().filter(|(_, is_unused, _)| *is_unused);
+        unused.map(|(key, _, reason)| (key, format!("{} {reason}", name.as_str()))).collect()
     }
 }
 

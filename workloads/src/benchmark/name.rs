@@ -17,6 +17,7 @@ pub enum Name {
     Bandwidth,
     Bibandwidth,
     MultiBandwidth,
+    MultiBibandwidth,
     MultiPingpong,
     SendrecvRing,
     Dissemination,
@@ -36,6 +37,7 @@ impl Name {
             (Name::Bandwidth, "bandwidth"),
             (Name::Bibandwidth, "bibandwidth"),
             (Name::MultiBandwidth, "multi-bandwidth"),
+            (Name::MultiBibandwidth, "multi-bibandwidth"),
             (Name::MultiPingpong, "multi-pingpong"),
             (Name::SendrecvRing, "sendrecv-ring"),
             (Name::Dissemination, "dissemination"),
@@ -54,7 +56,28 @@ impl Name {
 
     /// Whether its figure is a bandwidth in MB/s, and not a time in microseconds.
     pub fn is_bandwidth(self) -> bool {
-        matches!(self, Name::Bandwidth | Name::Bibandwidth | Name::MultiBandwidth)
+        matches!(self, Name::Bandwidth | Name::Bibandwidth | Name::MultiBandwidth | Name::MultiBibandwidth)
+    }
+
+    /// Whether only rank 0 and its `peer` take part.
+    pub fn is_between_two(self) -> bool {
+        matches!(self, Name::Pingpong | Name::Pingping | Name::Bandwidth | Name::Bibandwidth)
+    }
+
+    /// Whether each rank r is paired with rank r + P/2.
+    pub fn is_in_pairs(self) -> bool {
+        matches!(self, Name::MultiBandwidth | Name::MultiBibandwidth | Name::MultiPingpong)
+    }
+
+    /// Whether its algorithms cut a vector of elements, so that the size of an element matters.
+    pub fn has_elements(self) -> bool {
+        matches!(self, Name::Collective(kind) if kind.reduces() || kind == Kind::Bcast)
+    }
+
+    /// The windows of messages that the figure of a bandwidth test on `ranks` ranks sums.
+    pub fn streams(self, ranks: u32) -> u32 {
+        let pairs = if self.is_in_pairs() { ranks / 2 } else { 1 };
+        if matches!(self, Name::Bibandwidth | Name::MultiBibandwidth) { 2 * pairs } else { pairs }
     }
 
     /// Whether it copies between host and GPU.
