@@ -78,6 +78,8 @@ pub struct Fabric {
     /// By switch; empty unless imported.
     pub switch_names: Vec<String>,
     switches: u32,
+    /// The number of the first [joint](Fabric::is_joint), or `switches` if there is none.
+    first_joint: u32,
     nodes: u32,
     nics: u32,
     /// Node `i` has the NICs `first_nic[i]..first_nic[i + 1]`. Empty if all have as many.
@@ -111,6 +113,7 @@ impl Fabric {
             node_names: Vec::new(),
             switch_names: Vec::new(),
             switches,
+            first_joint: switches,
             nodes: first_nic.len() as u32 - 1,
             nics: channels.len() as u32 / 2,
             first_nic: if nics_each.is_some() { Vec::new() } else { first_nic },
@@ -118,6 +121,11 @@ impl Fabric {
             speeds: [Speeds { links: vec![host_link], of: Vec::new() }, Speeds::default()],
             nics_each,
         }
+    }
+
+    /// Makes [joints](Fabric::is_joint) of the last `count` switches.
+    pub fn with_joints(self, count: u32) -> Fabric {
+        Fabric { first_joint: self.switches - count, ..self }
     }
 
     /// Makes room for exactly so many more channels.
@@ -155,9 +163,26 @@ impl Fabric {
         self.nics
     }
 
-    /// The number of switches.
+    /// The number of switches, joints included.
     pub fn switches(&self) -> u32 {
         self.switches
+    }
+
+    /// Whether this is no real switch, but the place where the two NICs of a cable between hosts
+    /// meet. A joint has no other channels, and passing it takes no time.
+    #[inline]
+    pub fn is_joint(&self, switch: SwitchId) -> bool {
+        switch.0 >= self.first_joint
+    }
+
+    /// The number of cables between hosts.
+    pub fn joints(&self) -> u32 {
+        self.switches - self.first_joint
+    }
+
+    /// The number of switches, without joints.
+    pub fn real_switches(&self) -> u32 {
+        self.first_joint
     }
 
     /// Every channel, by [`ChannelId`].
@@ -178,10 +203,10 @@ impl Fabric {
         self.speeds[kind].get(index)
     }
 
-    /// The speed of the channels between NICs and their switches, if all are alike.
+    /// The speed of the channels between NICs and their switches, if all are alike and none leads to a joint.
     #[inline]
     pub fn common_host_link(&self) -> Option<Link> {
-        self.speeds[0].common()
+        self.speeds[0].common().filter(|_| self.joints() == 0)
     }
 
     /// The speed of the channels between switches, if there are any and all are alike.
