@@ -63,6 +63,8 @@ pub struct RoutingInfo {
     pub spreads_packets: bool,
     /// What it becomes in the flow and analytic models, if that differs from what packets do.
     pub as_flow: Option<&'static str>,
+    /// What it draws by the seed on this network, such as "half-way ties". `None` if the seed changes no route.
+    pub random: Option<&'static str>,
 }
 
 /// Chooses the way from switch to switch.

@@ -10,6 +10,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 /// Routings that work on any graph, each with the class of its up/down routes.
 pub(crate) const GENERAL: [(&str, u8); 2] = [("shortest-path", 1), ("up-down", 0)];
 
+/// The names in a table of routings.
+pub(crate) fn names<T>(routings: &[(&'static str, T)]) -> Vec<&'static str> {
+    routings.iter().map(|(name, _)| *name).collect()
+}
+
 /// A routing's name, or a map with its name and options.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RoutingChoice(pub RoutingOptions);
@@ -22,7 +27,8 @@ pub struct RoutingOptions {
     /// `four-routes` on an SP, `minimal` on a dragonfly, `shortest-path` on a file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// Which way a packet goes to the far side of an even ring. Default: `random`.
+    /// Which way a packet goes to the far side of an even ring. Default: `fixed`, but `random` for
+    /// open-loop traffic and for routings that draw their routes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ties: Option<Ties>,
     /// What keeps it free of deadlock. Default: `bubble` for `direction-order` and `adaptive`, else `dateline`.
@@ -37,11 +43,12 @@ pub struct RoutingOptions {
 }
 
 /// The way round a ring when both are equally long.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ties {
+    /// One way for each pair of NICs, with half of the pairs going each way.
+    Fixed,
     /// Either way, drawn for each message.
-    #[default]
     Random,
     /// Always the positive way.
     Positive,

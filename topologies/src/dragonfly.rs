@@ -145,8 +145,15 @@ impl Dragonfly {
                 fabric.connect(SwitchId(at), SwitchId(other * size + peer), global_link);
             }
         }
-        let wired = Wired::new(fabric, router, format!("dragonfly of {nodes} nodes in {groups} groups"));
-        Ok(Wired { dims: vec![nodes_per_switch, size, groups], layout: Layout::Groups(size), ..wired })
+        let mut wired = Wired::new(fabric, router, format!("dragonfly of {nodes} nodes in {groups} groups"));
+        let is_alone = self.global_link.is_some() && groups == 1;
+        wired.unused_if(is_alone, &format!("{KEY}.global_link"), "there is only one group");
+        Ok(Wired {
+            routings: crate::choice::names(&KINDS),
+            dims: vec![nodes_per_switch, size, groups],
+            layout: Layout::Groups(size),
+            ..wired
+        })
     }
 
     /// A smaller dragonfly with the same kinds of turn.
@@ -263,7 +270,18 @@ impl Routing for DragonflyRouter {
             }
         };
         let classes = self.groups.min(if self.kind == Kind::Minimal { 2 } else { 3 }) as u8;
-        RoutingInfo { name: self.name, classes, bubble: false, spreads_packets: as_flow.is_some(), as_flow }
+        let random = match self.kind {
+            Kind::Valiant | Kind::Ugal if self.groups > 2 => Some("intermediate groups"),
+            _ => (self.cables_per_pair > 1).then_some("the cable between two groups"),
+        };
+        RoutingInfo {
+            name: self.name,
+            classes,
+            bubble: false,
+            spreads_packets: as_flow.is_some(),
+            as_flow,
+            random,
+        }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {

@@ -144,7 +144,7 @@ impl Wired {
     /// The working channels by kind, in the order in which a route takes them.
     pub fn tiers(&self) -> BTreeMap<Tier, Vec<ChannelId>> {
         let (fabric, mut tiers) = (&self.fabric, BTreeMap::<_, Vec<_>>::new());
-        let levels = std::cell::LazyCell::new(|| levels(&Graph::new(fabric, &[])));
+        let levels = std::cell::LazyCell::new(|| Graph::new(fabric, &[]).levels());
         for (id, channel) in (0..).map(ChannelId).zip(fabric.channels()).filter(|(id, _)| !self.is_dead(*id))
         {
             let (from, to) = (channel.from, channel.to);
@@ -209,23 +209,9 @@ fn grid_places(dims: &[u32]) -> Vec<(f64, f64)> {
     places
 }
 
-/// By switch: its distance from the nearest that has nodes.
-fn levels(graph: &Graph) -> Vec<usize> {
-    let leaves = (0..graph.switches()).filter(|&switch| graph.nics_on[switch as usize] > 0).collect();
-    let mut levels = vec![0; graph.switches() as usize];
-    graph.spread(leaves, |from, to| {
-        let new = levels[to] == 0 && graph.nics_on[to] == 0;
-        if new {
-            levels[to] = levels[from] + 1;
-        }
-        new
-    });
-    levels
-}
-
 /// A row for each level.
 fn level_places(graph: &Graph) -> Vec<(f64, f64)> {
-    let levels = levels(graph);
+    let levels = graph.levels();
     let mut counts = vec![0; levels.len()];
     let number = |&level: &usize| {
         counts[level] += 1;

@@ -229,10 +229,19 @@ impl Failures {
                 .iter()
                 .for_each(|&id| wired.fabric.set_link(id, change.applied_to(wired.fabric.link(id))));
         }
+        let draws = self.random_links > 0
+            || self.random_switches > 0
+            || self.degraded.iter().any(|slow| slow.random.is_some_and(|count| count > 0));
+        wired.random_failures = draws && self.seed.is_none();
+        wired.unused_if(self.seed.is_some() && !draws, "machine.failures.seed", "no failure is random");
         let channels = wired.fabric.channels().iter();
         let mut dead: Vec<_> =
             channels.map(|channel| switches[channel.from.index()] || switches[channel.to.index()]).collect();
         cut.iter().for_each(|channel| dead[channel.index()] = true);
+        for (entry, channels) in slowed.iter().enumerate().filter(|(_, channels)| !channels.is_empty()) {
+            let are_dead = channels.iter().all(|channel| dead[channel.index()]);
+            wired.unused_if(are_dead, &format!("machine.failures.degraded.{entry}"), "its cables are dead");
+        }
         let count = |flags: &[bool]| flags.iter().filter(|&&dead| dead).count() as u64;
         let nics = wired.fabric.nics() as usize;
         let lost = count(&dead[2 * nics..]) / 2;

@@ -99,6 +99,20 @@ impl Graph {
         queue
     }
 
+    /// By switch: its distance from the nearest that has nodes.
+    pub fn levels(&self) -> Vec<usize> {
+        let leaves = (0..self.switches()).filter(|&switch| self.nics_on[switch as usize] > 0).collect();
+        let mut levels = vec![0; self.switches() as usize];
+        self.spread(leaves, |from, to| {
+            let new = levels[to] == 0 && self.nics_on[to] == 0;
+            if new {
+                levels[to] = levels[from] + 1;
+            }
+            new
+        });
+        levels
+    }
+
     pub fn switches(&self) -> u32 {
         self.nics_on.len() as u32
     }
@@ -118,6 +132,16 @@ impl Graph {
     #[inline]
     pub fn channel(&self, neighbour: &Neighbour, choice: u32) -> ChannelId {
         self.channels[(neighbour.first_channel + choice % neighbour.cables) as usize]
+    }
+
+    /// All the channels to a neighbour.
+    pub fn bundle(&self, neighbour: &Neighbour) -> &[ChannelId] {
+        &self.channels[neighbour.first_channel as usize..][..neighbour.cables as usize]
+    }
+
+    /// The number of working channels between switches.
+    pub fn channels(&self) -> usize {
+        self.channels.len()
     }
 
     /// A NIC's switch, unless its cable is dead.

@@ -107,17 +107,31 @@ pub struct Design<'a> {
     pub seed: u64,
 }
 
-/// Wires and routes a network for simulation.
+/// What a network is built for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Purpose {
+    Programs,
+    Traffic,
+    Survey,
+}
+
+/// Wires and routes a network for simulating programs.
 pub fn build(design: &Design) -> Result<Wired> {
-    assemble(design, true)
+    assemble(design, Purpose::Programs)
 }
 
-/// As [`build`], but accepts a file that lacks speeds or switches, and notes that instead.
+/// As [`build`], for open-loop traffic. Unless the routing says otherwise, each pair of nodes splits
+/// its traffic evenly at a half-way tie, as the textbook figures for traffic patterns assume.
+pub fn build_for_traffic(design: &Design) -> Result<Wired> {
+    assemble(design, Purpose::Traffic)
+}
+
+/// As [`build_for_traffic`], but accepts a file that lacks speeds or switches, and notes that instead.
 pub fn survey(design: &Design) -> Result<Wired> {
-    assemble(design, false)
+    assemble(design, Purpose::Survey)
 }
 
-fn assemble(design: &Design, to_simulate: bool) -> Result<Wired> {
+fn assemble(design: &Design, purpose: Purpose) -> Result<Wired> {
     if design.nics == 0 {
         return Err(Error::key("machine.nic.count", "a node needs a NIC; give 1 or more"));
     }
@@ -126,26 +140,35 @@ fn assemble(design: &Design, to_simulate: bool) -> Result<Wired> {
     let is_general = GENERAL.iter().any(|(name, _)| chosen.name.as_deref() == Some(name));
     let options = if is_general && !is_file { &RoutingOptions::default() } else { &chosen };
     let mut wired = match design.topology {
-        Topology::Torus(torus) => torus.wire("torus", design, options),
-        Topology::Mesh(mesh) => mesh.as_torus().wire("mesh", design, options),
+        Topology::Torus(torus) => torus.wire("torus", design, options, purpose),
+        Topology::Mesh(mesh) => mesh.as_torus().wire("mesh", design, options, purpose),
         Topology::Star(star) => star.wire(design, options),
         Topology::FatTree(tree) => tree.wire(design, options),
         Topology::Sp(sp) => sp.wire(design, options),
         Topology::Dragonfly(dragonfly) => dragonfly.wire(design, options),
-        Topology::File(file) => file.wire(design, options, to_simulate),
+        Topology::File(file) => file.wire(design, options, purpose != Purpose::Survey),
     }?;
+    // Routes do not avoid degraded cables, so tables are balanced by the speeds before that.
+    let undegraded =
+        ((is_file || is_general) && !design.failures.degraded.is_empty()).then(|| wired.fabric.clone());
     design.failures.apply(&mut wired, design.seed)?;
     let damaged = !wired.dead.is_empty();
     if damaged {
         wired.known = Known::default();
     }
+    wired.unused_if(chosen.repair.is_some() && !damaged, "machine.routing.repair", "nothing has failed");
     if wired.one_way && (damaged || is_general) {
         let key = if damaged { "machine.failures" } else { "machine.routing" };
         return Err(Error::key(key, "routing by tables needs two-way cables; remove this or `one_way`"));
     }
     if (is_file && damaged) || (!is_file && is_general) {
         let (_, up_down_class) = chosen.plain("graph", &GENERAL)?;
-        wired.routing = Box::new(Tables::new(Graph::new(&wired.fabric, &wired.dead), up_down_class));
+        let fabric = undegraded.as_ref().unwrap_or(&wired.fabric);
+        wired.routing = Box::new(Tables::balanced(Graph::new(fabric, &wired.dead), fabric, up_down_class));
+        if !is_file {
+            wired.routings.push(wired.routing.info().name);
+            wired.stepwise = None;
+        }
     } else if damaged {
         wired.routing = Box::new(Repaired::new(wired.routing, &wired.fabric, &wired.dead));
     }
@@ -154,14 +177,14 @@ fn assemble(design: &Design, to_simulate: bool) -> Result<Wired> {
 
 impl Topology {
     /// A smaller network of the same family, on which routes make the same kinds of turn.
-    fn smaller(&self) -> Option<Topology> {
+    fn smaller(&self, nics: u32) -> Option<Topology> {
         match self {
             Topology::Torus(torus) => torus.smaller().map(Topology::Torus),
             Topology::Mesh(mesh) => mesh
                 .as_torus()
                 .smaller()
                 .map(|small| Topology::Mesh(Mesh { dims: small.dims, ..mesh.clone() })),
-            Topology::FatTree(tree) => tree.smaller().map(Topology::FatTree),
+            Topology::FatTree(tree) => tree.smaller(nics).map(Topology::FatTree),
             Topology::Dragonfly(dragonfly) => dragonfly.smaller().map(Topology::Dragonfly),
             Topology::Star(_) | Topology::Sp(_) | Topology::File(_) => None,
         }

@@ -79,7 +79,10 @@ impl Sp {
                     fabric.connect(SwitchId(from), SwitchId(to), design.link);
             }
         }
-        Ok(Wired::new(fabric, router, format!("{}-node SP switch", self.nodes)))
+        let mut wired = Wired::new(fabric, router, format!("{}-node SP switch", self.nodes));
+        let is_alone = self.frame_cables.is_some() && frames == 1;
+        wired.unused_if(is_alone, "machine.topology.sp.frame_cables", "there is only one frame");
+        Ok(wired)
     }
 }
 
@@ -171,7 +174,14 @@ impl Router for SpRouter {
 impl Routing for SpRouter {
     fn info(&self) -> RoutingInfo {
         let as_flow = Some("one of the four routes per message, in turn");
-        RoutingInfo { name: "four-routes", classes: 1, bubble: false, spreads_packets: true, as_flow }
+        RoutingInfo {
+            name: "four-routes",
+            classes: 1,
+            bubble: false,
+            spreads_packets: true,
+            as_flow,
+            random: None,
+        }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {

@@ -29,7 +29,12 @@ pub struct Wired {
     pub description: String,
     /// What an importer assumed, and what has failed.
     pub notes: Vec<String>,
-
+    /// The keys of its design that have no effect on it, each with the reason.
+    pub unused: Vec<(String, String)>,
+    /// The names of the routings that its topology offers.
+    pub routings: Vec<&'static str>,
+    /// Whether the scenario's seed chose which parts have failed.
+    pub random_failures: bool,
     /// Working cables between switches.
     pub cables: u64,
     /// Those that have failed.
@@ -52,10 +57,11 @@ impl Wired {
             dims: vec![fabric.nodes()],
             cables: fabric.switch_channels().len() as u64 / 2,
             fabric,
-            routing: Box::new(routing),
             description,
             notes: Vec::new(),
-
+            unused: Vec::new(),
+            routings: vec![routing.info().name],
+            random_failures: false,
             dead_cables: 0,
             dead: Vec::new(),
             layout: Layout::Any,
@@ -63,7 +69,13 @@ impl Wired {
             stepwise: None,
             one_way: false,
             known: Known::default(),
+            routing: Box::new(routing),
         }
+    }
+
+    /// Lists `key` as having no effect, if that `applies`.
+    pub(crate) fn unused_if(&mut self, applies: bool, key: &str, reason: &str) {
+        self.unused.extend(applies.then(|| (key.to_owned(), reason.to_owned())));
     }
 
     /// Whether all of a node's host links have failed.

@@ -52,6 +52,11 @@ pub struct SubTorus {
 }
 
 impl Placement {
+    /// Whether the seed chooses its nodes or their order.
+    pub fn is_random(&self) -> bool {
+        matches!(self, Placement::Shuffled | Placement::Random)
+    }
+
     /// Whether it names its nodes, and so does not choose among the free ones.
     pub(crate) fn is_fixed(&self) -> bool {
         match self {

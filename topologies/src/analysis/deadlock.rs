@@ -39,7 +39,7 @@ pub fn check_deadlock(design: &Design, wired: &Wired, virtual_channels: Option<u
     if let Ok(dependencies) = Dependencies::collect(wired, &graph, classes, 1, MAX_STEPS) {
         return Ok(Verdict { cycle: dependencies.cycle(wired), checked_on: None });
     }
-    if let Some(topology) = design.topology.smaller() {
+    if let Some(topology) = design.topology.smaller(design.nics) {
         let failures =
             Failures { random_links: if wired.dead.is_empty() { 0 } else { 3 }, ..Failures::default() };
         let design = Design { topology: &topology, failures: &failures, nics: 1, ..*design };

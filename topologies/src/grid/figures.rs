@@ -40,10 +40,20 @@ impl Grid {
 }
 
 impl GridRouter {
+    /// Whether a route's way on one axis depends on its source's place on the others.
+    pub(super) fn has_fixed_ties(&self) -> bool {
+        self.ties == Ties::Fixed && self.grid.has_ties()
+    }
+
+    /// Whether symmetry gives the loads. Under fixed ties, Valiant's two legs are not routed alike.
+    pub(super) fn has_shortcuts(&self) -> bool {
+        !(self.kind == Kind::Valiant && self.has_fixed_ties())
+    }
+
     /// The smallest shift along an axis that maps routes onto routes.
     fn period(&self, axis: &Axis) -> u32 {
         match axis.ring {
-            true if self.ties == Ties::Parity && axis.size.is_multiple_of(2) => 2,
+            true if matches!(self.ties, Ties::Parity | Ties::Fixed) && axis.size.is_multiple_of(2) => 2,
             true => 1,
             false => axis.size,
         }
@@ -67,7 +77,7 @@ impl GridRouter {
                 .map(|load| 2.0 * load)
                 .collect());
         }
-        if self.kind.is_adaptive() || self.kind == Kind::DirectionOrder {
+        if self.kind.is_adaptive() || self.kind == Kind::DirectionOrder || self.has_fixed_ties() {
             let reduced = |position| axes.iter().map(|axis| within_period(axis, position)).sum::<u32>();
             let distinct =
                 (0..).zip(&self.grid.sites).filter(|(_, site)| reduced(site.position) == site.position);

@@ -10,7 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::wired::Layout;
-use crate::{Design, LinkChange, RoutingOptions, Wired, bits_for, check_length, check_size, product};
+use crate::{
+    Design, LinkChange, Purpose, RoutingOptions, Wired, bits_for, check_length, check_size, product,
+};
 use routing::GridRouter;
 
 /// A torus. Node = x + X * (y + Y * z).
@@ -129,6 +131,11 @@ struct Grid {
 }
 
 impl Grid {
+    /// Whether some pair of switches is equally far apart both ways round a ring.
+    fn has_ties(&self) -> bool {
+        !self.one_way && self.axes.iter().any(|axis| axis.ring && axis.size.is_multiple_of(2))
+    }
+
     #[inline]
     fn switch_of(&self, nic: NicId) -> u32 {
         if self.nics_per_node == 1 { nic.0 } else { nic.0 / self.nics_per_node }
@@ -137,7 +144,13 @@ impl Grid {
 
 impl Torus {
     /// `kind` is its key: `torus` or `mesh`.
-    pub(crate) fn wire(&self, kind: &str, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+    pub(crate) fn wire(
+        &self,
+        kind: &str,
+        design: &Design,
+        options: &RoutingOptions,
+        purpose: Purpose,
+    ) -> Result<Wired> {
         let key = |field: &str| format!("machine.topology.{kind}.{field}");
         if self.dims.is_empty() {
             return Err(Error::key(key("dims"), "the list is empty; give sizes such as [8, 8, 8]"));
@@ -163,8 +176,21 @@ impl Torus {
         let description = format!("{} {}{kind}", sizes.join("x"), if self.one_way { "one-way " } else { "" });
         let (known, mut rings) = (grid.known(), vec![false; self.dims.len()]);
         grid.axes.iter().for_each(|axis| rings[axis.dimension] = axis.ring);
-        let wired = Wired::new(fabric, GridRouter::new(grid, kind, options)?, description);
+        let router = GridRouter::new(grid, kind, options, purpose)?;
+        let (routings, unused) = (router.offered(), router.unused(options));
+        let mut wired = Wired { unused, ..Wired::new(fabric, router, description) };
+        let doubles = !self.one_way && self.dims.iter().zip(&rings).any(|(&size, &ring)| size == 2 && ring);
+        wired.unused_if(self.doubled && !doubles, &key("doubled"), "no two-way ring has size 2");
+        for (dimension, change) in self.links.iter().enumerate() {
+            let lacks_cables = self.dims[dimension] == 1 && *change != LinkChange::default();
+            wired.unused_if(
+                lacks_cables,
+                &key(&format!("links.{dimension}")),
+                "a dimension of size 1 has no cables",
+            );
+        }
         Ok(Wired {
+            routings,
             dims: self.dims.clone(),
             cables,
             layout: Layout::Grid,

@@ -11,7 +11,7 @@ use super::{Axis, Grid, Site};
 use crate::analysis::{Carrier, Flow, Loaded};
 use crate::graph::Graph;
 use crate::router::{IDLE, may_start_with, walk_preferred};
-use crate::{Avoidance, Chance, Repair, Router, RoutingOptions, Ties};
+use crate::{Avoidance, Chance, Purpose, Repair, Router, RoutingOptions, Ties};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -51,6 +51,21 @@ impl Kind {
 
     fn goes_the_long_way(self) -> bool {
         matches!(self, Kind::RandomDirection | Kind::WeightedDirection)
+    }
+
+    fn is_ordered(self) -> bool {
+        matches!(self, Kind::DimensionOrder | Kind::DirectionOrder)
+    }
+
+    /// What it needs that `grid` does not have.
+    fn lacks(self, grid: &Grid) -> Option<&'static str> {
+        let rings = grid.axes.iter().any(|axis| axis.ring);
+        match self {
+            _ if self.is_turn_model() && rings => Some("a mesh"),
+            Kind::WestFirst | Kind::NorthLast if grid.axes.len() != 2 => Some("two dimensions"),
+            _ if self.goes_the_long_way() && (!rings || grid.one_way) => Some("two-way rings"),
+            _ => None,
+        }
     }
 }
 
@@ -102,16 +117,9 @@ pub(super) struct GridRouter {
 }
 
 impl GridRouter {
-    pub fn new(grid: Grid, topology: &str, options: &RoutingOptions) -> Result<GridRouter> {
+    pub fn new(grid: Grid, topology: &str, options: &RoutingOptions, purpose: Purpose) -> Result<GridRouter> {
         let (name, kind) = options.among(topology, &KINDS)?;
-        let rings = grid.axes.iter().any(|axis| axis.ring);
-        let need = match kind {
-            _ if kind.is_turn_model() && rings => Some("a mesh"),
-            Kind::WestFirst | Kind::NorthLast if grid.axes.len() != 2 => Some("two dimensions"),
-            _ if kind.goes_the_long_way() && (!rings || grid.one_way) => Some("two-way rings"),
-            _ => None,
-        };
-        if let Some(need) = need {
+        if let Some(need) = kind.lacks(&grid) {
             let message = format!("`{name}` needs {need}; choose `dimension-order` or `adaptive`");
             return Err(Error::key("machine.routing", message));
         }
@@ -122,6 +130,8 @@ impl GridRouter {
         let ring_classes = 1 + u8::from(avoidance == Avoidance::Dateline && cyclic != 0);
         let layered =
             matches!(kind, Kind::Adaptive | Kind::Valiant | Kind::XyYx) && avoidance != Avoidance::None;
+        let is_fixed = purpose == Purpose::Programs && kind.is_ordered();
+        let ties = options.ties.unwrap_or(if is_fixed { Ties::Fixed } else { Ties::Random });
         let (first, each) = (grid.sites[0], grid.sites[0].ports.count_ones());
         let is_like_first = |(at, site): (u32, &Site)| {
             (site.ports, site.first_channel) == (first.ports, first.first_channel + at * each)
@@ -131,7 +141,7 @@ impl GridRouter {
             channels_each: (0..).zip(&grid.sites).all(is_like_first).then_some(each),
             name,
             kind,
-            ties: options.ties.unwrap_or_default(),
+            ties,
             avoidance,
             repair: options.repair.unwrap_or_default(),
             cyclic,
@@ -143,37 +153,79 @@ impl GridRouter {
         })
     }
 
+    /// The routings that this grid can have.
+    pub fn offered(&self) -> Vec<&'static str> {
+        KINDS.iter().filter(|(_, kind)| kind.lacks(&self.grid).is_none()).map(|(name, _)| *name).collect()
+    }
+
+    /// The keys among `options` that change nothing here, each with the reason.
+    pub fn unused(&self, options: &RoutingOptions) -> Vec<(String, String)> {
+        let has_ties = self.grid.has_ties() && !self.kind.goes_the_long_way();
+        let may_deadlock =
+            self.cyclic != 0 || matches!(self.kind, Kind::Adaptive | Kind::Valiant | Kind::XyYx);
+        let keys = [
+            ("ties", options.ties.is_some() && !has_ties, "no route has a half-way tie"),
+            ("avoidance", options.avoidance.is_some() && !may_deadlock, "these routes cannot deadlock"),
+            ("order", options.order.is_some() && self.grid.axes.len() < 2, "only one dimension has cables"),
+            ("repair", options.repair.is_some() && !self.kind.is_ordered(), "only ordered routes take steps"),
+        ];
+        let unused = keys.into_iter().filter(|(_, unused, _)| *unused);
+        unused.map(|(key, _, reason)| (format!("machine.routing.{key}"), reason.to_owned())).collect()
+    }
+
+    /// What the seed decides.
+    fn random(&self) -> Option<&'static str> {
+        let axes = self.grid.axes.len();
+        match self.kind {
+            Kind::Valiant if axes > 0 => Some("intermediate nodes"),
+            Kind::RandomDirection | Kind::WeightedDirection => Some("directions round the rings"),
+            Kind::XyYx if axes > 1 => Some("the order of the dimensions"),
+            kind if kind.is_adaptive() && axes > 1 => Some("ties between equally loaded channels"),
+            _ => (self.ties == Ties::Random && self.grid.has_ties()).then_some("half-way ties"),
+        }
+    }
+
     #[inline]
     fn position_of(&self, nic: NicId) -> u32 {
         self.positions[self.grid.switch_of(nic) as usize]
     }
 
-    /// Whether the shorter way is the negative one; `coin` settles a random tie.
+    /// Whether the shorter way between two positions is the negative one on `axis`. `coin` settles a
+    /// random tie, and reverses a fixed one.
     #[inline]
-    fn shorter_is_negative(&self, axis: &Axis, from: u32, to: u32, coin: impl FnOnce() -> bool) -> bool {
+    fn shorter_is_negative(&self, axis: &Axis, ends: [u32; 2], coin: impl FnOnce() -> bool) -> bool {
+        let [from, to] = ends.map(|position| axis.of(position));
         let twice = 2 * axis.span(from, to, false);
         match self.ties {
             _ if !axis.ring => to < from,
             _ if self.grid.one_way => false,
             _ if twice != axis.size => twice > axis.size,
+            // Neighbouring sources go opposite ways, which loads a ring evenly if its size divides by 4.
+            // On other rings, the pairs that share them even it out.
+            Ties::Fixed => ((from + self.span_off_axis(axis, ends)) % 2 == 1) != coin(),
             Ties::Random => coin(),
             Ties::Positive => false,
             Ties::Parity => from % 2 == 1,
         }
     }
 
+    /// The hops between two positions on the other axes, going the positive way.
+    fn span_off_axis(&self, axis: &Axis, [from, to]: [u32; 2]) -> u32 {
+        let others = self.grid.axes.iter().filter(|other| other.field != axis.field);
+        others.map(|other| other.span(other.of(from), other.of(to), false)).sum()
+    }
+
     /// The state for a route between two positions; `negative` gives the direction on an axis.
     #[inline]
-    fn aim(&self, from: u32, to: u32, mut negative: impl FnMut(&Axis, u32, u32) -> bool) -> RouteState {
+    fn aim(&self, from: u32, to: u32, mut negative: impl FnMut(&Axis) -> bool) -> RouteState {
         let unfinished = self.grid.axes.iter().filter(|axis| (from ^ to) & axis.field != 0);
-        let fields =
-            unfinished.map(|axis| axis.field * u32::from(negative(axis, axis.of(from), axis.of(to))));
+        let fields = unfinished.map(|axis| axis.field * u32::from(negative(axis)));
         pack(to, fields.sum())
     }
 
     /// The state for a shortest route whose random ties all go one way.
     pub fn direct(&self, from: u32, to: u32, ties_negative: bool) -> RouteState {
-        self.aim(from, to, |axis, from, to| self.shorter_is_negative(axis, from, to, || ties_negative))
+        self.aim(from, to, |axis| self.shorter_is_negative(axis, [from, to], || ties_negative))
     }
 
     #[inline(never)]
@@ -298,17 +350,23 @@ impl Router for GridRouter {
             Kind::XyYx => (self.position_of(to), OTHER_PHASE * u64::from(chance.per_packet(2))),
             _ => (self.position_of(to), 0),
         };
-        let negative = |axis: &Axis, from, to| match self.kind {
+        let source = self.position_of(from);
+        let negative = |axis: &Axis| match self.kind {
             Kind::RandomDirection if axis.ring => chance.odds(1, 2),
-            Kind::WeightedDirection if axis.ring => chance.odds(axis.span(from, to, false), axis.size),
-            _ => self.shorter_is_negative(axis, from, to, || chance.per_message(2) == 1),
+            Kind::WeightedDirection if axis.ring => {
+                chance.odds(axis.span(axis.of(source), axis.of(target), false), axis.size)
+            }
+            _ => self.shorter_is_negative(axis, [source, target], || match self.ties {
+                // A node's NICs take the two ways in turn.
+                Ties::Fixed => from.0 % self.grid.nics_per_node % 2 == 1,
+                _ => chance.per_message(2) == 1,
+            }),
         };
-        Some(self.aim(self.position_of(from), target, negative) | flags)
+        Some(self.aim(source, target, negative) | flags)
     }
 
     fn takes_steps(&self) -> bool {
-        self.repair == Repair::FirstLastSteps
-            && matches!(self.kind, Kind::DimensionOrder | Kind::DirectionOrder)
+        self.repair == Repair::FirstLastSteps && self.kind.is_ordered()
     }
 
     fn steps(
@@ -323,15 +381,17 @@ impl Router for GridRouter {
 
     fn may_take(&self, fabric: &Fabric, channel: ChannelId, to: NicId) -> bool {
         let from = NicId(fabric.channels()[channel.index()].from.0 * self.grid.nics_per_node);
-        self.kind == Kind::Valiant || may_start_with(self, fabric, [from, to], channel)
+        self.kind == Kind::Valiant
+            || self.has_fixed_ties()
+            || may_start_with(self, fabric, [from, to], channel)
     }
 
     fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {
-        Some(self.uniform_by_symmetry(carrier))
+        self.has_shortcuts().then(|| self.uniform_by_symmetry(carrier))
     }
 
     fn flow_loads(&self, carrier: &Carrier, flows: &[Flow]) -> Option<Loaded> {
-        self.flows_by_symmetry(carrier, flows)
+        self.has_shortcuts().then(|| self.flows_by_symmetry(carrier, flows))?
     }
 }
 
@@ -350,6 +410,7 @@ impl Routing for GridRouter {
             bubble: self.avoidance == Avoidance::Bubble && self.cyclic != 0,
             spreads_packets: as_flow.is_some(),
             as_flow,
+            random: self.random(),
         }
     }
 

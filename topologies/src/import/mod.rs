@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::choice::{GENERAL, names};
 use crate::graph::Graph;
 use crate::tables::Tables;
 use crate::{Design, LinkChange, RoutingOptions, Wired};
@@ -81,7 +82,7 @@ struct Draft {
 impl FabricFile {
     /// With `to_simulate`, a file that lacks what a simulation needs is refused; otherwise it is noted.
     pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions, to_simulate: bool) -> Result<Wired> {
-        let (_, up_down_class) = options.plain("fabric file", &crate::choice::GENERAL)?;
+        let (_, up_down_class) = options.plain("fabric file", &GENERAL)?;
         let source = Source::read(&self.path, "machine.topology.file.path")?;
         let any_line = |test: fn(&str) -> bool| source.lines().any(|(_, line)| test(line));
         let is_slurm = any_line(slurm::starts_record);
@@ -175,7 +176,7 @@ impl Draft {
         }
         let description = format!("fabric of {} nodes from {file_name} ({})", self.nodes.len(), self.format);
         (fabric.node_names, fabric.switch_names) = (self.nodes, self.switches);
-        let wired = Wired::new(fabric, Tables::new(graph, up_down_class), description);
-        Wired { notes: self.notes, ..wired }
+        let tables = Tables::balanced(graph, &fabric, up_down_class);
+        Wired { notes: self.notes, routings: names(&GENERAL), ..Wired::new(fabric, tables, description) }
     }
 }

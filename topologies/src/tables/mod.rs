@@ -3,18 +3,22 @@
 //! The switches are ranked by their distance from a root. An up/down route never turns from
 //! falling (away from the root) to rising, so such routes cannot deadlock, but they may be long.
 //! A shortest route that makes that turn is offered an up/down escape on a class of its own from
-//! then on. The destination's number spreads routes over equal choices, as destination-mod-k does.
+//! then on. [`Spread`] says how routes are shared among equally short paths.
 
+mod balance;
 mod repair;
+mod shape;
 
 use std::sync::{Mutex, PoisonError};
 
 use hopsim_sim::fabric::Fabric;
+use hopsim_sim::random::{below, mix};
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
 use crate::graph::Graph;
 use crate::router::{Chance, Router, walk_preferred};
+use balance::Balanced;
 pub(crate) use repair::Repaired;
 
 /// The most memory for each of the two kinds of table. Past it, tables replace one another.
@@ -88,8 +92,19 @@ impl Nearer<'_> {
 const NO_ROUTE: u32 = u32::MAX - 1;
 const UNKNOWN: u32 = u32::MAX;
 
+/// How a switch chooses among equally short paths.
+enum Spread {
+    /// By the digits of the destination's key, as destination-mod-k does. That is best on a whole fat-tree.
+    ByDigits,
+    /// By counting the routes on each channel.
+    Balanced(Box<Balanced>),
+    /// By a hash of the switch and the destination, on a graph that is too large to count its routes.
+    Hashed,
+}
+
 pub(crate) struct Tables {
     graph: Graph,
+    spread: Spread,
     /// By switch: its place in the graph's order.
     ranks: Vec<u32>,
     /// By NIC: a number that is consecutive among the NICs of a switch.
@@ -102,16 +117,50 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub fn new(graph: Graph, up_down_class: u8) -> Tables {
+    /// Tables for all the routes of a network. `fabric` gives the rates of the graph's channels.
+    pub fn balanced(graph: Graph, fabric: &Fabric, up_down_class: u8) -> Tables {
+        let levels = graph.levels();
+        let is_layered = shape::is_layered(&graph, &levels);
+        let whole_tree = is_layered.then(|| shape::whole_tree(&graph, fabric, &levels)).flatten();
+        let mut places: Vec<_> = (0..graph.switches()).collect();
+        (0..).zip(whole_tree.iter().flatten()).for_each(|(place, &switch)| places[switch as usize] = place);
+        // A switch's first NICs come before its second ones, so that their routes are spread whether
+        // one NIC of each node is in use or all. Dead NICs come last.
+        let mut nics: Vec<_> = (0..graph.nics()).map(NicId).collect();
+        nics.sort_by_cached_key(|&nic| {
+            let place = graph.home(nic).map_or(u32::MAX, |home| places[home as usize]);
+            (place, nic.0 - fabric.nics_of(fabric.node_of(nic)).start)
+        });
+        let mut tables = Tables::keyed(graph, &nics, up_down_class);
+        if whole_tree.is_none() {
+            let targets = nics.iter().filter_map(|&nic| tables.graph.home(nic)).collect();
+            let ranks = if up_down_class == 0 { &tables.ranks[..] } else { &[] };
+            tables.spread = match Balanced::new(&tables.graph, fabric, targets, ranks) {
+                Some(balanced) => Spread::Balanced(Box::new(balanced)),
+                None if is_layered => Spread::ByDigits,
+                None => Spread::Hashed,
+            };
+        }
+        tables
+    }
+
+    /// Tables for the few routes that another routing cannot take.
+    fn for_detours(graph: Graph, up_down_class: u8) -> Tables {
+        let mut nics: Vec<_> = (0..graph.nics()).map(NicId).collect();
+        nics.sort_by_key(|&nic| graph.home(nic));
+        Tables::keyed(graph, &nics, up_down_class)
+    }
+
+    /// A NIC's key is its place in `nics`.
+    fn keyed(graph: Graph, nics: &[NicId], up_down_class: u8) -> Tables {
         let switches = graph.switches() as usize;
         let mut ranks = vec![0; switches];
         (0..).zip(&graph.order).for_each(|(rank, &switch)| ranks[switch as usize] = rank);
-        let mut nics: Vec<_> = (0..graph.nics()).map(NicId).collect();
-        nics.sort_by_key(|&nic| graph.home(nic));
         let mut keys = vec![0; nics.len()];
         (0..).zip(nics).for_each(|(key, nic)| keys[nic.index()] = key);
         Tables {
             graph,
+            spread: Spread::ByDigits,
             ranks,
             keys,
             up_down_class,
@@ -181,6 +230,11 @@ impl Tables {
     fn pick(&self, at: u32, to: NicId, key: u32, good: impl Fn(u32) -> bool) -> (u32, ChannelId, u32) {
         let choices = || self.graph.neighbours(at).iter().filter(|next| good(next.switch));
         let count = choices().count() as u32;
+        if matches!(self.spread, Spread::Hashed) {
+            let bits = mix(to.0.into(), at.into());
+            let next = choices().nth(below(bits, count) as usize).expect("it is below the count");
+            return (next.switch, self.graph.channel(next, bits as u32), key);
+        }
         let (next, rest) =
             (choices().nth((key % count) as usize).expect("it is below the count"), key / count);
         // The key may be used up by the last hop, whose parallel cables still have to share the NICs.
@@ -189,6 +243,15 @@ impl Tables {
             false => rest,
         };
         (next.switch, self.graph.channel(next, cable), rest)
+    }
+
+    /// As [`pick`](Self::pick), from the balanced tables if there are any.
+    #[inline]
+    fn look_up(&self, at: u32, to: NicId, falling: bool) -> Option<(u32, ChannelId, u32)> {
+        let Spread::Balanced(balanced) = &self.spread else { return None };
+        let key = self.keys[to.index()];
+        let (next, channel) = balanced.next(at, falling, key);
+        Some((next, channel, key))
     }
 
     fn up_down_hop(&self, at: u32, to: NicId, target: u32, falling: bool, key: u32) -> Hop {
@@ -202,7 +265,9 @@ impl Tables {
                 false => left[next as usize][1] == wanted,
             })
         };
-        let (next, channel, key) = self.up_down.with(target, || self.fill_falling(target), choose);
+        let balanced = if self.up_down_class == 0 { self.look_up(at, to, falling) } else { None };
+        let (next, channel, key) =
+            balanced.unwrap_or_else(|| self.up_down.with(target, || self.fill_falling(target), choose));
         let phase = if self.rises(at, next) { Phase::Rising } else { Phase::Falling };
         Hop::new(channel, self.up_down_class, phase.with(key))
     }
@@ -226,8 +291,9 @@ impl Tables {
         if matches!(phase, Phase::Rising | Phase::Falling) {
             return hops.push(self.up_down_hop(at, to, target, phase == Phase::Falling, key));
         }
-        let (next, channel, key) =
-            self.with_nearer(at, target, |nearer| self.pick(at, to, key, |next| nearer.holds(next)));
+        let (next, channel, key) = self.look_up(at, to, false).unwrap_or_else(|| {
+            self.with_nearer(at, target, |nearer| self.pick(at, to, key, |next| nearer.holds(next)))
+        });
         let phase = match (phase, self.rises(at, next)) {
             (Phase::ShortestRising, true) => Phase::ShortestRising,
             (Phase::ShortestRising | Phase::ShortestFalling, false) => Phase::ShortestFalling,
@@ -260,6 +326,7 @@ impl Routing for Tables {
             bubble: false,
             spreads_packets: escapes,
             as_flow: escapes.then_some("the same shortest path, never the escape"),
+            random: None,
         }
     }
 

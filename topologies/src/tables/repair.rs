@@ -41,7 +41,7 @@ impl Repaired {
     pub fn new(native: Box<dyn Router>, fabric: &Fabric, dead: &[bool]) -> Repaired {
         let own = native.info();
         Repaired {
-            tables: Tables::new(Graph::new(fabric, dead), own.classes),
+            tables: Tables::for_detours(Graph::new(fabric, dead), own.classes),
             is_fixed: !own.spreads_packets,
             is_blind: false,
             info: RoutingInfo { classes: own.classes + 1, spreads_packets: true, ..own },

@@ -117,8 +117,8 @@ impl TreeRouter {
 
 impl FatTree {
     /// A smaller tree with the same kinds of turn.
-    pub(crate) fn smaller(&self) -> Option<FatTree> {
-        let levels = self.levels().ok()?;
+    pub(crate) fn smaller(&self, nics: u32) -> Option<FatTree> {
+        let levels = self.levels(nics).ok()?;
         let list = |count: fn(&Level) -> u32| levels.iter().take(4).map(count).collect();
         let small = FatTree {
             down: list(|level| level.down.min(3)),

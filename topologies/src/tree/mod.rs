@@ -5,6 +5,7 @@
 
 mod figures;
 mod routing;
+mod sizing;
 mod stepwise;
 
 use hopsim_sim::fabric::{Fabric, Link};
@@ -12,12 +13,13 @@ use hopsim_sim::{Error, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::choice::names;
 use crate::{Design, LinkChange, RoutingOptions, Wired, bits_for, check_length, check_size, product};
 use routing::{KINDS, Kind, PORT_BITS, TreeRouter};
 pub(crate) use stepwise::Stepwise;
 
 const KEY: &str = "machine.topology.fat_tree";
-const MAX_LEVELS: usize = 24;
+pub(crate) const MAX_LEVELS: usize = 24;
 
 /// A single switch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +48,7 @@ pub struct FatTree {
     /// The number of nodes. Switches with none under them are left out. Default: as many as fit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<u32>,
-    /// With `radix`: a leaf's nodes per uplink, such as 2 for 2:1. Default: 1.
+    /// With `radix`: a leaf's NICs per uplink, such as 2 for 2:1. Default: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taper: Option<f64>,
     /// Separate copies of the tree, each with a NIC of every node. Default: 1.
@@ -130,7 +132,7 @@ fn refuse<T>(field: &str, message: &str) -> Result<T> {
 impl FatTree {
     pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions) -> Result<Wired> {
         let routing = options.plain("fat-tree", &KINDS)?;
-        let mut levels = self.levels()?;
+        let mut levels = self.levels(design.nics)?;
         check_length(format!("{KEY}.links"), self.links.len(), levels.len() - 1, "level above the leaves")?;
         let dims: Vec<_> = levels.iter().map(|level| level.down).collect();
         let room = product(dims.iter().copied());
@@ -142,9 +144,7 @@ impl FatTree {
             );
         }
         check_size(KEY, nodes, design.nics, 0)?;
-        if self.rails == Some(0) {
-            return refuse("rails", "a tree needs a rail; give 1 or more");
-        }
+        let other_taper = self.other_taper(&levels, design.nics);
         let rails = levels[0].up.saturating_mul(self.rails.unwrap_or(1));
         levels[0].up = rails;
         let links: Vec<_> = self.links.iter().map(|change| change.applied_to(design.link)).collect();
@@ -153,22 +153,40 @@ impl FatTree {
         let description = format!("{}-level fat-tree of {nodes} nodes{on_rails}", dims.len());
         let (known, router) = (tree.known(), TreeRouter::new(tree, routing, design.seed));
         let stepwise = matches!(router.kind, Kind::Hashed | Kind::Random).then(|| Stepwise(router.clone()));
-        let wired = Wired { known, stepwise, ..Wired::new(fabric, router, description) };
+        let has_no_choice = !router.tree.has_choice() && router.kind != Kind::DestinationModK;
+        let mut wired =
+            Wired { known, stepwise, routings: names(&KINDS), ..Wired::new(fabric, router, description) };
+        wired.notes.extend(other_taper);
+        wired.unused_if(has_no_choice, "machine.routing", "no route has a choice of uplinks");
+        wired.unused_if(
+            self.taper.is_some() && dims.len() == 1,
+            &format!("{KEY}.taper"),
+            "one switch holds all nodes",
+        );
         Ok(if nodes == room { Wired { dims, ..wired } } else { wired })
     }
 
-    fn levels(&self) -> Result<Vec<Level>> {
+    /// The ports that a node with `nics` NICs takes on each rail.
+    fn ports_per_node(&self, nics: u32) -> u32 {
+        let rails = self.rails.unwrap_or(1).saturating_mul(self.up.first().copied().unwrap_or(1));
+        nics.div_ceil(rails)
+    }
+
+    fn levels(&self, nics: u32) -> Result<Vec<Level>> {
+        if self.rails == Some(0) {
+            return refuse("rails", "a tree needs a rail; give 1 or more");
+        }
         let listed = !(self.down.is_empty() && self.up.is_empty() && self.parallel.is_empty());
         let levels = match self.radix {
             Some(_) if listed => return refuse("radix", "give either `radix` or `down` and `up`, not both"),
-            Some(radix) => self.levels_from_radix(radix)?,
+            Some(radix) => self.levels_from_radix(radix, self.ports_per_node(nics))?,
             None if self.taper.is_some() => {
                 return refuse("taper", "`taper` needs `radix`; or give fewer `up`");
             }
             None if self.down.is_empty() => {
                 return refuse("down", "give `down` and `up`, or `radix` and `nodes`");
             }
-            None => self.listed_levels()?,
+            None => self.listed_levels(nics)?,
         };
         if levels.len() > MAX_LEVELS {
             return refuse("down", &format!("the tree has over {MAX_LEVELS} levels; use wider switches"));
@@ -176,7 +194,7 @@ impl FatTree {
         Ok(levels)
     }
 
-    fn listed_levels(&self) -> Result<Vec<Level>> {
+    fn listed_levels(&self, nics: u32) -> Result<Vec<Level>> {
         for (field, list) in [("down", &self.down), ("up", &self.up), ("parallel", &self.parallel)] {
             check_length(format!("{KEY}.{field}"), list.len(), self.down.len(), "level")?;
             if list.iter().any(|count| !(1..=1 << 22).contains(count)) {
@@ -187,41 +205,20 @@ impl FatTree {
         let levels = self.down.iter().enumerate().map(|(index, &down)| {
             let parallel = self.parallel.get(index).copied().unwrap_or(1);
             let up = self.up.get(index).copied().unwrap_or(cables_below.div_ceil(parallel));
-            cables_below = down.saturating_mul(parallel);
+            let each = if index == 0 { parallel.max(self.ports_per_node(nics)) } else { parallel };
+            cables_below = down.saturating_mul(each);
             Level::new(down, up, parallel)
         });
         Ok(levels.collect())
     }
-
-    /// The fewest levels that hold the nodes. Only the leaves taper.
-    fn levels_from_radix(&self, radix: u32) -> Result<Vec<Level>> {
-        let Some(nodes) = self.nodes else { return refuse("nodes", "`radix` needs the number of `nodes`") };
-        let taper = self.taper.unwrap_or(1.0);
-        if radix < 4 {
-            return refuse("radix", "a switch needs 4 ports or more");
-        }
-        if !(1.0..=f64::from(radix - 1)).contains(&taper) {
-            return refuse("taper", &format!("give a leaf's nodes per uplink, from 1 to {}", radix - 1));
-        }
-        if nodes <= radix {
-            return Ok(vec![Level::new(nodes, 1, 1)]);
-        }
-        let mut uplinks = (f64::from(radix) / (1.0 + taper) + 1e-9) as u32;
-        let per_leaf = (f64::from(uplinks) * taper).round() as u32;
-        let mut levels = vec![Level::new(per_leaf, 1, 1)];
-        let mut subtrees = nodes.div_ceil(per_leaf);
-        while subtrees > radix {
-            levels.push(Level::new(radix / 2, uplinks, 1));
-            (subtrees, uplinks) = (subtrees.div_ceil(radix / 2), radix / 2);
-        }
-        // Parallel cables fill the top switches' ports, so that fewer are bought.
-        let parallel = (1..=radix / subtrees).rfind(|&cables| uplinks.is_multiple_of(cables)).unwrap_or(1);
-        levels.push(Level::new(subtrees, uplinks / parallel, parallel));
-        Ok(levels)
-    }
 }
 
 impl Tree {
+    /// Whether some route has several uplinks to choose from.
+    fn has_choice(&self) -> bool {
+        self.levels.windows(2).any(|pair| pair[0].subtrees > 1 && pair[1].up_ports() > 1)
+    }
+
     /// The up and down channel of one cable from a subtree at level `index` to the level above.
     #[inline]
     fn cable(&self, index: usize, subtree: u32, replica: u32, port: u32) -> (usize, usize) {

@@ -65,8 +65,14 @@ impl TreeRouter {
             // the traffic evenly whether one NIC of each node is in use or all.
             let (node, leaves) = (to.0 / nics_per_node, levels[0]);
             let uplinks = levels.get(1).map_or(1, Level::up_ports);
-            let blocks = (uplinks / leaves.down).clamp(1, nics_per_node / leaves.up);
-            let block = node / leaves.down * blocks + to.0 % nics_per_node / leaves.up;
+            let (leaf, each, own) =
+                (node / leaves.down, nics_per_node / leaves.up, to.0 % nics_per_node / leaves.up);
+            let block = if uplinks.is_multiple_of(leaves.down) || leaves.down.is_multiple_of(uplinks) {
+                leaf * (uplinks / leaves.down).clamp(1, each) + own
+            } else {
+                // Here blocks that overlap would crowd some cables further up.
+                leaf * each + (own + leaf) % each
+            };
             key = block * leaves.down + node % leaves.down;
         }
         levels[1..].iter().map(move |level| {
@@ -134,7 +140,15 @@ impl Routing for TreeRouter {
             Kind::Random => Some("one random route per message"),
             Kind::Adaptive => Some("the least loaded uplink at each level, once per message"),
         };
+        let has_choice = self.tree.has_choice();
+        let random = match self.kind {
+            Kind::DestinationModK => None,
+            Kind::Hashed => Some("the hash of the uplinks"),
+            Kind::Random => Some("uplinks"),
+            Kind::Adaptive => Some("ties between equally loaded uplinks"),
+        };
         RoutingInfo {
+            random: random.filter(|_| has_choice),
             name: self.name,
             classes: 1,
             bubble: false,

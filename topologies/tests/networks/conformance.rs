@@ -45,9 +45,13 @@ fn machines() -> Vec<Machine> {
             json!({"nodes_per_switch": 2, "switches_per_group": 3, "global_ports": 2, "groups": groups});
         add(machine(json!({"dragonfly": dragonfly})), &["minimal", "valiant", "ugal", "shortest-path"]);
     }
+    all.push(Machine { nics: 2, ..torus(&[6, 3, 2]).routed(json!({"ties": "fixed"})) });
     for options in [
         json!({"ties": "positive", "order": [1, 0]}),
         json!({"ties": "parity"}),
+        json!({"ties": "fixed"}),
+        json!({"name": "direction-order", "ties": "fixed"}),
+        json!({"name": "valiant", "ties": "fixed"}),
         json!({"avoidance": "bubble"}),
         json!({"name": "direction-order", "avoidance": "dateline", "ties": "parity"}),
         json!({"name": "adaptive", "avoidance": "dateline"}),
@@ -70,7 +74,7 @@ fn damaged() -> Vec<Machine> {
     (0..).zip(machines().into_iter().filter(sturdy)).map(damage).collect()
 }
 
-fn intact_and_damaged() -> Vec<Machine> {
+pub fn intact_and_damaged() -> Vec<Machine> {
     [machines(), damaged()].concat()
 }
 

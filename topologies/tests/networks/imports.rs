@@ -7,13 +7,13 @@ use tempfile::NamedTempFile;
 
 use super::*;
 
-fn file(text: impl AsRef<[u8]>) -> NamedTempFile {
+pub fn file(text: impl AsRef<[u8]>) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     file
 }
 
-fn from_path(path: &Path) -> Machine {
+pub fn from_path(path: &Path) -> Machine {
     machine(json!({"file": {"path": path}}))
 }
 

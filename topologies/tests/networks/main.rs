@@ -1,9 +1,12 @@
 //! Topologies and routings against breadth-first search, closed forms and the textbook.
 
+mod balance;
 mod conformance;
 mod failures;
 mod imports;
 mod refusals;
+mod seeds;
+mod sizing;
 mod textbook;
 
 use hopsim_sim::fabric::Link;
@@ -13,8 +16,8 @@ use hopsim_sim::routing::Draw;
 use hopsim_sim::traffic::{self, Destinations, Experiment, Outcome};
 use hopsim_sim::{ChannelId, NicId, NodeId, Rate, Result, Size, Time};
 use hopsim_topologies::{
-    Demand, Design, Failures, Flow, Loads, RoutingChoice, Topology, Verdict, Wired, build, channel_loads,
-    check_deadlock,
+    Demand, Design, Failures, Flow, Loads, RoutingChoice, Topology, Verdict, Wired, build, build_for_traffic,
+    channel_loads, check_deadlock,
 };
 use serde_json::{Value, from_value, json};
 
@@ -72,7 +75,7 @@ impl Machine {
 
     #[track_caller]
     fn wired(&self) -> Wired {
-        build(&self.design()).unwrap()
+        build_for_traffic(&self.design()).unwrap()
     }
 
     #[track_caller]
