@@ -14,7 +14,7 @@ use hopsim_sim::{Rate, Result, Time, unknown_name};
 use hopsim_topologies::{Design, FabricFile, Topology};
 use hopsim_validation::guidelines::reprompi;
 use hopsim_validation::readers::{self, Hints};
-use hopsim_workloads::collectives::rules::Rules;
+use hopsim_workloads::collectives::rules::RulesFile;
 use hopsim_workloads::trace;
 use rand::RngExt;
 use rand::seq::IteratorRandom;
@@ -33,7 +33,7 @@ const READERS: [(&str, Reader); 16] = [
     ("ibnetdiscover", fabric),
     ("slurm", fabric),
     ("edge-list", fabric),
-    ("rules", |data, folder| Rules::read(&save(folder, "input", data)).map(drop)),
+    ("rules", |data, folder| RulesFile::read(&save(folder, "input", data)).map(drop)),
     ("reprompi", |data, folder| reprompi::read(&save(folder, "input", data)).map(drop)),
     ("benchmarks", benchmarks),
     ("hostfile", |data, folder| place(Placement::Hostfile(save(folder, "input", data)))),

@@ -51,6 +51,8 @@ gpu:
   launch_latency: 5us            # assumed
   copy_rate: 400GB/s             # assumed
   reduce_rate: 270GB/s           # assumed
+collectives:
+  open_mpi_version: 5.0          # assumed: the present series
 mpi:
   send_overhead: 120ns           # assumed
   receive_overhead: 120ns        # assumed

@@ -73,13 +73,11 @@ fn list(args: &Args, scenario: &Scenario) -> Result<Schedule> {
     if let Some(rank) = args.rank.iter().chain([&args.root]).find(|rank| **rank >= ranks) {
         return Err(Error::input(format!("there is no rank {rank} among {ranks}; ranks count from 0")));
     }
-    match (&args.algorithm, args.segment) {
-        (Some(algorithm), segment) => platform.machine.collectives.force(kind, algorithm, segment)?,
-        (None, Some(_)) => {
-            return Err(Error::input("--segment belongs to an algorithm; name one with --algorithm"));
-        }
-        (None, None) => {}
+    let collectives = &mut platform.machine.collectives;
+    if args.segment.is_some() && args.algorithm.is_none() && !collectives.force.contains_key(&kind) {
+        return Err(Error::input("--segment belongs to an algorithm; name one with --algorithm"));
     }
+    collectives.force(kind, args.algorithm.as_deref().unwrap_or("default"), args.segment)?;
     // The size means what it means to the benchmark.
     let options = benchmark::Options::new(Name::Collective(kind), args.size.0);
     let mut benchmark = Benchmark::new(&options, args.size.0, ranks, scenario.seed)?;
@@ -105,13 +103,7 @@ fn list(args: &Args, scenario: &Scenario) -> Result<Schedule> {
             }
         }
     }
-    Ok(Schedule {
-        ranks,
-        size: args.size,
-        library: library.name().to_owned(),
-        used: library.used().remove(0),
-        steps,
-    })
+    Ok(Schedule { ranks, size: args.size, library: library.name(), used: library.used().remove(0), steps })
 }
 
 #[derive(Serialize)]

@@ -133,7 +133,7 @@ impl Study {
             };
             rows.extend(work(&stopwatch, &library).map_err(|error| merged.locate(error))?);
         }
-        let (machine, model, library) = (machine.to_owned(), platforms[0].model, library.name().to_owned());
+        let (machine, model, library) = (machine.to_owned(), platforms[0].model, library.name());
         Ok((Setting { machine, model, library, element_bytes: self.element, repetitions, scenario }, rows))
     }
 }

@@ -90,13 +90,12 @@ pub fn tune(
     let is_called_by_others =
         |kind: &Kind| matches!(kind, Kind::Bcast | Kind::Gather | Kind::Reduce | Kind::Scatter);
     let (first, later): (Vec<Kind>, Vec<Kind>) = collectives.iter().copied().partition(is_called_by_others);
-    let (default, open_mpi) =
-        (stopwatch.platform.library()?, stopwatch.platform.library_with(&Options::default())?);
+    let library = stopwatch.platform.library()?;
     let mut tuned = Vec::new();
     for kind in first.into_iter().chain(later) {
         let sizes: Vec<u64> = if kind == Kind::Barrier { vec![0] } else { sizes.iter().copied().collect() };
         let share = 1.0 / (collectives.len() * sizes.len()) as f64;
-        let trials = Trials { stopwatch, default: &default, open_mpi: &open_mpi, rules, kind };
+        let trials = Trials { stopwatch, library: &library, rules, kind };
         // The long ones first, so that the threads end together.
         let races = sizes.iter().rev().par_bridge().map(|&bytes| {
             let race = trials.race(bytes);
@@ -127,8 +126,8 @@ impl Race {
 
 struct Trials<'a> {
     stopwatch: &'a Stopwatch<'a>,
-    default: &'a Library,
-    open_mpi: &'a Library,
+    /// The machine's. Candidates run with their rules laid over it, as the file will be.
+    library: &'a Library,
     /// The winners so far.
     rules: &'a Rules,
     kind: Kind,
@@ -138,8 +137,10 @@ impl Trials<'_> {
     /// Candidates with few messages run first, and the others are given up once they have lost.
     fn race(&self, bytes: u64) -> Result<Race> {
         let call = [Part::Call(self.kind, Amount::Same)];
-        let default = self.stopwatch.time(&call, bytes, self.default)?;
-        let has_fixed_rules = self.stopwatch.platform.machine.collectives == Options::default();
+        let default = self.stopwatch.time(&call, bytes, self.library)?;
+        let options = &self.stopwatch.platform.machine.collectives;
+        let has_fixed_rules =
+            *options == Options { open_mpi_version: options.open_mpi_version, ..Options::default() };
         let has_run = |rule: &Rule| {
             let is_same = |used: &Used| Some(used.algorithm) == rule.algorithm && used.parts.is_empty();
             has_fixed_rules && (rule.segment, rule.fanout) == (0, 0) && default.used.iter().any(is_same)
@@ -155,7 +156,7 @@ impl Trials<'_> {
             } else {
                 let mut rules = self.rules.clone();
                 rules.0.insert(self.kind, [(0, vec![*rule])].into());
-                let library = self.open_mpi.fresh().with_rules(rules);
+                let library = self.library.fresh().with_rules(rules);
                 let timing = self.stopwatch.time_within(limit, &call, bytes, &library)?;
                 // What a candidate falls back to is a candidate itself.
                 if timing.used.iter().all(|used| used.fell_back_from.is_none()) {
@@ -214,7 +215,7 @@ fn decide(kind: Kind, ranks: u32, races: &[Race], tuned: &mut Vec<Tuned>) -> Vec
         if in_force != Some(winner) {
             let is_first = rules.is_empty();
             let covers_all_below = is_first && (race.bytes <= 1 || has_one_rule(kind));
-            // What is smaller than every size tried stays with the fixed rules.
+            // What is smaller than every size tried stays with the machine's own choice.
             rules.extend((is_first && !covers_all_below).then(Rule::default));
             let from = if covers_all_below { 0 } else { rule_size(kind, ranks, race.bytes, 1) };
             rules.push(Rule { from, ..winner });

@@ -10,7 +10,7 @@ use hopsim_validation::tune::{Tuned, tunable_collectives, tune};
 use hopsim_workloads::collectives::rules::Rules;
 use hopsim_workloads::collectives::{Algorithm, Library, Options};
 
-use crate::peer::{Traffic, monitored, tally};
+use crate::peer::{Traffic, monitored, tally, version};
 use crate::{platform, stopwatch};
 
 /// Everything on 5 and on 8 ranks.
@@ -76,10 +76,9 @@ fn real_open_mpi_takes_the_tuned_algorithms() {
     std::fs::write(file.path(), rules.to_string()).unwrap();
     let call = |row: &Tuned| format!("{} {} 0 {} 0", row.collective.name(), row.ranks, row.bytes / 4);
     let parameter = ("dynamic_rules_filename".to_owned(), file.path().display().to_string());
-    let mut changed = 0;
+    let (options, mut changed) = (Options { open_mpi_version: Some(version()), ..Options::default() }, 0);
     for (row, real) in rows.iter().zip(monitored(&rows.iter().map(call).collect::<Vec<_>>(), &[parameter])) {
-        let (platform, default) =
-            (platform(row.ranks, ""), Library::new(&Options::default(), false).unwrap());
+        let (platform, default) = (platform(row.ranks, ""), Library::new(&options, false).unwrap());
         assert_eq!(real, traffic(row, &platform, default.fresh().with_rules(rules.clone())), "{row:?}");
         changed += usize::from(real != traffic(row, &platform, default));
     }

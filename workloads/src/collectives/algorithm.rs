@@ -23,7 +23,7 @@ macro_rules! algorithms {
 algorithms! {
     BinaryTree "binary-tree" | "binary",
     Binomial "binomial",
-    Bruck "bruck" | "modified-bruck" | "dissemination",
+    Bruck "bruck" | "modified-bruck" | "bruck-k-fanout" | "dissemination",
     Butterfly "butterfly",
     Chain "chain",
     DoubleRing "double-ring",
@@ -61,6 +61,11 @@ impl Algorithm {
         self.names()[0]
     }
 
+    /// Whether `name` is one of its names, in any case and with any separators.
+    pub(super) fn is_called(self, name: &str) -> bool {
+        self.names().contains(&plain(name).as_str())
+    }
+
     /// The algorithms of Open MPI's tuned component, which its rules files number from 1.
     pub fn numbered(kind: Kind) -> &'static [Algorithm] {
         Algorithm::catalogue(kind).0
@@ -74,9 +79,8 @@ impl Algorithm {
 
     /// The algorithm of `kind` called `name`; `None` for `default`.
     pub(super) fn named(kind: Kind, name: &str) -> Result<Option<Algorithm>, String> {
-        let plain = plain(name);
-        match Algorithm::all(kind).find(|algorithm| algorithm.names().contains(&plain.as_str())) {
-            None if plain != "default" => {
+        match Algorithm::all(kind).find(|algorithm| algorithm.is_called(name)) {
+            None if plain(name) != "default" => {
                 let valid = ["default"].into_iter().chain(Algorithm::all(kind).map(Algorithm::name));
                 Err(unknown_name(&format!("{} algorithm", kind.name()), name, valid))
             }

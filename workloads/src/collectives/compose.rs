@@ -3,8 +3,9 @@
 use hopsim_sim::collective::Kind;
 
 use super::placement::Nodes;
-use super::select::{Call, Choice, Chooser};
+use super::select::{Call, Choice, Chooser, Distribution, Source};
 use super::shapes::{Blocks, Calls, Pace, Shape, Tree, UNSEGMENTED};
+use super::usage::Event;
 use super::{Algorithm, Flavour};
 
 /// The distances that MPICH's scattered alltoall serves at a time.
@@ -90,8 +91,8 @@ impl<'a> Composer<'a> {
     /// One rank of each node stands for it: the root, or else the first.
     pub fn two_level(&mut self, call: &Call, nodes: &Nodes) {
         let block = if has_blocks(call.kind) { call.block * u64::from(nodes.fullest) } else { call.block };
-        let within = Call { ranks: nodes.fullest, ..*call };
-        let between = Call { ranks: nodes.count(), block, ..*call };
+        let within = Call { ranks: nodes.fullest, distribution: Distribution::SingleNode, ..*call };
+        let between = Call { ranks: nodes.count(), block, distribution: Distribution::OnePerNode, ..*call };
         let (before, after) = match call.kind {
             Kind::Allgather => (Some(Kind::Gather), Some(Kind::Bcast)),
             Kind::Allreduce => (Some(Kind::Reduce), Some(Kind::Bcast)),
@@ -123,7 +124,37 @@ impl<'a> Composer<'a> {
     }
 
     /// Adds an algorithm that takes no notice of placement, and returns the one that really runs.
-    pub fn flat(&mut self, call: &Call, mut choice: Choice) -> Algorithm {
+    pub fn flat(&mut self, call: &Call, choice: Choice) -> Algorithm {
+        self.chooser.usage.record(call.kind, choice.source);
+        if choice.source == Source::Force {
+            self.record_settings(call, choice);
+        }
+        self.compose(call, choice)
+    }
+
+    /// Records each setting of a forced algorithm for which another value would give other stages.
+    fn record_settings(&self, call: &Call, choice: Choice) {
+        let Choice { segment, radix, window, flavour, .. } = choice;
+        let has_radix = matches!(choice.algorithm, Algorithm::Chain | Algorithm::Knomial);
+        let changes = [
+            (Event::UsedSegment, segment > 0, Choice { segment: 0, ..choice }),
+            (Event::UsedRadix, has_radix, Choice { radix: radix.wrapping_add(1), ..choice }),
+            (Event::UsedWindow, window > 0, Choice { window: window ^ 1, ..choice }),
+            (Event::UsedLibrary, flavour != Flavour::OpenMpi, Choice { flavour: Flavour::OpenMpi, ..choice }),
+        ];
+        let stages = |choice| {
+            let mut trial = Composer::new(self.chooser);
+            trial.compose(call, choice);
+            trial.stages
+        };
+        for (event, is_set, changed) in changes {
+            if is_set && !self.chooser.usage.has(call.kind, event) && stages(changed) != stages(choice) {
+                self.chooser.usage.record(call.kind, event);
+            }
+        }
+    }
+
+    fn compose(&mut self, call: &Call, mut choice: Choice) -> Algorithm {
         while let Some(algorithm) = fallback(call, &choice) {
             choice.algorithm = algorithm;
         }
@@ -187,14 +218,18 @@ impl<'a> Composer<'a> {
 
     fn alltoall(&mut self, call: &Call, choice: &Choice) {
         let window = |otherwise| if choice.window > 0 { choice.window } else { otherwise };
+        let by_version = call.kind == Kind::Alltoallv && choice.algorithm != Algorithm::Scattered;
+        if by_version {
+            self.chooser.usage.record(call.kind, Event::UsedVersion);
+        }
+        let skips_empty = by_version && self.chooser.version.skips_empty_blocks(choice.algorithm);
         let shape = match choice.algorithm {
             Algorithm::Bruck => return self.push(call, &[Shape::BruckAlltoall(choice.flavour)]),
-            Algorithm::Linear if call.kind == Kind::Alltoallv => Shape::AscendingAlltoall,
-            Algorithm::Linear | Algorithm::WindowedLinear => {
-                Shape::LinearAlltoall(Pace::Window(window(u32::MAX)))
-            }
+            Algorithm::Linear if call.kind == Kind::Alltoallv => Shape::AscendingAlltoall { skips_empty },
+            Algorithm::Linear => Shape::LinearAlltoall(Pace::Window(u32::MAX)),
+            Algorithm::WindowedLinear => Shape::LinearAlltoall(Pace::Window(window(u32::MAX))),
             Algorithm::Scattered => Shape::LinearAlltoall(Pace::Batches(window(SCATTERED_BATCH))),
-            _ => Shape::PairwiseAlltoall(choice.flavour),
+            _ => Shape::PairwiseAlltoall { flavour: choice.flavour, skips_empty },
         };
         self.push(call, &[Shape::CopyOwn, shape]);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use hopsim_sim::collective::{Algorithms, Collective, Group, Kind, Plan, Step};
 use hopsim_sim::{CommId, Error, Result};
@@ -11,9 +12,10 @@ use serde::Serialize;
 use super::compose::{Composer, Level, Stage, has_blocks};
 use super::placement::{Grid, Nodes};
 use super::rules::Rules;
-use super::select::{Call, Chooser};
+use super::select::{Call, Chooser, Distribution};
 use super::shapes::Shape;
 use super::turn::{Layout, Listing, Team, Turn};
+use super::usage::Event;
 use super::{Algorithm, Options, has_root};
 
 /// A cursor holds the stage above these bits, and the stage's own index in them.
@@ -85,7 +87,8 @@ impl Placements {
 #[derive(Debug)]
 pub struct Library {
     chooser: Chooser,
-    name: String,
+    options: Arc<Options>,
+    has_hardware: bool,
     placements: Placements,
     numbers: FxHashMap<Recipe, u32>,
     /// By plan number, with the calls.
@@ -96,22 +99,23 @@ impl Library {
     /// Checks the options and reads their rules file. `has_hardware` says whether the switches can run
     /// collectives.
     pub fn new(options: &Options, has_hardware: bool) -> Result<Library> {
-        Ok(Library::start(Chooser::new(options, has_hardware)?, options.describe()))
+        Ok(Library::start(Chooser::new(options, has_hardware)?, Arc::new(options.clone()), has_hardware))
     }
 
-    fn start(chooser: Chooser, name: String) -> Library {
+    fn start(chooser: Chooser, options: Arc<Options>, has_hardware: bool) -> Library {
         Library {
             chooser,
-            name,
+            options,
+            has_hardware,
             placements: Placements::default(),
             numbers: FxHashMap::default(),
             recipes: Vec::new(),
         }
     }
 
-    /// The same library for another run.
+    /// The same library for another run. [`Library::name`] and [`Library::unused_keys`] cover both runs.
     pub fn fresh(&self) -> Library {
-        Library::start(self.chooser.clone(), self.name.clone())
+        Library::start(self.chooser.clone(), self.options.clone(), self.has_hardware)
     }
 
     /// Says that the NIC's engines decide how many of a binomial broadcast's sends leave at once.
@@ -121,15 +125,23 @@ impl Library {
         self
     }
 
-    /// Uses `rules` in place of any rules file.
+    /// Uses `rules` in place of any rules file, and before all other settings, as a file laid over the
+    /// machine is used.
     pub fn with_rules(mut self, rules: Rules) -> Library {
-        self.chooser.rules = rules;
+        self.chooser.put_first(rules);
         self
     }
 
-    /// What chooses the algorithms, with the version of the library that it follows.
-    pub fn name(&self) -> &str {
-        &self.name
+    /// What has chosen the algorithms, with the version of the library that it follows. Before the first
+    /// call, all that may choose.
+    pub fn name(&self) -> String {
+        self.chooser.usage.name(&self.options)
+    }
+
+    /// After a run: the keys of `machine.collectives`, and a benchmark's `algorithm` and `segment`, that
+    /// had no effect on it, each with the reason. Keys that are left at their defaults may be among them.
+    pub fn unused_keys(&self) -> Vec<(String, String)> {
+        self.chooser.usage.unused_keys(&self.options, self.has_hardware)
     }
 
     /// The algorithms that have run, by collective.
@@ -174,7 +186,7 @@ impl Library {
     }
 
     fn recipe(&mut self, collective: &Collective, group: Group) -> Result<Recipe> {
-        let (call, layout) = measure(collective, group.members.len() as u32)?;
+        let (mut call, layout) = measure(collective, group.members.len() as u32)?;
         let (kind, comm) = (call.kind, collective.comm);
         let is_sized = !matches!(kind, Kind::Alltoallv | Kind::Barrier | Kind::Gatherv | Kind::Scatterv);
         let mut composer = Composer::new(&self.chooser);
@@ -185,6 +197,9 @@ impl Library {
             }
             (Algorithm::Local, Algorithm::Local)
         } else {
+            if self.chooser.needs_distribution() {
+                call.distribution = self.placements.of(comm, group).1.nodes.distribution();
+            }
             let choice =
                 self.chooser.outermost(&call, || self.placements.of(comm, group).1.nodes.has_two_levels());
             let ran = match choice.algorithm {
@@ -199,11 +214,15 @@ impl Library {
                         composer.two_level(&call, nodes);
                         wanted
                     } else {
+                        self.chooser.usage.record(kind, Event::Misplaced);
                         composer.flat(&call, self.chooser.flat(&call))
                     }
                 }
                 _ => composer.flat(&call, choice),
             };
+            if ran == choice.algorithm {
+                self.chooser.usage.record(kind, choice.source);
+            }
             (choice.algorithm, ran)
         };
         Ok(Recipe {
@@ -328,7 +347,17 @@ fn measure(call: &Collective, ranks: u32) -> Result<(Call, Layout)> {
         )));
     };
     let block = if has_blocks(kind) { total / u64::from(ranks) } else { total };
-    Ok((Call { kind, ranks, block, total, element: call.element.max(1).into() }, layout))
+    Ok((
+        Call {
+            kind,
+            ranks,
+            block,
+            total,
+            element: call.element.max(1).into(),
+            distribution: Distribution::Any,
+        },
+        layout,
+    ))
 }
 
 impl Algorithms for Library {

@@ -18,8 +18,11 @@ pub mod rules;
 mod select;
 mod shapes;
 mod turn;
+mod usage;
+mod version;
 
 pub use algorithm::{Algorithm, collective_named, has_root};
 pub use library::{Library, Used};
-pub use options::{Flavour, Forced, Options, Selector};
+pub use options::{Asked, Flavour, Forced, Options, Selector};
 pub use turn::{Listing, Piece, Received, Sent};
+pub use version::Version;

@@ -8,17 +8,21 @@ use hopsim_sim::{Error, Result, Size};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Algorithm;
+use super::{Algorithm, Version};
 
 /// How the algorithm of a collective is chosen: by `force`, else the hardware if it is preferred, else
-/// `rules`, else the `selector`.
+/// `rules`, else the `selector`. What is set over a base or a file comes before what that sets.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Collectives")]
 pub struct Options {
     /// The library whose built-in choices apply. Default: open-mpi.
     pub selector: Selector,
-    /// An Open MPI rules file, such as `hopsim tune` writes. Default: none.
+    /// The release of Open MPI, such as 4.1.6, or 5.0 for the newest of that series. From 5.0.3 on, alltoallv
+    /// sends no empty blocks. Default: 4.1.4, and 5.0 with `open-mpi-node-aware`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_mpi_version: Option<Version>,
+    /// An Open MPI rules file, numeric as `hopsim tune` writes it, or JSON. Default: none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rules: Option<PathBuf>,
     /// One algorithm for every call of a collective. Default: none.
@@ -29,6 +33,21 @@ pub struct Options {
     /// The longest vector for which the hardware is preferred. Default: unlimited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hardware_limit: Option<Size>,
+    /// Settings that are tried after the others, in this order: `rules`, `prefer_hardware`, or one such as
+    /// `force.bcast`. Default: those of a base that later settings beat.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tried_last: Vec<String>,
+    /// What a benchmark asks for, which beats all of the above. See [`Options::force`].
+    #[serde(skip)]
+    pub benchmark: BTreeMap<Kind, Asked>,
+}
+
+/// The algorithm and the segment size that a benchmark names.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[allow(missing_docs)]
+pub struct Asked {
+    pub algorithm: Option<Algorithm>,
+    pub segment: Option<Size>,
 }
 
 /// A library's built-in choice of algorithms.
@@ -79,27 +98,43 @@ pub struct Forced {
 
 impl Options {
     /// Makes every call of `kind` use `algorithm`, keeping any other settings given for it. With
-    /// `default` the options stay as they are.
+    /// `default` the choice stays as it is, and `segment` applies to an algorithm that the machine forces.
     pub fn force(&mut self, kind: Kind, algorithm: &str, segment: Option<Size>) -> Result<()> {
-        if let Some(algorithm) = Algorithm::named(kind, algorithm).map_err(Error::input)? {
-            let forced = self.force.entry(kind).or_default();
-            forced.algorithm = algorithm.name().to_owned();
-            forced.segment = segment.or(forced.segment);
-        }
+        let algorithm = Algorithm::named(kind, algorithm).map_err(Error::input)?;
+        self.benchmark.insert(kind, Asked { algorithm, segment });
         Ok(())
     }
 
-    /// What chooses, with the version of the library, for printing.
-    pub fn describe(&self) -> String {
-        let selector = match self.selector {
-            Selector::OpenMpi => "Open MPI 4.1 fixed rules",
-            Selector::OpenMpiNodeAware => "Open MPI 4.1 fixed rules, node-aware",
-            Selector::Mpich => "MPICH 4.3 defaults",
-            Selector::MpichNodeAware => "MPICH 4.3 defaults, node-aware",
-        };
-        match &self.rules {
-            Some(path) => format!("{}, then {selector}", path.display()),
-            None => selector.to_owned(),
+    /// The entry of `force` for `kind`, with what the benchmark asks for laid over it.
+    pub(super) fn forced(&self, kind: Kind) -> Option<Forced> {
+        let Asked { algorithm, segment } = self.benchmark.get(&kind).cloned().unwrap_or_default();
+        let own = self.force.get(&kind).cloned().or(algorithm.map(|_| Forced::default()))?;
+        let algorithm = algorithm.map_or(own.algorithm, |algorithm| algorithm.name().to_owned());
+        Some(Forced { algorithm, segment: segment.or(own.segment), ..own })
+    }
+
+    pub(super) fn forced_kinds(&self) -> impl Iterator<Item = Kind> {
+        Kind::ALL.into_iter().map(|(kind, _)| kind).filter(|kind| self.forced(*kind).is_some())
+    }
+
+    pub(super) fn is_named_by_benchmark(&self, kind: Kind) -> bool {
+        self.benchmark.get(&kind).is_some_and(|asked| asked.algorithm.is_some())
+    }
+
+    /// The release of Open MPI whose algorithms run. Its han component divides the work from 5.0 on.
+    pub(super) fn version(&self) -> Version {
+        let usual = if self.selector == Selector::OpenMpiNodeAware { Version::V5_0 } else { Version::V4_1_4 };
+        self.open_mpi_version.unwrap_or(usual)
+    }
+
+    /// The selector with the version of its library, for printing.
+    pub(super) fn describe_selector(&self) -> String {
+        let version = self.open_mpi_version.map_or(self.version().series().to_owned(), |own| own.to_string());
+        match self.selector {
+            Selector::OpenMpi => format!("Open MPI {version} fixed rules"),
+            Selector::OpenMpiNodeAware => format!("Open MPI {version} fixed rules, node-aware"),
+            Selector::Mpich => "MPICH 4.3 defaults".to_owned(),
+            Selector::MpichNodeAware => "MPICH 4.3 defaults, node-aware".to_owned(),
         }
     }
 }

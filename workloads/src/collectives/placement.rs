@@ -3,6 +3,8 @@
 use hopsim_sim::collective::Group;
 use rustc_hash::FxHashMap;
 
+use super::select::Distribution;
+
 /// A communicator's members by node. Nodes are numbered in the order of their first members.
 #[derive(Debug)]
 pub(super) struct Nodes {
@@ -48,6 +50,14 @@ impl Nodes {
     /// The positions on the nodes from `first` up to `end`.
     pub fn members(&self, first: u32, end: u32) -> &[u32] {
         &self.members[self.starts[first as usize] as usize..self.starts[end as usize] as usize]
+    }
+
+    pub fn distribution(&self) -> Distribution {
+        match (self.count(), self.fullest) {
+            (1, _) => Distribution::SingleNode,
+            (_, 1) => Distribution::OnePerNode,
+            _ => Distribution::Any,
+        }
     }
 
     /// Whether there is work both within and between nodes.

@@ -1,10 +1,14 @@
 //! Which algorithm a call gets, before any fallback.
 
-use hopsim_sim::collective::Kind;
-use hopsim_sim::{Error, Result};
+use std::sync::Arc;
 
-use super::rules::Rules;
-use super::{Algorithm, Flavour, Forced, Options, Selector, mpich, open_mpi};
+use hopsim_sim::collective::Kind;
+use hopsim_sim::{Error, Result, unknown_name};
+use serde::Deserialize;
+
+use super::rules::{Rules, RulesFile};
+use super::usage::{Event, Usage};
+use super::{Algorithm, Flavour, Forced, Options, Selector, Version, mpich, open_mpi};
 
 /// Open MPI's radix for k-nomial trees, and its number of chains when an algorithm is forced.
 pub(super) const DEFAULT_RADIX: u32 = 4;
@@ -19,6 +23,27 @@ pub(super) struct Call {
     /// All blocks together, or the vector.
     pub total: u64,
     pub element: u64,
+    /// Worked out only if the rules ask for it.
+    pub distribution: Distribution,
+}
+
+/// How a communicator's ranks lie on the nodes, in the words of Open MPI's JSON rules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Distribution {
+    #[default]
+    Any,
+    OnePerNode,
+    SingleNode,
+}
+
+/// What chose an algorithm, in the usual order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Source {
+    Force,
+    Hardware,
+    Rules,
+    Selector,
 }
 
 impl Call {
@@ -41,13 +66,14 @@ pub(super) struct Choice {
     pub segment: u64,
     pub radix: u32,
     pub window: u32,
+    pub source: Source,
 }
 
 impl Choice {
     /// As a library's built-in rules call `algorithm`. Open MPI's ask for a single chain.
     pub fn plain(algorithm: Algorithm, flavour: Flavour) -> Choice {
         let radix = if algorithm == Algorithm::Chain { 1 } else { DEFAULT_RADIX };
-        Choice { algorithm, flavour, segment: 0, radix, window: 0 }
+        Choice { algorithm, flavour, segment: 0, radix, window: 0, source: Source::Selector }
     }
 
     fn forced(kind: Kind, forced: &Forced, has_hardware: bool) -> Result<Option<Choice>> {
@@ -68,7 +94,7 @@ impl Choice {
             return Err(bad("algorithm", problem));
         }
         let (segment, window) = (forced.segment.unwrap_or_default().0, forced.window.unwrap_or(0));
-        Ok(Some(Choice { algorithm, flavour: forced.library, segment, radix, window }))
+        Ok(Some(Choice { algorithm, flavour: forced.library, segment, radix, window, source: Source::Force }))
     }
 }
 
@@ -76,55 +102,133 @@ impl Choice {
 #[derive(Clone, Debug)]
 pub(super) struct Chooser {
     pub nic_has_engines: bool,
+    pub version: Version,
+    /// Shared with its clones.
+    pub usage: Arc<Usage>,
     selector: Selector,
-    pub rules: Rules,
+    rules: Option<Arc<RulesFile>>,
     forced: [Option<Choice>; Kind::ALL.len()],
     /// The longest vector that goes to the hardware, if any does.
     hardware_limit: Option<u64>,
+    /// For each collective, what is tried before the selector.
+    order: [[Source; 3]; Kind::ALL.len()],
+}
+
+/// The setting that `source` stands for, as `tried_last` names it.
+fn setting(source: Source, kind: Kind) -> String {
+    match source {
+        Source::Force => format!("force.{}", kind.name()),
+        Source::Hardware => "prefer_hardware".to_owned(),
+        Source::Rules => "rules".to_owned(),
+        Source::Selector => "selector".to_owned(),
+    }
+}
+
+/// For each collective, the usual order with the settings in `tried_last` moved to its end.
+fn order(options: &Options) -> Result<[[Source; 3]; Kind::ALL.len()]> {
+    const USUAL: [Source; 3] = [Source::Force, Source::Hardware, Source::Rules];
+    if options.tried_last.is_empty() {
+        return Ok([USUAL; Kind::ALL.len()]);
+    }
+    let forces = Kind::ALL.map(|(kind, _)| setting(Source::Force, kind));
+    let valid = || ["rules", "prefer_hardware"].into_iter().chain(forces.iter().map(String::as_str));
+    if let Some(name) = options.tried_last.iter().find(|name| valid().all(|valid| valid != *name)) {
+        return Err(Error::key("machine.collectives.tried_last", unknown_name("setting", name, valid())));
+    }
+    Ok(Kind::ALL.map(|(kind, _)| {
+        let mut order = USUAL;
+        order.sort_by_key(|&source| match source {
+            Source::Force if options.is_named_by_benchmark(kind) => None,
+            _ => options.tried_last.iter().position(|name| *name == setting(source, kind)),
+        });
+        order
+    }))
 }
 
 impl Chooser {
     pub fn new(options: &Options, has_hardware: bool) -> Result<Chooser> {
         let mut forced = [None; Kind::ALL.len()];
-        for (&kind, wanted) in &options.force {
-            forced[kind as usize] = Choice::forced(kind, wanted, has_hardware)?;
+        for (kind, _) in Kind::ALL {
+            if let Some(wanted) = options.forced(kind) {
+                forced[kind as usize] = Choice::forced(kind, &wanted, has_hardware)?;
+            }
         }
-        let rules = options.rules.as_deref().map(Rules::read).transpose()?.unwrap_or_default();
-        let hardware_limit = (options.prefer_hardware && has_hardware)
-            .then(|| options.hardware_limit.map_or(u64::MAX, |limit| limit.0));
-        Ok(Chooser { nic_has_engines: false, selector: options.selector, rules, forced, hardware_limit })
+        Ok(Chooser {
+            nic_has_engines: false,
+            version: options.version(),
+            usage: Arc::default(),
+            selector: options.selector,
+            rules: options.rules.as_deref().map(RulesFile::read).transpose()?.map(Arc::new),
+            forced,
+            hardware_limit: (options.prefer_hardware && has_hardware)
+                .then(|| options.hardware_limit.map_or(u64::MAX, |limit| limit.0)),
+            order: order(options)?,
+        })
+    }
+
+    /// Tries `rules` before all other settings, and starts its own record of what was used.
+    pub fn put_first(&mut self, rules: Rules) {
+        (self.rules, self.usage) = (Some(Arc::new(RulesFile::Numeric(rules))), Arc::default());
+        self.order.iter_mut().for_each(|order| order.sort_by_key(|source| *source != Source::Rules));
+    }
+
+    pub fn needs_distribution(&self) -> bool {
+        self.rules.as_ref().is_some_and(|rules| rules.needs_distribution())
+    }
+
+    /// The first setting that has a choice for the call. With `is_flat`, those that need to know where the
+    /// ranks are have none.
+    fn by_settings(&self, call: &Call, is_flat: bool) -> Option<Choice> {
+        use Algorithm::{Hardware, Torus, TwoLevel};
+        let kind = call.kind;
+        self.usage.record(kind, Event::Called);
+        let by_rules = self.rules.as_ref().and_then(|rules| rules.choice(call));
+        if by_rules.is_some() {
+            self.usage.record(kind, Event::RulesMatched);
+        }
+        self.order[kind as usize].iter().find_map(|source| match source {
+            Source::Force => self.forced[kind as usize]
+                .filter(|forced| !is_flat || !matches!(forced.algorithm, Hardware | Torus | TwoLevel)),
+            Source::Hardware if is_flat || self.hardware_limit.is_none() || !offers(kind, Hardware) => None,
+            Source::Hardware if call.total > self.hardware_limit? => {
+                self.usage.record(kind, Event::OverHardwareLimit);
+                None
+            }
+            Source::Hardware => Some(Choice { source: *source, ..Choice::plain(Hardware, Flavour::OpenMpi) }),
+            Source::Rules | Source::Selector => by_rules,
+        })
+    }
+
+    fn by_selector(&self, call: &Call) -> Choice {
+        match self.selector {
+            Selector::OpenMpi | Selector::OpenMpiNodeAware => open_mpi::choice(call),
+            Selector::Mpich | Selector::MpichNodeAware => mpich::choice(call),
+        }
     }
 
     /// The choice for an application's own call. `has_two_levels` says whether the communicator spans
     /// nodes and has several ranks on one.
     pub fn outermost(&self, call: &Call, has_two_levels: impl FnOnce() -> bool) -> Choice {
-        if let Some(forced) = self.forced[call.kind as usize] {
-            return forced;
-        }
-        let offers = |wanted| Algorithm::all(call.kind).any(|algorithm| algorithm == wanted);
-        if self.hardware_limit.is_some_and(|limit| call.total <= limit) && offers(Algorithm::Hardware) {
-            return Choice::plain(Algorithm::Hardware, Flavour::OpenMpi);
-        }
-        let wants_two_levels = match self.selector {
-            Selector::OpenMpi | Selector::Mpich => false,
-            Selector::OpenMpiNodeAware => offers(Algorithm::TwoLevel),
-            Selector::MpichNodeAware => mpich::wants_two_levels(call),
-        };
-        if wants_two_levels && has_two_levels() {
-            return Choice::plain(Algorithm::TwoLevel, Flavour::OpenMpi);
-        }
-        self.flat(call)
+        self.by_settings(call, false).unwrap_or_else(|| {
+            let wants_two_levels = match self.selector {
+                Selector::OpenMpi | Selector::Mpich => false,
+                Selector::OpenMpiNodeAware => offers(call.kind, Algorithm::TwoLevel),
+                Selector::MpichNodeAware => mpich::wants_two_levels(call),
+            };
+            if wants_two_levels && has_two_levels() {
+                Choice::plain(Algorithm::TwoLevel, Flavour::OpenMpi)
+            } else {
+                self.by_selector(call)
+            }
+        })
     }
 
     /// The choice among algorithms that take no notice of placement, for a part of another algorithm.
     pub fn flat(&self, call: &Call) -> Choice {
-        use Algorithm::{Hardware, Torus, TwoLevel};
-        self.forced[call.kind as usize]
-            .filter(|forced| !matches!(forced.algorithm, Hardware | Torus | TwoLevel))
-            .or_else(|| self.rules.choice(call))
-            .unwrap_or_else(|| match self.selector {
-                Selector::OpenMpi | Selector::OpenMpiNodeAware => open_mpi::choice(call),
-                Selector::Mpich | Selector::MpichNodeAware => mpich::choice(call),
-            })
+        self.by_settings(call, true).unwrap_or_else(|| self.by_selector(call))
     }
+}
+
+fn offers(kind: Kind, wanted: Algorithm) -> bool {
+    Algorithm::all(kind).any(|algorithm| algorithm == wanted)
 }

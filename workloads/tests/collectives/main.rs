@@ -7,4 +7,5 @@ mod open_mpi;
 mod peer;
 mod rules;
 mod symbolic;
+mod unused;
 mod world;

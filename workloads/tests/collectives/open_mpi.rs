@@ -5,10 +5,11 @@ use hopsim_sim::collective::Kind;
 use hopsim_workloads::collectives::rules::{Rule, Rules};
 use hopsim_workloads::collectives::{Algorithm, Forced, Options, has_root};
 
-use crate::peer::{Traffic, monitored, tally};
+use crate::peer::{Traffic, monitored, tally, version};
 use crate::world::{Case, forced, kinds};
 
 fn compare(kinds: impl Iterator<Item = Kind>, counts: &[u64], options: &Options, tuned: &[(String, String)]) {
+    let options = &Options { open_mpi_version: Some(version()), ..options.clone() };
     let mut cases = Vec::new();
     for (kind, ranks) in kinds.flat_map(|kind| (2..=8).map(move |ranks| (kind, ranks))) {
         let is_two_process = options.force.get(&kind) == Some(&forced(Algorithm::TwoProcess));
@@ -68,12 +69,15 @@ fn default_choices() {
 #[test]
 #[ignore = "needs Open MPI 4.1"]
 fn forced_algorithms() {
+    let has_sparbit = version().to_string().starts_with('5');
     for (number, segment) in (1..=9).flat_map(|number| [(number, 0), (number, 107)]) {
         let (mut options, mut tuned) = (Options::default(), Vec::new());
         for kind in kinds() {
             let Some(&algorithm) = Algorithm::numbered(kind).get(number - 1) else { continue };
             // Sparbit came with version 5. The two-process algorithms take no segments.
-            if algorithm == Algorithm::Sparbit || algorithm == Algorithm::TwoProcess && segment > 0 {
+            if algorithm == Algorithm::Sparbit && !has_sparbit
+                || algorithm == Algorithm::TwoProcess && segment > 0
+            {
                 continue;
             }
             let name = kind.name().replace('-', "_");

@@ -1,8 +1,8 @@
 //! Reading and writing Open MPI's rules files.
 
-use hopsim_sim::Result;
 use hopsim_sim::collective::Kind;
-use hopsim_workloads::collectives::rules::Rules;
+use hopsim_sim::{NodeId, Result};
+use hopsim_workloads::collectives::rules::{Rules, RulesFile};
 use hopsim_workloads::collectives::{Algorithm, Options};
 use tempfile::NamedTempFile;
 
@@ -33,7 +33,10 @@ fn file(bytes: impl AsRef<[u8]>) -> NamedTempFile {
 }
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Rules> {
-    Rules::read(file(bytes).path())
+    match RulesFile::read(file(bytes).path())? {
+        RulesFile::Numeric(rules) => Ok(rules),
+        RulesFile::Json(_) => panic!("the file was taken for JSON"),
+    }
 }
 
 #[test]
@@ -92,4 +95,69 @@ fn a_broken_file_gets_its_line() {
         assert!(error.contains(expected), "{error}");
     }
     assert!(read("").unwrap_err().to_string().contains(":1: the file ends"));
+}
+
+/// Ranges that overlap, are out of order and leave gaps, with a comma at the end as Open MPI allows.
+const JSON: &str = r#"{
+  "$schema": "tuned_schema.json", "rule_file_version": 3, "module": "tuned",
+  "collectives": {
+    "allreduce": [
+      {"comm_rank_distribution": "single-node", "rules": [{"alg": "basic_linear"}]},
+      {"comm_size_min": 8, "comm_size_max": 16, "rules": [
+        {"msg_size_min": 4096, "msg_size_max": "inf", "alg": "segmented_ring", "seg_size": 256},
+        {"msg_size_min": 64, "msg_size_max": 8191, "alg": 2,}
+      ]},
+      {"comm_rank_distribution": "one-per-node", "rules": [{"alg": "ring"}]}
+    ],
+    "allgatherv": [{"rules": [{"alg": "default"}]}],
+    "alltoall": [{"rules": [{"msg_size_max": 1023, "alg": "linear", "reqs": 2}, {"alg": "linear_sync", "reqs": 2}]}],
+    "reduce_scatter_block": [{"rules": [{"alg": "ignore"}, {"alg": "butterfly"}]}],
+    "neighbor_alltoall": []
+  }
+}"#;
+
+#[test]
+fn the_first_json_rule_that_matches_decides() {
+    use Algorithm::*;
+    let file = file(JSON);
+    let options = Options { rules: Some(file.path().into()), ..Options::default() };
+    for (kind, ranks, per_node, bytes, wanted) in [
+        (Kind::Allreduce, 8, 1, 60, RecursiveDoubling),
+        (Kind::Allreduce, 8, 1, 64, NonOverlapping),
+        (Kind::Allreduce, 16, 2, 4092, NonOverlapping),
+        (Kind::Allreduce, 16, 1, 4096, SegmentedRing),
+        (Kind::Allreduce, 8, 8, 4096, Linear),
+        (Kind::Allreduce, 17, 1, 1024, Ring),
+        (Kind::Allreduce, 17, 2, 1024, RecursiveDoubling),
+        (Kind::Allgatherv, 8, 1, 65_536, Linear),
+        (Kind::ReduceScatterBlock, 8, 1, 4, RecursiveHalving),
+    ] {
+        let mut case = Case::new(kind, ranks, bytes / 4);
+        case.shape.node_of = (0..ranks).map(|rank| NodeId(rank / per_node)).collect();
+        assert_eq!(case.steps(&options).1.algorithm, wanted, "{kind:?} of {bytes} on {ranks}");
+    }
+    // Only the windowed algorithm heeds `reqs`.
+    let first_sends = |count| Case::new(Kind::Alltoall, 8, count).steps(&options).0[0][0].0.sends.len();
+    assert_eq!([first_sends(31), first_sends(32)], [7, 2]);
+}
+
+#[test]
+fn broken_json_rules_get_their_line() {
+    for (good, bad, expected) in [
+        ("\"tuned\",", "\"han\",", ":2: these rules are for `han`"),
+        ("basic_linear", "linaer", ":5: unknown allreduce algorithm `linaer`; did you mean `linear`"),
+        ("basic_linear", "torus", ":5: unknown allreduce algorithm `torus`"),
+        ("basic_linear", "allgather_reduce", ":5: the allreduce algorithm 7 of Open MPI 6"),
+        ("\"alg\": 2", "\"alg\": 9", ":8: allreduce has no algorithm 9"),
+        ("4096", "\"4KiB\"", ":7: `4KiB` is not a size"),
+        ("seg_size", "segment", ":7: unknown field `segment`"),
+        ("one-per-node", "spread", ":10: unknown variant `spread`"),
+        ("allgatherv", "allreduce", ":12: allreduce appears twice"),
+        ("allgatherv", "broadcast", ":12: unknown collective `broadcast`"),
+        ("[]\n  }\n}", "[]", ":15: EOF while parsing"),
+    ] {
+        let file = file(JSON.replace(good, bad));
+        let error = RulesFile::read(file.path()).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
 }

@@ -77,15 +77,34 @@ pub fn bruck_alltoall(turn: &mut Turn, flavour: Flavour) -> bool {
     true
 }
 
-pub fn pairwise_alltoall(turn: &mut Turn, flavour: Flavour) -> bool {
-    let (me, distance) = (turn.me, turn.index as u32 + 1);
-    let (from, to) = match flavour {
-        Flavour::Mpich if turn.size.is_power_of_two() => (me ^ distance, me ^ distance),
-        _ => (turn.before(me, distance), turn.after(me, distance)),
-    };
-    turn.recv(from);
-    turn.send_block(to, to);
-    distance + 1 < turn.size
+/// Receives the block of `from` and sends that for `to`, and returns whether either needs a message. Where
+/// only the totals of an alltoallv are known, its members do not agree on which blocks are empty.
+#[inline]
+fn exchange_blocks(turn: &mut Turn, from: u32, to: u32, skips_empty: bool) -> bool {
+    let sends_empty = !skips_empty || turn.call.counts.as_ref().is_some_and(|counts| counts.estimated);
+    let (receives, sends) = (sends_empty || turn.incoming(from) > 0, sends_empty || turn.outgoing(to) > 0);
+    if receives {
+        turn.recv(from);
+    }
+    if sends {
+        turn.send_block(to, to);
+    }
+    receives || sends
+}
+
+pub fn pairwise_alltoall(turn: &mut Turn, flavour: Flavour, skips_empty: bool) -> bool {
+    let me = turn.me;
+    for distance in turn.index as u32 + 1..turn.size {
+        let (from, to) = match flavour {
+            Flavour::Mpich if turn.size.is_power_of_two() => (me ^ distance, me ^ distance),
+            _ => (turn.before(me, distance), turn.after(me, distance)),
+        };
+        if exchange_blocks(turn, from, to, skips_empty) {
+            turn.next = distance.into();
+            return distance + 1 < turn.size;
+        }
+    }
+    false
 }
 
 pub fn pairwise_reduce_scatter(turn: &mut Turn) -> bool {
@@ -103,15 +122,9 @@ pub fn linear_alltoall(turn: &mut Turn, pace: Pace) -> bool {
         Pace::Window(window) => (window + index, window + index + 1),
         Pace::Batches(batch) => ((index * batch).max(1), (index + 1).saturating_mul(batch)),
     };
-    let sends_empty = matches!(pace, Pace::Window(_));
     for distance in first..end.min(size) {
         let (from, to) = (turn.after(me, distance), turn.before(me, distance));
-        if sends_empty || turn.incoming(from) > 0 {
-            turn.recv(from);
-        }
-        if sends_empty || turn.outgoing(to) > 0 {
-            turn.send_block(to, to);
-        }
+        exchange_blocks(turn, from, to, matches!(pace, Pace::Batches(_)));
     }
     if let (Pace::Window(window), true) = (pace, end < size) {
         turn.step.open = window - 1;
@@ -119,11 +132,10 @@ pub fn linear_alltoall(turn: &mut Turn, pace: Pace) -> bool {
     end < size
 }
 
-pub fn ascending_alltoall(turn: &mut Turn) -> bool {
+pub fn ascending_alltoall(turn: &mut Turn, skips_empty: bool) -> bool {
     let me = turn.me;
     for peer in (0..turn.size).filter(|peer| *peer != me) {
-        turn.recv(peer);
-        turn.send_block(peer, peer);
+        exchange_blocks(turn, peer, peer, skips_empty);
     }
     false
 }

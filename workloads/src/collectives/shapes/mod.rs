@@ -117,11 +117,16 @@ pub(super) enum Shape {
     Dissemination,
     SparbitAllgather,
     BruckAlltoall(Flavour),
-    PairwiseAlltoall(Flavour),
+    PairwiseAlltoall {
+        flavour: Flavour,
+        skips_empty: bool,
+    },
     PairwiseReduceScatter,
     LinearAlltoall(Pace),
     /// The alltoall in which everyone starts with member 0.
-    AscendingAlltoall,
+    AscendingAlltoall {
+        skips_empty: bool,
+    },
     /// Towards the owners of the blocks: from everyone and reducing, or from the root alone.
     TorusScatter {
         is_rooted: bool,
@@ -171,10 +176,12 @@ impl Shape {
             Shape::Dissemination => exchange::dissemination(turn),
             Shape::SparbitAllgather => exchange::sparbit_allgather(turn),
             Shape::BruckAlltoall(flavour) => exchange::bruck_alltoall(turn, flavour),
-            Shape::PairwiseAlltoall(flavour) => exchange::pairwise_alltoall(turn, flavour),
+            Shape::PairwiseAlltoall { flavour, skips_empty } => {
+                exchange::pairwise_alltoall(turn, flavour, skips_empty)
+            }
             Shape::PairwiseReduceScatter => exchange::pairwise_reduce_scatter(turn),
             Shape::LinearAlltoall(pace) => exchange::linear_alltoall(turn, pace),
-            Shape::AscendingAlltoall => exchange::ascending_alltoall(turn),
+            Shape::AscendingAlltoall { skips_empty } => exchange::ascending_alltoall(turn, skips_empty),
             Shape::TorusScatter { is_rooted } => torus::scatter(turn, is_rooted),
             Shape::TorusGather { is_rooted } => torus::gather(turn, is_rooted),
         }

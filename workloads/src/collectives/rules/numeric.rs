@@ -1,24 +1,19 @@
-//! Open MPI's rules files (`coll_tuned_dynamic_rules_filename`), in the numeric format of 4.1 and 5.0.
+//! The numeric format of Open MPI's rules files.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::{Error, Result};
 
-use super::select::{Call, Choice, DEFAULT_RADIX};
-use super::{Algorithm, Flavour};
+use super::{Rule, Rules, algorithm_numbered};
+use crate::collectives::Algorithm;
+use crate::collectives::select::Call;
 use crate::input::shown;
 
-/// Far above any real rules file.
-const MAX_FILE_BYTES: u64 = 16 << 20;
-const VERSION_2: &str = "rule-file-version-2";
-/// Open MPI's trees have no more children than this.
-const MAX_CHAINS: u32 = 32;
+/// With a number, the optional first word. From version 2 on, a rule may end with a limit on requests.
+const VERSION: &str = "rule-file-version-";
 
 /// The collectives by their number in the file. Alltoallw (5) and the neighbourhood collectives
 /// (17 to 21) have numbers, but no algorithms to choose from.
@@ -32,69 +27,16 @@ const NUMBERED: [Option<Kind>; 22] = {
     numbered
 };
 
-/// The choice from one message size upwards.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Rule {
-    /// The smallest size, as [`rule_size`] measures it.
-    pub from: u64,
-    /// `None` leaves the choice to the fixed rules.
-    pub algorithm: Option<Algorithm>,
-    /// The number of chains.
-    pub fanout: u32,
-    /// The segment size in bytes; 0 for none.
-    pub segment: u64,
-    /// The limit on outstanding requests; 0 for none.
-    pub window: u32,
-}
-
-/// For each collective, and from each rank count upwards, rules that ascend from size 0.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Rules(pub BTreeMap<Kind, BTreeMap<u32, Vec<Rule>>>);
-
-/// The size that a rules file compares, for a call with `block` bytes per rank (or in its vector).
-pub fn rule_size(kind: Kind, ranks: u32, block: u64, element: u64) -> u64 {
-    match kind {
-        Kind::Allgatherv | Kind::Allreduce | Kind::Bcast | Kind::Reduce => block,
-        Kind::Alltoallv | Kind::Barrier => 0,
-        // Open MPI leaves the element count out here.
-        Kind::Exscan | Kind::Scan => element.saturating_mul(ranks.into()),
-        _ => block.saturating_mul(ranks.into()),
-    }
+pub(super) fn parse(path: &Path, text: &str) -> Result<Rules> {
+    Words::new(path, text).rules()
 }
 
 impl Rules {
-    /// Reads a file, and refuses what Open MPI would drop or misread without a word.
-    pub fn read(path: &Path) -> Result<Rules> {
-        let mut bytes = Vec::new();
-        let decoder = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES);
-        match File::open(path).and_then(|file| decoder(file).read_to_end(&mut bytes)) {
-            Err(error) => Err(Error::file(path, format!("cannot read this rules file: {error}"))),
-            Ok(length) if length as u64 == MAX_FILE_BYTES => {
-                Err(Error::file(path, "is over 16 MiB; give an Open MPI rules file"))
-            }
-            Ok(_) => Words::new(path, &String::from_utf8_lossy(&bytes)).rules(),
-        }
-    }
-
-    pub(super) fn choice(&self, call: &Call) -> Option<Choice> {
+    pub(super) fn matching(&self, call: &Call, size: u64) -> Option<&Rule> {
         let by_ranks = self.0.get(&call.kind)?;
         // A communicator smaller than every entry gets the first.
         let (_, rules) = by_ranks.range(..=call.ranks).next_back().or(by_ranks.first_key_value())?;
-        let size = match call.kind {
-            Kind::ReduceScatter => call.total,
-            kind => rule_size(kind, call.ranks, call.block, call.element),
-        };
-        let rule = rules.iter().rfind(|rule| rule.from <= size)?;
-        let algorithm = rule.algorithm?;
-        let radix =
-            if algorithm == Algorithm::Chain { rule.fanout.clamp(1, MAX_CHAINS) } else { DEFAULT_RADIX };
-        Some(Choice {
-            algorithm,
-            flavour: Flavour::OpenMpi,
-            segment: rule.segment,
-            radix,
-            window: rule.window,
-        })
+        rules.iter().rfind(|rule| rule.from <= size)
     }
 }
 
@@ -103,7 +45,7 @@ impl fmt::Display for Rules {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let has_windows = self.0.values().flat_map(BTreeMap::values).flatten().any(|rule| rule.window > 0);
         if has_windows {
-            writeln!(f, "{VERSION_2}")?;
+            writeln!(f, "{VERSION}2")?;
         }
         writeln!(f, "{} # collectives", self.0.len())?;
         for (&kind, by_ranks) in &self.0 {
@@ -178,8 +120,9 @@ impl<'a> Words<'a> {
     }
 
     fn rules(mut self) -> Result<Rules> {
-        let has_windows = self.rest.next_if(|(_, word)| word.eq_ignore_ascii_case(VERSION_2)).is_some();
-        self.rest.next_if(|(_, word)| word.eq_ignore_ascii_case("rule-file-version-1"));
+        let version = |word: &str| word.to_ascii_lowercase().strip_prefix(VERSION)?.parse::<u32>().ok();
+        let first = self.rest.next_if(|(_, word)| version(word).is_some());
+        let has_windows = first.is_some_and(|(_, word)| version(word) > Some(1));
         let mut rules = Rules::default();
         for _ in 0..self.number::<u32>("the number of collectives")? {
             let number: usize = self.number("a collective's number")?;
@@ -234,14 +177,7 @@ impl<'a> Words<'a> {
             _ => {}
         }
         let number: usize = self.number("an algorithm's number")?;
-        let numbered = kind.map_or(&[][..], Algorithm::numbered);
-        if number > numbered.len() {
-            let known: String =
-                (1..).zip(numbered).map(|(n, known)| format!(", {n} {}", known.name())).collect();
-            let name = kind.map_or("this collective", Kind::name);
-            return Err(self.bad(format!("{name} has no algorithm {number}; choose from: 0 default{known}")));
-        }
-        let algorithm = number.checked_sub(1).map(|index| numbered[index]);
+        let algorithm = algorithm_numbered(kind, number).map_err(|problem| self.bad(problem))?;
         let (fanout, segment) = (self.number("a fan-out")?, self.number("a segment size")?);
         let line = self.line;
         let has_window = has_windows && self.rest.peek().is_some_and(|(next, _)| *next == line);

@@ -1,0 +1,122 @@
+//! Open MPI's rules files (`coll_tuned_dynamic_rules_filename`): the numeric format, and the JSON of 6.0.
+
+mod json;
+mod numeric;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use hopsim_sim::collective::Kind;
+use hopsim_sim::{Error, Result};
+
+pub use self::json::JsonRules;
+use super::select::{Call, Choice, DEFAULT_RADIX, Source};
+use super::{Algorithm, Flavour};
+
+/// Far above any real rules file.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Open MPI's trees have no more children than this.
+const MAX_CHAINS: u32 = 32;
+/// What Open MPI 6.0 adds to a collective's algorithms, each with the next number.
+const NOT_MODELLED: [(Kind, &str); 3] =
+    [(Kind::Allgather, "direct-messaging"), (Kind::Allreduce, "allgather_reduce"), (Kind::Reduce, "knomial")];
+
+/// The choice from one message size upwards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rule {
+    /// The smallest size, as [`rule_size`] measures it.
+    pub from: u64,
+    /// `None` makes no choice, and leaves it to the other settings.
+    pub algorithm: Option<Algorithm>,
+    /// The number of chains.
+    pub fanout: u32,
+    /// The segment size in bytes; 0 for none.
+    pub segment: u64,
+    /// The limit on outstanding requests; 0 for none.
+    pub window: u32,
+}
+
+/// The numeric format: for each collective, and from each rank count upwards, rules that ascend from size 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rules(pub BTreeMap<Kind, BTreeMap<u32, Vec<Rule>>>);
+
+/// What a rules file holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum RulesFile {
+    Numeric(Rules),
+    Json(JsonRules),
+}
+
+/// The size that a rules file compares, for a call with `block` bytes per rank (or in its vector).
+pub fn rule_size(kind: Kind, ranks: u32, block: u64, element: u64) -> u64 {
+    match kind {
+        Kind::Allgatherv | Kind::Allreduce | Kind::Bcast | Kind::Reduce => block,
+        Kind::Alltoallv | Kind::Barrier => 0,
+        // Open MPI leaves the element count out here.
+        Kind::Exscan | Kind::Scan => element.saturating_mul(ranks.into()),
+        _ => block.saturating_mul(ranks.into()),
+    }
+}
+
+impl RulesFile {
+    /// Reads either format, and refuses what Open MPI would drop or misread without a word.
+    pub fn read(path: &Path) -> Result<RulesFile> {
+        let mut bytes = Vec::new();
+        let decoder = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES);
+        let length = File::open(path)
+            .and_then(|file| decoder(file).read_to_end(&mut bytes))
+            .map_err(|error| Error::file(path, format!("cannot read this rules file: {error}")))?;
+        if length as u64 == MAX_FILE_BYTES {
+            return Err(Error::file(path, "is over 16 MiB; give an Open MPI rules file"));
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        if text.trim_start().starts_with(['{', '[']) {
+            json::parse(path, &text).map(RulesFile::Json)
+        } else {
+            numeric::parse(path, &text).map(RulesFile::Numeric)
+        }
+    }
+
+    /// Whether a choice can depend on [`Call::distribution`].
+    pub(super) fn needs_distribution(&self) -> bool {
+        matches!(self, RulesFile::Json(rules) if rules.needs_distribution)
+    }
+
+    pub(super) fn choice(&self, call: &Call) -> Option<Choice> {
+        let size = match call.kind {
+            Kind::ReduceScatter => call.total,
+            kind => rule_size(kind, call.ranks, call.block, call.element),
+        };
+        let rule = match self {
+            RulesFile::Numeric(rules) => rules.matching(call, size)?,
+            RulesFile::Json(rules) => rules.matching(call, size)?,
+        };
+        let algorithm = rule.algorithm?;
+        let radix =
+            if algorithm == Algorithm::Chain { rule.fanout.clamp(1, MAX_CHAINS) } else { DEFAULT_RADIX };
+        let (segment, window) = (rule.segment, rule.window);
+        Some(Choice { algorithm, flavour: Flavour::OpenMpi, segment, radix, window, source: Source::Rules })
+    }
+}
+
+/// The algorithm that a file means by `number`; `None` for 0. A collective that hopsim lacks has no `kind`.
+fn algorithm_numbered(kind: Option<Kind>, number: usize) -> Result<Option<Algorithm>, String> {
+    let numbered = kind.map_or(&[][..], Algorithm::numbered);
+    if number <= numbered.len() {
+        return Ok(number.checked_sub(1).map(|index| numbered[index]));
+    }
+    let collective = kind.map_or("this collective", Kind::name);
+    let problem = match NOT_MODELLED.iter().find(|(of, _)| Some(*of) == kind && number == numbered.len() + 1)
+    {
+        Some((_, name)) => {
+            format!("the {collective} algorithm {number} of Open MPI 6, {name}, is not modelled")
+        }
+        None => format!("{collective} has no algorithm {number}"),
+    };
+    let known: String = (1..).zip(numbered).map(|(n, known)| format!(", {n} {}", known.name())).collect();
+    Err(format!("{problem}; choose from: 0 default{known}"))
+}

@@ -1,0 +1,158 @@
+//! Which settings of `machine.collectives` had an effect on a run.
+
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use hopsim_sim::collective::Kind;
+
+use super::select::Source;
+use super::{Algorithm, Flavour, Options};
+
+const NO_CALLS: &str = "no collective had data to send";
+const OVERRULED: &str = "another setting chose the algorithm";
+
+/// Something that happened in a call of a collective.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Event {
+    /// An algorithm had to be chosen.
+    Called,
+    /// The rules had an algorithm for the call, whether or not they came first.
+    RulesMatched,
+    /// The switches were asked for a call above their limit.
+    OverHardwareLimit,
+    /// The forced algorithm does not fit where the ranks are.
+    Misplaced,
+    /// What ran depends on this setting of the forced algorithm.
+    UsedSegment,
+    UsedRadix,
+    UsedWindow,
+    UsedLibrary,
+    /// What ran differs between the releases of Open MPI.
+    UsedVersion,
+}
+
+/// For each collective, a bit for each [`Event`], and one for each [`Source`] that chose an algorithm.
+#[derive(Debug, Default)]
+pub(super) struct Usage([AtomicU16; Kind::ALL.len()]);
+
+impl From<Event> for u16 {
+    fn from(event: Event) -> u16 {
+        1 << event as u16
+    }
+}
+
+impl From<Source> for u16 {
+    fn from(source: Source) -> u16 {
+        1 << (15 - source as u16)
+    }
+}
+
+impl Usage {
+    pub fn record(&self, kind: Kind, what: impl Into<u16>) {
+        let bit = what.into();
+        // Threads that only read do not slow each other down.
+        if !self.has(kind, bit) {
+            self.0[kind as usize].fetch_or(bit, Ordering::Relaxed);
+        }
+    }
+
+    pub fn has(&self, kind: Kind, what: impl Into<u16>) -> bool {
+        self.0[kind as usize].load(Ordering::Relaxed) & what.into() != 0
+    }
+
+    fn any(&self, what: impl Into<u16> + Copy) -> bool {
+        Kind::ALL.iter().any(|(kind, _)| self.has(*kind, what))
+    }
+
+    /// What chose the algorithms, in words; before any call, all that may.
+    pub fn name(&self, options: &Options) -> String {
+        let is_named = |source| self.any(source) || !self.any(Event::Called);
+        let forces = |by_benchmark: bool| {
+            options.forced_kinds().any(|kind| {
+                options.is_named_by_benchmark(kind) == by_benchmark
+                    && (self.has(kind, Source::Force) || !self.any(Event::Called))
+            })
+        };
+        let rules = options.rules.as_ref().filter(|_| is_named(Source::Rules));
+        let names = [
+            forces(true).then(|| "the algorithm asked for".to_owned()),
+            rules.map(|path| path.display().to_string()),
+            forces(false).then(|| "the machine's `force`".to_owned()),
+            (options.prefer_hardware && is_named(Source::Hardware)).then(|| "`prefer_hardware`".to_owned()),
+            is_named(Source::Selector).then(|| options.describe_selector()),
+        ];
+        names.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+    }
+
+    /// The scenario keys that had no effect, each with the reason.
+    pub fn unused_keys(&self, options: &Options, has_hardware: bool) -> Vec<(String, String)> {
+        let unless_idle = |reason| if self.any(Event::Called) { reason } else { NO_CALLS };
+        let no_hardware = match () {
+            () if !has_hardware => "the machine has no `offload` section",
+            () if !options.prefer_hardware => "`prefer_hardware` is off",
+            () if self.any(Event::OverHardwareLimit) => "the calls are above `hardware_limit`",
+            () => unless_idle("no call was left that the switches can run"),
+        };
+        let no_rule = if self.any(Event::RulesMatched) { OVERRULED } else { "no rule matched a call" };
+        let is_offloaded = self.any(Source::Hardware);
+        let settings = [
+            ("selector", !self.any(Source::Selector), unless_idle(OVERRULED)),
+            ("rules", options.rules.is_some() && !self.any(Source::Rules), unless_idle(no_rule)),
+            ("prefer_hardware", !is_offloaded && (options.prefer_hardware || !has_hardware), no_hardware),
+            (
+                "hardware_limit",
+                options.hardware_limit.is_some() && !is_offloaded && !self.any(Event::OverHardwareLimit),
+                no_hardware,
+            ),
+            (
+                "open_mpi_version",
+                options.open_mpi_version.is_some() && !self.any(Event::UsedVersion),
+                "the releases differ only in Open MPI's alltoallv, which did not run",
+            ),
+        ];
+        let unused = settings.into_iter().filter(|(_, is_unused, _)| *is_unused);
+        let mut keys: Vec<_> = unused
+            .map(|(key, _, reason)| (format!("machine.collectives.{key}"), reason.to_owned()))
+            .collect();
+        for (kind, _) in Kind::ALL {
+            self.unused_of_force(options, kind, &mut keys);
+        }
+        keys
+    }
+
+    /// Adds the keys without effect that force an algorithm for `kind`, in the machine or in the benchmark.
+    fn unused_of_force(&self, options: &Options, kind: Kind, keys: &mut Vec<(String, String)>) {
+        let name = kind.name();
+        let forced = options.forced(kind);
+        let algorithm = forced.as_ref().and_then(|forced| Algorithm::named(kind, &forced.algorithm).ok()?);
+        let why_not_run = match algorithm {
+            _ if self.has(kind, Source::Force) => None,
+            _ if !self.has(kind, Event::Called) => Some(format!("no {name} had data to send")),
+            None => None,
+            Some(algorithm) if self.has(kind, Event::Misplaced) => {
+                Some(format!("{} does not fit where the ranks are, and fell back", algorithm.name()))
+            }
+            Some(_) => Some(OVERRULED.to_owned()),
+        };
+        let why_ignored = |event| {
+            let ignored = algorithm.map_or("it needs a named algorithm".to_owned(), |algorithm| {
+                format!("it does not change what the {} {name} sends", algorithm.name())
+            });
+            why_not_run.clone().or((!self.has(kind, event)).then_some(ignored))
+        };
+        let mut add = |key: String, is_set: bool, reason: Option<String>| {
+            keys.extend(reason.filter(|_| is_set).map(|reason| (key, reason)));
+        };
+        let asked = options.benchmark.get(&kind).cloned().unwrap_or_default();
+        let (has_algorithm, has_segment) = (asked.algorithm.is_some(), asked.segment.is_some());
+        add("workload.benchmark.algorithm".to_owned(), has_algorithm, why_not_run.clone());
+        add("workload.benchmark.segment".to_owned(), has_segment, why_ignored(Event::UsedSegment));
+        let Some(own) = options.force.get(&kind) else { return };
+        let key = |setting| format!("machine.collectives.force.{name}.{setting}");
+        let replaced = |is_replaced: bool| is_replaced.then(|| "the benchmark names its own".to_owned());
+        add(key("algorithm"), true, replaced(has_algorithm).or(why_not_run.clone()));
+        add(key("segment"), own.segment.is_some(), replaced(has_segment).or(why_ignored(Event::UsedSegment)));
+        add(key("radix"), own.radix.is_some(), why_ignored(Event::UsedRadix));
+        add(key("window"), own.window.is_some(), why_ignored(Event::UsedWindow));
+        add(key("library"), own.library != Flavour::default(), why_ignored(Event::UsedLibrary));
+    }
+}
