@@ -1,13 +1,16 @@
 //! How one layer of a scenario overrides another.
 
-use serde_json::{Map, Value, json};
+mod collectives;
+mod topology;
 
+use hopsim_sim::{Error, Result};
+use serde_json::{Value, json};
+
+use super::Override;
 use super::screen::{MAX_NESTING, TOO_DEEP};
 
 /// Keys that hold exactly one alternative, so that naming another replaces it.
 const ALTERNATIVES: [&str; 3] = ["topology", "workload", "placement"];
-/// What a machine says about its topology, and that does not carry over to another kind.
-const TIED_TO_TOPOLOGY: [&str; 2] = ["routing", "failures"];
 
 fn alternative(value: &Value) -> Option<&String> {
     value.as_object()?.keys().next()
@@ -23,21 +26,56 @@ fn overlay(base: &mut Value, top: Value) {
     }
 }
 
-/// Drops from a machine what described the topology that it is about to lose.
-fn forget_topology(machine: &mut Map<String, Value>, new_kind: Option<&String>) {
-    machine.shift_remove("allocations");
-    if machine.get("topology").and_then(alternative).is_some_and(|kind| Some(kind) != new_kind) {
-        TIED_TO_TOPOLOGY.iter().for_each(|key| _ = machine.shift_remove(*key));
+/// Takes out of `machine` what would overrule the keys of `layer`, or contradict them. Returns a note if the
+/// user would not expect that.
+fn make_way(machine: &mut Value, layer: &Value) -> Option<String> {
+    if let Some(section) = machine.get_mut("collectives") {
+        collectives::make_way(section, &layer["collectives"]);
     }
+    // A link's `bandwidth` would replace the rate that `generation` and `lanes` give.
+    let sets = |key: &str| !layer["pcie"][key].is_null();
+    if let Some(pcie) = machine.get_mut("pcie").and_then(Value::as_object_mut)
+        && (sets("generation") || sets("lanes") && pcie.get("generation").is_some_and(Value::is_number))
+    {
+        pcie.shift_remove("bandwidth");
+    }
+    topology::make_way(machine, layer)
 }
 
-/// Lays a machine over its base. A topology is replaced as a whole.
-pub fn machines(base: &mut Value, top: Value) {
-    if let (Some(machine), Some(topology)) = (base.as_object_mut(), top.get("topology")) {
-        forget_topology(machine, alternative(topology));
+/// Lays a machine over its base, and returns notes on what that dropped. A topology is replaced as a whole.
+pub fn machines(base: &mut Value, top: Value) -> Vec<String> {
+    let (before, has_allocations) = (base["topology"].clone(), top.get("allocations").is_some());
+    let dropped = make_way(base, &top);
+    if let Some(machine) = base.as_object_mut().filter(|_| top.get("topology").is_some()) {
         machine.shift_remove("topology");
     }
     overlay(base, top);
+    let allocations = if has_allocations { None } else { topology::follow_in_allocations(base, &before) };
+    dropped.into_iter().chain(allocations).collect()
+}
+
+/// Lays flags and a sweep's keys over a scenario, and returns notes on what that dropped. Together they are
+/// one layer, so none of them drops what another has set.
+pub(super) fn overrides(scenario: &mut Value, changes: &[&Override]) -> Result<Vec<String>> {
+    let apply = |root: &mut Value, change: &&Override| {
+        set(root, &change.key, change.value.clone())
+            .map_err(|problem| Error::input(problem).at(&change.origin))
+    };
+    let mut layer = json!({});
+    // An index into a list may only make sense in the scenario, where any error is found.
+    changes.iter().for_each(|change| _ = apply(&mut layer, change));
+    let (of_machine, others): (Vec<&Override>, Vec<&Override>) =
+        changes.iter().partition(|change| change.key.starts_with("machine."));
+    others.iter().try_for_each(|change| apply(scenario, change))?;
+    collectives::demote_benchmark(scenario, &layer);
+    let before = scenario["machine"]["topology"].clone();
+    let dropped = make_way(&mut scenario["machine"], &layer["machine"]);
+    of_machine.iter().try_for_each(|change| apply(scenario, change))?;
+    let allocations = match layer["machine"].get("allocations") {
+        Some(_) => None,
+        None => topology::follow_in_allocations(&mut scenario["machine"], &before),
+    };
+    Ok(dropped.into_iter().chain(allocations).collect())
 }
 
 /// Sets a dotted key. A number in it indexes a list.
@@ -48,11 +86,6 @@ pub fn set(root: &mut Value, key: &str, value: Value) -> Result<(), String> {
     }
     if parts.iter().any(String::is_empty) {
         return Err(format!("`{key}` is not a key; write one such as machine.link.latency"));
-    }
-    if let (Some(machine), [first, second, rest @ ..]) = (root["machine"].as_object_mut(), &parts[..])
-        && (first.as_str(), second.as_str()) == ("machine", "topology")
-    {
-        forget_topology(machine, rest.first().or(alternative(&value)));
     }
     let (mut at, mut parent) = (root, "");
     for part in &parts {

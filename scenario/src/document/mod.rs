@@ -53,6 +53,8 @@ pub struct Merged {
     pub value: Value,
     /// The files that it was read from or names, which no output may overwrite.
     pub inputs: Vec<PathBuf>,
+    /// What a layer dropped from those under it, beyond the keys that it replaced.
+    pub notes: Vec<String>,
     /// Those that win come first.
     sources: Vec<Source>,
     overrides: Vec<Override>,
@@ -200,6 +202,7 @@ impl Draft {
         let mut merged = Merged {
             value: if self.root.is_null() { json!({}) } else { self.root.clone() },
             inputs: self.file.iter().map(|(path, _)| path.clone()).collect(),
+            notes: Vec::new(),
             sources: self.file.iter().map(|(_, source)| source.clone()).collect(),
             overrides: self.overrides.clone(),
         };
@@ -217,10 +220,7 @@ impl Draft {
         }
         merged.value["machine"] =
             merged.read_machine(machine, folder, 0).map_err(|error| merged.locate(error))?;
-        for change in changes {
-            merge::set(&mut merged.value, &change.key, change.value.clone())
-                .map_err(|problem| Error::input(problem).at(&change.origin))?;
-        }
+        merged.notes.extend(merge::overrides(&mut merged.value, &changes)?);
         merge::spell_out_workloads(&mut merged.value);
         // A null in a sweep's alternative has yet to remove its key.
         let sweep = merged.value["sweep"].take();
@@ -290,7 +290,7 @@ impl Merged {
         }
         let mut base = self.read_machine(base, folder_of(&path), depth + 1)?;
         if machine.is_object() {
-            merge::machines(&mut base, machine);
+            self.notes.extend(merge::machines(&mut base, machine));
         }
         Ok(base)
     }

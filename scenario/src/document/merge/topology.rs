@@ -1,0 +1,67 @@
+//! What becomes of a machine's routing, failures and allocations when a layer changes its topology.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{alternative, drop_nulls};
+
+/// Keys of a topology that mean the same on a network of any size, each with the keys in which the two networks
+/// must be alike: both state them or neither does, and lists have as many dimensions or levels.
+const CARRIED: [(&str, &[&str]); 8] = [
+    ("doubled", &[]),
+    ("one_way", &[]),
+    ("rails", &[]),
+    ("radix", &["radix"]),
+    ("taper", &["radix"]),
+    ("wrap", &["dims"]),
+    ("parallel", &["down"]),
+    ("links", &["dims", "down", "radix"]),
+];
+
+/// Drops the routing and the failures of `machine` if `layer` is about to give it another kind of topology.
+pub(super) fn make_way(machine: &mut Value, layer: &Value) -> Option<String> {
+    let (old, new) = (alternative(&machine["topology"])?.clone(), alternative(layer.get("topology")?));
+    let machine = machine.as_object_mut().filter(|_| new != Some(&old))?;
+    machine.shift_remove("routing");
+    let failures = machine.shift_remove("failures")?;
+    failures
+        .is_object()
+        .then(|| format!("the `failures` of the {old} topology do not apply to its replacement"))
+}
+
+fn stated(topology: &Value) -> Value {
+    let mut topology = topology.clone();
+    drop_nulls(&mut topology);
+    topology
+}
+
+/// Makes in each allocation the changes that turned the topology `before` into the machine's. If one of them
+/// has no meaning there, the allocations are dropped, and the note says so.
+pub(super) fn follow_in_allocations(machine: &mut Value, before: &Value) -> Option<String> {
+    let (before, after) = (stated(before), stated(&machine["topology"]));
+    let allocations = machine.get_mut("allocations")?.as_array_mut().filter(|all| !all.is_empty())?;
+    let kind = alternative(&before)?;
+    let (old, new) = (&before[kind], &after[kind]);
+    let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|keys| keys.keys());
+    let changed: BTreeSet<_> = keys.filter(|key| old[*key] != new[*key]).collect();
+    let shape = |value: &Value| (value.is_null(), value.as_array().map(Vec::len));
+    let fits = |allocation: &Value, key: &str| {
+        let own = &allocation["topology"][kind];
+        let needs = CARRIED.iter().find(|(carried, _)| *carried == key).map(|(_, needs)| *needs);
+        own.is_object()
+            && needs.is_some_and(|needs| needs.iter().all(|key| shape(&own[key]) == shape(&new[key])))
+    };
+    if new.is_object() && allocations.iter().all(|allocation| changed.iter().all(|key| fits(allocation, key)))
+    {
+        for allocation in allocations {
+            changed.iter().for_each(|&key| allocation["topology"][kind][key] = new[key].clone());
+        }
+        return None;
+    }
+    machine["allocations"] = Value::Null;
+    Some(
+        "the topology was changed, so the machine's `allocations` are dropped, and every job runs on it"
+            .to_owned(),
+    )
+}
