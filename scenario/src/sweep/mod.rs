@@ -4,7 +4,9 @@
 //! however many threads, processes and interruptions the sweep took.
 
 mod cost;
+mod overruled;
 mod range;
+mod remarks;
 mod section;
 mod store;
 mod summary;
@@ -19,6 +21,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::cost::{Parts, Prices};
 pub use self::range::Quantity;
+pub use self::remarks::{Remark, Topic};
 use self::section::Section;
 pub use self::section::{Axis, Choice};
 pub use self::store::Store;
@@ -44,6 +47,9 @@ pub struct Point {
     /// The named alternatives that set them.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub names: Map<String, Value>,
+    /// Those of its keys that a flag or a later key replaced.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overruled: Vec<String>,
     /// As `hopsim run --json` prints it; null if it failed.
     pub result: Value,
     /// What the machine is built from.
@@ -184,12 +190,14 @@ impl Sweep {
         }
         let in_force = changes.iter().filter(|(key, ..)| !self.draft.overrides(key));
         let mut set: Map<_, _> = in_force.map(|(key, value, _)| (key.clone(), value.clone())).collect();
-        let mut draft = self.draft.with_beneath(changes.into_iter());
+        let mut draft = self.draft.with_beneath(changes.iter().cloned());
         if let Some(seed) = self.section.seeds.get(index % self.seeds()) {
             draft.set("seed", seed.clone(), "sweep");
             set.insert("seed".to_owned(), seed.clone());
         }
+        let mut overruled = Vec::new();
         let prepared = draft.merge().and_then(|merged| {
+            overruled = overruled::keys(&changes, &self.draft, &merged);
             let scenario = merged.scenario()?;
             scenario.prices.iter().try_for_each(Prices::check).map_err(|error| merged.locate(error))?;
             let explain = self.section.metrics.iter().any(|field| field.starts_with("explanation."));
@@ -202,6 +210,7 @@ impl Sweep {
         Ok(Point {
             set,
             names,
+            overruled,
             cost: prices.zip(point.parts).map(|(prices, parts)| prices.of(parts)),
             ..point
         })

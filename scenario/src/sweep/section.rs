@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::MAX_POINTS;
 use super::range::{Quantity, Range};
-use crate::{Draft, Merged, Scenario, presets};
+use crate::{Draft, Merged, Scenario, json_schema, presets};
 
 /// The keys of the section that are no axes.
 const SETTINGS: [&str; 3] = ["seeds", "baseline", "metric"];
@@ -61,6 +61,8 @@ impl Choice {
 #[derive(Default)]
 pub(super) struct Section {
     pub axes: Vec<Axis>,
+    /// The keys that would be axes if no flag set them.
+    pub fixed: BTreeSet<String>,
     /// Empty if the sweep leaves the seed alone.
     pub seeds: Vec<Value>,
     /// Axes, each with the choice that the others are compared with.
@@ -84,9 +86,9 @@ impl Section {
                 "there is nothing to vary; add lines such as `machine.link.latency: [100ns, 1us]` here";
             return Err(reader.refuse(&[], remedy));
         };
-        let scenario = json!(Scenario::default());
+        let schema = json_schema();
         let known: Vec<_> =
-            scenario.as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+            schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
         for (key, value) in keys.iter().filter(|(key, _)| !SETTINGS.contains(&key.as_str())) {
             let first = key.split('.').next().unwrap_or_default();
             match value.as_object() {
@@ -149,6 +151,7 @@ impl Reader<'_> {
         }
         // A flag beats the file, and so leaves nothing to vary.
         if self.draft.overrides(&name) {
+            self.section.fixed.insert(name);
             return Ok(());
         }
         if name == "seed" {

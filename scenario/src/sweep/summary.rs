@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::{Axis, Parts, Point, Sweep};
+use super::{Axis, Parts, Point, Remark, Sweep};
 
 /// On the Pareto front, figures that differ by less than this share count as equal.
 const TOLERANCE: f64 = 0.001;
@@ -19,6 +19,8 @@ pub struct Summary {
     pub metrics: Vec<Metric>,
     /// One for each combination, in the order of the points.
     pub rows: Vec<Row>,
+    /// What the runs say beside their figures.
+    pub remarks: Vec<Remark>,
     /// Every run.
     pub points: Vec<Point>,
 }
@@ -223,7 +225,7 @@ impl Sweep {
                 }
             }
         }
-        let mut summary = Summary { metrics, rows, points };
+        let mut summary = Summary { metrics, rows, remarks: self.remarks(&points), points };
         let designs: Vec<_> = self.axes().iter().map(Axis::is_design).collect();
         summary.mark_front(|row| {
             row.choices

@@ -1,10 +1,10 @@
 //! `hopsim sweep`.
 
 mod pictures;
+mod remarks;
 mod slurm;
 mod view;
 
-use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,8 +22,6 @@ use crate::progress::Monitor;
 
 /// The store's folder, beside the scenario.
 const STORE: &str = ".hopsim-sweep";
-/// How many of the points' different warnings are shown.
-const WARNINGS: usize = 5;
 const MAX_THREADS: usize = 1024;
 const FILES: [&str; 3] = ["csv", "plot", "report"];
 
@@ -148,19 +146,8 @@ pub fn run(args: Args) -> Result<()> {
         args.run(&sweep, &Vec::from_iter(0..sweep.points()), store.as_ref())?
     };
     let summary = sweep.summarise(points)?;
-    let warnings = summary.points.iter().filter_map(|point| point.result["warnings"].as_array()).flatten();
-    let warnings: BTreeSet<_> = warnings.filter_map(|warning| warning.as_str()).collect();
-    let mut warnings: Vec<_> = warnings.into_iter().take(WARNINGS).map(str::to_owned).collect();
-    let mut errors = summary.points.iter().filter_map(|point| point.error.as_ref());
-    if let Some(first) = errors.next() {
-        warnings.push(format!(
-            "{} of {} points failed; the first: {first}",
-            1 + errors.count(),
-            sweep.points()
-        ));
-    }
-    warnings.iter().for_each(|warning| warn(warning));
     let title = args.scenario.file_stem().unwrap_or_default().to_string_lossy();
-    let (sweep, summary, picture) = (&sweep, &summary, args.picture);
-    args.outputs.show(&SweepView { title: &title, sweep, summary, picture, warnings })
+    let view = SweepView { title: &title, sweep: &sweep, summary: &summary, picture: args.picture };
+    view.warnings(remarks::SHOWN).for_each(|warning| warn(&warning));
+    args.outputs.show(&view)
 }

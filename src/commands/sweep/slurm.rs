@@ -59,17 +59,28 @@ fn quoted(word: &str) -> String {
 
 /// The words after the program's name that say which sweep it is.
 fn arguments(args: &Args) -> String {
-    let overrides = &args.overrides;
-    let flags = [
-        ("machine", args.machine.clone()),
-        ("model", overrides.model.clone()),
-        ("ranks-per-node", overrides.ranks_per_node.map(|count| count.to_string())),
-        ("seed", overrides.seed.map(|seed| seed.to_string())),
-        ("store", args.store.as_ref().map(|path| path.display().to_string())),
-    ];
-    let flags = flags.into_iter().chain(overrides.set.iter().map(|set| ("set", Some(set.clone()))));
-    let flags = flags.filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
-    let scenario = args.scenario.display().to_string();
+    // Without `..`, so that a new flag has to be sorted here.
+    let Args {
+        scenario,
+        machine,
+        overrides,
+        store,
+        // For each shard alone.
+        jobs: _,
+        time_limit: _,
+        // For this process alone.
+        fresh: _,
+        outputs: _,
+        picture: _,
+        submit: _,
+        sbatch: _,
+        shard: _,
+        merge: _,
+    } = args;
+    let machine = machine.iter().map(|name| format!("--machine={name}"));
+    let store = store.iter().map(|path| format!("--store={}", path.display()));
+    let flags = machine.chain(overrides.arguments()).chain(store);
+    let scenario = scenario.display().to_string();
     let scenario = if scenario.starts_with('-') { format!("./{scenario}") } else { scenario };
     let words: Vec<_> = [scenario].into_iter().chain(flags).map(|word| quoted(&word)).collect();
     format!("sweep {}", words.join(" "))
@@ -86,7 +97,22 @@ pub fn submit(args: &Args, sweep: &Sweep, count: usize) -> Result<()> {
         None
     } else {
         sweep.set_shards(&store, count)?;
-        Some(sbatch(args, &store, &shards, &format!("{arguments} --shard \"$SLURM_ARRAY_TASK_ID\"/{count}"))?)
+        let shard = format!("{arguments} --shard \"$SLURM_ARRAY_TASK_ID\"/{count}");
+        let (job, has_failed) = sbatch(args, &store, &shards, &shard)?;
+        if has_failed {
+            let left = missing(&sweep.saved(&store));
+            let (logs, points, shards) = (store.folder().display(), left.len(), shards_of(&left, count));
+            let rest = match points {
+                0 => "every point is saved, so --merge gives the result".to_owned(),
+                _ => format!(
+                    "{points} points are missing, from shards {shards} of {count}; --submit them again"
+                ),
+            };
+            return Err(Error::unfinished(format!(
+                "a task of job {job} failed (see the logs in {logs}); {rest}"
+            )));
+        }
+        Some(job)
     };
     match job {
         _ if args.outputs.json => print_json(&json!({"job": job, "shards": shards, "of": count})),
@@ -97,14 +123,19 @@ pub fn submit(args: &Args, sweep: &Sweep, count: usize) -> Result<()> {
     }
 }
 
-/// Submits an array whose tasks run this program with `arguments`, and gives the job's number.
-fn sbatch(args: &Args, store: &Store, shards: &str, arguments: &str) -> Result<String> {
+/// Submits an array whose tasks run this program with `arguments`, and gives the job's number. With
+/// `--wait`, sbatch ends as the tasks did, so this also says whether one of them failed.
+fn sbatch(args: &Args, store: &Store, shards: &str, arguments: &str) -> Result<(String, bool)> {
     let threads = args.jobs.map_or(1, usize::from);
-    let logs = store.folder().display().to_string().replace('%', "%%");
+    let limit = args.time_limit.map_or(String::new(), |limit| format!(" --time-limit {limit}"));
     let call = || {
+        // Paths stay those of this folder, even with sbatch's `--chdir`.
+        let folder = std::env::current_dir()?;
+        let logs = folder.join(store.folder()).display().to_string().replace('%', "%%");
+        let folder = quoted(&folder.to_string_lossy());
         let program = quoted(&std::env::current_exe()?.to_string_lossy());
         let mut script = tempfile::tempfile()?;
-        writeln!(script, "#!/bin/sh\nexec {program} {arguments} --jobs {threads}")?;
+        writeln!(script, "#!/bin/sh\ncd {folder} && exec {program} {arguments} --jobs {threads}{limit}")?;
         script.rewind()?;
         Command::new("sbatch")
             .args(["--parsable", "--job-name=hopsim", &format!("--array={shards}")])
@@ -118,8 +149,8 @@ fn sbatch(args: &Args, store: &Store, shards: &str, arguments: &str) -> Result<S
         Error::input(format!("cannot run sbatch: {cause}; submit from a node that has Slurm, or use --shard"))
     })?;
     let reply = String::from_utf8_lossy(&output.stdout);
-    match reply.trim().split(';').next() {
-        Some(job) if output.status.success() && !job.is_empty() => Ok(job.to_owned()),
+    match reply.lines().last().and_then(|line| line.trim().split(';').next()) {
+        Some(job) if job.parse::<u64>().is_ok() => Ok((job.to_owned(), !output.status.success())),
         _ => Err(Error::input(
             "sbatch did not accept the job; see its message, and pass options with --sbatch",
         )),

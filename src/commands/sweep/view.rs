@@ -6,6 +6,7 @@ use hopsim_sim::Result;
 use serde::Serialize;
 
 use super::pictures::{self, Picture};
+use super::remarks::{SHOWN, TOPICS};
 use crate::output::{VERSION, View};
 use crate::table::{Rows, count};
 
@@ -17,7 +18,6 @@ pub struct SweepView<'a> {
     pub sweep: &'a Sweep,
     pub summary: &'a Summary,
     pub picture: Option<Picture>,
-    pub warnings: Vec<String>,
 }
 
 /// A table under construction, column by column.
@@ -134,7 +134,9 @@ impl View for SweepView<'_> {
     }
 
     fn text(&self) -> String {
-        format!("{}\n{}\n", self.table().text(), self.answer())
+        let parts =
+            [self.table().text(), Rows::facts(self.circumstances(SHOWN)).text(), self.answer() + "\n"];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
     fn rows(&self) -> Rows {
@@ -157,6 +159,18 @@ impl View for SweepView<'_> {
         columns.add("saturated", |row| Some(row.saturated.to_string()));
         columns.add("failed", |row| Some(row.failed.to_string()));
         columns.add("error", |row| row.error.clone());
+        let Rows { header, rows } = &mut columns.table;
+        for (topic, _, column) in TOPICS {
+            let mut cells = vec![Vec::new(); rows.len()];
+            let finished =
+                || (0..rows.len()).filter(|&row| self.summary.rows[row].failed < self.sweep.seeds());
+            for remark in self.remarks_on(topic) {
+                let concerned = remark.rows.clone().unwrap_or_else(|| finished().collect());
+                concerned.into_iter().for_each(|row| cells[row].push(&*remark.text));
+            }
+            header.push(column.to_owned());
+            rows.iter_mut().zip(cells).for_each(|(row, texts)| row.push(texts.join(" | ")));
+        }
         columns.table
     }
 
@@ -178,7 +192,11 @@ impl View for SweepView<'_> {
             report = report.seed(seed);
         }
         report = Picture::all(sweep).flat_map(|picture| picture.draw(self)).fold(report, Report::figure);
-        report = self.warnings.iter().fold(report, |report, warning| report.note(warning));
+        let facts = Rows { header: vec![String::new(); 2], ..Rows::facts(self.circumstances(usize::MAX)) };
+        if !facts.rows.is_empty() {
+            report = report.table(facts.titled("What was simulated"));
+        }
+        report = self.warnings(usize::MAX).fold(report, |report, warning| report.note(&warning));
         // With all its defaults if it is complete without the keys that vary.
         let base = sweep.base();
         let mut keys = base.scenario().map_or_else(|_| base.value.clone(), |full| serde_json::json!(full));

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use super::sweeps::NOISY;
-use crate::support::{Scratch, command, hopsim};
+use crate::support::{Ran, Scratch, command, hopsim};
 
 #[test]
 fn shards_merge_to_the_same_bytes_and_missing_ones_are_named() {
@@ -108,7 +108,9 @@ fn a_job_array_gives_the_same_bytes() {
     // A shell would expand these names, and Slurm the `%j`.
     fs::create_dir(scratch.path("100%j 'a' $HOME")).unwrap();
     let file = scratch.file("100%j 'a' $HOME/`true`; \"b\".yaml", NOISY);
-    let line = |flags: &str| format!("sweep {{}} --seed 5 --set machine.description=$(true);x {flags}");
+    let line = |flags: &str| {
+        format!("sweep {{}} --seed 5 --rate-tolerance 0.01 --set machine.description=$(true);x {flags}")
+    };
     let job = cluster.hopsim(&line("--submit 4 --json --sbatch=--hold"), &[&file]);
     let job: serde_json::Value = serde_json::from_str(&job).unwrap();
     let job = job["job"].as_str().unwrap();
@@ -120,4 +122,8 @@ fn a_job_array_gives_the_same_bytes() {
     cluster.drain();
     let merged = hopsim(&line("--merge --json"), &[&file]).succeeds();
     assert_eq!(merged, hopsim(&line("--fresh --json"), &[&file]).succeeds());
+
+    let mut failing = command("sweep {} --submit 2 --time-limit 1ns --sbatch=--wait", &[&file]);
+    failing.env("SLURM_CONF", &cluster.config);
+    Ran::of(failing).fails(1, &["a task of job", "shards 1-2 of 2"]);
 }

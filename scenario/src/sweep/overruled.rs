@@ -1,0 +1,36 @@
+//! Finds the swept keys whose values never reach a point's scenario.
+
+use serde_json::Value;
+
+use crate::{Draft, Merged};
+
+/// Whether anything of `set` is left in `found`. Other keys may well change parts of it.
+fn remains(set: &Value, found: &Value) -> bool {
+    match (set, found) {
+        (Value::Null, _) => true,
+        (Value::Object(keys), Value::Object(_)) => {
+            keys.is_empty() || keys.iter().any(|(key, value)| remains(value, &found[key]))
+        }
+        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
+            items.is_empty() || items.iter().zip(others).any(|(item, other)| remains(item, other))
+        }
+        // A bare name is spelt out once it has keys.
+        (Value::String(name), Value::Object(keys)) => keys.contains_key(name) || found["name"] == *set,
+        _ => set == found,
+    }
+}
+
+/// Those of a point's `changes` that a later one, or an override of `draft`, has replaced in `merged`.
+pub(super) fn keys(changes: &[(String, Value, String)], draft: &Draft, merged: &Merged) -> Vec<String> {
+    let overruled = changes.iter().enumerate().filter(|(index, (key, value, _))| {
+        let is_set_later =
+            |key: &str| draft.overrides(key) || changes[index + 1..].iter().any(|(later, ..)| later == key);
+        match key.as_str() {
+            // A machine's name is gone once it has been read.
+            "machine" if value.is_object() => is_set_later("machine"),
+            "machine" | "machine.base" => is_set_later("machine") || is_set_later("machine.base"),
+            key => !remains(value, merged.stated(key).unwrap_or(&Value::Null)),
+        }
+    });
+    overruled.map(|(_, (key, ..))| key.clone()).collect()
+}
