@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<()> {
     }
     let start = draft.merge()?;
     args.outputs.check(&[&start.inputs[..], &args.files.paths()].concat(), &[&args.output])?;
-    let rows = args.files.read(args.overrides.ranks_per_node)?;
+    let rows = args.files.read(&args.files.hints(&start, &start.scenario()?)?)?;
     let pins: Vec<_> = args.pin.iter().chain(&args.overrides.set).map(|pin| key_of(pin)).collect();
     let fit: Vec<_> = rows.iter().filter(|row| row.role == Default::default()).cloned().collect();
     warn_if_long(expected_messages(&fit, &Extras::default()));

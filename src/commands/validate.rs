@@ -62,7 +62,16 @@ impl Args {
         let merged = draft.merge()?;
         self.outputs.check(&[&merged.inputs[..], &self.files.paths()].concat(), &[])?;
         let scenario = merged.scenario()?;
-        let rows = set.map_or_else(|| self.files.read(self.overrides.ranks_per_node), Set::rows)?;
+        let hints = self.files.hints(&merged, &scenario)?;
+        let rows = match (set, hints.given().first()) {
+            (None, _) => self.files.read(&hints)?,
+            (Some(set), None) => set.rows()?,
+            (Some(_), Some((flag, _))) => {
+                return Err(Error::input(format!(
+                    "--{flag} describes a file, and none is named; leave it out"
+                )));
+            }
+        };
         let extras = self.extras(&scenario);
         if set.is_none() || self.placements.is_some() {
             warn_if_long(expected_messages(&rows, &extras));

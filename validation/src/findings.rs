@@ -44,7 +44,10 @@ pub struct Finding {
 /// The time of a row between nodes if only the network cost anything and all NICs served it.
 pub(crate) fn bound(row: &Row, jobs: &Jobs) -> Result<Option<f64>> {
     // The library may know a better algorithm than we do, so collectives have no such bound.
-    if row.experiment.nodes == 1 || row.experiment.is_collective() || row.experiment.benchmark.is_copy() {
+    if row.experiment.is_within_nodes()
+        || row.experiment.is_collective()
+        || row.experiment.benchmark.is_copy()
+    {
         return Ok(None);
     }
     let mut costs = Costs::of(&jobs.platform(row).machine)?;
@@ -115,7 +118,7 @@ fn describe(symptom: Symptom, [factor, of_last]: [f64; 2], run: &[&Scored], is_w
         _ if run.len() == 1 && !is_whole_series => {
             "its neighbours are closer, so suspect noise or a protocol limit"
         }
-        Symptom::Slower if first.experiment.nodes == 1 => {
+        Symptom::Slower if first.experiment.is_within_nodes() => {
             "suspect a cost inside the node that the machine does not state, such as `node.shared_memory`"
         }
         Symptom::Slower if between_two => {

@@ -11,6 +11,7 @@ pub mod readers;
 mod replay;
 pub mod score;
 pub mod sets;
+pub mod simulated;
 pub mod tune;
 
 /// Hears what share of some long work is done, from any thread, and can stop it with an error.

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use hopsim_sim::program::Buffer;
 use hopsim_sim::{FineTime, Rate, Size};
-use hopsim_workloads::benchmark::{Name, Timing};
+use hopsim_workloads::benchmark::{Name, Options, Timing};
 use serde::Serialize;
 
 /// Messages in flight in OSU's bandwidth tests, which a row means unless it says otherwise.
@@ -21,6 +21,31 @@ pub enum Role {
     Predict,
     /// It is neither scored nor seen.
     Context,
+}
+
+/// How a launcher deals ranks to nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mapping {
+    /// It fills a node before it goes on to the next.
+    #[default]
+    Block,
+    /// One to each node in turn.
+    Cyclic,
+}
+
+impl Mapping {
+    /// Which of a job's `nodes` holds `rank`.
+    pub fn node_of(self, rank: u32, nodes: u32, ranks_per_node: u32) -> u32 {
+        match self {
+            Mapping::Block => rank / ranks_per_node,
+            Mapping::Cyclic => rank % nodes,
+        }
+    }
+
+    fn is_block(&self) -> bool {
+        *self == Mapping::Block
+    }
 }
 
 /// The unit of a figure: any time or rate that a scenario accepts.
@@ -93,17 +118,48 @@ pub struct Experiment {
     /// How the calls were timed.
     pub timing: Timing,
     /// Messages in flight in a bandwidth test.
-    #[serde(skip_serializing_if = "is_usual")]
-    pub window: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<u32>,
+    /// The size of an element of a reduction or broadcast, if it is known.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "in_bytes")]
+    pub element: Option<Size>,
+    /// The segment size of the algorithm.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "in_bytes")]
+    pub segment: Option<Size>,
+    /// All its ranks, if they do not fill its nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u32>,
+    /// How they were dealt to the nodes.
+    #[serde(skip_serializing_if = "Mapping::is_block")]
+    pub mapping: Mapping,
+    /// The partner of rank 0 in a test between two ranks. If left out, the first rank of another node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<u32>,
+    /// The calls that were made. If left out, a loop so long that its start does not matter.
+    #[serde(flatten)]
+    pub calls: Option<Calls>,
 }
 
-fn is_usual(window: &u32) -> bool {
-    *window == USUAL_WINDOW
+/// The calls of a benchmark's loop.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Calls {
+    /// The timed ones.
+    pub iterations: u32,
+    /// The untimed ones before them.
+    pub warmup: u32,
 }
 
-/// The word by which a scenario names `choice`.
+fn in_bytes<S: serde::Serializer>(size: &Option<Size>, output: S) -> Result<S::Ok, S::Error> {
+    size.map(|size| size.0).serialize(output)
+}
+
+/// The word or number by which a scenario names `choice`; empty for none.
 pub fn word(choice: impl Serialize) -> String {
-    serde_json::json!(choice).as_str().unwrap_or_default().to_owned()
+    match serde_json::json!(choice) {
+        serde_json::Value::String(word) => word,
+        serde_json::Value::Number(number) => number.to_string(),
+        _ => String::new(),
+    }
 }
 
 impl Experiment {
@@ -116,13 +172,58 @@ impl Experiment {
             ranks_per_node,
             buffer: if benchmark.is_copy() { Buffer::Pinned } else { Buffer::Host },
             timing: Timing::BackToBack,
-            window: USUAL_WINDOW,
+            window: benchmark.is_bandwidth().then_some(USUAL_WINDOW),
+            element: None,
+            segment: None,
+            ranks: None,
+            mapping: Mapping::Block,
+            peer: None,
+            calls: None,
+        }
+    }
+
+    /// The same with `ranks` ranks, which need not fill its nodes.
+    pub fn with_ranks(self, ranks: u32) -> Experiment {
+        Experiment {
+            ranks: (ranks != self.nodes.saturating_mul(self.ranks_per_node)).then_some(ranks),
+            ..self
         }
     }
 
     /// All its ranks.
     pub fn ranks(&self) -> u32 {
-        self.nodes.saturating_mul(self.ranks_per_node)
+        self.ranks.unwrap_or(self.nodes.saturating_mul(self.ranks_per_node))
+    }
+
+    /// Whether it is known that no message leaves its node.
+    pub fn is_within_nodes(&self) -> bool {
+        let node_of = |rank| self.mapping.node_of(rank, self.nodes, self.ranks_per_node);
+        match self.peer {
+            _ if self.nodes == 1 => true,
+            Some(peer) if self.benchmark.is_between_two() => node_of(peer) == 0,
+            _ => {
+                self.benchmark.is_in_pairs()
+                    && self.mapping == Mapping::Cyclic
+                    && node_of(self.ranks() / 2) == 0
+            }
+        }
+    }
+
+    /// The `benchmark` workload that runs it at `bytes`; with one call, unless it states its calls.
+    pub fn options(&self, bytes: u64) -> Options {
+        let Calls { iterations, warmup } = self.calls.unwrap_or(Calls { iterations: 1, warmup: 0 });
+        Options {
+            algorithm: self.named_algorithm().map(str::to_owned),
+            segment: self.segment,
+            element: self.element,
+            buffer: Some(self.buffer),
+            timing: self.timing,
+            iterations,
+            warmup,
+            window: self.window,
+            peer: self.peer,
+            ..Options::new(self.benchmark, bytes)
+        }
     }
 
     /// The algorithm, unless the library chose.
@@ -142,9 +243,22 @@ impl Experiment {
         parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    /// Nodes and ranks on each, as in `8x6`.
+    /// Nodes and ranks on each, as in `8x6`, with whatever else is not as usual, as in `8x6 (window 8)`.
     pub fn layout(&self) -> String {
-        format!("{}x{}", self.nodes, self.ranks_per_node)
+        let peer = self.peer.filter(|&peer| peer != 1 || self.nodes > 1 && self.is_within_nodes());
+        let details = [
+            self.ranks.map(|ranks| format!("{ranks} ranks")),
+            (self.mapping == Mapping::Cyclic).then(|| word(self.mapping)),
+            peer.map(|peer| format!("peer {peer}")),
+            self.window.filter(|window| *window != USUAL_WINDOW).map(|window| format!("window {window}")),
+            self.element.filter(|size| *size != Size(4)).map(|size| format!("{size} elements")),
+            self.segment.map(|size| format!("{size} segments")),
+        ];
+        let (shape, details) = (
+            format!("{}x{}", self.nodes, self.ranks_per_node),
+            Vec::from_iter(details.into_iter().flatten()),
+        );
+        if details.is_empty() { shape } else { format!("{shape} ({})", details.join(", ")) }
     }
 
     /// Both of those.
@@ -154,7 +268,7 @@ impl Experiment {
 
     /// The messages whose bytes the figure of a bandwidth test counts; 1 for any other.
     pub fn counted_messages(&self) -> u64 {
-        let window = if self.benchmark.is_bandwidth() { self.window } else { 1 };
+        let window = if self.benchmark.is_bandwidth() { self.window.unwrap_or(USUAL_WINDOW) } else { 1 };
         u64::from(self.benchmark.streams(self.ranks())) * u64::from(window)
     }
 }

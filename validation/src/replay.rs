@@ -1,9 +1,11 @@
 //! Simulates a measured row as it was timed.
 //!
 //! A real loop runs thousands of times. Without noise the simulated one is steady from its second
-//! call, or for some benchmarks from its first, so only that many are run.
+//! call, or for some benchmarks from its first, so only that many are run. A row that states its calls
+//! gets exactly those.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use hopsim_scenario::{Costs, Platform, Scenario, Yard};
@@ -13,7 +15,7 @@ use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, Result};
 use hopsim_workloads::benchmark::{Benchmark, Name, Options, Timing};
 
-use crate::measurement::{Experiment, Row};
+use crate::measurement::{Calls, Experiment, Mapping, Row};
 
 /// A call with more messages than this is so long that how it starts does not matter.
 const LONG_CALL: f64 = 20_000.0;
@@ -35,7 +37,7 @@ pub(crate) struct Replayed {
 
 /// A machine, built once for each size of job.
 pub(crate) struct Jobs {
-    platforms: BTreeMap<(u32, u32), Platform>,
+    platforms: BTreeMap<(u32, u32, u32, Mapping), Platform>,
     seed: u64,
 }
 
@@ -52,25 +54,47 @@ fn blame(row: &Row, error: Error) -> Error {
 
 /// Roughly the messages of one call; 0 if it cannot run.
 pub(crate) fn messages_in(experiment: &Experiment) -> f64 {
-    let once = Benchmark::new(&options(experiment, 1), 1, experiment.ranks(), 0);
+    let once = Benchmark::new(
+        &Options { iterations: 1, warmup: 0, ..experiment.options(0) },
+        0,
+        experiment.ranks(),
+        0,
+    );
     let usual = once.ok().and_then(|once| once.expected_messages()).unwrap_or(0.0);
     let is_ring = experiment.algorithm.contains("ring");
     if is_ring { f64::from(experiment.ranks()).powi(2) } else { usual }
 }
 
-fn options(experiment: &Experiment, bytes: u64) -> Options {
-    Options {
-        algorithm: experiment.named_algorithm().map(str::to_owned),
-        buffer: Some(experiment.buffer),
-        timing: experiment.timing,
-        window: Some(experiment.window),
-        ..Options::new(experiment.benchmark, bytes)
-    }
+/// Roughly the messages of all the calls that it states, or of one.
+pub(crate) fn messages_in_all(experiment: &Experiment) -> f64 {
+    let calls = experiment.calls.map_or(1.0, |calls| f64::from(calls.iterations) + f64::from(calls.warmup));
+    messages_in(experiment) * calls
 }
 
-/// The untimed and the timed calls that reach the figure of an endless loop.
+/// What tells its job from others.
+fn job_of(experiment: &Experiment) -> (u32, u32, u32, Mapping) {
+    (experiment.nodes, experiment.ranks_per_node, experiment.ranks(), experiment.mapping)
+}
+
+/// The machine with the ranks of `experiment`. The scenario's placement chooses their nodes.
+fn place(yard: &mut Yard, experiment: &Experiment) -> Result<Platform> {
+    let (nodes, ranks_per_node, ranks, mapping) = job_of(experiment);
+    if mapping == Mapping::Block {
+        return yard.platform(Some(ranks), ranks_per_node);
+    }
+    let mut platform = yard.platform(Some(nodes.saturating_mul(ranks_per_node)), ranks_per_node)?;
+    let (node_of, mut seen) = (&mut platform.shape.node_of, HashSet::new());
+    node_of.retain(|node| seen.insert(*node));
+    *node_of = node_of.iter().copied().cycle().take(ranks as usize).collect();
+    Ok(platform)
+}
+
+/// The untimed and the timed calls: those stated, else enough to reach the figure of an endless loop.
 fn calls(experiment: &Experiment, host: &Host) -> (u32, u32) {
     use Kind::*;
+    if let Some(Calls { iterations, warmup }) = experiment.calls {
+        return (warmup, iterations);
+    }
     let messages = messages_in(experiment);
     let overlaps = experiment.timing == Timing::BackToBack
         && matches!(
@@ -94,10 +118,8 @@ impl Jobs {
         let bare = Scenario { buffer: None, workload: None, ..scenario.clone() };
         let (mut platforms, mut yard) = (BTreeMap::new(), Yard::new(&bare));
         for row in rows {
-            let Experiment { nodes, ranks_per_node, .. } = row.experiment;
-            if let Entry::Vacant(slot) = platforms.entry((nodes, ranks_per_node)) {
-                let platform = yard.platform(Some(row.experiment.ranks()), ranks_per_node);
-                slot.insert(platform.map_err(|error| blame(row, error))?);
+            if let Entry::Vacant(slot) = platforms.entry(job_of(&row.experiment)) {
+                slot.insert(place(&mut yard, &row.experiment).map_err(|error| blame(row, error))?);
             }
         }
         Ok(Jobs { platforms, seed: scenario.seed })
@@ -105,7 +127,7 @@ impl Jobs {
 
     /// The platform of a row that these jobs were built for.
     pub fn platform(&self, row: &Row) -> &Platform {
-        &self.platforms[&(row.experiment.nodes, row.experiment.ranks_per_node)]
+        &self.platforms[&job_of(&row.experiment)]
     }
 
     /// Simulates `row` on the machine as it was built.
@@ -121,21 +143,28 @@ impl Jobs {
     fn simulate(&self, row: &Row, costs: &Costs) -> Result<Replayed> {
         let (platform, experiment) = (self.platform(row), &row.experiment);
         let (warmup, iterations) = calls(experiment, &costs.host);
-        let mut options = Options { warmup, iterations, ..options(experiment, row.bytes) };
+        let mut options = Options { warmup, iterations, ..experiment.options(row.bytes) };
         let is_all_to_all =
             matches!(experiment.benchmark, Name::Collective(Kind::Alltoall | Kind::Alltoallv));
         let sent = row.bytes.saturating_mul(experiment.ranks().into());
-        if is_all_to_all && sent >= LONG_BYTES && messages_in(experiment) > LONG_CALL {
+        if experiment.calls.is_none()
+            && is_all_to_all
+            && sent >= LONG_BYTES
+            && messages_in(experiment) > LONG_CALL
+        {
             options.timing = Timing::BackToBack;
         }
         // Two ranks measure the network unless the job has only one node.
-        options.peer = (experiment.nodes > 1).then_some(experiment.ranks_per_node);
+        let node_of = &platform.shape.node_of;
+        let remote = node_of.iter().position(|node| *node != node_of[0]);
+        options.peer = options.peer.or(remote.map(|rank| rank as u32));
         let mut benchmark = Benchmark::new(&options, row.bytes, platform.ranks(), self.seed)?;
         let mut costs = Cow::Borrowed(costs);
-        if let (Name::Collective(kind), Some(algorithm)) =
-            (experiment.benchmark, experiment.named_algorithm())
+        if let Name::Collective(kind) = experiment.benchmark
+            && (options.algorithm.is_some() || options.segment.is_some())
         {
-            costs.to_mut().collectives.force(kind, algorithm, None)?;
+            let algorithm = options.algorithm.as_deref().unwrap_or("default");
+            costs.to_mut().collectives.force(kind, algorithm, options.segment)?;
         }
         let outcome = platform.simulate_at(&costs, &mut benchmark, self.seed)?;
         let (figure, runs) = (benchmark.figure(), u64::from(warmup + iterations));

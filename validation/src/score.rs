@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::Watch;
 use crate::findings::{self, Finding};
 use crate::measurement::{Role, Row, quantile};
-use crate::replay::{Jobs, messages_in};
+use crate::replay::{Jobs, messages_in_all};
 
 /// A row with what the simulator makes of it.
 #[derive(Clone, Debug, Serialize)]
@@ -92,7 +92,7 @@ impl Comparison {
 /// Roughly the messages that [`compare`] simulates.
 pub fn expected_messages(rows: &[Row], extras: &Extras) -> f64 {
     let wanted = rows.iter().filter(|row| extras.context || row.role != Role::Context);
-    wanted.map(|row| messages_in(&row.experiment)).sum::<f64>() * (1 + extras.placements.len()) as f64
+    wanted.map(|row| messages_in_all(&row.experiment)).sum::<f64>() * (1 + extras.placements.len()) as f64
 }
 
 /// The error for a row inside one node whose data the machine moves in no time.
@@ -126,7 +126,7 @@ pub fn compare(scenario: &Scenario, rows: &[Row], extras: &Extras, watch: Watch)
     let jobs = Jobs::new(scenario, rows.iter().filter(is_wanted))?;
     let mut scored = Vec::new();
     for (row, replayed) in rows.iter().zip(replay_all(&jobs)?) {
-        let is_local = row.role != Role::Context && row.experiment.nodes == 1 && row.bytes > 0;
+        let is_local = row.role != Role::Context && row.experiment.is_within_nodes() && row.bytes > 0;
         if is_local && replayed.is_some_and(|replayed| replayed.seconds == 0.0) {
             return Err(costless(row));
         }

@@ -3,7 +3,7 @@
 use hopsim_plots::{Axis, Chart, Figure, Panels, Report, Series, Unit};
 use hopsim_sim::{Result, Size};
 use hopsim_validation::measurement::{grouped, quantile, word};
-use hopsim_validation::readers::COLUMNS;
+use hopsim_validation::readers::{COLUMNS, DETAILS, cell};
 use hopsim_validation::score::{Comparison, Scored};
 use serde::Serialize;
 
@@ -86,27 +86,16 @@ pub fn findings(comparison: &Comparison) -> String {
 pub fn csv_rows(comparison: &Comparison) -> Rows {
     let has_spread = comparison.rows.iter().any(|scored| scored.spread.is_some());
     let cells = |Scored { row, predicted, error, spread, .. }: &Scored| {
-        let experiment = &row.experiment;
-        let measured = [
-            word(experiment.benchmark),
-            experiment.algorithm.clone(),
-            experiment.nodes.to_string(),
-            experiment.ranks_per_node.to_string(),
-            word(experiment.buffer),
-            word(experiment.timing),
-            row.bytes.to_string(),
-            row.value.to_string(),
-            row.unit.as_str().to_owned(),
-            word(row.role),
-            if experiment.benchmark.is_bandwidth() { experiment.window.to_string() } else { String::new() },
-        ];
         let results = [*predicted, *error, spread.map(|[low, _]| low), spread.map(|[_, high]| high)];
         let results = results.map(|number| number.map_or(String::new(), |number| number.to_string()));
-        measured.into_iter().chain(results.into_iter().take(if has_spread { 4 } else { 2 }))
+        let measured = COLUMNS.map(|column| cell(row, column)).into_iter();
+        measured
+            .chain(results.into_iter().take(if has_spread { 4 } else { 2 }))
+            .chain(DETAILS.map(|column| cell(row, column)))
     };
     let spread = ["predicted_low", "predicted_high"].into_iter().filter(|_| has_spread);
     Rows::new(
-        COLUMNS.into_iter().chain(["predicted", "error"]).chain(spread),
+        COLUMNS.into_iter().chain(["predicted", "error"]).chain(spread).chain(DETAILS),
         comparison.rows.iter().map(cells),
     )
 }

@@ -10,7 +10,7 @@ use hopsim_sim::{FineTime, MessageRate, Rate, Size};
 use hopsim_workloads::benchmark::Name;
 use serde_json::{Value, json};
 
-use crate::measurement::Experiment;
+use crate::measurement::{Experiment, Mapping};
 
 /// What an amount measures.
 #[derive(Clone, Copy, PartialEq)]
@@ -81,15 +81,15 @@ fn by_mpi(e: &Experiment) -> bool {
     !e.benchmark.is_copy()
 }
 fn remote(e: &Experiment) -> bool {
-    by_mpi(e) && e.nodes > 1
+    by_mpi(e) && !e.is_within_nodes()
 }
 fn crowded(e: &Experiment) -> bool {
     remote(e) && e.benchmark != Name::Pingpong
 }
 fn local(e: &Experiment) -> bool {
-    let across = e.benchmark.is_bandwidth()
-        || matches!(e.benchmark, Name::Pingpong | Name::Pingping | Name::MultiPingpong);
-    by_mpi(e) && e.ranks_per_node > 1 && !(across && e.nodes.is_multiple_of(2))
+    let is_paired = e.benchmark.is_between_two() || e.benchmark.is_in_pairs();
+    let is_even = e.nodes.is_multiple_of(2) && e.ranks.is_none() && e.mapping == Mapping::Block;
+    by_mpi(e) && e.ranks_per_node > 1 && (e.is_within_nodes() || !(is_paired && is_even))
 }
 fn nonblocking(e: &Experiment) -> bool {
     by_mpi(e) && !matches!(e.benchmark, Name::Pingpong | Name::MultiPingpong | Name::SendrecvRing)

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::keys::{self, AMOUNTS, Amount, Choice, Dimension, Presence};
 use super::pace::Pace;
 use crate::measurement::{Experiment, Row, grouped, quantile};
-use crate::replay::{Jobs, messages_in};
+use crate::replay::{Jobs, messages_in, messages_in_all};
 
 /// The sizes of a series err together, so it counts as at most this many independent rows.
 const ROWS_PER_SERIES: f64 = 6.0;
@@ -92,6 +92,8 @@ fn halved(experiment: &Experiment) -> Option<Experiment> {
         Name::Collective(_) if ranks_per_node > 8 => half.ranks_per_node = ranks_per_node / 2,
         _ => return None,
     }
+    half.ranks = None;
+    half.peer = half.peer.filter(|&peer| peer < half.ranks());
     Some(half)
 }
 
@@ -117,7 +119,7 @@ fn targets(rows: &[Row]) -> Vec<Target> {
     let burden = |targets: &[Target]| {
         let experiment = &targets[0].stand_in.experiment;
         let eagerness = if experiment.is_collective() { 1.0 } else { 8.0 };
-        halved(experiment).map_or(0.0, |_| messages_in(experiment) * targets.len() as f64 * eagerness)
+        halved(experiment).map_or(0.0, |_| messages_in_all(experiment) * targets.len() as f64 * eagerness)
     };
     let mut burdens: Vec<_> = series.iter().map(|targets| burden(targets)).collect();
     while burdens.iter().sum::<f64>() > MESSAGE_BUDGET {

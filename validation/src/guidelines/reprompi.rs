@@ -134,7 +134,7 @@ pub(crate) fn launches<'a>(
     path: &Path,
 ) -> Result<BTreeMap<u64, Launch>> {
     let (mut launches, mut header, mut table) = (BTreeMap::new(), Header::default(), None);
-    for Line { number, text } in lines {
+    for Line { number, text, .. } in lines {
         let bad = |problem| Error::line(path, number, problem);
         if let Some(comment) = text.trim_start_matches('"').strip_prefix('#') {
             header.note(comment).map_err(bad)?;

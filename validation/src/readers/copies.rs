@@ -3,6 +3,7 @@
 use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::Name;
 
+use super::command::Command;
 use super::{Fault, Line, Point, Section, Table};
 use crate::measurement::Unit;
 
@@ -21,16 +22,17 @@ pub fn opens(line: Line, above: Option<&[Line]>) -> bool {
 
 pub fn read(lines: &[Line]) -> Result<Section, Fault> {
     let says =
-        |words: &[&str]| words.iter().any(|word| lines.iter().take(3).any(|line| line.after(word).is_some()));
+        |words: &[&str]| words.iter().any(|word| lines.iter().take(4).any(|line| line.after(word).is_some()));
     let heading = |words: [&str; 2]| words.iter().any(|word| lines[0].after(word).is_some());
     let name = match () {
         () if heading(["H2D", "Host to Device"]) => Name::MemcpyH2d,
         () if heading(["D2H", "Device to Host"]) => Name::MemcpyD2h,
         () => return Ok(Section::Unknown("a copy within the GPU".to_owned())),
     };
-    let mut table = Table::new(lines[0].number, Some(name));
-    (table.nodes, table.ranks, table.unit) = (Some(1), Some(1), Unit::megabytes_per_second());
-    table.buffer = Some(if says(&["Paged", "Pageable"]) { Buffer::Pageable } else { Buffer::Pinned });
+    let mut table = Table::new(lines[0].number, Some(name), &Command::default());
+    table.unit = Unit::megabytes_per_second();
+    let pageable = says(&["Paged", "Pageable"]).then_some(Buffer::Pageable);
+    table.stated.buffer = pageable.or(says(&["Pinned"]).then_some(Buffer::Pinned));
     // The versions that print MB/s mean 2^20 bytes.
     let megabytes = if says(&["GB/s"]) { 1e3 } else { 1.048576 };
     for &line in lines {
@@ -42,7 +44,10 @@ pub fn read(lines: &[Line]) -> Result<Section, Fault> {
             None => line.row(),
         };
         let point = words.map(|words| line.point(&words, 1)).transpose()?;
-        table.points.extend(point.map(|point| Point { value: point.value * megabytes, ..point }));
+        // With several devices it tests each in turn and prints the sum.
+        let devices = line.count_after("NumDevsUsed =").or(lines[0].count_after(" Bandwidth,"));
+        let scale = megabytes / f64::from(devices.unwrap_or(1).max(1));
+        table.points.extend(point.map(|point| Point { value: point.value * scale, ..point }));
     }
-    Ok(Section::Read(table))
+    Ok(table.into())
 }

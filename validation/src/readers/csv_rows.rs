@@ -6,8 +6,9 @@ use hopsim_sim::{Error, Result, Size, unknown_name};
 use hopsim_workloads::benchmark::Name;
 use serde::de::DeserializeOwned;
 
-use super::{Hints, Reading};
-use crate::measurement::{Experiment, Row};
+use super::Reading;
+use super::hints::{Flags, Stated};
+use crate::measurement::{Calls, Experiment, Mapping, Role, Row, word};
 
 /// The columns of a table of measurements.
 pub const COLUMNS: [&str; 11] = [
@@ -23,6 +24,8 @@ pub const COLUMNS: [&str; 11] = [
     "role",
     "window",
 ];
+/// Further columns, which most measurements can do without.
+pub const DETAILS: [&str; 7] = ["element", "segment", "ranks", "mapping", "peer", "iterations", "warmup"];
 /// What `validate --csv` adds.
 const RESULTS: [&str; 5] = ["set", "predicted", "error", "predicted_low", "predicted_high"];
 
@@ -45,6 +48,32 @@ pub fn choice<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         let message = error.to_string();
         unknown_name("word", text, message.split('`').skip(3).step_by(2))
     })
+}
+
+/// What `row` has in one of the [`COLUMNS`] or [`DETAILS`].
+pub fn cell(row: &Row, column: &str) -> String {
+    let experiment = &row.experiment;
+    match column {
+        "benchmark" => word(experiment.benchmark),
+        "algorithm" => experiment.algorithm.clone(),
+        "nodes" => word(experiment.nodes),
+        "ranks_per_node" => word(experiment.ranks_per_node),
+        "buffer" => word(experiment.buffer),
+        "timing" => word(experiment.timing),
+        "bytes" => word(row.bytes),
+        "value" => row.value.to_string(),
+        "unit" => row.unit.as_str().to_owned(),
+        "role" => word(row.role),
+        "window" => word(experiment.window),
+        "element" => word(experiment.element.map(|size| size.0)),
+        "segment" => word(experiment.segment.map(|size| size.0)),
+        "ranks" => word(experiment.ranks),
+        "mapping" => word(Some(experiment.mapping).filter(|mapping| *mapping != Mapping::Block)),
+        "peer" => word(experiment.peer),
+        "iterations" => word(experiment.calls.map(|calls| calls.iterations)),
+        "warmup" => word(experiment.calls.map(|calls| calls.warmup)),
+        _ => String::new(),
+    }
 }
 
 impl Cells<'_> {
@@ -71,51 +100,103 @@ impl Cells<'_> {
         number.ok_or_else(|| format!("`{text}` is not a number; give 0 or more, with a point for decimals and no thousands separator"))
     }
 
-    fn count(&self, column: &str, hint: Option<u32>) -> Result<Option<u32>, String> {
-        let read = |text: &str| match self.number(text)? {
-            count if count.fract() == 0.0 && (1.0..=f64::from(u32::MAX)).contains(&count) => Ok(count as u32),
-            _ => Err(format!("`{text}` is not a count; give a whole number above 0")),
-        };
-        Ok(self.get(column, read)?.or(hint))
+    /// The whole number in a cell, which is `least` or more.
+    fn count(&self, column: &str, least: u32) -> Result<Option<u32>, String> {
+        self.get(column, |text| match self.number(text)? {
+            count if count.fract() == 0.0 && (least.into()..=f64::from(u32::MAX)).contains(&count) => {
+                Ok(count as u32)
+            }
+            _ => Err(format!("`{text}` is not a count; give a whole number, {least} or more")),
+        })
     }
 
-    fn row(&self, hints: &Hints, place: String) -> Result<Row, String> {
+    /// The benchmark with its nodes and ranks.
+    fn job(&self, flags: &mut Flags, line: u64) -> Result<Experiment, String> {
+        let hints = flags.hints;
+        let missing =
+            |flag: &str| format!("this row has no `{}`; fill it in or give --{flag}", flag.replace('-', "_"));
+        let benchmark =
+            flags.settle("benchmark", line, self.get::<Name>("benchmark", str::parse)?, hints.benchmark);
+        let benchmark = benchmark.ok_or_else(|| missing("benchmark"))?;
+        let mut count = |flag, column, given: Option<u32>| {
+            let stated = self.count(column, 1)?;
+            // A copy uses one GPU, whatever job it was a part of.
+            let given = given.filter(|_| !benchmark.is_copy() || stated.is_none());
+            match flags.settle(flag, line, stated, given) {
+                Some(0) => Err(format!("--{flag} is 0; give 1 or more")),
+                count => count.ok_or_else(|| missing(flag)),
+            }
+        };
+        let nodes = count("nodes", "nodes", hints.nodes)?;
+        let each = count("ranks-per-node", "ranks_per_node", hints.ranks_per_node)?;
+        let full = Experiment::new(benchmark, nodes, each);
+        let ranks = self.count("ranks", 1)?.unwrap_or(full.ranks());
+        let given = hints.mapping.filter(|_| nodes > 1 && ranks > nodes);
+        let mapping = flags.settle("mapping", line, self.get("mapping", choice)?, given).unwrap_or_default();
+        let uses_all = match mapping {
+            Mapping::Block => ranks.div_ceil(each) == nodes,
+            Mapping::Cyclic => ranks >= nodes && ranks.div_ceil(nodes) <= each,
+        };
+        if ranks != full.ranks() && !uses_all {
+            return Err(format!(
+                "ranks: {ranks} ranks, {each} on a node, do not take {nodes} nodes; mend one of the three"
+            ));
+        }
+        Ok(Experiment { mapping, ..full.with_ranks(ranks) })
+    }
+
+    fn experiment(&self, flags: &mut Flags, line: u64) -> Result<Experiment, String> {
+        let job = self.job(flags, line)?;
+        let (iterations, warmup) = (self.count("iterations", 1)?, self.count("warmup", 0)?);
+        let calls = Calls { iterations: iterations.unwrap_or(1), warmup: warmup.unwrap_or(0) };
+        let mut experiment = Experiment {
+            timing: self.get("timing", choice)?.unwrap_or(job.timing),
+            element: flags.element(job.benchmark, self.get("element", str::parse)?, line),
+            peer: self.count("peer", 1)?,
+            calls: iterations.or(warmup).map(|_| calls),
+            ..job
+        };
+        let stated = Stated {
+            buffer: self.get("buffer", choice)?,
+            algorithm: self.get("algorithm", |text| Ok(text.to_owned()))?,
+            segment: self.get("segment", str::parse)?,
+            window: self.count("window", 1)?,
+        };
+        flags.complete(&mut experiment, stated, line);
+        Ok(experiment)
+    }
+
+    fn row(&self, flags: &mut Flags, path: &Path, line: u64) -> Result<Row, String> {
         if self.record.iter().skip(self.columns.len()).any(|cell| !cell.is_empty()) {
             return Err(
                 "this row has more cells than the header; mend it, with a point for decimals".to_owned()
             );
         }
-        let benchmark: Name = self.need("benchmark", str::parse)?;
-        let count = |column: &str, hint| {
-            let missing =
-                || format!("this row has no `{column}`; fill it in or give --{}", column.replace('_', "-"));
-            self.count(column, hint)?.ok_or_else(missing)
-        };
-        let usual = Experiment::new(
-            benchmark,
-            count("nodes", hints.nodes)?,
-            count("ranks_per_node", hints.ranks_per_node)?,
-        );
-        let experiment = Experiment {
-            algorithm: self.get("algorithm", |text| Ok(text.to_lowercase()))?.unwrap_or_default(),
-            buffer: self.get("buffer", choice)?.unwrap_or(usual.buffer),
-            timing: self.get("timing", choice)?.unwrap_or(usual.timing),
-            window: self.count("window", None)?.unwrap_or(usual.window),
-            ..usual
-        };
+        let experiment = self.experiment(flags, line)?;
         let bytes = match self.need("bytes", str::parse)? {
             Size::UNLIMITED => return Err("bytes: a message cannot be unlimited; give its size".to_owned()),
             Size(bytes) => bytes,
         };
-        let value = self.need("value", |text| self.number(text))?;
+        // The rows of `run` state their calls, and on an ideal machine these can take no time.
+        let may_be_ideal = experiment.calls.is_some();
+        let value = self.need("value", |text| match text {
+            "inf" if may_be_ideal => Ok(f64::INFINITY),
+            _ => self.number(text),
+        })?;
         let row = Row {
             experiment,
             bytes,
             value,
             unit: self.need("unit", str::parse)?,
             role: self.get("role", choice)?.unwrap_or_default(),
-            place,
+            place: format!("{}:{line}", path.display()),
         };
+        if may_be_ideal && row.seconds() == 0.0 {
+            return Ok(Row { role: Role::Context, ..row });
+        }
+        if value.is_infinite() {
+            return Err("value: a time cannot be infinite; give the figure or delete the row".to_owned());
+        }
         if value == 0.0 && (bytes > 0 || !row.unit.is_rate() && !row.experiment.is_collective()) {
             return Err("value: nothing measures 0; give the figure or delete the row".to_owned());
         }
@@ -127,7 +208,7 @@ impl Cells<'_> {
 }
 
 /// Returns whether `text` is such a table. Lines above its header are passed over.
-pub(super) fn read(text: &str, path: &Path, hints: &Hints, reading: &mut Reading) -> Result<bool> {
+pub(super) fn read(text: &str, path: &Path, flags: &mut Flags, reading: &mut Reading) -> Result<bool> {
     let (mut offset, mut lines) = (0, text.split_inclusive('\n').zip(0..));
     let found = lines.find_map(|(line, above)| {
         let heads = |delimiter: &u8| {
@@ -156,30 +237,40 @@ pub(super) fn read(text: &str, path: &Path, hints: &Hints, reading: &mut Reading
             text[start + byte..].lines().take_while(|line| line.is_empty() || line.starts_with('#'));
         let line = above + line + skipped.count() as u64;
         // Files that were joined repeat their header.
-        if columns.is_empty() || record.iter().any(|cell| column_name(cell) == "benchmark") {
+        if columns.is_empty() || record.iter().any(|cell| column_name(cell) == "bytes") {
             columns = record.iter().map(column_name).collect();
-            check_header(&columns).map_err(|problem| Error::line(path, line, problem))?;
-            let is_known =
-                |name: &&String| name.is_empty() || COLUMNS.iter().chain(&RESULTS).any(|known| known == name);
+            check_header(&columns, flags.hints.benchmark.is_some())
+                .map_err(|problem| Error::line(path, line, problem))?;
+            let is_known = |name: &&String| {
+                name.is_empty() || COLUMNS.iter().chain(&DETAILS).chain(&RESULTS).any(|known| known == name)
+            };
             let unknown = columns.iter().filter(|name| !is_known(name));
             reading
                 .notes
                 .extend(unknown.map(|name| format!("{}: the column `{name}` is ignored", path.display())));
         } else if record.iter().any(|cell| !cell.is_empty()) {
-            let row = Cells { columns: &columns, record: &record, has_decimal_commas }
-                .row(hints, format!("{}:{line}", path.display()));
-            reading.rows.push(row.map_err(|problem| Error::line(path, line, problem))?);
+            let row = Cells { columns: &columns, record: &record, has_decimal_commas }.row(flags, path, line);
+            let row = row.map_err(|problem| Error::line(path, line, problem))?;
+            // Every row states a size and a buffer, whether or not it has a use for them.
+            let unused = row.experiment.options(row.bytes).unused_keys();
+            for (key, reason) in unused.into_iter().filter(|(key, _)| !["size", "buffer"].contains(key)) {
+                reading
+                    .notes
+                    .push(format!("{}: `{key}` is ignored where it has no use: {reason}", path.display()));
+            }
+            reading.rows.push(row);
         }
     }
     Ok(true)
 }
 
-fn check_header(columns: &[String]) -> Result<(), String> {
+fn check_header(columns: &[String], knows_benchmark: bool) -> Result<(), String> {
     let times = |name: &str| columns.iter().filter(|column| *column == name).count();
-    if let Some(name) = COLUMNS.iter().find(|name| times(name) > 1) {
+    if let Some(name) = COLUMNS.iter().chain(&DETAILS).find(|name| times(name) > 1) {
         return Err(format!("two columns are called `{name}`; keep one"));
     }
-    match ["benchmark", "bytes", "value", "unit"].iter().find(|name| times(name) == 0) {
+    let needed = ["benchmark", "bytes", "value", "unit"];
+    match needed.iter().skip(knows_benchmark.into()).find(|name| times(name) == 0) {
         Some(name) => Err(format!("there is no column `{name}`; add it")),
         None => Ok(()),
     }

@@ -1,144 +1,164 @@
-//! Completes a table with what its benchmark does not print: where its ranks ran, and with what buffers.
+//! Where the ranks of a table ran, from what its benchmark, its command line and the user say.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::hash::Hash;
 
-use hopsim_sim::collective::Kind;
-use hopsim_sim::program::Buffer;
-use hopsim_sim::{Error, Result};
-use hopsim_workloads::benchmark::Name;
+use super::command::Job;
+use super::hints::Flags;
+use super::table::Table;
+use crate::measurement::Mapping;
 
-use super::{Line, Table};
-use crate::measurement::{Experiment, Role, Row};
-
-/// What the user says about a file. Each counts only where the file itself is silent.
-#[derive(Clone, Debug, Default)]
-pub struct Hints {
-    /// The nodes of the job.
-    pub nodes: Option<u32>,
-    /// The ranks on each.
-    pub ranks_per_node: Option<u32>,
-    /// How ranks were dealt to nodes, which matters if only the first few took part.
-    pub mapping: Option<Mapping>,
-    /// Where the data lived.
-    pub buffer: Option<Buffer>,
-    /// What was run.
-    pub benchmark: Option<Name>,
-    /// The algorithm that the collectives were made to use.
-    pub algorithm: Option<String>,
+/// The nodes that took part in a measurement, and their ranks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    pub nodes: u32,
+    /// The most on one node.
+    pub ranks_per_node: u32,
+    pub ranks: u32,
+    pub mapping: Mapping,
 }
 
-/// How a launcher deals ranks to nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mapping {
-    /// It fills a node before it goes on to the next.
-    Block,
-    /// One to each node in turn.
-    Cyclic,
+impl Layout {
+    /// The layout that puts rank r on `hosts[r]`, if either mapping does.
+    pub fn of<Host: Hash + Eq>(hosts: impl Iterator<Item = Host>) -> Option<Layout> {
+        let mut numbers = HashMap::new();
+        let number = |host| {
+            let next = numbers.len() as u32;
+            *numbers.entry(host).or_insert(next)
+        };
+        let node_of: Vec<u32> = hosts.map(number).collect();
+        let (nodes, ranks) = (numbers.len() as u32, node_of.len() as u32);
+        let ranks_per_node = node_of.iter().filter(|node| **node == 0).count() as u32;
+        let layout = |mapping| Layout { nodes, ranks_per_node, ranks, mapping };
+        let fits = |layout: &Layout| (0..ranks).map(|rank| layout.node_of(rank)).eq(node_of.iter().copied());
+        [Mapping::Block, Mapping::Cyclic].map(layout).into_iter().find(fits)
+    }
+
+    fn node_of(self, rank: u32) -> u32 {
+        self.mapping.node_of(rank, self.nodes, self.ranks_per_node)
+    }
+
+    /// The layout of its first `ranks` ranks.
+    fn first(self, ranks: u32) -> Layout {
+        let (nodes, ranks_per_node) = match self.mapping {
+            Mapping::Block => (ranks.div_ceil(self.ranks_per_node), ranks.min(self.ranks_per_node)),
+            Mapping::Cyclic => (ranks.min(self.nodes), ranks.div_ceil(self.nodes)),
+        };
+        let mapping = if nodes > 1 && ranks > nodes { self.mapping } else { Mapping::Block };
+        Layout { nodes, ranks_per_node, ranks, mapping }
+    }
 }
 
-/// The number that an `srun` line gives to one of the options `names`.
-fn option(command: &str, names: &[&str]) -> Option<u32> {
-    let words: Vec<_> = command.split([' ', '\t', '=']).filter(|word| !word.is_empty()).collect();
-    words.iter().enumerate().find_map(|(index, word)| {
-        let rest = names.iter().find_map(|name| word.strip_prefix(name))?;
-        if rest.is_empty() { words.get(index + 1)? } else { rest }.parse().ok()
-    })
-}
-
-/// Whether an `srun` line starts a program whose name holds `program`.
-pub(super) fn launches(command: &str, program: &str) -> bool {
-    Line { number: 0, text: command }.after(program).is_some()
+fn ask(what: &str, flags: &str) -> String {
+    format!("the output does not say {what}; give {flags}, or name the file as FILE@NODESxRANKS")
 }
 
 impl Table {
-    /// The nodes that took part and the ranks on each; `None` if they held unequal numbers.
-    fn layout(&self, hints: &Hints) -> Result<Option<(u32, u32)>, String> {
-        let nodes = self.nodes.or(option(&self.command, &["--nodes", "-N"])).or(hints.nodes);
-        let per_node = option(&self.command, &["--ntasks-per-node"]).or(hints.ranks_per_node);
-        let ask = |what: &str, flags: &str| {
-            format!("the output does not say {what}; give {flags}, or name the file as FILE@NODESxRANKS")
-        };
-        if nodes == Some(0) || per_node == Some(0) {
-            return Err("a job has at least one node with one rank; give 1 or more".to_owned());
+    /// What the file says of the whole job, idle ranks included.
+    fn stated_job(&self) -> Job {
+        if let Some(Layout { nodes, ranks_per_node, ranks, mapping }) = self.hosts {
+            let [nodes, ranks_per_node, ranks] = [nodes, ranks_per_node, ranks].map(Some);
+            return Job { nodes, ranks, ranks_per_node, mapping: Some(mapping), is_irregular: false };
         }
-        let Some(ranks) = self.ranks.or(option(&self.command, &["--ntasks", "-n"])) else {
-            let missing = || ask("how many nodes and ranks ran", "--nodes and --ranks-per-node");
-            return nodes.zip(per_node).map(Some).ok_or_else(missing);
+        let (own, job) = (self.ranks.map(|ranks| ranks.saturating_add(self.idle)), self.job);
+        let fits = |own: u32| {
+            let room = job.nodes.zip(job.ranks_per_node).map(|(nodes, each)| nodes.saturating_mul(each));
+            job.ranks.is_none_or(|ranks| ranks == own)
+                && job.nodes.is_none_or(|nodes| nodes <= own)
+                && room.is_none_or(|room| room >= own)
         };
-        let job = ranks.saturating_add(self.idle);
-        let nodes = nodes.or(per_node.map(|per_node| job.div_ceil(per_node)));
-        let nodes =
-            nodes.ok_or_else(|| ask(&format!("on how many nodes its {job} ranks ran"), "--nodes"))?.min(job);
-        if nodes == 0 || job % nodes != 0 {
-            return Err(format!("its {job} ranks do not divide among {nodes} nodes; check --nodes"));
-        }
-        let used = match hints.mapping {
-            _ if self.idle == 0 => nodes,
-            Some(Mapping::Block) => ranks.div_ceil(job / nodes),
-            None if nodes > 1 && nodes < job => {
-                return Err(format!(
-                    "{ranks} of {job} ranks took part, and the output does not say where they ran; give \
-                     --mapping block if ranks fill a node before the next, or --mapping cyclic"
-                ));
-            }
-            _ => nodes.min(ranks),
-        };
-        Ok((used > 0 && ranks % used == 0).then(|| (used, ranks / used)))
+        // A command for another number of ranks started something else.
+        let job = if own.is_none_or(fits) { job } else { Job::default() };
+        Job { ranks: own.or(job.ranks), ..job }
     }
 
-    /// Adds its rows, and says why it has none or overrules a hint.
-    pub(super) fn add_rows(self, path: &Path, hints: &Hints, rows: &mut Vec<Row>) -> Result<Option<String>> {
-        if self.points.is_empty() {
-            return Ok(Some(format!("the table on line {} has no rows", self.line)));
+    /// The nodes of the whole job, the most ranks on one, and its ranks.
+    fn shape(&self, job: Job, flags: &mut Flags) -> Result<(u32, u32, u32), String> {
+        let (hints, line) = (flags.hints, self.line);
+        let counts = [job.nodes, job.ranks, job.ranks_per_node, hints.nodes, hints.ranks_per_node];
+        if counts.contains(&Some(0)) {
+            return Err("a job has at least one node with one rank; give 1 or more".to_owned());
         }
-        let fault = |problem: String| Error::line(path, self.line, problem);
-        let ask = |what, flag| fault(format!("the output does not say {what}; give {flag}"));
-        let benchmark = self.benchmark.or(hints.benchmark);
-        let benchmark =
-            benchmark.ok_or_else(|| ask("which collective ran", "--benchmark, such as allreduce"))?;
-        let buffer = self.buffer.or(hints.buffer);
-        let buffer =
-            buffer.ok_or_else(|| ask("where its buffers lived", "--buffer host or --buffer device"))?;
-        let Some((nodes, ranks_per_node)) = self.layout(hints).map_err(fault)? else {
-            return Ok(Some(format!(
-                "the table on line {} is left out: its nodes held unequal numbers of ranks",
-                self.line
-            )));
+        let settle = |flags: &mut Flags, nodes, each| {
+            let nodes = flags.settle("nodes", line, nodes, hints.nodes);
+            (nodes, flags.settle("ranks-per-node", line, each, hints.ranks_per_node))
         };
-        let mut experiment = Experiment::new(benchmark, nodes, ranks_per_node);
-        (experiment.buffer, experiment.timing, experiment.window) = (buffer, self.timing, self.window);
-        if experiment.is_collective() {
-            experiment.algorithm = hints.algorithm.clone().unwrap_or_else(|| "default".to_owned());
-        }
-        let ranks = u64::from(experiment.ranks());
-        let size = |bytes: u64| match (benchmark, self.sizes_are_totals) {
-            (Name::Collective(Kind::ReduceScatter | Kind::ReduceScatterBlock), Some(false)) => {
-                bytes.saturating_mul(ranks)
+        let Some(ranks) = job.ranks else {
+            return match settle(flags, job.nodes, job.ranks_per_node) {
+                (Some(nodes), Some(each)) => Ok((nodes, each, nodes.saturating_mul(each))),
+                _ => Err(ask("how many nodes and ranks ran", "--nodes and --ranks-per-node")),
+            };
+        };
+        let uneven = |nodes| format!("its {ranks} ranks do not divide among {nodes} nodes");
+        let stated = match (job.nodes, job.ranks_per_node) {
+            (nodes, Some(each)) if nodes.is_none_or(|nodes| nodes == ranks.div_ceil(each)) => {
+                Some((ranks.div_ceil(each), each.min(ranks)))
             }
-            (
-                Name::Collective(Kind::Allgather | Kind::Alltoall | Kind::Gather | Kind::Scatter),
-                Some(true),
-            ) => bytes / ranks,
-            _ => bytes,
+            (Some(nodes), _) if ranks % nodes == 0 => Some((nodes, ranks / nodes)),
+            (Some(nodes), _) => return Err(uneven(nodes) + "; add --ntasks-per-node to its command"),
+            _ => None,
         };
-        // A figure that was printed as 0.00 says nothing.
-        rows.extend(self.points.iter().filter(|point| point.value > 0.0).map(|point| Row {
-            experiment: experiment.clone(),
-            bytes: size(point.bytes),
-            value: point.value,
-            unit: self.unit.clone(),
-            role: Role::Fit,
-            place: format!("{}:{}", path.display(), point.line),
-        }));
-        // Flags are shared among files, so one that the file contradicts is no error.
-        let job = u64::from(experiment.ranks()) + u64::from(self.idle);
-        let said =
-            hints.nodes.zip(hints.ranks_per_node).map(|(nodes, each)| u64::from(nodes) * u64::from(each));
-        let is_overruled =
-            said.is_some_and(|said| said != job) || hints.buffer.is_some_and(|said| said != buffer);
-        Ok(is_overruled.then(|| {
-            format!("read as {}, as the file says, and not as it was named or flagged", experiment.label())
-        }))
+        if let Some((nodes, each)) = stated {
+            settle(flags, Some(nodes), Some(each));
+            return Ok((nodes, each, ranks));
+        }
+
+        let nodes = hints.nodes.or(hints.ranks_per_node.map(|each| ranks.div_ceil(each)));
+        let nodes =
+            nodes.ok_or_else(|| ask(&format!("on how many nodes its {ranks} ranks ran"), "--nodes"))?;
+        let said = u64::from(nodes) * u64::from(hints.ranks_per_node.unwrap_or((ranks / nodes).max(1)));
+        if said == u64::from(ranks) {
+            settle(flags, None, None);
+            return Ok((nodes, ranks / nodes, ranks));
+        }
+        let how =
+            format!("{ranks} ranks ran, which contradicts the {said} of the flags or of the file's name");
+        if ranks == 2 && self.idle == 0 && said > 2 {
+            // A test of two ranks is often one step of a larger job, which the flags then describe.
+            let nodes = nodes.min(2);
+            let flag = if hints.nodes.is_some() { "nodes" } else { "ranks-per-node" };
+            flags.contradict(flag, line, hints.job_is_shared, || {
+                format!("{how} (read as {nodes}x{})", 2 / nodes)
+            });
+            return Ok((nodes, 2 / nodes, 2));
+        }
+        let problem = if hints.ranks_per_node.is_none() { uneven(nodes) } else { how };
+        Err(problem + "; check --nodes and --ranks-per-node, or name the file as FILE@NODESxRANKS")
+    }
+
+    /// Where the ranks that took part ran; `None` if no row can state that.
+    pub(super) fn layout(&self, flags: &mut Flags) -> Result<Option<Layout>, String> {
+        if let Some((nodes, ranks)) = self.all_groups {
+            // The flags describe the whole job, and the rows one group.
+            let each = Some(ranks.div_ceil(nodes));
+            self.shape(
+                Job { nodes: Some(nodes), ranks: Some(ranks), ranks_per_node: each, ..Job::default() },
+                flags,
+            )?;
+            return Ok(self.hosts);
+        }
+        let job = self.stated_job();
+        let (nodes, ranks_per_node, all) = self.shape(job, flags)?;
+        let ranks = self.ranks.unwrap_or(all);
+        let mut whole = Layout { nodes, ranks_per_node, ranks: all, mapping: Mapping::Block };
+        if nodes > 1 && nodes < all {
+            if job.is_irregular {
+                return Ok(None);
+            }
+            match flags.settle("mapping", self.line, job.mapping, flags.hints.mapping) {
+                Some(mapping) => whole.mapping = mapping,
+                None if ranks == all && self.order.is_empty() => {}
+                None => {
+                    return Err(format!(
+                        "{ranks} of {all} ranks took part, and the output does not say where they ran; give \
+                         --mapping block if ranks fill a node before the next, or --mapping cyclic"
+                    ));
+                }
+            }
+        }
+        Ok(match &self.order[..] {
+            [] => (ranks > 0).then(|| whole.first(ranks)),
+            order => Layout::of(order.iter().map(|&rank| whole.node_of(rank))),
+        })
     }
 }

@@ -1,30 +1,36 @@
 //! Reads measurements as the benchmarks print them, or from our CSV.
 //!
 //! A job's output is cut into tables at the headings of the known benchmarks, and other lines are
-//! passed over. What a table does not say comes from [`Hints`] or an `srun` line, and is never guessed.
+//! passed over. What a table does not say comes from a command line above it or from [`Hints`].
 
+mod command;
 mod copies;
 mod csv_rows;
+mod hints;
 mod imb;
+mod labels;
 mod layout;
 mod nccl;
 mod netpipe;
 mod osu;
 mod reprompi;
+mod table;
 pub(crate) mod text;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
-use hopsim_sim::program::Buffer;
 use hopsim_sim::{Error, Result};
-use hopsim_workloads::benchmark::{Name, Timing};
 
-pub use self::csv_rows::{COLUMNS, choice};
-pub use self::layout::{Hints, Mapping};
+use self::command::Commands;
+pub use self::csv_rows::{COLUMNS, DETAILS, cell, choice};
+use self::hints::Flags;
+pub use self::hints::Hints;
+use self::table::{Point, Table};
 use self::text::Line;
 use crate::guidelines::reprompi::launches;
-use crate::measurement::{Role, Row, USUAL_WINDOW, Unit};
+pub use crate::measurement::Mapping;
+use crate::measurement::{Role, Row};
 
 const FORMATS: &str = "OSU, Intel MPI Benchmarks, NetPIPE, ReproMPI, nccl-tests or bandwidthTest, or a CSV \
     file with the columns benchmark, nodes, ranks_per_node, bytes, value and unit";
@@ -36,63 +42,32 @@ pub struct Reading {
     pub rows: Vec<Row>,
     /// What was passed over, and why.
     pub notes: Vec<String>,
+    /// The flags among [`Hints::given`] that apply to some row.
+    pub applied: BTreeSet<&'static str>,
+}
+
+impl Reading {
+    fn note(&mut self, path: &Path, line: u64, note: &str) {
+        self.notes.push(format!("{}:{line}: {note}", path.display()));
+    }
 }
 
 /// What is wrong, and on which line.
 type Fault = (u64, String);
 
-/// One figure of a table.
-struct Point {
-    line: u64,
-    bytes: u64,
-    value: f64,
-}
-
-/// What a benchmark prints about one of its tables.
-struct Table {
-    line: u64,
-    /// The last `srun` above it.
-    command: String,
-    /// `None` where the output does not say.
-    benchmark: Option<Name>,
-    ranks: Option<u32>,
-    nodes: Option<u32>,
-    buffer: Option<Buffer>,
-    /// Further ranks of the job, which took no part.
-    idle: u32,
-    timing: Timing,
-    window: u32,
-    unit: Unit,
-    /// Whether a size covers all ranks' blocks (true) or one (false), if a row's may not.
-    sizes_are_totals: Option<bool>,
-    points: Vec<Point>,
-}
-
-impl Table {
-    fn new(line: u64, benchmark: Option<Name>) -> Table {
-        let is_rate = benchmark.is_some_and(Name::is_bandwidth);
-        Table {
-            line,
-            command: String::new(),
-            benchmark,
-            ranks: None,
-            nodes: None,
-            buffer: Some(Buffer::Host),
-            idle: 0,
-            timing: Timing::BackToBack,
-            window: USUAL_WINDOW,
-            unit: if is_rate { Unit::megabytes_per_second() } else { Unit::microseconds() },
-            sizes_are_totals: None,
-            points: Vec::new(),
-        }
-    }
-}
-
 /// The outcome of reading the lines under one heading.
 enum Section {
-    Read(Table),
+    Read(Box<Table>),
     /// The heading of a test that hopsim cannot run.
     Unknown(String),
+    /// A table that gives no rows, with the note that says why.
+    LeftOut(u64, String),
+}
+
+impl From<Table> for Section {
+    fn from(table: Table) -> Section {
+        Section::Read(Box::new(table))
+    }
 }
 
 impl<'a> Line<'a> {
@@ -105,6 +80,11 @@ impl<'a> Line<'a> {
         let mut pieces = self.text.as_bytes().windows(label.len());
         let start = pieces.position(|piece| piece.eq_ignore_ascii_case(label.as_bytes()))?;
         Some(self.text[start + label.len()..].trim_start())
+    }
+
+    /// Whether it holds `text`, in any letter case.
+    fn has(self, text: &str) -> bool {
+        self.after(text).is_some()
     }
 
     /// The whole number that follows `label`.
@@ -133,7 +113,7 @@ impl<'a> Line<'a> {
     /// A row whose first word is its size.
     fn point(self, words: &[&str], column: usize) -> Result<Point, Fault> {
         let (bytes, value) = (self.figure(words.first())? as u64, self.figure(words.get(column))?);
-        Ok(Point { line: self.number, bytes, value })
+        Ok(Point { line: self.number, bytes, value, element: None })
     }
 }
 
@@ -155,7 +135,7 @@ fn opened_by(line: Line, above: Option<(Format, &[Line])>) -> Option<Format> {
         () if imb::opens(line) => Some(Format::Imb),
         () if nccl::opens(line, within(Format::Nccl)) => Some(Format::Nccl),
         () if copies::opens(line, within(Format::Copies)) => Some(Format::Copies),
-        () if netpipe::point(line).is_some() && within(Format::NetPipe).is_none() => Some(Format::NetPipe),
+        () if netpipe::opens(line, within(Format::NetPipe)) => Some(Format::NetPipe),
         () if reprompi::opens(line) => Some(Format::ReproMpi),
         () => None,
     }
@@ -170,32 +150,24 @@ fn sections(path: &Path, lines: &[Line]) -> Result<Vec<Section>> {
     let has_reprompi = starts.iter().any(|(format, _)| *format == Format::ReproMpi);
     let launches = launches(lines.iter().copied().filter(|_| has_reprompi), path)?;
     let (mut sections, mut previous) = (Vec::new(), 0);
-    let (mut imb_year, mut launcher) = (None, "");
+    let (mut commands, mut imb) = (Commands::default(), imb::Launch::default());
+    let mut reprompi = reprompi::Header::default();
     for (number, &(format, start)) in starts.iter().enumerate() {
         let own = &lines[start..starts.get(number + 1).map_or(lines.len(), |next| next.1)];
         let before = &lines[std::mem::replace(&mut previous, start)..start];
-        imb_year = before.iter().rev().find_map(|&line| imb::year(line)).or(imb_year);
-        // One launch of IMB or ReproMPI prints several tables; the others print one each.
-        let launched = before.iter().rev().find_map(|line| line.after("srun "));
-        launcher =
-            launched.unwrap_or(if matches!(format, Format::Imb | Format::ReproMpi) { launcher } else { "" });
+        commands.read(before);
+        let one = |section| vec![section];
         let found = match format {
-            Format::Osu => osu::read(own, launcher),
-            Format::Imb => imb::read(own, imb_year),
-            Format::Nccl => nccl::read(own, launcher),
-            Format::Copies => copies::read(own),
-            Format::NetPipe => Ok(netpipe::read(own)),
-            Format::ReproMpi => {
-                let launch = launches.get(&own[0].number);
-                sections.extend(launch.iter().flat_map(|launch| reprompi::read(launch, own[0], launcher)));
-                continue;
-            }
+            Format::Osu => osu::read(own, &mut commands).map(one),
+            Format::Imb => imb.update(before, &mut commands).and_then(|()| imb.read(own)).map(one),
+            Format::Nccl => nccl::read(own, &mut commands).map(one),
+            Format::Copies => copies::read(own).map(one),
+            Format::NetPipe => netpipe::read(own, before, &mut commands).map(one),
+            Format::ReproMpi => reprompi.update(before, &mut commands).map(|()| {
+                launches.get(&own[0].number).map_or(Vec::new(), |launch| reprompi.read(launch, own[0]))
+            }),
         };
-        let mut section = found.map_err(|(line, problem)| Error::line(path, line, problem))?;
-        if let Section::Read(table) = &mut section {
-            table.command = launcher.to_owned();
-        }
-        sections.push(section);
+        sections.extend(found.map_err(|(line, problem)| Error::line(path, line, problem))?);
     }
     Ok(sections)
 }
@@ -208,15 +180,24 @@ pub fn read(path: &Path, hints: &Hints) -> Result<Reading> {
 /// Reads `text` as if it stood in the file `path`.
 pub fn parse(text: &str, path: &Path, hints: &Hints) -> Result<Reading> {
     let (text, mut reading) = (text::cleaned(text, path)?, Reading::default());
-    if !csv_rows::read(&text, path, hints, &mut reading)? {
+    let mut flags = Flags::new(hints);
+    let located = |(line, problem): Fault| Error::line(path, line, problem);
+    if !csv_rows::read(&text, path, &mut flags, &mut reading)? {
         for section in sections(path, &Vec::from_iter(text::lines(&text)))? {
-            let passed_over = match section {
-                Section::Read(table) => table.add_rows(path, hints, &mut reading.rows)?,
-                Section::Unknown(name) => Some(format!("{name} is left out: hopsim has no such benchmark")),
-            };
-            reading.notes.extend(passed_over.map(|note| format!("{}: {note}", path.display())));
+            match section {
+                Section::Read(table) => table.add_to(&mut reading, path, &mut flags).map_err(located)?,
+                Section::LeftOut(line, note) => reading.note(path, line, &note),
+                Section::Unknown(name) => {
+                    reading.notes.push(format!(
+                        "{}: {name} is left out: hopsim has no such benchmark",
+                        path.display()
+                    ));
+                }
+            }
         }
     }
+    flags.check().map_err(located)?.iter().for_each(|(line, note)| reading.note(path, *line, note));
+    reading.applied = flags.applied;
     let mut said = HashSet::new();
     reading.notes.retain(|note| said.insert(note.clone()));
     // With no data a collective does nothing and a bandwidth is nought, so there is nothing to compare.

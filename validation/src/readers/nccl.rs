@@ -1,16 +1,18 @@
 //! nccl-tests. The out-of-place time is read, as that of the MPI collective with GPU buffers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashSet};
 
 use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::Name;
 
-use super::layout::launches;
-use super::{Fault, Line, Section, Table};
+use super::command::{Command, Commands, option};
+use super::layout::Layout;
+use super::table::{UNEVEN, size_of_type};
+use super::{Fault, Line, Point, Section, Table};
 
 const STARTING: &str = "Collective test starting:";
-const PROGRAMS: [(&str, Name); 8] = [
+const PROGRAMS: [(&str, Name); 9] = [
     ("all_reduce_perf", Name::Collective(Kind::Allreduce)),
     ("all_gather_perf", Name::Collective(Kind::Allgather)),
     ("alltoall_perf", Name::Collective(Kind::Alltoall)),
@@ -19,39 +21,198 @@ const PROGRAMS: [(&str, Name); 8] = [
     ("reduce_perf", Name::Collective(Kind::Reduce)),
     ("gather_perf", Name::Collective(Kind::Gather)),
     ("scatter_perf", Name::Collective(Kind::Scatter)),
+    ("sendrecv_perf", Name::SendrecvRing),
 ];
+
+fn has_settings(line: &Line) -> bool {
+    line.text.starts_with('#') && line.has("nThread ")
+}
 
 /// `above` is the table of nccl-tests that is open, if any. Older versions start with their settings.
 pub fn opens(line: Line, above: Option<&[Line]>) -> bool {
-    let has_settings = |line: &Line| line.text.starts_with('#') && line.after("nThread ").is_some();
-    line.after(STARTING).is_some()
-        || has_settings(&line) && above.is_none_or(|lines| lines.iter().any(has_settings))
+    line.has(STARTING) || has_settings(&line) && above.is_none_or(|lines| lines.iter().any(has_settings))
 }
 
-pub fn read(lines: &[Line], command: &str) -> Result<Section, Fault> {
-    let program = lines[0].after(STARTING).or(launches(command, "_perf").then_some(command));
-    let name = PROGRAMS.iter().find(|(known, _)| program.is_some_and(|program| launches(program, known)));
+/// The hosts of each group's ranks, in order. A job has one group unless `NCCL_TESTS_SPLIT` divided it.
+fn groups<'a>(lines: &[Line<'a>]) -> Result<Vec<Vec<&'a str>>, Fault> {
+    let (mut ranks, mut groups) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+    for line in lines.iter().filter(|line| line.text.starts_with('#')) {
+        let host = line.after(" on ").and_then(|rest| rest.split_whitespace().next());
+        let (Some(rank), Some(host)) = (line.count_after(" Rank "), host) else { continue };
+        if ranks.insert(rank, (line.count_after(" Group "), host)).is_some() {
+            let problem = format!(
+                "Rank {rank} is listed twice, so these are separate runs that exchanged nothing; build \
+                 nccl-tests with MPI=1, and start it with the launcher of that MPI"
+            );
+            return Err((line.number, problem));
+        }
+    }
+    if let Some((missing, _)) = (0..).zip(ranks.keys()).find(|(wanted, rank)| wanted != *rank) {
+        return Err((
+            lines[0].number,
+            format!("Rank {missing} is not in the list of devices; give the whole output"),
+        ));
+    }
+    ranks.into_values().for_each(|(group, host)| groups.entry(group).or_default().push(host));
+    Ok(groups.into_values().collect())
+}
+
+/// The figures that `words` start with, and whether a line of NCCL's log, or a clock, ends them.
+fn figures<'a>(words: &[&'a str]) -> (Vec<&'a str>, bool) {
+    let is_figure = |word: &&str| *word == "N/A" || word.replace(',', ".").parse::<f64>().is_ok();
+    let mut figures: Vec<_> = words.iter().copied().take_while(is_figure).collect();
+    let Some(&other) = words.get(figures.len()) else { return (figures, false) };
+    // The log starts without a space, so the last figure is joined to a host's name, which may start with a
+    // digit. That figure is the root or the count of wrong values, and only whether it is 0 matters.
+    figures.extend(match other.trim_start_matches(|c: char| c.is_ascii_digit()) {
+        rest if other.starts_with('0') || other.starts_with("N/A") || rest.starts_with("e-") => Some("0"),
+        rest if rest.len() < other.len() => Some(&other[..other.len() - rest.len()]),
+        _ => None,
+    });
+    (figures, true)
+}
+
+/// One row: its line, its size, count and type, and its figures.
+struct Record<'a> {
+    line: Line<'a>,
+    head: [&'a str; 3],
+    figures: Vec<&'a str>,
+}
+
+/// A row is printed in three parts as it is timed, and lines of the log can land between them.
+fn records<'a>(lines: &[Line<'a>]) -> Vec<Record<'a>> {
+    let (mut records, mut is_open) = (Vec::<Record>::new(), false);
+    let is_word = |word: &str| word.starts_with(|c: char| c.is_ascii_alphabetic());
+    for &line in lines.iter().filter(|line| line.text.starts_with(|c: char| c.is_ascii_digit())) {
+        let words = line.words();
+        if line.row().is_some() && words.get(2).is_some_and(|word| is_word(word)) {
+            // Not every version and test prints the operation.
+            let start = if words.get(3).is_some_and(|word| is_word(word)) { 4 } else { 3 };
+            let (own, is_cut) = figures(&words[start..]);
+            is_open = is_cut || own.len() < 8;
+            records.push(Record { line, head: [words[0], words[1], words[2]], figures: own });
+        } else if let (Some(record), (more, is_cut)) =
+            (records.last_mut().filter(|_| is_open), figures(&words))
+            && more.len() >= 4
+        {
+            record.figures.extend(more);
+            is_open = is_cut;
+        }
+    }
+    records
+}
+
+impl Record<'_> {
+    /// Its out-of-place time, unless it is unfinished or either half found wrong values.
+    /// `half` is the number of figures in a half.
+    fn point(&self, half: usize) -> Result<Option<Point>, Fault> {
+        let figures = &self.figures;
+        // A root may stand before the time. It has no point, but a long time has none either, so the time is
+        // found as the figure before the two bandwidths.
+        let has_point = |word: &&str| word.contains(['.', ',']);
+        let Some(first) = figures.iter().position(has_point) else { return Ok(None) };
+        let decimals = figures[first..].iter().take(3).take_while(|word| has_point(word)).count();
+        let is_time = decimals == 3 && !figures[first + 2].contains('e');
+        let time = if is_time { Some(first) } else { first.checked_sub(1) };
+        let Some(time) = time.filter(|time| time + 3 < figures.len()) else { return Ok(None) };
+        // Old versions print the largest deviation here, which is far below 1 in a good run.
+        let is_wrong = |index| {
+            figures
+                .get(index)
+                .and_then(|word: &&str| word.parse().ok())
+                .is_some_and(|wrong: f64| wrong >= 1.0)
+        };
+        if is_wrong(time + 3) || is_wrong(time + half + 3) {
+            return Ok(None);
+        }
+        let point = self.line.point(&[self.head[0], figures[time]], 1)?;
+        Ok(Some(Point { element: size_of_type(self.head[2]), ..point }))
+    }
+
+    /// The number of blocks in its size, where that is more than one: the ranks of its communicator.
+    fn blocks(&self) -> Option<u32> {
+        let [size, count] = [self.head[0], self.head[1]].map(|word| word.parse::<u64>().ok());
+        let block = count?.checked_mul(size_of_type(self.head[2])?.0)?;
+        let blocks = size?.checked_div(block).filter(|blocks| *blocks > 1 && Some(blocks * block) == size);
+        blocks?.try_into().ok()
+    }
+}
+
+/// Why its times are not those of one call after another, averaged over ranks.
+fn unmodelled(lines: &[Line], command: &Command) -> Option<&'static str> {
+    let says = |text| lines.iter().any(|line| line.text.starts_with('#') && line.has(text));
+    let grouped =
+        lines.iter().find(|line| has_settings(line)).and_then(|line| line.count_after("agg iters:"));
+    match option(&command.arguments, &["-a", "--average"]) {
+        _ if says("cputime") => Some("they give the time to launch a call, and not to finish it"),
+        _ if says("Blocking Enabled") => Some("the ranks waited for the GPU after each call"),
+        _ if grouped.is_some_and(|calls| calls > 1) => Some("several calls ran at once, as one group"),
+        Some("0" | "2") => Some("they give the time of the first or the fastest rank"),
+        _ => None,
+    }
+}
+
+pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
+    let title = lines[0].after(STARTING).and_then(|path| path.rsplit('/').next());
+    let is_own = |program: &str| title.map_or(program.contains("_perf"), |title| program == title);
+    let command = commands.take(is_own)?.unwrap_or_default();
+    let program = title.or(command.program);
+    let name = PROGRAMS.iter().find(|(known, _)| program.is_some_and(|program| program.starts_with(known)));
     if let (Some(program), None) = (program, name) {
         return Ok(Section::Unknown(format!("`{program}`")));
     }
-    let mut table = Table::new(lines[0].number, name.map(|(_, name)| *name));
-    let ranks = lines.iter().filter(|line| line.text.starts_with('#') && line.after(" Rank ").is_some());
-    let hosts: Vec<_> = ranks.filter_map(|line| line.after(" on ")?.split_whitespace().next()).collect();
-    if !hosts.is_empty() {
-        (table.ranks, table.nodes) =
-            (Some(hosts.len() as u32), Some(BTreeSet::from_iter(&hosts).len() as u32));
+    let line = lines[0].number;
+    let mut table = Table::new(line, name.map(|(_, name)| *name), &Command::default());
+    (table.stated.buffer, table.sizes_are_totals) = (Some(Buffer::Device), Some(true));
+    table.unmodelled = unmodelled(lines, &command);
+
+    // The launcher counts processes, each of which may drive several GPUs.
+    let setting = |name| lines.iter().find(|line| has_settings(line))?.count_after(name);
+    let gpus = setting("nThread").unwrap_or(1).saturating_mul(setting("nGpus").unwrap_or(1));
+    let in_gpus = |processes: Option<u32>| processes.map(|processes| processes.saturating_mul(gpus));
+    table.job = command.job;
+    (table.job.ranks, table.job.ranks_per_node) =
+        (in_gpus(table.job.ranks), in_gpus(table.job.ranks_per_node));
+
+    let groups = groups(lines)?;
+    if let Some(first) = groups.first() {
+        let layout_of = |hosts: &Vec<&str>| Layout::of(hosts.iter());
+        table.hosts = layout_of(first);
+        let Some(layout) = table.hosts else { return Ok(Section::LeftOut(line, UNEVEN.to_owned())) };
+        if groups.iter().any(|other| layout_of(other) != table.hosts) {
+            let note =
+                format!("this table is left out: its {} groups differ in size or layout", groups.len());
+            return Ok(Section::LeftOut(line, note));
+        }
+        if layout.ranks == 1 {
+            let note = "this table is left out: each GPU ran alone, so nothing was sent; to use several \
+                        processes, build nccl-tests with MPI=1";
+            return Ok(Section::LeftOut(line, note.to_owned()));
+        }
+        let hosts = groups.iter().flatten().collect::<HashSet<_>>().len();
+        table.all_groups = (groups.len() > 1).then(|| (hosts as u32, groups.len() as u32 * layout.ranks));
+        if layout.nodes > 1 && hosts < groups.len() * layout.nodes as usize {
+            table.unmodelled =
+                Some("they are those of one group, and other groups shared its nodes' NICs at the time");
+        }
     }
-    (table.buffer, table.sizes_are_totals) = (Some(Buffer::Device), Some(true));
-    for &line in lines {
-        let Some(words) = line.row() else { continue };
-        // The columns before the time vary with the version and the test. None of them has a point,
-        // but a long time has none either, so it is found as the word before the bandwidth.
-        let with_point = |from: usize| (from..words.len()).find(|&index| words[index].contains('.'));
-        let time = with_point(2).map(|first| {
-            let decimals = words[first..].iter().take(3).take_while(|word| word.contains('.')).count();
-            if decimals == 3 && !words[first + 2].contains('e') { first } else { first - 1 }
-        });
-        table.points.push(line.point(&words, time.unwrap_or(words.len()))?);
+
+    let records = records(lines);
+    if let Some((record, blocks)) = records.iter().find_map(|record| Some((record, record.blocks()?))) {
+        if let Some(listed) = table.hosts.map(|layout| layout.ranks).filter(|listed| *listed != blocks) {
+            let problem = format!(
+                "this size holds {blocks} blocks, but {listed} ranks are listed as one group; give the whole output"
+            );
+            return Err((record.line.number, problem));
+        }
+        table.ranks = Some(blocks);
     }
-    Ok(Section::Read(table))
+    let half = if lines.iter().any(|line| line.text.starts_with('#') && line.has("i_min")) { 8 } else { 4 };
+    for record in records {
+        match record.point(half)? {
+            Some(point) => table.points.push(point),
+            None => table.failed.push(record.line.number),
+        }
+    }
+    Ok(table.into())
 }

@@ -1,10 +1,17 @@
 //! The OSU Micro-Benchmarks, versions 4 to 7, with host or GPU buffers.
 
+use hopsim_sim::Size;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::{Name, Timing};
 
+use super::command::{Command, Commands, option};
+use super::table::{MANAGED, size_of_type};
 use super::{Fault, Line, Point, Section, Table};
+use crate::measurement::USUAL_WINDOW;
+
+/// From this version on the datatype can be chosen, and is printed.
+const DATATYPES_SINCE: (u32, u32) = (7, 1);
 
 pub fn opens(line: Line) -> bool {
     line.text.starts_with('#') && line.after("OSU ").is_some() && line.after(" test").is_some()
@@ -27,64 +34,138 @@ fn named(title: &str) -> Option<Name> {
     })
 }
 
-/// Whether each of the two ends used the GPU, as the heading or the command line says.
-fn on_gpu(lines: &[Line], command: &str) -> Option<[bool; 2]> {
-    let end =
-        |label| Some(lines.iter().find_map(|line| line.after(label))?.starts_with(['D', 'd', 'M', 'm']));
+/// The program that runs `name`.
+fn program(name: Name) -> String {
+    let own = match name {
+        Name::Pingpong => "latency",
+        Name::Bandwidth => "bw",
+        Name::Bibandwidth => "bibw",
+        Name::MultiBandwidth => "mbw_mr",
+        Name::MultiPingpong => "multi_lat",
+        _ => name.as_str(),
+    };
+    format!("osu_{}", own.replace('-', "_"))
+}
+
+/// Where each of the two ends kept its data, as the heading or the command line says: `H` on the host,
+/// `D` on the device, `M` in managed memory.
+fn memories(name: Name, lines: &[Line], command: &Command) -> Option<[char; 2]> {
+    let letter = |word: &str| word.chars().next().map(|letter| letter.to_ascii_uppercase());
+    let end = |label| letter(lines.iter().find_map(|line| line.after(label))?);
     if let (Some(send), Some(receive)) = (end("Send Buffer on"), end("Receive Buffer on")) {
         return Some([send, receive]);
     }
-    let words: Vec<_> = command.split_whitespace().skip_while(|word| !word.contains("osu_")).collect();
-    match words[..] {
-        [] => None,
-        [.., send @ ("D" | "H"), receive @ ("D" | "H")] => Some([send == "D", receive == "D"]),
-        _ => Some([words.iter().any(|word| *word == "-d" || word.starts_with("--accelerator")); 2]),
+    // A variable of the shell may hold any option.
+    command.program.filter(|_| !command.has_variables())?;
+    let is_memory = |word: &str| ["H", "D", "M", "MH", "MD"].contains(&word);
+    match (name, &command.arguments[..]) {
+        (Name::Collective(_), arguments) => Some(match option(arguments, &["-d", "--accelerator"]) {
+            Some(accelerator) if accelerator.eq_ignore_ascii_case("managed") => ['M'; 2],
+            Some(_) => ['D'; 2],
+            None => ['H'; 2],
+        }),
+        (_, &[.., send, receive]) if is_memory(send) && is_memory(receive) => {
+            Some([letter(send)?, letter(receive)?])
+        }
+        // Between two ranks `-d` only names the kind of accelerator.
+        _ => Some(['H'; 2]),
     }
 }
 
-pub fn read(lines: &[Line], command: &str) -> Result<Section, Fault> {
+/// The datatype of a table that does not print one.
+fn usual_element(name: Name, heading: Line, command: &Command) -> Option<Size> {
+    if let Some(chosen) = option(&command.arguments, &["-T", "--type"]) {
+        return size_of_type(chosen);
+    }
+    let mut version = heading.after(" test v")?.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
+    let version = (version.next()?.ok()?, version.next().and_then(Result::ok).unwrap_or(0));
+    let reduces = matches!(name, Name::Collective(kind) if kind.reduces());
+    (version < DATATYPES_SINCE).then_some(Size(if reduces { 4 } else { 1 }))
+}
+
+/// Sets the messages in flight of a bandwidth test, which only osu_mbw_mr prints.
+fn set_window(table: &mut Table, lines: &[Line], command: &Command) {
+    let printed = lines.iter().find_map(|line| line.count_after("window size:"));
+    table.stated.window = printed.or(match option(&command.arguments, &["-W", "--window-size"]) {
+        Some(window) => {
+            table.needs_window = true;
+            window.parse().ok()
+        }
+        None => command.program.filter(|_| !command.has_variables()).map(|_| USUAL_WINDOW),
+    });
+}
+
+fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> Result<(), Fault> {
+    let is_barrier = table.benchmark == Some(Name::Collective(Kind::Barrier));
+    let has_heading = |line: &Line| !is_barrier || line.has("latency(us)");
+    for &line in lines.iter().skip_while(|line| !has_heading(line)) {
+        if is_barrier {
+            let figure = line.words()[0].parse().ok().filter(|value: &f64| value.is_finite());
+            if let Some(value) = figure {
+                table.points.push(Point { line: line.number, bytes: 0, value, element: None });
+                break;
+            }
+        } else if let Some(words) = line.row() {
+            match words.iter().any(|word| word.eq_ignore_ascii_case("fail")) {
+                true => table.failed.push(line.number),
+                false => table.points.push(Point { element, ..line.point(&words, 1)? }),
+            }
+        } else if let Some(name) = line.after("# Datatype:") {
+            // `-T all` prints a table for each datatype under one title.
+            element = size_of_type(name);
+        }
+    }
+    Ok(())
+}
+
+pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
     let heading = lines[0].after("OSU ").unwrap_or_default().to_lowercase();
     let title = heading.split(" test").next().and_then(|title| title.split_once(' '));
     let unknown =
         |why| Ok(Section::Unknown(format!("`{}`{why}", lines[0].text.trim_start_matches(['#', ' ']))));
-    // An edition other than plain `MPI` was built for GPUs.
     let known = title.filter(|(edition, _)| edition.split('-').next() == Some("mpi"));
     let Some((edition, name)) = known.and_then(|(edition, title)| Some((edition, named(title.trim())?)))
     else {
         return unknown("");
     };
-    let mut table = Table::new(lines[0].number, Some(name));
-    table.buffer = match on_gpu(lines, command) {
-        Some([true, true]) => Some(Buffer::Device),
-        Some([false, false]) => Some(Buffer::Host),
+    let command = commands.take(|own| own == program(name))?.unwrap_or_default();
+    let says = |text| lines.iter().any(|line| line.text.starts_with('#') && line.has(text));
+    if says("window size: varied") {
+        return unknown(" with a varied window");
+    }
+    if says("Transmit Size") {
+        return unknown(" with a derived datatype");
+    }
+
+    let mut table = Table::new(lines[0].number, Some(name), &command);
+    // An edition such as `MPI-CUDA` may have used the GPU, and plain `MPI` did not. But the tests with many
+    // pairs are always titled `MPI`.
+    table.needs_buffer = edition != "mpi";
+    table.stated.buffer = match memories(name, lines, &command) {
+        Some(['H', 'H']) => Some(Buffer::Host),
+        Some(ends) if ends.contains(&'M') => {
+            table.unmodelled = Some(MANAGED);
+            Some(Buffer::Device)
+        }
+        Some(['D', 'D']) => Some(Buffer::Device),
         Some(_) => return unknown(" between a host and a GPU buffer"),
-        None => (edition == "mpi").then_some(Buffer::Host),
+        None => (edition == "mpi" && !name.is_in_pairs()).then_some(Buffer::Host),
     };
-    let count = |label| lines.iter().find_map(|line| line.count_after(label));
-    table.window = count("window size:").unwrap_or(table.window);
+    if name.is_bandwidth() {
+        set_window(&mut table, lines, &command);
+    }
     match name {
+        Name::Collective(Kind::Barrier) => {}
         Name::Collective(_) => table.timing = Timing::BarrierMean,
-        Name::MultiBandwidth | Name::MultiPingpong => {
-            table.ranks = count("pairs:").map(|pairs| pairs.saturating_mul(2))
+        _ if name.is_in_pairs() => {
+            let pairs = lines.iter().find_map(|line| line.count_after("pairs:"));
+            table.ranks = pairs.map(|pairs| pairs.saturating_mul(2));
+            // With fewer pairs than the job holds, its first ranks run.
+            table.idle =
+                table.ranks.zip(command.job.all_ranks()).map_or(0, |(ranks, all)| all.saturating_sub(ranks));
         }
         _ => table.ranks = Some(2),
     }
-    if lines.iter().any(|line| line.after("window size: varied").is_some()) {
-        return unknown(" with a varied window");
-    }
-    if name == Name::Collective(Kind::Barrier) {
-        table.timing = Timing::BackToBack;
-        let mut below = lines.iter().skip_while(|line| line.after("latency(us)").is_none());
-        let figure = below.find_map(|line| Some((line.number, line.words().first()?.parse::<f64>().ok()?)));
-        table.points.extend(figure.filter(|(_, value)| value.is_finite()).map(|(line, value)| Point {
-            line,
-            bytes: 0,
-            value,
-        }));
-        return Ok(Section::Read(table));
-    }
-    for &line in lines {
-        table.points.extend(line.row().map(|words| line.point(&words, 1)).transpose()?);
-    }
-    Ok(Section::Read(table))
+    add_points(&mut table, lines, usual_element(name, lines[0], &command))?;
+    Ok(table.into())
 }

@@ -7,17 +7,21 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use hopsim_sim::{Error, Result};
 
+use super::labels::Labels;
+
 /// These lie far above any benchmark's output, so that a file of another kind is refused early.
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_LINES: usize = 10_000_000;
 const MAX_LINE_BYTES: usize = 1 << 20;
 const REMEDY: &str = "give only the benchmarks' output, in several files if need be";
 
-/// A line without the space around it.
+/// A line without its labels and the space around it.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub number: u64,
     pub text: &'a str,
+    /// The last number among its labels, which a launcher means as a rank.
+    pub rank: Option<u32>,
 }
 
 /// The text of a file.
@@ -54,11 +58,12 @@ pub fn cleaned(text: &str, path: &Path) -> Result<String> {
     Ok(clean.replace('\u{a0}', " "))
 }
 
-/// The lines of a clean text that are not empty, without the rank that `mpirun --tag-output` puts first.
+/// The lines of a clean text that are not empty.
 pub fn lines(clean: &str) -> impl Iterator<Item = Line<'_>> {
-    let numbered = clean.lines().zip(1..).map(|(line, number)| {
-        let tag = line.split_once(">:").filter(|(tag, _)| tag.ends_with("<stdout"));
-        Line { number, text: tag.map_or(line, |(_, own)| own).trim() }
+    let labels = Labels::of(clean);
+    let numbered = clean.lines().zip(1..).map(move |(line, number)| {
+        let (text, rank) = labels.strip(line);
+        Line { number, text, rank }
     });
     numbered.filter(|line| !line.text.is_empty())
 }

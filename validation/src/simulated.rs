@@ -1,0 +1,58 @@
+//! The figures of a simulated benchmark as measurements, which say all that a replay needs.
+
+use hopsim_scenario::{Placement, RunResult, Scenario};
+use hopsim_sim::network::Model;
+use hopsim_sim::program::Buffer;
+use hopsim_workloads::benchmark::Options;
+
+use crate::measurement::{Calls, Experiment, Mapping, Role, Row, Unit};
+
+fn experiment(scenario: &Scenario, options: &Options, result: &RunResult) -> Experiment {
+    let (name, &RunResult { nodes, ranks, .. }) = (options.name, result);
+    // A hostfile has its own numbers of ranks.
+    let stated = Some(scenario.ranks_per_node).filter(|&each| ranks.div_ceil(each) == nodes);
+    let usual = Experiment::new(name, nodes, stated.unwrap_or(ranks.div_ceil(nodes))).with_ranks(ranks);
+    let buffer = match name.is_copy() {
+        true => options.buffer.filter(|buffer| *buffer != Buffer::Host),
+        false => scenario.buffer.or(options.buffer),
+    };
+    let is_cyclic = scenario.placement == Placement::Cyclic && nodes > 1 && ranks > nodes;
+    Experiment {
+        algorithm: options.algorithm.clone().unwrap_or_default(),
+        buffer: buffer.unwrap_or(usual.buffer),
+        timing: options.timing,
+        window: usual.window.map(|usual| options.window.unwrap_or(usual)),
+        element: options.element.filter(|_| name.has_elements()),
+        segment: options.segment,
+        mapping: if is_cyclic { Mapping::Cyclic } else { Mapping::Block },
+        peer: name.is_between_two().then_some(options.peer.unwrap_or(1)),
+        calls: Some(Calls { iterations: options.iterations, warmup: options.warmup }),
+        ..usual
+    }
+}
+
+/// A row for each size of the benchmark that `options` describe and that gave `result`.
+pub fn rows(scenario: &Scenario, options: &Options, result: &RunResult) -> Vec<Row> {
+    let experiment = experiment(scenario, options, result);
+    let unit = if options.name.is_bandwidth() { Unit::megabytes_per_second() } else { Unit::microseconds() };
+    let rows = result.sizes.iter().map(|figure| Row {
+        experiment: experiment.clone(),
+        bytes: figure.bytes,
+        value: figure.value,
+        unit: unit.clone(),
+        role: Role::Fit,
+        place: result.workload.clone(),
+    });
+    rows.collect()
+}
+
+/// The keys of `scenario`, beside its machine, that can change those rows and that no row states.
+pub fn unstated_keys(scenario: &Scenario) -> Vec<&'static str> {
+    let keys = [
+        ("placement", !matches!(scenario.placement, Placement::Block | Placement::Cyclic)),
+        ("model", scenario.model.is_some_and(|model| model != Model::Flow)),
+        ("rate_tolerance", scenario.rate_tolerance.is_some_and(|share| share > 0.0)),
+        ("seed", scenario.seed != Scenario::default().seed),
+    ];
+    keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect()
+}
