@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hopsim_plots::{Figure, Report};
 use hopsim_sim::Result;
-use hopsim_validation::tune::{Tuned, default_sizes, tunable_collectives, tune};
+use hopsim_validation::tune::{Tuned, default_sizes, tunable_collectives, tune_against};
 use hopsim_workloads::collectives::rules::Rules;
 use serde::Serialize;
 use serde_json::json;
@@ -37,9 +37,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let collectives = args.study.collectives(tunable_collectives(), "collective with rules")?;
     let (sizes, mut rules) = (args.study.sizes(default_sizes()), Rules::default());
-    let (setting, rows) = args.study.run(&args.machine, (&args.outputs, &args.output), |stopwatch, _| {
-        tune(stopwatch, &collectives, &sizes, &mut rules)
-    })?;
+    let (setting, rows) =
+        args.study.run(&args.machine, (&args.outputs, &args.output), |stopwatch, library| {
+            tune_against(stopwatch, library, &collectives, &sizes, &mut rules)
+        })?;
     if let Some(path) = &args.output {
         let comment =
             format!("Written by hopsim tune for {}", setting.summary()).replace(char::is_control, " ");

@@ -37,7 +37,7 @@ impl Parts {
         Parts {
             nodes: fabric.nodes(),
             nics: fabric.nics(),
-            switches: fabric.switches(),
+            switches: fabric.real_switches(),
             cables: cables + dead_cables,
         }
     }

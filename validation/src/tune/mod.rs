@@ -82,6 +82,17 @@ pub fn tune(
     sizes: &BTreeSet<u64>,
     rules: &mut Rules,
 ) -> Result<Vec<Tuned>> {
+    tune_against(stopwatch, &stopwatch.platform.library()?, collectives, sizes, rules)
+}
+
+/// As [`tune`], with the machine's `library`, which afterwards knows what made the machine's choices.
+pub fn tune_against(
+    stopwatch: &Stopwatch,
+    library: &Library,
+    collectives: &BTreeSet<Kind>,
+    sizes: &BTreeSet<u64>,
+    rules: &mut Rules,
+) -> Result<Vec<Tuned>> {
     if sizes.contains(&0) {
         return Err(Error::input(
             "a collective of 0 bytes sends nothing and cannot be tuned; give sizes from 1",
@@ -90,12 +101,11 @@ pub fn tune(
     let is_called_by_others =
         |kind: &Kind| matches!(kind, Kind::Bcast | Kind::Gather | Kind::Reduce | Kind::Scatter);
     let (first, later): (Vec<Kind>, Vec<Kind>) = collectives.iter().copied().partition(is_called_by_others);
-    let library = stopwatch.platform.library()?;
     let mut tuned = Vec::new();
     for kind in first.into_iter().chain(later) {
         let sizes: Vec<u64> = if kind == Kind::Barrier { vec![0] } else { sizes.iter().copied().collect() };
         let share = 1.0 / (collectives.len() * sizes.len()) as f64;
-        let trials = Trials { stopwatch, library: &library, rules, kind };
+        let trials = Trials { stopwatch, library, rules, kind };
         // The long ones first, so that the threads end together.
         let races = sizes.iter().rev().par_bridge().map(|&bytes| {
             let race = trials.race(bytes);

@@ -9,7 +9,7 @@ use std::path::Path;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::{Error, Result, unknown_name};
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -45,14 +45,11 @@ impl JsonRules {
 }
 
 // The file as it is written. Values that are checked later stay raw, which tells their line.
+// Open MPI skips keys that it does not know. Within the rules, such a key is a mistyped bound or setting.
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `collectives`")]
+#[serde(expecting = "an object with `collectives`")]
 struct WrittenFile<'a> {
-    #[serde(default, rename = "$schema")]
-    _schema: IgnoredAny,
-    #[serde(default, rename = "rule_file_version")]
-    _version: IgnoredAny,
     #[serde(borrow)]
     module: Option<&'a RawValue>,
     #[serde(deserialize_with = "entries")]
@@ -97,7 +94,7 @@ impl TryFrom<Value> for Bound {
         let is_endless = value.as_str().is_some_and(|text| text.to_lowercase().starts_with("inf"));
         value.as_u64().or(is_endless.then_some(u64::MAX)).map(Bound).ok_or_else(|| {
             let written = shown(value.to_string().trim_matches('"'));
-            format!("`{written}` is not a size; write a whole number of 0 or more, or \"inf\"")
+            format!("`{written}` is not a size; write a whole number of 0 or more without quotes, or \"inf\"")
         })
     }
 }

@@ -74,7 +74,8 @@ impl RulesFile {
             return Err(Error::file(path, "is over 16 MiB; give an Open MPI rules file"));
         }
         let text = String::from_utf8_lossy(&bytes);
-        if text.trim_start().starts_with(['{', '[']) {
+        // JSON has no comments, but a file that starts with one is meant as JSON.
+        if text.trim_start().starts_with(['{', '[', '/']) {
             json::parse(path, &text).map(RulesFile::Json)
         } else {
             numeric::parse(path, &text).map(RulesFile::Numeric)

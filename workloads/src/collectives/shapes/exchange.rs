@@ -13,6 +13,11 @@ pub(crate) enum Pace {
     Batches(u32),
 }
 
+/// Whether only the totals of the call are known, so that its members do not agree on which blocks are empty.
+fn has_estimated_counts(turn: &Turn) -> bool {
+    turn.call.counts.as_ref().is_some_and(|counts| counts.estimated)
+}
+
 pub fn dissemination(turn: &mut Turn) -> bool {
     let distance = 1 << turn.index;
     turn.recv(turn.before(turn.me, distance));
@@ -32,14 +37,20 @@ pub fn bruck_allgather(turn: &mut Turn, shifts: bool) -> bool {
     2 * distance < size || shifts && me > 0
 }
 
-/// The distance halves while the data doubles, one message a block (Loch and Koslovski).
+/// The distance halves while the data doubles, one message for each block that has data (Loch and Koslovski).
 pub fn sparbit_allgather(turn: &mut Turn) -> bool {
     let me = turn.me;
     let distance = 1 << (doublings(turn.size) - 1 - turn.index as u32);
+    let sends_empty = has_estimated_counts(turn);
     // The rank holds the blocks at even multiples of the distance behind it, and gets the odd ones.
     for back in (distance..turn.size).step_by(2 * distance as usize) {
-        turn.recv(turn.before(me, distance));
-        turn.send_blocks(turn.after(me, distance), turn.before(me, back - distance), 1);
+        let (incoming, outgoing) = (turn.before(me, back), turn.before(me, back - distance));
+        if sends_empty || turn.bytes(incoming, 1) > 0 {
+            turn.recv(turn.before(me, distance));
+        }
+        if sends_empty || turn.bytes(outgoing, 1) > 0 {
+            turn.send_blocks(turn.after(me, distance), outgoing, 1);
+        }
     }
     distance > 1
 }
@@ -77,11 +88,10 @@ pub fn bruck_alltoall(turn: &mut Turn, flavour: Flavour) -> bool {
     true
 }
 
-/// Receives the block of `from` and sends that for `to`, and returns whether either needs a message. Where
-/// only the totals of an alltoallv are known, its members do not agree on which blocks are empty.
+/// Receives the block of `from` and sends that for `to`, and returns whether either needs a message.
 #[inline]
 fn exchange_blocks(turn: &mut Turn, from: u32, to: u32, skips_empty: bool) -> bool {
-    let sends_empty = !skips_empty || turn.call.counts.as_ref().is_some_and(|counts| counts.estimated);
+    let sends_empty = !skips_empty || has_estimated_counts(turn);
     let (receives, sends) = (sends_empty || turn.incoming(from) > 0, sends_empty || turn.outgoing(to) > 0);
     if receives {
         turn.recv(from);
