@@ -69,6 +69,14 @@ fn is_launcher(word: &str) -> bool {
     name == "srun" || MPIRUNS.contains(&name) || OTHER_LAUNCHERS.contains(&name)
 }
 
+/// Whether a line has an option or may name a benchmark. Most lines of a long log are ruled out so, at a glance.
+fn may_be_command(line: Line) -> bool {
+    let text = line.text.as_bytes();
+    let starts_option = |dash: usize| text.get(dash + 1).is_some_and(|next| next.is_ascii_alphanumeric());
+    memchr::memchr_iter(b'-', text).any(starts_option)
+        || ["osu_", "_perf", "NPmpi", "NPtcp", "mpibenchmark"].iter().any(|name| line.text.contains(name))
+}
+
 impl Job {
     /// Its ranks, as they are stated or follow from its nodes.
     pub fn all_ranks(self) -> Option<u32> {
@@ -193,8 +201,8 @@ impl<'a> Commands<'a> {
     pub fn read(&mut self, lines: &[Line<'a>]) {
         // A command that does not name its benchmark can only belong to the next table.
         self.waiting.retain(|command| command.program.is_some());
-        let is_row = |lines: &&[Line]| lines[0].text.starts_with(|c: char| c.is_ascii_digit());
-        for joined in lines.chunk_by(|above, _| above.text.ends_with('\\')).filter(|lines| !is_row(lines)) {
+        let joined_lines = lines.chunk_by(|above, _| above.text.ends_with('\\'));
+        for joined in joined_lines.filter(|lines| lines.len() > 1 || may_be_command(lines[0])) {
             let words = joined.iter().flat_map(|line| line.text.trim_end_matches('\\').split_whitespace());
             self.waiting.extend(Command::of(joined[0].number, words.collect()));
             if self.waiting.len() > MAX_WAITING {

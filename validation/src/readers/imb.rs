@@ -70,13 +70,13 @@ impl<'a> Launch<'a> {
             *self = Launch::of(&lines[banner..]);
         }
         // Commands that were printed ahead belong to later banners.
-        if banner.is_some() || self.release.is_none() {
-            if let Some(command) = commands.take(|program| program.starts_with("IMB-"))? {
-                let arguments = command.program.map(|_| command.arguments.clone());
-                self.arguments = self.arguments.take().filter(|_| banner.is_some()).or(arguments);
-                self.is_for_gpus |= command.program.is_some_and(|program| program.ends_with("-GPU"));
-                self.command = command;
-            }
+        if (banner.is_some() || self.release.is_none())
+            && let Some(command) = commands.take(|program| program.starts_with("IMB-"))?
+        {
+            let arguments = command.program.map(|_| command.arguments.clone());
+            self.arguments = self.arguments.take().filter(|_| banner.is_some()).or(arguments);
+            self.is_for_gpus |= command.program.is_some_and(|program| program.ends_with("-GPU"));
+            self.command = command;
         }
         Ok(())
     }

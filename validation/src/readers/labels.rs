@@ -62,8 +62,10 @@ fn is_clock(word: &str) -> bool {
 
 /// `line` without Open MPI's tags, the ranks of `srun --label` and `mpiexec -l`, and clocks.
 fn without_known<'a>(line: &'a str, rank: &mut Option<u32>) -> &'a str {
-    let tag = line.split_once(">:").filter(|(tag, _)| tag.ends_with("<stdout") || tag.ends_with("<stderr"));
-    let mut line = tag.map_or(line, |(_, own)| own).trim();
+    let tag = line
+        .split_once('<')
+        .and_then(|(_, rest)| rest.strip_prefix("stdout>:").or(rest.strip_prefix("stderr>:")));
+    let mut line = tag.unwrap_or(line).trim();
     loop {
         let bracketed = line.strip_prefix('[').and_then(|line| line.split_once(']'));
         let (label, rest) = bracketed.or(line.split_once(char::is_whitespace)).unwrap_or((line, ""));

@@ -77,8 +77,12 @@ impl<'a> Line<'a> {
 
     /// The text after `label`, in any letter case.
     fn after(self, label: &str) -> Option<&'a str> {
-        let mut pieces = self.text.as_bytes().windows(label.len());
-        let start = pieces.position(|piece| piece.eq_ignore_ascii_case(label.as_bytes()))?;
+        let (text, label) = (self.text.as_bytes(), label.as_bytes());
+        let first = *label.first()?;
+        let mut starts = memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), text);
+        let start = starts.find(|&start| {
+            text[start..].get(..label.len()).is_some_and(|piece| piece.eq_ignore_ascii_case(label))
+        })?;
         Some(self.text[start + label.len()..].trim_start())
     }
 
