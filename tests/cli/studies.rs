@@ -2,6 +2,6 @@
 
 mod examples;
 mod jobs;
-mod placement;
+pub mod placement;
 mod slurm;
 mod sweeps;

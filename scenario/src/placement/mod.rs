@@ -13,6 +13,7 @@ use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::files::{Empty, Host, Hosts};
 use self::names::Names;
 
 /// Which nodes the ranks get, and in which order.
@@ -80,7 +81,9 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Allocator<'a> {
     wired: &'a Wired,
     names: Names<'a>,
+    has_node_names: bool,
     taken: Vec<bool>,
+    notes: Vec<&'static str>,
 }
 
 /// Refuses a number of ranks that no run can have.
@@ -122,7 +125,13 @@ impl<'a> Allocator<'a> {
     /// `node_names` is the scenario's key of that name.
     pub fn new(wired: &'a Wired, node_names: Option<&str>) -> Result<Allocator<'a>> {
         let taken = vec![false; wired.fabric.nodes() as usize];
-        Ok(Allocator { wired, names: Names::new(wired, node_names)?, taken })
+        Ok(Allocator {
+            wired,
+            names: Names::new(wired, node_names)?,
+            has_node_names: node_names.is_some(),
+            taken,
+            notes: Vec::new(),
+        })
     }
 
     /// The nodes of the ranks of each request. Those that name their nodes are served first. An
@@ -134,7 +143,11 @@ impl<'a> Allocator<'a> {
             .map(|(job, request)| hosts(request, &mut tally).map_err(|error| (job, error)));
         let lists = lists.collect::<Result<Vec<_>, _>>()?;
         // One rule numbers the hosts of all jobs, so that a name means the same node in each.
-        self.names.learn(lists.iter().flatten().flatten().map(|host| host.name.as_str()));
+        self.names.learn(lists.iter().flatten().flat_map(Hosts::named).map(|host| host.name.as_str()));
+        self.note_if(
+            self.has_node_names && lists.iter().all(Option::is_none),
+            "`node_names` has no effect: no placement names a host",
+        );
         let mut order: Vec<_> = (0..requests.len()).collect();
         order.sort_by_key(|&job| !requests[job].placement.is_fixed());
         let mut placed = vec![Vec::new(); requests.len()];
@@ -152,9 +165,10 @@ impl<'a> Allocator<'a> {
         Ok(placed)
     }
 
-    /// How host names were turned into nodes, if that was a guess.
+    /// How host names were turned into nodes, if that was a guess, and what had no effect.
     pub fn note(&self) -> Option<String> {
-        self.names.note()
+        let notes = self.names.note().into_iter().chain(self.notes.iter().map(|&note| note.to_owned()));
+        notes.reduce(|all, note| format!("{all}; {note}"))
     }
 
     fn choose(&self, request: &Request, job: u64) -> Result<Vec<NodeId>> {
@@ -222,38 +236,99 @@ impl<'a> Allocator<'a> {
         Ok(offsets.iter().map(|offset| NodeId(first + offset)).collect())
     }
 
-    /// Fills the hosts in order. A node takes as many ranks as it has slots, or `per_node` if that is more.
-    fn on_hosts(&self, request: &Request, hosts: &[files::Host]) -> Result<Vec<NodeId>> {
-        let node = |host: &files::Host| {
-            self.names.node(&host.name).map_err(|problem| match request.placement {
-                Placement::Hostfile(path) | Placement::Rankfile(path) => {
-                    Error::line(path, host.line, problem)
-                }
-                _ => Error::key("placement.node_list", problem),
-            })
+    /// The node of each host. One that stands for empty nodes gets the first that no line names.
+    fn nodes_of<'h>(&self, request: &Request, hosts: &'h Hosts) -> Result<Vec<(NodeId, &'h Host)>> {
+        let fault = |host: &Host, problem: String| match request.placement {
+            Placement::Hostfile(path) | Placement::Rankfile(path) => Error::line(path, host.line, problem),
+            _ => Error::key("placement.node_list", problem),
         };
-        let nodes = hosts.iter().map(node).collect::<Result<Vec<_>>>()?;
+        let node = |host: &Host| self.names.node(&host.name).map_err(|problem| fault(host, problem));
+        let named = hosts.named().map(node).collect::<Result<Vec<_>>>()?;
+        let mut taken = self.taken.clone();
+        named.iter().for_each(|node| taken[node.index()] = true);
+        let mut empty = (0..).zip(taken).filter(|(_, taken)| !taken).map(|(node, _)| NodeId(node));
+        let (mut nodes, mut named) = (Vec::with_capacity(named.len()), named.into_iter());
+        for host in &hosts.list {
+            let before = nodes.len();
+            match host.empty {
+                None => nodes.extend(named.next().map(|node| (node, host))),
+                Some(Empty::All) => nodes.extend(empty.by_ref().map(|node| (node, host))),
+                Some(Empty::Next(count)) => {
+                    nodes.extend(empty.by_ref().take(count).map(|node| (node, host)));
+                    if nodes.len() - before < count {
+                        let left = nodes.len() - before;
+                        return Err(fault(host, format!("only {left} empty nodes are left; ask for fewer")));
+                    }
+                }
+            }
+        }
+        Ok(nodes)
+    }
+
+    /// Fills the hosts in order. A node takes as many ranks as it has slots, or `per_node` if that is more.
+    fn on_hosts(&mut self, request: &Request, hosts: &Hosts) -> Result<Vec<NodeId>> {
+        let nodes = self.nodes_of(request, hosts)?;
+        let per_node = u64::from(request.per_node);
+        self.note_if(hosts.binds, "the file's bindings to cores have no effect");
         if let Placement::Rankfile(path) = request.placement {
+            self.note_if(per_node > 1, "`ranks_per_node` has no effect: the rankfile places each rank");
             let ranks = request.ranks.map_or(nodes.len(), |ranks| ranks as usize);
             let short = || format!("it places {} ranks, not {ranks}; add a line for each", nodes.len());
-            return nodes.get(..ranks).map(<[_]>::to_vec).ok_or_else(|| Error::file(path, short()));
+            let placed = nodes.get(..ranks).ok_or_else(|| Error::file(path, short()))?;
+            return Ok(placed.iter().map(|(node, _)| *node).collect());
         }
-        let mut slots = vec![0u64; self.taken.len()];
-        nodes.iter().zip(hosts).for_each(|(node, host)| slots[node.index()] += u64::from(host.slots));
-        let used = slots.iter().filter(|&&slots| slots > 0).count();
-        let mut shares = Vec::new();
-        for (&node, host) in nodes.iter().zip(hosts).filter(|(_, host)| host.slots > 0) {
-            let extra = u64::from(request.per_node).saturating_sub(slots[node.index()]);
-            slots[node.index()] += extra;
-            shares.push((node, u64::from(host.slots) + extra));
+        // By node: its slots, the most that it may have, and its first share.
+        let mut slots = vec![(0, u64::MAX, None); self.taken.len()];
+        let (mut shares, mut is_scattered) = (Vec::<(NodeId, u64)>::new(), false);
+        for (node, host) in nodes.into_iter().filter(|(_, host)| host.slots > 0) {
+            let (all, most, first) = &mut slots[node.index()];
+            *all += u64::from(host.slots);
+            *most = host.max_slots.map_or(*most, |limit| u64::from(limit).max(*all));
+            is_scattered |= first.is_some() && shares.last().is_some_and(|last| last.0 != node);
+            match *first {
+                Some(share) if hosts.is_open_mpi => shares[share as usize].1 += u64::from(host.slots),
+                _ => {
+                    first.get_or_insert(shares.len() as u32);
+                    shares.push((node, host.slots.into()));
+                }
+            }
         }
-        let ranks = request.count(slots.iter().sum(), used)?;
+        let used = || slots.iter().filter_map(|&(all, most, first)| Some((all, most, first? as usize)));
+        used().for_each(|(all, most, first)| shares[first].1 += per_node.min(most).saturating_sub(all));
+        let room: u64 = shares.iter().map(|share| share.1).sum();
+        let most = used().map(|(_, most, _)| most).fold(0, u64::saturating_add);
+        if let Some(ranks) = request.ranks.filter(|&ranks| u64::from(ranks) > room.max(most)) {
+            let problem = format!("{ranks} ranks are more than the {most} that the hosts' `max_slots` allow");
+            return Err(Error::key("ranks", format!("{problem}; ask for fewer, or add hosts")));
+        }
+        let ranks = request.count(room, used().count())?;
+        let (has_more, has_fewer) =
+            (used().any(|node| node.0 > per_node), used().any(|node| node.1 < per_node));
+        self.note_if(
+            per_node > 1 && has_more,
+            "hosts with more slots than `ranks_per_node` take a rank for each slot",
+        );
+        self.note_if(
+            has_fewer,
+            "hosts whose `max_slots` is below `ranks_per_node` take only that many ranks",
+        );
+        let is_unclear =
+            matches!(request.placement, Placement::Hostfile(_)) && !hosts.is_open_mpi && !hosts.is_in_order;
+        self.note_if(
+            is_scattered && is_unclear,
+            "ranks follow the hostfile's lines, as with MPICH and Slurm; Open MPI would fill a repeated host first, \
+             as `slots=` does",
+        );
         Ok(shares.iter().flat_map(|&(node, count)| (0..count).map(move |_| node)).take(ranks).collect())
+    }
+
+    fn note_if(&mut self, applies: bool, note: &'static str) {
+        self.notes.extend((applies && !self.notes.contains(&note)).then_some(note));
     }
 }
 
 /// The hosts that a request names, if it does.
-fn hosts(request: &Request, tally: &mut Tally) -> Result<Option<Vec<files::Host>>> {
+fn hosts(request: &Request, tally: &mut Tally) -> Result<Option<Hosts>> {
     Ok(Some(match request.placement {
         Placement::Hostfile(path) => files::hostfile(path, tally)?,
         Placement::Rankfile(path) => files::rankfile(path)?,
@@ -263,7 +338,8 @@ fn hosts(request: &Request, tally: &mut Tally) -> Result<Option<Vec<files::Host>
             if list.count == 0 {
                 return Err(refuse("the list is empty; write it like node[01-16,20]".into()));
             }
-            list.names().map(|name| files::Host { name, slots: 1, line: 0 }).collect()
+            let list = list.names().map(|name| Host { name, slots: 1, ..Host::default() }).collect();
+            Hosts { list, ..Hosts::default() }
         }
         _ => return Ok(None),
     }))

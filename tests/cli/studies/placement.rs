@@ -7,14 +7,14 @@ use crate::support::{Scratch, hopsim, json};
 
 const TORUS: &str = "{topology: {torus: {dims: [4, 4]}}, link: {bandwidth: 1GB/s}}";
 
-fn scenario(scratch: &Scratch, keys: &str) -> PathBuf {
+pub fn scenario(scratch: &Scratch, keys: &str) -> PathBuf {
     let machine = if keys.contains("machine:") { String::new() } else { format!("machine: {TORUS}\n") };
     scratch.file("s.yaml", format!("{machine}workload: {{benchmark: {{name: ring-shift}}}}\n{keys}"))
 }
 
 /// The node of each rank, with `hosts` as the file of that name.
 #[track_caller]
-fn nodes(keys: &str, hosts: impl AsRef<[u8]>) -> Vec<u32> {
+pub fn nodes(keys: &str, hosts: impl AsRef<[u8]>) -> Vec<u32> {
     let scratch = Scratch::new();
     scratch.file("hosts", hosts);
     hopsim("run {} --per-rank --csv {}", &[&scenario(&scratch, keys), &scratch.path("r.csv")]).succeeds();
@@ -23,7 +23,7 @@ fn nodes(keys: &str, hosts: impl AsRef<[u8]>) -> Vec<u32> {
 }
 
 #[track_caller]
-fn refused(keys: &str, hosts: &str, words: &[&str]) {
+pub fn refused(keys: &str, hosts: &str, words: &[&str]) {
     let scratch = Scratch::new();
     scratch.file("hosts", hosts);
     hopsim("run {}", &[&scenario(&scratch, keys)]).fails(2, words);
@@ -116,5 +116,9 @@ placement: {node_list: 'x9,x7'}";
     assert_eq!(nodes(imported, "SwitchName=s Nodes=x[7-9]"), [2, 0]);
     let in_full = imported.replace("x9,x7", "x.b,x.a,y");
     assert_eq!(nodes(&in_full, "SwitchName=s Nodes=x.a,x.b,y.a"), [1, 0, 2]);
-    refused(&imported.replace("x9,x7", "x,y"), "SwitchName=s Nodes=x.a,x.b,y.a", &["unknown host `x`"]);
+    refused(
+        &imported.replace("x9,x7", "x,y"),
+        "SwitchName=s Nodes=x.a,x.b,y.a",
+        &["`x` could be `x.a` or `x.b`"],
+    );
 }
