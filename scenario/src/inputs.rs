@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use hopsim_topologies::included_files;
 use hopsim_workloads::trace;
 
 /// How deep a trace's folder is searched; OTF2 needs two levels.
 const DEPTH: u32 = 3;
 
-/// Every file that reading `paths` may read: a trace stands for all its files.
+/// Every file that reading `paths` may read: a trace stands for all its files, and a Slurm
+/// topology.conf also for those that it includes.
 pub fn files_behind(paths: &[PathBuf]) -> BTreeSet<PathBuf> {
     let mut files = BTreeSet::new();
     paths.iter().for_each(|path| gather(path, DEPTH, &mut files));
+    files.extend(paths.iter().filter(|path| path.is_file()).flat_map(|path| included_files(path)));
     files
 }
 

@@ -84,7 +84,13 @@ fn short(value: f64) -> f64 {
 impl Analysis {
     fn new(scenario: Scenario, nodes: Option<u32>) -> Result<Analysis> {
         let design = scenario.machine.design(nodes, scenario.seed)?;
-        let wired = survey(&design)?;
+        let mut wired = survey(&design)?;
+        if nodes.is_some() && scenario.machine.allocations.is_empty() {
+            wired.unused.push(("--nodes".into(), "the machine has no `allocations`".into()));
+        }
+        wired
+            .notes
+            .extend(wired.unused.iter().map(|(key, reason)| format!("`{key}` has no effect: {reason}")));
         let mut traffic = None;
         if let Some(Workload::Traffic(options)) = &scenario.workload {
             let nodes = wired.fabric.nodes();
@@ -99,6 +105,11 @@ impl Analysis {
         self.traffic.as_ref().map(|(_, loads)| &loads.by_channel[..])
     }
 
+    /// The cables between a host and a switch.
+    fn host_links(&self) -> u32 {
+        self.wired.fabric.nics() - 2 * self.wired.fabric.joints()
+    }
+
     fn title(&self) -> String {
         format!("{}, {} routing", self.wired.description, self.wired.routing.info().name)
     }
@@ -111,11 +122,10 @@ impl Analysis {
     fn throughput(&self, loads: &Loads) -> String {
         let fabric = &self.wired.fabric;
         let limited = (0..fabric.nics()).any(|nic| fabric.link(ChannelId(nic)).bandwidth.is_limited());
-        format!(
-            "{} of {}",
-            short(loads.ideal_throughput),
-            if limited { "the host links" } else { "a link's rate" }
-        )
+        let whole = if limited { "the host links" } else { "a link's rate" };
+        let lost = (loads.unroutable > 0.0)
+            .then(|| format!(" ({}% of the traffic has no route)", short(100.0 * loads.unroutable)));
+        format!("{} of {whole}{}", short(loads.ideal_throughput), lost.unwrap_or_default())
     }
 
     fn deadlock(&self) -> String {
@@ -137,13 +147,13 @@ impl Analysis {
         let (fabric, Figures { diameter, mean_hops, unreachable_pairs, bisection }) =
             (&self.wired.fabric, self.figures);
         let cut = count(bisection.cables);
+        let mut cables =
+            format!("{} between switches, {} host links", count(self.wired.cables), count(self.host_links()));
+        cables.extend((fabric.joints() > 0).then(|| format!(", {} between hosts", count(fabric.joints()))));
         let mut facts = vec![
             ("Nodes", count(fabric.nodes())),
-            ("Switches", count(fabric.switches())),
-            (
-                "Cables",
-                format!("{} between switches, {} host links", count(self.wired.cables), count(fabric.nics())),
-            ),
+            ("Switches", count(fabric.real_switches())),
+            ("Cables", cables),
             ("Diameter", diameter.to_string()),
             ("Mean hops", short(mean_hops.abs()).to_string()),
             (
@@ -158,7 +168,7 @@ impl Analysis {
         if unreachable_pairs > 0 {
             facts.push((
                 "Unreachable",
-                format!("{} ordered pairs of nodes, left out of all figures", count(unreachable_pairs)),
+                format!("{} ordered pairs of nodes, left out of hops and loads", count(unreachable_pairs)),
             ));
         }
         facts.push(("Deadlock", self.deadlock()));
@@ -225,9 +235,10 @@ impl View for Analysis {
             "topology": wired.description,
             "routing": info.name,
             "nodes": wired.fabric.nodes(),
-            "switches": wired.fabric.switches(),
+            "switches": wired.fabric.real_switches(),
             "cables": wired.cables,
-            "host_links": wired.fabric.nics(),
+            "host_links": self.host_links(),
+            "cables_between_hosts": wired.fabric.joints(),
             "diameter": figures.diameter,
             "mean_hops": tidy(figures.mean_hops),
             "bisection_cables": figures.bisection.cables,
@@ -244,6 +255,7 @@ impl View for Analysis {
             fields["max_channel_load"] = tidy(loads.max).into();
             fields["busiest_channel"] = loads.busiest.map(|channel| self.channel_name(channel)).into();
             fields["mean_routed_hops"] = tidy(loads.mean_hops).into();
+            fields["unroutable_traffic"] = tidy(loads.unroutable).into();
             fields["ideal_throughput"] = tidy(loads.ideal_throughput).into();
         }
         fields

@@ -16,7 +16,12 @@ impl Wired {
         let fabric = &self.fabric;
         writeln!(out, "graph {} {{", quoted(&self.description))?;
         for switch in (0..fabric.switches()).map(SwitchId) {
-            writeln!(out, "  s{switch} [shape=box, label={}];", quoted(&self.fabric.switch_name(switch)))?;
+            let shape = if fabric.is_joint(switch) { "point" } else { "box" };
+            writeln!(
+                out,
+                "  s{switch} [shape={shape}, label={}];",
+                quoted(&self.fabric.switch_name(switch))
+            )?;
         }
         for node in (0..fabric.nodes()).map(NodeId) {
             writeln!(out, "  n{node} [label={}];", quoted(&self.fabric.node_name(node)))?;

@@ -116,7 +116,7 @@ struct Damage<'a> {
 
 impl Damage<'_> {
     fn switch(&self, field: &str, part: &Part) -> Result<SwitchId> {
-        part.find(field, "switch", &self.wired.fabric.switch_names, self.wired.fabric.switches())
+        part.find(field, "switch", &self.wired.fabric.switch_names, self.wired.fabric.real_switches())
             .map(SwitchId)
     }
 
@@ -181,7 +181,8 @@ impl Damage<'_> {
             dead[self.switch("switches", part)?.index()] = true;
         }
         let direct = !has_nodes.contains(&false);
-        let candidates = (0..dead.len()).filter(|&switch| direct || !has_nodes[switch]).collect();
+        let candidates =
+            (0..fabric.real_switches() as usize).filter(|&switch| direct || !has_nodes[switch]).collect();
         for switch in
             self.draw("random_switches", candidates, failures.random_switches, |switch| !dead[switch])?
         {
@@ -225,9 +226,13 @@ impl Failures {
 
         for (slow, channels) in self.degraded.iter().zip(&slowed) {
             let change = LinkChange { bandwidth: slow.bandwidth, latency: slow.latency };
-            channels
-                .iter()
-                .for_each(|&id| wired.fabric.set_link(id, change.applied_to(wired.fabric.link(id))));
+            for &id in channels {
+                // A cable between hosts has its latency once, on the way to its joint.
+                let leaves_joint = id.0 >= wired.fabric.nics()
+                    && wired.fabric.is_joint(wired.fabric.channels()[id.index()].from);
+                let change = LinkChange { latency: change.latency.filter(|_| !leaves_joint), ..change };
+                wired.fabric.set_link(id, change.applied_to(wired.fabric.link(id)));
+            }
         }
         let draws = self.random_links > 0
             || self.random_switches > 0

@@ -32,7 +32,7 @@ pub use dragonfly::Dragonfly;
 pub use drawing::{Drawing, Point, Tier};
 pub use failures::{Degraded, Failures, Part};
 pub use grid::{Mesh, Torus};
-pub use import::{FabricFile, HostList, Source, Tally, unknown_among};
+pub use import::{FabricFile, HostList, Source, Tally, included_files, unknown_among};
 pub use router::Router;
 pub use sp::Sp;
 pub use tree::{FatTree, Star};

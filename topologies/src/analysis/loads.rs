@@ -65,8 +65,10 @@ pub struct Loads {
     pub busiest: Option<ChannelId>,
     /// The mean hops between switches on the routes taken.
     pub mean_hops: f64,
-    /// The largest share of its host links that every node can inject before some channel is full.
-    /// An unlimited link counts as the fastest limited one.
+    /// The share of the traffic that is between nodes with no route.
+    pub unroutable: f64,
+    /// The share of the host links' rate that arrives when every node injects as much as it can before
+    /// some channel is full. An unlimited link counts as the fastest limited one.
     pub ideal_throughput: f64,
 }
 
@@ -154,6 +156,9 @@ impl<'a> Carrier<'a> {
 
     /// Adds the loads of the host links, and returns all the traffic that arrives.
     fn add_host_links(&self, demand: &Demand, loads: &mut [f64]) -> f64 {
+        if self.fabric.joints() > 0 {
+            return self.add_host_links_by_pair(demand, loads);
+        }
         let mut add = |node: NodeId, first_channel: u32, rate: f64| {
             let nics = self.fabric.nics_of(node).filter(|&nic| self.graph.home(NicId(nic)).is_some());
             let share = rate / nics.clone().count() as f64;
@@ -171,6 +176,20 @@ impl<'a> Carrier<'a> {
             [0, nics].into_iter().for_each(|first_channel| add(NodeId(node), first_channel, rate));
         }
         loads[..nics as usize].iter().sum()
+    }
+
+    /// The same where hosts are cabled to one another, so that a NIC may lead to only one node.
+    fn add_host_links_by_pair(&self, demand: &Demand, loads: &mut [f64]) -> f64 {
+        let (fabric, rate) = (self.fabric, demand.uniform / f64::from(self.fabric.nodes()));
+        let nodes = || (0..if rate > 0.0 { fabric.nodes() } else { 0 }).map(NodeId);
+        let uniform = nodes().flat_map(|from| nodes().map(move |to| Flow { from, to, rate }));
+        for flow in uniform.chain(demand.flows.iter().copied()) {
+            self.lanes(flow.from, flow.to, |from, to, share| {
+                loads[fabric.injection(from).index()] += flow.rate * share;
+                loads[fabric.ejection(to).index()] += flow.rate * share;
+            });
+        }
+        loads[..fabric.nics() as usize].iter().sum()
     }
 }
 
@@ -257,11 +276,16 @@ pub fn channel_loads(wired: &Wired, demand: &Demand) -> Result<Loads> {
     let carried = carrier.add_host_links(demand, &mut by_channel);
     let load = |channel: &u32| by_channel[*channel as usize];
     let max = fabric.switch_channels().map(|channel| load(&channel)).fold(0.0, f64::max);
+    let offered =
+        demand.uniform * f64::from(fabric.nodes()) + demand.flows.iter().map(|flow| flow.rate).sum::<f64>();
+    // Smaller differences are rounding.
+    let unroutable = Some(1.0 - carried / offered).filter(|share| *share > 1e-9).unwrap_or(0.0);
     Ok(Loads {
+        unroutable,
         max,
         busiest: fabric.switch_channels().find(|channel| load(channel) > max * (1.0 - 1e-9)).map(ChannelId),
         mean_hops: if carried > 0.0 { hops / carried } else { 0.0 },
-        ideal_throughput: ideal_throughput(fabric, &by_channel),
+        ideal_throughput: ideal_throughput(fabric, &by_channel) * (1.0 - unroutable),
         by_channel,
     })
 }

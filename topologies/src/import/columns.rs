@@ -13,6 +13,51 @@ pub(super) fn decimals(word: &str) -> Option<usize> {
     (whole.parse::<u64>().is_ok() && digits > 0 && !rest.contains(',')).then_some(digits)
 }
 
+/// The digits before and after the point in a word such as `1.200ns`.
+fn around_point(word: &str) -> Option<(&str, usize)> {
+    let (whole, rest) = word.split_once('.')?;
+    whole.parse::<u64>().ok().map(|_| (whole, rest.bytes().take_while(u8::is_ascii_digit).count()))
+}
+
+/// What the numbers of a file show of its decimal mark.
+#[derive(Default)]
+pub(super) struct DecimalMarks {
+    has_comma: bool,
+    has_point: bool,
+    /// The first few values whose point may also group thousands, with their lines.
+    doubtful: Vec<(u64, String)>,
+}
+
+impl DecimalMarks {
+    pub fn see(&mut self, line: u64, value: &str) {
+        self.has_comma |= decimals(value).is_some();
+        match around_point(value) {
+            Some((whole, 3)) if whole.len() <= 3 && !whole.starts_with('0') => {
+                self.doubtful.extend((self.doubtful.len() < 4).then(|| (line, value.to_owned())));
+            }
+            other => self.has_point |= other.is_some(),
+        }
+    }
+
+    /// A value that can be read in two ways, its line and why. Spreadsheets part columns with
+    /// semicolons where the decimal mark is a comma.
+    pub fn ambiguity(self, has_semicolons: bool) -> Option<(u64, String)> {
+        let (line, value) =
+            self.doubtful.first().filter(|_| self.has_comma || (has_semicolons && !self.has_point))?;
+        let table = if self.has_comma { "decimal commas" } else { "semicolons" };
+        let (thousands, decimal) = (value.replace('.', ""), value.replacen('.', ",", 1));
+        let (digits, unit) = decimal.split_at(value.find('.')? + 4);
+        let decimal = match digits.strip_suffix('0') {
+            Some(shorter) => format!("{shorter}{unit}"),
+            None => format!("{digits}0{unit}"),
+        };
+        let others =
+            self.doubtful[1..].iter().map(|(line, value)| format!(", and likewise `{value}` on line {line}"));
+        let remedy = format!("write {thousands} or {decimal}{}", String::from_iter(others));
+        Some((*line, format!("`{value}` is ambiguous in a table with {table}; {remedy}")))
+    }
+}
+
 /// Splits at spaces, semicolons and commas. Where no comma parts the names, one in a number stays.
 pub(super) fn words(line: &str) -> Vec<String> {
     let line = line.replace('"', "");

@@ -5,7 +5,7 @@
 
 use hopsim_sim::{Rate, Result, Time};
 
-use super::columns::{self, Header, are_headings, decimals, is_one_of};
+use super::columns::{self, DecimalMarks, Header, are_headings, decimals, is_one_of};
 use super::{Draft, HostList, MAX_CABLES, Names, Source, Tally};
 use crate::LinkChange;
 
@@ -93,6 +93,7 @@ fn statements(source: &Source, notes: &mut Vec<String>) -> Result<Vec<(u64, Stat
     let header =
         source.statements().take(TOP_LINES).find_map(|(line, text)| Some((line, Header::parse(text)?)));
     let (mut totals, mut statements) = (Totals::default(), Vec::new());
+    let (mut marks, mut has_semicolons) = (DecimalMarks::default(), false);
     for (line, text) in source.statements() {
         let mut words = columns::words(text);
         let fault = |problem| source.error(line, problem);
@@ -106,9 +107,13 @@ fn statements(source: &Source, notes: &mut Vec<String>) -> Result<Vec<(u64, Stat
             }
             _ => {}
         }
+        if !declares_hosts(&words) {
+            words.iter().skip(2).for_each(|value| marks.see(line, value));
+            has_semicolons |= text.contains(';');
+        }
         statements.extend(totals.statement(&words).map_err(fault)?.map(|statement| (line, statement)));
     }
-    Ok(statements)
+    marks.ambiguity(has_semicolons).map_or(Ok(statements), |(line, problem)| Err(source.error(line, problem)))
 }
 
 pub(super) fn read(source: &Source) -> Result<Draft> {
@@ -150,9 +155,13 @@ pub(super) fn read(source: &Source) -> Result<Draft> {
         };
         match (is_host[a], is_host[b]) {
             _ if a == b => return refuse("are the same; remove the cable"),
-            (true, true) => {
-                return refuse("are both hosts; put a switch between them, or start a comment with #");
+            // Two bare words that appear nowhere else are more likely a title.
+            (true, true) if declared.is_empty() && speed == LinkChange::default() => {
+                return refuse(
+                    "are both hosts; if so, list them on a `hosts` line, or start a comment with #",
+                );
             }
+            (true, true) => draft.direct.push((numbers[a], numbers[b], speed)),
             (true, false) => draft.host_links.push((numbers[a], numbers[b], speed)),
             (false, true) => draft.host_links.push((numbers[b], numbers[a], speed)),
             (false, false) => draft.cables.push((numbers[a], numbers[b], speed)),

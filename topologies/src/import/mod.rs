@@ -1,4 +1,4 @@
-//! The user's own fabric, from ibnetdiscover, Slurm's topology.conf or an edge list.
+//! The user's own fabric, from ibnetdiscover, iblinkinfo, Slurm's topology files or an edge list.
 //!
 //! Each reader fills a [`Draft`] and notes what it had to assume. Hosts do not forward.
 
@@ -11,8 +11,8 @@ mod source;
 
 use std::path::PathBuf;
 
-use hopsim_sim::fabric::Fabric;
-use hopsim_sim::{Error, NicId, Result, SwitchId};
+use hopsim_sim::fabric::{Fabric, Link};
+use hopsim_sim::{Error, NicId, Result, SwitchId, Time};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,7 @@ use crate::graph::Graph;
 use crate::tables::Tables;
 use crate::{Design, LinkChange, RoutingOptions, Wired};
 pub use hostlist::{HostList, Tally, unknown_among};
+pub use slurm::conf::included_files;
 pub use source::Source;
 
 /// The most cables that ranges or a taper may make.
@@ -31,7 +32,7 @@ const MAX_CABLES: usize = 1 << 22;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FabricFile {
-    /// The output of `ibnetdiscover` or `ibnetdiscover -p`, a Slurm topology.conf, or an edge list.
+    /// The output of `ibnetdiscover` or `iblinkinfo`, a Slurm topology.conf or topology.yaml, or an edge list.
     pub path: PathBuf,
     /// Whether `machine.link` and `machine.host_link` replace the file's own speeds. Default: they
     /// fill in only what the file leaves out.
@@ -41,6 +42,10 @@ pub struct FabricFile {
     /// one cable for each pair of switches listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taper: Option<f64>,
+    /// For a Slurm topology.yaml: which of its topologies to read. Default: the `cluster_default`, or
+    /// else the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 /// Names, numbered in the order in which they were met.
@@ -64,7 +69,7 @@ impl Names {
     }
 }
 
-/// A node or switch, a switch, and what the file says of the cable between them.
+/// Two nodes or switches, and what the file says of the cable between them.
 type Cable = (u32, u32, LinkChange);
 
 /// What a reader found.
@@ -76,6 +81,8 @@ struct Draft {
     /// Each is a NIC. A node's are in the order of their numbers.
     host_links: Vec<Cable>,
     cables: Vec<Cable>,
+    /// Cables between two nodes. Each end is a NIC, after the node's others.
+    direct: Vec<Cable>,
     notes: Vec<String>,
 }
 
@@ -85,7 +92,14 @@ impl FabricFile {
         let (_, up_down_class) = options.plain("fabric file", &GENERAL)?;
         let source = Source::read(&self.path, "machine.topology.file.path")?;
         let any_line = |test: fn(&str) -> bool| source.lines().any(|(_, line)| test(line));
-        let is_slurm = any_line(slurm::starts_record);
+        let is_yaml = any_line(slurm::yaml::starts_topology);
+        let is_slurm = is_yaml || any_line(slurm::conf::is_statement);
+        if self.name.is_some() && !is_yaml {
+            return Err(Error::key(
+                "machine.topology.file.name",
+                "only a Slurm topology.yaml takes it; remove it",
+            ));
+        }
         if self.taper.is_some_and(|taper| !(is_slurm && taper >= 0.01 && taper.is_finite())) {
             let remedy = if is_slurm {
                 "give nodes per uplink, such as 1 or 2"
@@ -95,9 +109,11 @@ impl FabricFile {
             return Err(Error::key("machine.topology.file.taper", remedy));
         }
         let mut draft = match () {
-            _ if is_slurm => slurm::read(&source, self.taper)?,
+            _ if is_yaml => slurm::yaml::read(&source, self.name.as_deref(), self.taper)?,
+            _ if is_slurm => slurm::conf::read(&source, self.taper)?,
+            _ if any_line(infiniband::iblinkinfo::is_port_line) => infiniband::iblinkinfo::read(&source)?,
             _ if any_line(infiniband::starts_record) => infiniband::read_records(&source)?,
-            _ if any_line(infiniband::is_port_line) => infiniband::read_ports(&source)?,
+            _ if any_line(infiniband::ports::is_port_line) => infiniband::ports::read(&source)?,
             _ => edge_list::read(&source)?,
         };
         if draft.nodes.is_empty() {
@@ -106,30 +122,45 @@ impl FabricFile {
                 format!("read as {}, it has no hosts; add their cables", draft.format),
             ));
         }
+        let has_speeds = draft.all_cables().any(|cable| cable.2 != LinkChange::default());
         if self.ignore_speeds {
-            draft
-                .host_links
-                .iter_mut()
-                .chain(&mut draft.cables)
-                .for_each(|cable| cable.2 = LinkChange::default());
+            let all = draft.host_links.iter_mut().chain(&mut draft.cables).chain(&mut draft.direct);
+            all.for_each(|cable| cable.2 = LinkChange::default());
         }
         match draft.gap(design) {
             Some(gap) if to_simulate => return Err(Error::file(&self.path, gap)),
             gap => draft.notes.extend(gap),
         }
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(draft.wire(design, &name, up_down_class))
+        let mut wired = draft.wire(design, &name, up_down_class);
+        wired.unused_if(
+            self.ignore_speeds && !has_speeds,
+            "machine.topology.file.ignore_speeds",
+            "the file has none",
+        );
+        wired.unused_if(
+            self.taper.is_some() && wired.cables == 0,
+            "machine.topology.file.taper",
+            "no switch has a parent",
+        );
+        let other_count = design.nics > 1 && wired.fabric.nics_each() != Some(design.nics);
+        wired.unused_if(other_count, "machine.nic.count", "each cable of a host in the file is a NIC");
+        Ok(wired)
     }
 }
 
 impl Draft {
+    fn all_cables(&self) -> impl Iterator<Item = &Cable> + Clone {
+        self.host_links.iter().chain(&self.cables).chain(&self.direct)
+    }
+
     /// What a simulation would need that neither the file nor the machine gives.
     fn gap(&self, design: &Design) -> Option<String> {
         let unknown = |cables: &[Cable]| cables.iter().filter(|cable| cable.2.bandwidth.is_none()).count();
         let hosts_stated = design.link_stated || design.host_link.bandwidth.is_limited();
         let missing = usize::from(!design.link_stated) * unknown(&self.cables)
-            + usize::from(!hosts_stated) * unknown(&self.host_links);
-        if self.switches.is_empty() {
+            + usize::from(!hosts_stated) * (unknown(&self.host_links) + unknown(&self.direct));
+        if self.switches.is_empty() && self.direct.is_empty() {
             return Some(
                 "blocks say nothing of switches or cables; to simulate a switch for each block under \
                          one top switch, give `machine.topology.file.taper`"
@@ -141,7 +172,31 @@ impl Draft {
         })
     }
 
+    /// Notes on the machine's speeds that the file's replace.
+    fn replaced_speeds(&self, design: &Design) -> Vec<String> {
+        let all = self.all_cables().count();
+        let note = |applies: bool, stated: usize, what: &str| {
+            (applies && stated > 0)
+                .then(|| format!("{stated} of {all} cables {what}; `ignore_speeds: true` changes that"))
+        };
+        let has_rate = design.link_stated || design.host_link.bandwidth.is_limited();
+        let has_latency = design.link.latency.max(design.host_link.latency) > Time::ZERO;
+        let rates = self.all_cables().filter(|cable| cable.2.bandwidth.is_some()).count();
+        let latencies = self.all_cables().filter(|cable| cable.2.latency.is_some()).count();
+        let notes = [
+            note(has_rate, rates, "run at the file's speeds, not at `machine.link.bandwidth`"),
+            note(has_latency, latencies, "have the file's latencies, not `machine.link.latency`"),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+
     fn wire(mut self, design: &Design, file_name: &str, up_down_class: u8) -> Wired {
+        self.notes.extend(self.replaced_speeds(design));
+        for &(a, b, speed) in &self.direct {
+            let joint = self.switches.len() as u32;
+            self.host_links.extend([(a, joint, speed), (b, joint, speed)]);
+            self.switches.push(format!("cable {} -- {}", self.nodes[a as usize], self.nodes[b as usize]));
+        }
         self.host_links.sort_by_key(|link| link.0);
         let mut rest = &self.host_links[..];
         let nics = (0..self.nodes.len() as u32).map(|node| {
@@ -149,30 +204,28 @@ impl Draft {
             (own, rest) = rest.split_at(rest.partition_point(|link| link.0 == node));
             own.iter().map(|link| SwitchId(link.1))
         });
-        let mut fabric = Fabric::new(self.switches.len() as u32, nics, design.host_link);
-        for (nic, (.., speed)) in (0..).map(NicId).zip(&self.host_links) {
-            for channel in [fabric.injection(nic), fabric.ejection(nic)] {
-                fabric.set_link(channel, speed.applied_to(design.host_link));
-            }
+        let mut fabric = Fabric::new(self.switches.len() as u32, nics, design.host_link)
+            .with_joints(self.direct.len() as u32);
+        for (nic, &(_, switch, speed)) in (0..).map(NicId).zip(&self.host_links) {
+            let link = speed.applied_to(design.host_link);
+            // A cable between hosts has its latency once, on the way to its joint.
+            let latency = if fabric.is_joint(SwitchId(switch)) { Time::ZERO } else { link.latency };
+            fabric.set_link(fabric.injection(nic), link);
+            fabric.set_link(fabric.ejection(nic), Link { latency, ..link });
         }
         for &(a, b, speed) in &self.cables {
             for (from, to) in [(a, b), (b, a)] {
                 fabric.connect(SwitchId(from), SwitchId(to), speed.applied_to(design.link));
             }
         }
-        let all = self.host_links.iter().chain(&self.cables);
-        let stated = all.clone().filter(|cable| cable.2.bandwidth.is_some()).count();
-        if stated > 0 && design.link_stated {
-            self.notes.push(format!(
-                "{stated} of {} cables run at the file's speeds, not at `machine.link.bandwidth`; \
-                 `ignore_speeds: true` changes that",
-                all.count()
-            ));
-        }
         let graph = Graph::new(&fabric, &[]);
-        if graph.islands() > 1 {
+        let islands = graph.islands() - self.direct.len();
+        if islands > 1 {
+            self.notes.push(format!("the switches form {islands} islands, with no route between them"));
+        }
+        if !self.direct.is_empty() && graph.reach(&fabric).iter().any(|&reach| reach < fabric.nodes()) {
             self.notes
-                .push(format!("the switches form {} islands, with no route between them", graph.islands()));
+                .push("hosts do not forward, so a cable between two hosts serves only those two".into());
         }
         let description = format!("fabric of {} nodes from {file_name} ({})", self.nodes.len(), self.format);
         (fabric.node_names, fabric.switch_names) = (self.nodes, self.switches);

@@ -7,7 +7,9 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use hopsim_sim::{Error, Result};
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
+pub(super) const MAX_FILE_BYTES: u64 = 256 << 20;
+/// Enough of a file to tell its kind.
+const HEAD_BYTES: u64 = 16 << 10;
 const MAX_LINES: u64 = 1 << 22;
 pub(super) const MAX_LINE_BYTES: usize = 4 << 20;
 pub(super) const LONG_LINE: &str = "the line is over 4 MiB, the limit; use ranges such as node[01-16]";
@@ -17,17 +19,13 @@ const QUOTED: usize = 300;
 /// A file's text.
 pub struct Source<'a> {
     pub(super) path: &'a Path,
-    text: String,
+    pub(super) text: String,
 }
 
 impl Source<'_> {
     /// Reads the file that the scenario names under `key`.
     pub fn read<'a>(path: &'a Path, key: &str) -> Result<Source<'a>> {
-        let mut bytes = Vec::new();
-        let decoded =
-            |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES + 1);
-        File::open(path)
-            .and_then(|file| decoded(file).read_to_end(&mut bytes))
+        let bytes = decode(path, MAX_FILE_BYTES + 1)
             .map_err(|cause| Error::key(key, format!("cannot read {}: {cause}", path.display())))?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(Error::file(
@@ -40,6 +38,8 @@ impl Source<'_> {
         }
         let text =
             String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into());
+        // Text from a web page often has spaces that do not break.
+        let text = if text.contains('\u{a0}') { text.replace('\u{a0}', " ") } else { text };
         let source = Source { path, text };
         let excess =
             source.all_lines().find(|(number, line)| *number > MAX_LINES || line.len() > MAX_LINE_BYTES);
@@ -50,6 +50,11 @@ impl Source<'_> {
             }
             None => Ok(source),
         }
+    }
+
+    /// The start of any file that can be read.
+    pub(super) fn head(path: &Path) -> Option<Source<'_>> {
+        Some(Source { path, text: String::from_utf8_lossy(&decode(path, HEAD_BYTES).ok()?).into() })
     }
 
     fn all_lines(&self) -> impl Iterator<Item = (u64, &str)> {
@@ -69,12 +74,27 @@ impl Source<'_> {
 
     /// A fault on a line.
     pub fn error(&self, line: u64, message: impl Into<String>) -> Error {
-        let mut message = message.into();
-        let inner =
-            || (QUOTED..message.len().saturating_sub(QUOTED)).filter(|&at| message.is_char_boundary(at));
-        if let Some((from, to)) = inner().next().zip(inner().next_back()) {
-            message.replace_range(from..to, "...");
-        }
-        Error::line(self.path, line, message)
+        error_on_line(self.path, line, message)
     }
+}
+
+/// As [`Error::line`], with the middle of a long message left out.
+pub(super) fn error_on_line(path: &Path, line: u64, message: impl Into<String>) -> Error {
+    let mut message = message.into();
+    let inner = || (QUOTED..message.len().saturating_sub(QUOTED)).filter(|&at| message.is_char_boundary(at));
+    if let Some((from, to)) = inner().next().zip(inner().next_back()) {
+        message.replace_range(from..to, "...");
+    }
+    Error::line(path, line, message)
+}
+
+/// The first bytes of a file as UTF-8, up to `limit`.
+fn decode(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(File::open(path)?)
+        .take(limit)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

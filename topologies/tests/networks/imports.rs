@@ -18,11 +18,11 @@ pub fn from_path(path: &Path) -> Machine {
 }
 
 #[track_caller]
-fn read(text: impl AsRef<[u8]>) -> Wired {
+pub fn read(text: impl AsRef<[u8]>) -> Wired {
     from_path(file(text).path()).wired()
 }
 
-fn counts(wired: &Wired) -> [u64; 4] {
+pub fn counts(wired: &Wired) -> [u64; 4] {
     [wired.fabric.nodes().into(), wired.fabric.nics().into(), wired.fabric.switches().into(), wired.cables]
 }
 
@@ -202,6 +202,13 @@ fn damaged_files_name_the_line() {
         ("", "has no hosts"),
         ("a\0b", "not plain text"),
         ("a;s;1,500ns", ":1: `1,500ns` has a comma"),
+        (
+            "a;s;12,5GB/s\nb;s;1.200ns",
+            ":2: `1.200ns` is ambiguous in a table with decimal commas; write 1200ns or 1,20ns",
+        ),
+        ("from;to;latency (ns);speed (GB/s)\na;s;1.205\nb;s;9;2,5", ":2: `1.205` is ambiguous"),
+        ("from;to;latency (ns)\na;s;1.200\nb;s;900", ":2: `1.200` is ambiguous in a table with semicolons"),
+        ("a\ts\t1.200 ns\nb\ts\t2,5 us", ":1: `1.200` is ambiguous"),
         ("a,s,1,10GB/s", ":1: `1` is neither a rate"),
         ("from,to,bandwidth\na,s,fast", ":2: `fast` is neither a rate"),
         ("from,to,gbps\na,s,100", ":2: `100` is neither a rate"),
@@ -226,6 +233,8 @@ fn an_edge_list_is_read_as_a_spreadsheet_saves_it() {
         (wired.fabric.node_names.clone(), [0, 1].map(|nic| wired.fabric.link(ChannelId(nic))))
     };
     for text in [
+        "a;s;12.5GB/s;1.500us\nb;s;1GB/s",
+        "a s 12.500GB/s 1.500us\nb s 1.000GB/s",
         "a;s;12,5GB/s;1,5us\rb\ts\t1 GB/s",
         "sep=;\nOur cables;;\n\nFrom;To;Bandwidth (GB/s);Latency [us]\na;s;12,5;1,5\n;;;\nb;s;1;",
         "latency,remark,to,,from,bandwidth\n1.5us,\"new, short\",s,,a,\"12,5 GB/s\"\n,,s,,b,1GB/s",

@@ -2,11 +2,13 @@
 
 mod balance;
 mod conformance;
+mod dumps;
 mod failures;
 mod imports;
 mod refusals;
 mod seeds;
 mod sizing;
+mod slurm;
 mod textbook;
 
 use hopsim_sim::fabric::Link;

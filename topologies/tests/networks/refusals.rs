@@ -84,7 +84,7 @@ proptest! {
         let machine = machine(topology).failing(json!({"random_links": links, "random_switches": switches}));
         if let Ok(wired) = build(&machine.design()) {
             let (found, loads) = (figures(&wired), machine.uniform());
-            prop_assert!(found.mean_hops <= loads.mean_hops + 1e-9 && loads.ideal_throughput > 0.0);
+            prop_assert!(found.mean_hops <= loads.mean_hops + 1e-9 && (loads.ideal_throughput > 0.0 || loads.unroutable == 1.0));
             prop_assert!(machine.verdict().cycle.is_empty());
             prop_assert!(wired.drawing().points.iter().all(|point| point.at.0.is_finite() && point.at.1.is_finite()));
         }

@@ -1,7 +1,10 @@
-//! The output of `ibnetdiscover`, in full (also ibsim's dialect) or with `-p`.
+//! InfiniBand dumps. This file reads the full output of `ibnetdiscover`, and ibsim's dialect of it.
 //!
 //! A dump gives cables, widths and speeds. It has no routes or latencies, and the only sign of
 //! which adapters share a host is their description.
+
+pub(super) mod iblinkinfo;
+pub(super) mod ports;
 
 use std::collections::BTreeMap;
 
@@ -11,17 +14,17 @@ use rustc_hash::FxHashMap;
 use super::{Draft, Names, Source};
 use crate::LinkChange;
 
-/// Gbit/s of data on one lane, after line coding.
-const LANE_RATES: [(&str, f64); 9] = [
-    ("SDR", 2.0),
-    ("DDR", 4.0),
-    ("QDR", 8.0),
-    ("FDR10", 10.0),
-    ("FDR", 14.0625 * 64.0 / 66.0),
-    ("EDR", 25.0),
-    ("HDR", 50.0),
-    ("NDR", 100.0),
-    ("XDR", 200.0),
+/// Each speed's name, and the Gbit/s of one lane: on the wire, and of data after line coding.
+const LANE_RATES: [(&str, f64, f64); 9] = [
+    ("SDR", 2.5, 2.0),
+    ("DDR", 5.0, 4.0),
+    ("QDR", 10.0, 8.0),
+    ("FDR10", 10.3125, 10.0),
+    ("FDR", 14.0625, 14.0625 * 64.0 / 66.0),
+    ("EDR", 25.78125, 25.0),
+    ("HDR", 53.125, 50.0),
+    ("NDR", 106.25, 100.0),
+    ("XDR", 212.5, 200.0),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +40,7 @@ impl Kind {
         match word.to_ascii_lowercase().as_str() {
             "switch" | "sw" => Some(Kind::Switch),
             "ca" | "hca" => Some(Kind::Adapter),
-            "rt" => Some(Kind::Appliance),
+            "rt" | "router" => Some(Kind::Appliance),
             _ => None,
         }
     }
@@ -59,8 +62,13 @@ struct Dump {
 /// The rate of `4xEDR`.
 fn rate(word: &str) -> Option<Rate> {
     let (lanes, name) = word.split_once(['x', 'X'])?;
-    let (_, lane) = LANE_RATES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+    let (.., lane) = LANE_RATES.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name))?;
     lanes.parse::<u8>().ok().filter(|&lanes| lanes > 0).map(|lanes| Rate(f64::from(lanes) * lane * 1e9 / 8.0))
+}
+
+/// Whether an adapter's description starts with its host's name, and is not one that any adapter may have.
+fn names_a_host(description: &str) -> bool {
+    !(description.trim().is_empty() || description.contains("Mellanox Technologies"))
 }
 
 /// What stands between `open` and the next `close`, and what follows.
@@ -73,11 +81,6 @@ pub(super) fn starts_record(line: &str) -> bool {
     words.next().and_then(Kind::named).is_some()
         && words.next().is_some_and(|ports| ports.parse::<u32>().is_ok())
         && words.next().is_some_and(|id| id.starts_with('"'))
-}
-
-pub(super) fn is_port_line(line: &str) -> bool {
-    let mut words = line.split_whitespace();
-    words.next().and_then(Kind::named).is_some() && words.nth(2).is_some_and(|guid| guid.starts_with("0x"))
 }
 
 /// Reads records such as `Switch 36 "id" # "description"`, each followed by lines such as
@@ -100,38 +103,6 @@ pub(super) fn read_records(source: &Source) -> Result<Draft> {
         }
     }
     dump.into_draft(source, "ibnetdiscover")
-}
-
-/// Reads lines such as `CA 4 1 0xguid 4x EDR - SW 9 7 0xguid ( 'one' - 'other' )`.
-pub(super) fn read_ports(source: &Source) -> Result<Draft> {
-    let (mut dump, mut unconnected) = (Dump::default(), 0);
-    for (number, line) in source.lines() {
-        if line.split_whitespace().next().and_then(Kind::named).is_none() {
-            continue;
-        }
-        let damaged = || source.error(number, "the line is damaged or cut short; run ibnetdiscover -p again");
-        let (fields, names) = line.split_once('\'').ok_or_else(damaged)?;
-        let names = names.rsplit_once('\'').ok_or_else(damaged)?.0;
-        let words: Vec<_> = fields.split_whitespace().collect();
-        let Some(dash) = words.iter().position(|&word| word == "-") else {
-            if let [kind, _lid, _port, guid, ..] = words[..]
-                && Kind::named(kind) == Some(Kind::Switch)
-            {
-                dump.describe(&guid.to_lowercase(), Kind::Switch, names);
-            }
-            unconnected += 1;
-            continue;
-        };
-        let mut end = |words: &[&str], name: &str| {
-            let [kind, _lid, port, guid, ..] = words else { return None };
-            Some((dump.describe(&guid.to_lowercase(), Kind::named(kind)?, name), port.parse().ok()?))
-        };
-        let (near, far) = names.split_once("' - '").ok_or_else(damaged)?;
-        let (own, peer) = end(&words[..dash], near).zip(end(&words[dash + 1..], far)).ok_or_else(damaged)?;
-        dump.plug(source, number, own, peer, rate(&words[4..dash].concat()))?;
-    }
-    dump.notes.extend((unconnected > 0).then(|| format!("unconnected ports left out: {unconnected}")));
-    dump.into_draft(source, "ibnetdiscover -p")
 }
 
 /// Orders names as people do, with `n2` before `n10`.
@@ -188,12 +159,11 @@ impl Dump {
             description.split_whitespace().next().unwrap_or_default()
         }
         let vague: rustc_hash::FxHashSet<_> =
-            self.repeated(Kind::Adapter).into_iter().map(first_word).chain([""]).collect();
+            self.repeated(Kind::Adapter).into_iter().map(first_word).collect();
         let cabled =
             |(device, _): &(u32, &str)| self.ports.range((*device, 0)..=(*device, u32::MAX)).next().is_some();
         let host = |(device, description)| {
-            let unnamed =
-                vague.contains(first_word(description)) || description.contains("Mellanox Technologies");
+            let unnamed = vague.contains(first_word(description)) || !names_a_host(description);
             (unnamed, if unnamed { &self.ids.list[device as usize] } else { first_word(description) }, device)
         };
         let mut adapters: Vec<_> = self.of_kind(Kind::Adapter).filter(cabled).map(host).collect();
@@ -226,16 +196,22 @@ impl Dump {
         }
         let speed = |bandwidth: &Option<Rate>| LinkChange { bandwidth: *bandwidth, latency: None };
         let (adapters, mut hosts) = (self.hosts(), Names::default());
+        let nodes: FxHashMap<_, _> =
+            adapters.iter().map(|&(_, host, device)| (device, hosts.number(host))).collect();
         for &(_, host, device) in &adapters {
-            for (_, (peer, bandwidth, line)) in self.ports.range((device, 0)..=(device, u32::MAX)) {
-                let direct = || {
-                    source.error(*line, format!("{host} is cabled to no switch; for two hosts use `star`"))
-                };
-                draft.host_links.push((
-                    hosts.number(host),
-                    *switches.get(&peer.0).ok_or_else(direct)?,
-                    speed(bandwidth),
-                ));
+            for (own, (peer, bandwidth, line)) in self.ports.range((device, 0)..=(device, u32::MAX)) {
+                match (switches.get(&peer.0), nodes.get(&peer.0)) {
+                    (Some(&switch), _) => draft.host_links.push((nodes[&device], switch, speed(bandwidth))),
+                    (_, Some(&other)) if other != nodes[&device] => {
+                        draft.direct.extend((own < peer).then(|| (nodes[&device], other, speed(bandwidth))));
+                    }
+                    _ => {
+                        let problem = format!("{host} is cabled to neither a switch nor another host");
+                        return Err(
+                            source.error(*line, format!("{problem}; remove that cable from the dump"))
+                        );
+                    }
+                }
             }
         }
         let mut loops = 0;
@@ -246,11 +222,8 @@ impl Dump {
                 _ => {}
             }
         }
-        if switches.is_empty() {
-            return Err(Error::file(
-                source.path,
-                "the dump has no switches; run ibnetdiscover without a filter",
-            ));
+        if switches.is_empty() && draft.direct.is_empty() {
+            return Err(Error::file(source.path, "the dump has no switches; make it again without a filter"));
         }
         let unnamed = adapters.iter().filter(|adapter| adapter.0).count();
         draft.notes.push(format!(

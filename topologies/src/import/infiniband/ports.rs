@@ -1,0 +1,129 @@
+//! Dumps with a line for each port, and that of `ibnetdiscover -p` among them.
+//!
+//! They give the GUID of an adapter's port, not of the adapter, so its ports have to be put together again.
+
+use hopsim_sim::{Rate, Result};
+use rustc_hash::FxHashMap;
+
+use super::{Dump, Kind, names_a_host, rate};
+use crate::import::{Draft, Source};
+
+/// What tells a switch, or a port of an adapter, from all others.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Address {
+    Guid(u64),
+    Lid(u32),
+}
+
+impl Address {
+    pub fn guid(word: &str) -> Option<Address> {
+        u64::from_str_radix(word.strip_prefix("0x").or(word.strip_prefix("0X"))?, 16).ok().map(Address::Guid)
+    }
+
+    fn name(self) -> String {
+        match self {
+            Address::Guid(guid) => format!("{guid:#018x}"),
+            Address::Lid(lid) => format!("lid{lid}"),
+        }
+    }
+}
+
+/// One end of a cable.
+#[derive(Clone, Copy)]
+pub(super) struct End<'a> {
+    pub kind: Kind,
+    pub address: Address,
+    pub port: u32,
+    pub description: &'a str,
+}
+
+/// A cable as a line lists it.
+pub(super) struct Cable<'a> {
+    pub line: u64,
+    pub ends: [End<'a>; 2],
+    pub rate: Option<Rate>,
+}
+
+/// By the address of an adapter's port: that of its adapter's first port.
+///
+/// Ports with one description and different numbers are one adapter. Where a description cannot be
+/// trusted to name one, the GUIDs must also count up with the ports, as vendors assign them.
+fn adapters(cables: &[Cable]) -> FxHashMap<Address, Address> {
+    let ends = cables.iter().flat_map(|cable| cable.ends).filter(|end| end.kind == Kind::Adapter);
+    let mut ports: Vec<_> = ends.map(|end| (end.description, end.port, end.address)).collect();
+    ports.sort_unstable();
+    ports.dedup();
+    let mut adapters = FxHashMap::default();
+    for alike in ports.chunk_by(|a, b| a.0 == b.0) {
+        let is_one = names_a_host(alike[0].0)
+            && !alike[0].0.starts_with("localhost")
+            && alike.windows(2).all(|pair| pair[0].1 != pair[1].1);
+        let mut firsts = FxHashMap::default();
+        for &(_, port, address) in alike {
+            let adapter = match address {
+                _ if is_one => alike[0].2,
+                Address::Guid(guid) => *firsts.entry(guid.wrapping_sub(port.into())).or_insert(address),
+                Address::Lid(_) => address,
+            };
+            adapters.insert(address, adapter);
+        }
+    }
+    adapters
+}
+
+impl Dump {
+    pub(super) fn plug_all(&mut self, source: &Source, cables: &[Cable]) -> Result<()> {
+        let adapters = adapters(cables);
+        for cable in cables {
+            let [own, peer] = cable.ends.map(|end| {
+                let device = adapters.get(&end.address).unwrap_or(&end.address);
+                (self.describe(&device.name(), end.kind, end.description), end.port)
+            });
+            self.plug(source, cable.line, own, peer, cable.rate)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn is_port_line(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    words.next().and_then(Kind::named).is_some() && words.nth(2).is_some_and(|guid| guid.starts_with("0x"))
+}
+
+/// The end that starts with words such as `CA 4 1 0xguid`.
+fn end<'a>(words: &[&str], description: &'a str) -> Option<End<'a>> {
+    let [kind, _lid, port, guid, ..] = words else { return None };
+    Some(End {
+        kind: Kind::named(kind)?,
+        address: Address::guid(guid)?,
+        port: port.parse().ok()?,
+        description,
+    })
+}
+
+/// Reads lines such as `CA 4 1 0xguid 4x EDR - SW 9 7 0xguid ( 'one' - 'other' )`.
+pub fn read(source: &Source) -> Result<Draft> {
+    let (mut dump, mut cables, mut unconnected) = (Dump::default(), Vec::new(), 0);
+    for (number, line) in source.lines() {
+        if line.split_whitespace().next().and_then(Kind::named).is_none() {
+            continue;
+        }
+        let damaged = || source.error(number, "the line is damaged or cut short; run ibnetdiscover -p again");
+        let (fields, names) = line.split_once('\'').ok_or_else(damaged)?;
+        let names = names.rsplit_once('\'').ok_or_else(damaged)?.0;
+        let words: Vec<_> = fields.split_whitespace().collect();
+        let Some(dash) = words.iter().position(|&word| word == "-") else {
+            if let Some(switch) = end(&words, names).filter(|end| end.kind == Kind::Switch) {
+                dump.describe(&switch.address.name(), Kind::Switch, names);
+            }
+            unconnected += 1;
+            continue;
+        };
+        let (near, far) = names.split_once("' - '").ok_or_else(damaged)?;
+        let ends = end(&words[..dash], near).zip(end(&words[dash + 1..], far)).ok_or_else(damaged)?;
+        cables.push(Cable { line: number, ends: ends.into(), rate: rate(&words[4..dash].concat()) });
+    }
+    dump.plug_all(source, &cables)?;
+    dump.notes.extend((unconnected > 0).then(|| format!("unconnected ports left out: {unconnected}")));
+    dump.into_draft(source, "ibnetdiscover -p")
+}
