@@ -42,7 +42,7 @@ fn wildcards_take_the_oldest_of_many_unexpected_messages() {
 
 #[test]
 fn a_tolerance_is_stated_and_changes_the_time_but_little() {
-    let machine = "topology: {torus: {dims: [8, 8, 8]}}, link: {bandwidth: 10GB/s, latency: 100ns}";
+    let machine = "topology: {torus: {dims: [8, 8, 8]}}, routing: {ties: random}, link: {bandwidth: 10GB/s, latency: 100ns}";
     let run = |keys: &str| {
         hopsim_scenario::run(&scenario(
             machine,

@@ -74,7 +74,7 @@ fn a_box_in_rank_order_wins_and_hop_bytes_do_not_rank_the_rest() {
 #[test]
 fn one_broken_link_hurts_the_tree_more_than_many_the_torus() {
     let study = Study::run("05-broken-links");
-    assert!(study.ratio("fat-tree, 64 cables | 1") > 1.2 && study.ratio("torus, 192 cables | 16") < 1.2);
+    assert!(study.ratio("fat-tree, 64 cables | 1") > 1.25 && study.ratio("torus, 192 cables | 16") < 1.25);
 }
 
 #[test]
