@@ -2,6 +2,8 @@
 //!
 //! The engine runs steps and knows no algorithm.
 
+mod agreement;
+
 use std::sync::Arc;
 
 use schemars::JsonSchema;

@@ -10,10 +10,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::collective::Collective;
-use crate::{CommId, Rank, RequestId, Result, Time};
+use crate::{CommId, Error, Rank, RequestId, Result, Time};
 
 /// The most ranks that a run may have.
 pub const MAX_RANKS: u64 = 1 << 22;
+
+/// The capacity of a receive that takes a message of any size.
+pub const ANY_SIZE: u64 = u64::MAX;
 
 /// When a send counts as complete.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,8 +79,8 @@ pub enum Op {
     Sleep(Time),
     /// A message to a world rank.
     Send { to: Rank, tag: u32, comm: CommId, bytes: u64, mode: SendMode, request: Option<RequestId> },
-    /// A receive. The sender decides the size.
-    Recv { pattern: Pattern, request: Option<RequestId> },
+    /// A receive. The sender decides the size, which must not be above `capacity`.
+    Recv { pattern: Pattern, capacity: u64, request: Option<RequestId> },
     /// Blocks until a matching message has arrived, and leaves it there.
     Probe(Pattern),
     /// A collective on a communicator that the rank belongs to.
@@ -90,7 +93,8 @@ pub enum Op {
     Poll,
     /// Completes a receive at once unless it has matched. It still needs its wait.
     Cancel(RequestId),
-    /// Frees a request's number and lets its operation finish unobserved.
+    /// Frees a request's number and lets its operation finish unobserved. The rank does not end before that,
+    /// unless the operation is a receive that never matches.
     Free(RequestId),
     /// Work on another core, which completes `request` after `time`.
     Background { time: Time, request: RequestId },
@@ -110,9 +114,10 @@ impl Op {
         Op::Send { to, tag, comm: CommId::WORLD, bytes, mode: SendMode::Standard, request }
     }
 
-    /// A receive without wildcards on the world communicator.
+    /// A receive of any size, without wildcards, on the world communicator.
     pub fn recv(from: Rank, tag: u32, request: Option<RequestId>) -> Op {
-        Op::Recv { pattern: Pattern { from: Some(from), tag: Some(tag), comm: CommId::WORLD }, request }
+        let pattern = Pattern { from: Some(from), tag: Some(tag), comm: CommId::WORLD };
+        Op::Recv { pattern, capacity: ANY_SIZE, request }
     }
 }
 
@@ -161,6 +166,17 @@ pub trait Program {
     /// Where the last operation of `rank` stands in the input, such as `trace.txt:12`.
     fn place(&self, _rank: Rank) -> Option<String> {
         None
+    }
+
+    /// The error to report for a deadlock, or for calls that do not fit together, at `rank`. A program
+    /// that can read its input again may find the cause there.
+    fn diagnose_failure(&mut self, failure: Error, _rank: Rank) -> Error {
+        failure
+    }
+
+    /// Whether the user has had calls left out of the program of `rank`, so that others may lack their partners.
+    fn has_skipped_calls(&self, _rank: Rank) -> bool {
+        false
     }
 
     /// Roughly how many messages the whole run sends, if that is known beforehand.

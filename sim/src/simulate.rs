@@ -85,7 +85,8 @@ pub struct Outcome {
     pub timeline_is_cut: bool,
 }
 
-/// Runs `program` to its end. A deadlock is an error that says who waits for what.
+/// Runs `program` to its end. A deadlock is an error that says who waits for what, and calls that do
+/// not fit together are bad input.
 pub fn simulate(
     setup: &Setup,
     program: &mut dyn Program,

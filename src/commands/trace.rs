@@ -77,11 +77,15 @@ pub fn run(args: Args) -> Result<()> {
         Command::Convert { input, output } => {
             check_outputs(&[&output], std::slice::from_ref(&input.path))?;
             let (gzip, mut failure) = (output.extension().is_some_and(|ending| ending == "gz"), None);
+            let mut info = Info::default();
             let written = write_file(&output, |out| {
-                trace::convert(&input.options(), out, gzip)
-                    .map_err(|error| std::io::Error::other(failure.insert(error).clone()))
+                let converted = trace::convert(&input.options(), out, gzip);
+                info = converted.map_err(|error| std::io::Error::other(failure.insert(error).clone()))?;
+                Ok(())
             });
-            failure.map_or(written, |error: Error| Err(error.at(output.display().to_string())))
+            failure.map_or(written, |error: Error| Err(error.at(output.display().to_string())))?;
+            Summary { info, path: output }.cautions().for_each(|caution| warn(&caution));
+            Ok(())
         }
         Command::Record { output, command } => {
             let info = trace::record(&output, &command)?;
@@ -116,7 +120,12 @@ impl Summary {
             self.info.unmodelled.iter().map(|(call, &times)| {
                 format!("a replay needs --skip-unmodelled for {} x {call}", count(times))
             });
-        self.info.warnings.iter().cloned().chain(gaps)
+        let fault = self
+            .info
+            .fault
+            .iter()
+            .map(|fault| format!("the calls do not fit together, so a replay fails: {fault}"));
+        self.info.warnings.iter().cloned().chain(gaps).chain(fault)
     }
 
     fn facts(&self) -> Vec<(&'static str, String)> {

@@ -19,7 +19,6 @@ static STATE: Mutex<Option<State>> = Mutex::new(None);
 
 thread_local! {
     static IN_MPI: Cell<bool> = const { Cell::new(false) };
-    static HAS_CALLED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub struct State {
@@ -27,7 +26,8 @@ pub struct State {
     pub log: Log,
     pub comms: Comms,
     pub requests: Requests,
-    threads: u32,
+    /// The thread that made the last call, by the address of its `IN_MPI`.
+    thread: usize,
 }
 
 pub struct Call {
@@ -124,13 +124,11 @@ impl Call {
     fn record(&self, record: impl FnOnce(&Call, &mut State)) {
         if let Ok(Some(state)) = STATE.lock().as_deref_mut() {
             state.log.enter(self.entered);
-            if !HAS_CALLED.replace(true) {
-                state.threads += 1;
-                if state.threads == 2 {
-                    state
-                        .log
-                        .line("doubt calls from several threads of a rank are replayed one after another");
-                }
+            let thread = IN_MPI.with(|own| own.as_ptr() as usize);
+            let last = std::mem::replace(&mut state.thread, thread);
+            // Threads that take turns are one sequence of calls.
+            if last != thread && last != 0 && state.log.was_in_call(self.entered) {
+                state.log.line("unmodelled MPI from several threads at the same time");
             }
             record(self, state);
             state.log.leave();
@@ -149,7 +147,7 @@ fn start() -> Result<State, String> {
         _ => format!("cannot start a file beside {}: {error}", library.display()),
     })?;
     let mpi = MPI.get_or_init(|| mpi);
-    Ok(State { mpi, log, comms: Comms::new(mpi), requests: Requests::default(), threads: 0 })
+    Ok(State { mpi, log, comms: Comms::new(mpi), requests: Requests::default(), thread: 0 })
 }
 
 pub fn init(call: &mut Call) {

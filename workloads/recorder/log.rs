@@ -46,6 +46,11 @@ impl Log {
         self.computed += time.saturating_duration_since(self.resumed).saturating_sub(self.clock_cost);
     }
 
+    /// Whether the last call that was recorded had yet to return at `time`.
+    pub fn was_in_call(&self, time: Instant) -> bool {
+        time < self.resumed
+    }
+
     /// The program gets control back, so that the recorder's own time is nobody's compute.
     pub fn leave(&mut self) {
         if self.buffer.len() >= BUFFER {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use hopsim_sim::program::{Direction, Op, Pattern, Status};
+use hopsim_sim::program::{ANY_SIZE, Direction, Op, Pattern, Status};
 use hopsim_sim::{CommId, Rank, RequestId, Time};
 
 const RECEIVE: RequestId = RequestId(0);
@@ -58,7 +58,7 @@ impl Crew {
     /// Opens the receive for the next message.
     pub fn listen(&mut self) {
         let pattern = Pattern { from: None, tag: None, comm: CommId::WORLD };
-        self.push(Op::Recv { pattern, request: Some(RECEIVE) });
+        self.push(Op::Recv { pattern, capacity: ANY_SIZE, request: Some(RECEIVE) });
     }
 
     /// Withdraws the open receive.

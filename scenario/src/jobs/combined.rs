@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hopsim_sim::collective::{Algorithms, Collective, Group, Plan, Step};
 use hopsim_sim::program::{Buffer, Op, Pattern, Program, Status};
-use hopsim_sim::{CommId, Error, Rank, Result, Time};
+use hopsim_sim::{CommId, Error, ErrorKind, Rank, Result, Time};
 use hopsim_workloads::collectives::Library;
 
 use super::background::Background;
@@ -141,6 +141,24 @@ impl Program for Combined<'_> {
         let (program, seat, own) = self.program(rank);
         let place = program?.place(own).map_or(String::new(), |place| format!(", {place}"));
         Some(format!("rank {own} of `{}`{place}", seat.name))
+    }
+
+    /// Each job runs alone before they run together, so the job of `rank` is the one at fault.
+    fn diagnose_failure(&mut self, failure: Error, rank: Rank) -> Error {
+        let job = job_of(self.seats, rank);
+        let Body::Program(program) = &mut self.bodies[job] else { return failure };
+        let Seat { name, ranks, .. } = &self.seats[job];
+        match program.diagnose_failure(failure.clone(), Rank(rank.0 - ranks.start)) {
+            cause if cause != failure && cause.kind() == ErrorKind::Input => {
+                Error::input(format!("`{name}`: {cause}"))
+            }
+            cause => cause,
+        }
+    }
+
+    fn has_skipped_calls(&self, rank: Rank) -> bool {
+        let (program, _, own) = self.program(rank);
+        program.is_some_and(|program| program.has_skipped_calls(own))
     }
 }
 

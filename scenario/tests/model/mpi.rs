@@ -2,7 +2,7 @@
 
 use hopsim_sim::collective::Kind;
 use hopsim_sim::network::Model;
-use hopsim_sim::program::{Op, Pattern, SendMode};
+use hopsim_sim::program::{ANY_SIZE, Op, Pattern, SendMode};
 use hopsim_sim::{CommId, ErrorKind, Rank, RequestId, Time};
 
 use crate::support::*;
@@ -29,7 +29,7 @@ fn sizes_seen(script: &Script, machine: &str, rank: usize) -> Vec<u64> {
 
 #[test]
 fn a_short_message_does_not_overtake_a_long_one() {
-    let any = Op::Recv { pattern: pattern(None, None), request: None };
+    let any = Op::Recv { pattern: pattern(None, None), capacity: ANY_SIZE, request: None };
     for receive in [recv(0), any] {
         let script =
             Script::new([vec![isend(1, 1_000_000, 0), send(1, 8), wait(0)], vec![receive.clone(), receive]]);
@@ -44,6 +44,7 @@ fn tags_and_communicators_keep_messages_apart() {
         .map(|(comm, tag, bytes)| send_on(comm, tag, bytes, SendMode::Standard));
     let receive = |(comm, tag)| Op::Recv {
         pattern: Pattern { comm: CommId(comm), ..pattern(Some(0), Some(tag)) },
+        capacity: ANY_SIZE,
         request: None,
     };
     let script = Script::new([sends.into(), [(2, 5), (2, 0), (1, 0)].map(receive).into()]);
@@ -52,7 +53,7 @@ fn tags_and_communicators_keep_messages_apart() {
 
 #[test]
 fn any_source_takes_messages_in_order_of_arrival() {
-    let any = Op::Recv { pattern: pattern(None, Some(0)), request: None };
+    let any = Op::Recv { pattern: pattern(None, Some(0)), capacity: ANY_SIZE, request: None };
     for delay in [0, 100] {
         let receiver = vec![compute(delay), any.clone(), any.clone()];
         let script = Script::new([receiver, vec![compute(5), send(0, 1)], vec![send(0, 2)]]);
@@ -62,7 +63,11 @@ fn any_source_takes_messages_in_order_of_arrival() {
 
 #[test]
 fn the_receive_that_was_posted_first_matches_first() {
-    let any = |request| Op::Recv { pattern: pattern(None, None), request: Some(RequestId(request)) };
+    let any = |request| Op::Recv {
+        pattern: pattern(None, None),
+        capacity: ANY_SIZE,
+        request: Some(RequestId(request)),
+    };
     let script = Script::new([
         vec![send(1, 1), send(1, 2), send(1, 3)],
         vec![any(0), irecv(0, 1), any(2), wait(2), wait(1), wait(0)],
@@ -119,7 +124,7 @@ fn collectives_stay_inside_their_communicator_and_are_numbered_by_it() {
     script.ops[2].insert(0, collective(Kind::Allreduce, 2, 8, None));
     script.ops[1].insert(0, collective(Kind::Allreduce, 2, 8, None));
     script.ops.iter_mut().for_each(|ops| ops.push(collective(Kind::Allgather, 0, 8, None)));
-    assert_eq!(script.run(STAR, "", Model::Flow).unwrap().0.warnings, [""; 0]);
+    assert!(script.run(STAR, "", Model::Flow).unwrap().0.messages > 3);
 }
 
 #[test]
@@ -155,10 +160,18 @@ fn a_deadlock_names_the_ranks_and_their_operations() {
 
 #[test]
 fn programs_that_break_the_rules_are_refused() {
+    let bcast = |bytes| collective(Kind::Bcast, 0, bytes, None);
     for (ops, words) in [
         (
             [vec![collective(Kind::Barrier, 0, 0, None)], vec![collective(Kind::Bcast, 0, 8, None)]],
             "the same collectives",
+        ),
+        ([vec![bcast(8)], vec![bcast(1000)]], "bcast with 1000 bytes where rank 0 calls bcast with 8 bytes"),
+        ([vec![bcast(8)], vec![]], "a bcast that rank 1 never calls"),
+        ([vec![send(1, 8)], vec![]], "8 bytes from rank 0 with tag 0 are never received"),
+        (
+            [vec![send(1, 9)], vec![Op::Recv { pattern: pattern(None, None), capacity: 8, request: None }]],
+            "truncate",
         ),
         ([vec![send(2, 8)], vec![]], "ranks run from 0 to 1"),
         ([vec![wait(3)], vec![]], "request 3, which is not open"),
@@ -212,23 +225,22 @@ fn a_hardware_broadcast_from_any_root_reaches_each_node_once() {
 }
 
 #[test]
-fn collectives_that_do_not_agree_but_finish_are_warned_of() {
-    let bcast = |bytes| vec![collective(Kind::Bcast, 0, bytes, None)];
-    for (other, words) in
-        [(bcast(1000), "with 1000 bytes and rank 0 with 8"), (vec![], "a bcast that rank 1 never calls")]
-    {
-        let warnings = Script::new([bcast(8), other]).run(STAR, "", Model::Flow).unwrap().0.warnings;
-        assert!(warnings[0].contains(words), "{warnings:?}");
-    }
-}
-
-#[test]
-fn an_alltoallv_whose_lists_disagree_is_warned_of() {
-    for (expected, warnings) in [(1000, 0), (8, 1), (0, 1)] {
+fn an_alltoallv_whose_lists_disagree_is_refused() {
+    for expected in [1000, 8, 0] {
         let script = Script::new([
             vec![alltoallv(vec![5, 1000], vec![0, 7])],
             vec![alltoallv(vec![7, 0], vec![expected, 0])],
         ]);
-        assert_eq!(script.run(STAR, "", Model::Flow).unwrap().0.warnings.len(), warnings, "{expected}");
+        let failure = script.run(STAR, "", Model::Flow).err().map(|error| error.kind());
+        assert_eq!(failure, (expected != 1000).then_some(ErrorKind::Input));
     }
+}
+
+#[test]
+fn a_rank_ends_after_its_freed_requests_unless_they_never_match() {
+    let free = |request| Op::Free(RequestId(request));
+    let script =
+        Script::new([vec![isend(1, 5000, 0), free(0)], vec![irecv(0, 0), free(0), irecv(0, 0), free(0)]]);
+    script.assert_finish(STAR, "", &[5.0, 6.0]);
+    script.assert_finish(&format!("{STAR}, mpi: {{eager_limit: 1}}"), "", &[7.0, 8.0]);
 }

@@ -30,7 +30,11 @@ fn wildcards_take_the_oldest_of_many_unexpected_messages() {
             let accepts =
                 |m: &(Rank, u32, u64)| from.is_none_or(|f| f == m.0) && tag.is_none_or(|t| t == m.1);
             expected.push(Some(waiting.remove(waiting.iter().position(accepts).unwrap()).2));
-            ops[0].push(Op::Recv { pattern: Pattern { from, tag, comm: CommId::WORLD }, request: None });
+            ops[0].push(Op::Recv {
+                pattern: Pattern { from, tag, comm: CommId::WORLD },
+                capacity: u64::MAX,
+                request: None,
+            });
         }
     }
     let (_, script) = Script::new(ops).run("topology: {star: {nodes: 4}}", "", Model::Flow).unwrap();

@@ -8,8 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Engine;
 use super::collectives::Collectives;
 use crate::cause::Ledger;
-use crate::collective::{Collective, Counts, Group, Kind, Plan};
-use crate::random::mix;
+use crate::collective::{Collective, Counts, Group, Plan};
 use crate::{CommId, Rank, Result};
 
 pub struct Communicator {
@@ -32,7 +31,7 @@ pub struct Call {
     pub members: Arc<[Rank]>,
     /// Whether each member's position is its rank.
     in_order: bool,
-    /// Of an alltoallv: sums to 0 if each member expects what the others send.
+    /// The sum of the members' [`Collective::balance`].
     balance: u64,
     pub entered: u32,
     pub finished: u32,
@@ -43,19 +42,6 @@ impl Call {
     pub fn member(&self, position: u32) -> Rank {
         if self.in_order { Rank(position) } else { self.members[position as usize] }
     }
-}
-
-/// A checksum of what a member sends to the others, less one of what it expects from them.
-fn balance(position: u32, counts: &Counts) -> u64 {
-    let sum = |list: &[u64], shifts: [u32; 2]| {
-        let blocks = (0..).zip(list).filter(|&(peer, &bytes)| peer != position && bytes > 0);
-        blocks
-            .map(|(peer, &bytes)| {
-                mix(mix(bytes, u64::from(position) << shifts[0] | u64::from(peer) << shifts[1]), 0)
-            })
-            .fold(0, u64::wrapping_add)
-    };
-    sum(&counts.send, [32, 0]).wrapping_sub(sum(&counts.recv, [0, 32]))
 }
 
 impl Communicator {
@@ -101,8 +87,7 @@ impl<L: Ledger> Engine<'_, L> {
     /// The call that is next for `rank` on its communicator, opened if it is the first there.
     pub(super) fn join(&mut self, rank: Rank, position: u32, arguments: &Collective) -> Result<u32> {
         let Collectives { communicators, calls, .. } = &mut self.collectives;
-        let &Collective { kind, comm: id, root, .. } = arguments;
-        let comm = communicators.get_mut(&id).expect("`position` has registered it");
+        let comm = communicators.get_mut(&arguments.comm).expect("`position` has registered it");
         let index = comm.entered[position as usize].wrapping_sub(comm.first_open) as usize;
         comm.entered[position as usize] = comm.entered[position as usize].wrapping_add(1);
         if index == comm.open.len() {
@@ -123,41 +108,25 @@ impl<L: Ledger> Engine<'_, L> {
         }
         let key = comm.open[index];
         let call = &mut calls[key as usize];
-        let first = &call.arguments;
-        if (first.kind, first.root) != (kind, root) {
-            let name = |call: &Collective| match first.kind == kind {
-                true => format!("{} with root {}", kind.name(), call.root),
-                false => call.kind.name().to_owned(),
-            };
-            let problem =
-                format!("calls {} where rank {} calls {}", name(arguments), call.first, name(first));
-            return Err(self.fault(
-                rank,
-                format!("{problem}; all members must call the same collectives in the same order"),
-            ));
+        if let Some([own, theirs]) = arguments.disagreement(&call.arguments) {
+            let remedy = "all members must call the same collectives in the same order, with the same sizes";
+            let problem = format!("calls {own} where rank {} calls {theirs}; {remedy}", call.first);
+            return Err(self.mismatch(rank, problem));
         }
-        let (name, own, theirs) = (kind.name(), arguments.bytes, first.bytes);
-        let mut problem = (own != theirs && !matches!(kind, Kind::Gatherv | Kind::Scatterv)).then(|| {
-            format!("rank {rank} calls {name} with {own} bytes and rank {} with {theirs}", call.first)
-        });
-        if let Some(counts) =
-            arguments.counts.as_deref().filter(|counts| kind == Kind::Alltoallv && !counts.estimated)
-        {
-            call.balance = call.balance.wrapping_add(balance(position, counts));
+        if arguments.has_own_sizes() {
+            call.balance = call.balance.wrapping_add(arguments.balance(position, Counts::checksums));
         }
         call.entered += 1;
         if call.entered as usize == comm.members.len() {
             comm.open.pop_front();
             comm.first_open = comm.first_open.wrapping_add(1);
             if call.balance != 0 {
-                problem =
-                    Some("in this alltoallv a member expects other sizes than are sent to it".to_owned());
+                let problem = format!(
+                    "is the last to call {}, in which a member expects other sizes than are sent to it",
+                    arguments.kind.name()
+                );
+                return Err(self.mismatch(rank, problem));
             }
-        }
-        if let Some(problem) = problem.filter(|_| self.outcome.warnings.is_empty()) {
-            let place = self.program.place(rank).map_or(String::new(), |place| format!("{place}: "));
-            let remedy = "the sizes should agree, and each sender's own was used";
-            self.outcome.warnings.push(format!("{place}{problem}; {remedy}"));
         }
         Ok(key)
     }

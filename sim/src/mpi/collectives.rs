@@ -108,8 +108,10 @@ impl<L: Ledger> Engine<'_, L> {
         let shared = &self.collectives.calls[call as usize];
         let (in_hardware, first) = (shared.plan == Plan::Hardware, &shared.arguments);
         let counts = |arguments: &Collective| arguments.counts.as_ref().map(Arc::as_ptr);
-        let has_own_arguments = (first.bytes, first.element, counts(first))
-            != (arguments.bytes, arguments.element, counts(arguments));
+        let has_own_arguments =
+            arguments.has_own_sizes() && (first.bytes, counts(first)) != (arguments.bytes, counts(arguments));
+        // Datatypes may differ, but all members must cut the data alike.
+        let element = first.element;
         // A staged result has to go back to the GPU, which a request sees to.
         let result = if staged { arguments.buffers(size, position).1 } else { 0 };
         let has_request = number.is_some() || result > 0;
@@ -128,7 +130,8 @@ impl<L: Ledger> Engine<'_, L> {
         let request =
             has_request.then(|| self.request(rank, What::Collective { task, result }, number)).transpose()?;
         if has_own_arguments || has_request {
-            self.collectives.extras.insert(task, Extra { arguments: arguments.clone(), request });
+            let arguments = Collective { element, ..arguments.clone() };
+            self.collectives.extras.insert(task, Extra { arguments, request });
         }
         if !has_request {
             self.ranks[rank.index()].activity = Activity::Collective(task);

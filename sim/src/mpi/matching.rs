@@ -96,7 +96,7 @@ impl<L: Ledger> Engine<'_, L> {
         let best = if self.matching.wildcards > 0 { self.first_posted(rank, exact) } else { exact };
         if let Some(request) = self.matching.unmatched.meet(rank, best, Side::Send, message) {
             self.matching.wildcards -= u64::from(best != exact);
-            return self.bind(message, Party::Request(request));
+            return self.pair(message, request);
         }
         self.matching.inboxes.add(message, &mut self.messages);
         if self.ranks[rank.index()].activity == Activity::Probing
@@ -111,11 +111,10 @@ impl<L: Ledger> Engine<'_, L> {
 
     /// What the oldest receive that accepts `exact` asks for; `exact` if there is none.
     fn first_posted(&self, rank: Rank, exact: Wanted) -> Wanted {
-        let serial =
-            |key: Wanted| match self.requests[self.matching.unmatched.peek(rank, key, Side::Receive)?].what {
-                What::Recv { serial, .. } => Some(serial),
-                _ => None,
-            };
+        let serial = |key: Wanted| {
+            let request = self.matching.unmatched.peek(rank, key, Side::Receive)?;
+            Some(self.requests[request].serial())
+        };
         let keys = std::iter::once(exact).chain(exact.wildcards());
         keys.min_by_key(|&key| serial(key).unwrap_or(u64::MAX)).unwrap_or(exact)
     }
@@ -140,6 +139,17 @@ impl<L: Ledger> Engine<'_, L> {
             return Ok(());
         };
         self.matching.inboxes.remove(message, &mut self.messages);
+        self.pair(message, request)
+    }
+
+    /// Gives a message its receive, which must have room for it.
+    #[inline]
+    fn pair(&mut self, message: u32, request: u32) -> Result<()> {
+        if let What::Recv { capacity, .. } = self.requests[request].what
+            && self.messages[message].envelope.bytes > capacity
+        {
+            return Err(self.truncated(message, capacity));
+        }
         self.bind(message, Party::Request(request))
     }
 

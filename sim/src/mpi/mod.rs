@@ -161,7 +161,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
         if self.ranks.iter().any(|rank| rank.activity != Activity::Finished) {
             return Err(self.stuck());
         }
-        self.warn_of_leftovers();
+        self.check_leftovers()?;
         let (mut outcome, ranks) = (std::mem::take(&mut self.outcome), std::mem::take(&mut self.ranks));
         (outcome.network_bytes, outcome.hop_bytes) = (self.nodes.network_bytes, self.nodes.hop_bytes);
         outcome.network = std::mem::take(self.nodes.tally());

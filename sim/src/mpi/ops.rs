@@ -76,9 +76,9 @@ impl<L: Ledger> Engine<'_, L> {
                 self.send(message)?;
                 request
             }
-            Op::Recv { pattern, request } => {
+            Op::Recv { pattern, capacity, request } => {
                 self.check_peer(rank, pattern.from)?;
-                let what = What::Recv { wanted: pattern.into(), serial: self.outcome.events };
+                let what = What::Recv { wanted: pattern.into(), capacity };
                 let key = self.request(rank, what, request)?;
                 self.post(rank, pattern.into(), key)?;
                 request
@@ -179,6 +179,17 @@ impl<L: Ledger> Engine<'_, L> {
             (self.outcome.time, self.outcome.last) = (process.cpu.time, rank);
             self.outcome.critical_path = process.cpu.ledger.by_cause();
         }
+    }
+
+    pub(super) fn has_ended(&self, rank: Rank) -> bool {
+        self.ranks[rank.index()].activity == Activity::Finished
+    }
+
+    /// Moves a rank's end to that of a freed request, which `MPI_Finalize` waits for.
+    pub(super) fn finish_later(&mut self, rank: Rank) {
+        let library = *self.clock(rank);
+        self.ranks[rank.index()].cpu.wait_for(&library);
+        self.finish(rank);
     }
 
     #[inline]

@@ -22,10 +22,10 @@ pub enum What {
         tag: u32,
         bytes: u64,
     },
-    /// Not yet received. The serial orders the receives of a rank.
+    /// Not yet received.
     Recv {
         wanted: Wanted,
-        serial: u64,
+        capacity: u64,
     },
     Received {
         from: Rank,
@@ -56,6 +56,17 @@ pub struct Request {
     pub state: State,
     /// The program's number for it, or [`NONE`].
     number: u32,
+    /// The low bytes of the engine's step in which it was posted; as many as fit beside `state`.
+    posted: [u8; 7],
+}
+
+impl Request {
+    /// Orders the requests of a rank as they were posted.
+    pub fn serial(&self) -> u64 {
+        let mut bytes = [0; 8];
+        bytes[..7].copy_from_slice(&self.posted);
+        u64::from_le_bytes(bytes)
+    }
 }
 
 /// What a rank's program knows of its requests.
@@ -94,7 +105,9 @@ impl<L: Ledger> Engine<'_, L> {
     /// A pending request. Without a number, the rank waits for it from now on.
     #[inline]
     pub(super) fn request(&mut self, rank: Rank, what: What, number: Option<RequestId>) -> Result<u32> {
+        let [posted @ .., _] = self.outcome.events.to_le_bytes();
         let key = self.requests.insert(Request {
+            posted,
             rank,
             what,
             state: State::Pending,
@@ -156,8 +169,9 @@ impl<L: Ledger> Engine<'_, L> {
     /// Puts the transfer that has just ended on the critical path, if the rank is waiting for it.
     #[inline]
     pub(super) fn hear_of_request(&mut self, key: u32) {
-        if self.is_awaited(key) {
-            self.hear(self.requests[key].rank);
+        let Request { rank, state, .. } = self.requests[key];
+        if self.is_awaited(key) || (state == State::Abandoned && self.has_ended(rank)) {
+            self.hear(rank);
         }
     }
 
@@ -171,6 +185,9 @@ impl<L: Ledger> Engine<'_, L> {
         }
         if std::mem::replace(&mut self.requests[key].state, State::Done) == State::Abandoned {
             self.release(key);
+            if self.has_ended(rank) {
+                self.finish_later(rank);
+            }
         } else if self.books[rank.index()].keeps_order {
             let rare = self.rare(rank);
             rare.completed.push_back(key);
@@ -218,7 +235,7 @@ impl<L: Ledger> Engine<'_, L> {
     /// Ends a complete request, and tells its rank what it was.
     #[inline]
     fn claim(&mut self, key: u32) {
-        let Request { rank, what, state, number } = self.requests[key];
+        let Request { rank, what, state, number, .. } = self.requests[key];
         self.release(key);
         if number != NONE {
             self.books[rank.index()].claimed = RequestId(number);
@@ -274,13 +291,15 @@ impl<L: Ledger> Engine<'_, L> {
         Ok(())
     }
 
-    /// Those that were complete before the rank first asked count in the order of their numbers.
+    /// Those that were complete before the rank first asked count in the order in which they were posted.
     fn oldest_complete(&mut self, rank: Rank) -> Option<u32> {
         let is_first = !std::mem::replace(&mut self.book_of(rank).keeps_order, true);
         let (process, requests) = (&mut self.ranks[rank.index()], &self.requests);
         let is_done = |key: &u32| requests[*key].rank == rank && requests[*key].state == State::Done;
         if is_first {
-            for key in self.books[rank.index()].open().filter(is_done) {
+            let mut done: Vec<_> = self.books[rank.index()].open().filter(is_done).collect();
+            done.sort_unstable_by_key(|&key| requests[key].serial());
+            for key in done {
                 let rare = process.rare(&mut self.rares);
                 rare.completed.push_back(key);
                 rare.unclaimed += 1;

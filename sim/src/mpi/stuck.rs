@@ -1,4 +1,4 @@
-//! What is left when nothing more can happen: ranks that cannot finish, or operations that nobody met.
+//! Programs that get no time: ranks that cannot finish, and calls that do not fit together.
 
 use std::fmt::Write;
 
@@ -7,13 +7,13 @@ use super::requests::{State, What};
 use super::{Activity, Engine};
 use crate::cause::Ledger;
 use crate::collective::Collective;
-use crate::{CommId, Error, Rank};
+use crate::{CommId, Error, Rank, Result};
 
 /// How many ranks the report lists.
 const LISTED: usize = 16;
 
 impl<L: Ledger> Engine<'_, L> {
-    pub(super) fn stuck(&self) -> Error {
+    pub(super) fn stuck(&mut self) -> Error {
         let mut stuck: Vec<_> = (0..self.ranks.len() as u32)
             .map(Rank)
             .filter(|rank| self.ranks[rank.index()].activity != Activity::Finished)
@@ -60,26 +60,45 @@ impl<L: Ledger> Engine<'_, L> {
         if stuck.len() > LISTED {
             _ = write!(report, "\n  and {} more", stuck.len() - LISTED);
         }
-        Error::deadlock(report)
+        self.program.diagnose_failure(Error::deadlock(report), stuck[0])
     }
 
-    /// Notes what was begun and never met its other side, in a run that finished all the same.
-    pub(super) fn warn_of_leftovers(&mut self) {
-        if let Some((_, call)) =
-            self.collectives.calls.iter().find(|(_, call)| (call.entered as usize) < call.members.len())
+    /// The error for a call of `rank` that does not fit those of other ranks.
+    #[cold]
+    pub(super) fn mismatch(&mut self, rank: Rank, problem: String) -> Error {
+        let failure = self.fault(rank, problem);
+        self.program.diagnose_failure(failure, rank)
+    }
+
+    #[cold]
+    pub(super) fn truncated(&mut self, message: u32, capacity: u64) -> Error {
+        let Envelope { from, to, tag, bytes, .. } = self.messages[message].envelope;
+        let problem = format!(
+            "has by now posted a receive of {capacity} bytes that would truncate the {bytes} bytes from rank \
+             {from} with tag {tag}; make the receive large enough"
+        );
+        self.mismatch(to, problem)
+    }
+
+    /// Refuses a run whose ranks have all finished although a call never met its other side.
+    pub(super) fn check_leftovers(&mut self) -> Result<()> {
+        let is_whole = |rank: Rank| !self.program.has_skipped_calls(rank);
+        let mut calls = self.collectives.calls.iter().map(|(_, call)| call);
+        if let Some(call) =
+            calls.find(|call| (call.entered as usize) < call.members.len() && is_whole(call.first))
         {
             let absent =
                 self.collectives.communicators[&call.arguments.comm].absent().next().unwrap_or_default();
-            let name = call.arguments.kind.name();
-            self.outcome
-                .warnings
-                .push(format!("rank {} calls a {name} that rank {absent} never calls", call.first));
+            let problem = format!("calls a {} that rank {absent} never calls", call.arguments.kind.name());
+            return Err(self.mismatch(call.first, problem));
         }
-        if let Some(Envelope { from, to, .. }) = self.messages.first().map(|message| message.envelope) {
-            let count = self.messages.in_use();
-            self.outcome.warnings.push(format!(
-                "messages that were never received: {count}, one of them from rank {from} to rank {to}"
-            ));
+        match self.messages.first().map(|message| message.envelope) {
+            Some(Envelope { from, to, tag, bytes, .. }) if is_whole(to) => {
+                let problem =
+                    format!("ends, and the {bytes} bytes from rank {from} with tag {tag} are never received");
+                Err(self.mismatch(to, problem))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Op;
-use hopsim_sim::{Rank, Result, Time};
+use hopsim_sim::{CommId, Rank, Result, Time};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::Remarks;
-use super::reader::{Call, Reader};
+use super::check::Sums;
+use super::comms::Comms;
+use super::reader::{Call, Purpose, Reader, new_comm};
+use super::{Options, Remarks};
 
 /// The most rows and columns of a [`Traffic`] matrix.
 const MAX_BINS: u32 = 128;
@@ -47,6 +49,8 @@ pub struct Info {
     pub sizes: Vec<SizeClass>,
     /// Calls that a replay refuses unless told to skip them, with how often each occurs.
     pub unmodelled: BTreeMap<String, u64>,
+    /// Calls that do not fit together, for which a replay refuses the trace.
+    pub fault: Option<String>,
     /// What the recording lost or the reader assumed.
     pub warnings: Vec<String>,
     /// Who sends how much to whom.
@@ -76,86 +80,130 @@ pub struct Traffic {
     pub bytes: Vec<Vec<u64>>,
 }
 
-/// Reads the rest of every rank.
-pub(super) fn count(reader: &mut dyn Reader) -> Result<(Info, Remarks)> {
-    let ranks = reader.comms().ranks();
-    let mut info = Info { format: reader.format(), ranks, ..Info::default() };
-    let bin = ranks.div_ceil(MAX_BINS);
-    let mut traffic = vec![vec![0u64; ranks.div_ceil(bin) as usize]; ranks.div_ceil(bin) as usize];
-    let (mut sizes, mut kinds) = ([SizeClass::default(); 64], [0; Kind::ALL.len()]);
-    let (mut remarks, mut comms) = (Remarks::default(), FxHashSet::default());
-    // For each rank, the messages sent to it less its receives.
-    let mut surplus = vec![0i64; ranks as usize];
-    for rank in (0..ranks).map(Rank) {
-        let (mut compute, mut flops, row) = (Time::ZERO, 0.0, &mut traffic[(rank.0 / bin) as usize]);
-        loop {
-            let op = match reader.next(rank, None)? {
-                Call::Op(Op::End) => break,
-                Call::Op(op) => op,
-                Call::NewComm(_) => continue,
-                Call::Remark(remark, text) => {
-                    remarks.add(remark, text);
-                    continue;
-                }
-            };
-            info.operations += 1;
-            let comm = match op {
-                Op::Compute(time) | Op::Background { time, .. } => {
-                    compute += time;
-                    continue;
-                }
-                Op::Flops(more) => {
-                    flops += more;
-                    continue;
-                }
-                Op::Send { to, bytes, comm, .. } => {
-                    let class = &mut sizes[(u64::BITS - bytes.leading_zeros()) as usize];
-                    class.messages += 1;
-                    for total in [&mut class.bytes, &mut row[(to.0 / bin) as usize], &mut info.p2p_bytes] {
-                        *total = total.saturating_add(bytes);
-                    }
-                    surplus[to.index()] += 1;
-                    comm
-                }
-                Op::Recv { pattern, .. } => {
-                    surplus[rank.index()] -= 1;
-                    info.wildcard_receives += u64::from(pattern.from.is_none());
-                    pattern.comm
-                }
-                Op::Cancel(_) => {
-                    surplus[rank.index()] += 1;
-                    continue;
-                }
-                Op::Collective { call, .. } => {
-                    kinds[call.kind as usize] += 1;
-                    call.comm
-                }
-                _ => continue,
-            };
-            if comm.0 != 0 {
-                comms.insert(comm);
-            }
+/// The counts of the calls so far. Ranks come one after another.
+pub(super) struct Census {
+    info: Info,
+    pub remarks: Remarks,
+    pub sums: Sums,
+    sizes: [SizeClass; 64],
+    kinds: [u64; Kind::ALL.len()],
+    comms: FxHashSet<CommId>,
+    /// Of the rank that is being read.
+    compute: Time,
+    flops: f64,
+}
+
+impl Census {
+    pub fn new(reader: &dyn Reader) -> Census {
+        let ranks = reader.comms().ranks();
+        let bin = ranks.div_ceil(MAX_BINS);
+        let bins = ranks.div_ceil(bin) as usize;
+        let traffic = Traffic { bin, bytes: vec![vec![0; bins]; bins] };
+        Census {
+            info: Info { format: reader.format(), ranks, traffic, ..Info::default() },
+            remarks: Remarks::default(),
+            sums: Sums::new(ranks),
+            sizes: [SizeClass::default(); 64],
+            kinds: [0; Kind::ALL.len()],
+            comms: FxHashSet::default(),
+            compute: Time::ZERO,
+            flops: 0.0,
         }
-        info.max_compute_s = info.max_compute_s.max(compute.secs());
-        info.max_flops = info.max_flops.max(flops);
     }
-    info.sizes = (0..)
-        .zip(sizes)
-        .filter(|(_, class)| class.messages > 0)
-        .map(|(bits, class)| SizeClass { min_bytes: (1 << bits) / 2, max_bytes: (1 << bits) - 1, ..class })
-        .collect();
-    info.p2p_messages = info.sizes.iter().map(|class| class.messages).sum();
-    info.collectives = Kind::ALL
-        .iter()
-        .zip(kinds)
-        .filter(|(_, calls)| *calls > 0)
-        .map(|((_, name), calls)| (*name, calls))
-        .collect();
-    info.collective_calls = kinds.iter().sum();
-    info.communicators = 1 + comms.len() as u64;
-    info.unmatched_sends = surplus.iter().map(|&count| count.max(0).unsigned_abs()).sum();
-    info.unmatched_receives = surplus.iter().map(|&count| count.min(0).unsigned_abs()).sum();
-    (info.unmodelled, info.warnings) = (remarks.gaps(), remarks.warnings());
-    info.traffic = Traffic { bin, bytes: traffic };
-    Ok((info, remarks))
+
+    /// Counts a call; false after the rank's last.
+    #[inline(always)]
+    pub fn add(&mut self, rank: Rank, call: &Call, comms: &Comms) -> bool {
+        let (info, mut comm) = (&mut self.info, CommId::WORLD);
+        let op = match call {
+            Call::Op(op) => op,
+            Call::NewComm(comm) => {
+                self.sums.collective(rank, &new_comm(*comm), comms);
+                return true;
+            }
+            Call::Remark(remark, text) => {
+                self.remarks.add(*remark, text.clone());
+                return true;
+            }
+            Call::RequestName(_) | Call::WaitAll => return true,
+        };
+        match *op {
+            Op::Compute(time) | Op::Background { time, .. } => self.compute += time,
+            Op::Flops(flops) => self.flops += flops,
+            Op::Send { to, bytes, comm: on, .. } => {
+                let class = &mut self.sizes[(u64::BITS - bytes.leading_zeros()) as usize];
+                class.messages += 1;
+                let Traffic { bin, bytes: matrix } = &mut info.traffic;
+                let cell = &mut matrix[(rank.0 / *bin) as usize][(to.0 / *bin) as usize];
+                for total in [&mut class.bytes, cell, &mut info.p2p_bytes] {
+                    *total = total.saturating_add(bytes);
+                }
+                comm = on;
+            }
+            Op::Recv { pattern, .. } => {
+                info.wildcard_receives += u64::from(pattern.from.is_none());
+                comm = pattern.comm;
+            }
+            Op::Collective { ref call, .. } => {
+                self.kinds[call.kind as usize] += 1;
+                comm = call.comm;
+            }
+            Op::End => {
+                info.max_compute_s = info.max_compute_s.max(std::mem::take(&mut self.compute).secs());
+                info.max_flops = info.max_flops.max(std::mem::take(&mut self.flops));
+                self.sums.end_rank();
+                return false;
+            }
+            _ => {}
+        }
+        self.sums.add(rank, op, comms);
+        info.operations += 1;
+        if comm != CommId::WORLD {
+            self.comms.insert(comm);
+        }
+        true
+    }
+
+    pub fn has_collectives(&self) -> bool {
+        self.kinds.iter().any(|&calls| calls > 0)
+    }
+
+    /// Sums up, and reads the trace again if it has to find a fault.
+    pub fn conclude(self, options: &Options) -> Result<Info> {
+        let Census { mut info, remarks, sums, sizes, kinds, comms, .. } = self;
+        info.sizes = (0..)
+            .zip(sizes)
+            .filter(|(_, class)| class.messages > 0)
+            .map(|(bits, class)| SizeClass {
+                min_bytes: (1 << bits) / 2,
+                max_bytes: (1 << bits) - 1,
+                ..class
+            })
+            .collect();
+        info.p2p_messages = info.sizes.iter().map(|class| class.messages).sum();
+        info.collectives = Kind::ALL
+            .iter()
+            .zip(kinds)
+            .filter(|(_, calls)| *calls > 0)
+            .map(|((_, name), calls)| (*name, calls))
+            .collect();
+        info.collective_calls = kinds.iter().sum();
+        info.communicators = 1 + comms.len() as u64;
+        (info.unmatched_sends, info.unmatched_receives) = sums.unmatched();
+        (info.unmodelled, info.warnings) = (remarks.gaps(), remarks.warnings());
+        info.warnings.extend(
+            super::unused_dialect(options, info.format).map(|why| format!("the dialect is not used: {why}")),
+        );
+        info.fault = sums.fault(options, None)?.map(|fault| fault.text);
+        Ok(info)
+    }
+}
+
+/// Reads every rank.
+pub(super) fn count(reader: &mut dyn Reader) -> Result<Census> {
+    let mut census = Census::new(reader);
+    for rank in (0..reader.comms().ranks()).map(Rank) {
+        while census.add(rank, &reader.next(rank, Purpose::Count)?, reader.comms()) {}
+    }
+    Ok(census)
 }

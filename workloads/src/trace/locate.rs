@@ -147,6 +147,9 @@ pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
         (kind_of(&source)?, vec![source])
     };
     match kind {
+        Kind::Hop if files.len() == 1 && hop::holds_graph(&files[0])? => {
+            goal::open(files.remove(0), options.compute_scale)
+        }
         Kind::Hop => hop::open(&files),
         Kind::SimGrid => simgrid::open(&files, options.dialect),
         Kind::DumpiRank => {

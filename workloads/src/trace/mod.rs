@@ -3,12 +3,14 @@
 //! Each format is read into the same calls. All but GOAL, which is a graph, are streamed: a rank
 //! holds a bounded buffer however long the trace is, and no file stays open.
 
+mod check;
 mod comms;
 mod dumpi;
 mod goal;
 mod hop;
 mod info;
 mod locate;
+mod named;
 mod otf2;
 mod reader;
 mod recent;
@@ -22,16 +24,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hopsim_sim::collective::{Collective, Kind};
 use hopsim_sim::program::{Op, Program, Status};
-use hopsim_sim::{CommId, Error, Rank, Result, Time};
+use hopsim_sim::{CommId, Error, ErrorKind, Rank, Result, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use check::FaultKind;
 pub use hop::convert;
 pub use info::{Info, SizeClass, Traffic};
 pub use locate::inputs;
-use reader::{Call, Reader, Remark};
+use reader::{Call, Purpose, Reader, Remark, new_comm};
 pub use record::record;
 
 /// A trace to replay.
@@ -43,7 +45,7 @@ pub struct Options {
     pub path: PathBuf,
     /// Multiplies the compute between MPI calls. 0 drops it, so that no flop rate is needed. Default 1.
     pub compute_scale: f64,
-    /// Skip and count calls that are not modelled, instead of refusing the trace. Default false.
+    /// Skip and count calls that are not modelled or were not fully recorded, instead of refusing the trace. Default false.
     pub skip_unmodelled: bool,
     /// The syntax of a SimGrid trace. Default: told from its lines.
     pub dialect: Option<Dialect>,
@@ -74,6 +76,8 @@ pub struct Notes {
     pub skipped: BTreeMap<String, u64>,
     /// What the recording lost or the reader assumed.
     pub warnings: Vec<String>,
+    /// The keys that were set and had no effect, each with the reason.
+    pub unused: Vec<(&'static str, String)>,
 }
 
 /// How often each remark was made.
@@ -90,6 +94,10 @@ impl Remarks {
             key.1 = "others".into();
         }
         *self.0.entry(key).or_default() += 1;
+    }
+
+    fn has_gaps(&self) -> bool {
+        self.0.keys().any(|(remark, _)| remark.is_gap())
     }
 
     fn gaps(&self) -> BTreeMap<String, u64> {
@@ -119,6 +127,7 @@ pub struct Trace {
     /// What remains to be applied of `options.compute_scale`.
     scale: f64,
     remarks: Remarks,
+    computes: bool,
 }
 
 /// Opens a trace for replay.
@@ -128,44 +137,90 @@ pub fn open(options: &Options) -> Result<Trace> {
     }
     let reader = locate::open(options)?;
     let scale = if reader.format() == goal::NAME { 1.0 } else { options.compute_scale };
-    Ok(Trace { options: options.clone(), reader, scale, remarks: Remarks::default() })
+    Ok(Trace { options: options.clone(), reader, scale, remarks: Remarks::default(), computes: false })
 }
 
 /// Reads a whole trace and counts what it holds.
 pub fn info(options: &Options) -> Result<Info> {
-    Ok(info::count(&mut *locate::open(options)?)?.0)
+    info::count(&mut *locate::open(options)?)?.conclude(options)
+}
+
+/// Why a dialect that was stated has no effect, if so.
+fn unused_dialect(options: &Options, format: &str) -> Option<String> {
+    (options.dialect.is_some() && format != simgrid::NAME)
+        .then(|| format!("only SimGrid traces have one, and this is {format}"))
 }
 
 impl Trace {
     /// What was skipped or assumed so far.
     pub fn notes(&self) -> Notes {
-        Notes {
-            format: self.reader.format(),
-            skipped: self.remarks.gaps(),
-            warnings: self.remarks.warnings(),
-        }
+        let (format, skipped, options) = (self.reader.format(), self.remarks.gaps(), &self.options);
+        // A graph scales its own compute, and hands over none at a scale of 0.
+        let computes = self.computes || (format == goal::NAME && options.compute_scale == 0.0);
+        let reasons = [
+            ("workload.trace.dialect", unused_dialect(options, format)),
+            (
+                "workload.trace.compute_scale",
+                (options.compute_scale != 1.0 && !computes).then(|| "the trace has no compute".into()),
+            ),
+            (
+                "workload.trace.skip_unmodelled",
+                (options.skip_unmodelled && skipped.is_empty())
+                    .then(|| "the trace has nothing to skip".into()),
+            ),
+        ];
+        let unused = reasons.into_iter().filter_map(|(key, reason)| Some((key, reason?))).collect();
+        Notes { format, skipped, warnings: self.remarks.warnings(), unused }
     }
 
-    /// After a replay got stuck: what the trace itself lacks, if that is the cause. Reads it again.
+    /// Nothing: the engine asks [`Program::diagnose_failure`].
     pub fn diagnose(&mut self) -> Option<Error> {
-        let (info, remarks) =
-            match locate::open(&self.options).and_then(|mut reader| info::count(&mut *reader)) {
-                Ok(counted) => counted,
-                Err(error) => return Some(error),
-            };
-        let mut causes = remarks.list(|remark| remark != Remark::Note);
-        if self.reader.is_recording() && info.unmatched_receives > 0 {
-            causes.push(format!("{} receives have no send", info.unmatched_receives));
+        None
+    }
+
+    /// After a replay failed at `rank`: what is wrong with the trace itself, if that is the cause. Reads it again.
+    fn cause(&self, failure: &Error, rank: Rank) -> Result<Option<Error>> {
+        let mut reader = locate::open(&self.options)?;
+        let census = info::count(&mut *reader)?;
+        let info::Census { remarks, sums, .. } = &census;
+        let fault = sums.fault(&self.options, Some((failure, rank)))?;
+        let is_recording = reader.is_recording();
+        let mut missing = remarks.list(|remark| remark != Remark::Note);
+        let unpaired = fault.as_ref().is_some_and(|fault| fault.kind != FaultKind::Disagreement);
+        if is_recording {
+            let (sends, receives) = sums.unmatched();
+            missing.extend((receives > 0).then(|| format!("{receives} receives have no send")));
+            missing.extend((sends > 0).then(|| format!("{sends} sends have no receive")));
         }
-        if self.reader.is_recording() && info.unmatched_sends > 0 {
-            causes.push(format!("{} sends have no receive", info.unmatched_sends));
+        // SimGrid's tracer writes a collective on any communicator as one on the world.
+        let is_from_simgrid = is_recording && reader.format() == simgrid::NAME;
+        let is_incomplete = !missing.is_empty()
+            || (is_recording && unpaired)
+            || (is_from_simgrid && census.has_collectives());
+        let finding = match fault {
+            // A program that waits for a message that nobody sends does hang.
+            Some(fault) if fault.kind == FaultKind::NoSend && !is_incomplete => return Ok(None),
+            Some(fault) => fault.text,
+            None if !is_incomplete => return Ok(None),
+            // Below its first line, which blames the program, a deadlock's report says who waits for what.
+            None if failure.kind() == ErrorKind::Deadlock => failure
+                .to_string()
+                .lines()
+                .skip(1)
+                .fold("the replay gets stuck".to_owned(), |text, line| text + "\n  " + line),
+            None => failure.to_string(),
+        };
+        let mut problem = match is_incomplete {
+            true => {
+                format!("the trace is incomplete; record it again with `hopsim trace record`:\n  {finding}")
+            }
+            false => finding,
+        };
+        missing.iter().for_each(|line| problem += &format!("\n  {line}"));
+        if is_from_simgrid {
+            problem += simgrid::UNRECORDED;
         }
-        let problem = format!(
-            "the replay got stuck because the trace is incomplete; record it again with `hopsim trace record`. \
-             What is missing:\n  {}",
-            causes.join("\n  ")
-        );
-        (!causes.is_empty()).then(|| Error::file(&self.options.path, problem))
+        Ok(Some(Error::file(&self.options.path, problem)))
     }
 
     /// The error for a call that cannot be replayed, with whatever else this rank's next calls lack.
@@ -182,7 +237,7 @@ impl Trace {
         problem += " --skip-unmodelled to leave such calls out and count them";
         let mut others = Remarks::default();
         for _ in 0..1_000_000 {
-            match self.reader.next(rank, None) {
+            match self.reader.next(rank, Purpose::Count) {
                 Ok(Call::Remark(remark, other)) if remark.is_gap() && other != text => {
                     others.add(remark, other)
                 }
@@ -202,9 +257,11 @@ impl Program for Trace {
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         loop {
-            return Ok(match self.reader.next(rank, Some(status))? {
+            let call = self.reader.next(rank, Purpose::Replay(status))?;
+            self.computes |= matches!(call, Call::Op(Op::Compute(_) | Op::Flops(_) | Op::Background { .. }));
+            return Ok(match call {
                 Call::Op(Op::Compute(_) | Op::Flops(_)) if self.scale == 0.0 => continue,
-                Call::Op(Op::Flops(0.0)) => continue,
+                Call::Op(Op::Flops(0.0)) | Call::RequestName(_) | Call::WaitAll => continue,
                 Call::Op(Op::Flops(flops)) => Op::Flops(flops * self.scale),
                 Call::Op(Op::Compute(time)) => match time.scaled(self.scale) {
                     Time::NEVER => return Err(Error::clock_overflow().at(self.reader.place(rank))),
@@ -214,11 +271,7 @@ impl Program for Trace {
                     Op::Background { time: time.scaled(self.scale), request }
                 }
                 Call::Op(op) => op,
-                // Members agree on a communicator by exchanging their colours and keys.
-                Call::NewComm(comm) => Op::Collective {
-                    call: Collective { comm, ..Collective::world(Kind::Allgather, 8, 1) },
-                    request: None,
-                },
+                Call::NewComm(comm) => Op::Collective { call: new_comm(comm), request: None },
                 Call::Remark(remark, text) if remark.is_gap() && !self.options.skip_unmodelled => {
                     return Err(self.refuse(rank, remark, text));
                 }
@@ -240,6 +293,14 @@ impl Program for Trace {
 
     fn place(&self, rank: Rank) -> Option<String> {
         Some(self.reader.place(rank))
+    }
+
+    fn diagnose_failure(&mut self, failure: Error, rank: Rank) -> Error {
+        self.cause(&failure, rank).map_or_else(|unreadable| unreadable, |cause| cause.unwrap_or(failure))
+    }
+
+    fn has_skipped_calls(&self, _: Rank) -> bool {
+        self.remarks.has_gaps()
     }
 
     /// From a sample of the ranks, so that asking stays cheap.

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use hopsim_sim::collective::{Counts, Kind};
-use hopsim_sim::program::{Op, Status};
+use hopsim_sim::collective::{Collective, Counts, Kind};
+use hopsim_sim::program::{ANY_SIZE, Op, Status};
 use hopsim_sim::{CommId, Error, Rank, Result};
 
 use super::comms::Comms;
+use crate::input::Source;
 
 /// The most ranks in a trace that is streamed, each of which holds a buffer.
 pub const MAX_STREAMED_RANKS: u32 = 1 << 20;
@@ -21,6 +22,32 @@ pub enum Call {
     /// The rank helps to make a communicator out of this one.
     NewComm(CommId),
     Remark(Remark, Cow<'static, str>),
+    /// The name of the request that is posted next. Only in [`Purpose::Convert`].
+    RequestName(u64),
+    /// A wait for all open requests. Only in [`Purpose::Convert`]; otherwise there is a wait for each.
+    WaitAll,
+}
+
+/// What a trace is read for.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// With what the rank has learnt from its last operation.
+    Replay(&'a Status),
+    Count,
+    /// Only a replay knows which request a wait for any completes, so waits must keep their names.
+    Convert,
+}
+
+impl<'a> Purpose<'a> {
+    #[inline]
+    pub fn status(self) -> Option<&'a Status> {
+        if let Purpose::Replay(status) = self { Some(status) } else { None }
+    }
+}
+
+/// What making a communicator costs: its members exchange their colours and keys.
+pub fn new_comm(parent: CommId) -> Collective {
+    Collective { comm: parent, ..Collective::world(Kind::Allgather, 8, 1) }
 }
 
 /// How far a trace falls short of the program at some point.
@@ -30,9 +57,9 @@ pub enum Remark {
     Unmodelled,
     /// A call of which the recording lost something essential.
     Lost,
-    /// A guess that could make the replay get stuck.
+    /// A choice that the trace leaves open, and that could make the replay fail.
     Doubt,
-    /// An approximation.
+    /// Something that the user should know of a result that is right.
     Note,
 }
 
@@ -57,9 +84,8 @@ pub trait Reader: Send {
 
     fn comms(&self) -> &Comms;
 
-    /// The next call of `rank`. Without a `status` nothing is being simulated, and a wait for any
-    /// request may complete whichever it likes.
-    fn next(&mut self, rank: Rank, status: Option<&Status>) -> Result<Call>;
+    /// The next call of `rank`.
+    fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call>;
 
     /// As [`Program::read_ahead`](hopsim_sim::program::Program::read_ahead).
     fn read_ahead(&self, _ranks: &[Rank]) {}
@@ -71,7 +97,13 @@ pub trait Reader: Send {
     fn progress(&self, rank: Rank) -> f64;
 
     /// Whether a tracer wrote this from a program that ran to its end, so that its messages must match.
+    /// A format may learn that only from its calls.
     fn is_recording(&self) -> bool;
+
+    /// Its file, if it is a GOAL graph.
+    fn graph(&self) -> Option<&Source> {
+        None
+    }
 }
 
 /// Keeps the making of a message out of the code that checks every record.
@@ -112,6 +144,21 @@ pub fn checked_bytes(count: i64, size: u64) -> Result<u64> {
             format!("a size of {count} x {size} bytes is out of range; a message has 0 bytes to 8 PiB")
         }),
     }
+}
+
+/// The capacity of a receive of `count` elements of `size` bytes, either of which may be unknown.
+#[inline]
+pub fn capacity(count: i64, size: Option<u64>) -> u64 {
+    let bytes = u64::try_from(count).ok().zip(size).map(|(count, size)| count.saturating_mul(size));
+    bytes.filter(|&bytes| bytes <= MAX_BYTES).unwrap_or(ANY_SIZE)
+}
+
+/// The error for a rank that has `init` and no `finalize`, as the format spells them.
+pub fn cut_short(rank: Rank, init: &str, finalize: &str) -> Error {
+    Error::input(format!(
+        "the trace is cut short: rank {rank} has `{init}` but no `{finalize}`; copy the file again, or record a run \
+         that reaches its end"
+    ))
 }
 
 /// The `element` of a collective. Only in reductions must all ranks use one datatype, and

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::hash::Hash;
 
 use hopsim_sim::RequestId;
-use hopsim_sim::program::{Op, Pattern};
+use hopsim_sim::program::Op;
 use rustc_hash::FxHashMap;
 
 use super::sequence::Queue;
@@ -20,27 +20,44 @@ pub struct Requests<Handle, T = ()> {
     by_handle: FxHashMap<Handle, (RequestId, VecDeque<RequestId>)>,
     open: Vec<Option<T>>,
     free: Vec<RequestId>,
-    /// How many of the open ones a wait for any request has completed. Only the replay knows which.
-    unknown: usize,
 }
 
 impl<Handle, T> Default for Requests<Handle, T> {
     fn default() -> Self {
         let (recent, by_handle, open, free) = Default::default();
-        Requests { recent, by_handle, open, free, unknown: 0 }
+        Requests { recent, by_handle, open, free }
     }
 }
 
 impl<Handle: Hash + Eq, T> Requests<Handle, T> {
     #[inline(always)]
     pub fn post(&mut self, handle: Handle, data: T) -> RequestId {
+        let id = self.post_without_handle(data);
+        self.recent.push((handle, id));
+        id
+    }
+
+    #[inline(always)]
+    pub fn post_without_handle(&mut self, data: T) -> RequestId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.open.push(None);
             RequestId(self.open.len() as u32 - 1)
         });
         self.open[id.index()] = Some(data);
-        self.recent.push((handle, id));
         id
+    }
+
+    pub fn len(&self) -> usize {
+        self.open.len() - self.free.len()
+    }
+
+    pub fn get(&self, id: RequestId) -> Option<&T> {
+        self.open.get(id.index())?.as_ref()
+    }
+
+    /// In the order of their numbers.
+    pub fn iter(&self) -> impl Iterator<Item = (RequestId, &T)> {
+        self.open.iter().zip(0..).filter_map(|(data, id)| Some((RequestId(id), data.as_ref()?)))
     }
 
     #[inline]
@@ -86,6 +103,21 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
         self.close(id)
     }
 
+    /// Closes an open request by its number.
+    pub fn remove(&mut self, id: RequestId, handle: Option<Handle>) {
+        self.hash_if_long();
+        match self.recent.iter().position(|(_, other)| *other == id) {
+            Some(position) => drop(self.recent.remove(position)),
+            None => drop(handle.and_then(|handle| {
+                self.unhash(&handle, |oldest, later| match *oldest == id {
+                    true => Some(std::mem::replace(oldest, later.pop_front()?)),
+                    false => later.remove(later.iter().position(|other| *other == id)?),
+                })
+            })),
+        }
+        self.close(id);
+    }
+
     /// Takes what `pick` takes of a handle's requests, or else the only one.
     #[inline]
     fn unhash(
@@ -108,33 +140,23 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
         self.recent.clear();
         self.by_handle.clear();
         self.free.clear();
-        self.unknown = 0;
         self.open.drain(..).zip(0..).filter_map(|(data, id)| Some((RequestId(id), data?)))
     }
 
     /// A sendrecv, either half of which may be missing.
-    pub fn exchange(&self, receive: Option<Pattern>, send: Option<Op>, out: &mut Queue) {
+    pub fn exchange(&self, receive: Option<Op>, send: Option<Op>, out: &mut Queue) {
         let id = self.free.last().copied().unwrap_or(RequestId(self.open.len() as u32));
-        if let Some(pattern) = receive {
-            out.op(Op::Recv { pattern, request: Some(id) });
-        }
-        send.into_iter().chain(receive.map(|_| Op::Wait(id))).for_each(|op| out.op(op));
+        let wait = receive.is_some().then_some(Op::Wait(id));
+        let receive = receive.map(|receive| nonblocking(receive, id));
+        receive.into_iter().chain(send).chain(wait).for_each(|op| out.op(op));
     }
+}
 
-    pub fn wait_all(&mut self, out: &mut Queue) {
-        let (count, has_gaps) = (self.open.len() as u32, !self.free.is_empty());
-        let open = self.drain();
-        if has_gaps { open.for_each(|(id, _)| out.op(Op::Wait(id))) } else { out.waits(count) }
+/// The form of a send, receive or collective that returns at once.
+#[inline]
+pub fn nonblocking(mut op: Op, id: RequestId) -> Op {
+    if let Op::Send { request, .. } | Op::Recv { request, .. } | Op::Collective { request, .. } = &mut op {
+        *request = Some(id);
     }
-
-    /// Waits for whichever request completes first. Its handle stays open until all are known to
-    /// be complete; the replay then drops the second wait for it.
-    pub fn wait_any(&mut self, out: &mut Queue) {
-        self.unknown += 1;
-        if self.unknown < self.open.len() - self.free.len() {
-            out.op(Op::WaitAny(Box::default()));
-        } else {
-            self.wait_all(out);
-        }
-    }
+    op
 }

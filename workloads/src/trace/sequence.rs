@@ -9,12 +9,11 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use hopsim_sim::program::{Op, Status};
+use hopsim_sim::program::Op;
 use hopsim_sim::{Rank, RequestId, Result, Time, fetch};
-use rustc_hash::FxHashSet;
 
 use super::comms::Comms;
-use super::reader::{Call, Reader, Remark};
+use super::reader::{Call, Purpose, Reader, Remark};
 
 const WINDOW: u64 = 256;
 
@@ -25,12 +24,19 @@ pub trait Format: Send {
 
     const NAME: &'static str;
 
+    /// Whether it may [hold](Queue::hold) places, and so be scouted.
+    const HOLDS: bool = true;
+
     fn comms(&self) -> &Comms;
 
     fn start(&mut self, rank: Rank) -> Result<Self::Cursor>;
 
     /// Reads one record. After the last, it fills every held place and queues [`Op::End`].
     fn read(&mut self, rank: Rank, cursor: &mut Self::Cursor, out: &mut Queue) -> Result<()>;
+
+    /// Tells which request a replay's [`Op::WaitAny`] completed, before anything more is read. That
+    /// operation must be the last of its record, with no place held.
+    fn completed(_cursor: &mut Self::Cursor, _request: RequestId) {}
 
     /// Names the record that [`Queue::at`] numbered.
     fn place(&self, rank: Rank, at: u64) -> String;
@@ -58,6 +64,8 @@ enum Slot {
 pub struct Queue {
     /// The line or record being read.
     pub at: u64,
+    /// Whether the purpose is [`Purpose::Convert`].
+    pub converts: bool,
     slots: VecDeque<(u64, Slot)>,
     first: u64,
     /// In a scout: what filled the places that were held for longer than the window.
@@ -116,9 +124,24 @@ impl Queue {
 struct Lane<C> {
     cursor: C,
     queue: Queue,
-    scout: Option<Box<(C, Queue)>>,
+    scout: Option<Box<Scout<C>>>,
     at: u64,
     waits_for_any: bool,
+}
+
+struct Scout<C> {
+    /// `None` until a place has been held for too long.
+    cursor: Option<C>,
+    queue: Queue,
+    /// What the waits for any request completed, from the one that it passes next.
+    completed: VecDeque<RequestId>,
+}
+
+impl<C> Scout<C> {
+    fn new(converts: bool) -> Box<Scout<C>> {
+        let queue = Queue { late: Some(BTreeMap::new()), converts, ..Queue::default() };
+        Box::new(Scout { cursor: None, queue, completed: VecDeque::new() })
+    }
 }
 
 /// A rank holds memory only between its first call and its last.
@@ -133,20 +156,19 @@ enum Stage<C> {
 pub struct Sequence<F: Format> {
     format: F,
     ranks: Vec<Stage<F::Cursor>>,
-    /// Requests that a wait for any has completed, and whose own wait is still to come.
-    early: FxHashSet<(Rank, RequestId)>,
 }
 
 impl<F: Format + 'static> Sequence<F> {
     pub fn boxed(format: F) -> Box<dyn Reader> {
         let ranks = (0..format.comms().ranks()).map(|_| Stage::Unread).collect();
-        Box::new(Sequence { format, ranks, early: FxHashSet::default() })
+        Box::new(Sequence { format, ranks })
     }
 }
 
 #[cold]
-fn lane<F: Format>(format: &mut F, rank: Rank) -> Result<Box<Lane<F::Cursor>>> {
-    let queue = Queue { slots: VecDeque::with_capacity(1), ..Queue::default() };
+fn lane<F: Format>(format: &mut F, rank: Rank, purpose: Purpose) -> Result<Box<Lane<F::Cursor>>> {
+    let converts = matches!(purpose, Purpose::Convert);
+    let queue = Queue { converts, slots: VecDeque::with_capacity(1), ..Queue::default() };
     Ok(Box::new(Lane { cursor: format.start(rank)?, queue, scout: None, at: 0, waits_for_any: false }))
 }
 
@@ -160,15 +182,12 @@ fn read<F: Format>(format: &mut F, rank: Rank, cursor: &mut F::Cursor, queue: &m
 fn scout<F: Format>(
     format: &mut F,
     rank: Rank,
-    scout: &mut Option<Box<(F::Cursor, Queue)>>,
+    Scout { cursor, queue, completed }: &mut Scout<F::Cursor>,
     number: u64,
 ) -> Result<Slot> {
-    let (cursor, queue) = &mut **match scout {
-        Some(scout) => scout,
-        None => scout.insert(Box::new((
-            format.start(rank)?,
-            Queue { late: Some(BTreeMap::new()), ..Queue::default() },
-        ))),
+    let cursor = match cursor {
+        Some(cursor) => cursor,
+        None => cursor.insert(format.start(rank)?),
     };
     loop {
         while let Some(answer) =
@@ -180,8 +199,12 @@ fn scout<F: Format>(
                 return Ok(slot);
             }
         }
-        if matches!(queue.slots.back(), Some((_, Slot::Ready(Call::Op(Op::End))))) {
-            return Ok(Slot::Void);
+        match queue.slots.back() {
+            Some((_, Slot::Ready(Call::Op(Op::End)))) => return Ok(Slot::Void),
+            Some((_, Slot::Ready(Call::Op(Op::WaitAny(_))))) => {
+                completed.pop_front().into_iter().for_each(|request| F::completed(cursor, request))
+            }
+            _ => {}
         }
         queue.first = queue.end();
         queue.slots.clear();
@@ -198,17 +221,21 @@ impl<F: Format> Reader for Sequence<F> {
         self.format.comms()
     }
 
-    fn next(&mut self, rank: Rank, status: Option<&Status>) -> Result<Call> {
+    fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
         let stage = &mut self.ranks[rank.index()];
         if let Stage::Unread = stage {
-            *stage = Stage::Reading(lane(&mut self.format, rank)?);
+            *stage = Stage::Reading(lane(&mut self.format, rank, purpose)?);
         }
         let Stage::Reading(lane) = stage else { return Ok(Call::Op(Op::End)) };
         let Lane { cursor, queue, scout: ahead, at, waits_for_any } = &mut **lane;
-        if std::mem::take(waits_for_any) {
-            self.early.extend(status.map(|status| (rank, status.request)));
+        if std::mem::take(waits_for_any)
+            && let Some(status) = purpose.status()
+        {
+            F::completed(cursor, status.request);
+            if F::HOLDS {
+                ahead.get_or_insert_with(|| Scout::new(false)).completed.push_back(status.request);
+            }
         }
-        let early = &mut self.early;
         loop {
             let is_long = queue.slots.len() as u64 > WINDOW;
             let Some((number, slot)) =
@@ -220,20 +247,15 @@ impl<F: Format> Reader for Sequence<F> {
             *at = *number;
             match slot {
                 Slot::Held => {
+                    let ahead = ahead.get_or_insert_with(|| Scout::new(queue.converts));
                     *slot = scout(&mut self.format, rank, ahead, queue.first)?;
                     continue;
                 }
-                Slot::Waits(ids) => match ids.next().map(RequestId) {
-                    Some(id) if !early.is_empty() && early.remove(&(rank, id)) => continue,
-                    Some(id) => return Ok(Call::Op(Op::Wait(id))),
-                    None => {}
-                },
-                Slot::Ready(Call::Op(Op::Wait(id) | Op::Free(id)))
-                    if !early.is_empty() && early.remove(&(rank, *id)) =>
-                {
-                    *slot = Slot::Void
+                Slot::Waits(ids) => {
+                    if let Some(id) = ids.next() {
+                        return Ok(Call::Op(Op::Wait(RequestId(id))));
+                    }
                 }
-                Slot::Ready(Call::Op(Op::Cancel(id))) if early.contains(&(rank, *id)) => *slot = Slot::Void,
                 Slot::Ready(Call::Op(Op::WaitAny(_))) => *waits_for_any = true,
                 Slot::Ready(Call::Op(Op::End)) => {
                     *stage = Stage::Ended(*at);

@@ -1,10 +1,26 @@
-//! Writes OTF2 archives of two ranks.
+//! Writes OTF2 archives.
 
 use tempfile::TempDir;
 
 use crate::support::folder;
 
-const REGIONS: [&str; 6] = ["MPI_Send", "MPI_Recv", "MPI_Irecv", "MPI_Wait", "MPI_Iallreduce", "MPI_Issend"];
+const REGIONS: [&str; 13] = [
+    "MPI_Init",
+    "MPI_Finalize",
+    "MPI_Mprobe",
+    "MPI_Mrecv",
+    "MPI_Imrecv",
+    "MPI_Ssend",
+    "MPI_Allreduce",
+    "MPI_Send",
+    "MPI_Recv",
+    "MPI_Irecv",
+    "MPI_Wait",
+    "MPI_Iallreduce",
+    "MPI_Issend",
+];
+
+pub const NO_RECORD: u8 = 0;
 
 /// The bytes of one file, in either byte order.
 pub struct File {
@@ -36,7 +52,9 @@ impl File {
         let region = self.packed(&[REGIONS.iter().position(|name| *name == region).unwrap() as u64]);
         self.bytes.extend([5].into_iter().chain(self.raw(time)));
         self.record(12, &[&region]);
-        self.record(kind, &[&[operation, &self.packed(fields)].concat()]);
+        if kind != NO_RECORD {
+            self.record(kind, &[&[operation, &self.packed(fields)].concat()]);
+        }
         self.record(13, &[&region]);
     }
 
@@ -46,7 +64,12 @@ impl File {
 }
 
 /// An archive whose communicator 7 is the world and 8 is the world reversed. Ticks are nanoseconds.
-pub fn archive(locations: [u64; 2], big: bool, program: impl Fn(u64, &mut File)) -> TempDir {
+pub fn archive<const N: usize>(locations: [u64; N], big: bool, program: impl Fn(u64, &mut File)) -> TempDir {
+    with_threads(&locations, N, big, program)
+}
+
+/// The same, where the locations after the first `ranks` are further threads of the last rank.
+pub fn with_threads(locations: &[u64], ranks: usize, big: bool, program: impl Fn(u64, &mut File)) -> TempDir {
     let mut definitions = File::new(big);
     let sizes = [definitions.raw(1 << 20); 2].concat();
     let anchor =
@@ -57,11 +80,18 @@ pub fn archive(locations: [u64; 2], big: bool, program: impl Fn(u64, &mut File))
         definitions.record(10, &[&definitions.packed(&[id]), name.as_bytes(), &[0]]);
         definitions.record(15, &[&definitions.packed(&[id, id])]);
     }
-    for (id, kind, [a, b]) in [(6, 4, locations), (7, 5, [0, 1]), (8, 5, [1, 0])] {
-        definitions.record(
-            18,
-            &[&definitions.packed(&[id, 0]), &[0], &definitions.packed(&[2, a, b]), &[kind, 4, 0]],
-        );
+    for (index, &location) in (0u64..).zip(locations) {
+        let process = index.min(ranks as u64 - 1);
+        definitions
+            .record(14, &[&definitions.packed(&[location, 0]), &[1], &definitions.packed(&[1, process])]);
+    }
+    let all = || 0..ranks as u64;
+    for (id, kind, members) in
+        [(6, 4, locations[..ranks].to_vec()), (7, 5, all().collect()), (8, 5, all().rev().collect())]
+    {
+        let members = [&[ranks as u64], &members[..]].concat();
+        definitions
+            .record(18, &[&definitions.packed(&[id, 0]), &[0], &definitions.packed(&members), &[kind, 4, 0]]);
         definitions.record(22, &[&definitions.packed(&[id, 0, id, 0])]);
     }
     let mut files = vec![("t.otf2".to_owned(), anchor), ("t.def".to_owned(), definitions.end())];

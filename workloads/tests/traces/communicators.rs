@@ -22,7 +22,7 @@ fn no_message_passes_between_the_halves_of_a_split() {
         let (trace, mut library) =
             (trace::open(&options(&file)).unwrap(), Library::new(&Default::default(), false).unwrap());
         let outcome = replay_on(&star, &shape, Model::Flow, trace, &mut library).unwrap().0;
-        assert!(outcome.messages >= 12 && outcome.warnings.is_empty());
+        assert!(outcome.messages >= 12);
         outcome.network_bytes
     };
     assert_eq!(between_nodes(halves), 0);
@@ -44,7 +44,7 @@ fn collectives_are_numbered_by_their_communicator() {
     let (some, all) = ("comm upper 4-7\nrank 4-7\nallreduce 8 comm=upper\n", "rank all\nallgather 8\n");
     let [both, first, second] =
         [&format!("{some}{all}"), &format!("{some}rank 0-3"), all].map(|text| replay(program(8, text)));
-    assert_eq!((both.messages, both.warnings), (first.messages + second.messages, vec![]));
+    assert_eq!(both.messages, first.messages + second.messages);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! DUMPI files written here, for calls that the real samples lack.
 
-use hopsim_sim::RequestId;
-
 use super::*;
 
 const WORLD: i32 = 2;
@@ -9,14 +7,14 @@ const DOUBLE: i32 = 14;
 
 /// The records of one rank, each of which takes no time and follows the last by a microsecond.
 #[derive(Default)]
-struct File {
+pub struct File {
     body: Vec<u8>,
     calls: u32,
 }
 
 impl File {
     /// `widths` has a digit for each value: its bytes.
-    fn call(&mut self, function: u16, widths: &str, values: &[i32]) -> &mut File {
+    pub fn call(&mut self, function: u16, widths: &str, values: &[i32]) -> &mut File {
         self.calls += 1;
         self.body.extend(function.to_be_bytes());
         self.body.push(0x0b);
@@ -42,7 +40,7 @@ impl File {
     }
 }
 
-fn trace(ranks: i32, program: impl Fn(i32, &mut File) -> &mut File) -> TempDir {
+pub fn trace(ranks: i32, program: impl Fn(i32, &mut File) -> &mut File) -> TempDir {
     let file = |rank| (format!("t-{rank:04}.bin"), program(rank, &mut File::default()).bytes());
     let meta = format!("numprocs={ranks}\nfileprefix=/scratch/run/t\n");
     folder((0..ranks).map(file).chain([("t.meta".to_owned(), meta.into_bytes())]))
@@ -103,7 +101,7 @@ fn wildcards_and_cancels_are_resolved_however_late_they_complete() {
         file.call(24, "4", &[3]).call(13, "44", &[3, 0]).call(13, "4444114", &[2, 1, 8, 1, 0, 0, 77])
     });
     let ops = communication(&trace, 0);
-    assert_eq!((&ops[0], ops.len()), (&Op::recv(Rank(1), 77, Some(RequestId(0))), 2002));
+    assert_eq!((&ops[0], ops.len()), (&recv(1, 77, 8, Some(RequestId(0))), 2002));
     assert_eq!(ops[2001], Op::Wait(RequestId(0)));
 }
 
@@ -122,7 +120,7 @@ fn persistent_null_and_shared_handles_all_complete() {
                 file.call(13, "44", &[2, 0]).call(15, "4", &[2])
             });
             let (outcome, notes) = replay_in(Model::Flow, &options(&trace)).unwrap();
-            assert_eq!((outcome.messages, outcome.warnings.len(), notes.warnings), (6, 0, vec![]));
+            assert_eq!((outcome.messages, notes.warnings), (6, vec![]));
             outcome.finish
         });
     assert_eq!(shared, unique);
@@ -178,4 +176,43 @@ fn what_cannot_be_replayed_is_named() {
     fails(&cut, ErrorKind::Input, &["t-0001.bin", "cut short"]);
     fs::remove_file(cut.path().join("t-0001.bin")).unwrap();
     fails(&cut, ErrorKind::Input, &["t-0001.bin", "missing"]);
+}
+
+#[test]
+fn a_rank_that_never_finalizes_was_cut_short() {
+    let cut = trace(1, |_, file| file.call(124, "4", &[0]).call(52, "2", &[WORLD]));
+    fails(&cut, ErrorKind::Input, &["t-0000.bin: record 3", "cut short", "MPI_Finalize"]);
+}
+
+#[test]
+fn calls_that_the_footer_counts_as_ignored_are_lost() {
+    let files = fs::read_dir(fixture("dumpi-mix-4")).unwrap().map(|entry| {
+        let (path, scan) = (entry.unwrap().path(), 67);
+        let mut bytes = fs::read(&path).unwrap();
+        if path.to_string_lossy().ends_with("0002.bin") {
+            let footer = u64::from_be_bytes(bytes[bytes.len() - 16..][..8].try_into().unwrap()) as usize;
+            bytes[footer + 8 + 4 * (291 + scan) + 3] = 5;
+        }
+        (path.file_name().unwrap().to_owned(), bytes)
+    });
+    fails(folder(files), ErrorKind::Input, &["0002.bin", "MPI_Scan that DUMPI was configured to leave out"]);
+}
+
+#[test]
+fn threads_may_take_turns_but_not_call_at_the_same_time() {
+    let threads = |second_starts: u32| {
+        trace(1, move |_, file| {
+            for (thread, start, stop) in [(0u16, 1000u32, 5000u32), (1, second_starts, 9000)] {
+                let time = |nanos: u32| [&[0, 0][..], &nanos.to_be_bytes()].concat();
+                file.body.extend(
+                    [&[0, 52, 0x4b][..], &thread.to_be_bytes(), &time(start), &time(stop), &[0, 2]].concat(),
+                );
+            }
+            file
+        })
+    };
+    let in_turn = threads(6000);
+    let (outcome, notes) = replay_in(Model::Flow, &options(&in_turn)).unwrap();
+    assert_eq!((outcome.time, notes.warnings), (Time::from_nanos(1000), vec![]));
+    fails(threads(4000), ErrorKind::Input, &["record 2", "several threads at the same time"]);
 }

@@ -42,20 +42,24 @@ fn each_cpu_does_one_calculation_at_a_time() {
 #[test]
 fn ranks_with_one_graph_keep_their_own_peers_and_lines() {
     let block = |rank, from| {
-        format!("rank {rank} {{\na: calc 5\nb: recv 8b from {from}\nc: send 8b to {}\n}}\n", 2 - rank)
+        format!(
+            "rank {rank} {{\na: calc 5\nb: recv 8b from {from}\nc: send 8b to {}\nc requires b\n}}\n",
+            (rank + 1) % 3
+        )
     };
-    let trace = single(&format!("num_ranks 3\n{}{}{}", block(2, 0), block(0, 2), block(1, 0)));
-    fails(&trace, ErrorKind::Deadlock, &["1 of 3", "rank 1 waits", "graph.goal:14"]);
+    let trace = single(&format!("num_ranks 3\n{}{}{}", block(2, 1), block(0, 2), block(1, 0)));
+    fails(&trace, ErrorKind::Deadlock, &["3 of 3", "rank 1 waits in a receive from rank 0", "graph.goal:16"]);
 }
 
 #[test]
 fn a_message_with_nothing_beside_it_blocks() {
-    let trace = single("num_ranks 2\nrank 0 {\na: send 8b to 1\nb: recv 8b from 1\nb requires a\n}");
-    assert_eq!(ops(&trace, 0), [Op::send(Rank(1), 0, 8, None), Op::recv(Rank(1), 0, None)]);
+    let trace =
+        single("num_ranks 2\nrank 0 {\na: send 8b to 1\nb: recv 8b from 1\nb requires a\n}\nrank 1 {}");
+    assert_eq!(ops(&trace, 0), [Op::send(Rank(1), 0, 8, None), recv(1, 0, 8, None)]);
 }
 
 #[test]
-fn wildcards_and_early_sends_are_put_in_an_order_that_finishes() {
+fn wildcards_and_early_sends_survive_conversion() {
     // All send before they receive, which only eager sends allow.
     let block = |rank: u32| {
         let sends = (1..=20).map(|n| format!("l{n}: send 8b to {} tag {}\n", (rank + n) % 5, n % 2));
@@ -84,5 +88,8 @@ fn mistakes_are_named_with_their_line() {
             &["graph.goal:3", words],
         );
     }
-    fails(single("num_ranks 2\nrank 0 {\na: recv 8b from 1\n}"), ErrorKind::Deadlock, &["graph.goal:3"]);
+    let waits = "num_ranks 3\nrank 0 {\na: recv 8b from 1\n}\n";
+    fails(single(&format!("{waits}rank 1 {{}}\nrank 2 {{}}")), ErrorKind::Deadlock, &["graph.goal:3"]);
+    fails(single(&format!("{waits}rank 1 {{}}")), ErrorKind::Input, &["cut short", "rank 2 has no block"]);
+    fails(single(&format!("{waits}rank 2 {{}}")), ErrorKind::Input, &["incomplete", "rank 1 has no block"]);
 }

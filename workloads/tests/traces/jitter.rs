@@ -54,7 +54,6 @@ fn every_algorithm_sends_the_same_under_random_latencies_and_start_times() {
                 let (trace, mut library) =
                     (trace::open(&options(&path)).unwrap(), Library::new(&forced, false).unwrap());
                 let outcome = replay_on(&network, &shape, Model::Flow, trace, &mut library).unwrap().0;
-                assert_eq!(outcome.warnings, [""; 0]);
                 times.insert(outcome.time);
                 let traffic = (outcome.messages, outcome.bytes, outcome.network.carried);
                 assert_eq!(

@@ -8,6 +8,7 @@ mod goal;
 mod jitter;
 mod otf2;
 mod own;
+mod random;
 mod recorder;
 mod samples;
 mod simgrid;
@@ -17,8 +18,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hopsim_sim::network::Model;
-use hopsim_sim::program::{Op, Program, Status};
-use hopsim_sim::{ErrorKind, Outcome, Rank, Time};
+use hopsim_sim::program::{Op, Pattern, Program, Status};
+use hopsim_sim::{CommId, ErrorKind, Outcome, Rank, RequestId, Time};
 use hopsim_workloads::trace::{self, Options};
 use support::{folder, options, replay_in};
 use tempfile::TempDir;
@@ -36,6 +37,20 @@ fn replay(path: impl AsRef<Path>) -> Outcome {
 fn fails(path: impl AsRef<Path>, kind: ErrorKind, words: &[&str]) {
     let error = replay_in(Model::Flow, &options(&path)).unwrap_err();
     assert!(error.kind() == kind && words.iter().all(|word| error.to_string().contains(word)), "{error}");
+}
+
+/// A receive without wildcards on the world.
+fn recv(from: u32, tag: u32, capacity: u64, request: Option<RequestId>) -> Op {
+    Op::Recv {
+        pattern: Pattern { from: Some(Rank(from)), tag: Some(tag), comm: CommId::WORLD },
+        capacity,
+        request,
+    }
+}
+
+/// A replay that skips what the trace lacks.
+fn skipping(path: impl AsRef<Path>) -> (Outcome, trace::Notes) {
+    replay_in(Model::Flow, &Options { skip_unmodelled: true, ..options(&path) }).unwrap()
 }
 
 /// All operations of one rank.

@@ -1,9 +1,8 @@
 //! OTF2 archives written here, for what the real samples lack.
 
-use hopsim_sim::RequestId;
 use hopsim_sim::collective::{Collective, Kind};
 
-use super::archive::archive;
+use super::archive::{File, NO_RECORD, archive, with_threads};
 use super::*;
 
 pub fn exchange(locations: [u64; 2], big: bool) -> TempDir {
@@ -43,12 +42,113 @@ fn requests_learn_what_they_were_when_they_complete() {
 }
 
 #[test]
-fn the_lost_matrix_of_an_alltoallv_is_stated() {
-    let trace =
-        archive([0, 1], false, |_, events| events.call(1, "MPI_Send", 23, &[9], &[7, u64::MAX, 100, 100]));
-    let (outcome, notes) = replay_in(Model::Flow, &options(&trace)).unwrap();
-    assert_eq!(outcome.bytes, 100);
-    assert!(notes.warnings[0].contains("totals of alltoallv"));
+fn the_lost_matrix_of_an_alltoallv_is_refused_or_spread_evenly() {
+    let trace = archive([0, 1], false, |rank, events| {
+        events.call(1, "MPI_Send", 23, &[9], &[7, u64::MAX, 100 + 200 * rank, 200])
+    });
+    for trace in [trace.path(), converted(&trace).path()] {
+        fails(trace, ErrorKind::Input, &["total sizes of alltoallv", "--skip-unmodelled"]);
+        let (outcome, notes) = skipping(trace);
+        assert_eq!((outcome.bytes, notes.skipped.into_values().sum::<u64>()), (200, 2));
+    }
+}
+
+#[test]
+fn the_lists_of_other_collectives_follow_from_the_members_totals() {
+    let (blocks, all) = ([800, 0, 2400], 3200);
+    let at_root = |rank, bytes| if rank == 1 { bytes } else { 0 };
+    type Totals<'a> = &'a dyn Fn(u64, u64) -> [u64; 2];
+    let forms: [(u8, Totals); 6] = [
+        (3, &|rank, own| [own, at_root(rank, all)]),
+        (5, &|rank, own| [at_root(rank, all), own]),
+        (7, &|_, own| [3 * own, all]),
+        (7, &|_, own| [2 * own, all - own]),
+        (13, &|_, own| [all, 3 * own]),
+        (13, &|_, own| [all - own, 2 * own]),
+    ];
+    for (operation, totals) in forms {
+        let trace = archive([0, 1, 2], false, |rank, events| {
+            for times in [1, 2] {
+                let [sent, received] = totals(rank, blocks[rank as usize]).map(|total| total * times);
+                events.call(1, "MPI_Allreduce", 23, &[operation], &[7, 1, sent, received]);
+            }
+        });
+        for (op, times) in ops(&trace, 1).into_iter().zip([1, 2]) {
+            let Op::Collective { call: Collective { counts: Some(counts), .. }, .. } = op else {
+                panic!("{op:?}")
+            };
+            assert_eq!(
+                [&counts.send[..], &counts.recv].concat(),
+                blocks.map(|bytes| bytes * times),
+                "{operation}"
+            );
+        }
+        assert_eq!(replay(&trace).finish, replay(converted(&trace)).finish);
+    }
+}
+
+#[test]
+fn a_matched_probe_keeps_its_message_from_later_receives() {
+    let receivers: [&dyn Fn(&mut File); 3] = [
+        &|events| {
+            events.call(1, "MPI_Mrecv", 90, &[], &[4, 1_000_000]);
+            events.call(1, "MPI_Recv", 18, &[], &[0, 7, 5, 0]);
+        },
+        &|events| {
+            events.call(1, "MPI_Recv", 18, &[], &[0, 7, 5, 0]);
+            events.call(1, "MPI_Mrecv", 90, &[], &[4, 1_000_000]);
+        },
+        &|events| {
+            events.call(1, "MPI_Imrecv", 91, &[], &[4, 9]);
+            events.call(1, "MPI_Mprobe", 89, &[], &[0, 7, 5, u64::MAX]);
+            events.call(1, "MPI_Recv", 18, &[], &[0, 7, 5, 0]);
+            events.call(1, "MPI_Wait", 92, &[], &[9, 1_000_000]);
+        },
+    ];
+    for receiver in receivers {
+        let trace = archive([0, 1], false, |rank, events| {
+            if rank == 0 {
+                return [1_000_000, 0]
+                    .into_iter()
+                    .for_each(|bytes| events.call(1, "MPI_Send", 14, &[], &[1, 7, 5, bytes]));
+            }
+            events.call(1, "MPI_Mprobe", 89, &[], &[0, 7, 5, 4]);
+            receiver(events);
+        });
+        assert_eq!([replay(&trace).time, replay(converted(&trace)).time], [Time::from_nanos(1_000_000); 2]);
+    }
+}
+
+#[test]
+fn a_second_thread_may_compute_but_not_communicate() {
+    let threads = |region, kind| {
+        with_threads(&[0, 1, 5], 2, false, move |location, events| match location {
+            2 => events.call(1, region, kind, &[], &[0, 7, 0, 8]),
+            _ => events.call(1, "MPI_Allreduce", 23, &[0], &[7, 0, 0, 0]),
+        })
+    };
+    let quiet = threads("MPI_Wait", NO_RECORD);
+    assert_eq!(replay_in(Model::Flow, &options(&quiet)).unwrap().1.warnings, [""; 0]);
+    let trace = threads("MPI_Send", 14);
+    fails(&trace, ErrorKind::Input, &["5.evt", "rank 1 calls MPI_Send on a second thread"]);
+    assert_eq!(skipping(converted(&trace)).1.skipped, [("MPI_Send on a second thread".to_owned(), 1)].into());
+}
+
+#[test]
+fn measurement_may_be_off_only_before_and_after_all_communication() {
+    // `0` switches it off, `1` on, and `b` is a barrier.
+    let program = |steps: &'static str| {
+        archive([0, 1], false, move |_, events| {
+            events.call(1, "MPI_Init", NO_RECORD, &[], &[]);
+            steps.bytes().for_each(|step| match step {
+                b'b' => events.call(1, "MPI_Allreduce", 23, &[0], &[7, 0, 0, 0]),
+                _ => events.call(1, "MPI_Wait", 11, &[if step == b'1' { 1 } else { 2 }], &[]),
+            })
+        })
+    };
+    assert_eq!(replay(program("01bb0")).messages, 4);
+    fails(program("b01b0"), ErrorKind::Input, &["switched off", "--skip-unmodelled"]);
+    fails(program("01bb"), ErrorKind::Input, &["0.evt", "cut short", "MPI_Finalize"]);
 }
 
 #[test]

@@ -185,3 +185,44 @@ fn thousands_of_rank_files_are_never_open_together() {
     assert!(fs::read_dir("/proc/self/fd").unwrap().count() < 200);
     assert_eq!(replay(&files).messages, 4096);
 }
+
+#[test]
+fn a_wait_for_any_closes_the_request_that_completed() {
+    // The second `a` is open under the name of the first, which is complete.
+    let text = "rank 0\nirecv 1 req=a\nirecv 1 tag=1 req=b\nwaitany\nirecv 1 req=a\nwait a\ncompute 1s\nwait a b\n\
+        rank 1\nsend 0 0\ncompute 2s\nsend 0 0\nsend 0 0 tag=1";
+    let trace = single(text);
+    assert_eq!([replay(&trace).time, replay(converted(&trace)).time], [Time::from_secs(3.0); 2]);
+}
+
+#[test]
+fn a_wait_for_any_of_some_names_leaves_the_others() {
+    let program = |names| {
+        single(&format!(
+            "rank 0\nisend 1 0 req=s\nirecv 1 req=r\nwaitany {names}\ncompute 1s\nrank 1\nrecv 0\ncompute 1s\nsend 0 0"
+        ))
+    };
+    for (names, seconds) in [("", 1.0), ("r s", 1.0), ("r", 2.0)] {
+        let trace = program(names);
+        assert_eq!([replay(&trace).time, replay(converted(&trace)).time], [Time::from_secs(seconds); 2]);
+    }
+    fails(program("x"), ErrorKind::Input, &["trace.hop:6", "no open request"]);
+}
+
+#[test]
+fn a_recording_that_is_cut_before_a_ranks_init_is_refused() {
+    fails(single("recorded\nrank 0\ninit\nfinalize\nrank 1"), ErrorKind::Input, &["cut short", "rank 1"]);
+}
+
+#[test]
+fn options_without_effect_are_listed() {
+    let unused = |text| {
+        let trace = single(text);
+        let dialect = Some(trace::Dialect::Tagged);
+        let all = Options { compute_scale: 0.0, skip_unmodelled: true, dialect, ..options(&trace) };
+        let notes = replay_in(Model::Flow, &all).unwrap().1;
+        notes.unused.into_iter().map(|(key, _)| key.trim_start_matches("workload.trace.")).collect::<Vec<_>>()
+    };
+    assert_eq!(unused("rank all\nbarrier"), ["dialect", "compute_scale", "skip_unmodelled"]);
+    assert_eq!(unused("rank all\ncompute 1s\nlost a call"), ["dialect"]);
+}

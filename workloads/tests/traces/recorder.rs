@@ -37,7 +37,8 @@ fn record(command: &str, folder: &TempDir) -> (Info, PathBuf) {
         (0, 0, 0),
         "{command}"
     );
-    assert_eq!((replay(&path).warnings.len(), &info.warnings), (0, &vec![]), "{command}");
+    assert_eq!((&info.fault, &info.warnings), (&None, &vec![]), "{command}");
+    assert_eq!(replay(&path).finish, replay(converted(&path)).finish, "{command}");
     (info, path)
 }
 

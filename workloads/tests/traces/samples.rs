@@ -23,14 +23,14 @@ fn samples_give_their_true_counts_replay_and_convert() {
             let (name, count) = kind.split_once('=').unwrap();
             assert_eq!(info.collectives[&*name.replace('_', "-")].to_string(), count, "{case} {name}");
         }
-        let skip_unmodelled = case == "otf2/sstmacro-10";
+        let skip_unmodelled = matches!(case, "otf2/sstmacro-10" | "dumpi/mix-4");
         if case.starts_with("incomplete/") || case == "simgrid/mix-4" || skip_unmodelled {
             fails(&path, ErrorKind::Input, &["incomplete", "--skip-unmodelled"]);
             if !skip_unmodelled {
                 continue;
             }
         }
-        assert_eq!((info.unmatched_sends, info.unmatched_receives), (0, 0), "{case}");
+        assert_eq!((info.unmatched_sends, info.unmatched_receives, info.fault), (0, 0, None), "{case}");
         let run = |model, path: &Path| {
             replay_in(model, &Options { skip_unmodelled, ..options(path) })
                 .unwrap_or_else(|error| panic!("{case}: {error}"))
@@ -39,7 +39,7 @@ fn samples_give_their_true_counts_replay_and_convert() {
         for model in
             Model::ALL.into_iter().filter(|&model| model != Model::Packet || !case.ends_with("v3.19"))
         {
-            assert_eq!(run(model, &path).0.warnings.len(), 0, "{case}");
+            assert!(run(model, &path).0.messages >= info.p2p_messages, "{case}");
         }
         let ((before, notes), (after, kept)) =
             (run(Model::Flow, &path), run(Model::Flow, converted(&path).path()));
@@ -48,7 +48,7 @@ fn samples_give_their_true_counts_replay_and_convert() {
             (after.messages, after.bytes, kept.skipped),
             "{case}"
         );
-        assert!(case.starts_with("goal/") || before.finish == after.finish, "{case}");
+        assert_eq!(before.finish, after.finish, "{case}");
     }
 }
 
@@ -62,21 +62,31 @@ fn three_tracers_agree_on_one_program() {
     let alltoallv = |name| {
         let is_alltoallv =
             |op: &Op| matches!(op, Op::Collective { call, .. } if call.kind.name() == "alltoallv");
-        ops(fixture(name), 1).into_iter().find(is_alltoallv).unwrap()
+        let mut trace = trace::open(&Options { skip_unmodelled: true, ..options(fixture(name)) }).unwrap();
+        std::iter::repeat_with(|| trace.next(Rank(1), &Status::default()).unwrap())
+            .take(1000)
+            .find(is_alltoallv)
+            .unwrap()
     };
     assert_eq!(alltoallv("dumpi-mix-4"), alltoallv("simgrid-mix-4"));
 }
 
 #[test]
-fn a_wait_on_an_unrecorded_request_is_counted() {
-    let (outcome, notes) = replay_in(Model::Flow, &options(fixture("dumpi-mix-4"))).unwrap();
-    assert_eq!(outcome.warnings.len(), 0);
-    assert!(
-        notes
-            .warnings
-            .iter()
-            .any(|warning| warning.contains("did not record") && warning.contains("4 times"))
-    );
+fn a_wait_for_an_unrecorded_call_is_a_loss_that_survives_conversion() {
+    let source = fixture("dumpi-mix-4");
+    for trace in [&source, converted(&source).path()] {
+        fails(trace, ErrorKind::Input, &["incomplete", "did not record", "--skip-unmodelled"]);
+        assert_eq!(skipping(trace).1.skipped.into_values().collect::<Vec<_>>(), [4]);
+    }
+}
+
+#[test]
+fn a_lossy_recording_replays_as_its_conversion_does_once_its_losses_are_skipped() {
+    for name in ["eztrace-mix-4", "simgrid-mix-4"] {
+        let [(before, notes), (after, kept)] =
+            [&fixture(name), converted(fixture(name)).path()].map(skipping);
+        assert_eq!((before.finish, notes.skipped), (after.finish, kept.skipped));
+    }
 }
 
 #[test]

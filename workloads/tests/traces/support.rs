@@ -8,7 +8,7 @@ use hopsim_sim::fabric::Link;
 use hopsim_sim::network::{Model, Wire};
 use hopsim_sim::program::Program;
 use hopsim_sim::spec::Host;
-use hopsim_sim::{ErrorKind, FlopRate, NodeId, Outcome, Rate, Result, Setup, Size, Time, simulate};
+use hopsim_sim::{FlopRate, NodeId, Outcome, Rate, Result, Setup, Size, Time, simulate};
 use hopsim_topologies::{Design, Star, Topology, Wired};
 use hopsim_workloads::collectives::Library;
 use hopsim_workloads::trace::{self, Notes, Options, Trace};
@@ -79,9 +79,5 @@ pub fn replay_on(
         explain: false,
         timeline: 0,
     };
-    match simulate(&setup, &mut trace, library, &mut |_| Ok(())) {
-        Ok(outcome) => Ok((outcome, trace.notes())),
-        Err(error) if error.kind() == ErrorKind::Deadlock => Err(trace.diagnose().unwrap_or(error)),
-        Err(error) => Err(error),
-    }
+    simulate(&setup, &mut trace, library, &mut |_| Ok(())).map(|outcome| (outcome, trace.notes()))
 }

@@ -12,6 +12,8 @@ use super::functions::Role;
 use crate::trace::reader::{check_counts, element};
 use crate::trace::sequence::Queue;
 
+const NULL_DATATYPE: i64 = 1;
+
 pub fn read(record: &Record, context: &mut Context, out: &mut Queue) -> Result<()> {
     let kind = if let Role::Collective(kind) = record.role() { kind } else { Kind::Alltoallv };
     let (get, types) = (|index| record.get(index), context.types);
@@ -60,7 +62,9 @@ pub fn read(record: &Record, context: &mut Context, out: &mut Queue) -> Result<(
             None
         }
         Kind::Alltoallv => {
-            counts = Counts::new(list(0, 1, out)?, list(2, 2, out)?);
+            // In place, the arguments of the send are ignored, and its datatype is usually the null one.
+            let (send, datatype) = if get(1) == NULL_DATATYPE { (2, 2) } else { (0, 1) };
+            counts = Counts::new(list(send, datatype, out)?, list(2, 2, out)?);
             None
         }
         _ => Some(0),

@@ -14,6 +14,8 @@ pub struct File {
     body: u64,
     /// The offset of the table of datatype sizes; 0 if there is none.
     sizes: u64,
+    /// The offset of the counts of calls; 0 if there are none.
+    footer: u64,
     /// Whether the rank may have called `MPI_Cancel`.
     pub cancels: bool,
 }
@@ -52,7 +54,27 @@ impl File {
             );
         }
         let cancels = footer == 0 || source.bytes(footer + 8 + 4 * CANCEL as u64, 4)? != [0; 4];
-        Ok(File { source, body, sizes, cancels })
+        Ok(File { source, body, sizes, footer, cancels })
+    }
+
+    /// The functions that a replay needs, and of which the footer says that calls were not recorded.
+    pub fn ignored_calls(&self) -> Result<Vec<&'static str>> {
+        // After its mark, the footer counts the calls of each function and of all, and then those ignored.
+        const COUNTED: usize = 290;
+        if self.footer == 0 {
+            return Ok(Vec::new());
+        }
+        let counts = self.source.bytes(self.footer + 8 + 4 * (COUNTED as u64 + 1), 4 * COUNTED)?;
+        // DUMPI can leave out the polls that failed. Whatever else is lost shows where it is needed.
+        let is_needed = |role| {
+            use Role::*;
+            matches!(
+                role,
+                Unmodelled | Send(_) | Isend(_) | Collective(_) | Alltoallw | Irecv | Recv | Probe | NewComm
+            ) || matches!(role, Sendrecv | SendrecvReplace | Start | Startall | Wait | Waitall | Waitany)
+        };
+        let ignored = FUNCTIONS.iter().zip(counts.chunks_exact(4)).filter(|(_, count)| unsigned(count) > 0);
+        Ok(ignored.filter(|((.., role), _)| is_needed(*role)).map(|((name, ..), _)| *name).collect())
     }
 
     /// The size of each datatype, as it was when the run ended.

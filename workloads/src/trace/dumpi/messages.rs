@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::Context;
 use super::file::{File, Record, Status};
 use super::functions::Role;
-use crate::trace::reader::{Call, Remark, checked_tag};
-use crate::trace::requests::Requests;
+use crate::trace::reader::{Call, Remark, capacity, checked_tag};
+use crate::trace::requests::{Requests, nonblocking};
 use crate::trace::sequence::{Queue, Ticket};
 
 const NULL_REQUEST: i64 = 1;
@@ -23,7 +23,8 @@ const SEARCH: u64 = 20_000;
 #[derive(Clone)]
 enum Start {
     Send(Op),
-    Receive(Pattern),
+    /// With its capacity.
+    Receive(Pattern, u64),
     /// Nothing: its peer is the null process.
     Nothing,
 }
@@ -31,11 +32,14 @@ enum Start {
 enum Open {
     /// The engine has it.
     Posted,
+    /// The same, for a send that the program has tried to cancel.
+    Cancelling,
     Nothing,
     /// A receive that is held until its completion tells what it was.
     Held {
         ticket: Ticket,
         pattern: Pattern,
+        capacity: u64,
         cancelled: bool,
     },
 }
@@ -95,6 +99,12 @@ fn pattern(record: &Record, first: usize, context: &mut Context, out: &mut Queue
     Ok(Some(Pattern { from, tag: (tag != ANY).then(|| checked_tag(tag)).transpose()?, comm }))
 }
 
+/// The capacity of the receive whose count and datatype start at argument `first`.
+#[inline]
+fn room(record: &Record, first: usize, context: &Context) -> u64 {
+    capacity(record.get(first), context.types.known(record.get(first + 1)))
+}
+
 impl Messages {
     /// Replaces wildcards by what they matched. `None` if it was a receive from the null process.
     #[inline]
@@ -143,20 +153,18 @@ impl Messages {
     fn start(&mut self, handle: i64, start: Start, context: &Context, out: &mut Queue) {
         match start {
             Start::Nothing => drop(self.requests.post(handle, Open::Nothing)),
-            Start::Receive(pattern)
+            Start::Receive(pattern, capacity)
                 if context.file.cancels || pattern.from.is_none() || pattern.tag.is_none() =>
             {
-                self.requests.post(handle, Open::Held { ticket: out.hold(), pattern, cancelled: false });
+                self.requests
+                    .post(handle, Open::Held { ticket: out.hold(), pattern, capacity, cancelled: false });
             }
-            Start::Receive(pattern) => {
-                out.op(Op::Recv { pattern, request: Some(self.requests.post(handle, Open::Posted)) })
-            }
-            Start::Send(mut op) => {
-                if let Op::Send { request, .. } = &mut op {
-                    *request = Some(self.requests.post(handle, Open::Posted));
-                }
-                out.op(op);
-            }
+            Start::Receive(pattern, capacity) => out.op(Op::Recv {
+                pattern,
+                capacity,
+                request: Some(self.requests.post(handle, Open::Posted)),
+            }),
+            Start::Send(op) => out.op(nonblocking(op, self.requests.post(handle, Open::Posted))),
         }
     }
 
@@ -174,16 +182,26 @@ impl Messages {
         }
         match self.requests.take(handle) {
             Some((id, Open::Posted)) => return Ok(Some(id)),
-            Some((id, Open::Held { ticket, pattern, cancelled })) => {
+            Some((id, Open::Cancelling)) => {
+                // Without a status, a cancel that succeeded shows as a message that is never received.
+                if status.is_some_and(|status| status.cancelled) {
+                    out.remark(Remark::Unmodelled, "MPI_Cancel of a send");
+                }
+                return Ok(Some(id));
+            }
+            Some((id, Open::Held { ticket, pattern, capacity, cancelled })) => {
                 // With no status to say otherwise, a cancel is taken to have succeeded.
                 let cancelled = cancelled && status.is_none_or(|status| status.cancelled);
                 let pattern = if cancelled { None } else { self.resolve(pattern, status, context, out)? };
-                out.fill(ticket, pattern.map(|pattern| Call::Op(Op::Recv { pattern, request: Some(id) })));
+                out.fill(
+                    ticket,
+                    pattern.map(|pattern| Call::Op(Op::Recv { pattern, capacity, request: Some(id) })),
+                );
                 return Ok(pattern.map(|_| id));
             }
             None if !self.persistent.contains_key(&handle) => out.remark(
-                Remark::Doubt,
-                "a wait on a request that the tracer did not record was ignored; DUMPI misses nonblocking collectives",
+                Remark::Lost,
+                "a wait for a call that DUMPI did not record, such as a nonblocking collective",
             ),
             _ => {}
         }
@@ -209,11 +227,11 @@ impl Messages {
         for (id, open) in self.requests.drain() {
             match open {
                 Open::Held { ticket, cancelled: true, .. } => out.fill(ticket, None),
-                Open::Held { ticket, pattern, .. } => {
-                    out.fill(ticket, Some(Call::Op(Op::Recv { pattern, request: Some(id) })));
+                Open::Held { ticket, pattern, capacity, .. } => {
+                    out.fill(ticket, Some(Call::Op(Op::Recv { pattern, capacity, request: Some(id) })));
                     out.op(Op::Free(id));
                 }
-                Open::Posted => out.op(Op::Free(id)),
+                Open::Posted | Open::Cancelling => out.op(Op::Free(id)),
                 Open::Nothing => {}
             }
         }
@@ -226,7 +244,7 @@ impl Messages {
             Role::Send(mode) => send(record, 4, mode, context, out)?.into_iter().for_each(|op| out.op(op)),
             Role::Recv => {
                 if let Some(pattern) = self.matched(record, 2, context, out)? {
-                    out.op(Op::Recv { pattern, request: None });
+                    out.op(Op::Recv { pattern, capacity: room(record, 0, context), request: None });
                 }
             }
             Role::Isend(_) | Role::SendInit(_) | Role::Irecv | Role::RecvInit => {
@@ -234,7 +252,8 @@ impl Messages {
                     Role::Isend(mode) | Role::SendInit(mode) => {
                         send(record, 4, mode, context, out)?.map(Start::Send)
                     }
-                    _ => pattern(record, 2, context, out)?.map(Start::Receive),
+                    _ => pattern(record, 2, context, out)?
+                        .map(|pattern| Start::Receive(pattern, room(record, 0, context))),
                 };
                 match (role, start.unwrap_or(Start::Nothing)) {
                     (Role::Isend(_) | Role::Irecv, start) => self.start(get(5), start, context, out),
@@ -252,10 +271,15 @@ impl Messages {
                 }
             }
             Role::Sendrecv | Role::SendrecvReplace => {
-                let source = if role == Role::Sendrecv { 6 } else { 4 };
+                let (buffer, source) = if role == Role::Sendrecv { (4, 6) } else { (0, 4) };
                 let send = send(record, source + 2, SendMode::Standard, context, out)?;
                 let receive = self.matched(record, source, context, out)?;
-                self.requests.exchange(receive, send, out);
+                let capacity = room(record, buffer, context);
+                self.requests.exchange(
+                    receive.map(|pattern| Op::Recv { pattern, capacity, request: None }),
+                    send,
+                    out,
+                );
             }
             Role::Test | Role::Testall if get(1) == 0 => out.op(Op::Poll),
             Role::Testany if get(2) == 0 => out.op(Op::Poll),
@@ -283,7 +307,8 @@ impl Messages {
             }
             Role::Cancel => match self.requests.oldest(&get(0)) {
                 Some((_, Open::Held { cancelled, .. })) => *cancelled = true,
-                _ => out.remark(Remark::Doubt, "a send that the program tried to cancel is replayed"),
+                Some((_, open @ Open::Posted)) => *open = Open::Cancelling,
+                _ => {}
             },
             Role::Free => {
                 self.close(get(0), None, context, out)?.into_iter().for_each(|id| out.op(Op::Free(id)));

@@ -15,7 +15,7 @@ use hopsim_sim::program::Op;
 use hopsim_sim::{CommId, Error, Rank, Result, Time};
 
 use super::comms::Comms;
-use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_ranks};
+use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_ranks, cut_short};
 use super::sequence::{Format, Queue, Sequence};
 use crate::input::{Lines, Source, integer};
 use comms::{Builder, Handles};
@@ -46,6 +46,8 @@ struct State {
     /// When the last call that communicated returned.
     resumed: Option<i64>,
     thread: Option<u16>,
+    /// Whether an `MPI_Init` is waiting for its `MPI_Finalize`.
+    unfinished: bool,
     types: Types,
     handles: Handles,
     groups: Groups,
@@ -107,20 +109,23 @@ impl State {
     /// Hands over the compute before a call that communicates.
     #[inline]
     fn enter(&mut self, record: &Record, out: &mut Queue) {
+        let mut overlaps = true;
         match (record.times(), self.resumed) {
             (Some([start, _]), Some(resumed)) => {
                 let gap =
                     start - resumed + if start - resumed < -CLOCK_PERIOD / 2 { CLOCK_PERIOD } else { 0 };
                 out.compute(Time::from_nanos(gap.max(0) as u64));
+                overlaps = gap < 0;
             }
             (None, _) if self.thread.is_none() => {
-                out.remark(Remark::Note, "a rank has no timestamps, and so no compute")
+                out.remark(Remark::Lost, "no timestamps, and so no compute")
             }
             _ => {}
         }
         self.resumed = record.times().map(|[_, stop]| stop);
-        if self.thread.replace(record.thread()).is_some_and(|last| last != record.thread()) {
-            out.remark(Remark::Doubt, "calls from several threads of a rank are replayed one after another");
+        // Threads that take turns are one sequence of calls.
+        if self.thread.replace(record.thread()).is_some_and(|last| last != record.thread()) && overlaps {
+            out.remark(Remark::Unmodelled, "MPI from several threads at the same time");
         }
     }
 }
@@ -136,14 +141,29 @@ impl Format for Dumpi {
     fn start(&mut self, rank: Rank) -> Result<Cursor> {
         let file = &self.files[rank.index()];
         let (resumed, thread, handles, groups, messages) = Default::default();
-        let state =
-            State { resumed, thread, types: Types::new(file.type_sizes()?), handles, groups, messages };
+        let state = State {
+            resumed,
+            thread,
+            unfinished: false,
+            types: Types::new(file.type_sizes()?),
+            handles,
+            groups,
+            messages,
+        };
         Ok(Cursor { records: file.records(self.files.len()), state })
     }
 
     fn read(&mut self, rank: Rank, Cursor { records, state }: &mut Cursor, out: &mut Queue) -> Result<()> {
         out.at = records.count + 1;
+        if records.count == 0 {
+            for name in self.files[rank.index()].ignored_calls()? {
+                out.remark(Remark::Lost, format!("calls of {name} that DUMPI was configured to leave out"));
+            }
+        }
         let Some(record) = &records.next()? else {
+            if state.unfinished {
+                return Err(cut_short(rank, "MPI_Init", "MPI_Finalize"));
+            }
             state.messages.finish(out);
             out.op(Op::End);
             return Ok(());
@@ -151,8 +171,11 @@ impl Format for Dumpi {
         let comms = &mut self.builder.comms;
         match record.role() {
             Role::Local => {}
-            Role::Init => state.resumed = record.times().map(|[_, stop]| stop),
-            Role::Finalize => state.enter(record, out),
+            Role::Init => (state.resumed, state.unfinished) = (record.times().map(|[_, stop]| stop), true),
+            Role::Finalize => {
+                state.enter(record, out);
+                state.unfinished = false;
+            }
             Role::Unmodelled => out.remark(Remark::Unmodelled, record.name()),
             Role::Type => state.types.read(record),
             Role::Group => {

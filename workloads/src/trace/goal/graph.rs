@@ -7,7 +7,7 @@ use hopsim_sim::Time;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Work {
     Send { tag: u32, bytes: u64 },
-    Recv { tag: Option<u32> },
+    Recv { tag: Option<u32>, capacity: u64 },
     Calc { time: Time, cpu: u16 },
 }
 

@@ -4,7 +4,6 @@
 //! Messages start as soon as they are ready. The `cpu` of a message and its `nic` are ignored.
 
 mod graph;
-mod order;
 mod parse;
 mod schedule;
 mod tokens;
@@ -16,10 +15,9 @@ use hopsim_sim::{CommId, Rank, Result, Time};
 use rustc_hash::FxHashMap;
 
 use super::comms::Comms;
-use super::reader::{Call, Reader};
+use super::reader::{Call, Purpose, Reader};
 use crate::input::Source;
 use graph::Work;
-pub use order::in_sequence;
 use schedule::{Cell, Last, NONE, Schedule};
 
 pub const NAME: &str = "goal";
@@ -87,7 +85,8 @@ impl Goal {
                 Work::Send { tag, bytes } => {
                     Op::send(Rank(peer), tag, bytes, (!blocks).then(|| schedule.open(cells, requests, node)))
                 }
-                Work::Recv { tag } => Op::Recv {
+                Work::Recv { tag, capacity } => Op::Recv {
+                    capacity,
                     pattern: Pattern { from: (peer != NONE).then_some(Rank(peer)), tag, comm: CommId::WORLD },
                     request: (!blocks).then(|| schedule.open(cells, requests, node)),
                 },
@@ -126,8 +125,8 @@ impl Reader for Goal {
         &self.comms
     }
 
-    fn next(&mut self, rank: Rank, status: Option<&Status>) -> Result<Call> {
-        Ok(Call::Op(self.next_op(rank, status)))
+    fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
+        Ok(Call::Op(self.next_op(rank, purpose.status())))
     }
 
     fn read_ahead(&self, ranks: &[Rank]) {
@@ -151,5 +150,9 @@ impl Reader for Goal {
 
     fn is_recording(&self) -> bool {
         false
+    }
+
+    fn graph(&self) -> Option<&Source> {
+        Some(&self.source)
     }
 }

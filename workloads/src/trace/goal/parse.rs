@@ -12,6 +12,7 @@ use super::graph::{Edge, Graph, Node, Work};
 use super::schedule::{NONE, Schedule};
 use super::tokens::Tokens;
 use crate::input::{Lines, Source, integer, packed, quoted};
+use crate::trace::hop::{GRAPH, MAGIC};
 use crate::trace::reader::{checked_bytes, checked_rank, checked_ranks, checked_tag};
 
 /// The most lines, and the most operations. They are numbered in 32 bits.
@@ -153,9 +154,9 @@ fn work(name: &[u8], amount: &[u8], tokens: &mut Tokens, ranks: u32) -> Result<O
             Some((Work::Send { tag: checked_tag(tag)?, bytes: bytes()? }, checked_rank(peer, ranks)?.0))
         }
         Some(peer) if is(name, "recv") => {
-            bytes()?;
+            let capacity = bytes()?;
             let from = if peer == -1 { NONE } else { checked_rank(peer, ranks)?.0 };
-            Some((Work::Recv { tag: (tag != -1).then(|| checked_tag(tag)).transpose()? }, from))
+            Some((Work::Recv { tag: (tag != -1).then(|| checked_tag(tag)).transpose()?, capacity }, from))
         }
         None if is(name, "calc") => match u64::try_from(integer(amount)?).map(Time::from_nanos) {
             Ok(Time::NEVER) => return Err(Error::clock_overflow()),
@@ -189,6 +190,8 @@ impl Parser {
     fn header(&mut self, key: &[u8], tokens: &mut Tokens, line: u32) -> Result<()> {
         let of_rank = &mut self.blocks.of_rank;
         match (tokens.word(), tokens.word()) {
+            (Some(b"1"), None) if is(key, MAGIC) && of_rank.is_empty() => {}
+            (None, _) if is(key, GRAPH) && of_rank.is_empty() => {}
             (Some(count), None) if is(key, "num_ranks") && of_rank.is_empty() => {
                 *of_rank = vec![None; checked_ranks(integer(count)?, MAX_RANKS as u32)? as usize];
             }
@@ -251,6 +254,16 @@ pub fn blocks(source: &Source) -> Result<Blocks> {
     if parser.open.is_some() || in_comment || parser.blocks.of_rank.is_empty() {
         let problem = "the file ends before `num_ranks`, or inside a block or a comment; it is cut short";
         return Err(Error::line(&source.path, lines.number.max(1), problem));
+    }
+    // A rank without a block is idle, but LogGOPSim reads on until it has that of the last.
+    let Blocks { of_rank, cells, .. } = &parser.blocks;
+    let has_none = |rank: &u32| of_rank.get(*rank as usize) == Some(&None);
+    let mut needed = std::iter::once(of_rank.len() as u32 - 1).chain(cells.iter().map(|cell| cell.peer));
+    if let Some(rank) = of_rank.contains(&None).then(|| needed.find(has_none)).flatten() {
+        let problem = format!(
+            "the trace is cut short or incomplete: rank {rank} has no block; copy the file again, or add `rank {rank} {{ }}`"
+        );
+        return Err(Error::line(&source.path, lines.number, problem));
     }
     Ok(parser.blocks)
 }

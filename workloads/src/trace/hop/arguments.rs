@@ -17,9 +17,10 @@ pub enum Key {
     Element,
     Send,
     Recv,
+    Sizes,
 }
 
-const KEYS: [&str; 7] = ["tag", "comm", "req", "root", "element", "send", "recv"];
+const KEYS: [&str; 8] = ["tag", "comm", "req", "root", "element", "send", "recv", "sizes"];
 
 /// What is left of a statement. Whatever its reader does not take is an error.
 pub struct Arguments<'a> {

@@ -5,7 +5,7 @@ use hopsim_sim::{Error, Rank, Result};
 use super::arguments::rank_list;
 use super::names::Names;
 use super::shared::Shared;
-use super::{Hop, MAGIC};
+use super::{GRAPH, Hop, MAGIC};
 use crate::input::{Lines, Sorter, Source, Words, integer, is_plain, lowercase, quoted};
 use crate::trace::comms::Members;
 use crate::trace::reader::{MAX_STREAMED_RANKS, checked_ranks};
@@ -107,6 +107,18 @@ impl Loader {
     }
 }
 
+/// Whether the file is a converted GOAL graph.
+pub fn holds_graph(source: &Source) -> Result<bool> {
+    let (mut statements, mut is_graph) = (0, false);
+    Lines::decoded(source)?.each(source, |_, line| {
+        if let Some(word) = Words(line).next() {
+            (statements, is_graph) = (statements + 1, word.eq_ignore_ascii_case(GRAPH.as_bytes()));
+        }
+        Ok(statements < 2)
+    })?;
+    Ok(is_graph)
+}
+
 pub fn load(files: &[Source]) -> Result<Hop> {
     let mut loader = Loader::default();
     for source in files {
@@ -120,5 +132,5 @@ pub fn load(files: &[Source]) -> Result<Hop> {
     let names = names
         .ok_or_else(|| Error::file(&files[0].path, "the trace is cut short: it has no `ranks N` line"))?;
     let texts = sorter.finish(names.comms.ranks() as usize, files)?;
-    Ok(Hop { texts, shared, names, lists: Default::default(), is_recording })
+    Ok(Hop { texts, shared, names, lists: Default::default(), is_recording, endings: (false, None) })
 }

@@ -10,13 +10,14 @@ mod statements;
 mod write;
 
 use hopsim_sim::program::Op;
-use hopsim_sim::{Error, Rank, Result};
+use hopsim_sim::{Error, Rank, RequestId, Result};
 
 use super::comms::Comms;
-use super::reader::Reader;
-use super::requests::Requests;
+use super::named::Named;
+use super::reader::{Reader, cut_short};
 use super::sequence::{Format, Queue, Sequence};
 use crate::input::{Lines, Source, Texts, Words, digits};
+pub use load::holds_graph;
 use names::Names;
 use shared::Shared;
 use statements::Lists;
@@ -25,12 +26,17 @@ pub use write::convert;
 /// The first word of every file; the version follows it.
 pub const MAGIC: &str = "hopsim-trace";
 
+/// The second line of a file whose rest is a GOAL graph.
+pub const GRAPH: &str = "graph";
+
 pub struct Hop {
     texts: Texts,
     shared: Shared,
     names: Names,
     lists: Lists,
     is_recording: bool,
+    /// Whether some rank has ended with `finalize`, and a rank that has ended without.
+    endings: (bool, Option<Rank>),
 }
 
 pub struct Cursor {
@@ -44,7 +50,8 @@ pub struct Cursor {
 struct State {
     /// Whether an `init` is waiting for its `finalize`.
     unfinished: bool,
-    requests: Requests<u64>,
+    finalized: bool,
+    requests: Named<u64>,
 }
 
 /// Opens a file that holds all ranks, or files that hold one each.
@@ -52,9 +59,31 @@ pub fn open(files: &[Source]) -> Result<Box<dyn Reader>> {
     load::load(files).map(Sequence::boxed)
 }
 
+impl Hop {
+    /// A recording's file may be cut even before its `init`, which the other ranks then show.
+    fn check_ending(&mut self, rank: Rank, finalized: bool) -> Result<()> {
+        if finalized {
+            self.endings.0 = true;
+        } else {
+            self.endings.1 = Some(rank);
+        }
+        match self.endings {
+            (true, Some(rank)) if self.is_recording => {
+                let problem = format!(
+                    "the trace is cut short: rank {rank} ends without the `finalize` that other ranks have; copy the \
+                     file again"
+                );
+                Err(Error::file(&self.texts.source(rank).path, problem))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Format for Hop {
     type Cursor = Cursor;
     const NAME: &'static str = "hopsim";
+    const HOLDS: bool = false;
 
     fn comms(&self) -> &Comms {
         &self.names.comms
@@ -91,18 +120,18 @@ impl Format for Hop {
                     },
                 )?;
             }
-            None if state.unfinished => {
-                return Err(Error::input(format!(
-                    "the trace is cut short: rank {rank} has `init` but no `finalize`; copy the file again, or \
-                     record a run that reaches MPI_Finalize"
-                )));
-            }
+            None if state.unfinished => return Err(cut_short(rank, "init", "finalize")),
             None => {
+                self.check_ending(rank, state.finalized)?;
                 state.requests.wait_all(out);
                 out.op(Op::End);
             }
         }
         Ok(())
+    }
+
+    fn completed(cursor: &mut Cursor, request: RequestId) {
+        cursor.state.requests.completed(request);
     }
 
     fn place(&self, rank: Rank, at: u64) -> String {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use hopsim_sim::collective::{Collective, Counts, Kind};
-use hopsim_sim::program::{Op, Pattern, SendMode};
+use hopsim_sim::program::{ANY_SIZE, Op, Pattern, SendMode};
 use hopsim_sim::{CommId, Error, Rank, RequestId, Result, unknown_name};
+use rustc_hash::FxHashSet;
 
 use super::arguments::{Arguments, Key, handle, peer, size, size_list, time};
 use super::{Names, State};
@@ -17,8 +18,8 @@ use crate::trace::sequence::Queue;
 const STATEMENTS: &str = "compute flops sleep send ssend bsend recv sendrecv isend irecv probe wait waitall waitany \
     poll free cancel comm newcomm init finalize";
 
-/// Lists of sizes, by the members and by the text of `send=` and `recv=`.
-pub type Lists = Recent<(u32, [Option<Vec<u8>>; 2]), Arc<Counts>>;
+/// Lists of sizes, by the members, by the text of `send=` and `recv=`, and by whether they are estimated.
+pub type Lists = Recent<(u32, [Option<Vec<u8>>; 2], bool), Arc<Counts>>;
 
 /// One statement of `rank`, after its first word.
 struct Statement<'a> {
@@ -43,7 +44,7 @@ pub fn read(
     match word {
         b"compute" if !words.0.contains(&b'#') => out.compute(time(words.0.trim_ascii())?),
         b"comm" => names.define(words)?,
-        b"init" | b"finalize" => state.unfinished = word == b"init",
+        b"init" | b"finalize" => (state.unfinished, state.finalized) = (word == b"init", word != b"init"),
         b"rank" => {
             return Err(Error::input(
                 "a second `rank` in a rank's own file; use one file for each rank, or one for all",
@@ -56,18 +57,20 @@ pub fn read(
             for name in words {
                 let requests = &mut state.requests;
                 let op = match word {
-                    b"cancel" => requests.oldest(&handle(name)).map(|(id, ())| Op::Cancel(id)),
-                    b"free" => requests.take(handle(name)).map(|(id, ())| Op::Free(id)),
-                    _ => requests.take(handle(name)).map(|(id, ())| Op::Wait(id)),
+                    b"cancel" => requests.cancel(handle(name)),
+                    b"free" => requests.close(handle(name), Op::Free),
+                    _ => requests.close(handle(name), Op::Wait),
                 };
-                let unknown = || {
-                    Error::input(format!(
-                        "no open request is called {}; start one with `req=` and this name",
-                        quoted(name)
-                    ))
-                };
-                out.op(op.ok_or_else(unknown)?);
+                out.op(op.ok_or_else(|| unknown_request(name))?);
             }
+        }
+        b"waitany" if words.clone().next().is_none() => state.requests.wait_any(out),
+        b"waitany" => {
+            if let Some(name) = words.clone().find(|name| !state.requests.knows(handle(name))) {
+                return Err(unknown_request(name));
+            }
+            let names: FxHashSet<_> = words.map(handle).collect();
+            state.requests.wait_any_of(|entry| entry.name.is_some_and(|name| names.contains(&name)), out);
         }
         b"unmodelled" | b"lost" | b"doubt" | b"note" => {
             let text: String = String::from_utf8_lossy(words.0.trim_ascii())
@@ -112,18 +115,22 @@ impl Statement<'_> {
                 let (comm, tag) = (self.comm()?, self.tag()?);
                 let to = self.arguments.value("send TO SIZE").and_then(|to| self.member(to, comm))?;
                 let bytes = size(self.arguments.last("send TO SIZE")?)?;
-                out.op(Op::Send { to, tag: plain(tag)?, comm, bytes, mode, request: self.request() });
+                let request = self.request(out);
+                out.op(Op::Send { to, tag: plain(tag)?, comm, bytes, mode, request });
             }
             b"recv" => {
                 let (comm, tag) = (self.comm()?, self.tag()?);
                 let pattern = Pattern { from: self.source("recv FROM", comm)?, tag, comm };
-                // The sender decides the size, but people like to repeat it.
-                self.arguments.rest().map(size).transpose()?;
-                out.op(Op::Recv { pattern, request: self.request() });
+                let capacity = self.arguments.rest().map_or(Ok(ANY_SIZE), size)?;
+                let request = self.request(out);
+                out.op(Op::Recv { pattern, capacity, request });
             }
             b"compute" => {
                 let time = time(self.arguments.last("compute TIME")?)?;
-                out.op(self.request().map_or(Op::Compute(time), |request| Op::Background { time, request }));
+                match self.request(out) {
+                    Some(request) => out.op(Op::Background { time, request }),
+                    None => out.compute(time),
+                }
             }
             _ => match Kind::ALL
                 .iter()
@@ -131,7 +138,8 @@ impl Statement<'_> {
             {
                 Some(&(kind, _)) => {
                     let call = self.collective(kind)?;
-                    out.op(Op::Collective { call, request: self.request() });
+                    let request = self.request(out);
+                    out.op(Op::Collective { call, request });
                 }
                 None => return Ok(!self.nonblocking && self.read_blocking(word, out)?),
             },
@@ -149,7 +157,8 @@ impl Statement<'_> {
                 let bytes = size(self.arguments.last(usage)?)?;
                 let send =
                     Op::Send { to, tag: plain(tag)?, comm, bytes, mode: SendMode::Standard, request: None };
-                self.state.requests.exchange(Some(pattern), Some(send), out);
+                let receive = Op::Recv { pattern, capacity: ANY_SIZE, request: None };
+                self.state.requests.table.exchange(Some(receive), Some(send), out);
             }
             b"probe" => {
                 let (comm, tag) = (self.comm()?, self.tag()?);
@@ -161,7 +170,6 @@ impl Statement<'_> {
             },
             b"sleep" => out.op(Op::Sleep(time(self.arguments.last("sleep TIME")?)?)),
             b"waitall" => self.state.requests.wait_all(out),
-            b"waitany" => self.state.requests.wait_any(out),
             b"poll" => out.op(Op::Poll),
             b"newcomm" => out.call(Call::NewComm(self.comm()?)),
             _ => return Ok(false),
@@ -170,9 +178,9 @@ impl Statement<'_> {
     }
 
     #[inline]
-    fn request(&mut self) -> Option<RequestId> {
+    fn request(&mut self, out: &mut Queue) -> Option<RequestId> {
         self.nonblocking
-            .then(|| self.state.requests.post(self.arguments.option(Key::Req).map_or(0, handle), ()))
+            .then(|| self.state.requests.post(self.arguments.option(Key::Req).map(handle), false, out))
     }
 
     #[inline]
@@ -219,13 +227,21 @@ impl Statement<'_> {
         let (sends, receives) = lists(kind, true);
         let texts = [(sends, Key::Send), (receives, Key::Recv)]
             .map(|(wanted, key)| wanted.then(|| arguments.option(key)).flatten());
+        let estimated = match (sends || receives).then(|| arguments.option(Key::Sizes)).flatten() {
+            Some(word) if !word.eq_ignore_ascii_case(b"estimated") => {
+                return Err(Error::input("write `sizes=estimated`, or leave it out"));
+            }
+            word => word.is_some(),
+        };
         let parse = || {
             let [send, recv] =
                 texts.map(|text| text.map_or(Ok(Vec::new()), |text| size_list(text, members.size())));
-            Ok(Arc::new(Counts::new(send?, recv?)))
+            Ok(Arc::new(Counts { send: send?, recv: recv?, estimated }))
         };
         let counts = (texts != [None; 2])
-            .then(|| self.lists.get((members.size(), texts.map(|text| text.map(Vec::from))), parse))
+            .then(|| {
+                self.lists.get((members.size(), texts.map(|text| text.map(Vec::from)), estimated), parse)
+            })
             .transpose()?;
         let is_root = members.list[root as usize] == self.rank;
         let none = Counts::default();
@@ -252,6 +268,11 @@ impl Statement<'_> {
         let counts = counts.filter(|_| lists(kind, is_root) != (false, false));
         Ok(Collective { kind, comm, root, bytes, element, counts })
     }
+}
+
+#[cold]
+fn unknown_request(name: &[u8]) -> Error {
+    Error::input(format!("no open request is called {}; start one with `req=` and this name", quoted(name)))
 }
 
 /// The tag of a send.

@@ -5,67 +5,131 @@ use std::io::{self, BufWriter, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use hopsim_sim::collective::{Collective, Kind};
-use hopsim_sim::program::{Op, Pattern, SendMode};
+use hopsim_sim::program::{ANY_SIZE, Op, Pattern, SendMode};
 use hopsim_sim::{CommId, Error, Rank, RequestId, Result, Time};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::MAGIC;
+use super::{GRAPH, MAGIC};
 use crate::collectives::has_root;
+use crate::input::{Lines, Source, Words};
 use crate::trace::comms::Comms;
-use crate::trace::reader::{Call, Reader, Remark};
-use crate::trace::{Options, goal, locate};
+use crate::trace::info::{self, Census};
+use crate::trace::reader::{Call, Purpose, Reader, Remark};
+use crate::trace::{Info, Options, locate};
 
-/// Writes a trace in hopsim's own format. Calls that are not modelled stay in it, marked as such.
-pub fn convert(options: &Options, output: impl Write, gzip: bool) -> Result<()> {
-    let mut reader = locate::open(options)?;
-    if reader.format() == goal::NAME {
-        reader = goal::in_sequence(reader)?;
-    }
-    if !gzip {
-        return write(&mut *reader, output);
-    }
-    let mut encoder = GzEncoder::new(output, Compression::fast());
-    write(&mut *reader, &mut encoder)?;
-    encoder.try_finish().map_err(failed)
+/// Writes a trace in hopsim's own format, and says what it holds. Its gaps and faults stay in it.
+pub fn convert(options: &Options, output: impl Write, gzip: bool) -> Result<Info> {
+    let reader = &mut *locate::open(options)?;
+    let census = if gzip {
+        let mut encoder = GzEncoder::new(output, Compression::fast());
+        let census = write(reader, &mut encoder)?;
+        encoder.try_finish().map_err(failed)?;
+        census
+    } else {
+        write(reader, output)?
+    };
+    census.conclude(options)
 }
 
 fn failed(error: io::Error) -> Error {
     Error::input(format!("cannot be written: {error}"))
 }
 
-fn write(reader: &mut dyn Reader, output: impl Write) -> Result<()> {
-    let mut writer =
-        Writer { output: BufWriter::with_capacity(1 << 16, output), defined: FxHashSet::default() };
-    let (ranks, recorded) = (reader.comms().ranks(), if reader.is_recording() { "\nrecorded" } else { "" });
+fn write(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
+    let mut output = BufWriter::with_capacity(1 << 16, output);
+    let census = match reader.graph() {
+        Some(source) => write_graph(source, &mut output).and_then(|()| info::count(reader))?,
+        None => write_calls(reader, &mut output)?,
+    };
+    output.flush().map_err(failed).map(|()| census)
+}
+
+/// The order in which a graph runs depends on the machine, so no sequence of calls can stand for it.
+fn write_graph(source: &Source, output: &mut impl Write) -> Result<()> {
+    writeln!(output, "{MAGIC} 1\n{GRAPH}").map_err(failed)?;
+    let mut lines = Lines::decoded(source)?;
+    while let Some((_, line)) = lines.next()? {
+        let is_header =
+            |word: &&[u8]| [MAGIC, GRAPH].iter().any(|header| word.eq_ignore_ascii_case(header.as_bytes()));
+        if Words(line).next().filter(is_header).is_none() || Words(line).count() > 2 {
+            output.write_all(line).and_then(|()| output.write_all(b"\n")).map_err(failed)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
+    let mut writer = Writer { output, defined: FxHashSet::default(), names: RequestNames::default() };
+    let mut census = Census::new(reader);
+    let (ranks, is_recording) = (reader.comms().ranks(), reader.is_recording());
+    let recorded = if is_recording { "\nrecorded" } else { "" };
     writeln!(writer.output, "{MAGIC} 1\nranks {ranks}{recorded}").map_err(failed)?;
     for rank in (0..ranks).map(Rank) {
         writeln!(writer.output, "\nrank {rank}\ninit").map_err(failed)?;
+        writer.names = RequestNames::default();
         loop {
-            let call = reader.next(rank, None)?;
+            let call = reader.next(rank, Purpose::Convert)?;
             writer.call(&call, reader.comms()).map_err(failed)?;
-            if call == Call::Op(Op::End) {
+            if !census.add(rank, &call, reader.comms()) {
                 break;
             }
         }
     }
-    writer.output.flush().map_err(failed)
+    if reader.is_recording() && !is_recording {
+        writeln!(writer.output, "\nrecorded").map_err(failed)?;
+    }
+    Ok(census)
+}
+
+/// What one rank's requests are called. Those that share a name in the source share one here.
+#[derive(Default)]
+struct RequestNames {
+    /// A short number for each name of the source.
+    numbers: FxHashMap<u64, usize>,
+    /// That of the request that is posted next, and of each open one. `None` if it goes by its own number.
+    next: Option<usize>,
+    open: Vec<Option<usize>>,
+}
+
+impl RequestNames {
+    fn announce(&mut self, name: u64) {
+        let new = self.numbers.len();
+        self.next = Some(*self.numbers.entry(name).or_insert(new));
+    }
+
+    fn post(&mut self, request: RequestId) {
+        self.open.resize(self.open.len().max(request.index() + 1), None);
+        self.open[request.index()] = self.next.take();
+    }
+
+    fn write(&self, out: &mut impl Write, before: &str, request: RequestId) -> io::Result<()> {
+        match self.open.get(request.index()) {
+            Some(Some(number)) => write!(out, "{before}n{number}"),
+            _ => write!(out, "{before}{request}"),
+        }
+    }
 }
 
 struct Writer<W> {
     output: W,
     /// The communicators whose members have been written.
     defined: FxHashSet<CommId>,
+    names: RequestNames,
 }
 
 impl<W: Write> Writer<W> {
     fn call(&mut self, call: &Call, comms: &Comms) -> io::Result<()> {
         let (comm, request) = match *call {
             Call::Op(
-                Op::Send { comm, request, .. } | Op::Recv { pattern: Pattern { comm, .. }, request },
+                Op::Send { comm, request, .. } | Op::Recv { pattern: Pattern { comm, .. }, request, .. },
             ) => (comm, request),
             Call::Op(Op::Collective { ref call, request }) => (call.comm, request),
             Call::Op(Op::Probe(Pattern { comm, .. })) | Call::NewComm(comm) => (comm, None),
             Call::Op(Op::Background { request, .. }) => (CommId::WORLD, Some(request)),
+            Call::RequestName(name) => {
+                self.names.announce(name);
+                return Ok(());
+            }
             _ => (CommId::WORLD, None),
         };
         let out = &mut self.output;
@@ -83,15 +147,18 @@ impl<W: Write> Writer<W> {
             out.write_all(b"i")?;
         }
         match call {
-            Call::Op(op) => operation(out, op, comms)?,
+            Call::Op(op) => operation(out, op, comms, &self.names)?,
+            Call::WaitAll => write!(out, "waitall")?,
+            Call::RequestName(_) => {}
             Call::NewComm(_) => write!(out, "newcomm")?,
             Call::Remark(remark, text) => write!(out, "{} {text}", Remark::ALL[*remark as usize].1)?,
         }
         if comm != CommId::WORLD {
             write!(out, " comm=c{comm}")?;
         }
-        if let Some(RequestId(request)) = request {
-            write!(out, " req={request}")?;
+        if let Some(request) = request {
+            self.names.post(request);
+            self.names.write(out, " req=", request)?;
         }
         out.write_all(b"\n")
     }
@@ -109,10 +176,13 @@ fn tag(out: &mut impl Write, tag: Option<u32>) -> io::Result<()> {
     }
 }
 
-fn pattern(out: &mut impl Write, name: &str, pattern: &Pattern) -> io::Result<()> {
+fn pattern(out: &mut impl Write, name: &str, pattern: &Pattern, capacity: u64) -> io::Result<()> {
     match pattern.from {
         Some(from) => write!(out, "{name} {from}")?,
         None => write!(out, "{name} any")?,
+    }
+    if capacity != ANY_SIZE {
+        write!(out, " {capacity}")?;
     }
     tag(out, pattern.tag)
 }
@@ -128,6 +198,9 @@ fn collective(out: &mut impl Write, call: &Collective, comms: &Comms) -> io::Res
     if call.element > 1 {
         write!(out, " element={}", call.element)?;
     }
+    if call.counts.as_ref().is_some_and(|counts| counts.estimated) {
+        write!(out, " sizes=estimated")?;
+    }
     for (key, sizes) in
         call.counts.iter().flat_map(|counts| [(" send=", &counts.send), (" recv=", &counts.recv)])
     {
@@ -142,7 +215,7 @@ fn collective(out: &mut impl Write, call: &Collective, comms: &Comms) -> io::Res
     Ok(())
 }
 
-fn operation(out: &mut impl Write, op: &Op, comms: &Comms) -> io::Result<()> {
+fn operation(out: &mut impl Write, op: &Op, comms: &Comms, names: &RequestNames) -> io::Result<()> {
     match op {
         Op::Compute(time) | Op::Background { time, .. } => duration(out, "compute", *time),
         Op::Sleep(time) => duration(out, "sleep", *time),
@@ -156,13 +229,16 @@ fn operation(out: &mut impl Write, op: &Op, comms: &Comms) -> io::Result<()> {
             write!(out, "{name} {to} {bytes}")?;
             tag(out, Some(*number))
         }
-        Op::Recv { pattern: wanted, .. } => pattern(out, "recv", wanted),
-        Op::Probe(wanted) => pattern(out, "probe", wanted),
+        Op::Recv { pattern: wanted, capacity, .. } => pattern(out, "recv", wanted, *capacity),
+        Op::Probe(wanted) => pattern(out, "probe", wanted, ANY_SIZE),
         Op::Collective { call, .. } => collective(out, call, comms),
-        Op::Wait(request) => write!(out, "wait {request}"),
-        Op::Free(request) => write!(out, "free {request}"),
-        Op::Cancel(request) => write!(out, "cancel {request}"),
-        Op::WaitAny(_) => write!(out, "waitany"),
+        Op::Wait(request) => names.write(out, "wait ", *request),
+        Op::Free(request) => names.write(out, "free ", *request),
+        Op::Cancel(request) => names.write(out, "cancel ", *request),
+        Op::WaitAny(requests) => {
+            write!(out, "waitany")?;
+            requests.iter().try_for_each(|&request| names.write(out, " ", request))
+        }
         Op::Poll => write!(out, "poll"),
         Op::End => write!(out, "finalize"),
         _ => Err(io::Error::other("traces hold no GPU operations")),

@@ -1,7 +1,8 @@
 //! A collective from the two totals that OTF2 keeps of it: the bytes that the rank sent and received.
 //!
 //! Score-P counts a block once for each rank that it reaches; other producers count it once.
-//! The lists of the v-forms are lost, so their totals are spread evenly.
+//! The lists of most v-forms follow from all members' totals, which [`super::lists`] collects. Where they
+//! do not, the totals are spread evenly.
 
 use std::sync::Arc;
 
@@ -9,11 +10,10 @@ use hopsim_sim::collective::Kind::{self, *};
 use hopsim_sim::collective::{Collective, Counts};
 use hopsim_sim::{CommId, Result};
 
-use crate::trace::reader::lists;
 use crate::trace::recent::Recent;
 
 /// Lists of sizes, by the members and by the totals to send and to receive.
-pub type Lists = Recent<(u64, [Option<u64>; 2]), Arc<Counts>>;
+pub type Lists = Recent<(u64, [u64; 2]), Arc<Counts>>;
 
 /// By OTF2's number. Those that follow create or destroy a handle.
 pub const KINDS: [Kind; 17] = [
@@ -47,7 +47,7 @@ pub struct Totals {
 
 /// The block of which `total` holds `blocks`, or `in_place` if the rank's own was left out. Nothing
 /// marks that, so it is assumed only where it makes a rounder size.
-fn block(total: u64, blocks: u64, in_place: u64) -> u64 {
+pub fn block(total: u64, blocks: u64, in_place: u64) -> u64 {
     let roundness = |blocks: u64| {
         (blocks > 0 && total.is_multiple_of(blocks)).then(|| (total / blocks).trailing_zeros().min(2))
     };
@@ -64,8 +64,10 @@ pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals, known: &mut Li
     let others = (members - 1).max(1);
     let bytes = match kind {
         Barrier | Allgatherv | Alltoallv | ReduceScatter => 0,
-        Gatherv => sent.max(1),
-        Scatterv => received.max(1),
+        Gatherv => sent,
+        Scatterv => received,
+        Gather if !score_p && is_root && sent == 0 => received,
+        Scatter if !score_p && is_root && received == 0 => sent,
         Bcast | Scatter if score_p && is_root && received == 0 => sent / others,
         Gather | Reduce if score_p && is_root && sent == 0 => received / others,
         Bcast if !score_p => sent.max(received),
@@ -76,13 +78,26 @@ pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals, known: &mut Li
         Exscan => (sent + received) / others,
         Allreduce | Allgather | Alltoall | ReduceScatterBlock => block(received, members, members - 1),
     };
-    let (sends, receives) = lists(kind, is_root);
-    let totals =
-        [sends.then_some(sent), receives.then_some(if kind == ReduceScatter { sent } else { received })];
-    let spread_out = || {
-        let [send, recv] = totals.map(|total| total.map_or(Vec::new(), |total| spread(total, members)));
-        Ok(Arc::new(Counts { send, recv, estimated: true }))
+    let counts = match kind {
+        Alltoallv => Some(known.get((members, [sent, received]), || {
+            Ok(Arc::new(Counts {
+                send: spread(sent, members),
+                recv: spread(received, members),
+                estimated: true,
+            }))
+        })?),
+        ReduceScatter if !score_p => Some(known.get((members, [u64::MAX, sent]), || {
+            Ok(Arc::new(Counts { send: Vec::new(), recv: spread(sent, members), estimated: true }))
+        })?),
+        Gatherv | Scatterv | Allgatherv | ReduceScatter => {
+            Some(Arc::new(Counts::new(vec![sent], vec![received])))
+        }
+        _ => None,
     };
-    let counts = (sends || receives).then(|| known.get((members, totals), spread_out)).transpose()?;
     Ok(Collective { kind, comm, root, bytes, element: 1, counts })
+}
+
+/// What a rank sent and received in a call whose lists have yet to be made from all members' totals.
+pub fn totals(call: &Collective) -> Option<[u64; 2]> {
+    call.counts.as_deref().filter(|counts| !counts.estimated).map(|counts| [counts.send[0], counts.recv[0]])
 }

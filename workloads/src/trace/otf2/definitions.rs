@@ -14,6 +14,8 @@ use crate::trace::comms::{Comms, Members};
 use crate::trace::reader::{MAX_STREAMED_RANKS, checked_rank, checked_ranks};
 
 const MPI: u64 = 4;
+/// The types of location after this one are GPUs and metrics.
+const CPU_THREAD: u64 = 1;
 
 pub struct Anchor {
     pub event_chunk: u64,
@@ -76,7 +78,8 @@ pub struct Definitions {
     pub picos_per_tick: f64,
     /// The location of each rank's main thread.
     pub locations: Vec<u64>,
-    pub has_threads: bool,
+    /// The other locations that have events, by the rank of their process.
+    pub threads: FxHashMap<Rank, Vec<u64>>,
     /// Only those of MPI calls.
     pub regions: FxHashMap<u64, Region>,
     pub comm_of: FxHashMap<u64, Comm>,
@@ -86,9 +89,32 @@ pub struct Definitions {
 /// A group's type, members and flags.
 type Group = (u64, Vec<u64>, u64);
 
+struct Location {
+    id: u64,
+    process: u64,
+    may_call: bool,
+}
+
+/// The threads beside the `main` ones. Those of a process that is no rank count as rank 0's.
+fn threads(all: &[Location], main: &[u64]) -> FxHashMap<Rank, Vec<u64>> {
+    let mut threads = FxHashMap::<_, Vec<_>>::default();
+    if all.len() > main.len() {
+        let ranks: FxHashMap<_, _> = main.iter().copied().zip((0..).map(Rank)).collect();
+        let processes: FxHashMap<_, _> =
+            all.iter().filter_map(|location| Some((location.process, *ranks.get(&location.id)?))).collect();
+        for thread in all.iter().filter(|location| location.may_call && !ranks.contains_key(&location.id)) {
+            threads
+                .entry(processes.get(&thread.process).copied().unwrap_or_default())
+                .or_default()
+                .push(thread.id);
+        }
+    }
+    threads
+}
+
 impl Definitions {
     pub fn read(anchor: &Anchor, source: &Source) -> Result<Definitions> {
-        let (mut ticks_per_second, mut location_count, mut locations) = (0, 0, Vec::new());
+        let (mut ticks_per_second, mut all_locations, mut locations) = (0, Vec::new(), Vec::new());
         let (mut strings, mut groups) = (FxHashMap::default(), FxHashMap::<u64, Group>::default());
         let (mut regions, mut comm_groups, mut comm_of) = (Vec::new(), Vec::new(), FxHashMap::default());
         anchor.each(source, |kind, mut fields| {
@@ -98,7 +124,17 @@ impl Definitions {
                     let (id, text) = (fields.packed()?, fields.string()?);
                     strings.extend(Region::named(text).map(|region| (id, region)));
                 }
-                14 => location_count += 1,
+                14 => {
+                    let (id, _name, kind) = (fields.packed()?, fields.packed()?, fields.raw(1)?);
+                    let (events, process) = (fields.packed()?, fields.packed()?);
+                    let has_events =
+                        || events > 0 || source.path.with_extension("").join(format!("{id}.evt")).exists();
+                    all_locations.push(Location {
+                        id,
+                        process,
+                        may_call: kind <= CPU_THREAD && has_events(),
+                    });
+                }
                 15 => regions.push((fields.packed()?, fields.packed()?)),
                 18 => {
                     let (id, _name, _, count) =
@@ -143,7 +179,7 @@ impl Definitions {
         }
         Ok(Definitions {
             picos_per_tick: 1e12 / ticks_per_second as f64,
-            has_threads: location_count > locations.len(),
+            threads: threads(&all_locations, &locations),
             locations,
             regions: regions
                 .into_iter()
@@ -194,6 +230,11 @@ impl Local {
             Ok(())
         })?;
         Ok(local)
+    }
+
+    #[inline]
+    pub fn region<'a>(&self, global: &'a Definitions, id: u64) -> Option<&'a Region> {
+        global.regions.get(self.regions.get(&id).unwrap_or(&id))
     }
 
     /// The ticks from `start` to `end`. Offsets cancel out of an interval, but their drift does not.

@@ -1,21 +1,22 @@
 //! Turns one rank's events into calls.
 
 use hopsim_sim::program::{Op, Pattern, SendMode};
-use hopsim_sim::{CommId, Rank, RequestId, Result, Time};
+use hopsim_sim::{CommId, Error, Rank, RequestId, Result, Time};
 
 use super::collectives::{self, KINDS, Lists, Totals};
 use super::definitions::{Comm, Definitions, Local};
+use super::probes::{Handle, Probes};
 use super::records::{Fields, TIMESTAMP};
 use super::regions::{Region, Role};
 use crate::collectives::has_root;
-use crate::trace::reader::{Call, Remark, checked_bytes, checked_rank, checked_tag};
+use crate::trace::reader::{Call, Remark, checked_bytes, checked_rank, checked_tag, cut_short};
 use crate::trace::requests::Requests;
 use crate::trace::sequence::{Queue, Ticket};
 
 const BUFFER_FLUSH: u8 = 10;
 const MEASUREMENT: u8 = 11;
-const ENTER: u8 = 12;
-const LEAVE: u8 = 13;
+pub const ENTER: u8 = 12;
+pub const LEAVE: u8 = 13;
 const SEND: u8 = 14;
 const ISEND: u8 = 15;
 const ISEND_COMPLETE: u8 = 16;
@@ -26,6 +27,18 @@ const CANCELLED: u8 = 21;
 const COLLECTIVE_END: u8 = 23;
 const COLLECTIVE_REQUEST: u8 = 85;
 const COLLECTIVE_COMPLETE: u8 = 86;
+const PROBE: u8 = 89;
+const MRECV: u8 = 90;
+const IMRECV_REQUEST: u8 = 91;
+const IMRECV: u8 = 92;
+
+/// Whether a record posts, probes for or completes a message or a collective.
+#[inline]
+pub fn is_mpi_record(kind: u8) -> bool {
+    matches!(kind, SEND | ISEND | ISEND_COMPLETE | IRECV_REQUEST | RECV | IRECV | CANCELLED)
+        || matches!(kind, COLLECTIVE_END | COLLECTIVE_REQUEST | COLLECTIVE_COMPLETE)
+        || matches!(kind, PROBE | MRECV | IMRECV_REQUEST | IMRECV)
+}
 
 /// The collective operation that makes a communicator.
 const CREATE_HANDLE: u64 = 17;
@@ -41,7 +54,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     #[inline]
     fn region(&self, id: u64) -> Option<&Region> {
-        self.global.regions.get(self.local.regions.get(&id).unwrap_or(&id))
+        self.local.region(self.global, id)
     }
 
     /// A communicator, and whether events on it name world ranks.
@@ -66,17 +79,25 @@ impl Context<'_> {
         }
     }
 
-    /// The peer, communicator, tag and size that open every message record.
+    /// The peer, communicator and tag that open every record of a message or probe.
     #[inline]
-    fn message(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<(Rank, CommId, u32, u64)>> {
-        let (peer, comm, tag, bytes) =
-            (fields.packed()?, fields.packed()?, fields.packed()?, fields.packed()?);
+    fn envelope(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<(Rank, CommId, u32)>> {
+        let (peer, comm, tag) = (fields.packed()?, fields.packed()?, fields.packed()?);
         let Some(comm) = self.comm(comm, out) else { return Ok(None) };
         let Ok(peer) = self.peer(peer, comm) else {
             out.remark(Remark::Lost, "a message whose peer is no rank");
             return Ok(None);
         };
-        Ok(Some((peer, comm.0, checked_tag(tag as i64)?, checked_bytes(bytes as i64, 1)?)))
+        Ok(Some((peer, comm.0, checked_tag(tag as i64)?)))
+    }
+
+    #[inline]
+    fn pattern(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<Pattern>> {
+        Ok(self.envelope(fields, out)?.map(|(from, comm, tag)| Pattern {
+            from: Some(from),
+            tag: Some(tag),
+            comm,
+        }))
     }
 
     fn collective(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<Call>> {
@@ -98,11 +119,10 @@ impl Context<'_> {
             score_p: self.score_p,
         };
         let call = collectives::call(kind, comm.0, members.position(root)?, &totals, self.lists)?;
-        if call.counts.is_some() {
-            let name = kind.name();
+        if totals.members > 1 && call.counts.as_ref().is_some_and(|counts| counts.estimated) {
             out.remark(
-                Remark::Note,
-                format!("OTF2 keeps only the totals of {name}, which were spread evenly over the ranks"),
+                Remark::Lost,
+                format!("only the total sizes of {}, as OTF2 keeps no lists", kind.name()),
             );
         }
         Ok(Some(Call::Op(Op::Collective { call, request: None })))
@@ -116,7 +136,7 @@ struct Inside {
     has_records: bool,
     /// The halves of a sendrecv, which go out together when it ends.
     send: Option<Op>,
-    receive: Option<Pattern>,
+    receive: Option<Op>,
 }
 
 #[derive(Default)]
@@ -125,9 +145,24 @@ pub struct State {
     /// When the compute that has not been handed over began; `None` while none is being measured.
     resumed: Option<u64>,
     inside: Option<Inside>,
+    initialized: bool,
     finalized: bool,
+    /// Whether measurement is off, whether the rank has communicated, and whether it was off since then.
+    is_off: bool,
+    has_communicated: bool,
+    has_hole: bool,
+    probes: Option<Box<Probes>>,
     /// With a ticket if the completion has yet to say what the request was.
-    requests: Requests<u64, Option<Ticket>>,
+    requests: Requests<Handle, Option<Ticket>>,
+}
+
+/// A receive that is as large as the record, whose next field that is, says its message was.
+#[inline]
+fn receive(pattern: Option<Pattern>, fields: &mut Fields) -> Result<Option<Op>> {
+    let bytes = fields.packed()?;
+    pattern
+        .map(|pattern| Ok(Op::Recv { pattern, capacity: checked_bytes(bytes as i64, 1)?, request: None }))
+        .transpose()
 }
 
 /// Closes a request of which no completion was recorded.
@@ -150,20 +185,17 @@ impl State {
         }
     }
 
-    fn post(&mut self, handle: u64, held: bool, out: &mut Queue) -> RequestId {
+    fn post(&mut self, handle: Handle, held: bool, out: &mut Queue) -> RequestId {
         // A handle names one request at a time, so its reuse ends the last.
         self.requests.take(handle).into_iter().for_each(|old| abandon(old, out));
         self.requests.post(handle, held.then(|| out.hold()))
     }
 
     /// Completes a request. `call` is what it turns out to have been, if it was held.
-    fn complete(&mut self, handle: u64, mut call: Option<Call>, out: &mut Queue) {
+    fn complete(&mut self, handle: Handle, mut call: Option<Call>, out: &mut Queue) {
         let Some((id, ticket)) = self.requests.take(handle) else {
             if let Some(call) = call {
-                out.remark(
-                    Remark::Doubt,
-                    "a request that was posted unrecorded is replayed where it completed",
-                );
+                out.remark(Remark::Lost, "a nonblocking receive or collective with no record of its start");
                 out.call(call);
             }
             return;
@@ -184,7 +216,7 @@ impl State {
             Some(Region { role: Role::Unmodelled, name }) => out.remark(Remark::Unmodelled, name.to_string()),
             Some(&Region { role, .. }) => {
                 if role == Role::Init {
-                    self.resumed = None;
+                    (self.resumed, self.initialized) = (None, true);
                 }
                 self.pause(context, out);
                 self.finalized |= role == Role::Finalize;
@@ -213,10 +245,23 @@ impl State {
         }
     }
 
-    pub fn finish(&mut self, context: &Context, out: &mut Queue) {
+    pub fn finish(&mut self, context: &Context, out: &mut Queue) -> Result<()> {
+        // A program that has switched measurement off ends its trace there on purpose.
+        if !self.finalized && !self.is_off {
+            if self.initialized {
+                return Err(cut_short(context.rank, "MPI_Init", "MPI_Finalize"));
+            }
+            if let Some(region) = self.inside.as_ref().and_then(|inside| context.region(inside.region)) {
+                return Err(Error::input(format!(
+                    "the trace is cut short: rank {} ends inside {}; record a run that reaches its end",
+                    context.rank, region.name
+                )));
+            }
+        }
         self.pause(context, out);
         self.requests.drain().for_each(|open| abandon(open, out));
         out.op(Op::End);
+        Ok(())
     }
 
     #[inline]
@@ -241,16 +286,23 @@ impl State {
                 let spent = fields.raw(8)?.saturating_sub(self.now);
                 self.resumed = self.resumed.map(|resumed| resumed.saturating_add(spent));
             }
-            MEASUREMENT if fields.raw(1)? == 1 => self.resumed = Some(self.now),
+            MEASUREMENT if fields.raw(1)? == 1 => (self.resumed, self.is_off) = (Some(self.now), false),
             MEASUREMENT => {
                 self.pause(context, out);
+                (self.is_off, self.has_hole) = (true, self.has_communicated);
                 out.remark(
-                    Remark::Doubt,
-                    "measurement was switched off for a while; that part is not replayed",
+                    Remark::Note,
+                    "the program switched measurement off; the time is that of the part that it recorded",
                 );
             }
-            SEND | ISEND | ISEND_COMPLETE | IRECV_REQUEST | RECV | IRECV | CANCELLED | COLLECTIVE_END
-            | COLLECTIVE_REQUEST | COLLECTIVE_COMPLETE => {
+            _ if is_mpi_record(kind) => {
+                if std::mem::take(&mut self.has_hole) && !self.finalized {
+                    out.remark(
+                        Remark::Lost,
+                        "a stretch between its calls in which measurement was switched off",
+                    );
+                }
+                self.has_communicated |= self.inside.as_ref().is_none_or(|inside| inside.role != Role::Init);
                 self.pause(context, out);
                 self.mpi_record(kind, &mut fields, context, out)?;
                 match &mut self.inside {
@@ -275,35 +327,101 @@ impl State {
         let role = self.inside.as_ref().map(|inside| inside.role);
         match kind {
             SEND | ISEND => {
-                let Some((to, comm, tag, bytes)) = context.message(fields, out)? else { return Ok(()) };
+                let Some((to, comm, tag)) = context.envelope(fields, out)? else { return Ok(()) };
+                let bytes = checked_bytes(fields.packed()? as i64, 1)?;
                 let mode = if let Some(Role::Message(mode)) = role { mode } else { SendMode::Standard };
-                let request =
-                    if kind == ISEND { Some(self.post(fields.packed()?, false, out)) } else { None };
+                let request = if kind == ISEND {
+                    Some(self.post(Handle::Request(fields.packed()?), false, out))
+                } else {
+                    None
+                };
                 let send = Op::Send { to, tag, comm, bytes, mode, request };
                 match &mut self.inside {
                     Some(inside) if inside.role == Role::Sendrecv && kind == SEND => inside.send = Some(send),
                     _ => out.op(send),
                 }
             }
-            RECV | IRECV => {
-                let message = context.message(fields, out)?;
-                let pattern =
-                    message.map(|(from, comm, tag, _)| Pattern { from: Some(from), tag: Some(tag), comm });
-                let call = pattern.map(|pattern| Call::Op(Op::Recv { pattern, request: None }));
-                match &mut self.inside {
-                    _ if kind == IRECV => self.complete(fields.packed()?, call, out),
-                    Some(inside) if inside.role == Role::Sendrecv => inside.receive = pattern,
-                    _ => call.into_iter().for_each(|call| out.call(call)),
+            RECV => {
+                let pattern = context.pattern(fields, out)?;
+                self.post_claimed(|claimed| Some(claimed) == pattern, out);
+                match (&mut self.inside, receive(pattern, fields)?) {
+                    (Some(inside), receive) if inside.role == Role::Sendrecv => inside.receive = receive,
+                    (_, receive) => receive.into_iter().for_each(|op| out.op(op)),
                 }
             }
-            IRECV_REQUEST | COLLECTIVE_REQUEST => drop(self.post(fields.packed()?, true, out)),
+            IRECV => {
+                let call = receive(context.pattern(fields, out)?, fields)?.map(Call::Op);
+                self.complete(Handle::Request(fields.packed()?), call, out);
+            }
+            IRECV_REQUEST | COLLECTIVE_REQUEST => {
+                self.post_claimed(|_| kind == IRECV_REQUEST, out);
+                self.post(Handle::Request(fields.packed()?), true, out);
+            }
             COLLECTIVE_COMPLETE => {
                 let call = context.collective(fields, out)?;
-                self.complete(fields.packed()?, call, out);
+                self.complete(Handle::Request(fields.packed()?), call, out);
             }
             COLLECTIVE_END if matches!(role, Some(Role::Init | Role::Finalize)) => {}
             COLLECTIVE_END => context.collective(fields, out)?.into_iter().for_each(|call| out.call(call)),
-            _ => self.complete(fields.packed()?, None, out),
+            PROBE..=IMRECV => self.probe_record(kind, fields, context, out)?,
+            _ => {
+                let handle = Handle::Request(fields.packed()?);
+                if kind == CANCELLED && matches!(self.requests.oldest(&handle), Some((_, None))) {
+                    out.remark(Remark::Unmodelled, "MPI_Cancel of a send");
+                }
+                self.complete(handle, None, out);
+            }
+        }
+        Ok(())
+    }
+
+    /// Posts the receive of a claimed message if the call that comes next `could_take` that message.
+    #[inline]
+    fn post_claimed(&mut self, could_take: impl FnOnce(Pattern) -> bool, out: &mut Queue) {
+        let unposted = self
+            .probes
+            .as_mut()
+            .and_then(|probes| probes.unposted.take_if(|claim| could_take(claim.pattern)));
+        if let Some(claim) = unposted {
+            self.post(claim.handle, true, out);
+        }
+    }
+
+    fn probe_record(
+        &mut self,
+        kind: u8,
+        fields: &mut Fields,
+        context: &mut Context,
+        out: &mut Queue,
+    ) -> Result<()> {
+        if kind == PROBE {
+            let Some(pattern) = context.pattern(fields, out)? else { return Ok(()) };
+            // A plain probe has no number for its message.
+            let message = Some(fields.packed()?).filter(|&message| message != u64::MAX);
+            self.post_claimed(|claimed| message.is_some() || claimed == pattern, out);
+            out.op(Op::Probe(pattern));
+            message
+                .into_iter()
+                .for_each(|message| self.probes.get_or_insert_default().claim(message, pattern));
+            return Ok(());
+        }
+        let probes = self.probes.get_or_insert_default();
+        let claims = if kind == IMRECV { &mut probes.by_request } else { &mut probes.by_message };
+        let Some(claim) = claims.remove(&fields.packed()?) else {
+            out.remark(Remark::Lost, "a matched receive with no record of its probe");
+            return Ok(());
+        };
+        let is_unposted = probes.take_unposted(claim);
+        if kind == IMRECV_REQUEST {
+            probes.by_request.insert(fields.packed()?, claim);
+            if is_unposted {
+                self.post(claim.handle, true, out);
+            }
+            return Ok(());
+        }
+        match receive(Some(claim.pattern), fields)? {
+            Some(op) if is_unposted => out.op(op),
+            op => self.complete(claim.handle, op.map(Call::Op), out),
         }
         Ok(())
     }

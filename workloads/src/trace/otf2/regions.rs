@@ -28,6 +28,10 @@ pub struct Region {
     pub role: Role,
 }
 
+fn is_collective(call: &str) -> bool {
+    call == "alltoallw" || Kind::ALL.iter().any(|(_, name)| name.replace('-', "_") == call)
+}
+
 impl Region {
     pub fn named(name: &[u8]) -> Option<Region> {
         let name = str::from_utf8(name).ok().filter(|name| name.len() < 64)?;
@@ -48,12 +52,18 @@ impl Region {
             "bsend" => Role::Message(SendMode::Buffered),
             "sendrecv" | "sendrecv_replace" => Role::Sendrecv,
             "request_free" => Role::Free,
-            "alltoallw" => Role::Collective,
-            _ if Kind::ALL.iter().any(|(_, name)| name.replace('-', "_") == blocking) => Role::Collective,
+            _ if is_collective(blocking) => Role::Collective,
             "put" | "get" | "accumulate" | "rput" | "rget" | "raccumulate" | "get_accumulate"
             | "rget_accumulate" | "fetch_and_op" | "compare_and_swap" | "win_fence" | "win_start"
             | "win_post" => Role::Unmodelled,
             _ if blocking.starts_with("neighbor_") => Role::Unmodelled,
+            // Persistent collectives, and partitioned messages.
+            _ if call
+                .strip_suffix("_init")
+                .is_some_and(|call| is_collective(call) || matches!(call, "psend" | "precv")) =>
+            {
+                Role::Unmodelled
+            }
             _ if starts(&[
                 "file_read",
                 "file_write",

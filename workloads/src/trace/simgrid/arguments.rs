@@ -3,7 +3,7 @@
 use hopsim_sim::{Error, Result};
 
 use crate::input::{NOT_WHOLE, Words, integer, number, quoted};
-use crate::trace::reader::{Remark, checked_bytes};
+use crate::trace::reader::{Remark, capacity, checked_bytes};
 use crate::trace::sequence::Queue;
 
 /// The sizes of SimGrid's datatype codes on x86-64; 0 for codes that have none.
@@ -12,6 +12,12 @@ const TYPE_SIZES: [u8; 60] = [
     8, 8, 8, 16, 16, 4, 4, 8, 16, 8, 16, 16, 4, 2, 4, 8, 16, 32, 1, 8, 16, 32, 0, 0, 1, 8, 8,
 ];
 
+#[inline(always)]
+pub fn size_of_type(code: i64) -> Option<u64> {
+    TYPE_SIZES.get(usize::try_from(code).ok()?).filter(|&&size| size > 0).map(|&size| size.into())
+}
+
+#[derive(Clone, Copy)]
 pub struct Arguments<'a> {
     /// The action, as it is spelt.
     pub name: &'a [u8],
@@ -55,11 +61,25 @@ impl Arguments<'_> {
     /// The size of the datatype at `index`, or of the default one if the line ends before that.
     #[inline(always)]
     pub fn type_size(&self, index: usize, out: &mut Queue) -> Result<u64> {
-        let Some(&code) = self.values.get(index) else { return Ok(if self.doubles { 8 } else { 1 }) };
-        match usize::try_from(code).ok().and_then(|code| TYPE_SIZES.get(code)) {
-            Some(&size @ 1..) => Ok(size.into()),
-            _ => self.unknown_type(index, out),
-        }
+        self.known_size(index).map_or_else(|| self.unknown_type(index, out), Ok)
+    }
+
+    #[inline(always)]
+    pub fn known_size(&self, index: usize) -> Option<u64> {
+        self.values.get(index).map_or(Some(if self.doubles { 8 } else { 1 }), |&code| size_of_type(code))
+    }
+
+    /// The size of a count and a datatype. That of no elements needs no datatype.
+    #[inline(always)]
+    pub fn size(&self, count: usize, datatype: usize, out: &mut Queue) -> Result<u64> {
+        if self.values[count] == 0 { Ok(0) } else { self.bytes(count, self.type_size(datatype, out)?) }
+    }
+
+    /// The same for a receive. A count is unknown if it is negative, or 0 with no datatype.
+    #[inline(always)]
+    pub fn capacity(&self, count: usize, datatype: usize) -> Result<u64> {
+        let count = self.integer(count)?;
+        Ok(capacity(count, self.known_size(datatype).filter(|_| count > 0 || datatype < self.len())))
     }
 
     #[cold]

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::Op;
-use hopsim_sim::{Rank, Result};
+use hopsim_sim::{Error, Rank, Result};
 
-use super::Arguments;
-use super::messages::Pending;
-use crate::trace::reader::{checked_rank, element};
+use super::{Arguments, SimGrid, State};
+use crate::trace::reader::{Remark, checked_rank, element};
 use crate::trace::sequence::Queue;
 
 fn kind(action: &[u8]) -> Option<Kind> {
@@ -21,17 +20,60 @@ fn kind(action: &[u8]) -> Option<Kind> {
     }
 }
 
-/// Reads a collective; false if `action` is something else.
-pub fn read(
+impl SimGrid {
+    /// Reads a collective; false if `action` is something else.
+    pub(super) fn collective(
+        &mut self,
+        rank: Rank,
+        action: &[u8],
+        arguments: &Arguments,
+        state: &mut State,
+        out: &mut Queue,
+    ) -> Result<bool> {
+        let nonblocking = action.strip_prefix(b"i");
+        let Some(written) = kind(nonblocking.unwrap_or(action)) else { return Ok(false) };
+        if std::mem::take(&mut state.has_split) {
+            out.remark(Remark::Lost, "a collective after a comm_split, with no record of its communicator");
+        }
+        let (call, flops) = match self.usual_form(written, arguments)? {
+            Some((kind, values)) => {
+                read(rank, self.comms.ranks(), kind, &Arguments { values: &values, ..*arguments }, out)?
+            }
+            None => read(rank, self.comms.ranks(), written, arguments, out)?,
+        };
+        let request = nonblocking.map(|_| state.pending.post_collective(written, out));
+        out.op(Op::Collective { call, request });
+        if flops > 0.0 {
+            out.op(Op::Flops(flops));
+        }
+        Ok(true)
+    }
+}
+
+/// Checks that a rank that both sends and receives blocks gives them one size. `types` is where those start.
+fn check_sides(kind: Kind, arguments: &Arguments, types: usize) -> Result<()> {
+    // A line with one datatype means it for both sides.
+    let size = |side: usize| {
+        let datatype = if arguments.len() == types + 1 { types } else { types + side };
+        arguments.bytes(side, arguments.known_size(datatype)?).ok().filter(|&bytes| bytes > 0)
+    };
+    match (size(0), size(1)) {
+        (Some(sent), Some(received)) if sent != received => Err(Error::input(format!(
+            "this {} sends blocks of {sent} bytes and receives blocks of {received}; the sizes must be equal",
+            kind.name()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// A call in the usual form, and the flops that follow it.
+fn read(
     rank: Rank,
     ranks: u32,
-    action: &[u8],
+    kind: Kind,
     arguments: &Arguments,
-    pending: &mut Pending,
     out: &mut Queue,
-) -> Result<bool> {
-    let nonblocking = action.strip_prefix(b"i");
-    let Some(kind) = kind(nonblocking.unwrap_or(action)) else { return Ok(false) };
+) -> Result<(Collective, f64)> {
     let n = ranks as usize;
     let root = |index: usize| {
         if index < arguments.len() { checked_rank(arguments.integer(index)?, ranks) } else { Ok(Rank(0)) }
@@ -42,12 +84,12 @@ pub fn read(
     let mut call = Collective::world(kind, 0, 1);
     let (mut counts, mut flops) = (Counts::default(), 0.0);
     match kind {
-        Kind::Barrier | Kind::ReduceScatterBlock => arguments.expect(0, 0, "")?,
+        Kind::Barrier => arguments.expect(0, 0, "")?,
         Kind::Bcast => {
             arguments.expect(1, 3, "COUNT [ROOT [TYPE]]")?;
-            (call.bytes, call.root) = (arguments.bytes(0, arguments.type_size(2, out)?)?, root(1)?.0);
+            (call.bytes, call.root) = (arguments.size(0, 2, out)?, root(1)?.0);
         }
-        Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan => {
+        Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan | Kind::ReduceScatterBlock => {
             let rooted = kind == Kind::Reduce;
             let last = 2 + usize::from(rooted);
             arguments.expect(
@@ -73,7 +115,10 @@ pub fn read(
             let own = usize::from(kind == Kind::Scatter);
             let side =
                 if arguments.integer(own)? > 0 || rooted && rank.0 != call.root { own } else { 1 - own };
-            call.bytes = arguments.bytes(side, arguments.type_size(types + side, out)?)?;
+            call.bytes = arguments.size(side, types + side, out)?;
+            if !rooted || rank.0 == call.root {
+                check_sides(kind, arguments, types)?;
+            }
         }
         Kind::Gatherv | Kind::Scatterv => {
             let gathers = kind == Kind::Gatherv;
@@ -90,8 +135,8 @@ pub fn read(
                 call.bytes = all[rank.index()];
                 *(if gathers { &mut counts.recv } else { &mut counts.send }) = all;
             } else {
-                let size = arguments.type_size(n + 3 - usize::from(gathers), out)?;
-                call.bytes = arguments.bytes(if gathers { 0 } else { n }, size)?;
+                call.bytes =
+                    arguments.size(if gathers { 0 } else { n }, n + 3 - usize::from(gathers), out)?;
             }
         }
         Kind::Allgatherv => {
@@ -112,10 +157,5 @@ pub fn read(
         }
     }
     call.counts = (counts != Counts::default()).then(|| Arc::new(counts));
-    let request = nonblocking.map(|_| pending.post_collective(out));
-    out.op(Op::Collective { call, request });
-    if flops > 0.0 {
-        out.op(Op::Flops(flops));
-    }
-    Ok(true)
+    Ok((call, flops))
 }

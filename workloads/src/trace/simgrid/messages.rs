@@ -1,102 +1,20 @@
-//! Point-to-point actions and waits. A request is named by its source, destination and tag.
+//! Point-to-point actions and waits.
 
 use hopsim_sim::program::{Op, Pattern, SendMode};
-use hopsim_sim::{CommId, Rank, RequestId, Result};
-use rustc_hash::FxHashMap;
+use hopsim_sim::{CommId, Rank, Result};
 
+use super::pending::{ANY, Key, Pending};
 use super::{Arguments, SimGrid, dialect};
 use crate::trace::Dialect;
-use crate::trace::reader::{Call, Remark, checked_rank, checked_tag};
-use crate::trace::requests::Requests;
-use crate::trace::sequence::{Queue, Ticket};
+use crate::trace::reader::{Remark, checked_rank, checked_tag};
+use crate::trace::requests::nonblocking;
+use crate::trace::sequence::Queue;
 
-/// SimGrid's `MPI_PROC_NULL` and `MPI_ANY_TAG`.
-const NO_PEER: i64 = -666;
-const ANY_TAG: i64 = -444;
-
-/// Source, destination and tag.
-type Key = (u32, u32, u32);
-
-const ANY: u32 = u32::MAX;
-/// The old syntax names no request, and its waits take the newest.
-const UNNAMED: Key = (ANY, ANY, 0);
-/// Nonblocking collectives are waited for with a negative tag, oldest first.
-const COLLECTIVE: Key = (ANY, ANY, 1);
-
-/// The open requests of a rank.
-///
-/// The trace does not say whether a `test` succeeded. It failed if the request is tested or waited
-/// for again, and succeeded if its name is reused or the rank ends first.
-#[derive(Default)]
-pub struct Pending {
-    requests: Requests<Key>,
-    tests: FxHashMap<Key, Ticket>,
-}
-
-impl Pending {
-    #[inline]
-    fn post(&mut self, key: Key, out: &mut Queue) -> RequestId {
-        if !self.tests.is_empty() {
-            self.test_succeeded(key, out);
-        }
-        self.requests.post(key, ())
-    }
-
-    pub fn post_collective(&mut self, out: &mut Queue) -> RequestId {
-        self.post(COLLECTIVE, out)
-    }
-
-    fn take(&mut self, key: Key) -> Option<RequestId> {
-        if key == UNNAMED { self.requests.take_newest(key) } else { self.requests.take(key) }
-            .map(|(id, ())| id)
-    }
-
-    fn test_succeeded(&mut self, key: Key, out: &mut Queue) {
-        if let Some(ticket) = self.tests.remove(&key) {
-            out.fill(ticket, self.take(key).map(|id| Call::Op(Op::Wait(id))));
-        }
-    }
-
-    fn tests_failed(&mut self, out: &mut Queue) {
-        self.tests.drain().for_each(|(_, ticket)| out.fill(ticket, Some(Call::Op(Op::Poll))));
-    }
-
-    pub fn finish(&mut self, out: &mut Queue) {
-        for key in self.tests.keys().copied().collect::<Vec<_>>() {
-            self.test_succeeded(key, out);
-        }
-        self.requests.wait_all(out);
-    }
-
-    /// A `wait` or a `test`.
-    fn complete(&mut self, blocks: bool, arguments: &Arguments, out: &mut Queue) -> Result<()> {
-        let (mut key, mut has_peer) = (UNNAMED, true);
-        if arguments.len() > 0 {
-            arguments.expect(3, 3, "SOURCE DESTINATION TAG")?;
-            let [from, to, tag] = [0, 1, 2].map(|index| arguments.integer(index));
-            let (from, to, tag) = (from?, to?, tag?);
-            has_peer = from >= 0 && to >= 0;
-            key = COLLECTIVE;
-            if tag >= 0 || tag == ANY_TAG {
-                // The wait for a wildcard receive may name what it matched.
-                let [from, to, tag] = [from, to, tag].map(|value| u32::try_from(value).unwrap_or(ANY));
-                let keys = [(from, to, tag), (ANY, to, tag), (from, to, ANY), (ANY, to, ANY)];
-                key = keys.into_iter().find(|key| self.requests.oldest(key).is_some()).unwrap_or(keys[0]);
-            }
-        }
-        if let Some(ticket) = self.tests.remove(&key) {
-            out.fill(ticket, Some(Call::Op(Op::Poll)));
-        }
-        if !blocks && self.requests.oldest(&key).is_some() {
-            self.tests.insert(key, out.hold());
-        } else if let Some(id) = self.take(key) {
-            out.op(Op::Wait(id));
-        } else if blocks && has_peer {
-            out.remark(Remark::Doubt, "a wait on a request that the trace does not hold was ignored");
-        }
-        Ok(())
-    }
-}
+/// SimGrid's `MPI_PROC_NULL`, `MPI_ANY_TAG` and `MPI_UNDEFINED`. Since 3.30 it writes the last for
+/// any source and for the null process.
+pub const NO_PEER: i64 = -666;
+pub const ANY_TAG: i64 = -444;
+pub const UNDEFINED: i64 = -333;
 
 impl SimGrid {
     /// Reads a message or a wait; false if `action` is something else.
@@ -116,16 +34,12 @@ impl SimGrid {
             b"recv" | b"irecv" => None,
             _ => {
                 match action {
-                    b"wait" | b"test" => pending.complete(action == b"wait", arguments, out)?,
-                    b"waitall" => {
-                        pending.tests_failed(out);
-                        pending.requests.wait_all(out);
+                    b"wait" | b"test" => self.complete(rank, action == b"wait", arguments, pending, out)?,
+                    b"waitall" => pending.wait_all(request_count(arguments), out),
+                    b"waitany" => pending.wait_any(request_count(arguments), out),
+                    b"sendrecv" | b"isendrecv" => {
+                        self.exchange(action[0] == b'i', arguments, pending, out)?
                     }
-                    b"waitany" => {
-                        pending.tests_failed(out);
-                        pending.requests.wait_any(out);
-                    }
-                    b"sendrecv" => self.send_and_receive(arguments, pending, out)?,
                     _ => return Ok(false),
                 }
                 return Ok(true);
@@ -147,33 +61,82 @@ impl SimGrid {
         let peer = arguments.integer(0)?;
         let tag = if tagged { arguments.integer(1)? } else { 0 };
         let mut request = |key, out: &mut Queue| {
-            (action[0] == b'i').then(|| pending.post(if tagged { key } else { UNNAMED }, out))
+            (action[0] == b'i')
+                .then(|| pending.post(if tagged { key } else { Key::Unnamed }, mode.is_none(), out))
         };
         match mode {
             Some(mode) => {
                 let Some(to) = self.destination(peer)? else { return Ok(true) };
-                let (tag, bytes) =
-                    (checked_tag(tag)?, arguments.bytes(count, arguments.type_size(count + 1, out)?)?);
-                let request = request((rank.0, to.0, tag), out);
+                let (tag, bytes) = (checked_tag(tag)?, arguments.size(count, count + 1, out)?);
+                let request = request(Key::Send(to.0, tag), out);
                 out.op(Op::Send { to, tag, comm: CommId::WORLD, bytes, mode, request });
             }
             None => {
-                arguments.integer(count)?;
-                let Some(pattern) = self.pattern(peer, tag, out)? else { return Ok(true) };
-                let request = request(
-                    (pattern.from.map_or(ANY, |from| from.0), rank.0, pattern.tag.unwrap_or(ANY)),
-                    out,
-                );
-                out.op(Op::Recv { pattern, request });
+                let capacity = arguments.capacity(count, count + 1)?;
+                let Some(pattern) = self.pattern(peer, tag)? else { return Ok(true) };
+                if peer == UNDEFINED {
+                    self.is_recording = true;
+                    // A blocking receive from the null process is not written at all.
+                    if action[0] == b'i' && self.survey.is_null_process(&self.texts, rank, pattern.tag)? {
+                        return Ok(true);
+                    }
+                }
+                let key = Key::Receive(pattern.from.map_or(ANY, |from| from.0), pattern.tag.unwrap_or(ANY));
+                let request = request(key, out);
+                out.op(Op::Recv { pattern, capacity, request });
             }
         }
         Ok(true)
     }
 
-    /// `None` for the null process, which SimGrid writes as -333 (undefined) or -666.
+    /// A `wait` or a `test`.
+    fn complete(
+        &mut self,
+        rank: Rank,
+        blocks: bool,
+        arguments: &Arguments,
+        pending: &mut Pending,
+        out: &mut Queue,
+    ) -> Result<()> {
+        if arguments.len() == 0 {
+            pending.complete_unnamed(blocks, out);
+            return Ok(());
+        }
+        arguments.expect(3, 3, "SOURCE DESTINATION TAG")?;
+        let (from, to, tag) = (arguments.integer(0)?, arguments.integer(1)?, arguments.integer(2)?);
+        let key = if tag < 0 && !matches!(tag, ANY_TAG | -1) {
+            pending.find_collective(tag)
+        } else {
+            let first = i64::from(self.survey.is_before_3_29(&self.texts)?);
+            let [from, to, tag] = [from.saturating_sub(first), to.saturating_sub(first), tag]
+                .map(|value| u32::try_from(value).unwrap_or(ANY));
+            // The wait for a wildcard receive may name what it matched.
+            let receives =
+                [(from, tag), (ANY, tag), (from, ANY), (ANY, ANY)].map(|(from, tag)| Key::Receive(from, tag));
+            let receives = receives.into_iter().filter(|_| to == rank.0);
+            // That for an isendRecv takes ranks for process ids, and so names each one too low.
+            let (source, destination) = (from.wrapping_add(1), to.wrapping_add(1));
+            let exchanges = [(source, destination), (from, destination), (from, to)]
+                .map(|(from, to)| Key::Exchange(from, to));
+            let send = (from == rank.0).then_some(Key::Send(to, tag));
+            pending.find(send.into_iter().chain(receives).chain(exchanges))
+        };
+        match key {
+            Some(key) => pending.complete(key, blocks, out),
+            // A request for the null process was never opened.
+            None if blocks && from >= 0 && to >= 0 => out.remark(
+                Remark::Lost,
+                "a wait for a request that is not open, as its start is missing or a waitall took it",
+            ),
+            None => out.op(Op::Poll),
+        }
+        Ok(())
+    }
+
+    /// `None` for the null process.
     #[inline(always)]
     fn destination(&self, peer: i64) -> Result<Option<Rank>> {
-        if matches!(peer, NO_PEER | -333) {
+        if matches!(peer, NO_PEER | UNDEFINED) {
             Ok(None)
         } else {
             checked_rank(peer, self.comms.ranks()).map(Some)
@@ -181,14 +144,10 @@ impl SimGrid {
     }
 
     #[inline(always)]
-    fn pattern(&self, peer: i64, tag: i64, out: &mut Queue) -> Result<Option<Pattern>> {
+    fn pattern(&self, peer: i64, tag: i64) -> Result<Option<Pattern>> {
         let from = match peer {
             NO_PEER => return Ok(None),
-            -1 | -555 => None,
-            -333 => {
-                out.remark(Remark::Doubt, "a receive from -333 was read as one from any rank, not from none");
-                None
-            }
+            -1 | -555 | UNDEFINED => None,
             _ => Some(checked_rank(peer, self.comms.ranks())?),
         };
         let tag = if matches!(tag, ANY_TAG | -1) { None } else { Some(checked_tag(tag)?) };
@@ -196,15 +155,45 @@ impl SimGrid {
     }
 
     /// `sendRecv` has no tags, so it uses tag 0 as SimGrid does.
-    fn send_and_receive(&self, arguments: &Arguments, pending: &mut Pending, out: &mut Queue) -> Result<()> {
+    fn exchange(
+        &mut self,
+        returns_at_once: bool,
+        arguments: &Arguments,
+        pending: &mut Pending,
+        out: &mut Queue,
+    ) -> Result<()> {
         arguments.expect(4, 6, "COUNT DESTINATION COUNT SOURCE [TYPE TYPE]")?;
-        let bytes = arguments.bytes(0, arguments.type_size(4, out)?)?;
-        let to = self.destination(arguments.integer(1)?)?;
-        let source = arguments.integer(3)?;
-        // Undefined peers of a sendRecv are the open ends of a shift far more often than wildcards.
-        let pattern = self.pattern(if source == -333 { NO_PEER } else { source }, 0, out)?;
+        self.is_recording = true;
+        let first = i64::from(!returns_at_once && self.survey.exchanges_count_from_1(&self.texts)?);
+        let peer = |index| arguments.integer(index).map(|peer| if peer > 0 { peer - first } else { peer });
+        let (to, bytes) = (self.destination(peer(1)?)?, arguments.size(0, 4, out)?);
+        // The tracer writes no line if a side is the null process, so an undefined source is a wildcard.
+        let pattern = self.pattern(peer(3)?, 0)?;
+        let capacity = arguments.capacity(2, if arguments.len() == 5 { 4 } else { 5 })?;
+        let receive = pattern.map(|pattern| Op::Recv { pattern, capacity, request: None });
         let send = to.map(|to| Op::send(to, 0, bytes, None));
-        pending.requests.exchange(pattern, send, out);
+        if !returns_at_once {
+            pending.requests.table.exchange(receive, send, out);
+            return Ok(());
+        }
+        let key = Key::Exchange(
+            pattern.and_then(|pattern| pattern.from).map_or(ANY, |from| from.0),
+            to.map_or(ANY, |to| to.0),
+        );
+        for (half, op) in receive.into_iter().chain(send).enumerate() {
+            let id = if half == 0 {
+                pending.post_exchange(key, out)
+            } else {
+                pending.requests.post(Some(key), false, out)
+            };
+            out.op(nonblocking(op, id));
+        }
         Ok(())
     }
+}
+
+/// How many requests a `waitall` or `waitAny` was given, those that were null included.
+#[inline]
+fn request_count(arguments: &Arguments) -> Option<usize> {
+    usize::try_from(*arguments.values.first()?).ok()
 }

@@ -6,20 +6,30 @@ mod arguments;
 mod collectives;
 mod dialect;
 mod messages;
+mod pending;
+mod survey;
+mod versions;
 
 use hopsim_sim::program::Op;
-use hopsim_sim::{Error, Rank, Result, Time, unknown_name};
+use hopsim_sim::{Error, Rank, RequestId, Result, Time, unknown_name};
 use smallvec::SmallVec;
 
 use super::Dialect;
 use super::comms::Comms;
-use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_rank};
+use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_rank, cut_short};
 use super::sequence::{Format, Queue, Sequence};
 use crate::input::{Lines, Sorter, Source, Texts, Words, integer, is_plain, lowercase, shown};
 use arguments::Arguments;
-use messages::Pending;
+use pending::Pending;
+use survey::Survey;
 
-const ACTIONS: &str = "init finalize compute sleep send isend recv irecv sendRecv wait waitall waitAny test barrier \
+pub const NAME: &str = "simgrid";
+
+/// Why the calls in the trace of a correct program may not fit together.
+pub const UNRECORDED: &str = "\n  SimGrid records no communicator, no cancel, no tag of a sendRecv, and no sendRecv that has \
+    MPI_PROC_NULL on one side";
+
+const ACTIONS: &str = "init finalize compute sleep send isend recv irecv sendRecv isendRecv wait waitall waitAny test barrier \
     bcast reduce allreduce scan exscan gather gatherv scatter scatterv allgather allgatherv alltoall alltoallv \
     reducescatter";
 
@@ -27,6 +37,9 @@ pub struct SimGrid {
     texts: Texts,
     comms: Comms,
     dialect: Option<Dialect>,
+    survey: Survey,
+    /// Whether a file's name or a line has shown that SimGrid's tracer wrote it.
+    is_recording: bool,
     /// Whether some rank has ended with `finalize`, and a rank that has ended without.
     endings: (bool, Option<Rank>),
 }
@@ -39,6 +52,8 @@ pub struct Cursor {
 #[derive(Default)]
 struct State {
     started: bool,
+    /// Whether a `comm_split` has yet to be reported.
+    has_split: bool,
     /// What `init` has made of [`Arguments::doubles`].
     doubles: bool,
     pending: Pending,
@@ -79,7 +94,10 @@ pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader
         }
     }
     let texts = sorter.finish(count, files)?;
-    Ok(Sequence::boxed(SimGrid { comms: Comms::new(texts.ranks), texts, dialect, endings: (false, None) }))
+    let is_recording =
+        files[0].path.file_name().is_some_and(|name| name.to_string_lossy().contains("_rank-"));
+    let (comms, survey) = (Comms::new(texts.ranks), Survey::default());
+    Ok(Sequence::boxed(SimGrid { comms, texts, dialect, survey, is_recording, endings: (false, None) }))
 }
 
 impl SimGrid {
@@ -87,8 +105,9 @@ impl SimGrid {
         if finalized {
             self.endings.0 = true;
         } else if state.started {
+            return Err(cut_short(rank, "init", "finalize"));
+        } else {
             self.endings.1 = Some(rank);
-            out.remark(Remark::Doubt, "a rank has `init` but no `finalize`, so the trace may be cut short");
         }
         if let (true, Some(rank)) = self.endings {
             let problem = format!(
@@ -129,14 +148,7 @@ impl SimGrid {
             b"finalize" => return Ok(true),
             action => {
                 if !self.message(rank, action, &arguments, &mut state.pending, out)?
-                    && !collectives::read(
-                        rank,
-                        self.comms.ranks(),
-                        action,
-                        &arguments,
-                        &mut state.pending,
-                        out,
-                    )?
+                    && !self.collective(rank, action, &arguments, state, out)?
                 {
                     self.other(action, &arguments, state, out)?;
                 }
@@ -155,16 +167,14 @@ impl SimGrid {
                 out.op(Op::Sleep(Time::from_secs(arguments.amount(0)?)));
             }
             b"comm_size" | b"comm_dup" | b"location" => {}
-            b"comm_split" => {
-                out.remark(Remark::Doubt, "SimGrid records no communicators; all are read as the world")
-            }
+            b"comm_split" => state.has_split = true,
             b"iprobe" => out.op(Op::Poll),
+            b"testall" | b"testany" | b"testsome" | b"waitsome" => out.remark(
+                Remark::Lost,
+                format!("a {}, of which SimGrid does not record what completed", shown(action)),
+            ),
             b"start"
             | b"startall"
-            | b"testall"
-            | b"testany"
-            | b"testsome"
-            | b"waitsome"
             | b"probe"
             | b"put"
             | b"get"
@@ -193,7 +203,7 @@ impl SimGrid {
 
 impl Format for SimGrid {
     type Cursor = Cursor;
-    const NAME: &'static str = "simgrid";
+    const NAME: &'static str = NAME;
 
     fn comms(&self) -> &Comms {
         &self.comms
@@ -221,6 +231,10 @@ impl Format for SimGrid {
         self.finish(rank, true, state, out)
     }
 
+    fn completed(cursor: &mut Cursor, request: RequestId) {
+        cursor.state.pending.requests.completed(request);
+    }
+
     fn place(&self, rank: Rank, at: u64) -> String {
         self.texts.place(rank, at)
     }
@@ -230,6 +244,6 @@ impl Format for SimGrid {
     }
 
     fn is_recording(&self) -> bool {
-        false
+        self.is_recording
     }
 }

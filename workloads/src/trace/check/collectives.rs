@@ -1,0 +1,188 @@
+//! Whether the members of each communicator call the same collectives, with sizes that fit.
+
+use std::sync::Arc;
+
+use hopsim_sim::collective::{Collective, Counts};
+use hopsim_sim::program::Op;
+use hopsim_sim::random::mix;
+use hopsim_sim::{CommId, Rank, Result};
+use rustc_hash::FxHashMap;
+
+use super::{Fault, FaultKind, Position, reread};
+use crate::trace::Options;
+use crate::trace::comms::{Comms, Members};
+use crate::trace::recent::Recent;
+
+/// One member's calls on a communicator.
+struct Member {
+    members: Arc<Members>,
+    /// A hash of all that the members must have in common.
+    digest: u64,
+    balance: u64,
+}
+
+/// All members' so far.
+struct Communicator {
+    /// The first member, with the balances of all.
+    first: Member,
+    callers: u32,
+    agrees: bool,
+}
+
+#[derive(Default)]
+pub struct Sums {
+    of_rank: FxHashMap<CommId, Member>,
+    all: FxHashMap<CommId, Communicator>,
+    /// By the address of lists that many ranks may share. They are kept, so that no others get that address.
+    checksums: Recent<usize, (Arc<Counts>, [u64; 2])>,
+}
+
+impl Sums {
+    pub fn add(&mut self, rank: Rank, call: &Collective, comms: &Comms) {
+        let checksums = call.counts.as_ref().and_then(|counts| {
+            self.checksums.get(Arc::as_ptr(counts) as usize, || Ok((counts.clone(), counts.checksums()))).ok()
+        });
+        let checksums = checksums.map_or([0; 2], |(_, sums)| sums);
+        let members = comms.members(call.comm);
+        let member = self.of_rank.entry(call.comm).or_insert_with(|| Member {
+            members: members.clone(),
+            digest: 0,
+            balance: 0,
+        });
+        member.digest = mix(member.digest, (call.kind as u64) << 32 | u64::from(call.root));
+        if call.has_own_sizes() {
+            let balance = call.balance(members.position(rank).unwrap_or_default(), |_| checksums);
+            member.balance = member.balance.wrapping_add(balance.wrapping_mul(member.digest | 1));
+        } else {
+            let element =
+                if call.kind.reduces() && call.bytes | checksums[1] != 0 { call.element } else { 0 };
+            member.digest = mix(member.digest ^ checksums[1], call.bytes ^ u64::from(element) << 32);
+        }
+    }
+
+    pub fn end_rank(&mut self) {
+        for (comm, member) in self.of_rank.drain() {
+            let Member { digest, balance, .. } = member;
+            let new = Communicator { first: Member { balance: 0, ..member }, callers: 0, agrees: true };
+            let comm = self.all.entry(comm).or_insert(new);
+            comm.callers += 1;
+            comm.agrees &= digest == comm.first.digest;
+            comm.first.balance = comm.first.balance.wrapping_add(balance);
+        }
+    }
+
+    pub fn fault(&self, options: &Options) -> Result<Option<Fault>> {
+        let is_sound = |comm: &Communicator| {
+            comm.agrees && comm.callers == comm.first.members.size() && comm.first.balance == 0
+        };
+        let faulty = self.all.iter().filter(|(_, comm)| !is_sound(comm)).min_by_key(|(id, _)| id.0);
+        faulty.map_or(Ok(None), |(&id, comm)| compare_members(options, id, &comm.first.members))
+    }
+}
+
+/// Visits each call on `comm`, with its member's position and the number of that member's calls before it.
+fn each_call(
+    options: &Options,
+    comm: CommId,
+    mut visit: impl FnMut(Position, u32, usize, Collective),
+) -> Result<()> {
+    let mut number = 0;
+    reread(options, |at, op, comms| match op {
+        Op::Collective { call, .. } if call.comm == comm => {
+            visit(at, comms.members(comm).position(at.rank).unwrap_or_default(), number, call);
+            number += 1;
+        }
+        Op::End => number = 0,
+        _ => {}
+    })
+}
+
+/// Compares each member's calls with those of the first that has so many.
+fn compare_members(options: &Options, comm: CommId, members: &Members) -> Result<Option<Fault>> {
+    let (mut first, mut balances) = (Vec::<(Position, Collective)>::new(), Vec::new());
+    let (mut differing, mut counts) = (None::<(usize, Position, [String; 2])>, vec![0; members.list.len()]);
+    each_call(options, comm, |at, position, number, call| {
+        counts[position as usize] += 1;
+        if number == first.len() {
+            first.push((at, call.clone()));
+            balances.push(0u64);
+        }
+        if differing.as_ref().is_none_or(|(earliest, ..)| number < *earliest)
+            && let Some(calls) = call.disagreement(&first[number].1)
+        {
+            differing = Some((number, at, calls));
+        }
+        if call.has_own_sizes() {
+            balances[number] = balances[number].wrapping_add(call.balance(position, Counts::checksums));
+        }
+    })?;
+    let on = if comm == CommId::WORLD {
+        "the world".to_owned()
+    } else {
+        format!("a communicator of {}", members.size())
+    };
+    if let Some((number, at, [own, theirs])) = differing {
+        let text = format!(
+            "{} calls {own} where {} calls {theirs}, as collective {} on {on}; all members must call the same \
+             collectives in the same order, with the same sizes",
+            at.describe(options)?,
+            first[number].0.describe(options)?,
+            number + 1
+        );
+        return Ok(Some(Fault { text, kind: FaultKind::Disagreement }));
+    }
+    let fewest = counts.into_iter().zip(members.list.iter()).min();
+    if let Some((calls, absent)) = fewest.filter(|(calls, _)| *calls < first.len()) {
+        let (at, call) = &first[calls];
+        let text = format!(
+            "{} calls a {} that rank {absent} never calls, as collective {} on {on}; every member must call it",
+            at.describe(options)?,
+            call.kind.name(),
+            calls + 1
+        );
+        return Ok(Some(Fault { text, kind: FaultKind::Leftover }));
+    }
+    let unbalanced = balances.iter().position(|&balance| balance != 0);
+    unbalanced.map_or(Ok(None), |number| compare_blocks(options, comm, members.size(), number))
+}
+
+/// Finds a member that expects other sizes than it is sent, and then a sender that it is wrong about.
+fn compare_blocks(options: &Options, comm: CommId, size: u32, wanted: usize) -> Result<Option<Fault>> {
+    let mut sums = vec![0u64; size as usize];
+    each_call(options, comm, |_, position, number, call| {
+        if number != wanted {
+            return;
+        }
+        for peer in if call.counts.is_some() { 0..size } else { call.root..call.root + 1 } {
+            let (sent, expected) = call.blocks(position, peer);
+            let hash = |from: u32, bytes| if bytes == 0 { 0 } else { mix(mix(0, from.into()), bytes) };
+            sums[peer as usize] = sums[peer as usize].wrapping_add(hash(position, sent));
+            sums[position as usize] = sums[position as usize].wrapping_sub(hash(peer, expected));
+        }
+    })?;
+    let Some(to) = (0..size).find(|&position| sums[position as usize] != 0) else { return Ok(None) };
+    let (mut senders, mut receiver) = (Vec::new(), None);
+    each_call(options, comm, |at, position, number, call| {
+        if number != wanted {
+            return;
+        }
+        senders.push((at, position, call.blocks(position, to).0));
+        if position == to {
+            receiver = Some((at, call));
+        }
+    })?;
+    let Some((receiver, call)) = receiver else { return Ok(None) };
+    let Some((sender, from, sent)) =
+        senders.into_iter().find(|&(_, from, sent)| call.blocks(to, from).1 != sent)
+    else {
+        return Ok(None);
+    };
+    let text = format!(
+        "in {}, {} sends {sent} bytes to {}, which expects {}; the sizes must be equal",
+        call.kind.name(),
+        sender.describe(options)?,
+        receiver.describe(options)?,
+        call.blocks(to, from).1
+    );
+    Ok(Some(Fault { text, kind: FaultKind::Disagreement }))
+}

@@ -1,0 +1,149 @@
+//! The requests of formats that wait by name, for all, or for whichever completes first.
+//!
+//! A replay says which request a wait for any has completed, and that one is closed. Without a replay
+//! it stays listed, under the same name, so that a converted trace waits for the same names.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use hopsim_sim::RequestId;
+use hopsim_sim::program::Op;
+use rustc_hash::FxHashMap;
+
+use super::reader::Call;
+use super::requests::Requests;
+use super::sequence::Queue;
+
+pub struct Entry<Name> {
+    pub name: Option<Name>,
+    pub receives: bool,
+    /// Orders the requests as they were posted. Their numbers do not, once one has been reused.
+    serial: u64,
+}
+
+/// The open requests of one rank. Of those that share a name, a wait takes the oldest.
+pub struct Named<Name> {
+    pub table: Requests<Name, Entry<Name>>,
+    /// How many have been posted since the last wait for all.
+    posted: u64,
+    /// At least so many of those listed are complete. Above 0 only without a replay.
+    unknown: usize,
+    /// How many of each name a wait for any has completed. As in MPI, a further wait for one returns at once.
+    finished: FxHashMap<Name, u64>,
+}
+
+impl<Name> Default for Named<Name> {
+    fn default() -> Self {
+        Named { table: Requests::default(), posted: 0, unknown: 0, finished: FxHashMap::default() }
+    }
+}
+
+impl<Name: Copy + Hash + Eq> Named<Name> {
+    /// Opens a request, whose operation must be queued next.
+    #[inline(always)]
+    pub fn post(&mut self, name: Option<Name>, receives: bool, out: &mut Queue) -> RequestId {
+        if out.converts {
+            announce(name, out);
+        }
+        self.post_unannounced(name, receives)
+    }
+
+    /// As [`Named::post`], where a converted trace is to name the request by its number.
+    #[inline(always)]
+    pub fn post_unannounced(&mut self, name: Option<Name>, receives: bool) -> RequestId {
+        if self.unknown > 0 {
+            self.close_if_all_complete();
+        }
+        self.posted += 1;
+        let entry = Entry { name, receives, serial: self.posted };
+        match name {
+            Some(name) => self.table.post(name, entry),
+            None => self.table.post_without_handle(entry),
+        }
+    }
+
+    #[cold]
+    fn close_if_all_complete(&mut self) {
+        if self.unknown >= self.table.len() {
+            for name in self.table.drain().filter_map(|(_, entry)| entry.name) {
+                *self.finished.entry(name).or_default() += 1;
+            }
+            self.unknown = 0;
+        }
+    }
+
+    /// Whether a wait for this name is legal.
+    #[inline]
+    pub fn knows(&mut self, name: Name) -> bool {
+        self.table.oldest(&name).is_some() || self.finished.contains_key(&name)
+    }
+
+    /// Closes a request with a wait or a free, which is only a poll if a wait for any has come first.
+    #[inline]
+    pub fn close(&mut self, name: Name, with: fn(RequestId) -> Op) -> Option<Op> {
+        if let Some((id, _)) = self.table.take(name) {
+            self.unknown = self.unknown.saturating_sub(1);
+            return Some(with(id));
+        }
+        match self.finished.get_mut(&name)? {
+            1 => drop(self.finished.remove(&name)),
+            count => *count -= 1,
+        }
+        Some(Op::Poll)
+    }
+
+    pub fn cancel(&mut self, name: Name) -> Option<Op> {
+        let open = self.table.oldest(&name).map(|(id, _)| Op::Cancel(id));
+        open.or_else(|| self.finished.contains_key(&name).then_some(Op::Poll))
+    }
+
+    fn in_order(&self, wanted: impl Fn(&Entry<Name>) -> bool) -> Box<[RequestId]> {
+        let mut open: Vec<_> = self.table.iter().filter(|(_, entry)| wanted(entry)).collect();
+        open.sort_unstable_by_key(|(_, entry)| entry.serial);
+        open.into_iter().map(|(id, _)| id).collect()
+    }
+
+    #[inline]
+    pub fn wait_all(&mut self, out: &mut Queue) {
+        if out.converts {
+            if self.table.len() > 0 {
+                out.call(Call::WaitAll);
+            }
+        } else if self.posted == self.table.len() as u64 {
+            out.waits(self.posted as u32);
+        } else if self.table.len() > 0 {
+            self.in_order(|_| true).into_iter().for_each(|id| out.op(Op::Wait(id)));
+        }
+        drop(self.table.drain());
+        self.finished.clear();
+        (self.posted, self.unknown) = (0, 0);
+    }
+
+    /// Waits for whichever request completes first, if any is open.
+    pub fn wait_any(&mut self, out: &mut Queue) {
+        self.unknown = self.table.len().min(self.unknown + 1);
+        out.op(if self.table.len() > 0 { Op::WaitAny(Box::default()) } else { Op::Poll });
+    }
+
+    /// The same among some of the requests.
+    pub fn wait_any_of(&mut self, wanted: impl Fn(&Entry<Name>) -> bool, out: &mut Queue) {
+        let ids = self.in_order(wanted);
+        out.op(if ids.is_empty() { Op::Poll } else { Op::WaitAny(ids) });
+    }
+
+    /// Closes the request that a replay's wait for any has completed.
+    pub fn completed(&mut self, id: RequestId) {
+        let Some(&Entry { name, .. }) = self.table.get(id) else { return };
+        self.table.remove(id, name);
+        self.unknown = 0;
+        if let Some(name) = name {
+            *self.finished.entry(name).or_default() += 1;
+        }
+    }
+}
+
+#[cold]
+fn announce(name: Option<impl Hash>, out: &mut Queue) {
+    if let Some(name) = name {
+        out.call(Call::RequestName(BuildHasherDefault::<DefaultHasher>::default().hash_one(name)));
+    }
+}

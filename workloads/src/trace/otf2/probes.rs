@@ -1,0 +1,44 @@
+//! Messages that `MPI_Mprobe` has claimed, until their receives complete.
+//!
+//! No other receive may take such a message. Its own is therefore posted at `MPI_Mrecv` or, if the rank
+//! posts another first, just before that one.
+
+use hopsim_sim::program::Pattern;
+use rustc_hash::FxHashMap;
+
+/// A request: OTF2's number for it, or the count of matched probes before its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Handle {
+    Request(u64),
+    Probed(u64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub handle: Handle,
+    pub pattern: Pattern,
+}
+
+#[derive(Default)]
+pub struct Probes {
+    count: u64,
+    pub by_message: FxHashMap<u64, Claim>,
+    /// After `MPI_Imrecv`.
+    pub by_request: FxHashMap<u64, Claim>,
+    /// The claim whose receive has yet to be posted.
+    pub unposted: Option<Claim>,
+}
+
+impl Probes {
+    pub fn claim(&mut self, message: u64, pattern: Pattern) {
+        let claim = Claim { handle: Handle::Probed(self.count), pattern };
+        self.count += 1;
+        self.by_message.insert(message, claim);
+        self.unposted = Some(claim);
+    }
+
+    /// Whether the receive of `claim` is still to be posted, which the caller then does.
+    pub fn take_unposted(&mut self, claim: Claim) -> bool {
+        self.unposted.take_if(|unposted| unposted.handle == claim.handle).is_some()
+    }
+}

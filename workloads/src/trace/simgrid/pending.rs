@@ -1,0 +1,247 @@
+//! The open requests of a rank. A wait names one by its source, destination and tag, or only counts them.
+//!
+//! The trace does not say whether a `test` succeeded. It failed if the request is tested or waited
+//! for again, and succeeded if its name is reused or the rank ends first.
+
+use hopsim_sim::RequestId;
+use hopsim_sim::collective::Kind;
+use hopsim_sim::program::Op;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::trace::named::Named;
+use crate::trace::reader::{Call, Remark};
+use crate::trace::sequence::{Queue, Ticket};
+
+/// Any source or any tag.
+pub const ANY: u32 = u32::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Key {
+    /// The old syntax names no request, and its waits take the newest.
+    Unnamed,
+    /// To a destination, with a tag.
+    Send(u32, u32),
+    /// From a source, with a tag.
+    Receive(u32, u32),
+    /// Both halves of an `isendRecv`, by source and destination.
+    Exchange(u32, u32),
+    /// By its [`collective_tag`].
+    Collective(u32),
+}
+
+/// `COLL_TAG_*` in SimGrid's `src/smpi/include/private.hpp`, without the sign. A request's tag is one lower.
+fn collective_tag(kind: Kind) -> u32 {
+    match kind {
+        Kind::Reduce => 112,
+        Kind::Scatter => 223,
+        Kind::Scatterv => 334,
+        Kind::Gather => 445,
+        Kind::Allgather => 556,
+        Kind::Allgatherv => 667,
+        Kind::Barrier => 778,
+        Kind::Scan | Kind::Exscan => 888,
+        Kind::ReduceScatter | Kind::ReduceScatterBlock => 889,
+        Kind::Alltoallv => 1000,
+        Kind::Alltoall => 1112,
+        Kind::Gatherv => 2223,
+        Kind::Bcast => 3334,
+        Kind::Allreduce => 4445,
+    }
+}
+
+/// How many requests the program has open. Unlike the table, this does not depend on which of them a
+/// `waitAny` has completed, so a trace is read alike on every machine.
+#[derive(Clone, Copy)]
+struct Open {
+    all: usize,
+    receives: usize,
+    /// The count of the last `waitAny`, if it was among the receives alone.
+    among_receives: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Pending {
+    pub requests: Named<Key>,
+    /// A place for each half of the request.
+    tests: FxHashMap<Key, SmallVec<[Ticket; 2]>>,
+    /// The `isendRecv`s that are open.
+    exchanges: usize,
+    /// From a `waitAny` to the next `waitall`.
+    open: Option<Open>,
+}
+
+fn halves(key: Key) -> usize {
+    if let Key::Exchange(..) = key { 2 } else { 1 }
+}
+
+impl Pending {
+    /// Opens a request, whose operation must be queued next.
+    #[inline]
+    pub fn post(&mut self, key: Key, receives: bool, out: &mut Queue) -> RequestId {
+        if !self.tests.is_empty() {
+            self.test_succeeded(key, out);
+        }
+        if let Some(open) = &mut self.open {
+            (open.all, open.receives) = (open.all + 1, open.receives + usize::from(receives));
+        }
+        match key {
+            Key::Unnamed => self.requests.post_unannounced(Some(key), receives),
+            _ => self.requests.post(Some(key), receives, out),
+        }
+    }
+
+    pub fn post_collective(&mut self, kind: Kind, out: &mut Queue) -> RequestId {
+        self.post(Key::Collective(collective_tag(kind)), false, out)
+    }
+
+    /// Opens the first half of an `isendRecv`. The second goes into `requests` under the same key.
+    pub fn post_exchange(&mut self, key: Key, out: &mut Queue) -> RequestId {
+        let id = self.post(key, false, out);
+        self.exchanges += 1;
+        id
+    }
+
+    /// The first of `keys` that names a request.
+    #[inline]
+    pub fn find(&mut self, keys: impl IntoIterator<Item = Key>) -> Option<Key> {
+        keys.into_iter().find(|&key| self.requests.knows(key))
+    }
+
+    /// The collective that a negative tag names; another if this version of SimGrid had other tags.
+    pub fn find_collective(&mut self, tag: i64) -> Option<Key> {
+        let tags = Kind::ALL.map(|(kind, _)| collective_tag(kind));
+        self.find([(tag.unsigned_abs() - 1) as u32].into_iter().chain(tags).map(Key::Collective))
+    }
+
+    /// A `wait` or `test` that names no request.
+    pub fn complete_unnamed(&mut self, blocks: bool, out: &mut Queue) {
+        if self.open.is_some() {
+            // What a waitAny has left is not known, and SimGrid's rule for the newest cannot say.
+            return if blocks { self.wait_any(None, out) } else { out.op(Op::Poll) };
+        }
+        let table = &self.requests.table;
+        let only =
+            (table.len() <= 2).then(|| table.iter().next()?.1.name.filter(|&key| halves(key) == table.len()));
+        match self.find([Key::Unnamed]).or(only.flatten()) {
+            Some(key) => self.complete(key, blocks, out),
+            None if self.requests.table.len() == 0 && !blocks => out.op(Op::Poll),
+            None => out.remark(Remark::Lost, "a wait or test that does not name its request"),
+        }
+    }
+
+    /// The wait for one half of a request.
+    #[inline]
+    fn close(&mut self, key: Key) -> Op {
+        match key {
+            Key::Unnamed => self.requests.table.take_newest(key).map(|(id, _)| Op::Wait(id)),
+            _ => self.requests.close(key, Op::Wait),
+        }
+        .unwrap_or(Op::Poll)
+    }
+
+    #[inline]
+    fn count_as_closed(&mut self, key: Key) {
+        self.exchanges = self.exchanges.saturating_sub(halves(key) - 1);
+        if let Some(open) = &mut self.open {
+            open.all = open.all.saturating_sub(1);
+            open.receives = open.receives.saturating_sub(matches!(key, Key::Receive(..)).into());
+        }
+    }
+
+    fn test_succeeded(&mut self, key: Key, out: &mut Queue) {
+        if let Some(tickets) = self.tests.remove(&key) {
+            tickets.into_iter().for_each(|ticket| out.fill(ticket, Some(Call::Op(self.close(key)))));
+            self.count_as_closed(key);
+        }
+    }
+
+    fn tests_succeeded(&mut self, out: &mut Queue) {
+        for key in self.tests.keys().copied().collect::<Vec<_>>() {
+            self.test_succeeded(key, out);
+        }
+    }
+
+    /// A `wait` or a `test`.
+    #[inline]
+    pub fn complete(&mut self, key: Key, blocks: bool, out: &mut Queue) {
+        if !self.tests.is_empty() {
+            self.tests
+                .remove(&key)
+                .into_iter()
+                .flatten()
+                .for_each(|ticket| out.fill(ticket, Some(Call::Op(Op::Poll))));
+        }
+        if blocks {
+            (0..halves(key)).for_each(|_| out.op(self.close(key)));
+            self.count_as_closed(key);
+        } else {
+            self.tests.insert(key, (0..halves(key)).map(|_| out.hold()).collect());
+        }
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.open.map_or(self.requests.table.len().saturating_sub(self.exchanges), |open| open.all)
+    }
+
+    /// Before a wait on `count` requests: those tested are among them, unless that makes too many.
+    #[inline]
+    fn settle_tests(&mut self, count: Option<usize>, out: &mut Queue) {
+        if self.tests.is_empty() {
+            return;
+        }
+        if count.is_some_and(|count| count < self.len()) {
+            self.tests_succeeded(out);
+        }
+        self.tests
+            .drain()
+            .flat_map(|(_, tickets)| tickets)
+            .for_each(|ticket| out.fill(ticket, Some(Call::Op(Op::Poll))));
+    }
+
+    /// Waits for all open requests whatever the `count`, as SimGrid's own replay does.
+    #[inline]
+    pub fn wait_all(&mut self, count: Option<usize>, out: &mut Queue) {
+        self.settle_tests(count, out);
+        if count.is_some_and(|count| count < self.len()) {
+            out.remark(
+                Remark::Doubt,
+                "a waitall for fewer requests than are open waits for all, as in SimGrid's replay",
+            );
+        }
+        self.requests.wait_all(out);
+        (self.exchanges, self.open) = (0, None);
+    }
+
+    /// A `waitAny` on `count` requests. If more are open, it can only be told to be on the receives.
+    pub fn wait_any(&mut self, count: Option<usize>, out: &mut Queue) {
+        self.settle_tests(count, out);
+        let (all, table) = (self.len(), &self.requests.table);
+        let receives = || table.iter().filter(|(_, entry)| entry.receives).count();
+        let open = self.open.get_or_insert_with(|| Open { all, receives: receives(), among_receives: None });
+        let is_part = count.is_some_and(|count| count < all);
+        let goes_on = open.among_receives.is_some() && open.among_receives == count;
+        open.among_receives =
+            count.filter(|&count| (is_part || goes_on) && (1..=count).contains(&open.receives));
+        open.all = all.saturating_sub(1);
+        if open.among_receives.is_some() {
+            open.receives -= 1;
+            out.remark(
+                Remark::Doubt,
+                "a waitAny for fewer requests than are open was read as one for the receives",
+            );
+            return self.requests.wait_any_of(|entry| entry.receives, out);
+        }
+        open.receives = open.receives.min(open.all);
+        if is_part || self.exchanges > 0 {
+            out.remark(Remark::Lost, "a waitAny whose requests cannot be told from their number");
+        }
+        self.requests.wait_any(out);
+    }
+
+    pub fn finish(&mut self, out: &mut Queue) {
+        self.tests_succeeded(out);
+        self.requests.wait_all(out);
+    }
+}

@@ -1,0 +1,126 @@
+//! What one line leaves open and other lines settle. Each question is asked at most once, when it arises.
+
+use hopsim_sim::{Rank, Result};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::messages::{ANY_TAG, UNDEFINED};
+use super::{dialect, versions};
+use crate::input::{Lines, NOT_WHOLE, Texts, Words, integer, lowercase};
+use crate::trace::Dialect;
+
+pub struct Line<'a> {
+    pub rank: i64,
+    /// As it is spelt.
+    pub name: &'a [u8],
+    pub words: &'a [&'a [u8]],
+    pub ends_in_blank: bool,
+}
+
+impl Line<'_> {
+    pub fn value(&self, index: usize) -> i64 {
+        self.words.get(index).and_then(|word| integer(word).ok()).unwrap_or(NOT_WHOLE)
+    }
+}
+
+/// Reads until some line gives an answer.
+pub fn search<T>(texts: &Texts, mut answer: impl FnMut(&Line) -> Option<T>) -> Result<Option<T>> {
+    let mut found = None;
+    for rank in 0..texts.ranks {
+        let source = texts.source(Rank(rank));
+        Lines::new(&source, texts.ranks as usize).each(&source, |_, text| {
+            if let [_, name, words @ ..] = &Words(text).collect::<SmallVec<[_; 8]>>()[..] {
+                found = answer(&Line { rank: rank.into(), name, words, ends_in_blank: text.ends_with(b" ") });
+            }
+            Ok(found.is_none())
+        })?;
+        if found.is_some() {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+/// The messages to a rank that its other receives leave over, by tag; under `None`, with any tag.
+type Spare = FxHashMap<(i64, Option<i64>), i64>;
+
+#[derive(Default)]
+pub struct Survey {
+    is_untagged: Option<bool>,
+    is_before_3_29: Option<bool>,
+    exchanges_count_from_1: Option<bool>,
+    spare: Option<Spare>,
+}
+
+fn once(known: &mut Option<bool>, texts: &Texts, answer: impl FnMut(&Line) -> Option<bool>) -> Result<bool> {
+    Ok(match *known {
+        Some(known) => known,
+        None => *known.insert(search(texts, answer)?.unwrap_or(false)),
+    })
+}
+
+impl Survey {
+    pub fn is_untagged(&mut self, texts: &Texts) -> Result<bool> {
+        once(&mut self.is_untagged, texts, |line| {
+            Some(dialect::evidence(line.name, line.words)? == Dialect::Untagged)
+        })
+    }
+
+    #[inline]
+    pub fn is_before_3_29(&mut self, texts: &Texts) -> Result<bool> {
+        once(&mut self.is_before_3_29, texts, |line| versions::is_before_3_29(line, texts.ranks as usize))
+    }
+
+    /// Up to SimGrid 3.29, a sendRecv names process ids, which are one above the ranks.
+    pub fn exchanges_count_from_1(&mut self, texts: &Texts) -> Result<bool> {
+        if self.exchanges_count_from_1.is_none() {
+            let mut names_last = false;
+            let names_zero = search(texts, |line| {
+                let peers =
+                    line.name.eq_ignore_ascii_case(b"sendrecv").then(|| [line.value(1), line.value(3)])?;
+                names_last |= peers[0] == i64::from(texts.ranks) && line.words.len() == 6;
+                peers.contains(&0).then_some(())
+            })?;
+            self.exchanges_count_from_1 = Some(names_last && names_zero.is_none());
+        }
+        Ok(self.exchanges_count_from_1 == Some(true))
+    }
+
+    /// SimGrid writes an `irecv` from -333 both for any source and for the null process. It is the second
+    /// if no message is left for it, in a program that also sends to the null process.
+    pub fn is_null_process(&mut self, texts: &Texts, rank: Rank, tag: Option<u32>) -> Result<bool> {
+        let spare = match &self.spare {
+            Some(spare) => spare,
+            None => self.spare.insert(count_spare(texts)?),
+        };
+        let is_left = |tag: Option<u32>| {
+            spare.get(&(rank.0.into(), tag.map(i64::from))).is_some_and(|&count| count > 0)
+        };
+        Ok(spare.contains_key(&(UNDEFINED, None)) && !(is_left(None) && is_left(tag)))
+    }
+}
+
+fn count_spare(texts: &Texts) -> Result<Spare> {
+    let mut spare = Spare::default();
+    search(texts, |line| {
+        let mut add = |to: i64, tag: i64, count: i64| {
+            for tag in [None].into_iter().chain((tag != ANY_TAG).then_some(Some(tag))) {
+                *spare.entry((to, tag)).or_default() += count;
+            }
+        };
+        match lowercase(line.name, &mut [0; 24]) {
+            b"irecv" if line.value(0) == UNDEFINED => {}
+            b"recv" | b"irecv" if line.value(0) != super::messages::NO_PEER => {
+                add(line.rank, line.value(1), -1)
+            }
+            b"sendrecv" | b"isendrecv" => {
+                add(line.value(1), 0, 1);
+                add(line.rank, 0, -i64::from(line.value(3) >= 0));
+            }
+            action if action.ends_with(b"send") => add(line.value(0), line.value(1), 1),
+            _ => {}
+        }
+        None::<()>
+    })?;
+    Ok(spare)
+}
