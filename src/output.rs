@@ -199,3 +199,7 @@ pub fn remark(message: &str) {
 pub fn warn(warning: &str) {
     remark(&format!("warning: {warning}"));
 }
+
+pub fn note(text: &str) {
+    remark(&format!("note: {text}"));
+}

@@ -1,9 +1,11 @@
 //! The `machine` section.
 
-use hopsim_sim::fabric::Link;
+use std::ops::Range;
+
+use hopsim_sim::fabric::{Fabric, Link};
 use hopsim_sim::network::{Packet, Switch};
 use hopsim_sim::spec::{Gpu, Host, HostCopy, Mpi, Nic, Node, Noise, Offload, Pcie};
-use hopsim_sim::{Error, FineTime, MessageRate, Rate, Result, Time};
+use hopsim_sim::{ChannelId, Error, FineTime, MessageRate, Rate, Result, Time};
 use hopsim_topologies::{Design, Failures, LinkChange, RoutingChoice, Star, Topology};
 use hopsim_workloads::collectives;
 use schemars::JsonSchema;
@@ -175,16 +177,25 @@ impl Machine {
         Ok(host)
     }
 
-    /// The parts that cost nothing because the machine does not state them.
-    pub fn ideal_parts(&self) -> Vec<&'static str> {
-        let ((link, host_link), shared) = (self.links(), &self.node.shared_memory);
+    /// The parts that cost nothing because neither the machine nor its `fabric` states them.
+    pub fn ideal_parts(&self, fabric: &Fabric) -> Vec<&'static str> {
+        let all = |channels: Range<u32>, common: Option<Link>, is_ideal: fn(Link) -> bool| {
+            common.map_or_else(|| channels.map(|id| fabric.link(ChannelId(id))).all(is_ideal), is_ideal)
+        };
+        let hosts = |is_ideal| all(0..fabric.switch_channels().start, fabric.common_host_link(), is_ideal);
+        let links = |is_ideal| match fabric.switch_channels() {
+            _ if self.loggp.is_some() => false,
+            none if none.is_empty() => hosts(is_ideal),
+            between => all(between, fabric.common_link(), is_ideal),
+        };
+        let shared = &self.node.shared_memory;
         let has_gpus = self.gpu.count > 0;
         let costless =
             Mpi { eager_limit: self.mpi.eager_limit, progress: self.mpi.progress, ..Mpi::default() };
         let parts = [
-            ("link bandwidth", !link.bandwidth.is_limited() && self.loggp.is_none()),
-            ("link latency", link.latency == Time::ZERO && self.loggp.is_none()),
-            ("host links", host_link == Link::default()),
+            ("link bandwidth", links(|link| !link.bandwidth.is_limited())),
+            ("link latency", links(|link| link.latency == Time::ZERO)),
+            ("host links", hosts(|link| link == Link::default())),
             ("switches", self.switch.latency == Time::ZERO),
             ("NICs", self.nic.is_ideal()),
             ("PCIe", !self.pcie.link_rate().is_limited() && self.pcie.latency == Time::ZERO),

@@ -19,6 +19,8 @@ pub struct Platform {
     pub machine: Machine,
     /// Its network.
     pub wired: Arc<Wired>,
+    /// The nodes for which that network was chosen among the machine's `allocations`, and its seed.
+    allocation: (Option<u32>, u64),
     /// What was assumed about the names of its nodes.
     pub(crate) note: Option<String>,
     /// Its nodes and MPI library.
@@ -78,7 +80,9 @@ impl<'a> Yard<'a> {
         if let Some((_, wired)) = self.networks.iter().find(|(known, _)| known == design.topology) {
             return Ok(wired.clone());
         }
-        let wired = Arc::new(hopsim_topologies::build(design)?);
+        let is_traffic = matches!(self.scenario.workload, Some(Workload::Traffic(_)));
+        let build = if is_traffic { hopsim_topologies::build_for_traffic } else { hopsim_topologies::build };
+        let wired = Arc::new(build(design)?);
         self.networks.push((design.topology.clone(), wired.clone()));
         Ok(wired)
     }
@@ -132,6 +136,7 @@ impl<'a> Yard<'a> {
         let platform = Platform {
             shape: Shape { dims: wired.dims.clone(), node_of: placed.concat() },
             model: scenario.model.unwrap_or(usual),
+            allocation: (alone, scenario.seed),
             tolerance,
             buffer: scenario.buffer,
             machine,
@@ -168,6 +173,11 @@ impl Platform {
     /// The number of ranks.
     pub fn ranks(&self) -> u32 {
         self.shape.node_of.len() as u32
+    }
+
+    /// What its network was built from.
+    pub(crate) fn design(&self) -> Result<Design<'_>> {
+        self.machine.design(self.allocation.0, self.allocation.1)
     }
 
     /// The network as the models take it.

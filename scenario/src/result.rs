@@ -1,20 +1,23 @@
 //! The result of one run, as `--json` prints it.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 
 use hopsim_sim::network::Model;
-use hopsim_sim::{Outcome, Span, Time};
+use hopsim_sim::usage::Usage;
+use hopsim_sim::{Outcome, Sent, Span, Time};
 use hopsim_workloads::benchmark::Figure;
 use hopsim_workloads::collectives::Used;
 use hopsim_workloads::model::{self, Summary};
 use serde::{Serialize, Serializer};
 
 use crate::explain::Explanation;
+use crate::seeds::{self, Spread};
 use crate::traffic::Traffic;
-use crate::{JobResult, Platform, Wants};
+use crate::{JobResult, Platform, Scenario, Unused, Wants};
 
-/// What a run found. A benchmark at several sizes adds up their times and counts; its `benchmark`,
-/// `explanation` and timeline are those of the last size.
+/// What a run found. A benchmark at several sizes runs them one after the other; its `benchmark` is
+/// that of the last size.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct RunResult {
     /// When the last rank was done.
@@ -23,6 +26,10 @@ pub struct RunResult {
     pub compute_s: f64,
     /// The rest of its time: in MPI, or waiting.
     pub communication_s: f64,
+    /// The part of that in which the run waited for work elsewhere: for slower ranks, a GPU or a sleep.
+    pub waiting_s: f64,
+    /// The other part: what the network and MPI cost on the critical path.
+    pub network_and_mpi_s: f64,
     /// The network model.
     pub model: Model,
     /// The tolerance of its rates; 0 if they are exact.
@@ -74,8 +81,10 @@ pub struct RunResult {
     pub rank_compute_s: Vec<f64>,
     /// The parts of the machine that cost nothing.
     pub ideal: Vec<&'static str>,
-    /// The stated keys that this model does not use.
-    pub ignored: Vec<&'static str>,
+    /// The stated keys that this model does not use, and those of `unused`.
+    pub ignored: Vec<String>,
+    /// The keys that the user set and that had no effect.
+    pub unused: Vec<Unused>,
     /// How often each call that is not modelled was skipped.
     pub skipped: BTreeMap<String, u64>,
     /// What was assumed.
@@ -84,6 +93,11 @@ pub struct RunResult {
     pub warnings: Vec<String>,
     /// The seed.
     pub seed: u64,
+    /// What was drawn from it. If nothing was, every seed gives this result.
+    pub random: Vec<String>,
+    /// The range of the figures over several seeds, if asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seeds: Option<Spread>,
     /// The steps that the simulation took.
     pub events: u64,
     /// Switches visited by packets, in the packet model.
@@ -93,13 +107,29 @@ pub struct RunResult {
     pub timeline: Vec<Span>,
 }
 
+/// What the simulations of one run add up to, beside the fields of its result.
+#[derive(Default)]
+pub(crate) struct Totals {
+    pub time: Time,
+    pub usage: Usage,
+    /// As in an [`Outcome`], and empty unless the run is explained.
+    pub critical_path: Vec<Time>,
+    pub carried: Vec<u64>,
+    pub rounds: Vec<Vec<Sent>>,
+}
+
+fn add_each<T: Copy + Default + AddAssign>(sums: &mut Vec<T>, values: impl ExactSizeIterator<Item = T>) {
+    sums.resize(values.len(), T::default());
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+}
+
 pub(crate) fn by_name<S: Serializer>(figures: &[model::Figure], output: S) -> Result<S::Ok, S::Error> {
     output.collect_map(figures.iter().map(|figure| (figure.name, figure)))
 }
 
 impl RunResult {
     /// What is known before the run.
-    pub(crate) fn about(platform: &Platform, workload: String, seed: u64) -> RunResult {
+    pub(crate) fn about(scenario: &Scenario, platform: &Platform, workload: String) -> RunResult {
         let Platform { machine, wired, note, shape, model, .. } = platform;
         let (routing, fluid) = (wired.routing.info(), *model != Model::Packet);
         let mut used = vec![false; wired.fabric.nodes() as usize];
@@ -117,10 +147,25 @@ impl RunResult {
             nodes: used.iter().filter(|&&used| used).count() as u32,
             network: format!("{}, {} routing", wired.description, routing.name),
             workload,
-            ideal: machine.ideal_parts(),
-            ignored: if fluid { machine.switch.packet_only_keys() } else { Vec::new() },
-            notes: wired.notes.iter().chain(note).cloned().chain(as_flow).chain(uncontended).collect(),
-            seed,
+            ideal: machine.ideal_parts(&wired.fabric),
+            ignored: machine
+                .switch
+                .packet_only_keys()
+                .into_iter()
+                .filter(|_| fluid)
+                .map(str::to_owned)
+                .collect(),
+            notes: scenario
+                .settings
+                .notes
+                .iter()
+                .chain(&wired.notes)
+                .chain(note)
+                .cloned()
+                .chain(as_flow)
+                .chain(uncontended)
+                .collect(),
+            seed: scenario.seed,
             ..RunResult::default()
         }
     }
@@ -131,16 +176,20 @@ impl RunResult {
         self.figures.extend(figures.into_iter().filter(|figure| figure.value.is_finite()));
         if let Some(&compute) = busy.iter().max() {
             (self.compute_s, self.communication_s) = (compute.secs(), (outcome.time - compute).secs());
+            self.network_and_mpi_s = (outcome.time - compute.max(outcome.critical_compute)).secs();
+            self.waiting_s = (outcome.critical_compute - compute).secs();
         }
         self.rank_compute_s.iter_mut().zip(busy).for_each(|(secs, busy)| *secs = busy.secs());
     }
 
-    /// Adds one simulation.
-    pub(crate) fn add(&mut self, outcome: &mut Outcome, platform: &Platform, wants: Wants) {
+    /// Adds one simulation, as if it followed the earlier ones.
+    pub(crate) fn add(&mut self, outcome: &mut Outcome, wants: Wants, totals: &mut Totals) {
         let compute = outcome.compute[outcome.last.index()];
         self.time_s += outcome.time.secs();
         self.compute_s += compute.secs();
         self.communication_s += (outcome.time - compute).secs();
+        self.network_and_mpi_s += (outcome.time - compute.max(outcome.critical_compute)).secs();
+        self.waiting_s += (outcome.critical_compute - compute).secs();
         self.messages += outcome.messages;
         self.bytes = self.bytes.saturating_add(outcome.bytes);
         self.network_bytes = self.network_bytes.saturating_add(outcome.network_bytes);
@@ -148,18 +197,36 @@ impl RunResult {
         self.events += outcome.events + outcome.network.events;
         self.packet_hops += outcome.network.packet_hops;
         if wants.per_rank {
-            let add = |sums: &mut Vec<f64>, times: &[Time]| {
-                sums.resize(times.len(), 0.0);
-                sums.iter_mut().zip(times).for_each(|(sum, time)| *sum += time.secs());
-            };
-            add(&mut self.rank_finish_s, &outcome.finish);
-            add(&mut self.rank_compute_s, &outcome.compute);
+            add_each(&mut self.rank_finish_s, outcome.finish.iter().map(|time| time.secs()));
+            add_each(&mut self.rank_compute_s, outcome.compute.iter().map(|time| time.secs()));
         }
-        self.explanation = wants.explain.then(|| Explanation::new(outcome, platform));
-        self.timeline = std::mem::take(&mut outcome.timeline);
-        if outcome.timeline_is_cut {
-            self.notes.push(format!("the timeline holds only the first {} spans", self.timeline.len()));
+        let later =
+            |span: Span| Span { start: totals.time + span.start, end: totals.time + span.end, ..span };
+        self.timeline.extend(outcome.timeline.drain(..).map(later));
+        if outcome.timeline_is_cut || self.timeline.len() > wants.timeline {
+            self.timeline.truncate(wants.timeline);
+            let note = format!("the timeline holds only the first {} spans", wants.timeline);
+            self.notes.extend(Some(note).filter(|note| !self.notes.contains(note)));
         }
-        self.warnings.append(&mut outcome.warnings);
+        totals.time += outcome.time;
+        totals.usage |= outcome.usage;
+        add_each(&mut totals.critical_path, outcome.critical_path.iter().copied());
+        add_each(&mut totals.carried, outcome.network.carried.iter().copied());
+        totals.rounds.append(&mut outcome.rounds);
+    }
+
+    /// Adds what is known only when all simulations are over.
+    pub(crate) fn finish(&mut self, scenario: &Scenario, platform: &Platform, wants: Wants, totals: Totals) {
+        self.random = seeds::drawn(scenario, platform, totals.usage);
+        self.unused = scenario.settings.unused_in(scenario, platform, self, &totals);
+        for Unused { key, .. } in &self.unused {
+            if !self.ignored.contains(key) {
+                self.ignored.push(key.clone());
+            }
+        }
+        self.explanation = wants.explain.then(|| match self.traffic {
+            Some(_) => Explanation::of_links(totals.carried, totals.time, platform),
+            None => Explanation::new(totals, platform),
+        });
     }
 }

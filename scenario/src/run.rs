@@ -1,11 +1,13 @@
 //! Running one scenario.
 
-use hopsim_sim::{Error, ErrorKind, Progress, Result, Time, Watch};
+use hopsim_sim::usage::Feature;
+use hopsim_sim::{Error, Progress, Result, Time, Watch};
 use hopsim_workloads::collectives::Library;
 use hopsim_workloads::model::Site;
 
-use crate::explain::Explanation;
 use crate::jobs::Mix;
+use crate::result::Totals;
+use crate::settings::unused_by_workload;
 use crate::workload::Job;
 use crate::{Limits, Machine, Platform, RunResult, Scenario, Wants, Workload, traffic};
 
@@ -60,29 +62,37 @@ impl<'a> Run<'a> {
 
     /// Simulates. `watch` sees the progress and can stop the run.
     pub fn execute(&mut self, wants: Wants, watch: Watch) -> Result<RunResult> {
-        let (platform, &Scenario { seed, limits, .. }) = (&self.platform, self.scenario);
+        let (platform, scenario @ &Scenario { seed, limits, .. }) = (&self.platform, self.scenario);
         let (workload, jobs) = match &mut self.work {
             Work::One(workload, jobs) => (*workload, jobs),
             Work::Several(mix) => {
                 let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
-                let result = mix.execute(platform, wants, watch)?;
+                let result = mix.execute(scenario, platform, wants, watch)?;
                 return limits.check_end(Time::from_secs(result.time_s), result.events).map(|()| result);
             }
         };
-        let mut result = RunResult::about(platform, workload.describe(), seed);
+        let (mut result, mut totals) =
+            (RunResult::about(scenario, platform, workload.describe()), Totals::default());
+        result.unused = unused_by_workload(workload, &platform.host);
         if let Workload::Traffic(options) = workload {
-            result.ignored.extend(ignored_by_traffic(self.scenario, platform)?);
+            result.ignored.extend(ignored_by_traffic(scenario, platform)?.into_iter().map(str::to_owned));
             result.rate_tolerance = 0.0;
             let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
             let run = traffic::run(options, platform, seed, wants, watch)?;
             (result.time_s, result.communication_s) = (run.time.secs(), run.time.secs());
+            result.network_and_mpi_s = result.communication_s;
             (result.messages, result.bytes, result.network_bytes) = (run.messages, run.bytes, run.bytes);
             // Hop-bytes are not counted for traffic; JSON shows that as null.
             (result.events, result.packet_hops, result.hop_bytes) =
                 (run.tally.events, run.tally.packet_hops, f64::NAN);
-            result.explanation =
-                wants.explain.then(|| Explanation::of_links(run.tally.carried, run.time, platform));
             (result.traffic, result.warnings) = (Some(run.traffic), run.warnings);
+            totals.usage.note(Feature::Remote, true);
+            result.finish(
+                scenario,
+                platform,
+                wants,
+                Totals { time: run.time, carried: run.tally.carried, ..totals },
+            );
             return Ok(result);
         }
         let (mut library, count) = (platform.library()?, jobs.len() as f64);
@@ -93,23 +103,32 @@ impl<'a> Run<'a> {
                 let progress = Progress { events: earlier + progress.events, done, ..progress };
                 limits.check(progress).and_then(|()| watch(progress))
             };
-            let mut outcome =
-                platform.simulate_with(&mut *job, &mut library, seed, wants, watch).map_err(|error| {
-                    if error.kind() == ErrorKind::Deadlock { job.diagnose().unwrap_or(error) } else { error }
-                })?;
-            result.add(&mut outcome, platform, wants);
+            let mut outcome = platform.simulate_with(&mut *job, &mut library, seed, wants, watch)?;
+            result.add(&mut outcome, wants, &mut totals);
             limits.check_end(outcome.time, result.events)?;
             job.conclude(&outcome, &mut result);
         }
         name_algorithms(&mut result, &library);
+        result.unused.extend(library.unused_keys().into_iter().map(Into::into));
         let copies = matches!(workload, Workload::Benchmark(options) if options.name.is_copy());
-        if result.messages == 0 && !copies || result.nodes == 1 && matches!(workload, Workload::Trace(_)) {
-            result
-                .warnings
-                .push("nothing crossed the network, so it has no influence on this result".to_owned());
+        if !totals.usage.any(&[Feature::Remote]) && !copies {
+            result.warnings.push(nothing_crossed(workload, platform));
         }
+        result.finish(scenario, platform, wants, totals);
         Ok(result)
     }
+}
+
+/// The warning for a run that stayed inside its nodes.
+fn nothing_crossed(workload: &Workload, platform: &Platform) -> String {
+    let nodes = &platform.shape.node_of;
+    let elsewhere = nodes.iter().position(|node| *node != nodes[0]).filter(|_| workload.is_for_two());
+    let remedy = elsewhere
+        .map(|peer| format!("; rank 0 and its peer share a node, so set workload.benchmark.peer to {peer}"));
+    format!(
+        "nothing crossed the network, so it has no influence on this result{}",
+        remedy.unwrap_or_default()
+    )
 }
 
 /// The stated keys that traffic, which has no ranks and bypasses the nodes, does not use.

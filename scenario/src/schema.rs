@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::sweep::Prices;
-use crate::{JobOptions, Machine, Placement, Workload};
+use crate::{JobOptions, Machine, Placement, Settings, Workload};
 
 /// One workload on one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +44,21 @@ pub struct Scenario {
     pub prices: Option<Prices>,
     /// Read by `hopsim sweep`: keys with the values to try, in every combination.
     pub sweep: Option<serde_json::Value>,
+    /// Which of the keys the user set.
+    #[serde(skip)]
+    pub settings: Settings,
+}
+
+impl Scenario {
+    /// Its own workload and those of its jobs.
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.workload.iter().chain(self.jobs.iter().map(|job| &job.workload))
+    }
+
+    /// Its own placement and those of its jobs.
+    pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
+        [&self.placement].into_iter().chain(self.jobs.iter().map(|job| &job.placement))
+    }
 }
 
 impl Default for Scenario {
@@ -63,6 +78,7 @@ impl Default for Scenario {
             limits: Limits::default(),
             prices: None,
             sweep: None,
+            settings: Settings::default(),
         }
     }
 }

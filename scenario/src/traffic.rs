@@ -14,6 +14,10 @@ const DEFAULT_MESSAGES: u64 = 2000;
 const PRECISION: f64 = 0.025;
 /// The most runs that are spent on that.
 const MAX_BISECTIONS: usize = 6;
+/// How often a load is run again with a longer warm-up or window.
+const MAX_LENGTHENINGS: u32 = 4;
+/// With fewer, a mean latency says little.
+const ENOUGH_MESSAGES: u64 = 100;
 
 /// A finished traffic workload.
 #[derive(Clone, Debug)]
@@ -148,12 +152,13 @@ pub(crate) fn run(
         trace_slowest: false,
     };
     let planned = loads.len() + if loads.len() > 1 { MAX_BISECTIONS / 2 } else { 0 };
-    let mut runner = Runner { wire, model, experiment, watch, planned, finished: 0, total: Tally::default() };
+    let mut runner =
+        Runner { wire, model, options, experiment, watch, planned, finished: 0, total: Tally::default() };
 
     let (mut curve, mut chosen, mut warnings) = (Vec::new(), None, Vec::new());
     for &load in &loads {
         let outcome = runner.run(load, options.trace_slowest && loads.len() == 1)?;
-        warnings.extend(doubt(load, &outcome, warmup));
+        warnings.extend(doubt(load, &outcome));
         curve.push(point(load, &outcome));
         if chosen.is_none() || !outcome.saturated {
             chosen = Some((load, outcome));
@@ -188,6 +193,7 @@ pub(crate) fn run(
 struct Runner<'a, 'w> {
     wire: Wire<'a>,
     model: Model,
+    options: &'a Options,
     experiment: Experiment<'a>,
     watch: Watch<'w>,
     planned: usize,
@@ -196,15 +202,37 @@ struct Runner<'a, 'w> {
 }
 
 impl Runner<'_, '_> {
+    /// Runs one load. A warm-up or window that was left to its default grows until it is long enough.
     fn run(&mut self, load: f64, trace_slowest: bool) -> Result<Outcome> {
+        let mut experiment = Experiment { load, trace_slowest, ..self.experiment };
+        let mut outcome = self.run_once(&experiment)?;
+        for _ in 0..MAX_LENGTHENINGS {
+            let (count, latency) =
+                outcome.latency.as_ref().map_or((0, 0.0), |found| (found.count, found.mean));
+            let Experiment { warmup, measure, .. } = &mut experiment;
+            if outcome.saturated || outcome.cut_short {
+                break;
+            } else if count < ENOUGH_MESSAGES && self.options.measure.is_none() {
+                *measure = *measure * (2 * ENOUGH_MESSAGES / count.max(1));
+            } else if latency > warmup.secs() && self.options.warmup.is_none() {
+                *warmup = Time::from_secs(4.0 * latency);
+                *measure = self.options.measure.unwrap_or((*measure).max(*warmup));
+            } else {
+                break;
+            }
+            outcome = self.run_once(&experiment)?;
+        }
+        self.finished += 1;
+        Ok(outcome)
+    }
+
+    fn run_once(&mut self, experiment: &Experiment) -> Result<Outcome> {
         let mut watch = |progress: Progress| {
             let done =
                 progress.done.map(|done| ((self.finished as f64 + done) / self.planned as f64).min(1.0));
             (self.watch)(Progress { events: self.total.events + progress.events, done, ..progress })
         };
-        let experiment = Experiment { load, trace_slowest, ..self.experiment };
-        let outcome = traffic::run(self.wire, self.model, &experiment, &mut watch)?;
-        self.finished += 1;
+        let outcome = traffic::run(self.wire, self.model, experiment, &mut watch)?;
         self.total.events += outcome.tally.events;
         self.total.packet_hops += outcome.tally.packet_hops;
         Ok(outcome)
@@ -250,15 +278,16 @@ fn point(offered: f64, outcome: &Outcome) -> Point {
     }
 }
 
-fn doubt(load: f64, outcome: &Outcome, warmup: Time) -> Option<String> {
+fn doubt(load: f64, outcome: &Outcome) -> Option<String> {
+    let warmup = outcome.window.start;
     let problem = match &outcome.latency {
         _ if outcome.cut_short => {
             "millions of packets piled up in the switches, so the run ended early; set machine.switch.buffer"
                 .into()
         }
         _ if outcome.saturated => return None,
-        Some(latency) if latency.count >= 100 && latency.mean <= warmup.secs() => return None,
-        Some(latency) if latency.count >= 100 => format!(
+        Some(latency) if latency.count >= ENOUGH_MESSAGES && latency.mean <= warmup.secs() => return None,
+        Some(latency) if latency.count >= ENOUGH_MESSAGES => format!(
             "the warm-up is shorter than the mean latency of {:.3}, so the window saw the network fill; \
              raise workload.traffic.warmup",
             Time::from_secs(latency.mean)

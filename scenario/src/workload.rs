@@ -1,7 +1,7 @@
 //! The `workload` section, how each kind of workload becomes jobs, and what it adds to a result.
 
 use hopsim_sim::program::Program;
-use hopsim_sim::{Error, Outcome, Result, Size};
+use hopsim_sim::{Outcome, Result, Size};
 use hopsim_workloads::application::{Application, Fft, Halo, Hpl, MolecularDynamics, Training, Wavefront};
 use hopsim_workloads::benchmark::{self, Benchmark, Name};
 use hopsim_workloads::hybrid::{self, Hybrid};
@@ -66,8 +66,7 @@ impl Workload {
 
     /// Whether only two ranks take part, however many there are.
     pub(crate) fn is_for_two(&self) -> bool {
-        use Name::*;
-        matches!(self, Workload::Benchmark(options) if matches!(options.name, Pingpong | Pingping | Bandwidth | Bibandwidth))
+        matches!(self, Workload::Benchmark(options) if options.name.is_between_two())
     }
 
     /// Opens its input, which may decide the number of ranks.
@@ -131,11 +130,6 @@ fn only(job: Result<impl Job + 'static>) -> Result<Vec<Box<dyn Job>>> {
 pub trait Job: Program {
     /// Adds that to the result.
     fn conclude(&mut self, outcome: &Outcome, result: &mut RunResult);
-
-    /// After a deadlock: what is wrong with the input, if that is the cause.
-    fn diagnose(&mut self) -> Option<Error> {
-        None
-    }
 }
 
 impl Job for Trace {
@@ -144,10 +138,7 @@ impl Job for Trace {
         result.workload = format!("{} {}", notes.format, result.workload);
         result.warnings.extend(notes.warnings);
         result.skipped = notes.skipped;
-    }
-
-    fn diagnose(&mut self) -> Option<Error> {
-        Trace::diagnose(self)
+        result.unused.extend(notes.unused.into_iter().map(Into::into));
     }
 }
 

@@ -95,7 +95,10 @@ causes! {
         LinkQueue "machine.link.bandwidth",
         OddLinkQueue "machine.topology",
         HostLinkQueue "machine.host_link.bandwidth",
+        HotSpot "machine.routing",
+        BufferQueue "machine.switch.buffer",
         EngineQueue "machine.nic.engines",
+        GapQueue "machine.nic.gap",
         MessageRateQueue "machine.nic.message_rate",
         NicQueue "machine.nic.bandwidth",
         DuplexQueue "machine.nic.duplex_bandwidth",
@@ -109,6 +112,19 @@ causes! {
         GpuPeerQueue "machine.gpu.peer",
         CopyEngineQueue "machine.gpu.copy_engines",
         GpuQueue "machine.gpu.count";
+}
+
+impl Cause {
+    /// The scenario key that sets it.
+    pub fn key(self) -> &'static str {
+        Cause::ALL[self as usize].2
+    }
+
+    /// The cause of waiting for other transfers to pass the same thing, if it can be shared.
+    pub(crate) fn queue(self) -> Option<Cause> {
+        let mut queues = Cause::ALL.iter().rev().take_while(|(_, part, _)| *part == Part::Queueing);
+        queues.find(|queue| queue.2 == self.key()).map(|queue| queue.0)
+    }
 }
 
 /// What a clock remembers of its past. `()` remembers nothing and costs nothing.
@@ -151,6 +167,8 @@ impl Ledger for Causes {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Stamp<L> {
     pub time: Time,
+    /// The part of it that is [`Part::Compute`], which every run keeps.
+    pub compute: Time,
     pub ledger: L,
 }
 
@@ -158,6 +176,9 @@ impl<L: Ledger> Stamp<L> {
     #[inline]
     pub fn spend(&mut self, cause: Cause, time: Time) {
         self.time += time;
+        if matches!(cause, Cause::Compute | Cause::Sleep | Cause::Noise) {
+            self.compute += time;
+        }
         self.ledger.charge(cause, time);
     }
 

@@ -22,10 +22,12 @@ mod slots;
 pub mod spec;
 pub mod traffic;
 mod units;
+pub mod usage;
 mod watch;
 
 pub use error::{Error, ErrorKind, Result, unknown_name};
 pub use ids::*;
+pub use node::Sent;
 pub use read_ahead::{fetch, fetch_at};
 pub use simulate::{Outcome, Setup, Span, simulate};
 pub use units::{FineTime, FlopRate, MessageRate, Rate, Size, Time};

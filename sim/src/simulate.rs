@@ -8,7 +8,8 @@ use crate::network::{Model, Tally, Wire};
 use crate::program::{Buffer, Program};
 use crate::read_ahead::LARGE;
 use crate::spec::Host;
-use crate::{Rank, Result, Time, Watch};
+use crate::usage::Usage;
+use crate::{Rank, Result, Sent, Time, Watch};
 
 /// A machine with ranks placed on it, and what to keep of a run.
 #[derive(Clone, Copy)]
@@ -71,14 +72,18 @@ pub struct Outcome {
     pub network_bytes: u64,
     /// The same, with each message weighted by its hops between switches.
     pub hop_bytes: f64,
-    /// What the program did that MPI does not allow, though it could finish.
-    pub warnings: Vec<String>,
     /// Steps of the engine, apart from the network's own.
     pub events: u64,
     /// What the network counted.
     pub network: Tally,
     /// The critical path by [`Cause`](crate::cause::Cause). It adds up to `time`.
     pub critical_path: Vec<Time>,
+    /// The part of the critical path that is compute, which every run knows.
+    pub critical_compute: Time,
+    /// The rounds of transfers between nodes that carried the most, if the run was explained.
+    pub rounds: Vec<Vec<Sent>>,
+    /// The parts of the machine that it made use of.
+    pub usage: Usage,
     /// What the ranks did when.
     pub timeline: Vec<Span>,
     /// Whether later spans were dropped.

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::validate::files::Files;
 use super::validate::{tick, view, warn_if_long};
 use crate::args::Overrides;
-use crate::output::{Outputs, VERSION, View, warn, write_file};
+use crate::output::{Outputs, VERSION, View, note, warn, write_file};
 use crate::progress::Monitor;
 use crate::table::{Rows, cell};
 
@@ -66,6 +66,7 @@ pub fn run(args: Args) -> Result<()> {
     let calibration = calibrate(&start, &rows, &pins, &|done| tick(&monitor, done, "fitting"))
         .map_err(|error| start.locate(error))?;
     drop(monitor);
+    calibration.comparison.remarks.iter().for_each(|remark| note(remark));
     if calibration.comparison.scores.iter().any(|score| score.median > POOR_FIT) {
         warn(
             "the fit is poor, so do not rely on this machine; check the link rate, each file's nodes and the pins",

@@ -10,7 +10,7 @@ use hopsim_workloads::collectives::{Algorithm, Listing, Piece, Received, Sent, U
 use serde::Serialize;
 
 use crate::args::{Overrides, flag};
-use crate::output::{Outputs, VERSION, View};
+use crate::output::{Outputs, VERSION, View, note};
 use crate::table::{Rows, count};
 
 /// The most messages, and pieces of data in them, that are listed.
@@ -103,6 +103,7 @@ fn list(args: &Args, scenario: &Scenario) -> Result<Schedule> {
             }
         }
     }
+    scenario.remarks([&platform], &library.unused_keys()).iter().for_each(|remark| note(remark));
     Ok(Schedule { ranks, size: args.size, library: library.name(), used: library.used().remove(0), steps })
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hopsim_plots::{Figure, Report};
 use hopsim_sim::Result;
-use hopsim_validation::tune::{Tuned, default_sizes, tunable_collectives, tune_against};
+use hopsim_validation::tune::{Tuned, default_sizes, tunable_collectives, tune};
 use hopsim_workloads::collectives::rules::Rules;
 use serde::Serialize;
 use serde_json::json;
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<()> {
     let (sizes, mut rules) = (args.study.sizes(default_sizes()), Rules::default());
     let (setting, rows) =
         args.study.run(&args.machine, (&args.outputs, &args.output), |stopwatch, library| {
-            tune_against(stopwatch, library, &collectives, &sizes, &mut rules)
+            tune(stopwatch, library, &collectives, &sizes, &mut rules)
         })?;
     if let Some(path) = &args.output {
         let comment =

@@ -13,7 +13,7 @@ use self::files::Files;
 use self::shipped::ShippedView;
 use self::view::ValidationView;
 use crate::args::Overrides;
-use crate::output::{Outputs, warn};
+use crate::output::{Outputs, note, warn};
 use crate::progress::Monitor;
 
 /// Compare measurements with their simulation; with no arguments, those that ship with hopsim
@@ -119,5 +119,6 @@ pub fn run(args: Args) -> Result<()> {
     let set = args.files.paths().is_empty().then(shipped).transpose()?;
     let view = args.compare(machine, set, &monitor)?;
     drop(monitor);
+    view.comparison.remarks.iter().for_each(|remark| note(remark));
     args.outputs.show(&view)
 }

@@ -125,6 +125,10 @@ impl Jobs {
         Ok(Jobs { platforms, seed: scenario.seed })
     }
 
+    pub fn platforms(&self) -> impl Iterator<Item = &Platform> {
+        self.platforms.values()
+    }
+
     /// The platform of a row that these jobs were built for.
     pub fn platform(&self, row: &Row) -> &Platform {
         &self.platforms[&job_of(&row.experiment)]

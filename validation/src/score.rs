@@ -53,6 +53,8 @@ pub struct Comparison {
     pub scores: Vec<Score>,
     /// Where the measurements depart from the model or break a bound, the gravest first.
     pub findings: Vec<Finding>,
+    /// What `run` would say of the machine.
+    pub remarks: Vec<String>,
     /// One for each measurement, in order.
     pub rows: Vec<Scored>,
 }
@@ -162,5 +164,6 @@ pub fn compare(scenario: &Scenario, rows: &[Row], extras: &Extras, watch: Watch)
         (!errors.is_empty()).then(|| Score { role, rows: errors.len(), median: at(0.5), p90: at(0.9) })
     };
     let scores = [Role::Fit, Role::Predict, Role::Context].into_iter().filter_map(score).collect();
-    Ok(Comparison { scores, findings: findings::find(&scored, &jobs)?, rows: scored })
+    let remarks = scenario.remarks(jobs.platforms(), &[]);
+    Ok(Comparison { scores, findings: findings::find(&scored, &jobs)?, remarks, rows: scored })
 }

@@ -47,12 +47,12 @@ pub fn rows(scenario: &Scenario, options: &Options, result: &RunResult) -> Vec<R
 }
 
 /// The keys of `scenario`, beside its machine, that can change those rows and that no row states.
-pub fn unstated_keys(scenario: &Scenario) -> Vec<&'static str> {
+pub fn unstated_keys(scenario: &Scenario, result: &RunResult) -> Vec<&'static str> {
     let keys = [
         ("placement", !matches!(scenario.placement, Placement::Block | Placement::Cyclic)),
         ("model", scenario.model.is_some_and(|model| model != Model::Flow)),
         ("rate_tolerance", scenario.rate_tolerance.is_some_and(|share| share > 0.0)),
-        ("seed", scenario.seed != Scenario::default().seed),
+        ("seed", !result.random.is_empty() && scenario.seed != Scenario::default().seed),
     ];
     keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect()
 }

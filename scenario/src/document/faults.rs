@@ -1,38 +1,6 @@
-//! Tracing an error that names a key back to the last layer that set it, and wording it for users.
+//! Wording the errors of a scenario's types for users.
 
-use hopsim_sim::{Error, unknown_name};
-
-use super::Merged;
-
-impl Merged {
-    /// Adds the file and line, or the flag, to an error that names a key.
-    pub fn locate(&self, error: Error) -> Error {
-        let key: Vec<&str> = error.faulty_key().map_or(Vec::new(), |key| key.split('.').collect());
-        self.place_of(&key).into_iter().fold(error, Error::at)
-    }
-
-    /// The file and line, or the flag, that sets the key with these parts.
-    pub(crate) fn place_of(&self, key: &[&str]) -> Option<String> {
-        // The nearest enclosing key will do for one that is missing.
-        (1..=key.len()).rev().find_map(|length| {
-            let key = &key[..length];
-            let by_flag = self.overrides.iter().rev().find(|set| {
-                let set_key: Vec<_> = set.key.split('.').collect();
-                let inside = key
-                    .strip_prefix(&set_key[..])
-                    .map(|rest| rest.iter().map(|part| format!("/{part}")).collect::<String>());
-                set_key.starts_with(key)
-                    || inside.is_some_and(|pointer| set.value.pointer(&pointer).is_some())
-            });
-            by_flag.map(|set| set.origin.clone()).or_else(|| {
-                self.sources.iter().find_map(|source| {
-                    let inside = source.under.map_or(Some(key), |under| key.strip_prefix(&[under]))?;
-                    Some(format!("{}:{}", source.name, source.places.line(inside)?))
-                })
-            })
-        })
-    }
-}
+use hopsim_sim::unknown_name;
 
 /// Serde's message in the user's terms.
 pub fn reword(message: &str) -> String {

@@ -5,6 +5,7 @@
 
 mod faults;
 mod merge;
+mod origin;
 mod screen;
 mod yaml;
 
@@ -15,6 +16,7 @@ use hopsim_sim::{Error, Result, unknown_name};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use self::origin::Layer;
 use self::yaml::Places;
 use crate::{Scenario, presets};
 
@@ -29,6 +31,7 @@ struct Source {
     text: Arc<str>,
     places: Arc<Places>,
     under: Option<&'static str>,
+    layer: Layer,
 }
 
 #[derive(Clone, Debug)]
@@ -89,7 +92,7 @@ impl Source {
             return Err(refuse(places.line(&key).unwrap_or(1), problem));
         }
         each_path(&mut value, &mut |path| *path = folder.join(&*path).to_string_lossy().into_owned());
-        Ok((Source { name, text: text.into(), places: Arc::new(places), under }, value))
+        Ok((Source { name, text: text.into(), places: Arc::new(places), under, layer: Layer::Run }, value))
     }
 }
 
@@ -265,11 +268,11 @@ impl Merged {
             _ => return Err(Error::key(key, "give a preset's name or a file")),
         };
         let path = folder.join(&name);
-        let (name, text) = match presets::text(&name) {
-            Some(text) => (format!("preset {name}"), text.to_owned()),
+        let (name, text, layer) = match presets::text(&name) {
+            Some(text) => (format!("preset {name}"), text.to_owned(), Layer::Preset),
             None if path.is_file() => {
                 self.inputs.push(path.clone());
-                (path.display().to_string(), yaml::read(&path)?)
+                (path.display().to_string(), yaml::read(&path)?, Layer::MachineFile)
             }
             None if name.contains(['/', '.']) => {
                 return Err(Error::key(key, format!("there is no file {}; check the path", path.display())));
@@ -284,7 +287,7 @@ impl Merged {
         let (source, mut base) = Source::parse(name, &text, folder_of(&path), Some("machine"))?;
         // A scenario file stands for its machine.
         let whole = base.get("machine").is_some();
-        self.sources.push(Source { under: source.under.filter(|_| !whole), ..source });
+        self.sources.push(Source { under: source.under.filter(|_| !whole), layer, ..source });
         if whole {
             base = base["machine"].take();
         }
@@ -297,7 +300,7 @@ impl Merged {
 
     /// The checked scenario.
     pub fn scenario(&self) -> Result<Scenario> {
-        self.section("")
+        Ok(Scenario { settings: self.settings(), ..self.section("")? })
     }
 
     /// The value under a dotted `key`, checked as a `T`. An empty key is the whole scenario.

@@ -8,7 +8,7 @@ mod combined;
 use hopsim_sim::collective::Shape;
 use hopsim_sim::program::Buffer;
 use hopsim_sim::random::mix;
-use hopsim_sim::{Error, ErrorKind, Outcome, Progress, Rank, Result, Time, Watch};
+use hopsim_sim::{Error, Outcome, Progress, Rank, Result, Time, Watch};
 use hopsim_workloads::benchmark::Figure;
 use hopsim_workloads::collectives::{Library, Used};
 use hopsim_workloads::model::{self, Site};
@@ -19,8 +19,9 @@ use self::background::Background;
 use self::combined::{Body, Combined, Libraries, Seat};
 use crate::placement::Request;
 use crate::platform::check_ranks;
-use crate::result::by_name;
-use crate::{Placement, Platform, RunResult, Scenario, Wants, Workload, Yard};
+use crate::result::{Totals, by_name};
+use crate::settings::unused_by_workload;
+use crate::{Placement, Platform, RunResult, Scenario, Unused, Wants, Workload, Yard};
 
 /// Each is also simulated alone.
 const MAX_JOBS: usize = 1000;
@@ -202,15 +203,8 @@ impl Mix {
         let (bodies, all) = (0..self.jobs.len()).map(prepare).collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let (mut program, mut libraries) =
             (Combined::new(&self.seats, bodies, horizon), Libraries { seats: &self.seats, all });
-        match platform.simulate_with(&mut program, &mut libraries, self.seed, wants, watch) {
-            Ok(outcome) => Ok((outcome, program.bodies.into_iter().zip(libraries.all).collect())),
-            Err(error) if error.kind() == ErrorKind::Deadlock => {
-                let cause =
-                    |body: &mut Body| if let Body::Program(own) = body { own.diagnose() } else { None };
-                Err(program.bodies.iter_mut().find_map(cause).unwrap_or(error))
-            }
-            Err(error) => Err(error),
-        }
+        let outcome = platform.simulate_with(&mut program, &mut libraries, self.seed, wants, watch)?;
+        Ok((outcome, program.bodies.into_iter().zip(libraries.all).collect()))
     }
 
     /// A job's time and last rank, on its own clock and by its own numbers.
@@ -222,7 +216,13 @@ impl Mix {
     }
 
     /// Runs each program alone, then all jobs together.
-    pub fn execute(&self, platform: &Platform, wants: Wants, watch: Watch) -> Result<RunResult> {
+    pub fn execute(
+        &self,
+        scenario: &Scenario,
+        platform: &Platform,
+        wants: Wants,
+        watch: Watch,
+    ) -> Result<RunResult> {
         let programs: Vec<_> = (0..self.jobs.len()).filter(|&job| !self.jobs[job].is_background()).collect();
         let (mut alone, mut finished) = (vec![Time::ZERO; self.jobs.len()], 0);
         let mut simulate = |only, how| {
@@ -243,8 +243,11 @@ impl Mix {
         }
         // Background traffic is cut off when the last job is done.
         outcome.finish.iter_mut().for_each(|finish| *finish = outcome.time.min(*finish));
-        let mut result = RunResult::about(platform, format!("{} jobs", self.jobs.len()), self.seed);
-        result.add(&mut outcome, platform, wants);
+        let (mut result, mut totals) =
+            (RunResult::about(scenario, platform, format!("{} jobs", self.jobs.len())), Totals::default());
+        result.add(&mut outcome, wants, &mut totals);
+        // The machine's choice of collectives is unused only as far as it is in every job.
+        let mut unused_by_all: Option<Vec<Unused>> = None;
         for (job, (body, library)) in ran.into_iter().enumerate() {
             let Seat { name, ranks, start, .. } = &self.seats[job];
             let mut own = RunResult { workload: self.jobs[job].workload.describe(), ..RunResult::default() };
@@ -266,6 +269,19 @@ impl Mix {
             own.skipped
                 .into_iter()
                 .for_each(|(call, times)| *result.skipped.entry(call).or_default() += times);
+            own.unused.extend(unused_by_workload(&self.jobs[job].workload, &platform.host));
+            own.unused.extend(library.iter().flat_map(Library::unused_keys).map(Into::into));
+            let (of_machine, of_job): (Vec<_>, Vec<_>) =
+                own.unused.drain(..).partition(|unused| unused.key.starts_with("machine"));
+            let listed =
+                job.checked_sub(self.unlisted).map_or(String::new(), |index| format!("jobs.{index}."));
+            result
+                .unused
+                .extend(of_job.into_iter().map(|own| Unused { key: format!("{listed}{}", own.key), ..own }));
+            if library.is_some() {
+                let all = unused_by_all.get_or_insert_with(|| of_machine.clone());
+                all.retain(|unused| of_machine.iter().any(|own| own.key == unused.key));
+            }
             let algorithms = library.map_or(Vec::new(), |library| library.used());
             let RunResult { workload, benchmark, figures, .. } = own;
             result.jobs.push(JobResult {
@@ -277,6 +293,8 @@ impl Mix {
                 ..found
             });
         }
+        result.unused.extend(unused_by_all.unwrap_or_default());
+        result.finish(scenario, platform, wants, totals);
         Ok(result)
     }
 }

@@ -103,7 +103,7 @@ impl Prepared {
         let mut keys = self.merged.value.clone();
         keys.as_object_mut().map(|keys| keys.shift_remove("prices"));
         let inputs: Vec<_> = self.merged.inputs.iter().filter(|path| Some(*path) != file).cloned().collect();
-        store.name(&json!([keys, self.explain]), &inputs)
+        store.name(&json!([keys, self.scenario.settings, self.explain]), &inputs)
     }
 
     /// Only an error of the watch is returned; any other is the point's outcome.

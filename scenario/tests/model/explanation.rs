@@ -92,7 +92,7 @@ fn one_packet_is_counted_on_the_forward_channels_of_its_path_only() {
 fn doubling_the_limit_gains_most() {
     let scenario = scenario(&format!("{STAR}, pcie: {{generation: 1, lanes: 1}}"), LARGE);
     let time = |scenario: &_| Ok(hopsim_scenario::run(scenario)?.time_s);
-    let gains = sensitivity(&scenario, time(&scenario).unwrap(), time).unwrap();
+    let gains = sensitivity(&scenario, &hopsim_scenario::run(&scenario).unwrap(), time).unwrap();
     assert_eq!(gains[0].key, "machine.pcie.bandwidth");
     assert_near(gains[0].gain, 0.5, 1e-3, "gain");
     assert_eq!(gains.iter().find(|gain| gain.key == "machine.link.bandwidth").unwrap().gain, 0.0);

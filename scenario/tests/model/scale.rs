@@ -75,10 +75,9 @@ fn an_alltoallv_of_many_sizes_is_seen_to_crawl_and_its_progress_follows_its_mess
         seen.push(progress);
         Ok(())
     };
-    let outcome = platform
+    platform
         .simulate_with(&mut script, &mut platform.library().unwrap(), 1, Wants::default(), watch)
         .unwrap();
-    assert!(outcome.warnings.is_empty(), "{:?}", outcome.warnings);
     assert!(seen.iter().any(|progress| progress.crawls));
     let done: Vec<_> = seen.iter().map(|progress| progress.done.unwrap()).collect();
     assert!(done.is_sorted() && done[0] < 0.1 && done[done.len() - 1] > 0.9, "{done:?}");

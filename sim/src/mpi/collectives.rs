@@ -18,6 +18,7 @@ use crate::program::{Buffer, SendMode};
 use crate::read_ahead::BATCH;
 
 use crate::spec::ReduceOn;
+use crate::usage::Feature;
 use crate::{CommId, Rank, RequestId, Result};
 
 /// One rank's part of a call.
@@ -102,6 +103,7 @@ impl<L: Ledger> Engine<'_, L> {
         let call = self.join(rank, position, arguments)?;
         let device = self.buffer(rank) == Buffer::Device && arguments.kind != Kind::Barrier;
         if device {
+            self.nodes.usage.note(Feature::GpuCollective, true);
             self.work(rank, Cause::GpuLibrary, self.host.mpi.gpu.collective_overhead);
         }
         let staged = self.stages(rank, arguments.kind);

@@ -4,7 +4,7 @@ use super::{Activity, Chore, Engine};
 use crate::cause::{Cause, Ledger, Stamp};
 use crate::random::mix;
 use crate::spec::ProgressMode;
-use crate::{Rank, Result, Time};
+use crate::{Rank, Rate, Result, Time};
 
 impl<L: Ledger> Engine<'_, L> {
     #[inline]
@@ -28,8 +28,17 @@ impl<L: Ledger> Engine<'_, L> {
     /// Books library work.
     #[inline(always)]
     pub(super) fn work(&mut self, rank: Rank, cause: Cause, time: Time) {
+        self.nodes.usage.note_work(cause);
         if time > Time::ZERO {
             self.book(rank, cause, time);
+        }
+    }
+
+    /// Books library work on `bytes` of data, if there are any.
+    #[inline(always)]
+    pub(super) fn work_at(&mut self, rank: Rank, cause: Cause, rate: Rate, bytes: u64) {
+        if bytes > 0 {
+            self.work(rank, cause, rate.time_for(bytes));
         }
     }
 
@@ -54,6 +63,7 @@ impl<L: Ledger> Engine<'_, L> {
         process.activity = Activity::Computing;
         process.cpu.spend(Cause::Compute, time);
         process.cpu.spend(Cause::Noise, noise);
+        self.nodes.usage.note_work(Cause::Compute);
         self.count_compute(rank, time + noise);
     }
 

@@ -163,8 +163,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
         }
         self.check_leftovers()?;
         let (mut outcome, ranks) = (std::mem::take(&mut self.outcome), std::mem::take(&mut self.ranks));
-        (outcome.network_bytes, outcome.hop_bytes) = (self.nodes.network_bytes, self.nodes.hop_bytes);
-        outcome.network = std::mem::take(self.nodes.tally());
+        self.nodes.report(&mut outcome);
         // The results take the engine's place in memory.
         drop(self);
         outcome.finish = ranks.iter().map(|rank| rank.cpu.time).collect();

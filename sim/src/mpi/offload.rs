@@ -48,7 +48,7 @@ impl<L: Ledger> Engine<'_, L> {
             if flow != Flow::FromRoot {
                 head.spend(Cause::SharedMemory, self.time_in_node(tree, bytes, true));
             }
-            head.spend(Cause::Offload, self.nodes.tree(tree).depth[position as usize]);
+            self.nodes.tree(tree).climb(position, &mut head);
             self.offloaded.entry(call).and_modify(|state| _ = state.top.wait_for(&head));
         }
         if last {
@@ -72,7 +72,7 @@ impl<L: Ledger> Engine<'_, L> {
         for key in std::mem::take(&mut state.waiting) {
             let (task, mut end) = (&self.tasks[key], top);
             if self.gets_result(key, flow) {
-                end.spend(Cause::Offload, self.nodes.tree(tree).depth[task.position as usize]);
+                self.nodes.tree(tree).climb(task.position, &mut end);
                 if flow != Flow::ToRoot {
                     end.spend(
                         Cause::SharedMemory,

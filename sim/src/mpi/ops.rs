@@ -7,6 +7,7 @@ use crate::cause::{Cause, Ledger};
 use crate::node::{Cargo, Delivery};
 use crate::program::{Buffer, Direction, Op, Status};
 use crate::simulate::Span;
+use crate::usage::Feature;
 use crate::{Error, Rank, Result, Time};
 
 impl<L: Ledger> Engine<'_, L> {
@@ -52,6 +53,7 @@ impl<L: Ledger> Engine<'_, L> {
             Op::Compute(time) => return self.spend(rank, time, true),
             Op::Sleep(time) => return self.spend(rank, time, false),
             Op::Flops(flops) => {
+                self.nodes.usage.note(Feature::Flops, flops > 0.0);
                 let Some(rate) = self.host.node.flop_rate else {
                     if flops == 0.0 {
                         return Ok(true);
@@ -162,6 +164,7 @@ impl<L: Ledger> Engine<'_, L> {
         } else {
             self.ranks[rank.index()].activity = Activity::Computing;
             self.ranks[rank.index()].cpu.spend(Cause::Sleep, time);
+            self.nodes.usage.note_work(Cause::Sleep);
         }
         if self.ranks[rank.index()].cpu.time == Time::NEVER {
             return Err(self.at_last_op(rank, Error::clock_overflow()));
@@ -177,6 +180,7 @@ impl<L: Ledger> Engine<'_, L> {
         }
         if process.cpu.time >= self.outcome.time && !self.program.is_background(rank) {
             (self.outcome.time, self.outcome.last) = (process.cpu.time, rank);
+            self.outcome.critical_compute = process.cpu.compute;
             self.outcome.critical_path = process.cpu.ledger.by_cause();
         }
     }

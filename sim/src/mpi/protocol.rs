@@ -1,7 +1,8 @@
 //! The life of one message: inline, eager or rendezvous, from host or GPU memory, and what each
 //! protocol costs the two CPUs.
 //!
-//! A rendezvous is a request to send, an answer once the receive has matched, and then the data.
+//! A rendezvous is a request to send, an answer once the receive has matched, and then the data. Where
+//! the CPU drives the adapter, it sends and receives each of these as it does any message.
 
 use super::requests::What;
 use super::{Activity, Chore, Engine, Event};
@@ -9,7 +10,8 @@ use crate::cause::{Cause, Ledger};
 use crate::node::{Cargo, Delivery};
 use crate::program::SendMode;
 use crate::spec::GpuTransfer;
-use crate::{CommId, Rank, Result, Time};
+use crate::usage::Feature;
+use crate::{CommId, Rank, Result};
 
 #[derive(Clone, Copy)]
 pub struct Envelope {
@@ -62,6 +64,8 @@ pub struct Message {
     announced: bool,
     unexpected: bool,
     received: bool,
+    /// Whether its send completes on an answer from the receiver.
+    acknowledged: bool,
 }
 
 impl Message {
@@ -113,6 +117,7 @@ impl<L: Ledger> Engine<'_, L> {
             announced: false,
             unexpected: false,
             received: false,
+            acknowledged: false,
         })
     }
 
@@ -125,7 +130,7 @@ impl<L: Ledger> Engine<'_, L> {
         }
         self.prepare(key, from);
         if mode == SendMode::Buffered {
-            self.work(from, Cause::LocalCopy, host.node.copy_rate.time_for(bytes));
+            self.work_at(from, Cause::LocalCopy, host.node.copy_rate, bytes);
             self.release_sender(key)?;
         }
         if rendezvous {
@@ -142,22 +147,28 @@ impl<L: Ledger> Engine<'_, L> {
             (&self.host.mpi, &self.messages[key]);
         if on_gpu {
             let mapped = if matches!(cargo, Cargo::Inline | Cargo::Host) { envelope.bytes } else { 0 };
+            let usage = &mut self.nodes.usage;
+            usage.note(if remote { Feature::GpuRemote } else { Feature::GpuLocal }, true);
+            usage.note(Feature::GpuMapped, mapped > 0);
+            usage.note(Feature::GpuPipelined, cargo == Cargo::Pipelined);
             self.work(rank, Cause::GpuLibrary, mpi.gpu.overhead + mpi.gpu.mapped_rate.time_for(mapped));
         }
         if rendezvous {
             return;
         }
         if remote && cargo == Cargo::Host && envelope.bytes <= mpi.copy_limit.0 {
-            self.work(rank, Cause::EagerCopy, mpi.eager_copy_rate.time_for(envelope.bytes));
+            self.work_at(rank, Cause::EagerCopy, mpi.eager_copy_rate, envelope.bytes);
         } else if !remote && cargo != Cargo::Direct {
             let rate = self.host.node.shared_memory.eager_copy_rate;
-            self.work(rank, Cause::SharedMemory, rate.time_for(envelope.bytes));
+            self.nodes.usage.note(Feature::LocalEager, envelope.bytes > 0);
+            self.work_at(rank, Cause::SharedMemory, rate, envelope.bytes);
         }
     }
 
     fn prepare_rendezvous(&mut self, key: u32, rank: Rank) {
         let (mpi, &Message { envelope: Envelope { bytes, .. }, remote, .. }) =
             (&self.host.mpi, &self.messages[key]);
+        self.nodes.usage.note(Feature::LocalRendezvous, !remote);
         match self.host.node.shared_memory.rendezvous_overhead {
             Some(own) if !remote => self.work(rank, Cause::SharedMemory, own),
             _ => self.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead),
@@ -179,6 +190,9 @@ impl<L: Ledger> Engine<'_, L> {
     fn control(&mut self, key: u32, back: bool, arrived: Event) -> Result<()> {
         let Envelope { from, to, .. } = self.messages[key].envelope;
         let (from, to) = if back { (to, from) } else { (from, to) };
+        if back {
+            self.drive_adapter(key, from, Side::Send);
+        }
         let process = &mut self.ranks[from.index()];
         let delivery = Delivery {
             from,
@@ -190,6 +204,17 @@ impl<L: Ledger> Engine<'_, L> {
             arrived,
         };
         self.nodes.send(delivery, process.clock(&mut self.rares))
+    }
+
+    /// Charges a CPU that drives its adapter for sending or receiving one more message of a protocol.
+    #[inline]
+    fn drive_adapter(&mut self, key: u32, rank: Rank, side: Side) {
+        if self.host.nic.cpu_driven && self.messages[key].remote {
+            match side {
+                Side::Send => self.work(rank, Cause::SendOverhead, self.host.mpi.send_overhead),
+                Side::Receive => self.work(rank, Cause::ReceiveOverhead, self.host.mpi.receive_overhead),
+            }
+        }
     }
 
     /// Hands the data to the node.
@@ -204,30 +229,33 @@ impl<L: Ledger> Engine<'_, L> {
             ..
         } = &self.messages[key];
         if remote && cargo == Cargo::Inline {
-            self.work(from, Cause::Pio, self.host.nic.pio_rate.time_for(bytes));
+            self.work_at(from, Cause::Pio, self.host.nic.pio_rate, bytes);
         }
         let needs_answer = mode == SendMode::Synchronous && !rendezvous;
         let left = (sender.is_some() && !needs_answer).then_some(Event::Sent(key));
         let process = &mut self.ranks[from.index()];
         let delivery = Delivery { from, to, bytes, number: process.number_message(), cargo, left, arrived };
         self.nodes.send(delivery, process.clock(&mut self.rares))?;
-        let feeding = self.cpu_transfer_time(key, from);
-        self.work(from, Cause::Pio, feeding);
+        self.move_by_cpu(key, from);
         Ok(())
     }
 
-    /// How long the CPU of `rank` moves a message to or from an adapter that has no DMA.
+    /// Has the CPU of `rank` move a message to or from its adapter, if that has no DMA.
     #[inline]
-    fn cpu_transfer_time(&self, key: u32, rank: Rank) -> Time {
+    fn move_by_cpu(&mut self, key: u32, rank: Rank) {
         let message = &self.messages[key];
-        let driven = self.host.nic.cpu_driven && message.remote && message.cargo != Cargo::Inline;
-        if driven { self.nodes.pio_rate(rank).time_for(message.envelope.bytes) } else { Time::ZERO }
+        if self.host.nic.cpu_driven && message.remote && message.cargo != Cargo::Inline {
+            self.work_at(rank, Cause::Pio, self.nodes.pio_rate(rank), message.envelope.bytes);
+        }
     }
 
     pub(super) fn sent(&mut self, key: u32) -> Result<()> {
         match self.messages[key].sender {
             Some(Party::Request(request)) => self.hear_of_request(request),
             _ => self.hear(self.messages[key].envelope.from),
+        }
+        if self.messages[key].acknowledged {
+            self.drive_adapter(key, self.messages[key].envelope.from, Side::Receive);
         }
         self.release_sender(key)
     }
@@ -288,6 +316,7 @@ impl<L: Ledger> Engine<'_, L> {
         if !self.can_progress(rank) {
             return self.defer(rank, Chore::Matched(key));
         }
+        self.drive_adapter(key, rank, Side::Receive);
         self.prepare_rendezvous(key, rank);
         self.control(key, true, Event::Cleared(key))
     }
@@ -302,6 +331,9 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     pub(super) fn send_data(&mut self, key: u32) -> Result<()> {
+        let rank = self.messages[key].envelope.from;
+        self.drive_adapter(key, rank, Side::Receive);
+        self.drive_adapter(key, rank, Side::Send);
         self.transmit(key, Event::Arrived(key))
     }
 
@@ -324,14 +356,13 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     pub(super) fn drain(&mut self, key: u32) {
-        let rank = self.messages[key].envelope.to;
-        let draining = self.cpu_transfer_time(key, rank);
-        self.work(rank, Cause::Pio, draining);
+        self.move_by_cpu(key, self.messages[key].envelope.to);
     }
 
     /// Tells the sender of a synchronous eager message that it has matched.
     fn acknowledge(&mut self, key: u32) -> Result<()> {
-        self.messages[key].mode = SendMode::Standard;
+        let message = &mut self.messages[key];
+        (message.mode, message.acknowledged) = (SendMode::Standard, true);
         self.control(key, true, Event::Sent(key))
     }
 
@@ -339,13 +370,18 @@ impl<L: Ledger> Engine<'_, L> {
         let (mpi, &Message { envelope, receiver, mode, rendezvous, unexpected, .. }) =
             (&self.host.mpi, &self.messages[key]);
         let Envelope { from, to, tag, bytes, .. } = envelope;
-        if mode == SendMode::Synchronous && !rendezvous {
+        // A NIC answers at once; a CPU that drives the adapter, only once it has taken the message in.
+        let needs_answer = mode == SendMode::Synchronous && !rendezvous;
+        if needs_answer && !self.host.nic.cpu_driven {
             self.acknowledge(key)?;
         }
         self.work(to, Cause::ReceiveOverhead, mpi.receive_overhead);
+        if needs_answer && self.host.nic.cpu_driven {
+            self.acknowledge(key)?;
+        }
         self.prepare(key, to);
         if unexpected && !rendezvous {
-            self.work(to, Cause::UnexpectedCopy, mpi.unexpected_copy_rate.time_for(bytes));
+            self.work_at(to, Cause::UnexpectedCopy, mpi.unexpected_copy_rate, bytes);
         }
         let message = &mut self.messages[key];
         message.received = true;

@@ -4,7 +4,7 @@
 //! links, and treats the route's slowest link as a cap. Neither has buffers or head-of-line blocking.
 
 use super::sharing::Sharing;
-use super::{Ends, Idle, Network, Notice, Resources, Starts, Switching, Tally, Transfer, Wire};
+use super::{Bottleneck, Ends, Idle, Network, Notice, Resources, Starts, Switching, Tally, Transfer, Wire};
 use crate::routing::Draw;
 use crate::{ChannelId, Rate, ResourceId, Result, Time, TransferId};
 
@@ -59,19 +59,19 @@ impl<'a> FluidNetwork<'a> {
             *started = started.wrapping_add(1);
         }
         // Where only the length of the route matters, arithmetic spares the walk.
-        let needs_path = wire.count_bytes || self.by_hops.is_none() || (self.shares_fabric && bytes > 0);
-        let hops = match if needs_path { None } else { wire.routing.hops(from, to, draw) } {
-            Some(hops) => hops as usize,
-            None => {
-                let load = |channel: ChannelId| self.sharing.users(channel.0);
-                wire.path(from, to, draw, &load, &mut self.path)?;
-                if wire.count_bytes {
-                    let bytes = wire.packet.wire_bytes(bytes);
-                    self.path.iter().for_each(|channel| self.tally.carried[channel.index()] += bytes);
-                }
-                self.path.len() - 2
-            }
-        };
+        let needs_path = self.by_hops.is_none() || (self.shares_fabric && bytes > 0);
+        let idle_hops = if needs_path { None } else { wire.routing.hops(from, to, draw) };
+        if idle_hops.is_none() || wire.count_bytes {
+            // A walk that is taken only to count bytes must find the route that arithmetic did.
+            let load =
+                |channel: ChannelId| if idle_hops.is_some() { 0 } else { self.sharing.users(channel.0) };
+            wire.path(from, to, draw, &load, &mut self.path)?;
+        }
+        if wire.count_bytes {
+            let bytes = wire.packet.wire_bytes(bytes);
+            self.path.iter().for_each(|channel| self.tally.carried[channel.index()] += bytes);
+        }
+        let hops = idle_hops.map_or_else(|| self.path.len() - 2, |hops| hops as usize);
         let Some(by_hops) = &mut self.by_hops else { return Ok(wire.idle(&self.path, bytes)) };
         while by_hops.len() <= hops {
             let between = wire.fabric.common_link().map(|link| (link, by_hops.len() as u32));
@@ -137,8 +137,7 @@ impl Network for FluidNetwork<'_> {
     fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>> {
         let Some(now) = self.sharing.advance(until) else { return Ok(None) };
         for finish in self.sharing.finished() {
-            let left = Notice::Left(finish.id, self.wire.contended(finish.bottleneck));
-            notices.extend([left, Notice::Arrives(finish.id, now + finish.latency)]);
+            notices.extend([Notice::Left(finish.id), Notice::Arrives(finish.id, now + finish.latency)]);
         }
         self.tally.events += self.sharing.finished().len() as u64;
         Ok(Some(now))
@@ -157,6 +156,10 @@ impl Network for FluidNetwork<'_> {
 
     fn leaving_soon(&mut self, transfers: &mut Vec<TransferId>) {
         self.sharing.finishing_soon(transfers);
+    }
+
+    fn bottleneck(&self, id: TransferId) -> Option<Bottleneck> {
+        self.wire.bottleneck(&self.sharing, id)
     }
 
     fn tally(&mut self) -> &mut Tally {

@@ -59,7 +59,7 @@ pub struct Wire<'a> {
     pub switch: &'a Switch,
     /// How messages are cut up.
     pub packet: Packet,
-    /// Whether to fill [`Tally::carried`], and to name what a transfer [had to share](Contended).
+    /// Whether to fill [`Tally::carried`], and to find each transfer's [`Bottleneck`].
     pub count_bytes: bool,
 }
 
@@ -123,6 +123,9 @@ impl Wire<'_> {
             idle.rate = idle.rate.min(link.bandwidth);
         }
         idle.switches = idle.switches - resend(idle.rate) + self.switch.latency * (u64::from(idle.hops) + 1);
+        if self.fabric.is_joint(self.fabric.channels()[hosts[0].index()].to) {
+            idle.switches = Time::ZERO;
+        }
         idle
     }
 
@@ -191,22 +194,31 @@ impl Idle {
     }
 }
 
-/// What a transfer had to share, if that slowed it.
+/// Something that transfers share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contended {
-    /// A channel between switches, or something that the model cannot name.
-    Link,
-    /// A channel between a NIC and its switch.
-    HostLink,
+    /// A channel's bandwidth.
+    Channel(ChannelId),
+    /// Buffers that are too small to keep a channel busy until their credits return.
+    Buffer,
     /// A part of a node.
     Resource(ResourceId),
+}
+
+/// What held a transfer back for longest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bottleneck {
+    /// What that was.
+    pub place: Contended,
+    /// For how long the transfer went slower than it would alone.
+    pub held: Time,
 }
 
 /// News of a transfer. `Left` comes first; after `Arrives` its number is free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice {
     /// Its last byte has left the source, now.
-    Left(TransferId, Contended),
+    Left(TransferId),
     /// Its last byte reaches the destination at this time, now or later.
     Arrives(TransferId, Time),
 }
@@ -246,6 +258,10 @@ pub trait Network {
     /// caller can show progress. All transfers that start before `until` have been started.
     /// A deadlock is an error.
     fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>>;
+
+    /// What has held back a transfer that has left and whose number is not yet free, if anything has.
+    /// Needs [`Wire::count_bytes`].
+    fn bottleneck(&self, id: TransferId) -> Option<Bottleneck>;
 
     /// What it has counted so far. Taking [`Tally::carried`] is the caller's right at the end.
     fn tally(&mut self) -> &mut Tally;

@@ -1,8 +1,8 @@
 //! What transfers share, as links of the max-min solver: the channels, and after them the nodes' parts.
 
 use super::sharing::Sharing;
-use super::{Contended, Wire};
-use crate::{ChannelId, Rate, ResourceId};
+use super::{Bottleneck, Contended, Wire};
+use crate::{ChannelId, Rate, ResourceId, TransferId};
 
 /// The shared parts of the nodes, and how they are shared.
 #[derive(Clone, Debug, Default)]
@@ -39,13 +39,13 @@ impl<'a> Wire<'a> {
         self.fabric.channels().len() as u32 + resource.0
     }
 
-    #[inline]
-    pub(super) fn contended(&self, bottleneck: Option<u32>) -> Contended {
-        let Some(link) = bottleneck else { return Contended::Link };
-        match link.checked_sub(self.fabric.channels().len() as u32) {
+    /// The channel or resource that the solver has found to hold a transfer back.
+    pub(super) fn bottleneck(&self, sharing: &Sharing, id: TransferId) -> Option<Bottleneck> {
+        let (link, held) = sharing.bottleneck(id)?;
+        let place = match link.checked_sub(self.fabric.channels().len() as u32) {
             Some(resource) => Contended::Resource(ResourceId(resource)),
-            None if link < 2 * self.fabric.nics() => Contended::HostLink,
-            None => Contended::Link,
-        }
+            None => Contended::Channel(ChannelId(link)),
+        };
+        Some(Bottleneck { place, held })
     }
 }

@@ -1,15 +1,11 @@
-//! The legs of a message: one for most, several when it is striped over NICs or pipelined through
-//! host memory.
-
-use smallvec::{SmallVec, smallvec};
+//! The legs of a message: one for most, several when it is pipelined through host memory.
 
 use super::Nodes;
-use super::leg::{End, Mover, Stage, Then};
+use super::leg::{Mover, Stage, Then};
 use super::seats::Seat;
 use crate::cause::{Cause, Ledger, Stamp};
 use crate::program::Direction;
 use crate::random::mix;
-use crate::routing::Draw;
 use crate::spec::RailPolicy;
 use crate::{Error, NicId, Rank, Rate, Result, Time};
 
@@ -40,15 +36,16 @@ pub struct Delivery<E> {
     pub arrived: E,
 }
 
+/// The stage of a pipelined message that goes from one host's memory to the other's.
+const MIDDLE: usize = 1;
+
 /// A message in chunks, each of which passes every stage in order.
 pub struct Journey<E> {
-    stages: SmallVec<[Passage; 3]>,
-    /// The stage whose last chunk leaves the source.
-    leaving: usize,
+    stages: [Passage; 3],
     bytes: u64,
     chunk: u64,
-    /// The NICs that its chunks take in turn.
-    rails: u8,
+    /// Whether each chunk is spread over all NICs.
+    striped: bool,
     draw: u64,
     left: Option<E>,
     arrived: E,
@@ -75,7 +72,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     pub fn send(&mut self, delivery: Delivery<E>, start: &Stamp<L>) -> Result<()> {
         let Delivery { from, to, bytes, number, cargo, left, arrived } = delivery;
         let (source, target, draw) = (self.seats.of(from), self.seats.of(to), self.draw(from, number));
-        let (nic, mut rails) = (&self.host.nic, 1);
+        let (nic, mut striped) = (&self.host.nic, false);
         let (mut start, mut fetched) = (start, None);
         let middle = if source.node != target.node {
             let mover = match cargo {
@@ -89,30 +86,29 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 later.spend(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
                 start = later;
             }
-            let on_gpu = cargo == Cargo::Direct;
-            let wire = Stage::Wire { from: source.end(on_gpu), to: target.end(on_gpu), mover };
-            match nic.rail_policy {
-                _ if self.seats.most_nics == 1 => wire,
-                RailPolicy::RoundRobin => self.on_rail(wire, (number % u32::from(self.rails(source))) as u8),
-                policy => {
-                    rails = if policy == RailPolicy::Stripe && bytes > nic.stripe_above.0 {
-                        self.rails(source)
-                    } else {
-                        1
-                    };
-                    self.on_rail(wire, 0)
-                }
+            let mut ends = (source.end(cargo == Cargo::Direct), target.end(cargo == Cargo::Direct));
+            if self.seats.most_nics > 1 {
+                let rails = self.rails(source.node);
+                let turn =
+                    if nic.rail_policy == RailPolicy::RoundRobin { number % u32::from(rails) } else { 0 };
+                ends = self.on_rail(ends.0, ends.1, turn as u8);
+                striped = nic.rail_policy == RailPolicy::Stripe && bytes > nic.stripe_above.0 && rails > 1;
             }
+            Stage::Wire { from: ends.0, to: ends.1, mover }
         } else if cargo == Cargo::Direct {
             Stage::Peer { node: source.node, from: source.gpu, to: target.gpu }
         } else {
             Stage::SharedMemory(source.node)
         };
-        if cargo != Cargo::Pipelined && rails == 1 {
+        if cargo != Cargo::Pipelined && !striped {
             return self.launch(middle, bytes, draw, start, Then::Tell { left, arrived });
         }
         self.stamp = *start;
-        self.set_out(delivery, middle, rails)
+        if cargo == Cargo::Pipelined {
+            self.set_out(delivery, middle, striped)
+        } else {
+            self.launch_striped(middle, bytes, draw, Then::Tell { left, arrived })
+        }
     }
 
     /// The bits for the random choices of a rank's message.
@@ -123,21 +119,15 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     /// Starts a message that goes in chunks, at `self.stamp`.
     #[inline(never)]
-    fn set_out(&mut self, delivery: Delivery<E>, middle: Stage, rails: u8) -> Result<()> {
-        let Delivery { from, to, bytes, number, cargo, left, arrived } = delivery;
+    fn set_out(&mut self, delivery: Delivery<E>, middle: Stage, striped: bool) -> Result<()> {
+        let Delivery { from, to, bytes, number, left, arrived, .. } = delivery;
         let (source, target, draw) = (self.seats.of(from), self.seats.of(to), self.draw(from, number));
         let copy =
             |seat: Seat, direction| Stage::Copy { node: seat.node, gpu: seat.gpu, direction, pinned: true };
-        let (stages, chunk): (SmallVec<[Stage; 3]>, _) = match cargo {
-            Cargo::Pipelined => (
-                smallvec![copy(source, Direction::ToHost), middle, copy(target, Direction::ToGpu)],
-                self.host.mpi.gpu.chunk.0,
-            ),
-            _ => (smallvec![middle], bytes.div_ceil(rails.into())),
-        };
-        let leaving = stages.len() / 2;
-        let stages = stages.iter().map(|&stage| Passage { stage, started: 0, left: 0, arrived: 0 }).collect();
-        let key = self.journeys.insert(Journey { stages, leaving, bytes, chunk, rails, draw, left, arrived });
+        let stages = [copy(source, Direction::ToHost), middle, copy(target, Direction::ToGpu)]
+            .map(|stage| Passage { stage, started: 0, left: 0, arrived: 0 });
+        let chunk = self.host.mpi.gpu.chunk.0;
+        let key = self.journeys.insert(Journey { stages, bytes, chunk, striped, draw, left, arrived });
         self.feed(key, 0)
     }
 
@@ -194,56 +184,29 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         self.host.nic.pio_rate.min(fabric.link(fabric.injection(nic)).bandwidth)
     }
 
-    fn rails(&self, seat: Seat) -> u8 {
-        self.setup.wire.fabric.nics_of(seat.node).len() as u8
-    }
-
-    /// Moves both ends of a wire on by `turn` NICs, and further if the two lie in separate planes.
-    fn on_rail(&self, stage: Stage, turn: u8) -> Stage {
-        let (Stage::Wire { from, to, mover }, wire) = (stage, &self.setup.wire) else { return stage };
-        let (sources, targets) = (wire.fabric.nics_of(from.node), wire.fabric.nics_of(to.node));
-        let (out, into) = (sources.len() as u32, targets.len() as u32);
-        if out * into == 1 {
-            return stage;
-        }
-        let rails = |pair: u32| {
-            let shifted = |end: End, by: u32, count| (u32::from(end.rail) + u32::from(turn) + by) % count;
-            (shifted(from, pair / into, out), shifted(to, pair % into, into))
-        };
-        let joined = |&(a, b): &(u32, u32)| {
-            wire.routing
-                .start(NicId(sources.start + a), NicId(targets.start + b), Draw::default(), &|_| 0)
-                .is_some()
-        };
-        let (a, b) = (0..out * into).map(rails).find(joined).unwrap_or(rails(0));
-        Stage::Wire { from: End { rail: a as u8, ..from }, to: End { rail: b as u8, ..to }, mover }
-    }
-
-    /// Starts the chunks that a stage has room for, at `self.stamp`.
+    /// Starts a stage's next chunk at `self.stamp`, if that has come and the one before it has left.
     fn feed(&mut self, key: u32, index: usize) -> Result<()> {
-        loop {
-            let journey = &mut self.journeys[key];
-            let available = if index == 0 { journey.chunks() } else { journey.stages[index - 1].arrived };
-            let (lanes, passage) =
-                (if index == journey.leaving { journey.rails } else { 1 }, &mut journey.stages[index]);
-            let number = passage.started;
-            if number == available || number - passage.left == u64::from(lanes) {
-                return Ok(());
-            }
-            passage.started += 1;
-            let (stage, draw) = (passage.stage, mix(journey.draw, number));
-            let bytes = journey.chunk.min(journey.bytes - number * journey.chunk);
-            let (stage, start) = (self.on_rail(stage, (number % u64::from(lanes)) as u8), self.stamp);
-            self.launch(stage, bytes, draw, &start, Then::Journey { key, stage: index as u8 })?;
+        let journey = &mut self.journeys[key];
+        let available = if index == 0 { journey.chunks() } else { journey.stages[index - 1].arrived };
+        let Passage { stage, started: number, left, .. } = journey.stages[index];
+        if number == available || number > left {
+            return Ok(());
+        }
+        journey.stages[index].started += 1;
+        let (bytes, draw) =
+            (journey.chunk.min(journey.bytes - number * journey.chunk), mix(journey.draw, number));
+        let (then, start) = (Then::Journey { key, stage: index as u8 }, self.stamp);
+        if journey.striped {
+            self.launch_striped(stage, bytes, draw, then)
+        } else {
+            self.launch(stage, bytes, draw, &start, then)
         }
     }
 
     pub(super) fn chunk_left(&mut self, key: u32, index: usize) -> Result<Option<E>> {
         let journey = &mut self.journeys[key];
         journey.stages[index].left += 1;
-        let left = journey
-            .left
-            .filter(|_| index == journey.leaving && journey.stages[index].left == journey.chunks());
+        let left = journey.left.filter(|_| index == MIDDLE && journey.stages[index].left == journey.chunks());
         self.feed(key, index)?;
         Ok(left)
     }

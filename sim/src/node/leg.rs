@@ -2,7 +2,7 @@
 
 use super::{Event, Nodes};
 use crate::cause::{Cause, Ledger, Stamp};
-use crate::network::{Contended, Notice};
+use crate::network::Notice;
 use crate::program::Direction;
 use crate::{NicId, NodeId, Rate, Result, Time};
 
@@ -62,6 +62,7 @@ pub enum Stage {
 pub enum Then<E> {
     Tell { left: Option<E>, arrived: E },
     Journey { key: u32, stage: u8 },
+    Stripe(u32),
 }
 
 #[repr(align(64))]
@@ -91,6 +92,10 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         then: Then<E>,
     ) -> Result<()> {
         let key = self.legs.insert(Leg { stage, bytes, draw, stamp: *start, then });
+        if L::KEPT {
+            self.uncontended.resize_with(self.uncontended.len().max(key as usize + 1), Default::default);
+            self.uncontended[key as usize].start_up = Time::ZERO;
+        }
         if start.time > self.now {
             self.queue.push(start.time, Event::Ready(key));
             return Ok(());
@@ -150,9 +155,8 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     fn release(&mut self, pool: u32) -> Result<()> {
         let Some(key) = self.engines.release(pool) else { return Ok(()) };
-        if let Some((_, _, cause)) = self.pool_of(self.legs[key].stage) {
-            self.legs[key].stamp.spend_until(cause, self.now);
-        }
+        let cause = if L::KEPT { self.engine_causes[&pool] } else { Cause::EngineQueue };
+        self.legs[key].stamp.spend_until(cause, self.now);
         self.start_up(key)
     }
 
@@ -189,6 +193,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             return self.begin(key);
         }
         self.legs[key].stamp.spend(cause, delay);
+        if L::KEPT {
+            self.uncontended[key as usize].start_up = delay;
+        }
         self.queue.push(self.now + delay, Event::Begin(key));
         Ok(())
     }
@@ -196,7 +203,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     pub(super) fn notice(&mut self, notice: Notice) -> Result<Option<E>> {
         match notice {
-            Notice::Left(id, contended) => self.leave(id.0, contended),
+            Notice::Left(id) => self.leave(id.0),
             Notice::Arrives(id, time) => {
                 self.fly(id.0, time);
                 Ok(None)
@@ -204,20 +211,15 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         }
     }
 
-    fn leave(&mut self, key: u32, contended: Contended) -> Result<Option<E>> {
-        let leg = &mut self.legs[key];
-        let mut queue = Cause::LinkQueue;
+    fn leave(&mut self, key: u32) -> Result<Option<E>> {
         if L::KEPT {
-            let solo = &self.solo[key as usize];
-            leg.stamp.spend(solo.cause, solo.time.min(self.now - leg.stamp.time));
-            queue = match contended {
-                Contended::Resource(id) => self.layout.resource(id).shared,
-                _ if solo.cause == Cause::OddLink => Cause::OddLinkQueue,
-                Contended::Link => Cause::LinkQueue,
-                Contended::HostLink => Cause::HostLinkQueue,
-            };
+            self.charge_leaving(key);
+            if let Stage::Wire { from, .. } = self.legs[key].stage {
+                self.rounds.reach(from.node, self.uncontended[key as usize].round);
+            }
         }
-        leg.stamp.spend_until(queue, self.now);
+        let leg = &mut self.legs[key];
+        leg.stamp.spend_until(Cause::LinkQueue, self.now);
         let (stage, then) = (leg.stage, leg.then);
         if !matches!(then, Then::Tell { left: None, .. }) {
             self.stamp = leg.stamp;
@@ -230,20 +232,20 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 _ => self.release(pool)?,
             }
         }
+        let then = if let Then::Stripe(key) = then { self.stripe_left(key) } else { Some(then) };
         match then {
-            Then::Tell { left, .. } => Ok(left),
-            Then::Journey { key, stage } => self.chunk_left(key, stage.into()),
+            Some(Then::Tell { left, .. }) => Ok(left),
+            Some(Then::Journey { key, stage }) => self.chunk_left(key, stage.into()),
+            Some(Then::Stripe(_)) | None => Ok(None),
         }
     }
 
     /// Spends the flight. The pure delays of both nodes are charged here too, which saves events.
     pub(super) fn fly(&mut self, key: u32, arrival: Time) {
-        let (host, Leg { stage, stamp, draw, .. }) = (self.host, &mut self.legs[key]);
         if L::KEPT {
-            for (cause, time) in self.solo[key as usize].flight {
-                stamp.spend(cause, time.min(arrival - stamp.time));
-            }
+            self.charge_flight(key, arrival);
         }
+        let (host, Leg { stage, stamp, draw, .. }) = (self.host, &mut self.legs[key]);
         stamp.spend_until(Cause::LinkQueue, arrival);
         let mut event = Event::Done(key);
         match *stage {
@@ -281,9 +283,15 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     fn done(&mut self, key: u32) -> Result<Option<E>> {
         let leg = self.legs.release(key);
         self.stamp = leg.stamp;
-        match leg.then {
-            Then::Tell { arrived, .. } => Ok(Some(arrived)),
-            Then::Journey { key, stage } => self.chunk_arrived(key, stage.into()),
+        let (stage, then) = (leg.stage, leg.then);
+        if let (true, Stage::Wire { to, .. }) = (L::KEPT, stage) {
+            self.rounds.reach(to.node, self.uncontended[key as usize].round);
+        }
+        let then = if let Then::Stripe(key) = then { self.stripe_arrived(key) } else { Some(then) };
+        match then {
+            Some(Then::Tell { arrived, .. }) => Ok(Some(arrived)),
+            Some(Then::Journey { key, stage }) => self.chunk_arrived(key, stage.into()),
+            Some(Then::Stripe(_)) | None => Ok(None),
         }
     }
 }

@@ -4,34 +4,40 @@
 //! legs, each of which waits for an engine and then runs as one transfer. They also keep the event
 //! queue, since they are the ones that must keep it in step with the network's.
 
+mod attribution;
 mod engines;
 mod journey;
 mod layout;
 mod leg;
 mod read_ahead;
+mod rounds;
 mod seats;
-mod solo;
+mod stripes;
 mod transfer;
 mod tree;
 
 use rustc_hash::FxHashMap;
 
+use self::attribution::Uncontended;
 use self::engines::Engines;
 use self::journey::Journey;
 pub(crate) use self::journey::{Cargo, Delivery};
 use self::layout::Layout;
 use self::leg::Leg;
 use self::read_ahead::Upcoming;
+use self::rounds::Rounds;
+pub use self::rounds::Sent;
 use self::seats::Seats;
-use self::solo::Solo;
+use self::stripes::Stripes;
 pub(crate) use self::tree::Flow;
 use self::tree::Tree;
-use crate::cause::{Ledger, Stamp};
+use crate::cause::{Cause, Ledger, Stamp};
 use crate::network::{Network, Notice, Resources, Tally, Transfer};
 use crate::queue::Queue;
-use crate::simulate::Setup;
+use crate::simulate::{Outcome, Setup};
 use crate::slots::Slots;
 use crate::spec::Host;
+use crate::usage::Usage;
 use crate::{ChannelId, Error, Rank, Result, SwitchId, Time};
 
 #[derive(Clone, Copy)]
@@ -62,9 +68,10 @@ pub(crate) struct Nodes<'a, E, L> {
     pub now: Time,
     /// The past of the transfer that set off the last event.
     pub stamp: Stamp<L>,
+    pub usage: Usage,
     /// The payload that crossed the network, and the same weighted by hops between switches.
-    pub network_bytes: u64,
-    pub hop_bytes: f64,
+    network_bytes: u64,
+    hop_bytes: f64,
     setup: &'a Setup<'a>,
     host: &'a Host,
     layout: Layout,
@@ -75,9 +82,13 @@ pub(crate) struct Nodes<'a, E, L> {
     noticed: usize,
     seats: Seats<'a>,
     legs: Slots<Leg<E, L>>,
-    /// By leg, if ledgers are kept.
-    solo: Vec<Solo>,
+    /// If ledgers are kept: what each leg would take alone, what those who wait for an engine of each
+    /// pool wait for, and the transfers between nodes.
+    uncontended: Vec<Uncontended>,
+    engine_causes: FxHashMap<u32, Cause>,
+    rounds: Rounds,
     journeys: Slots<Journey<E>>,
+    stripes: Slots<Stripes<E>>,
     trees: Vec<Tree>,
     /// Filled when the first tree needs it.
     channel_between: FxHashMap<(SwitchId, SwitchId), ChannelId>,
@@ -112,6 +123,7 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
         Ok(Nodes {
             now: Time::ZERO,
             stamp: Stamp::default(),
+            usage: Usage::default(),
             network_bytes: 0,
             hop_bytes: 0.0,
             setup,
@@ -123,7 +135,10 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
             noticed: 0,
             seats,
             legs: Slots::with_room(2 * setup.shape.node_of.len()),
-            solo: Vec::new(),
+            uncontended: Vec::new(),
+            engine_causes: FxHashMap::default(),
+            rounds: Rounds::default(),
+            stripes: Slots::default(),
             journeys: Slots::default(),
             trees: Vec::new(),
             channel_between: FxHashMap::default(),
@@ -143,6 +158,13 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
 
     pub fn tally(&mut self) -> &mut Tally {
         self.network.tally()
+    }
+
+    /// Hands over what the nodes and the network have counted, at the end of a run.
+    pub fn report(&mut self, outcome: &mut Outcome) {
+        (outcome.network_bytes, outcome.hop_bytes) = (self.network_bytes, self.hop_bytes);
+        (outcome.usage, outcome.network) = (self.usage, std::mem::take(self.tally()));
+        outcome.rounds = self.rounds.heaviest().into_iter().map(|(_, sent)| sent).collect();
     }
 
     #[inline]

@@ -76,7 +76,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             self.upcoming.notices = self.noticed + 2 * BATCH.start;
             let next = self.notices[self.noticed..].iter().take(2 * BATCH.start);
             leaving.extend(
-                next.filter_map(|notice| if let Notice::Left(id, _) = notice { Some(*id) } else { None }),
+                next.filter_map(|notice| if let Notice::Left(id) = notice { Some(*id) } else { None }),
             );
         } else {
             self.upcoming.notices = usize::MAX;
@@ -160,7 +160,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     fn fetch_leg(&self, key: u32) {
         self.legs.fetch(key);
-        fetch_at(&self.solo, key as usize);
+        fetch_at(&self.uncontended, key as usize);
     }
 
     #[inline]

@@ -1,11 +1,11 @@
 //! Turning a leg into a transfer: what it occupies, and how fast it can go.
 
-use super::Nodes;
-use super::layout::{Way, slower};
+use super::layout::{HOST, Way, slower};
 use super::leg::{End, Leg, Mover, Stage};
-use super::solo::Solo;
+use super::{Nodes, Sent};
 use crate::cause::{Cause, Ledger};
-use crate::network::{Contended, Idle, Notice};
+use crate::network::{Idle, Notice};
+use crate::usage::Feature;
 use crate::{NicId, Rate, Result, Time, TransferId};
 
 impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
@@ -33,19 +33,27 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 self.start(key, Some(nics), bytes, self.cap_on_wire(from, to, mover).0)?
             }
         };
+        self.usage.note(Feature::Remote, true);
+        self.usage.note(Feature::Cable, idle.hops > 0);
+        self.usage.note(Feature::Dma, mover == Mover::Dma);
         if payload > 0 {
+            self.usage.note(Feature::RemoteData, true);
+            self.usage.note(Feature::GpuDirect, from.memory != HOST);
             self.network_bytes = self.network_bytes.saturating_add(payload);
             self.hop_bytes += payload as f64 * f64::from(idle.hops);
         }
         if L::KEPT {
-            self.note_solo(key, Some(idle), bytes, self.cap_on_wire(from, to, mover));
+            self.note_uncontended(key, Some(idle), bytes, self.cap_on_wire(from, to, mover));
+            let sent = Sent { from: nics.0, to: nics.1, bytes: payload, draw };
+            self.uncontended[key as usize].round = self.rounds.start(from.node, sent);
         }
         if signal.is_some() && mover == Mover::Control {
             let mut leaving = Time::ZERO;
             if header > 0 {
                 let cap = self.cap_on_wire(from, to, mover).0;
                 leaving = idle.rate.min(Rate(cap.0 * self.wire_factor)).time_for(header);
-                self.legs[key].stamp.spend(Cause::LinkBandwidth, leaving);
+                let cause = if L::KEPT { self.uncontended[key as usize].cause } else { Cause::LinkBandwidth };
+                self.legs[key].stamp.spend(cause, leaving);
             }
             self.fly(key, self.now + leaving + idle.latency());
         } else if signal.is_some() {
@@ -56,7 +64,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     /// The most that the two nodes allow.
     #[inline]
-    fn cap_on_wire(&self, from: End, to: End, mover: Mover) -> (Rate, Cause) {
+    pub(super) fn cap_on_wire(&self, from: End, to: End, mover: Mover) -> (Rate, Cause) {
         let mut cap = self.layout.sending(from.rail, from.memory).cap;
         if mover == Mover::Cpu {
             cap = slower(cap, (self.host.nic.pio_rate, Cause::Pio));
@@ -75,25 +83,47 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             way.cap
         };
         let cap = match stage {
-            Stage::SharedMemory(node) => occupy(node, &layout.shared_memory),
+            Stage::SharedMemory(node) => {
+                self.usage.note(Feature::Local, true);
+                self.usage.note(Feature::LocalData, bytes > 0);
+                occupy(node, &layout.shared_memory)
+            }
             Stage::Copy { node, gpu, direction, pinned } => {
+                let copies = match pinned {
+                    true => [Feature::PinnedToGpu, Feature::PinnedToHost],
+                    false => [Feature::PageableToGpu, Feature::PageableToHost],
+                };
+                self.usage.note(copies[direction as usize], true);
                 let driver = [&gpus.to_gpu, &gpus.to_host][direction as usize].pageable_rate;
                 let driver = (if pinned { Rate::UNLIMITED } else { driver }, direction.cause());
                 slower(occupy(node, layout.copy(gpu, direction)), driver)
             }
-            Stage::Peer { node, from, to } => occupy(node, layout.peer(from, to)),
+            Stage::Peer { node, from, to } => {
+                self.usage.note(Feature::GpuPeer, true);
+                self.usage.note(Feature::GpuShared, from == to);
+                occupy(node, layout.peer(from, to))
+            }
             Stage::Tree(tree) => {
                 let tree = &self.trees[tree as usize];
+                self.usage.note(Feature::Offload, true);
+                self.usage.note(Feature::Remote, tree.senders > 0);
+                self.usage.note(Feature::RemoteData, tree.senders > 0 && bytes > 0);
+                self.usage.note(Feature::Cable, tree.crosses_cables);
+                self.usage.note(Feature::Local, tree.crowd > 1);
+                self.usage.note(Feature::LocalData, tree.crowd > 1 && bytes > 0);
                 transfer.resources.extend_from_slice(&tree.resources);
                 transfer.tree.extend_from_slice(&tree.channels);
                 tree.cap
             }
             Stage::Kernel { .. } | Stage::Pause | Stage::Wire { .. } => {
+                self.usage.note(Feature::Kernel, matches!(stage, Stage::Kernel { .. }));
                 bytes = 0;
                 (Rate::UNLIMITED, Cause::Compute)
             }
         };
-        self.note_solo(key, None, bytes, cap);
+        if L::KEPT {
+            self.note_uncontended(key, None, bytes, cap);
+        }
         if (bytes == 0 || !cap.0.is_limited()) && self.transfer.tree.is_empty() {
             self.leave_at_once(key, Time::ZERO);
             return Ok(());
@@ -113,15 +143,6 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     fn leave_at_once(&mut self, key: u32, latency: Time) {
         let id = TransferId(key);
-        self.notices.extend([Notice::Left(id, Contended::Link), Notice::Arrives(id, self.now + latency)]);
-    }
-
-    #[inline]
-    fn note_solo(&mut self, key: u32, route: Option<Idle>, bytes: u64, cap: (Rate, Cause)) {
-        if L::KEPT {
-            let solo = Solo::new(self.setup, route, bytes, cap);
-            self.solo.resize(self.solo.len().max(key as usize + 1), solo);
-            self.solo[key as usize] = solo;
-        }
+        self.notices.extend([Notice::Left(id), Notice::Arrives(id, self.now + latency)]);
     }
 }

@@ -27,11 +27,27 @@ pub struct Tree {
     pub(super) resources: Vec<ResourceId>,
     pub(super) cap: (Rate, Cause),
     /// By member: the time between its memory and the top of the tree.
-    pub depth: Vec<Time>,
+    depth: Vec<Time>,
+    /// The time of the deepest, by cause.
+    deepest: [(Cause, f64); 6],
+    pub(super) crosses_cables: bool,
     /// The nodes that put data on the network.
     pub senders: u64,
     /// The most members on one node.
     pub crowd: u32,
+}
+
+impl Tree {
+    /// Spends the time between the memory of a member and the top of the tree.
+    pub fn climb<L: Ledger>(&self, position: u32, stamp: &mut Stamp<L>) {
+        let (depth, all) =
+            (self.depth[position as usize], self.deepest.iter().map(|part| part.1).sum::<f64>());
+        let end = stamp.time + depth;
+        for (cause, time) in self.deepest.into_iter().filter(|part| L::KEPT && part.1 > 0.0) {
+            stamp.spend(cause, depth.scaled(time / all).min(end - stamp.time));
+        }
+        stamp.spend_until(Cause::Offload, end);
+    }
 }
 
 /// A switch of the tree. Parents come before their children; the first is the root's switch.
@@ -90,6 +106,8 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             resources: Vec::new(),
             cap: (offload.rate, Cause::OffloadRate),
             depth: Vec::new(),
+            deepest: [(Cause::Offload, 0.0); 6],
+            crosses_cables: false,
             senders: 0,
             crowd: 1,
         };
@@ -156,7 +174,8 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 (Vec::new(), Vec::new(), Rate::UNLIMITED, 0);
         }
         for &channel in &tree.channels {
-            tree.cap = slower(tree.cap, (fabric.link(channel).bandwidth, Cause::LinkBandwidth));
+            tree.cap =
+                slower(tree.cap, (fabric.link(channel).bandwidth, self.setup.cause_of_channel(channel)));
         }
 
         let times = distances(&forks, if flow == Flow::Both { centre(&forks) } else { 0 });
@@ -169,6 +188,19 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             if crowds.len() == 1 { Time::ZERO } else { time }
         };
         tree.depth = members.iter().map(depth).collect();
+        tree.crosses_cables = !inward.is_empty();
+        let on_links: Time = inward.iter().map(|&channel| fabric.link(channel).latency).sum();
+        let link = on_links.secs() / inward.len().max(1) as f64;
+        let farthest = times.iter().max().copied().unwrap_or_default();
+        let hops = if farthest > Time::ZERO { farthest.secs() / (link + per_switch.secs()) } else { 0.0 };
+        tree.deepest = [
+            (Cause::NicLatency, host.nic.latency.secs()),
+            (Cause::PcieLatency, host.pcie.latency.secs()),
+            (Cause::HostLinkLatency, fabric.link(fabric.injection(root_nic)).latency.secs()),
+            (Cause::LinkLatency, hops * link),
+            (Cause::SwitchLatency, (hops + 0.5) * wire.switch.latency.secs()),
+            (Cause::Offload, (hops + 0.5) * offload.latency.secs()),
+        ];
         self.trees.push(tree);
         Ok(self.trees.len() as u32 - 1)
     }

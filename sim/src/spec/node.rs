@@ -60,7 +60,7 @@ section! {
         /// How fast the CPU moves data to or from the NIC by programmed I/O.
         pio_rate: Rate,
         /// The adapter has no DMA, as on the SP1: the CPU moves every byte at both ends, at
-        /// `pio_rate`, and nothing overlaps with compute.
+        /// `pio_rate`, and nothing overlaps with compute. Each control message costs the two overheads of `mpi`.
         cpu_driven: bool,
         /// Messages that a NIC can send at once; others queue. Left out, there is no limit.
         engines: Option<u32>,
@@ -95,7 +95,7 @@ pub enum RailPolicy {
     ByRank,
     /// Each in turn.
     RoundRobin,
-    /// All of them, with an equal part each.
+    /// All of them, each with a part that follows its rate.
     Stripe,
 }
 

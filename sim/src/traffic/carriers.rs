@@ -163,7 +163,7 @@ impl Carrier for Flows<'_> {
                 now = time;
                 for index in 0..self.notices.len() {
                     match self.notices[index] {
-                        Notice::Left(id, _) => {
+                        Notice::Left(id) => {
                             let nic = sources.messages[id.index()].from;
                             self.flows[nic.index()] -= 1;
                             if self.flows[nic.index()] == MAX_FLOWS - 1 {

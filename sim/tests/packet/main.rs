@@ -25,7 +25,7 @@ struct Machine {
 struct Fate {
     left: Time,
     arrives: Time,
-    contended: Contended,
+    contended: Option<Contended>,
 }
 
 fn section<T: DeserializeOwned>(keys: &Value, name: &str) -> Option<T> {
@@ -74,14 +74,15 @@ impl Machine {
             self.wire(),
             Resources { parts: self.resources.clone(), nodes: 1, ..Resources::default() },
         )?;
-        let unknown = Fate { left: Time::NEVER, arrives: Time::NEVER, contended: Contended::Link };
+        let unknown = Fate { left: Time::NEVER, arrives: Time::NEVER, contended: None };
         let (mut fates, mut notices) = (vec![unknown; transfers.len()], Vec::new());
         for id in 0..=transfers.len() {
             let until = transfers.get(id).map_or(Time::NEVER, |(start, _)| *start);
             while let Some(now) = network.advance(until, &mut notices)? {
                 for notice in notices.drain(..) {
                     match notice {
-                        Notice::Left(id, contended) => {
+                        Notice::Left(id) => {
+                            let contended = network.bottleneck(id).map(|bottleneck| bottleneck.place);
                             assert_eq!(fates[id.index()], unknown);
                             fates[id.index()] = Fate { left: now, contended, ..unknown };
                         }

@@ -2,7 +2,7 @@
 
 use hopsim_sim::network::{Contended, Model, Transfer};
 use hopsim_sim::random::{below, mix};
-use hopsim_sim::{Rate, ResourceId, Time};
+use hopsim_sim::{ChannelId, Rate, ResourceId, Time};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -104,7 +104,7 @@ fn messages_of_one_nic_take_turns() {
         .unwrap();
     assert_near(fates[1].left.secs(), 204.8e-6, 0.003);
     assert_eq!(fates[0].left, Time::from_nanos(512_000));
-    assert_eq!(fates[1].contended, Contended::HostLink);
+    assert_eq!(fates[1].contended, Some(Contended::Channel(ChannelId(0))));
     assert!(fates[2].arrives < Time::from_nanos(1100));
 }
 
@@ -116,7 +116,7 @@ fn transfers_and_copies_share_a_part_of_the_node_as_in_the_flow_model() {
         .map(|(micros, transfer)| (Time::from_nanos(1000 * micros), using(&[0], transfer)));
     let [flow, packet] = [Model::Flow, Model::Packet].map(|model| machine.run(model, &transfers).unwrap().0);
     assert_eq!(flow, packet);
-    assert_eq!(packet[2].contended, Contended::Resource(ResourceId(0)));
+    assert_eq!(packet[2].contended, Some(Contended::Resource(ResourceId(0))));
 }
 
 #[test]

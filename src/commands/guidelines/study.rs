@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::args::Overrides;
-use crate::output::{Outputs, VERSION, warn};
+use crate::output::{Outputs, VERSION, note, warn};
 use crate::progress::Monitor;
 use crate::table::{Rows, cell};
 
@@ -56,6 +56,8 @@ pub struct Setting {
     pub element_bytes: u32,
     /// The runs of each case.
     pub repetitions: u32,
+    /// What `run` would say of the machine.
+    pub remarks: Vec<String>,
     #[serde(skip)]
     pub scenario: Scenario,
 }
@@ -133,15 +135,22 @@ impl Study {
             };
             rows.extend(work(&stopwatch, &library).map_err(|error| merged.locate(error))?);
         }
+        drop(monitor);
+        let remarks = scenario.remarks(&platforms, &library.unused_keys());
+        remarks.iter().for_each(|remark| note(remark));
         let (machine, model, library) = (machine.to_owned(), platforms[0].model, library.name());
-        Ok((Setting { machine, model, library, element_bytes: self.element, repetitions, scenario }, rows))
+        Ok((
+            Setting { machine, model, library, element_bytes: self.element, repetitions, remarks, scenario },
+            rows,
+        ))
     }
 }
 
 /// A report that records the machine, if there is one.
 pub fn report(title: &str, answer: &str, setting: Option<&Setting>) -> Report {
     let report = Report::new(title, answer, VERSION);
-    let Some(Setting { scenario, .. }) = setting else { return report };
+    let Some(Setting { scenario, remarks, .. }) = setting else { return report };
+    let report = remarks.iter().fold(report, |report, remark| report.note(remark));
     report.seed(scenario.seed).configuration(&hopsim_scenario::to_yaml(scenario))
 }
 

@@ -10,7 +10,7 @@ use crate::table::Rows;
 
 /// The rows for `--csv`. It warns of the settings that they leave out.
 pub fn rows(scenario: &Scenario, options: &Options, result: &RunResult) -> Rows {
-    let unstated = simulated::unstated_keys(scenario);
+    let unstated = simulated::unstated_keys(scenario, result);
     if !unstated.is_empty() {
         warn(&format!(
             "the rows do not state this run's `{}`; `validate` agrees with them only if --set gives it the same",

@@ -9,7 +9,7 @@ mod view;
 use std::path::PathBuf;
 
 use hopsim_plots::Format;
-use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain};
+use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain, seeds};
 
 use hopsim_sim::{Error, Result, Time};
 
@@ -17,7 +17,7 @@ use self::jobs::JobsView;
 use self::traffic::TrafficView;
 use self::view::RunView;
 use crate::args::{Overrides, flag};
-use crate::output::{Outputs, warn, write_figure, write_file};
+use crate::output::{Outputs, note, warn, write_figure, write_file};
 use crate::progress::Monitor;
 use crate::table::write_csv;
 
@@ -74,6 +74,9 @@ pub struct Args {
     /// The segment size of that algorithm [default: unsegmented]
     #[arg(long, value_name = "SIZE", help_heading = "Benchmarks")]
     segment: Option<String>,
+    /// The size of an element of a reduction or broadcast [default: 4]
+    #[arg(long, value_name = "SIZE", help_heading = "Benchmarks")]
+    element: Option<String>,
     /// back-to-back, barrier-max, barrier-mean or barrier-slowest-rank
     #[arg(long, help_heading = "Benchmarks")]
     timing: Option<String>,
@@ -104,6 +107,9 @@ pub struct Args {
     /// Also simulate again with each time halved and each rate doubled
     #[arg(long)]
     sensitivity: bool,
+    /// Also give the range of the figures over so many seeds, from --seed on
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(seeds::MAX_SEEDS)))]
+    seeds: Option<u32>,
     /// Write the bytes and utilisation of each directed link as CSV, or draw them as .svg or .png
     #[arg(long, value_name = "FILE")]
     links: Option<PathBuf>,
@@ -140,9 +146,17 @@ impl Args {
         // The other flags adjust the workload that there is, and never replace it.
         let mut chosen = draft.clone();
         self.overrides.apply(&mut chosen)?;
-        let kind = chosen.workload_kind().unwrap_or_else(|| "benchmark".to_owned());
-        let buffer = if kind == "benchmark" { "workload.benchmark.buffer" } else { "buffer" };
-        flag(&mut draft, "--buffer", buffer, self.buffer.clone());
+        let kind = chosen.workload_kind();
+        // A file can give the buffer in two places, and the flag beats both.
+        let is_for_copies =
+            self.buffer.as_ref().is_some_and(|word| ["pinned", "pageable"].contains(&&**word));
+        if kind.as_deref() == Some("benchmark") {
+            flag(&mut draft, "--buffer", "workload.benchmark.buffer", self.buffer.clone());
+        }
+        if kind.as_deref() != Some("benchmark") || !is_for_copies {
+            flag(&mut draft, "--buffer", "buffer", self.buffer.clone());
+        }
+        let kind = kind.unwrap_or_else(|| "benchmark".to_owned());
         for (name, value) in [
             ("compute_scale", self.compute_scale.map(Into::into)),
             ("skip_unmodelled", self.skip_unmodelled.then_some(true.into())),
@@ -150,6 +164,7 @@ impl Args {
             ("size", one_or_many(&self.size)),
             ("algorithm", self.algorithm.clone().map(Into::into)),
             ("segment", self.segment.clone().map(Into::into)),
+            ("element", self.element.clone().map(Into::into)),
             ("timing", self.timing.clone().map(Into::into)),
             ("iterations", self.iterations.map(Into::into)),
             ("load", one_or_many(&self.load)),
@@ -193,6 +208,9 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
         ));
     }
     let mut run = Run::new(scenario)?;
+    if scenario.sweep.is_some() || scenario.prices.is_some() {
+        note("`sweep` and `prices` have no effect on this single run; `hopsim sweep` reads them");
+    }
     let timeline_file = args.timeline.as_deref().map(pictures::TimelineFile::new).transpose()?;
     if run.expected_messages() > LONG_RUN {
         let count = run.expected_messages();
@@ -209,12 +227,14 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
         }
         monitor.watch(progress)
     })?;
-    if let Some(explanation) = result.explanation.as_mut().filter(|_| args.sensitivity) {
-        let rerun = |changed: &Scenario| {
-            Ok(Run::new(changed)?.execute(Wants::default(), &mut |progress| monitor.watch(progress))?.time_s)
-        };
-        explanation.sensitivity = explain::sensitivity(scenario, result.time_s, rerun)?;
+    let rerun = |changed: &Scenario| {
+        Run::new(changed)?.execute(Wants::default(), &mut |progress| monitor.watch(progress))
+    };
+    if args.sensitivity {
+        let gains = explain::sensitivity(scenario, &result, |changed| Ok(rerun(changed)?.time_s))?;
+        result.explanation.iter_mut().for_each(|explanation| explanation.sensitivity = gains.clone());
     }
+    result.seeds = args.seeds.map(|count| seeds::spread(scenario, &result, count, rerun)).transpose()?;
     drop(monitor);
     result.warnings.iter().for_each(|warning| warn(warning));
     let explain = args.explain || args.sensitivity;

@@ -133,7 +133,13 @@ impl View for TrafficView<'_> {
     fn text(&self) -> String {
         let facts = Rows::facts(self.headline().into_iter().chain(self.circumstances()));
         let tables = self.tables(self.run.explain).into_iter().map(|(_, rows)| rows);
-        [facts].into_iter().chain(tables).map(|rows| rows.text()).collect::<Vec<_>>().join("\n")
+        [facts]
+            .into_iter()
+            .chain(self.run.seed_table())
+            .chain(tables)
+            .map(|rows| rows.text())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     fn rows(&self) -> Rows {

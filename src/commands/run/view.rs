@@ -1,10 +1,10 @@
 //! The result of a run as text, rows and a report.
 
 use hopsim_plots::{Figure, Report};
-use hopsim_scenario::explain::{Explanation, LinkLoad};
-use hopsim_scenario::{Platform, RunResult, Scenario, Workload};
+use hopsim_scenario::explain::{Explanation, HotSpot, LinkLoad};
+use hopsim_scenario::seeds::Range;
+use hopsim_scenario::{Platform, RunResult, Scenario, Unused, Workload};
 use hopsim_sim::{Error, FlopRate, Result, Size};
-use hopsim_workloads::model;
 use serde::Serialize;
 
 use super::{measurements, pictures};
@@ -28,7 +28,7 @@ fn label(name: &str) -> String {
     name[..1].to_uppercase() + &name[1..].replace('_', " ")
 }
 
-fn amount(&model::Figure { value, unit, .. }: &model::Figure) -> String {
+fn amount(value: f64, unit: &str) -> String {
     let number = match unit {
         "s" => return seconds(value),
         "flop/s" => return format!("{:.4}", FlopRate(value)),
@@ -47,18 +47,21 @@ impl RunView<'_> {
     fn headline(&self) -> Vec<(String, String)> {
         let result = self.result;
         let part = |secs| format!("{} ({})", seconds(secs), self.share(secs));
-        let mut facts = vec![
-            ("Predicted time", seconds(result.time_s)),
-            ("  compute", part(result.compute_s)),
-            ("  communication", part(result.communication_s)),
-        ];
+        let mut facts =
+            vec![("Predicted time", seconds(result.time_s)), ("  compute", part(result.compute_s))];
+        if result.waiting_s > 0.0 {
+            facts.push(("  waiting for slower ranks", part(result.waiting_s)));
+            facts.push(("  communication itself", part(result.network_and_mpi_s)));
+        } else {
+            facts.push(("  communication", part(result.network_and_mpi_s)));
+        }
         if let ([figure], Some(Workload::Benchmark(options))) = (&result.sizes[..], &self.scenario.workload) {
             facts.push((
                 "Benchmark",
                 format!("{:.3} {} ({})", figure.value, figure.unit, options.timing.statistic()),
             ));
         }
-        let own = result.figures.iter().map(|figure| (label(figure.name), amount(figure)));
+        let own = result.figures.iter().map(|figure| (label(figure.name), amount(figure.value, figure.unit)));
         facts.into_iter().map(|(label, value)| (label.to_owned(), value)).chain(own).collect()
     }
 
@@ -104,27 +107,61 @@ impl RunView<'_> {
         );
         let skipped: Vec<_> =
             result.skipped.iter().map(|(call, &times)| format!("{} x {call}", count(times))).collect();
+        let is_named = |key: &&str| result.unused.iter().any(|unused| unused.key == *key);
+        let not_in_model = result.ignored.iter().map(String::as_str).filter(|key| !is_named(key));
         let lists = [
             ("Skipped", skipped.join(", ")),
             ("Ideal", result.ideal.join(", ")),
-            ("Not in this model", result.ignored.join(", ")),
+            ("Not in this model", not_in_model.collect::<Vec<_>>().join(", ")),
         ];
         facts.extend(lists.into_iter().filter(|(_, list)| !list.is_empty()));
+        facts.extend(Unused::by_reason(&result.unused).into_iter().map(|line| ("No effect", line)));
+        if !result.random.is_empty() {
+            let hint = if result.seeds.is_none() { "; --seeds 10 gives the range" } else { "" };
+            let drawn = result.random.join(", ");
+            facts.push((
+                "Seed",
+                format!("{}, and the result depends on it, through {drawn}{hint}", result.seed),
+            ));
+        }
         facts.extend(result.notes.iter().map(|note| ("Note", note.clone())));
         facts
     }
 
     /// The limiting key, in a sentence.
     fn limit(&self) -> Option<String> {
-        let first = self.result.explanation.as_ref()?.keys.first()?;
+        let explanation = self.result.explanation.as_ref()?;
+        let first = explanation.keys.first()?;
         let value = first.value.as_ref().map_or(String::new(), |value| format!(" = {value}"));
         let what = match (&*first.key, first.stated) {
             ("workload", _) => "the workload's own compute".to_owned(),
+            ("machine.routing", _) => format!("a hot spot of the routing (machine.routing{value})"),
             ("sleep", _) => "the workload's sleep, or a job's start time".to_owned(),
             (key, true) => format!("{key}{value}"),
             (key, false) => format!("{key}{value} (not stated: a default, or derived from other keys)"),
         };
-        Some(format!("The limit is {what}, with {} of the critical path.", self.share(first.time_s)))
+        let relief = explanation.hot_spot.as_ref().map(|HotSpot { own, routing, relief }| {
+            let plain = if own == routing { " without its options" } else { "" };
+            format!(
+                " `{routing}` routing{plain} would take {} of the load off the busiest links.",
+                percent(*relief)
+            )
+        });
+        let share = self.share(first.time_s);
+        Some(format!("The limit is {what}, with {share} of the critical path.{}", relief.unwrap_or_default()))
+    }
+
+    /// The range of the figures over several seeds, if that was asked for.
+    pub fn seed_table(&self) -> Option<Rows> {
+        let spread = self.result.seeds.as_ref()?;
+        let row = |range: &Range| {
+            let [min, mean, max] = [range.min, range.mean, range.max].map(|value| amount(value, &range.unit));
+            [range.name.clone(), min, mean, max]
+        };
+        Some(Rows::new(
+            [&*format!("Over {} seeds", spread.count), "least", "mean", "most"],
+            spread.figures.iter().map(row),
+        ))
     }
 
     pub fn explanation_tables(&self, explanation: &Explanation, most: usize) -> Vec<(&'static str, Rows)> {
@@ -184,6 +221,8 @@ impl RunView<'_> {
     /// Ends a report with what was simulated, the warnings and the configuration.
     pub fn conclude(&self, report: Report, circumstances: Vec<(&str, String)>) -> Report {
         let facts = Rows { header: vec![String::new(); 2], ..Rows::facts(circumstances) };
+        let report =
+            self.seed_table().into_iter().fold(report, |report, rows| report.table(rows.titled("Seeds")));
         let report = report.table(facts.titled("What was simulated"));
         let report = self.result.warnings.iter().fold(report, |report, warning| report.note(warning));
         report.configuration(&hopsim_scenario::to_yaml(self.scenario))
@@ -222,6 +261,7 @@ impl View for RunView<'_> {
         if self.result.sizes.len() > 1 {
             parts.push(self.size_table().text());
         }
+        parts.extend(self.seed_table().map(|rows| rows.text()));
         if let Some(explanation) = self.result.explanation.as_ref().filter(|_| self.explain) {
             parts.extend(self.limit().map(|limit| limit + "\n"));
             parts.extend(self.explanation_tables(explanation, LISTED).iter().map(|(_, rows)| rows.text()));
@@ -256,7 +296,7 @@ impl View for RunView<'_> {
         let mut report =
             Report::new(&result.workload, &answer, VERSION).seed(result.seed).figure(self.figure()?);
         for (label, value) in self.headline() {
-            let whose = if label.starts_with(' ') { " of the last rank" } else { "" };
+            let whose = if label == "  compute" { " of the last rank" } else { "" };
             report = report.fact(&format!("{}{whose}", label.trim()), &value);
         }
         if let Some(explanation) = result.explanation.as_ref().filter(|_| result.network_bytes > 0) {

@@ -186,7 +186,8 @@ pub fn add_to_report(report: Report, comparison: &Comparison) -> Report {
         .table(by_series(&rows).titled("By series"));
     rows.sort_by(|a, b| b.error.map_or(0.0, f64::abs).total_cmp(&a.error.map_or(0.0, f64::abs)));
     let report = report.table(by_row(&rows).titled("Rows, the worst first"));
-    comparison.findings.iter().fold(report, |report, finding| report.note(&finding.text))
+    let findings = comparison.findings.iter().map(|finding| &finding.text);
+    findings.chain(&comparison.remarks).fold(report, |report, text| report.note(text))
 }
 
 /// One machine against the user's measurements.

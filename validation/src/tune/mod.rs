@@ -75,18 +75,8 @@ pub fn tunable_collectives() -> BTreeSet<Kind> {
 }
 
 /// Tunes `collectives` at `sizes` for the stopwatch's rank count, adds the winners to `rules`, and
-/// compares them with the machine's own choices.
+/// compares them with the choices of the machine's `library`, which afterwards knows what made those.
 pub fn tune(
-    stopwatch: &Stopwatch,
-    collectives: &BTreeSet<Kind>,
-    sizes: &BTreeSet<u64>,
-    rules: &mut Rules,
-) -> Result<Vec<Tuned>> {
-    tune_against(stopwatch, &stopwatch.platform.library()?, collectives, sizes, rules)
-}
-
-/// As [`tune`], with the machine's `library`, which afterwards knows what made the machine's choices.
-pub fn tune_against(
     stopwatch: &Stopwatch,
     library: &Library,
     collectives: &BTreeSet<Kind>,

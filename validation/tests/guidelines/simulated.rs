@@ -80,8 +80,14 @@ fn a_planted_violation_is_found_and_gone_after_tuning() {
 
     let tuned = with_rules(planted, |more| {
         let (platform, mut rules) = (platform(16, more), Rules::default());
-        let rows =
-            tune(&stopwatch(&platform, 1), &[Kind::Allreduce].into(), &sizes.into(), &mut rules).unwrap();
+        let rows = tune(
+            &stopwatch(&platform, 1),
+            &platform.library().unwrap(),
+            &[Kind::Allreduce].into(),
+            &sizes.into(),
+            &mut rules,
+        )
+        .unwrap();
         assert!(rows[1].gain > 4.0 && rows[1].default_algorithm == "ring", "{rows:?}");
         with_rules(&rules.to_string(), |more| check(more, 1, Kind::Allreduce, &sizes))
     });

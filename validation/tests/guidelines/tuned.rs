@@ -18,7 +18,14 @@ fn tuned() -> (Vec<Tuned>, Rules) {
     let (mut rules, sizes) = (Rules::default(), [4, 64, 1000, 16_384, 131_072].into());
     let rows = [5, 8].map(|ranks| {
         let platform = platform(ranks, "");
-        tune(&stopwatch(&platform, 1), &tunable_collectives(), &sizes, &mut rules).unwrap()
+        tune(
+            &stopwatch(&platform, 1),
+            &platform.library().unwrap(),
+            &tunable_collectives(),
+            &sizes,
+            &mut rules,
+        )
+        .unwrap()
     });
     (rows.concat(), rules)
 }
@@ -42,7 +49,14 @@ fn the_rules_give_the_times_that_were_promised() {
 #[test]
 fn a_long_broadcast_gets_segments_near_the_best_size() {
     let (platform, mut rules) = (platform(16, ""), Rules::default());
-    let rows = tune(&stopwatch(&platform, 1), &[Kind::Bcast].into(), &[1 << 20].into(), &mut rules).unwrap();
+    let rows = tune(
+        &stopwatch(&platform, 1),
+        &platform.library().unwrap(),
+        &[Kind::Bcast].into(),
+        &[1 << 20].into(),
+        &mut rules,
+    )
+    .unwrap();
     // sqrt(m a / ((P - 2) b)) is 6.7 kB when each segment costs the 600 ns of its overheads.
     assert!(rows[0].algorithm == Algorithm::Pipeline && [4096, 8192].contains(&rows[0].segment), "{rows:?}");
     assert!(rows[0].gain > 1.5);

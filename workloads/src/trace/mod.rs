@@ -173,11 +173,6 @@ impl Trace {
         Notes { format, skipped, warnings: self.remarks.warnings(), unused }
     }
 
-    /// Nothing: the engine asks [`Program::diagnose_failure`].
-    pub fn diagnose(&mut self) -> Option<Error> {
-        None
-    }
-
     /// After a replay failed at `rank`: what is wrong with the trace itself, if that is the cause. Reads it again.
     fn cause(&self, failure: &Error, rank: Rank) -> Result<Option<Error>> {
         let mut reader = locate::open(&self.options)?;

@@ -179,10 +179,13 @@ impl<'a> Engine<'a> {
             }
         } else {
             lane.used += u64::from(self.rules.space(flit.bytes));
-            let stores = self.rules.switching == Switching::StoreAndForward;
+            // The middle of a cable between two hosts is no switch, and costs nothing.
+            let is_switch = !self.wire.fabric.is_joint(port.to);
+            let stores = is_switch && self.rules.switching == Switching::StoreAndForward;
             let enters = if stores { self.now + port.time_for(flit.bytes) } else { self.now };
-            let usual = port.latency == self.usual_latency;
-            let sent = self.calendar.push_head(enters + port.latency + self.rules.latency, flit, usual);
+            let passing = if is_switch { self.rules.latency } else { Time::ZERO };
+            let usual = is_switch && port.latency == self.usual_latency;
+            let sent = self.calendar.push_head(enters + port.latency + passing, flit, usual);
             (sent.state, sent.channel, sent.vc, sent.hops) = (state, channel, vc, flit.hops + 1);
         }
         if self.wire.count_bytes | flit.traced {

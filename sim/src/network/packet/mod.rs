@@ -6,6 +6,7 @@
 
 mod arbiter;
 mod calendar;
+mod congestion;
 mod credits;
 mod crossing;
 mod deadlock;

@@ -112,3 +112,10 @@ impl Rules {
         bytes.max(self.slot)
     }
 }
+
+impl Wire<'_> {
+    /// Refuses switches on which the packet model cannot run this routing.
+    pub fn check_switches(&self) -> Result<()> {
+        Rules::new(self, self.packet.payload.0).map(drop)
+    }
+}

@@ -10,9 +10,10 @@ use std::collections::BinaryHeap;
 
 use smallvec::SmallVec;
 
+use super::congestion::RouteCounters;
 use super::{Engine, Outgoing, Step};
 use crate::network::sharing::{Finish, Sharing};
-use crate::network::{Contended, Idle, Network, Notice, Resources, Tally, Transfer, Wire};
+use crate::network::{Bottleneck, Idle, Network, Notice, Resources, Tally, Transfer, Wire};
 use crate::{ChannelId, NicId, Rate, Result, Size, Time, TransferId};
 
 /// The fluid may run ahead of the wire by this many packets, or by this many bytes if that is more.
@@ -53,8 +54,6 @@ struct Message {
     turn: u64,
     /// Whether its last packet is yet to leave the NIC.
     sending: bool,
-    /// Whether it has had to take turns with another.
-    shared_nic: bool,
     undelivered: u64,
     arrives: Time,
 }
@@ -73,6 +72,8 @@ pub(in crate::network) struct PacketNetwork<'a> {
     /// run in the switches take those: they stay fluids, which meet each other but no packets.
     sharing: Sharing<'a>,
     messages: Vec<Message>,
+    /// By message, if bottlenecks are to be found.
+    routes: Vec<RouteCounters>,
     sources: Vec<Source>,
     turns: u64,
     /// Counts the starts and ends of fluids, which change the rates.
@@ -92,6 +93,7 @@ impl<'a> PacketNetwork<'a> {
             engine: Engine::new(wire, wire.packet.payload.0)?,
             sharing: wire.sharing(resources),
             messages: Vec::new(),
+            routes: Vec::new(),
             sources: vec![Source::default(); wire.fabric.nics() as usize],
             turns: 0,
             changes: 0,
@@ -115,8 +117,7 @@ impl<'a> PacketNetwork<'a> {
             let message = &mut self.messages[id.index()];
             message.sending = false;
             if message.fluid == Fluid::Done {
-                let contended = if message.shared_nic { Contended::HostLink } else { Contended::Link };
-                notices.push(Notice::Left(id, contended));
+                notices.push(Notice::Left(id));
                 self.report_arrival(id, notices);
             }
         }
@@ -168,8 +169,6 @@ impl<'a> PacketNetwork<'a> {
         message.sent += payload;
         message.unsent -= payload + self.engine.wire.packet.header.0;
         message.undelivered += 1;
-        let rival = self.sources[nic.index()].turns.peek();
-        message.shared_nic |= rival.is_some_and(|&Reverse((due, ..))| due <= now);
         let to = message.nics.map_or(nic, |(_, to)| to);
         self.engine.inject(nic, Outgoing { to, payload, draw: message.draw, tag: id.0, traced: false })?;
         if message.sent == message.bytes {
@@ -212,7 +211,7 @@ impl<'a> PacketNetwork<'a> {
     }
 
     fn fluid_finished(&mut self, now: Time, finish: Finish, notices: &mut Vec<Notice>) {
-        let Finish { id, bottleneck, latency } = finish;
+        let Finish { id, latency } = finish;
         self.changes += 1;
         let end = self.window_end(id);
         let message = &mut self.messages[id.index()];
@@ -228,7 +227,7 @@ impl<'a> PacketNetwork<'a> {
             }
             _ => {
                 message.arrives = message.arrives.max(now + latency);
-                notices.push(Notice::Left(id, self.engine.wire.contended(bottleneck)));
+                notices.push(Notice::Left(id));
                 self.report_arrival(id, notices);
             }
         }
@@ -257,6 +256,11 @@ impl Network for PacketNetwork<'_> {
             let rate = |channel| wire.fabric.link(channel).bandwidth;
             let hosts = rate(wire.fabric.injection(from)).min(rate(wire.fabric.ejection(to)));
             cap = cap.min(if self.paced_by_route { idle.rate } else { hosts });
+        }
+        if wire.count_bytes {
+            self.routes.resize_with(self.routes.len().max(id.index() + 1), RouteCounters::default);
+            self.routes[id.index()]
+                .start(&self.engine, if transfer.nics.is_some() { &self.path } else { &[] });
         }
         for channel in transfer.tree.iter().filter(|_| wire.count_bytes) {
             self.engine.tally.carried[channel.index()] += wire.packet.wire_bytes(transfer.bytes);
@@ -320,6 +324,22 @@ impl Network for PacketNetwork<'_> {
             }
         }
         Ok(Some(self.engine.now))
+    }
+
+    fn bottleneck(&self, id: TransferId) -> Option<Bottleneck> {
+        let (wire, message) = (self.engine.wire, self.messages.get(id.index())?);
+        let (bytes, in_nodes) = (wire.packet.wire_bytes(message.bytes), wire.bottleneck(&self.sharing, id));
+        match (self.routes.get(id.index())?.busiest(&self.engine, bytes), in_nodes) {
+            (Some((place, busy)), _) if in_nodes.is_none_or(|in_nodes| in_nodes.held < busy) => {
+                // A channel that had less to do than the message takes alone did not set its rate.
+                let sets_rate = busy > message.cap.time_for(bytes);
+                Some(Bottleneck {
+                    place,
+                    held: if sets_rate { self.engine.now - message.started } else { Time::ZERO },
+                })
+            }
+            _ => in_nodes,
+        }
     }
 
     fn tally(&mut self) -> &mut Tally {

@@ -57,8 +57,6 @@ struct Progress {
 #[derive(Clone, Copy)]
 pub struct Finish {
     pub id: TransferId,
-    /// The link that held it back for longest, if [`Sharing::finds_bottlenecks`].
-    pub bottleneck: Option<u32>,
     /// As it was started with.
     pub latency: Time,
 }
@@ -70,10 +68,13 @@ struct Blame {
     since: Time,
     leader: u32,
     lead: Time,
+    /// How long any link has held it back.
+    held: Time,
 }
 
 impl Blame {
-    const NOBODY: Blame = Blame { owner: NONE, since: Time::ZERO, leader: NONE, lead: Time::ZERO };
+    const NOBODY: Blame =
+        Blame { owner: NONE, since: Time::ZERO, leader: NONE, lead: Time::ZERO, held: Time::ZERO };
 
     fn pass_to(&mut self, owner: u32, now: Time) {
         let held = if self.owner == NONE { Time::ZERO } else { now - self.since };
@@ -82,7 +83,7 @@ impl Blame {
             _ if held > self.lead => (self.owner, held - self.lead),
             leader => (leader, self.lead - held),
         };
-        (self.owner, self.since) = (owner, now);
+        (self.owner, self.since, self.held) = (owner, now, self.held + held);
     }
 }
 
@@ -246,12 +247,18 @@ impl<'a> Sharing<'a> {
     #[inline]
     fn finish(&mut self, id: u32, time: Time) {
         self.end(id);
-        let (Progress { held_back, latency, .. }, mut bottleneck) = (self.flows[id as usize], None);
+        let Progress { held_back, latency, .. } = self.flows[id as usize];
         if held_back {
             self.blame[id as usize].pass_to(NONE, time);
-            bottleneck = self.solver.number_of(self.blame[id as usize].leader);
         }
-        self.finished.push(Finish { id: TransferId(id), bottleneck, latency });
+        self.finished.push(Finish { id: TransferId(id), latency });
+    }
+
+    /// The link that held a finished flow back for longest, and for how long any did. Needs
+    /// [`Sharing::finds_bottlenecks`].
+    pub fn bottleneck(&self, id: TransferId) -> Option<(u32, Time)> {
+        let blame = self.flows.get(id.index())?.held_back.then(|| self.blame[id.index()])?;
+        Some((self.solver.number_of(blame.leader)?, blame.held))
     }
 
     fn finish_in_bundle(&mut self, bundle: u32, time: Time) {

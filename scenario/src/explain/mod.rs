@@ -1,13 +1,20 @@
 //! Why a run took as long as it did, and what would shorten it.
 
+mod hot_spot;
+mod sensitivity;
+
 use hopsim_sim::cause::{Cause, Part};
-use hopsim_sim::{ChannelId, FlopRate, MessageRate, Outcome, Rate, Result, Time};
-use rayon::prelude::*;
+use hopsim_sim::{ChannelId, Sent, Time};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Machine, Platform, Scenario};
+pub use self::hot_spot::HotSpot;
+pub use self::sensitivity::{Gain, sensitivity};
+use crate::result::Totals;
+use crate::{Machine, Platform};
 
+/// With less queueing for links than this share of the time, the routing is not examined.
+const NOTABLE_QUEUEING: f64 = 0.1;
 /// How many links an explanation lists.
 const BUSIEST: usize = 5;
 
@@ -20,6 +27,9 @@ pub struct Explanation {
     pub keys: Vec<KeyShare>,
     /// The first of those keys.
     pub limit: Option<String>,
+    /// A routing that would have relieved the links which the run waited for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hot_spot: Option<HotSpot>,
     /// The links that were busy for the largest share of the run.
     pub busiest_links: Vec<LinkLoad>,
     /// The gain from improving each value, if asked.
@@ -69,50 +79,67 @@ pub struct LinkLoad {
     pub utilisation: f64,
 }
 
-/// The effect of halving one time or doubling one rate.
-#[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
-pub struct Gain {
-    pub key: String,
-    pub from: String,
-    pub to: String,
-    pub time_s: f64,
-    /// The share of the run's time that it saves.
-    pub gain: f64,
-}
-
 fn at<'a>(machine: &'a Value, key: &str) -> &'a Value {
     key.split('.').skip(1).fold(machine, |value, part| &value[part])
 }
 
+/// Moves the queueing for links that another routing would spare to the routing, and returns that routing.
+fn blame_routing(path: &mut [Time], rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot> {
+    let queues = [(Cause::LinkBandwidth, Cause::LinkQueue), (Cause::OddLink, Cause::OddLinkQueue)];
+    let queueing: Time = queues.iter().map(|&(_, queue)| path[queue as usize]).sum();
+    if queueing <= path.iter().copied().sum::<Time>().scaled(NOTABLE_QUEUEING) {
+        return None;
+    }
+    let hot_spot = hot_spot::find(rounds, platform)?;
+    for (own, queue) in queues.map(|(own, queue)| (own as usize, queue as usize)) {
+        let spared = path[queue].min((path[own] + path[queue]).scaled(hot_spot.relief));
+        path[queue] = path[queue] - spared;
+        path[Cause::HotSpot as usize] += spared;
+    }
+    Some(hot_spot)
+}
+
+/// The key that a user changes to lessen `cause`.
+fn key_of(cause: Cause, machine: &Machine) -> &'static str {
+    use Cause::*;
+    let (host_link, is_loggp) = (&machine.host_link, machine.loggp.is_some());
+    match cause {
+        HostLinkLatency | SwitchLatency if is_loggp => "machine.loggp.L",
+        SendOverhead | ReceiveOverhead if machine.loggp.is_some_and(|loggp| loggp.overhead > Time::ZERO) => {
+            "machine.loggp.o"
+        }
+        GapQueue | MessageRateQueue | EngineQueue if is_loggp => "machine.loggp.g",
+        HostLinkBandwidth | HostLinkQueue if is_loggp => "machine.loggp.G",
+        // A host link that states nothing follows `link`.
+        HostLinkLatency if host_link.latency.is_none() => LinkLatency.key(),
+        HostLinkBandwidth | HostLinkQueue if host_link.bandwidth.is_none() => LinkBandwidth.key(),
+        // Links of another speed than `link` are degraded ones, or have it from the topology.
+        OddLink | OddLinkQueue if !machine.failures.degraded.is_empty() => "machine.failures.degraded",
+        _ => cause.key(),
+    }
+}
+
 impl Explanation {
-    pub(crate) fn new(outcome: &mut Outcome, platform: &Platform) -> Explanation {
-        let causes = || {
-            Cause::ALL.iter().zip(&outcome.critical_path).map(|(&(_, part, key), &time)| (part, key, time))
-        };
+    pub(crate) fn new(totals: Totals, platform: &Platform) -> Explanation {
+        let Totals { time, mut critical_path, carried, rounds, .. } = totals;
+        let hot_spot = blame_routing(&mut critical_path, &rounds, platform);
+        let causes =
+            || Cause::ALL.iter().zip(&critical_path).map(|(&(cause, part, _), &time)| (part, cause, time));
         let part = |(wanted, name)| Share {
             name,
             time_s: causes().filter(|cause| cause.0 == wanted).map(|cause| cause.2).sum::<Time>().secs(),
         };
         let (machine, defaults) = (json!(platform.machine), json!(Machine::default()));
         let mut keys: Vec<KeyShare> = Vec::new();
-        for (part, key, time) in causes().filter(|cause| cause.2 > Time::ZERO) {
-            // A host link that states nothing follows `link`, which is then the key to change.
-            let inherited = key.contains(".host_link.") && at(&machine, key).is_null();
-            let key = match key {
-                _ if inherited => key.replace("host_link", "link"),
-                // Links of another speed than `link` are degraded ones, or have it from the topology.
-                "machine.topology" if !platform.machine.failures.degraded.is_empty() => {
-                    "machine.failures.degraded".to_owned()
-                }
-                _ => key.to_owned(),
-            };
+        for (part, cause, time) in causes().filter(|cause| cause.2 > Time::ZERO) {
+            let key = key_of(cause, &platform.machine).to_owned();
             let index = keys.iter().position(|known| known.key == key).unwrap_or_else(|| {
                 let (value, stated) = (at(&machine, &key), at(&machine, &key) != at(&defaults, &key));
                 let value = match value {
                     _ if key == "machine.pcie.bandwidth" => {
                         Some(format!("{:.3}", platform.host.pcie.link_rate()))
                     }
+                    _ if cause == Cause::HotSpot => Some(platform.wired.routing.info().name.to_owned()),
                     Value::String(text) => Some(text.clone()),
                     Value::Number(number) => Some(number.to_string()),
                     _ => None,
@@ -134,7 +161,8 @@ impl Explanation {
             parts: Part::ALL.map(part).into(),
             limit: keys.first().map(|first| first.key.clone()),
             keys,
-            ..Explanation::of_links(std::mem::take(&mut outcome.network.carried), outcome.time, platform)
+            hot_spot,
+            ..Explanation::of_links(carried, time, platform)
         }
     }
 
@@ -144,6 +172,7 @@ impl Explanation {
             parts: Vec::new(),
             limit: None,
             keys: Vec::new(),
+            hot_spot: None,
             busiest_links: Vec::new(),
             sensitivity: Vec::new(),
             carried,
@@ -189,73 +218,4 @@ impl Explanation {
             utilisation: self.utilisation(platform, channel),
         }
     }
-}
-
-/// Every time and rate under `value`, with its key, as it is and improved twofold.
-fn improvements(value: &Value, key: &str, found: &mut Vec<(String, String, String)>) {
-    match value {
-        Value::Object(map) => {
-            map.iter().for_each(|(name, value)| improvements(value, &format!("{key}.{name}"), found))
-        }
-        Value::Array(items) => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, item)| improvements(item, &format!("{key}.{index}"), found));
-        }
-        // Halving the time between detours would be no improvement.
-        Value::String(_) if key.ends_with("noise.os.interval") || key.ends_with(".description") => {}
-        Value::String(text) => {
-            let time = text
-                .parse()
-                .ok()
-                .filter(|time| *time > Time::ZERO)
-                .map(|time: Time| time.scaled(0.5).to_string());
-            let rate = text
-                .parse()
-                .ok()
-                .filter(|rate: &Rate| rate.is_limited())
-                .map(|rate| Rate(rate.0 * 2.0).to_string());
-            let messages = text.parse().ok().map(|rate: MessageRate| MessageRate(rate.0 * 2.0).to_string());
-            let flops = text.parse().ok().map(|rate: FlopRate| FlopRate(rate.0 * 2.0).to_string());
-            found.extend(
-                time.or(rate).or(messages).or(flops).map(|better| (key.to_owned(), text.clone(), better)),
-            );
-        }
-        _ => {}
-    }
-}
-
-/// Simulates again with each of the machine's times halved and each rate doubled, in parallel.
-/// `time_s` is the scenario's own result, and `run` runs a changed one. The largest gain comes first.
-pub fn sensitivity(
-    scenario: &Scenario,
-    time_s: f64,
-    run: impl Fn(&Scenario) -> Result<f64> + Sync,
-) -> Result<Vec<Gain>> {
-    let (mut machine, mut changes) = (json!(scenario.machine), Vec::new());
-    let pcie = &scenario.machine.pcie;
-    if pcie.bandwidth.is_none() && pcie.generation.is_some() {
-        machine["pcie"]["bandwidth"] =
-            json!(hopsim_sim::spec::Pcie { header: Default::default(), ..pcie.clone() }.link_rate());
-    }
-    improvements(&machine, "machine", &mut changes);
-    let gain = |(key, from, to): (String, String, String)| {
-        let mut changed = machine.clone();
-        changed
-            .pointer_mut(&key["machine".len()..].replace('.', "/"))
-            .into_iter()
-            .for_each(|value| *value = json!(to));
-        let improved = run(&Scenario { machine: Machine::from_keys(&changed)?, ..scenario.clone() })?;
-        Ok(Gain {
-            key,
-            from,
-            to,
-            time_s: improved,
-            gain: if time_s > 0.0 { 1.0 - improved / time_s } else { 0.0 },
-        })
-    };
-    let mut gains = changes.into_par_iter().map(gain).collect::<Result<Vec<_>>>()?;
-    gains.sort_by(|a, b| b.gain.total_cmp(&a.gain));
-    Ok(gains)
 }

@@ -1,0 +1,79 @@
+//! Whether links were crowded because of the routing, and not because there are too few.
+//!
+//! The run's heaviest rounds of transfers are laid onto the network under each routing that its
+//! topology offers. A round takes as long as its busiest channel. Nothing is simulated again.
+
+use hopsim_sim::network::{Model, Wire};
+use hopsim_sim::routing::Draw;
+use hopsim_sim::{ChannelId, Sent};
+use hopsim_topologies::{Design, RoutingChoice, Wired};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::{Platform, Wants};
+
+/// Two routings that are equally good differ by chance, so a smaller relief does not count.
+const LEAST_RELIEF: f64 = 0.25;
+/// Where packets take their own routes, a transfer is laid on in up to so many pieces.
+const PIECES: u64 = 16;
+
+/// A routing that would spread the same traffic better.
+#[derive(Clone, Debug, Serialize)]
+pub struct HotSpot {
+    /// The name of the routing that ran.
+    pub own: &'static str,
+    /// The name of the better one.
+    pub routing: &'static str,
+    /// The share of their load that it would take off the busiest links.
+    pub relief: f64,
+}
+
+/// The routing that relieves the busiest links of `rounds` most, if any does so by much.
+pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot> {
+    let (own, seconds) =
+        (platform.wired.routing.info().name, busiest_seconds(rounds, &platform.wired, platform)?);
+    let design = platform.design().ok()?;
+    let relief = |&routing: &&'static str| {
+        let choice = RoutingChoice::from(routing);
+        let wired = hopsim_topologies::build(&Design { routing: Some(&choice), ..design }).ok()?;
+        Some(HotSpot { own, routing, relief: 1.0 - busiest_seconds(rounds, &wired, platform)? / seconds })
+    };
+    let others: Vec<_> = platform.wired.routings.par_iter().filter_map(relief).collect();
+    // Of equals, the first, which is the plainest.
+    let best =
+        others.into_iter().reduce(|best, other| if other.relief > best.relief + 0.01 { other } else { best });
+    best.filter(|best| best.relief >= LEAST_RELIEF)
+}
+
+/// The time that the busiest channel of each round needs, summed; `None` if the routing cannot be used.
+fn busiest_seconds(rounds: &[Vec<Sent>], wired: &Wired, platform: &Platform) -> Option<f64> {
+    let wire = Wire { fabric: &wired.fabric, routing: &*wired.routing, ..platform.wire(Wants::default()) };
+    let in_packets = platform.model == Model::Packet;
+    if in_packets {
+        wire.check_switches().ok()?;
+    }
+    let most_pieces = if in_packets && wire.routing.info().spreads_packets { PIECES } else { 1 };
+    let (mut loads, mut started) =
+        (vec![0u64; wire.fabric.channels().len()], vec![0; wire.fabric.nics() as usize]);
+    let (mut loaded, mut path, mut seconds) = (Vec::new(), Vec::new(), 0.0);
+    for round in rounds {
+        let pieces = |sent: &Sent| sent.bytes.div_ceil(wire.packet.payload.0).min(most_pieces);
+        for piece in 0..most_pieces {
+            for sent in round.iter().filter(|sent| piece < pieces(sent)) {
+                let draw = Draw { message: sent.draw, packet: started[sent.from.index()] };
+                started[sent.from.index()] += 1;
+                wire.path(sent.from, sent.to, draw, &|channel| loads[channel.index()], &mut path).ok()?;
+                for channel in &path {
+                    let load = &mut loads[channel.index()];
+                    loaded.extend((*load == 0).then_some(*channel));
+                    *load = load.saturating_add(wire.packet.wire_bytes(sent.bytes).div_ceil(pieces(sent)));
+                }
+            }
+        }
+        let busy = |channel: ChannelId| {
+            std::mem::take(&mut loads[channel.index()]) as f64 / wire.fabric.link(channel).bandwidth.0
+        };
+        seconds += loaded.drain(..).map(busy).fold(0.0, f64::max);
+    }
+    Some(seconds)
+}

@@ -1,0 +1,144 @@
+//! The keys that the user set, and which of them had no effect on a run.
+
+mod machine;
+mod run;
+
+use std::collections::HashSet;
+
+use hopsim_sim::usage::{Feature, Usage};
+use serde::Serialize;
+
+pub(crate) use self::run::unused_by_workload;
+use crate::result::Totals;
+use crate::{Platform, RunResult, Scenario, seeds};
+
+/// What the user set, as against what a preset or a default did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Settings {
+    /// The keys that a flag or the scenario's own file sets.
+    pub(crate) of_run: Vec<String>,
+    /// Those that a machine file sets. It serves many runs, each of which leaves some part of the
+    /// machine idle, so these are named only if no run in any model could use them.
+    pub(crate) of_machine: Vec<String>,
+    /// What was decided where one layer overrides another.
+    pub(crate) notes: Vec<String>,
+}
+
+/// A key, or a whole section, that has no effect.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Unused {
+    /// The dotted key.
+    pub key: String,
+    /// Why, in a few words.
+    pub reason: String,
+}
+
+impl<K: Into<String>, R: Into<String>> From<(K, R)> for Unused {
+    fn from((key, reason): (K, R)) -> Unused {
+        Unused { key: key.into(), reason: reason.into() }
+    }
+}
+
+impl Unused {
+    /// A line for each reason, with its keys.
+    pub fn by_reason(all: &[Unused]) -> Vec<String> {
+        let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
+        for Unused { key, reason } in all {
+            match reasons.iter_mut().find(|(known, _)| known == reason) {
+                Some((_, keys)) => keys.push(key),
+                None => reasons.push((reason, vec![key])),
+            }
+        }
+        reasons.into_iter().map(|(reason, keys)| format!("{}: {reason}", keys.join(", "))).collect()
+    }
+}
+
+/// Keys and sections without effect, as they are found.
+#[derive(Default)]
+struct Findings(Vec<Unused>);
+
+impl Findings {
+    /// Notes the `keys` under `section`, separated by spaces, if they `are_unused`.
+    fn add(&mut self, are_unused: bool, section: &str, keys: &str, reason: &str) {
+        let keys = keys.split(' ').filter(|_| are_unused);
+        self.0
+            .extend(keys.map(|key| (format!("{section}.{key}").trim_matches('.').to_owned(), reason).into()));
+    }
+}
+
+fn is_within(key: &str, section: &str) -> bool {
+    key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Those of `keys` that lie within one of `found`, with the reason of the first; of a list, the items that do.
+fn among<'a>(keys: &'a [String], found: &'a [Unused]) -> impl Iterator<Item = Unused> + 'a {
+    keys.iter().flat_map(|key| match found.iter().find(|found| is_within(key, &found.key)) {
+        Some(whole) => vec![(key, &whole.reason).into()],
+        None => found.iter().filter(|item| is_within(&item.key, key)).cloned().collect(),
+    })
+}
+
+impl Scenario {
+    /// What [`run`](crate::run) would say of this machine whatever the workload, each sentence once, for
+    /// a command that runs programs of its own on `platforms`. `unused` holds further keys without effect.
+    pub fn remarks<'a>(
+        &self,
+        platforms: impl IntoIterator<Item = &'a Platform>,
+        unused: &[(String, String)],
+    ) -> Vec<String> {
+        let (all, mut said) =
+            (platforms.into_iter().flat_map(|platform| self.remarks_on(platform, unused)), HashSet::new());
+        all.filter(|remark| said.insert(remark.clone())).collect()
+    }
+
+    fn remarks_on(&self, platform: &Platform, unused: &[(String, String)]) -> Vec<String> {
+        let Settings { of_run, of_machine, .. } = &self.settings;
+        let always = machine::unused(platform, &self.settings);
+        let mut found = Findings([always.clone(), machine::not_in_model(platform)].concat());
+        found.0.extend(unused.iter().cloned().map(Into::into));
+        found.add(true, "", "workload jobs", "this command does not read it");
+        let mut usage = Usage::default();
+        usage.note(Feature::Remote, true);
+        let drawn = seeds::drawn(self, platform, usage);
+        let unused: Vec<_> = among(of_run, &found.0).chain(among(of_machine, &always)).collect();
+
+        let mut remarks = RunResult::about(self, platform, String::new()).notes;
+        remarks.extend(Unused::by_reason(&unused).into_iter().map(|keys| format!("no effect: {keys}")));
+        if platform.tolerance > 0.0 {
+            remarks.push(format!("rates are approximate, with a tolerance of {}", platform.tolerance));
+        }
+        if !drawn.is_empty() {
+            remarks.push(format!(
+                "the result depends on the seed, {}, through {}",
+                self.seed,
+                drawn.join(", ")
+            ));
+        }
+        remarks
+    }
+}
+
+impl Settings {
+    /// The user's keys that had no effect on a run. `result.unused` holds what its workloads and
+    /// its choice of collectives have found.
+    pub(crate) fn unused_in(
+        &self,
+        scenario: &Scenario,
+        platform: &Platform,
+        result: &RunResult,
+        totals: &Totals,
+    ) -> Vec<Unused> {
+        let always = machine::unused(platform, self);
+        let now = [
+            always.clone(),
+            machine::not_in_model(platform),
+            result.unused.clone(),
+            run::unused(scenario, platform, result, totals),
+        ];
+        among(&self.of_run, &now.concat()).chain(among(&self.of_machine, &always)).collect()
+    }
+
+    fn has(&self, key: &str) -> bool {
+        self.of_run.iter().chain(&self.of_machine).any(|own| own == key)
+    }
+}

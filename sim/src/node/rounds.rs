@@ -1,0 +1,72 @@
+//! The transfers of an explained run, in rounds, from which another routing's loads can be worked out.
+//!
+//! A transfer's round is the length of the longest chain of transfers that its node has taken part in or
+//! heard of: Lamport's clock. Transfers that a program issues together so share a round even where the
+//! nodes have drifted apart in time.
+
+use rustc_hash::FxHashMap;
+
+use crate::{NicId, NodeId};
+
+/// Beyond so many transfers, only the rounds with the most bytes are kept; always at least one, whole.
+const KEPT: usize = 1 << 15;
+
+/// A payload that went from one NIC to another.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Sent {
+    pub from: NicId,
+    pub to: NicId,
+    pub bytes: u64,
+    /// As [`Transfer::draw`](crate::network::Transfer::draw).
+    pub draw: u64,
+}
+
+#[derive(Default)]
+pub struct Rounds {
+    /// The round that each node is in.
+    clocks: FxHashMap<NodeId, u32>,
+    kept: FxHashMap<u32, Vec<Sent>>,
+    transfers: usize,
+    /// The transfers that were left when rounds were last dropped.
+    left: usize,
+}
+
+impl Rounds {
+    /// Notes a transfer that `node` starts, and returns the round that follows from it.
+    pub fn start(&mut self, node: NodeId, sent: Sent) -> u32 {
+        let round = self.clocks.get(&node).copied().unwrap_or(0);
+        if sent.bytes == 0 {
+            return round;
+        }
+        self.kept.entry(round).or_default().push(sent);
+        self.transfers += 1;
+        if self.transfers > 2 * self.left.max(KEPT) {
+            self.kept = self.heaviest().into_iter().collect();
+            self.left = self.kept.values().map(Vec::len).sum();
+            self.transfers = self.left;
+        }
+        round.saturating_add(1)
+    }
+
+    /// A transfer that leads to `round` has left `node`, or arrived there.
+    pub fn reach(&mut self, node: NodeId, round: u32) {
+        let clock = self.clocks.entry(node).or_default();
+        *clock = round.max(*clock);
+    }
+
+    /// Takes the rounds that are worth keeping, each with its number.
+    pub fn heaviest(&mut self) -> Vec<(u32, Vec<Sent>)> {
+        let mut rounds: Vec<_> = self.kept.drain().collect();
+        rounds.sort_by_cached_key(|(round, sent)| {
+            (std::cmp::Reverse(sent.iter().map(|sent| u128::from(sent.bytes)).sum::<u128>()), *round)
+        });
+        let mut transfers = 0;
+        rounds.retain(|(_, sent)| {
+            let has_room = transfers < KEPT;
+            transfers += sent.len();
+            has_room
+        });
+        rounds
+    }
+}

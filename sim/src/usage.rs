@@ -1,0 +1,93 @@
+//! Which parts of a machine a run made use of, so that a setting of any other can be named as unused.
+
+use std::ops::BitOrAssign;
+
+use crate::cause::Cause;
+
+/// Something that happened at least once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// A message went between nodes.
+    Remote,
+    /// One that had a payload did.
+    RemoteData,
+    /// A message crossed a link between switches.
+    Cable,
+    /// A NIC fetched a payload by DMA.
+    Dma,
+    /// A NIC read and wrote GPU memory.
+    GpuDirect,
+    /// A message went through shared memory.
+    Local,
+    /// One that had a payload did.
+    LocalData,
+    /// An eager one was copied through the shared buffer.
+    LocalEager,
+    /// A rendezvous took place inside a node.
+    LocalRendezvous,
+    /// A message with a GPU buffer went between nodes.
+    GpuRemote,
+    /// One went inside a node.
+    GpuLocal,
+    /// The CPU copied one through mapped GPU memory.
+    GpuMapped,
+    /// One went through host memory in chunks.
+    GpuPipelined,
+    /// A collective had GPU buffers.
+    GpuCollective,
+    /// Data was copied from the GPU of one rank to that of another in its node.
+    GpuPeer,
+    /// The two ranks of such a copy shared one GPU.
+    GpuShared,
+    /// Data was copied to a GPU from pinned memory.
+    PinnedToGpu,
+    /// Data was copied from a GPU to pinned memory.
+    PinnedToHost,
+    /// Data was copied to a GPU from pageable memory.
+    PageableToGpu,
+    /// Data was copied from a GPU to pageable memory.
+    PageableToHost,
+    /// A GPU ran a kernel of the program.
+    Kernel,
+    /// A collective ran in the switches.
+    Offload,
+    /// The program gave work in flops.
+    Flops,
+}
+
+/// The features that a run used, and the work that its CPUs were charged for, even at no cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    features: u32,
+    work: u128,
+}
+
+impl Usage {
+    /// Notes that `feature` was used, if it `was`.
+    #[inline]
+    pub fn note(&mut self, feature: Feature, was: bool) {
+        self.features |= u32::from(was) << feature as u32;
+    }
+
+    #[inline]
+    pub(crate) fn note_work(&mut self, cause: Cause) {
+        self.work |= 1 << cause as u32;
+    }
+
+    /// Whether any of `features` was used.
+    pub fn any(&self, features: &[Feature]) -> bool {
+        features.iter().any(|&feature| self.features >> feature as u32 & 1 == 1)
+    }
+
+    /// Whether a CPU was charged for `cause`.
+    pub fn paid(&self, cause: Cause) -> bool {
+        self.work >> cause as u32 & 1 == 1
+    }
+}
+
+impl BitOrAssign for Usage {
+    fn bitor_assign(&mut self, other: Usage) {
+        self.features |= other.features;
+        self.work |= other.work;
+    }
+}
