@@ -9,5 +9,6 @@ mod node;
 mod peers;
 mod placement;
 mod presets;
+mod properties;
 mod scale;
 mod support;
