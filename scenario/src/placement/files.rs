@@ -30,7 +30,7 @@ pub struct Host {
 #[derive(Clone, Copy)]
 pub enum Empty {
     All,
-    Next(usize),
+    Next(u32),
 }
 
 impl Empty {
@@ -65,8 +65,9 @@ fn uncommented(mut line: &str, in_block: &mut bool) -> String {
         let mut marks = line.match_indices(['#', '/']).map(|(at, _)| at);
         let end = marks.find(|&at| ["#", "//", "/*"].iter().any(|mark| line[at..].starts_with(mark)));
         let (code, comment) = line.split_at(end.unwrap_or(line.len()));
-        text.extend([code, " "]);
+        text.push_str(code);
         let Some(rest) = comment.strip_prefix("/*") else { return text };
+        text.push(' ');
         (line, *in_block) = (rest, true);
     }
 }
@@ -77,8 +78,11 @@ fn each_line(path: &Path, mut read: impl FnMut(&[&str], u64) -> Result<(), Strin
     let (mut in_block, mut opened, mut is_empty) = (false, 0, true);
     for (number, line) in source.lines() {
         opened = if in_block { opened } else { number };
+        let mut text = uncommented(line, &mut in_block);
         // Spaces are allowed around an equals sign.
-        let text = uncommented(line, &mut in_block).split('=').map(str::trim).collect::<Vec<_>>().join("=");
+        if text.split('=').any(|part| part.trim() != part) {
+            text = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+        }
         let words: Vec<_> = text.split_whitespace().collect();
         if !words.is_empty() {
             is_empty = false;
@@ -158,18 +162,18 @@ impl Hosts {
 }
 
 /// The pieces of `a*2,n[1,3]*4` or `a:2,b:4`: a list of hosts, and the count after it.
-fn counted_lists(word: &str) -> Vec<(&str, Option<&str>)> {
+fn counted_lists(word: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     let is_address = word.rsplit('@').next().is_some_and(|name| name.parse::<Ipv6Addr>().is_ok());
     let mut inside = false;
-    let pieces = word.split(|c| {
+    let pieces = word.split(move |c| {
         inside = c == '[' || (inside && c != ']');
         c == ',' && !inside
     });
-    let counted = |piece| match str::split_once(piece, [':', '*']) {
+    let counted = move |piece| match str::split_once(piece, [':', '*']) {
         Some((list, count)) if !is_address && Empty::parse(piece).is_none() => (list, Some(count)),
         _ => (piece, None),
     };
-    pieces.filter(|piece| !piece.is_empty()).map(counted).collect()
+    pieces.filter(|piece| !piece.is_empty()).map(counted)
 }
 
 /// Lines such as `name`, `name slots=4` and `^name` (Open MPI), `name:4` (MPICH), `name*4` (Slurm) and

@@ -254,8 +254,8 @@ impl<'a> Allocator<'a> {
                 None => nodes.extend(named.next().map(|node| (node, host))),
                 Some(Empty::All) => nodes.extend(empty.by_ref().map(|node| (node, host))),
                 Some(Empty::Next(count)) => {
-                    nodes.extend(empty.by_ref().take(count).map(|node| (node, host)));
-                    if nodes.len() - before < count {
+                    nodes.extend(empty.by_ref().take(count as usize).map(|node| (node, host)));
+                    if nodes.len() - before < count as usize {
                         let left = nodes.len() - before;
                         return Err(fault(host, format!("only {left} empty nodes are left; ask for fewer")));
                     }

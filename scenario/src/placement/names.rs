@@ -3,6 +3,7 @@
 //! A name without a domain means the same host as the one name that adds a domain to it. Two
 //! different names with domains are never one node.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
@@ -13,10 +14,19 @@ pub struct Names<'a> {
     wired: &'a Wired,
     /// The machine's own names in node order, if it has any.
     stated: Vec<String>,
-    /// By each name in use, in full: its node, or why it has none.
-    nodes: HashMap<String, Result<u32, String>>,
+    /// The names in use, in full, numbered in the order in which they are first named.
+    used: HashMap<String, u32>,
+    /// By name in use.
+    meanings: Vec<Meaning>,
     /// How names were numbered on a machine that has none.
     assumed: Option<&'static str>,
+}
+
+enum Meaning {
+    Node(u32),
+    /// None, unless the name is a node's number.
+    Unknown,
+    Refused(Box<str>),
 }
 
 /// A name in lower case and without a final dot, or an IP address in its usual spelling.
@@ -47,14 +57,16 @@ fn by_short_name<'b>(names: impl Iterator<Item = &'b str>) -> HashMap<&'b str, V
     places
 }
 
-fn ambiguous(name: &str, one: &str, other: &str) -> String {
-    format!("`{name}` could be `{one}` or `{other}`; write the name in full")
+fn ambiguous(name: &str, one: &str, other: &str) -> Meaning {
+    Meaning::Refused(format!("`{name}` could be `{one}` or `{other}`; write the name in full").into())
 }
 
 impl<'a> Names<'a> {
     pub fn new(wired: &'a Wired, node_names: Option<&str>) -> Result<Names<'a>> {
-        let (mut names, count) =
-            (Names { wired, stated: Vec::new(), nodes: HashMap::new(), assumed: None }, wired.fabric.nodes());
+        let (mut names, count) = (
+            Names { wired, stated: Vec::new(), used: HashMap::new(), meanings: Vec::new(), assumed: None },
+            wired.fabric.nodes(),
+        );
         let Some(list) = node_names else { return Ok(names) };
         let refuse = |problem| Error::key("node_names", problem);
         let list = Tally::default().admit(list).map_err(refuse)?;
@@ -73,78 +85,96 @@ impl<'a> Names<'a> {
 
     /// Settles what the names in use mean.
     pub fn learn<'b>(&mut self, used: impl Iterator<Item = &'b str>) {
-        let mut seen = HashSet::new();
         // A node has at most a number, a short name and a full one. More are enough to refuse a list of millions.
-        let enough = 3 * self.wired.fabric.nodes() as usize + 1;
-        let used: Vec<_> = used.map(full).filter(|name| seen.insert(name.clone())).take(enough).collect();
-        if used.is_empty() {
+        let enough = 3 * self.wired.fabric.nodes() + 1;
+        for name in used {
+            let number = self.used.len() as u32;
+            if number == enough {
+                break;
+            }
+            self.used.entry(full(name)).or_insert(number);
+        }
+        if self.used.is_empty() {
             return;
         }
         if self.stated.is_empty() {
             self.stated.clone_from(&self.wired.fabric.node_names);
         }
-        if self.stated.is_empty() { self.number(&used) } else { self.look_up(used) }
+        let mut used = vec![""; self.used.len()];
+        self.used.iter().for_each(|(name, &number)| used[number as usize] = name);
+        (self.meanings, self.assumed) =
+            if self.stated.is_empty() { self.number(&used) } else { (self.look_up(&used), None) };
     }
 
     /// Finds each name among the machine's own.
-    fn look_up(&mut self, used: Vec<String>) {
+    fn look_up(&self, used: &[&str]) -> Vec<Meaning> {
         let own: Vec<_> = self.stated.iter().map(|name| full(name)).collect();
         let exact: HashMap<_, _> = own.iter().map(String::as_str).zip(0..).collect();
-        let (places, mut claimed) = (by_short_name(own.iter().map(String::as_str)), HashMap::new());
-        for name in used {
-            let is_short = short(&name) == name;
-            let node = match (exact.get(&*name), places.get(short(&name)).map(Vec::as_slice)) {
-                (Some(&node), _) => node,
-                (_, Some(&[node])) if is_short || short(&own[node]) == own[node] => node,
-                (_, Some(&[one, other, ..])) if is_short => {
-                    self.nodes.insert(name.clone(), Err(ambiguous(&name, &own[one], &own[other])));
-                    continue;
-                }
-                _ => continue,
+        let places = LazyCell::new(|| by_short_name(own.iter().map(String::as_str)));
+        let mut claimed = HashMap::new();
+        let meaning = |&name: &&'_ str| {
+            let is_short = short(name) == name;
+            let node = match exact.get(name) {
+                Some(&node) => node,
+                None => match places.get(short(name)).map(Vec::as_slice) {
+                    Some(&[node]) if is_short || short(&own[node]) == own[node] => node,
+                    Some(&[one, other, ..]) if is_short => return ambiguous(name, &own[one], &own[other]),
+                    _ => return Meaning::Unknown,
+                },
             };
-            let first = if is_short { &name } else { &*claimed.entry(node).or_insert_with(|| name.clone()) };
-            let found = if *first == name {
-                Ok(node as u32)
-            } else {
-                Err(format!(
-                    "`{first}` and `{name}` would both be the machine's `{}`; use its own names",
-                    own[node]
-                ))
-            };
-            self.nodes.insert(name, found);
-        }
+            match (!is_short).then(|| &*claimed.entry(node).or_insert_with(|| name.to_owned())) {
+                Some(first) if first != name => Meaning::Refused(
+                    format!(
+                        "`{first}` and `{name}` would both be the machine's `{}`; use its own names",
+                        own[node]
+                    )
+                    .into(),
+                ),
+                _ => Meaning::Node(node as u32),
+            }
+        };
+        used.iter().map(meaning).collect()
     }
 
-    /// Gives nodes to the names, on a machine that has none of its own.
-    fn number(&mut self, used: &[String]) {
-        let taken: HashSet<u32> = used.iter().filter_map(|name| name.parse().ok()).collect();
-        let used = used.iter().map(String::as_str).filter(|name| name.parse::<u32>().is_err());
-        let long: Vec<_> = used.clone().filter(|name| short(name) != *name).collect();
+    /// Gives nodes to the names on a machine that has none of its own, and says by which rule.
+    fn number(&self, used: &[&str]) -> (Vec<Meaning>, Option<&'static str>) {
+        let long: Vec<_> = used.iter().copied().filter(|name| short(name) != *name).collect();
         let places = by_short_name(long.iter().copied());
-        // Each name with its host, which goes by its short name if that is enough.
-        let (mut meanings, mut hosts, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        for name in used {
-            let host = match places.get(short(name)).map(Vec::as_slice) {
-                Some(&[one, other, ..]) if short(name) == name => {
-                    self.nodes.insert(name.to_owned(), Err(ambiguous(name, long[one], long[other])));
-                    continue;
-                }
-                Some([_, _, ..]) => name,
-                _ => short(name),
+        // A host goes by its short name if that is enough. At first a name's `Node` is its place in `hosts`.
+        let (mut hosts, mut shared, mut taken) = (Vec::new(), HashMap::new(), HashSet::new());
+        let mut meanings = Vec::with_capacity(used.len());
+        for &name in used {
+            let mut add = |host| {
+                hosts.push(host);
+                hosts.len() as u32 - 1
             };
-            meanings.push((name, host));
-            hosts.extend(seen.insert(host).then_some(host));
+            meanings.push(match (name.parse::<u32>(), places.get(short(name)).map(Vec::as_slice)) {
+                (Ok(node), _) => {
+                    taken.insert(node);
+                    Meaning::Unknown
+                }
+                (_, Some([_])) => {
+                    Meaning::Node(*shared.entry(short(name)).or_insert_with(|| add(short(name))))
+                }
+                (_, Some(&[one, other, ..])) if short(name) == name => {
+                    ambiguous(name, long[one], long[other])
+                }
+                _ => Meaning::Node(add(name)),
+            });
         }
         if hosts.is_empty() {
-            return;
+            return (meanings, None);
         }
-        let (rule, numbers) = self.by_final_numbers(&hosts).unwrap_or_else(|| {
+        let (rule, nodes) = self.by_final_numbers(&hosts).unwrap_or_else(|| {
             let free = (0..).filter(|node| !taken.contains(node));
             ("in the order in which they are first named", free.take(hosts.len()).collect())
         });
-        let nodes: HashMap<_, _> = hosts.into_iter().zip(numbers).collect();
-        self.nodes.extend(meanings.into_iter().map(|(name, host)| (name.to_owned(), Ok(nodes[host]))));
-        self.assumed = Some(rule);
+        for meaning in &mut meanings {
+            if let Meaning::Node(host) = meaning {
+                *host = nodes[*host as usize];
+            }
+        }
+        (meanings, Some(rule))
     }
 
     /// The nodes of hosts whose names differ only in a final number, and the rule that gave them.
@@ -155,7 +185,8 @@ impl<'a> Names<'a> {
         let from_one = !numbers.contains(&0) && numbers.contains(&count);
         let nodes: Vec<_> = numbers.iter().map(|number| number - u32::from(from_one)).collect();
         // `n1` and `n01` are two hosts, and addresses may start anywhere.
-        let are_distinct = nodes.iter().collect::<HashSet<_>>().len() == nodes.len();
+        let are_distinct =
+            nodes.is_sorted_by(|a, b| a < b) || nodes.iter().collect::<HashSet<_>>().len() == nodes.len();
         let are_offset = is_address(hosts[0]) && nodes.iter().any(|&node| node >= count);
         (are_distinct && !are_offset)
             .then_some((if from_one { "by their numbers from 1" } else { "by their numbers from 0" }, nodes))
@@ -164,7 +195,12 @@ impl<'a> Names<'a> {
     /// The node that `name` means. A bare number is a node's number.
     pub fn node(&self, name: &str) -> Result<NodeId, String> {
         let count = self.wired.fabric.nodes();
-        match self.nodes.get(&full(name)).cloned().transpose()?.or(name.parse().ok()) {
+        let node = match self.used.get(&full(name)).map(|&number| &self.meanings[number as usize]) {
+            Some(Meaning::Node(node)) => Some(*node),
+            Some(Meaning::Refused(problem)) => return Err(problem.to_string()),
+            _ => name.parse().ok(),
+        };
+        match node {
             Some(node) if node < count => Ok(NodeId(node)),
             Some(node) => Err(format!(
                 "`{name}` would be node {node}, but the machine has nodes 0 to {}; choose a larger machine, \

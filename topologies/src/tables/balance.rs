@@ -4,6 +4,7 @@
 //! destinations are routed one after another, each over the least used of its shortest paths, and
 //! the counts then grow by its routes. Here a count is also divided by the channel's rate.
 //! Where it takes little time, each switch then moves its routes to a path that has turned out less used.
+//! On a larger network, only the routes to a destination that make a new hot spot are moved.
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -18,6 +19,9 @@ const MAX_ENTRIES: u64 = 1 << 27;
 /// The most rounds of moving routes, and the most hops that they may follow together.
 const MAX_ROUNDS: u64 = 4;
 const MAX_REFINING_WORK: u64 = 1 << 26;
+
+/// How far above the busiest channel so far a new hot spot is.
+const HOT_SPOT: f64 = 1.1;
 
 /// A channel out of a switch.
 #[derive(Clone, Copy)]
@@ -54,6 +58,9 @@ struct Progress {
     filled: usize,
     /// The rounds of moving routes.
     rounds: u64,
+    /// With no rounds: how many more destinations may have their routes moved, and the highest usage.
+    moves: u64,
+    peak: f64,
     /// By port: the routes that cross it, times its slowness.
     usage: Vec<f64>,
     paths: ShortestPaths,
@@ -162,8 +169,10 @@ impl Balanced {
             progress.usage = self.ports.iter().map(|port| port.slowness.into()).collect();
             self.search(&mut progress.paths, self.targets[0]);
             let paths = &progress.paths;
-            let round = self.targets.len() as u64 * paths.steps.len() as u64 * u64::from(paths.longest);
-            progress.rounds = (MAX_REFINING_WORK / round.max(self.work).max(1)).min(MAX_ROUNDS);
+            let one = (paths.steps.len() as u64 * u64::from(paths.longest)).max(1);
+            progress.rounds =
+                (MAX_REFINING_WORK / (one * self.targets.len() as u64).max(self.work)).min(MAX_ROUNDS);
+            progress.moves = if progress.rounds == 0 { MAX_REFINING_WORK / one } else { 0 };
         }
         let end = if progress.rounds > 0 { self.targets.len() } else { destination + 1 };
         let targets = self.targets.get(progress.filled..end).unwrap_or_default();
@@ -193,7 +202,20 @@ impl Balanced {
     }
 
     /// Routes one more destination on the switch `target`.
-    fn route(&self, Progress { usage, paths, .. }: &mut Progress, target: u32) -> Table {
+    fn route(&self, progress: &mut Progress, target: u32) -> Table {
+        let (mut table, mut peak) = self.least_used(progress, target);
+        if progress.moves > 0 && progress.peak > 0.0 && peak > HOT_SPOT * progress.peak {
+            progress.moves -= 1;
+            self.refine(progress, target, &mut table);
+            let ports = progress.paths.positions.iter().map(|&(position, _)| self.step(&table, position).0);
+            peak = ports.map(|port| progress.usage[port as usize]).fold(0.0, f64::max);
+        }
+        progress.peak = progress.peak.max(peak);
+        table
+    }
+
+    /// Takes the least used paths to `target`, and counts their routes. Also gives the highest usage on them.
+    fn least_used(&self, Progress { usage, paths, .. }: &mut Progress, target: u32) -> (Table, f64) {
         self.search(paths, target);
         let mut table: Table = vec![0; self.positions()].into();
         let mut costs = vec![0.0; self.positions()];
@@ -208,13 +230,14 @@ impl Balanced {
             costs[position as usize] = best.0;
             table[position as usize] = (best.1 - self.ports_of(position).start) as u16;
         }
-        let mut routes = self.starting_routes();
+        let (mut routes, mut peak) = (self.starting_routes(), 0.0);
         for &(position, _) in paths.positions.iter().rev() {
             let ((port, next), count) = (self.step(&table, position), routes[position as usize]);
             usage[port as usize] += f64::from(count) * f64::from(self.ports[port as usize].slowness);
             routes[next as usize] += count;
+            peak = usage[port as usize].max(peak);
         }
-        table
+        (table, peak)
     }
 
     /// Moves the routes of a table, from the furthest switch inwards, wherever another path is less used.

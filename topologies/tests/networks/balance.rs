@@ -79,6 +79,13 @@ fn routes_are_balanced_again_after_failures() {
 }
 
 #[test]
+fn a_large_tree_with_a_few_dead_cables_has_no_hot_spot() {
+    let large = tree(&[12, 12, 16], &[1, 12, 12]).routed("shortest-path");
+    let found = large.failing(json!({"links": [[3, 196], [77, 265], [200, 392]]})).uniform().max;
+    assert!(found < 1.35, "{found}");
+}
+
+#[test]
 fn a_route_does_not_depend_on_which_were_asked_for_before() {
     // This one is large enough for its tables to be filled only as far as needed.
     let machine = torus(&[13, 13, 13]).routed("shortest-path");
