@@ -5,12 +5,17 @@
 //! the counts then grow by its routes. Here a count is also divided by the channel's rate.
 //! Where it takes little time, each switch then moves its routes to a path that has turned out less used.
 //! On a larger network, only the routes to a destination that make a new hot spot are moved.
+//!
+//! Counts alone would scramble the regular routes of a fat-tree, which let any shift pass without
+//! conflict. So a tree with a few parts missing starts from its regular routes, and moves only those
+//! for which another path is clearly less used.
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use hopsim_sim::ChannelId;
 use hopsim_sim::fabric::Fabric;
 
+use super::shape::TreePlace;
 use crate::graph::Graph;
 
 /// The most destinations times channels, which bounds the time, and the most entries of all tables.
@@ -22,6 +27,9 @@ const MAX_REFINING_WORK: u64 = 1 << 26;
 
 /// How far above the busiest channel so far a new hot spot is.
 const HOT_SPOT: f64 = 1.1;
+
+/// By how much a regular path may be more used than the best, as a share of the routes to one destination.
+const REGULAR_SLACK: f64 = 0.1;
 
 /// A channel out of a switch.
 #[derive(Clone, Copy)]
@@ -44,6 +52,8 @@ pub(super) struct Balanced {
     sources: Vec<u32>,
     /// Under up/down routing: the rank of each switch. Otherwise empty.
     ranks: Vec<u32>,
+    /// By switch, on a tree with a few parts missing.
+    tree: Option<Vec<TreePlace>>,
     /// By destination: its switch.
     targets: Vec<u32>,
     /// The destinations times the channels.
@@ -91,7 +101,13 @@ impl ShortestPaths {
 impl Balanced {
     /// Tables to the switches `targets`, of up/down routes if there are `ranks`. `None` if they would
     /// take too long or too much memory.
-    pub fn new(graph: &Graph, fabric: &Fabric, targets: Vec<u32>, ranks: &[u32]) -> Option<Balanced> {
+    pub fn new(
+        graph: &Graph,
+        fabric: &Fabric,
+        targets: Vec<u32>,
+        ranks: &[u32],
+        tree: Option<Vec<TreePlace>>,
+    ) -> Option<Balanced> {
         let entries = targets.len() as u64 * (1 + u64::from(!ranks.is_empty()));
         let work = entries * graph.channels() as u64;
         if work > MAX_WORK || entries * u64::from(graph.switches()) > MAX_ENTRIES {
@@ -115,6 +131,7 @@ impl Balanced {
             ports,
             sources: graph.nics_on.clone(),
             ranks: ranks.to_vec(),
+            tree,
             work,
             tables: targets.iter().map(|_| OnceLock::new()).collect(),
             targets,
@@ -176,7 +193,8 @@ impl Balanced {
         }
         let end = if progress.rounds > 0 { self.targets.len() } else { destination + 1 };
         let targets = self.targets.get(progress.filled..end).unwrap_or_default();
-        let mut tables: Vec<_> = targets.iter().map(|&target| self.route(progress, target)).collect();
+        let mut tables: Vec<_> =
+            (progress.filled..end).map(|destination| self.route(progress, destination)).collect();
         for _ in 0..progress.rounds {
             tables.iter_mut().zip(targets).for_each(|(table, &target)| self.refine(progress, target, table));
         }
@@ -201,12 +219,12 @@ impl Balanced {
         (port, self.after(position, self.ports[port as usize].to).expect("tables take allowed hops"))
     }
 
-    /// Routes one more destination on the switch `target`.
-    fn route(&self, progress: &mut Progress, target: u32) -> Table {
-        let (mut table, mut peak) = self.least_used(progress, target);
+    /// Routes one more destination.
+    fn route(&self, progress: &mut Progress, destination: usize) -> Table {
+        let (mut table, mut peak) = self.least_used(progress, destination);
         if progress.moves > 0 && progress.peak > 0.0 && peak > HOT_SPOT * progress.peak {
             progress.moves -= 1;
-            self.refine(progress, target, &mut table);
+            self.refine(progress, self.targets[destination], &mut table);
             let ports = progress.paths.positions.iter().map(|&(position, _)| self.step(&table, position).0);
             peak = ports.map(|port| progress.usage[port as usize]).fold(0.0, f64::max);
         }
@@ -214,19 +232,18 @@ impl Balanced {
         table
     }
 
-    /// Takes the least used paths to `target`, and counts their routes. Also gives the highest usage on them.
-    fn least_used(&self, Progress { usage, paths, .. }: &mut Progress, target: u32) -> (Table, f64) {
-        self.search(paths, target);
+    /// Takes the least used paths to a destination, and counts their routes. Also gives the highest usage on them.
+    fn least_used(&self, Progress { usage, paths, .. }: &mut Progress, destination: usize) -> (Table, f64) {
+        self.search(paths, self.targets[destination]);
         let mut table: Table = vec![0; self.positions()].into();
         let mut costs = vec![0.0; self.positions()];
         for (position, steps) in (0..paths.positions.len()).map(|index| paths.get(index)) {
-            let mut best = (f64::INFINITY, 0);
-            for &(port, next) in steps {
-                let cost = usage[port as usize] + costs[next as usize];
-                if cost < best.0 {
-                    best = (cost, port);
-                }
-            }
+            let priced = |&(port, next): &(u32, u32)| (usage[port as usize] + costs[next as usize], port);
+            let least = |best: (f64, u32), other: (f64, u32)| if other.0 < best.0 { other } else { best };
+            let best = match self.regular(position, steps, destination) {
+                Some(step) => priced(&step),
+                None => steps.iter().map(priced).fold((f64::INFINITY, 0), least),
+            };
             costs[position as usize] = best.0;
             table[position as usize] = (best.1 - self.ports_of(position).start) as u16;
         }
@@ -240,9 +257,24 @@ impl Balanced {
         (table, peak)
     }
 
+    /// On a tree with a few parts missing, the step up that destination-mod-k takes. Where that is
+    /// missing, each switch takes another one.
+    fn regular(&self, position: u32, steps: &[(u32, u32)], destination: usize) -> Option<(u32, u32)> {
+        let (tree, at) = (self.tree.as_ref()?, self.switch(position));
+        let (own, place_after) = (tree[at], |step: &(u32, u32)| tree[self.switch(step.1)]);
+        if place_after(&steps[0]).level < own.level {
+            return None;
+        }
+        let key = destination as u32 / own.digit;
+        let mut to_parent = steps.iter().filter(|step| place_after(step).among_parents == key % own.parents);
+        let step = to_parent.nth((key / own.parents % own.cables) as usize);
+        Some(*step.unwrap_or(&steps[(destination + at) % steps.len()]))
+    }
+
     /// Moves the routes of a table, from the furthest switch inwards, wherever another path is less used.
     fn refine(&self, Progress { usage, paths, .. }: &mut Progress, target: u32, table: &mut Table) {
         self.search(paths, target);
+        let slack = if self.tree.is_some() { REGULAR_SLACK * self.targets.len() as f64 } else { 0.0 };
         let mut routes = self.starting_routes();
         for (position, steps) in (0..paths.positions.len()).rev().map(|index| paths.get(index)) {
             let (count, mut best) = (routes[position as usize], self.step(table, position));
@@ -254,7 +286,9 @@ impl Balanced {
                 let share = |port: usize| f64::from(count) * f64::from(self.ports[port].slowness);
                 path(best).for_each(|port| usage[port] -= share(port));
                 let cost = |first| path(first).map(|port| usage[port] + share(port)).sum::<f64>();
-                let costs = [best].into_iter().chain(steps.iter().copied()).map(|step| (cost(step), step));
+                let costs = [(cost(best) - slack, best)]
+                    .into_iter()
+                    .chain(steps.iter().map(|&step| (cost(step), step)));
                 best = costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(best, |(_, step)| step);
                 path(best).for_each(|port| usage[port] += share(port));
                 table[position as usize] = (best.0 - self.ports_of(position).start) as u16;

@@ -135,7 +135,8 @@ impl Tables {
         if whole_tree.is_none() {
             let targets = nics.iter().filter_map(|&nic| tables.graph.home(nic)).collect();
             let ranks = if up_down_class == 0 { &tables.ranks[..] } else { &[] };
-            tables.spread = match Balanced::new(&tables.graph, fabric, targets, ranks) {
+            let tree = is_layered.then(|| shape::nearly_whole_tree(&tables.graph, fabric, &levels)).flatten();
+            tables.spread = match Balanced::new(&tables.graph, fabric, targets, ranks, tree) {
                 Some(balanced) => Spread::Balanced(Box::new(balanced)),
                 None if is_layered => Spread::ByDigits,
                 None => Spread::Hashed,

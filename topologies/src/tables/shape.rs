@@ -1,10 +1,14 @@
 //! Whether a graph is a fat-tree, on which the destination's number alone spreads routes well.
 
 use hopsim_sim::fabric::Fabric;
+use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
 use crate::graph::Graph;
 use crate::tree::MAX_LEVELS;
+
+/// The least share of its cables that a nearly whole tree has.
+const NEARLY_WHOLE: f64 = 0.9;
 
 /// Whether every cable joins two different `levels`, as in a fat-tree that may have parts missing.
 pub(super) fn is_layered(graph: &Graph, levels: &[usize]) -> bool {
@@ -58,4 +62,61 @@ pub(super) fn whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]) -> Op
         line
     });
     Some(switches)
+}
+
+/// Where a switch would stand in a whole fat-tree.
+#[derive(Clone, Copy)]
+pub(super) struct TreePlace {
+    pub level: u32,
+    /// Its number among the parents of its children.
+    pub among_parents: u32,
+    /// The parents that it would have, and its cables to each.
+    pub parents: u32,
+    pub cables: u32,
+    /// The value of the digit of a destination's number that chooses its parent.
+    pub digit: u32,
+}
+
+/// By switch of a layered graph, if that is a fat-tree with one rate on each level and few cables missing.
+pub(super) fn nearly_whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]) -> Option<Vec<TreePlace>> {
+    let above = |at: usize| {
+        graph.neighbours(at as u32).iter().filter(move |next| levels[next.switch as usize] > levels[at])
+    };
+    // Switches that share a parent would share all. A switch is `2 * at` as a child, and one more as a parent.
+    let mut families = UnionFind::new(2 * levels.len());
+    let height = levels.iter().max()? + 1;
+    let (mut cables, mut rates, mut present) = (vec![1; height], vec![None; height], 0);
+    for (at, &level) in levels.iter().enumerate() {
+        for next in above(at) {
+            families.union(2 * at, 2 * next.switch as usize + 1);
+            (cables[level], present) = (next.cables.max(cables[level]), present + u64::from(next.cables));
+            let mut own = graph.bundle(next).iter().map(|&channel| fabric.link(channel).bandwidth);
+            if !own.all(|rate| *rates[level].get_or_insert(rate) == rate) {
+                return None;
+            }
+        }
+    }
+    let mut sizes = vec![0; 2 * levels.len()];
+    let among_parents = Vec::from_iter((0..levels.len()).map(|at| {
+        let size = &mut sizes[families.find_mut(2 * at + 1)];
+        *size += 1;
+        *size - 1
+    }));
+    let parents = Vec::from_iter((0..levels.len()).map(|at| sizes[families.find_mut(2 * at)]));
+    let (mut widest, mut wanted) = (vec![1u32; height], 0.0);
+    for (&level, &parents) in levels.iter().zip(&parents) {
+        widest[level] = widest[level].max(parents);
+        wanted += f64::from(parents) * f64::from(cables[level]);
+    }
+    let mut digits = vec![1u32];
+    widest.iter().for_each(|&parents| digits.push(digits[digits.len() - 1].saturating_mul(parents)));
+    let place = |(at, &level): (usize, &usize)| TreePlace {
+        level: level as u32,
+        among_parents: among_parents[at],
+        parents: parents[at].max(1),
+        cables: cables[level],
+        digit: digits[level],
+    };
+    (present > 0 && present as f64 >= NEARLY_WHOLE * wanted)
+        .then(|| levels.iter().enumerate().map(place).collect())
 }

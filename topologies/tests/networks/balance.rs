@@ -79,10 +79,16 @@ fn routes_are_balanced_again_after_failures() {
 }
 
 #[test]
-fn a_large_tree_with_a_few_dead_cables_has_no_hot_spot() {
-    let large = tree(&[12, 12, 16], &[1, 12, 12]).routed("shortest-path");
-    let found = large.failing(json!({"links": [[3, 196], [77, 265], [200, 392]]})).uniform().max;
-    assert!(found < 1.35, "{found}");
+fn a_tree_with_a_few_dead_cables_keeps_its_regular_routes_and_has_no_hot_spot() {
+    let parallel = machine(json!({"fat_tree": {"down": [16, 8], "up": [1, 4], "parallel": [1, 4]}}));
+    for whole in [tree(&[12, 12, 16], &[1, 12, 12]), tree(&[8, 8, 8], &[1, 8, 8]), parallel] {
+        let damaged = whole.routed("shortest-path").failing(json!({"random_links": 3}));
+        assert!(damaged.uniform().max < 1.3, "{} on {whole:?}", damaged.uniform().max);
+        let nodes = whole.wired().fabric.nodes();
+        let shifted = damaged.permuted(|node| (node + nodes / 2 + 5) % nodes).by_channel;
+        let shared = shifted.iter().filter(|&&load| load > 1.5).count();
+        assert!(shared <= 36, "{shared} channels carry two flows on {whole:?}");
+    }
 }
 
 #[test]
