@@ -96,8 +96,14 @@ impl Remarks {
         *self.0.entry(key).or_default() += 1;
     }
 
-    fn has_gaps(&self) -> bool {
-        self.0.keys().any(|(remark, _)| remark.is_gap())
+    /// Whether a gap could be the receive of a message or a member's collective. One-sided calls and I/O cannot.
+    fn could_hide_a_partner(&self) -> bool {
+        const APART: [&str; 7] =
+            ["put", "get", "accumulate", "fetch_and_op", "compare_and_swap", "win", "file_"];
+        let is_apart = |name: &str| APART.iter().any(|part| name.to_ascii_lowercase().contains(part));
+        self.0.keys().any(|(remark, text)| {
+            *remark == Remark::Lost || (*remark == Remark::Unmodelled && !is_apart(text))
+        })
     }
 
     fn gaps(&self) -> BTreeMap<String, u64> {
@@ -252,19 +258,22 @@ impl Program for Trace {
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         loop {
-            let call = self.reader.next(rank, Purpose::Replay(status))?;
-            self.computes |= matches!(call, Call::Op(Op::Compute(_) | Op::Flops(_) | Op::Background { .. }));
-            return Ok(match call {
-                Call::Op(Op::Compute(_) | Op::Flops(_)) if self.scale == 0.0 => continue,
-                Call::Op(Op::Flops(0.0)) | Call::RequestName(_) | Call::WaitAll => continue,
-                Call::Op(Op::Flops(flops)) => Op::Flops(flops * self.scale),
-                Call::Op(Op::Compute(time)) => match time.scaled(self.scale) {
-                    Time::NEVER => return Err(Error::clock_overflow().at(self.reader.place(rank))),
-                    time => Op::Compute(time),
-                },
-                Call::Op(Op::Background { time, request }) => {
-                    Op::Background { time: time.scaled(self.scale), request }
+            return Ok(match self.reader.next(rank, Purpose::Replay(status))? {
+                Call::Op(work @ (Op::Compute(_) | Op::Flops(_) | Op::Background { .. })) => {
+                    self.computes = true;
+                    match work {
+                        Op::Flops(flops) if flops * self.scale > 0.0 => Op::Flops(flops * self.scale),
+                        Op::Compute(time) if self.scale > 0.0 => match time.scaled(self.scale) {
+                            Time::NEVER => return Err(Error::clock_overflow().at(self.reader.place(rank))),
+                            time => Op::Compute(time),
+                        },
+                        Op::Background { time, request } => {
+                            Op::Background { time: time.scaled(self.scale), request }
+                        }
+                        _ => continue,
+                    }
                 }
+                Call::RequestName(_) | Call::WaitAll => continue,
                 Call::Op(op) => op,
                 Call::NewComm(comm) => Op::Collective { call: new_comm(comm), request: None },
                 Call::Remark(remark, text) if remark.is_gap() && !self.options.skip_unmodelled => {
@@ -295,7 +304,7 @@ impl Program for Trace {
     }
 
     fn has_skipped_calls(&self, _: Rank) -> bool {
-        self.remarks.has_gaps()
+        self.remarks.could_hide_a_partner()
     }
 
     /// From a sample of the ranks, so that asking stays cheap.

@@ -226,3 +226,15 @@ fn options_without_effect_are_listed() {
     assert_eq!(unused("rank all\nbarrier"), ["dialect", "compute_scale", "skip_unmodelled"]);
     assert_eq!(unused("rank all\ncompute 1s\nlost a call"), ["dialect"]);
 }
+
+#[test]
+fn skipping_excuses_an_unreceived_message_only_if_its_receive_could_be_among_the_gaps() {
+    let replays = |gap| {
+        let trace = single(&format!("rank 0\nsend 1 8\nrank 1\n{gap}"));
+        replay_in(Model::Flow, &Options { skip_unmodelled: true, ..options(&trace) }).is_ok()
+    };
+    assert_eq!(
+        ["lost a call", "unmodelled MPI_Isendrecv", "unmodelled MPI_Put", "doubt a guess"].map(replays),
+        [true, true, false, false]
+    );
+}

@@ -223,3 +223,10 @@ fn collectives_on_lost_communicators_are_not_called_a_deadlock() {
     ]);
     fails(&trace, ErrorKind::Input, &["incomplete", "no communicator", "rank 1 waits in a receive"]);
 }
+
+#[test]
+fn a_receive_that_the_tracer_shows_no_wait_for_has_lost_it() {
+    let trace =
+        folder([("1_rank-1.txt", "0 send 1 0 8 6"), ("1_rank-2.txt", "1 irecv 0 0 8 6\n1 compute 1e9")]);
+    fails(&trace, ErrorKind::Input, &["rank 1", "MPI_Waitsome", "--skip-unmodelled"]);
+}

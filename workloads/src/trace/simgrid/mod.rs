@@ -38,7 +38,9 @@ pub struct SimGrid {
     comms: Comms,
     dialect: Option<Dialect>,
     survey: Survey,
-    /// Whether a file's name or a line has shown that SimGrid's tracer wrote it.
+    /// Whether the files are named as SimGrid's tracer names them.
+    is_from_tracer: bool,
+    /// Whether that, or a line that people do not write, has shown it to be a recording.
     is_recording: bool,
     /// Whether some rank has ended with `finalize`, and a rank that has ended without.
     endings: (bool, Option<Rank>),
@@ -94,10 +96,18 @@ pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader
         }
     }
     let texts = sorter.finish(count, files)?;
-    let is_recording =
+    let is_from_tracer =
         files[0].path.file_name().is_some_and(|name| name.to_string_lossy().contains("_rank-"));
     let (comms, survey) = (Comms::new(texts.ranks), Survey::default());
-    Ok(Sequence::boxed(SimGrid { comms, texts, dialect, survey, is_recording, endings: (false, None) }))
+    Ok(Sequence::boxed(SimGrid {
+        comms,
+        texts,
+        dialect,
+        survey,
+        is_from_tracer,
+        is_recording: is_from_tracer,
+        endings: (false, None),
+    }))
 }
 
 impl SimGrid {
@@ -116,7 +126,7 @@ impl SimGrid {
             );
             return Err(Error::file(&self.texts.source(rank).path, problem));
         }
-        state.pending.finish(out);
+        state.pending.finish(self.is_from_tracer, out);
         out.op(Op::End);
         Ok(())
     }

@@ -77,7 +77,7 @@ fn halves(key: Key) -> usize {
 
 impl Pending {
     /// Opens a request, whose operation must be queued next.
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, key: Key, receives: bool, out: &mut Queue) -> RequestId {
         if !self.tests.is_empty() {
             self.test_succeeded(key, out);
@@ -131,7 +131,7 @@ impl Pending {
     }
 
     /// The wait for one half of a request.
-    #[inline]
+    #[inline(always)]
     fn close(&mut self, key: Key) -> Op {
         match key {
             Key::Unnamed => self.requests.table.take_newest(key).map(|(id, _)| Op::Wait(id)),
@@ -149,6 +149,7 @@ impl Pending {
         }
     }
 
+    #[cold]
     fn test_succeeded(&mut self, key: Key, out: &mut Queue) {
         if let Some(tickets) = self.tests.remove(&key) {
             tickets.into_iter().for_each(|ticket| out.fill(ticket, Some(Call::Op(self.close(key)))));
@@ -163,7 +164,7 @@ impl Pending {
     }
 
     /// A `wait` or a `test`.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, key: Key, blocks: bool, out: &mut Queue) {
         if !self.tests.is_empty() {
             self.tests
@@ -186,11 +187,8 @@ impl Pending {
     }
 
     /// Before a wait on `count` requests: those tested are among them, unless that makes too many.
-    #[inline]
+    #[cold]
     fn settle_tests(&mut self, count: Option<usize>, out: &mut Queue) {
-        if self.tests.is_empty() {
-            return;
-        }
         if count.is_some_and(|count| count < self.len()) {
             self.tests_succeeded(out);
         }
@@ -203,7 +201,9 @@ impl Pending {
     /// Waits for all open requests whatever the `count`, as SimGrid's own replay does.
     #[inline]
     pub fn wait_all(&mut self, count: Option<usize>, out: &mut Queue) {
-        self.settle_tests(count, out);
+        if !self.tests.is_empty() {
+            self.settle_tests(count, out);
+        }
         if count.is_some_and(|count| count < self.len()) {
             out.remark(
                 Remark::Doubt,
@@ -240,8 +240,13 @@ impl Pending {
         self.requests.wait_any(out);
     }
 
-    pub fn finish(&mut self, out: &mut Queue) {
+    /// In what the tracer wrote, a receive that is still open has lost its wait.
+    pub fn finish(&mut self, is_from_tracer: bool, out: &mut Queue) {
         self.tests_succeeded(out);
+        let listed = || self.requests.table.iter().any(|(_, entry)| entry.receives);
+        if is_from_tracer && self.open.map_or_else(listed, |open| open.receives.min(open.all) > 0) {
+            out.remark(Remark::Lost, "receives with no wait, as SimGrid does not record MPI_Waitsome");
+        }
         self.requests.wait_all(out);
     }
 }
