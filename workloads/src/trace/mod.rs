@@ -224,6 +224,36 @@ impl Trace {
         Ok(Some(Error::file(&self.options.path, problem)))
     }
 
+    /// Follows a call that is no operation, and returns the one that it stands for, if any.
+    #[cold]
+    fn follow(&mut self, rank: Rank, call: Call) -> Result<Option<Op>> {
+        match call {
+            Call::NewComm(comm) => return Ok(Some(Op::Collective { call: new_comm(comm), request: None })),
+            Call::Remark(remark, text) if remark.is_gap() && !self.options.skip_unmodelled => {
+                return Err(self.refuse(rank, remark, text));
+            }
+            Call::Remark(remark, text) => self.remarks.add(remark, text),
+            Call::Op(_) | Call::RequestName(_) | Call::WaitAll => {}
+        }
+        Ok(None)
+    }
+
+    /// Applies the compute scale; false if that drops the operation.
+    #[inline(never)]
+    fn rescale(&self, rank: Rank, op: &mut Op) -> Result<bool> {
+        match op {
+            Op::Compute(_) | Op::Flops(_) if self.scale == 0.0 => return Ok(false),
+            Op::Flops(flops) => *flops *= self.scale,
+            Op::Compute(time) | Op::Background { time, .. } => *time = time.scaled(self.scale),
+            _ => {}
+        }
+        if *op == Op::Compute(Time::NEVER) {
+            Err(Error::clock_overflow().at(self.reader.place(rank)))
+        } else {
+            Ok(true)
+        }
+    }
+
     /// The error for a call that cannot be replayed, with whatever else this rank's next calls lack.
     #[cold]
     fn refuse(&mut self, rank: Rank, remark: Remark, text: Cow<'static, str>) -> Error {
@@ -258,32 +288,20 @@ impl Program for Trace {
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         loop {
-            return Ok(match self.reader.next(rank, Purpose::Replay(status))? {
-                Call::Op(work @ (Op::Compute(_) | Op::Flops(_) | Op::Background { .. })) => {
-                    self.computes = true;
-                    match work {
-                        Op::Flops(flops) if flops * self.scale > 0.0 => Op::Flops(flops * self.scale),
-                        Op::Compute(time) if self.scale > 0.0 => match time.scaled(self.scale) {
-                            Time::NEVER => return Err(Error::clock_overflow().at(self.reader.place(rank))),
-                            time => Op::Compute(time),
-                        },
-                        Op::Background { time, request } => {
-                            Op::Background { time: time.scaled(self.scale), request }
-                        }
-                        _ => continue,
-                    }
-                }
-                Call::RequestName(_) | Call::WaitAll => continue,
+            let mut op = match self.reader.next(rank, Purpose::Replay(status))? {
                 Call::Op(op) => op,
-                Call::NewComm(comm) => Op::Collective { call: new_comm(comm), request: None },
-                Call::Remark(remark, text) if remark.is_gap() && !self.options.skip_unmodelled => {
-                    return Err(self.refuse(rank, remark, text));
-                }
-                Call::Remark(remark, text) => {
-                    self.remarks.add(remark, text);
+                other => match self.follow(rank, other)? {
+                    Some(op) => op,
+                    None => continue,
+                },
+            };
+            if matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Background { .. }) {
+                self.computes = true;
+                if matches!(op, Op::Flops(0.0)) || (self.scale != 1.0 && !self.rescale(rank, &mut op)?) {
                     continue;
                 }
-            });
+            }
+            return Ok(op);
         }
     }
 
