@@ -230,3 +230,12 @@ fn a_receive_that_the_tracer_shows_no_wait_for_has_lost_it() {
         folder([("1_rank-1.txt", "0 send 1 0 8 6"), ("1_rank-2.txt", "1 irecv 0 0 8 6\n1 compute 1e9")]);
     fails(&trace, ErrorKind::Input, &["rank 1", "MPI_Waitsome", "--skip-unmodelled"]);
 }
+
+#[test]
+fn a_recorded_wait_for_some_of_the_open_requests_has_lost_which() {
+    let trace = folder([
+        ("1_rank-1.txt", "0 send 1 0 8 6\n0 send 1 1 8 6"),
+        ("1_rank-2.txt", "1 irecv 0 0 8 6\n1 irecv 0 1 8 6\n1 waitall 1\n1 compute 1e9\n1 waitall 1"),
+    ]);
+    fails(&trace, ErrorKind::Input, &["rank-2.txt:3", "waitall", "--skip-unmodelled"]);
+}

@@ -35,7 +35,7 @@ impl SimGrid {
             _ => {
                 match action {
                     b"wait" | b"test" => self.complete(rank, action == b"wait", arguments, pending, out)?,
-                    b"waitall" => pending.wait_all(request_count(arguments), out),
+                    b"waitall" => pending.wait_all(request_count(arguments), self.is_from_tracer, out),
                     b"waitany" => pending.wait_any(request_count(arguments), out),
                     b"sendrecv" | b"isendrecv" => {
                         self.exchange(action[0] == b'i', arguments, pending, out)?

@@ -198,17 +198,22 @@ impl Pending {
             .for_each(|ticket| out.fill(ticket, Some(Call::Op(Op::Poll))));
     }
 
-    /// Waits for all open requests whatever the `count`, as SimGrid's own replay does.
+    /// Waits for all open requests whatever the `count`, as SimGrid's own replay does. A program that
+    /// the tracer followed waited only for so many, and the trace has lost which.
     #[inline]
-    pub fn wait_all(&mut self, count: Option<usize>, out: &mut Queue) {
+    pub fn wait_all(&mut self, count: Option<usize>, is_from_tracer: bool, out: &mut Queue) {
         if !self.tests.is_empty() {
             self.settle_tests(count, out);
         }
-        if count.is_some_and(|count| count < self.len()) {
-            out.remark(
+        match count.is_some_and(|count| count < self.len()) {
+            true if is_from_tracer => {
+                out.remark(Remark::Lost, "a waitall on some of the open requests, but not which")
+            }
+            true => out.remark(
                 Remark::Doubt,
                 "a waitall for fewer requests than are open waits for all, as in SimGrid's replay",
-            );
+            ),
+            false => {}
         }
         self.requests.wait_all(out);
         (self.exchanges, self.open) = (0, None);
