@@ -11,7 +11,7 @@ use crate::support::{Scratch, assert_close, hopsim, json};
 /// The median and the 90th percentile, in percent, that each set's `predict` rows may not exceed.
 /// Lower them when the model improves.
 const CEILINGS: [(&str, f64, f64); 7] = [
-    ("fugaku", 13.0, 47.0),
+    ("fugaku", 10.5, 40.0),
     ("deep-est", 7.0, 30.0),
     ("summit", 15.0, 62.0),
     ("csd3", 4.6, 19.0),
