@@ -42,7 +42,7 @@ macro_rules! causes {
 }
 
 causes! {
-    Compute: Compute "workload", Sleep "sleep", Noise "machine.noise.os";
+    Compute: Compute "workload", Sleep "sleep", Noise "machine.noise.os.duration";
     Software:
         SendOverhead "machine.mpi.send_overhead",
         ReceiveOverhead "machine.mpi.receive_overhead",
@@ -51,24 +51,38 @@ causes! {
         DatatypeOverhead "machine.mpi.datatype_overhead",
         IssueOverhead "machine.mpi.issue_overhead",
         RendezvousOverhead "machine.mpi.rendezvous_overhead",
-        Registration "machine.mpi.registration",
-        GpuLibrary "machine.mpi.gpu",
+        Registration "machine.mpi.registration.latency",
+        Pinning "machine.mpi.registration.rate",
+        GpuOverhead "machine.mpi.gpu.overhead",
+        GpuCollectiveOverhead "machine.mpi.gpu.collective_overhead",
+        MappedCopy "machine.mpi.gpu.mapped_rate",
         Launch "machine.gpu.launch_latency";
     Copies:
         EagerCopy "machine.mpi.eager_copy_rate",
         UnexpectedCopy "machine.mpi.unexpected_copy_rate",
         LocalCopy "machine.node.copy_rate",
         Reduction "machine.node.reduce_rate",
-        SharedMemory "machine.node.shared_memory",
+        SharedLatency "machine.node.shared_memory.latency",
+        SharedRate "machine.node.shared_memory.rate",
+        SharedBandwidth "machine.node.shared_memory.bandwidth",
+        SharedEagerCopy "machine.node.shared_memory.eager_copy_rate",
+        SharedRendezvous "machine.node.shared_memory.rendezvous_overhead",
         Pcie "machine.pcie.bandwidth",
         PcieLatency "machine.pcie.latency",
         PeerRead "machine.pcie.peer_read_rate",
         FarRead "machine.pcie.far_read_rate",
         RootLink "machine.pcie.root_bandwidth",
-        ToGpu "machine.gpu.to_gpu",
-        ToHost "machine.gpu.to_host",
+        ToGpuLatency "machine.gpu.to_gpu.latency",
+        ToGpuRate "machine.gpu.to_gpu.rate",
+        PageableToGpuLatency "machine.gpu.to_gpu.pageable_latency",
+        PageableToGpuRate "machine.gpu.to_gpu.pageable_rate",
+        ToHostLatency "machine.gpu.to_host.latency",
+        ToHostRate "machine.gpu.to_host.rate",
+        PageableToHostLatency "machine.gpu.to_host.pageable_latency",
+        PageableToHostRate "machine.gpu.to_host.pageable_rate",
         GpuHostLink "machine.gpu.host_bandwidth",
-        GpuPeer "machine.gpu.peer",
+        GpuPeerLatency "machine.gpu.peer.latency",
+        GpuPeer "machine.gpu.peer.bandwidth",
         GpuCopy "machine.gpu.copy_rate",
         GpuReduction "machine.gpu.reduce_rate";
     Nic:
@@ -90,7 +104,7 @@ causes! {
         OddLink "machine.topology",
         Offload "machine.offload.latency",
         OffloadRate "machine.offload.rate",
-        Jitter "machine.noise.latency";
+        Jitter "machine.noise.latency.mean";
     Queueing:
         LinkQueue "machine.link.bandwidth",
         OddLinkQueue "machine.topology",
@@ -109,7 +123,7 @@ causes! {
         RootLinkQueue "machine.pcie.root_bandwidth",
         MemoryQueue "machine.node.shared_memory.bandwidth",
         GpuHostLinkQueue "machine.gpu.host_bandwidth",
-        GpuPeerQueue "machine.gpu.peer",
+        GpuPeerQueue "machine.gpu.peer.bandwidth",
         CopyEngineQueue "machine.gpu.copy_engines",
         GpuQueue "machine.gpu.count";
 }

@@ -21,16 +21,10 @@ pub enum Feature {
     Local,
     /// One that had a payload did.
     LocalData,
-    /// An eager one was copied through the shared buffer.
-    LocalEager,
-    /// A rendezvous took place inside a node.
-    LocalRendezvous,
     /// A message with a GPU buffer went between nodes.
     GpuRemote,
     /// One went inside a node.
     GpuLocal,
-    /// The CPU copied one through mapped GPU memory.
-    GpuMapped,
     /// One went through host memory in chunks.
     GpuPipelined,
     /// A collective had GPU buffers.

@@ -4,6 +4,7 @@
 //! topology offers. A round takes as long as its busiest channel. Nothing is simulated again.
 
 use hopsim_sim::network::{Model, Wire};
+use hopsim_sim::random::mix;
 use hopsim_sim::routing::Draw;
 use hopsim_sim::{ChannelId, Sent};
 use hopsim_topologies::{Design, RoutingChoice, Wired};
@@ -14,6 +15,10 @@ use crate::{Platform, Wants};
 
 /// Two routings that are equally good differ by chance, so a smaller relief does not count.
 const LEAST_RELIEF: f64 = 0.25;
+/// A routing that draws its routes can be lucky, so it is judged by the mean of several draws.
+const DRAWS: u64 = 4;
+/// Rounds with more transfers than this even out by themselves, and are laid on once.
+const MANY_TRANSFERS: usize = 1 << 13;
 /// Where packets take their own routes, a transfer is laid on in up to so many pieces.
 const PIECES: u64 = 16;
 
@@ -26,27 +31,37 @@ pub struct HotSpot {
     pub routing: &'static str,
     /// The share of their load that it would take off the busiest links.
     pub relief: f64,
+    /// Whether that is a mean, since its routes depend on the seed.
+    pub random: bool,
 }
 
 /// The routing that relieves the busiest links of `rounds` most, if any does so by much.
 pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot> {
-    let (own, seconds) =
-        (platform.wired.routing.info().name, busiest_seconds(rounds, &platform.wired, platform)?);
-    let design = platform.design().ok()?;
-    let relief = |&routing: &&'static str| {
+    let (own, design) = (&*platform.wired, platform.design().ok()?);
+    let own_seconds = mean_seconds(rounds, own, platform, f64::INFINITY)?;
+    let relieve = |&routing: &&'static str| {
         let choice = RoutingChoice::from(routing);
         let wired = hopsim_topologies::build(&Design { routing: Some(&choice), ..design }).ok()?;
-        Some(HotSpot { own, routing, relief: 1.0 - busiest_seconds(rounds, &wired, platform)? / seconds })
+        let seconds = mean_seconds(rounds, &wired, platform, (1.0 - LEAST_RELIEF) * own_seconds)?;
+        let random = wired.routing.info().random.is_some();
+        Some(HotSpot { own: own.routing.info().name, routing, relief: 1.0 - seconds / own_seconds, random })
     };
-    let others: Vec<_> = platform.wired.routings.par_iter().filter_map(relief).collect();
+    let better: Vec<_> = own.routings.par_iter().filter_map(relieve).collect();
     // Of equals, the first, which is the plainest.
-    let best =
-        others.into_iter().reduce(|best, other| if other.relief > best.relief + 0.01 { other } else { best });
-    best.filter(|best| best.relief >= LEAST_RELIEF)
+    better.into_iter().reduce(|best, other| if other.relief > best.relief + 0.01 { other } else { best })
+}
+
+/// The mean of [`busiest_seconds`] over a routing's draws; `None` as soon as that must exceed `most`.
+fn mean_seconds(rounds: &[Vec<Sent>], wired: &Wired, platform: &Platform, most: f64) -> Option<f64> {
+    let are_few = rounds.iter().map(Vec::len).sum::<usize>() < MANY_TRANSFERS;
+    let draws = if are_few && wired.routing.info().random.is_some() { DRAWS } else { 1 };
+    (0..draws).try_fold(0.0, |sum, draw| {
+        Some(sum + busiest_seconds(rounds, wired, platform, draw)? / draws as f64).filter(|sum| *sum <= most)
+    })
 }
 
 /// The time that the busiest channel of each round needs, summed; `None` if the routing cannot be used.
-fn busiest_seconds(rounds: &[Vec<Sent>], wired: &Wired, platform: &Platform) -> Option<f64> {
+fn busiest_seconds(rounds: &[Vec<Sent>], wired: &Wired, platform: &Platform, draw: u64) -> Option<f64> {
     let wire = Wire { fabric: &wired.fabric, routing: &*wired.routing, ..platform.wire(Wants::default()) };
     let in_packets = platform.model == Model::Packet;
     if in_packets {
@@ -60,7 +75,10 @@ fn busiest_seconds(rounds: &[Vec<Sent>], wired: &Wired, platform: &Platform) -> 
         let pieces = |sent: &Sent| sent.bytes.div_ceil(wire.packet.payload.0).min(most_pieces);
         for piece in 0..most_pieces {
             for sent in round.iter().filter(|sent| piece < pieces(sent)) {
-                let draw = Draw { message: sent.draw, packet: started[sent.from.index()] };
+                let draw = Draw {
+                    message: mix(sent.draw, draw * PIECES + piece),
+                    packet: started[sent.from.index()],
+                };
                 started[sent.from.index()] += 1;
                 wire.path(sent.from, sent.to, draw, &|channel| loads[channel.index()], &mut path).ok()?;
                 for channel in &path {

@@ -20,7 +20,7 @@ pub struct Gain {
     pub gain: f64,
 }
 
-/// Every time and rate under `value`, with its key, as it is and improved twofold.
+/// Every time, rate and number of engines under `value`, with its key, as it is and improved twofold.
 fn improvements(value: &Value, key: &str, found: &mut Vec<(String, String, String)>) {
     match value {
         Value::Object(map) => {
@@ -51,12 +51,17 @@ fn improvements(value: &Value, key: &str, found: &mut Vec<(String, String, Strin
                 time.or(rate).or(messages).or(flops).map(|better| (key.to_owned(), text.clone(), better)),
             );
         }
+        Value::Number(count) if key.ends_with("engines") => {
+            found.extend(
+                count.as_u64().map(|count| (key.to_owned(), count.to_string(), (2 * count).to_string())),
+            );
+        }
         _ => {}
     }
 }
 
-/// Simulates again, in parallel, with each of the machine's times halved, each rate and the switches'
-/// buffers doubled, and the routing that its explanation suggests. `result` is the scenario's own,
+/// Simulates again, in parallel, with each of the machine's times halved, each rate, number of
+/// engines and buffer doubled, and the routing that its explanation suggests. `result` is the scenario's own,
 /// and `run` gives the time of a changed one. The largest gain comes first.
 pub fn sensitivity(
     scenario: &Scenario,
@@ -84,7 +89,7 @@ pub fn sensitivity(
         changed
             .pointer_mut(&key["machine".len()..].replace('.', "/"))
             .into_iter()
-            .for_each(|value| *value = json!(to));
+            .for_each(|value| *value = to.parse::<u64>().map_or(json!(to), Value::from));
         let improved = run(&Scenario { machine: Machine::from_keys(&changed)?, ..scenario.clone() })?;
         Ok(Gain {
             key,

@@ -152,7 +152,9 @@ fn of_library(host: &Host, usage: Usage, found: &mut Findings) {
         (Cause::DatatypeOverhead, "no algorithm builds a datatype"),
         (Cause::IssueOverhead, "no collective sends a message"),
         (Cause::RendezvousOverhead, "no rendezvous pays it"),
-        (Cause::Registration, "no rendezvous goes between nodes"),
+        (Cause::SharedEagerCopy, "no eager data goes through shared memory"),
+        (Cause::SharedRendezvous, "no rendezvous stays inside a node"),
+        (Cause::MappedCopy, "no message is copied through mapped memory"),
         (Cause::EagerCopy, "no message between nodes is copied through a library buffer"),
         (Cause::UnexpectedCopy, "no eager data arrives before its receive"),
         (Cause::LocalCopy, "no collective or buffered send copies host memory"),
@@ -163,6 +165,7 @@ fn of_library(host: &Host, usage: Usage, found: &mut Findings) {
     }
     let mut add = |are_unused, keys, reason| found.add(are_unused, "machine", keys, reason);
     add(!usage.paid(Cause::SendOverhead), "loggp.o", "no message is sent");
+    add(!usage.paid(Cause::Registration), "mpi.registration", "no rendezvous goes between nodes");
     let in_switches = usage.any(&[Offload]) && usage.any(&[LocalData]);
     add(!usage.paid(Cause::Reduction) && !in_switches, "node.reduce_rate", "no CPU reduces");
     let computes = usage.paid(Cause::Compute) || usage.paid(Cause::Sleep);
@@ -177,8 +180,6 @@ fn of_library(host: &Host, usage: Usage, found: &mut Findings) {
     add(!local_data, "eager_limit", "no data stays inside a node");
     add(!usage.any(&[LocalData]), "rate bandwidth", "no data goes through shared memory");
     add(!usage.any(&[Local]), "latency", "no message goes through shared memory");
-    add(!usage.any(&[LocalEager]), "eager_copy_rate", "no eager data goes through shared memory");
-    add(!usage.any(&[LocalRendezvous]), "rendezvous_overhead", "no rendezvous stays inside a node");
 }
 
 fn of_gpus(host: &Host, usage: Usage, found: &mut Findings) {
@@ -210,7 +211,6 @@ fn of_gpus(host: &Host, usage: Usage, found: &mut Findings) {
     );
     add(!usage.any(&[GpuRemote]), "mpi.gpu.direct_limit", "no message between nodes has a GPU buffer");
     add(!usage.any(&[GpuLocal]), "mpi.gpu.peer_copies", "no message inside a node has a GPU buffer");
-    add(!usage.any(&[GpuMapped]), "mpi.gpu.mapped_rate", "no message is copied through mapped memory");
     add(!usage.any(&[GpuPipelined]), "mpi.gpu.chunk", "no message is pipelined");
     add(
         !usage.any(&[GpuCollective]),

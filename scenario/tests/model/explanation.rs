@@ -27,8 +27,15 @@ fn the_limit_is_named_by_its_key_and_the_parts_add_up() {
         ("nic: {message_rate: 1M/s}", stream, "nic.message_rate", "queueing"),
         ("mpi: {receive_overhead: 1us}", stream, "mpi.receive_overhead", "MPI software"),
         ("node: {reduce_rate: 100MB/s}", reduce, "node.reduce_rate", "copies and PCIe"),
-        ("node: {shared_memory: {rate: 1GB/s}}", &in_node, "node.shared_memory", "copies and PCIe"),
-        ("gpu: {count: 1, to_host: {rate: 100MB/s}}", &staged, "gpu.to_host", "copies and PCIe"),
+        ("node: {shared_memory: {rate: 1GB/s}}", &in_node, "node.shared_memory.rate", "copies and PCIe"),
+        ("gpu: {count: 1, to_gpu: {latency: 9ms}}", &staged, "gpu.to_gpu.latency", "copies and PCIe"),
+        (
+            "mpi: {eager_limit: 0, registration: {rate: 1MB/s}}",
+            LARGE,
+            "mpi.registration.rate",
+            "MPI software",
+        ),
+        ("gpu: {count: 1, to_host: {rate: 100MB/s}}", &staged, "gpu.to_host.rate", "copies and PCIe"),
     ] {
         for result in results(&format!("{STAR}, {keys}"), rest) {
             let explanation = result.explanation.unwrap();
@@ -96,6 +103,15 @@ fn doubling_the_limit_gains_most() {
     assert_eq!(gains[0].key, "machine.pcie.bandwidth");
     assert_near(gains[0].gain, 0.5, 1e-3, "gain");
     assert_eq!(gains.iter().find(|gain| gain.key == "machine.link.bandwidth").unwrap().gain, 0.0);
+}
+
+#[test]
+fn more_engines_are_tried_too() {
+    let stream = "workload: {benchmark: {name: bandwidth, size: 1MB}}";
+    let scenario = scenario(&format!("{STAR}, nic: {{engines: 1, engine_rate: 100MB/s}}"), stream);
+    let time = |scenario: &_| Ok(hopsim_scenario::run(scenario)?.time_s);
+    let gains = sensitivity(&scenario, &hopsim_scenario::run(&scenario).unwrap(), time).unwrap();
+    assert_near(gains.iter().find(|gain| gain.key == "machine.nic.engines").unwrap().gain, 0.5, 1e-3, "gain");
 }
 
 #[test]

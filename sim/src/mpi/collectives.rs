@@ -104,7 +104,7 @@ impl<L: Ledger> Engine<'_, L> {
         let device = self.buffer(rank) == Buffer::Device && arguments.kind != Kind::Barrier;
         if device {
             self.nodes.usage.note(Feature::GpuCollective, true);
-            self.work(rank, Cause::GpuLibrary, self.host.mpi.gpu.collective_overhead);
+            self.work(rank, Cause::GpuCollectiveOverhead, self.host.mpi.gpu.collective_overhead);
         }
         let staged = self.stages(rank, arguments.kind);
         let shared = &self.collectives.calls[call as usize];

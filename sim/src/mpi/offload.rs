@@ -5,10 +5,10 @@
 
 use super::calls::Call;
 use super::{Engine, Event};
+use crate::Result;
 use crate::cause::{Cause, Ledger, Stamp};
 use crate::collective::{Collective, Kind};
 use crate::node::Flow;
-use crate::{Result, Time};
 
 /// A call that runs in the switches.
 pub struct Offloaded<L> {
@@ -46,7 +46,7 @@ impl<L: Ledger> Engine<'_, L> {
             self.work(rank, Cause::SendOverhead, self.host.mpi.send_overhead);
             let mut head = *self.clock(rank);
             if flow != Flow::FromRoot {
-                head.spend(Cause::SharedMemory, self.time_in_node(tree, bytes, true));
+                self.pass_in_node(tree, bytes, true, &mut head);
             }
             self.nodes.tree(tree).climb(position, &mut head);
             self.offloaded.entry(call).and_modify(|state| _ = state.top.wait_for(&head));
@@ -74,10 +74,7 @@ impl<L: Ledger> Engine<'_, L> {
             if self.gets_result(key, flow) {
                 self.nodes.tree(tree).climb(task.position, &mut end);
                 if flow != Flow::ToRoot {
-                    end.spend(
-                        Cause::SharedMemory,
-                        self.time_in_node(tree, self.collectives.arguments(key, task).bytes, false),
-                    );
+                    self.pass_in_node(tree, self.collectives.arguments(key, task).bytes, false, &mut end);
                 }
             }
             if end.time < self.nodes.now {
@@ -104,9 +101,13 @@ impl<L: Ledger> Engine<'_, L> {
             || (flow == Flow::ToRoot) == (task.position == self.collectives.arguments(key, task).root)
     }
 
-    fn time_in_node(&self, tree: u32, bytes: u64, reduces: bool) -> Time {
+    /// Spends the time through the binary tree of a node's ranks.
+    fn pass_in_node(&self, tree: u32, bytes: u64, reduces: bool, stamp: &mut Stamp<L>) {
         let (node, levels) = (&self.host.node, self.nodes.tree(tree).crowd.next_power_of_two().ilog2());
-        let combine = if reduces { node.reduce_rate.time_for(bytes) } else { Time::ZERO };
-        (node.shared_memory.latency + node.shared_memory.rate.time_for(bytes) + combine) * levels.into()
+        stamp.spend(Cause::SharedLatency, node.shared_memory.latency * levels.into());
+        stamp.spend(Cause::SharedRate, node.shared_memory.rate.time_for(bytes) * levels.into());
+        if reduces {
+            stamp.spend(Cause::Reduction, node.reduce_rate.time_for(bytes) * levels.into());
+        }
     }
 }

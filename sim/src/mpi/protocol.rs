@@ -149,9 +149,9 @@ impl<L: Ledger> Engine<'_, L> {
             let mapped = if matches!(cargo, Cargo::Inline | Cargo::Host) { envelope.bytes } else { 0 };
             let usage = &mut self.nodes.usage;
             usage.note(if remote { Feature::GpuRemote } else { Feature::GpuLocal }, true);
-            usage.note(Feature::GpuMapped, mapped > 0);
             usage.note(Feature::GpuPipelined, cargo == Cargo::Pipelined);
-            self.work(rank, Cause::GpuLibrary, mpi.gpu.overhead + mpi.gpu.mapped_rate.time_for(mapped));
+            self.work(rank, Cause::GpuOverhead, mpi.gpu.overhead);
+            self.work_at(rank, Cause::MappedCopy, mpi.gpu.mapped_rate, mapped);
         }
         if rendezvous {
             return;
@@ -160,17 +160,15 @@ impl<L: Ledger> Engine<'_, L> {
             self.work_at(rank, Cause::EagerCopy, mpi.eager_copy_rate, envelope.bytes);
         } else if !remote && cargo != Cargo::Direct {
             let rate = self.host.node.shared_memory.eager_copy_rate;
-            self.nodes.usage.note(Feature::LocalEager, envelope.bytes > 0);
-            self.work_at(rank, Cause::SharedMemory, rate, envelope.bytes);
+            self.work_at(rank, Cause::SharedEagerCopy, rate, envelope.bytes);
         }
     }
 
     fn prepare_rendezvous(&mut self, key: u32, rank: Rank) {
         let (mpi, &Message { envelope: Envelope { bytes, .. }, remote, .. }) =
             (&self.host.mpi, &self.messages[key]);
-        self.nodes.usage.note(Feature::LocalRendezvous, !remote);
         match self.host.node.shared_memory.rendezvous_overhead {
-            Some(own) if !remote => self.work(rank, Cause::SharedMemory, own),
+            Some(own) if !remote => self.work(rank, Cause::SharedRendezvous, own),
             _ => self.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead),
         }
         if !remote || (mpi.registration.cached && bytes <= self.rare(rank).registered) {
@@ -179,11 +177,8 @@ impl<L: Ledger> Engine<'_, L> {
         if mpi.registration.cached {
             self.rare(rank).registered = bytes;
         }
-        self.work(
-            rank,
-            Cause::Registration,
-            mpi.registration.latency + mpi.registration.rate.time_for(bytes),
-        );
+        self.work(rank, Cause::Registration, mpi.registration.latency);
+        self.work_at(rank, Cause::Pinning, mpi.registration.rate, bytes);
     }
 
     /// Sends an empty message along with the data, or `back` against it.

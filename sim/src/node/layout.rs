@@ -191,7 +191,7 @@ impl Layout {
             Some(_) => tree.way([device.link[direction]], cap),
             None => tree.way(tree.to_root(device, direction), cap),
         };
-        let (to_gpu, to_host) = ((gpu.to_gpu.rate, Cause::ToGpu), (gpu.to_host.rate, Cause::ToHost));
+        let (to_gpu, to_host) = ((gpu.to_gpu.rate, Cause::ToGpuRate), (gpu.to_host.rate, Cause::ToHostRate));
         let copies = gpus.iter().map(|&device| [copy(device, 1, to_gpu), copy(device, 0, to_host)]).collect();
 
         let direct: Vec<_> = gpus
@@ -205,8 +205,8 @@ impl Layout {
         };
         let peers = (0..gpus.len().pow(2)).map(|pair| peer(pair / gpus.len(), pair % gpus.len())).collect();
 
-        let memory = tree.add(node.shared_memory.bandwidth, Cause::SharedMemory, Cause::MemoryQueue);
-        let shared_memory = tree.way([memory], (node.shared_memory.rate, Cause::SharedMemory));
+        let memory = tree.add(node.shared_memory.bandwidth, Cause::SharedBandwidth, Cause::MemoryQueue);
+        let shared_memory = tree.way([memory], (node.shared_memory.rate, Cause::SharedRate));
         Layout {
             resources: tree.resources,
             gpus: gpus.len(),

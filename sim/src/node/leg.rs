@@ -74,12 +74,6 @@ pub struct Leg<E, L> {
     pub stamp: Stamp<L>,
 }
 
-impl Direction {
-    pub(super) fn cause(self) -> Cause {
-        [Cause::ToGpu, Cause::ToHost][self as usize]
-    }
-}
-
 impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     /// Starts a leg at `start`, which is now or later.
     #[inline]
@@ -181,11 +175,21 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                     ([&gpu.to_gpu, &gpu.to_host][direction as usize], self.layout.copy(number, direction));
                 // The slower of the driver's copy and the DMA sets the rate; the other adds one chunk.
                 let faster = Rate(copy.pageable_rate.0.max(way.cap.0.0));
-                let pageable = copy.pageable_latency.unwrap_or(copy.latency)
-                    + faster.time_for(copy.pageable_chunk.0.min(*bytes));
-                (direction.cause(), if pinned { copy.latency } else { pageable })
+                let (latency, chunk) = match pinned {
+                    true => (copy.latency, Time::ZERO),
+                    false => (
+                        copy.pageable_latency.unwrap_or(copy.latency),
+                        faster.time_for(copy.pageable_chunk.0.min(*bytes)),
+                    ),
+                };
+                let causes = match !pinned && copy.pageable_latency.is_some() {
+                    _ if chunk > latency => [Cause::PageableToGpuRate, Cause::PageableToHostRate],
+                    true => [Cause::PageableToGpuLatency, Cause::PageableToHostLatency],
+                    false => [Cause::ToGpuLatency, Cause::ToHostLatency],
+                };
+                (causes[direction as usize], latency + chunk)
             }
-            Stage::Peer { .. } => (Cause::GpuPeer, gpu.peer.latency),
+            Stage::Peer { .. } => (Cause::GpuPeerLatency, gpu.peer.latency),
             Stage::Kernel { .. } => (Cause::Compute, Time(*bytes)),
             Stage::SharedMemory(_) | Stage::Tree(_) | Stage::Pause => return self.begin(key),
         };
@@ -262,7 +266,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                     event = Event::Lands(key);
                 }
             }
-            Stage::SharedMemory(_) => stamp.spend(Cause::SharedMemory, host.node.shared_memory.latency),
+            Stage::SharedMemory(_) => stamp.spend(Cause::SharedLatency, host.node.shared_memory.latency),
             _ => {}
         }
         self.queue.push(stamp.time, event);

@@ -95,7 +95,8 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 };
                 self.usage.note(copies[direction as usize], true);
                 let driver = [&gpus.to_gpu, &gpus.to_host][direction as usize].pageable_rate;
-                let driver = (if pinned { Rate::UNLIMITED } else { driver }, direction.cause());
+                let cause = [Cause::PageableToGpuRate, Cause::PageableToHostRate][direction as usize];
+                let driver = (if pinned { Rate::UNLIMITED } else { driver }, cause);
                 slower(occupy(node, layout.copy(gpu, direction)), driver)
             }
             Stage::Peer { node, from, to } => {

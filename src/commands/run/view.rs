@@ -55,6 +55,10 @@ impl RunView<'_> {
         } else {
             facts.push(("  communication", part(result.network_and_mpi_s)));
         }
+        let over_seeds = result.seeds.as_ref().and_then(|spread| spread.figures.first());
+        if let Some(Range { min, max, .. }) = over_seeds.filter(|range| range.name == "time") {
+            facts.push(("Over the seeds", format!("{} to {}", seconds(*min), seconds(*max))));
+        }
         if let ([figure], Some(Workload::Benchmark(options))) = (&result.sizes[..], &self.scenario.workload) {
             facts.push((
                 "Benchmark",
@@ -140,10 +144,11 @@ impl RunView<'_> {
             (key, true) => format!("{key}{value}"),
             (key, false) => format!("{key}{value} (not stated: a default, or derived from other keys)"),
         };
-        let relief = explanation.hot_spot.as_ref().map(|HotSpot { own, routing, relief }| {
+        let relief = explanation.hot_spot.as_ref().map(|HotSpot { own, routing, relief, random }| {
+            let mean = if *random { ", on average over seeds" } else { "" };
             let plain = if own == routing { " without its options" } else { "" };
             format!(
-                " `{routing}` routing{plain} would take {} of the load off the busiest links.",
+                " `{routing}` routing{plain} would take {} of the load off the busiest links{mean}.",
                 percent(*relief)
             )
         });
@@ -291,8 +296,10 @@ impl View for RunView<'_> {
 
     fn report(&self) -> Result<Report> {
         let result = self.result;
+        let drawn =
+            if result.random.is_empty() { String::new() } else { format!(" with seed {}", result.seed) };
         let answer =
-            format!("The run takes {}. {}", seconds(result.time_s), self.limit().unwrap_or_default());
+            format!("The run takes {}{drawn}. {}", seconds(result.time_s), self.limit().unwrap_or_default());
         let mut report =
             Report::new(&result.workload, &answer, VERSION).seed(result.seed).figure(self.figure()?);
         for (label, value) in self.headline() {

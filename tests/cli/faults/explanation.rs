@@ -91,6 +91,15 @@ fn a_hot_spot_that_moves_from_step_to_step_is_found_and_a_taper_is_none() {
 }
 
 #[test]
+fn a_random_routing_is_judged_by_its_mean_and_not_by_one_draw() {
+    let machine = "machine: {base: generic-edr, topology: {dragonfly: {nodes_per_switch: 4, switches_per_group: 4, global_ports: 2}}}";
+    // Two messages share a link. A lucky draw parts them, which halves the load, and an unlucky one does not.
+    let found = explanation(machine, "--ranks 64 --benchmark sendrecv-ring --size 256KiB");
+    assert!((0.25..0.5).contains(&found["hot_spot"]["relief"].as_f64().unwrap()), "{found}");
+    assert_eq!(found["hot_spot"]["random"], true);
+}
+
+#[test]
 fn waiting_for_an_engine_goes_to_what_keeps_it_busy() {
     let stream = "--benchmark bandwidth --size 64KiB";
     for (nic, key) in [
