@@ -15,10 +15,10 @@ use crate::{Platform, Wants};
 
 /// Two routings that are equally good differ by chance, so a smaller relief does not count.
 const LEAST_RELIEF: f64 = 0.25;
-/// A routing that draws its routes can be lucky, so it is judged by the mean of several draws.
-const DRAWS: u64 = 4;
-/// Rounds with more transfers than this even out by themselves, and are laid on once.
-const MANY_TRANSFERS: usize = 1 << 13;
+/// A routing that draws its routes can be lucky, so it is judged by the mean of up to so many draws.
+const MOST_DRAWS: usize = 32;
+/// Many transfers even out by themselves, so the draws stop at about this many in all.
+const DRAWN_TRANSFERS: usize = 1 << 14;
 /// Where packets take their own routes, a transfer is laid on in up to so many pieces.
 const PIECES: u64 = 16;
 
@@ -53,8 +53,9 @@ pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot>
 
 /// The mean of [`busiest_seconds`] over a routing's draws; `None` as soon as that must exceed `most`.
 fn mean_seconds(rounds: &[Vec<Sent>], wired: &Wired, platform: &Platform, most: f64) -> Option<f64> {
-    let are_few = rounds.iter().map(Vec::len).sum::<usize>() < MANY_TRANSFERS;
-    let draws = if are_few && wired.routing.info().random.is_some() { DRAWS } else { 1 };
+    let transfers = rounds.iter().map(Vec::len).sum::<usize>().max(1);
+    let most_draws = if wired.routing.info().random.is_some() { MOST_DRAWS } else { 1 };
+    let draws = (DRAWN_TRANSFERS / transfers).clamp(1, most_draws) as u64;
     (0..draws).try_fold(0.0, |sum, draw| {
         Some(sum + busiest_seconds(rounds, wired, platform, draw)? / draws as f64).filter(|sum| *sum <= most)
     })
