@@ -90,6 +90,10 @@ impl<'a> Yard<'a> {
     /// The machine with `ranks` ranks, `per_node` on each node; without a number, with as many as its
     /// placement holds.
     pub fn platform(&mut self, ranks: Option<u32>, per_node: u32) -> Result<Platform> {
+        self.lone(ranks, Some(per_node))
+    }
+
+    fn lone(&mut self, ranks: Option<u32>, per_node: Option<u32>) -> Result<Platform> {
         let Scenario { placement, seed, workload, .. } = self.scenario;
         if matches!(workload, Some(Workload::Traffic(_))) && *placement != Placement::Block {
             return Err(Error::key("placement", "traffic runs on every node; leave this out"));
@@ -167,7 +171,7 @@ impl Platform {
     /// Builds the machine of `scenario` for `ranks` ranks; without a number, for as many as its
     /// placement holds.
     pub fn new(scenario: &Scenario, ranks: Option<u32>) -> Result<Platform> {
-        Yard::new(scenario).platform(ranks, scenario.ranks_per_node)
+        Yard::new(scenario).lone(ranks, scenario.stated_ranks_per_node())
     }
 
     /// The number of ranks.

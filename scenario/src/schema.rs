@@ -19,7 +19,7 @@ pub struct Scenario {
     pub workload: Option<Workload>,
     /// The number of ranks. Default: the trace's count, else enough for every node.
     pub ranks: Option<u32>,
-    /// Ranks on each node. Default 1.
+    /// Ranks on each node. Default: 1, or a hostfile's slots.
     pub ranks_per_node: u32,
     /// Which nodes the ranks get. Default `block`.
     pub placement: Placement,

@@ -137,8 +137,8 @@ impl Mix {
         let mut requests = Vec::new();
         for (index, job) in jobs.iter().enumerate() {
             let own = job.workload.open().map_err(|error| blame(unlisted, index, error))?.ranks();
-            let usual = if job.is_background() { 1 } else { scenario.ranks_per_node };
-            let (ranks, per_node) = (job.ranks.or(own), job.ranks_per_node.unwrap_or(usual));
+            let usual = if job.is_background() { None } else { scenario.stated_ranks_per_node() };
+            let (ranks, per_node) = (job.ranks.or(own), job.ranks_per_node.or(usual));
             requests.push(Request { placement: &job.placement, ranks, per_node, seed: scenario.seed });
         }
         let (mut platform, counts) =

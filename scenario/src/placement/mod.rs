@@ -73,7 +73,8 @@ pub(crate) struct Request<'a> {
     pub placement: &'a Placement,
     /// Without a number, as many as its nodes hold.
     pub ranks: Option<u32>,
-    pub per_node: u32,
+    /// Without a number, one on each node, or as many as a hostfile gives it slots.
+    pub per_node: Option<u32>,
     pub seed: u64,
 }
 
@@ -95,11 +96,15 @@ fn check_ranks(key: &str, count: u64) -> Result<u32> {
 }
 
 impl Request<'_> {
+    fn per_node(&self) -> u32 {
+        self.per_node.unwrap_or(1)
+    }
+
     /// The nodes that it needs, if it says how many ranks it has.
     pub fn nodes(&self) -> Result<Option<u32>> {
-        check_ranks("ranks_per_node", self.per_node.into())?;
+        check_ranks("ranks_per_node", self.per_node().into())?;
         check_ranks("ranks", self.ranks.unwrap_or(1).into())?;
-        Ok(self.ranks.map(|ranks| ranks.div_ceil(self.per_node)))
+        Ok(self.ranks.map(|ranks| ranks.div_ceil(self.per_node())))
     }
 
     /// The number of ranks, given places for `room` of them on `nodes`.
@@ -108,7 +113,7 @@ impl Request<'_> {
         if u64::from(ranks) <= room {
             return Ok(ranks as usize);
         }
-        let per_node = self.per_node;
+        let per_node = self.per_node();
         let remedy = match nodes {
             0 => "ask for fewer in the other jobs".to_owned(),
             _ => format!("give it more nodes, or set ranks_per_node to {}", ranks.div_ceil(nodes as u32)),
@@ -176,7 +181,7 @@ impl<'a> Allocator<'a> {
             Placement::SubTorus(part) => self.sub_torus(part)?,
             _ => (0..).zip(&self.taken).filter(|(_, taken)| !**taken).map(|(node, _)| NodeId(node)).collect(),
         };
-        let per_node = request.per_node as usize;
+        let per_node = request.per_node() as usize;
         let alive = |node: &NodeId| !self.wired.is_dead_node(*node);
         if request
             .ranks
@@ -265,13 +270,13 @@ impl<'a> Allocator<'a> {
         Ok(nodes)
     }
 
-    /// Fills the hosts in order. A node takes as many ranks as it has slots, or `per_node` if that is more.
+    /// Fills the hosts in order. A node takes `per_node` ranks, as with `mpirun -N`, or else one for each slot.
     fn on_hosts(&mut self, request: &Request, hosts: &Hosts) -> Result<Vec<NodeId>> {
         let nodes = self.nodes_of(request, hosts)?;
-        let per_node = u64::from(request.per_node);
+        let per_node = request.per_node.map(u64::from);
         self.note_if(hosts.binds, "the file's bindings to cores have no effect");
         if let Placement::Rankfile(path) = request.placement {
-            self.note_if(per_node > 1, "`ranks_per_node` has no effect: the rankfile places each rank");
+            self.note_if(per_node.is_some(), "`ranks_per_node` has no effect: the rankfile places each rank");
             let ranks = request.ranks.map_or(nodes.len(), |ranks| ranks as usize);
             let short = || format!("it places {} ranks, not {ranks}; add a line for each", nodes.len());
             let placed = nodes.get(..ranks).ok_or_else(|| Error::file(path, short()))?;
@@ -294,7 +299,15 @@ impl<'a> Allocator<'a> {
             }
         }
         let used = || slots.iter().filter_map(|&(all, most, first)| Some((all, most, first? as usize)));
-        used().for_each(|(all, most, first)| shares[first].1 += per_node.min(most).saturating_sub(all));
+        if let Some(per_node) = per_node {
+            // A node's first share grows to make up the number, and its last ones shrink.
+            used().for_each(|(all, most, first)| shares[first].1 += per_node.min(most).saturating_sub(all));
+            let mut left = vec![per_node; slots.len()];
+            for (node, count) in &mut shares {
+                *count = left[node.index()].min(*count);
+                left[node.index()] -= *count;
+            }
+        }
         let room: u64 = shares.iter().map(|share| share.1).sum();
         let most = used().map(|(_, most, _)| most).fold(0, u64::saturating_add);
         if let Some(ranks) = request.ranks.filter(|&ranks| u64::from(ranks) > room.max(most)) {
@@ -302,20 +315,14 @@ impl<'a> Allocator<'a> {
             return Err(Error::key("ranks", format!("{problem}; ask for fewer, or add hosts")));
         }
         let ranks = request.count(room, used().count())?;
-        let (has_more, has_fewer) =
-            (used().any(|node| node.0 > per_node), used().any(|node| node.1 < per_node));
         self.note_if(
-            per_node > 1 && has_more,
-            "hosts with more slots than `ranks_per_node` take a rank for each slot",
-        );
-        self.note_if(
-            has_fewer,
+            used().any(|(_, most, _)| Some(most) < per_node),
             "hosts whose `max_slots` is below `ranks_per_node` take only that many ranks",
         );
         let is_unclear =
             matches!(request.placement, Placement::Hostfile(_)) && !hosts.is_open_mpi && !hosts.is_in_order;
         self.note_if(
-            is_scattered && is_unclear,
+            is_scattered && is_unclear && per_node != Some(1),
             "ranks follow the hostfile's lines, as with MPICH and Slurm; Open MPI would fill a repeated host first, \
              as `slots=` does",
         );

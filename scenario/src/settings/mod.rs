@@ -79,6 +79,11 @@ fn among<'a>(keys: &'a [String], found: &'a [Unused]) -> impl Iterator<Item = Un
 }
 
 impl Scenario {
+    /// `ranks_per_node`, unless it is only the default, which yields to a hostfile's slots.
+    pub(crate) fn stated_ranks_per_node(&self) -> Option<u32> {
+        Some(self.ranks_per_node).filter(|&count| count != 1 || self.settings.has("ranks_per_node"))
+    }
+
     /// What [`run`](crate::run) would say of this machine whatever the workload, each sentence once, for
     /// a command that runs programs of its own on `platforms`. `unused` holds further keys without effect.
     pub fn remarks<'a>(

@@ -66,6 +66,27 @@ fn open_mpis_syntax_is_read() {
 }
 
 #[test]
+fn ranks_per_node_overrules_slots() {
+    let with = |count: u32| format!("ranks_per_node: {count}\n{HOSTFILE}");
+    for text in ["n2 slots=4\nn7 slots=4", "n2:4\nn7:1", "n2\nn2\nn2\nn7\nn7\nn2"] {
+        assert_eq!(nodes(&with(1), text), [2, 7], "{text}");
+        assert_eq!(nodes(&with(2), text), [2, 2, 7, 7], "{text}");
+    }
+    refused(&format!("ranks: 3\n{}", with(1)), "a slots=4\nb slots=4", &["2 nodes with 1 on each"]);
+
+    let scratch = Scratch::new();
+    let hosts = scratch.file("hosts", "a slots=4\nb slots=4");
+    let line = "run --machine generic-edr --benchmark sendrecv-ring --ranks 2 --set placement.hostfile={}";
+    assert_eq!(json(line, &[&hosts])["nodes"], 1);
+    assert_eq!(json(&format!("{line} --ranks-per-node 1"), &[&hosts])["nodes"], 2);
+    for (of_all, of_job, ranks) in [("", "", 8), ("ranks_per_node: 1", "", 2), ("", "ranks_per_node: 1", 2)] {
+        let job = format!("{{workload: {{benchmark: {{name: barrier}}}}, {HOSTFILE}, {of_job}}}");
+        let jobs = scratch.file("jobs.yaml", format!("machine: generic-edr\njobs: [{job}]\n{of_all}"));
+        assert_eq!(json("run {}", &[&jobs])["ranks"], ranks);
+    }
+}
+
+#[test]
 fn max_slots_limits_oversubscription() {
     let keys = format!("ranks_per_node: 3\n{HOSTFILE}");
     assert_eq!(nodes(&keys, "n1 slots=1 max_slots=2\nn2"), [1, 1, 2, 2, 2]);
@@ -79,7 +100,12 @@ fn max_slots_limits_oversubscription() {
 #[test]
 fn what_a_file_overrules_is_named() {
     for (keys, hosts, note) in [
-        ("ranks_per_node: 2\nplacement: {hostfile: hosts}", "n1 slots=4", "more slots than `ranks_per_node`"),
+        ("ranks_per_node: 2\nplacement: {hostfile: hosts}", "n1 max_slots=1\nn2", "`max_slots` is below"),
+        (
+            "ranks_per_node: 1\nplacement: {rankfile: hosts}",
+            "rank 0=a\nrank 1=a",
+            "`ranks_per_node` has no effect",
+        ),
         (
             "ranks_per_node: 2\nplacement: {rankfile: hosts}",
             "rank 0=a\nrank 1=b",
