@@ -93,6 +93,11 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                     if nic.rail_policy == RailPolicy::RoundRobin { number % u32::from(rails) } else { 0 };
                 ends = self.on_rail(ends.0, ends.1, turn as u8);
                 striped = nic.rail_policy == RailPolicy::Stripe && bytes > nic.stripe_above.0 && rails > 1;
+                let is_chosen =
+                    striped || nic.rail_policy == RailPolicy::RoundRobin || !nic.binding.is_empty();
+                if !is_chosen && self.setup.wire.fabric.joints() > 0 {
+                    ends = self.on_own_cable(ends.0, ends.1);
+                }
             }
             Stage::Wire { from: ends.0, to: ends.1, mover }
         } else if cargo == Cargo::Direct {

@@ -30,6 +30,8 @@ pub struct Seats<'a> {
     pub nodes: u32,
     /// The most NICs that one of the ranks' nodes has.
     pub most_nics: u32,
+    /// Whether a node holds several ranks. Known only where nodes offer a choice of devices.
+    pub share_nodes: bool,
 }
 
 impl<'a> Seats<'a> {
@@ -37,8 +39,13 @@ impl<'a> Seats<'a> {
         let (host, fabric, node_of) = (setup.host, setup.wire.fabric, &setup.shape.node_of[..]);
         let nodes = node_of.iter().max().map_or(0, |last| last.0 + 1);
         let in_order = (0..).zip(node_of).all(|(rank, node)| node.0 == rank);
-        let mut seats =
-            Seats { node_of: if in_order { &[] } else { node_of }, devices: Vec::new(), nodes, most_nics: 1 };
+        let mut seats = Seats {
+            node_of: if in_order { &[] } else { node_of },
+            devices: Vec::new(),
+            nodes,
+            most_nics: 1,
+            share_nodes: false,
+        };
         let unbound = host.nic.binding.is_empty() && host.gpu.binding.is_empty();
         if unbound && fabric.nics_each() == Some(1) && host.gpu.count <= 1 {
             return Ok(seats);
@@ -58,6 +65,7 @@ impl<'a> Seats<'a> {
                     format!("{problem}; number them from 0, at most {MAX_DEVICES}"),
                 ));
             }
+            seats.share_nodes |= ranks > 1;
             seats.most_nics = seats.most_nics.max(nics);
             seats.devices.push((rail as u8, spread(&host.gpu.binding, local, ranks, host.gpu.count) as u8));
         }

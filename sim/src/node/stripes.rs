@@ -45,6 +45,27 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         (End { rail: a as u8, ..from }, End { rail: b as u8, ..to })
     }
 
+    /// Moves both ends of a wire to a cable between their two nodes, if that is faster. One that is only
+    /// as fast saves the switches, and is taken where there are no other ranks to share it with.
+    pub(super) fn on_own_cable(&self, from: End, to: End) -> (End, End) {
+        let fabric = self.setup.wire.fabric;
+        let rate = |&(from, to): &(End, End)| {
+            let [out, into] = [fabric.injection(self.nic(from)), fabric.ejection(self.nic(to))];
+            fabric.link(out).bandwidth.min(fabric.link(into).bandwidth)
+        };
+        // Each rank looks from its own NIC on, so that the ranks spread over parallel cables.
+        let (rails, switch) = (self.rails(from.node), |end| fabric.switch_of(self.nic(end)));
+        let sources = (from.rail..rails).chain(0..from.rail).map(|rail| End { rail, ..from });
+        let cables = sources.filter(|&from| fabric.is_joint(switch(from))).filter_map(|from| {
+            let mut targets = (0..self.rails(to.node)).map(|rail| End { rail, ..to });
+            Some((from, targets.find(|&to| switch(to) == switch(from))?))
+        });
+        let (best, usual) =
+            (cables.reduce(|a, b| if rate(&b) > rate(&a) { b } else { a }), rate(&(from, to)));
+        let is_better = |cable: &_| rate(cable) > usual || (rate(cable) == usual && !self.seats.share_nodes);
+        best.filter(is_better).unwrap_or((from, to))
+    }
+
     /// Starts a leg at `self.stamp`; one between nodes, as a stripe on each rail of its source.
     pub(super) fn launch_striped(
         &mut self,

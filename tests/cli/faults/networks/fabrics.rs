@@ -36,6 +36,27 @@ fn a_cable_between_hosts_passes_no_switch() {
 }
 
 #[test]
+fn two_hosts_take_their_own_cable_unless_it_is_slower() {
+    let scratch = Scratch::new();
+    // 1 MB takes 80 us at 100 Gb/s, and the switch 7 us.
+    for (rate, more, microseconds) in [
+        (400, "", 20.0),
+        (100, "", 80.0),
+        (10, "", 87.0),
+        (400, "--set machine.nic.binding=[0]", 87.0),
+        (10, "--set machine.nic.binding=[1]", 800.0),
+    ] {
+        let machine = machine(&scratch, &format!("hosts g[0-2]\ng0 g1 {rate}Gb/s\ng[0-2] s"));
+        for model in ["analytic", "flow"] {
+            let line = format!(
+                "run --machine {{}} --model {model} --ranks 2 --benchmark pingpong --size 1MB {more}"
+            );
+            assert_close(&json(line.trim(), &[&machine])["time_s"], 2e-6 * microseconds, 1e-6);
+        }
+    }
+}
+
+#[test]
 fn hosts_do_not_forward() {
     let scratch = Scratch::new();
     let line = machine(&scratch, "hosts a b c\na b\nb c");
