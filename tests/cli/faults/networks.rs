@@ -64,6 +64,31 @@ fn a_fat_tree_keeps_its_radix_with_more_nics() {
 }
 
 #[test]
+fn a_taper_of_three_to_two_lies_between_its_neighbours() {
+    let scratch = Scratch::new();
+    let tree = |uplinks: u32| {
+        let topology = format!("topology: {{fat_tree: {{down: [6, 5], up: [1, {uplinks}]}}}}");
+        scratch.file("m.yaml", format!("{topology}\nlink: {{bandwidth: 1GB/s}}"))
+    };
+    assert_close(&json("topology {} --traffic uniform", &[&tree(4)])["ideal_throughput"], 5.0 / 6.0, 1e-9);
+    // Each leaf sends 6 * 24 messages of 64 us over its uplinks, all at once.
+    let line = "run --machine {} --benchmark alltoall --size 64kB --algorithm linear";
+    assert_close(&json(line, &[&tree(4)])["time_s"], 6.0 * 24.0 * 64e-6 / 4.0, 1e-6);
+    // Packets also block one another, so the packet model is held against uplinks drawn at random.
+    let accepted = |uplinks, routing: &str| {
+        let line = format!(
+            "run --machine {{}} --set workload.traffic.pattern=uniform --set workload.traffic.load=1 --set machine.routing={routing}"
+        );
+        json(&line, &[&tree(uplinks)])["traffic"]["accepted"].as_f64().unwrap()
+    };
+    let found = accepted(4, "destination-mod-k");
+    assert!(
+        found > 0.98 * accepted(4, "random-up") && found > 1.27 * accepted(3, "destination-mod-k"),
+        "{found}"
+    );
+}
+
+#[test]
 fn traffic_with_no_route_is_no_throughput() {
     let scratch = Scratch::new();
     let cut = "topology: {mesh: {dims: [4]}}\nlink: {bandwidth: 1GB/s}\nfailures: {links: [[1, 2]]}";

@@ -14,7 +14,7 @@ use crate::tables::Repaired;
 use crate::{Router, Wired};
 
 /// The most steps of routes that one analysis may follow.
-pub(super) const MAX_STEPS: i64 = 500_000_000;
+pub(crate) const MAX_STEPS: i64 = 500_000_000;
 
 /// Steady traffic from one node to another, as a share of what a node injects.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,8 +10,9 @@ mod routes;
 
 pub use bisection::{Bisection, Certainty};
 pub use deadlock::{Verdict, check_deadlock};
-pub(crate) use loads::{Carrier, Loaded};
+pub(crate) use loads::{Carrier, Loaded, MAX_STEPS};
 pub use loads::{Demand, Flow, Loads, channel_loads};
+pub(crate) use routes::TooLarge;
 
 use crate::Wired;
 use crate::graph::Graph;

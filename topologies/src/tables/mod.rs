@@ -8,6 +8,7 @@
 mod balance;
 mod repair;
 mod shape;
+mod uneven;
 
 use std::sync::{Mutex, PoisonError};
 
@@ -20,6 +21,7 @@ use crate::graph::Graph;
 use crate::router::{Chance, Router, walk_preferred};
 use balance::Balanced;
 pub(crate) use repair::Repaired;
+use uneven::UnevenTree;
 
 /// The most memory for each of the two kinds of table. Past it, tables replace one another.
 const CACHE_BYTES: usize = 512 << 20;
@@ -96,6 +98,9 @@ const UNKNOWN: u32 = u32::MAX;
 enum Spread {
     /// By the digits of the destination's key, as destination-mod-k does. That is best on a whole fat-tree.
     ByDigits,
+    /// Also by the source's subtree, on a whole fat-tree whose uplinks do not divide its hosts. A key then
+    /// holds the parallel cables that the route has climbed, as digits.
+    BySubtrees(UnevenTree),
     /// By counting the routes on each channel.
     Balanced(Box<Balanced>),
     /// By a hash of the switch and the destination, on a graph that is too large to count its routes.
@@ -123,7 +128,9 @@ impl Tables {
         let is_layered = shape::is_layered(&graph, &levels);
         let whole_tree = is_layered.then(|| shape::whole_tree(&graph, fabric, &levels)).flatten();
         let mut places: Vec<_> = (0..graph.switches()).collect();
-        (0..).zip(whole_tree.iter().flatten()).for_each(|(place, &switch)| places[switch as usize] = place);
+        (0..)
+            .zip(whole_tree.iter().flat_map(|tree| &tree.order))
+            .for_each(|(place, &switch)| places[switch as usize] = place);
         // A switch's first NICs come before its second ones, so that their routes are spread whether
         // one NIC of each node is in use or all. Dead NICs come last.
         let mut nics: Vec<_> = (0..graph.nics()).map(NicId).collect();
@@ -132,7 +139,10 @@ impl Tables {
             (place, nic.0 - fabric.nics_of(fabric.node_of(nic)).start)
         });
         let mut tables = Tables::keyed(graph, &nics, up_down_class);
-        if whole_tree.is_none() {
+        if let Some(tree) = &whole_tree {
+            tables.spread =
+                UnevenTree::new(&tables.graph, &levels, tree).map_or(Spread::ByDigits, Spread::BySubtrees);
+        } else {
             let targets = nics.iter().filter_map(|&nic| tables.graph.home(nic)).collect();
             let ranks = if up_down_class == 0 { &tables.ranks[..] } else { &[] };
             let tree = is_layered.then(|| shape::nearly_whole_tree(&tables.graph, fabric, &levels)).flatten();
@@ -235,6 +245,17 @@ impl Tables {
             let bits = mix(to.0.into(), at.into());
             let next = choices().nth(below(bits, count) as usize).expect("it is below the count");
             return (next.switch, self.graph.channel(next, bits as u32), key);
+        }
+        if let (Spread::BySubtrees(tree), Some(leaf)) = (&self.spread, self.graph.home(to)) {
+            let first = choices().next().expect("there is a route");
+            if !tree.climbs(at, first.switch) {
+                return (first.switch, self.graph.channel(first, key), key / first.cables);
+            }
+            let uplink = tree.uplink(at, leaf, self.keys[to.index()], key);
+            let next = choices().nth((uplink % count) as usize).expect("it is below the count");
+            let before = if self.graph.nics_on[at as usize] > 0 { 0 } else { key };
+            let taken = before.wrapping_mul(next.cables).wrapping_add(uplink / count);
+            return (next.switch, self.graph.channel(next, taken), taken);
         }
         let (next, rest) =
             (choices().nth((key % count) as usize).expect("it is below the count"), key / count);

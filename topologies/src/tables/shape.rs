@@ -16,18 +16,27 @@ pub(super) fn is_layered(graph: &Graph, levels: &[usize]) -> bool {
     (0..graph.switches()).all(|at| graph.neighbours(at).iter().all(|next| level(next.switch) != level(at)))
 }
 
-/// If a layered graph is a whole fat-tree: its switches, with the leaves of each subtree together.
+/// The subtrees of a whole fat-tree. Each goes by the first switch at its top.
+pub(super) struct WholeTree {
+    /// The switches, with the leaves of each subtree together.
+    pub order: Vec<u32>,
+    /// By switch: its subtree.
+    pub subtrees: Vec<u32>,
+    /// By subtree: the one above it.
+    pub parents: Vec<Option<u32>>,
+}
+
+/// The subtrees of a layered graph, if it is a whole fat-tree.
 ///
 /// In a whole fat-tree, all switches of a level have the same uplinks, and two of them are above
 /// either the same leaves or none in common.
-pub(super) fn whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]) -> Option<Vec<u32>> {
+pub(super) fn whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]) -> Option<WholeTree> {
     let level = |switch: u32| levels[switch as usize];
     if levels.iter().any(|&level| level >= MAX_LEVELS) {
         return None;
     }
     let mut switches: Vec<_> = (0..graph.switches()).collect();
     switches.sort_by_key(|&switch| level(switch));
-    // A subtree goes by the first switch at its top. By switch: its subtree. By subtree: the one above it.
     let mut subtrees: Vec<_> = (0..graph.switches()).collect();
     let mut parents = vec![None; switches.len()];
     for row in switches.chunk_by(|&a, &b| level(a) == level(b)) {
@@ -61,7 +70,7 @@ pub(super) fn whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]) -> Op
         line.reverse();
         line
     });
-    Some(switches)
+    Some(WholeTree { order: switches, subtrees, parents })
 }
 
 /// Where a switch would stand in a whole fat-tree.

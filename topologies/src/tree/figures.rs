@@ -1,10 +1,12 @@
 //! The figures and channel loads of a fat-tree, from what enters and leaves each subtree.
 
+use std::collections::BTreeMap;
+
 use hopsim_sim::NicId;
 
 use super::routing::{Kind, TreeRouter};
 use super::{FatTree, Level, Tree};
-use crate::analysis::{Flow, Known};
+use crate::analysis::{Flow, Known, Loaded, MAX_STEPS, TooLarge};
 
 impl Tree {
     /// The nodes in a subtree; only the last can be short.
@@ -48,24 +50,48 @@ impl Tree {
         }
         loads
     }
-
-    /// The cables up from one subtree.
-    fn width(&self, index: usize) -> u32 {
-        self.levels[index].replicas * self.levels[index + 1].up_ports()
-    }
 }
 
 impl TreeRouter {
-    pub(super) fn uniform_by_subtree(&self) -> Vec<f64> {
+    pub(super) fn uniform_by_subtree(&self) -> Loaded {
         let tree = &self.tree;
         let nodes = f64::from(tree.nodes);
         if self.kind != Kind::DestinationModK {
-            return tree.loads(|index, subtree, _| {
+            return Ok(tree.loads(|index, subtree, _| {
                 let inside = tree.population(&tree.levels[index], subtree);
                 let load = inside * (nodes - inside) / nodes / f64::from(tree.width(index));
                 (load, load)
-            });
+            }));
         }
+        // The leaves that take the same ports to every destination.
+        let (leaves, mut alike) = (&tree.levels[0], BTreeMap::<Vec<u32>, Vec<u32>>::new());
+        for leaf in 0..leaves.subtrees {
+            let levels = tree.levels.iter().zip(&self.shares);
+            let turns = levels.map(|(level, shares)| leaf * leaves.span / level.span % shares.cycle);
+            alike.entry(turns.collect()).or_default().push(leaf);
+        }
+        if alike.len() as i64 * tree.channels() as i64 > MAX_STEPS {
+            return Err(TooLarge);
+        }
+        let add = |mut all: Vec<f64>, more: Vec<f64>| {
+            all.iter_mut().zip(more).for_each(|(load, more)| *load += more);
+            all
+        };
+        Ok(alike.values().map(|leaves| self.uniform_from(leaves)).reduce(add).unwrap_or_default())
+    }
+
+    /// The loads of the uniform traffic that leaves the nodes of some `leaves`, which all choose alike.
+    fn uniform_from(&self, leaves: &[u32]) -> Vec<f64> {
+        let (tree, span) = (&self.tree, self.tree.levels[0].span);
+        // By level and subtree, the senders in it.
+        let mut senders: Vec<_> =
+            tree.levels.iter().map(|level| vec![0.0; level.subtrees as usize]).collect();
+        for &leaf in leaves {
+            for (level, senders) in tree.levels.iter().zip(&mut senders) {
+                senders[(leaf * span / level.span) as usize] += tree.population(&tree.levels[0], leaf);
+            }
+        }
+        let all_senders = senders[tree.levels.len() - 1][0];
         // By level and cable, the destinations that it serves: in all, and inside each subtree.
         let lower = &tree.levels[..tree.levels.len() - 1];
         let mut all: Vec<_> = (0..lower.len()).map(|index| vec![0u32; tree.width(index) as usize]).collect();
@@ -73,7 +99,7 @@ impl TreeRouter {
             all.iter().zip(lower).map(|(all, level)| all.repeat(level.subtrees as usize)).collect();
         for nic in 0..tree.nodes * tree.nics_per_node {
             let mut replica = nic % tree.levels[0].up;
-            for (index, port) in self.ports_towards(NicId(nic)).enumerate() {
+            for (index, port) in self.ports(leaves[0] * span, NicId(nic)).enumerate() {
                 let (level, above) = (&tree.levels[index], &tree.levels[index + 1]);
                 let (subtree, cable) =
                     (nic / tree.nics_per_node / level.span, replica * above.up_ports() + port);
@@ -82,13 +108,13 @@ impl TreeRouter {
                 replica += port / above.parallel * level.replicas;
             }
         }
-        let rate = 1.0 / (nodes * f64::from(tree.nics_per_node));
+        let rate = 1.0 / (f64::from(tree.nodes) * f64::from(tree.nics_per_node));
         tree.loads(|index, subtree, cable| {
-            let inside = tree.population(&tree.levels[index], subtree);
+            let inside = senders[index][subtree as usize];
             let own = own[index][(subtree * tree.width(index) + cable) as usize];
             (
                 rate * inside * f64::from(all[index][cable as usize] - own),
-                rate * (nodes - inside) * f64::from(own),
+                rate * (all_senders - inside) * f64::from(own),
             )
         })
     }

@@ -7,6 +7,7 @@ mod figures;
 mod routing;
 mod sizing;
 mod stepwise;
+mod uneven;
 
 use hopsim_sim::fabric::{Fabric, Link};
 use hopsim_sim::{Error, Result, SwitchId};
@@ -17,6 +18,7 @@ use crate::choice::names;
 use crate::{Design, LinkChange, RoutingOptions, Wired, bits_for, check_length, check_size, product};
 use routing::{KINDS, Kind, PORT_BITS, TreeRouter};
 pub(crate) use stepwise::Stepwise;
+pub(crate) use uneven::{Shares, is_uneven};
 
 const KEY: &str = "machine.topology.fat_tree";
 pub(crate) const MAX_LEVELS: usize = 24;
@@ -217,6 +219,27 @@ impl Tree {
     /// Whether some route has several uplinks to choose from.
     fn has_choice(&self) -> bool {
         self.levels.windows(2).any(|pair| pair[0].subtrees > 1 && pair[1].up_ports() > 1)
+    }
+
+    /// For each level below the top, if the cables up from some subtree do not divide its NICs. Else empty.
+    fn shares(&self) -> Vec<Shares> {
+        let (levels, each) = (&self.levels, self.nics_per_node / self.levels[0].up);
+        let is_crowded = |index: usize| {
+            let nics = u64::from(levels[index].span) * u64::from(self.nics_per_node);
+            levels[index].subtrees > 1 && is_uneven(nics, self.width(index).into())
+        };
+        let shares = |index: usize| {
+            let Level { down, parallel, subtrees, .. } = levels[index];
+            let ports = down * if index == 0 { each } else { parallel };
+            Shares::new(ports, levels[index + 1].up_ports(), subtrees)
+        };
+        let lower = 0..levels.len() - 1;
+        if lower.clone().any(is_crowded) { lower.map(shares).collect() } else { Vec::new() }
+    }
+
+    /// The cables up from one subtree.
+    fn width(&self, index: usize) -> u32 {
+        self.levels[index].replicas * self.levels[index + 1].up_ports()
     }
 
     /// The up and down channel of one cable from a subtree at level `index` to the level above.

@@ -5,7 +5,7 @@ use hopsim_sim::random::mix;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
-use super::{Level, Tree};
+use super::{Level, Shares, Tree};
 use crate::analysis::{Carrier, Flow, Loaded};
 use crate::router::walk_preferred;
 use crate::{Chance, Router};
@@ -36,11 +36,14 @@ pub(super) struct TreeRouter {
     name: &'static str,
     pub kind: Kind,
     seed: u64,
+    /// By level, where destination-mod-k also looks at the source. Empty on a tree whose counts divide.
+    pub shares: Vec<Shares>,
 }
 
 impl TreeRouter {
     pub fn new(tree: Tree, (name, kind): (&'static str, Kind), seed: u64) -> TreeRouter {
-        TreeRouter { tree, name, kind, seed }
+        let shares = if kind == Kind::DestinationModK { tree.shares() } else { Vec::new() };
+        TreeRouter { tree, name, kind, seed, shares }
     }
 
     /// The level at which a route turns, or `None` for NICs on different rails.
@@ -55,9 +58,38 @@ impl TreeRouter {
         levels.iter().position(|level| from / level.span == to / level.span)
     }
 
-    /// For each level above the leaves, the port that destination-mod-k takes up to it.
+    /// For each level above the leaves, the port that destination-mod-k takes up to it from the node `from`.
     #[inline]
-    pub fn ports_towards(&self, to: NicId) -> impl Iterator<Item = u32> {
+    pub fn ports(&self, from: u32, to: NicId) -> impl Iterator<Item = u32> {
+        let (mut key, mut cable) = (if self.shares.is_empty() { self.key(to) } else { 0 }, 0);
+        self.tree.levels[1..].iter().enumerate().map(move |(index, level)| {
+            if !self.shares.is_empty() {
+                let port = self.shared_port(index, from / self.tree.levels[index].span, to, cable);
+                cable = port % level.parallel;
+                return port;
+            }
+            let parent = key % level.up;
+            key /= level.up;
+            parent * level.parallel + key % level.parallel
+        })
+    }
+
+    /// On a tree with `shares`: the port up from a `subtree` at level `index`, for a route that has come
+    /// up to there by the parallel cable `cable`.
+    fn shared_port(&self, index: usize, subtree: u32, to: NicId, cable: u32) -> u32 {
+        let Tree { levels, nics_per_node, .. } = &self.tree;
+        let (node, level, above) = (to.0 / nics_per_node, &levels[index], &levels[index + 1]);
+        let down = match levels[..index].last() {
+            Some(below) => node / below.span % level.down * level.parallel + cable,
+            None => to.0 % nics_per_node / level.up * level.down + node % level.down,
+        };
+        let uplink = self.shares[index].uplink(subtree, node / level.span, down);
+        uplink % above.up * above.parallel + uplink / above.up
+    }
+
+    /// On any other tree: the number whose digits are the ports up.
+    #[inline]
+    fn key(&self, to: NicId) -> u32 {
         let Tree { levels, nics_per_node, .. } = &self.tree;
         let mut key = to.0;
         if *nics_per_node > 1 {
@@ -75,11 +107,7 @@ impl TreeRouter {
             };
             key = block * leaves.down + node % leaves.down;
         }
-        levels[1..].iter().map(move |level| {
-            let parent = key % level.up;
-            key /= level.up;
-            parent * level.parallel + key % level.parallel
-        })
+        key
     }
 }
 
@@ -90,7 +118,8 @@ impl Router for TreeRouter {
         let levels = &self.tree.levels;
         let mut subtree = to.0 / self.tree.nics_per_node / levels[0].down;
         let (mut ups, mut up_bits, mut downs) = (0, 0, 0);
-        for (level, fixed) in levels[1..=summit].iter().zip(self.ports_towards(to)) {
+        for (level, fixed) in levels[1..=summit].iter().zip(self.ports(from.0 / self.tree.nics_per_node, to))
+        {
             let up = match self.kind {
                 Kind::DestinationModK => fixed,
                 Kind::Hashed => {
@@ -114,18 +143,21 @@ impl Router for TreeRouter {
         let lower = ends.from.min(ends.to);
         let site = self.tree.sites[lower.index()];
         let level = &self.tree.levels[site.level as usize];
-        let is_below =
-            (lower.0 - level.first_switch) / level.replicas == to.0 / self.tree.nics_per_node / level.span;
+        let (index, subtree) = (site.level as usize, (lower.0 - level.first_switch) / level.replicas);
+        let is_below = subtree == to.0 / self.tree.nics_per_node / level.span;
         if lower == ends.to {
             return is_below;
         }
-        let is_its_port =
-            || self.ports_towards(to).nth(site.level as usize) == Some(channel.0 - site.first_up);
+        let port = channel.0 - site.first_up;
+        let is_its_port = || match self.shares.is_empty() {
+            true => self.ports(0, to).nth(index) == Some(port),
+            false => (0..level.parallel).any(|cable| self.shared_port(index, subtree, to, cable) == port),
+        };
         !is_below && (self.kind != Kind::DestinationModK || is_its_port())
     }
 
     fn uniform_loads(&self, _: &Carrier) -> Option<Loaded> {
-        Some(Ok(self.uniform_by_subtree()))
+        Some(self.uniform_by_subtree())
     }
 
     fn flow_loads(&self, _: &Carrier, flows: &[Flow]) -> Option<Loaded> {

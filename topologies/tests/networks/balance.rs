@@ -52,6 +52,47 @@ fn an_imported_network_is_loaded_nearly_as_the_same_one_built_in() {
 }
 
 #[test]
+fn uplinks_that_do_not_divide_the_hosts_are_all_of_use() {
+    let fat_tree = |keys| machine(json!({"fat_tree": keys}));
+    let mut trees = Vec::from_iter([16, 20, 23].map(|uplinks| tree(&[24, 20], &[1, uplinks])));
+    trees.extend([
+        tree(&[24, 3], &[1, 16]),
+        tree(&[6, 40], &[1, 4]),
+        tree(&[6, 4, 9], &[1, 4, 4]),
+        tree(&[4, 6, 9], &[1, 4, 4]),
+        tree(&[5, 5, 9], &[1, 3, 3]),
+        fat_tree(json!({"radix": 40, "nodes": 480, "taper": 1.5})),
+        fat_tree(json!({"radix": 10, "nodes": 200, "taper": 1.5})),
+        fat_tree(json!({"down": [6, 3, 9], "up": [1, 2, 2], "parallel": [1, 2, 2]})),
+        fat_tree(json!({"down": [6, 9], "up": [1, 4], "rails": 2})),
+        Machine { nics: 2, ..tree(&[6, 9], &[1, 8]) },
+    ]);
+    for own in trees {
+        // Random uplinks share the traffic exactly.
+        let (even, list) = (own.routed("random-up").uniform().max, file(edge_list(&own.wired(), Some(1))));
+        let imported = from_path(list.path());
+        for machine in [&own, &imported, &imported.routed("up-down")] {
+            let found = machine.uniform().max;
+            assert!(found < 1.1 * even, "{found} against {even} on {machine:?} from {own:?}");
+            assert!(machine.verdict().cycle.is_empty());
+        }
+        // The shortcut for uniform traffic agrees with following each route, with dead cables too.
+        for machine in [own.failing(json!({"random_links": 1})), own] {
+            let wired = machine.wired();
+            let nodes = || (0..wired.fabric.nodes()).map(NodeId);
+            let rate = 1.0 / f64::from(wired.fabric.nodes());
+            let flows = nodes().flat_map(|from| nodes().map(move |to| Flow { from, to, rate })).collect();
+            let followed = channel_loads(&wired, &Demand { uniform: 0.0, flows }).unwrap().by_channel;
+            machine.uniform().by_channel.into_iter().zip(followed).for_each(|(a, b)| assert_close(a, b));
+        }
+    }
+    // No shift puts more flows on a cable than it must.
+    for (machine, nodes) in [(tree(&[6, 5], &[1, 4]), 30), (tree(&[6, 4, 3], &[1, 4, 4]), 72)] {
+        (1..nodes).for_each(|shift| assert!(machine.permuted(|node| (node + shift) % nodes).max <= 2.0));
+    }
+}
+
+#[test]
 fn routes_follow_the_number_and_the_rates_of_uplinks() {
     // Each leaf has 8 GB/s to the spines, of which its 16 hosts at 1 GB/s would need 12.
     let hosts = "hosts n[0-63]\nn[0-15] l0\nn[16-31] l1\nn[32-47] l2\nn[48-63] l3\n";

@@ -1,0 +1,49 @@
+//! The uplink to take in a fat-tree whose uplinks do not divide the ports below them.
+//!
+//! With one way down to each destination, 24 hosts under 16 uplinks would put two on half of the
+//! cables, and the tree would carry no more than with 12. So only the first 16 keep a cable each. The
+//! 8 that are left over move on by 8 cables from one source's subtree to the next.
+
+/// Up to this many subtrees are counted round in a ring, so that each takes its turn without a gap at
+/// the destination's own. Among more, that gap hardly shows.
+const FEW_SUBTREES: u32 = 32;
+
+/// Whether a fixed cable for each of a subtree's `nics` would load some of its `cables` more than needed.
+pub(crate) fn is_uneven(nics: u64, cables: u64) -> bool {
+    nics > cables && !nics.is_multiple_of(cables)
+}
+
+/// How the routes that leave a switch by its ports down are shared among its uplinks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shares {
+    uplinks: u32,
+    /// The ports down that have an uplink of their own, and the others.
+    fixed: u32,
+    left_over: u32,
+    /// Subtrees this far apart make the same choices.
+    pub cycle: u32,
+}
+
+impl Shares {
+    /// For a switch with `ports` down and `uplinks`, on a level with so many `subtrees`.
+    pub fn new(ports: u32, uplinks: u32, subtrees: u32) -> Shares {
+        let left_over = ports % uplinks;
+        let comes_round =
+            |&turns: &u32| (u64::from(turns) * u64::from(left_over)).is_multiple_of(uplinks.into());
+        let cycle = match left_over > 0 && subtrees <= FEW_SUBTREES {
+            true => subtrees,
+            false => (1..uplinks).find(comes_round).unwrap_or(uplinks),
+        };
+        Shares { uplinks, fixed: ports - left_over, left_over, cycle }
+    }
+
+    /// The uplink of a route from the subtree `from` that will go down `port` in the subtree `to`.
+    #[inline]
+    pub fn uplink(&self, from: u32, to: u32, port: u32) -> u32 {
+        if port < self.fixed {
+            return port % self.uplinks;
+        }
+        let turns = (to + self.cycle - from % self.cycle) % self.cycle;
+        ((u64::from(turns) * u64::from(self.left_over) + u64::from(port)) % u64::from(self.uplinks)) as u32
+    }
+}
