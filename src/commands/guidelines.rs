@@ -78,6 +78,7 @@ fn measured(args: &Args, tolerance: Tolerance) -> Result<Vec<Check>> {
     let Study { ranks, collective, .. } = &args.study;
     args.outputs.check(&args.measurements, &[])?;
     let mut measured = check_measured(&args.measurements, ranks.first().copied(), tolerance)?;
+    measured.notes.iter().for_each(|note| warn(note));
     if !measured.unknown_tests.is_empty() {
         let names = Vec::from_iter(measured.unknown_tests).join(", ");
         warn(&format!(

@@ -1,11 +1,13 @@
 //! Measurements mean what their producer meant.
 
+mod commands;
 mod flags;
 mod imb;
 mod job_output;
 mod nccl;
 mod osu;
 mod round_trip;
+mod rows;
 
 use serde_json::Value;
 

@@ -9,6 +9,7 @@ use hopsim_workloads::collectives::collective_named;
 use super::catalogue::{Amount, Load, PATTERNS, Pattern};
 use super::statistics::{FEWEST_SAMPLES, median_without_outliers};
 use super::{Check, Subject, Timing, Timings, Tolerance, judge, reprompi};
+use crate::readers::CUT;
 
 /// The checks that some measurements allow.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,8 @@ pub struct Measured {
     pub checks: Vec<Check>,
     /// The tests that are neither a collective nor a known mock-up.
     pub unknown_tests: BTreeSet<String>,
+    /// A note on each row that is left out because it is cut short.
+    pub notes: Vec<String>,
 }
 
 /// The measurements on one number of ranks.
@@ -35,6 +38,7 @@ pub fn check_measured(paths: &[PathBuf], ranks: Option<u32>, tolerance: Toleranc
             let unstated = || Error::file(path, "does not state `#@nprocs`; give the number with --ranks");
             let job = jobs.entry(launch.ranks.or(ranks).ok_or_else(unstated)?).or_default();
             job.element = launch.element;
+            measured.notes.extend(launch.cut.iter().map(|line| format!("{}:{line}: {CUT}", path.display())));
             for ((test, bytes), samples) in launch.times {
                 match subject(&test) {
                     Some(subject) => job.series.entry((subject, bytes)).or_default().push(samples),

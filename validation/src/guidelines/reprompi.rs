@@ -5,6 +5,7 @@ use std::path::Path;
 
 use hopsim_sim::{Error, Result};
 
+use crate::readers::rows::is_clipped;
 use crate::readers::text::{self, Line};
 
 const NO_TABLE: &str = "holds no ReproMPI results; expected a table headed `test nrep count runtime_sec`";
@@ -19,6 +20,8 @@ pub struct Launch {
     /// Seconds, by test (`MPI_Bcast`, or the name of a mock-up) and bytes per rank or block. A summary
     /// gives one value, its median. Repetitions with an error code are left out.
     pub times: BTreeMap<(String, u64), Vec<f64>>,
+    /// The lines of the rows that are cut short, and so left out.
+    pub cut: Vec<u64>,
 }
 
 /// What the comments above a table say.
@@ -86,7 +89,20 @@ impl Table {
             error_code: column(&["errorcode"]),
             replaced,
         };
-        Ok(Some((table, Launch { ranks, element, times: BTreeMap::new() })))
+        Ok(Some((table, Launch { ranks, element, ..Launch::default() })))
+    }
+
+    /// Whether `row` is one of its rows or the start of one, and not a job's other output.
+    fn owns(&self, row: &[&str], launch: &Launch) -> bool {
+        let Some(test) = row.get(self.test).filter(|test| test.starts_with(char::is_alphabetic)) else {
+            return false;
+        };
+        let numbers = row.iter().filter(|word| word.parse::<f64>().is_ok()).count();
+        let is_test = test.to_lowercase().starts_with("mpi_")
+            || launch.times.last_key_value().is_some_and(|((known, _), _)| known == test);
+        let has_time = row.get(self.time).is_some_and(|time| time.contains(['.', 'e']));
+        is_test && (numbers > 0 || row.len() == 1)
+            || numbers + 1 == self.width && row.len() == self.width && has_time
     }
 
     fn add(&self, row: &[&str], launch: &mut Launch) -> Result<(), String> {
@@ -134,7 +150,9 @@ pub(crate) fn launches<'a>(
     path: &Path,
 ) -> Result<BTreeMap<u64, Launch>> {
     let (mut launches, mut header, mut table) = (BTreeMap::new(), Header::default(), None);
-    for Line { number, text, .. } in lines {
+    // The last cell of the row above.
+    let mut above = None;
+    for Line { number, text, is_unended, .. } in lines {
         let bad = |problem| Error::line(path, number, problem);
         if let Some(comment) = text.trim_start_matches('"').strip_prefix('#') {
             header.note(comment).map_err(bad)?;
@@ -145,12 +163,22 @@ pub(crate) fn launches<'a>(
         }
         let row: Vec<_> = words(text).collect();
         if let Some((next, launch)) = Table::headed(&row, &mut header).map_err(bad)? {
-            table = Some(next);
+            (table, above) = (Some(next), None);
             launches.insert(number, launch);
-        } else if let (Some(table), Some(mut launch), [_, ..]) = (&table, launches.last_entry(), &row[..]) {
-            table.add(&row, launch.get_mut()).map_err(bad)?;
+        } else if let (Some(table), Some(mut launch), &[.., last]) = (&table, launches.last_entry(), &row[..])
+            && table.owns(&row, launch.get())
+        {
+            // ReproMPI prints ten decimals. A time with an exponent was typed.
+            let lacks_decimals =
+                is_unended && !last.contains("e-") && is_clipped(last, above.into_iter(), Some(10));
+            if row.len() < table.width || row.len() == table.width && lacks_decimals {
+                launch.get_mut().cut.push(number);
+            } else {
+                table.add(&row, launch.get_mut()).map_err(bad)?;
+                above = Some(last);
+            }
         }
     }
-    launches.retain(|_, launch| !launch.times.is_empty());
+    launches.retain(|_, launch| !launch.times.is_empty() || !launch.cut.is_empty());
     Ok(launches)
 }

@@ -1,34 +1,19 @@
 //! The command lines in a job's output: the shape of the job, and the options of its benchmark.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use hopsim_sim::collective::Kind;
 use hopsim_workloads::collectives::Algorithm;
 
-use super::{Fault, Line};
-use crate::measurement::Mapping;
+use super::launcher::{Job, is_launcher};
+use super::{Fault, Line, shell};
 
-/// The launchers that take the options of `mpirun`.
-const MPIRUNS: [&str; 6] = ["mpirun", "mpiexec", "mpiexec.hydra", "mpirun_rsh", "orterun", "aprun"];
-/// These say the shape of a job in their own ways, so only the benchmark's options are read.
-const OTHER_LAUNCHERS: [&str; 4] = ["jsrun", "ibrun", "lrun", "flux"];
 /// What job scripts commonly launch beside a benchmark. Such a command says nothing about the next table.
 const UTILITIES: [&str; 8] = ["hostname", "date", "echo", "mkdir", "cp", "rm", "lscpu", "nvidia-smi"];
 /// The most commands that wait for their output, as those of a script that was printed first do.
 const MAX_WAITING: usize = 256;
 
-/// What a launcher was told about a job.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Job {
-    pub nodes: Option<u32>,
-    pub ranks: Option<u32>,
-    pub ranks_per_node: Option<u32>,
-    pub mapping: Option<Mapping>,
-    /// Whether its ranks were placed by a list or in planes, and so by neither mapping.
-    pub is_irregular: bool,
-}
-
-/// One command line. The default stands for none.
+/// One command. The default stands for none.
 #[derive(Clone, Default)]
 pub struct Command<'a> {
     pub line: u64,
@@ -39,6 +24,8 @@ pub struct Command<'a> {
     launch: Vec<&'a str>,
     /// The words after it.
     pub arguments: Vec<&'a str>,
+    /// How many loops its line has opened before it, and how many it has closed.
+    loops: (u32, u32),
 }
 
 /// The value that `words` last give to one of the options `names`.
@@ -52,7 +39,7 @@ pub fn option<'a>(words: &[&'a str], names: &[&str]) -> Option<&'a str> {
     })
 }
 
-fn file_name(word: &str) -> &str {
+pub fn file_name(word: &str) -> &str {
     word.rsplit(['/', '\\']).next().unwrap_or(word).trim_end_matches(".exe")
 }
 
@@ -64,11 +51,6 @@ fn is_benchmark(word: &str) -> bool {
     is_known && !word.starts_with('-') && !word.contains('=') && !name.contains(['.', ':', ','])
 }
 
-fn is_launcher(word: &str) -> bool {
-    let name = file_name(word);
-    name == "srun" || MPIRUNS.contains(&name) || OTHER_LAUNCHERS.contains(&name)
-}
-
 /// Whether a line has an option or may name a benchmark. Most lines of a long log are ruled out so, at a glance.
 fn may_be_command(line: Line) -> bool {
     let text = line.text.as_bytes();
@@ -77,64 +59,58 @@ fn may_be_command(line: Line) -> bool {
         || ["osu_", "_perf", "NPmpi", "NPtcp", "mpibenchmark"].iter().any(|name| line.text.contains(name))
 }
 
-impl Job {
-    /// Its ranks, as they are stated or follow from its nodes.
-    pub fn all_ranks(self) -> Option<u32> {
-        self.ranks.or(self.nodes.zip(self.ranks_per_node).map(|(nodes, each)| nodes.saturating_mul(each)))
-    }
-
-    fn of(launcher: &str, options: &[&str]) -> Job {
-        let count = |names: &[&str]| option(options, names)?.parse().ok();
-        // A colon joins several programs, each with its own count.
-        if options.contains(&":") || OTHER_LAUNCHERS.contains(&launcher) {
-            return Job::default();
-        }
-        if launcher == "srun" {
-            let order =
-                option(options, &["--distribution", "-m"]).and_then(|all| all.split([':', ',']).next());
-            return Job {
-                nodes: count(&["--nodes", "-N"]),
-                ranks: count(&["--ntasks", "-n"]),
-                ranks_per_node: count(&["--ntasks-per-node", "--tasks-per-node"]),
-                mapping: order.and_then(|order| super::choice(order).ok()),
-                is_irregular: order.is_some_and(|order| order == "arbitrary" || order.starts_with("plane")),
-            };
-        }
-        let policy = Vec::from_iter(option(options, &["--map-by", "-map-by"]).unwrap_or_default().split(':'));
-        let has = |names: &[&str]| options.iter().any(|word| names.contains(word));
-        let (per_node, mapping) = match policy[..] {
-            ["ppr", count, "node", ..] => (count.parse().ok(), Some(Mapping::Block)),
-            ["node", ..] => (None, Some(Mapping::Cyclic)),
-            _ if has(&["--bynode", "-bynode", "-rr"]) => (None, Some(Mapping::Cyclic)),
-            ["slot" | "core", ..] => (None, Some(Mapping::Block)),
-            _ => (None, None),
-        };
-        Job {
-            nodes: None,
-            ranks: count(&["-np", "--np", "-n", "--n"]),
-            ranks_per_node: per_node.or(count(&[
-                "-N",
-                "-npernode",
-                "--npernode",
-                "-ppn",
-                "--ppn",
-                "-perhost",
-            ])),
-            mapping,
-            is_irregular: has(&["--rankfile", "-rankfile", "-rf"])
-                || ["rankfile", "seq"].contains(&policy[0]),
-        }
-    }
+/// Whether a line may name a launcher or a benchmark, which is quicker to tell than its commands.
+fn names_program(line: &Line) -> bool {
+    ["run", "mpi", "flux", "osu_", "IMB-", "_perf", "NPtcp"].iter().any(|part| line.text.contains(part))
 }
 
 impl<'a> Command<'a> {
+    /// Those on one line, and on the lines that continue it.
+    fn all_of(lines: &[Line<'a>]) -> Vec<Command<'a>> {
+        let pieces = Vec::from_iter(lines.iter().map(|line| line.text.trim_end_matches('\\')));
+        let is_program = |word: &str| is_launcher(word) || is_benchmark(word);
+        let (mut commands, mut exported, mut loops) = (Vec::new(), Vec::new(), (0, 0));
+        for words in shell::commands(&pieces, is_program) {
+            match words.first() {
+                Some(&"do") => loops.0 += 1,
+                Some(&"done") => loops.1 += 1,
+                _ => {}
+            }
+            if words.contains(&"export") && exported.len() < MAX_WAITING {
+                exported.extend(words.iter().filter(|word| word.starts_with("OMPI_MCA_")).take(MAX_WAITING));
+            }
+            if let Some(command) =
+                Command::of(lines[0].number, words).filter(|_| commands.len() < MAX_WAITING)
+            {
+                commands.push(Command {
+                    launch: [&exported[..], &command.launch].concat(),
+                    loops,
+                    ..command
+                });
+            }
+        }
+        commands
+    }
+
+    fn is_in_loop(&self) -> bool {
+        self.loops.0 > self.loops.1
+    }
+
+    /// Whether `other` starts the same run, whatever prompt or keyword stands before it.
+    fn is_like(&self, other: &Command<'a>) -> bool {
+        let launch = |command: &Command<'a>| {
+            let start = command.launch.iter().position(|word| is_launcher(word) || word.contains('='));
+            command.launch[start.unwrap_or(command.launch.len())..].to_vec()
+        };
+        (self.program, &self.arguments, launch(self)) == (other.program, &other.arguments, launch(other))
+    }
+
     /// The command that `words` hold, if they start a benchmark or give a launcher options.
     fn of(line: u64, mut words: Vec<&'a str>) -> Option<Command<'a>> {
         let launcher = words.iter().position(|word| is_launcher(word));
         let start = launcher.or(words.iter().position(|word| is_benchmark(word)))?;
-        let ends = |word: &&str| word.trim_start_matches(['1', '2']).starts_with(['|', '>', ';', '&', '#']);
+        let ends = |word: &&str| word.trim_start_matches(['1', '2']).starts_with(['>', '<']);
         words.truncate(start + words[start..].iter().position(ends).unwrap_or(words.len() - start));
-        words.iter_mut().for_each(|word| *word = word.trim_matches(['"', '\'', ';']));
         let program = words.iter().rposition(|word| is_benchmark(word)).filter(|&index| index >= start);
         // These two repeat their own arguments in their output, which is no further launch.
         let repeats = |name: &str| name.starts_with("IMB-") || name.starts_with("mpibenchmark");
@@ -145,27 +121,26 @@ impl<'a> Command<'a> {
         let takes_options = |word: &&str| word.starts_with('-') || ["D", "H", "M", "MD", "MH"].contains(word);
         let is_launched = launcher.is_some()
             && program.is_some_and(|index| index == start + 1 || words[start..].iter().any(takes_options));
-        if !(is_launched || words.get(start + 1).is_some_and(takes_options)) {
+        let is_prompted =
+            words[..start].last().is_some_and(|word| word.ends_with(['$', '+', '%', '>']) || *word == "do");
+        let is_bare = launcher.is_none()
+            && start + 1 == words.len()
+            && (is_prompted || words[start].starts_with("./") && start == 0);
+        if !(is_launched || is_bare || words.get(start + 1).is_some_and(takes_options)) {
             return None;
         }
         if program.is_none() && words[start..].iter().any(|word| UTILITIES.contains(&file_name(word))) {
             return None;
         }
-        let is_script = |&index: &usize| words[index].starts_with("./") || words[index].ends_with(".sh");
-        let end = program.or((start + 1..words.len()).find(is_script)).unwrap_or(words.len());
+        let end = program.unwrap_or(words.len());
         Some(Command {
             line,
-            job: launcher.map_or(Job::default(), |_| Job::of(file_name(words[start]), &words[start..end])),
+            job: launcher.map_or(Job::default(), |_| Job::of(file_name(words[start]), &words[start + 1..])),
             program: program.map(|index| file_name(words[index])),
             arguments: program.map_or(Vec::new(), |index| words[index + 1..].to_vec()),
             launch: words[..end].to_vec(),
+            loops: (0, 0),
         })
-    }
-
-    /// Whether a variable of the shell stands where it could hold any of the benchmark's options.
-    pub fn has_variables(&self) -> bool {
-        let above = std::iter::once(&"").chain(&self.arguments);
-        self.arguments.iter().zip(above).any(|(word, above)| word.starts_with('$') && !above.starts_with('-'))
     }
 
     /// The algorithm and segment size that Open MPI was made to use for `kind`.
@@ -188,12 +163,23 @@ impl<'a> Command<'a> {
     }
 }
 
-/// The commands whose output has not been seen yet.
+/// The commands that started the latest tables of one program.
+struct Turns<'a> {
+    /// They come from one line, and the first is that of the next table.
+    commands: VecDeque<Command<'a>>,
+    /// The line of a command that may as well have started any table but the first.
+    rival: Option<u64>,
+}
+
+/// The commands seen so far.
 #[derive(Default)]
 pub struct Commands<'a> {
+    /// Those whose output has not been seen yet.
     waiting: VecDeque<Command<'a>>,
-    /// The last command that was passed over for a later one of the same program.
-    passed_over: Option<Command<'a>>,
+    /// By program, those that hold until another comes.
+    current: HashMap<String, Turns<'a>>,
+    /// A loop's command that names no program, and so holds for all.
+    unnamed: Option<Command<'a>>,
 }
 
 impl<'a> Commands<'a> {
@@ -202,38 +188,56 @@ impl<'a> Commands<'a> {
         // A command that does not name its benchmark can only belong to the next table.
         self.waiting.retain(|command| command.program.is_some());
         let joined_lines = lines.chunk_by(|above, _| above.text.ends_with('\\'));
-        for joined in joined_lines.filter(|lines| lines.len() > 1 || may_be_command(lines[0])) {
-            let words = joined.iter().flat_map(|line| line.text.trim_end_matches('\\').split_whitespace());
-            self.waiting.extend(Command::of(joined[0].number, words.collect()));
+        let candidates = joined_lines.filter(|lines| lines.len() > 1 || may_be_command(lines[0]));
+        for command in candidates.filter(|lines| lines.iter().any(names_program)).flat_map(Command::all_of) {
+            self.unnamed = None;
+            self.waiting.push_back(command);
             if self.waiting.len() > MAX_WAITING {
                 self.waiting.pop_front();
             }
         }
     }
 
-    /// The last command that started a program for which `is_own` holds, or else one that names none.
-    pub fn take(&mut self, is_own: impl Fn(&str) -> bool) -> Result<Option<Command<'a>>, Fault> {
-        let is_own = |command: &Command| command.program.is_some_and(&is_own);
-        let Some(index) = self.waiting.iter().rposition(is_own) else {
-            if let Some(index) = self.waiting.iter().rposition(|command| command.program.is_none()) {
-                return Ok(self.waiting.remove(index));
-            }
+    /// The waiting commands of the last line that starts a program for which `is_own` holds, or else the last
+    /// command that names none.
+    fn newest(&mut self, is_own: impl Fn(&str) -> bool) -> Option<Turns<'a>> {
+        let (own, others): (VecDeque<_>, _) =
+            self.waiting.drain(..).partition(|command| command.program.is_some_and(&is_own));
+        self.waiting = others;
+        let Some(last) = own.back().cloned() else {
+            let index = self.waiting.iter().rposition(|command| command.program.is_none())?;
+            let command = self.waiting.remove(index)?;
+            self.unnamed = Some(command.clone()).filter(Command::is_in_loop);
+            return Some(Turns { commands: [command].into(), rival: None });
+        };
+        // The order of the runs is known within one line, unless only some of its commands repeat.
+        let is_ordered = |other: &Command| {
+            other.line == last.line
+                && (other.loops == last.loops || !other.is_in_loop() && !last.is_in_loop())
+        };
+        let rival =
+            own.iter().find(|other| !is_ordered(other) && !other.is_like(&last)).map(|other| other.line);
+        Some(Turns { commands: own.into_iter().filter(|other| other.line == last.line).collect(), rival })
+    }
+
+    /// The command of the next table of `program`, whose file is one for which `is_own` holds.
+    pub fn take(
+        &mut self,
+        program: &str,
+        is_own: impl Fn(&str) -> bool,
+    ) -> Result<Option<Command<'a>>, Fault> {
+        if let Some(turns) = self.newest(is_own) {
+            self.current.insert(program.to_owned(), turns);
+        } else if self.unnamed.is_some() {
+            return Ok(self.unnamed.clone());
+        } else if let Some(line) = self.current.get(program).and_then(|turns| turns.rival) {
             let problem = "several commands start this benchmark before any of its tables, so they cannot \
                            be paired; put each command above its own table";
-            return self
-                .passed_over
-                .iter()
-                .find(|command| is_own(command))
-                .map_or(Ok(None), |command| Err((command.line, problem.to_owned())));
-        };
-        let taken = self.waiting.remove(index).unwrap_or_default();
-        let is_rival = |other: &Command| other.program == taken.program;
-        let differs =
-            |other: &Command| (&other.launch, &other.arguments) != (&taken.launch, &taken.arguments);
-        if let Some(rival) = self.waiting.iter().find(|other| is_rival(other) && differs(other)) {
-            self.passed_over = Some(rival.clone());
-            self.waiting.retain(|other| !is_rival(other));
+            return Err((line, problem.to_owned()));
         }
-        Ok(Some(taken))
+        let Some(Turns { commands, .. }) = self.current.get_mut(program) else { return Ok(None) };
+        let command = commands.pop_front();
+        commands.extend(command.clone().filter(|command| command.is_in_loop() || commands.is_empty()));
+        Ok(command)
     }
 }

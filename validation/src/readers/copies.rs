@@ -4,6 +4,7 @@ use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::Name;
 
 use super::command::Command;
+use super::rows::{self, Cells, Form};
 use super::{Fault, Line, Point, Section, Table};
 use crate::measurement::Unit;
 
@@ -35,19 +36,33 @@ pub fn read(lines: &[Line]) -> Result<Section, Fault> {
     table.stated.buffer = pageable.or(says(&["Pinned"]).then_some(Buffer::Pinned));
     // The versions that print MB/s mean 2^20 bytes.
     let megabytes = if says(&["GB/s"]) { 1e3 } else { 1.048576 };
-    for &line in lines {
-        let first_word = |label| line.after(label).and_then(|rest| rest.split_whitespace().next());
-        let words = match record(line) {
-            Some(_) => {
-                Some([first_word("Size ="), first_word("Bandwidth =")].into_iter().flatten().collect())
-            }
-            None => line.row(),
-        };
-        let point = words.map(|words| line.point(&words, 1)).transpose()?;
+    let rows = match record(lines[0]) {
+        Some(_) => records(lines, &mut table),
+        None => {
+            let start = lines.iter().take(4).position(|line| line.has("Transfer Size")).unwrap_or(0) + 1;
+            let form = Form { columns: 2, decimals: 1, starts_with_count: true, ends_with_count: false };
+            rows::read(&lines[start..], &form, &mut table)
+        }
+    };
+    for Cells { line, words } in rows {
+        let point = line.point(&words, 1)?;
         // With several devices it tests each in turn and prints the sum.
         let devices = line.count_after("NumDevsUsed =").or(lines[0].count_after(" Bandwidth,"));
         let scale = megabytes / f64::from(devices.unwrap_or(1).max(1));
-        table.points.extend(point.map(|point| Point { value: point.value * scale, ..point }));
+        table.points.push(Point { value: point.value * scale, ..point });
     }
     Ok(table.into())
+}
+
+/// The size and the rate of each whole `--csv` line, which ends with the number of devices.
+fn records<'a>(lines: &[Line<'a>], table: &mut Table) -> Vec<Cells<'a>> {
+    let mut rows = Vec::new();
+    for &line in lines.iter().filter(|line| line.has(RECORD)) {
+        let first_word = |label| line.after(label)?.split_whitespace().next();
+        match (first_word("Size ="), first_word("Bandwidth ="), line.count_after("NumDevsUsed =")) {
+            (Some(size), Some(rate), Some(_)) => rows.push(Cells { line, words: vec![size, rate] }),
+            _ => table.cut.push(line.number),
+        }
+    }
+    rows
 }

@@ -6,8 +6,8 @@ use hopsim_sim::{Error, Result, Size, unknown_name};
 use hopsim_workloads::benchmark::Name;
 use serde::de::DeserializeOwned;
 
-use super::Reading;
 use super::hints::{Flags, Stated};
+use super::{CUT, Reading};
 use crate::measurement::{Calls, Experiment, Mapping, Role, Row, word};
 
 /// The columns of a table of measurements.
@@ -227,7 +227,8 @@ pub(super) fn read(text: &str, path: &Path, flags: &mut Flags, reading: &mut Rea
         cell.contains(',') && cell.trim().trim_matches('"').replace(',', ".").parse::<f64>().is_ok()
     };
     let has_decimal_commas = delimiter == b';' && text[start..].split([';', '\n']).any(is_decimal);
-    let mut columns = Vec::new();
+    let (mut columns, mut fewest_cells) = (Vec::new(), None);
+    let unended = (!text.ends_with('\n')).then(|| text.lines().count() as u64);
     for record in builder.from_reader(&text.as_bytes()[start..]).into_records() {
         let record = record.map_err(|error| Error::file(path, error))?;
         // A record's position lies before the empty lines and comments above it.
@@ -249,6 +250,14 @@ pub(super) fn read(text: &str, path: &Path, flags: &mut Flags, reading: &mut Rea
                 .notes
                 .extend(unknown.map(|name| format!("{}: the column `{name}` is ignored", path.display())));
         } else if record.iter().any(|cell| !cell.is_empty()) {
+            // Rows may leave out their last cells, so only the others can show that one lacks some.
+            if unended == Some(line)
+                && fewest_cells.is_some_and(|fewest| record.len() < columns.len().min(fewest))
+            {
+                reading.note(path, line, CUT);
+                continue;
+            }
+            fewest_cells = Some(record.len().min(fewest_cells.unwrap_or(usize::MAX)));
             let row = Cells { columns: &columns, record: &record, has_decimal_commas }.row(flags, path, line);
             let row = row.map_err(|problem| Error::line(path, line, problem))?;
             // Every row states a size and a buffer, whether or not it has a use for them.

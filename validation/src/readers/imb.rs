@@ -6,7 +6,8 @@ use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::{Name, Timing};
 use hopsim_workloads::collectives::has_root;
 
-use super::command::{Command, Commands, option};
+use super::command::{Command, Commands, file_name, option};
+use super::rows::{self, Cells, Form};
 use super::table::{MANAGED, UNEVEN, size_of_type};
 use super::{Fault, Line, Point, Section, Table};
 
@@ -69,9 +70,13 @@ impl<'a> Launch<'a> {
         if let Some(banner) = banner {
             *self = Launch::of(&lines[banner..]);
         }
+        let called =
+            self.arguments.iter().flatten().map(|word| file_name(word)).find(|name| name.starts_with("IMB-"));
+        let called = called.filter(|_| banner.is_some());
+        let is_own = |program: &str| called.map_or(program.starts_with("IMB-"), |called| program == called);
         // Commands that were printed ahead belong to later banners.
         if (banner.is_some() || self.release.is_none())
-            && let Some(command) = commands.take(|program| program.starts_with("IMB-"))?
+            && let Some(command) = commands.take(called.unwrap_or("IMB"), is_own)?
         {
             let arguments = command.program.map(|_| command.arguments.clone());
             self.arguments = self.arguments.take().filter(|_| banner.is_some()).or(arguments);
@@ -195,23 +200,31 @@ fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Siz
     // The message rate has more digits than the bandwidth.
     let Some(figure) = column("t_max").or(column("t[")).or(column("msg/sec")) else { return Ok(()) };
     let (has_sizes, defects) = (column("#bytes").is_some(), column("defects"));
-    for &line in lines {
-        let is_given_up = line.text.starts_with(|c: char| c.is_ascii_digit())
-            && ["time-out", "out-of-mem", "int-overflow"].iter().any(|word| line.has(word));
-        let words = line.row();
-        let is_wrong = |words: &Vec<&str>| {
-            defects
-                .and_then(|column| words.get(column)?.parse().ok())
-                .is_some_and(|defects: f64| defects > 0.0)
-        };
-        if is_given_up || words.as_ref().is_some_and(is_wrong) {
+    let is_given_up = |line: &Line| {
+        line.text.starts_with(|c: char| c.is_ascii_digit())
+            && ["time-out", "out-of-mem", "int-overflow"].iter().any(|word| line.has(word))
+    };
+    let own = lines.iter().copied().take_while(|line| !line.has("entering MPI_Finalize"));
+    let (given_up, others): (Vec<_>, Vec<_>) = own.partition(is_given_up);
+    table.failed.extend(given_up.iter().map(|line| line.number));
+    let ends_with_count = column("msg/sec") == Some(columns.len() - 1);
+    let form = Form { columns: columns.len(), decimals: 2, starts_with_count: true, ends_with_count };
+    for Cells { line, words } in rows::read(&others, &form, table) {
+        let number = |column: Option<usize>| words.get(column?)?.parse::<f64>().ok();
+        let Point { bytes, value, .. } = line.point(&words, figure)?;
+        let bytes = if has_sizes { bytes } else { 0 };
+        let value = if name.is_bandwidth() { value * bytes as f64 / 1e6 } else { value };
+        // A message rate that lost a digit is a tenth of what the bandwidth beside it implies.
+        let lacks_digits =
+            ends_with_count && number(column("mbytes/sec")).is_some_and(|rate| value < rate / 2.0);
+        if line.is_unended && lacks_digits {
+            table.cut.push(line.number);
+        } else if number(defects).is_some_and(|defects| defects > 0.0) {
             table.failed.push(line.number);
-        } else if let Some(words) = words {
-            let Point { line, bytes, value, .. } = line.point(&words, figure)?;
-            let bytes = if has_sizes { bytes } else { 0 };
-            let value = if name.is_bandwidth() { value * bytes as f64 / 1e6 } else { value };
-            table.points.push(Point { line, bytes, value, element });
+        } else {
+            table.points.push(Point { line: line.number, bytes, value, element });
         }
     }
+    table.failed.sort_unstable();
     Ok(())
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::command::Job;
-use super::hints::Flags;
+use super::hints::{Flags, Hints};
+use super::launcher::Job;
 use super::table::Table;
 use crate::measurement::Mapping;
 
@@ -55,10 +55,10 @@ fn ask(what: &str, flags: &str) -> String {
 
 impl Table {
     /// What the file says of the whole job, idle ranks included.
-    fn stated_job(&self) -> Job {
+    fn stated_job(&self, hints: &Hints) -> Job {
         if let Some(Layout { nodes, ranks_per_node, ranks, mapping }) = self.hosts {
             let [nodes, ranks_per_node, ranks] = [nodes, ranks_per_node, ranks].map(Some);
-            return Job { nodes, ranks, ranks_per_node, mapping: Some(mapping), is_irregular: false };
+            return Job { nodes, ranks, ranks_per_node, mapping: Some(mapping), ..Job::default() };
         }
         let (own, job) = (self.ranks.map(|ranks| ranks.saturating_add(self.idle)), self.job);
         let fits = |own: u32| {
@@ -69,7 +69,11 @@ impl Table {
         };
         // A command for another number of ranks started something else.
         let job = if own.is_none_or(fits) { job } else { Job::default() };
-        Job { ranks: own.or(job.ranks), ..job }
+        let job = Job { ranks: own.or(job.ranks), ..job };
+        // A command that lists no hosts leaves open how many there were.
+        let each = hints.ranks_per_node.filter(|_| !hints.job_is_shared);
+        let hosts = hints.nodes.or(job.ranks.zip(each).and_then(|(ranks, each)| ranks.checked_div(each)));
+        hosts.map_or(job, |hosts| job.on(hosts))
     }
 
     /// The nodes of the whole job, the most ranks on one, and its ranks.
@@ -95,7 +99,20 @@ impl Table {
                 Some((ranks.div_ceil(each), each.min(ranks)))
             }
             (Some(nodes), _) if ranks % nodes == 0 => Some((nodes, ranks / nodes)),
-            (Some(nodes), _) => return Err(uneven(nodes) + "; add --ntasks-per-node to its command"),
+            (Some(nodes), _)
+                if ranks > nodes && (job.is_irregular || job.mapping == Some(Mapping::Cyclic)) =>
+            {
+                Some((nodes, ranks.div_ceil(nodes)))
+            }
+            (Some(nodes), limit) => {
+                // Slurm gives every node a rank, and a row can only state that the last node is not full.
+                let each = ranks.div_ceil(nodes);
+                let remedy = match limit.is_none() && ranks.div_ceil(each) == nodes {
+                    true => format!("add --ntasks-per-node={each} to its command if they lay so"),
+                    false => format!("measure again with a multiple of {nodes} ranks, or delete this table"),
+                };
+                return Err(format!("{}; {remedy}", uneven(nodes)));
+            }
             _ => None,
         };
         if let Some((nodes, each)) = stated {
@@ -137,7 +154,7 @@ impl Table {
             )?;
             return Ok(self.hosts);
         }
-        let job = self.stated_job();
+        let job = self.stated_job(flags.hints);
         let (nodes, ranks_per_node, all) = self.shape(job, flags)?;
         let ranks = self.ranks.unwrap_or(all);
         let mut whole = Layout { nodes, ranks_per_node, ranks: all, mapping: Mapping::Block };

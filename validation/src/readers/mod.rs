@@ -6,14 +6,18 @@
 mod command;
 mod copies;
 mod csv_rows;
+mod getopt;
 mod hints;
 mod imb;
 mod labels;
+mod launcher;
 mod layout;
 mod nccl;
 mod netpipe;
 mod osu;
 mod reprompi;
+pub(crate) mod rows;
+mod shell;
 mod table;
 pub(crate) mod text;
 
@@ -34,6 +38,9 @@ use crate::measurement::{Role, Row};
 
 const FORMATS: &str = "OSU, Intel MPI Benchmarks, NetPIPE, ReproMPI, nccl-tests or bandwidthTest, or a CSV \
     file with the columns benchmark, nodes, ranks_per_node, bytes, value and unit";
+
+/// The note on a row that is not whole.
+pub(crate) const CUT: &str = "this row is left out: it is cut short";
 
 /// What a file holds.
 #[derive(Debug, Default)]

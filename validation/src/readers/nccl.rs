@@ -6,7 +6,8 @@ use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::Name;
 
-use super::command::{Command, Commands, option};
+use super::command::{Command, Commands};
+use super::getopt::Syntax;
 use super::layout::Layout;
 use super::table::{UNEVEN, size_of_type};
 use super::{Fault, Line, Point, Section, Table};
@@ -23,6 +24,8 @@ const PROGRAMS: [(&str, Name); 9] = [
     ("scatter_perf", Name::Collective(Kind::Scatter)),
     ("sendrecv_perf", Name::SendrecvRing),
 ];
+
+const OPTIONS: Syntax = Syntax { letters: "h", switches: "help", wanted: &[("average", Some('a'))] };
 
 fn has_settings(line: &Line) -> bool {
     line.text.starts_with('#') && line.has("nThread ")
@@ -102,6 +105,19 @@ fn records<'a>(lines: &[Line<'a>]) -> Vec<Record<'a>> {
     records
 }
 
+/// The line of a last row that is cut short, which is then no longer among `records`.
+fn take_cut(records: &mut Vec<Record>, lines: &[Line]) -> Option<u64> {
+    let ((last, above), [.., before, end]) = (records.split_last()?, lines) else { return None };
+    // A row has two halves of four figures or more.
+    let least = if last.line.is_unended { 8 } else { 0 };
+    let usual = above.iter().map(|record| record.figures.len()).min().unwrap_or(0);
+    if last.figures.len() < usual.max(least) {
+        return records.pop().map(|record| record.line.number);
+    }
+    let is_head = end.words().len() < 3 && end.words().iter().all(|word| word.parse::<u64>().is_ok());
+    (is_head && before.number == last.line.number).then_some(end.number)
+}
+
 impl Record<'_> {
     /// Its out-of-place time, unless it is unfinished or either half found wrong values.
     /// `half` is the number of figures in a half.
@@ -143,7 +159,7 @@ fn unmodelled(lines: &[Line], command: &Command) -> Option<&'static str> {
     let says = |text| lines.iter().any(|line| line.text.starts_with('#') && line.has(text));
     let grouped =
         lines.iter().find(|line| has_settings(line)).and_then(|line| line.count_after("agg iters:"));
-    match option(&command.arguments, &["-a", "--average"]) {
+    match OPTIONS.read(&command.arguments).get("average") {
         _ if says("cputime") => Some("they give the time to launch a call, and not to finish it"),
         _ if says("Blocking Enabled") => Some("the ranks waited for the GPU after each call"),
         _ if grouped.is_some_and(|calls| calls > 1) => Some("several calls ran at once, as one group"),
@@ -155,7 +171,7 @@ fn unmodelled(lines: &[Line], command: &Command) -> Option<&'static str> {
 pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
     let title = lines[0].after(STARTING).and_then(|path| path.rsplit('/').next());
     let is_own = |program: &str| title.map_or(program.contains("_perf"), |title| program == title);
-    let command = commands.take(is_own)?.unwrap_or_default();
+    let command = commands.take(title.unwrap_or("nccl-tests"), is_own)?.unwrap_or_default();
     let program = title.or(command.program);
     let name = PROGRAMS.iter().find(|(known, _)| program.is_some_and(|program| program.starts_with(known)));
     if let (Some(program), None) = (program, name) {
@@ -197,7 +213,10 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
         }
     }
 
-    let records = records(lines);
+    let end = lines.iter().position(|line| line.has("# Out of bounds") || line.has("# Avg bus bandwidth"));
+    let own = &lines[..end.unwrap_or(lines.len())];
+    let mut records = records(own);
+    table.cut.extend(take_cut(&mut records, own));
     if let Some((record, blocks)) = records.iter().find_map(|record| Some((record, record.blocks()?))) {
         if let Some(listed) = table.hosts.map(|layout| layout.ranks).filter(|listed| *listed != blocks) {
             let problem = format!(

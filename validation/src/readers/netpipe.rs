@@ -5,6 +5,7 @@ use hopsim_workloads::benchmark::Name;
 
 use super::command::Commands;
 use super::layout::Layout;
+use super::rows::is_clipped;
 use super::{Fault, Line, Point, Section, Table};
 
 /// The size and the microseconds of a line such as `8 bytes 1000 times --> 32.00 Mbps in 2.00 usec`.
@@ -67,7 +68,7 @@ fn hosts(before: &[Line]) -> Option<Layout> {
 
 /// `before` are the lines since the last heading, where NetPIPE says how it runs.
 pub fn read(lines: &[Line], before: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
-    let command = commands.take(|program| program.starts_with("NP"))?.unwrap_or_default();
+    let command = commands.take("NetPIPE", |program| program.starts_with("NP"))?.unwrap_or_default();
     let says = |texts: &[&str], options: &[&str]| {
         texts.iter().any(|text| before.iter().any(|line| line.has(text)))
             || command.arguments.iter().any(|word| options.contains(word))
@@ -83,13 +84,34 @@ pub fn read(lines: &[Line], before: &[Line], commands: &mut Commands) -> Result<
     if says(&["Using synchronous sends"], &["-S"]) {
         table.unmodelled = Some("the ping-pong used synchronous sends");
     }
-    for &line in lines {
+    for (index, &line) in lines.iter().enumerate() {
         match point(line) {
             Some(_) if line.has("failures") || line.has("integrity problems") => {
                 table.failed.push(line.number)
             }
-            point => table.points.extend(point),
+            Some(_) if line.is_unended && lacks_decimals(line, &lines[..index]) => {
+                table.cut.push(line.number)
+            }
+            Some(point) => table.points.push(point),
+            None if index > 0 && is_part_of_row(line) && point(lines[index - 1]).is_some() => {
+                table.cut.push(line.number)
+            }
+            None => {}
         }
     }
     Ok(table.into())
+}
+
+/// Whether the time that ends a line of `np.out` is shorter than those `above`.
+fn lacks_decimals<'a>(line: Line, above: &[Line<'a>]) -> bool {
+    let words = line.words();
+    let times = above.iter().filter(|&&line| point(line).is_some()).filter_map(|line| line.words().pop());
+    let usual = if words.len() == 3 { 8 } else { 2 };
+    record(&words).is_some() && is_clipped(words[words.len() - 1], times, Some(usual))
+}
+
+/// Whether a line that is no row starts as one. NetPIPE prints up to the arrow before it times a size.
+fn is_part_of_row(line: Line) -> bool {
+    line.text.starts_with(|c: char| c.is_ascii_digit())
+        && (line.is_unended || line.has(" bytes") || line.has(" times") || line.words().len() < 3)
 }

@@ -4,14 +4,33 @@ use hopsim_sim::Size;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::{Name, Timing};
+use hopsim_workloads::collectives::has_root;
 
-use super::command::{Command, Commands, option};
+use super::command::{Command, Commands};
+use super::getopt::{Arguments, Syntax};
+use super::rows::{self, Cells, Form};
 use super::table::{MANAGED, size_of_type};
 use super::{Fault, Line, Point, Section, Table};
 use crate::measurement::USUAL_WINDOW;
 
 /// From this version on the datatype can be chosen, and is printed.
 const DATATYPES_SINCE: (u32, u32) = (7, 1);
+
+const OPTIONS: Syntax = Syntax {
+    letters: "IVcfhlvz",
+    switches: "full help in-place session tail-lat validation vary-window version",
+    wanted: &[
+        ("accelerator", Some('d')),
+        ("root-rank", Some('k')),
+        ("type", Some('T')),
+        ("window-size", Some('W')),
+    ],
+};
+
+/// Whether `command` shows all of the benchmark's options. A variable of the shell may hold any.
+fn shows_all(command: &Command, arguments: &Arguments) -> bool {
+    command.program.is_some() && !arguments.operands.iter().any(|word| word.starts_with(['$', '`']))
+}
 
 pub fn opens(line: Line) -> bool {
     line.text.starts_with('#') && line.after("OSU ").is_some() && line.after(" test").is_some()
@@ -49,17 +68,18 @@ fn program(name: Name) -> String {
 
 /// Where each of the two ends kept its data, as the heading or the command line says: `H` on the host,
 /// `D` on the device, `M` in managed memory.
-fn memories(name: Name, lines: &[Line], command: &Command) -> Option<[char; 2]> {
+fn memories(name: Name, lines: &[Line], command: &Command, arguments: &Arguments) -> Option<[char; 2]> {
     let letter = |word: &str| word.chars().next().map(|letter| letter.to_ascii_uppercase());
     let end = |label| letter(lines.iter().find_map(|line| line.after(label))?);
     if let (Some(send), Some(receive)) = (end("Send Buffer on"), end("Receive Buffer on")) {
         return Some([send, receive]);
     }
-    // A variable of the shell may hold any option.
-    command.program.filter(|_| !command.has_variables())?;
+    if !shows_all(command, arguments) {
+        return None;
+    }
     let is_memory = |word: &str| ["H", "D", "M", "MH", "MD"].contains(&word);
-    match (name, &command.arguments[..]) {
-        (Name::Collective(_), arguments) => Some(match option(arguments, &["-d", "--accelerator"]) {
+    match (name, &arguments.operands[..]) {
+        (Name::Collective(_), _) => Some(match arguments.get("accelerator") {
             Some(accelerator) if accelerator.eq_ignore_ascii_case("managed") => ['M'; 2],
             Some(_) => ['D'; 2],
             None => ['H'; 2],
@@ -73,8 +93,8 @@ fn memories(name: Name, lines: &[Line], command: &Command) -> Option<[char; 2]> 
 }
 
 /// The datatype of a table that does not print one.
-fn usual_element(name: Name, heading: Line, command: &Command) -> Option<Size> {
-    if let Some(chosen) = option(&command.arguments, &["-T", "--type"]) {
+fn usual_element(name: Name, heading: Line, arguments: &Arguments) -> Option<Size> {
+    if let Some(chosen) = arguments.get("type") {
         return size_of_type(chosen);
     }
     let mut version = heading.after(" test v")?.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
@@ -84,35 +104,52 @@ fn usual_element(name: Name, heading: Line, command: &Command) -> Option<Size> {
 }
 
 /// Sets the messages in flight of a bandwidth test, which only osu_mbw_mr prints.
-fn set_window(table: &mut Table, lines: &[Line], command: &Command) {
+fn set_window(table: &mut Table, lines: &[Line], command: &Command, arguments: &Arguments) {
     let printed = lines.iter().find_map(|line| line.count_after("window size:"));
-    table.stated.window = printed.or(match option(&command.arguments, &["-W", "--window-size"]) {
+    table.stated.window = printed.or(match arguments.get("window-size") {
         Some(window) => {
             table.needs_window = true;
             window.parse().ok()
         }
-        None => command.program.filter(|_| !command.has_variables()).map(|_| USUAL_WINDOW),
+        None => shows_all(command, arguments).then_some(USUAL_WINDOW),
     });
 }
 
+/// The form of the rows under `heading`, whose names of columns have spaces in them.
+fn form(heading: Option<&Line>, has_sizes: bool) -> Form {
+    let names = heading.map_or(String::new(), |line| line.text.to_lowercase());
+    let marks = ["(us)", "mb/s", "messages/s", "iterations", "validation"];
+    let figures: usize = marks.iter().map(|mark| names.matches(mark).count()).sum();
+    Form {
+        columns: usize::from(has_sizes) + figures.max(1),
+        decimals: 2,
+        starts_with_count: has_sizes,
+        ends_with_count: names.ends_with("iterations"),
+    }
+}
+
 fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> Result<(), Fault> {
-    let is_barrier = table.benchmark == Some(Name::Collective(Kind::Barrier));
-    let has_heading = |line: &Line| !is_barrier || line.has("latency(us)");
-    for &line in lines.iter().skip_while(|line| !has_heading(line)) {
-        if is_barrier {
-            let figure = line.words()[0].parse().ok().filter(|value: &f64| value.is_finite());
-            if let Some(value) = figure {
-                table.points.push(Point { line: line.number, bytes: 0, value, element: None });
-                break;
+    let has_sizes = table.benchmark != Some(Name::Collective(Kind::Barrier));
+    let names_columns = |line: &Line| {
+        line.text.starts_with('#') && if has_sizes { line.has("# Size") } else { line.has("latency(us)") }
+    };
+    // `-T all` prints a table for each datatype under one title.
+    let mut heading = None;
+    for part in lines.chunk_by(|_, line| !names_columns(line) && !line.has("# Datatype:")) {
+        element = part[0].after("# Datatype:").map_or(element, size_of_type);
+        heading = part.first().filter(|line| names_columns(line)).or(heading);
+        if !has_sizes && heading.is_none() {
+            continue;
+        }
+        for Cells { line, words } in rows::read(part, &form(heading, has_sizes), table) {
+            if words.iter().any(|word| word.eq_ignore_ascii_case("fail")) {
+                table.failed.push(line.number);
+            } else if has_sizes {
+                table.points.push(Point { element, ..line.point(&words, 1)? });
+            } else {
+                table.points.push(Point { bytes: 0, ..line.point(&words, 0)? });
+                return Ok(());
             }
-        } else if let Some(words) = line.row() {
-            match words.iter().any(|word| word.eq_ignore_ascii_case("fail")) {
-                true => table.failed.push(line.number),
-                false => table.points.push(Point { element, ..line.point(&words, 1)? }),
-            }
-        } else if let Some(name) = line.after("# Datatype:") {
-            // `-T all` prints a table for each datatype under one title.
-            element = size_of_type(name);
         }
     }
     Ok(())
@@ -128,7 +165,9 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
     else {
         return unknown("");
     };
-    let command = commands.take(|own| own == program(name))?.unwrap_or_default();
+    let program = program(name);
+    let command = commands.take(&program, |own| own == program)?.unwrap_or_default();
+    let arguments = OPTIONS.read(&command.arguments);
     let says = |text| lines.iter().any(|line| line.text.starts_with('#') && line.has(text));
     if says("window size: varied") {
         return unknown(" with a varied window");
@@ -141,7 +180,7 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
     // An edition such as `MPI-CUDA` may have used the GPU, and plain `MPI` did not. But the tests with many
     // pairs are always titled `MPI`.
     table.needs_buffer = edition != "mpi";
-    table.stated.buffer = match memories(name, lines, &command) {
+    table.stated.buffer = match memories(name, lines, &command, &arguments) {
         Some(['H', 'H']) => Some(Buffer::Host),
         Some(ends) if ends.contains(&'M') => {
             table.unmodelled = Some(MANAGED);
@@ -152,11 +191,17 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
         None => (edition == "mpi" && !name.is_in_pairs()).then_some(Buffer::Host),
     };
     if name.is_bandwidth() {
-        set_window(&mut table, lines, &command);
+        set_window(&mut table, lines, &command, &arguments);
     }
     match name {
         Name::Collective(Kind::Barrier) => {}
-        Name::Collective(_) => table.timing = Timing::BarrierMean,
+        Name::Collective(kind) => {
+            table.timing = Timing::BarrierMean;
+            let root = arguments.get("root-rank").unwrap_or_default().to_lowercase();
+            if has_root(kind) && root.starts_with("rotate") {
+                table.unmodelled = Some("the root moved from call to call; run OSU without `-k rotate`");
+            }
+        }
         _ if name.is_in_pairs() => {
             let pairs = lines.iter().find_map(|line| line.count_after("pairs:"));
             table.ranks = pairs.map(|pairs| pairs.saturating_mul(2));
@@ -166,6 +211,6 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
         }
         _ => table.ranks = Some(2),
     }
-    add_points(&mut table, lines, usual_element(name, lines[0], &command))?;
+    add_points(&mut table, lines, usual_element(name, lines[0], &arguments))?;
     Ok(table.into())
 }

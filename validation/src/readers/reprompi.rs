@@ -5,7 +5,7 @@ use hopsim_workloads::benchmark::{Name, Timing};
 use hopsim_workloads::collectives::collective_named;
 
 use super::command::{Command, Commands};
-use super::{Fault, Line, Point, Section, Table};
+use super::{CUT, Fault, Line, Point, Section, Table};
 use crate::guidelines::reprompi::Launch;
 use crate::measurement::{grouped, quantile};
 
@@ -25,7 +25,7 @@ pub struct Header<'a> {
 impl<'a> Header<'a> {
     /// Takes in the lines since the last table.
     pub fn update(&mut self, lines: &[Line], commands: &mut Commands<'a>) -> Result<(), Fault> {
-        if let Some(command) = commands.take(|program| program.starts_with("mpibenchmark"))? {
+        if let Some(command) = commands.take("ReproMPI", |program| program.starts_with("mpibenchmark"))? {
             self.command = command;
         }
         if let Some(how) =
@@ -59,6 +59,7 @@ impl<'a> Header<'a> {
                 ..Table::new(heading.number, Some(Name::Collective(kind)), &self.command)
             })
         };
-        grouped(&times, |((test, _), _)| test.clone()).into_iter().map(section).collect()
+        let cut = launch.cut.iter().map(|&line| Section::LeftOut(line, CUT.to_owned()));
+        grouped(&times, |((test, _), _)| test.clone()).into_iter().map(section).chain(cut).collect()
     }
 }

@@ -7,10 +7,11 @@ use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::{Name, Timing};
 
-use super::command::{Command, Job};
+use super::command::Command;
 use super::hints::{Flags, Stated};
+use super::launcher::Job;
 use super::layout::Layout;
-use super::{Fault, Reading};
+use super::{CUT, Fault, Reading};
 use crate::measurement::{Experiment, Role, Row, Unit};
 
 /// Why rows with managed or shared GPU memory are `context`.
@@ -56,6 +57,10 @@ pub struct Table {
     pub points: Vec<Point>,
     /// The lines of the rows that the benchmark gave up, or whose data arrived wrong.
     pub failed: Vec<u64>,
+    /// The lines of the rows that are cut short.
+    pub cut: Vec<u64>,
+    /// The first line that has the columns of a row, but is taken for other output.
+    pub stray: Option<u64>,
 }
 
 /// The bytes in a datatype of MPI or NCCL, such as `MPI_CHAR` or `bfloat16`.
@@ -99,6 +104,8 @@ impl Table {
             unmodelled: None,
             points: Vec::new(),
             failed: Vec::new(),
+            cut: Vec::new(),
+            stray: None,
         }
     }
 
@@ -159,6 +166,12 @@ impl Table {
                 &format!("{rows} left out: the benchmark failed there, or gave wrong data"),
             );
         }
+        self.cut.iter().for_each(|&line| reading.note(path, line, CUT));
+        if let Some(line) = self.stray {
+            let note =
+                "this line is taken for other output: its size or its decimals do not go with the rows above";
+            reading.note(path, line, note);
+        }
         if self.points.is_empty() {
             reading.note(path, self.line, "this table has no rows");
             return Ok(());
@@ -175,8 +188,16 @@ impl Table {
             let stated = point.element.filter(|_| experiment.benchmark.has_elements());
             let element = flags.element(experiment.benchmark, stated, point.line);
             let experiment = Experiment { element, ..experiment.clone() };
+            let bytes = self.size(&experiment, point.bytes);
+            if bytes == 0 && point.bytes > 0 {
+                let note = format!(
+                    "this row counts as `context`: its {} B round down to no whole element for a rank, so the call was empty",
+                    point.bytes
+                );
+                reading.note(path, point.line, &note);
+            }
             reading.rows.push(Row {
-                bytes: self.size(&experiment, point.bytes),
+                bytes,
                 experiment,
                 value: point.value,
                 unit: self.unit.clone(),

@@ -22,6 +22,8 @@ pub struct Line<'a> {
     pub text: &'a str,
     /// The last number among its labels, which a launcher means as a rank.
     pub rank: Option<u32>,
+    /// Whether the file ends right at its last word, which may then be only a part of one.
+    pub is_unended: bool,
 }
 
 /// The text of a file.
@@ -55,15 +57,18 @@ pub fn cleaned(text: &str, path: &Path) -> Result<String> {
         };
         return Err(Error::line(path, index as u64 + 1, format!("{problem}, the limit; {REMEDY}")));
     }
+    if !text.ends_with(['\n', '\r']) {
+        clean.pop();
+    }
     Ok(clean.replace('\u{a0}', " "))
 }
 
 /// The lines of a clean text that are not empty.
 pub fn lines(clean: &str) -> impl Iterator<Item = Line<'_>> {
     let labels = Labels::of(clean);
-    let numbered = clean.lines().zip(1..).map(move |(line, number)| {
+    let numbered = clean.split_inclusive('\n').zip(1..).map(move |(line, number)| {
         let (text, rank) = labels.strip(line);
-        Line { number, text, rank }
+        Line { number, text, rank, is_unended: !line.ends_with(char::is_whitespace) }
     });
     numbered.filter(|line| !line.text.is_empty())
 }

@@ -34,6 +34,7 @@ fn blocks_are_rounded_down() {
     let text =
         "# OSU MPI Reduce_scatter_block Latency Test v7.4\n# Datatype: MPI_CHAR.\n4 0.05\n8 3.00\n16 3.00\n";
     assert_eq!(cells(text, "@8x1", "bytes role"), "0 context, 8 fit, 16 fit");
+    assert_warns(text, "@8x1", "job.out:3: this row counts as `context`");
     assert_eq!(cells(text, "@3x1", "bytes"), "3, 6, 15");
     assert_eq!(cells(&text.replace("CHAR", "FLOAT"), "@3x1", "bytes role"), "0 context, 0 context, 12 fit");
 }
@@ -83,7 +84,7 @@ fn the_window_comes_from_the_command_or_the_flag() {
     ] {
         assert_eq!(cells(&format!("{command}\n{BANDWIDTH}"), "", "nodes window messages"), "2 8 8");
     }
-    assert_eq!(cells(&format!("./osu_bw -W 8\n{BANDWIDTH}{BANDWIDTH}"), "@2x1", "window"), "8, 64");
+    assert_eq!(cells(&format!("./osu_bw -W 8\n{BANDWIDTH}{BANDWIDTH}"), "@2x1", "window"), "8, 8");
     assert_eq!(cells(BANDWIDTH, "@2x1 --window 8", "messages"), "8");
     validate(&format!("srun osu_bw -W $W\n{BANDWIDTH}"), "@2x1").fails(2, &["--window"]);
     validate(PAIRS, "@2x2 --window 8").fails(2, &["64", "--window 8"]);
