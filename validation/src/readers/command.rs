@@ -61,7 +61,24 @@ fn may_be_command(line: Line) -> bool {
 
 /// Whether a line may name a launcher or a benchmark, which is quicker to tell than its commands.
 fn names_program(line: &Line) -> bool {
-    ["run", "mpi", "flux", "osu_", "IMB-", "_perf", "NPtcp"].iter().any(|part| line.text.contains(part))
+    [
+        "srun",
+        "ibrun",
+        "lrun",
+        "aprun",
+        "orterun",
+        "mpirun",
+        "mpiexec",
+        "mpibenchmark",
+        "NPmpi",
+        "flux",
+        "osu_",
+        "IMB-",
+        "_perf",
+        "NPtcp",
+    ]
+    .iter()
+    .any(|part| line.text.contains(part))
 }
 
 impl<'a> Command<'a> {

@@ -204,7 +204,7 @@ fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Siz
         line.text.starts_with(|c: char| c.is_ascii_digit())
             && ["time-out", "out-of-mem", "int-overflow"].iter().any(|word| line.has(word))
     };
-    let own = lines.iter().copied().take_while(|line| !line.has("entering MPI_Finalize"));
+    let own = lines.iter().copied().take_while(|line| !line.text.starts_with("# All processes entering"));
     let (given_up, others): (Vec<_>, Vec<_>) = own.partition(is_given_up);
     table.failed.extend(given_up.iter().map(|line| line.number));
     let ends_with_count = column("msg/sec") == Some(columns.len() - 1);

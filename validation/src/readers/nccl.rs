@@ -213,7 +213,9 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
         }
     }
 
-    let end = lines.iter().position(|line| line.has("# Out of bounds") || line.has("# Avg bus bandwidth"));
+    let end = lines
+        .iter()
+        .position(|line| ["# Out of bounds", "# Avg bus"].iter().any(|end| line.text.starts_with(end)));
     let own = &lines[..end.unwrap_or(lines.len())];
     let mut records = records(own);
     table.cut.extend(take_cut(&mut records, own));

@@ -134,8 +134,9 @@ fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> R
         line.text.starts_with('#') && if has_sizes { line.has("# Size") } else { line.has("latency(us)") }
     };
     // `-T all` prints a table for each datatype under one title.
+    let starts_part = |line: &Line| names_columns(line) || line.text.starts_with("# Datatype:");
     let mut heading = None;
-    for part in lines.chunk_by(|_, line| !names_columns(line) && !line.has("# Datatype:")) {
+    for part in lines.chunk_by(|_, line| !starts_part(line)) {
         element = part[0].after("# Datatype:").map_or(element, size_of_type);
         heading = part.first().filter(|line| names_columns(line)).or(heading);
         if !has_sizes && heading.is_none() {
