@@ -137,6 +137,7 @@ impl Job for Trace {
         let notes = self.notes();
         result.workload = format!("{} {}", notes.format, result.workload);
         result.warnings.extend(notes.warnings);
+        result.notes.extend(notes.limits.map(String::from));
         result.skipped = notes.skipped;
         result.unused.extend(notes.unused.into_iter().map(Into::into));
     }

@@ -266,6 +266,8 @@ impl Mix {
                 Body::Absent => {}
             }
             result.warnings.extend(own.warnings.iter().map(|warning| format!("{name}: {warning}")));
+            own.notes.retain(|note| !result.notes.contains(note));
+            result.notes.append(&mut own.notes);
             own.skipped
                 .into_iter()
                 .for_each(|(call, times)| *result.skipped.entry(call).or_default() += times);

@@ -61,6 +61,12 @@ impl Collective {
         None
     }
 
+    /// The same if only one of them blocks, as MPI never matches the two forms. `blocks` is this member's.
+    pub fn both_forms(&self, blocks: bool) -> [String; 2] {
+        [blocks, !blocks]
+            .map(|blocks| format!("{}{}", if blocks { "" } else { "the nonblocking i" }, self.kind.name()))
+    }
+
     /// In a call that [has own sizes](Self::has_own_sizes): the bytes that the member at `position` sends to
     /// `peer`, and those that it expects from it. Its own block is no message, and may be in place.
     pub fn blocks(&self, position: u32, peer: u32) -> (u64, u64) {

@@ -27,6 +27,7 @@ pub struct Call {
     /// The first rank to enter it, and its arguments, which the others must agree with.
     pub first: Rank,
     pub arguments: Collective,
+    blocks: bool,
     pub plan: Plan,
     pub members: Arc<[Rank]>,
     /// Whether each member's position is its rank.
@@ -85,7 +86,13 @@ impl<L: Ledger> Engine<'_, L> {
     }
 
     /// The call that is next for `rank` on its communicator, opened if it is the first there.
-    pub(super) fn join(&mut self, rank: Rank, position: u32, arguments: &Collective) -> Result<u32> {
+    pub(super) fn join(
+        &mut self,
+        rank: Rank,
+        position: u32,
+        arguments: &Collective,
+        blocks: bool,
+    ) -> Result<u32> {
         let Collectives { communicators, calls, .. } = &mut self.collectives;
         let comm = communicators.get_mut(&arguments.comm).expect("`position` has registered it");
         let index = comm.entered[position as usize].wrapping_sub(comm.first_open) as usize;
@@ -98,6 +105,7 @@ impl<L: Ledger> Engine<'_, L> {
             comm.open.push_back(calls.insert(Call {
                 first: rank,
                 arguments: arguments.clone(),
+                blocks,
                 plan,
                 members,
                 in_order: comm.position_of.is_empty(),
@@ -108,7 +116,12 @@ impl<L: Ledger> Engine<'_, L> {
         }
         let key = comm.open[index];
         let call = &mut calls[key as usize];
-        if let Some([own, theirs]) = arguments.disagreement(&call.arguments) {
+        // A trace that has lost the start of a nonblocking call has a blocking one in its place.
+        let mixes_forms = blocks != call.blocks && !self.program.has_skipped_calls(rank);
+        if let Some([own, theirs]) = arguments
+            .disagreement(&call.arguments)
+            .or_else(|| mixes_forms.then(|| arguments.both_forms(blocks)))
+        {
             let remedy = "all members must call the same collectives in the same order, with the same sizes";
             let problem = format!("calls {own} where rank {} calls {theirs}; {remedy}", call.first);
             return Err(self.mismatch(rank, problem));

@@ -100,7 +100,7 @@ impl<L: Ledger> Engine<'_, L> {
                 format!("names root {}, but its communicator has {size} members", arguments.root),
             ));
         }
-        let call = self.join(rank, position, arguments)?;
+        let call = self.join(rank, position, arguments, number.is_none())?;
         let device = self.buffer(rank) == Buffer::Device && arguments.kind != Kind::Barrier;
         if device {
             self.nodes.usage.note(Feature::GpuCollective, true);

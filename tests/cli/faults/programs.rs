@@ -43,6 +43,8 @@ fn ranks_that_disagree_get_no_time() {
     for (first, others, words) in [
         ("bcast 16MiB", "bcast 0", "calls bcast with 0 bytes where rank 0"),
         ("bcast 8", "reduce 8", "calls reduce where rank 0"),
+        ("allreduce 8", "iallreduce 8", "calls the nonblocking iallreduce where rank 0"),
+        ("ibarrier", "barrier", "calls barrier where rank 0"),
         ("reduce 8 root=1", "reduce 8 root=2", "reduce with root 2"),
         ("iallreduce 64 element=8", "iallreduce 64 element=4", "elements of 4 bytes"),
         ("allgatherv recv=8,8,8,8", "allgatherv recv=8,3*16MiB", "16777216 bytes for member 1"),

@@ -8,10 +8,10 @@ use hopsim_sim::{CommId, Rank, Result, Time};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::check::Sums;
+use super::check::{Sums, without_remedy};
 use super::comms::Comms;
 use super::reader::{Call, Purpose, Reader, new_comm};
-use super::{Options, Remarks};
+use super::{Options, Remarks, simgrid};
 
 /// The most rows and columns of a [`Traffic`] matrix.
 const MAX_BINS: u32 = 128;
@@ -85,6 +85,8 @@ pub(super) struct Census {
     info: Info,
     pub remarks: Remarks,
     pub sums: Sums,
+    /// Whether SimGrid's tracer wrote the trace, or the one that it was converted from.
+    pub is_from_simgrid: bool,
     sizes: [SizeClass; 64],
     kinds: [u64; Kind::ALL.len()],
     comms: FxHashSet<CommId>,
@@ -103,6 +105,7 @@ impl Census {
             info: Info { format: reader.format(), ranks, traffic, ..Info::default() },
             remarks: Remarks::default(),
             sums: Sums::new(ranks),
+            is_from_simgrid: false,
             sizes: [SizeClass::default(); 64],
             kinds: [0; Kind::ALL.len()],
             comms: FxHashSet::default(),
@@ -118,7 +121,7 @@ impl Census {
         let op = match call {
             Call::Op(op) => op,
             Call::NewComm(comm) => {
-                self.sums.collective(rank, &new_comm(*comm), comms);
+                self.sums.add(rank, &Op::Collective { call: new_comm(*comm), request: None }, comms);
                 return true;
             }
             Call::Remark(remark, text) => {
@@ -164,13 +167,15 @@ impl Census {
         true
     }
 
-    pub fn has_collectives(&self) -> bool {
-        self.kinds.iter().any(|&calls| calls > 0)
+    /// After the last call, as a format may learn it only from those.
+    pub fn learn_origin(&mut self, reader: &dyn Reader) {
+        self.is_from_simgrid =
+            (reader.is_recording() && reader.format() == simgrid::NAME) || self.remarks.has(simgrid::LIMITS);
     }
 
     /// Sums up, and reads the trace again if it has to find a fault.
     pub fn conclude(self, options: &Options) -> Result<Info> {
-        let Census { mut info, remarks, sums, sizes, kinds, comms, .. } = self;
+        let Census { mut info, remarks, sums, sizes, kinds, comms, is_from_simgrid, .. } = self;
         info.sizes = (0..)
             .zip(sizes)
             .filter(|(_, class)| class.messages > 0)
@@ -194,7 +199,10 @@ impl Census {
         info.warnings.extend(
             super::unused_dialect(options, info.format).map(|why| format!("the dialect is not used: {why}")),
         );
-        info.fault = sums.fault(options, None)?.map(|fault| fault.text);
+        info.fault = sums.fault(options, None)?.map(|fault| match is_from_simgrid {
+            true => format!("{}, and {}", simgrid::UNRECORDED, without_remedy(&fault.text)),
+            false => fault.text,
+        });
         Ok(info)
     }
 }
@@ -205,5 +213,6 @@ pub(super) fn count(reader: &mut dyn Reader) -> Result<Census> {
     for rank in (0..reader.comms().ranks()).map(Rank) {
         while census.add(rank, &reader.next(rank, Purpose::Count)?, reader.comms()) {}
     }
+    census.learn_origin(reader);
     Ok(census)
 }

@@ -5,6 +5,7 @@
 
 mod check;
 mod comms;
+mod diagnosis;
 mod dumpi;
 mod goal;
 mod hop;
@@ -25,11 +26,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hopsim_sim::program::{Op, Program, Status};
-use hopsim_sim::{CommId, Error, ErrorKind, Rank, Result, Time};
+use hopsim_sim::{CommId, Error, Rank, Result, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use check::FaultKind;
+use check::{FaultKind, Repairs, announces_guess};
 pub use hop::convert;
 pub use info::{Info, SizeClass, Traffic};
 pub use locate::inputs;
@@ -76,6 +77,8 @@ pub struct Notes {
     pub skipped: BTreeMap<String, u64>,
     /// What the recording lost or the reader assumed.
     pub warnings: Vec<String>,
+    /// What the format cannot show, whether or not the program did it.
+    pub limits: Option<&'static str>,
     /// The keys that were set and had no effect, each with the reason.
     pub unused: Vec<(&'static str, String)>,
 }
@@ -89,11 +92,19 @@ impl Remarks {
     const MAX_KINDS: usize = 200;
 
     fn add(&mut self, remark: Remark, text: Cow<'static, str>) {
+        self.add_times(remark, text, 1);
+    }
+
+    fn has(&self, note: &'static str) -> bool {
+        self.0.contains_key(&(Remark::Note, note.into()))
+    }
+
+    fn add_times(&mut self, remark: Remark, text: Cow<'static, str>, times: u64) {
         let mut key = (remark, text);
         if self.0.len() >= Remarks::MAX_KINDS && !self.0.contains_key(&key) {
             key.1 = "others".into();
         }
-        *self.0.entry(key).or_default() += 1;
+        *self.0.entry(key).or_default() += times;
     }
 
     /// Whether a gap could be the receive of a message or a member's collective. One-sided calls and I/O cannot.
@@ -116,7 +127,7 @@ impl Remarks {
         let line = |text, count| format!("{text} ({count} {})", if count == 1 { "time" } else { "times" });
         self.0
             .iter()
-            .filter(|((remark, _), _)| wanted(*remark))
+            .filter(|((remark, text), _)| wanted(*remark) && text != simgrid::LIMITS)
             .map(|((_, text), count)| line(text, *count))
             .collect()
     }
@@ -134,6 +145,10 @@ pub struct Trace {
     scale: f64,
     remarks: Remarks,
     computes: bool,
+    /// How many collectives each rank has called. Empty unless losses are skipped.
+    collectives: Vec<u64>,
+    /// Looked for at the first guess that is skipped.
+    repairs: Option<Repairs>,
 }
 
 /// Opens a trace for replay.
@@ -143,7 +158,14 @@ pub fn open(options: &Options) -> Result<Trace> {
     }
     let reader = locate::open(options)?;
     let scale = if reader.format() == goal::NAME { 1.0 } else { options.compute_scale };
-    Ok(Trace { options: options.clone(), reader, scale, remarks: Remarks::default(), computes: false })
+    let collectives = vec![0; if options.skip_unmodelled { reader.comms().ranks() as usize } else { 0 }];
+    let (remarks, computes, repairs) = Default::default();
+    let mut trace =
+        Trace { options: options.clone(), reader, scale, remarks, computes, collectives, repairs };
+    if options.skip_unmodelled && trace.reader.is_early_conversion() {
+        trace.skip_unmarked_losses()?;
+    }
+    Ok(trace)
 }
 
 /// Reads a whole trace and counts what it holds.
@@ -176,52 +198,27 @@ impl Trace {
             ),
         ];
         let unused = reasons.into_iter().filter_map(|(key, reason)| Some((key, reason?))).collect();
-        Notes { format, skipped, warnings: self.remarks.warnings(), unused }
+        let limits = self.remarks.has(simgrid::LIMITS).then_some(simgrid::LIMITS);
+        Notes { format, skipped, warnings: self.remarks.warnings(), limits, unused }
     }
 
-    /// After a replay failed at `rank`: what is wrong with the trace itself, if that is the cause. Reads it again.
-    fn cause(&self, failure: &Error, rank: Rank) -> Result<Option<Error>> {
-        let mut reader = locate::open(&self.options)?;
-        let census = info::count(&mut *reader)?;
-        let info::Census { remarks, sums, .. } = &census;
-        let fault = sums.fault(&self.options, Some((failure, rank)))?;
-        let is_recording = reader.is_recording();
-        let mut missing = remarks.list(|remark| remark != Remark::Note);
-        let unpaired = fault.as_ref().is_some_and(|fault| fault.kind != FaultKind::Disagreement);
-        if is_recording {
-            let (sends, receives) = sums.unmatched();
-            missing.extend((receives > 0).then(|| format!("{receives} receives have no send")));
-            missing.extend((sends > 0).then(|| format!("{sends} sends have no receive")));
-        }
-        // SimGrid's tracer writes a collective on any communicator as one on the world.
-        let is_from_simgrid = is_recording && reader.format() == simgrid::NAME;
-        let is_incomplete = !missing.is_empty()
-            || (is_recording && unpaired)
-            || (is_from_simgrid && census.has_collectives());
-        let finding = match fault {
-            // A program that waits for a message that nobody sends does hang.
-            Some(fault) if fault.kind == FaultKind::NoSend && !is_incomplete => return Ok(None),
-            Some(fault) => fault.text,
-            None if !is_incomplete => return Ok(None),
-            // Below its first line, which blames the program, a deadlock's report says who waits for what.
-            None if failure.kind() == ErrorKind::Deadlock => failure
-                .to_string()
-                .lines()
-                .skip(1)
-                .fold("the replay gets stuck".to_owned(), |text, line| text + "\n  " + line),
-            None => failure.to_string(),
-        };
-        let mut problem = match is_incomplete {
-            true => {
-                format!("the trace is incomplete; record it again with `hopsim trace record`:\n  {finding}")
+    fn find_repairs(&mut self) -> Result<()> {
+        if self.repairs.is_none() {
+            let unmarked = self.repairs.insert(Repairs::find(&self.options)?).unmarked;
+            if unmarked > 0 {
+                self.remarks.add_times(Remark::Lost, "a size that hopsim 0.1.0 guessed".into(), unmarked);
             }
-            false => finding,
-        };
-        missing.iter().for_each(|line| problem += &format!("\n  {line}"));
-        if is_from_simgrid {
-            problem += simgrid::UNRECORDED;
         }
-        Ok(Some(Error::file(&self.options.path, problem)))
+        Ok(())
+    }
+
+    /// Finds the losses of an [early conversion](Reader::is_early_conversion) by the calls that do not fit.
+    fn skip_unmarked_losses(&mut self) -> Result<()> {
+        let fault = info::count(&mut *locate::open(&self.options)?)?.sums.fault(&self.options, None)?;
+        if fault.is_some_and(|fault| fault.kind == FaultKind::Leftover) {
+            self.remarks.add(Remark::Lost, "calls whose partners hopsim 0.1.0 left out".into());
+        }
+        self.find_repairs()
     }
 
     /// Follows a call that is no operation, and returns the one that it stands for, if any.
@@ -232,7 +229,12 @@ impl Trace {
             Call::Remark(remark, text) if remark.is_gap() && !self.options.skip_unmodelled => {
                 return Err(self.refuse(rank, remark, text));
             }
-            Call::Remark(remark, text) => self.remarks.add(remark, text),
+            Call::Remark(remark, text) => {
+                if self.options.skip_unmodelled && announces_guess(&text) {
+                    self.find_repairs()?;
+                }
+                self.remarks.add(remark, text)
+            }
             Call::Op(_) | Call::RequestName(_) | Call::WaitAll => {}
         }
         Ok(None)
@@ -300,6 +302,11 @@ impl Program for Trace {
                 if matches!(op, Op::Flops(0.0)) || (self.scale != 1.0 && !self.rescale(rank, &mut op)?) {
                     continue;
                 }
+            } else if let Op::Collective { call, .. } = &mut op
+                && let Some(earlier) = self.collectives.get_mut(rank.index())
+            {
+                self.repairs.iter().for_each(|repairs| repairs.apply((rank, *earlier), call));
+                *earlier += 1;
             }
             return Ok(op);
         }
@@ -318,7 +325,8 @@ impl Program for Trace {
     }
 
     fn diagnose_failure(&mut self, failure: Error, rank: Rank) -> Error {
-        self.cause(&failure, rank).map_or_else(|unreadable| unreadable, |cause| cause.unwrap_or(failure))
+        diagnosis::cause(&self.options, &failure, rank)
+            .map_or_else(|unreadable| unreadable, |cause| cause.unwrap_or(failure))
     }
 
     fn has_skipped_calls(&self, _: Rank) -> bool {

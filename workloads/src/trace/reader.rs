@@ -15,6 +15,12 @@ pub const MAX_STREAMED_RANKS: u32 = 1 << 20;
 /// The largest message, as for sizes in scenarios.
 const MAX_BYTES: u64 = 1 << 53;
 
+/// The losses of SimGrid and of DUMPI after which a call has 0 bytes in place of its size.
+pub const UNKNOWN_SIZES: [&str; 2] = [
+    "a derived datatype (code -1), whose size SimGrid does not record",
+    "a datatype whose size was not recorded",
+];
+
 /// One thing that a rank did.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {
@@ -99,6 +105,11 @@ pub trait Reader: Send {
     /// Whether a tracer wrote this from a program that ran to its end, so that its messages must match.
     /// A format may learn that only from its calls.
     fn is_recording(&self) -> bool;
+
+    /// Whether `trace convert` of hopsim 0.1.0 wrote it, which did not mark all that it guessed or left out.
+    fn is_early_conversion(&self) -> bool {
+        false
+    }
 
     /// Its file, if it is a GOAL graph.
     fn graph(&self) -> Option<&Source> {

@@ -45,6 +45,11 @@ pub trait Format: Send {
 
     /// As [`Reader::is_recording`].
     fn is_recording(&self) -> bool;
+
+    /// As [`Reader::is_early_conversion`].
+    fn is_early_conversion(&self) -> bool {
+        false
+    }
 }
 
 /// A held place in a [`Queue`]: the number of the call within its rank.
@@ -298,5 +303,9 @@ impl<F: Format> Reader for Sequence<F> {
 
     fn is_recording(&self) -> bool {
         self.format.is_recording()
+    }
+
+    fn is_early_conversion(&self) -> bool {
+        self.format.is_early_conversion()
     }
 }

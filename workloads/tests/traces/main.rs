@@ -5,6 +5,7 @@ mod communicators;
 mod damage;
 mod dumpi;
 mod goal;
+mod guesses;
 mod jitter;
 mod otf2;
 mod own;

@@ -158,3 +158,49 @@ fn a_file_that_is_cut_short_is_named() {
     fs::write(&events, &fs::read(&events).unwrap()[..60]).unwrap();
     fails(&trace, ErrorKind::Input, &["1.evt", "incomplete"]);
 }
+
+/// Two ranks call one collective with root 0, each with the bytes that it sent and received.
+fn with_totals(operation: u8, totals: [[u64; 2]; 2], score_p: bool) -> TempDir {
+    let trace = archive([0, 1], false, |rank, events| {
+        let [sent, received] = totals[rank as usize];
+        events.call(1, "MPI_Allreduce", 23, &[operation], &[7, 0, sent, received])
+    });
+    if !score_p {
+        let anchor = trace.path().join("t.otf2");
+        let bytes = fs::read(&anchor).unwrap();
+        fs::write(anchor, [bytes.strip_suffix(b"Score-P 8.0\0").unwrap(), &[0]].concat()).unwrap();
+    }
+    trace
+}
+
+#[test]
+fn totals_that_no_legal_call_has_are_refused() {
+    for (operation, totals, score_p, words) in [
+        (3, [[8, 16], [1000, 0]], true, "gatherv, rank 0 received 16 bytes"),
+        (3, [[8, 16], [1000, 16]], false, "other members sent 1000"),
+        (3, [[0, 8], [1000, 0]], true, "other members sent 1000"),
+        (5, [[1000, 8], [0, 8]], true, "scatterv, rank 0 sent 1000 bytes"),
+        (7, [[16, 16], [2000, 1008]], true, "rank 1 received 1008 bytes"),
+        (7, [[8, 16], [1000, 1008]], false, "rank 1 received 1008 bytes"),
+        (13, [[1000, 16], [1000, 16]], true, "the blocks add up to 16"),
+    ] {
+        fails(with_totals(operation, totals, score_p), ErrorKind::Input, &["0.evt", words]);
+    }
+}
+
+#[test]
+fn totals_of_members_that_work_in_place_are_legal() {
+    for (operation, totals, score_p, bytes) in [
+        (3, [[0, 1000], [1000, 0]], true, 1000),
+        (3, [[0, 1008], [1000, 0]], true, 1000),
+        (3, [[77, 1008], [1000, 5]], false, 1000),
+        (5, [[1008, 77], [5, 1000]], false, 1000),
+        (7, [[8, 1000], [1000, 8]], true, 1008),
+        (7, [[8, 1008], [1000, 1008]], false, 1008),
+    ] {
+        assert_eq!(replay(with_totals(operation, totals, score_p)).bytes, bytes, "{totals:?}");
+    }
+    let no_blocks = with_totals(7, [[0, 1008]; 2], false);
+    fails(&no_blocks, ErrorKind::Input, &["total size of allgatherv", "--skip-unmodelled"]);
+    assert_eq!(skipping(converted(&no_blocks)).0.bytes, 1008);
+}

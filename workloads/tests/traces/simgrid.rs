@@ -239,3 +239,62 @@ fn a_recorded_wait_for_some_of_the_open_requests_has_lost_which() {
     ]);
     fails(&trace, ErrorKind::Input, &["rank-2.txt:3", "waitall", "--skip-unmodelled"]);
 }
+
+/// The tracer's files of two ranks.
+fn recorded(lines: impl Fn(u32, u32) -> String) -> TempDir {
+    let text =
+        |rank| lines(rank, 1 - rank).lines().map(|line| format!("{rank} {line}\n")).collect::<String>();
+    folder([0, 1].map(|rank| (format!("1_rank-{}.txt", rank + 1), text(rank))))
+}
+
+#[test]
+fn recorded_sendrecvs_meet_each_other_before_plain_calls() {
+    for (plain, exchanged) in [(20_000, 10), (10, 20_000)] {
+        let trace = recorded(|me, peer| {
+            format!(
+                "irecv {peer} 0 {plain} 6\nsendRecv {exchanged} {peer} {exchanged} {peer} 6 6\n\
+                 send {peer} 0 {plain} 6\nwait {peer} {me} 0"
+            )
+        });
+        assert_eq!([replay(&trace).time, replay(converted(&trace)).time], [Time::from_nanos(20_010); 2]);
+    }
+    let mixed = |tag| {
+        recorded(move |me, _| match me {
+            0 => "sendRecv 8 1 8 1 6 6".into(),
+            _ => format!("recv 0 {tag} 8 6\nsend 0 {tag} 8 6"),
+        })
+    };
+    assert_eq!(replay(mixed(0)).bytes, 16);
+    fails(mixed(7), ErrorKind::Input, &["incomplete", "no tag of a sendRecv"]);
+}
+
+#[test]
+fn a_recording_that_fails_is_blamed_on_the_tracer_first() {
+    let duplicated = recorded(|me, _| {
+        ["isend 1 0 99 6\nsend 1 0 8 6\nwait 0 1 0", "recv 0 0 8 6\nrecv 0 0 99 6"][me as usize].into()
+    });
+    let error = replay_in(Model::Flow, &options(&duplicated)).unwrap_err().to_string();
+    assert!(
+        error.lines().next().unwrap().contains("no communicator") && !error.contains("large enough"),
+        "{error}"
+    );
+    let unsafe_sends = recorded(|_, peer| format!("send {peer} 0 1e6 6\nrecv {peer} 0 1e6 6"));
+    for trace in [&unsafe_sends, &converted(&unsafe_sends)] {
+        fails(trace, ErrorKind::Input, &["gets stuck", "eager_limit"]);
+    }
+}
+
+#[test]
+fn losses_that_leave_no_sign_get_one_note_where_they_could_matter() {
+    let notes = |trace: &TempDir| {
+        let notes = replay_in(Model::Flow, &options(trace)).unwrap().1;
+        (notes.limits.is_some(), notes.warnings.len())
+    };
+    let (barrier, exchange) =
+        (recorded(|_, _| "barrier".into()), recorded(|_, peer| format!("sendRecv 8 {peer} 8 {peer} 6 6")));
+    assert_eq!([&barrier, &converted(&barrier), &exchange].map(notes), [(true, 0); 3]);
+    assert_eq!(
+        [&recorded(|_, _| "compute 1".into()), &single("0 barrier\n1 barrier")].map(notes),
+        [(false, 0); 2]
+    );
+}

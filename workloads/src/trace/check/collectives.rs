@@ -8,7 +8,7 @@ use hopsim_sim::random::mix;
 use hopsim_sim::{CommId, Rank, Result};
 use rustc_hash::FxHashMap;
 
-use super::{Fault, FaultKind, Position, reread};
+use super::{Fault, FaultKind, Position, Repairs, reread};
 use crate::trace::Options;
 use crate::trace::comms::{Comms, Members};
 use crate::trace::recent::Recent;
@@ -38,7 +38,18 @@ pub struct Sums {
 }
 
 impl Sums {
-    pub fn add(&mut self, rank: Rank, call: &Collective, comms: &Comms) {
+    /// Those of the whole trace, with `repairs` made.
+    pub fn repaired(options: &Options, repairs: &Repairs) -> Result<Sums> {
+        let mut sums = Sums::default();
+        reread(options, repairs, |at, op, comms| match op {
+            Op::Collective { call, request } => sums.add(at.rank, &call, request.is_none(), comms),
+            Op::End => sums.end_rank(),
+            _ => {}
+        })?;
+        Ok(sums)
+    }
+
+    pub fn add(&mut self, rank: Rank, call: &Collective, blocks: bool, comms: &Comms) {
         let checksums = call.counts.as_ref().and_then(|counts| {
             self.checksums.get(Arc::as_ptr(counts) as usize, || Ok((counts.clone(), counts.checksums()))).ok()
         });
@@ -49,7 +60,8 @@ impl Sums {
             digest: 0,
             balance: 0,
         });
-        member.digest = mix(member.digest, (call.kind as u64) << 32 | u64::from(call.root));
+        member.digest =
+            mix(member.digest, u64::from(blocks) << 63 | (call.kind as u64) << 32 | u64::from(call.root));
         if call.has_own_sizes() {
             let balance = call.balance(members.position(rank).unwrap_or_default(), |_| checksums);
             member.balance = member.balance.wrapping_add(balance.wrapping_mul(member.digest | 1));
@@ -71,25 +83,33 @@ impl Sums {
         }
     }
 
-    pub fn fault(&self, options: &Options) -> Result<Option<Fault>> {
+    pub fn fault(&self, options: &Options, repairs: &Repairs) -> Result<Option<Fault>> {
         let is_sound = |comm: &Communicator| {
             comm.agrees && comm.callers == comm.first.members.size() && comm.first.balance == 0
         };
         let faulty = self.all.iter().filter(|(_, comm)| !is_sound(comm)).min_by_key(|(id, _)| id.0);
-        faulty.map_or(Ok(None), |(&id, comm)| compare_members(options, id, &comm.first.members))
+        faulty.map_or(Ok(None), |(&id, comm)| compare_members(options, repairs, id, &comm.first.members))
     }
 }
 
-/// Visits each call on `comm`, with its member's position and the number of that member's calls before it.
+/// Visits each call on `comm`, with its member's position, the number of that member's calls before it, and
+/// whether it blocks.
 fn each_call(
     options: &Options,
+    repairs: &Repairs,
     comm: CommId,
-    mut visit: impl FnMut(Position, u32, usize, Collective),
+    mut visit: impl FnMut(Position, u32, usize, Collective, bool),
 ) -> Result<()> {
     let mut number = 0;
-    reread(options, |at, op, comms| match op {
-        Op::Collective { call, .. } if call.comm == comm => {
-            visit(at, comms.members(comm).position(at.rank).unwrap_or_default(), number, call);
+    reread(options, repairs, |at, op, comms| match op {
+        Op::Collective { call, request } if call.comm == comm => {
+            visit(
+                at,
+                comms.members(comm).position(at.rank).unwrap_or_default(),
+                number,
+                call,
+                request.is_none(),
+            );
             number += 1;
         }
         Op::End => number = 0,
@@ -98,19 +118,27 @@ fn each_call(
 }
 
 /// Compares each member's calls with those of the first that has so many.
-fn compare_members(options: &Options, comm: CommId, members: &Members) -> Result<Option<Fault>> {
-    let (mut first, mut balances) = (Vec::<(Position, Collective)>::new(), Vec::new());
-    let (mut differing, mut counts) = (None::<(usize, Position, [String; 2])>, vec![0; members.list.len()]);
-    each_call(options, comm, |at, position, number, call| {
+fn compare_members(
+    options: &Options,
+    repairs: &Repairs,
+    comm: CommId,
+    members: &Members,
+) -> Result<Option<Fault>> {
+    let (mut first, mut balances) = (Vec::<(Position, Collective, bool)>::new(), Vec::new());
+    let (mut differing, mut counts) =
+        (None::<(usize, Position, [String; 2], FaultKind)>, vec![0; members.list.len()]);
+    each_call(options, repairs, comm, |at, position, number, call, blocks| {
         counts[position as usize] += 1;
         if number == first.len() {
-            first.push((at, call.clone()));
+            first.push((at, call.clone(), blocks));
             balances.push(0u64);
         }
-        if differing.as_ref().is_none_or(|(earliest, ..)| number < *earliest)
-            && let Some(calls) = call.disagreement(&first[number].1)
-        {
-            differing = Some((number, at, calls));
+        if differing.as_ref().is_none_or(|(earliest, ..)| number < *earliest) {
+            if let Some(calls) = call.disagreement(&first[number].1) {
+                differing = Some((number, at, calls, FaultKind::Disagreement));
+            } else if blocks != first[number].2 {
+                differing = Some((number, at, call.both_forms(blocks), FaultKind::Leftover));
+            }
         }
         if call.has_own_sizes() {
             balances[number] = balances[number].wrapping_add(call.balance(position, Counts::checksums));
@@ -121,7 +149,7 @@ fn compare_members(options: &Options, comm: CommId, members: &Members) -> Result
     } else {
         format!("a communicator of {}", members.size())
     };
-    if let Some((number, at, [own, theirs])) = differing {
+    if let Some((number, at, [own, theirs], kind)) = differing {
         let text = format!(
             "{} calls {own} where {} calls {theirs}, as collective {} on {on}; all members must call the same \
              collectives in the same order, with the same sizes",
@@ -129,11 +157,11 @@ fn compare_members(options: &Options, comm: CommId, members: &Members) -> Result
             first[number].0.describe(options)?,
             number + 1
         );
-        return Ok(Some(Fault { text, kind: FaultKind::Disagreement }));
+        return Ok(Some(Fault { text, kind }));
     }
     let fewest = counts.into_iter().zip(members.list.iter()).min();
     if let Some((calls, absent)) = fewest.filter(|(calls, _)| *calls < first.len()) {
-        let (at, call) = &first[calls];
+        let (at, call, _) = &first[calls];
         let text = format!(
             "{} calls a {} that rank {absent} never calls, as collective {} on {on}; every member must call it",
             at.describe(options)?,
@@ -143,13 +171,19 @@ fn compare_members(options: &Options, comm: CommId, members: &Members) -> Result
         return Ok(Some(Fault { text, kind: FaultKind::Leftover }));
     }
     let unbalanced = balances.iter().position(|&balance| balance != 0);
-    unbalanced.map_or(Ok(None), |number| compare_blocks(options, comm, members.size(), number))
+    unbalanced.map_or(Ok(None), |number| compare_blocks(options, repairs, comm, members.size(), number))
 }
 
 /// Finds a member that expects other sizes than it is sent, and then a sender that it is wrong about.
-fn compare_blocks(options: &Options, comm: CommId, size: u32, wanted: usize) -> Result<Option<Fault>> {
+fn compare_blocks(
+    options: &Options,
+    repairs: &Repairs,
+    comm: CommId,
+    size: u32,
+    wanted: usize,
+) -> Result<Option<Fault>> {
     let mut sums = vec![0u64; size as usize];
-    each_call(options, comm, |_, position, number, call| {
+    each_call(options, repairs, comm, |_, position, number, call, _| {
         if number != wanted {
             return;
         }
@@ -162,7 +196,7 @@ fn compare_blocks(options: &Options, comm: CommId, size: u32, wanted: usize) -> 
     })?;
     let Some(to) = (0..size).find(|&position| sums[position as usize] != 0) else { return Ok(None) };
     let (mut senders, mut receiver) = (Vec::new(), None);
-    each_call(options, comm, |at, position, number, call| {
+    each_call(options, repairs, comm, |at, position, number, call, _| {
         if number != wanted {
             return;
         }

@@ -9,7 +9,7 @@ use hopsim_sim::random::mix;
 use hopsim_sim::{CommId, Rank, Result};
 use rustc_hash::FxHashMap;
 
-use super::{Fault, FaultKind, Position, reread};
+use super::{Fault, FaultKind, Position, Repairs, reread};
 use crate::trace::Options;
 
 /// The most ranks whose messages are kept and compared one by one.
@@ -177,7 +177,7 @@ struct Channels {
 
 fn collect(options: &Options, ranks: &mut BTreeMap<Rank, Channels>) -> Result<()> {
     let mut open = Receives(Vec::new());
-    reread(options, |at, op, _| {
+    reread(options, &Repairs::default(), |at, op, _| {
         let mut receive = None;
         match op {
             Op::Send { to, tag, comm, bytes, .. } => {

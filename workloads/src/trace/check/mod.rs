@@ -4,15 +4,16 @@
 //! trace read again, to find the calls and their places.
 
 mod collectives;
+mod guesses;
 mod messages;
 
-use hopsim_sim::collective::Collective;
 use hopsim_sim::program::Op;
 use hopsim_sim::{Error, ErrorKind, Rank, Result};
 
 use super::comms::Comms;
-use super::reader::{Call, Purpose, new_comm};
+use super::reader::{Call, Purpose, Reader, new_comm};
 use super::{Options, locate};
+pub use guesses::{Repairs, announces_guess};
 
 /// What is wrong with a trace.
 pub struct Fault {
@@ -21,11 +22,18 @@ pub struct Fault {
     pub kind: FaultKind,
 }
 
+/// The text of a fault without its remedy, for a trace that may be to blame and not its program.
+pub fn without_remedy(text: &str) -> &str {
+    text.rsplit_once("; ").map_or(text, |(finding, _)| finding)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum FaultKind {
+    /// Calls meet with other sizes, but only because of a guess that the trace does not mark as a loss.
+    Guess,
     /// Calls meet, but with other arguments.
     Disagreement,
-    /// A message has no receive, or a member lacks a collective.
+    /// A message has no receive, or a member lacks a collective or has its other form.
     Leftover,
     /// A receive or probe that its rank waits for has no send.
     NoSend,
@@ -45,13 +53,9 @@ impl Sums {
     #[inline(always)]
     pub fn add(&mut self, rank: Rank, op: &Op, comms: &Comms) {
         self.messages.add(rank, op);
-        if let Op::Collective { call, .. } = op {
-            self.collective(rank, call, comms);
+        if let Op::Collective { call, request } = op {
+            self.collectives.add(rank, call, request.is_none(), comms);
         }
-    }
-
-    pub fn collective(&mut self, rank: Rank, call: &Collective, comms: &Comms) {
-        self.collectives.add(rank, call, comms);
     }
 
     pub fn end_rank(&mut self) {
@@ -65,8 +69,22 @@ impl Sums {
 
     /// A fault that no replay can avoid. The rank at which one has failed is looked at more closely.
     pub fn fault(&self, options: &Options, failure: Option<(&Error, Rank)>) -> Result<Option<Fault>> {
-        if let Some(fault) = self.collectives.fault(options)? {
-            return Ok(Some(fault));
+        if let Some(fault) = self.collectives.fault(options, &Repairs::default())? {
+            let repairs = Repairs::find(options)?;
+            if repairs.is_empty() {
+                return Ok(Some(fault));
+            }
+            if let Some(other) = collectives::Sums::repaired(options, &repairs)?.fault(options, &repairs)? {
+                return Ok(Some(other));
+            }
+            if repairs.unmarked > 0 && !options.skip_unmodelled {
+                let text = format!(
+                    "hopsim 0.1.0 guessed sizes when it converted this trace: {}; convert the source again, or pass \
+                     --skip-unmodelled to take them from the other members",
+                    without_remedy(&fault.text)
+                );
+                return Ok(Some(Fault { text, kind: FaultKind::Guess }));
+            }
         }
         let failure = failure.map(|(error, rank)| (rank, error.kind() == ErrorKind::Input));
         self.messages.fault(options, failure)
@@ -81,23 +99,40 @@ struct Position {
 }
 
 /// Reads the whole trace again, as the first time, so that its communicators get the same numbers.
-fn reread(options: &Options, mut visit: impl FnMut(Position, Op, &Comms)) -> Result<()> {
+fn reread_calls(options: &Options, mut visit: impl FnMut(Position, Call, &dyn Reader)) -> Result<()> {
     let mut reader = locate::open(options)?;
     for rank in (0..reader.comms().ranks()).map(Rank) {
         for index in 0.. {
-            let op = match reader.next(rank, Purpose::Count)? {
-                Call::Op(op) => op,
-                Call::NewComm(comm) => Op::Collective { call: new_comm(comm), request: None },
-                _ => continue,
-            };
-            let is_last = op == Op::End;
-            visit(Position { rank, index }, op, reader.comms());
+            let call = reader.next(rank, Purpose::Count)?;
+            let is_last = call == Call::Op(Op::End);
+            visit(Position { rank, index }, call, &*reader);
             if is_last {
                 break;
             }
         }
     }
     Ok(())
+}
+
+/// The same for its operations alone, with `repairs` made.
+fn reread(options: &Options, repairs: &Repairs, mut visit: impl FnMut(Position, Op, &Comms)) -> Result<()> {
+    let mut collectives = 0;
+    reread_calls(options, |at, call, reader| {
+        let mut op = match call {
+            Call::Op(op) => op,
+            Call::NewComm(comm) => Op::Collective { call: new_comm(comm), request: None },
+            _ => return,
+        };
+        match &mut op {
+            Op::Collective { call, .. } => {
+                repairs.apply((at.rank, collectives), call);
+                collectives += 1;
+            }
+            Op::End => collectives = 0,
+            _ => {}
+        }
+        visit(at, op, reader.comms());
+    })
 }
 
 impl Position {

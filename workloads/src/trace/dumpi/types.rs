@@ -5,7 +5,7 @@ use hopsim_sim::Result;
 use rustc_hash::FxHashMap;
 
 use super::file::Record;
-use crate::trace::reader::{Remark, checked_bytes};
+use crate::trace::reader::{Remark, UNKNOWN_SIZES, checked_bytes};
 use crate::trace::sequence::Queue;
 
 /// The predefined types on 64-bit machines, for those that a table leaves at 0.
@@ -34,7 +34,7 @@ impl Types {
     #[inline]
     pub fn size(&self, datatype: i64, out: &mut Queue) -> u64 {
         self.known(datatype).unwrap_or_else(|| {
-            out.remark(Remark::Lost, "a datatype whose size was not recorded");
+            out.remark(Remark::Lost, UNKNOWN_SIZES[1]);
             0
         })
     }

@@ -119,6 +119,22 @@ pub fn holds_graph(source: &Source) -> Result<bool> {
     Ok(is_graph)
 }
 
+/// Whether the file starts exactly as all did that hopsim 0.1.0 converted. Later ones have a comment there.
+fn is_early_conversion(source: &Source, ranks: u32) -> Result<bool> {
+    let start = [&format!("{MAGIC} 1"), &format!("ranks {ranks}"), "", "rank 0", "init"];
+    let (mut lines, mut expected) = (Lines::decoded(source)?, start.iter().peekable());
+    while let Some(wanted) = expected.peek()
+        && let Some((_, line)) = lines.next()?
+    {
+        match line.trim_ascii() {
+            b"recorded" => {}
+            line if line == wanted.as_bytes() => _ = expected.next(),
+            _ => return Ok(false),
+        }
+    }
+    Ok(expected.peek().is_none())
+}
+
 pub fn load(files: &[Source]) -> Result<Hop> {
     let mut loader = Loader::default();
     for source in files {
@@ -132,5 +148,14 @@ pub fn load(files: &[Source]) -> Result<Hop> {
     let names = names
         .ok_or_else(|| Error::file(&files[0].path, "the trace is cut short: it has no `ranks N` line"))?;
     let texts = sorter.finish(names.comms.ranks() as usize, files)?;
-    Ok(Hop { texts, shared, names, lists: Default::default(), is_recording, endings: (false, None) })
+    let is_early_conversion = files.len() == 1 && is_early_conversion(&files[0], names.comms.ranks())?;
+    Ok(Hop {
+        texts,
+        shared,
+        names,
+        lists: Default::default(),
+        is_recording,
+        is_early_conversion,
+        endings: (false, None),
+    })
 }

@@ -35,6 +35,7 @@ pub struct Hop {
     names: Names,
     lists: Lists,
     is_recording: bool,
+    is_early_conversion: bool,
     /// Whether some rank has ended with `finalize`, and a rank that has ended without.
     endings: (bool, Option<Rank>),
 }
@@ -144,5 +145,9 @@ impl Format for Hop {
 
     fn is_recording(&self) -> bool {
         self.is_recording
+    }
+
+    fn is_early_conversion(&self) -> bool {
+        self.is_early_conversion
     }
 }

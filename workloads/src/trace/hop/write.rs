@@ -64,6 +64,10 @@ fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
     let (ranks, is_recording) = (reader.comms().ranks(), reader.is_recording());
     let recorded = if is_recording { "\nrecorded" } else { "" };
     writeln!(writer.output, "{MAGIC} 1\nranks {ranks}{recorded}").map_err(failed)?;
+    // A file without this line is taken for one of 0.1.0's, and so keeps their allowances.
+    if !reader.is_early_conversion() {
+        writeln!(writer.output, "# Written by hopsim trace convert").map_err(failed)?;
+    }
     for rank in (0..ranks).map(Rank) {
         writeln!(writer.output, "\nrank {rank}\ninit").map_err(failed)?;
         writer.names = RequestNames::default();
@@ -78,6 +82,7 @@ fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
     if reader.is_recording() && !is_recording {
         writeln!(writer.output, "\nrecorded").map_err(failed)?;
     }
+    census.learn_origin(reader);
     Ok(census)
 }
 

@@ -55,7 +55,7 @@ pub fn block(total: u64, blocks: u64, in_place: u64) -> u64 {
 }
 
 /// No share is 0, since a rank's peers must agree with it on which messages exist.
-fn spread(total: u64, members: u64) -> Vec<u64> {
+pub fn spread(total: u64, members: u64) -> Vec<u64> {
     (0..members).map(|member| (total / members + u64::from(member < total % members)).max(1)).collect()
 }
 

@@ -9,18 +9,21 @@ use std::sync::Arc;
 
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::Op;
-use hopsim_sim::{CommId, Rank, Result};
+use hopsim_sim::{CommId, Error, Rank, Result};
 use rustc_hash::FxHashMap;
 
-use super::collectives::{block, totals};
+use super::collectives::{block, spread, totals};
 use super::open_with_totals;
 use crate::input::Source;
 use crate::trace::comms::Comms;
-use crate::trace::reader::{Call, Purpose, Reader, lists};
+use crate::trace::reader::{Call, Purpose, Reader, Remark, lists};
 use crate::trace::recent::Recent;
 
 /// The bytes of each member.
 type Blocks = Arc<[u64]>;
+
+/// The kind and root of a member's call, and what it sent and received.
+type Record = ((Kind, u32), [u64; 2]);
 
 pub struct WithLists {
     source: Source,
@@ -28,21 +31,64 @@ pub struct WithLists {
     score_p: bool,
     scout: Option<Box<dyn Reader>>,
     /// The totals that the scout has passed.
-    ahead: FxHashMap<(CommId, Rank), VecDeque<[u64; 2]>>,
+    ahead: FxHashMap<(CommId, Rank), VecDeque<Record>>,
     /// How many such calls each member has made.
     made: FxHashMap<(CommId, Rank), u64>,
-    /// By the number of the call: its list, and how many members have yet to make it.
-    open: FxHashMap<(CommId, u64), (Blocks, usize)>,
+    /// By the number of the call: its list, whether that is lost, and how many members have yet to make it.
+    open: FxHashMap<(CommId, u64), (Blocks, bool, usize)>,
+    /// A call that has to follow the remark that its list is lost.
+    held: Option<(Rank, Call)>,
     /// A program mostly repeats its lists.
     blocks: Recent<Vec<u64>, Blocks>,
     /// By the address of the blocks, which are kept so that no others get it, and by whether they are sent.
     counts: Recent<(usize, bool), (Blocks, Arc<Counts>)>,
 }
 
+/// The side on which a member counts its own block, and that on which it counts all.
+fn sides(kind: Kind) -> (usize, usize) {
+    if matches!(kind, Kind::Gatherv | Kind::Allgatherv) { (0, 1) } else { (1, 0) }
+}
+
+/// Refuses totals that no legal call has. False if they are legal but do not give the blocks, as those of
+/// members that work in place may not.
+fn check_totals(call: &Collective, members: &[Rank], totals: &[[u64; 2]], score_p: bool) -> Result<bool> {
+    let ((own, all), root, n) = (sides(call.kind), call.root as usize, totals.len() as u128);
+    let totals: Vec<_> = totals.iter().map(|total| total.map(u128::from)).collect();
+    let sum: u128 = totals.iter().map(|total| total[own]).sum();
+    let differing = |fits: &dyn Fn(&[u128; 2]) -> bool| totals.iter().position(|total| !fits(total));
+    let (verb, other_verb) = if own == 0 { ("received", "sent") } else { ("sent", "received") };
+    let (member, others) = if matches!(call.kind, Kind::Gatherv | Kind::Scatterv) {
+        // In place, Score-P gives the root no block of its own, and others give it what the program passed.
+        let is_exact = score_p && totals[root][own] > 0;
+        let least = if is_exact { sum } else { sum - totals[root][own] };
+        if totals[root][all] == least || (totals[root][all] > least && !is_exact) {
+            return Ok(true);
+        }
+        (root, format!("the {} {other_verb} {least}", if is_exact { "members" } else { "other members" }))
+    } else {
+        let uneven = differing(&|total| total[all] == totals[0][all]);
+        let apart = differing(&|total| total[all] * if score_p { n } else { 1 } == sum);
+        let is_in_place = score_p && differing(&|total| total[all] * (n - 1) + total[own] == sum).is_none();
+        match (apart.filter(|_| !is_in_place), uneven) {
+            (None, _) => return Ok(true),
+            (Some(_), Some(member)) => (member, format!("rank {} {verb} {}", members[0], totals[0][all])),
+            (Some(member), None) if score_p && sum > 0 => {
+                (member, format!("the blocks add up to {}", sum / n))
+            }
+            (Some(_), None) => return Ok(false),
+        }
+    };
+    Err(Error::input(format!(
+        "in {}, rank {} {verb} {} bytes in all where {others}; the sizes must be equal",
+        call.kind.name(),
+        members[member],
+        totals[member][all]
+    )))
+}
+
 /// Each member's block, from what all sent and received.
 fn blocks(kind: Kind, root: usize, totals: &[[u64; 2]], score_p: bool) -> Vec<u64> {
-    // The side on which a member counts its own block, and that on which it counts all.
-    let (own, all) = if matches!(kind, Kind::Gatherv | Kind::Allgatherv) { (0, 1) } else { (1, 0) };
+    let (own, all) = sides(kind);
     let (members, is_even) =
         (totals.len() as u64, |side: usize| totals.iter().all(|other| other[side] == totals[0][side]));
     let mut blocks: Vec<_> = totals.iter().map(|total| total[own]).collect();
@@ -66,53 +112,78 @@ fn blocks(kind: Kind, root: usize, totals: &[[u64; 2]], score_p: bool) -> Vec<u6
 impl WithLists {
     pub fn new(source: &Source) -> Result<WithLists> {
         let (reader, score_p) = open_with_totals(source)?;
-        let (scout, ahead, made, open, blocks, counts) = Default::default();
-        Ok(WithLists { source: source.clone(), reader, score_p, scout, ahead, made, open, blocks, counts })
+        let (scout, ahead, made, open, held, blocks, counts) = Default::default();
+        Ok(WithLists {
+            source: source.clone(),
+            reader,
+            score_p,
+            scout,
+            ahead,
+            made,
+            open,
+            held,
+            blocks,
+            counts,
+        })
     }
 
-    /// The totals of a member's next call; zeros if it has none, which the replay then finds.
-    fn scout(&mut self, comm: CommId, member: Rank) -> Result<[u64; 2]> {
+    /// A member's next such call, if it has one.
+    fn scout(&mut self, comm: CommId, member: Rank) -> Result<Option<Record>> {
         let scout = match &mut self.scout {
             Some(scout) => scout,
             None => self.scout.insert(open_with_totals(&self.source)?.0),
         };
         loop {
             if let Some(found) = self.ahead.get_mut(&(comm, member)).and_then(VecDeque::pop_front) {
-                return Ok(found);
+                return Ok(Some(found));
             }
             match scout.next(member, Purpose::Count)? {
-                Call::Op(Op::End) => return Ok([0; 2]),
+                Call::Op(Op::End) => return Ok(None),
                 Call::Op(Op::Collective { call, .. }) if scout.comms().members(call.comm).size() > 1 => {
-                    self.ahead.entry((call.comm, member)).or_default().extend(totals(&call))
+                    let record = totals(&call).map(|totals| ((call.kind, call.root), totals));
+                    self.ahead.entry((call.comm, member)).or_default().extend(record)
                 }
                 _ => {}
             }
         }
     }
 
-    /// The blocks of the next such call that `rank` makes on its communicator.
-    fn next_blocks(&mut self, rank: Rank, call: &Collective, own: [u64; 2]) -> Result<Blocks> {
+    /// The blocks of the next such call that `rank` makes on its communicator, and whether they are lost.
+    fn next_blocks(&mut self, rank: Rank, call: &Collective, own: [u64; 2]) -> Result<(Blocks, bool)> {
         let members = self.reader.comms().members(call.comm).list.clone();
         let made = self.made.entry((call.comm, rank)).or_default();
         *made += 1;
         let key = (call.comm, *made);
         if let Entry::Occupied(mut open) = self.open.entry(key) {
-            open.get_mut().1 -= 1;
-            return Ok(if open.get().1 == 0 { open.remove().0 } else { open.get().0.clone() });
+            open.get_mut().2 -= 1;
+            let (blocks, is_lost, _) = if open.get().2 == 0 { open.remove() } else { open.get().clone() };
+            return Ok((blocks, is_lost));
         }
         if members.len() == 1 {
-            return Ok(blocks(call.kind, 0, &[own], self.score_p).into());
+            return Ok((blocks(call.kind, 0, &[own], self.score_p).into(), false));
         }
-        let totals =
+        let records =
             members.iter().map(|&member| self.scout(call.comm, member)).collect::<Result<Vec<_>>>()?;
-        let blocks = blocks(call.kind, call.root as usize, &totals, self.score_p);
+        let totals: Vec<_> =
+            records.iter().map(|record| record.map_or([0; 2], |(_, totals)| totals)).collect();
+        // A member that makes another call, or none, is for the replay to find.
+        let is_met =
+            records.iter().all(|record| record.is_some_and(|(made, _)| made == (call.kind, call.root)));
+        let is_lost = is_met
+            && !check_totals(call, &members, &totals, self.score_p)
+                .map_err(|error| error.at(self.place(rank)))?;
+        let blocks = match is_lost {
+            true => spread(own[sides(call.kind).1], members.len() as u64),
+            false => blocks(call.kind, call.root as usize, &totals, self.score_p),
+        };
         let blocks = self.blocks.get(blocks.clone(), || Ok(blocks.into()))?;
-        self.open.insert(key, (blocks.clone(), members.len() - 1));
-        Ok(blocks)
+        self.open.insert(key, (blocks.clone(), is_lost, members.len() - 1));
+        Ok((blocks, is_lost))
     }
 
-    fn fill_in(&mut self, rank: Rank, call: &mut Collective, own: [u64; 2]) -> Result<()> {
-        let blocks = self.next_blocks(rank, call, own)?;
+    /// False if the list is lost, and has been spread evenly.
+    fn fill_in(&mut self, rank: Rank, call: &mut Collective, own: [u64; 2]) -> Result<bool> {
+        let (blocks, is_lost) = self.next_blocks(rank, call, own)?;
         let is_root = self.reader.comms().members(call.comm).list[call.root as usize] == rank;
         let (sends, receives) = lists(call.kind, is_root);
         let make = || {
@@ -121,7 +192,7 @@ impl WithLists {
         };
         let counts = (sends || receives).then(|| self.counts.get((blocks.as_ptr() as usize, sends), make));
         call.counts = counts.transpose()?.map(|(_, counts)| counts);
-        Ok(())
+        Ok(!is_lost)
     }
 }
 
@@ -136,11 +207,18 @@ impl Reader for WithLists {
 
     #[inline]
     fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
+        if let Some((_, call)) = self.held.take_if(|(owner, _)| *owner == rank) {
+            return Ok(call);
+        }
         let mut next = self.reader.next(rank, purpose);
         if let Ok(Call::Op(Op::Collective { call, .. })) = &mut next
             && let Some(own) = totals(call)
+            && !self.fill_in(rank, call, own)?
         {
-            self.fill_in(rank, call, own)?;
+            let loss =
+                format!("only the total size of {}, as in place OTF2 may keep no blocks", call.kind.name());
+            self.held = Some((rank, next?));
+            return Ok(Call::Remark(Remark::Lost, loss.into()));
         }
         next
     }

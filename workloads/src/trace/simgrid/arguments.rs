@@ -3,7 +3,7 @@
 use hopsim_sim::{Error, Result};
 
 use crate::input::{NOT_WHOLE, Words, integer, number, quoted};
-use crate::trace::reader::{Remark, capacity, checked_bytes};
+use crate::trace::reader::{Remark, UNKNOWN_SIZES, capacity, checked_bytes};
 use crate::trace::sequence::Queue;
 
 /// The sizes of SimGrid's datatype codes on x86-64; 0 for codes that have none.
@@ -85,9 +85,7 @@ impl Arguments<'_> {
     #[cold]
     fn unknown_type(&self, index: usize, out: &mut Queue) -> Result<u64> {
         match self.integer(index)? {
-            -1 => {
-                out.remark(Remark::Lost, "a derived datatype (code -1), whose size SimGrid does not record")
-            }
+            -1 => out.remark(Remark::Lost, UNKNOWN_SIZES[0]),
             code => {
                 return Err(Error::input(format!(
                     "{code} is not a SimGrid datatype; use 6 for bytes, 0 for doubles"

@@ -32,6 +32,7 @@ impl SimGrid {
     ) -> Result<bool> {
         let nonblocking = action.strip_prefix(b"i");
         let Some(written) = kind(nonblocking.unwrap_or(action)) else { return Ok(false) };
+        state.meets_limits = true;
         if std::mem::take(&mut state.has_split) {
             out.remark(Remark::Lost, "a collective after a comm_split, with no record of its communicator");
         }

@@ -4,7 +4,7 @@ use hopsim_sim::program::{Op, Pattern, SendMode};
 use hopsim_sim::{CommId, Rank, Result};
 
 use super::pending::{ANY, Key, Pending};
-use super::{Arguments, SimGrid, dialect};
+use super::{Arguments, SimGrid, State, dialect};
 use crate::trace::Dialect;
 use crate::trace::reader::{Remark, checked_rank, checked_tag};
 use crate::trace::requests::nonblocking;
@@ -16,6 +16,9 @@ pub const NO_PEER: i64 = -666;
 pub const ANY_TAG: i64 = -444;
 pub const UNDEFINED: i64 = -333;
 
+/// The tag of sendRecvs that match only each other. No program has it, as MPI's tags are `int`s.
+const EXCHANGE_TAG: u32 = 1 << 31;
+
 impl SimGrid {
     /// Reads a message or a wait; false if `action` is something else.
     #[inline]
@@ -24,7 +27,7 @@ impl SimGrid {
         rank: Rank,
         action: &[u8],
         arguments: &Arguments,
-        pending: &mut Pending,
+        State { pending, meets_limits, .. }: &mut State,
         out: &mut Queue,
     ) -> Result<bool> {
         let mode = match action {
@@ -38,7 +41,8 @@ impl SimGrid {
                     b"waitall" => pending.wait_all(request_count(arguments), self.is_from_tracer, out),
                     b"waitany" => pending.wait_any(request_count(arguments), out),
                     b"sendrecv" | b"isendrecv" => {
-                        self.exchange(action[0] == b'i', arguments, pending, out)?
+                        *meets_limits = true;
+                        self.exchange(rank, action[0] == b'i', arguments, pending, out)?
                     }
                     _ => return Ok(false),
                 }
@@ -154,9 +158,16 @@ impl SimGrid {
         Ok(Some(Pattern { from, tag, comm: CommId::WORLD }))
     }
 
-    /// `sendRecv` has no tags, so it uses tag 0 as SimGrid does.
+    /// A `sendRecv` has no tags. SimGrid's replay takes 0, which lets it meet a plain send or receive. In a
+    /// recording, those to a rank whose own sendRecvs can take them all are kept apart from other messages.
+    fn exchange_tag(&mut self, to: Rank) -> Result<u32> {
+        let is_apart = self.is_from_tracer && self.survey.exchanges_pair_up(&self.texts, to)?;
+        Ok(if is_apart { EXCHANGE_TAG } else { 0 })
+    }
+
     fn exchange(
         &mut self,
+        rank: Rank,
         returns_at_once: bool,
         arguments: &Arguments,
         pending: &mut Pending,
@@ -167,11 +178,13 @@ impl SimGrid {
         let first = i64::from(!returns_at_once && self.survey.exchanges_count_from_1(&self.texts)?);
         let peer = |index| arguments.integer(index).map(|peer| if peer > 0 { peer - first } else { peer });
         let (to, bytes) = (self.destination(peer(1)?)?, arguments.size(0, 4, out)?);
+        let tag = self.exchange_tag(rank)?;
         // The tracer writes no line if a side is the null process, so an undefined source is a wildcard.
-        let pattern = self.pattern(peer(3)?, 0)?;
+        let pattern = self.pattern(peer(3)?, tag.into())?;
         let capacity = arguments.capacity(2, if arguments.len() == 5 { 4 } else { 5 })?;
         let receive = pattern.map(|pattern| Op::Recv { pattern, capacity, request: None });
-        let send = to.map(|to| Op::send(to, 0, bytes, None));
+        let send =
+            to.map(|to| self.exchange_tag(to).map(|tag| Op::send(to, tag, bytes, None))).transpose()?;
         if !returns_at_once {
             pending.requests.table.exchange(receive, send, out);
             return Ok(());

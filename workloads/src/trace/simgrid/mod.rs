@@ -26,8 +26,13 @@ use survey::Survey;
 pub const NAME: &str = "simgrid";
 
 /// Why the calls in the trace of a correct program may not fit together.
-pub const UNRECORDED: &str = "\n  SimGrid records no communicator, no cancel, no tag of a sendRecv, and no sendRecv that has \
+pub const UNRECORDED: &str = "SimGrid records no communicator, no cancel, no tag of a sendRecv, and no sendRecv that has \
     MPI_PROC_NULL on one side";
+
+/// The note on the tracer's files, if they hold a collective or a sendRecv. These losses leave no sign.
+pub const LIMITS: &str = "SimGrid's traces cannot show communicators, the tags of a sendRecv, or a sendRecv with \
+    MPI_PROC_NULL on one side; every collective is replayed on all ranks. If the program has these, record it with \
+    `hopsim trace record`";
 
 const ACTIONS: &str = "init finalize compute sleep send isend recv irecv sendRecv isendRecv wait waitall waitAny test barrier \
     bcast reduce allreduce scan exscan gather gatherv scatter scatterv allgather allgatherv alltoall alltoallv \
@@ -56,6 +61,8 @@ struct State {
     started: bool,
     /// Whether a `comm_split` has yet to be reported.
     has_split: bool,
+    /// Whether the rank has called a collective or a sendRecv.
+    meets_limits: bool,
     /// What `init` has made of [`Arguments::doubles`].
     doubles: bool,
     pending: Pending,
@@ -126,6 +133,9 @@ impl SimGrid {
             );
             return Err(Error::file(&self.texts.source(rank).path, problem));
         }
+        if state.meets_limits && self.is_from_tracer && self.comms.ranks() > 1 {
+            out.remark(Remark::Note, LIMITS);
+        }
         state.pending.finish(self.is_from_tracer, out);
         out.op(Op::End);
         Ok(())
@@ -157,7 +167,7 @@ impl SimGrid {
             }
             b"finalize" => return Ok(true),
             action => {
-                if !self.message(rank, action, &arguments, &mut state.pending, out)?
+                if !self.message(rank, action, &arguments, state, out)?
                     && !self.collective(rank, action, &arguments, state, out)?
                 {
                     self.other(action, &arguments, state, out)?;

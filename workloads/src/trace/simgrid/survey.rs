@@ -1,5 +1,6 @@
 //! What one line leaves open and other lines settle. Each question is asked at most once, when it arises.
 
+use hopsim_sim::random::mix;
 use hopsim_sim::{Rank, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -50,6 +51,8 @@ pub struct Survey {
     is_before_3_29: Option<bool>,
     exchanges_count_from_1: Option<bool>,
     spare: Option<Spare>,
+    /// By rank.
+    exchanges_pair_up: Option<Vec<bool>>,
 }
 
 fn once(known: &mut Option<bool>, texts: &Texts, answer: impl FnMut(&Line) -> Option<bool>) -> Result<bool> {
@@ -86,6 +89,15 @@ impl Survey {
         Ok(self.exchanges_count_from_1 == Some(true))
     }
 
+    /// Whether the sendRecvs to `rank` are just what its own expect, while plain messages with tag 0 reach it too.
+    pub fn exchanges_pair_up(&mut self, texts: &Texts, rank: Rank) -> Result<bool> {
+        if self.exchanges_pair_up.is_none() {
+            let first = self.exchanges_count_from_1(texts)?.into();
+            self.exchanges_pair_up = Some(pair_exchanges(texts, first)?);
+        }
+        Ok(self.exchanges_pair_up.as_ref().is_some_and(|ranks| ranks[rank.index()]))
+    }
+
     /// SimGrid writes an `irecv` from -333 both for any source and for the null process. It is the second
     /// if no message is left for it, in a program that also sends to the null process.
     pub fn is_null_process(&mut self, texts: &Texts, rank: Rank, tag: Option<u32>) -> Result<bool> {
@@ -98,6 +110,50 @@ impl Survey {
         };
         Ok(spare.contains_key(&(UNDEFINED, None)) && !(is_left(None) && is_left(tag)))
     }
+}
+
+/// The sendRecvs to a rank, less its own.
+#[derive(Clone, Default)]
+struct Exchanges {
+    count: i64,
+    /// A checksum of their senders.
+    senders: u64,
+    has_wildcards: bool,
+    has_plain_tag_0: bool,
+}
+
+/// Answers [`Survey::exchanges_pair_up`] for each rank. `first` is what a sendRecv calls rank 0.
+fn pair_exchanges(texts: &Texts, first: i64) -> Result<Vec<bool>> {
+    let mut ranks = vec![Exchanges::default(); texts.ranks as usize];
+    for rank in 0..texts.ranks {
+        let source = texts.source(Rank(rank));
+        Lines::new(&source, texts.ranks as usize).each(&source, |_, text| {
+            // This pass sees every line, so it splits no more of them than it needs.
+            let mut words = Words(text);
+            words.next();
+            match words.next().unwrap_or_default() {
+                b"recv" | b"irecv" if !ranks[rank as usize].has_plain_tag_0 => {
+                    ranks[rank as usize].has_plain_tag_0 = words.nth(1) == Some(b"0") && words.count() == 2
+                }
+                name @ (b"sendRecv" | b"isendRecv") => {
+                    let first = if name[0] == b'i' { 0 } else { first };
+                    let [_, to, _, from] =
+                        [(); 4].map(|()| words.next_integer().unwrap_or(-1).saturating_sub(first));
+                    if let Some(to) = usize::try_from(to).ok().and_then(|to| ranks.get_mut(to)) {
+                        (to.count, to.senders) = (to.count + 1, to.senders.wrapping_add(mix(1, rank.into())));
+                    }
+                    let own = &mut ranks[rank as usize];
+                    (own.count, own.senders) = (own.count - 1, own.senders.wrapping_sub(mix(1, from as u64)));
+                    own.has_wildcards |= from < 0;
+                }
+                _ => {}
+            }
+            Ok(true)
+        })?;
+    }
+    let pair_up =
+        |to: &Exchanges| to.has_plain_tag_0 && to.count == 0 && (to.senders == 0 || to.has_wildcards);
+    Ok(ranks.iter().map(pair_up).collect())
 }
 
 fn count_spare(texts: &Texts) -> Result<Spare> {

@@ -1,0 +1,60 @@
+//! After a replay has failed: whether the trace or its program is at fault, and what to do about it.
+
+use hopsim_sim::{Error, ErrorKind, Rank, Result};
+
+use super::check::{FaultKind, without_remedy};
+use super::reader::Remark;
+use super::{Options, info, locate, simgrid};
+
+const RECORD_AGAIN: &str = "record it again with `hopsim trace record`";
+
+/// What is wrong with the trace itself, if that is why its replay failed at `rank`. Reads it again.
+pub fn cause(options: &Options, failure: &Error, rank: Rank) -> Result<Option<Error>> {
+    let mut reader = locate::open(options)?;
+    let info::Census { remarks, sums, is_from_simgrid, .. } = info::count(&mut *reader)?;
+    let fault = sums.fault(options, Some((failure, rank)))?;
+    let (is_recording, kind) = (reader.is_recording(), fault.as_ref().map(|fault| fault.kind));
+    let mut missing = remarks.list(|remark| remark != Remark::Note);
+    if is_recording {
+        let (sends, receives) = sums.unmatched();
+        missing.extend((receives > 0).then(|| format!("{receives} receives have no send")));
+        missing.extend((sends > 0).then(|| format!("{sends} sends have no receive")));
+    }
+    let is_unpaired = matches!(kind, Some(FaultKind::Leftover | FaultKind::NoSend));
+    let is_incomplete = !missing.is_empty() || (is_recording && is_unpaired);
+    let is_stuck = fault.is_none() && failure.kind() == ErrorKind::Deadlock;
+    let report = failure.to_string();
+    let finding = match &fault {
+        Some(fault) if fault.kind == FaultKind::Guess => {
+            return Ok(Some(Error::file(&options.path, &fault.text)));
+        }
+        // A program that waits for a message that nobody sends does hang.
+        Some(fault) if fault.kind == FaultKind::NoSend && !is_incomplete => return Ok(None),
+        Some(fault) => fault.text.clone(),
+        None if !(is_incomplete || is_from_simgrid || (is_recording && is_stuck)) => return Ok(None),
+        // Below its first line, which blames the program, a deadlock's report says who waits for what.
+        None if is_stuck => {
+            report.lines().skip(1).fold("the replay gets stuck".to_owned(), |text, line| text + "\n  " + line)
+        }
+        None => report.clone(),
+    };
+    let mut problem = if is_from_simgrid {
+        let finding = without_remedy(&finding);
+        format!("the trace is incomplete, as {}; {RECORD_AGAIN}:\n  {finding}", simgrid::UNRECORDED)
+    } else if is_incomplete {
+        format!("the trace is incomplete; {RECORD_AGAIN}:\n  {finding}")
+    } else if is_stuck {
+        format!("the recorded program ran to its end, but the trace does not show how:\n  {finding}")
+    } else {
+        finding
+    };
+    missing.iter().for_each(|line| problem += &format!("\n  {line}"));
+    if is_stuck && report.contains("waits in a send") {
+        problem += "\n  if the program counts on MPI to buffer its sends, raise `machine.mpi.eager_limit`";
+    }
+    if kind == Some(FaultKind::Leftover) && reader.is_early_conversion() && !options.skip_unmodelled {
+        problem += "\n  hopsim 0.1.0 left some calls out when it converted a trace; convert the source again, or pass \
+                    --skip-unmodelled to replay the rest";
+    }
+    Ok(Some(Error::file(&options.path, problem)))
+}
