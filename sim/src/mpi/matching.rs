@@ -96,7 +96,7 @@ impl<L: Ledger> Engine<'_, L> {
         let best = if self.matching.wildcards > 0 { self.first_posted(rank, exact) } else { exact };
         if let Some(request) = self.matching.unmatched.meet(rank, best, Side::Send, message) {
             self.matching.wildcards -= u64::from(best != exact);
-            return self.pair(message, request);
+            return self.bind(message, Party::Request(request));
         }
         self.matching.inboxes.add(message, &mut self.messages);
         if self.ranks[rank.index()].activity == Activity::Probing
@@ -139,17 +139,6 @@ impl<L: Ledger> Engine<'_, L> {
             return Ok(());
         };
         self.matching.inboxes.remove(message, &mut self.messages);
-        self.pair(message, request)
-    }
-
-    /// Gives a message its receive, which must have room for it.
-    #[inline]
-    fn pair(&mut self, message: u32, request: u32) -> Result<()> {
-        if let What::Recv { capacity, .. } = self.requests[request].what
-            && self.messages[message].envelope.bytes > capacity
-        {
-            return Err(self.truncated(message, capacity));
-        }
         self.bind(message, Party::Request(request))
     }
 

@@ -378,13 +378,20 @@ impl<L: Ledger> Engine<'_, L> {
         if unexpected && !rendezvous {
             self.work_at(to, Cause::UnexpectedCopy, mpi.unexpected_copy_rate, bytes);
         }
+        if let Some(Party::Request(request)) = receiver {
+            // Only now is the request in the cache, so its room is checked here and not when it matched.
+            let posted =
+                std::mem::replace(&mut self.requests[request].what, What::Received { from, tag, bytes });
+            if let What::Recv { capacity, .. } = posted
+                && bytes > capacity
+            {
+                return Err(self.truncated(key, capacity));
+            }
+        }
         let message = &mut self.messages[key];
         message.received = true;
         if message.sender.is_none() {
             self.messages.release(key);
-        }
-        if let Some(Party::Request(request)) = receiver {
-            self.requests[request].what = What::Received { from, tag, bytes };
         }
         receiver.map_or(Ok(()), |party| self.tell(party, Side::Receive))
     }

@@ -281,6 +281,22 @@ impl Trace {
         others.list(Remark::is_gap).iter().for_each(|other| problem += &format!("\n  also later: {other}"));
         Error::input(problem).at(place)
     }
+
+    /// Scales compute and repairs a collective's sizes. False if the operation is to be dropped.
+    #[inline]
+    fn adjust(&mut self, rank: Rank, op: &mut Op) -> Result<bool> {
+        if matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Background { .. }) {
+            self.computes = true;
+            return Ok(!matches!(op, Op::Flops(0.0)) && (self.scale == 1.0 || self.rescale(rank, op)?));
+        }
+        if let Op::Collective { call, .. } = op
+            && let Some(earlier) = self.collectives.get_mut(rank.index())
+        {
+            self.repairs.iter().for_each(|repairs| repairs.apply((rank, *earlier), call));
+            *earlier += 1;
+        }
+        Ok(true)
+    }
 }
 
 impl Program for Trace {
@@ -290,25 +306,18 @@ impl Program for Trace {
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         loop {
-            let mut op = match self.reader.next(rank, Purpose::Replay(status))? {
-                Call::Op(op) => op,
-                other => match self.follow(rank, other)? {
-                    Some(op) => op,
-                    None => continue,
-                },
-            };
-            if matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Background { .. }) {
-                self.computes = true;
-                if matches!(op, Op::Flops(0.0)) || (self.scale != 1.0 && !self.rescale(rank, &mut op)?) {
-                    continue;
-                }
-            } else if let Op::Collective { call, .. } = &mut op
-                && let Some(earlier) = self.collectives.get_mut(rank.index())
-            {
-                self.repairs.iter().for_each(|repairs| repairs.apply((rank, *earlier), call));
-                *earlier += 1;
+            // An operation stays where the reader wrote it: copying it stalls the processor.
+            let mut call = self.reader.next(rank, Purpose::Replay(status));
+            if !matches!(call, Ok(Call::Op(_))) {
+                let Some(op) = self.follow(rank, call?)? else { continue };
+                call = Ok(Call::Op(op));
             }
-            return Ok(op);
+            if let Ok(Call::Op(op)) = &mut call
+                && self.adjust(rank, op)?
+                && let Ok(Call::Op(op)) = call
+            {
+                return Ok(op);
+            }
         }
     }
 
