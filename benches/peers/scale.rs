@@ -57,10 +57,6 @@ pub fn run(bench: &Bench, _: &Args) {
         ),
         ("flow: 10 allreduces on the same", format!("{IDEAL} {allreduce} --iterations 10")),
         (
-            "flow: the same with `ties: parity`",
-            format!("{IDEAL} {allreduce} --iterations 10 --set machine.routing.ties=parity"),
-        ),
-        (
             "flow: 10 random permutations on that torus",
             format!("{IDEAL} --benchmark permutation --size 1MiB --iterations 10"),
         ),
