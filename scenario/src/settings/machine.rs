@@ -64,7 +64,7 @@ fn of_network(Platform { machine, wired, .. }: &Platform, settings: &Settings, f
     }
 }
 
-fn of_nodes(Platform { host, wired, .. }: &Platform, found: &mut Findings) {
+fn of_nodes(Platform { machine, host, wired, .. }: &Platform, found: &mut Findings) {
     let (Host { nic, pcie, gpu, mpi, noise, .. }, fabric) = (host, &wired.fabric);
     let mut add = |are_unused, keys, reason| found.add(are_unused, "machine", keys, reason);
     let one_nic = (0..fabric.nodes()).all(|node| fabric.nics_of(NodeId(node)).len() == 1);
@@ -116,6 +116,14 @@ fn of_nodes(Platform { host, wired, .. }: &Platform, found: &mut Findings) {
         "mpi.gpu.reduce_on",
         "`mpi.gpu.stage_collectives` stages every collective",
     );
+
+    let has_no_offload = host.offload.is_none();
+    add(
+        has_no_offload,
+        "collectives.prefer_hardware collectives.hardware_limit",
+        "the machine has no `offload`",
+    );
+    add(!machine.collectives.prefer_hardware, "collectives.hardware_limit", "`prefer_hardware` is off");
 
     add(noise.os.duration == Time::ZERO, "noise.os.interval", "`noise.os.duration` is 0");
     add(noise.latency.mean == Time::ZERO, "noise.latency.sigma", "`noise.latency.mean` is 0");

@@ -61,9 +61,9 @@ fn a_setting_without_effect_is_named_and_one_with_an_effect_is_not() {
 fn a_machine_file_is_told_only_of_keys_that_no_run_can_use() {
     let scratch = Scratch::new();
     let machine =
-        scratch.file("m.yaml", "base: generic-edr\nnic: {dma_rate: 1GB/s}\ngpu: {launch_latency: 1us}");
+        scratch.file("m.yaml", "base: generic-edr\nnic: {dma_rate: 1GB/s}\ngpu: {launch_latency: 1us}\ncollectives: {prefer_hardware: true}");
     let result = json("run --machine {} --ranks 2 --benchmark pingpong", &[&machine]);
-    assert_eq!(unused(&result), ["machine.nic.dma_rate"]);
+    assert_eq!(unused(&result), ["machine.collectives.prefer_hardware", "machine.nic.dma_rate"]);
 }
 
 #[test]
