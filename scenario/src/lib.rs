@@ -22,6 +22,7 @@
 
 mod document;
 pub mod explain;
+mod grouping;
 mod inputs;
 mod jobs;
 mod machine;

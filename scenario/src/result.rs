@@ -175,21 +175,25 @@ impl RunResult {
         self.workload = description;
         self.figures.extend(figures.into_iter().filter(|figure| figure.value.is_finite()));
         if let Some(&compute) = busy.iter().max() {
-            (self.compute_s, self.communication_s) = (compute.secs(), (outcome.time - compute).secs());
-            self.network_and_mpi_s = (outcome.time - compute.max(outcome.critical_compute)).secs();
-            self.waiting_s = (outcome.critical_compute - compute).secs();
+            (self.compute_s, self.communication_s, self.waiting_s, self.network_and_mpi_s) =
+                (0.0, 0.0, 0.0, 0.0);
+            self.add_split(outcome, compute);
         }
         self.rank_compute_s.iter_mut().zip(busy).for_each(|(secs, busy)| *secs = busy.secs());
     }
 
-    /// Adds one simulation, as if it followed the earlier ones.
-    pub(crate) fn add(&mut self, outcome: &mut Outcome, wants: Wants, totals: &mut Totals) {
-        let compute = outcome.compute[outcome.last.index()];
-        self.time_s += outcome.time.secs();
+    /// Adds the parts of a simulation's time, of which one rank has worked for `compute`.
+    fn add_split(&mut self, outcome: &Outcome, compute: Time) {
         self.compute_s += compute.secs();
         self.communication_s += (outcome.time - compute).secs();
-        self.network_and_mpi_s += (outcome.time - compute.max(outcome.critical_compute)).secs();
         self.waiting_s += (outcome.critical_compute - compute).secs();
+        self.network_and_mpi_s += (outcome.time - compute.max(outcome.critical_compute)).secs();
+    }
+
+    /// Adds one simulation, as if it followed the earlier ones.
+    pub(crate) fn add(&mut self, outcome: &mut Outcome, wants: Wants, totals: &mut Totals) {
+        self.time_s += outcome.time.secs();
+        self.add_split(outcome, outcome.compute[outcome.last.index()]);
         self.messages += outcome.messages;
         self.bytes = self.bytes.saturating_add(outcome.bytes);
         self.network_bytes = self.network_bytes.saturating_add(outcome.network_bytes);

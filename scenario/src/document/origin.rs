@@ -3,7 +3,7 @@
 use hopsim_sim::Error;
 use serde_json::Value;
 
-use super::Merged;
+use super::{Merged, Override, Source};
 use crate::Settings;
 
 /// The kinds of layer.
@@ -11,8 +11,24 @@ use crate::Settings;
 pub(super) enum Layer {
     Preset,
     MachineFile,
-    /// The scenario's own file, or an override.
+    /// The scenario's own file.
     Run,
+}
+
+/// What sets a key.
+enum Origin<'a> {
+    Override(&'a Override),
+    /// With the key's line.
+    File(&'a Source, usize),
+}
+
+impl Override {
+    /// Whether it sets the key with these parts, something under it, or a section that holds it.
+    fn sets(&self, key: &[&str]) -> bool {
+        let mut rest = key.iter();
+        let agrees = self.key.split('.').all(|own| rest.next().is_none_or(|part| *part == own));
+        agrees && self.value.pointer(&rest.map(|part| format!("/{part}")).collect::<String>()).is_some()
+    }
 }
 
 /// Visits each key that a run reads and that holds no further keys.
@@ -44,7 +60,10 @@ impl Merged {
 
     /// The file and line, or the flag, that sets the key with these parts.
     pub(crate) fn place_of(&self, key: &[&str]) -> Option<String> {
-        self.origin_of(key).map(|(place, _)| place)
+        self.origin_of(key).map(|origin| match origin {
+            Origin::Override(set) => set.origin.clone(),
+            Origin::File(source, line) => format!("{}:{line}", source.name),
+        })
     }
 
     /// The keys that no preset sets.
@@ -53,31 +72,27 @@ impl Merged {
         each_leaf(&self.value, &mut Vec::new(), &mut |key| match self
             .origin_of(&key.iter().map(String::as_str).collect::<Vec<_>>())
         {
-            Some((_, Layer::Run)) => settings.of_run.push(key.join(".")),
-            Some((_, Layer::MachineFile)) => settings.of_machine.push(key.join(".")),
-            Some((_, Layer::Preset)) | None => {}
+            Some(Origin::Override(_) | Origin::File(Source { layer: Layer::Run, .. }, _)) => {
+                settings.of_run.push(key.join("."))
+            }
+            Some(Origin::File(Source { layer: Layer::MachineFile, .. }, _)) => {
+                settings.of_machine.push(key.join("."))
+            }
+            Some(Origin::File(Source { layer: Layer::Preset, .. }, _)) | None => {}
         });
         settings.of_run.sort();
         settings.of_machine.sort();
         settings
     }
 
-    fn origin_of(&self, key: &[&str]) -> Option<(String, Layer)> {
+    fn origin_of(&self, key: &[&str]) -> Option<Origin<'_>> {
         // The nearest enclosing key will do for one that is missing.
         (1..=key.len()).rev().find_map(|length| {
             let key = &key[..length];
-            let by_flag = self.overrides.iter().rev().find(|set| {
-                let set_key: Vec<_> = set.key.split('.').collect();
-                let inside = key
-                    .strip_prefix(&set_key[..])
-                    .map(|rest| rest.iter().map(|part| format!("/{part}")).collect::<String>());
-                set_key.starts_with(key)
-                    || inside.is_some_and(|pointer| set.value.pointer(&pointer).is_some())
-            });
-            by_flag.map(|set| (set.origin.clone(), Layer::Run)).or_else(|| {
+            self.overrides.iter().rev().find(|set| set.sets(key)).map(Origin::Override).or_else(|| {
                 self.sources.iter().find_map(|source| {
                     let inside = source.under.map_or(Some(key), |under| key.strip_prefix(&[under]))?;
-                    Some((format!("{}:{}", source.name, source.places.line(inside)?), source.layer))
+                    Some(Origin::File(source, source.places.line(inside)?))
                 })
             })
         })

@@ -9,6 +9,7 @@ use hopsim_sim::usage::{Feature, Usage};
 use serde::Serialize;
 
 pub(crate) use self::run::unused_by_workload;
+use crate::grouping::grouped;
 use crate::result::Totals;
 use crate::{Platform, RunResult, Scenario, seeds};
 
@@ -42,13 +43,7 @@ impl<K: Into<String>, R: Into<String>> From<(K, R)> for Unused {
 impl Unused {
     /// A line for each reason, with its keys.
     pub fn by_reason(all: &[Unused]) -> Vec<String> {
-        let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
-        for Unused { key, reason } in all {
-            match reasons.iter_mut().find(|(known, _)| known == reason) {
-                Some((_, keys)) => keys.push(key),
-                None => reasons.push((reason, vec![key])),
-            }
-        }
+        let reasons = grouped(all.iter().map(|Unused { key, reason }| (reason, key.as_str())));
         reasons.into_iter().map(|(reason, keys)| format!("{}: {reason}", keys.join(", "))).collect()
     }
 }

@@ -1,11 +1,10 @@
 //! What the runs of a sweep say beside their figures: each remark once, with the rows that it concerns.
 
-use std::collections::HashMap;
-
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{Point, Sweep};
+use crate::grouping::grouped;
 
 /// What a remark is about, in the order in which they are given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -89,19 +88,6 @@ fn items(Point { result, overruled, .. }: &Point) -> Vec<Item> {
         add(Topic::NoEffect, key.clone(), "a flag or another swept key replaces it".to_owned());
     }
     items
-}
-
-/// Groups the values by their keys, in the order in which the keys first appear.
-fn grouped<K: Clone + Eq + std::hash::Hash, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
-    let (mut places, mut groups) = (HashMap::new(), Vec::<(K, Vec<V>)>::new());
-    for (key, value) in pairs {
-        let place = *places.entry(key).or_insert_with_key(|key| {
-            groups.push((key.clone(), Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.push(value);
-    }
-    groups
 }
 
 impl Sweep {
