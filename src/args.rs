@@ -1,10 +1,10 @@
 //! The flags with which every command changes a scenario.
 
-use hopsim_scenario::Draft;
+use hopsim_scenario::ScenarioBuilder;
 use hopsim_sim::Result;
 use serde_json::Value;
 
-use crate::table::cell;
+use hopsim_views::table::cell;
 
 /// Flags beat the file, and `--set` beats the other flags.
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ fn finite(text: &str) -> Result<f64, &'static str> {
 }
 
 /// Overrides `key` if the flag called `name` was given.
-pub fn flag(draft: &mut Draft, name: &str, key: &str, value: Option<impl Into<Value>>) {
+pub fn flag(draft: &mut ScenarioBuilder, name: &str, key: &str, value: Option<impl Into<Value>>) {
     if let Some(value) = value {
         draft.set(key, value, name);
     }
@@ -53,7 +53,7 @@ impl Overrides {
     }
 
     /// Applies them. Call it after the command's own flags.
-    pub fn apply(&self, draft: &mut Draft) -> Result<()> {
+    pub fn apply(&self, draft: &mut ScenarioBuilder) -> Result<()> {
         self.flags().for_each(|(name, key, value)| _ = draft.set(key, value, name));
         self.set.iter().try_for_each(|assignment| draft.assign(assignment).map(drop))
     }
@@ -65,8 +65,8 @@ impl Overrides {
     }
 
     /// A scenario of only a machine, by its name or file, with these overrides.
-    pub fn on_machine(&self, machine: &str) -> Result<Draft> {
-        let mut draft = Draft::default();
+    pub fn on_machine(&self, machine: &str) -> Result<ScenarioBuilder> {
+        let mut draft = ScenarioBuilder::default();
         self.apply(draft.set("machine", machine, "--machine"))?;
         Ok(draft)
     }

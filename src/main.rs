@@ -4,12 +4,10 @@ mod args;
 mod commands;
 mod output;
 mod progress;
-mod table;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use hopsim_sim::ErrorKind;
 
 use crate::commands::Command;
 
@@ -27,5 +25,5 @@ struct Cli {
 fn main() -> ExitCode {
     let Err(error) = Cli::parse().command.run() else { return ExitCode::SUCCESS };
     output::remark(&format!("error: {error}"));
-    ExitCode::from(if error.kind() == ErrorKind::Input { 2 } else { 1 })
+    ExitCode::from(if error.kind().is_bad_input() { 2 } else { 1 })
 }

@@ -5,15 +5,13 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use hopsim_plots::{Figure, Format, Report};
+use hopsim_plots::{Figure, Format};
 use hopsim_scenario::files_behind;
 use hopsim_sim::{Error, Result};
+pub use hopsim_views::{VERSION, View};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
-use crate::table::Rows;
-
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The most columns of a line on stderr.
 const MAX_REMARK: usize = 4000;
 
@@ -31,15 +29,6 @@ pub struct Outputs {
     /// Write a report as one offline HTML file
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
-}
-
-/// A command's result in each of its forms. Only those that are asked for are made.
-pub trait View {
-    fn json(&self) -> impl Serialize;
-    fn text(&self) -> String;
-    fn rows(&self) -> Rows;
-    fn figure(&self) -> Result<Figure>;
-    fn report(&self) -> Result<Report>;
 }
 
 impl Outputs {

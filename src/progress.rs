@@ -8,7 +8,7 @@ use hopsim_sim::{Progress, Result, Time};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::output::{remark, warn};
-use crate::table::count;
+use hopsim_views::table::count;
 
 /// Work that ends sooner shows no bar, and Ctrl-C simply ends it.
 const QUIET: Duration = Duration::from_millis(200);

@@ -8,10 +8,10 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs, io};
 
-use hopsim_scenario::{Draft, Placement, Platform, Run, Scenario};
+use hopsim_scenario::{ScenarioBuilder, Placement, Platform, Run, Scenario};
 use hopsim_sim::fabric::Link;
 use hopsim_sim::{Rate, Result, Time, unknown_name};
-use hopsim_topologies::{Design, FabricFile, Topology};
+use hopsim_topologies::{TopologySpec, FabricFile, Topology};
 use hopsim_validation::guidelines::reprompi;
 use hopsim_validation::readers::{self, Hints};
 use hopsim_workloads::collectives::rules::RulesFile;
@@ -24,7 +24,7 @@ type Reader = fn(&[u8], &Path) -> Result<()>;
 
 /// Formats that are told by their content share a function, and differ in their seeds.
 const READERS: [(&str, Reader); 16] = [
-    ("scenario", |data, folder| Draft::open(&save(folder, "input", data))?.scenario().map(drop)),
+    ("scenario", |data, folder| ScenarioBuilder::open(&save(folder, "input", data))?.scenario().map(drop)),
     ("dumpi", trace_folder),
     ("otf2", trace_folder),
     ("simgrid", trace_folder),
@@ -107,7 +107,7 @@ fn read_trace(path: PathBuf) -> Result<()> {
 
 fn fabric(data: &[u8], folder: &Path) -> Result<()> {
     let link = Link { bandwidth: Rate(1e9), latency: Time::ZERO };
-    let design = Design {
+    let design = TopologySpec {
         topology: &Topology::File(FabricFile { path: save(folder, "input", data), ..Default::default() }),
         routing: None,
         link,
@@ -129,12 +129,12 @@ fn benchmarks(data: &[u8], folder: &Path) -> Result<()> {
 
 fn place(placement: Placement) -> Result<()> {
     static BASE: LazyLock<Scenario> =
-        LazyLock::new(|| Draft::parse(MACHINE, "fuzz.yaml".as_ref()).unwrap().scenario().unwrap());
+        LazyLock::new(|| ScenarioBuilder::parse(MACHINE, "fuzz.yaml".as_ref()).unwrap().scenario().unwrap());
     Platform::new(&Scenario { placement, ..BASE.clone() }, None).map(drop)
 }
 
 fn tasks(data: &[u8], folder: &Path) -> Result<()> {
     save(folder, "input", data);
     let text = format!("{MACHINE}\nranks: 2\nworkload: {{tasks: {{path: input}}}}");
-    Run::new(&Draft::parse(&text, &folder.join("fuzz.yaml")).unwrap().scenario().unwrap()).map(drop)
+    Run::new(&ScenarioBuilder::parse(&text, &folder.join("fuzz.yaml")).unwrap().scenario().unwrap()).map(drop)
 }

@@ -1,7 +1,7 @@
 //! hopsim as a library: read a scenario, change it, run it.
 //!
 //! ```
-//! use hopsim_scenario::Draft;
+//! use hopsim_scenario::ScenarioBuilder;
 //!
 //! let text = "
 //! machine:
@@ -10,14 +10,14 @@
 //! workload:
 //!   benchmark: {name: pingpong, size: 1000}
 //! ";
-//! let mut draft = Draft::parse(text, "pingpong.yaml".as_ref())?;
+//! let mut draft = ScenarioBuilder::parse(text, "pingpong.yaml".as_ref())?;
 //! draft.assign("machine.link.bandwidth=2GB/s")?;
 //! let result = hopsim_scenario::run(&draft.scenario()?)?;
 //! assert_eq!(result.benchmark.unwrap().value, 1.5);
 //! # Ok::<(), hopsim_scenario::Error>(())
 //! ```
 //!
-//! A [`Draft`] holds YAML and overrides, a [`Scenario`] the checked values, a [`Platform`] the built
+//! A [`ScenarioBuilder`] holds YAML and overrides, a [`Scenario`] the checked values, a [`Platform`] the built
 //! machine with its ranks placed, and a [`Run`] that with its workload.
 
 mod document;
@@ -38,13 +38,13 @@ pub mod sweep;
 pub mod traffic;
 mod workload;
 
-pub use document::{Draft, Merged, to_yaml};
-pub use hopsim_sim::{Error, ErrorKind, Result};
+pub use document::{Merged, ScenarioBuilder, to_yaml};
+pub use hopsim_sim::{Error, ErrorKind, Place, Result};
 pub use inputs::files_behind;
 pub use jobs::{JobOptions, JobResult};
 pub use machine::{Allocation, LogGp, Machine};
 pub use placement::{Placement, SubTorus};
-pub use platform::{Costs, Platform, Wants, Yard};
+pub use platform::{Costs, Platform, PlatformBuilder, RunOptions};
 pub use result::RunResult;
 pub use run::{Run, run};
 pub use schema::{Limits, Scenario, json_schema};

@@ -6,7 +6,7 @@ use hopsim_sim::fabric::{Fabric, Link};
 use hopsim_sim::network::{Packet, Switch};
 use hopsim_sim::spec::{Gpu, Host, HostCopy, Mpi, Nic, Node, Noise, Offload, Pcie};
 use hopsim_sim::{ChannelId, Error, FineTime, MessageRate, Rate, Result, Time};
-use hopsim_topologies::{Design, Failures, LinkChange, RoutingChoice, Star, Topology};
+use hopsim_topologies::{Failures, LinkChange, RoutingChoice, Star, Topology, TopologySpec};
 use hopsim_workloads::collectives;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -126,7 +126,7 @@ impl Machine {
     }
 
     /// The network that a job of `nodes` gets; without a number, the whole machine.
-    pub fn design(&self, nodes: Option<u32>, seed: u64) -> Result<Design<'_>> {
+    pub fn design(&self, nodes: Option<u32>, seed: u64) -> Result<TopologySpec<'_>> {
         let fitting =
             self.allocations.iter().filter(|allocation| nodes.is_some_and(|nodes| nodes <= allocation.nodes));
         let topology =
@@ -136,7 +136,7 @@ impl Machine {
             return Err(Error::key("machine", remedy));
         };
         let (link, host_link) = self.links();
-        Ok(Design {
+        Ok(TopologySpec {
             topology,
             routing: self.routing.as_ref(),
             link,

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use hopsim_sim::collective::{Algorithms, Shape};
-use hopsim_sim::network::{Model, Packet, Switch, Wire};
+use hopsim_sim::network::{Model, NetworkConfig, Packet, Switch};
 use hopsim_sim::program::{Buffer, Program};
 use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, Outcome, Result, Setup, Watch};
-use hopsim_topologies::{Design, Topology, Wired};
+use hopsim_topologies::{BuiltTopology, Topology, TopologySpec};
 use hopsim_workloads::collectives::{self, Library};
 
 use crate::placement::{Allocator, Request};
@@ -18,7 +18,7 @@ pub struct Platform {
     /// The machine, with any `loggp` spelt out.
     pub machine: Machine,
     /// Its network.
-    pub wired: Arc<Wired>,
+    pub network: Arc<BuiltTopology>,
     /// The nodes for which that network was chosen among the machine's `allocations`, and its seed.
     allocation: (Option<u32>, u64),
     /// What was assumed about the names of its nodes.
@@ -37,7 +37,7 @@ pub struct Platform {
 
 /// What to keep of a run beyond its times. Each costs some speed.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wants {
+pub struct RunOptions {
     /// The critical path, and the bytes on each link.
     pub explain: bool,
     /// The finish time of each rank.
@@ -65,26 +65,26 @@ impl Costs {
 }
 
 /// Builds platforms of one scenario, which share a network wherever their jobs get the same one.
-pub struct Yard<'a> {
+pub struct PlatformBuilder<'a> {
     scenario: &'a Scenario,
-    networks: Vec<(Topology, Arc<Wired>)>,
+    networks: Vec<(Topology, Arc<BuiltTopology>)>,
 }
 
-impl<'a> Yard<'a> {
+impl<'a> PlatformBuilder<'a> {
     /// Nothing is built yet.
-    pub fn new(scenario: &'a Scenario) -> Yard<'a> {
-        Yard { scenario, networks: Vec::new() }
+    pub fn new(scenario: &'a Scenario) -> PlatformBuilder<'a> {
+        PlatformBuilder { scenario, networks: Vec::new() }
     }
 
-    fn network(&mut self, design: &Design) -> Result<Arc<Wired>> {
-        if let Some((_, wired)) = self.networks.iter().find(|(known, _)| known == design.topology) {
-            return Ok(wired.clone());
+    fn network(&mut self, design: &TopologySpec) -> Result<Arc<BuiltTopology>> {
+        if let Some((_, network)) = self.networks.iter().find(|(known, _)| known == design.topology) {
+            return Ok(network.clone());
         }
         let is_traffic = matches!(self.scenario.workload, Some(Workload::Traffic(_)));
         let build = if is_traffic { hopsim_topologies::build_for_traffic } else { hopsim_topologies::build };
-        let wired = Arc::new(build(design)?);
-        self.networks.push((design.topology.clone(), wired.clone()));
-        Ok(wired)
+        let network = Arc::new(build(design)?);
+        self.networks.push((design.topology.clone(), network.clone()));
+        Ok(network)
     }
 
     /// The machine with `ranks` ranks, `per_node` on each node; without a number, with as many as its
@@ -131,20 +131,20 @@ impl<'a> Yard<'a> {
         let machine = scenario.machine.spelt_out(nodes)?;
         // Only a lone job that names no nodes gets one of the machine's `allocations`.
         let alone = nodes.filter(|_| matches!(requests, [request] if !request.placement.is_fixed()));
-        let (host, wired) = (machine.host()?, self.network(&machine.design(alone, scenario.seed)?)?);
-        let mut allocator = Allocator::new(&wired, scenario.node_names.as_deref())?;
+        let (host, network) = (machine.host()?, self.network(&machine.design(alone, scenario.seed)?)?);
+        let mut allocator = Allocator::new(&network, scenario.node_names.as_deref())?;
         let placed = allocator.place(requests).map_err(|(job, error)| blame(job, error))?;
         let (note, counts) = (allocator.note(), placed.iter().map(|job| job.len() as u32).collect());
         let usual =
             if matches!(scenario.workload, Some(Workload::Traffic(_))) { Model::Packet } else { Model::Flow };
         let platform = Platform {
-            shape: Shape { dims: wired.dims.clone(), node_of: placed.concat() },
+            shape: Shape { dims: network.dims.clone(), node_of: placed.concat() },
             model: scenario.model.unwrap_or(usual),
             allocation: (alone, scenario.seed),
             tolerance,
             buffer: scenario.buffer,
             machine,
-            wired,
+            network,
             note,
             host,
         };
@@ -171,7 +171,7 @@ impl Platform {
     /// Builds the machine of `scenario` for `ranks` ranks; without a number, for as many as its
     /// placement holds.
     pub fn new(scenario: &Scenario, ranks: Option<u32>) -> Result<Platform> {
-        Yard::new(scenario).lone(ranks, scenario.stated_ranks_per_node())
+        PlatformBuilder::new(scenario).lone(ranks, scenario.stated_ranks_per_node())
     }
 
     /// The number of ranks.
@@ -180,14 +180,15 @@ impl Platform {
     }
 
     /// What its network was built from.
-    pub(crate) fn design(&self) -> Result<Design<'_>> {
+    pub(crate) fn design(&self) -> Result<TopologySpec<'_>> {
         self.machine.design(self.allocation.0, self.allocation.1)
     }
 
     /// The network as the models take it.
-    pub(crate) fn wire(&self, wants: Wants) -> Wire<'_> {
-        let (Wired { fabric, routing, .. }, Machine { switch, packet, .. }) = (&*self.wired, &self.machine);
-        Wire { fabric, routing: &**routing, switch, packet: *packet, count_bytes: wants.explain }
+    pub(crate) fn wire(&self, wants: RunOptions) -> NetworkConfig<'_> {
+        let (BuiltTopology { fabric, routing, .. }, Machine { switch, packet, .. }) =
+            (&*self.network, &self.machine);
+        NetworkConfig { fabric, routing: &**routing, switch, packet: *packet, count_bytes: wants.explain }
     }
 
     /// The machine's choice of collective algorithms, for one run.
@@ -200,10 +201,11 @@ impl Platform {
         library(&self.host, options)
     }
 
-    fn setup(&self, seed: u64, wants: Wants) -> Setup<'_> {
+    fn setup(&self, seed: u64, wants: RunOptions) -> Setup<'_> {
         let &Platform { ref host, ref shape, ref machine, model, tolerance, buffer, .. } = self;
-        let (wire, usual_links, Wants { explain, timeline, .. }) = (self.wire(wants), machine.links(), wants);
-        Setup { wire, host, model, tolerance, shape, usual_links, seed, buffer, explain, timeline }
+        let (wire, usual_links, RunOptions { explain, timeline, .. }) =
+            (self.wire(wants), machine.links(), wants);
+        Setup { network: wire, host, model, tolerance, shape, usual_links, seed, buffer, explain, timeline }
     }
 
     /// Runs a program that has this platform's number of ranks.
@@ -212,7 +214,7 @@ impl Platform {
         program: &mut dyn Program,
         algorithms: &mut dyn Algorithms,
         seed: u64,
-        wants: Wants,
+        wants: RunOptions,
         watch: Watch,
     ) -> Result<Outcome> {
         check_ranks(program, self.ranks())?;
@@ -222,8 +224,9 @@ impl Platform {
     /// The same on this network with other costs.
     pub fn simulate_at(&self, costs: &Costs, program: &mut dyn Program, seed: u64) -> Result<Outcome> {
         check_ranks(program, self.ranks())?;
-        let (Costs { host, switch, packet, collectives }, own) = (costs, self.setup(seed, Wants::default()));
-        let setup = Setup { wire: Wire { switch, packet: *packet, ..own.wire }, host, ..own };
+        let (Costs { host, switch, packet, collectives }, own) =
+            (costs, self.setup(seed, RunOptions::default()));
+        let setup = Setup { network: NetworkConfig { switch, packet: *packet, ..own.network }, host, ..own };
         hopsim_sim::simulate(&setup, program, &mut library(host, collectives)?, &mut |_| Ok(()))
     }
 }

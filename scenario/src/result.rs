@@ -14,7 +14,7 @@ use serde::{Serialize, Serializer};
 use crate::explain::Explanation;
 use crate::seeds::{self, Spread};
 use crate::traffic::Traffic;
-use crate::{JobResult, Platform, Scenario, Unused, Wants};
+use crate::{JobResult, Platform, RunOptions, Scenario, Unused};
 
 /// What a run found. A benchmark at several sizes runs them one after the other; its `benchmark` is
 /// that of the last size.
@@ -130,24 +130,24 @@ pub(crate) fn by_name<S: Serializer>(figures: &[model::Figure], output: S) -> Re
 impl RunResult {
     /// What is known before the run.
     pub(crate) fn about(scenario: &Scenario, platform: &Platform, workload: String) -> RunResult {
-        let Platform { machine, wired, note, shape, model, .. } = platform;
-        let (routing, fluid) = (wired.routing.info(), *model != Model::Packet);
-        let mut used = vec![false; wired.fabric.nodes() as usize];
+        let Platform { machine, network, note, shape, model, .. } = platform;
+        let (routing, fluid) = (network.routing.info(), *model != Model::Packet);
+        let mut used = vec![false; network.fabric.nodes() as usize];
         shape.node_of.iter().for_each(|node| used[node.index()] = true);
         let as_flow = routing
             .as_flow
             .filter(|_| fluid)
             .map(|how| format!("{} routing in this model: {how}", routing.name));
-        let uncontended = (*model == Model::Analytic && wired.cables > 0)
+        let uncontended = (*model == Model::Analytic && network.cables > 0)
             .then(|| "links between switches are not shared in this model".to_owned());
         RunResult {
             model: *model,
             rate_tolerance: platform.tolerance,
             ranks: platform.ranks(),
             nodes: used.iter().filter(|&&used| used).count() as u32,
-            network: format!("{}, {} routing", wired.description, routing.name),
+            network: format!("{}, {} routing", network.description, routing.name),
             workload,
-            ideal: machine.ideal_parts(&wired.fabric),
+            ideal: machine.ideal_parts(&network.fabric),
             ignored: machine
                 .switch
                 .packet_only_keys()
@@ -159,7 +159,7 @@ impl RunResult {
                 .settings
                 .notes
                 .iter()
-                .chain(&wired.notes)
+                .chain(&network.notes)
                 .chain(note)
                 .cloned()
                 .chain(as_flow)
@@ -191,7 +191,7 @@ impl RunResult {
     }
 
     /// Adds one simulation, as if it followed the earlier ones.
-    pub(crate) fn add(&mut self, outcome: &mut Outcome, wants: Wants, totals: &mut Totals) {
+    pub(crate) fn add(&mut self, outcome: &mut Outcome, wants: RunOptions, totals: &mut Totals) {
         self.time_s += outcome.time.secs();
         self.add_split(outcome, outcome.compute[outcome.last.index()]);
         self.messages += outcome.messages;
@@ -220,7 +220,13 @@ impl RunResult {
     }
 
     /// Adds what is known only when all simulations are over.
-    pub(crate) fn finish(&mut self, scenario: &Scenario, platform: &Platform, wants: Wants, totals: Totals) {
+    pub(crate) fn finish(
+        &mut self,
+        scenario: &Scenario,
+        platform: &Platform,
+        wants: RunOptions,
+        totals: Totals,
+    ) {
         self.random = seeds::drawn(scenario, platform, totals.usage);
         self.unused = scenario.settings.unused_in(scenario, platform, self, &totals);
         for Unused { key, .. } in &self.unused {

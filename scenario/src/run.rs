@@ -9,11 +9,11 @@ use crate::jobs::Mix;
 use crate::result::Totals;
 use crate::settings::unused_by_workload;
 use crate::workload::Job;
-use crate::{Limits, Machine, Platform, RunResult, Scenario, Wants, Workload, traffic};
+use crate::{Limits, Machine, Platform, RunOptions, RunResult, Scenario, Workload, traffic};
 
 /// Runs a scenario, keeping nothing beyond the usual result.
 pub fn run(scenario: &Scenario) -> Result<RunResult> {
-    Run::new(scenario)?.execute(Wants::default(), &mut |_| Ok(()))
+    Run::new(scenario)?.execute(RunOptions::default(), &mut |_| Ok(()))
 }
 
 /// A scenario whose machine has been built and whose input has been opened.
@@ -61,7 +61,7 @@ impl<'a> Run<'a> {
     }
 
     /// Simulates. `watch` sees the progress and can stop the run.
-    pub fn execute(&mut self, wants: Wants, watch: Watch) -> Result<RunResult> {
+    pub fn execute(&mut self, wants: RunOptions, watch: Watch) -> Result<RunResult> {
         let (platform, scenario @ &Scenario { seed, limits, .. }) = (&self.platform, self.scenario);
         let (workload, jobs) = match &mut self.work {
             Work::One(workload, jobs) => (*workload, jobs),
@@ -134,7 +134,7 @@ fn nothing_crossed(workload: &Workload, platform: &Platform) -> String {
 /// The stated keys that traffic, which has no ranks and bypasses the nodes, does not use.
 fn ignored_by_traffic(scenario: &Scenario, platform: &Platform) -> Result<Vec<&'static str>> {
     let (machine, usual) = (&platform.machine, Scenario::default());
-    if platform.ranks() != platform.wired.fabric.nodes() * scenario.ranks_per_node {
+    if platform.ranks() != platform.network.fabric.nodes() * scenario.ranks_per_node {
         return Err(Error::key(
             "ranks",
             "traffic comes from every node; leave this out, or make the topology smaller",

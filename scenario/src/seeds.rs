@@ -39,8 +39,8 @@ pub struct Range {
 pub(crate) fn drawn(scenario: &Scenario, platform: &Platform, usage: Usage) -> Vec<String> {
     let (noise, is_remote) = (&platform.host.noise, usage.any(&[Feature::Remote]));
     let of_machine = [
-        platform.wired.routing.info().random.filter(|_| is_remote),
-        platform.wired.random_failures.then_some("failures"),
+        platform.network.routing.info().random.filter(|_| is_remote),
+        platform.network.random_failures.then_some("failures"),
         scenario.placements().any(Placement::is_random).then_some("the placement"),
         (noise.os.duration > Time::ZERO).then_some("operating-system noise"),
         (is_remote && noise.latency.mean > Time::ZERO && noise.latency.sigma > 0.0)

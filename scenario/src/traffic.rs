@@ -1,12 +1,12 @@
 //! Runs the `traffic` workload: one load, or a curve and its saturation point.
 
-use hopsim_sim::network::{Model, Tally, Wire};
+use hopsim_sim::network::{Model, NetworkConfig, NetworkStats};
 use hopsim_sim::traffic::{self, Experiment, Outcome};
 use hopsim_sim::{ChannelId, Error, NicId, Progress, Result, Time, Watch};
 use hopsim_workloads::traffic::Options;
 use serde::{Deserialize, Serialize};
 
-use crate::{Platform, Wants};
+use crate::{Platform, RunOptions};
 
 /// The messages that a full host link sends in the default window, on a small machine.
 const DEFAULT_MESSAGES: u64 = 2000;
@@ -31,7 +31,7 @@ pub(crate) struct Run {
     /// Their payload.
     pub bytes: u64,
     /// The bytes carried at that load, and the events and hops of all runs.
-    pub tally: Tally,
+    pub tally: NetworkStats,
     /// What makes the figures doubtful.
     pub warnings: Vec<String>,
 }
@@ -124,10 +124,10 @@ pub(crate) fn run(
     options: &Options,
     platform: &Platform,
     seed: u64,
-    wants: Wants,
+    wants: RunOptions,
     watch: Watch,
 ) -> Result<Run> {
-    let (wire, model, dims) = (platform.wire(wants), platform.model, &platform.wired.dims);
+    let (wire, model, dims) = (platform.wire(wants), platform.model, &platform.network.dims);
     let (loads, destinations) = (options.loads()?, options.destinations(wire.fabric.nodes(), dims, seed)?);
     let size = options.size.unwrap_or(wire.packet.payload).0;
     let measure = options.measure.unwrap_or_else(|| default_window(&wire, size));
@@ -152,8 +152,16 @@ pub(crate) fn run(
         trace_slowest: false,
     };
     let planned = loads.len() + if loads.len() > 1 { MAX_BISECTIONS / 2 } else { 0 };
-    let mut runner =
-        Runner { wire, model, options, experiment, watch, planned, finished: 0, total: Tally::default() };
+    let mut runner = Runner {
+        wire,
+        model,
+        options,
+        experiment,
+        watch,
+        planned,
+        finished: 0,
+        total: NetworkStats::default(),
+    };
 
     let (mut curve, mut chosen, mut warnings) = (Vec::new(), None, Vec::new());
     for &load in &loads {
@@ -185,20 +193,20 @@ pub(crate) fn run(
         slowest: outcome.latency.as_ref().map(|latency| slowest(platform, &latency.slowest)),
     };
     let (time, messages) = (outcome.end, outcome.messages);
-    let tally = Tally { carried: outcome.tally.carried, ..runner.total };
+    let tally = NetworkStats { carried: outcome.tally.carried, ..runner.total };
     Ok(Run { traffic, time, messages, bytes: messages.saturating_mul(size), tally, warnings })
 }
 
 /// Runs one experiment at several loads, and shows them as one piece of work.
 struct Runner<'a, 'w> {
-    wire: Wire<'a>,
+    wire: NetworkConfig<'a>,
     model: Model,
     options: &'a Options,
     experiment: Experiment<'a>,
     watch: Watch<'w>,
     planned: usize,
     finished: usize,
-    total: Tally,
+    total: NetworkStats,
 }
 
 impl Runner<'_, '_> {
@@ -254,7 +262,7 @@ impl Runner<'_, '_> {
     }
 }
 
-fn default_window(wire: &Wire, size: u64) -> Time {
+fn default_window(wire: &NetworkConfig, size: u64) -> Time {
     let fabric = wire.fabric;
     let host = fabric.link(fabric.injection(NicId(0)));
     let messages = (DEFAULT_MESSAGES * 1024 / u64::from(fabric.nics())).clamp(200, DEFAULT_MESSAGES);
@@ -300,11 +308,11 @@ fn doubt(load: f64, outcome: &Outcome) -> Option<String> {
     Some(format!("at load {load}, {problem}"))
 }
 
-fn slowest(Platform { wired, machine, .. }: &Platform, message: &traffic::Slowest) -> Slowest {
+fn slowest(Platform { network, machine, .. }: &Platform, message: &traffic::Slowest) -> Slowest {
     let mut unhindered = message.created;
     let legs = message.trail.iter().map(|&(channel, entered)| {
-        let ((from, to), waited) = (wired.fabric.ends(channel), entered - unhindered);
-        unhindered = entered + wired.fabric.link(channel).latency + machine.switch.latency;
+        let ((from, to), waited) = (network.fabric.ends(channel), entered - unhindered);
+        unhindered = entered + network.fabric.link(channel).latency + machine.switch.latency;
         Leg { from, to, entered_s: (entered - message.created).secs(), waited_s: waited.secs() }
     });
     Slowest {

@@ -11,7 +11,7 @@ pub enum Part {
     Software,
     Copies,
     Nic,
-    Wire,
+    NetworkConfig,
     Queueing,
 }
 
@@ -22,7 +22,7 @@ impl Part {
         (Part::Software, "MPI software"),
         (Part::Copies, "copies and PCIe"),
         (Part::Nic, "NIC"),
-        (Part::Wire, "wire"),
+        (Part::NetworkConfig, "wire"),
         (Part::Queueing, "queueing"),
     ];
 }
@@ -94,7 +94,7 @@ causes! {
         NicBandwidth "machine.nic.bandwidth",
         Duplex "machine.nic.duplex_bandwidth",
         AllNics "machine.nic.total_bandwidth";
-    Wire:
+    NetworkConfig:
         LinkLatency "machine.link.latency",
         LinkBandwidth "machine.link.bandwidth",
         HostLinkLatency "machine.host_link.latency",

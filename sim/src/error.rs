@@ -1,38 +1,78 @@
-//! What can go wrong: bad input, or a simulation that cannot finish.
+//! What can go wrong: bad input, a file that cannot be read or written, or a simulation that cannot finish.
 
-use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
 
 /// The result of anything that reads input or simulates.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Which side a failure lies on.
+/// What kind of failure an [`Error`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ErrorKind {
-    /// The input is wrong. The command line exits with 2.
+    /// The input is wrong.
     Input,
-    /// Ranks wait for each other for ever. The command line exits with 1.
+    /// The operating system refused to read or write a file, or to start a program. The error's
+    /// [`source`](std::error::Error::source) is its answer.
+    Io,
+    /// Ranks wait for each other for ever.
     Deadlock,
-    /// A locked-up network, an unreachable node or a limit. The command line exits with 1.
+    /// The simulation met a locked-up network, an unreachable node or a limit, or was stopped.
     Unfinished,
 }
 
-/// A failure, with where it lies and what to do about it. Boxed to keep results small in hot loops.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
+impl ErrorKind {
+    /// Whether the fault lies in what the caller gave, files included, and not in the simulation.
+    pub fn is_bad_input(self) -> bool {
+        matches!(self, ErrorKind::Input | ErrorKind::Io)
+    }
+}
+
+/// Where the input that caused an [`Error`] came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// A whole file.
+    File(PathBuf),
+    /// A line of a file, counted from 1.
+    Line(PathBuf, u64),
+    /// Anything else, under the name that its user knows, such as an override or a point of a sweep.
+    Named(String),
+}
+
+impl<T: Into<String>> From<T> for Place {
+    fn from(name: T) -> Place {
+        Place::Named(name.into())
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Place::File(path) => path.display().fmt(f),
+            Place::Line(path, line) => write!(f, "{}:{line}", path.display()),
+            Place::Named(name) => f.write_str(name),
+        }
+    }
+}
+
+/// A failure, with its place and its remedy. It is boxed to keep results small in hot loops.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
 pub struct Error(Box<Detail>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, thiserror::Error)]
 struct Detail {
     kind: ErrorKind,
-    place: Option<String>,
+    place: Option<Place>,
     key: Option<String>,
     message: String,
+    source: Option<Arc<io::Error>>,
 }
 
 impl Error {
     fn new(kind: ErrorKind, message: String) -> Error {
-        Error(Box::new(Detail { kind, place: None, key: None, message }))
+        Error(Box::new(Detail { kind, place: None, key: None, message, source: None }))
     }
 
     /// Bad input. Write the message as "problem; remedy".
@@ -40,7 +80,7 @@ impl Error {
         Error::new(ErrorKind::Input, message.into())
     }
 
-    /// A bad value under a scenario key such as `machine.switch.buffer`. Whoever read the
+    /// A bad value under a scenario key such as `machine.switch.buffer`. The code that read the
     /// scenario adds the file and line.
     pub fn key(key: impl Into<String>, message: impl Into<String>) -> Error {
         Error::input(message).under(key)
@@ -48,12 +88,19 @@ impl Error {
 
     /// Bad input on a line of a file, counted from 1.
     pub fn line(path: &Path, line: u64, message: impl Into<String>) -> Error {
-        Error::input(message).at(format!("{}:{line}", path.display()))
+        Error::input(message).at(Place::Line(path.to_owned(), line))
     }
 
-    /// A file that is wrong as a whole, or that cannot be read or written.
+    /// A file whose content is wrong as a whole.
     pub fn file(path: &Path, message: impl fmt::Display) -> Error {
-        Error::input(message.to_string()).at(path.display().to_string())
+        Error::input(message.to_string()).at(Place::File(path.to_owned()))
+    }
+
+    /// A refusal of the operating system. `action` says what failed, as in "cannot be read".
+    pub fn io(path: &Path, action: &str, cause: io::Error) -> Error {
+        let mut error = Error::new(ErrorKind::Io, format!("{action}: {cause}"));
+        error.0.source = Some(Arc::new(cause));
+        error.at(Place::File(path.to_owned()))
     }
 
     /// A simulation that cannot finish.
@@ -70,32 +117,49 @@ impl Error {
         Error::input("time is out of range: the clock holds 213 days; shorten the work or raise the rates")
     }
 
-    /// Says where the failure lies, unless that is known already.
-    pub fn at(mut self, place: impl Into<String>) -> Error {
+    /// Adds the place, unless the error has one already.
+    pub fn at(mut self, place: impl Into<Place>) -> Error {
         self.0.place.get_or_insert(place.into());
         self
     }
 
-    /// Blames a scenario key, in place of any other.
+    /// Names the scenario key at fault, in place of any other.
     pub fn under(mut self, key: impl Into<String>) -> Error {
         self.0.key = Some(key.into());
         self
     }
 
-    /// Which side the failure lies on.
+    /// What kind of failure it is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// Where the faulty input came from, if that is known.
+    pub fn place(&self) -> Option<&Place> {
+        self.0.place.as_ref()
     }
 
     /// The scenario key at fault, if any.
     pub fn faulty_key(&self) -> Option<&str> {
         self.0.key.as_deref()
     }
+
+    /// The problem and its remedy, without the place and the key.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Error) -> bool {
+        self.kind() == other.kind() && self.to_string() == other.to_string()
+    }
 }
 
 impl fmt::Display for Detail {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for prefix in self.place.iter().chain(&self.key).filter(|prefix| !prefix.is_empty()) {
+        let place = self.place.as_ref().map(Place::to_string);
+        for prefix in place.iter().chain(&self.key).filter(|prefix| !prefix.is_empty()) {
             write!(f, "{prefix}: ")?;
         }
         f.write_str(&self.message)

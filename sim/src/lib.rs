@@ -25,7 +25,7 @@ mod units;
 pub mod usage;
 mod watch;
 
-pub use error::{Error, ErrorKind, Result, unknown_name};
+pub use error::{Error, ErrorKind, Place, Result, unknown_name};
 pub use ids::*;
 pub use node::Sent;
 pub use read_ahead::{fetch, fetch_at};

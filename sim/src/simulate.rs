@@ -4,7 +4,7 @@ use crate::cause::Causes;
 use crate::collective::{Algorithms, Shape};
 use crate::fabric::Link;
 use crate::mpi::Engine;
-use crate::network::{Model, Tally, Wire};
+use crate::network::{Model, NetworkConfig, NetworkStats};
 use crate::program::{Buffer, Program};
 use crate::read_ahead::LARGE;
 use crate::spec::Host;
@@ -15,7 +15,7 @@ use crate::{Rank, Result, Sent, Time, Watch};
 #[derive(Clone, Copy)]
 pub struct Setup<'a> {
     /// The network.
-    pub wire: Wire<'a>,
+    pub network: NetworkConfig<'a>,
     /// The nodes and the MPI library, which have passed [`Host::check`].
     pub host: &'a Host,
     /// The speeds of `link` and `host_link`, so that an explanation can tell those that differ.
@@ -75,7 +75,7 @@ pub struct Outcome {
     /// Steps of the engine, apart from the network's own.
     pub events: u64,
     /// What the network counted.
-    pub network: Tally,
+    pub network: NetworkStats,
     /// The critical path by [`Cause`](crate::cause::Cause). It adds up to `time`.
     pub critical_path: Vec<Time>,
     /// The part of the critical path that is compute, which every run knows.

@@ -13,7 +13,7 @@ use std::ops::Range;
 use self::carriers::{Carrier, Flows, Packets};
 pub use self::destinations::Destinations;
 use self::sources::Sources;
-use crate::network::{Model, Tally, Wire};
+use crate::network::{Model, NetworkConfig, NetworkStats};
 use crate::{ChannelId, Error, NodeId, Progress, Result, Time, Watch};
 
 /// With this many flits waiting in switches, saturation is beyond doubt.
@@ -61,7 +61,7 @@ pub struct Outcome {
     /// When the last one did.
     pub end: Time,
     /// The network's counts over the whole run.
-    pub tally: Tally,
+    pub tally: NetworkStats,
 }
 
 /// Times from a message's creation to the arrival of its tail.
@@ -95,7 +95,7 @@ pub struct Slowest {
 }
 
 /// Runs an experiment until the network is empty again. A deadlock is an error that shows its cycle.
-pub fn run(wire: Wire, model: Model, experiment: &Experiment, watch: Watch) -> Result<Outcome> {
+pub fn run(wire: NetworkConfig, model: Model, experiment: &Experiment, watch: Watch) -> Result<Outcome> {
     let mut sources = Sources::new(&wire, experiment)?;
     if model != Model::Packet {
         return conduct(&mut Flows::new(wire, model, &sources)?, &mut sources, watch);

@@ -13,7 +13,7 @@ use super::validate::{tick, view, warn_if_long};
 use crate::args::Overrides;
 use crate::output::{Outputs, VERSION, View, note, warn, write_file};
 use crate::progress::Monitor;
-use crate::table::{Rows, cell};
+use hopsim_views::table::{Rows, cell};
 
 /// A median error above this means that the machine or the files are not what they were said to be.
 const POOR_FIT: f64 = 0.2;

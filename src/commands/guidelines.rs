@@ -16,7 +16,7 @@ use serde_json::json;
 
 use self::study::{Cell, Setting, Study, heat_map, size_range, stacked, times};
 use crate::output::{Outputs, View, warn};
-use crate::table::{Rows, count, percent, seconds};
+use hopsim_views::table::{Rows, count, percent, seconds};
 
 const TITLE: &str = "Performance guidelines";
 const DEFAULT_TOLERANCE: f64 = 0.05;

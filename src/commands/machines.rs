@@ -1,11 +1,11 @@
 //! `hopsim machines`.
 
-use hopsim_scenario::{Draft, presets};
+use hopsim_scenario::{ScenarioBuilder, presets};
 use hopsim_sim::{Error, Result, unknown_name};
 use serde_json::{Value, json};
 
 use crate::output::{print, print_json};
-use crate::table::Rows;
+use hopsim_views::table::Rows;
 
 /// List the preset machines, or print one as YAML
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 fn keys(name: &str) -> Result<Value> {
-    Ok(Draft::default().set("machine", name, name).merge()?.value["machine"].take())
+    Ok(ScenarioBuilder::default().set("machine", name, name).merge()?.value["machine"].take())
 }
 
 pub fn run(args: Args) -> Result<()> {

@@ -1,7 +1,7 @@
 //! `hopsim schedule`.
 
 use hopsim_plots::{Axis, Figure, HeatMap, Report, Unit};
-use hopsim_scenario::{Draft, Platform, Scenario};
+use hopsim_scenario::{Platform, Scenario, ScenarioBuilder};
 use hopsim_sim::collective::{Algorithms, Group, Kind, Plan, Step};
 use hopsim_sim::program::{Op, Program, Status};
 use hopsim_sim::{Error, Rank, Result, Size};
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::args::{Overrides, flag};
 use crate::output::{Outputs, VERSION, View, note};
-use crate::table::{Rows, count};
+use hopsim_views::table::{Rows, count};
 
 /// The most messages, and pieces of data in them, that are listed.
 const MAX_LISTED: usize = 2_000_000;
@@ -55,7 +55,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut draft = Draft::default();
+    let mut draft = ScenarioBuilder::default();
     match &args.machine {
         Some(machine) => draft.set("machine", &**machine, "--machine"),
         None => draft.set("machine.topology.star.nodes", args.ranks, "--ranks"),

@@ -5,10 +5,10 @@ mod picture;
 use std::path::PathBuf;
 
 use hopsim_plots::{Figure, Report, Unit};
-use hopsim_scenario::{Draft, Scenario, Workload, to_yaml};
+use hopsim_scenario::{Scenario, ScenarioBuilder, Workload, to_yaml};
 use hopsim_sim::{ChannelId, Result};
 use hopsim_topologies::{
-    Certainty, Demand, Figures, Loads, Verdict, Wired, channel_loads, check_deadlock, figures, survey,
+    BuiltTopology, Certainty, Demand, Figures, Loads, Verdict, channel_loads, check_deadlock, figures, survey,
 };
 use hopsim_workloads::traffic::Pattern;
 use serde::Serialize;
@@ -17,7 +17,7 @@ use serde_json::json;
 pub use self::picture::{Shading, picture};
 use crate::args::{Overrides, flag};
 use crate::output::{Outputs, VERSION, View, write_file};
-use crate::table::{Rows, count};
+use hopsim_views::table::{Rows, count};
 
 /// The most channels of a deadlock cycle that the text shows.
 const MOST_IN_CYCLE: usize = 40;
@@ -51,14 +51,14 @@ pub struct Args {
 
 struct Analysis {
     scenario: Scenario,
-    wired: Wired,
+    network: BuiltTopology,
     figures: Figures,
     verdict: Verdict,
     traffic: Option<(Pattern, Loads)>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut draft = Draft::default();
+    let mut draft = ScenarioBuilder::default();
     draft.set("machine", args.machine, "MACHINE");
     flag(&mut draft, "--traffic", "workload.traffic.pattern", args.traffic.map(Pattern::name));
     Overrides { model: None, rate_tolerance: None, ranks_per_node: None, seed: args.seed, set: args.set }
@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<()> {
     args.outputs.check(&merged.inputs, &[&args.dot])?;
     let analysis = Analysis::new(merged.scenario()?, args.nodes).map_err(|error| merged.locate(error))?;
     if let Some(path) = &args.dot {
-        write_file(path, |out| analysis.wired.write_dot(out, analysis.loads()))?;
+        write_file(path, |out| analysis.network.write_dot(out, analysis.loads()))?;
     }
     args.outputs.show(&analysis)
 }
@@ -84,21 +84,21 @@ fn short(value: f64) -> f64 {
 impl Analysis {
     fn new(scenario: Scenario, nodes: Option<u32>) -> Result<Analysis> {
         let design = scenario.machine.design(nodes, scenario.seed)?;
-        let mut wired = survey(&design)?;
+        let mut network = survey(&design)?;
         if nodes.is_some() && scenario.machine.allocations.is_empty() {
-            wired.unused.push(("--nodes".into(), "the machine has no `allocations`".into()));
+            network.unused.push(("--nodes".into(), "the machine has no `allocations`".into()));
         }
-        wired
+        network
             .notes
-            .extend(wired.unused.iter().map(|(key, reason)| format!("`{key}` has no effect: {reason}")));
+            .extend(network.unused.iter().map(|(key, reason)| format!("`{key}` has no effect: {reason}")));
         let mut traffic = None;
         if let Some(Workload::Traffic(options)) = &scenario.workload {
-            let nodes = wired.fabric.nodes();
-            let destinations = options.destinations(nodes, &wired.dims, scenario.seed)?;
-            traffic = Some((options.pattern, channel_loads(&wired, &Demand::new(&destinations, nodes))?));
+            let nodes = network.fabric.nodes();
+            let destinations = options.destinations(nodes, &network.dims, scenario.seed)?;
+            traffic = Some((options.pattern, channel_loads(&network, &Demand::new(&destinations, nodes))?));
         }
-        let verdict = check_deadlock(&design, &wired, scenario.machine.switch.virtual_channels)?;
-        Ok(Analysis { figures: figures(&wired), verdict, traffic, wired, scenario })
+        let verdict = check_deadlock(&design, &network, scenario.machine.switch.virtual_channels)?;
+        Ok(Analysis { figures: figures(&network), verdict, traffic, network, scenario })
     }
 
     fn loads(&self) -> Option<&[f64]> {
@@ -107,20 +107,20 @@ impl Analysis {
 
     /// The cables between a host and a switch.
     fn host_links(&self) -> u32 {
-        self.wired.fabric.nics() - 2 * self.wired.fabric.joints()
+        self.network.fabric.nics() - 2 * self.network.fabric.joints()
     }
 
     fn title(&self) -> String {
-        format!("{}, {} routing", self.wired.description, self.wired.routing.info().name)
+        format!("{}, {} routing", self.network.description, self.network.routing.info().name)
     }
 
     fn channel_name(&self, channel: ChannelId) -> String {
-        let (from, to) = self.wired.fabric.ends(channel);
+        let (from, to) = self.network.fabric.ends(channel);
         format!("{from} -> {to}")
     }
 
     fn throughput(&self, loads: &Loads) -> String {
-        let fabric = &self.wired.fabric;
+        let fabric = &self.network.fabric;
         let limited = (0..fabric.nics()).any(|nic| fabric.link(ChannelId(nic)).bandwidth.is_limited());
         let whole = if limited { "the host links" } else { "a link's rate" };
         let lost = (loads.unroutable > 0.0)
@@ -129,7 +129,7 @@ impl Analysis {
     }
 
     fn deadlock(&self) -> String {
-        let info = self.wired.routing.info();
+        let info = self.network.routing.info();
         let classes = if info.classes == 1 { "1 class".into() } else { format!("{} classes", info.classes) };
         let bubble = if info.bubble { " and the bubble rule" } else { "" };
         let verdict = if self.verdict.cycle.is_empty() { "impossible" } else { "POSSIBLE" };
@@ -145,10 +145,13 @@ impl Analysis {
 
     fn facts(&self) -> Vec<(&'static str, String)> {
         let (fabric, Figures { diameter, mean_hops, unreachable_pairs, bisection }) =
-            (&self.wired.fabric, self.figures);
+            (&self.network.fabric, self.figures);
         let cut = count(bisection.cables);
-        let mut cables =
-            format!("{} between switches, {} host links", count(self.wired.cables), count(self.host_links()));
+        let mut cables = format!(
+            "{} between switches, {} host links",
+            count(self.network.cables),
+            count(self.host_links())
+        );
         cables.extend((fabric.joints() > 0).then(|| format!(", {} between hosts", count(fabric.joints()))));
         let mut facts = vec![
             ("Nodes", count(fabric.nodes())),
@@ -191,7 +194,7 @@ impl Analysis {
         let choices =
             "Random choices count by their probability; adaptive ones are those of an idle network.";
         let lines = if self.traffic.is_some() {
-            2 + usize::from(self.wired.routing.info().spreads_packets)
+            2 + usize::from(self.network.routing.info().spreads_packets)
         } else {
             1
         };
@@ -200,9 +203,9 @@ impl Analysis {
 
     /// The working channels, those between switches first, and among those the busiest.
     fn channels(&self) -> Vec<ChannelId> {
-        let between = self.wired.fabric.switch_channels();
+        let between = self.network.fabric.switch_channels();
         let all = between.clone().chain(0..between.start).map(ChannelId);
-        let mut channels: Vec<_> = all.filter(|&channel| !self.wired.is_dead(channel)).collect();
+        let mut channels: Vec<_> = all.filter(|&channel| !self.network.is_dead(channel)).collect();
         if let Some(loads) = self.loads() {
             let rank =
                 |id: &ChannelId| (id.0 < between.start, std::cmp::Reverse(tidy(loads[id.index()]).to_bits()));
@@ -214,9 +217,9 @@ impl Analysis {
     fn table(&self, channels: &[ChannelId]) -> Rows {
         let header = ["channel", "kind", "from", "to", "bandwidth_bytes_per_s", "latency_s", "load"];
         let row = |&channel: &ChannelId| {
-            let (link, (from, to)) = (self.wired.fabric.link(channel), self.wired.fabric.ends(channel));
+            let (link, (from, to)) = (self.network.fabric.link(channel), self.network.fabric.ends(channel));
             let kind =
-                ["injection", "ejection", "switch"][(channel.0 / self.wired.fabric.nics()).min(2) as usize];
+                ["injection", "ejection", "switch"][(channel.0 / self.network.fabric.nics()).min(2) as usize];
             let numbers = [link.bandwidth.0, link.latency.secs()].into_iter();
             let numbers = numbers.chain(self.loads().map(|loads| tidy(loads[channel.index()])));
             [channel.to_string(), kind.into(), from, to]
@@ -229,16 +232,16 @@ impl Analysis {
 
 impl View for Analysis {
     fn json(&self) -> impl Serialize {
-        let Analysis { wired, figures, verdict, .. } = self;
-        let info = wired.routing.info();
+        let Analysis { network, figures, verdict, .. } = self;
+        let info = network.routing.info();
         let mut fields = json!({
-            "topology": wired.description,
+            "topology": network.description,
             "routing": info.name,
-            "nodes": wired.fabric.nodes(),
-            "switches": wired.fabric.real_switches(),
-            "cables": wired.cables,
+            "nodes": network.fabric.nodes(),
+            "switches": network.fabric.real_switches(),
+            "cables": network.cables,
             "host_links": self.host_links(),
-            "cables_between_hosts": wired.fabric.joints(),
+            "cables_between_hosts": network.fabric.joints(),
             "diameter": figures.diameter,
             "mean_hops": tidy(figures.mean_hops),
             "bisection_cables": figures.bisection.cables,
@@ -248,7 +251,7 @@ impl View for Analysis {
             "deadlock_free": verdict.cycle.is_empty(),
             "deadlock_cycle": verdict.cycle,
             "deadlock_checked_on": verdict.checked_on,
-            "notes": wired.notes,
+            "notes": network.notes,
         });
         if let Some((pattern, loads)) = &self.traffic {
             fields["traffic"] = pattern.name().into();
@@ -273,7 +276,7 @@ impl View for Analysis {
             );
             text += "\n";
         }
-        text.extend(self.wired.notes.iter().map(|note| format!("Note: {note}.\n")));
+        text.extend(self.network.notes.iter().map(|note| format!("Note: {note}.\n")));
         text + &self.conventions().join("\n") + "\n"
     }
 
@@ -283,10 +286,10 @@ impl View for Analysis {
 
     fn figure(&self) -> Result<Figure> {
         let Some((pattern, loads)) = &self.traffic else {
-            return Ok(picture(&self.wired, &self.title(), None));
+            return Ok(picture(&self.network, &self.title(), None));
         };
         let shading = Shading { by_channel: &loads.by_channel, name: "Load", unit: Unit::Plain };
-        Ok(picture(&self.wired, &format!("{}, {} traffic", self.title(), pattern.name()), Some(shading)))
+        Ok(picture(&self.network, &format!("{}, {} traffic", self.title(), pattern.name()), Some(shading)))
     }
 
     fn report(&self) -> Result<Report> {
@@ -306,7 +309,7 @@ impl View for Analysis {
                 self.table(&channels[..channels.len().min(MOST_IN_REPORT)]).titled("Busiest channels"),
             );
         }
-        let notes = self.wired.notes.iter().map(String::as_str).chain(self.conventions());
+        let notes = self.network.notes.iter().map(String::as_str).chain(self.conventions());
         Ok(notes
             .fold(report, Report::note)
             .seed(self.scenario.seed)

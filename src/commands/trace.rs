@@ -10,7 +10,7 @@ use hopsim_workloads::trace::{self, Dialect, Info, Options, SizeClass};
 use serde::Serialize;
 
 use crate::output::{Outputs, VERSION, View, check_outputs, print, warn, write_file};
-use crate::table::{Rows, count, percent, seconds};
+use hopsim_views::table::{Rows, count, percent, seconds};
 
 /// Inspect, convert or record an MPI trace
 #[derive(clap::Args)]

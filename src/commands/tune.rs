@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::guidelines::study::{self, Cell, Setting, Study, heat_map, size_range, stacked, times};
 use crate::output::{Outputs, View, warn, write_file};
-use crate::table::Rows;
+use hopsim_views::table::Rows;
 
 const TITLE: &str = "Tuned collectives";
 /// A smaller change is not worth a mention.

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use hopsim_sim::{NicId, NodeId, SwitchId};
 
-use crate::Wired;
+use crate::BuiltTopology;
 
-impl Wired {
+impl BuiltTopology {
     /// Writes one edge for each cable, dashed if dead, and labelled with the greater of its two
     /// `loads` if those are given by channel.
     pub fn write_dot(&self, out: &mut dyn Write, loads: Option<&[f64]>) -> io::Result<()> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::{Carrier, Loaded};
 use crate::router::{IDLE, may_start_with};
 use crate::wired::Layout;
-use crate::{Chance, Design, LinkChange, Router, RoutingOptions, Wired, check_size, product};
+use crate::{BuiltTopology, Chance, LinkChange, Router, RoutingOptions, TopologySpec, check_size, product};
 
 const KEY: &str = "machine.topology.dragonfly";
 
@@ -99,7 +99,7 @@ struct DragonflyRouter {
 }
 
 impl Dragonfly {
-    pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+    pub(crate) fn wire(&self, design: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
         let (name, kind) = options.plain("dragonfly", &KINDS)?;
         let Dragonfly { nodes_per_switch, switches_per_group: size, global_ports, .. } = *self;
         let ports = size.saturating_mul(global_ports);
@@ -145,10 +145,11 @@ impl Dragonfly {
                 fabric.connect(SwitchId(at), SwitchId(other * size + peer), global_link);
             }
         }
-        let mut wired = Wired::new(fabric, router, format!("dragonfly of {nodes} nodes in {groups} groups"));
+        let mut wired =
+            BuiltTopology::new(fabric, router, format!("dragonfly of {nodes} nodes in {groups} groups"));
         let is_alone = self.global_link.is_some() && groups == 1;
         wired.unused_if(is_alone, &format!("{KEY}.global_link"), "there is only one group");
-        Ok(Wired {
+        Ok(BuiltTopology {
             routings: crate::choice::names(&KINDS),
             dims: vec![nodes_per_switch, size, groups],
             layout: Layout::Groups(size),

@@ -7,7 +7,7 @@ use std::fmt;
 
 use hopsim_sim::{ChannelId, NicId, NodeId};
 
-use crate::Wired;
+use crate::BuiltTopology;
 use crate::graph::Graph;
 use crate::wired::Layout;
 
@@ -86,7 +86,7 @@ impl fmt::Display for Tier {
     }
 }
 
-impl Wired {
+impl BuiltTopology {
     /// Lays a torus or mesh out as a grid, a network with switches that have no nodes in levels,
     /// and any other in a circle.
     pub fn drawing(&self) -> Drawing {

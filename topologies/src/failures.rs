@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{LinkChange, Wired, unknown_among};
+use crate::{BuiltTopology, LinkChange, unknown_among};
 
 /// Parts that are dead or slow for the whole run. A dead cable is dead in both directions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,7 +108,7 @@ impl Part {
 
 /// The cables of a network, and which have been hit so far.
 struct Damage<'a> {
-    wired: &'a Wired,
+    wired: &'a BuiltTopology,
     cables: Vec<[ChannelId; 2]>,
     hit: Vec<bool>,
     seed: u64,
@@ -206,7 +206,7 @@ impl Damage<'_> {
 
 impl Failures {
     /// Marks the dead channels and slows the degraded ones. The routing is left to the caller.
-    pub(crate) fn apply(&self, wired: &mut Wired, seed: u64) -> Result<()> {
+    pub(crate) fn apply(&self, wired: &mut BuiltTopology, seed: u64) -> Result<()> {
         if *self == Failures::default() {
             return Ok(());
         }

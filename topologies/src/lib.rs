@@ -1,6 +1,6 @@
 //! Network topologies, their routing and their analysis for hopsim.
 //!
-//! [`build`] turns a [`Design`] into a fabric and the routing that belongs to it. [`figures`],
+//! [`build`] turns a [`TopologySpec`] into a fabric and the routing that belongs to it. [`figures`],
 //! [`channel_loads`] and [`check_deadlock`] judge the result without simulating. The crate knows
 //! nothing of MPI or workloads.
 
@@ -36,7 +36,7 @@ pub use import::{FabricFile, HostList, Source, Tally, included_files, unknown_am
 pub use router::Router;
 pub use sp::Sp;
 pub use tree::{FatTree, Star};
-pub use wired::Wired;
+pub use wired::BuiltTopology;
 
 use analysis::Known;
 use choice::GENERAL;
@@ -88,7 +88,7 @@ impl LinkChange {
 
 /// The parts of a machine that decide its network.
 #[derive(Clone, Copy, Debug)]
-pub struct Design<'a> {
+pub struct TopologySpec<'a> {
     /// `machine.topology`.
     pub topology: &'a Topology,
     /// `machine.routing`, or the topology's default.
@@ -116,22 +116,22 @@ enum Purpose {
 }
 
 /// Wires and routes a network for simulating programs.
-pub fn build(design: &Design) -> Result<Wired> {
+pub fn build(design: &TopologySpec) -> Result<BuiltTopology> {
     assemble(design, Purpose::Programs)
 }
 
 /// As [`build`], for open-loop traffic. Unless the routing says otherwise, each pair of nodes splits
 /// its traffic evenly at a half-way tie, as the textbook figures for traffic patterns assume.
-pub fn build_for_traffic(design: &Design) -> Result<Wired> {
+pub fn build_for_traffic(design: &TopologySpec) -> Result<BuiltTopology> {
     assemble(design, Purpose::Traffic)
 }
 
 /// As [`build_for_traffic`], but accepts a file that lacks speeds or switches, and notes that instead.
-pub fn survey(design: &Design) -> Result<Wired> {
+pub fn survey(design: &TopologySpec) -> Result<BuiltTopology> {
     assemble(design, Purpose::Survey)
 }
 
-fn assemble(design: &Design, purpose: Purpose) -> Result<Wired> {
+fn assemble(design: &TopologySpec, purpose: Purpose) -> Result<BuiltTopology> {
     if design.nics == 0 {
         return Err(Error::key("machine.nic.count", "a node needs a NIC; give 1 or more"));
     }

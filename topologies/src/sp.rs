@@ -11,7 +11,7 @@ use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chance, Design, Router, RoutingOptions, Wired, check_size};
+use crate::{BuiltTopology, Chance, Router, RoutingOptions, TopologySpec, check_size};
 
 /// IBM SP frames of 16 nodes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ struct SpRouter {
 }
 
 impl Sp {
-    pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+    pub(crate) fn wire(&self, design: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
         options.plain("SP", &[("four-routes", ())])?;
         let key = "machine.topology.sp.nodes";
         if self.nodes > 512 {
@@ -79,7 +79,7 @@ impl Sp {
                     fabric.connect(SwitchId(from), SwitchId(to), design.link);
             }
         }
-        let mut wired = Wired::new(fabric, router, format!("{}-node SP switch", self.nodes));
+        let mut wired = BuiltTopology::new(fabric, router, format!("{}-node SP switch", self.nodes));
         let is_alone = self.frame_cables.is_some() && frames == 1;
         wired.unused_if(is_alone, "machine.topology.sp.frame_cables", "there is only one frame");
         Ok(wired)

@@ -18,7 +18,7 @@ pub(crate) enum Layout {
 }
 
 /// A built network.
-pub struct Wired {
+pub struct BuiltTopology {
     /// Its switches and channels. Dead channels keep their numbers, and no route uses them.
     pub fabric: Fabric,
     /// Its routing; it coerces to `dyn Routing`.
@@ -51,9 +51,9 @@ pub struct Wired {
     pub(crate) known: Known,
 }
 
-impl Wired {
-    pub(crate) fn new(fabric: Fabric, routing: impl Router + 'static, description: String) -> Wired {
-        Wired {
+impl BuiltTopology {
+    pub(crate) fn new(fabric: Fabric, routing: impl Router + 'static, description: String) -> BuiltTopology {
+        BuiltTopology {
             dims: vec![fabric.nodes()],
             cables: fabric.switch_channels().len() as u64 / 2,
             fabric,

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 
-use hopsim_scenario::{Costs, Platform, Scenario, Yard};
+use hopsim_scenario::{Costs, Platform, PlatformBuilder, Scenario};
 use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Program;
 use hopsim_sim::spec::Host;
@@ -77,7 +77,7 @@ fn job_of(experiment: &Experiment) -> (u32, u32, u32, Mapping) {
 }
 
 /// The machine with the ranks of `experiment`. The scenario's placement chooses their nodes.
-fn place(yard: &mut Yard, experiment: &Experiment) -> Result<Platform> {
+fn place(yard: &mut PlatformBuilder, experiment: &Experiment) -> Result<Platform> {
     let (nodes, ranks_per_node, ranks, mapping) = job_of(experiment);
     if mapping == Mapping::Block {
         return yard.platform(Some(ranks), ranks_per_node);
@@ -116,7 +116,7 @@ impl Jobs {
     /// Builds the machine of `scenario` for the jobs of `rows`.
     pub fn new<'a>(scenario: &Scenario, rows: impl IntoIterator<Item = &'a Row>) -> Result<Jobs> {
         let bare = Scenario { buffer: None, workload: None, ..scenario.clone() };
-        let (mut platforms, mut yard) = (BTreeMap::new(), Yard::new(&bare));
+        let (mut platforms, mut yard) = (BTreeMap::new(), PlatformBuilder::new(&bare));
         for row in rows {
             if let Entry::Vacant(slot) = platforms.entry(job_of(&row.experiment)) {
                 slot.insert(place(&mut yard, &row.experiment).map_err(|error| blame(row, error))?);

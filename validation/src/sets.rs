@@ -1,6 +1,6 @@
 //! The measurements that ship with hopsim, from `validation/sets`, built into the program.
 
-use hopsim_scenario::Draft;
+use hopsim_scenario::ScenarioBuilder;
 use hopsim_sim::Result;
 
 use crate::calibrate::calibrate;
@@ -51,9 +51,9 @@ sets! {
 }
 
 /// A scenario of only the machine that the YAML `text` describes.
-pub fn draft_of(text: &str, name: &str) -> Result<Draft> {
+pub fn draft_of(text: &str, name: &str) -> Result<ScenarioBuilder> {
     let indented: String = text.lines().map(|line| format!("  {line}\n")).collect();
-    Draft::parse(&format!("machine:\n{indented}"), format!("set {name}").as_ref())
+    ScenarioBuilder::parse(&format!("machine:\n{indented}"), format!("set {name}").as_ref())
 }
 
 impl Set {
@@ -63,7 +63,7 @@ impl Set {
     }
 
     /// A scenario of the machine that it is scored on.
-    pub fn draft(&self) -> Result<Draft> {
+    pub fn draft(&self) -> Result<ScenarioBuilder> {
         draft_of(self.machine, self.name)
     }
 

@@ -43,7 +43,7 @@ struct Override {
 
 /// A scenario that can still be changed key by key.
 #[derive(Clone, Debug, Default)]
-pub struct Draft {
+pub struct ScenarioBuilder {
     root: Value,
     file: Option<(PathBuf, Source)>,
     overrides: Vec<Override>,
@@ -143,16 +143,16 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new(""))
 }
 
-impl Draft {
+impl ScenarioBuilder {
     /// Reads a scenario file.
-    pub fn open(path: &Path) -> Result<Draft> {
-        Draft::parse(&yaml::read(path)?, path)
+    pub fn open(path: &Path) -> Result<ScenarioBuilder> {
+        ScenarioBuilder::parse(&yaml::read(path)?, path)
     }
 
     /// Reads a scenario from text, as if it stood in the file `path`.
-    pub fn parse(text: &str, path: &Path) -> Result<Draft> {
+    pub fn parse(text: &str, path: &Path) -> Result<ScenarioBuilder> {
         let (source, root) = Source::parse(path.display().to_string(), text, folder_of(path), None)?;
-        Ok(Draft { root, file: Some((path.to_owned(), source)), overrides: Vec::new() })
+        Ok(ScenarioBuilder { root, file: Some((path.to_owned(), source)), overrides: Vec::new() })
     }
 
     /// The folder that relative paths in the scenario file start from.
@@ -162,16 +162,19 @@ impl Draft {
 
     /// Overrides a dotted key such as `machine.link.latency`; null removes it. `origin` is what an
     /// error calls its source. A file named here is relative to the working folder.
-    pub fn set(&mut self, key: &str, value: impl Into<Value>, origin: &str) -> &mut Draft {
+    pub fn set(&mut self, key: &str, value: impl Into<Value>, origin: &str) -> &mut ScenarioBuilder {
         self.overrides.push(Override { key: key.to_owned(), value: value.into(), origin: origin.to_owned() });
         self
     }
 
-    /// As [`Draft::set`] for each key, value and origin, but the overrides that it has already beat these.
-    pub(crate) fn with_beneath(&self, changes: impl Iterator<Item = (String, Value, String)>) -> Draft {
+    /// As [`ScenarioBuilder::set`] for each key, value and origin, but the overrides that it has already beat these.
+    pub(crate) fn with_beneath(
+        &self,
+        changes: impl Iterator<Item = (String, Value, String)>,
+    ) -> ScenarioBuilder {
         let changes = changes.map(|(key, value, origin)| Override { key, value, origin });
         let overrides = changes.chain(self.overrides.iter().cloned()).collect();
-        Draft { root: self.root.clone(), file: self.file.clone(), overrides }
+        ScenarioBuilder { root: self.root.clone(), file: self.file.clone(), overrides }
     }
 
     /// Drops a top-level key, and the overrides of it.
@@ -191,7 +194,7 @@ impl Draft {
     }
 
     /// Overrides a key from text such as `machine.link.latency=200ns`. The value is YAML.
-    pub fn assign(&mut self, assignment: &str) -> Result<&mut Draft> {
+    pub fn assign(&mut self, assignment: &str) -> Result<&mut ScenarioBuilder> {
         let origin = format!("--set {assignment}");
         let Some((key, text)) = assignment.split_once('=').filter(|(_, text)| !text.trim().is_empty()) else {
             return Err(Error::input("write KEY=VALUE, such as machine.link.latency=200ns").at(origin));

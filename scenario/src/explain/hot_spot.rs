@@ -3,15 +3,15 @@
 //! The run's heaviest rounds of transfers are laid onto the network under each routing that its
 //! topology offers. A round takes as long as its busiest channel. Nothing is simulated again.
 
-use hopsim_sim::network::{Model, Wire};
+use hopsim_sim::network::{Model, NetworkConfig};
 use hopsim_sim::random::mix;
 use hopsim_sim::routing::Draw;
 use hopsim_sim::{ChannelId, Sent};
-use hopsim_topologies::{Design, RoutingChoice, Wired};
+use hopsim_topologies::{BuiltTopology, RoutingChoice, TopologySpec};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Platform, Wants};
+use crate::{Platform, RunOptions};
 
 /// Two routings that are equally good differ by chance, so a smaller relief does not count.
 const LEAST_RELIEF: f64 = 0.25;
@@ -37,13 +37,13 @@ pub struct HotSpot {
 
 /// The routing that relieves the busiest links of `rounds` most, if any does so by much.
 pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot> {
-    let (own, design) = (&*platform.wired, platform.design().ok()?);
+    let (own, design) = (&*platform.network, platform.design().ok()?);
     let own_seconds = mean_seconds(rounds, own, platform, f64::INFINITY)?;
     let relieve = |&routing: &&'static str| {
         let choice = RoutingChoice::from(routing);
-        let wired = hopsim_topologies::build(&Design { routing: Some(&choice), ..design }).ok()?;
-        let seconds = mean_seconds(rounds, &wired, platform, (1.0 - LEAST_RELIEF) * own_seconds)?;
-        let random = wired.routing.info().random.is_some();
+        let network = hopsim_topologies::build(&TopologySpec { routing: Some(&choice), ..design }).ok()?;
+        let seconds = mean_seconds(rounds, &network, platform, (1.0 - LEAST_RELIEF) * own_seconds)?;
+        let random = network.routing.info().random.is_some();
         Some(HotSpot { own: own.routing.info().name, routing, relief: 1.0 - seconds / own_seconds, random })
     };
     let better: Vec<_> = own.routings.par_iter().filter_map(relieve).collect();
@@ -52,18 +52,33 @@ pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot>
 }
 
 /// The mean of [`busiest_seconds`] over a routing's draws; `None` as soon as that must exceed `most`.
-fn mean_seconds(rounds: &[Vec<Sent>], wired: &Wired, platform: &Platform, most: f64) -> Option<f64> {
+fn mean_seconds(
+    rounds: &[Vec<Sent>],
+    network: &BuiltTopology,
+    platform: &Platform,
+    most: f64,
+) -> Option<f64> {
     let transfers = rounds.iter().map(Vec::len).sum::<usize>().max(1);
-    let most_draws = if wired.routing.info().random.is_some() { MOST_DRAWS } else { 1 };
+    let most_draws = if network.routing.info().random.is_some() { MOST_DRAWS } else { 1 };
     let draws = (DRAWN_TRANSFERS / transfers).clamp(1, most_draws) as u64;
     (0..draws).try_fold(0.0, |sum, draw| {
-        Some(sum + busiest_seconds(rounds, wired, platform, draw)? / draws as f64).filter(|sum| *sum <= most)
+        Some(sum + busiest_seconds(rounds, network, platform, draw)? / draws as f64)
+            .filter(|sum| *sum <= most)
     })
 }
 
 /// The time that the busiest channel of each round needs, summed; `None` if the routing cannot be used.
-fn busiest_seconds(rounds: &[Vec<Sent>], wired: &Wired, platform: &Platform, draw: u64) -> Option<f64> {
-    let wire = Wire { fabric: &wired.fabric, routing: &*wired.routing, ..platform.wire(Wants::default()) };
+fn busiest_seconds(
+    rounds: &[Vec<Sent>],
+    network: &BuiltTopology,
+    platform: &Platform,
+    draw: u64,
+) -> Option<f64> {
+    let wire = NetworkConfig {
+        fabric: &network.fabric,
+        routing: &*network.routing,
+        ..platform.wire(RunOptions::default())
+    };
     let in_packets = platform.model == Model::Packet;
     if in_packets {
         wire.check_switches().ok()?;

@@ -139,7 +139,7 @@ impl Explanation {
                     _ if key == "machine.pcie.bandwidth" => {
                         Some(format!("{:.3}", platform.host.pcie.link_rate()))
                     }
-                    _ if cause == Cause::HotSpot => Some(platform.wired.routing.info().name.to_owned()),
+                    _ if cause == Cause::HotSpot => Some(platform.network.routing.info().name.to_owned()),
                     Value::String(text) => Some(text.clone()),
                     Value::Number(number) => Some(number.to_string()),
                     _ => None,
@@ -199,7 +199,7 @@ impl Explanation {
     }
 
     fn busy(&self, platform: &Platform, channel: ChannelId) -> Time {
-        platform.wired.fabric.link(channel).bandwidth.time_for(self.carried[channel.index()])
+        platform.network.fabric.link(channel).bandwidth.time_for(self.carried[channel.index()])
     }
 
     /// The share of the run for which a channel was busy.
@@ -209,7 +209,7 @@ impl Explanation {
 
     /// The figures of one channel.
     pub fn load(&self, platform: &Platform, channel: ChannelId) -> LinkLoad {
-        let ((from, to), bytes) = (platform.wired.fabric.ends(channel), self.carried[channel.index()]);
+        let ((from, to), bytes) = (platform.network.fabric.ends(channel), self.carried[channel.index()]);
         LinkLoad {
             from,
             to,

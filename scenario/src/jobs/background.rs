@@ -40,7 +40,7 @@ impl Background {
             let remedy = "leave out `warmup`, `measure` and `trace_slowest`";
             return refuse("", &format!("background traffic lasts as long as the other jobs; {remedy}"));
         }
-        let (fabric, ranks) = (&platform.wired.fabric, site.ranks());
+        let (fabric, ranks) = (&platform.network.fabric, site.ranks());
         let rate =
             fabric.link(fabric.injection(NicId(fabric.nics_of(site.shape.node_of[0]).start))).bandwidth;
         let bytes = options.size.map_or(DEFAULT_SIZE, |size| size.0);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hopsim_sim::collective::{Algorithms, Collective, Group, Plan, Step};
 use hopsim_sim::program::{Buffer, Op, Pattern, Program, Status};
-use hopsim_sim::{CommId, Error, ErrorKind, Rank, Result, Time};
+use hopsim_sim::{CommId, Error, Rank, Result, Time};
 use hopsim_workloads::collectives::Library;
 
 use super::background::Background;
@@ -149,7 +149,7 @@ impl Program for Combined<'_> {
         let Body::Program(program) = &mut self.bodies[job] else { return failure };
         let Seat { name, ranks, .. } = &self.seats[job];
         match program.diagnose_failure(failure.clone(), Rank(rank.0 - ranks.start)) {
-            cause if cause != failure && cause.kind() == ErrorKind::Input => {
+            cause if cause != failure && cause.kind().is_bad_input() => {
                 Error::input(format!("`{name}`: {cause}"))
             }
             cause => cause,

@@ -21,7 +21,7 @@ use crate::placement::Request;
 use crate::platform::check_ranks;
 use crate::result::{Totals, by_name};
 use crate::settings::unused_by_workload;
-use crate::{Placement, Platform, RunResult, Scenario, Unused, Wants, Workload, Yard};
+use crate::{Placement, Platform, PlatformBuilder, RunOptions, RunResult, Scenario, Unused, Workload};
 
 /// Each is also simulated alone.
 const MAX_JOBS: usize = 1000;
@@ -142,7 +142,7 @@ impl Mix {
             requests.push(Request { placement: &job.placement, ranks, per_node, seed: scenario.seed });
         }
         let (mut platform, counts) =
-            Yard::new(scenario).shared(&requests, &|job, error| blame(unlisted, job, error))?;
+            PlatformBuilder::new(scenario).shared(&requests, &|job, error| blame(unlisted, job, error))?;
         let (usual, mut end) = (platform.buffer.take(), 0);
         let seat = |(index, (job, count)): (usize, (&JobOptions, u32))| {
             end += count;
@@ -193,7 +193,7 @@ impl Mix {
         &self,
         platform: &Platform,
         only: Option<usize>,
-        (wants, horizon): (Wants, Time),
+        (wants, horizon): (RunOptions, Time),
         watch: Watch,
     ) -> Result<(Outcome, Vec<Prepared>)> {
         let prepare = |job| match only {
@@ -220,7 +220,7 @@ impl Mix {
         &self,
         scenario: &Scenario,
         platform: &Platform,
-        wants: Wants,
+        wants: RunOptions,
         watch: Watch,
     ) -> Result<RunResult> {
         let programs: Vec<_> = (0..self.jobs.len()).filter(|&job| !self.jobs[job].is_background()).collect();

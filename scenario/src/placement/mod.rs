@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use hopsim_sim::program::MAX_RANKS;
 use hopsim_sim::random::generator;
 use hopsim_sim::{Error, NodeId, Result};
-use hopsim_topologies::{Tally, Wired};
+use hopsim_topologies::{BuiltTopology, Tally};
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -80,7 +80,7 @@ pub(crate) struct Request<'a> {
 
 /// A machine's nodes, of which jobs take some.
 pub(crate) struct Allocator<'a> {
-    wired: &'a Wired,
+    network: &'a BuiltTopology,
     names: Names<'a>,
     has_node_names: bool,
     taken: Vec<bool>,
@@ -128,11 +128,11 @@ impl Request<'_> {
 
 impl<'a> Allocator<'a> {
     /// `node_names` is the scenario's key of that name.
-    pub fn new(wired: &'a Wired, node_names: Option<&str>) -> Result<Allocator<'a>> {
-        let taken = vec![false; wired.fabric.nodes() as usize];
+    pub fn new(network: &'a BuiltTopology, node_names: Option<&str>) -> Result<Allocator<'a>> {
+        let taken = vec![false; network.fabric.nodes() as usize];
         Ok(Allocator {
-            wired,
-            names: Names::new(wired, node_names)?,
+            network,
+            names: Names::new(network, node_names)?,
             has_node_names: node_names.is_some(),
             taken,
             notes: Vec::new(),
@@ -182,7 +182,7 @@ impl<'a> Allocator<'a> {
             _ => (0..).zip(&self.taken).filter(|(_, taken)| !**taken).map(|(node, _)| NodeId(node)).collect(),
         };
         let per_node = request.per_node() as usize;
-        let alive = |node: &NodeId| !self.wired.is_dead_node(*node);
+        let alive = |node: &NodeId| !self.network.is_dead_node(*node);
         if request
             .ranks
             .is_some_and(|ranks| free.iter().copied().filter(alive).count() * per_node >= ranks as usize)
@@ -205,7 +205,7 @@ impl<'a> Allocator<'a> {
     }
 
     fn sub_torus(&self, SubTorus { dims, origin }: &SubTorus) -> Result<Vec<NodeId>> {
-        let whole = &self.wired.dims;
+        let whole = &self.network.dims;
         let fits = |corner: &[u32]| {
             let ends = corner.iter().zip(dims).map(|(&low, &size)| low.saturating_add(size));
             corner.len() == whole.len() && ends.zip(whole).all(|(end, &size)| end <= size)

@@ -8,10 +8,10 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use hopsim_sim::{Error, NodeId, Result};
-use hopsim_topologies::{Tally, Wired, unknown_among};
+use hopsim_topologies::{BuiltTopology, Tally, unknown_among};
 
 pub struct Names<'a> {
-    wired: &'a Wired,
+    network: &'a BuiltTopology,
     /// The machine's own names in node order, if it has any.
     stated: Vec<String>,
     /// The names in use, in full, numbered in the order in which they are first named.
@@ -62,10 +62,10 @@ fn ambiguous(name: &str, one: &str, other: &str) -> Meaning {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(wired: &'a Wired, node_names: Option<&str>) -> Result<Names<'a>> {
+    pub fn new(network: &'a BuiltTopology, node_names: Option<&str>) -> Result<Names<'a>> {
         let (mut names, count) = (
-            Names { wired, stated: Vec::new(), used: HashMap::new(), meanings: Vec::new(), assumed: None },
-            wired.fabric.nodes(),
+            Names { network, stated: Vec::new(), used: HashMap::new(), meanings: Vec::new(), assumed: None },
+            network.fabric.nodes(),
         );
         let Some(list) = node_names else { return Ok(names) };
         let refuse = |problem| Error::key("node_names", problem);
@@ -86,7 +86,7 @@ impl<'a> Names<'a> {
     /// Settles what the names in use mean.
     pub fn learn<'b>(&mut self, used: impl Iterator<Item = &'b str>) {
         // A node has at most a number, a short name and a full one. More are enough to refuse a list of millions.
-        let enough = 3 * self.wired.fabric.nodes() + 1;
+        let enough = 3 * self.network.fabric.nodes() + 1;
         for name in used {
             let number = self.used.len() as u32;
             if number == enough {
@@ -98,7 +98,7 @@ impl<'a> Names<'a> {
             return;
         }
         if self.stated.is_empty() {
-            self.stated.clone_from(&self.wired.fabric.node_names);
+            self.stated.clone_from(&self.network.fabric.node_names);
         }
         let mut used = vec![""; self.used.len()];
         self.used.iter().for_each(|(name, &number)| used[number as usize] = name);
@@ -179,7 +179,7 @@ impl<'a> Names<'a> {
 
     /// The nodes of hosts whose names differ only in a final number, and the rule that gave them.
     fn by_final_numbers(&self, hosts: &[&str]) -> Option<(&'static str, Vec<u32>)> {
-        let (stem, count) = (numbered(hosts[0])?.0, self.wired.fabric.nodes());
+        let (stem, count) = (numbered(hosts[0])?.0, self.network.fabric.nodes());
         let number = |host| numbered(host).filter(|(own, _)| *own == stem).map(|(_, number)| number);
         let numbers = hosts.iter().copied().map(number).collect::<Option<Vec<_>>>()?;
         let from_one = !numbers.contains(&0) && numbers.contains(&count);
@@ -194,7 +194,7 @@ impl<'a> Names<'a> {
 
     /// The node that `name` means. A bare number is a node's number.
     pub fn node(&self, name: &str) -> Result<NodeId, String> {
-        let count = self.wired.fabric.nodes();
+        let count = self.network.fabric.nodes();
         let node = match self.used.get(&full(name)).map(|&number| &self.meanings[number as usize]) {
             Some(Meaning::Node(node)) => Some(*node),
             Some(Meaning::Refused(problem)) => return Err(problem.to_string()),

@@ -10,7 +10,7 @@ use crate::Platform;
 
 /// The keys that no model uses.
 pub(super) fn unused(platform: &Platform, settings: &Settings) -> Vec<Unused> {
-    let mut found = Findings(platform.wired.unused.iter().cloned().map(Into::into).collect());
+    let mut found = Findings(platform.network.unused.iter().cloned().map(Into::into).collect());
     of_network(platform, settings, &mut found);
     of_nodes(platform, &mut found);
     found.0
@@ -36,9 +36,9 @@ pub(super) fn not_in_model(Platform { machine, model, .. }: &Platform) -> Vec<Un
     found.0
 }
 
-fn of_network(Platform { machine, wired, .. }: &Platform, settings: &Settings, found: &mut Findings) {
+fn of_network(Platform { machine, network, .. }: &Platform, settings: &Settings, found: &mut Findings) {
     let mut add = |are_unused, keys: &str, reason| found.add(are_unused, "machine", keys, reason);
-    let fabric = &wired.fabric;
+    let fabric = &network.fabric;
     add(fabric.switch_channels().is_empty(), "routing", "there are no cables between switches");
 
     // A degraded link has a share of the stated rate, and so still depends on it.
@@ -64,8 +64,8 @@ fn of_network(Platform { machine, wired, .. }: &Platform, settings: &Settings, f
     }
 }
 
-fn of_nodes(Platform { machine, host, wired, .. }: &Platform, found: &mut Findings) {
-    let (Host { nic, pcie, gpu, mpi, noise, .. }, fabric) = (host, &wired.fabric);
+fn of_nodes(Platform { machine, host, network, .. }: &Platform, found: &mut Findings) {
+    let (Host { nic, pcie, gpu, mpi, noise, .. }, fabric) = (host, &network.fabric);
     let mut add = |are_unused, keys, reason| found.add(are_unused, "machine", keys, reason);
     let one_nic = (0..fabric.nodes()).all(|node| fabric.nics_of(NodeId(node)).len() == 1);
     add(one_nic, "nic.rail_policy nic.stripe_above nic.binding", "a node has one NIC");

@@ -1,7 +1,7 @@
 //! What a machine is built from, and what that costs.
 
 use hopsim_sim::{Error, Result};
-use hopsim_topologies::Wired;
+use hopsim_topologies::BuiltTopology;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub(super) fn of(Wired { fabric, cables, dead_cables, .. }: &Wired) -> Parts {
+    pub(super) fn of(BuiltTopology { fabric, cables, dead_cables, .. }: &BuiltTopology) -> Parts {
         Parts {
             nodes: fabric.nodes(),
             nics: fabric.nics(),

@@ -14,7 +14,7 @@ mod summary;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hopsim_sim::{Error, ErrorKind, Progress, Result};
+use hopsim_sim::{Error, Progress, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -26,14 +26,14 @@ use self::section::Section;
 pub use self::section::{Axis, Choice};
 pub use self::store::Store;
 pub use self::summary::{Estimate, Metric, Row, Summary};
-use crate::{Draft, Merged, Run, Scenario, Wants};
+use crate::{Merged, Run, RunOptions, Scenario, ScenarioBuilder};
 
 /// The most points of one sweep, seeds included.
 pub const MAX_POINTS: usize = 100_000;
 
 /// A scenario with what varies in it. Its points are numbered with the seed fastest, then the last axis.
 pub struct Sweep {
-    draft: Draft,
+    draft: ScenarioBuilder,
     base: Merged,
     section: Section,
 }
@@ -81,11 +81,7 @@ pub struct Runner<'a> {
 
 impl Point {
     fn failed(error: &Error) -> Point {
-        Point {
-            error: Some(error.to_string()),
-            bad_input: error.kind() == ErrorKind::Input,
-            ..Point::default()
-        }
+        Point { error: Some(error.to_string()), bad_input: error.kind().is_bad_input(), ..Point::default() }
     }
 }
 
@@ -110,14 +106,16 @@ impl Prepared {
     fn run(&self, watch: &dyn Fn(Progress) -> Result<()>) -> Result<Point> {
         let mut stopped = Ok(());
         let outcome = Run::new(&self.scenario).and_then(|mut run| {
-            let result =
-                run.execute(Wants { explain: self.explain, ..Wants::default() }, &mut |progress| {
+            let result = run.execute(
+                RunOptions { explain: self.explain, ..RunOptions::default() },
+                &mut |progress| {
                     stopped = watch(progress);
                     stopped.clone()
-                })?;
+                },
+            )?;
             Ok(Point {
                 result: json!(result),
-                parts: Some(Parts::of(&run.platform.wired)),
+                parts: Some(Parts::of(&run.platform.network)),
                 ..Point::default()
             })
         });
@@ -127,7 +125,7 @@ impl Prepared {
 
 impl Sweep {
     /// Reads the `sweep` section of `draft`, whose overrides hold at every point.
-    pub fn new(mut draft: Draft) -> Result<Sweep> {
+    pub fn new(mut draft: ScenarioBuilder) -> Result<Sweep> {
         let base = draft.merge()?;
         let section = Section::read(&draft, &base)?;
         draft.forget("sweep");
@@ -163,7 +161,7 @@ impl Sweep {
     pub fn inputs(&self) -> Vec<PathBuf> {
         // A machine's file may name further ones.
         let behind = |path: &PathBuf| {
-            let merged = Draft::default().set("machine", path.to_string_lossy(), "sweep").merge();
+            let merged = ScenarioBuilder::default().set("machine", path.to_string_lossy(), "sweep").merge();
             merged.map_or_else(|_| vec![path.clone()], |merged| merged.inputs)
         };
         self.base.inputs.iter().cloned().chain(self.section.machines.iter().flat_map(behind)).collect()

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Draft, Merged};
+use crate::{Merged, ScenarioBuilder};
 
 /// Whether anything of `set` is left in `found`. Other keys may well change parts of it.
 fn remains(set: &Value, found: &Value) -> bool {
@@ -21,7 +21,11 @@ fn remains(set: &Value, found: &Value) -> bool {
 }
 
 /// Those of a point's `changes` that a later one, or an override of `draft`, has replaced in `merged`.
-pub(super) fn keys(changes: &[(String, Value, String)], draft: &Draft, merged: &Merged) -> Vec<String> {
+pub(super) fn keys(
+    changes: &[(String, Value, String)],
+    draft: &ScenarioBuilder,
+    merged: &Merged,
+) -> Vec<String> {
     let overruled = changes.iter().enumerate().filter(|(index, (key, value, _))| {
         let is_set_later =
             |key: &str| draft.overrides(key) || changes[index + 1..].iter().any(|(later, ..)| later == key);

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::MAX_POINTS;
 use super::range::{Quantity, Range};
-use crate::{Draft, Merged, Scenario, json_schema, presets};
+use crate::{Merged, Scenario, ScenarioBuilder, json_schema, presets};
 
 /// The keys of the section that are no axes.
 const SETTINGS: [&str; 3] = ["seeds", "baseline", "metric"];
@@ -73,13 +73,13 @@ pub(super) struct Section {
 }
 
 struct Reader<'a> {
-    draft: &'a Draft,
+    draft: &'a ScenarioBuilder,
     merged: &'a Merged,
     section: Section,
 }
 
 impl Section {
-    pub fn read(draft: &Draft, merged: &Merged) -> Result<Section> {
+    pub fn read(draft: &ScenarioBuilder, merged: &Merged) -> Result<Section> {
         let mut reader = Reader { draft, merged, section: Section::default() };
         let Some(keys) = merged.value["sweep"].as_object().filter(|keys| !keys.is_empty()) else {
             let remedy =

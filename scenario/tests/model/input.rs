@@ -1,6 +1,6 @@
 //! Scenario files as people write them, and what a wrong one is told.
 
-use hopsim_scenario::{Draft, ErrorKind, Run, Scenario};
+use hopsim_scenario::{ErrorKind, Run, Scenario, ScenarioBuilder};
 use hopsim_sim::{Rate, Size, Time};
 use hopsim_topologies::Topology;
 
@@ -17,12 +17,12 @@ workload:
 fn read(bytes: &[u8]) -> Scenario {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("s.yaml"), bytes).unwrap();
-    Draft::open(&folder.path().join("s.yaml")).unwrap().scenario().unwrap()
+    ScenarioBuilder::open(&folder.path().join("s.yaml")).unwrap().scenario().unwrap()
 }
 
 fn refusal(text: &str) -> String {
     let run = || {
-        let merged = Draft::parse(text, "s.yaml".as_ref())?.merge()?;
+        let merged = ScenarioBuilder::parse(text, "s.yaml".as_ref())?.merge()?;
         Run::new(&merged.scenario()?).map(drop).map_err(|error| merged.locate(error))
     };
     let error = run().unwrap_err();
@@ -135,7 +135,7 @@ fn an_anchor_that_is_given_twice_is_refused_but_text_is_no_anchor() {
 #[test]
 fn a_base_is_overridden_key_by_key_and_another_topology_drops_its_routing() {
     let text = "machine: {base: angara-desmos, link: {latency: 1us}}";
-    let mut draft = Draft::parse(text, "s.yaml".as_ref()).unwrap();
+    let mut draft = ScenarioBuilder::parse(text, "s.yaml".as_ref()).unwrap();
     let machine = draft.assign("machine.topology.torus.dims=[4, 4]").unwrap().scenario().unwrap().machine;
     assert_eq!((machine.link.bandwidth, machine.link.latency), (Some(Rate(7.5e9)), Some(Time(1_000_000))));
     assert!(machine.routing.is_some());
@@ -152,7 +152,8 @@ fn machine_files_are_found_beside_the_file_that_names_them() {
     write("s.yaml", "machine: machines/a.yaml");
     write("machines/a.yaml", "base: b.yaml");
     write("machines/b.yaml", "link:\n  latency: 5");
-    let error = || Draft::open(&folder.path().join("s.yaml")).unwrap().scenario().unwrap_err().to_string();
+    let error =
+        || ScenarioBuilder::open(&folder.path().join("s.yaml")).unwrap().scenario().unwrap_err().to_string();
     assert!(error().contains("b.yaml:2: machine.link.latency"), "{}", error());
     write("machines/b.yaml", "base: a.yaml");
     assert!(error().contains("in a circle"), "{}", error());

@@ -1,11 +1,11 @@
 //! Node lists against the size of the machine.
 
-use hopsim_scenario::{Draft, Platform, Result};
+use hopsim_scenario::{Platform, Result, ScenarioBuilder};
 
 fn ranks_on(list: &str) -> Result<u32> {
     let machine = "machine: {topology: {star: {nodes: 4}}, link: {bandwidth: 1GB/s}}";
     let text = format!("{machine}\nplacement: {{node_list: '{list}'}}");
-    Ok(Platform::new(&Draft::parse(&text, "list.yaml".as_ref())?.scenario()?, None)?.ranks())
+    Ok(Platform::new(&ScenarioBuilder::parse(&text, "list.yaml".as_ref())?.scenario()?, None)?.ranks())
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopsim_scenario::{Draft, Platform, Run, RunResult, Scenario, Wants};
+use hopsim_scenario::{Platform, Run, RunOptions, RunResult, Scenario, ScenarioBuilder};
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::network::Model;
 use hopsim_sim::program::{Op, Program, Status};
@@ -13,7 +13,7 @@ pub const STAR: &str = "topology: {star: {nodes: 8}}, link: {bandwidth: 1GB/s, l
 
 /// A scenario from the keys of its machine and its other keys, each in flow style.
 pub fn scenario(machine: &str, rest: &str) -> Scenario {
-    Draft::parse(&format!("{{machine: {{{machine}}}, {rest}}}"), "test.yaml".as_ref())
+    ScenarioBuilder::parse(&format!("{{machine: {{{machine}}}, {rest}}}"), "test.yaml".as_ref())
         .unwrap()
         .scenario()
         .unwrap()
@@ -25,7 +25,7 @@ pub fn results(machine: &str, rest: &str) -> [RunResult; 3] {
         let scenario = Scenario { model: Some(model), ..scenario(machine, rest) };
         Run::new(&scenario)
             .unwrap()
-            .execute(Wants { explain: true, ..Wants::default() }, &mut |_| Ok(()))
+            .execute(RunOptions { explain: true, ..RunOptions::default() }, &mut |_| Ok(()))
             .unwrap()
     })
 }
@@ -68,7 +68,7 @@ impl Script {
     pub fn run(&self, machine: &str, rest: &str, model: Model) -> Result<(Outcome, Script)> {
         let scenario = Scenario { model: Some(model), ..scenario(machine, rest) };
         let (platform, mut script) = (Platform::new(&scenario, Some(self.ranks()))?, self.clone());
-        let wants = Wants { explain: true, ..Wants::default() };
+        let wants = RunOptions { explain: true, ..RunOptions::default() };
         let outcome =
             platform.simulate_with(&mut script, &mut platform.library()?, 1, wants, &mut |_| Ok(()))?;
         assert_eq!(outcome.critical_path.iter().copied().sum::<Time>(), outcome.time);

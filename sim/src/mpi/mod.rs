@@ -28,7 +28,7 @@ use self::protocol::Message;
 use self::requests::{Book, Request};
 use crate::cause::Ledger;
 use crate::collective::Algorithms;
-use crate::network::Tally;
+use crate::network::NetworkStats;
 use crate::node::{News, Nodes};
 use crate::program::{Buffer, Program};
 use crate::simulate::{Outcome, Setup, Span};
@@ -185,7 +185,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
                 "incomplete: over {MAX_IN_FLIGHT} messages are under way, the limit; {remedy}"
             )));
         }
-        let (steps, &mut Tally { events, visits, .. }) = (self.outcome.events, self.nodes.tally());
+        let (steps, &mut NetworkStats { events, visits, .. }) = (self.outcome.events, self.nodes.tally());
         let (steps_before, visits_before) = std::mem::replace(&mut self.watched, (steps, visits));
         let crawls = visits - visits_before > CRAWLING * (steps - steps_before);
         self.next_watch = steps + WATCH_EVERY[usize::from(crawls)];

@@ -4,12 +4,15 @@
 //! links, and treats the route's slowest link as a cap. Neither has buffers or head-of-line blocking.
 
 use super::sharing::Sharing;
-use super::{Bottleneck, Ends, Idle, Network, Notice, Resources, Starts, Switching, Tally, Transfer, Wire};
+use super::{
+    Bottleneck, Ends, Idle, Network, NetworkConfig, NetworkStats, Notice, Resources, Starts, Switching,
+    Transfer,
+};
 use crate::routing::Draw;
 use crate::{ChannelId, Rate, ResourceId, Result, Time, TransferId};
 
 pub struct FluidNetwork<'a> {
-    wire: Wire<'a>,
+    wire: NetworkConfig<'a>,
     sharing: Sharing<'a>,
     shares_fabric: bool,
     /// Host links that are all unlimited need no sharing.
@@ -22,11 +25,11 @@ pub struct FluidNetwork<'a> {
     started: Vec<u32>,
     path: Vec<ChannelId>,
     shared: Vec<u32>,
-    tally: Tally,
+    tally: NetworkStats,
 }
 
 impl<'a> FluidNetwork<'a> {
-    pub fn new(wire: Wire<'a>, resources: Resources, shares_fabric: bool) -> Self {
+    pub fn new(wire: NetworkConfig<'a>, resources: Resources, shares_fabric: bool) -> Self {
         let (fabric, hosts) = (wire.fabric, wire.fabric.common_host_link());
         let uniform = hosts.is_some()
             && (fabric.common_link().is_some() || fabric.switch_channels().is_empty())
@@ -42,7 +45,7 @@ impl<'a> FluidNetwork<'a> {
             started: vec![0; if wire.routing.info().spreads_packets { fabric.nics() as usize } else { 0 }],
             path: Vec::new(),
             shared: Vec::new(),
-            tally: Tally { carried, ..Tally::default() },
+            tally: NetworkStats { carried, ..NetworkStats::default() },
         }
     }
 
@@ -108,7 +111,7 @@ impl Network for FluidNetwork<'_> {
     }
 
     fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle> {
-        let Wire { fabric, packet, count_bytes, .. } = self.wire;
+        let NetworkConfig { fabric, packet, count_bytes, .. } = self.wire;
         let (mut idle, mut bytes) = (Idle::default(), transfer.bytes as f64 * self.headers);
         let mut cap = Rate(transfer.cap.0 * self.headers);
         self.share_resources(&transfer.resources);
@@ -162,7 +165,7 @@ impl Network for FluidNetwork<'_> {
         self.wire.bottleneck(&self.sharing, id)
     }
 
-    fn tally(&mut self) -> &mut Tally {
+    fn tally(&mut self) -> &mut NetworkStats {
         self.tally.visits = self.sharing.visits();
         &mut self.tally
     }

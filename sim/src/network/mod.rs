@@ -40,7 +40,7 @@ impl Model {
     }
 
     /// An idle network.
-    pub fn build<'a>(self, wire: Wire<'a>, resources: Resources) -> Result<Box<dyn Network + 'a>> {
+    pub fn build<'a>(self, wire: NetworkConfig<'a>, resources: Resources) -> Result<Box<dyn Network + 'a>> {
         Ok(match self {
             Model::Packet => Box::new(packet::PacketNetwork::new(wire, resources)?),
             _ => Box::new(fluid::FluidNetwork::new(wire, resources, self == Model::Flow)),
@@ -50,7 +50,7 @@ impl Model {
 
 /// Everything that a network model is built from.
 #[derive(Clone, Copy)]
-pub struct Wire<'a> {
+pub struct NetworkConfig<'a> {
     /// Switches and channels.
     pub fabric: &'a Fabric,
     /// The ways through them.
@@ -59,11 +59,11 @@ pub struct Wire<'a> {
     pub switch: &'a Switch,
     /// How messages are cut up.
     pub packet: Packet,
-    /// Whether to fill [`Tally::carried`], and to find each transfer's [`Bottleneck`].
+    /// Whether to fill [`NetworkStats::carried`], and to find each transfer's [`Bottleneck`].
     pub count_bytes: bool,
 }
 
-impl Wire<'_> {
+impl NetworkConfig<'_> {
     /// Sets `path` to the channels that one flow takes, both host channels included.
     pub fn path(
         &self,
@@ -225,14 +225,14 @@ pub enum Notice {
 
 /// What a network has counted.
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct NetworkStats {
     /// The events that it handled.
     pub events: u64,
     /// The flows and bundles that the max-min solver went over; 0 in the packet model.
     pub visits: u64,
     /// Switches visited by packets; 0 in other models.
     pub packet_hops: u64,
-    /// Bytes on the wire by [`ChannelId`], if [`Wire::count_bytes`] asked for them.
+    /// Bytes on the wire by [`ChannelId`], if [`NetworkConfig::count_bytes`] asked for them.
     pub carried: Vec<u64>,
 }
 
@@ -260,9 +260,9 @@ pub trait Network {
     fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>>;
 
     /// What has held back a transfer that has left and whose number is not yet free, if anything has.
-    /// Needs [`Wire::count_bytes`].
+    /// Needs [`NetworkConfig::count_bytes`].
     fn bottleneck(&self, id: TransferId) -> Option<Bottleneck>;
 
-    /// What it has counted so far. Taking [`Tally::carried`] is the caller's right at the end.
-    fn tally(&mut self) -> &mut Tally;
+    /// What it has counted so far. Taking [`NetworkStats::carried`] is the caller's right at the end.
+    fn tally(&mut self) -> &mut NetworkStats;
 }

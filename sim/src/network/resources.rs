@@ -1,7 +1,7 @@
 //! What transfers share, as links of the max-min solver: the channels, and after them the nodes' parts.
 
 use super::sharing::Sharing;
-use super::{Bottleneck, Contended, Wire};
+use super::{Bottleneck, Contended, NetworkConfig};
 use crate::{ChannelId, Rate, ResourceId, TransferId};
 
 /// The shared parts of the nodes, and how they are shared.
@@ -17,7 +17,7 @@ pub struct Resources {
     pub read_ahead: bool,
 }
 
-impl<'a> Wire<'a> {
+impl<'a> NetworkConfig<'a> {
     /// The solver counts bytes on the wire, so a node's payload rates grow by the headers.
     pub(super) fn sharing(self, resources: Resources) -> Sharing<'a> {
         let Resources { parts, nodes, tolerance, read_ahead } = resources;

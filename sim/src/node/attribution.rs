@@ -43,7 +43,7 @@ impl Setup<'_> {
 
     /// The key that gives `channel` its speed.
     pub(super) fn cause_of_channel(&self, channel: ChannelId) -> Cause {
-        let fabric = self.wire.fabric;
+        let fabric = self.network.fabric;
         self.cause_of_rate(fabric.link(channel).bandwidth, !fabric.switch_channels().contains(&channel.0))
     }
 }
@@ -56,10 +56,10 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let ((link, host_link), wire) =
             (setup.usual_links, setup.cause_of_rate(idle.rate, idle.host_is_slowest));
         let (on_wire, in_node) =
-            (idle.rate.time_for(setup.wire.packet.wire_bytes(bytes)), cap.0.time_for(bytes));
+            (idle.rate.time_for(setup.network.packet.wire_bytes(bytes)), cap.0.time_for(bytes));
         let host_links = idle.host_links.min(host_link.latency * 2);
         let links = idle.links.min(link.latency * idle.hops.into());
-        let switches = idle.switches.min(setup.wire.switch.latency * (u64::from(idle.hops) + 1));
+        let switches = idle.switches.min(setup.network.switch.latency * (u64::from(idle.hops) + 1));
         let alone = &mut self.uncontended[key as usize];
         (alone.time, alone.cause) = if in_node > on_wire { (in_node, cap.1) } else { (on_wire, wire) };
         alone.flight = [
@@ -102,7 +102,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let Some((pool, _, more_engines)) = self.pool_of(stage) else { return };
         let moving = if held > unhindered { Some(queue) } else { cause.queue() };
         let stretches = match stage {
-            Stage::Wire { .. } => [(start_up, Cause::MessageRateQueue), (self.host.nic.gap, Cause::GapQueue)],
+            Stage::NetworkConfig { .. } => {
+                [(start_up, Cause::MessageRateQueue), (self.host.nic.gap, Cause::GapQueue)]
+            }
             _ => [(start_up, more_engines); 2],
         };
         let all = stretches.into_iter().chain([(taken, moving.unwrap_or(more_engines))]);

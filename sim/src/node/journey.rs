@@ -95,11 +95,11 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 striped = nic.rail_policy == RailPolicy::Stripe && bytes > nic.stripe_above.0 && rails > 1;
                 let is_chosen =
                     striped || nic.rail_policy == RailPolicy::RoundRobin || !nic.binding.is_empty();
-                if !is_chosen && self.setup.wire.fabric.joints() > 0 {
+                if !is_chosen && self.setup.network.fabric.joints() > 0 {
                     ends = self.on_own_cable(ends.0, ends.1);
                 }
             }
-            Stage::Wire { from: ends.0, to: ends.1, mover }
+            Stage::NetworkConfig { from: ends.0, to: ends.1, mover }
         } else if cargo == Cargo::Direct {
             Stage::Peer { node: source.node, from: source.gpu, to: target.gpu }
         } else {
@@ -184,7 +184,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     /// How fast the CPU of `rank` can feed or drain an adapter that has no DMA.
     pub fn pio_rate(&self, rank: Rank) -> Rate {
-        let (seat, fabric) = (self.seats.of(rank), self.setup.wire.fabric);
+        let (seat, fabric) = (self.seats.of(rank), self.setup.network.fabric);
         let nic = NicId(fabric.nics_of(seat.node).start + u32::from(seat.rail));
         self.host.nic.pio_rate.min(fabric.link(fabric.injection(nic)).bandwidth)
     }

@@ -30,7 +30,7 @@ pub enum Mover {
 
 #[derive(Clone, Copy)]
 pub enum Stage {
-    Wire {
+    NetworkConfig {
         from: End,
         to: End,
         mover: Mover,
@@ -112,7 +112,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     #[inline]
     pub(super) fn nic(&self, end: End) -> NicId {
-        NicId(self.setup.wire.fabric.nics_of(end.node).start + u32::from(end.rail))
+        NicId(self.setup.network.fabric.nics_of(end.node).start + u32::from(end.rail))
     }
 
     /// The pool that a stage draws on, if it is limited: its number, its size and the cause of waiting.
@@ -120,17 +120,17 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     pub(super) fn pool_of(&self, stage: Stage) -> Option<(u32, u32, Cause)> {
         let of_gpu = |node: NodeId, gpu: u8, pool: u32| {
-            self.setup.wire.fabric.nics() + 3 * (node.0 * self.host.gpu.count + u32::from(gpu)) + pool
+            self.setup.network.fabric.nics() + 3 * (node.0 * self.host.gpu.count + u32::from(gpu)) + pool
         };
         let copies = |node, gpu, direction: Direction| {
             Some((of_gpu(node, gpu, direction as u32), self.host.gpu.copy_engines?, Cause::CopyEngineQueue))
         };
         match stage {
-            Stage::Wire { mover: Mover::Control, .. }
+            Stage::NetworkConfig { mover: Mover::Control, .. }
             | Stage::SharedMemory(_)
             | Stage::Tree(_)
             | Stage::Pause => None,
-            Stage::Wire { from, .. } => {
+            Stage::NetworkConfig { from, .. } => {
                 self.host.nic.engines.map(|engines| (self.nic(from).0, engines, Cause::EngineQueue))
             }
             Stage::Copy { node, gpu, direction, .. } => copies(node, gpu, direction),
@@ -169,7 +169,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     fn start_up(&mut self, key: u32) -> Result<()> {
         let (Leg { stage, bytes, .. }, gpu) = (&self.legs[key], &self.host.gpu);
         let (cause, delay) = match *stage {
-            Stage::Wire { from, .. } => (Cause::MessageRateQueue, self.message_slot(from, 0) - self.now),
+            Stage::NetworkConfig { from, .. } => {
+                (Cause::MessageRateQueue, self.message_slot(from, 0) - self.now)
+            }
             Stage::Copy { gpu: number, direction, pinned, .. } => {
                 let (copy, way) =
                     ([&gpu.to_gpu, &gpu.to_host][direction as usize], self.layout.copy(number, direction));
@@ -218,7 +220,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     fn leave(&mut self, key: u32) -> Result<Option<E>> {
         if L::KEPT {
             self.charge_leaving(key);
-            if let Stage::Wire { from, .. } = self.legs[key].stage {
+            if let Stage::NetworkConfig { from, .. } = self.legs[key].stage {
                 self.rounds.reach(from.node, self.uncontended[key as usize].round);
             }
         }
@@ -230,7 +232,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         }
         if let Some((pool, ..)) = self.pool_of(stage) {
             match stage {
-                Stage::Wire { .. } if self.host.nic.gap > Time::ZERO => {
+                Stage::NetworkConfig { .. } if self.host.nic.gap > Time::ZERO => {
                     self.queue.push(self.now + self.host.nic.gap, Event::Rested(pool));
                 }
                 _ => self.release(pool)?,
@@ -253,7 +255,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         stamp.spend_until(Cause::LinkQueue, arrival);
         let mut event = Event::Done(key);
         match *stage {
-            Stage::Wire { mover, .. } => {
+            Stage::NetworkConfig { mover, .. } => {
                 stamp.spend(Cause::NicLatency, host.nic.latency + host.nic.latency);
                 stamp.spend(Cause::PcieLatency, host.pcie.latency + host.pcie.latency);
                 if mover == Mover::Dma {
@@ -273,7 +275,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     fn land(&mut self, key: u32) -> Result<Option<E>> {
-        if let Stage::Wire { to, .. } = self.legs[key].stage {
+        if let Stage::NetworkConfig { to, .. } = self.legs[key].stage {
             let slot = self.message_slot(to, 1);
             if slot > self.now {
                 self.legs[key].stamp.spend_until(Cause::MessageRateQueue, slot);
@@ -288,7 +290,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let leg = self.legs.release(key);
         self.stamp = leg.stamp;
         let (stage, then) = (leg.stage, leg.then);
-        if let (true, Stage::Wire { to, .. }) = (L::KEPT, stage) {
+        if let (true, Stage::NetworkConfig { to, .. }) = (L::KEPT, stage) {
             self.rounds.reach(to.node, self.uncontended[key as usize].round);
         }
         let then = if let Then::Stripe(key) = then { self.stripe_arrived(key) } else { Some(then) };

@@ -32,7 +32,7 @@ use self::stripes::Stripes;
 pub(crate) use self::tree::Flow;
 use self::tree::Tree;
 use crate::cause::{Cause, Ledger, Stamp};
-use crate::network::{Network, Notice, Resources, Tally, Transfer};
+use crate::network::{Network, NetworkStats, Notice, Resources, Transfer};
 use crate::queue::Queue;
 use crate::simulate::{Outcome, Setup};
 use crate::slots::Slots;
@@ -105,7 +105,7 @@ pub(crate) struct Nodes<'a, E, L> {
 
 impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
     pub fn new(setup: &'a Setup<'a>) -> Result<Self> {
-        let (host, fabric, seats) = (setup.host, setup.wire.fabric, Seats::new(setup)?);
+        let (host, fabric, seats) = (setup.host, setup.network.fabric, Seats::new(setup)?);
         let layout = Layout::new(host, seats.most_nics);
         if layout.resources.len() * seats.nodes as usize > 1 << 26 {
             return Err(Error::key(
@@ -129,7 +129,7 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
             setup,
             host,
             layout,
-            network: setup.model.build(setup.wire, resources)?,
+            network: setup.model.build(setup.network, resources)?,
             queue: Queue::default(),
             notices: Vec::new(),
             noticed: 0,
@@ -145,7 +145,7 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
             engines: Engines::default(),
             next_message: [(); 2].map(|()| vec![0; limited_nics as usize]),
             message_interval: host.nic.message_rate.map(|rate| Time::from_secs(1.0 / rate.0)),
-            wire_factor: setup.wire.packet.wire_factor(),
+            wire_factor: setup.network.packet.wire_factor(),
             transfer: Transfer::default(),
             upcoming: Upcoming::default(),
         })
@@ -156,7 +156,7 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
         self.seats.node(a) == self.seats.node(b)
     }
 
-    pub fn tally(&mut self) -> &mut Tally {
+    pub fn tally(&mut self) -> &mut NetworkStats {
         self.network.tally()
     }
 

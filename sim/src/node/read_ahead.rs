@@ -106,7 +106,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         }
         let source = |event: &Event<E>| match *event {
             Event::Ready(key) => match self.legs[key].stage {
-                Stage::Wire { from, .. } => Some(from.node.0),
+                Stage::NetworkConfig { from, .. } => Some(from.node.0),
                 _ => None,
             },
             _ => None,
@@ -127,7 +127,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     fn read_start(&mut self, key: u32, above: &mut Vec<E>) {
         let leg = &self.legs[key];
-        let Stage::Wire { from, to, .. } = leg.stage else { return };
+        let Stage::NetworkConfig { from, to, .. } = leg.stage else { return };
         let ends = (self.nic(from), self.nic(to), leg.draw);
         fetch_at(&self.next_message[0], ends.0.index());
         self.fetch_engines(leg.stage);
@@ -143,7 +143,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     fn read_arrival(&mut self, key: u32, above: &mut Vec<E>) {
         let leg = &self.legs[key];
-        if let Stage::Wire { to, mover, .. } = leg.stage {
+        if let Stage::NetworkConfig { to, mover, .. } = leg.stage {
             let nic = self.nic(to).index();
             fetch_at(&self.next_message[1], nic);
             if mover == Mover::Control {

@@ -36,7 +36,7 @@ pub struct Seats<'a> {
 
 impl<'a> Seats<'a> {
     pub fn new(setup: &'a Setup) -> Result<Self> {
-        let (host, fabric, node_of) = (setup.host, setup.wire.fabric, &setup.shape.node_of[..]);
+        let (host, fabric, node_of) = (setup.host, setup.network.fabric, &setup.shape.node_of[..]);
         let nodes = node_of.iter().max().map_or(0, |last| last.0 + 1);
         let in_order = (0..).zip(node_of).all(|(rank, node)| node.0 == rank);
         let mut seats = Seats {

@@ -21,12 +21,12 @@ pub struct Stripes<E> {
 
 impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     pub(super) fn rails(&self, node: NodeId) -> u8 {
-        self.setup.wire.fabric.nics_of(node).len() as u8
+        self.setup.network.fabric.nics_of(node).len() as u8
     }
 
     /// Moves both ends of a wire on by `turn` NICs, and further if the two lie in separate planes.
     pub(super) fn on_rail(&self, from: End, to: End, turn: u8) -> (End, End) {
-        let wire = &self.setup.wire;
+        let wire = &self.setup.network;
         let (sources, targets) = (wire.fabric.nics_of(from.node), wire.fabric.nics_of(to.node));
         let (out, into) = (sources.len() as u32, targets.len() as u32);
         if out * into == 1 {
@@ -48,7 +48,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     /// Moves both ends of a wire to a cable between their two nodes, if that is faster. One that is only
     /// as fast saves the switches, and is taken where there are no other ranks to share it with.
     pub(super) fn on_own_cable(&self, from: End, to: End) -> (End, End) {
-        let fabric = self.setup.wire.fabric;
+        let fabric = self.setup.network.fabric;
         let rate = |&(from, to): &(End, End)| {
             let [out, into] = [fabric.injection(self.nic(from)), fabric.ejection(self.nic(to))];
             fabric.link(out).bandwidth.min(fabric.link(into).bandwidth)
@@ -75,7 +75,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         then: Then<E>,
     ) -> Result<()> {
         let start = self.stamp;
-        let Stage::Wire { from, to, mover } = stage else {
+        let Stage::NetworkConfig { from, to, mover } = stage else {
             return self.launch(stage, bytes, draw, &start, then);
         };
         let ends: SmallVec<[_; 8]> =
@@ -85,7 +85,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             // Stripes that meet at a NIC share it.
             let leaving = ends.iter().filter(|other| other.0.rail == from.rail).count();
             let arriving = ends.iter().filter(|other| other.1.rail == to.rail).count();
-            let (source, target, fabric) = (self.nic(from), self.nic(to), self.setup.wire.fabric);
+            let (source, target, fabric) = (self.nic(from), self.nic(to), self.setup.network.fabric);
             let share = |channel, stripes| Rate(fabric.link(channel).bandwidth.0 / stripes as f64);
             let links =
                 share(fabric.injection(source), leaving).min(share(fabric.ejection(target), arriving));
@@ -106,14 +106,20 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let count = sizes.iter().filter(|&&size| size > 0).count() as u32;
         let key = self.stripes.insert(Stripes { leaving: count, arriving: count, then });
         for ((number, (from, to)), size) in (0..).zip(ends).zip(sizes).filter(|(_, size)| *size > 0) {
-            self.launch(Stage::Wire { from, to, mover }, size, mix(draw, number), &start, Then::Stripe(key))?;
+            self.launch(
+                Stage::NetworkConfig { from, to, mover },
+                size,
+                mix(draw, number),
+                &start,
+                Then::Stripe(key),
+            )?;
         }
         Ok(())
     }
 
     /// The slowest link between the switches of a route, on an idle network.
     fn route_rate(&self, from: NicId, to: NicId, message: u64) -> Result<Rate> {
-        let (wire, mut path) = (&self.setup.wire, Vec::new());
+        let (wire, mut path) = (&self.setup.network, Vec::new());
         let fabric = wire.fabric;
         match fabric.common_link() {
             _ if fabric.switch_of(from) == fabric.switch_of(to) => Ok(Rate::UNLIMITED),

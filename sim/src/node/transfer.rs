@@ -12,13 +12,14 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     pub(super) fn begin(&mut self, key: u32) -> Result<()> {
         match self.legs[key].stage {
-            Stage::Wire { from, to, mover } => self.begin_on_wire(key, from, to, mover),
+            Stage::NetworkConfig { from, to, mover } => self.begin_on_wire(key, from, to, mover),
             stage => self.begin_elsewhere(key, stage),
         }
     }
 
     fn begin_on_wire(&mut self, key: u32, from: End, to: End, mover: Mover) -> Result<()> {
-        let (header, &Leg { bytes: payload, draw, .. }) = (self.setup.wire.packet.header.0, &self.legs[key]);
+        let (header, &Leg { bytes: payload, draw, .. }) =
+            (self.setup.network.packet.header.0, &self.legs[key]);
         let (nics, bytes) =
             ((self.nic(from), self.nic(to)), payload.saturating_sub(self.host.first_byte_free.into()));
         // Nobody waits for a control message to leave, and nothing at all leaves at once.
@@ -116,7 +117,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
                 transfer.tree.extend_from_slice(&tree.channels);
                 tree.cap
             }
-            Stage::Kernel { .. } | Stage::Pause | Stage::Wire { .. } => {
+            Stage::Kernel { .. } | Stage::Pause | Stage::NetworkConfig { .. } => {
                 self.usage.note(Feature::Kernel, matches!(stage, Stage::Kernel { .. }));
                 bytes = 0;
                 (Rate::UNLIMITED, Cause::Compute)

@@ -97,7 +97,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     /// Lays a tree over the nodes of `members` and returns its number.
     pub fn grow_tree(&mut self, members: &[Rank], root: Rank, flow: Flow) -> Result<u32> {
-        let (wire, host) = (self.setup.wire, self.host);
+        let (wire, host) = (self.setup.network, self.host);
         let (fabric, offload) = (wire.fabric, host.offload.clone().unwrap_or_default());
         let nic_of = |rank: Rank| NicId(fabric.nics_of(self.seats.node(rank)).start);
         let (root_nic, per_switch) = (nic_of(root), wire.switch.latency + offload.latency);

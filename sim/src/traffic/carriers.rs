@@ -3,7 +3,7 @@
 use super::MAX_QUEUED;
 use super::sources::{Message, Sources};
 use crate::network::packet::{Engine, Outgoing, Step};
-use crate::network::{Model, Network, Notice, Resources, Tally, Transfer, Wire};
+use crate::network::{Model, Network, NetworkConfig, NetworkStats, Notice, Resources, Transfer};
 use crate::queue::Queue;
 use crate::read_ahead::LARGE;
 use crate::{ChannelId, NicId, Result, Time, TransferId};
@@ -18,7 +18,7 @@ pub(super) trait Carrier {
     /// Runs on for a while and returns the time, or `None` once nothing is left up to `until`.
     fn advance(&mut self, sources: &mut Sources, until: Time) -> Result<Option<Time>>;
 
-    fn tally(&mut self) -> &mut Tally;
+    fn tally(&mut self) -> &mut NetworkStats;
 
     /// The flits that it keeps in memory.
     fn in_flight(&self) -> usize {
@@ -56,7 +56,7 @@ pub(super) struct Packets<'a> {
 }
 
 impl<'a> Packets<'a> {
-    pub fn new(wire: Wire<'a>, sources: &Sources, traced: Option<u64>) -> Result<Packets<'a>> {
+    pub fn new(wire: NetworkConfig<'a>, sources: &Sources, traced: Option<u64>) -> Result<Packets<'a>> {
         let (size, payload) = (sources.experiment.size, wire.packet.payload.0);
         let mut engine = Engine::new(wire, size.min(payload))?;
         sources.nics().for_each(|nic| engine.call(nic, sources.due(nic)));
@@ -106,7 +106,7 @@ impl Carrier for Packets<'_> {
         Ok(Some(self.engine.now))
     }
 
-    fn tally(&mut self) -> &mut Tally {
+    fn tally(&mut self) -> &mut NetworkStats {
         &mut self.engine.tally
     }
 
@@ -139,7 +139,7 @@ pub(super) struct Flows<'a> {
 }
 
 impl<'a> Flows<'a> {
-    pub fn new(wire: Wire<'a>, model: Model, sources: &Sources) -> Result<Flows<'a>> {
+    pub fn new(wire: NetworkConfig<'a>, model: Model, sources: &Sources) -> Result<Flows<'a>> {
         let mut calls = Queue::default();
         sources.nics().for_each(|nic| calls.push(sources.due(nic), nic));
         let resources = Resources { read_ahead: wire.fabric.nics() >= LARGE, ..Resources::default() };
@@ -193,7 +193,7 @@ impl Carrier for Flows<'_> {
         Ok(Some(now))
     }
 
-    fn tally(&mut self) -> &mut Tally {
+    fn tally(&mut self) -> &mut NetworkStats {
         self.network.tally()
     }
 }

@@ -8,7 +8,7 @@ use slab::Slab;
 
 use super::{Experiment, Latency, Slowest};
 use crate::fabric::Fabric;
-use crate::network::Wire;
+use crate::network::NetworkConfig;
 use crate::random::{Generator, generator, mix};
 use crate::{Error, NicId, NodeId, Result, Time};
 
@@ -67,7 +67,7 @@ pub(super) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(wire: &Wire<'a>, experiment: &'a Experiment<'a>) -> Result<Sources<'a>> {
+    pub fn new(wire: &NetworkConfig<'a>, experiment: &'a Experiment<'a>) -> Result<Sources<'a>> {
         let (fabric, bytes) = (wire.fabric, wire.packet.wire_bytes(experiment.size));
         let window = experiment.warmup..experiment.warmup + experiment.measure;
         if window.end * 4 == Time::NEVER {

@@ -5,16 +5,18 @@ mod load;
 mod transfers;
 
 use hopsim_sim::fabric::Link;
-use hopsim_sim::network::{Contended, Model, Notice, Packet, Resources, Switch, Tally, Transfer, Wire};
+use hopsim_sim::network::{
+    Contended, Model, NetworkConfig, NetworkStats, Notice, Packet, Resources, Switch, Transfer,
+};
 use hopsim_sim::traffic::{self, Destinations, Experiment, Outcome};
 use hopsim_sim::{NicId, Rate, Result, Time, TransferId};
-use hopsim_topologies::{Design, Wired};
+use hopsim_topologies::{BuiltTopology, TopologySpec};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, from_value};
 
 /// A network, from the keys of a machine file.
 struct Machine {
-    wired: Wired,
+    wired: BuiltTopology,
     switch: Switch,
     packet: Packet,
     resources: Vec<Rate>,
@@ -44,7 +46,7 @@ fn assert_near(found: f64, expected: f64, tolerance: f64) {
 impl Machine {
     fn new(keys: Value) -> Machine {
         let link: Link = section(&keys, "link").unwrap();
-        let design = Design {
+        let design = TopologySpec {
             topology: &section(&keys, "topology").unwrap(),
             routing: None,
             link,
@@ -56,20 +58,26 @@ impl Machine {
         };
         let routing = section(&keys, "routing");
         Machine {
-            wired: hopsim_topologies::build(&Design { routing: routing.as_ref(), ..design }).unwrap(),
+            wired: hopsim_topologies::build(&TopologySpec { routing: routing.as_ref(), ..design }).unwrap(),
             switch: section(&keys, "switch").unwrap_or_default(),
             packet: section(&keys, "packet").unwrap_or_default(),
             resources: section(&keys, "resources").unwrap_or_default(),
         }
     }
 
-    fn wire(&self) -> Wire<'_> {
+    fn wire(&self) -> NetworkConfig<'_> {
         let Machine { wired, switch, packet, .. } = self;
-        Wire { fabric: &wired.fabric, routing: &*wired.routing, switch, packet: *packet, count_bytes: true }
+        NetworkConfig {
+            fabric: &wired.fabric,
+            routing: &*wired.routing,
+            switch,
+            packet: *packet,
+            count_bytes: true,
+        }
     }
 
     /// Runs transfers, listed by their start, and checks the order of their notices.
-    fn run(&self, model: Model, transfers: &[(Time, Transfer)]) -> Result<(Vec<Fate>, Tally)> {
+    fn run(&self, model: Model, transfers: &[(Time, Transfer)]) -> Result<(Vec<Fate>, NetworkStats)> {
         let mut network = model.build(
             self.wire(),
             Resources { parts: self.resources.clone(), nodes: 1, ..Resources::default() },

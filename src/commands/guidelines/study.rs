@@ -18,7 +18,7 @@ use serde_json::json;
 use crate::args::Overrides;
 use crate::output::{Outputs, VERSION, note, warn};
 use crate::progress::Monitor;
-use crate::table::{Rows, cell};
+use hopsim_views::table::{Rows, cell};
 
 /// From this many ranks on, tuning every collective takes minutes.
 const MANY_RANKS: u32 = 256;

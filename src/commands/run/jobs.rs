@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::pictures;
 use super::view::RunView;
 use crate::output::{VERSION, View};
-use crate::table::{Rows, count, percent, seconds};
+use hopsim_views::table::{Rows, count, percent, seconds};
 
 pub struct JobsView<'a> {
     pub run: RunView<'a>,

@@ -6,7 +6,7 @@ use hopsim_validation::simulated;
 use hopsim_workloads::benchmark::Options;
 
 use crate::output::warn;
-use crate::table::Rows;
+use hopsim_views::table::Rows;
 
 /// The rows for `--csv`. It warns of the settings that they leave out.
 pub fn rows(scenario: &Scenario, options: &Options, result: &RunResult) -> Rows {

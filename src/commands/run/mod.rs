@@ -9,7 +9,7 @@ mod view;
 use std::path::PathBuf;
 
 use hopsim_plots::Format;
-use hopsim_scenario::{Draft, Run, Scenario, Wants, Workload, explain, seeds};
+use hopsim_scenario::{Run, RunOptions, Scenario, ScenarioBuilder, Workload, explain, seeds};
 
 use hopsim_sim::{Error, Result, Time};
 
@@ -19,7 +19,7 @@ use self::view::RunView;
 use crate::args::{Overrides, flag};
 use crate::output::{Outputs, note, warn, write_figure, write_file};
 use crate::progress::Monitor;
-use crate::table::write_csv;
+use hopsim_views::table::write_csv;
 
 /// More messages than this take ten seconds at the very least.
 const LONG_RUN: f64 = 2e7;
@@ -131,8 +131,9 @@ fn one_or_many<T: Clone + Into<serde_json::Value>>(values: &[T]) -> Option<serde
 }
 
 impl Args {
-    fn draft(&self) -> Result<Draft> {
-        let mut draft = self.scenario.as_deref().map_or(Ok(Draft::default()), Draft::open)?;
+    fn draft(&self) -> Result<ScenarioBuilder> {
+        let mut draft =
+            self.scenario.as_deref().map_or(Ok(ScenarioBuilder::default()), ScenarioBuilder::open)?;
         let draft_mut = &mut draft;
         flag(draft_mut, "--machine", "machine", self.machine.clone());
         flag(draft_mut, "--ranks", "ranks", self.ranks);
@@ -180,9 +181,9 @@ impl Args {
         Ok(draft)
     }
 
-    fn wants(&self) -> Wants {
+    fn wants(&self) -> RunOptions {
         let Outputs { csv, plot, report, .. } = &self.outputs;
-        Wants {
+        RunOptions {
             explain: self.explain
                 || self.sensitivity
                 || self.links.is_some()
@@ -228,7 +229,7 @@ fn simulate(args: &Args, scenario: &Scenario) -> Result<()> {
         monitor.watch(progress)
     })?;
     let rerun = |changed: &Scenario| {
-        Run::new(changed)?.execute(Wants::default(), &mut |progress| monitor.watch(progress))
+        Run::new(changed)?.execute(RunOptions::default(), &mut |progress| monitor.watch(progress))
     };
     if args.sensitivity {
         let gains = explain::sensitivity(scenario, &result, |changed| Ok(rerun(changed)?.time_s))?;

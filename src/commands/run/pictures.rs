@@ -40,7 +40,7 @@ pub fn link_load(explanation: &Explanation, platform: &Platform) -> Figure {
         .map(|channel| explanation.utilisation(platform, ChannelId(channel)))
         .collect();
     let shading = Shading { by_channel: &loads, name: "Utilisation", unit: Unit::Percent };
-    picture(&platform.wired, &format!("Link load: {}", platform.wired.description), Some(shading))
+    picture(&platform.network, &format!("Link load: {}", platform.network.description), Some(shading))
 }
 
 pub fn timeline(result: &RunResult) -> Timeline {

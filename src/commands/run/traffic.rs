@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::view::RunView;
 use crate::output::{VERSION, View};
-use crate::table::{Rows, count, percent, seconds};
+use hopsim_views::table::{Rows, count, percent, seconds};
 
 pub struct TrafficView<'a> {
     pub run: RunView<'a>,

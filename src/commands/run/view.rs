@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{measurements, pictures};
 use crate::output::{VERSION, View};
-use crate::table::{Rows, count, percent, seconds};
+use hopsim_views::table::{Rows, count, percent, seconds};
 
 /// How many keys and gains the terminal shows.
 const LISTED: usize = 6;
@@ -84,7 +84,7 @@ impl RunView<'_> {
                     "{} on {} of {} nodes",
                     count(result.ranks),
                     count(result.nodes),
-                    count(self.platform.wired.fabric.nodes())
+                    count(self.platform.network.fabric.nodes())
                 ),
             ),
             ("Network", result.network.clone()),

@@ -9,7 +9,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hopsim_scenario::Draft;
+use hopsim_scenario::ScenarioBuilder;
 use hopsim_scenario::sweep::{Point, Runner, Store, Sweep};
 use hopsim_sim::{Error, Result, Time};
 
@@ -82,7 +82,7 @@ pub struct Args {
 
 impl Args {
     fn sweep(&self) -> Result<Sweep> {
-        let mut draft = Draft::open(&self.scenario)?;
+        let mut draft = ScenarioBuilder::open(&self.scenario)?;
         flag(&mut draft, "--machine", "machine", self.machine.clone());
         self.overrides.apply(&mut draft)?;
         Sweep::new(draft)

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::pictures::{self, Picture};
 use super::remarks::{SHOWN, TOPICS};
 use crate::output::{VERSION, View};
-use crate::table::{Rows, count};
+use hopsim_views::table::{Rows, count};
 
 /// The most characters of an error that a table shows.
 const ERROR_WIDTH: usize = 100;

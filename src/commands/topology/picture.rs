@@ -2,9 +2,9 @@
 
 use hopsim_plots::{Axis, Edge, Figure, Graph, HeatMap, Node, Unit};
 use hopsim_sim::ChannelId;
-use hopsim_topologies::Wired;
+use hopsim_topologies::BuiltTopology;
 
-use crate::table::count;
+use hopsim_views::table::count;
 
 /// The equal parts into which a tier's channels are divided.
 const PARTS: usize = 80;
@@ -17,15 +17,15 @@ pub struct Shading<'a> {
 }
 
 /// Draws a network, or if its lines would hide one another's `shading`, that by tier.
-pub fn picture(wired: &Wired, title: &str, shading: Option<Shading>) -> Figure {
+pub fn picture(network: &BuiltTopology, title: &str, shading: Option<Shading>) -> Figure {
     match shading {
-        Some(shading) if wired.is_crowded() => by_tier(wired, title, &shading).into(),
-        _ => drawing(wired, title, shading.as_ref()).into(),
+        Some(shading) if network.is_crowded() => by_tier(network, title, &shading).into(),
+        _ => drawing(network, title, shading.as_ref()).into(),
     }
 }
 
-fn drawing(wired: &Wired, title: &str, shading: Option<&Shading>) -> Graph {
-    let drawing = wired.drawing();
+fn drawing(network: &BuiltTopology, title: &str, shading: Option<&Shading>) -> Graph {
+    let drawing = network.drawing();
     let kinds = if drawing.points.iter().any(|point| point.is_node) { &["switch", "node"][..] } else { &[] };
     let nodes = drawing.points.into_iter().map(|p| Node { at: p.at, kind: p.is_node.into(), label: p.label });
     let load = |channel: ChannelId| shading.map(|shading| shading.by_channel[channel.index()]);
@@ -40,7 +40,7 @@ fn drawing(wired: &Wired, title: &str, shading: Option<&Shading>) -> Graph {
 }
 
 /// A row for each kind of channel, with those in use from the busiest to the least busy.
-fn by_tier(wired: &Wired, title: &str, shading: &Shading) -> HeatMap {
+fn by_tier(network: &BuiltTopology, title: &str, shading: &Shading) -> HeatMap {
     let row = |(tier, channels): (_, Vec<ChannelId>)| {
         let values = channels.iter().map(|channel| shading.by_channel[channel.index()]);
         let mut used: Vec<_> = values.filter(|&value| value > 0.0).collect();
@@ -49,7 +49,7 @@ fn by_tier(wired: &Wired, title: &str, shading: &Shading) -> HeatMap {
         let part = |part| Some(used.get(part * used.len() / PARTS).copied().unwrap_or(0.0));
         (name, (0..PARTS).map(part).collect())
     };
-    let (names, cells): (Vec<_>, _) = wired.tiers().into_iter().map(row).unzip();
+    let (names, cells): (Vec<_>, _) = network.tiers().into_iter().map(row).unzip();
     let shares = (0..PARTS).map(|part| format!("{}%", 100 * part / PARTS));
     let columns = Axis::categories("The channels in use, busiest first", shares);
     let values = Axis::linear(shading.name, shading.unit).including(0.0);

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::view::{csv_rows, panels, scores};
 use crate::output::{VERSION, View};
-use crate::table::Rows;
+use hopsim_views::table::Rows;
 
 const TITLE: &str = "Errors on the rows that calibration never saw";
 const ANCHORS: &str = "Sets with no `predict` rows are single published figures, on which their presets are anchored; they validate nothing.";

@@ -8,7 +8,7 @@ use hopsim_validation::score::{Comparison, Scored};
 use serde::Serialize;
 
 use crate::output::{VERSION, View};
-use crate::table::{Rows, percent};
+use hopsim_views::table::{Rows, percent};
 
 /// Longer lists are summed up by series.
 const MAX_LISTED: usize = 40;

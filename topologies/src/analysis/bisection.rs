@@ -7,7 +7,7 @@ use hopsim_sim::NicId;
 use petgraph::algo::dinics;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use crate::Wired;
+use crate::BuiltTopology;
 use crate::graph::Graph;
 use crate::wired::Layout;
 
@@ -32,7 +32,7 @@ pub struct Bisection {
     pub certainty: Certainty,
 }
 
-pub(super) fn search(wired: &Wired, graph: &Graph) -> Bisection {
+pub(super) fn search(wired: &BuiltTopology, graph: &Graph) -> Bisection {
     // Taking switches by their first node keeps the rails of a node on one side.
     let mut seen = vec![false; graph.switches() as usize];
     let mut by_node: Vec<_> = (0..graph.nics()).filter_map(|nic| graph.home(NicId(nic))).collect();
@@ -56,7 +56,7 @@ pub(super) fn search(wired: &Wired, graph: &Graph) -> Bisection {
 }
 
 /// Cuts between the first switches of `order`, which hold half the NICs, and the rest.
-fn halve(wired: &Wired, graph: &Graph, order: &[u32]) -> Bisection {
+fn halve(wired: &BuiltTopology, graph: &Graph, order: &[u32]) -> Bisection {
     let nics = |switch: &u32| u64::from(graph.nics_on[*switch as usize]);
     let (all, mut before) = (order.iter().map(nics).sum::<u64>(), 0);
     let gaps = order[..order.len() - 1].iter().map(|switch| {

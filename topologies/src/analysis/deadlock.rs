@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::routes::{Routes, TooLarge};
 use crate::graph::Graph;
-use crate::{Design, Failures, Wired, survey};
+use crate::{BuiltTopology, Failures, TopologySpec, survey};
 
 /// The most steps of routes that one check follows.
 const MAX_STEPS: i64 = 20_000_000;
@@ -32,7 +32,11 @@ pub struct Verdict {
 ///
 /// A network with too many routes is checked on a smaller one with the same routing and the same
 /// kinds of turn, or if it has none, on the routes to a sample of destinations.
-pub fn check_deadlock(design: &Design, wired: &Wired, virtual_channels: Option<u8>) -> Result<Verdict> {
+pub fn check_deadlock(
+    design: &TopologySpec,
+    wired: &BuiltTopology,
+    virtual_channels: Option<u8>,
+) -> Result<Verdict> {
     let needed = wired.routing.info().classes;
     let classes = virtual_channels.map_or(needed, |given| given.clamp(1, needed));
     let graph = Graph::new(&wired.fabric, &wired.dead);
@@ -42,7 +46,7 @@ pub fn check_deadlock(design: &Design, wired: &Wired, virtual_channels: Option<u
     if let Some(topology) = design.topology.smaller(design.nics) {
         let failures =
             Failures { random_links: if wired.dead.is_empty() { 0 } else { 3 }, ..Failures::default() };
-        let design = Design { topology: &topology, failures: &failures, nics: 1, ..*design };
+        let design = TopologySpec { topology: &topology, failures: &failures, nics: 1, ..*design };
         // A tiny stand-in may lack cables to fail, or the turns that its routing needs.
         if let Ok(small) = survey(&design) {
             let damage = if wired.dead.is_empty() { "" } else { " and 3 dead cables" };
@@ -76,7 +80,7 @@ struct Dependencies {
 impl Dependencies {
     /// From the routes to every `stride`th NIC.
     fn collect(
-        wired: &Wired,
+        wired: &BuiltTopology,
         graph: &Graph,
         classes: u8,
         stride: usize,
@@ -153,7 +157,7 @@ impl Dependencies {
     }
 
     /// A shortest cycle through the first vertex that lies on any.
-    fn cycle(&self, wired: &Wired) -> Vec<String> {
+    fn cycle(&self, wired: &BuiltTopology) -> Vec<String> {
         let graph = self.graph();
         let cyclic = kosaraju_scc(&graph)
             .into_iter()

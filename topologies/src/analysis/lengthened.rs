@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use hopsim_sim::ChannelId;
 
-use crate::Wired;
+use crate::BuiltTopology;
 use crate::graph::Graph;
 
 const UNREACHABLE: u32 = u32::MAX;
@@ -22,7 +22,7 @@ struct Lattice {
 }
 
 impl Lattice {
-    fn new(wired: &Wired) -> Lattice {
+    fn new(wired: &BuiltTopology) -> Lattice {
         let axes = wired.dims.iter().copied().zip(wired.rings.iter().copied());
         let (axes, mut coordinates) = (Vec::from_iter(axes.filter(|axis| axis.0 > 1)), Vec::new());
         for mut switch in 0..wired.fabric.switches() {
@@ -104,7 +104,7 @@ impl Search<'_> {
 
 /// By distance: the ordered pairs of nodes that are joined, self included. `None` if the damage is
 /// such that searching from every node is faster.
-pub(super) fn pairs_by_distance(wired: &Wired, graph: &Graph) -> Option<Vec<u64>> {
+pub(super) fn pairs_by_distance(wired: &BuiltTopology, graph: &Graph) -> Option<Vec<u64>> {
     let (lattice, switches) = (&Lattice::new(wired), graph.switches());
     let dead = wired.fabric.switch_channels().filter(|&channel| wired.is_dead(ChannelId(channel)));
     let cuts = dead.map(|channel| wired.fabric.channels()[channel as usize]).map(|c| (c.from.0, c.to.0));

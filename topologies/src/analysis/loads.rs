@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::routes::{Routes, TooLarge};
 use crate::graph::{Graph, Twins};
 use crate::tables::Repaired;
-use crate::{Router, Wired};
+use crate::{BuiltTopology, Router};
 
 /// The most steps of routes that one analysis may follow.
 pub(crate) const MAX_STEPS: i64 = 500_000_000;
@@ -259,7 +259,7 @@ fn ideal_throughput(fabric: &Fabric, loads: &[f64]) -> f64 {
 }
 
 /// Routes a pattern over a network. Traffic between nodes that are not joined is left out.
-pub fn channel_loads(wired: &Wired, demand: &Demand) -> Result<Loads> {
+pub fn channel_loads(wired: &BuiltTopology, demand: &Demand) -> Result<Loads> {
     let fabric = &wired.fabric;
     let stepwise = wired.stepwise.clone().filter(|_| !wired.dead.is_empty());
     let stepwise = stepwise.map(|own| Repaired::new(Box::new(own), fabric, &wired.dead).blind());

@@ -14,7 +14,7 @@ pub(crate) use loads::{Carrier, Loaded, MAX_STEPS};
 pub use loads::{Demand, Flow, Loads, channel_loads};
 pub(crate) use routes::TooLarge;
 
-use crate::Wired;
+use crate::BuiltTopology;
 use crate::graph::Graph;
 use crate::wired::Layout;
 
@@ -41,7 +41,7 @@ pub struct Figures {
 }
 
 /// The diameter, the mean hops and the unreachable pairs.
-fn measure(wired: &Wired, graph: &Graph) -> (u32, f64, u64) {
+fn measure(wired: &BuiltTopology, graph: &Graph) -> (u32, f64, u64) {
     let on_grid = (wired.layout == Layout::Grid).then(|| lengthened::pairs_by_distance(wired, graph));
     let pairs = on_grid.flatten().unwrap_or_else(|| distance::pairs_by_distance(&wired.fabric, graph));
     let hops: f64 = pairs.iter().enumerate().map(|(hops, &count)| hops as f64 * count as f64).sum();
@@ -52,7 +52,7 @@ fn measure(wired: &Wired, graph: &Graph) -> (u32, f64, u64) {
 }
 
 /// Measures a network.
-pub fn figures(wired: &Wired) -> Figures {
+pub fn figures(wired: &BuiltTopology) -> Figures {
     let graph = std::cell::LazyCell::new(|| Graph::new(&wired.fabric, &wired.dead));
     let (diameter, mean_hops, unreachable_pairs) = match wired.known.hops {
         Some((diameter, mean)) => (diameter, mean, 0),

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::wired::Layout;
 use crate::{
-    Design, LinkChange, Purpose, RoutingOptions, Wired, bits_for, check_length, check_size, product,
+    BuiltTopology, LinkChange, Purpose, RoutingOptions, TopologySpec, bits_for, check_length, check_size,
+    product,
 };
 use routing::GridRouter;
 
@@ -147,10 +148,10 @@ impl Torus {
     pub(crate) fn wire(
         &self,
         kind: &str,
-        design: &Design,
+        design: &TopologySpec,
         options: &RoutingOptions,
         purpose: Purpose,
-    ) -> Result<Wired> {
+    ) -> Result<BuiltTopology> {
         let key = |field: &str| format!("machine.topology.{kind}.{field}");
         if self.dims.is_empty() {
             return Err(Error::key(key("dims"), "the list is empty; give sizes such as [8, 8, 8]"));
@@ -178,7 +179,7 @@ impl Torus {
         grid.axes.iter().for_each(|axis| rings[axis.dimension] = axis.ring);
         let router = GridRouter::new(grid, kind, options, purpose)?;
         let (routings, unused) = (router.offered(), router.unused(options));
-        let mut wired = Wired { unused, ..Wired::new(fabric, router, description) };
+        let mut wired = BuiltTopology { unused, ..BuiltTopology::new(fabric, router, description) };
         let doubles = !self.one_way && self.dims.iter().zip(&rings).any(|(&size, &ring)| size == 2 && ring);
         wired.unused_if(self.doubled && !doubles, &key("doubled"), "no two-way ring has size 2");
         for (dimension, change) in self.links.iter().enumerate() {
@@ -189,7 +190,7 @@ impl Torus {
                 "a dimension of size 1 has no cables",
             );
         }
-        Ok(Wired {
+        Ok(BuiltTopology {
             routings,
             dims: self.dims.clone(),
             cables,
@@ -224,7 +225,7 @@ impl Torus {
         Ok(axes.collect())
     }
 
-    fn connect(&self, axes: Vec<Axis>, design: &Design, fabric: &mut Fabric) -> Grid {
+    fn connect(&self, axes: Vec<Axis>, design: &TopologySpec, fabric: &mut Fabric) -> Grid {
         let link =
             |axis: &Axis| self.links.get(axis.dimension).copied().unwrap_or_default().applied_to(design.link);
         let links: Vec<_> = axes.iter().map(link).collect();

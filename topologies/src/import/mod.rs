@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::choice::{GENERAL, names};
 use crate::graph::Graph;
 use crate::tables::Tables;
-use crate::{Design, LinkChange, RoutingOptions, Wired};
+use crate::{BuiltTopology, LinkChange, RoutingOptions, TopologySpec};
 pub use hostlist::{HostList, Tally, unknown_among};
 pub use slurm::conf::included_files;
 pub use source::Source;
@@ -88,7 +88,12 @@ struct Draft {
 
 impl FabricFile {
     /// With `to_simulate`, a file that lacks what a simulation needs is refused; otherwise it is noted.
-    pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions, to_simulate: bool) -> Result<Wired> {
+    pub(crate) fn wire(
+        &self,
+        design: &TopologySpec,
+        options: &RoutingOptions,
+        to_simulate: bool,
+    ) -> Result<BuiltTopology> {
         let (_, up_down_class) = options.plain("fabric file", &GENERAL)?;
         let source = Source::read(&self.path, "machine.topology.file.path")?;
         let any_line = |test: fn(&str) -> bool| source.lines().any(|(_, line)| test(line));
@@ -155,7 +160,7 @@ impl Draft {
     }
 
     /// What a simulation would need that neither the file nor the machine gives.
-    fn gap(&self, design: &Design) -> Option<String> {
+    fn gap(&self, design: &TopologySpec) -> Option<String> {
         let unknown = |cables: &[Cable]| cables.iter().filter(|cable| cable.2.bandwidth.is_none()).count();
         let hosts_stated = design.link_stated || design.host_link.bandwidth.is_limited();
         let missing = usize::from(!design.link_stated) * unknown(&self.cables)
@@ -173,7 +178,7 @@ impl Draft {
     }
 
     /// Notes on the machine's speeds that the file's replace.
-    fn replaced_speeds(&self, design: &Design) -> Vec<String> {
+    fn replaced_speeds(&self, design: &TopologySpec) -> Vec<String> {
         let all = self.all_cables().count();
         let note = |applies: bool, stated: usize, what: &str| {
             (applies && stated > 0)
@@ -190,7 +195,7 @@ impl Draft {
         notes.into_iter().flatten().collect()
     }
 
-    fn wire(mut self, design: &Design, file_name: &str, up_down_class: u8) -> Wired {
+    fn wire(mut self, design: &TopologySpec, file_name: &str, up_down_class: u8) -> BuiltTopology {
         self.notes.extend(self.replaced_speeds(design));
         for &(a, b, speed) in &self.direct {
             let joint = self.switches.len() as u32;
@@ -230,6 +235,10 @@ impl Draft {
         let description = format!("fabric of {} nodes from {file_name} ({})", self.nodes.len(), self.format);
         (fabric.node_names, fabric.switch_names) = (self.nodes, self.switches);
         let tables = Tables::balanced(graph, &fabric, up_down_class);
-        Wired { notes: self.notes, routings: names(&GENERAL), ..Wired::new(fabric, tables, description) }
+        BuiltTopology {
+            notes: self.notes,
+            routings: names(&GENERAL),
+            ..BuiltTopology::new(fabric, tables, description)
+        }
     }
 }

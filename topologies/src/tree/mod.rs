@@ -15,7 +15,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::choice::names;
-use crate::{Design, LinkChange, RoutingOptions, Wired, bits_for, check_length, check_size, product};
+use crate::{
+    BuiltTopology, LinkChange, RoutingOptions, TopologySpec, bits_for, check_length, check_size, product,
+};
 use routing::{KINDS, Kind, PORT_BITS, TreeRouter};
 pub(crate) use stepwise::Stepwise;
 pub(crate) use uneven::{Shares, is_uneven};
@@ -115,11 +117,11 @@ struct Tree {
 }
 
 impl Star {
-    pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+    pub(crate) fn wire(&self, design: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
         check_size("machine.topology.star.nodes", self.nodes.into(), design.nics, 0)?;
         let routing = options.plain("star", &[("direct", KINDS[0].1)])?;
         let (tree, fabric) = Tree::connect(vec![Level::new(self.nodes, 1, 1)], self.nodes, &[], design)?;
-        Ok(Wired::new(
+        Ok(BuiltTopology::new(
             fabric,
             TreeRouter::new(tree, routing, design.seed),
             format!("{}-node star", self.nodes),
@@ -132,7 +134,7 @@ fn refuse<T>(field: &str, message: &str) -> Result<T> {
 }
 
 impl FatTree {
-    pub(crate) fn wire(&self, design: &Design, options: &RoutingOptions) -> Result<Wired> {
+    pub(crate) fn wire(&self, design: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
         let routing = options.plain("fat-tree", &KINDS)?;
         let mut levels = self.levels(design.nics)?;
         check_length(format!("{KEY}.links"), self.links.len(), levels.len() - 1, "level above the leaves")?;
@@ -156,8 +158,12 @@ impl FatTree {
         let (known, router) = (tree.known(), TreeRouter::new(tree, routing, design.seed));
         let stepwise = matches!(router.kind, Kind::Hashed | Kind::Random).then(|| Stepwise(router.clone()));
         let has_no_choice = !router.tree.has_choice() && router.kind != Kind::DestinationModK;
-        let mut wired =
-            Wired { known, stepwise, routings: names(&KINDS), ..Wired::new(fabric, router, description) };
+        let mut wired = BuiltTopology {
+            known,
+            stepwise,
+            routings: names(&KINDS),
+            ..BuiltTopology::new(fabric, router, description)
+        };
         wired.notes.extend(other_taper);
         wired.unused_if(has_no_choice, "machine.routing", "no route has a choice of uplinks");
         wired.unused_if(
@@ -165,7 +171,7 @@ impl FatTree {
             &format!("{KEY}.taper"),
             "one switch holds all nodes",
         );
-        Ok(if nodes == room { Wired { dims, ..wired } } else { wired })
+        Ok(if nodes == room { BuiltTopology { dims, ..wired } } else { wired })
     }
 
     /// The ports that a node with `nics` NICs takes on each rail.
@@ -282,7 +288,7 @@ impl Tree {
         mut levels: Vec<Level>,
         nodes: u32,
         links: &[Link],
-        design: &Design,
+        design: &TopologySpec,
     ) -> Result<(Tree, Fabric)> {
         let rails = levels[0].up;
         let nics_per_node = design.nics.max(rails.saturating_mul(levels[0].parallel));

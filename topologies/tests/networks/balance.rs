@@ -4,7 +4,7 @@ use super::imports::{file, from_path};
 use super::*;
 
 /// The working cables of a network as an edge list. With a `seed`, the switches come in a random order.
-fn edge_list(wired: &Wired, seed: Option<u64>) -> String {
+fn edge_list(wired: &BuiltTopology, seed: Option<u64>) -> String {
     let fabric = &wired.fabric;
     let mut lines = Vec::from_iter(
         (0..fabric.nics())

@@ -79,7 +79,7 @@ pub fn intact_and_damaged() -> Vec<Machine> {
 }
 
 /// The hops from one NIC to every other.
-fn distances(wired: &Wired, from: u32) -> Vec<Option<usize>> {
+fn distances(wired: &BuiltTopology, from: u32) -> Vec<Option<usize>> {
     let fabric = &wired.fabric;
     let mut hops = vec![None; fabric.switches() as usize];
     let mut queue = VecDeque::from([(fabric.switch_of(NicId(from)), 0)]);
@@ -94,14 +94,14 @@ fn distances(wired: &Wired, from: u32) -> Vec<Option<usize>> {
     (0..fabric.nics()).map(|nic| hops[fabric.switch_of(NicId(nic)).index()]).collect()
 }
 
-fn is_minimal(machine: &Machine, wired: &Wired) -> bool {
+fn is_minimal(machine: &Machine, wired: &BuiltTopology) -> bool {
     let name = wired.routing.info().name;
     let roundabout = ["valiant", "random-direction", "weighted-direction", "up-down", "minimal", "ugal"];
     name == "shortest-path" || (!roundabout.contains(&name) && machine.failures == Failures::default())
 }
 
 /// Follows a packet, taking the `sample`th candidate at each switch, escapes included.
-fn follow_packet(wired: &Wired, from: u32, to: u32, sample: u32) -> Vec<ChannelId> {
+fn follow_packet(wired: &BuiltTopology, from: u32, to: u32, sample: u32) -> Vec<ChannelId> {
     let mut state = wired.routing.start(NicId(from), NicId(to), draw(from, to, sample), &|_| 0).unwrap();
     let (mut at, mut path) = (wired.fabric.switch_of(NicId(from)), Vec::new());
     loop {
@@ -118,7 +118,7 @@ fn follow_packet(wired: &Wired, from: u32, to: u32, sample: u32) -> Vec<ChannelI
 }
 
 #[track_caller]
-fn assert_joins(wired: &Wired, from: u32, to: u32, path: &[ChannelId]) {
+fn assert_joins(wired: &BuiltTopology, from: u32, to: u32, path: &[ChannelId]) {
     let mut at = wired.fabric.switch_of(NicId(from));
     for &id in path {
         let channel = wired.fabric.channels()[id.index()];

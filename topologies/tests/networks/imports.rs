@@ -18,11 +18,11 @@ pub fn from_path(path: &Path) -> Machine {
 }
 
 #[track_caller]
-pub fn read(text: impl AsRef<[u8]>) -> Wired {
+pub fn read(text: impl AsRef<[u8]>) -> BuiltTopology {
     from_path(file(text).path()).wired()
 }
 
-pub fn counts(wired: &Wired) -> [u64; 4] {
+pub fn counts(wired: &BuiltTopology) -> [u64; 4] {
     [wired.fabric.nodes().into(), wired.fabric.nics().into(), wired.fabric.switches().into(), wired.cables]
 }
 
@@ -81,7 +81,7 @@ fn slurm_needs_a_speed_and_takes_a_taper() {
     let plain = from_path(conf.path());
     assert_eq!(counts(&plain.wired()), [8, 8, 3, 2]);
     assert!(plain.wired().notes.iter().any(|note| note.contains("for up to 4 nodes")));
-    let unstated = Design { link_stated: false, ..plain.design() };
+    let unstated = TopologySpec { link_stated: false, ..plain.design() };
     assert!(build(&unstated).err().unwrap().to_string().contains("give `machine.link.bandwidth`"));
     assert!(survey(&unstated).is_ok());
     for (taper, cables) in [(1, 8), (2, 4)] {

@@ -12,14 +12,14 @@ mod slurm;
 mod textbook;
 
 use hopsim_sim::fabric::Link;
-use hopsim_sim::network::{Model, Packet, Switch, Wire};
+use hopsim_sim::network::{Model, NetworkConfig, Packet, Switch};
 use hopsim_sim::random::mix;
 use hopsim_sim::routing::Draw;
 use hopsim_sim::traffic::{self, Destinations, Experiment, Outcome};
 use hopsim_sim::{ChannelId, NicId, NodeId, Rate, Result, Size, Time};
 use hopsim_topologies::{
-    Demand, Design, Failures, Flow, Loads, RoutingChoice, Topology, Verdict, Wired, build, build_for_traffic,
-    channel_loads, check_deadlock,
+    BuiltTopology, Demand, Failures, Flow, Loads, RoutingChoice, Topology, TopologySpec, Verdict, build,
+    build_for_traffic, channel_loads, check_deadlock,
 };
 use serde_json::{Value, from_value, json};
 
@@ -60,10 +60,10 @@ impl Machine {
         Machine { failures: from_value(failures).unwrap(), ..self.clone() }
     }
 
-    fn design(&self) -> Design<'_> {
+    fn design(&self) -> TopologySpec<'_> {
         let Machine { topology, routing, failures, nics } = self;
         let routing = routing.as_ref();
-        Design {
+        TopologySpec {
             topology,
             routing,
             link: LINK,
@@ -76,7 +76,7 @@ impl Machine {
     }
 
     #[track_caller]
-    fn wired(&self) -> Wired {
+    fn wired(&self) -> BuiltTopology {
         build_for_traffic(&self.design()).unwrap()
     }
 
@@ -103,7 +103,7 @@ impl Machine {
 }
 
 /// The channels between switches that the `sample`th message of a pair takes on an idle network.
-fn route(wired: &Wired, from: u32, to: u32, sample: u32) -> Option<Vec<ChannelId>> {
+fn route(wired: &BuiltTopology, from: u32, to: u32, sample: u32) -> Option<Vec<ChannelId>> {
     let mut path = Vec::new();
     wired
         .routing
@@ -117,15 +117,20 @@ fn draw(from: u32, to: u32, sample: u32) -> Draw {
 
 /// Offers full load in the packet model, then drains the network. With `worm_buffer` bytes it uses
 /// wormhole switching, and otherwise the smallest legal buffers for cut-through.
-fn flood(wired: &Wired, worm_buffer: Option<u64>, destinations: &Destinations) -> Result<Outcome> {
+fn flood(wired: &BuiltTopology, worm_buffer: Option<u64>, destinations: &Destinations) -> Result<Outcome> {
     let keys = match worm_buffer {
         Some(buffer) => json!({"switching": "wormhole", "buffer": buffer}),
         None => json!({"buffer": PACKET * (1 + u64::from(wired.routing.info().bubble))}),
     };
     let switch: Switch = from_value(keys).unwrap();
     let packet = Packet { payload: Size(PACKET), header: Size(0) };
-    let wire =
-        Wire { fabric: &wired.fabric, routing: &*wired.routing, switch: &switch, packet, count_bytes: false };
+    let wire = NetworkConfig {
+        fabric: &wired.fabric,
+        routing: &*wired.routing,
+        switch: &switch,
+        packet,
+        count_bytes: false,
+    };
     let (warmup, measure) = (Time::ZERO, Time::from_nanos(400));
     let experiment =
         Experiment { destinations, load: 1.0, size: PACKET, warmup, measure, seed: 1, trace_slowest: false };

@@ -13,7 +13,7 @@ fn a_routing_says_exactly_whether_the_seed_changes_its_routes() {
     ];
     for machine in intact_and_damaged().into_iter().chain(lone_choices) {
         let routes = |seed: u64| {
-            let wired = build(&Design { seed, ..machine.design() }).unwrap();
+            let wired = build(&TopologySpec { seed, ..machine.design() }).unwrap();
             let nics = wired.fabric.nics();
             let walk = |pair: u32| {
                 let (mut path, draw) = (Vec::new(), Draw { message: mix(seed, pair.into()), packet: 0 });

@@ -142,7 +142,7 @@ impl Problem {
     ) -> Result<Problem> {
         let targets = targets(rows);
         let jobs = Jobs::new(scenario, targets.iter().flat_map(|target| [&target.row, &target.stand_in]))?;
-        let fabric = &jobs.platform(&rows[0]).wired.fabric;
+        let fabric = &jobs.platform(&rows[0]).network.fabric;
         let has_rails = fabric.nics() > fabric.nodes();
         // Without a stream to compare with, registration looks just like a slower NIC, which is likelier.
         let has_streams = rows.iter().any(|row| row.experiment.benchmark.is_bandwidth());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopsim_scenario::{Platform, Wants};
+use hopsim_scenario::{Platform, RunOptions};
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::{Op, Program, Status};
 use hopsim_sim::spec::Node;
@@ -72,8 +72,13 @@ impl Stopwatch<'_> {
                 if is_late { Err(progress.stopped("it has lost")) } else { (self.keep_going)(progress) }
             };
             watch(Progress::default())?;
-            let outcome =
-                self.platform.simulate_with(&mut script, &mut library, seed, Wants::default(), &mut watch);
+            let outcome = self.platform.simulate_with(
+                &mut script,
+                &mut library,
+                seed,
+                RunOptions::default(),
+                &mut watch,
+            );
             timing.samples.push(if is_late { f64::INFINITY } else { outcome?.time.secs() });
             timing.used = library.used();
         }

@@ -7,11 +7,11 @@ mod simulated;
 mod times;
 mod tuned;
 
-use hopsim_scenario::{Draft, Platform, Scenario};
+use hopsim_scenario::{Platform, Scenario, ScenarioBuilder};
 use hopsim_validation::guidelines::Stopwatch;
 
 fn scenario(yaml: &str) -> Scenario {
-    Draft::parse(yaml, "test.yaml".as_ref()).unwrap().scenario().unwrap()
+    ScenarioBuilder::parse(yaml, "test.yaml".as_ref()).unwrap().scenario().unwrap()
 }
 
 /// A switch with 1 us between nodes, 1 GB/s and the usual software costs, plus the keys in `more`.

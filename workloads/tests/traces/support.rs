@@ -5,11 +5,11 @@ use std::path::Path;
 
 use hopsim_sim::collective::Shape;
 use hopsim_sim::fabric::Link;
-use hopsim_sim::network::{Model, Wire};
+use hopsim_sim::network::{Model, NetworkConfig};
 use hopsim_sim::program::Program;
 use hopsim_sim::spec::Host;
 use hopsim_sim::{FlopRate, NodeId, Outcome, Rate, Result, Setup, Size, Time, simulate};
-use hopsim_topologies::{Design, Star, Topology, Wired};
+use hopsim_topologies::{BuiltTopology, Star, Topology, TopologySpec};
 use hopsim_workloads::collectives::Library;
 use hopsim_workloads::trace::{self, Notes, Options, Trace};
 use tempfile::TempDir;
@@ -32,9 +32,9 @@ pub fn folder<Name: AsRef<Path>, Content: AsRef<[u8]>>(
 }
 
 /// A network whose links have 1 GB/s and no latency.
-pub fn wired(topology: &Topology) -> Result<Wired> {
+pub fn wired(topology: &Topology) -> Result<BuiltTopology> {
     let link = Link { bandwidth: Rate(1e9), latency: Time::ZERO };
-    hopsim_topologies::build(&Design {
+    hopsim_topologies::build(&TopologySpec {
         topology,
         routing: None,
         link,
@@ -56,7 +56,7 @@ pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
 
 /// Replays with 1 Gflop/s and rendezvous above 64 KiB.
 pub fn replay_on(
-    wired: &Wired,
+    wired: &BuiltTopology,
     shape: &Shape,
     model: Model,
     mut trace: Trace,
@@ -65,11 +65,16 @@ pub fn replay_on(
     let mut host = Host::default();
     (host.node.flop_rate, host.mpi.eager_limit) = (Some(FlopRate(1e9)), Size(65536));
     let (switch, packet) = Default::default();
-    let wire =
-        Wire { fabric: &wired.fabric, routing: &*wired.routing, switch: &switch, packet, count_bytes: true };
+    let network = NetworkConfig {
+        fabric: &wired.fabric,
+        routing: &*wired.routing,
+        switch: &switch,
+        packet,
+        count_bytes: true,
+    };
     let setup = Setup {
         usual_links: Default::default(),
-        wire,
+        network,
         host: &host,
         model,
         tolerance: 0.0,

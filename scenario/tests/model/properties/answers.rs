@@ -1,6 +1,6 @@
 //! One question has one answer, however it is asked.
 
-use hopsim_scenario::Wants;
+use hopsim_scenario::RunOptions;
 use hopsim_sim::random::generator;
 
 use super::{figures, random_case};
@@ -11,8 +11,9 @@ fn explaining_changes_no_time_and_the_seed_only_those_that_say_so() {
     let (mut fixed, mut moved) = (0, 0);
     for index in 0..400 {
         let case = random_case(&mut generator(1, "answers", index), None, None);
-        let plain = case.run(Wants::default()).unwrap_or_else(|error| panic!("{error}:{case}"));
-        let explained = case.run(Wants { explain: true, timeline: 1000, ..Wants::default() }).unwrap();
+        let plain = case.run(RunOptions::default()).unwrap_or_else(|error| panic!("{error}:{case}"));
+        let explained =
+            case.run(RunOptions { explain: true, timeline: 1000, ..RunOptions::default() }).unwrap();
         assert_eq!(figures(&plain), figures(&explained), "{case}");
 
         let split = plain.compute_s + plain.waiting_s + plain.network_and_mpi_s;
@@ -25,7 +26,7 @@ fn explaining_changes_no_time_and_the_seed_only_those_that_say_so() {
         }
 
         let is_same =
-            figures(&plain) == figures(&case.with("seed", 2 + index).run(Wants::default()).unwrap());
+            figures(&plain) == figures(&case.with("seed", 2 + index).run(RunOptions::default()).unwrap());
         assert!(is_same || !plain.random.is_empty(), "it depends on the seed and does not say so:{case}");
         (fixed, moved) = (fixed + u32::from(plain.random.is_empty()), moved + u32::from(!is_same));
     }

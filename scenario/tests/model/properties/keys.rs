@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hopsim_scenario::{RunResult, Wants, json_schema};
+use hopsim_scenario::{RunOptions, RunResult, json_schema};
 use hopsim_sim::random::generator;
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -204,7 +204,9 @@ fn try_key(key: &str, ([first, second], is_cost): &Values, context: &Value) -> R
         }
         context.as_object().into_iter().flatten().for_each(|(key, value)| case.set(key, value.clone()));
         // A refusal is no silence. A few keys show their effect by one.
-        let (a, b) = match [first, second].map(|value| case.with(key, value.clone()).run(Wants::default())) {
+        let (a, b) = match [first, second]
+            .map(|value| case.with(key, value.clone()).run(RunOptions::default()))
+        {
             [Ok(a), Ok(b)] => (a, b),
             [Err(_), Ok(_)] if key.starts_with("limits") || key.ends_with("skip_unmodelled") => return Ok(()),
             _ => continue,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hopsim_scenario::Wants;
+use hopsim_scenario::RunOptions;
 use hopsim_sim::random::{Generator, generator};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -117,11 +117,11 @@ fn written(value: f64, unit: &str) -> String {
 /// Whether relaxing the key that is named gains the most, to within a tenth of that gain.
 fn is_named_rightly(Limited { case, values, routings }: &Limited) -> Result<(), String> {
     let result = case
-        .run(Wants { explain: true, ..Wants::default() })
+        .run(RunOptions { explain: true, ..RunOptions::default() })
         .unwrap_or_else(|error| panic!("{error}:{case}"));
     let gain = |key: &str, value: Value| {
         case.with(key, value)
-            .run(Wants::default())
+            .run(RunOptions::default())
             .map_or(0.0, |relaxed| 1.0 - relaxed.time_s / result.time_s)
     };
     let mut gains = BTreeMap::new();

@@ -8,7 +8,7 @@ use super::ports::{Lane, Port, wire_up};
 use super::read_ahead::first_batch;
 use super::rules::Rules;
 use super::worms::Worms;
-use crate::network::{Switching, Tally, Wire};
+use crate::network::{NetworkConfig, NetworkStats, Switching};
 use crate::pool::Pool;
 use crate::routing::{Hops, RouteState};
 use crate::{ChannelId, NicId, Result, Time};
@@ -40,9 +40,9 @@ pub(crate) enum Step {
 
 /// Switches and links, moving the packets that its user injects.
 pub(crate) struct Engine<'a> {
-    pub wire: Wire<'a>,
+    pub wire: NetworkConfig<'a>,
     pub now: Time,
-    pub tally: Tally,
+    pub tally: NetworkStats,
     /// When the traced packet entered each channel.
     pub trail: Vec<(ChannelId, Time)>,
     pub(super) rules: Rules,
@@ -71,7 +71,7 @@ pub(crate) struct Engine<'a> {
 
 impl<'a> Engine<'a> {
     /// An empty network for packets of at most `payload` bytes of data.
-    pub fn new(wire: Wire<'a>, payload: u64) -> Result<Engine<'a>> {
+    pub fn new(wire: NetworkConfig<'a>, payload: u64) -> Result<Engine<'a>> {
         let (rules, fabric) = (Rules::new(&wire, payload)?, wire.fabric);
         let ports = wire_up(fabric, rules.flit)?;
         let lanes = ports.len() * usize::from(rules.vcs);
@@ -79,7 +79,7 @@ impl<'a> Engine<'a> {
         Ok(Engine {
             wire,
             now: Time::ZERO,
-            tally: Tally { carried, ..Tally::default() },
+            tally: NetworkStats { carried, ..NetworkStats::default() },
             trail: Vec::new(),
             calendar: Calendar::new(),
             usual_latency: ports.last().map_or(Time::ZERO, |port| port.latency),

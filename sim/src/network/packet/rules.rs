@@ -1,6 +1,6 @@
 //! The switch's settings, checked against the routing and the packet size.
 
-use crate::network::{Switching, Wire};
+use crate::network::{NetworkConfig, Switching};
 use crate::{Error, Result, Size, Time};
 
 const MAX_PACKET: u64 = 1 << 30;
@@ -27,7 +27,7 @@ pub(super) struct Rules {
 
 impl Rules {
     /// `payload` is the most data that any packet will carry.
-    pub fn new(wire: &Wire, payload: u64) -> Result<Rules> {
+    pub fn new(wire: &NetworkConfig, payload: u64) -> Result<Rules> {
         let (switch, routing) = (wire.switch, wire.routing.info());
         let refuse = |key: &str, message: String| Err(Error::key(format!("machine.{key}"), message));
         let packet = payload.saturating_add(wire.packet.header.0);
@@ -113,7 +113,7 @@ impl Rules {
     }
 }
 
-impl Wire<'_> {
+impl NetworkConfig<'_> {
     /// Refuses switches on which the packet model cannot run this routing.
     pub fn check_switches(&self) -> Result<()> {
         Rules::new(self, self.packet.payload.0).map(drop)

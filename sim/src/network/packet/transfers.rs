@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::congestion::RouteCounters;
 use super::{Engine, Outgoing, Step};
 use crate::network::sharing::{Finish, Sharing};
-use crate::network::{Bottleneck, Idle, Network, Notice, Resources, Tally, Transfer, Wire};
+use crate::network::{Bottleneck, Idle, Network, NetworkConfig, NetworkStats, Notice, Resources, Transfer};
 use crate::{ChannelId, NicId, Rate, Result, Size, Time, TransferId};
 
 /// The fluid may run ahead of the wire by this many packets, or by this many bytes if that is more.
@@ -88,7 +88,7 @@ pub(in crate::network) struct PacketNetwork<'a> {
 }
 
 impl<'a> PacketNetwork<'a> {
-    pub fn new(wire: Wire<'a>, resources: Resources) -> Result<Self> {
+    pub fn new(wire: NetworkConfig<'a>, resources: Resources) -> Result<Self> {
         Ok(PacketNetwork {
             engine: Engine::new(wire, wire.packet.payload.0)?,
             sharing: wire.sharing(resources),
@@ -342,7 +342,7 @@ impl Network for PacketNetwork<'_> {
         }
     }
 
-    fn tally(&mut self) -> &mut Tally {
+    fn tally(&mut self) -> &mut NetworkStats {
         &mut self.engine.tally
     }
 }

@@ -31,7 +31,7 @@ fn a_change_that_fits_any_size_reaches_the_allocations() {
 
 #[test]
 fn another_shape_is_the_network_of_every_job() {
-    let mut draft = hopsim_scenario::Draft::default();
+    let mut draft = hopsim_scenario::ScenarioBuilder::default();
     draft.set("machine", "fugaku", "test").assign("machine.topology.torus.dims=[8, 8]").unwrap();
     let merged = draft.merge().unwrap();
     assert!(merged.scenario().unwrap().machine.allocations.is_empty());

@@ -8,7 +8,7 @@ mod guesses;
 mod messages;
 
 use hopsim_sim::program::Op;
-use hopsim_sim::{Error, ErrorKind, Rank, Result};
+use hopsim_sim::{Error, Rank, Result};
 
 use super::comms::Comms;
 use super::reader::{Call, Purpose, Reader, new_comm};
@@ -86,7 +86,7 @@ impl Sums {
                 return Ok(Some(Fault { text, kind: FaultKind::Guess }));
             }
         }
-        let failure = failure.map(|(error, rank)| (rank, error.kind() == ErrorKind::Input));
+        let failure = failure.map(|(error, rank)| (rank, error.kind().is_bad_input()));
         self.messages.fault(options, failure)
     }
 }

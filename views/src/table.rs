@@ -8,7 +8,9 @@ use serde_json::Value;
 /// A header and its rows.
 #[derive(Clone, Default)]
 pub struct Rows {
+    /// The names of the columns; empty for a list of facts.
     pub header: Vec<String>,
+    /// The cells of each row.
     pub rows: Vec<Vec<String>>,
 }
 
@@ -17,6 +19,7 @@ fn strings(cells: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
 }
 
 impl Rows {
+    /// A table of anything that can be printed.
     pub fn new<Row: IntoIterator<Item = impl ToString>>(
         header: impl IntoIterator<Item = impl ToString>,
         rows: impl IntoIterator<Item = Row>,
