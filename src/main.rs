@@ -1,7 +1,7 @@
 //! The command line of hopsim.
 
-mod args;
 mod commands;
+mod flags;
 mod output;
 mod progress;
 

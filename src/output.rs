@@ -12,6 +12,8 @@ pub use hopsim_views::{VERSION, View};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
+use crate::flags::translate;
+
 /// The most columns of a line on stderr.
 const MAX_REMARK: usize = 4000;
 
@@ -45,16 +47,19 @@ impl Outputs {
     /// Writes the files, then prints the result.
     pub fn show(&self, view: &impl View) -> Result<()> {
         if let Some(path) = &self.csv {
-            write_file(path, |out| view.rows().write_csv(out))?;
+            let mut rows = view.rows();
+            let quoting = rows.rows.iter_mut().flatten().filter(|cell| cell.contains('`'));
+            quoting.for_each(|cell| *cell = translate(cell));
+            write_file(path, |out| rows.write_csv(out))?;
         }
         if let Some(path) = &self.plot {
             write_figure(path, &view.figure()?)?;
         }
         if let Some(path) = &self.report {
-            let html = view.report()?.html().map_err(input)?;
+            let html = translate(&view.report()?.html().map_err(input)?);
             write_file(path, |out| out.write_all(html.as_bytes()))?;
         }
-        if self.json { print_json(&view.json()) } else { print(&view.text()) }
+        if self.json { print_json(&view.versioned_json()) } else { print(&translate(&view.text())) }
     }
 }
 
@@ -180,7 +185,7 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 
 /// Prints to stderr, if that can be written. A message may quote a line of any length.
 pub fn remark(message: &str) {
-    for line in message.lines() {
+    for line in translate(message).lines() {
         _ = writeln!(io::stderr(), "{}", console::truncate_str(line, MAX_REMARK, "..."));
     }
 }

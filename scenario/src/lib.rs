@@ -36,6 +36,7 @@ pub mod seeds;
 mod settings;
 pub mod sweep;
 pub mod traffic;
+mod version;
 mod workload;
 
 pub use document::{Merged, ScenarioBuilder, to_yaml};
@@ -49,4 +50,5 @@ pub use result::RunResult;
 pub use run::{Run, run};
 pub use schema::{Limits, Scenario, json_schema};
 pub use settings::{Settings, Unused};
+pub use version::{FORMAT_VERSION, VERSION, versioned};
 pub use workload::{Job, Opened, Workload};

@@ -108,7 +108,7 @@ impl Machine {
             return Err(Error::key("machine.loggp", remedy));
         }
         let size = nodes.ok_or_else(|| {
-            Error::key("ranks", "a `loggp` machine has a node for each rank; say how many, as with --ranks 8")
+            Error::key("ranks", "a `loggp` machine has a node for each rank; say how many, as with `ranks=8`")
         });
         if machine.topology.is_none() {
             machine.topology = Some(Topology::Star(Star { nodes: size? }));
@@ -132,7 +132,7 @@ impl Machine {
         let topology =
             fitting.min_by_key(|allocation| allocation.nodes).map(|allocation| &allocation.topology);
         let Some(topology) = topology.or(self.topology.as_ref()) else {
-            let remedy = "there is no topology; name a preset with --machine (see `hopsim machines`), or give one such as `topology: {torus: {dims: [4, 4]}}`";
+            let remedy = "there is no topology; name a preset with `machine=` (see `hopsim machines`), or give one such as `topology: {torus: {dims: [4, 4]}}`";
             return Err(Error::key("machine", remedy));
         };
         let (link, host_link) = self.links();

@@ -38,7 +38,7 @@ impl<'a> Run<'a> {
             return Ok(Run { platform, scenario, work: Work::Several(mix) });
         }
         let Some(workload) = &scenario.workload else {
-            let remedy = "there is nothing to run; give --trace PATH, --benchmark NAME or --workload NAME, or a `workload` section";
+            let remedy = "there is nothing to run; give `workload.trace.path=PATH`, `workload.benchmark.name=NAME` or `workload=NAME`, or a `workload` section";
             return Err(Error::key("workload", remedy));
         };
         let opened = workload.open()?;

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::validate::files::Files;
 use super::validate::{tick, view, warn_if_long};
-use crate::args::Overrides;
+use crate::flags::Overrides;
 use crate::output::{Outputs, VERSION, View, note, warn, write_file};
 use crate::progress::Monitor;
 use hopsim_views::table::{Rows, cell};

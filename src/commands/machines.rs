@@ -1,6 +1,6 @@
 //! `hopsim machines`.
 
-use hopsim_scenario::{ScenarioBuilder, presets};
+use hopsim_scenario::{ScenarioBuilder, presets, versioned};
 use hopsim_sim::{Error, Result, unknown_name};
 use serde_json::{Value, json};
 
@@ -26,14 +26,14 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(name) = &args.name {
         let text = presets::text(name)
             .ok_or_else(|| Error::input(unknown_name("machine", name, presets::names())))?;
-        return if args.json { print_json(&keys(name)?) } else { print(text) };
+        return if args.json { print_json(&versioned(keys(name)?)) } else { print(text) };
     }
     let described = |name| Ok((name, keys(name)?["description"].as_str().unwrap_or_default().to_owned()));
     let machines = presets::names().map(described).collect::<Result<Vec<_>>>()?;
     if args.json {
         let machines: Vec<_> =
             machines.iter().map(|(name, text)| json!({"name": name, "description": text})).collect();
-        return print_json(&json!({"machines": machines}));
+        return print_json(&versioned(json!({"machines": machines})));
     }
     print(&Rows::facts(machines).text())
 }

@@ -9,7 +9,7 @@ use hopsim_workloads::benchmark::{self, Benchmark, Name};
 use hopsim_workloads::collectives::{Algorithm, Listing, Piece, Received, Sent, Used, collective_named};
 use serde::Serialize;
 
-use crate::args::{Overrides, flag};
+use crate::flags::{self, Overrides};
 use crate::output::{Outputs, VERSION, View, note};
 use hopsim_views::table::{Rows, count};
 
@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<()> {
         Some(machine) => draft.set("machine", &**machine, "--machine"),
         None => draft.set("machine.topology.star.nodes", args.ranks, "--ranks"),
     };
-    flag(&mut draft, "--ranks", "ranks", Some(args.ranks));
+    flags::set(&mut draft, "ranks", Some(args.ranks));
     args.overrides.apply(&mut draft)?;
     let merged = draft.merge()?;
     args.outputs.check(&merged.inputs, &[])?;

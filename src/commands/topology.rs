@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::json;
 
 pub use self::picture::{Shading, picture};
-use crate::args::{Overrides, flag};
+use crate::flags::{self, Overrides};
 use crate::output::{Outputs, VERSION, View, write_file};
 use hopsim_views::table::{Rows, count};
 
@@ -60,9 +60,8 @@ struct Analysis {
 pub fn run(args: Args) -> Result<()> {
     let mut draft = ScenarioBuilder::default();
     draft.set("machine", args.machine, "MACHINE");
-    flag(&mut draft, "--traffic", "workload.traffic.pattern", args.traffic.map(Pattern::name));
-    Overrides { model: None, rate_tolerance: None, ranks_per_node: None, seed: args.seed, set: args.set }
-        .apply(&mut draft)?;
+    flags::set(&mut draft, "traffic", args.traffic.map(Pattern::name));
+    Overrides { seed: args.seed, set: args.set, ..Overrides::default() }.apply(&mut draft)?;
     let merged = draft.merge()?;
     args.outputs.check(&merged.inputs, &[&args.dot])?;
     let analysis = Analysis::new(merged.scenario()?, args.nodes).map_err(|error| merged.locate(error))?;

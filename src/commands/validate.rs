@@ -12,7 +12,7 @@ use hopsim_validation::sets::{SETS, Set};
 use self::files::Files;
 use self::shipped::ShippedView;
 use self::view::ValidationView;
-use crate::args::Overrides;
+use crate::flags::Overrides;
 use crate::output::{Outputs, note, warn};
 use crate::progress::Monitor;
 

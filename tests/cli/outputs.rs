@@ -141,3 +141,15 @@ fn an_output_is_checked_first_and_keeps_its_permissions() {
     assert!(fs::read_to_string(&out).unwrap().starts_with("rank,"));
     assert_eq!(out.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn every_json_object_states_the_versions() {
+    let scratch = inputs();
+    let lines = COMMANDS.iter().filter(|(_, flags, _)| flags.contains(&USUAL)).map(|(line, ..)| *line);
+    for line in lines.chain(["machines", "machines summit", "sweep sweep.yaml --submit 1"]) {
+        let printed = Ran::of(inside(&scratch, command(&format!("{line} --json"), &[]))).succeeds();
+        let object: serde_json::Value = serde_json::from_str(&printed).unwrap();
+        assert_eq!(object["format_version"], 1, "{line}");
+        assert_eq!(object["hopsim_version"], env!("CARGO_PKG_VERSION"), "{line}");
+    }
+}

@@ -3,18 +3,20 @@
 pub mod table;
 
 use hopsim_plots::{Figure, Report};
+pub use hopsim_scenario::VERSION;
 use hopsim_sim::Result;
 use serde::Serialize;
 
 use crate::table::Rows;
 
-/// The version of hopsim.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-
 /// A result in each of its forms. Only those that are asked for are made.
 pub trait View {
     /// The fields of its JSON object.
     fn json(&self) -> impl Serialize;
+    /// Its whole JSON object, as the command line prints it: the versions, then those fields.
+    fn versioned_json(&self) -> impl Serialize {
+        hopsim_scenario::versioned(self.json())
+    }
     /// A short summary for people.
     fn text(&self) -> String;
     /// Its rows, for a CSV file or a data frame.

@@ -55,6 +55,7 @@ impl Rows {
         text
     }
 
+    /// Writes the header and the rows as CSV.
     pub fn write_csv(self, out: &mut dyn Write) -> io::Result<()> {
         write_csv(out, [self.header].into_iter().chain(self.rows))
     }

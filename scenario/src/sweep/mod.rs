@@ -114,7 +114,7 @@ impl Prepared {
                 },
             )?;
             Ok(Point {
-                result: json!(result),
+                result: json!(crate::versioned(result)),
                 parts: Some(Parts::of(&run.platform.network)),
                 ..Point::default()
             })

@@ -63,7 +63,7 @@ impl Store {
     fn failure(folder: &Path, cause: &io::Error) -> Error {
         Error::file(
             folder,
-            format!("points cannot be saved here: {cause}; choose another folder with --store"),
+            format!("points cannot be saved here: {cause}; choose another folder with `store=`"),
         )
     }
 

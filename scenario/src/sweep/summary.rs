@@ -264,6 +264,7 @@ impl Sweep {
             results().find_map(|result| Metric::of(result, field)).ok_or_else(|| {
                 let mut valid = Vec::new();
                 numbers(first, "", &mut valid);
+                valid.retain(|field| field != "format_version");
                 let problem = unknown_name("field", field, valid.iter().map(String::as_str));
                 self.base.locate(Error::key("sweep.metric", problem))
             })

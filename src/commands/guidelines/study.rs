@@ -15,7 +15,7 @@ use hopsim_workloads::collectives::{Library, collective_named};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::args::Overrides;
+use crate::flags::Overrides;
 use crate::output::{Outputs, VERSION, note, warn};
 use crate::progress::Monitor;
 use hopsim_views::table::{Rows, cell};

@@ -16,7 +16,7 @@ use hopsim_sim::{Error, Result, Time};
 use self::jobs::JobsView;
 use self::traffic::TrafficView;
 use self::view::RunView;
-use crate::args::{Overrides, flag};
+use crate::flags::{self, Overrides, WorkloadFlags};
 use crate::output::{Outputs, note, warn, write_figure, write_file};
 use crate::progress::Monitor;
 use hopsim_views::table::write_csv;
@@ -45,56 +45,8 @@ pub struct Args {
     ranks: Option<u32>,
     #[command(flatten)]
     overrides: Overrides,
-    /// Where MPI buffers live: host, device or staged; for the copies, pinned or pageable
-    #[arg(long)]
-    buffer: Option<String>,
-
-    /// Replay this trace: its folder or main file
-    #[arg(long, value_name = "PATH", help_heading = "Traces", conflicts_with_all = ["benchmark", "traffic"])]
-    trace: Option<String>,
-    /// Multiply the trace's compute time; 0 drops it
-    #[arg(long, value_name = "FACTOR", help_heading = "Traces")]
-    compute_scale: Option<f64>,
-    /// Skip and count calls that are not modelled
-    #[arg(long, help_heading = "Traces")]
-    skip_unmodelled: bool,
-    /// The syntax of a SimGrid trace: tagged (3.20 on) or untagged
-    #[arg(long, help_heading = "Traces")]
-    dialect: Option<String>,
-
-    /// Run this benchmark, such as pingpong, bandwidth or allreduce
-    #[arg(long, value_name = "NAME", help_heading = "Benchmarks", conflicts_with = "traffic")]
-    benchmark: Option<String>,
-    /// A size, a list such as 8,1KiB, or a range that doubles such as 1..4MiB
-    #[arg(long, value_delimiter = ',', help_heading = "Benchmarks")]
-    size: Vec<String>,
-    /// The collective's algorithm [default: the library's choice]
-    #[arg(long, help_heading = "Benchmarks")]
-    algorithm: Option<String>,
-    /// The segment size of that algorithm [default: unsegmented]
-    #[arg(long, value_name = "SIZE", help_heading = "Benchmarks")]
-    segment: Option<String>,
-    /// The size of an element of a reduction or broadcast [default: 4]
-    #[arg(long, value_name = "SIZE", help_heading = "Benchmarks")]
-    element: Option<String>,
-    /// back-to-back, barrier-max, barrier-mean or barrier-slowest-rank
-    #[arg(long, help_heading = "Benchmarks")]
-    timing: Option<String>,
-    /// Timed calls [default: 1]
-    #[arg(long, value_name = "N", help_heading = "Benchmarks")]
-    iterations: Option<u32>,
-
-    /// Run this model: halo, wavefront, fft, hpl, molecular-dynamics, training, hybrid or tasks. It
-    /// takes --iterations and --size where it has those keys, and --set workload.NAME.KEY=VALUE
-    #[arg(long, value_name = "NAME", help_heading = "Applications", conflicts_with_all = ["trace", "benchmark", "traffic"])]
-    workload: Option<String>,
-
-    /// Offer open-loop traffic in this pattern, such as uniform or tornado
-    #[arg(long, value_name = "PATTERN", help_heading = "Traffic")]
-    traffic: Option<String>,
-    /// Its share of the host link; a list such as 0.1,0.2,0.3 gives a curve
-    #[arg(long, value_delimiter = ',', help_heading = "Traffic")]
-    load: Vec<f64>,
+    #[command(flatten)]
+    workload: WorkloadFlags,
 
     #[command(flatten, next_help_heading = "Output")]
     outputs: Outputs,
@@ -121,63 +73,13 @@ pub struct Args {
     time_limit: Option<Time>,
 }
 
-/// One value as itself, several as a list.
-fn one_or_many<T: Clone + Into<serde_json::Value>>(values: &[T]) -> Option<serde_json::Value> {
-    match values {
-        [] => None,
-        [one] => Some(one.clone().into()),
-        many => Some(many.into()),
-    }
-}
-
 impl Args {
     fn draft(&self) -> Result<ScenarioBuilder> {
         let mut draft =
             self.scenario.as_deref().map_or(Ok(ScenarioBuilder::default()), ScenarioBuilder::open)?;
-        let draft_mut = &mut draft;
-        flag(draft_mut, "--machine", "machine", self.machine.clone());
-        flag(draft_mut, "--ranks", "ranks", self.ranks);
-        flag(draft_mut, "--trace", "workload.trace.path", self.trace.clone());
-        flag(draft_mut, "--benchmark", "workload.benchmark.name", self.benchmark.clone());
-        flag(draft_mut, "--traffic", "workload.traffic.pattern", self.traffic.clone());
-        let named = self.workload.as_ref().map(|name| name.to_lowercase().replace('-', "_"));
-        if let Some(name) = named.filter(|name| Some(name) != draft.workload_kind().as_ref()) {
-            draft.set("workload", serde_json::json!({name: {}}), "--workload");
-        }
-        // The other flags adjust the workload that there is, and never replace it.
-        let mut chosen = draft.clone();
-        self.overrides.apply(&mut chosen)?;
-        let kind = chosen.workload_kind();
-        // A file can give the buffer in two places, and the flag beats both.
-        let is_for_copies =
-            self.buffer.as_ref().is_some_and(|word| ["pinned", "pageable"].contains(&&**word));
-        if kind.as_deref() == Some("benchmark") {
-            flag(&mut draft, "--buffer", "workload.benchmark.buffer", self.buffer.clone());
-        }
-        if kind.as_deref() != Some("benchmark") || !is_for_copies {
-            flag(&mut draft, "--buffer", "buffer", self.buffer.clone());
-        }
-        let kind = kind.unwrap_or_else(|| "benchmark".to_owned());
-        for (name, value) in [
-            ("compute_scale", self.compute_scale.map(Into::into)),
-            ("skip_unmodelled", self.skip_unmodelled.then_some(true.into())),
-            ("dialect", self.dialect.clone().map(Into::into)),
-            ("size", one_or_many(&self.size)),
-            ("algorithm", self.algorithm.clone().map(Into::into)),
-            ("segment", self.segment.clone().map(Into::into)),
-            ("element", self.element.clone().map(Into::into)),
-            ("timing", self.timing.clone().map(Into::into)),
-            ("iterations", self.iterations.map(Into::into)),
-            ("load", one_or_many(&self.load)),
-        ] {
-            flag(
-                &mut draft,
-                &format!("--{}", name.replace('_', "-")),
-                &format!("workload.{kind}.{name}"),
-                value,
-            );
-        }
-        self.overrides.apply(&mut draft)?;
+        flags::set(&mut draft, "machine", self.machine.clone());
+        flags::set(&mut draft, "ranks", self.ranks);
+        self.workload.apply(&mut draft, &self.overrides)?;
         Ok(draft)
     }
 

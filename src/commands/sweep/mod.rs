@@ -16,7 +16,7 @@ use hopsim_sim::{Error, Result, Time};
 use self::pictures::Picture;
 use self::slurm::Shard;
 use self::view::SweepView;
-use crate::args::{Overrides, flag};
+use crate::flags::{self, Overrides};
 use crate::output::{Outputs, print, remark, warn};
 use crate::progress::Monitor;
 
@@ -83,7 +83,7 @@ pub struct Args {
 impl Args {
     fn sweep(&self) -> Result<Sweep> {
         let mut draft = ScenarioBuilder::open(&self.scenario)?;
-        flag(&mut draft, "--machine", "machine", self.machine.clone());
+        flags::set(&mut draft, "machine", self.machine.clone());
         self.overrides.apply(&mut draft)?;
         Sweep::new(draft)
     }

@@ -115,7 +115,9 @@ pub fn submit(args: &Args, sweep: &Sweep, count: usize) -> Result<()> {
         Some(job)
     };
     match job {
-        _ if args.outputs.json => print_json(&json!({"job": job, "shards": shards, "of": count})),
+        _ if args.outputs.json => {
+            print_json(&hopsim_scenario::versioned(json!({"job": job, "shards": shards, "of": count})))
+        }
         Some(job) => print(&format!(
             "Submitted shards {shards} of {count} as job {job}. When it has ended, run:\n  hopsim {arguments} --merge\n"
         )),

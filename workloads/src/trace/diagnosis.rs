@@ -54,7 +54,7 @@ pub fn cause(options: &Options, failure: &Error, rank: Rank) -> Result<Option<Er
     }
     if kind == Some(FaultKind::Leftover) && reader.is_early_conversion() && !options.skip_unmodelled {
         problem += "\n  hopsim 0.1.0 left some calls out when it converted a trace; convert the source again, or pass \
-                    --skip-unmodelled to replay the rest";
+                    `workload.trace.skip_unmodelled=true` to replay the rest";
     }
     Ok(Some(Error::file(&options.path, problem)))
 }

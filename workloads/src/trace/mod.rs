@@ -267,7 +267,7 @@ impl Trace {
                  record it again with `hopsim trace record`, or pass"
             ),
         };
-        problem += " --skip-unmodelled to leave such calls out and count them";
+        problem += " `workload.trace.skip_unmodelled=true` to leave such calls out and count them";
         let mut others = Remarks::default();
         for _ in 0..1_000_000 {
             match self.reader.next(rank, Purpose::Count) {

@@ -30,7 +30,7 @@ fn a_skipped_size_is_taken_from_the_members_that_know_it() {
         let program = |first: &str| hop(&format!("rank all\nnewcomm\nrank 0\n{first}\nrank 1 2\n{others}"));
         let (whole, lossy) = (replay(program(known)), program(&format!("{UNKNOWN}\n{guessed}")));
         for trace in [&lossy, &converted(&lossy)] {
-            fails(trace, ErrorKind::Input, &["--skip-unmodelled"]);
+            fails(trace, ErrorKind::Input, &["skip_unmodelled=true"]);
             assert_eq!(trace::info(&options(trace)).unwrap().fault, None, "{known}");
             let (outcome, notes) = skipping(trace);
             assert_eq!((&outcome.finish, outcome.bytes), (&whole.finish, whole.bytes), "{known}");
@@ -66,7 +66,7 @@ fn what_0_1_0_converted_replays_once_its_guesses_are_skipped() {
     ] {
         let old = fixture("converted-by-0.1.0").join(name);
         for trace in [&old, converted(&old).path()] {
-            fails(trace, ErrorKind::Input, &["--skip-unmodelled"]);
+            fails(trace, ErrorKind::Input, &["skip_unmodelled=true"]);
             let (outcome, notes) = skipping(trace);
             assert!(notes.skipped.keys().any(|text| text.starts_with(skipped)), "{name}: {notes:?}");
             assert!(bytes.is_none_or(|bytes| bytes == outcome.bytes), "{name}: {}", outcome.bytes);

@@ -47,7 +47,7 @@ fn the_lost_matrix_of_an_alltoallv_is_refused_or_spread_evenly() {
         events.call(1, "MPI_Send", 23, &[9], &[7, u64::MAX, 100 + 200 * rank, 200])
     });
     for trace in [trace.path(), converted(&trace).path()] {
-        fails(trace, ErrorKind::Input, &["total sizes of alltoallv", "--skip-unmodelled"]);
+        fails(trace, ErrorKind::Input, &["total sizes of alltoallv", "skip_unmodelled=true"]);
         let (outcome, notes) = skipping(trace);
         assert_eq!((outcome.bytes, notes.skipped.into_values().sum::<u64>()), (200, 2));
     }
@@ -147,7 +147,7 @@ fn measurement_may_be_off_only_before_and_after_all_communication() {
         })
     };
     assert_eq!(replay(program("01bb0")).messages, 4);
-    fails(program("b01b0"), ErrorKind::Input, &["switched off", "--skip-unmodelled"]);
+    fails(program("b01b0"), ErrorKind::Input, &["switched off", "skip_unmodelled=true"]);
     fails(program("01bb"), ErrorKind::Input, &["0.evt", "cut short", "MPI_Finalize"]);
 }
 
@@ -201,6 +201,6 @@ fn totals_of_members_that_work_in_place_are_legal() {
         assert_eq!(replay(with_totals(operation, totals, score_p)).bytes, bytes, "{totals:?}");
     }
     let no_blocks = with_totals(7, [[0, 1008]; 2], false);
-    fails(&no_blocks, ErrorKind::Input, &["total size of allgatherv", "--skip-unmodelled"]);
+    fails(&no_blocks, ErrorKind::Input, &["total size of allgatherv", "skip_unmodelled=true"]);
     assert_eq!(skipping(converted(&no_blocks)).0.bytes, 1008);
 }

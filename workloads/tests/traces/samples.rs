@@ -25,7 +25,7 @@ fn samples_give_their_true_counts_replay_and_convert() {
         }
         let skip_unmodelled = matches!(case, "otf2/sstmacro-10" | "dumpi/mix-4");
         if case.starts_with("incomplete/") || case == "simgrid/mix-4" || skip_unmodelled {
-            fails(&path, ErrorKind::Input, &["incomplete", "--skip-unmodelled"]);
+            fails(&path, ErrorKind::Input, &["incomplete", "skip_unmodelled=true"]);
             if !skip_unmodelled {
                 continue;
             }
@@ -75,7 +75,7 @@ fn three_tracers_agree_on_one_program() {
 fn a_wait_for_an_unrecorded_call_is_a_loss_that_survives_conversion() {
     let source = fixture("dumpi-mix-4");
     for trace in [&source, converted(&source).path()] {
-        fails(trace, ErrorKind::Input, &["incomplete", "did not record", "--skip-unmodelled"]);
+        fails(trace, ErrorKind::Input, &["incomplete", "did not record", "skip_unmodelled=true"]);
         assert_eq!(skipping(trace).1.skipped.into_values().collect::<Vec<_>>(), [4]);
     }
 }

@@ -73,7 +73,7 @@ fn what_is_missing_is_named() {
         ("0 send 2 0 8\n1 barrier", &["actions.txt:1", "no rank 2"]),
         ("0 send 1 0 8 -1\n1 recv 0 0 8 -1", &["actions.txt:1", "derived datatype"]),
         ("0 compute 1\n0 compute 1e30", &["actions.txt:2", "out of range"]),
-        ("0 Startall 2", &["rank 0", "Startall", "--skip-unmodelled"]),
+        ("0 Startall 2", &["rank 0", "Startall", "skip_unmodelled=true"]),
     ] {
         fails(single(text), ErrorKind::Input, words);
     }
@@ -189,7 +189,7 @@ fn a_wait_for_any_tells_its_requests_by_their_number() {
         )
     };
     assert_eq!([4, 2].map(|count| seconds(&program(count))), [1.0, 2.0]);
-    fails(single(&program(1)), ErrorKind::Input, &["actions.txt:5", "waitAny", "--skip-unmodelled"]);
+    fails(single(&program(1)), ErrorKind::Input, &["actions.txt:5", "waitAny", "skip_unmodelled=true"]);
 }
 
 #[test]
@@ -211,7 +211,7 @@ fn what_the_tracer_lost_is_refused() {
         ("0 testany", "what completed"),
         ("0 irecv 1 1 8 6\n0 irecv 1 2 8 6\n0 test\n1 send 0 1 8 6\n1 send 0 2 8 6", "does not name"),
     ] {
-        fails(single(text), ErrorKind::Input, &["incomplete", words, "--skip-unmodelled"]);
+        fails(single(text), ErrorKind::Input, &["incomplete", words, "skip_unmodelled=true"]);
     }
 }
 
@@ -228,7 +228,7 @@ fn collectives_on_lost_communicators_are_not_called_a_deadlock() {
 fn a_receive_that_the_tracer_shows_no_wait_for_has_lost_it() {
     let trace =
         folder([("1_rank-1.txt", "0 send 1 0 8 6"), ("1_rank-2.txt", "1 irecv 0 0 8 6\n1 compute 1e9")]);
-    fails(&trace, ErrorKind::Input, &["rank 1", "MPI_Waitsome", "--skip-unmodelled"]);
+    fails(&trace, ErrorKind::Input, &["rank 1", "MPI_Waitsome", "skip_unmodelled=true"]);
 }
 
 #[test]
@@ -237,7 +237,7 @@ fn a_recorded_wait_for_some_of_the_open_requests_has_lost_which() {
         ("1_rank-1.txt", "0 send 1 0 8 6\n0 send 1 1 8 6"),
         ("1_rank-2.txt", "1 irecv 0 0 8 6\n1 irecv 0 1 8 6\n1 waitall 1\n1 compute 1e9\n1 waitall 1"),
     ]);
-    fails(&trace, ErrorKind::Input, &["rank-2.txt:3", "waitall", "--skip-unmodelled"]);
+    fails(&trace, ErrorKind::Input, &["rank-2.txt:3", "waitall", "skip_unmodelled=true"]);
 }
 
 /// The tracer's files of two ranks.

@@ -80,7 +80,7 @@ impl Sums {
             if repairs.unmarked > 0 && !options.skip_unmodelled {
                 let text = format!(
                     "hopsim 0.1.0 guessed sizes when it converted this trace: {}; convert the source again, or pass \
-                     --skip-unmodelled to take them from the other members",
+                     `workload.trace.skip_unmodelled=true` to take them from the other members",
                     without_remedy(&fault.text)
                 );
                 return Ok(Some(Fault { text, kind: FaultKind::Guess }));

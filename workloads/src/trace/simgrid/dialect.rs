@@ -54,6 +54,6 @@ pub fn detect(texts: &Texts) -> Result<Dialect> {
     }
     Err(Error::input(
         "this line is `PEER TAG COUNT` since SimGrid 3.20 and `PEER COUNT TYPE` before, and no other line tells \
-         which; set workload.trace.dialect (--dialect for `hopsim trace`) to tagged or untagged",
+         which; set workload.trace.dialect (`dialect=` for `hopsim trace`) to tagged or untagged",
     ))
 }
