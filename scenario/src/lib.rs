@@ -25,6 +25,7 @@ pub mod explain;
 mod grouping;
 mod inputs;
 mod jobs;
+pub mod key_path;
 mod machine;
 mod placement;
 mod platform;

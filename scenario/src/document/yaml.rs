@@ -2,37 +2,21 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use hopsim_sim::{Error, Result};
+use hopsim_sim::Result;
 use serde::de::{self, DeserializeSeed};
 use serde_json::{Map, Value};
 
 use super::screen::{TOO_DEEP, screen};
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
 /// The most bytes of memory, roughly, that a document may take once its aliases are expanded.
 const MAX_EXPANDED: usize = 64 << 20;
 const TOO_LARGE: &str = "its values and aliases expand to more than the limit of 64 MiB; repeat less";
 
-/// The text of a YAML file. Text from a web page often has spaces that do not break.
+/// The text of a YAML file.
 pub fn read(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    let decoder = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES + 1);
-    File::open(path).and_then(|file| decoder(file).read_to_string(&mut text)).map_err(|cause| {
-        let remedy = if cause.kind() == std::io::ErrorKind::InvalidData { "; save it as UTF-8" } else { "" };
-        Error::file(path, format!("cannot be read: {cause}{remedy}"))
-    })?;
-    if text.len() as u64 > MAX_FILE_BYTES {
-        return Err(Error::file(
-            path,
-            "is larger than 4 MiB, the limit for YAML; put a large fabric or trace in a file of its own",
-        ));
-    }
-    Ok(text.replace('\u{a0}', " "))
+    hopsim_files::read_text(path, 4, "put a large fabric or trace in a file of its own")
 }
 
 /// A key, or an item of a list.

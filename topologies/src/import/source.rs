@@ -1,17 +1,18 @@
 //! The lines of a file that names hosts.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use hopsim_files::{check_lines, numbered_lines, open_text, read_text};
 use hopsim_sim::{Error, Result};
 
-pub(super) const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_FILE_MIB: u32 = 256;
+pub(super) const MAX_FILE_BYTES: u64 = (MAX_FILE_MIB as u64) << 20;
 /// Enough of a file to tell its kind.
 const HEAD_BYTES: u64 = 16 << 10;
 const MAX_LINES: u64 = 1 << 22;
-pub(super) const MAX_LINE_BYTES: usize = 4 << 20;
+const MAX_LINE_MIB: u32 = 4;
+pub(super) const MAX_LINE_BYTES: usize = (MAX_LINE_MIB as usize) << 20;
 pub(super) const LONG_LINE: &str = "the line is over 4 MiB, the limit; use ranges such as node[01-16]";
 /// The bytes that an error keeps at each end of a message that quotes a long line.
 const QUOTED: usize = 300;
@@ -25,45 +26,31 @@ pub struct Source<'a> {
 impl Source<'_> {
     /// Reads the file that the scenario names under `key`.
     pub fn read<'a>(path: &'a Path, key: &str) -> Result<Source<'a>> {
-        let bytes = decode(path, MAX_FILE_BYTES + 1)
-            .map_err(|cause| Error::key(key, format!("cannot read {}: {cause}", path.display())))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::file(
-                path,
-                "the file is over 256 MiB, the limit; check that it is the right one",
-            ));
-        }
-        if bytes.contains(&0) {
+        let text = read_text(path, MAX_FILE_MIB, "check that it is the right one").map_err(|error| {
+            // A wrong path is mended in the scenario, so the error points there.
+            match std::error::Error::source(&error) {
+                Some(cause) => Error::key(key, format!("cannot read {}: {cause}", path.display())),
+                None => error,
+            }
+        })?;
+        if text.contains('\0') {
             return Err(Error::file(path, "this is not plain text; unpack it, or save it as UTF-8"));
         }
-        let text =
-            String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into());
-        // Text from a web page often has spaces that do not break.
-        let text = if text.contains('\u{a0}') { text.replace('\u{a0}', " ") } else { text };
-        let source = Source { path, text };
-        let excess =
-            source.all_lines().find(|(number, line)| *number > MAX_LINES || line.len() > MAX_LINE_BYTES);
-        match excess {
-            Some((number @ ..=MAX_LINES, _)) => Err(source.error(number, LONG_LINE)),
-            Some(_) => {
-                Err(Error::file(path, format!("the file has over {MAX_LINES} lines, the limit; use ranges")))
-            }
-            None => Ok(source),
-        }
+        check_lines(path, &text, MAX_LINES, MAX_LINE_MIB, "use ranges such as node[01-16]")?;
+        Ok(Source { path, text })
     }
 
     /// The start of any file that can be read.
     pub(super) fn head(path: &Path) -> Option<Source<'_>> {
-        Some(Source { path, text: String::from_utf8_lossy(&decode(path, HEAD_BYTES).ok()?).into() })
-    }
-
-    fn all_lines(&self) -> impl Iterator<Item = (u64, &str)> {
-        (1..).zip(self.text.lines().flat_map(|line| line.split('\r')))
+        let mut bytes = Vec::new();
+        open_text(path).ok()?.take(HEAD_BYTES).read_to_end(&mut bytes).ok()?;
+        // The cut may fall inside a character.
+        Some(Source { path, text: String::from_utf8_lossy(&bytes).into() })
     }
 
     /// The trimmed lines that are neither empty nor comments, with their numbers.
     pub fn lines(&self) -> impl Iterator<Item = (u64, &str)> {
-        let trimmed = self.all_lines().map(|(number, line)| (number, line.trim()));
+        let trimmed = numbered_lines(&self.text).map(|(number, line)| (number, line.trim()));
         trimmed.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
     }
 
@@ -86,15 +73,4 @@ pub(super) fn error_on_line(path: &Path, line: u64, message: impl Into<String>) 
         message.replace_range(from..to, "...");
     }
     Error::line(path, line, message)
-}
-
-/// The first bytes of a file as UTF-8, up to `limit`.
-fn decode(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .build(File::open(path)?)
-        .take(limit)
-        .read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
