@@ -6,8 +6,8 @@ use std::ops::AddAssign;
 use hopsim_sim::network::Model;
 use hopsim_sim::usage::Usage;
 use hopsim_sim::{Outcome, Sent, Span, Time};
-use hopsim_workloads::benchmark::Figure;
-use hopsim_workloads::collectives::Used;
+use hopsim_workloads::benchmark::BenchmarkResult;
+use hopsim_workloads::collectives::UsedAlgorithm;
 use hopsim_workloads::model::{self, Summary};
 use serde::{Serialize, Serializer};
 
@@ -52,13 +52,13 @@ pub struct RunResult {
     pub workload: String,
     /// A benchmark's figure.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub benchmark: Option<Figure>,
+    pub benchmark: Option<BenchmarkResult>,
     /// The same for each of its sizes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub sizes: Vec<Figure>,
+    pub sizes: Vec<BenchmarkResult>,
     /// A model's own figures; in JSON, an object with a `value` and a `unit` under each name.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
-    pub figures: Vec<model::Figure>,
+    pub figures: Vec<model::Metric>,
     /// Each job, if there are several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<JobResult>,
@@ -69,7 +69,7 @@ pub struct RunResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub library: Option<String>,
     /// The algorithms that ran.
-    pub algorithms: Vec<Used>,
+    pub algorithms: Vec<UsedAlgorithm>,
     /// Why it took that long, if asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explanation: Option<Explanation>,
@@ -123,7 +123,7 @@ fn add_each<T: Copy + Default + AddAssign>(sums: &mut Vec<T>, values: impl Exact
     sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
 }
 
-pub(crate) fn by_name<S: Serializer>(figures: &[model::Figure], output: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn by_name<S: Serializer>(figures: &[model::Metric], output: S) -> Result<S::Ok, S::Error> {
     output.collect_map(figures.iter().map(|figure| (figure.name, figure)))
 }
 
@@ -171,9 +171,9 @@ impl RunResult {
     }
 
     /// Adds what a model says about the simulation that was added last.
-    pub(crate) fn summarise(&mut self, Summary { description, figures, busy }: Summary, outcome: &Outcome) {
+    pub(crate) fn summarise(&mut self, Summary { description, metrics, busy }: Summary, outcome: &Outcome) {
         self.workload = description;
-        self.figures.extend(figures.into_iter().filter(|figure| figure.value.is_finite()));
+        self.figures.extend(metrics.into_iter().filter(|metric| metric.value.is_finite()));
         if let Some(&compute) = busy.iter().max() {
             (self.compute_s, self.communication_s, self.waiting_s, self.network_and_mpi_s) =
                 (0.0, 0.0, 0.0, 0.0);

@@ -3,7 +3,7 @@
 use hopsim_sim::usage::Feature;
 use hopsim_sim::{Error, Progress, Result, Time, Watch};
 use hopsim_workloads::collectives::Library;
-use hopsim_workloads::model::Site;
+use hopsim_workloads::model::JobContext;
 
 use crate::jobs::Mix;
 use crate::result::Totals;
@@ -47,8 +47,8 @@ impl<'a> Run<'a> {
         let pair = (loggp.is_some() && topology.is_none() && workload.is_for_two()).then_some(2);
         let mut platform = Platform::new(scenario, scenario.ranks.or(opened.ranks()).or(pair))?;
         let Platform { shape, host, buffer, machine, .. } = &mut platform;
-        let site = Site { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
-        let jobs = opened.jobs(&site, &mut machine.collectives)?;
+        let context = JobContext { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
+        let jobs = opened.jobs(&context, &mut machine.collectives)?;
         Ok(Run { platform, scenario, work: Work::One(workload, jobs) })
     }
 
@@ -106,7 +106,7 @@ impl<'a> Run<'a> {
             let mut outcome = platform.simulate_with(&mut *job, &mut library, seed, wants, watch)?;
             result.add(&mut outcome, wants, &mut totals);
             limits.check_end(outcome.time, result.events)?;
-            job.conclude(&outcome, &mut result);
+            job.conclude(&outcome, &mut result)?;
         }
         name_algorithms(&mut result, &library);
         result.unused.extend(library.unused_keys().into_iter().map(Into::into));

@@ -5,7 +5,7 @@ use hopsim_sim::{Outcome, Result, Size};
 use hopsim_workloads::application::{Application, Fft, Halo, Hpl, MolecularDynamics, Training, Wavefront};
 use hopsim_workloads::benchmark::{self, Benchmark, Name};
 use hopsim_workloads::hybrid::{self, Hybrid};
-use hopsim_workloads::model::Site;
+use hopsim_workloads::model::JobContext;
 use hopsim_workloads::tasks::{self, Tasks};
 use hopsim_workloads::trace::{self, Trace};
 use hopsim_workloads::{collectives, traffic};
@@ -88,9 +88,13 @@ impl Opened<'_> {
         self.trace.as_ref().map(Trace::ranks)
     }
 
-    /// What runs at `site`, one after the other: several jobs for a benchmark's sizes, none for
+    /// What runs at `context`, one after the other: several jobs for a benchmark's sizes, none for
     /// traffic, else one. An algorithm that a benchmark names is put into `collectives`.
-    pub fn jobs(self, site: &Site, collectives: &mut collectives::Options) -> Result<Vec<Box<dyn Job>>> {
+    pub fn jobs(
+        self,
+        context: &JobContext,
+        collectives: &mut collectives::Options,
+    ) -> Result<Vec<Box<dyn Job>>> {
         match self.workload {
             Workload::Trace(_) | Workload::Traffic(_) => Ok(self.trace.into_iter().map(boxed).collect()),
             Workload::Benchmark(options) => {
@@ -99,21 +103,21 @@ impl Opened<'_> {
                     let forced = collectives.force(kind, algorithm.unwrap_or("default"), options.segment);
                     forced.map_err(|error| error.under("workload.benchmark.algorithm"))?;
                 }
-                let mut library = library(site.host, collectives)?;
+                let mut library = library(context.host, collectives)?;
                 let at = |size: &Size| {
-                    let benchmark = Benchmark::new(options, size.0, site.ranks(), site.seed)?;
-                    benchmark.expecting(&mut library, site.shape).map(boxed)
+                    let benchmark = Benchmark::new(options, size.0, context.ranks(), context.seed)?;
+                    benchmark.with_message_estimate(&mut library, context.shape).map(boxed)
                 };
                 options.size.0.iter().map(at).collect()
             }
-            Workload::Halo(model) => only(model.on(site)),
-            Workload::Wavefront(model) => only(model.on(site)),
-            Workload::Fft(model) => only(model.on(site)),
-            Workload::Hpl(model) => only(model.on(site)),
-            Workload::MolecularDynamics(model) => only(model.on(site)),
-            Workload::Training(model) => only(model.on(site)),
-            Workload::Hybrid(model) => only(model.on(site)),
-            Workload::Tasks(model) => only(model.on(site)),
+            Workload::Halo(model) => only(model.build(context)),
+            Workload::Wavefront(model) => only(model.build(context)),
+            Workload::Fft(model) => only(model.build(context)),
+            Workload::Hpl(model) => only(model.build(context)),
+            Workload::MolecularDynamics(model) => only(model.build(context)),
+            Workload::Training(model) => only(model.build(context)),
+            Workload::Hybrid(model) => only(model.build(context)),
+            Workload::Tasks(model) => only(model.build(context)),
         }
     }
 }
@@ -129,32 +133,35 @@ fn only(job: Result<impl Job + 'static>) -> Result<Vec<Box<dyn Job>>> {
 /// A program that has something of its own to say about its run.
 pub trait Job: Program {
     /// Adds that to the result.
-    fn conclude(&mut self, outcome: &Outcome, result: &mut RunResult);
+    fn conclude(&mut self, outcome: &Outcome, result: &mut RunResult) -> Result<()>;
 }
 
 impl Job for Trace {
-    fn conclude(&mut self, _: &Outcome, result: &mut RunResult) {
+    fn conclude(&mut self, _: &Outcome, result: &mut RunResult) -> Result<()> {
         let notes = self.notes();
         result.workload = format!("{} {}", notes.format, result.workload);
         result.warnings.extend(notes.warnings);
         result.notes.extend(notes.limits.map(String::from));
         result.skipped = notes.skipped;
         result.unused.extend(notes.unused.into_iter().map(Into::into));
+        Ok(())
     }
 }
 
 impl Job for Benchmark {
-    fn conclude(&mut self, _: &Outcome, result: &mut RunResult) {
-        result.benchmark = Some(self.figure());
-        result.sizes.push(self.figure());
+    fn conclude(&mut self, _: &Outcome, result: &mut RunResult) -> Result<()> {
+        result.benchmark = Some(self.result()?);
+        result.sizes.push(self.result()?);
+        Ok(())
     }
 }
 
 macro_rules! summarised {
     ($($model:ty),*) => {$(
         impl Job for $model {
-            fn conclude(&mut self, outcome: &Outcome, result: &mut RunResult) {
-                result.summarise(self.summary(), outcome);
+            fn conclude(&mut self, outcome: &Outcome, result: &mut RunResult) -> Result<()> {
+                result.summarise(self.summary()?, outcome);
+                Ok(())
             }
         }
     )*};

@@ -2,11 +2,13 @@
 
 use hopsim_plots::{Axis, Figure, HeatMap, Report, Unit};
 use hopsim_scenario::{Platform, Scenario, ScenarioBuilder};
-use hopsim_sim::collective::{Algorithms, Group, Kind, Plan, Step};
+use hopsim_sim::collective::{Group, Kind, Step};
 use hopsim_sim::program::{Op, Program, Status};
 use hopsim_sim::{Error, Rank, Result, Size};
 use hopsim_workloads::benchmark::{self, Benchmark, Name};
-use hopsim_workloads::collectives::{Algorithm, Listing, Piece, Received, Sent, Used, collective_named};
+use hopsim_workloads::collectives::{
+    Algorithm, DataPart, Received, SentData, StepData, UsedAlgorithm, collective_named,
+};
 use serde::Serialize;
 
 use crate::flags::{self, Overrides};
@@ -87,20 +89,19 @@ fn list(args: &Args, scenario: &Scenario) -> Result<Schedule> {
     call.root = args.root;
 
     let (mut library, members) = (platform.library()?, Vec::from_iter((0..ranks).map(Rank)));
-    let plan = library.choose(&call, Group { members: &members, shape: &platform.shape })?;
+    let schedule = library.schedule(&call, Group { members: &members, shape: &platform.shape })?;
     let (mut steps, mut listed) = (Vec::new(), 0);
-    if let Plan::Steps(plan) = plan {
-        for rank in (0..ranks).filter(|rank| args.rank.is_empty() || args.rank.contains(rank)) {
-            for (number, (step, listing)) in (1..).zip(library.list(plan, &call, ranks, rank)) {
-                let pieces = |sent: &Sent| if let Sent::Pieces(pieces) = sent { pieces.len() } else { 1 };
-                listed += step.recvs.len() + listing.sends.iter().map(pieces).sum::<usize>();
-                if listed > MAX_LISTED {
-                    return Err(Error::input(format!(
-                        "this schedule has over {MAX_LISTED} receives and pieces of data; choose ranks with --rank, or larger segments"
-                    )));
-                }
-                steps.push(Listed::new(rank, number, &step, listing));
+
+    for rank in (0..ranks).filter(|rank| args.rank.is_empty() || args.rank.contains(rank)) {
+        for (number, (step, listing)) in (1..).zip(schedule.steps(rank)?) {
+            let pieces = |sent: &SentData| if let SentData::Parts(pieces) = sent { pieces.len() } else { 1 };
+            listed += step.recvs.len() + listing.sends.iter().map(pieces).sum::<usize>();
+            if listed > MAX_LISTED {
+                return Err(Error::input(format!(
+                    "this schedule has over {MAX_LISTED} receives and pieces of data; choose ranks with --rank, or larger segments"
+                )));
             }
+            steps.push(Listed::new(rank, number, &step, listing));
         }
     }
     scenario.remarks([&platform], &library.unused_keys()).iter().for_each(|remark| note(remark));
@@ -112,7 +113,7 @@ struct Message {
     to: u32,
     bytes: u64,
     /// `None` if it passes on the message last received.
-    data: Option<Vec<Piece>>,
+    data: Option<Vec<DataPart>>,
 }
 
 #[derive(Serialize)]
@@ -133,12 +134,12 @@ struct Listed {
 }
 
 impl Listed {
-    fn new(rank: u32, number: u32, step: &Step, listing: Listing) -> Listed {
+    fn new(rank: u32, number: u32, step: &Step, listing: StepData) -> Listed {
         let receives = step.recvs.iter().zip(listing.recvs);
         let sends = step.sends.iter().zip(listing.sends).map(|(&(to, bytes), sent)| Message {
             to,
             bytes,
-            data: if let Sent::Pieces(pieces) = sent { Some(joined(pieces)) } else { None },
+            data: if let SentData::Parts(pieces) = sent { Some(joined(pieces)) } else { None },
         });
         Listed {
             rank,
@@ -155,10 +156,10 @@ impl Listed {
 }
 
 /// Without empty ranges, and with adjoining ones made one.
-fn joined(mut pieces: Vec<Piece>) -> Vec<Piece> {
-    pieces.retain(|piece| !matches!(piece, Piece::Bytes(range) if range.is_empty()));
+fn joined(mut pieces: Vec<DataPart>) -> Vec<DataPart> {
+    pieces.retain(|piece| !matches!(piece, DataPart::Bytes(range) if range.is_empty()));
     pieces.dedup_by(|next, last| match (next, last) {
-        (Piece::Bytes(next), Piece::Bytes(last)) if last.end == next.start => {
+        (DataPart::Bytes(next), DataPart::Bytes(last)) if last.end == next.start => {
             last.end = next.end;
             true
         }
@@ -171,8 +172,8 @@ impl Message {
     fn content(&self, most: usize) -> String {
         let Some(pieces) = &self.data else { return "as received".to_owned() };
         let names = pieces.iter().take(most).map(|piece| match piece {
-            Piece::Bytes(range) => format!("{range:?}"),
-            Piece::Block { from, to } => format!("{from}>{to}"),
+            DataPart::Bytes(range) => format!("{range:?}"),
+            DataPart::Block { from, to } => format!("{from}>{to}"),
         });
         names.chain((pieces.len() > most).then(|| "...".to_owned())).collect::<Vec<_>>().join(" ")
     }
@@ -182,7 +183,7 @@ struct Schedule {
     ranks: u32,
     size: Size,
     library: String,
-    used: Used,
+    used: UsedAlgorithm,
     steps: Vec<Listed>,
 }
 
@@ -240,7 +241,7 @@ impl Schedule {
 struct Json<'a> {
     ranks: u32,
     library: &'a str,
-    algorithm: &'a Used,
+    algorithm: &'a UsedAlgorithm,
     messages: u64,
     bytes: u64,
     steps: &'a [Listed],

@@ -171,7 +171,7 @@ impl Jobs {
             costs.to_mut().collectives.force(kind, algorithm, options.segment)?;
         }
         let outcome = platform.simulate_at(&costs, &mut benchmark, self.seed)?;
-        let (figure, runs) = (benchmark.figure(), u64::from(warmup + iterations));
+        let (figure, runs) = (benchmark.result()?, u64::from(warmup + iterations));
         let figure =
             if experiment.timing == Timing::BarrierMean { figure.mean_over_ranks } else { figure.value };
         if experiment.benchmark.is_bandwidth() {

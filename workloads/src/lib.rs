@@ -5,6 +5,7 @@
 pub mod application;
 pub mod benchmark;
 pub mod collectives;
+mod completion;
 mod crew;
 pub mod hybrid;
 mod input;

@@ -15,7 +15,7 @@ pub(crate) const MAX_THREADS: u32 = 4096;
 
 /// Where a workload is to run.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct JobContext<'a> {
     /// The node of each of its ranks.
     pub shape: &'a Shape,
     /// What the nodes are like.
@@ -26,7 +26,7 @@ pub struct Site<'a> {
     pub seed: u64,
 }
 
-impl Site<'_> {
+impl JobContext<'_> {
     /// The number of ranks.
     pub fn ranks(&self) -> u32 {
         self.shape.node_of.len() as u32
@@ -85,7 +85,7 @@ impl Seat {
 
 /// One of a model's own results.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Figure {
+pub struct Metric {
     /// Its key in JSON.
     #[serde(skip)]
     pub name: &'static str,
@@ -95,9 +95,9 @@ pub struct Figure {
     pub unit: &'static str,
 }
 
-impl Figure {
-    pub(crate) fn new(name: &'static str, value: f64, unit: &'static str) -> Figure {
-        Figure { name, value, unit }
+impl Metric {
+    pub(crate) fn new(name: &'static str, value: f64, unit: &'static str) -> Metric {
+        Metric { name, value, unit }
     }
 }
 
@@ -107,7 +107,7 @@ pub struct Summary {
     /// What ran, with the defaults filled in.
     pub description: String,
     /// Its own results. A rate is not finite if the run took no time.
-    pub figures: Vec<Figure>,
+    pub metrics: Vec<Metric>,
     /// How long each rank had a thread or GPU at work, if it computes beside its main thread.
     pub busy: Vec<Time>,
 }

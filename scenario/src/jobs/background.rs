@@ -6,7 +6,7 @@ use hopsim_sim::program::Op;
 use hopsim_sim::random::mix;
 use hopsim_sim::traffic::Destinations;
 use hopsim_sim::{Error, NicId, NodeId, Rank, Result, Time};
-use hopsim_workloads::model::Site;
+use hopsim_workloads::model::JobContext;
 use hopsim_workloads::traffic::Options;
 
 use crate::Platform;
@@ -31,7 +31,7 @@ pub struct Background {
 }
 
 impl Background {
-    pub fn new(options: &Options, site: &Site, platform: &Platform) -> Result<Background> {
+    pub fn new(options: &Options, context: &JobContext, platform: &Platform) -> Result<Background> {
         let refuse = |key: &str, problem: &str| Err(Error::key(format!("workload.traffic{key}"), problem));
         let [load] = options.loads()?[..] else {
             return refuse(".load", "background traffic has one load; sweep this key to try several");
@@ -40,9 +40,9 @@ impl Background {
             let remedy = "leave out `warmup`, `measure` and `trace_slowest`";
             return refuse("", &format!("background traffic lasts as long as the other jobs; {remedy}"));
         }
-        let (fabric, ranks) = (&platform.network.fabric, site.ranks());
+        let (fabric, ranks) = (&platform.network.fabric, context.ranks());
         let rate =
-            fabric.link(fabric.injection(NicId(fabric.nics_of(site.shape.node_of[0]).start))).bandwidth;
+            fabric.link(fabric.injection(NicId(fabric.nics_of(context.shape.node_of[0]).start))).bandwidth;
         let bytes = options.size.map_or(DEFAULT_SIZE, |size| size.0);
         let gap = rate.time_for(bytes).scaled(1.0 / load);
         if !rate.is_limited() {
@@ -55,11 +55,11 @@ impl Background {
             return refuse(".size", "at this load it is out of range; give a size such as 64KiB");
         }
         // Coordinates mean something only if it has the whole machine, in order.
-        let is_whole = site.shape.node_of.iter().map(|node| node.0).eq(0..fabric.nodes());
-        let dims = if is_whole { site.shape.dims.clone() } else { vec![ranks] };
-        let destinations = options.destinations(ranks, &dims, site.seed)?;
+        let is_whole = context.shape.node_of.iter().map(|node| node.0).eq(0..fabric.nodes());
+        let dims = if is_whole { context.shape.dims.clone() } else { vec![ranks] };
+        let destinations = options.destinations(ranks, &dims, context.seed)?;
         let mut background =
-            Background { destinations, sources: Vec::new(), bytes, load, gap, seed: site.seed };
+            Background { destinations, sources: Vec::new(), bytes, load, gap, seed: context.seed };
         background.sources =
             (0..ranks).map(|rank| Source { due: background.pause(Rank(rank), 0), sent: 0 }).collect();
         Ok(background)

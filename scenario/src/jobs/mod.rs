@@ -9,9 +9,9 @@ use hopsim_sim::collective::Shape;
 use hopsim_sim::program::Buffer;
 use hopsim_sim::random::mix;
 use hopsim_sim::{Error, Outcome, Progress, Rank, Result, Time, Watch};
-use hopsim_workloads::benchmark::Figure;
-use hopsim_workloads::collectives::{Library, Used};
-use hopsim_workloads::model::{self, Site};
+use hopsim_workloads::benchmark::BenchmarkResult;
+use hopsim_workloads::collectives::{Library, UsedAlgorithm};
+use hopsim_workloads::model::{self, JobContext};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -76,12 +76,12 @@ pub struct JobResult {
     pub accepted: Option<f64>,
     /// A benchmark's figure.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub benchmark: Option<Figure>,
+    pub benchmark: Option<BenchmarkResult>,
     /// A model's own figures.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "by_name")]
-    pub figures: Vec<model::Figure>,
+    pub figures: Vec<model::Metric>,
     /// The algorithms that it ran.
-    pub algorithms: Vec<Used>,
+    pub algorithms: Vec<UsedAlgorithm>,
 }
 
 /// The jobs of a scenario, placed. Its own `workload`, if it has one, is the first of them.
@@ -166,22 +166,23 @@ impl Mix {
         let shape = Shape { dims: platform.shape.dims.clone(), node_of };
         // Two jobs with the same workload are not to make the same random choices.
         let seed = if job == 0 { self.seed } else { mix(self.seed, job as u64) };
-        let site = Site { shape: &shape, host: &platform.host, buffer: buffer.unwrap_or_default(), seed };
+        let context =
+            JobContext { shape: &shape, host: &platform.host, buffer: buffer.unwrap_or_default(), seed };
         let build = || {
             if let Workload::Traffic(options) = workload {
-                return Ok((Body::Background(Background::new(options, &site, platform)?), None));
+                return Ok((Body::Background(Background::new(options, &context, platform)?), None));
             }
             if matches!(buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
                 return Err(Error::key("buffer", "choose `host`, `device` or `staged`"));
             }
             let mut collectives = platform.machine.collectives.clone();
-            let Ok([program]) = <[_; 1]>::try_from(workload.open()?.jobs(&site, &mut collectives)?) else {
+            let Ok([program]) = <[_; 1]>::try_from(workload.open()?.jobs(&context, &mut collectives)?) else {
                 return Err(Error::key(
                     "workload.benchmark.size",
                     "a job has one size; sweep this key to try several",
                 ));
             };
-            check_ranks(&*program, site.ranks())?;
+            check_ranks(&*program, context.ranks())?;
             Ok((Body::Program(program), Some(platform.library_with(&collectives)?)))
         };
         build().map_err(|error| blame(self.unlisted, job, error))
@@ -255,7 +256,7 @@ impl Mix {
             match body {
                 Body::Program(mut program) => {
                     let outcome = self.own(job, &outcome);
-                    program.conclude(&outcome, &mut own);
+                    program.conclude(&outcome, &mut own)?;
                     (found.time_s, found.alone_s) = (outcome.time.secs(), Some(alone[job].secs()));
                     found.slowdown = Some(outcome.time.0.max(1) as f64 / alone[job].0.max(1) as f64);
                 }

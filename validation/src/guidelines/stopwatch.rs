@@ -7,7 +7,7 @@ use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::{Op, Program, Status};
 use hopsim_sim::spec::Node;
 use hopsim_sim::{Progress, Rank, Result};
-use hopsim_workloads::collectives::{Library, Used};
+use hopsim_workloads::collectives::{Library, UsedAlgorithm};
 
 use super::catalogue::{Amount, Load, Part};
 use super::statistics::median;
@@ -35,7 +35,7 @@ pub struct Timing {
     /// In seconds.
     pub samples: Vec<f64>,
     /// The algorithms that ran, if known.
-    pub used: Vec<Used>,
+    pub used: Vec<UsedAlgorithm>,
     /// Whether the samples are sums over a mock-up's collectives, each measured alone.
     pub is_summed: bool,
 }

@@ -173,7 +173,7 @@ impl<'a> Command<'a> {
         let numbered = value
             .parse::<usize>()
             .ok()
-            .and_then(|number| Algorithm::numbered(kind).get(number.checked_sub(1)?));
+            .and_then(|number| Algorithm::numbered(kind).get(number.checked_sub(1)?).copied());
         let segment = parameter(&format!("{key}_segmentsize")).and_then(|bytes| bytes.parse().ok());
         let name = numbered.map_or(value, |algorithm| algorithm.name());
         Some((name.replace('_', "-"), segment.filter(|bytes| *bytes > 0)))

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::{Error, Result, Size};
 use hopsim_workloads::collectives::rules::{Rule, Rules, rule_size};
-use hopsim_workloads::collectives::{Algorithm, Library, Options, Used};
+use hopsim_workloads::collectives::{Algorithm, Library, Options, UsedAlgorithm};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -142,7 +142,8 @@ impl Trials<'_> {
         let has_fixed_rules =
             *options == Options { open_mpi_version: options.open_mpi_version, ..Options::default() };
         let has_run = |rule: &Rule| {
-            let is_same = |used: &Used| Some(used.algorithm) == rule.algorithm && used.parts.is_empty();
+            let is_same =
+                |used: &UsedAlgorithm| Some(used.algorithm) == rule.algorithm && used.parts.is_empty();
             has_fixed_rules && (rule.segment, rule.fanout) == (0, 0) && default.used.iter().any(is_same)
         };
         let candidates = candidates(self.kind, self.stopwatch.ranks(), bytes).into_iter();
@@ -156,7 +157,7 @@ impl Trials<'_> {
             } else {
                 let mut rules = self.rules.clone();
                 rules.0.insert(self.kind, [(0, vec![*rule])].into());
-                let library = self.library.fresh().with_rules(rules);
+                let library = self.library.fresh().with_rules(rules)?;
                 let timing = self.stopwatch.time_within(limit, &call, bytes, &library)?;
                 // What a candidate falls back to is a candidate itself.
                 if timing.used.iter().all(|used| used.fell_back_from.is_none()) {
@@ -180,7 +181,7 @@ fn has_one_rule(kind: Kind) -> bool {
 fn candidates(kind: Kind, ranks: u32, bytes: u64) -> Vec<Rule> {
     use Algorithm::*;
     let mut candidates = Vec::new();
-    for &algorithm in Algorithm::numbered(kind) {
+    for algorithm in Algorithm::numbered(kind) {
         let segmented_bytes = match (kind, algorithm) {
             // Open MPI 4.1 lacks sparbit, fails on more than two processes, and takes no window from a file.
             (_, Sparbit | TwoProcess | WindowedLinear) => continue,

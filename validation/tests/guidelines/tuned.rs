@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hopsim_scenario::Platform;
 use hopsim_sim::Rank;
-use hopsim_sim::collective::{Algorithms, Collective, Counts, Group, Kind, Plan};
+use hopsim_sim::collective::{Collective, Counts, Group, Kind};
 use hopsim_validation::guidelines::catalogue::{Amount, Part};
 use hopsim_validation::tune::{Tuned, tunable_collectives, tune};
 use hopsim_workloads::collectives::rules::Rules;
@@ -36,7 +36,7 @@ fn the_rules_give_the_times_that_were_promised() {
     assert_eq!(rows.len(), 2 * (13 * 5 + 1));
     for row in &rows {
         let platform = platform(row.ranks, "");
-        let library = platform.library().unwrap().with_rules(rules.clone());
+        let library = platform.library().unwrap().with_rules(rules.clone()).unwrap();
         let timing = stopwatch(&platform, 1)
             .time(&[Part::Call(row.collective, Amount::Same)], row.bytes, &library)
             .unwrap();
@@ -70,15 +70,10 @@ fn traffic(row: &Tuned, platform: &Platform, mut library: Library) -> Traffic {
     let counts = has_counts.then(|| Arc::new(Counts::new(sizes.clone(), sizes)));
     let call = Collective { counts, ..Collective::world(row.collective, row.bytes, 4) };
     let members: Vec<_> = (0..row.ranks).map(Rank).collect();
-    let Ok(Plan::Steps(plan)) = library.choose(&call, Group { members: &members, shape: &platform.shape })
-    else {
-        panic!("there is no hardware")
-    };
+    let schedule = library.schedule(&call, Group { members: &members, shape: &platform.shape }).unwrap();
     let mut traffic = Traffic::new();
     for rank in 0..row.ranks {
-        library
-            .list(plan, &call, row.ranks, rank)
-            .for_each(|(step, _)| tally(&mut traffic, rank, &step.sends));
+        schedule.steps(rank).unwrap().for_each(|(step, _)| tally(&mut traffic, rank, &step.sends));
     }
     traffic
 }
@@ -93,7 +88,11 @@ fn real_open_mpi_takes_the_tuned_algorithms() {
     let (options, mut changed) = (Options { open_mpi_version: Some(version()), ..Options::default() }, 0);
     for (row, real) in rows.iter().zip(monitored(&rows.iter().map(call).collect::<Vec<_>>(), &[parameter])) {
         let (platform, default) = (platform(row.ranks, ""), Library::new(&options, false).unwrap());
-        assert_eq!(real, traffic(row, &platform, default.fresh().with_rules(rules.clone())), "{row:?}");
+        assert_eq!(
+            real,
+            traffic(row, &platform, default.fresh().with_rules(rules.clone()).unwrap()),
+            "{row:?}"
+        );
         changed += usize::from(real != traffic(row, &platform, default));
     }
     assert!(changed > rows.len() / 4, "only {changed} calls differ from the fixed rules");

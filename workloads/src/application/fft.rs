@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::grid::{share, spell};
 use super::script::Call;
 use super::{Application, DOUBLE, Grid, Outline, Phases, Script, iteration_time};
-use crate::model::{Figure, Keys, Site};
+use crate::model::{JobContext, Keys, Metric};
 
 const KEYS: Keys = Keys("fft");
 /// For each of the three transforms, the axes of the points that the two axes of the grid divide.
@@ -46,9 +46,9 @@ struct Pencils {
 }
 
 impl Fft {
-    /// The model for the ranks of `site`.
-    pub fn on(&self, site: &Site) -> Result<Application> {
-        let grid = Grid::new(KEYS, self.grid.as_deref(), 2, site.ranks())?;
+    /// The model for the ranks of `context`.
+    pub fn build(&self, context: &JobContext) -> Result<Application> {
+        let grid = Grid::new(KEYS, self.grid.as_deref(), 2, context.ranks())?;
         let [p, q, _] = grid.sizes;
         let points = self.points.unwrap_or([p.max(q).next_power_of_two().max(256); 3]);
         let ([x, y, z], least) = (points, [p, p.max(q), q]);
@@ -68,9 +68,9 @@ impl Fft {
             grid,
             phases: self.iterations.into(),
             flops: KEYS.flops("flops", self.flops)? * all * all.log2() * iterations,
-            messages: f64::from(site.ranks()) * f64::from(p + q - 2) * iterations,
+            messages: f64::from(context.ranks()) * f64::from(p + q - 2) * iterations,
         };
-        Application::new(model, outline, site)
+        Application::new(model, outline, context)
     }
 }
 
@@ -89,7 +89,7 @@ impl Phases for Pencils {
         }
     }
 
-    fn figures(&self, secs: f64) -> Vec<Figure> {
+    fn metrics(&self, secs: f64) -> Vec<Metric> {
         vec![iteration_time(secs, self.options.iterations)]
     }
 }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Application, Grid, Outline, Phases, Script, iteration_time};
-use crate::model::{Figure, Keys, Site};
+use crate::model::{JobContext, Keys, Metric};
 
 const KEYS: Keys = Keys("halo");
 
@@ -62,15 +62,15 @@ struct Exchange {
 }
 
 impl Halo {
-    /// The model for the ranks of `site`.
-    pub fn on(&self, site: &Site) -> Result<Application> {
+    /// The model for the ranks of `context`.
+    pub fn build(&self, context: &JobContext) -> Result<Application> {
         let axes = match (self.dimensions, self.grid.as_ref().map(Vec::len)) {
             (Some(dimensions), _) => KEYS.within("dimensions", dimensions, 2..=3)? as usize,
             (None, Some(axes @ 2..=3)) => axes,
             (None, Some(axes)) => return KEYS.refuse("grid", format!("it has {axes} sizes; give 2 or 3")),
             (None, None) => 3,
         };
-        let grid = Grid::new(KEYS, self.grid.as_deref(), axes, site.ranks())?;
+        let grid = Grid::new(KEYS, self.grid.as_deref(), axes, context.ranks())?;
         if axes == 2 && self.edge_size.is_some() {
             return KEYS.refuse("edge_size", "a 2D block has only sides and corners; use `corner_size`");
         }
@@ -87,7 +87,7 @@ impl Halo {
                 directions.push((offset, KEYS.bytes(key, bytes as f64)?));
             }
         }
-        let blocks = f64::from(KEYS.count("iterations", self.iterations)?) * f64::from(site.ranks());
+        let blocks = f64::from(KEYS.count("iterations", self.iterations)?) * f64::from(context.ranks());
         let outline = Outline {
             description: format!("halo exchange with faces of {:.4} on {grid} ranks", self.size),
             grid,
@@ -95,7 +95,7 @@ impl Halo {
             flops: KEYS.flops("flops", self.flops)? * blocks,
             messages: directions.len() as f64 * blocks,
         };
-        Application::new(Exchange { options: self.clone(), directions }, outline, site)
+        Application::new(Exchange { options: self.clone(), directions }, outline, context)
     }
 }
 
@@ -121,7 +121,7 @@ impl Phases for Exchange {
         }
     }
 
-    fn figures(&self, secs: f64) -> Vec<Figure> {
+    fn metrics(&self, secs: f64) -> Vec<Metric> {
         vec![iteration_time(secs, self.options.iterations)]
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::script::Call;
 use super::{Application, DOUBLE, Grid, Outline, Phases, Script, butterfly_messages};
-use crate::model::{Figure, Keys, Site};
+use crate::model::{JobContext, Keys, Metric};
 
 const KEYS: Keys = Keys("hpl");
 /// The grid's axis along a row of ranks, so that ranks are numbered row by row as HPL does.
@@ -48,13 +48,13 @@ struct Factorisation {
 }
 
 impl Hpl {
-    /// The model for the ranks of `site`.
-    pub fn on(&self, site: &Site) -> Result<Application> {
-        let mut grid = Grid::new(KEYS, self.grid.as_deref(), 2, site.ranks())?;
+    /// The model for the ranks of `context`.
+    pub fn build(&self, context: &JobContext) -> Result<Application> {
+        let mut grid = Grid::new(KEYS, self.grid.as_deref(), 2, context.ranks())?;
         if self.grid.is_some() {
             grid.sizes.swap(ROW, COLUMN);
         }
-        let usual = (4096.0 * f64::from(site.ranks()).sqrt()).min(32768.0) as u32;
+        let usual = (4096.0 * f64::from(context.ranks()).sqrt()).min(32768.0) as u32;
         let order = KEYS.count("order", self.order.unwrap_or(usual))?;
         let block = KEYS.within("block", self.block, 1..=65536)?;
         let all = order.div_ceil(block);
@@ -73,10 +73,14 @@ impl Hpl {
             phases: u64::from(panels) + 1,
             flops: flops(order) - flops(order - columns),
             messages: pivot * f64::from(columns)
-                + (pivot * swap + 2.0 * f64::from(site.ranks())) * f64::from(panels),
+                + (pivot * swap + 2.0 * f64::from(context.ranks())) * f64::from(panels),
         };
         let (order, block, panels) = (order.into(), block.into(), panels.into());
-        Application::new(Factorisation { order, block, panels, look_ahead: self.look_ahead }, outline, site)
+        Application::new(
+            Factorisation { order, block, panels, look_ahead: self.look_ahead },
+            outline,
+            context,
+        )
     }
 }
 
@@ -144,7 +148,7 @@ impl Phases for Factorisation {
         }
     }
 
-    fn figures(&self, _: f64) -> Vec<Figure> {
+    fn metrics(&self, _: f64) -> Vec<Metric> {
         Vec::new()
     }
 }

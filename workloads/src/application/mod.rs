@@ -16,7 +16,7 @@ mod wavefront;
 use std::sync::Arc;
 
 use hopsim_sim::program::{Buffer, Op, Program, Status};
-use hopsim_sim::{CommId, FlopRate, Rank, Result, Time};
+use hopsim_sim::{CommId, FlopRate, Rank, Result};
 
 pub use self::fft::Fft;
 use self::grid::Grid;
@@ -26,7 +26,8 @@ pub use self::molecular_dynamics::MolecularDynamics;
 use self::script::{Processor, Script};
 pub use self::training::Training;
 pub use self::wavefront::Wavefront;
-use crate::model::{Figure, Site, Summary};
+use crate::completion::Completion;
+use crate::model::{JobContext, Metric, Summary};
 
 /// The bytes of a double.
 const DOUBLE: u64 = 8;
@@ -47,8 +48,8 @@ trait Phases {
     /// Writes what `rank` does in a phase, in time that does not grow with the problem.
     fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script);
 
-    /// Its own figures for a run that took `secs`.
-    fn figures(&self, secs: f64) -> Vec<Figure>;
+    /// Its own metrics for a run that took `secs`.
+    fn metrics(&self, secs: f64) -> Vec<Metric>;
 }
 
 /// A model, ready to run.
@@ -60,31 +61,31 @@ pub struct Application {
     /// For each rank, its next phase and the rest of the present one.
     places: Vec<(u64, Script)>,
     phases_done: u64,
-    end: Time,
+    completion: Completion,
 }
 
 impl Application {
-    fn new(model: impl Phases + 'static, outline: Outline, site: &Site) -> Result<Application> {
-        let on_gpu = site.buffer != Buffer::Host;
-        let rate = if outline.flops > 0.0 { site.flop_rate(on_gpu)? } else { FlopRate(f64::INFINITY) };
+    fn new(model: impl Phases + 'static, outline: Outline, context: &JobContext) -> Result<Application> {
+        let on_gpu = context.buffer != Buffer::Host;
+        let rate = if outline.flops > 0.0 { context.flop_rate(on_gpu)? } else { FlopRate(f64::INFINITY) };
         Ok(Application {
             model: Box::new(model),
             outline,
             processor: Processor { on_gpu, rate },
-            buffer: site.buffer,
-            places: vec![(0, Script::default()); site.ranks() as usize],
+            buffer: context.buffer,
+            places: vec![(0, Script::default()); context.ranks() as usize],
             phases_done: 0,
-            end: Time::ZERO,
+            completion: Completion::new(context.ranks()),
         })
     }
 
-    /// What it has to say, once it has run.
-    pub fn summary(&self) -> Summary {
-        let (Outline { description, flops, .. }, secs) = (&self.outline, self.end.secs());
-        let mut figures = self.model.figures(secs);
-        figures.extend((*flops > 0.0).then(|| Figure::new("flop_rate", flops / secs, "flop/s")));
+    /// Describes the run and gives its metrics. An error before the run has ended.
+    pub fn summary(&self) -> Result<Summary> {
+        let (Outline { description, flops, .. }, secs) = (&self.outline, self.completion.secs()?);
+        let mut metrics = self.model.metrics(secs);
+        metrics.extend((*flops > 0.0).then(|| Metric::new("flop_rate", flops / secs, "flop/s")));
         let processor = if self.processor.on_gpu { ", using GPUs" } else { "" };
-        Summary { description: format!("{description}{processor}"), figures, busy: Vec::new() }
+        Ok(Summary { description: format!("{description}{processor}"), metrics, busy: Vec::new() })
     }
 }
 
@@ -101,8 +102,7 @@ impl Program for Application {
             }
             self.phases_done += u64::from(*phase > 0);
             if *phase == self.outline.phases {
-                self.end = self.end.max(status.now);
-                return Ok(Op::End);
+                return self.completion.end_rank(status.now);
             }
             self.model.write(&self.outline.grid, rank, *phase, script);
             *phase += 1;
@@ -131,8 +131,8 @@ impl Program for Application {
     }
 }
 
-fn iteration_time(secs: f64, iterations: u32) -> Figure {
-    Figure::new("iteration_time", secs / f64::from(iterations), "s")
+fn iteration_time(secs: f64, iterations: u32) -> Metric {
+    Metric::new("iteration_time", secs / f64::from(iterations), "s")
 }
 
 /// Roughly the messages of an allreduce or allgather.

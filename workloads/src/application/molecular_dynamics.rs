@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Application, DOUBLE, Grid, Outline, Phases, Script, iteration_time};
-use crate::model::{Figure, Keys, Site};
+use crate::model::{JobContext, Keys, Metric};
 
 const KEYS: Keys = Keys("molecular_dynamics");
 /// The doubles of an atom in each kind of message, as in LAMMPS's `atom_style atomic`.
@@ -88,14 +88,14 @@ struct Steps {
 }
 
 impl MolecularDynamics {
-    /// The model for the ranks of `site`.
-    pub fn on(&self, site: &Site) -> Result<Application> {
-        let mut grid = Grid::new(KEYS, self.grid.as_deref(), 3, site.ranks())?;
+    /// The model for the ranks of `context`.
+    pub fn build(&self, context: &JobContext) -> Result<Application> {
+        let mut grid = Grid::new(KEYS, self.grid.as_deref(), 3, context.ranks())?;
         if self.grid.is_none() {
             grid.sizes.reverse();
         }
-        let ranks = f64::from(site.ranks());
-        let usual = 32_000 * u64::from(site.ranks());
+        let ranks = f64::from(context.ranks());
+        let usual = 32_000 * u64::from(context.ranks());
         let atoms = KEYS.within("atoms", self.atoms.unwrap_or(usual), 1..=10_000_000_000_000)? as f64;
         let density = KEYS.within("density", self.density, 1e-6..=1e6)?;
         let reach =
@@ -136,7 +136,7 @@ impl MolecularDynamics {
             messages: 2.0 * ghosts.len() as f64 * ranks * steps,
         };
         let model = Steps { options: self.clone(), atoms, ghosts, migrants, force_flops, list_flops };
-        Application::new(model, outline, site)
+        Application::new(model, outline, context)
     }
 }
 
@@ -168,8 +168,8 @@ impl Phases for Steps {
         }
     }
 
-    fn figures(&self, secs: f64) -> Vec<Figure> {
+    fn metrics(&self, secs: f64) -> Vec<Metric> {
         let rate = self.atoms * f64::from(self.options.iterations) / secs;
-        vec![iteration_time(secs, self.options.iterations), Figure::new("throughput", rate, "atom-steps/s")]
+        vec![iteration_time(secs, self.options.iterations), Metric::new("throughput", rate, "atom-steps/s")]
     }
 }

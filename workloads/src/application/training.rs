@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::script::Call;
 use super::{Application, Grid, Outline, Phases, Script, butterfly_messages, iteration_time};
-use crate::model::{Figure, Keys, Site};
+use crate::model::{JobContext, Keys, Metric};
 
 const KEYS: Keys = Keys("training");
 const MAX_BUCKETS: u64 = 1 << 20;
@@ -54,9 +54,9 @@ struct Passes {
 }
 
 impl Training {
-    /// The model for the ranks of `site`.
-    pub fn on(&self, site: &Site) -> Result<Application> {
-        let (size, ranks) = (KEYS.bytes("size", self.size.0 as f64)?, f64::from(site.ranks()));
+    /// The model for the ranks of `context`.
+    pub fn build(&self, context: &JobContext) -> Result<Application> {
+        let (size, ranks) = (KEYS.bytes("size", self.size.0 as f64)?, f64::from(context.ranks()));
         if size == 0 {
             return KEYS.refuse("size", "there are no gradients; give a size such as 100MB");
         }
@@ -70,12 +70,12 @@ impl Training {
         let samples = f64::from(KEYS.count("batch", self.batch)?) * ranks * f64::from(self.iterations);
         let outline = Outline {
             description: format!("training with {:.4} of gradients in {buckets} buckets", self.size),
-            grid: Grid { sizes: [site.ranks(), 1, 1], axes: 1 },
+            grid: Grid { sizes: [context.ranks(), 1, 1], axes: 1 },
             phases,
             flops: 3.0 * KEYS.flops("flops", self.flops)? * samples,
-            messages: 2.0 * butterfly_messages(site.ranks()) * phases as f64,
+            messages: 2.0 * butterfly_messages(context.ranks()) * phases as f64,
         };
-        Application::new(Passes { options: self.clone(), ranks, buckets }, outline, site)
+        Application::new(Passes { options: self.clone(), ranks, buckets }, outline, context)
     }
 }
 
@@ -95,9 +95,9 @@ impl Phases for Passes {
         }
     }
 
-    fn figures(&self, secs: f64) -> Vec<Figure> {
+    fn metrics(&self, secs: f64) -> Vec<Metric> {
         let Training { batch, iterations, .. } = self.options;
         let samples = f64::from(batch) * self.ranks * f64::from(iterations);
-        vec![iteration_time(secs, iterations), Figure::new("throughput", samples / secs, "samples/s")]
+        vec![iteration_time(secs, iterations), Metric::new("throughput", samples / secs, "samples/s")]
     }
 }

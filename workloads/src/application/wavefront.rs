@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grid::{share, spell};
 use super::{Application, DOUBLE, Grid, Outline, Phases, Script, iteration_time};
-use crate::model::{Figure, Keys, Site};
+use crate::model::{JobContext, Keys, Metric};
 
 const KEYS: Keys = Keys("wavefront");
 /// The direction of each pair of octants, one up and one down the column.
@@ -45,9 +45,9 @@ struct Sweep {
 }
 
 impl Wavefront {
-    /// The model for the ranks of `site`.
-    pub fn on(&self, site: &Site) -> Result<Application> {
-        let grid = Grid::new(KEYS, self.grid.as_deref(), 2, site.ranks())?;
+    /// The model for the ranks of `context`.
+    pub fn build(&self, context: &JobContext) -> Result<Application> {
+        let grid = Grid::new(KEYS, self.grid.as_deref(), 2, context.ranks())?;
         let cells = self.cells.unwrap_or([16 * grid.sizes[0], 16 * grid.sizes[1], 64]);
         if cells.iter().zip(grid.sizes).any(|(&cells, ranks)| cells < ranks) {
             let problem = format!("{} cells leave some of {grid} ranks with none", spell(&cells));
@@ -63,9 +63,9 @@ impl Wavefront {
             grid,
             phases: octants * blocks,
             flops: KEYS.flops("flops", self.flops)? * x * y * z * angles * octants as f64,
-            messages: 2.0 * f64::from(site.ranks()) * (octants * blocks) as f64,
+            messages: 2.0 * f64::from(context.ranks()) * (octants * blocks) as f64,
         };
-        Application::new(Sweep { options: self.clone(), cells, blocks }, outline, site)
+        Application::new(Sweep { options: self.clone(), cells, blocks }, outline, context)
     }
 }
 
@@ -88,7 +88,7 @@ impl Phases for Sweep {
         }
     }
 
-    fn figures(&self, secs: f64) -> Vec<Figure> {
+    fn metrics(&self, secs: f64) -> Vec<Metric> {
         vec![iteration_time(secs, self.options.iterations)]
     }
 }

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::body::Body;
 pub use self::name::Name;
 pub use self::sizes::Sizes;
+use crate::completion::Completion;
 use crate::model::Keys;
 
 const KEYS: Keys = Keys("benchmark");
@@ -88,7 +89,7 @@ impl Timing {
 
 /// What a benchmark prints for one size.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Figure {
+pub struct BenchmarkResult {
     /// The size.
     pub bytes: u64,
     /// The figure, as its timing defines it.
@@ -119,7 +120,7 @@ pub struct Benchmark {
     iterations: u32,
     /// Filled only while it runs, since all sizes of a benchmark are made first and kept.
     places: Vec<Place>,
-    ended: u32,
+    completion: Completion,
     /// The mean and the longest timed seconds of the ranks that hold a timer, once all have ended.
     timed: (f64, f64),
     /// Roughly the messages of one call.
@@ -205,7 +206,7 @@ impl Benchmark {
             warmup,
             iterations,
             places: Vec::new(),
-            ended: 0,
+            completion: Completion::new(ranks),
             timed: (0.0, 0.0),
             started: Vec::new(),
             slowest: Vec::new(),
@@ -214,7 +215,11 @@ impl Benchmark {
 
     /// Expects the messages of the algorithm that `algorithms` choose, and not those of the usual ones.
     /// The choice counts as a call, so they are not the ones to run with.
-    pub fn expecting(mut self, algorithms: &mut dyn Algorithms, shape: &Shape) -> Result<Benchmark> {
+    pub fn with_message_estimate(
+        mut self,
+        algorithms: &mut dyn Algorithms,
+        shape: &Shape,
+    ) -> Result<Benchmark> {
         if let Some(call) = &self.body.call {
             self.messages = estimate::messages(call, algorithms, shape)?;
         }
@@ -230,11 +235,12 @@ impl Benchmark {
         self.body.finish();
     }
 
-    /// What the benchmark would print, once it has run.
-    pub fn figure(&self) -> Figure {
+    /// What the real benchmark would print. An error before the run has ended.
+    pub fn result(&self) -> Result<BenchmarkResult> {
+        self.completion.secs()?;
         let (mean, slowest) = self.timed;
         let figure = |secs: f64| self.body.figure(secs / f64::from(self.iterations));
-        Figure {
+        Ok(BenchmarkResult {
             bytes: self.body.bytes,
             value: figure(match self.timing {
                 Timing::BarrierMax => self.slowest.iter().copied().sum::<Time>().secs(),
@@ -244,7 +250,7 @@ impl Benchmark {
             unit: if self.body.name.is_bandwidth() { "MB/s" } else { "us" }.to_owned(),
             mean_over_ranks: figure(mean),
             slowest_rank: figure(slowest),
-        }
+        })
     }
 }
 
@@ -290,11 +296,11 @@ impl Program for Benchmark {
                 break;
             }
         }
-        self.ended += 1;
-        if self.ended == self.body.ranks {
+        let end = self.completion.end_rank(status.now)?;
+        if self.completion.is_complete() {
             self.finish();
         }
-        Ok(Op::End)
+        Ok(end)
     }
 
     fn read_ahead(&self, ranks: &[Rank]) {

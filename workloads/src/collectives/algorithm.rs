@@ -67,8 +67,8 @@ impl Algorithm {
     }
 
     /// The algorithms of Open MPI's tuned component, which its rules files number from 1.
-    pub fn numbered(kind: Kind) -> &'static [Algorithm] {
-        Algorithm::catalogue(kind).0
+    pub fn numbered(kind: Kind) -> Vec<Algorithm> {
+        Algorithm::catalogue(kind).0.to_vec()
     }
 
     /// Every algorithm that `kind` can be made to use.

@@ -14,7 +14,7 @@ use super::placement::{Grid, Nodes};
 use super::rules::Rules;
 use super::select::{Call, Chooser, Distribution};
 use super::shapes::Shape;
-use super::turn::{Layout, Listing, Team, Turn};
+use super::turn::{Layout, StepData, Team, Turn};
 use super::usage::Event;
 use super::{Algorithm, Options, has_root};
 
@@ -23,7 +23,7 @@ const INDEX_BITS: u32 = 56;
 
 /// How often an algorithm ran.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Used {
+pub struct UsedAlgorithm {
     /// The collective.
     pub collective: Kind,
     /// The algorithm that really ran; `local` for one rank or no data.
@@ -37,7 +37,7 @@ pub struct Used {
 }
 
 /// The algorithm with its fallback and parts, as in `linear (fell back from rabenseifner)`.
-impl fmt::Display for Used {
+impl fmt::Display for UsedAlgorithm {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.algorithm.name())?;
         let fallback = self.fell_back_from.map(|chosen| format!("fell back from {}", chosen.name()));
@@ -125,11 +125,12 @@ impl Library {
         self
     }
 
-    /// Uses `rules` in place of any rules file, and before all other settings, as a file laid over the
-    /// machine is used.
-    pub fn with_rules(mut self, rules: Rules) -> Library {
+    /// Uses `rules` in place of any rules file, and tries them before all other settings. Like a rules
+    /// file, they may name only the algorithms that Open MPI numbers for each collective.
+    pub fn with_rules(mut self, rules: Rules) -> Result<Library> {
+        rules.check()?;
         self.chooser.put_first(rules);
-        self
+        Ok(self)
     }
 
     /// What has chosen the algorithms, with the version of the library that it follows. Before the first
@@ -145,7 +146,7 @@ impl Library {
     }
 
     /// The algorithms that have run, by collective.
-    pub fn used(&self) -> Vec<Used> {
+    pub fn used(&self) -> Vec<UsedAlgorithm> {
         let mut calls = BTreeMap::<_, u64>::new();
         for (recipe, count) in &self.recipes {
             let parts = recipe.parts.iter().map(|(level, kind, algorithm)| {
@@ -159,7 +160,7 @@ impl Library {
             *calls.entry((recipe.kind, recipe.algorithm, recipe.chosen, parts.collect())).or_default() +=
                 count;
         }
-        let used = calls.into_iter().map(|((collective, algorithm, chosen, parts), calls)| Used {
+        let used = calls.into_iter().map(|((collective, algorithm, chosen, parts), calls)| UsedAlgorithm {
             collective,
             algorithm,
             fell_back_from: (chosen != algorithm).then_some(chosen),
@@ -169,20 +170,16 @@ impl Library {
         used.collect()
     }
 
-    /// The steps of the member at `position`, each with what its messages hold.
-    pub fn list(
-        &self,
-        plan: u32,
-        call: &Collective,
-        size: u32,
-        position: u32,
-    ) -> impl Iterator<Item = (Step, Listing)> {
-        let mut cursor = 0;
-        std::iter::from_fn(move || {
-            let (mut step, mut listing) = (Step::default(), Listing::default());
-            let seat = Seat { recipe: &self.recipes[plan as usize].0, call, size, position };
-            self.write(seat, &mut cursor, &mut step, Some(&mut listing)).then_some((step, listing))
-        })
+    /// Chooses an algorithm for `call` as a run would, so that its steps can be listed. This counts as a
+    /// call in [`Library::used`].
+    pub fn schedule<'a>(&'a mut self, call: &'a Collective, group: Group) -> Result<Schedule<'a>> {
+        if let Some(rank) = group.members.iter().find(|rank| rank.index() >= group.shape.node_of.len()) {
+            return Err(Error::input(format!("rank {rank} is on no node; give a node for every member")));
+        }
+        // Outside a run, a communicator's number may stand for other members than it did before.
+        self.placements.index.remove(&call.comm);
+        let plan = self.choose(call, group)?;
+        Ok(Schedule { library: self, plan, call, size: group.members.len() as u32 })
     }
 
     fn recipe(&mut self, collective: &Collective, group: Group) -> Result<Recipe> {
@@ -243,7 +240,7 @@ impl Library {
         seat: Seat,
         cursor: &mut u64,
         step: &mut Step,
-        mut listing: Option<&mut Listing>,
+        mut listing: Option<&mut StepData>,
     ) -> bool {
         while let Some(stage) = seat.recipe.stages.get((*cursor >> INDEX_BITS) as usize) {
             let (index, stage_start) = (*cursor % (1 << INDEX_BITS), *cursor >> INDEX_BITS << INDEX_BITS);
@@ -302,6 +299,34 @@ impl Library {
     }
 }
 
+/// The steps of one collective call, from [`Library::schedule`].
+pub struct Schedule<'a> {
+    library: &'a Library,
+    plan: Plan,
+    call: &'a Collective,
+    size: u32,
+}
+
+impl Schedule<'_> {
+    /// The steps of the member at `position`, each with the data in its messages. There are none if the
+    /// switches run the collective.
+    pub fn steps(&self, position: u32) -> Result<impl Iterator<Item = (Step, StepData)>> {
+        let &Schedule { library, plan, call, size } = self;
+        if position >= size {
+            return Err(Error::input(format!(
+                "there is no rank {position} among {size}; ranks count from 0"
+            )));
+        }
+        let mut cursor = 0;
+        Ok(std::iter::from_fn(move || {
+            let Plan::Steps(plan) = plan else { return None };
+            let (mut step, mut listing) = (Step::default(), StepData::default());
+            let seat = Seat { recipe: &library.recipes[plan as usize].0, call, size, position };
+            library.write(seat, &mut cursor, &mut step, Some(&mut listing)).then_some((step, listing))
+        }))
+    }
+}
+
 /// One rank in one call.
 #[derive(Clone, Copy)]
 struct Seat<'a> {
@@ -314,6 +339,9 @@ struct Seat<'a> {
 /// The sizes of a call that all its ranks agree on, and how its data is laid out.
 fn measure(call: &Collective, ranks: u32) -> Result<(Call, Layout)> {
     let (kind, name) = (call.kind, call.kind.name());
+    if ranks == 0 {
+        return Err(Error::input(format!("{name} has no members; give at least one rank")));
+    }
     if has_root(kind) && call.root >= ranks {
         return Err(Error::input(format!(
             "{name} has root {}, but only {ranks} ranks; choose a lower root",

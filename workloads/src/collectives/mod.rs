@@ -22,7 +22,7 @@ mod usage;
 mod version;
 
 pub use algorithm::{Algorithm, collective_named, has_root};
-pub use library::{Library, Used};
-pub use options::{Asked, Flavour, Forced, Options, Selector};
-pub use turn::{Listing, Piece, Received, Sent};
+pub use library::{Library, Schedule, UsedAlgorithm};
+pub use options::{BenchmarkChoice, Flavour, Forced, Options, Selector};
+pub use turn::{DataPart, Received, SentData, StepData};
 pub use version::Version;

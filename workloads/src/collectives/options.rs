@@ -39,13 +39,13 @@ pub struct Options {
     pub tried_last: Vec<String>,
     /// What a benchmark asks for, which beats all of the above. See [`Options::force`].
     #[serde(skip)]
-    pub benchmark: BTreeMap<Kind, Asked>,
+    pub benchmark: BTreeMap<Kind, BenchmarkChoice>,
 }
 
 /// The algorithm and the segment size that a benchmark names.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs)]
-pub struct Asked {
+pub struct BenchmarkChoice {
     pub algorithm: Option<Algorithm>,
     pub segment: Option<Size>,
 }
@@ -101,13 +101,13 @@ impl Options {
     /// `default` the choice stays as it is, and `segment` applies to an algorithm that the machine forces.
     pub fn force(&mut self, kind: Kind, algorithm: &str, segment: Option<Size>) -> Result<()> {
         let algorithm = Algorithm::named(kind, algorithm).map_err(Error::input)?;
-        self.benchmark.insert(kind, Asked { algorithm, segment });
+        self.benchmark.insert(kind, BenchmarkChoice { algorithm, segment });
         Ok(())
     }
 
     /// The entry of `force` for `kind`, with what the benchmark asks for laid over it.
     pub(super) fn forced(&self, kind: Kind) -> Option<Forced> {
-        let Asked { algorithm, segment } = self.benchmark.get(&kind).cloned().unwrap_or_default();
+        let BenchmarkChoice { algorithm, segment } = self.benchmark.get(&kind).cloned().unwrap_or_default();
         let own = self.force.get(&kind).cloned().or(algorithm.map(|_| Forced::default()))?;
         let algorithm = algorithm.map_or(own.algorithm, |algorithm| algorithm.name().to_owned());
         Some(Forced { algorithm, segment: segment.or(own.segment), ..own })

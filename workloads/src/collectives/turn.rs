@@ -13,7 +13,7 @@ use super::placement::{Grid, Nodes};
 /// Some of the data of a collective.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Piece {
+pub enum DataPart {
     /// A range of the vector, or of all ranks' blocks laid end to end.
     Bytes(Range<u64>),
     /// The block that one position has for another, in alltoall, alltoallv, gatherv and scatterv.
@@ -23,9 +23,9 @@ pub enum Piece {
 
 /// What a message holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sent {
+pub enum SentData {
     /// These pieces, as the sender now has them.
-    Pieces(Vec<Piece>),
+    Parts(Vec<DataPart>),
     /// The message that the sender last received, unchanged.
     Relayed,
 }
@@ -42,9 +42,9 @@ pub enum Received {
 /// The meaning of a [`Step`]'s messages, in the order of its lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub struct Listing {
+pub struct StepData {
     pub recvs: Vec<Received>,
-    pub sends: Vec<Sent>,
+    pub sends: Vec<SentData>,
 }
 
 /// How a call's data is laid out.
@@ -151,7 +151,7 @@ pub(super) struct Turn<'a> {
     /// The size of the communicator.
     pub ranks: u32,
     pub step: &'a mut Step,
-    pub listing: Option<&'a mut Listing>,
+    pub listing: Option<&'a mut StepData>,
 }
 
 pub(super) fn length(range: &Range<u64>) -> u64 {
@@ -232,14 +232,14 @@ impl Turn<'_> {
     }
 
     /// Where the blocks lie in the vector.
-    pub fn pieces(&self, blocks: impl Iterator<Item = u32>) -> Vec<Piece> {
+    pub fn pieces(&self, blocks: impl Iterator<Item = u32>) -> Vec<DataPart> {
         let owned =
-            |position: u32| Piece::Bytes(self.owned_bytes(0, position)..self.owned_bytes(0, position + 1));
+            |position: u32| DataPart::Bytes(self.owned_bytes(0, position)..self.owned_bytes(0, position + 1));
         let mut pieces = Vec::new();
         for block in blocks {
             let owner = self.after(block, self.origin);
             match (&self.cut, self.team) {
-                (Some(cut), _) => pieces.push(Piece::Bytes(cut.block(block.into()))),
+                (Some(cut), _) => pieces.push(DataPart::Bytes(cut.block(block.into()))),
                 (None, Team::Leaders { nodes, .. }) => {
                     pieces.extend(nodes.members(owner, owner + 1).iter().copied().map(owned));
                 }
@@ -256,7 +256,7 @@ impl Turn<'_> {
 
     /// Sends `bytes`. What they are is only worked out for a listing.
     #[inline]
-    pub fn send(&mut self, to: u32, bytes: u64, content: impl FnOnce(&Self) -> Sent) {
+    pub fn send(&mut self, to: u32, bytes: u64, content: impl FnOnce(&Self) -> SentData) {
         self.step.sends.push((self.position(to), bytes));
         if let Some(listing) = self.listing.take() {
             listing.sends.push(content(self));
@@ -266,7 +266,7 @@ impl Turn<'_> {
 
     #[inline]
     pub fn send_range(&mut self, to: u32, range: Range<u64>) {
-        self.send(to, length(&range), |_| Sent::Pieces(vec![Piece::Bytes(range)]));
+        self.send(to, length(&range), |_| SentData::Parts(vec![DataPart::Bytes(range)]));
     }
 
     #[inline]
@@ -277,7 +277,7 @@ impl Turn<'_> {
     /// Sends `count` blocks from `first`, round the ring.
     #[inline]
     pub fn send_blocks(&mut self, to: u32, first: u32, count: u32) {
-        let content = |turn: &Self| Sent::Pieces(turn.pieces((0..count).map(|by| turn.after(first, by))));
+        let content = |turn: &Self| SentData::Parts(turn.pieces((0..count).map(|by| turn.after(first, by))));
         self.send(to, self.bytes(first, count), content);
     }
 
@@ -287,7 +287,7 @@ impl Turn<'_> {
         match self.layout {
             Layout::Private => {
                 self.send(to, self.outgoing(to), |turn| {
-                    Sent::Pieces(vec![Piece::Block { from: turn.me, to }])
+                    SentData::Parts(vec![DataPart::Block { from: turn.me, to }])
                 });
             }
             _ => self.send_blocks(to, block, 1),

@@ -17,8 +17,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::workers::Worker;
+use crate::completion::Completion;
 use crate::crew::{Crew, News, Piece};
-use crate::model::{Figure, Keys, Site, Summary};
+use crate::model::{JobContext, Keys, Metric, Summary};
 
 const KEYS: Keys = Keys("hybrid");
 const ROOT: Rank = Rank(0);
@@ -118,13 +119,13 @@ pub struct Loop {
     left: u64,
     chunk: u64,
     chunks: u64,
-    end: Time,
+    completion: Completion,
 }
 
 impl Hybrid {
-    /// The loop for the ranks of `site`.
-    pub fn on(&self, site: &Site) -> Result<Loop> {
-        site.insist_on_host_buffers("a hybrid loop")?;
+    /// The loop for the ranks of `context`.
+    pub fn build(&self, context: &JobContext) -> Result<Loop> {
+        context.insist_on_host_buffers("a hybrid loop")?;
         let iterations = u64::from(KEYS.count("iterations", self.iterations)?);
         KEYS.flops("flops", self.flops)?;
         for (key, size, times) in [
@@ -136,9 +137,9 @@ impl Hybrid {
         }
         let serial = match KEYS.flops("serial_flops", self.serial_flops)? {
             0.0 => Time::ZERO,
-            flops => Time::from_secs(flops / site.flop_rate(false)?.0),
+            flops => Time::from_secs(flops / context.flop_rate(false)?.0),
         };
-        let (mut workers, ranges) = workers::hire(self, site)?;
+        let (mut workers, ranges) = workers::hire(self, context)?;
         let chunk = match (self.chunk, self.schedule) {
             (Some(_), Schedule::Equal | Schedule::Weighted) => {
                 return KEYS.refuse("chunk", "a static schedule has no chunks; choose `chunked` or `guided`");
@@ -159,7 +160,7 @@ impl Hybrid {
             left: iterations,
             chunk,
             chunks: 0,
-            end: Time::ZERO,
+            completion: Completion::new(context.ranks()),
         })
     }
 
@@ -258,9 +259,9 @@ impl Loop {
         self.expect(rank, self.processes[rank.index()].active - u32::from(!goes_on));
     }
 
-    /// What it has to say, once it has run.
-    pub fn summary(&self) -> Summary {
-        let (Hybrid { iterations, flops, serial_flops, .. }, secs) = (&self.options, self.end.secs());
+    /// Describes the run and gives its metrics. An error before the run has ended.
+    pub fn summary(&self) -> Result<Summary> {
+        let (Hybrid { iterations, flops, serial_flops, .. }, secs) = (&self.options, self.completion.secs()?);
         let flops = f64::from(*iterations) * flops;
         // The first worker is the same on any number of ranks, so that a curve has one baseline.
         let alone = flops / self.workers[0].speed() + self.serial.secs();
@@ -269,18 +270,18 @@ impl Loop {
             self.workers.iter().filter(|worker| worker.gpu.is_none()).map(|team| u64::from(team.lanes)).sum();
         let mut busy: Vec<_> = self.processes.iter().map(|process| process.crew.busy).collect();
         busy[ROOT.index()] += self.serial;
-        Summary {
+        Ok(Summary {
             description: format!(
                 "hybrid loop of {iterations} iterations on {gpus} GPUs and {threads} threads"
             ),
-            figures: vec![
-                Figure::new("speedup", alone / secs, ""),
-                Figure::new("efficiency", flops / self.speed / secs, ""),
-                Figure::new("chunks", self.chunks as f64, ""),
-                Figure::new("flop_rate", (flops + serial_flops) / secs, "flop/s"),
+            metrics: vec![
+                Metric::new("speedup", alone / secs, ""),
+                Metric::new("efficiency", flops / self.speed / secs, ""),
+                Metric::new("chunks", self.chunks as f64, ""),
+                Metric::new("flop_rate", (flops + serial_flops) / secs, "flop/s"),
             ],
             busy,
-        }
+        })
     }
 }
 
@@ -324,10 +325,7 @@ impl Program for Loop {
                         self.processes[rank.index()].crew.push(Op::Compute(self.serial));
                     }
                 }
-                Stage::End => {
-                    self.end = self.end.max(status.now);
-                    return Ok(Op::End);
-                }
+                Stage::End => return self.completion.end_rank(status.now),
             }
         }
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use hopsim_sim::{Error, Result, Time};
 
 use super::{Hybrid, KEYS};
-use crate::model::{MAX_THREADS, Site};
+use crate::model::{JobContext, MAX_THREADS};
 
 /// One GPU, or all the threads of a rank.
 pub struct Worker {
@@ -39,11 +39,11 @@ impl Worker {
 }
 
 /// All workers, and which of them each rank has.
-pub fn hire(options: &Hybrid, site: &Site) -> Result<(Vec<Worker>, Vec<Range<u32>>)> {
-    let installed = site.host.gpu.count as usize;
+pub fn hire(options: &Hybrid, context: &JobContext) -> Result<(Vec<Worker>, Vec<Range<u32>>)> {
+    let installed = context.host.gpu.count as usize;
     let kinds = match &options.gpus {
         Some(kinds) if !kinds.is_empty() => kinds.clone(),
-        None if installed > 0 => vec![vec![site.flop_rate(true)?; installed]],
+        None if installed > 0 => vec![vec![context.flop_rate(true)?; installed]],
         _ => vec![Vec::new()],
     };
     if let Some(most) = kinds.iter().map(Vec::len).max().filter(|&most| most > installed) {
@@ -52,14 +52,14 @@ pub fn hire(options: &Hybrid, site: &Site) -> Result<(Vec<Worker>, Vec<Range<u32
     }
     KEYS.within("threads", options.threads.unwrap_or(1), 0..=MAX_THREADS)?;
     let (mut workers, mut ranges) = (Vec::new(), Vec::new());
-    for seat in site.seats() {
+    for seat in context.seats() {
         let (rates, first) = (&kinds[seat.node % kinds.len()], workers.len());
         workers.extend(
             seat.gpus(rates.len() as u32).map(|gpu| Worker::new(Some(gpu), 1, rates[gpu as usize].0)),
         );
         let threads = options.threads.unwrap_or((workers.len() == first).into());
         if threads > 0 {
-            workers.push(Worker::new(None, threads, site.flop_rate(false)?.0));
+            workers.push(Worker::new(None, threads, context.flop_rate(false)?.0));
         }
         ranges.push(first as u32..workers.len() as u32);
     }

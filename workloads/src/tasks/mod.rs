@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::runtime::Runtime;
 use self::tree::Tree;
-use crate::model::{Keys, MAX_THREADS, Site};
+use crate::model::{JobContext, Keys, MAX_THREADS};
 
 const KEYS: Keys = Keys("tasks");
 
@@ -95,9 +95,9 @@ impl Default for Generator {
 }
 
 impl Tasks {
-    /// The tasks with a runtime on each rank of `site`.
-    pub fn on(&self, site: &Site) -> Result<Runtime> {
-        site.insist_on_host_buffers("a task")?;
+    /// The tasks with a runtime on each rank of `context`.
+    pub fn build(&self, context: &JobContext) -> Result<Runtime> {
+        context.insist_on_host_buffers("a task")?;
         KEYS.within("threads", self.threads, 1..=MAX_THREADS)?;
         KEYS.within("attempts", self.attempts, 0..=100)?;
         let tree = match (&self.path, &self.tree) {
@@ -105,8 +105,8 @@ impl Tasks {
                 return KEYS.refuse("tree", "tasks come from `path` or from `tree`; leave one out");
             }
             (Some(path), None) => file::read(path)?,
-            (None, generator) => Tree::generate(&generator.clone().unwrap_or_default(), site.seed)?,
+            (None, generator) => Tree::generate(&generator.clone().unwrap_or_default(), context.seed)?,
         };
-        Ok(Runtime::new(tree, self, site))
+        Ok(Runtime::new(tree, self, context))
     }
 }

@@ -9,8 +9,9 @@ use slab::Slab;
 use super::Tasks;
 use super::stealing::{Letter, Thief};
 use super::tree::{MAIN, TaskId, Tree};
+use crate::completion::Completion;
 use crate::crew::{Crew, News, Piece};
-use crate::model::{Figure, Seat, Site, Summary};
+use crate::model::{JobContext, Metric, Seat, Summary};
 
 /// What a worker is doing, and since when.
 #[derive(Clone, Copy)]
@@ -53,18 +54,18 @@ pub struct Runtime {
     finished: u64,
     /// The time of all shifts together.
     worked: f64,
-    end: Time,
+    completion: Completion,
 }
 
 impl Runtime {
-    pub(super) fn new(tree: Tree, options: &Tasks, site: &Site) -> Runtime {
-        let gpus = if tree.tasks.iter().any(|task| task.gpu.is_some()) { site.host.gpu.count } else { 0 };
+    pub(super) fn new(tree: Tree, options: &Tasks, context: &JobContext) -> Runtime {
+        let gpus = if tree.tasks.iter().any(|task| task.gpu.is_some()) { context.host.gpu.count } else { 0 };
         let process = |seat: Seat| Process {
             free_threads: options.threads,
             free_gpus: seat.gpus(gpus).collect(),
             ..Process::default()
         };
-        let processes: Vec<_> = site.seats().into_iter().map(process).collect();
+        let processes: Vec<_> = context.seats().into_iter().map(process).collect();
         Runtime {
             homes: vec![Rank(0); tree.tasks.len()],
             workers: processes
@@ -75,13 +76,13 @@ impl Runtime {
             processes,
             letters: Slab::new(),
             attempts: options.attempts,
-            seed: site.seed,
+            seed: context.seed,
             requests: 0,
             migrations: 0,
             gpu_tasks: 0,
             finished: 0,
             worked: 0.0,
-            end: Time::ZERO,
+            completion: Completion::new(context.ranks()),
         }
     }
 
@@ -166,34 +167,33 @@ impl Runtime {
         self.tree.missing[id as usize] == 0
     }
 
-    fn proceed(&mut self, rank: Rank, now: Time) -> Op {
+    fn proceed(&mut self, rank: Rank, now: Time) -> Result<Op> {
         let process = &mut self.processes[rank.index()];
         if process.thief.has_left() && process.crew.is_idle() {
-            self.end = self.end.max(now);
-            return Op::End;
+            return self.completion.end_rank(now);
         }
-        process.crew.next()
+        Ok(process.crew.next())
     }
 
-    /// What it has to say, once it has run.
-    pub fn summary(&self) -> Summary {
-        let (work, secs) = (self.tree.work(), self.end.secs());
-        let mut figures = vec![
-            Figure::new("speedup", work / secs, ""),
-            Figure::new("utilisation", self.worked / self.workers as f64 / secs, ""),
-            Figure::new("work", work, "s"),
-            Figure::new("span", self.tree.span().secs(), "s"),
-            Figure::new("migrations", self.migrations as f64, ""),
-            Figure::new("requests", self.requests as f64, ""),
+    /// Describes the run and gives its metrics. An error before the run has ended.
+    pub fn summary(&self) -> Result<Summary> {
+        let (work, secs) = (self.tree.work(), self.completion.secs()?);
+        let mut metrics = vec![
+            Metric::new("speedup", work / secs, ""),
+            Metric::new("utilisation", self.worked / self.workers as f64 / secs, ""),
+            Metric::new("work", work, "s"),
+            Metric::new("span", self.tree.span().secs(), "s"),
+            Metric::new("migrations", self.migrations as f64, ""),
+            Metric::new("requests", self.requests as f64, ""),
         ];
         if self.tree.tasks.iter().any(|task| task.gpu.is_some()) {
-            figures.push(Figure::new("offloaded", self.gpu_tasks as f64, ""));
+            metrics.push(Metric::new("offloaded", self.gpu_tasks as f64, ""));
         }
-        Summary {
+        Ok(Summary {
             description: format!("{} dynamic tasks on {} workers", self.finished, self.workers),
-            figures,
+            metrics,
             busy: self.processes.iter().map(|process| process.crew.busy).collect(),
-        }
+        })
     }
 }
 
@@ -207,7 +207,7 @@ impl Program for Runtime {
         match process.crew.news(status) {
             Some(News::Done(worker)) => self.end_shift(rank, worker, status.now),
             Some(News::Message { from, tag }) => self.receive(rank, from, tag),
-            None if process.started => return Ok(self.proceed(rank, status.now)),
+            None if process.started => return self.proceed(rank, status.now),
             None => {
                 process.started = true;
                 process.thief.renew(self.attempts);
@@ -221,7 +221,7 @@ impl Program for Runtime {
         }
         self.dispatch(rank, status.now);
         self.balance(rank);
-        Ok(self.proceed(rank, status.now))
+        self.proceed(rank, status.now)
     }
 
     fn read_ahead(&self, ranks: &[Rank]) {

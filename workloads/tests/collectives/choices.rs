@@ -178,8 +178,10 @@ fn a_benchmark_expects_the_messages_of_its_algorithm() {
         let options = benchmark::Options::new(Name::Collective(kind), 8192);
         let mut library = Library::new(&forcing(kind, forced(algorithm)), false).unwrap();
         let benchmark = Benchmark::new(&options, 8192, 1024, 1).unwrap();
-        let expected =
-            benchmark.expecting(&mut library, &Case::new(kind, 1024, 1).shape).unwrap().expected_messages();
+        let expected = benchmark
+            .with_message_estimate(&mut library, &Case::new(kind, 1024, 1).shape)
+            .unwrap()
+            .expected_messages();
         assert_eq!(expected, Some(f64::from(messages)), "{algorithm:?}");
     }
 }

@@ -4,12 +4,12 @@ use std::panic::catch_unwind;
 
 use hopsim_sim::collective::{Kind, Shape};
 use hopsim_sim::{NodeId, Size};
-use hopsim_workloads::collectives::{Algorithm, Flavour, Forced, Options, Selector, Used, has_root};
+use hopsim_workloads::collectives::{Algorithm, Flavour, Forced, Options, Selector, UsedAlgorithm, has_root};
 
 use crate::symbolic::check;
 use crate::world::{Case, forced, forcing, kinds};
 
-fn verify(case: &Case, options: &Options) -> Used {
+fn verify(case: &Case, options: &Options) -> UsedAlgorithm {
     let checked = catch_unwind(|| {
         let (steps, used) = case.steps(options);
         check(case, &steps);
@@ -124,7 +124,7 @@ fn two_level_forms_with_every_algorithm_inside() {
         let mut by_rules = forcing(kind, forced(Algorithm::TwoLevel));
         let file = tempfile::NamedTempFile::new().unwrap();
         by_rules.rules = Some(file.path().into());
-        for &inner in Algorithm::numbered(kind) {
+        for inner in Algorithm::numbered(kind) {
             std::fs::write(file.path(), crate::world::one_rule(kind, inner, 12).to_string()).unwrap();
             cases(kind, |mut case| {
                 case.shape.node_of =

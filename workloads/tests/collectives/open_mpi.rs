@@ -97,9 +97,8 @@ fn forced_algorithms() {
 fn rules_file() {
     let mut rules = Rules::default();
     for kind in kinds().filter(|kind| !Algorithm::numbered(*kind).is_empty()) {
-        let usable = Algorithm::numbered(kind)
-            .iter()
-            .filter(|a| !matches!(a, Algorithm::Sparbit | Algorithm::TwoProcess));
+        let numbered = Algorithm::numbered(kind);
+        let usable = numbered.iter().filter(|a| !matches!(a, Algorithm::Sparbit | Algorithm::TwoProcess));
         let choices = || usable.clone().copied().map(Some).chain([None]).cycle();
         let from = |skipped| {
             let rule = |(from, algorithm)| Rule { from, algorithm, fanout: 2, segment: 64, window: 0 };

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 
 use hopsim_sim::collective::{Kind, Step};
-use hopsim_workloads::collectives::{Listing, Piece, Received, Sent};
+use hopsim_workloads::collectives::{DataPart, Received, SentData, StepData};
 
 use crate::world::Case;
 
@@ -31,13 +31,13 @@ impl Cells<'_> {
     }
 
     /// The cells of a piece, and its bytes.
-    fn of(&self, piece: &Piece) -> (Range<usize>, u64) {
+    fn of(&self, piece: &DataPart) -> (Range<usize>, u64) {
         match *piece {
-            Piece::Block { from, to } => {
+            DataPart::Block { from, to } => {
                 let (cell, bytes) = ((from * self.case.ranks + to) as usize, self.case.block(from, to));
                 (cell..cell + usize::from(bytes > 0), bytes)
             }
-            Piece::Bytes(Range { start, end }) => {
+            DataPart::Bytes(Range { start, end }) => {
                 let cell = |edge| self.edges.binary_search(&edge).unwrap();
                 (cell(start)..cell(end), end - start)
             }
@@ -45,17 +45,17 @@ impl Cells<'_> {
     }
 
     /// What `me` holds at the start, and must hold at the end.
-    fn contract(&self, me: u32) -> (Vec<Piece>, Vec<(Piece, Contributors)>) {
+    fn contract(&self, me: u32) -> (Vec<DataPart>, Vec<(DataPart, Contributors)>) {
         let Case { kind, ranks, root, .. } = *self.case;
         let everyone = u64::MAX >> (64 - ranks);
         let block = |from, to| match kind {
-            _ if self.are_private() => Piece::Block { from, to },
-            Kind::Gather | Kind::Allgather | Kind::Allgatherv => Piece::Bytes(self.block_range(from)),
-            _ => Piece::Bytes(self.block_range(to)),
+            _ if self.are_private() => DataPart::Block { from, to },
+            Kind::Gather | Kind::Allgather | Kind::Allgatherv => DataPart::Bytes(self.block_range(from)),
+            _ => DataPart::Bytes(self.block_range(to)),
         };
         let outgoing = || (0..ranks).map(|to| block(me, to)).collect();
         let incoming = || (0..ranks).map(|from| (block(from, me), 1 << from)).collect();
-        let vector = || Piece::Bytes(0..self.case.bytes());
+        let vector = || DataPart::Bytes(0..self.case.bytes());
         let (mut start, mut end): (Vec<_>, Vec<_>) = match kind {
             Kind::Alltoall | Kind::Alltoallv => (outgoing(), incoming()),
             Kind::Allgather | Kind::Allgatherv | Kind::Gather | Kind::Gatherv => {
@@ -103,8 +103,8 @@ fn add(sum: &mut Contributors, more: Contributors) {
 }
 
 impl Member {
-    fn message(&self, cells: &Cells, sent: &Sent) -> Message {
-        let Sent::Pieces(pieces) = sent else { return self.last_received.clone() };
+    fn message(&self, cells: &Cells, sent: &SentData) -> Message {
+        let SentData::Parts(pieces) = sent else { return self.last_received.clone() };
         let payload: Payload =
             pieces.iter().flat_map(|piece| cells.of(piece).0).map(|cell| (cell, self.values[cell])).collect();
         assert!(payload.iter().all(|(_, value)| *value != 0), "a rank sends what it does not have");
@@ -128,18 +128,18 @@ impl Member {
 }
 
 /// Panics unless the steps finish and leave every contribution exactly once where it belongs.
-pub fn check(case: &Case, steps: &[Vec<(Step, Listing)>]) {
+pub fn check(case: &Case, steps: &[Vec<(Step, StepData)>]) {
     let mut cells = Cells { case, edges: Vec::new() };
     let contracts: Vec<_> = (0..case.ranks).map(|me| cells.contract(me)).collect();
     let sent = steps.iter().flatten().flat_map(|(_, listing)| &listing.sends).flat_map(|sent| match sent {
-        Sent::Pieces(pieces) => &pieces[..],
-        Sent::Relayed => &[],
+        SentData::Parts(pieces) => &pieces[..],
+        SentData::Relayed => &[],
     });
     let promised =
         contracts.iter().flat_map(|(start, end)| start.iter().chain(end.iter().map(|(piece, _)| piece)));
     let edges = sent.chain(promised).flat_map(|piece| match piece {
-        Piece::Bytes(range) => [range.start, range.end],
-        Piece::Block { .. } => [0, 0],
+        DataPart::Bytes(range) => [range.start, range.end],
+        DataPart::Block { .. } => [0, 0],
     });
     cells.edges = edges.collect::<BTreeSet<_>>().into_iter().collect();
 
@@ -168,7 +168,7 @@ pub fn check(case: &Case, steps: &[Vec<(Step, Listing)>]) {
     }
 }
 
-fn run(cells: &Cells, steps: &[Vec<(Step, Listing)>], members: &mut [Member]) {
+fn run(cells: &Cells, steps: &[Vec<(Step, StepData)>], members: &mut [Member]) {
     let is_scan = matches!(cells.case.kind, Kind::Exscan | Kind::Scan);
     let mut links = HashMap::<(usize, usize), (VecDeque<Message>, VecDeque<Received>)>::new();
     let mut has_moved = true;

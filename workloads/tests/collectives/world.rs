@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hopsim_sim::collective::{Algorithms, Collective, Counts, Group, Kind, Plan, Shape, Step};
 use hopsim_sim::{NodeId, Rank};
 use hopsim_workloads::collectives::rules::{Rule, Rules};
-use hopsim_workloads::collectives::{Algorithm, Forced, Library, Listing, Options, Used};
+use hopsim_workloads::collectives::{Algorithm, Forced, Library, Options, StepData, UsedAlgorithm};
 
 /// One call by all members.
 #[derive(Clone, Debug)]
@@ -75,12 +75,14 @@ impl Case {
     }
 
     /// Each member's steps, which are those that the engine gets, and what ran.
-    pub fn steps(&self, options: &Options) -> (Vec<Vec<(Step, Listing)>>, Used) {
+    pub fn steps(&self, options: &Options) -> (Vec<Vec<(Step, StepData)>>, UsedAlgorithm) {
         let mut library = Library::new(options, false).unwrap();
         let Plan::Steps(plan) = self.plan(&mut library) else { panic!("there is no hardware") };
+        let (used, members) = (library.used().remove(0), Vec::from_iter((0..self.ranks).map(Rank)));
         let steps = (0..self.ranks).map(|me| {
             let (call, mut cursor) = (self.call(me), 0);
-            let listed: Vec<_> = library.list(plan, &call, self.ranks, me).collect();
+            let schedule = library.schedule(&call, Group { members: &members, shape: &self.shape }).unwrap();
+            let listed: Vec<_> = schedule.steps(me).unwrap().collect();
             let mut next = || {
                 let mut step = Step::default();
                 library.step(plan, &call, self.ranks, me, &mut cursor, &mut step).then_some(step)
@@ -89,7 +91,7 @@ impl Case {
             assert_eq!(next(), None);
             listed
         });
-        (steps.collect(), library.used().remove(0))
+        (steps.collect(), used)
     }
 }
 

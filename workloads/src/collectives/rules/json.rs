@@ -145,7 +145,7 @@ fn collective(name: &str) -> Result<Option<Kind>, String> {
 
 /// The number of the algorithm that is given by its number or by Open MPI's name for it.
 fn algorithm_number(kind: Option<Kind>, name: &str) -> Result<usize, String> {
-    let numbered = kind.map_or(&[][..], Algorithm::numbered);
+    let numbered = kind.map(Algorithm::numbered).unwrap_or_default();
     match (name.parse(), &*name.to_lowercase(), kind) {
         (Ok(number), ..) => Ok(number),
         (_, "default", Some(Kind::Allgatherv)) => Ok(1),

@@ -106,7 +106,7 @@ impl RulesFile {
 
 /// The algorithm that a file means by `number`; `None` for 0. A collective that hopsim lacks has no `kind`.
 fn algorithm_numbered(kind: Option<Kind>, number: usize) -> Result<Option<Algorithm>, String> {
-    let numbered = kind.map_or(&[][..], Algorithm::numbered);
+    let numbered = kind.map(Algorithm::numbered).unwrap_or_default();
     if number <= numbered.len() {
         return Ok(number.checked_sub(1).map(|index| numbered[index]));
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use hopsim_sim::collective::Kind;
-use hopsim_sim::{Error, Result};
+use hopsim_sim::{Error, Result, unknown_name};
 
 use super::{Rule, Rules, algorithm_numbered};
 use crate::collectives::Algorithm;
@@ -32,6 +32,23 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Rules> {
 }
 
 impl Rules {
+    /// Refuses an algorithm that a rules file could not name for its collective.
+    pub(in crate::collectives) fn check(&self) -> Result<()> {
+        for (&kind, by_ranks) in &self.0 {
+            let numbered = Algorithm::numbered(kind);
+            let mut named = by_ranks.values().flatten().filter_map(|rule| rule.algorithm);
+            if let Some(other) = named.find(|algorithm| !numbered.contains(algorithm)) {
+                let what = format!("Open MPI {} algorithm", kind.name());
+                return Err(Error::input(unknown_name(
+                    &what,
+                    other.name(),
+                    numbered.iter().map(|a| a.name()),
+                )));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn matching(&self, call: &Call, size: u64) -> Option<&Rule> {
         let by_ranks = self.0.get(&call.kind)?;
         // A communicator smaller than every entry gets the first.

@@ -2,7 +2,7 @@
 
 use super::doublings;
 use crate::collectives::Flavour;
-use crate::collectives::turn::{Piece, Sent, Turn};
+use crate::collectives::turn::{DataPart, SentData, Turn};
 
 /// How many messages of an alltoall are under way at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,9 +81,9 @@ pub fn bruck_alltoall(turn: &mut Turn, flavour: Flavour) -> bool {
     turn.send(turn.after(me, distance), moving(distance), |turn| {
         let blocks = (1..size).filter(|far| far & distance != 0).map(|far| {
             let from = turn.before(me, far % distance);
-            Piece::Block { from, to: turn.after(from, far) }
+            DataPart::Block { from, to: turn.after(from, far) }
         });
-        Sent::Pieces(blocks.collect())
+        SentData::Parts(blocks.collect())
     });
     true
 }

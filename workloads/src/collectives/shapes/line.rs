@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Calls;
-use crate::collectives::turn::{Piece, Sent, Turn};
+use crate::collectives::turn::{DataPart, SentData, Turn};
 
 /// The members that the root deals with in this step.
 fn due(turn: &Turn, calls: Calls) -> Range<u32> {
@@ -118,14 +118,14 @@ fn send_part(turn: &mut Turn, part: Range<u64>) {
         let mut pieces = turn.pieces([turn.me].into_iter());
         let mut passed = 0;
         for piece in &mut pieces {
-            if let Piece::Bytes(range) = piece {
+            if let DataPart::Bytes(range) = piece {
                 let size = range.end - range.start;
                 let edge = |offset: u64| range.start + offset.saturating_sub(passed).min(size);
                 *range = edge(part.start)..edge(part.end);
                 passed += size;
             }
         }
-        Sent::Pieces(pieces)
+        SentData::Parts(pieces)
     });
 }
 

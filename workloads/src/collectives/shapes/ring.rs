@@ -1,7 +1,7 @@
 //! Rings: every member receives from the one before it and sends to the one after it.
 
 use super::Blocks;
-use crate::collectives::turn::{Cut, Piece, Sent, Turn, length};
+use crate::collectives::turn::{Cut, DataPart, SentData, Turn, length};
 
 /// A token goes round twice.
 pub fn double_ring(turn: &mut Turn) -> bool {
@@ -47,7 +47,7 @@ pub fn pipelined_allgather(turn: &mut Turn, segment: u64) -> bool {
     if sent_back + 1 < size && !part.is_empty() {
         turn.send(turn.after(me, 1), length(&part), |turn| {
             let start = turn.bytes(0, block);
-            Sent::Pieces(vec![Piece::Bytes(start + part.start..start + part.end)])
+            SentData::Parts(vec![DataPart::Bytes(start + part.start..start + part.end)])
         });
     }
     let is_block_done = nth + 1 == segments(turn, back);

@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use crate::collectives::placement::{Axis, Grid};
-use crate::collectives::turn::{Cut, Layout, Piece, Sent, Team, Turn, length};
+use crate::collectives::turn::{Cut, DataPart, Layout, SentData, Team, Turn, length};
 
 /// One strand at one round of one ring. It numbers the cells with its first axis as the highest digit,
 /// so that every message holds consecutive ones.
@@ -71,7 +71,7 @@ impl Hop {
     }
 
     /// Its bytes, and a function that says where they lie.
-    fn data<'a>(&'a self, turn: &Turn, by: u32) -> (u64, impl FnOnce(&Turn) -> Sent + use<'a>) {
+    fn data<'a>(&'a self, turn: &Turn, by: u32) -> (u64, impl FnOnce(&Turn) -> SentData + use<'a>) {
         let (first, count) = self.share(turn, by);
         let slice = Cut::balanced(0..turn.call.bytes, self.strands, turn.element).block(self.strand);
         let range = (turn.layout == Layout::Vector).then(|| {
@@ -81,10 +81,10 @@ impl Hop {
         let content = move |turn: &Turn| {
             let slice_of = |number: u64| {
                 let start = u64::from(turn.team.position(self.cell(number as u32))) * turn.call.bytes;
-                Piece::Bytes(start + slice.start..start + slice.end)
+                DataPart::Bytes(start + slice.start..start + slice.end)
             };
-            Sent::Pieces(match range {
-                Some(range) => vec![Piece::Bytes(range)],
+            SentData::Parts(match range {
+                Some(range) => vec![DataPart::Bytes(range)],
                 None => (first..first + count).map(slice_of).collect(),
             })
         };

@@ -3,7 +3,7 @@
 use super::Fold;
 use crate::collectives::Flavour;
 use crate::collectives::shapes::{Blocks, doublings};
-use crate::collectives::turn::{Sent, Turn};
+use crate::collectives::turn::{SentData, Turn};
 
 #[inline]
 pub fn allreduce(turn: &mut Turn, flavour: Flavour) -> bool {
@@ -139,7 +139,7 @@ pub fn reduce_scatter(turn: &mut Turn) -> bool {
             turn.combine(partner, incoming(turn));
             turn.send_blocks(partner, turn.after(own.0, own.1), turn.size - own.1);
         }
-        Action::Relay(partner) => turn.send(partner, incoming(turn), |_| Sent::Relayed),
+        Action::Relay(partner) => turn.send(partner, incoming(turn), |_| SentData::Relayed),
         Action::Receive(partner) => turn.combine(partner, incoming(turn)),
         Action::Idle => {}
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Fold, mirror};
 use crate::collectives::Flavour;
-use crate::collectives::turn::{Cut, Sent, Turn, length};
+use crate::collectives::turn::{Cut, SentData, Turn, length};
 
 /// The distance halves with the data, so that each seat ends with its own blocks. Nothing empty is sent.
 pub fn reduce_scatter(turn: &mut Turn) -> bool {
@@ -77,7 +77,7 @@ pub fn permuted_reduce_scatter(turn: &mut Turn) -> bool {
     let (partner, bytes) = (turn.me ^ (stride / 2), turn.bytes(0, turn.size / stride));
     turn.combine(partner, bytes);
     turn.send(partner, bytes, |turn| {
-        Sent::Pieces(turn.pieces((partner % stride..turn.size).step_by(stride as usize)))
+        SentData::Parts(turn.pieces((partner % stride..turn.size).step_by(stride as usize)))
     });
     stride < turn.size
 }
