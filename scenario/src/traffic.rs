@@ -193,7 +193,7 @@ pub(crate) fn run(
         slowest: outcome.latency.as_ref().map(|latency| slowest(platform, &latency.slowest)),
     };
     let (time, messages) = (outcome.end, outcome.messages);
-    let tally = NetworkStats { carried: outcome.tally.carried, ..runner.total };
+    let tally = NetworkStats { carried: outcome.stats.carried, ..runner.total };
     Ok(Run { traffic, time, messages, bytes: messages.saturating_mul(size), tally, warnings })
 }
 
@@ -241,8 +241,8 @@ impl Runner<'_, '_> {
             (self.watch)(Progress { events: self.total.events + progress.events, done, ..progress })
         };
         let outcome = traffic::run(self.wire, self.model, experiment, &mut watch)?;
-        self.total.events += outcome.tally.events;
-        self.total.packet_hops += outcome.tally.packet_hops;
+        self.total.events += outcome.stats.events;
+        self.total.packet_hops += outcome.stats.packet_hops;
         Ok(outcome)
     }
 

@@ -145,7 +145,7 @@ pub trait Program {
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op>;
 
     /// A hint that these ranks are about to be asked, for a program that can [fetch](crate::fetch) their state.
-    fn read_ahead(&self, _ranks: &[Rank]) {}
+    fn prefetch(&self, _ranks: &[Rank]) {}
 
     /// The members of a communicator other than the world, in its own order. Asked once, after
     /// the first collective on it has been handed over.

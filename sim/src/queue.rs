@@ -1,7 +1,7 @@
 //! The event queue: a monotone radix queue that keeps ties in the order in which they were pushed.
 
 use crate::Time;
-use crate::read_ahead::BATCH;
+use crate::prefetch::BATCH;
 
 /// The bits in one digit of a time. An event moves at most once for each digit of its delay.
 const DIGIT: u32 = 6;

@@ -5,8 +5,8 @@ use crate::collective::{Algorithms, Shape};
 use crate::fabric::Link;
 use crate::mpi::Engine;
 use crate::network::{Model, NetworkConfig, NetworkStats};
+use crate::prefetch::LARGE;
 use crate::program::{Buffer, Program};
-use crate::read_ahead::LARGE;
 use crate::spec::Host;
 use crate::usage::Usage;
 use crate::{Rank, Result, Sent, Time, Watch};
@@ -22,7 +22,7 @@ pub struct Setup<'a> {
     pub usual_links: (Link, Link),
     /// How closely to model the network.
     pub model: Model,
-    /// As [`Resources::tolerance`](crate::network::Resources::tolerance).
+    /// As [`NodeResources::tolerance`](crate::network::NodeResources::tolerance).
     pub tolerance: f64,
     /// The node of each of the program's ranks.
     pub shape: &'a Shape,

@@ -61,7 +61,7 @@ pub struct Outcome {
     /// When the last one did.
     pub end: Time,
     /// The network's counts over the whole run.
-    pub tally: NetworkStats,
+    pub stats: NetworkStats,
 }
 
 /// Times from a message's creation to the arrival of its tail.
@@ -126,7 +126,7 @@ fn conduct(carrier: &mut impl Carrier, sources: &mut Sources, watch: Watch) -> R
     let mut run_to = |carrier: &mut _, sources: &mut Sources, until: Time| -> Result<bool> {
         while let Some(now) = Carrier::advance(carrier, sources, until)? {
             let done = Some((now.secs() / window.end.secs()).min(1.0));
-            watch(Progress { now, events: Carrier::tally(carrier).events, done, crawls: false })?;
+            watch(Progress { now, events: Carrier::stats(carrier).events, done, crawls: false })?;
             if Carrier::in_flight(carrier) > MAX_IN_FLIGHT {
                 return Err(Error::unfinished(format!(
                     "more than {MAX_IN_FLIGHT} packets are in flight; raise workload.traffic.size or lower the load"
@@ -170,7 +170,7 @@ fn conduct(carrier: &mut impl Carrier, sources: &mut Sources, watch: Watch) -> R
         non_minimal: carrier.non_minimal(),
         messages: sources.arrived,
         end: sources.last_arrival,
-        tally: std::mem::take(carrier.tally()),
+        stats: carrier.stats().clone(),
     })
 }
 

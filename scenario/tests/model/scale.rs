@@ -84,7 +84,7 @@ fn an_alltoallv_of_many_sizes_is_seen_to_crawl_and_its_progress_follows_its_mess
 }
 
 #[test]
-fn idle_ranks_change_nothing_though_a_large_run_reads_ahead() {
+fn idle_ranks_change_nothing_though_a_large_run_prefetches() {
     let busy = 300;
     let ops = (0..busy).map(|rank| {
         let (to, from) = ((rank * 7 + 3) % busy, (rank * 43 + 171) % busy);

@@ -112,10 +112,10 @@ impl<L: Ledger> Engine<'_, L> {
                 balance: 0,
                 entered: 0,
                 finished: 0,
-            }) as u32);
+            }));
         }
         let key = comm.open[index];
-        let call = &mut calls[key as usize];
+        let call = &mut calls[key];
         // A trace that has lost the start of a nonblocking call has a blocking one in its place.
         let mixes_forms = blocks != call.blocks && !self.program.has_skipped_calls(rank);
         if let Some([own, theirs]) = arguments

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use slab::Slab;
 
 use super::calls::{Call, Communicator};
 use super::fifos::Fifos;
@@ -14,8 +13,9 @@ use super::{Activity, Chore, Engine};
 use crate::cause::{Cause, Ledger};
 use crate::collective::{Collective, Kind, Plan, Step};
 use crate::node::Flow;
+use crate::prefetch::BATCH;
 use crate::program::{Buffer, SendMode};
-use crate::read_ahead::BATCH;
+use crate::slots::Slots;
 
 use crate::spec::ReduceOn;
 use crate::usage::Feature;
@@ -48,7 +48,7 @@ struct Extra {
 #[derive(Default)]
 pub struct Collectives {
     pub communicators: FxHashMap<CommId, Communicator>,
-    pub calls: Slab<Call>,
+    pub calls: Slots<Call>,
     /// Messages and receiving tasks, by destination and then by call and source.
     /// With no wildcards, matching depends only on the order in which each side issues.
     pub unmatched: Fifos<(u32, Rank)>,
@@ -64,12 +64,12 @@ pub struct Collectives {
 impl Collectives {
     #[inline]
     pub fn rank(&self, task: &Task) -> Rank {
-        self.calls[task.call as usize].member(task.position)
+        self.calls[task.call].member(task.position)
     }
 
     #[inline]
     pub fn arguments(&self, key: u32, task: &Task) -> &Collective {
-        if task.has_extra { &self.extras[&key].arguments } else { &self.calls[task.call as usize].arguments }
+        if task.has_extra { &self.extras[&key].arguments } else { &self.calls[task.call].arguments }
     }
 }
 
@@ -107,7 +107,7 @@ impl<L: Ledger> Engine<'_, L> {
             self.work(rank, Cause::GpuCollectiveOverhead, self.host.mpi.gpu.collective_overhead);
         }
         let staged = self.stages(rank, arguments.kind);
-        let shared = &self.collectives.calls[call as usize];
+        let shared = &self.collectives.calls[call];
         let (in_hardware, first) = (shared.plan == Plan::Hardware, &shared.arguments);
         let counts = |arguments: &Collective| arguments.counts.as_ref().map(Arc::as_ptr);
         let has_own_arguments =
@@ -191,7 +191,7 @@ impl<L: Ledger> Engine<'_, L> {
     #[inline]
     fn next_step(&self, key: u32, step: &mut Step) -> Option<u64> {
         let task = &self.tasks[key];
-        let (call, mut cursor) = (&self.collectives.calls[task.call as usize], task.cursor);
+        let (call, mut cursor) = (&self.collectives.calls[task.call], task.cursor);
         let (Plan::Steps(plan), size) = (call.plan, call.members.len() as u32) else { return None };
         step.recvs.clear();
         step.sends.clear();
@@ -228,7 +228,7 @@ impl<L: Ledger> Engine<'_, L> {
         if step.derived_type {
             self.work(rank, Cause::DatatypeOverhead, mpi.datatype_overhead);
         }
-        let member = |engine: &Self, position: u32| engine.collectives.calls[call as usize].member(position);
+        let member = |engine: &Self, position: u32| engine.collectives.calls[call].member(position);
         for &peer in &step.recvs {
             let from = member(self, peer);
             if let Some(message) = self.collectives.unmatched.meet(rank, (call, from), Side::Receive, key) {
@@ -273,10 +273,10 @@ impl<L: Ledger> Engine<'_, L> {
         let task = self.tasks.release(key);
         let (rank, call) = (self.collectives.rank(task), task.call);
         let extra = if task.has_extra { self.collectives.extras.remove(&key) } else { None };
-        let shared = &mut self.collectives.calls[call as usize];
+        let shared = &mut self.collectives.calls[call];
         shared.finished += 1;
         if shared.finished as usize == shared.members.len() {
-            self.collectives.calls.remove(call as usize);
+            self.collectives.calls.release(call);
             self.offloaded.remove(&call);
         }
         match extra.and_then(|extra| extra.request) {

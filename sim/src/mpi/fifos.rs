@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::protocol::Side;
 use crate::Rank;
-use crate::pool::{self, Pool};
-use crate::read_ahead::{fetch_at, fetch_list};
+use crate::prefetch::{fetch_at, fetch_list};
+use crate::slots::{self, Lists};
 
 /// A rank mostly has a few lists, and searching so many side by side is faster than hashing.
 const AT_HOME: usize = 32;
@@ -30,14 +30,14 @@ impl Entry {
 #[derive(Clone, Copy)]
 struct List {
     oldest: Entry,
-    others: pool::List,
+    others: slots::List,
 }
 
 impl List {
     const NONE: List = List::of(Entry(u32::MAX));
 
     const fn of(oldest: Entry) -> List {
-        List { oldest, others: pool::List::EMPTY }
+        List { oldest, others: slots::List::EMPTY }
     }
 
     #[inline(always)]
@@ -47,7 +47,7 @@ impl List {
 
     /// Takes the oldest value if it is on the side to `take`, and otherwise adds `leave`.
     #[inline(always)]
-    fn exchange(&mut self, take: Side, leave: Option<Entry>, cells: &mut Pool<Entry>) -> Option<u32> {
+    fn exchange(&mut self, take: Side, leave: Option<Entry>, cells: &mut Lists<Entry>) -> Option<u32> {
         let value = self.oldest.on(take);
         match (value, leave) {
             (Some(_), _) => self.oldest = cells.pop(&mut self.others).unwrap_or(List::NONE.oldest),
@@ -65,13 +65,13 @@ pub struct Fifos<K> {
     /// The lists that found their home full, and how many each rank has here.
     elsewhere: FxHashMap<(Rank, K), List>,
     spilt: Vec<u32>,
-    cells: Pool<Entry>,
+    cells: Lists<Entry>,
 }
 
 impl<K> Default for Fifos<K> {
     fn default() -> Self {
         let (first, more, elsewhere, spilt) = Default::default();
-        Fifos { first, more, elsewhere, spilt, cells: Pool::new() }
+        Fifos { first, more, elsewhere, spilt, cells: Lists::default() }
     }
 }
 

@@ -12,9 +12,9 @@ mod inbox;
 mod matching;
 mod offload;
 mod ops;
+mod prefetch;
 mod process;
 mod protocol;
-mod read_ahead;
 mod requests;
 mod stuck;
 
@@ -134,7 +134,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
             watch,
             nodes,
             requests: Slots::default(),
-            messages: Slots::with_room(2 * count as usize),
+            messages: Slots::with_capacity(2 * count as usize),
             tasks: Slots::default(),
             matching: Matching::default(),
             watched: (0, 0),
@@ -147,10 +147,10 @@ impl<'a, L: Ledger> Engine<'a, L> {
         for rank in 0..self.ranks.len() as u32 {
             self.resume(Rank(rank))?;
         }
-        let (reads_ahead, mut upcoming) = (self.setup.is_large(), Default::default());
+        let (prefetches, mut upcoming) = (self.setup.is_large(), Default::default());
         loop {
-            if reads_ahead {
-                self.read_ahead(&mut upcoming);
+            if prefetches {
+                self.prefetch(&mut upcoming);
             }
             let Some(news) = self.nodes.step()? else { break };
             self.tick()?;
@@ -185,7 +185,7 @@ impl<'a, L: Ledger> Engine<'a, L> {
                 "incomplete: over {MAX_IN_FLIGHT} messages are under way, the limit; {remedy}"
             )));
         }
-        let (steps, &mut NetworkStats { events, visits, .. }) = (self.outcome.events, self.nodes.tally());
+        let (steps, &NetworkStats { events, visits, .. }) = (self.outcome.events, self.nodes.stats());
         let (steps_before, visits_before) = std::mem::replace(&mut self.watched, (steps, visits));
         let crawls = visits - visits_before > CRAWLING * (steps - steps_before);
         self.next_watch = steps + WATCH_EVERY[usize::from(crawls)];

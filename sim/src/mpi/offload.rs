@@ -26,7 +26,7 @@ impl<L: Ledger> Engine<'_, L> {
         let task = &self.tasks[key];
         let (rank, position, call) = (self.collectives.rank(task), task.position, task.call);
         let Collective { kind, root, comm, bytes, .. } = *self.collectives.arguments(key, task);
-        let Call { entered, ref members, .. } = self.collectives.calls[call as usize];
+        let Call { entered, ref members, .. } = self.collectives.calls[call];
         let flow = match kind {
             Kind::Bcast => Flow::FromRoot,
             Kind::Reduce => Flow::ToRoot,

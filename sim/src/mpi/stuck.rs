@@ -29,7 +29,7 @@ impl<L: Ledger> Engine<'_, L> {
                 }
                 Some(What::Recv { wanted, .. }) => format!("a receive {}", wanted.pattern()),
                 Some(What::Collective { task, .. }) => {
-                    let call = &self.collectives.calls[self.tasks[task].call as usize];
+                    let call = &self.collectives.calls[self.tasks[task].call];
                     let Collective { kind, comm, .. } = call.arguments;
                     let on = if comm == CommId::WORLD {
                         String::new()
@@ -83,16 +83,19 @@ impl<L: Ledger> Engine<'_, L> {
     /// Refuses a run whose ranks have all finished although a call never met its other side.
     pub(super) fn check_leftovers(&mut self) -> Result<()> {
         let is_whole = |rank: Rank| !self.program.has_skipped_calls(rank);
-        let mut calls = self.collectives.calls.iter().map(|(_, call)| call);
-        if let Some(call) =
-            calls.find(|call| (call.entered as usize) < call.members.len() && is_whole(call.first))
-        {
+        let open = self
+            .collectives
+            .calls
+            .iter()
+            .find(|call| (call.entered as usize) < call.members.len() && is_whole(call.first));
+        if let Some(call) = open {
             let absent =
                 self.collectives.communicators[&call.arguments.comm].absent().next().unwrap_or_default();
             let problem = format!("calls a {} that rank {absent} never calls", call.arguments.kind.name());
             return Err(self.mismatch(call.first, problem));
         }
-        match self.messages.first().map(|message| message.envelope) {
+        let unreceived = self.messages.iter().next().map(|message| message.envelope);
+        match unreceived {
             Some(Envelope { from, to, tag, bytes, .. }) if is_whole(to) => {
                 let problem =
                     format!("ends, and the {bytes} bytes from rank {from} with tag {tag} are never received");

@@ -5,8 +5,8 @@
 
 use super::sharing::Sharing;
 use super::{
-    Bottleneck, Ends, Idle, Network, NetworkConfig, NetworkStats, Notice, Resources, Starts, Switching,
-    Transfer,
+    Bottleneck, Endpoints, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost, Switching,
+    Transfer, TransferEvent, UpcomingTransfers,
 };
 use crate::routing::Draw;
 use crate::{ChannelId, Rate, ResourceId, Result, Time, TransferId};
@@ -20,16 +20,16 @@ pub struct FluidNetwork<'a> {
     /// The solver counts bytes on the wire, so a node's payload rates grow by this factor.
     headers: f64,
     /// What a route costs by its hops, for the lengths met so far, if nothing else matters.
-    by_hops: Option<Vec<Idle>>,
+    by_hops: Option<Vec<RouteCost>>,
     /// The flows that each NIC has started, if the routing draws on that.
     started: Vec<u32>,
     path: Vec<ChannelId>,
     shared: Vec<u32>,
-    tally: NetworkStats,
+    stats: NetworkStats,
 }
 
 impl<'a> FluidNetwork<'a> {
-    pub fn new(wire: NetworkConfig<'a>, resources: Resources, shares_fabric: bool) -> Self {
+    pub fn new(wire: NetworkConfig<'a>, resources: NodeResources, shares_fabric: bool) -> Self {
         let (fabric, hosts) = (wire.fabric, wire.fabric.common_host_link());
         let uniform = hosts.is_some()
             && (fabric.common_link().is_some() || fabric.switch_channels().is_empty())
@@ -45,19 +45,19 @@ impl<'a> FluidNetwork<'a> {
             started: vec![0; if wire.routing.info().spreads_packets { fabric.nics() as usize } else { 0 }],
             path: Vec::new(),
             shared: Vec::new(),
-            tally: NetworkStats { carried, ..NetworkStats::default() },
+            stats: NetworkStats { carried, ..NetworkStats::default() },
         }
     }
 
     #[inline]
-    fn draw(&self, (from, _, message): Ends) -> Draw {
+    fn draw(&self, Endpoints { from, draw: message, .. }: Endpoints) -> Draw {
         Draw { message, packet: self.started.get(from.index()).copied().unwrap_or(0) }
     }
 
     /// Routes a transfer. If it has a payload and the fabric is shared, `self.path` is its route.
     #[inline]
-    fn route(&mut self, ends: Ends, bytes: u64) -> Result<Idle> {
-        let ((from, to, _), draw, wire) = (ends, self.draw(ends), &self.wire);
+    fn route(&mut self, ends: Endpoints, bytes: u64) -> Result<RouteCost> {
+        let (Endpoints { from, to, .. }, draw, wire) = (ends, self.draw(ends), &self.wire);
         if let Some(started) = self.started.get_mut(from.index()) {
             *started = started.wrapping_add(1);
         }
@@ -72,20 +72,20 @@ impl<'a> FluidNetwork<'a> {
         }
         if wire.count_bytes {
             let bytes = wire.packet.wire_bytes(bytes);
-            self.path.iter().for_each(|channel| self.tally.carried[channel.index()] += bytes);
+            self.path.iter().for_each(|channel| self.stats.carried[channel.index()] += bytes);
         }
         let hops = idle_hops.map_or_else(|| self.path.len() - 2, |hops| hops as usize);
-        let Some(by_hops) = &mut self.by_hops else { return Ok(wire.idle(&self.path, bytes)) };
+        let Some(by_hops) = &mut self.by_hops else { return Ok(wire.route_cost(&self.path, bytes)) };
         while by_hops.len() <= hops {
             let between = wire.fabric.common_link().map(|link| (link, by_hops.len() as u32));
-            by_hops.push(wire.idle_over([ChannelId(0); 2], between.into_iter(), 0));
+            by_hops.push(wire.route_cost_over([ChannelId(0); 2], between.into_iter(), 0));
         }
         Ok(by_hops[hops])
     }
 
     /// Adds the channels of a routed transfer to `self.shared`.
     #[inline]
-    fn share_route(&mut self, (from, to, _): Ends) {
+    fn share_route(&mut self, Endpoints { from, to, .. }: Endpoints) {
         let fabric = self.wire.fabric;
         if self.shares_hosts {
             self.shared.push(fabric.injection(from).0);
@@ -106,17 +106,17 @@ impl<'a> FluidNetwork<'a> {
 }
 
 impl Network for FluidNetwork<'_> {
-    fn signal(&mut self, ends: Ends) -> Result<Option<Idle>> {
+    fn send_empty(&mut self, ends: Endpoints) -> Result<Option<RouteCost>> {
         self.route(ends, 0).map(Some)
     }
 
-    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle> {
+    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<RouteCost> {
         let NetworkConfig { fabric, packet, count_bytes, .. } = self.wire;
-        let (mut idle, mut bytes) = (Idle::default(), transfer.bytes as f64 * self.headers);
+        let (mut idle, mut bytes) = (RouteCost::default(), transfer.bytes as f64 * self.headers);
         let mut cap = Rate(transfer.cap.0 * self.headers);
         self.share_resources(&transfer.resources);
         if let Some((from, to)) = transfer.nics {
-            let ends = (from, to, transfer.draw);
+            let ends = Endpoints { from, to, draw: transfer.draw };
             (idle, bytes) = (self.route(ends, transfer.bytes)?, packet.wire_bytes(transfer.bytes) as f64);
             if transfer.bytes > 0 {
                 self.share_route(ends);
@@ -130,26 +130,31 @@ impl Network for FluidNetwork<'_> {
                 self.shared.push(channel.0);
             }
             if count_bytes {
-                self.tally.carried[channel.index()] += packet.wire_bytes(transfer.bytes);
+                self.stats.carried[channel.index()] += packet.wire_bytes(transfer.bytes);
             }
         }
         self.sharing.start(now, id, bytes, idle.rate.min(cap), &self.shared, idle.latency());
         Ok(idle)
     }
 
-    fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>> {
-        let Some(now) = self.sharing.advance(until) else { return Ok(None) };
+    fn advance(&mut self, until: Time, notices: &mut Vec<TransferEvent>) -> Result<Option<Time>> {
+        let now = self.sharing.advance(until);
+        self.stats.visits = self.sharing.visits();
+        let Some(now) = now else { return Ok(None) };
         for finish in self.sharing.finished() {
-            notices.extend([Notice::Left(finish.id), Notice::Arrives(finish.id, now + finish.latency)]);
+            notices.extend([
+                TransferEvent::Left(finish.id),
+                TransferEvent::Arrives(finish.id, now + finish.latency),
+            ]);
         }
-        self.tally.events += self.sharing.finished().len() as u64;
+        self.stats.events += self.sharing.finished().len() as u64;
         Ok(Some(now))
     }
 
-    fn read_ahead(&mut self, starts: &Starts) {
+    fn prefetch(&mut self, starts: &UpcomingTransfers) {
         self.share_resources(&starts.resources);
-        for &ends in &starts.ends {
-            let (from, to, draw) = (ends.0, ends.1, self.draw(ends));
+        for &ends in &starts.endpoints {
+            let (from, to, draw) = (ends.from, ends.to, self.draw(ends));
             if !self.shares_fabric || self.wire.path(from, to, draw, &|_| 0, &mut self.path).is_ok() {
                 self.share_route(ends);
             }
@@ -165,8 +170,7 @@ impl Network for FluidNetwork<'_> {
         self.wire.bottleneck(&self.sharing, id)
     }
 
-    fn tally(&mut self) -> &mut NetworkStats {
-        self.tally.visits = self.sharing.visits();
-        &mut self.tally
+    fn stats(&self) -> &NetworkStats {
+        &self.stats
     }
 }

@@ -11,7 +11,7 @@ mod switch;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::resources::Resources;
+pub use self::resources::NodeResources;
 pub use self::switch::*;
 use crate::fabric::{Fabric, Link};
 use crate::routing::{Draw, Load, Routing};
@@ -40,7 +40,11 @@ impl Model {
     }
 
     /// An idle network.
-    pub fn build<'a>(self, wire: NetworkConfig<'a>, resources: Resources) -> Result<Box<dyn Network + 'a>> {
+    pub fn build<'a>(
+        self,
+        wire: NetworkConfig<'a>,
+        resources: NodeResources,
+    ) -> Result<Box<dyn Network + 'a>> {
         Ok(match self {
             Model::Packet => Box::new(packet::PacketNetwork::new(wire, resources)?),
             _ => Box::new(fluid::FluidNetwork::new(wire, resources, self == Model::Flow)),
@@ -85,31 +89,33 @@ impl NetworkConfig<'_> {
     /// What a message of `bytes` meets on `path` when the network is empty. The path includes
     /// both host channels.
     #[inline]
-    pub fn idle(&self, path: &[ChannelId], bytes: u64) -> Idle {
+    pub fn route_cost(&self, path: &[ChannelId], bytes: u64) -> RouteCost {
         let (hosts, between) = ([path[0], path[path.len() - 1]], &path[1..path.len() - 1]);
         match self.fabric.common_link() {
-            Some(link) => self.idle_over(hosts, std::iter::once((link, between.len() as u32)), bytes),
-            None => {
-                self.idle_over(hosts, between.iter().map(|&channel| (self.fabric.link(channel), 1)), bytes)
-            }
+            Some(link) => self.route_cost_over(hosts, std::iter::once((link, between.len() as u32)), bytes),
+            None => self.route_cost_over(
+                hosts,
+                between.iter().map(|&channel| (self.fabric.link(channel), 1)),
+                bytes,
+            ),
         }
     }
 
     /// The same from the two host channels and the links between switches, each with its count.
     #[inline]
-    fn idle_over(
+    fn route_cost_over(
         &self,
         hosts: [ChannelId; 2],
         between: impl Iterator<Item = (Link, u32)>,
         bytes: u64,
-    ) -> Idle {
+    ) -> RouteCost {
         // A store-and-forward switch sends the first packet again; the others follow it in a pipeline.
         let stored = self.switch.switching == Switching::StoreAndForward;
         let resend = |rate: Rate| match stored {
             true => rate.time_for(self.packet.wire_bytes(bytes.min(self.packet.payload.0))),
             false => Time::ZERO,
         };
-        let mut idle = Idle { host_is_slowest: true, ..Idle::default() };
+        let mut idle = RouteCost { host_is_slowest: true, ..RouteCost::default() };
         for link in hosts.map(|channel| self.fabric.link(channel)) {
             idle.host_links += link.latency;
             idle.switches += resend(link.bandwidth);
@@ -140,15 +146,23 @@ impl NetworkConfig<'_> {
     }
 }
 
-/// The NICs at the two ends of a transfer, and [`Transfer::draw`].
-pub type Ends = (NicId, NicId, u64);
+/// All that decides the route of a transfer between NICs.
+#[derive(Clone, Copy, Debug)]
+pub struct Endpoints {
+    /// The NIC that sends.
+    pub from: NicId,
+    /// The NIC that receives.
+    pub to: NicId,
+    /// As [`Transfer::draw`].
+    pub draw: u64,
+}
 
 /// What the transfers that start soon will use, each list in any order.
 #[derive(Debug, Default)]
 #[allow(missing_docs)]
-pub struct Starts {
+pub struct UpcomingTransfers {
     pub ids: Vec<TransferId>,
-    pub ends: Vec<Ends>,
+    pub endpoints: Vec<Endpoints>,
     pub resources: Vec<ResourceId>,
 }
 
@@ -171,7 +185,7 @@ pub struct Transfer {
 
 /// What a transfer's route costs when the network is empty.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Idle {
+pub struct RouteCost {
     /// The latency of the two host links.
     pub host_links: Time,
     /// The latency of the links between switches.
@@ -186,7 +200,7 @@ pub struct Idle {
     pub hops: u32,
 }
 
-impl Idle {
+impl RouteCost {
     /// From the last byte's leaving to its arrival.
     #[inline]
     pub fn latency(&self) -> Time {
@@ -216,7 +230,7 @@ pub struct Bottleneck {
 
 /// News of a transfer. `Left` comes first; after `Arrives` its number is free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Notice {
+pub enum TransferEvent {
     /// Its last byte has left the source, now.
     Left(TransferId),
     /// Its last byte reaches the destination at this time, now or later.
@@ -239,16 +253,16 @@ pub struct NetworkStats {
 /// A network model.
 pub trait Network {
     /// Starts a transfer. `now` is no earlier than the time that [`Network::advance`] last returned.
-    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle>;
+    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<RouteCost>;
 
     /// Sends an empty transfer between NICs, if the model can tell at once what its route costs.
     /// No notices follow then. With `None`, start it like any other.
-    fn signal(&mut self, _ends: Ends) -> Result<Option<Idle>> {
+    fn send_empty(&mut self, _ends: Endpoints) -> Result<Option<RouteCost>> {
         Ok(None)
     }
 
     /// Fetches the state that transfers will need.
-    fn read_ahead(&mut self, _starts: &Starts) {}
+    fn prefetch(&mut self, _starts: &UpcomingTransfers) {}
 
     /// Adds transfers that are about to leave and have not been named yet.
     fn leaving_soon(&mut self, _transfers: &mut Vec<TransferId>) {}
@@ -257,12 +271,12 @@ pub trait Network {
     /// including `until`, returns `None`. It may also pause, with a time and no notices, so that the
     /// caller can show progress. All transfers that start before `until` have been started.
     /// A deadlock is an error.
-    fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>>;
+    fn advance(&mut self, until: Time, notices: &mut Vec<TransferEvent>) -> Result<Option<Time>>;
 
     /// What has held back a transfer that has left and whose number is not yet free, if anything has.
     /// Needs [`NetworkConfig::count_bytes`].
     fn bottleneck(&self, id: TransferId) -> Option<Bottleneck>;
 
-    /// What it has counted so far. Taking [`NetworkStats::carried`] is the caller's right at the end.
-    fn tally(&mut self) -> &mut NetworkStats;
+    /// What it has counted so far.
+    fn stats(&self) -> &NetworkStats;
 }

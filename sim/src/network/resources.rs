@@ -6,21 +6,21 @@ use crate::{ChannelId, Rate, ResourceId, TransferId};
 
 /// The shared parts of the nodes, and how they are shared.
 #[derive(Clone, Debug, Default)]
-pub struct Resources {
+pub struct NodeResources {
     /// The capacities of one node's parts. A [`ResourceId`] counts through them node by node.
-    pub parts: Vec<Rate>,
+    pub capacities: Vec<Rate>,
     /// The number of nodes that have them.
     pub nodes: u32,
     /// The share by which a link may be under or over its capacity before its rates are solved anew.
     pub tolerance: f64,
     /// Whether the run is so large that its state should be fetched before it is needed.
-    pub read_ahead: bool,
+    pub prefetch: bool,
 }
 
 impl<'a> NetworkConfig<'a> {
     /// The solver counts bytes on the wire, so a node's payload rates grow by the headers.
-    pub(super) fn sharing(self, resources: Resources) -> Sharing<'a> {
-        let Resources { parts, nodes, tolerance, read_ahead } = resources;
+    pub(super) fn sharing(self, resources: NodeResources) -> Sharing<'a> {
+        let NodeResources { capacities: parts, nodes, tolerance, prefetch } = resources;
         let channels = self.fabric.channels().len();
         let links = channels + parts.len() * nodes as usize;
         let capacity = move |link: u32| match (link as usize).checked_sub(channels) {
@@ -29,7 +29,7 @@ impl<'a> NetworkConfig<'a> {
         };
         let mut sharing = Sharing::new(links, Box::new(capacity), tolerance);
         sharing.finds_bottlenecks = self.count_bytes;
-        sharing.read_ahead(read_ahead);
+        sharing.prefetch(prefetch);
         sharing
     }
 

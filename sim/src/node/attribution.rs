@@ -6,7 +6,7 @@
 use super::Nodes;
 use super::leg::Stage;
 use crate::cause::{Cause, Ledger};
-use crate::network::{Bottleneck, Contended, Idle};
+use crate::network::{Bottleneck, Contended, RouteCost};
 use crate::simulate::Setup;
 use crate::{ChannelId, Rate, Time, TransferId};
 
@@ -51,7 +51,13 @@ impl Setup<'_> {
 impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     /// Works out what a leg that begins now would take alone. `route` is `None` inside a node, and
     /// `cap` is what the nodes allow.
-    pub(super) fn note_uncontended(&mut self, key: u32, route: Option<Idle>, bytes: u64, cap: (Rate, Cause)) {
+    pub(super) fn note_uncontended(
+        &mut self,
+        key: u32,
+        route: Option<RouteCost>,
+        bytes: u64,
+        cap: (Rate, Cause),
+    ) {
         let (setup, idle) = (self.setup, route.unwrap_or_default());
         let ((link, host_link), wire) =
             (setup.usual_links, setup.cause_of_rate(idle.rate, idle.host_is_slowest));

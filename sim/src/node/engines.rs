@@ -1,7 +1,7 @@
 //! Pools of engines, such as a NIC's DMA engines, and the legs that wait for one.
 
-use crate::pool::{List, Pool};
-use crate::read_ahead::fetch_at;
+use crate::prefetch::fetch_at;
+use crate::slots::{List, Lists};
 
 #[derive(Clone, Copy)]
 struct State {
@@ -9,15 +9,10 @@ struct State {
     waiting: List,
 }
 
+#[derive(Default)]
 pub struct Engines {
     pools: Vec<State>,
-    legs: Pool<u32>,
-}
-
-impl Default for Engines {
-    fn default() -> Engines {
-        Engines { pools: Vec::new(), legs: Pool::new() }
-    }
+    legs: Lists<u32>,
 }
 
 impl Engines {

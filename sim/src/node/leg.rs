@@ -2,7 +2,7 @@
 
 use super::{Event, Nodes};
 use crate::cause::{Cause, Ledger, Stamp};
-use crate::network::Notice;
+use crate::network::TransferEvent;
 use crate::program::Direction;
 use crate::{NicId, NodeId, Rate, Result, Time};
 
@@ -207,10 +207,10 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     }
 
     #[inline]
-    pub(super) fn notice(&mut self, notice: Notice) -> Result<Option<E>> {
+    pub(super) fn notice(&mut self, notice: TransferEvent) -> Result<Option<E>> {
         match notice {
-            Notice::Left(id) => self.leave(id.0),
-            Notice::Arrives(id, time) => {
+            TransferEvent::Left(id) => self.leave(id.0),
+            TransferEvent::Arrives(id, time) => {
                 self.fly(id.0, time);
                 Ok(None)
             }

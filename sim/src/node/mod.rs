@@ -9,7 +9,7 @@ mod engines;
 mod journey;
 mod layout;
 mod leg;
-mod read_ahead;
+mod prefetch;
 mod rounds;
 mod seats;
 mod stripes;
@@ -24,7 +24,7 @@ use self::journey::Journey;
 pub(crate) use self::journey::{Cargo, Delivery};
 use self::layout::Layout;
 use self::leg::Leg;
-use self::read_ahead::Upcoming;
+use self::prefetch::Upcoming;
 use self::rounds::Rounds;
 pub use self::rounds::Sent;
 use self::seats::Seats;
@@ -32,7 +32,7 @@ use self::stripes::Stripes;
 pub(crate) use self::tree::Flow;
 use self::tree::Tree;
 use crate::cause::{Cause, Ledger, Stamp};
-use crate::network::{Network, NetworkStats, Notice, Resources, Transfer};
+use crate::network::{Network, NetworkStats, NodeResources, Transfer, TransferEvent};
 use crate::queue::Queue;
 use crate::simulate::{Outcome, Setup};
 use crate::slots::Slots;
@@ -78,7 +78,7 @@ pub(crate) struct Nodes<'a, E, L> {
     network: Box<dyn Network + 'a>,
     queue: Queue<Event<E>>,
     /// What the network has told, of which the first `noticed` have been acted on.
-    notices: Vec<Notice>,
+    notices: Vec<TransferEvent>,
     noticed: usize,
     seats: Seats<'a>,
     legs: Slots<Leg<E, L>>,
@@ -113,11 +113,11 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
                 "the nodes have more than 2^26 shared parts in all; use fewer nodes or devices",
             ));
         }
-        let resources = Resources {
-            parts: layout.resources.iter().map(|resource| resource.capacity).collect(),
+        let resources = NodeResources {
+            capacities: layout.resources.iter().map(|resource| resource.capacity).collect(),
             nodes: seats.nodes,
             tolerance: setup.tolerance,
-            read_ahead: setup.is_large(),
+            prefetch: setup.is_large(),
         };
         let limited_nics = if host.nic.message_rate.is_some() { fabric.nics() } else { 0 };
         Ok(Nodes {
@@ -134,7 +134,7 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
             notices: Vec::new(),
             noticed: 0,
             seats,
-            legs: Slots::with_room(2 * setup.shape.node_of.len()),
+            legs: Slots::with_capacity(2 * setup.shape.node_of.len()),
             uncontended: Vec::new(),
             engine_causes: FxHashMap::default(),
             rounds: Rounds::default(),
@@ -156,14 +156,14 @@ impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
         self.seats.node(a) == self.seats.node(b)
     }
 
-    pub fn tally(&mut self) -> &mut NetworkStats {
-        self.network.tally()
+    pub fn stats(&self) -> &NetworkStats {
+        self.network.stats()
     }
 
     /// Hands over what the nodes and the network have counted, at the end of a run.
     pub fn report(&mut self, outcome: &mut Outcome) {
         (outcome.network_bytes, outcome.hop_bytes) = (self.network_bytes, self.hop_bytes);
-        (outcome.usage, outcome.network) = (self.usage, std::mem::take(self.tally()));
+        (outcome.usage, outcome.network) = (self.usage, self.stats().clone());
         outcome.rounds = self.rounds.heaviest().into_iter().map(|(_, sent)| sent).collect();
     }
 

@@ -126,7 +126,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             Some(link) => Ok(link.bandwidth),
             None => {
                 wire.path(from, to, Draw { message, packet: 0 }, &|_| 0, &mut path)?;
-                Ok(wire.idle(&path, 0).rate)
+                Ok(wire.route_cost(&path, 0).rate)
             }
         }
     }

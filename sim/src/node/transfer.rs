@@ -4,7 +4,7 @@ use super::layout::{HOST, Way, slower};
 use super::leg::{End, Leg, Mover, Stage};
 use super::{Nodes, Sent};
 use crate::cause::{Cause, Ledger};
-use crate::network::{Idle, Notice};
+use crate::network::{Endpoints, RouteCost, TransferEvent};
 use crate::usage::Feature;
 use crate::{NicId, Rate, Result, Time, TransferId};
 
@@ -24,7 +24,11 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             ((self.nic(from), self.nic(to)), payload.saturating_sub(self.host.first_byte_free.into()));
         // Nobody waits for a control message to leave, and nothing at all leaves at once.
         let is_signal = mover == Mover::Control || (bytes == 0 && header == 0);
-        let signal = if is_signal { self.network.signal((nics.0, nics.1, draw))? } else { None };
+        let signal = if is_signal {
+            self.network.send_empty(Endpoints { from: nics.0, to: nics.1, draw })?
+        } else {
+            None
+        };
         let idle = match signal {
             Some(idle) => idle,
             None => {
@@ -135,7 +139,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     /// Hands `self.transfer` to the network.
     #[inline]
-    fn start(&mut self, key: u32, nics: Option<(NicId, NicId)>, bytes: u64, cap: Rate) -> Result<Idle> {
+    fn start(&mut self, key: u32, nics: Option<(NicId, NicId)>, bytes: u64, cap: Rate) -> Result<RouteCost> {
         let transfer = &mut self.transfer;
         (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) =
             (nics, bytes, cap, self.legs[key].draw);
@@ -145,6 +149,6 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     #[inline]
     fn leave_at_once(&mut self, key: u32, latency: Time) {
         let id = TransferId(key);
-        self.notices.extend([Notice::Left(id), Notice::Arrives(id, self.now + latency)]);
+        self.notices.extend([TransferEvent::Left(id), TransferEvent::Arrives(id, self.now + latency)]);
     }
 }

@@ -3,9 +3,9 @@
 use super::MAX_QUEUED;
 use super::sources::{Message, Sources};
 use crate::network::packet::{Engine, Outgoing, Step};
-use crate::network::{Model, Network, NetworkConfig, NetworkStats, Notice, Resources, Transfer};
+use crate::network::{Model, Network, NetworkConfig, NetworkStats, NodeResources, Transfer, TransferEvent};
+use crate::prefetch::LARGE;
 use crate::queue::Queue;
-use crate::read_ahead::LARGE;
 use crate::{ChannelId, NicId, Result, Time, TransferId};
 
 /// The steps between two reports of progress.
@@ -18,7 +18,7 @@ pub(super) trait Carrier {
     /// Runs on for a while and returns the time, or `None` once nothing is left up to `until`.
     fn advance(&mut self, sources: &mut Sources, until: Time) -> Result<Option<Time>>;
 
-    fn tally(&mut self) -> &mut NetworkStats;
+    fn stats(&self) -> &NetworkStats;
 
     /// The flits that it keeps in memory.
     fn in_flight(&self) -> usize {
@@ -80,7 +80,7 @@ impl<'a> Packets<'a> {
         }
         *unsent -= 1;
         let (message, last, full) =
-            (&sources.messages[*tag as usize], *unsent == 0, self.engine.wire.packet.payload.0);
+            (&sources.messages[*tag], *unsent == 0, self.engine.wire.packet.payload.0);
         let payload = if last { sources.experiment.size - (self.parts - 1) * full } else { full };
         let traced = last && self.traced == Some(message.draw);
         let Message { to, draw, created, .. } = *message;
@@ -106,8 +106,8 @@ impl Carrier for Packets<'_> {
         Ok(Some(self.engine.now))
     }
 
-    fn tally(&mut self) -> &mut NetworkStats {
-        &mut self.engine.tally
+    fn stats(&self) -> &NetworkStats {
+        &self.engine.stats
     }
 
     fn in_flight(&self) -> usize {
@@ -135,14 +135,14 @@ pub(super) struct Flows<'a> {
     calls: Queue<NicId>,
     /// The flows of each NIC that have not left yet.
     flows: Vec<u8>,
-    notices: Vec<Notice>,
+    notices: Vec<TransferEvent>,
 }
 
 impl<'a> Flows<'a> {
     pub fn new(wire: NetworkConfig<'a>, model: Model, sources: &Sources) -> Result<Flows<'a>> {
         let mut calls = Queue::default();
         sources.nics().for_each(|nic| calls.push(sources.due(nic), nic));
-        let resources = Resources { read_ahead: wire.fabric.nics() >= LARGE, ..Resources::default() };
+        let resources = NodeResources { prefetch: wire.fabric.nics() >= LARGE, ..NodeResources::default() };
         let flows = vec![0; wire.fabric.nics() as usize];
         Ok(Flows { network: model.build(wire, resources)?, calls, flows, notices: Vec::new() })
     }
@@ -163,14 +163,14 @@ impl Carrier for Flows<'_> {
                 now = time;
                 for index in 0..self.notices.len() {
                     match self.notices[index] {
-                        Notice::Left(id) => {
-                            let nic = sources.messages[id.index()].from;
+                        TransferEvent::Left(id) => {
+                            let nic = sources.messages[id.0].from;
                             self.flows[nic.index()] -= 1;
                             if self.flows[nic.index()] == MAX_FLOWS - 1 {
                                 self.call(sources, nic, now);
                             }
                         }
-                        Notice::Arrives(id, time) => sources.arrive(id.0, time),
+                        TransferEvent::Arrives(id, time) => sources.arrive(id.0, time),
                     }
                 }
                 self.notices.clear();
@@ -180,7 +180,7 @@ impl Carrier for Flows<'_> {
             now = time;
             if sources.due(nic) < Time::NEVER {
                 let (id, bytes) = (TransferId(sources.take(nic, 1)), sources.experiment.size);
-                let Message { to, draw, .. } = sources.messages[id.index()];
+                let Message { to, draw, .. } = sources.messages[id.0];
                 self.network.start(
                     now,
                     id,
@@ -193,7 +193,7 @@ impl Carrier for Flows<'_> {
         Ok(Some(now))
     }
 
-    fn tally(&mut self) -> &mut NetworkStats {
-        self.network.tally()
+    fn stats(&self) -> &NetworkStats {
+        self.network.stats()
     }
 }

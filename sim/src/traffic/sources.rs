@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use hdrhistogram::Histogram;
 use rand_distr::{Distribution, Exp1};
-use slab::Slab;
 
 use super::{Experiment, Latency, Slowest};
 use crate::fabric::Fabric;
 use crate::network::NetworkConfig;
 use crate::random::{Generator, generator, mix};
+use crate::slots::Slots;
 use crate::{Error, NicId, NodeId, Result, Time};
 
 struct Source {
@@ -52,7 +52,7 @@ pub(super) struct Sources<'a> {
     sources: Vec<Source>,
     /// No message that is created from this time on is sent.
     closed: Time,
-    pub messages: Slab<Message>,
+    pub messages: Slots<Message>,
     pub window: Range<Time>,
     /// The sources that have yet to send a message from before the window's end, plus the measured
     /// messages that are under way.
@@ -100,7 +100,7 @@ impl<'a> Sources<'a> {
                 as u64,
             sources,
             closed: Time::NEVER,
-            messages: Slab::new(),
+            messages: Slots::default(),
             window,
             arrived: 0,
             last_arrival: Time::ZERO,
@@ -136,17 +136,17 @@ impl<'a> Sources<'a> {
         self.unmeasured += u64::from(self.window.contains(&created));
         self.unmeasured -=
             u64::from(created < self.window.end && Time::from_picos(source.next) >= self.window.end);
-        self.messages.insert(Message { from: nic, to, draw, created, parts, arrives: Time::ZERO }) as u32
+        self.messages.insert(Message { from: nic, to, draw, created, parts, arrives: Time::ZERO })
     }
 
     /// Notes that a part of a message arrives at `time`.
     #[inline]
     pub fn arrive(&mut self, number: u32, time: Time) {
-        let entry = &mut self.messages[number as usize];
+        let entry = &mut self.messages[number];
         (entry.parts, entry.arrives) = (entry.parts - 1, entry.arrives.max(time));
         let message = *entry;
         if message.parts == 0 {
-            self.messages.remove(number as usize);
+            self.messages.release(number);
             self.arrived += 1;
             self.last_arrival = self.last_arrival.max(message.arrives);
             if message.arrives < self.window.end {
@@ -184,7 +184,7 @@ impl<'a> Sources<'a> {
         if now < self.window.start + Time(self.window.start.0 / 4) {
             self.window.start = Time::ZERO;
             self.arrived_by_phase = [0, self.arrived_by_phase.iter().sum()];
-            self.unmeasured += self.messages.len() as u64;
+            self.unmeasured += self.messages.in_use() as u64;
         }
         self.window.end = self.window.end.min(now);
     }

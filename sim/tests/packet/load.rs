@@ -95,8 +95,8 @@ fn the_slowest_packet_can_be_followed_hop_by_hop() {
 #[test]
 fn a_loaded_torus_takes_few_events_a_hop() {
     let torus = machine(json!({"torus": {"dims": [8, 8, 8]}}), "dimension-order", router());
-    let tally = torus.offer(Model::Packet, &Destinations::Uniform, 0.3, 2).unwrap().tally;
-    let events = tally.events as f64 / tally.packet_hops as f64;
+    let stats = torus.offer(Model::Packet, &Destinations::Uniform, 0.3, 2).unwrap().stats;
+    let events = stats.events as f64 / stats.packet_hops as f64;
     assert!(events < 1.7, "{events}");
 }
 

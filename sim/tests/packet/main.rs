@@ -6,7 +6,7 @@ mod transfers;
 
 use hopsim_sim::fabric::Link;
 use hopsim_sim::network::{
-    Contended, Model, NetworkConfig, NetworkStats, Notice, Packet, Resources, Switch, Transfer,
+    Contended, Model, NetworkConfig, NetworkStats, NodeResources, Packet, Switch, Transfer, TransferEvent,
 };
 use hopsim_sim::traffic::{self, Destinations, Experiment, Outcome};
 use hopsim_sim::{NicId, Rate, Result, Time, TransferId};
@@ -80,7 +80,7 @@ impl Machine {
     fn run(&self, model: Model, transfers: &[(Time, Transfer)]) -> Result<(Vec<Fate>, NetworkStats)> {
         let mut network = model.build(
             self.wire(),
-            Resources { parts: self.resources.clone(), nodes: 1, ..Resources::default() },
+            NodeResources { capacities: self.resources.clone(), nodes: 1, ..NodeResources::default() },
         )?;
         let unknown = Fate { left: Time::NEVER, arrives: Time::NEVER, contended: None };
         let (mut fates, mut notices) = (vec![unknown; transfers.len()], Vec::new());
@@ -89,12 +89,12 @@ impl Machine {
             while let Some(now) = network.advance(until, &mut notices)? {
                 for notice in notices.drain(..) {
                     match notice {
-                        Notice::Left(id) => {
+                        TransferEvent::Left(id) => {
                             let contended = network.bottleneck(id).map(|bottleneck| bottleneck.place);
                             assert_eq!(fates[id.index()], unknown);
                             fates[id.index()] = Fate { left: now, contended, ..unknown };
                         }
-                        Notice::Arrives(id, time) => {
+                        TransferEvent::Arrives(id, time) => {
                             let fate = &mut fates[id.index()];
                             assert!(fate.left <= now && now <= time && fate.arrives == Time::NEVER);
                             fate.arrives = time;
@@ -107,7 +107,7 @@ impl Machine {
             }
         }
         assert!(fates.iter().all(|fate| fate.arrives < Time::NEVER), "a transfer never arrived");
-        Ok((fates, network.tally().clone()))
+        Ok((fates, network.stats().clone()))
     }
 
     /// Runs transfers that start together in the packet model.

@@ -90,10 +90,10 @@ fn a_long_message_costs_one_event_a_hop_and_one_to_send_each_packet() {
         "switch": {"latency": "50ns", "buffer": "4KiB"},
         "packet": {"payload": 256, "header": 16},
     }));
-    let (_, tally) = machine.run(Model::Packet, &[(Time::ZERO, message(0, 27, 2_560_000))]).unwrap();
-    assert_eq!(tally.packet_hops, 70_000);
-    assert!(tally.events <= 80_010, "{}", tally.events);
-    let used: Vec<u64> = tally.carried.into_iter().filter(|&bytes| bytes > 0).collect();
+    let (_, stats) = machine.run(Model::Packet, &[(Time::ZERO, message(0, 27, 2_560_000))]).unwrap();
+    assert_eq!(stats.packet_hops, 70_000);
+    assert!(stats.events <= 80_010, "{}", stats.events);
+    let used: Vec<u64> = stats.carried.into_iter().filter(|&bytes| bytes > 0).collect();
     assert_eq!(used, [2_720_000; 8]);
 }
 
@@ -165,9 +165,9 @@ fn every_transfer_arrives_whatever_the_switch_and_the_routing() {
                         (Time(index / 8 * 1000), using(&[0][..draw(5, 2) as usize], transfer))
                     })
                     .collect();
-                let (_, tally) = machine.run(Model::Packet, &transfers).unwrap();
+                let (_, stats) = machine.run(Model::Packet, &transfers).unwrap();
                 let bytes: u64 = transfers.iter().map(|(_, t)| machine.packet.wire_bytes(t.bytes)).sum();
-                let host_channels = tally.carried.chunks(20).take(2).map(|side| side.iter().sum::<u64>());
+                let host_channels = stats.carried.chunks(20).take(2).map(|side| side.iter().sum::<u64>());
                 assert!(host_channels.eq([bytes; 2]), "{routing} {switch}");
             }
         }

@@ -109,7 +109,7 @@ impl Program for Application {
         }
     }
 
-    fn read_ahead(&self, ranks: &[Rank]) {
+    fn prefetch(&self, ranks: &[Rank]) {
         ranks.iter().for_each(|rank| hopsim_sim::fetch(&self.places[rank.index()]));
         ranks.iter().for_each(|rank| self.places[rank.index()].1.fetch_next());
     }

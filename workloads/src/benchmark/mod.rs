@@ -303,7 +303,7 @@ impl Program for Benchmark {
         Ok(end)
     }
 
-    fn read_ahead(&self, ranks: &[Rank]) {
+    fn prefetch(&self, ranks: &[Rank]) {
         ranks.iter().for_each(|rank| hopsim_sim::fetch_at(&self.places, rank.index()));
     }
 

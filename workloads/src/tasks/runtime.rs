@@ -224,7 +224,7 @@ impl Program for Runtime {
         self.proceed(rank, status.now)
     }
 
-    fn read_ahead(&self, ranks: &[Rank]) {
+    fn prefetch(&self, ranks: &[Rank]) {
         ranks.iter().for_each(|rank| hopsim_sim::fetch(&self.processes[rank.index()]));
     }
 

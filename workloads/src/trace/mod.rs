@@ -321,8 +321,8 @@ impl Program for Trace {
         }
     }
 
-    fn read_ahead(&self, ranks: &[Rank]) {
-        self.reader.read_ahead(ranks);
+    fn prefetch(&self, ranks: &[Rank]) {
+        self.reader.prefetch(ranks);
     }
 
     fn members(&self, comm: CommId) -> Arc<[Rank]> {

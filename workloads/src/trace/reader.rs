@@ -93,8 +93,8 @@ pub trait Reader: Send {
     /// The next call of `rank`.
     fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call>;
 
-    /// As [`Program::read_ahead`](hopsim_sim::program::Program::read_ahead).
-    fn read_ahead(&self, _ranks: &[Rank]) {}
+    /// As [`Program::prefetch`](hopsim_sim::program::Program::prefetch).
+    fn prefetch(&self, _ranks: &[Rank]) {}
 
     /// Where the last call of `rank` stands.
     fn place(&self, rank: Rank) -> String;

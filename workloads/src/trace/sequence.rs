@@ -275,7 +275,7 @@ impl<F: Format> Reader for Sequence<F> {
         }
     }
 
-    fn read_ahead(&self, ranks: &[Rank]) {
+    fn prefetch(&self, ranks: &[Rank]) {
         let lanes = ranks.iter().filter_map(|rank| match &self.ranks[rank.index()] {
             Stage::Reading(lane) => Some(&**lane),
             _ => None,

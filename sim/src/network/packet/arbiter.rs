@@ -7,7 +7,7 @@
 
 use super::crossing::Way;
 use super::engine::{Engine, Flit};
-use crate::pool::List;
+use crate::slots::List;
 use crate::slots::NONE;
 use crate::{ChannelId, Time};
 
@@ -78,13 +78,13 @@ impl Engine<'_> {
         }
         self.absorb(channel);
         let (mut retry, mut short_of_room) = (Time::NEVER, false);
-        let last = self.ports[channel.index()].requests.last;
+        let last = self.requests.last(self.ports[channel.index()].requests).unwrap_or(NONE);
         let (mut before, mut id) = (last, NONE);
         while id != last {
-            id = self.requests.after(before).unwrap_or(last);
+            id = self.requests.after(before);
             let request = &self.requests[id];
             if request.flit == NONE {
-                self.requests.unlink(&mut self.ports[channel.index()].requests, before, id);
+                self.requests.remove_after(&mut self.ports[channel.index()].requests, before);
                 continue;
             }
             if let Some(vc) = self.room_for(&request.way) {
@@ -130,13 +130,13 @@ impl Engine<'_> {
     #[inline(always)]
     fn grant(&mut self, channel: ChannelId, before: u32, id: u32, vc: u8) {
         let requests = &mut self.ports[channel.index()].requests;
-        let Request { way, flit, sibling: mut other, .. } = self.requests.unlink(requests, before, id);
+        let Request { way, flit, sibling: mut other, .. } = self.requests.remove_after(requests, before);
         let has_rivals = *requests != List::EMPTY;
         while other != NONE && other != id {
             let sibling = &mut self.requests[other];
             (sibling.flit, other) = (NONE, sibling.sibling);
         }
-        let left = self.waiting.remove(flit);
+        let left = *self.waiting.release(flit);
         self.queued -= 1;
         self.forward(&left.flit, left.whole, left.parked, &way, vc);
         if self.worms.are_possible() {

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::engine::Flit;
-use crate::pool::Pool;
 use crate::queue::Queue;
+use crate::slots::Slots;
 use crate::{ChannelId, Time};
 
 #[derive(Clone, Copy)]
@@ -22,13 +22,13 @@ pub(super) struct Calendar {
     /// No head in the FIFO is later.
     latest: Time,
     pub others: Queue<Event>,
-    pub strays: Pool<Flit>,
+    pub strays: Slots<Flit>,
 }
 
 impl Calendar {
     pub fn new() -> Calendar {
         let (heads, others) = Default::default();
-        Calendar { heads, latest: Time::ZERO, others, strays: Pool::new() }
+        Calendar { heads, latest: Time::ZERO, others, strays: Default::default() }
     }
 
     /// Schedules a head, whose delay may be the `usual` one, and returns the flit's copy to be

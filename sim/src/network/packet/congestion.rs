@@ -11,14 +11,14 @@ pub(super) struct RouteCounters(Vec<(ChannelId, u64)>);
 impl RouteCounters {
     pub fn start(&mut self, engine: &Engine, path: &[ChannelId]) {
         self.0.clear();
-        self.0.extend(path.iter().map(|&channel| (channel, engine.tally.carried[channel.index()])));
+        self.0.extend(path.iter().map(|&channel| (channel, engine.stats.carried[channel.index()])));
     }
 
     /// The link or the buffers that have been busy for longest since, and for how long. The message
     /// has `bytes` on the wire.
     pub fn busiest(&self, engine: &Engine, bytes: u64) -> Option<(Contended, Time)> {
         let busy = |&(channel, before): &(ChannelId, u64)| {
-            let carried = engine.tally.carried[channel.index()] - before;
+            let carried = engine.stats.carried[channel.index()] - before;
             let (link, credits) =
                 (engine.wire.fabric.link(channel).bandwidth, engine.credit_rate(channel, bytes));
             let place = if credits < link { Contended::Buffer } else { Contended::Channel(channel) };

@@ -39,11 +39,9 @@ impl Engine<'_> {
     pub(super) fn absorb(&mut self, channel: ChannelId) {
         let lanes = self.lane(channel, 0);
         let port = &mut self.ports[channel.index()];
-        while let Some(first) = self.credits.after(port.credits.last)
-            && self.credits[first].arrives <= self.now
+        while self.credits.front(port.credits).is_some_and(|first| first.arrives <= self.now)
+            && let Some(credit) = self.credits.pop(&mut port.credits)
         {
-            let last = port.credits.last;
-            let credit = self.credits.unlink(&mut port.credits, last, first);
             self.lanes[lanes + usize::from(credit.vc)].used -= u64::from(credit.space);
         }
         let space = port.credit * u32::from(port.credit_arrives() <= self.now);

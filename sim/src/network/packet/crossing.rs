@@ -3,9 +3,9 @@
 use super::arbiter::Waiting;
 use super::engine::{Engine, Flit};
 use crate::network::Switching;
-use crate::pool::List;
 use crate::random::{below, mix};
 use crate::routing::{Hop, RouteState};
+use crate::slots::List;
 use crate::slots::NONE;
 use crate::{ChannelId, Size, Time};
 

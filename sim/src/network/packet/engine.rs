@@ -5,12 +5,12 @@ use super::calendar::{Calendar, Event};
 use super::credits::Credit;
 use super::injection::Nic;
 use super::ports::{Lane, Port, wire_up};
-use super::read_ahead::first_batch;
+use super::prefetch::first_batch;
 use super::rules::Rules;
 use super::worms::Worms;
 use crate::network::{NetworkConfig, NetworkStats, Switching};
-use crate::pool::Pool;
 use crate::routing::{Hops, RouteState};
+use crate::slots::Slots;
 use crate::{ChannelId, NicId, Result, Time};
 
 /// A packet, or with wormhole switching a piece of one.
@@ -42,16 +42,16 @@ pub(crate) enum Step {
 pub(crate) struct Engine<'a> {
     pub wire: NetworkConfig<'a>,
     pub now: Time,
-    pub tally: NetworkStats,
+    pub stats: NetworkStats,
     /// When the traced packet entered each channel.
     pub trail: Vec<(ChannelId, Time)>,
     pub(super) rules: Rules,
     pub(super) calendar: Calendar,
     pub(super) ports: Vec<Port>,
     pub(super) lanes: Vec<Lane>,
-    pub(super) waiting: Pool<Waiting>,
-    pub(super) requests: Pool<Request>,
-    pub(super) credits: Pool<Credit>,
+    pub(super) waiting: Slots<Waiting>,
+    pub(super) requests: crate::slots::Lists<Request>,
+    pub(super) credits: crate::slots::Lists<Credit>,
     pub(super) nics: Vec<Nic>,
     pub(super) worms: Worms,
     /// Boxed, so that the routing gets no pointer into the engine and the compiler can keep its
@@ -79,14 +79,14 @@ impl<'a> Engine<'a> {
         Ok(Engine {
             wire,
             now: Time::ZERO,
-            tally: NetworkStats { carried, ..NetworkStats::default() },
+            stats: NetworkStats { carried, ..NetworkStats::default() },
             trail: Vec::new(),
             calendar: Calendar::new(),
             usual_latency: ports.last().map_or(Time::ZERO, |port| port.latency),
             lanes: vec![Lane::EMPTY; lanes],
-            waiting: Pool::new(),
-            requests: Pool::new(),
-            credits: Pool::new(),
+            waiting: Default::default(),
+            requests: Default::default(),
+            credits: Default::default(),
             nics: vec![Nic::IDLE; fabric.nics() as usize],
             worms: Worms::new(&rules, lanes, fabric.switches()),
             hops: Box::default(),
@@ -117,13 +117,13 @@ impl<'a> Engine<'a> {
                 }
                 match event {
                     Event::Head(id) => {
-                        let flit = self.calendar.strays.remove(id);
+                        let flit = *self.calendar.strays.release(id);
                         self.arrive(&flit);
                     }
                     Event::Wake(channel) => self.awake(channel),
                 }
             }
-            self.tally.events += 1;
+            self.stats.events += 1;
         }
         self.step.take()
     }
@@ -174,7 +174,7 @@ impl<'a> Engine<'a> {
         if is_ejection {
             self.flits -= 1;
             if flit.tail {
-                self.tally.packet_hops += u64::from(flit.hops);
+                self.stats.packet_hops += u64::from(flit.hops);
                 self.step = Some(Step::Delivered(flit.tag, port.free.max(whole) + port.latency));
             }
         } else {
@@ -195,7 +195,7 @@ impl<'a> Engine<'a> {
 
     #[inline(never)]
     fn record(&mut self, flit: &Flit, channel: ChannelId) {
-        if let Some(carried) = self.tally.carried.get_mut(channel.index()) {
+        if let Some(carried) = self.stats.carried.get_mut(channel.index()) {
             *carried += u64::from(flit.bytes);
         }
         if flit.traced {

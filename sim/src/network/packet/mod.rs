@@ -13,7 +13,7 @@ mod deadlock;
 mod engine;
 mod injection;
 mod ports;
-mod read_ahead;
+mod prefetch;
 mod rules;
 mod transfers;
 mod worms;

@@ -1,7 +1,7 @@
 //! What the packet model keeps for each channel and virtual channel.
 
 use crate::fabric::Fabric;
-use crate::pool::List;
+use crate::slots::List;
 use crate::slots::NONE;
 use crate::{ChannelId, Error, Result, SwitchId, Time};
 

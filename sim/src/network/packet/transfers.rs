@@ -13,7 +13,9 @@ use smallvec::SmallVec;
 use super::congestion::RouteCounters;
 use super::{Engine, Outgoing, Step};
 use crate::network::sharing::{Finish, Sharing};
-use crate::network::{Bottleneck, Idle, Network, NetworkConfig, NetworkStats, Notice, Resources, Transfer};
+use crate::network::{
+    Bottleneck, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost, Transfer, TransferEvent,
+};
 use crate::{ChannelId, NicId, Rate, Result, Size, Time, TransferId};
 
 /// The fluid may run ahead of the wire by this many packets, or by this many bytes if that is more.
@@ -88,7 +90,7 @@ pub(in crate::network) struct PacketNetwork<'a> {
 }
 
 impl<'a> PacketNetwork<'a> {
-    pub fn new(wire: NetworkConfig<'a>, resources: Resources) -> Result<Self> {
+    pub fn new(wire: NetworkConfig<'a>, resources: NodeResources) -> Result<Self> {
         Ok(PacketNetwork {
             engine: Engine::new(wire, wire.packet.payload.0)?,
             sharing: wire.sharing(resources),
@@ -111,13 +113,13 @@ impl<'a> PacketNetwork<'a> {
     }
 
     /// Lets a NIC that is ready send the packet whose turn it is.
-    fn send(&mut self, nic: NicId, notices: &mut Vec<Notice>) -> Result<()> {
+    fn send(&mut self, nic: NicId, notices: &mut Vec<TransferEvent>) -> Result<()> {
         let now = self.engine.now;
         if let Some(id) = self.sources[nic.index()].finishing.take() {
             let message = &mut self.messages[id.index()];
             message.sending = false;
             if message.fluid == Fluid::Done {
-                notices.push(Notice::Left(id));
+                notices.push(TransferEvent::Left(id));
                 self.report_arrival(id, notices);
             }
         }
@@ -210,7 +212,7 @@ impl<'a> PacketNetwork<'a> {
         self.changes += 1;
     }
 
-    fn fluid_finished(&mut self, now: Time, finish: Finish, notices: &mut Vec<Notice>) {
+    fn fluid_finished(&mut self, now: Time, finish: Finish, notices: &mut Vec<TransferEvent>) {
         let Finish { id, latency } = finish;
         self.changes += 1;
         let end = self.window_end(id);
@@ -227,31 +229,31 @@ impl<'a> PacketNetwork<'a> {
             }
             _ => {
                 message.arrives = message.arrives.max(now + latency);
-                notices.push(Notice::Left(id));
+                notices.push(TransferEvent::Left(id));
                 self.report_arrival(id, notices);
             }
         }
     }
 
-    fn report_arrival(&mut self, id: TransferId, notices: &mut Vec<Notice>) {
+    fn report_arrival(&mut self, id: TransferId, notices: &mut Vec<TransferEvent>) {
         let message = &self.messages[id.index()];
         if message.undelivered == 0 && !message.sending && message.fluid == Fluid::Done {
-            notices.push(Notice::Arrives(id, message.arrives.max(self.engine.now)));
+            notices.push(TransferEvent::Arrives(id, message.arrives.max(self.engine.now)));
         }
     }
 }
 
 impl Network for PacketNetwork<'_> {
-    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<Idle> {
+    fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<RouteCost> {
         let wire = self.engine.wire;
         self.engine.now = self.engine.now.max(now);
         let factor = wire.packet.wire_factor();
-        let (mut idle, mut bytes) = (Idle::default(), transfer.bytes as f64 * factor);
+        let (mut idle, mut bytes) = (RouteCost::default(), transfer.bytes as f64 * factor);
         let mut cap = Rate(transfer.cap.0 * factor);
         if let Some((from, to)) = transfer.nics {
             let draw = self.engine.draw(from, transfer.draw);
             wire.path(from, to, draw, &|channel| self.engine.load(channel), &mut self.path)?;
-            idle = wire.idle(&self.path, transfer.bytes);
+            idle = wire.route_cost(&self.path, transfer.bytes);
             bytes = wire.packet.wire_bytes(transfer.bytes) as f64;
             let rate = |channel| wire.fabric.link(channel).bandwidth;
             let hosts = rate(wire.fabric.injection(from)).min(rate(wire.fabric.ejection(to)));
@@ -263,7 +265,7 @@ impl Network for PacketNetwork<'_> {
                 .start(&self.engine, if transfer.nics.is_some() { &self.path } else { &[] });
         }
         for channel in transfer.tree.iter().filter(|_| wire.count_bytes) {
-            self.engine.tally.carried[channel.index()] += wire.packet.wire_bytes(transfer.bytes);
+            self.engine.stats.carried[channel.index()] += wire.packet.wire_bytes(transfer.bytes);
         }
         let tree = transfer.tree.iter().map(|channel| channel.0);
         if self.messages.len() <= id.index() {
@@ -297,9 +299,9 @@ impl Network for PacketNetwork<'_> {
         Ok(idle)
     }
 
-    fn advance(&mut self, until: Time, notices: &mut Vec<Notice>) -> Result<Option<Time>> {
-        let (known, pause) = (notices.len(), self.engine.tally.events + PAUSE_EVENTS);
-        while notices.len() == known && self.engine.tally.events < pause {
+    fn advance(&mut self, until: Time, notices: &mut Vec<TransferEvent>) -> Result<Option<Time>> {
+        let (known, pause) = (notices.len(), self.engine.stats.events + PAUSE_EVENTS);
+        while notices.len() == known && self.engine.stats.events < pause {
             let fluids = self.sharing.earliest();
             match self.engine.step(until.min(fluids)) {
                 Some(Step::Ready(nic)) => self.send(nic, notices)?,
@@ -314,7 +316,7 @@ impl Network for PacketNetwork<'_> {
                     Some(now) => {
                         self.engine.now = now;
                         for index in 0..self.sharing.finished().len() {
-                            self.engine.tally.events += 1;
+                            self.engine.stats.events += 1;
                             self.fluid_finished(now, self.sharing.finished()[index], notices);
                         }
                     }
@@ -342,7 +344,7 @@ impl Network for PacketNetwork<'_> {
         }
     }
 
-    fn tally(&mut self) -> &mut NetworkStats {
-        &mut self.engine.tally
+    fn stats(&self) -> &NetworkStats {
+        &self.engine.stats
     }
 }

@@ -4,11 +4,10 @@
 //! traffic, and nothing for each flow. Without this, an incast of unequal sizes is quadratic.
 
 use rustc_hash::FxHashMap;
-use slab::Slab;
 use smallvec::SmallVec;
 
 use super::solver::Solver;
-use crate::slots::NONE;
+use crate::slots::{NONE, Slots};
 
 /// The load of a link that only one bundle crosses and that cannot fill. It is not kept up to date.
 const NOT_KEPT: f64 = f64::NEG_INFINITY;
@@ -48,7 +47,7 @@ struct Crowd {
 pub struct Bundles {
     crowds: Vec<Crowd>,
     rates: Vec<f64>,
-    shares: Slab<Share>,
+    shares: Slots<Share>,
     /// By bundle and link.
     share_of: FxHashMap<(u32, u32), u32>,
     changed: Vec<u32>,
@@ -91,26 +90,37 @@ impl Bundles {
         }
     }
 
+    fn add_share(&mut self, bundle: u32, link: u32, crowd: u32) -> u32 {
+        let crossing = &mut self.crowds[crowd as usize].crossing;
+        let in_link = crossing.len() as u32;
+        let key =
+            self.shares.insert(Share { bundle, link, members: SmallVec::new(), in_link, in_bundle: NONE });
+        crossing.push(Entry { other: bundle, flows: 0, share: key });
+        self.share_of.insert((bundle, link), key);
+        self.keep(key);
+        key
+    }
+
     fn keep(&mut self, key: u32) {
-        let share = &mut self.shares[key as usize];
+        let share = &mut self.shares[key];
         let kept = &mut self.crowds[share.bundle as usize].kept;
         share.in_bundle = kept.len() as u32;
         kept.push(Entry { other: share.link, flows: share.members.len() as u32, share: key });
     }
 
     fn stop_keeping(&mut self, key: u32) {
-        let share = &mut self.shares[key as usize];
+        let share = &mut self.shares[key];
         let (kept, position) =
             (&mut self.crowds[share.bundle as usize].kept, std::mem::replace(&mut share.in_bundle, NONE));
         kept.swap_remove(position as usize);
         if let Some(moved) = kept.get(position as usize) {
-            self.shares[moved.share as usize].in_bundle = position;
+            self.shares[moved.share].in_bundle = position;
         }
     }
 
     /// Brings both listings of a kept share up to date with its members; `crowd` is its link's.
     fn recount(&mut self, key: u32, crowd: u32) {
-        let Share { bundle, link, ref members, in_link, in_bundle } = self.shares[key as usize];
+        let Share { bundle, link, ref members, in_link, in_bundle } = self.shares[key];
         let (flows, crowd) = (members.len() as u32, crowd as usize);
         self.crowds[bundle as usize].kept[in_bundle as usize].flows = flows;
         let before = std::mem::replace(&mut self.crowds[crowd].crossing[in_link as usize].flows, flows);
@@ -119,9 +129,9 @@ impl Bundles {
             self.stop_keeping(key);
             self.crowds[crowd].crossing.swap_remove(in_link as usize);
             if let Some(moved) = self.crowds[crowd].crossing.get(in_link as usize) {
-                self.shares[moved.share as usize].in_link = in_link;
+                self.shares[moved.share].in_link = in_link;
             }
-            self.shares.remove(key as usize);
+            self.shares.release(key);
             self.share_of.remove(&(bundle, link));
         }
     }
@@ -170,22 +180,9 @@ impl Solver<'_> {
             let at = self.flows[id as usize].route[hop];
             self.detach(at, id, hop);
             let (crowd, bundles) = (self.crowd_of(at), &mut self.bundles);
-            let vacant = bundles.shares.vacant_key() as u32;
-            let key = *bundles.share_of.entry((bundle, at)).or_insert(vacant);
-            if key == vacant {
-                let crossing = &mut bundles.crowds[crowd as usize].crossing;
-                let in_link = crossing.len() as u32;
-                crossing.push(Entry { other: bundle, flows: 0, share: key });
-                bundles.shares.insert(Share {
-                    bundle,
-                    link: at,
-                    members: SmallVec::new(),
-                    in_link,
-                    in_bundle: NONE,
-                });
-                bundles.keep(key);
-            }
-            let members = &mut bundles.shares[key as usize].members;
+            let known = bundles.share_of.get(&(bundle, at)).copied();
+            let key = known.unwrap_or_else(|| bundles.add_share(bundle, at, crowd));
+            let members = &mut bundles.shares[key].members;
             let position = members.len();
             members.push((id, hop as u32));
             bundles.recount(key, crowd);
@@ -203,10 +200,10 @@ impl Solver<'_> {
         let bundle = self.links[self.flows[id as usize].owner as usize].crowd;
         for hop in 0..self.flows[id as usize].route.len() {
             let (key, position) = (self.flows[id as usize].route[hop], self.position(id, hop));
-            let at = self.bundles.shares[key as usize].link;
+            let at = self.bundles.shares[key].link;
             self.flows[id as usize].route[hop] = at;
             self.attach(at, id, hop);
-            let members = &mut self.bundles.shares[key as usize].members;
+            let members = &mut self.bundles.shares[key].members;
             members.swap_remove(position);
             if let Some(&(moved, hop)) = members.get(position) {
                 self.set_position(moved, hop as usize, position);
@@ -221,7 +218,7 @@ impl Solver<'_> {
 
     fn unbundle_share(&mut self, Entry { flows, share, .. }: Entry) {
         for _ in 0..flows {
-            self.unbundle(self.bundles.shares[share as usize].members[0].0);
+            self.unbundle(self.bundles.shares[share].members[0].0);
         }
     }
 

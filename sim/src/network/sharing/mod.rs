@@ -3,7 +3,7 @@
 //! It knows nothing of networks: a link is anything with a capacity.
 
 mod bundles;
-mod read_ahead;
+mod prefetch;
 mod repair;
 mod solver;
 #[cfg(test)]
@@ -13,8 +13,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use self::solver::{Capacities, Pace, Solver};
+use crate::prefetch::{Batch, fetch_at};
 use crate::queue::Queue;
-use crate::read_ahead::{Batch, fetch_at};
 use crate::slots::NONE;
 use crate::{Rate, Time, TransferId};
 
@@ -195,8 +195,8 @@ impl<'a> Sharing<'a> {
     }
 
     /// Has it fetch the state of flows and links before it needs them.
-    pub fn read_ahead(&mut self, on: bool) {
-        self.solver.reads_ahead = on;
+    pub fn prefetch(&mut self, on: bool) {
+        self.solver.prefetches = on;
     }
 
     /// The flows and bundles that it has gone over.
@@ -219,7 +219,7 @@ impl<'a> Sharing<'a> {
         self.finished.clear();
         self.settle();
         while let Some((time, entry)) = self.finishes.pop_until(until) {
-            if self.solver.reads_ahead && self.upcoming.refill(&self.finishes) {
+            if self.solver.prefetches && self.upcoming.refill(&self.finishes) {
                 self.read_finishes();
             }
             if entry & BUNDLE != 0 {
@@ -314,7 +314,7 @@ impl<'a> Sharing<'a> {
         let Sharing { solver, flows, blame, clocks, moved, finishes, now, finds_bottlenecks, .. } = self;
         let now = *now;
         solver.solve();
-        if solver.reads_ahead {
+        if solver.prefetches {
             solver.changed.iter().for_each(|&id| fetch_at(flows, id as usize));
         }
         solver.bundles.take_changes(|bundle, rate| {

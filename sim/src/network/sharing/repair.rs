@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::solver::{Flow, ROUNDING, SEARCHED, Solver};
-use crate::read_ahead::{fetch, fetch_list};
+use crate::prefetch::{fetch, fetch_list};
 use crate::slots::NONE;
 
 /// A link bundles its flows once it has changed the rate of so many, so often.
@@ -57,7 +57,7 @@ impl Solver<'_> {
             if (link.load - link.capacity).abs() < link.capacity * self.tolerance {
                 continue;
             }
-            if self.reads_ahead {
+            if self.prefetches {
                 link.singles.iter().take(SEARCHED).for_each(|&id| fetch(&self.flows[id as usize]));
             }
             let even = link.capacity / f64::from(self.flows_on(at));
@@ -96,7 +96,7 @@ impl Solver<'_> {
         let moved = link.owned == 0 || (level - link.level).abs() > link.level * ROUNDING;
         let level = if moved { level } else { link.level };
         let above = level * (1.0 + ROUNDING + self.tolerance);
-        if moved && self.reads_ahead {
+        if moved && self.prefetches {
             self.fetch_changes(at, above);
         }
         // Marked as touched meanwhile, so that its own changes do not list it again.

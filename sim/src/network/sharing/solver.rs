@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 use smallvec::SmallVec;
 
 use super::bundles::Bundles;
-use crate::read_ahead::{fetch, fetch_at, fetch_list};
+use crate::prefetch::{fetch, fetch_at, fetch_list};
 use crate::slots::NONE;
 
 /// Relative differences below this are rounding.
@@ -68,7 +68,7 @@ pub struct Solver<'a> {
     pub capacities: Capacities<'a>,
     /// The share of its capacity by which a link's load may be off; 0 for exact rates.
     pub tolerance: f64,
-    pub reads_ahead: bool,
+    pub prefetches: bool,
     /// By the caller's numbers: 0 before a link is used, then 1 + its place in `links`, or
     /// [`NONE`] if it is unlimited.
     pub places: Vec<u32>,
@@ -112,7 +112,7 @@ impl<'a> Solver<'a> {
         Solver {
             capacities,
             tolerance,
-            reads_ahead: false,
+            prefetches: false,
             places: vec![0; links],
             links: Vec::new(),
             numbers: Vec::new(),

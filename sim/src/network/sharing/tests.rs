@@ -80,7 +80,7 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool, tolerance: f64)
     let (mut sharing, mut finished) =
         (Sharing::new(links, Box::new(|link| capacities[link as usize]), tolerance), 0);
     let mut worst = 0.0;
-    sharing.read_ahead(seed.is_multiple_of(2));
+    sharing.prefetch(seed.is_multiple_of(2));
     for next in 0..=flows {
         while let Some(time) = sharing.advance(cases.get(next).map_or(Time::NEVER, |case| case.start)) {
             for Finish { id, .. } in sharing.finished() {

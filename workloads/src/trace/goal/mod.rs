@@ -129,7 +129,7 @@ impl Reader for Goal {
         Ok(Call::Op(self.next_op(rank, purpose.status())))
     }
 
-    fn read_ahead(&self, ranks: &[Rank]) {
+    fn prefetch(&self, ranks: &[Rank]) {
         let schedules =
             ranks.iter().filter_map(|&rank| Some(&self.blocks.schedules[self.blocks.index(rank)?]));
         schedules.clone().for_each(hopsim_sim::fetch);

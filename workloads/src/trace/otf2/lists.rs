@@ -223,8 +223,8 @@ impl Reader for WithLists {
         next
     }
 
-    fn read_ahead(&self, ranks: &[Rank]) {
-        self.reader.read_ahead(ranks);
+    fn prefetch(&self, ranks: &[Rank]) {
+        self.reader.prefetch(ranks);
     }
 
     fn place(&self, rank: Rank) -> String {

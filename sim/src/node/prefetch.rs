@@ -1,10 +1,10 @@
-//! [Reading ahead](crate::read_ahead) for legs.
+//! [Prefetching](crate::prefetch) for legs.
 
 use super::leg::{Mover, Stage, Then};
 use super::{Event, Nodes};
 use crate::cause::Ledger;
-use crate::network::{Notice, Starts};
-use crate::read_ahead::{BATCH, Batch, PAUSE, fetch_at, is_in_order};
+use crate::network::{Endpoints, TransferEvent, UpcomingTransfers};
+use crate::prefetch::{BATCH, Batch, PAUSE, fetch_at, is_in_order};
 use crate::{Rank, TransferId};
 
 /// What has been read, and room for the next batch.
@@ -18,7 +18,7 @@ pub struct Upcoming<E> {
     /// How many of the notices have been read.
     notices: usize,
     leaving: Vec<TransferId>,
-    starts: Starts,
+    starts: UpcomingTransfers,
 }
 
 impl<E> Default for Upcoming<E> {
@@ -30,7 +30,7 @@ impl<E> Default for Upcoming<E> {
             network_has_run: false,
             notices: 0,
             leaving: Vec::new(),
-            starts: Starts::default(),
+            starts: UpcomingTransfers::default(),
         }
     }
 }
@@ -50,7 +50,7 @@ impl<E> Upcoming<E> {
 impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     /// To be called before each step. Adds the events that MPI will get from any new batch.
     #[inline]
-    pub fn read_ahead(&mut self, above: &mut Vec<E>) {
+    pub fn prefetch(&mut self, above: &mut Vec<E>) {
         let upcoming = &mut self.upcoming;
         if upcoming.pause > 0 {
             upcoming.pause -= 1;
@@ -76,7 +76,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             self.upcoming.notices = self.noticed + 2 * BATCH.start;
             let next = self.notices[self.noticed..].iter().take(2 * BATCH.start);
             leaving.extend(
-                next.filter_map(|notice| if let Notice::Left(id) = notice { Some(*id) } else { None }),
+                next.filter_map(|notice| if let TransferEvent::Left(id) = notice { Some(*id) } else { None }),
             );
         } else {
             self.upcoming.notices = usize::MAX;
@@ -128,12 +128,12 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     fn read_start(&mut self, key: u32, above: &mut Vec<E>) {
         let leg = &self.legs[key];
         let Stage::NetworkConfig { from, to, .. } = leg.stage else { return };
-        let ends = (self.nic(from), self.nic(to), leg.draw);
-        fetch_at(&self.next_message[0], ends.0.index());
+        let ends = Endpoints { from: self.nic(from), to: self.nic(to), draw: leg.draw };
+        fetch_at(&self.next_message[0], ends.from.index());
         self.fetch_engines(leg.stage);
         if leg.bytes > self.host.first_byte_free.into() {
             self.upcoming.starts.ids.push(TransferId(key));
-            self.upcoming.starts.ends.push(ends);
+            self.upcoming.starts.endpoints.push(ends);
             self.layout.occupy_wire(from, to, &mut self.upcoming.starts.resources);
         } else if let Then::Tell { left, .. } = leg.then {
             above.extend(left);
@@ -159,7 +159,7 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
 
     #[inline]
     fn fetch_leg(&self, key: u32) {
-        self.legs.fetch(key);
+        self.legs.prefetch(key);
         fetch_at(&self.uncontended, key as usize);
     }
 
@@ -178,7 +178,11 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
         let (source, target) = (self.seats.of(from), self.seats.of(to));
         if source.node != target.node {
             let (source, target) = (source.end(false), target.end(false));
-            self.upcoming.starts.ends.push((self.nic(source), self.nic(target), self.draw(from, number)));
+            self.upcoming.starts.endpoints.push(Endpoints {
+                from: self.nic(source),
+                to: self.nic(target),
+                draw: self.draw(from, number),
+            });
             self.layout.occupy_wire(source, target, &mut self.upcoming.starts.resources);
         }
     }
@@ -188,9 +192,9 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
     pub fn read_routes(&mut self) {
         let starts = &mut self.upcoming.starts;
         if !starts.ids.is_empty() {
-            self.network.read_ahead(starts);
+            self.network.prefetch(starts);
             starts.ids.clear();
-            starts.ends.clear();
+            starts.endpoints.clear();
             starts.resources.clear();
         }
     }

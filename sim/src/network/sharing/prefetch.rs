@@ -1,9 +1,9 @@
-//! [Reading ahead](crate::read_ahead) for flows that are about to start or finish, and for the
+//! [Prefetching](crate::prefetch) for flows that are about to start or finish, and for the
 //! first ring of repairs around them.
 
 use super::{BUNDLE, Sharing};
 use crate::TransferId;
-use crate::read_ahead::{PAUSE, fetch, fetch_at, fetch_list, is_in_order};
+use crate::prefetch::{PAUSE, fetch, fetch_at, fetch_list, is_in_order};
 
 /// The flows of a link that has more are not fetched: its repair is one long loop over them.
 const FETCHED_FLOWS: usize = 32;

@@ -1,11 +1,11 @@
-//! [Reading ahead](crate::read_ahead) for heads and wakes.
+//! [Prefetching](crate::prefetch) for heads and wakes.
 
 use smallvec::SmallVec;
 
 use super::calendar::Event;
 use super::engine::Engine;
 use crate::ChannelId;
-use crate::read_ahead::{BATCH, fetch, fetch_list};
+use crate::prefetch::{BATCH, fetch, fetch_list};
 
 /// Up to this many channels, their state stays in the caches.
 const CACHED_CHANNELS: usize = 1 << 13;
@@ -56,6 +56,6 @@ impl Engine<'_> {
             fetch(&self.ports[channel.index()]);
             fetch_list(&self.lanes[channel.index() * vcs..][..vcs]);
         }
-        channels.iter().for_each(|channel| self.credits.fetch(self.ports[channel.index()].credits));
+        channels.iter().for_each(|channel| self.credits.prefetch(self.ports[channel.index()].credits));
     }
 }

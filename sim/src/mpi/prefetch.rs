@@ -1,10 +1,10 @@
-//! [Reading ahead](crate::read_ahead) for messages, and for the ranks that they wake.
+//! [Prefetching](crate::prefetch) for messages, and for the ranks that they wake.
 
 use super::protocol::{Envelope, Party, Side};
 use super::{Engine, Event};
 use crate::Rank;
 use crate::cause::Ledger;
-use crate::read_ahead::{fetch, fetch_at, fetch_list, is_in_order};
+use crate::prefetch::{fetch, fetch_at, fetch_list, is_in_order};
 
 /// Room for a batch of events, and for the ranks that they resume.
 #[derive(Default)]
@@ -16,8 +16,8 @@ pub struct Upcoming {
 impl<L: Ledger> Engine<'_, L> {
     /// To be called before each step.
     #[inline]
-    pub(super) fn read_ahead(&mut self, batch: &mut Upcoming) {
-        self.nodes.read_ahead(&mut batch.events);
+    pub(super) fn prefetch(&mut self, batch: &mut Upcoming) {
+        self.nodes.prefetch(&mut batch.events);
         if !batch.events.is_empty() {
             self.read_batch(batch);
         }
@@ -30,7 +30,7 @@ impl<L: Ledger> Engine<'_, L> {
         for &event in &*events {
             match event {
                 Event::Resume(rank) => ranks.push(rank),
-                _ => event.message().into_iter().for_each(|(key, _)| self.messages.fetch(key)),
+                _ => event.message().into_iter().for_each(|(key, _)| self.messages.prefetch(key)),
             }
         }
         ranks.iter().for_each(|&rank| self.fetch_rank(rank));
@@ -42,7 +42,7 @@ impl<L: Ledger> Engine<'_, L> {
             self.nodes.pause_reading();
         }
         events.iter().for_each(|&event| self.fetch_parties(event));
-        self.program.read_ahead(ranks);
+        self.program.prefetch(ranks);
         for rank in ranks.drain(..) {
             self.books.get(rank.index()).into_iter().for_each(|book| fetch_list(&book.numbered));
         }
@@ -70,11 +70,11 @@ impl<L: Ledger> Engine<'_, L> {
             _ if matches!(event, Event::Cleared(_)) => {}
             Some(Party::Task(_)) if matches!(event, Event::Announced(_)) && message.rendezvous => {}
             Some(Party::Task(task)) => {
-                self.tasks.fetch(task);
+                self.tasks.prefetch(task);
                 self.collectives.unmatched.fetch_home(rank);
             }
             Some(Party::Request(request)) => {
-                self.requests.fetch(request);
+                self.requests.prefetch(request);
                 fetch_at(&self.books, rank.index());
             }
             None if !message.presented => {
