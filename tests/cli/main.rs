@@ -11,6 +11,7 @@ mod limits;
 mod manual;
 #[cfg(target_os = "linux")]
 mod outputs;
+mod released;
 mod run;
 mod studies;
 mod support;
