@@ -74,6 +74,9 @@ fn the_tutorial() {
         figure(&format!("run --machine {mine} --benchmark pingpong"), "/benchmark/value"),
     ];
     states(page, 0.02, &found);
+    let explained = json("run --machine angara-desmos --benchmark alltoall --size 64KiB --explain", &[]);
+    let limit = explained["explanation"]["keys"][0]["key"].as_str().unwrap();
+    assert!(page.replace('\n', " ").contains(&format!("The largest share goes to `{limit}`")), "{limit}");
     assert!(page.contains(include_str!("../../examples/course/tutorial/my-cluster.yaml")));
     assert!(page.contains(include_str!("../../examples/course/tutorial/allreduce-on-angara.yaml")));
 }
