@@ -61,6 +61,12 @@ impl Outputs {
         }
         if self.json { print_json(&view.versioned_json()) } else { print(&translate(&view.text())) }
     }
+
+    /// As [`Outputs::show`], with a `footer` line below the text.
+    pub fn show_with_footer(&self, view: &impl View, footer: &str) -> Result<()> {
+        self.show(view)?;
+        if self.json { Ok(()) } else { print(&format!("{footer}\n")) }
+    }
 }
 
 fn input(error: impl ToString) -> Error {

@@ -112,6 +112,22 @@ impl Monitor {
     }
 }
 
+impl hopsim_validation::Observer for Monitor {
+    fn warn(&self, warning: &str) {
+        Monitor::warn(self, warning);
+    }
+
+    fn advance(&self, done: f64, stage: &str) -> Result<()> {
+        self.show(done, || stage.to_owned());
+        let stopped = || hopsim_sim::Error::unfinished(format!("incomplete: {INTERRUPTED}"));
+        if self.interrupted.load(Ordering::Relaxed) { Err(stopped()) } else { Ok(()) }
+    }
+
+    fn simulating(&self, progress: Progress) -> Result<()> {
+        self.check(progress)
+    }
+}
+
 impl Drop for Monitor {
     fn drop(&mut self) {
         self.bar.get().map(ProgressBar::finish_and_clear);

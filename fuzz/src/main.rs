@@ -12,7 +12,6 @@ use hopsim_scenario::{ScenarioBuilder, Placement, Platform, Run, Scenario};
 use hopsim_sim::fabric::Link;
 use hopsim_sim::{Rate, Result, Time, unknown_name};
 use hopsim_topologies::{TopologySpec, FabricFile, Topology};
-use hopsim_validation::guidelines::reprompi;
 use hopsim_validation::readers::{self, Hints};
 use hopsim_workloads::collectives::rules::RulesFile;
 use hopsim_workloads::trace;
@@ -34,7 +33,7 @@ const READERS: [(&str, Reader); 16] = [
     ("slurm", fabric),
     ("edge-list", fabric),
     ("rules", |data, folder| RulesFile::read(&save(folder, "input", data)).map(drop)),
-    ("reprompi", |data, folder| reprompi::read(&save(folder, "input", data)).map(drop)),
+    ("reprompi", |data, folder| readers::read_launches(&save(folder, "input", data)).map(drop)),
     ("benchmarks", benchmarks),
     ("hostfile", |data, folder| place(Placement::Hostfile(save(folder, "input", data)))),
     ("rankfile", |data, folder| place(Placement::Rankfile(save(folder, "input", data)))),

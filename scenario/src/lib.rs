@@ -41,6 +41,7 @@ mod version;
 mod workload;
 
 pub use document::{Merged, ScenarioBuilder, to_yaml};
+pub use grouping::grouped;
 pub use hopsim_sim::{Error, ErrorKind, Place, Result};
 pub use inputs::files_behind;
 pub use jobs::{JobOptions, JobResult};

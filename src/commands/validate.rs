@@ -1,19 +1,17 @@
 //! `hopsim validate`.
 
 pub mod files;
-mod shipped;
-pub mod view;
 
-use hopsim_scenario::{Placement, Scenario, to_yaml};
-use hopsim_sim::{Error, Progress, Result, unknown_name};
-use hopsim_validation::score::{Extras, compare, expected_messages};
-use hopsim_validation::sets::{SETS, Set};
+use hopsim_scenario::ScenarioBuilder;
+use hopsim_sim::Result;
+use hopsim_validation::Measurements;
+use hopsim_validation::sets::Set;
+use hopsim_validation::validate::{Options, validate, validate_shipped};
+use hopsim_views::validation::ValidationView;
 
 use self::files::Files;
-use self::shipped::ShippedView;
-use self::view::ValidationView;
-use crate::flags::Overrides;
-use crate::output::{Outputs, note, warn};
+use crate::flags::{self, Overrides};
+use crate::output::{Outputs, note};
 use crate::progress::Monitor;
 
 /// Compare measurements with their simulation; with no arguments, those that ship with hopsim
@@ -43,82 +41,28 @@ pub struct Args {
     outputs: Outputs,
 }
 
-impl Args {
-    fn extras(&self, scenario: &Scenario) -> Extras {
-        let placed = |turn| Scenario {
-            placement: Placement::Random,
-            seed: scenario.seed.wrapping_add(u64::from(turn)),
-            ..scenario.clone()
-        };
-        Extras { context: self.context, placements: (0..self.placements.unwrap_or(0)).map(placed).collect() }
-    }
-
-    /// Compares the machine with the files, or else a shipped set with its own machine.
-    fn compare(&self, machine: &str, set: Option<&Set>, monitor: &Monitor) -> Result<ValidationView<'_>> {
-        let mut draft = set.map_or_else(|| self.overrides.on_machine(machine), Set::draft)?;
-        if set.is_some() {
-            self.overrides.apply(&mut draft)?;
-        }
-        let merged = draft.merge()?;
-        self.outputs.check(&[&merged.inputs[..], &self.files.paths()].concat(), &[])?;
-        let scenario = merged.scenario()?;
-        let hints = self.files.hints(&merged, &scenario)?;
-        let rows = match (set, hints.given().first()) {
-            (None, _) => self.files.read(&hints)?,
-            (Some(set), None) => set.rows()?,
-            (Some(_), Some((flag, _))) => {
-                return Err(Error::input(format!(
-                    "--{flag} describes a file, and none is named; leave it out"
-                )));
-            }
-        };
-        let extras = self.extras(&scenario);
-        if set.is_none() || self.placements.is_some() {
-            warn_if_long(expected_messages(&rows, &extras));
-        }
-        let comparison = compare(&scenario, &rows, &extras, &|done| tick(monitor, done, machine));
-        Ok(ValidationView {
-            machine: self.machine.as_deref().unwrap_or_default(),
-            configuration: to_yaml(&merged.value),
-            comparison: comparison.map_err(|error| merged.locate(error))?,
-            every_row: self.rows,
-        })
-    }
-}
-
-/// Says so beforehand if simulating so many messages will take long.
-pub fn warn_if_long(messages: f64) {
-    if messages > 1e7 {
-        warn(&format!(
-            "these rows send up to {messages:.1e} messages, which may take minutes; Ctrl-C stops it"
-        ));
-    }
-}
-
-/// Shows that the share `done` of some work is finished, and stops it on Ctrl-C.
-pub fn tick(monitor: &Monitor, done: f64, what: &str) -> Result<()> {
-    monitor.show(done, || what.to_owned());
-    let progress = Progress { done: Some(done), ..Progress::default() };
-    monitor.check(progress).map_err(|_| Error::unfinished("incomplete: it was interrupted"))
-}
-
 pub fn run(args: Args) -> Result<()> {
-    let monitor = Monitor::new(None);
-    let Some(machine) = &args.machine else {
-        let all = SETS.iter().map(|set| Ok((set, args.compare(set.name, Some(set), &monitor)?.comparison)));
-        let view = ShippedView(all.collect::<Result<_>>()?);
-        drop(monitor);
-        return args.outputs.show(&view);
+    let Args { machine, context, placements, rows, overrides, files, outputs } = args;
+    let placements = placements.unwrap_or(0);
+    let options = Options { machine_name: machine.clone(), context, placements, hints: files.hints() };
+    let prepare = |builder: &mut ScenarioBuilder| {
+        overrides.apply(builder)?;
+        outputs.check(&files.inputs(builder.merge()?.inputs), &[])
     };
-    let shipped = || {
-        let names = SETS.iter().map(|set| set.name);
-        let unknown =
-            || Error::input(unknown_name("set", machine, names) + ", or name a file of measurements");
-        SETS.iter().find(|set| set.name == machine).ok_or_else(unknown)
+    let Some(machine) = machine else {
+        let all = validate_shipped(&prepare, &options, &Monitor::new(None))?;
+        return outputs.show_with_footer(&all, "`hopsim validate --machine SET` shows one set in full.");
     };
-    let set = args.files.paths().is_empty().then(shipped).transpose()?;
-    let view = args.compare(machine, set, &monitor)?;
-    drop(monitor);
-    view.comparison.remarks.iter().for_each(|remark| note(remark));
-    args.outputs.show(&view)
+    let (mut builder, mut measurements) =
+        (ScenarioBuilder::default(), Measurements::Files(files.files.clone()));
+    if files.files.is_empty() {
+        let set = Set::named(&machine)?;
+        (builder, measurements) = (set.builder()?, Measurements::Shipped(set));
+    } else {
+        flags::set(&mut builder, "machine", Some(machine));
+    }
+    prepare(&mut builder)?;
+    let validation = validate(&builder, &measurements, &options, &Monitor::new(None))?;
+    validation.comparison.remarks.iter().for_each(|remark| note(remark));
+    outputs.show(&ValidationView { validation: &validation, rows })
 }

@@ -8,10 +8,10 @@ use std::io::{Write as _, stdout};
 use std::path::Path;
 use std::time::Instant;
 
-use hopsim_scenario::presets;
+use hopsim_scenario::{grouped, presets};
 use hopsim_sim::Size;
-use hopsim_validation::measurement::{Role, grouped};
-use hopsim_validation::score::Comparison;
+use hopsim_validation::measurement::Role;
+use hopsim_validation::score::{Comparison, Scored};
 use hopsim_validation::sets::SETS;
 
 /// Rows that are further off than this are listed.
@@ -35,20 +35,12 @@ fn scores(name: &str, comparison: &Comparison) -> String {
 }
 
 fn wrong_rows(name: &str, comparison: &Comparison) -> String {
-    let is_wrong = |error: f64| error.abs() > WRONG;
-    let rows: Vec<_> = comparison
-        .rows
-        .iter()
-        .filter(|scored| scored.row.role == Role::Predict && scored.error.is_some_and(is_wrong))
-        .collect();
-    let line = |members: Vec<usize>| {
-        let cell = |&index: &usize| {
-            format!("{} {:+.0}%", Size(rows[index].row.bytes), rows[index].error.unwrap_or(0.0) * 100.0)
-        };
-        let cells: Vec<_> = members.iter().map(cell).collect();
-        format!("| {name} | {} | {} |\n", rows[members[0]].row.experiment.label(), cells.join(", "))
+    let cell = |Scored { row, error, .. }: &Scored| {
+        let error = error.filter(|error| row.role == Role::Predict && error.abs() > WRONG)?;
+        Some((row.experiment.label(), format!("{} {:+.0}%", Size(row.bytes), error * 100.0)))
     };
-    grouped(&rows, |scored| scored.row.experiment.label()).into_iter().map(line).collect()
+    let series = grouped(comparison.rows.iter().filter_map(cell)).into_iter();
+    series.map(|(label, cells)| format!("| {name} | {label} | {} |\n", cells.join(", "))).collect()
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -1,7 +1,19 @@
 //! Calibration, validation, performance guidelines and tuning for hopsim.
 //!
-//! [`readers`] turn benchmark output into [`measurement::Row`]s, [`calibrate`] fits a machine to them,
-//! and [`score`] compares a machine with them. [`sets`] holds the measurements that ship with hopsim.
+//! | Call | From | To |
+//! |---|---|---|
+//! | [`calibrate::calibrate`] | a machine and [`Measurements`] | the machine fitted to them |
+//! | [`validate::validate`] | the same | measured against simulated, row by row |
+//! | [`validate::validate_shipped`] | the [`sets`] of measurements that ship with hopsim | the same for each set |
+//! | [`guidelines::check_simulated`] | a machine | the collectives that lose to an emulation by others |
+//! | [`guidelines::check_measured`] | the output of ReproMPI | the same |
+//! | [`tune::tune`] | a machine | the fastest algorithms, as rules for Open MPI |
+//!
+//! Each call has an example. It reports to an [`Observer`] while it works, and its result owns its data and
+//! serialises to the JSON of the command of the same name. The crate `hopsim-views` makes tables, figures
+//! and reports of the results.
+//!
+//! Where a message asks for an option, it writes the name of its field with an equals sign, as in `nodes=`.
 
 pub mod calibrate;
 pub mod findings;
@@ -12,7 +24,37 @@ mod replay;
 pub mod score;
 pub mod sets;
 pub mod simulated;
+pub mod statistics;
+pub mod study;
+mod timer;
 pub mod tune;
+pub mod validate;
 
-/// Hears what share of some long work is done, from any thread, and can stop it with an error.
-pub type Watch<'a> = &'a (dyn Fn(f64) -> hopsim_sim::Result<()> + Sync);
+use hopsim_sim::{Progress, Result};
+
+pub use crate::readers::{Hints, Measurements};
+
+/// Follows a long call, from any thread, and can stop it. Pass `&()` to ignore everything.
+#[allow(unused_variables)]
+pub trait Observer: Sync {
+    /// Something that the user should know at once, such as a row that is left out.
+    fn warn(&self, warning: &str) {}
+
+    /// The share `done` of the work is finished. An error stops the call and becomes its result.
+    fn advance(&self, done: f64, stage: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called every thousand events or so while a collective is timed. An error stops the call too.
+    fn simulating(&self, progress: Progress) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Observer for () {}
+
+/// Takes the share of some work that is finished. An error stops that work.
+type ReportProgress<'a> = &'a (dyn Fn(f64) -> Result<()> + Sync);
+
+/// What results call a machine that was given no name.
+const UNNAMED: &str = "the machine";

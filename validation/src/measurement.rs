@@ -1,9 +1,10 @@
-//! One measured figure, with the circumstances that make it a scenario.
+//! One measured figure, with all that is needed to simulate it.
 
 use std::str::FromStr;
 
+use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Buffer;
-use hopsim_sim::{FineTime, Rate, Size};
+use hopsim_sim::{FineTime, Place, Rate, Size};
 use hopsim_workloads::benchmark::{Name, Options, Timing};
 use serde::Serialize;
 
@@ -14,16 +15,16 @@ pub const USUAL_WINDOW: u32 = 64;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
-    /// Calibration sees it.
+    /// Calibration fits the machine to it.
     #[default]
     Fit,
-    /// It is scored, and calibration never sees it.
+    /// It is scored, but held out from calibration.
     Predict,
-    /// It is neither scored nor seen.
+    /// It is neither scored nor fitted.
     Context,
 }
 
-/// How a launcher deals ranks to nodes.
+/// How a launcher assigns ranks to nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mapping {
@@ -36,7 +37,7 @@ pub enum Mapping {
 
 impl Mapping {
     /// Which of a job's `nodes` holds `rank`.
-    pub fn node_of(self, rank: u32, nodes: u32, ranks_per_node: u32) -> u32 {
+    pub(crate) fn node_of(self, rank: u32, nodes: u32, ranks_per_node: u32) -> u32 {
         match self {
             Mapping::Block => rank / ranks_per_node,
             Mapping::Cyclic => rank % nodes,
@@ -61,6 +62,11 @@ pub struct Unit {
 }
 
 impl Unit {
+    /// The unit in which `benchmark` usually prints its figures.
+    pub fn of(benchmark: Name) -> Unit {
+        if benchmark.is_bandwidth() { Unit::megabytes_per_second() } else { Unit::microseconds() }
+    }
+
     /// `us`.
     pub fn microseconds() -> Unit {
         Unit { text: "us".to_owned(), factor: 1e-6, is_rate: false }
@@ -102,7 +108,7 @@ impl FromStr for Unit {
     }
 }
 
-/// All about a measurement but its size and figure. Rows that share one form a series.
+/// How a measurement was made, apart from its size. The rows of one experiment form a series.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Experiment {
     /// What was run.
@@ -129,7 +135,7 @@ pub struct Experiment {
     /// All its ranks, if they do not fill its nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<u32>,
-    /// How they were dealt to the nodes.
+    /// How the ranks were assigned to the nodes.
     #[serde(skip_serializing_if = "Mapping::is_block")]
     pub mapping: Mapping,
     /// The partner of rank 0 in a test between two ranks. If left out, the first rank of another node.
@@ -153,7 +159,7 @@ fn in_bytes<S: serde::Serializer>(size: &Option<Size>, output: S) -> Result<S::O
     size.map(|size| size.0).serialize(output)
 }
 
-/// The word or number by which a scenario names `choice`; empty for none.
+/// The word or number that a scenario would hold for `choice`; empty for `None`.
 pub fn word(choice: impl Serialize) -> String {
     match serde_json::json!(choice) {
         serde_json::Value::String(word) => word,
@@ -184,10 +190,8 @@ impl Experiment {
 
     /// The same with `ranks` ranks, which need not fill its nodes.
     pub fn with_ranks(self, ranks: u32) -> Experiment {
-        Experiment {
-            ranks: (ranks != self.nodes.saturating_mul(self.ranks_per_node)).then_some(ranks),
-            ..self
-        }
+        let full = self.nodes.saturating_mul(self.ranks_per_node);
+        Experiment { ranks: (ranks != full).then_some(ranks), ..self }
     }
 
     /// All its ranks.
@@ -196,7 +200,7 @@ impl Experiment {
     }
 
     /// Whether it is known that no message leaves its node.
-    pub fn is_within_nodes(&self) -> bool {
+    pub(crate) fn is_within_nodes(&self) -> bool {
         let node_of = |rank| self.mapping.node_of(rank, self.nodes, self.ranks_per_node);
         match self.peer {
             _ if self.nodes == 1 => true,
@@ -254,14 +258,12 @@ impl Experiment {
             self.element.filter(|size| *size != Size(4)).map(|size| format!("{size} elements")),
             self.segment.map(|size| format!("{size} segments")),
         ];
-        let (shape, details) = (
-            format!("{}x{}", self.nodes, self.ranks_per_node),
-            Vec::from_iter(details.into_iter().flatten()),
-        );
+        let shape = format!("{}x{}", self.nodes, self.ranks_per_node);
+        let details = Vec::from_iter(details.into_iter().flatten());
         if details.is_empty() { shape } else { format!("{shape} ({})", details.join(", ")) }
     }
 
-    /// Both of those.
+    /// What was run and on which layout, as in `allreduce ring on 8x6`.
     pub fn label(&self) -> String {
         format!("{} on {}", self.what(), self.layout())
     }
@@ -287,9 +289,9 @@ pub struct Row {
     pub unit: Unit,
     /// What it may be used for.
     pub role: Role,
-    /// Its file and line.
+    /// Where it comes from, for messages: usually a file and a line.
     #[serde(skip)]
-    pub place: String,
+    pub place: Place,
 }
 
 impl Row {
@@ -309,30 +311,38 @@ impl Row {
         (if self.unit.is_rate { self.counted_bytes() / seconds } else { seconds }) / self.unit.factor
     }
 
+    /// The row, if its counts and its figure are possible; otherwise what is wrong with it.
+    pub(crate) fn checked(self) -> Result<Row, &'static str> {
+        let Row { ref experiment, bytes, value, ref unit, .. } = self;
+        let counts = [experiment.nodes, experiment.ranks_per_node, experiment.ranks()];
+        Err(match () {
+            () if counts.contains(&0) => "a job has at least one node with one rank; give 1 or more",
+            () if value.is_nan() || value < 0.0 => "value: it is not a figure; give 0 or more",
+            // A simulated row states its calls, and on an ideal machine these can take no time.
+            () if experiment.calls.is_some() && self.seconds() == 0.0 => {
+                return Ok(Row { role: Role::Context, ..self });
+            }
+            () if value.is_infinite() => {
+                "value: a time cannot be infinite; give the figure or delete the row"
+            }
+            () if value == 0.0 && (bytes > 0 || !unit.is_rate && !experiment.is_collective()) => {
+                "value: nothing measures 0; give the figure or delete the row"
+            }
+            () if value > 0.0 && bytes == 0 && unit.is_rate => "unit: no data has no rate; give a time",
+            () => return Ok(self.context_if_empty()),
+        })
+    }
+
+    /// With no data a collective does nothing and a bandwidth is zero, so such a row cannot be scored.
+    pub(crate) fn context_if_empty(self) -> Row {
+        let benchmark = self.experiment.benchmark;
+        let is_idle = matches!(benchmark, Name::Collective(kind) if kind != Kind::Barrier);
+        let is_empty = self.bytes == 0 && (is_idle || self.unit.is_rate || benchmark.is_bandwidth());
+        if is_empty { Row { role: Role::Context, ..self } } else { self }
+    }
+
     /// Such as `pingpong on 2x1, 64KiB`.
     pub fn label(&self) -> String {
         format!("{}, {}", self.experiment.label(), Size(self.bytes))
-    }
-}
-
-/// The positions of `items` in groups that share a key, in the order in which the keys first appear.
-pub fn grouped<T>(items: &[T], key: impl Fn(&T) -> String) -> Vec<Vec<usize>> {
-    let (mut groups, mut known) = (Vec::<Vec<usize>>::new(), std::collections::HashMap::new());
-    for (position, item) in items.iter().enumerate() {
-        let group = *known.entry(key(item)).or_insert(groups.len());
-        groups.resize(groups.len().max(group + 1), Vec::new());
-        groups[group].push(position);
-    }
-    groups
-}
-
-/// The value below which the share `part` of `values` lies; NaN if there are none.
-pub fn quantile(values: impl IntoIterator<Item = f64>, part: f64) -> f64 {
-    let mut values: Vec<_> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    let position = part * values.len().saturating_sub(1) as f64;
-    match (values.get(position.floor() as usize), values.get(position.ceil() as usize)) {
-        (Some(low), Some(high)) => low + (high - low) * position.fract(),
-        _ => f64::NAN,
     }
 }

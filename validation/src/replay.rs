@@ -1,7 +1,7 @@
-//! Simulates a measured row as it was timed.
+//! Simulates a measured row, and times it as its benchmark did.
 //!
-//! A real loop runs thousands of times. Without noise the simulated one is steady from its second
-//! call, or for some benchmarks from its first, so only that many are run. A row that states its calls
+//! A real benchmark repeats its call thousands of times. Without noise, the simulated time is steady from the
+//! second call, or for some benchmarks from the first, so only that many are run. A row that states its calls
 //! gets exactly those.
 
 use std::borrow::Cow;
@@ -22,116 +22,114 @@ const LONG_CALL: f64 = 20_000.0;
 /// If each rank also sends this much, the skew from a barrier is lost in it. Without that skew the ranks
 /// stay in step, which is many times cheaper to simulate.
 const LONG_BYTES: u64 = 4 << 20;
-/// Calls that overlap, as broadcasts do back to back, or that are noisy, settle within so many.
-const SETTLED: u32 = 16;
+/// Calls that overlap, as broadcasts do back to back, or that are noisy, reach a steady time within this many.
+const CALLS_UNTIL_STEADY: u32 = 16;
 
 /// What simulating a row gave.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Replayed {
     /// Comparable with [`Row::seconds`].
     pub seconds: f64,
-    /// In one call.
+    /// The messages of one call.
     pub messages: u64,
+    /// Their payload.
     pub bytes: u64,
 }
 
-/// A machine, built once for each size of job.
-pub(crate) struct Jobs {
+/// A machine that is built once for each job layout among some rows, and simulates those rows.
+pub(crate) struct Replayer {
     platforms: BTreeMap<(u32, u32, u32, Mapping), Platform>,
     seed: u64,
 }
 
-/// The error, with the row that it arose in.
-fn blame(row: &Row, error: Error) -> Error {
+/// `error` with the place of `row`, unless the fault lies in the machine.
+fn in_row(row: &Row, error: Error) -> Error {
     match error.faulty_key() {
         Some("machine.gpu.count") if row.experiment.buffer != Default::default() => {
-            Error::input("this row uses a GPU that the machine lacks; state `gpu.count`, or fit it with `hopsim calibrate`").at(&row.place)
+            Error::input("this row uses a GPU that the machine lacks; state `gpu.count`, or fit it with `hopsim calibrate`").at(row.place.clone())
         }
         Some(key) if key.starts_with("machine") => error,
-        _ => error.at(&row.place).under(""),
+        _ => error.at(row.place.clone()).under(""),
     }
 }
 
 /// Roughly the messages of one call; 0 if it cannot run.
-pub(crate) fn messages_in(experiment: &Experiment) -> f64 {
-    let once = Benchmark::new(
-        &Options { iterations: 1, warmup: 0, ..experiment.options(0) },
-        0,
-        experiment.ranks(),
-        0,
-    );
+pub(crate) fn messages_per_call(experiment: &Experiment) -> f64 {
+    let options = Options { iterations: 1, warmup: 0, ..experiment.options(0) };
+    let once = Benchmark::new(&options, 0, experiment.ranks(), 0);
     let usual = once.ok().and_then(|once| once.expected_messages()).unwrap_or(0.0);
     let is_ring = experiment.algorithm.contains("ring");
     if is_ring { f64::from(experiment.ranks()).powi(2) } else { usual }
 }
 
-/// Roughly the messages of all the calls that it states, or of one.
-pub(crate) fn messages_in_all(experiment: &Experiment) -> f64 {
+/// Roughly the messages of all the calls that an experiment states, or else of one.
+pub(crate) fn messages_in_all_calls(experiment: &Experiment) -> f64 {
     let calls = experiment.calls.map_or(1.0, |calls| f64::from(calls.iterations) + f64::from(calls.warmup));
-    messages_in(experiment) * calls
+    messages_per_call(experiment) * calls
 }
 
-/// What tells its job from others.
-fn job_of(experiment: &Experiment) -> (u32, u32, u32, Mapping) {
+/// Its nodes, ranks on each node, ranks in all, and mapping.
+fn layout_of(experiment: &Experiment) -> (u32, u32, u32, Mapping) {
     (experiment.nodes, experiment.ranks_per_node, experiment.ranks(), experiment.mapping)
 }
 
 /// The machine with the ranks of `experiment`. The scenario's placement chooses their nodes.
-fn place(yard: &mut PlatformBuilder, experiment: &Experiment) -> Result<Platform> {
-    let (nodes, ranks_per_node, ranks, mapping) = job_of(experiment);
+fn place(builder: &mut PlatformBuilder, experiment: &Experiment) -> Result<Platform> {
+    let (nodes, ranks_per_node, ranks, mapping) = layout_of(experiment);
     if mapping == Mapping::Block {
-        return yard.platform(Some(ranks), ranks_per_node);
+        return builder.platform(Some(ranks), ranks_per_node);
     }
-    let mut platform = yard.platform(Some(nodes.saturating_mul(ranks_per_node)), ranks_per_node)?;
+    // Take the nodes that a block mapping gets, and assign the ranks to them in turn.
+    let mut platform = builder.platform(Some(nodes.saturating_mul(ranks_per_node)), ranks_per_node)?;
     let (node_of, mut seen) = (&mut platform.shape.node_of, HashSet::new());
     node_of.retain(|node| seen.insert(*node));
     *node_of = node_of.iter().copied().cycle().take(ranks as usize).collect();
     Ok(platform)
 }
 
-/// The untimed and the timed calls: those stated, else enough to reach the figure of an endless loop.
+/// The numbers of untimed and of timed calls: those stated, or else enough to give a long loop's figure.
 fn calls(experiment: &Experiment, host: &Host) -> (u32, u32) {
     use Kind::*;
     if let Some(Calls { iterations, warmup }) = experiment.calls {
         return (warmup, iterations);
     }
-    let messages = messages_in(experiment);
+    let messages = messages_per_call(experiment);
     let overlaps = experiment.timing == Timing::BackToBack
         && matches!(
             experiment.benchmark,
             Name::Collective(Bcast | Reduce | Gather | Gatherv | Scatter | Scatterv | Scan | Exscan)
         );
-    let ends_at_rest = experiment.benchmark.is_bandwidth()
+    let leaves_no_skew = experiment.benchmark.is_bandwidth()
         || experiment.benchmark.is_copy()
         || matches!(experiment.benchmark, Name::Pingpong | Name::MultiPingpong);
     if overlaps || host.noise.is_on() {
-        let affordable = ((10.0 * LONG_CALL / messages) as u32).clamp(1, SETTLED);
+        let affordable = ((10.0 * LONG_CALL / messages) as u32).clamp(1, CALLS_UNTIL_STEADY);
         (affordable.div_ceil(4), affordable)
     } else {
-        ((host.mpi.registration.cached || !ends_at_rest && messages <= LONG_CALL).into(), 1)
+        ((host.mpi.registration.cached || !leaves_no_skew && messages <= LONG_CALL).into(), 1)
     }
 }
 
-impl Jobs {
+impl Replayer {
     /// Builds the machine of `scenario` for the jobs of `rows`.
-    pub fn new<'a>(scenario: &Scenario, rows: impl IntoIterator<Item = &'a Row>) -> Result<Jobs> {
+    pub fn new<'a>(scenario: &Scenario, rows: impl IntoIterator<Item = &'a Row>) -> Result<Replayer> {
         let bare = Scenario { buffer: None, workload: None, ..scenario.clone() };
-        let (mut platforms, mut yard) = (BTreeMap::new(), PlatformBuilder::new(&bare));
+        let (mut platforms, mut builder) = (BTreeMap::new(), PlatformBuilder::new(&bare));
         for row in rows {
-            if let Entry::Vacant(slot) = platforms.entry(job_of(&row.experiment)) {
-                slot.insert(place(&mut yard, &row.experiment).map_err(|error| blame(row, error))?);
+            if let Entry::Vacant(slot) = platforms.entry(layout_of(&row.experiment)) {
+                slot.insert(place(&mut builder, &row.experiment).map_err(|error| in_row(row, error))?);
             }
         }
-        Ok(Jobs { platforms, seed: scenario.seed })
+        Ok(Replayer { platforms, seed: scenario.seed })
     }
 
     pub fn platforms(&self) -> impl Iterator<Item = &Platform> {
         self.platforms.values()
     }
 
-    /// The platform of a row that these jobs were built for.
+    /// The platform of a row that it was built for.
     pub fn platform(&self, row: &Row) -> &Platform {
-        &self.platforms[&job_of(&row.experiment)]
+        &self.platforms[&layout_of(&row.experiment)]
     }
 
     /// Simulates `row` on the machine as it was built.
@@ -141,24 +139,21 @@ impl Jobs {
 
     /// Simulates `row` on the same network with other costs.
     pub fn replay_with(&self, row: &Row, costs: &Costs) -> Result<Replayed> {
-        self.simulate(row, costs).map_err(|error| blame(row, error))
+        self.simulate(row, costs).map_err(|error| in_row(row, error))
     }
 
     fn simulate(&self, row: &Row, costs: &Costs) -> Result<Replayed> {
         let (platform, experiment) = (self.platform(row), &row.experiment);
         let (warmup, iterations) = calls(experiment, &costs.host);
         let mut options = Options { warmup, iterations, ..experiment.options(row.bytes) };
-        let is_all_to_all =
-            matches!(experiment.benchmark, Name::Collective(Kind::Alltoall | Kind::Alltoallv));
-        let sent = row.bytes.saturating_mul(experiment.ranks().into());
-        if experiment.calls.is_none()
-            && is_all_to_all
-            && sent >= LONG_BYTES
-            && messages_in(experiment) > LONG_CALL
-        {
+        let is_long_alltoall =
+            matches!(experiment.benchmark, Name::Collective(Kind::Alltoall | Kind::Alltoallv))
+                && row.bytes.saturating_mul(experiment.ranks().into()) >= LONG_BYTES
+                && messages_per_call(experiment) > LONG_CALL;
+        if is_long_alltoall && experiment.calls.is_none() {
             options.timing = Timing::BackToBack;
         }
-        // Two ranks measure the network unless the job has only one node.
+        // A test between two ranks is meant to cross the network, unless the job has only one node.
         let node_of = &platform.shape.node_of;
         let remote = node_of.iter().position(|node| *node != node_of[0]);
         options.peer = options.peer.or(remote.map(|rank| rank as u32));
@@ -171,17 +166,17 @@ impl Jobs {
             costs.to_mut().collectives.force(kind, algorithm, options.segment)?;
         }
         let outcome = platform.simulate_at(&costs, &mut benchmark, self.seed)?;
-        let (figure, runs) = (benchmark.result()?, u64::from(warmup + iterations));
+        let (figure, calls) = (benchmark.result()?, u64::from(warmup) + u64::from(iterations));
         let figure =
             if experiment.timing == Timing::BarrierMean { figure.mean_over_ranks } else { figure.value };
         if experiment.benchmark.is_bandwidth() {
-            let seconds = row.counted_bytes() / (figure * 1e6);
-            return Ok(Replayed {
-                seconds,
-                messages: experiment.counted_messages(),
-                bytes: row.counted_bytes() as u64,
-            });
+            let (messages, bytes) = (experiment.counted_messages(), row.counted_bytes());
+            return Ok(Replayed { seconds: bytes / (figure * 1e6), messages, bytes: bytes as u64 });
         }
-        Ok(Replayed { seconds: figure / 1e6, messages: outcome.messages / runs, bytes: outcome.bytes / runs })
+        Ok(Replayed {
+            seconds: figure / 1e6,
+            messages: outcome.messages / calls,
+            bytes: outcome.bytes / calls,
+        })
     }
 }

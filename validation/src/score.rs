@@ -2,19 +2,24 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hopsim_scenario::Scenario;
+use hopsim_scenario::{Placement, Scenario};
 use hopsim_sim::program::Buffer;
 use hopsim_sim::{Error, Result};
 use hopsim_workloads::benchmark::Name;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::Watch;
+use crate::calibrate::key;
 use crate::findings::{self, Finding};
-use crate::measurement::{Role, Row, quantile};
-use crate::replay::{Jobs, messages_in_all};
+use crate::measurement::{Role, Row};
+use crate::replay::{Replayed, Replayer, messages_in_all_calls};
+use crate::statistics::quantile;
+use crate::{Observer, ReportProgress};
 
-/// A row with what the simulator makes of it.
+/// More messages than this take minutes to simulate.
+const MANY_MESSAGES: f64 = 1e7;
+
+/// A measured row and its simulation.
 #[derive(Clone, Debug, Serialize)]
 pub struct Scored {
     /// The measurement.
@@ -22,7 +27,7 @@ pub struct Scored {
     pub row: Row,
     /// The simulated figure, in the row's unit; `None` if the row was not simulated.
     pub predicted: Option<f64>,
-    /// Predicted over measured, less 1.
+    /// Predicted over measured, minus 1.
     pub error: Option<f64>,
     /// The messages of one call.
     pub messages: Option<u64>,
@@ -51,28 +56,12 @@ pub struct Score {
 pub struct Comparison {
     /// One for each role that was simulated.
     pub scores: Vec<Score>,
-    /// Where the measurements depart from the model or break a bound, the gravest first.
+    /// Where the measurements depart from the model or break a bound, the most serious first.
     pub findings: Vec<Finding>,
-    /// What `run` would say of the machine.
+    /// The notes on the machine that any run on it would have, such as its keys without effect.
     pub remarks: Vec<String>,
     /// One for each measurement, in order.
     pub rows: Vec<Scored>,
-}
-
-/// What to simulate beyond the scored rows.
-#[derive(Clone, Debug, Default)]
-pub struct Extras {
-    /// The `context` rows too.
-    pub context: bool,
-    /// The same machine with other placements, which give each row a spread.
-    pub placements: Vec<Scenario>,
-}
-
-impl Scored {
-    /// Measured time over simulated time: above 1, the real machine is the slower.
-    pub fn slowdown(&self) -> Option<f64> {
-        self.error.map(|error| if self.row.unit.is_rate() { 1.0 + error } else { 1.0 / (1.0 + error) })
-    }
 }
 
 impl Comparison {
@@ -80,73 +69,78 @@ impl Comparison {
     pub fn score(&self, role: Role) -> Option<Score> {
         self.scores.iter().copied().find(|score| score.role == role)
     }
+}
 
-    /// The rows of `role`, those with the largest errors first.
-    pub fn worst(&self, role: Role) -> Vec<&Scored> {
-        let mut rows: Vec<_> =
-            self.rows.iter().filter(|scored| scored.row.role == role && scored.error.is_some()).collect();
-        let size = |scored: &Scored| scored.error.map_or(0.0, f64::abs);
-        rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
-        rows
+/// Warns if simulating `rows` as often as `passes` says will take long.
+pub(crate) fn warn_if_long<'a>(rows: impl Iterator<Item = &'a Row>, passes: u32, observer: &dyn Observer) {
+    let messages = rows.map(|row| messages_in_all_calls(&row.experiment)).sum::<f64>() * f64::from(passes);
+    if messages > MANY_MESSAGES {
+        observer.warn(&format!(
+            "these rows send up to {messages:.1e} messages, which may take minutes; Ctrl-C stops it"
+        ));
     }
 }
 
-/// Roughly the messages that [`compare`] simulates.
-pub fn expected_messages(rows: &[Row], extras: &Extras) -> f64 {
-    let wanted = rows.iter().filter(|row| extras.context || row.role != Role::Context);
-    wanted.map(|row| messages_in_all(&row.experiment)).sum::<f64>() * (1 + extras.placements.len()) as f64
-}
-
-/// The error for a row inside one node whose data the machine moves in no time.
-fn costless(row: &Row) -> Error {
-    let key = match (row.experiment.benchmark, row.experiment.buffer) {
-        (Name::MemcpyH2d, _) => "gpu.to_gpu",
-        (Name::MemcpyD2h, _) => "gpu.to_host",
-        (_, Buffer::Device) => "gpu.peer",
-        _ => "node.shared_memory",
-    };
-    Error::input(format!("this row takes no time, since the machine does not state `{key}`; state it, or fit it with `hopsim calibrate`")).at(&row.place)
-}
-
-/// Simulates `rows` on the machine of `scenario`.
-pub fn compare(scenario: &Scenario, rows: &[Row], extras: &Extras, watch: Watch) -> Result<Comparison> {
-    let is_wanted = |row: &&Row| extras.context || row.role != Role::Context;
-    let (done, total) = (AtomicUsize::new(0), rows.len() * (1 + extras.placements.len()));
-    let replay_all = |jobs: &Jobs| {
-        let replay = |row| {
-            watch(done.fetch_add(1, Ordering::Relaxed) as f64 / total as f64)?;
-            is_wanted(&row).then(|| jobs.replay(row)).transpose()
-        };
-        // Rows differ a millionfold in cost, so each is a task. The first fault in order is reported.
-        rows.par_iter()
-            .with_max_len(1)
-            .map(replay)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .collect::<Result<Vec<_>>>()
-    };
-    let jobs = Jobs::new(scenario, rows.iter().filter(is_wanted))?;
-    let mut scored = Vec::new();
-    for (row, replayed) in rows.iter().zip(replay_all(&jobs)?) {
+impl Scored {
+    /// Fails for a row inside one node whose data the machine moves in no time.
+    fn new(row: &Row, replayed: Option<Replayed>) -> Result<Scored> {
         let is_local = row.role != Role::Context && row.experiment.is_within_nodes() && row.bytes > 0;
         if is_local && replayed.is_some_and(|replayed| replayed.seconds == 0.0) {
-            return Err(costless(row));
+            let key = match (row.experiment.benchmark, row.experiment.buffer) {
+                (Name::MemcpyH2d, _) => key!(gpu.to_gpu),
+                (Name::MemcpyD2h, _) => key!(gpu.to_host),
+                (_, Buffer::Device) => key!(gpu.peer),
+                _ => key!(node.shared_memory),
+            };
+            return Err(Error::input(format!("this row takes no time, since the machine does not state `{key}`; state it, or fit it with `hopsim calibrate`")).at(row.place.clone()));
         }
         let predicted =
             replayed.map(|replayed| row.figure_for(replayed.seconds)).filter(|figure| figure.is_finite());
-        scored.push(Scored {
-            row: row.clone(),
-            predicted,
-            error: predicted.filter(|_| row.value > 0.0).map(|predicted| predicted / row.value - 1.0),
-            messages: replayed.map(|replayed| replayed.messages),
-            bytes_sent: replayed.map(|replayed| replayed.bytes),
-            spread: None,
-        });
+        let error = predicted.filter(|_| row.value > 0.0).map(|predicted| predicted / row.value - 1.0);
+        let (messages, bytes_sent) = replayed.map(|replayed| (replayed.messages, replayed.bytes)).unzip();
+        Ok(Scored { row: row.clone(), predicted, error, messages, bytes_sent, spread: None })
     }
-    for placed in &extras.placements {
-        for (scored, replayed) in
-            scored.iter_mut().zip(replay_all(&Jobs::new(placed, rows.iter().filter(is_wanted))?)?)
-        {
+
+    /// Measured time over simulated time: above 1, the real machine is the slower.
+    pub fn slowdown(&self) -> Option<f64> {
+        self.error.map(|error| if self.row.unit.is_rate() { 1.0 + error } else { 1.0 / (1.0 + error) })
+    }
+}
+
+/// The errors of the simulated `rows` of one role, without their signs.
+pub fn absolute_errors(rows: &[Scored], role: Role) -> Vec<f64> {
+    rows.iter()
+        .filter(|scored| scored.row.role == role)
+        .filter_map(|scored| Some(scored.error?.abs()))
+        .collect()
+}
+
+/// Simulates the `rows` that are `wanted` on the machine of `scenario`, and again with each of a number of
+/// random `placements`, which give each row its spread.
+pub(crate) fn compare(
+    scenario: &Scenario,
+    rows: &[Row],
+    is_wanted: impl Fn(&&Row) -> bool + Copy + Sync,
+    placements: u32,
+    report: ReportProgress,
+) -> Result<Comparison> {
+    let (done, total) = (AtomicUsize::new(0), rows.len() as f64 * f64::from(1 + placements));
+    let replay_all = |replayer: &Replayer| -> Result<Vec<_>> {
+        // Rows differ a millionfold in cost, so each is a task of its own.
+        let outcomes = rows.par_iter().with_max_len(1).map(|row| {
+            report(done.fetch_add(1, Ordering::Relaxed) as f64 / total)?;
+            is_wanted(&row).then(|| replayer.replay(row)).transpose()
+        });
+        // Collecting twice reports the error of the earliest row, whichever thread failed first.
+        outcomes.collect::<Vec<_>>().into_iter().collect()
+    };
+    let replayer = Replayer::new(scenario, rows.iter().filter(is_wanted))?;
+    let scored = rows.iter().zip(replay_all(&replayer)?).map(|(row, replayed)| Scored::new(row, replayed));
+    let mut scored = scored.collect::<Result<Vec<_>>>()?;
+    for seed in (0..placements).map(|turn| scenario.seed.wrapping_add(turn.into())) {
+        let placed = Scenario { placement: Placement::Random, seed, ..scenario.clone() };
+        let replayed = replay_all(&Replayer::new(&placed, rows.iter().filter(is_wanted))?)?;
+        for (scored, replayed) in scored.iter_mut().zip(replayed) {
             let Some(figure) = replayed.map(|replayed| scored.row.figure_for(replayed.seconds)) else {
                 continue;
             };
@@ -155,15 +149,11 @@ pub fn compare(scenario: &Scenario, rows: &[Row], extras: &Extras, watch: Watch)
         }
     }
     let score = |role| {
-        let errors: Vec<_> = scored
-            .iter()
-            .filter(|scored| scored.row.role == role)
-            .filter_map(|scored| scored.error)
-            .collect();
-        let at = |part| quantile(errors.iter().map(|error| error.abs()), part);
+        let errors = absolute_errors(&scored, role);
+        let at = |part| quantile(errors.iter().copied(), part);
         (!errors.is_empty()).then(|| Score { role, rows: errors.len(), median: at(0.5), p90: at(0.9) })
     };
     let scores = [Role::Fit, Role::Predict, Role::Context].into_iter().filter_map(score).collect();
-    let remarks = scenario.remarks(jobs.platforms(), &[]);
-    Ok(Comparison { scores, findings: findings::find(&scored, &jobs)?, remarks, rows: scored })
+    let remarks = scenario.remarks(replayer.platforms(), &[]);
+    Ok(Comparison { scores, findings: findings::find(&scored, &replayer)?, remarks, rows: scored })
 }

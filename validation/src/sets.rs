@@ -1,14 +1,16 @@
 //! The measurements that ship with hopsim, from `validation/sets`, built into the program.
 
 use hopsim_scenario::ScenarioBuilder;
-use hopsim_sim::Result;
+use hopsim_sim::{Error, Result, unknown_name};
 
-use crate::calibrate::calibrate;
+use crate::calibrate::{self, calibrate};
 use crate::measurement::Row;
-use crate::readers::{self, Hints};
-use crate::score::{Comparison, Extras, compare};
+use crate::readers::{self, Hints, Measurements};
+use crate::score::Comparison;
+use crate::validate::{self, validate};
 
 /// The measurements of one machine.
+#[derive(Debug)]
 pub struct Set {
     /// Its name, and that of its folder.
     pub name: &'static str,
@@ -50,31 +52,40 @@ sets! {
     published: "angara-desmos", "ibm-sp2"
 }
 
-/// A scenario of only the machine that the YAML `text` describes.
-pub fn draft_of(text: &str, name: &str) -> Result<ScenarioBuilder> {
+/// A scenario of only the machine that the YAML `text` describes. Errors call it the set `name`.
+pub fn machine_from_yaml(text: &str, name: &str) -> Result<ScenarioBuilder> {
     let indented: String = text.lines().map(|line| format!("  {line}\n")).collect();
     ScenarioBuilder::parse(&format!("machine:\n{indented}"), format!("set {name}").as_ref())
 }
 
 impl Set {
+    /// The set called `name`.
+    pub fn named(name: &str) -> Result<&'static Set> {
+        let unknown = || unknown_name("set", name, SETS.iter().map(|set| set.name));
+        let set = SETS.iter().find(|set| set.name == name);
+        set.ok_or_else(|| Error::input(unknown() + ", or name a file of measurements"))
+    }
+
     /// Its measurements.
     pub fn rows(&self) -> Result<Vec<Row>> {
         Ok(readers::parse(self.measurements, self.name.as_ref(), &Hints::default())?.rows)
     }
 
     /// A scenario of the machine that it is scored on.
-    pub fn draft(&self) -> Result<ScenarioBuilder> {
-        draft_of(self.machine, self.name)
+    pub fn builder(&self) -> Result<ScenarioBuilder> {
+        machine_from_yaml(self.machine, self.name)
     }
 
-    /// Fits its starting machine afresh, if it has one, and gives the YAML of the result.
-    pub fn refit(&self) -> Result<Option<String>> {
-        let fit = |start| calibrate(&draft_of(start, self.name)?.merge()?, &self.rows()?, &[], &|_| Ok(()));
-        self.start.map(|start| Ok(fit(start)?.yaml(start))).transpose()
+    /// Fits its starting machine again, if it has one, and gives the YAML of the result.
+    pub fn refit(&'static self) -> Result<Option<String>> {
+        let Some(start) = self.start else { return Ok(None) };
+        let (start, options) = (machine_from_yaml(start, self.name)?, calibrate::Options::default());
+        Ok(Some(calibrate(&start, &Measurements::Shipped(self), &options, &())?.yaml))
     }
 
-    /// Its rows on the machine that the YAML `machine` describes.
-    pub fn compare(&self, machine: &str) -> Result<Comparison> {
-        compare(&draft_of(machine, self.name)?.scenario()?, &self.rows()?, &Extras::default(), &|_| Ok(()))
+    /// Compares its rows with the machine that the YAML `machine` describes.
+    pub fn compare(&'static self, machine: &str) -> Result<Comparison> {
+        let (machine, options) = (machine_from_yaml(machine, self.name)?, validate::Options::default());
+        Ok(validate(&machine, &Measurements::Shipped(self), &options, &())?.comparison)
     }
 }

@@ -1,4 +1,4 @@
-//! The figures of a simulated benchmark as measurements, which say all that a replay needs.
+//! The figures of a simulated benchmark as rows of measurements, which can be read back and simulated again.
 
 use hopsim_scenario::{Placement, RunResult, Scenario};
 use hopsim_sim::network::Model;
@@ -9,7 +9,7 @@ use crate::measurement::{Calls, Experiment, Mapping, Role, Row, Unit};
 
 fn experiment(scenario: &Scenario, options: &Options, result: &RunResult) -> Experiment {
     let (name, &RunResult { nodes, ranks, .. }) = (options.name, result);
-    // A hostfile has its own numbers of ranks.
+    // With a hostfile, the nodes may hold other numbers of ranks than `ranks_per_node`.
     let stated = Some(scenario.ranks_per_node).filter(|&each| ranks.div_ceil(each) == nodes);
     let usual = Experiment::new(name, nodes, stated.unwrap_or(ranks.div_ceil(nodes))).with_ranks(ranks);
     let buffer = match name.is_copy() {
@@ -34,14 +34,13 @@ fn experiment(scenario: &Scenario, options: &Options, result: &RunResult) -> Exp
 /// A row for each size of the benchmark that `options` describe and that gave `result`.
 pub fn rows(scenario: &Scenario, options: &Options, result: &RunResult) -> Vec<Row> {
     let experiment = experiment(scenario, options, result);
-    let unit = if options.name.is_bandwidth() { Unit::megabytes_per_second() } else { Unit::microseconds() };
     let rows = result.sizes.iter().map(|figure| Row {
         experiment: experiment.clone(),
         bytes: figure.bytes,
         value: figure.value,
-        unit: unit.clone(),
+        unit: Unit::of(options.name),
         role: Role::Fit,
-        place: result.workload.clone(),
+        place: result.workload.as_str().into(),
     });
     rows.collect()
 }

@@ -1,6 +1,8 @@
 //! The results of hopsim as text, tables, figures and reports. Nothing here prints or writes a file.
 
+pub mod study;
 pub mod table;
+pub mod validation;
 
 use hopsim_plots::{Figure, Report};
 pub use hopsim_scenario::VERSION;

@@ -1,7 +1,7 @@
 //! A benchmark's figures as measurement rows, which `validate` and `calibrate` read back.
 
 use hopsim_scenario::{RunResult, Scenario};
-use hopsim_validation::readers::{COLUMNS, DETAILS, cell};
+use hopsim_validation::readers::{COLUMNS, DETAILS, cells};
 use hopsim_validation::simulated;
 use hopsim_workloads::benchmark::Options;
 
@@ -19,5 +19,5 @@ pub fn rows(scenario: &Scenario, options: &Options, result: &RunResult) -> Rows 
     }
     let columns = Vec::from_iter(COLUMNS.into_iter().chain(DETAILS).filter(|column| *column != "role"));
     let rows = simulated::rows(scenario, options, result);
-    Rows::new(columns.clone(), rows.iter().map(|row| columns.iter().map(|column| cell(row, column))))
+    Rows::new(columns.clone(), rows.iter().map(|row| cells(row, &columns)))
 }

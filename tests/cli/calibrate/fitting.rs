@@ -70,8 +70,10 @@ fn known_values_are_recovered_from_noisy_rows_with_outliers() {
         ("memcpy-d2h,,1,1,pinned,", "us", "fit"),
         ("allreduce,ring,16,1,staged,barrier-max", "us", "predict"),
     ];
-    let truth =
-        hopsim_validation::sets::draft_of(&(STAR.to_owned() + TRUTH), "truth").unwrap().merge().unwrap();
+    let truth = hopsim_validation::sets::machine_from_yaml(&(STAR.to_owned() + TRUTH), "truth")
+        .unwrap()
+        .merge()
+        .unwrap();
     let outliers = "pingpong,,2,1,host,,512,30,us,fit\nmemcpy-h2d,,1,1,pinned,,2097152,20,us,fit\n";
     let scratch = Scratch::new();
     let (result, fitted) = calibrated(&scratch, STAR, &(simulated(TRUTH, &series, 0.01, 2) + outliers), "");

@@ -1,18 +1,39 @@
-//! What calibration can fit: amounts, which vary smoothly, and choices, which do not.
+//! The keys of a machine, and what calibration does with each.
 //!
-//! An amount is held as a cost (seconds, seconds per byte or per message, or bytes), because a
-//! simulated time is piecewise linear in those. Its typical value is that of a present-day cluster,
-//! and decides only what the rows leave open.
+//! A key is one of three kinds:
+//! - *given*: calibration never changes it;
+//! - *continuous*: a time, rate or size that is fitted by least squares;
+//! - *discrete*: it takes one of a few values, which are tried in turn (see `discrete.rs`).
+//!
+//! The table in this file lists every field of every section in which anything is fitted, and the
+//! compiler checks it. A new field of such a section is reported here as missing until it is listed.
+//! To leave it alone, add its name to the section's `given(...)`. To fit it, add a line to the section.
+//!
+//! A continuous key is held as a *cost* (seconds, seconds per byte or per message, or bytes), because a
+//! simulated time is piecewise linear in those.
 
+use hopsim_scenario::Machine;
 use hopsim_sim::collective::Kind;
+use hopsim_sim::network::{Packet, Switch};
 use hopsim_sim::program::Buffer;
-use hopsim_sim::{FineTime, MessageRate, Rate, Size};
+use hopsim_sim::{FineTime, MessageRate, Rate, Size, Time, spec};
 use hopsim_workloads::benchmark::Name;
+use hopsim_workloads::collectives;
 use serde_json::{Value, json};
 
 use crate::measurement::{Experiment, Mapping};
 
-/// What an amount measures.
+/// A dotted key within a machine, as text. `key!(nic.latency)` compiles only if `Machine` has that field.
+macro_rules! key {
+    ($first:ident $(. $rest:ident)*) => {{
+        let _ = |machine: &hopsim_scenario::Machine| _ = &machine.$first$(.$rest)*;
+        concat!(stringify!($first) $(, ".", stringify!($rest))*)
+    }};
+    (($($section:tt)*) $field:ident) => { key!($($section)*.$field) };
+}
+pub(crate) use key;
+
+/// What a continuous key measures.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dimension {
     Time,
@@ -22,9 +43,8 @@ pub enum Dimension {
 }
 
 impl Dimension {
-    /// The cost of a value as a machine states it.
-    pub fn cost(self, stated: &Value) -> Option<f64> {
-        let text = stated.as_str().map_or_else(|| stated.to_string(), str::to_owned);
+    /// The cost of a value such as `10GB/s`; `None` if it is not of this dimension.
+    pub fn cost(self, text: &str) -> Option<f64> {
         match self {
             Dimension::Time => text.parse().map(|FineTime(picos)| picos / 1e12),
             Dimension::Rate => text.parse().map(|Rate(rate)| 1.0 / rate),
@@ -34,7 +54,7 @@ impl Dimension {
         .ok()
     }
 
-    /// The reverse, to so many significant digits.
+    /// The value that a machine states for `cost`, with `digits` significant digits.
     pub fn value(self, cost: f64, digits: usize) -> Value {
         let (amount, unit, prefixes) = match self {
             Dimension::Time => (cost * 1e12, "s", ["p", "n", "u", "m", ""]),
@@ -49,267 +69,191 @@ impl Dimension {
     }
 }
 
-/// When an amount is part of the model.
+/// When a continuous key is part of the fitted machine.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Presence {
-    /// Whenever a row pays it.
+    /// Whenever it affects a row.
     Always,
-    /// A further cost, if it earns its place.
-    Extra,
-    /// A ceiling on a rate, if it earns its place. It has no effect until it is the lowest.
-    Ceiling,
+    /// Only if it lowers the loss by more than the complexity penalty.
+    Optional,
+    /// Like `Optional`, for an upper limit on a rate. It has no effect until it is the lowest limit.
+    RateCap,
 }
 
-/// Whether a key can have any effect on an experiment.
-pub type Shows = fn(&Experiment) -> bool;
-
-/// A key with a smoothly varying value.
-pub struct Amount {
+/// A key that is fitted by least squares.
+pub struct ContinuousKey {
     pub key: &'static str,
     pub dimension: Dimension,
+    /// Its value on a present-day cluster. This is the prior, which decides only what the rows leave open.
     pub typical: &'static str,
     /// The factor by which machines commonly differ from that.
     pub spread: f64,
     pub presence: Presence,
-    pub shows: Shows,
+    pub affects: Affects,
 }
 
-fn on_gpu(e: &Experiment) -> bool {
-    e.buffer != Buffer::Host
-}
-fn by_mpi(e: &Experiment) -> bool {
-    !e.benchmark.is_copy()
-}
-fn remote(e: &Experiment) -> bool {
-    by_mpi(e) && !e.is_within_nodes()
-}
-fn crowded(e: &Experiment) -> bool {
-    remote(e) && e.benchmark != Name::Pingpong
-}
-fn local(e: &Experiment) -> bool {
-    let is_paired = e.benchmark.is_between_two() || e.benchmark.is_in_pairs();
-    let is_even = e.nodes.is_multiple_of(2) && e.ranks.is_none() && e.mapping == Mapping::Block;
-    by_mpi(e) && e.ranks_per_node > 1 && (e.is_within_nodes() || !(is_paired && is_even))
-}
-fn nonblocking(e: &Experiment) -> bool {
-    by_mpi(e) && !matches!(e.benchmark, Name::Pingpong | Name::MultiPingpong | Name::SendrecvRing)
-}
-fn alltoall(e: &Experiment) -> bool {
-    e.benchmark == Name::Collective(Kind::Alltoall)
-}
-fn reduces(e: &Experiment) -> bool {
-    matches!(e.benchmark, Name::Collective(kind) if kind.reduces())
-}
-fn device(e: &Experiment) -> bool {
-    e.buffer == Buffer::Device
-}
-fn remote_device(e: &Experiment) -> bool {
-    device(e) && remote(e)
-}
-fn local_device(e: &Experiment) -> bool {
-    device(e) && local(e)
-}
-fn device_collective(e: &Experiment) -> bool {
-    device(e) && e.is_collective()
-}
-fn device_reduces(e: &Experiment) -> bool {
-    device(e) && reduces(e)
-}
-fn to_gpu(e: &Experiment) -> bool {
-    on_gpu(e) && e.benchmark != Name::MemcpyD2h
-}
-fn to_host(e: &Experiment) -> bool {
-    on_gpu(e) && e.benchmark != Name::MemcpyH2d
-}
-fn paged_to_gpu(e: &Experiment) -> bool {
-    to_gpu(e) && e.buffer == Buffer::Pageable
-}
-fn paged_to_host(e: &Experiment) -> bool {
-    to_host(e) && e.buffer == Buffer::Pageable
-}
-const COLLECTIVE: Shows = Experiment::is_collective;
-
-macro_rules! amounts {
-    ($($key:literal $dimension:ident $typical:literal $spread:literal $presence:ident $shows:ident;)*) => {
-        /// Of two that explain the rows equally well, the earlier is taken.
-        pub const AMOUNTS: &[Amount] = &[$(Amount {
-            key: $key,
+/// Makes `CONTINUOUS_KEYS` from the table below, and code that compiles only if the table is complete.
+macro_rules! machine_keys {
+    (given($($whole:ident)*) sections($($top:ident)*) $(
+        $section:tt: $type:path, given($($given:ident)*) discrete($($discrete:ident)*)
+        $(sections($($inner:ident)*))?
+        {$($field:ident $dimension:ident $typical:literal $spread:literal $presence:ident $affects:ident;)*}
+    )*) => {
+        /// Of two keys that explain the rows equally well, the search takes the earlier.
+        pub const CONTINUOUS_KEYS: &[ContinuousKey] = &[$($(ContinuousKey {
+            key: key!($section $field),
             dimension: Dimension::$dimension,
             typical: $typical,
             spread: $spread,
             presence: Presence::$presence,
-            shows: $shows,
-        }),*];
+            affects: $affects,
+        },)*)*];
+        #[cfg(test)]
+        pub const DISCRETE_FIELDS: &[&str] = &[$($(key!($section $discrete),)*)*];
+        const _: fn(Machine) -> Machine = |all| Machine { $($whole: all.$whole,)* $($top: all.$top,)* };
+        $(const _: fn($type) -> $type = |all| {
+            $(let _: Option<$dimension> = all.$field.into();)*
+            $type {
+                $($given: all.$given,)* $($discrete: all.$discrete,)*
+                $($($inner: all.$inner,)*)? $($field: all.$field,)*
+            }
+        };)*
     };
 }
 
-amounts! {
-    "switch.latency"                         Time "100ns"  1.4 Always remote;
-    "packet.header"                          Size "64"     3.0 Always remote;
-    "nic.latency"                            Time "250ns"  2.5 Always remote;
-    "nic.dma_latency"                        Time "300ns"  3.0 Always remote;
-    "nic.dma_rate"                           Rate "6GB/s"  3.0 Always remote;
-    "nic.pio_rate"                           Rate "3GB/s"  3.0 Always remote;
-    "nic.bandwidth"                          Rate "10GB/s" 20.0 Ceiling remote;
-    "nic.engine_rate"                        Rate "10GB/s" 20.0 Ceiling remote;
-    "nic.duplex_bandwidth"                   Rate "20GB/s" 20.0 Ceiling crowded;
-    "nic.total_bandwidth"                    Rate "20GB/s" 20.0 Ceiling crowded;
-    "nic.message_rate"                       MessageRate "50M/s" 4.0 Ceiling crowded;
-    "node.copy_rate"                         Rate "12GB/s" 2.0 Always COLLECTIVE;
-    "node.reduce_rate"                       Rate "8GB/s"  2.0 Always reduces;
-    "node.shared_memory.latency"             Time "100ns"  2.5 Always local;
-    "node.shared_memory.rate"                Rate "12GB/s" 2.5 Always local;
-    "node.shared_memory.eager_copy_rate"     Rate "20GB/s" 3.0 Always local;
-    "node.shared_memory.rendezvous_overhead" Time "500ns"  3.0 Always local;
-    "node.shared_memory.bandwidth"           Rate "50GB/s" 20.0 Ceiling local;
-    "mpi.send_overhead"                      Time "150ns"  2.0 Always by_mpi;
-    "mpi.receive_overhead"                   Time "100ns"  2.0 Always by_mpi;
-    "mpi.nonblocking_overhead"               Time "200ns"  4.0 Extra nonblocking;
-    "mpi.step_overhead"                      Time "150ns"  4.0 Always COLLECTIVE;
-    "mpi.issue_overhead"                     Time "200ns"  5.0 Extra COLLECTIVE;
-    "mpi.datatype_overhead"                  Time "1us"    4.0 Extra alltoall;
-    "mpi.eager_copy_rate"                    Rate "15GB/s" 3.0 Always remote;
-    "mpi.rendezvous_overhead"                Time "250ns"  3.0 Always remote;
-    "mpi.registration.rate"                  Rate "50GB/s" 4.0 Extra remote;
-    "mpi.gpu.overhead"                       Time "1us"    4.0 Always device;
-    "mpi.gpu.mapped_rate"                    Rate "500MB/s" 5.0 Always device;
-    "mpi.gpu.collective_overhead"            Time "5us"    4.0 Extra device_collective;
-    "pcie.peer_read_rate"                    Rate "8GB/s"  20.0 Ceiling remote_device;
-    "gpu.to_gpu.latency"                     Time "8us"    2.0 Always to_gpu;
-    "gpu.to_gpu.rate"                        Rate "15GB/s" 2.5 Always to_gpu;
-    "gpu.to_gpu.pageable_latency"            Time "10us"   2.0 Always paged_to_gpu;
-    "gpu.to_gpu.pageable_rate"               Rate "8GB/s"  2.5 Always paged_to_gpu;
-    "gpu.to_host.latency"                    Time "8us"    2.0 Always to_host;
-    "gpu.to_host.rate"                       Rate "15GB/s" 2.5 Always to_host;
-    "gpu.to_host.pageable_latency"           Time "10us"   2.0 Always paged_to_host;
-    "gpu.to_host.pageable_rate"              Rate "8GB/s"  2.5 Always paged_to_host;
-    "gpu.peer.latency"                       Time "6us"    3.0 Always local_device;
-    "gpu.peer.bandwidth"                     Rate "50GB/s" 4.0 Always local_device;
-    "gpu.launch_latency"                     Time "5us"    2.0 Always device_collective;
-    "gpu.copy_rate"                          Rate "500GB/s" 2.0 Always device_collective;
-    "gpu.reduce_rate"                        Rate "300GB/s" 2.0 Always device_reduces;
+// The columns are those of `ContinuousKey`: field, dimension, typical value, spread, presence, affects.
+machine_keys! {
+    given(base description topology allocations routing link host_link failures offload noise loggp)
+    sections(switch packet nic node mpi pcie gpu collectives)
+
+    (switch): Switch, given(switching virtual_channels buffer flit central_queue) discrete() {
+        latency              Time "100ns"   1.4  Always   BETWEEN_NODES;
+    }
+    (packet): Packet, given(payload) discrete() {
+        header               Size "64"      3.0  Always   BETWEEN_NODES;
+    }
+    (nic): spec::Nic, given(stripe_above binding cpu_driven gap) discrete(count rail_policy engines dma_chunk) {
+        latency              Time "250ns"   2.5  Always   BETWEEN_NODES;
+        dma_latency          Time "300ns"   3.0  Always   BETWEEN_NODES;
+        dma_rate             Rate "6GB/s"   3.0  Always   BETWEEN_NODES;
+        pio_rate             Rate "3GB/s"   3.0  Always   BETWEEN_NODES;
+        bandwidth            Rate "10GB/s"  20.0 RateCap  BETWEEN_NODES;
+        engine_rate          Rate "10GB/s"  20.0 RateCap  BETWEEN_NODES;
+        duplex_bandwidth     Rate "20GB/s"  20.0 RateCap  SHARES_NIC;
+        total_bandwidth      Rate "20GB/s"  20.0 RateCap  SHARES_NIC;
+        message_rate  MessageRate "50M/s"   4.0  RateCap  SHARES_NIC;
+    }
+    (node): spec::Node, given(flop_rate) discrete() sections(shared_memory) {
+        copy_rate            Rate "12GB/s"  2.0  Always   COLLECTIVE;
+        reduce_rate          Rate "8GB/s"   2.0  Always   REDUCES;
+    }
+    (node.shared_memory): spec::SharedMemory, given() discrete(eager_limit) {
+        latency              Time "100ns"   2.5  Always   WITHIN_NODE;
+        rate                 Rate "12GB/s"  2.5  Always   WITHIN_NODE;
+        eager_copy_rate      Rate "20GB/s"  3.0  Always   WITHIN_NODE;
+        rendezvous_overhead  Time "500ns"   3.0  Always   WITHIN_NODE;
+        bandwidth            Rate "50GB/s"  20.0 RateCap  WITHIN_NODE;
+    }
+    (mpi): spec::Mpi, given(unexpected_copy_rate progress)
+    discrete(eager_limit inline_limit copy_limit) sections(registration gpu) {
+        send_overhead        Time "150ns"   2.0  Always   USES_MPI;
+        receive_overhead     Time "100ns"   2.0  Always   USES_MPI;
+        nonblocking_overhead Time "200ns"   4.0  Optional NONBLOCKING;
+        step_overhead        Time "150ns"   4.0  Always   COLLECTIVE;
+        issue_overhead       Time "200ns"   5.0  Optional COLLECTIVE;
+        datatype_overhead    Time "1us"     4.0  Optional ALLTOALL;
+        eager_copy_rate      Rate "15GB/s"  3.0  Always   BETWEEN_NODES;
+        rendezvous_overhead  Time "250ns"   3.0  Always   BETWEEN_NODES;
+    }
+    (mpi.registration): spec::Registration, given(latency cached) discrete() {
+        rate                 Rate "50GB/s"  4.0  Optional BETWEEN_NODES;
+    }
+    (mpi.gpu): spec::GpuAware, given(transfer peer_copies)
+    discrete(stage_collectives reduce_on direct_limit chunk mapped_limit) {
+        overhead             Time "1us"     4.0  Always   DEVICE;
+        mapped_rate          Rate "500MB/s" 5.0  Always   DEVICE;
+        collective_overhead  Time "5us"     4.0  Optional DEVICE_COLLECTIVE;
+    }
+    (pcie): spec::Pcie, given(generation lanes bandwidth payload header latency roots switches gpu_slots
+        nic_slots root_bandwidth far_read_rate) discrete() {
+        peer_read_rate       Rate "8GB/s"   20.0 RateCap  DEVICE_BETWEEN_NODES;
+    }
+    (gpu.to_gpu): spec::HostCopy, given() discrete(pageable_chunk) {
+        latency              Time "8us"     2.0  Always   TO_GPU;
+        rate                 Rate "15GB/s"  2.5  Always   TO_GPU;
+        pageable_latency     Time "10us"    2.0  Always   PAGEABLE_TO_GPU;
+        pageable_rate        Rate "8GB/s"   2.5  Always   PAGEABLE_TO_GPU;
+    }
+    (gpu.to_host): spec::HostCopy, given() discrete(pageable_chunk) {
+        latency              Time "8us"     2.0  Always   TO_HOST;
+        rate                 Rate "15GB/s"  2.5  Always   TO_HOST;
+        pageable_latency     Time "10us"    2.0  Always   PAGEABLE_TO_HOST;
+        pageable_rate        Rate "8GB/s"   2.5  Always   PAGEABLE_TO_HOST;
+    }
+    (gpu.peer): spec::PeerCopy, given() discrete() {
+        latency              Time "6us"     3.0  Always   DEVICE_WITHIN_NODE;
+        bandwidth            Rate "50GB/s"  4.0  Always   DEVICE_WITHIN_NODE;
+    }
+    (gpu): spec::Gpu, given(flop_rate binding copy_engines host_bandwidth) discrete(count)
+    sections(to_gpu to_host peer) {
+        launch_latency       Time "5us"     2.0  Always   DEVICE_COLLECTIVE;
+        copy_rate            Rate "500GB/s" 2.0  Always   DEVICE_COLLECTIVE;
+        reduce_rate          Rate "300GB/s" 2.0  Always   DEVICE_REDUCES;
+    }
+    (collectives): collectives::Options,
+    given(open_mpi_version rules prefer_hardware hardware_limit tried_last benchmark) discrete(selector force) {}
 }
 
-/// What any real machine pays, so that its absence is worth a word.
-pub const BASIC: [&str; 8] = [
-    "nic.latency",
-    "node.copy_rate",
-    "node.reduce_rate",
-    "node.shared_memory",
-    "mpi.step_overhead",
-    "gpu.to_gpu",
-    "gpu.to_host",
-    "gpu.peer",
+/// Whether a key can have any effect on an experiment.
+pub type Affects = fn(&Experiment) -> bool;
+
+pub const USES_MPI: Affects = |e| !e.benchmark.is_copy();
+pub const BETWEEN_NODES: Affects = |e| USES_MPI(e) && !e.is_within_nodes();
+pub const WITHIN_NODE: Affects = |e| {
+    // On an even number of full nodes, the two ranks of each pair are on different nodes.
+    let is_paired = e.benchmark.is_between_two() || e.benchmark.is_in_pairs();
+    let is_even = e.nodes.is_multiple_of(2) && e.ranks.is_none() && e.mapping == Mapping::Block;
+    USES_MPI(e) && e.ranks_per_node > 1 && (e.is_within_nodes() || !(is_paired && is_even))
+};
+/// Several messages can be in one NIC at once.
+pub const SHARES_NIC: Affects = |e| BETWEEN_NODES(e) && e.benchmark != Name::Pingpong;
+const NONBLOCKING: Affects =
+    |e| USES_MPI(e) && !matches!(e.benchmark, Name::Pingpong | Name::MultiPingpong | Name::SendrecvRing);
+const COLLECTIVE: Affects = Experiment::is_collective;
+const ALLTOALL: Affects = |e| e.benchmark == Name::Collective(Kind::Alltoall);
+const REDUCES: Affects = |e| matches!(e.benchmark, Name::Collective(kind) if kind.reduces());
+/// MPI is given buffers in the GPU's memory.
+pub const DEVICE: Affects = |e| e.buffer == Buffer::Device;
+pub const DEVICE_BETWEEN_NODES: Affects = |e| DEVICE(e) && BETWEEN_NODES(e);
+const DEVICE_WITHIN_NODE: Affects = |e| DEVICE(e) && WITHIN_NODE(e);
+pub const DEVICE_COLLECTIVE: Affects = |e| DEVICE(e) && COLLECTIVE(e);
+pub const DEVICE_REDUCES: Affects = |e| DEVICE(e) && REDUCES(e);
+/// Data may be copied from the host to a GPU.
+const TO_GPU: Affects = |e| e.buffer != Buffer::Host && e.benchmark != Name::MemcpyD2h;
+const TO_HOST: Affects = |e| e.buffer != Buffer::Host && e.benchmark != Name::MemcpyH2d;
+pub const PAGEABLE_TO_GPU: Affects = |e| TO_GPU(e) && e.buffer == Buffer::Pageable;
+pub const PAGEABLE_TO_HOST: Affects = |e| TO_HOST(e) && e.buffer == Buffer::Pageable;
+
+/// The costs that every real machine has. The result names those of them that no row shows.
+pub const EXPECTED_COSTS: [&str; 8] = [
+    key!(nic.latency),
+    key!(node.copy_rate),
+    key!(node.reduce_rate),
+    key!(node.shared_memory),
+    key!(mpi.step_overhead),
+    key!(gpu.to_gpu),
+    key!(gpu.to_host),
+    key!(gpu.peer),
 ];
 
-/// A header beyond this is no header, but a slower NIC.
-pub const MAX_HEADER: f64 = 512.0;
-
-/// Amounts that most benchmarks cannot tell apart, however little noise they have.
-pub const TWINS: [[&str; 2]; 4] = [
-    ["mpi.send_overhead", "mpi.receive_overhead"],
-    ["nic.bandwidth", "nic.engine_rate"],
-    ["gpu.to_gpu.latency", "gpu.to_host.latency"],
-    ["gpu.to_gpu.rate", "gpu.to_host.rate"],
+/// Pairs of keys that most benchmarks cannot tell apart, however little noise they have.
+pub const CONFOUNDED_PAIRS: [[&str; 2]; 4] = [
+    [key!(mpi.send_overhead), key!(mpi.receive_overhead)],
+    [key!(nic.bandwidth), key!(nic.engine_rate)],
+    [key!(gpu.to_gpu.latency), key!(gpu.to_host.latency)],
+    [key!(gpu.to_gpu.rate), key!(gpu.to_host.rate)],
 ];
 
-/// Keys that describe the hardware as its owner knows it, and are fitted only if left out.
-pub fn is_known_by_owner(key: &str) -> bool {
-    ["switch.", "packet.", "collectives.", "nic.engines", "nic.rail_policy"]
-        .iter()
-        .any(|known| key.starts_with(known))
-}
-
-/// How a choice acts.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Acts {
-    /// Messages above this size go another way.
-    AsLimit,
-    /// Messages above this size are cut up.
-    AsChunk,
-    Otherwise,
-}
-
-/// A key that takes one of a few values.
-pub struct Choice {
-    pub key: String,
-    /// Null leaves the key out.
-    pub options: Vec<Value>,
-    /// The option that the search starts from.
-    pub first: usize,
-    pub acts: Acts,
-    pub shows: Box<dyn Fn(&Experiment) -> bool + Sync>,
-}
-
-/// The algorithms that a library may be found to use. They all scale, because the job that is measured
-/// is usually too small to rule out one that does not.
-fn suspects(kind: Kind) -> &'static [&'static str] {
-    match kind {
-        Kind::Allreduce => &["recursive-doubling", "rabenseifner", "non-overlapping", "two-level"],
-        Kind::Bcast => &["binomial", "knomial", "scatter-allgather", "two-level"],
-        Kind::Reduce => &["binomial", "rabenseifner", "two-level"],
-        Kind::Allgather => &["recursive-doubling", "bruck", "two-level"],
-        _ => &[],
-    }
-}
-
-/// The further keys that go with an option, unless they are set. An allreduce that is a reduce and then a
-/// broadcast scales only if those do.
-pub fn companions(option: &Value) -> &'static [(&'static str, &'static str)] {
-    match option.as_str() {
-        Some("non-overlapping") => &[
-            ("collectives.force.reduce.algorithm", "binomial"),
-            ("collectives.force.bcast.algorithm", "knomial"),
-        ],
-        _ => &[],
-    }
-}
-
-/// Every choice. Sizes double, with a step between if `finely`.
-pub fn choices(finely: bool) -> Vec<Choice> {
-    let among = |key: &str, options: Vec<Value>, shows: Shows| Choice {
-        key: key.to_owned(),
-        options: [Value::Null].into_iter().chain(options).collect(),
-        first: 0,
-        acts: Acts::Otherwise,
-        shows: Box::new(shows),
-    };
-    let sizes = |key, acts, powers: std::ops::RangeInclusive<u32>, first: u64, shows| {
-        let steps = if finely && acts == Acts::AsLimit { &[2, 3][..] } else { &[2] };
-        let sizes = powers.flat_map(|power| steps.iter().map(move |step| json!(Size(step << power >> 1))));
-        let choice = among(key, sizes.collect(), shows);
-        let first = choice.options.iter().position(|option| *option == json!(Size(first))).unwrap_or(0);
-        Choice { first, acts, ..choice }
-    };
-    let mut choices = vec![
-        among("nic.rail_policy", vec![json!("stripe")], remote),
-        among("mpi.gpu.stage_collectives", vec![json!(true)], device_collective),
-        among("nic.engines", vec![json!(1), json!(2), json!(4)], crowded),
-        among("mpi.gpu.reduce_on", vec![json!("host")], device_reduces),
-        among(
-            "collectives.selector",
-            ["mpich", "open-mpi-node-aware", "mpich-node-aware"].map(Value::from).into(),
-            |e| e.is_collective() && e.named_algorithm().is_none(),
-        ),
-    ];
-    for (kind, name) in Kind::ALL.into_iter().filter(|(kind, _)| !suspects(*kind).is_empty()) {
-        let algorithms = suspects(kind).iter().map(|name| json!(name)).collect();
-        choices.push(Choice {
-            shows: Box::new(move |e| e.benchmark == Name::Collective(kind) && e.named_algorithm().is_none()),
-            ..among(&format!("collectives.force.{name}.algorithm"), algorithms, COLLECTIVE)
-        });
-    }
-    choices.extend([
-        sizes("mpi.eager_limit", Acts::AsLimit, 8..=18, 16384, by_mpi),
-        sizes("node.shared_memory.eager_limit", Acts::AsLimit, 8..=18, 0, local),
-        sizes("mpi.inline_limit", Acts::AsLimit, 3..=10, 128, remote),
-        sizes("mpi.gpu.direct_limit", Acts::AsLimit, 1..=22, 0, remote_device),
-        sizes("mpi.gpu.chunk", Acts::AsChunk, 16..=22, 0, remote_device),
-        sizes("mpi.gpu.mapped_limit", Acts::AsLimit, 3..=16, 0, device),
-        sizes("nic.dma_chunk", Acts::AsChunk, 9..=16, 4096, remote),
-        sizes("mpi.copy_limit", Acts::AsLimit, 8..=16, 0, remote),
-        sizes("gpu.to_gpu.pageable_chunk", Acts::AsChunk, 16..=23, 0, paged_to_gpu),
-        sizes("gpu.to_host.pageable_chunk", Acts::AsChunk, 16..=23, 0, paged_to_host),
-    ]);
-    choices
-}
+/// Keys and sections that a machine's owner can look up. They are fitted only if they are left out.
+pub const KNOWN_TO_OWNER: [&str; 5] =
+    [key!(switch), key!(packet), key!(collectives), key!(nic.engines), key!(nic.rail_policy)];

@@ -1,8 +1,8 @@
-//! The simulator near one guess, as a linear model of each row's time.
+//! A linear model of the simulator around one set of parameters.
 //!
 //! A time is the length of a critical path, so it is linear in the costs until that path changes.
-//! A row's slopes are therefore measured again only once they fail to foretell its time, which is
-//! what makes a search over thousands of guesses affordable.
+//! A target's slopes are therefore measured again only once they fail to predict its time. That is what
+//! makes a search over thousands of parameter sets affordable.
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,115 +11,117 @@ use hopsim_sim::Result;
 use rayon::prelude::*;
 
 use super::keys::Dimension;
-use super::problem::{Guess, Problem, Target};
+use super::problem::{Parameters, Problem};
 
-/// The share by which a cost is raised to measure a slope.
-const NUDGE: f64 = 0.02;
-/// Slopes that foretell a time within this share are kept.
+/// The share by which a cost is raised to measure a slope by a finite difference.
+const DIFFERENCE_STEP: f64 = 0.02;
+/// Slopes that predict a time within this share are kept.
 const TOLERANCE: f64 = 0.003;
 /// Costs that together account for less than this share of a time keep their slopes too.
-const MINOR: f64 = 0.015;
+const MINOR_SHARE: f64 = 0.015;
 
+/// The simulated times at some parameters, and how they change with each cost.
 #[derive(Clone)]
-pub struct Linear {
-    pub guess: Guess,
-    /// By target.
+pub struct LinearModel {
+    pub parameters: Parameters,
+    /// For each target.
     pub seconds: Vec<f64>,
-    /// By target, then by unknown: seconds per unit of cost.
+    /// For each target, and within it for each unknown: seconds per unit of cost.
     pub slopes: Vec<Arc<[f64]>>,
 }
 
-impl Linear {
-    /// What it foretells for one target at other costs.
-    pub fn foretold(&self, target: usize, costs: &[Option<f64>]) -> f64 {
-        let changes =
-            costs.iter().zip(&self.guess.costs).map(|(new, old)| new.unwrap_or(0.0) - old.unwrap_or(0.0));
+impl LinearModel {
+    /// The time of one target at other costs.
+    pub fn predict(&self, target: usize, costs: &[Option<f64>]) -> f64 {
+        let own = &self.parameters.costs;
+        let changes = costs.iter().zip(own).map(|(new, old)| new.unwrap_or(0.0) - old.unwrap_or(0.0));
         self.seconds[target]
             + changes.zip(&*self.slopes[target]).map(|(change, slope)| change * slope).sum::<f64>()
     }
 
-    /// The largest share of any row's time that an unknown accounts for.
+    /// The largest share of any target's time that an unknown accounts for.
     pub fn influence(&self, unknown: usize) -> f64 {
         let shares = self.slopes.iter().zip(&self.seconds).map(|(slopes, seconds)| slopes[unknown] / seconds);
-        shares.fold(0.0, f64::max) * self.guess.costs[unknown].unwrap_or(0.0)
+        shares.fold(0.0, f64::max) * self.parameters.costs[unknown].unwrap_or(0.0)
     }
 }
 
 impl Problem {
-    /// The time of each target. Those that `may_differ` rules out keep their time from `near`.
-    pub fn times(
+    /// By how much an unknown is raised from `cost` to measure its slopes.
+    fn difference_step(&self, unknown: usize, cost: f64) -> f64 {
+        let is_size = self.unknowns[unknown].spec.dimension == Dimension::Size;
+        if is_size { (cost * DIFFERENCE_STEP).ceil() } else { cost * DIFFERENCE_STEP }
+    }
+
+    /// The slopes of the target `index` that need not be measured at `parameters`, where it takes `time`.
+    /// These are zero, or can be kept from the `previous` model.
+    fn known_slopes(
         &self,
-        guess: &Guess,
-        near: &[f64],
-        may_differ: &(dyn Fn(&Target) -> bool + Sync),
-    ) -> Result<Vec<f64>> {
-        let costs = self.costs(guess)?;
-        let time =
-            |(index, target)| if may_differ(target) { self.seconds(target, &costs) } else { Ok(near[index]) };
-        self.targets.par_iter().enumerate().map(time).collect()
-    }
-
-    /// The time of every target.
-    pub fn all_times(&self, guess: &Guess) -> Result<Vec<f64>> {
-        self.times(guess, &[], &|_| true)
-    }
-
-    /// The model at `guess`, whose times are `seconds`, with as much of `near` as still holds.
-    pub fn linearise(&self, guess: Guess, seconds: Vec<f64>, near: Option<&Linear>) -> Result<Linear> {
-        let step = |unknown: usize, cost: f64| match self.unknowns[unknown].amount.dimension {
-            Dimension::Size => (cost * NUDGE).ceil(),
-            _ => cost * NUDGE,
+        index: usize,
+        parameters: &Parameters,
+        time: f64,
+        previous: Option<&LinearModel>,
+    ) -> Result<Vec<Option<f64>>> {
+        let target = &self.targets[index];
+        let affects = |unknown: usize| (self.unknowns[unknown].spec.affects)(&target.row.experiment);
+        let kept = |unknown: usize| match parameters.costs[unknown].is_some() && affects(unknown) {
+            true => {
+                previous.and_then(|old| old.parameters.costs[unknown].map(|_| old.slopes[index][unknown]))
+            }
+            false => Some(0.0),
         };
-        let nudged: Vec<OnceLock<Result<Costs>>> = self.unknowns.iter().map(|_| OnceLock::new()).collect();
-        let slope = |index: usize, unknown: usize, cost: f64| {
-            let costs = nudged[unknown].get_or_init(|| {
-                let mut guess = guess.clone();
-                guess.costs[unknown] = Some(cost + step(unknown, cost));
-                self.costs(&guess)
-            });
-            let later = self.seconds(&self.targets[index], costs.as_ref().map_err(Clone::clone)?)?;
-            // A steeper or a falling slope comes from two events that changed places.
-            Ok(((later - seconds[index]) / step(unknown, cost)).clamp(0.0, seconds[index] / cost))
-        };
-        let slopes = |index: usize| {
-            let (target, time) = (&self.targets[index], seconds[index]);
-            let mut known: Vec<_> = (0..self.unknowns.len())
-                .map(|unknown| match (guess.costs[unknown], near) {
-                    (Some(_), _) if !(self.unknowns[unknown].amount.shows)(&target.row.experiment) => {
-                        Some(0.0)
-                    }
-                    (Some(_), near) => {
-                        near.and_then(|near| near.guess.costs[unknown].map(|_| near.slopes[index][unknown]))
-                    }
-                    (None, _) => Some(0.0),
-                })
-                .collect();
-            if near.is_some_and(|near| (near.foretold(index, &guess.costs) / time - 1.0).abs() > TOLERANCE) {
-                // Most costs hardly touch a row, and one run that raises them all shows whether that is still so.
-                let (mut raised, mut stale) = (guess.clone(), Vec::new());
-                for (unknown, cost) in raised.costs.iter_mut().enumerate() {
-                    let (Some(cost), Some(slope)) = (cost, known[unknown]) else { continue };
-                    if slope * *cost > TOLERANCE * time {
-                        known[unknown] = None;
-                    } else if (self.unknowns[unknown].amount.shows)(&target.row.experiment) {
-                        *cost += step(unknown, *cost);
-                        stale.push(unknown);
-                    }
-                }
-                let is_still_so =
-                    || Ok(self.seconds(target, &self.costs(&raised)?)? < time * (1.0 + NUDGE * MINOR));
-                let is_still_so: Result<bool> = if stale.len() > 2 { is_still_so() } else { Ok(false) };
-                if !is_still_so? {
-                    stale.into_iter().for_each(|unknown| known[unknown] = None);
+        let mut known: Vec<_> = (0..self.unknowns.len()).map(kept).collect();
+        if previous.is_some_and(|old| (old.predict(index, &parameters.costs) / time - 1.0).abs() > TOLERANCE)
+        {
+            // The critical path has changed, so the large slopes are measured again. Most costs hardly touch
+            // a target, and one run that raises all of those shows whether that is still so.
+            let (mut raised, mut minor) = (parameters.clone(), Vec::new());
+            for (unknown, cost) in raised.costs.iter_mut().enumerate() {
+                let (Some(cost), Some(slope)) = (cost, known[unknown]) else { continue };
+                if slope * *cost > TOLERANCE * time {
+                    known[unknown] = None;
+                } else if affects(unknown) {
+                    *cost += self.difference_step(unknown, *cost);
+                    minor.push(unknown);
                 }
             }
-            let measured = |(unknown, known): (usize, Option<f64>)| {
-                known.map_or_else(|| slope(index, unknown, guess.costs[unknown].unwrap_or(0.0)), Ok)
-            };
-            known.into_iter().enumerate().map(measured).collect()
+            let limit = time * (1.0 + DIFFERENCE_STEP * MINOR_SHARE);
+            let are_still_minor = minor.len() > 2 && self.time(target, &self.costs(&raised)?)? < limit;
+            if !are_still_minor {
+                minor.into_iter().for_each(|unknown| known[unknown] = None);
+            }
+        }
+        Ok(known)
+    }
+
+    /// The model at `parameters`, whose times are `seconds`. It keeps as much of `previous` as still holds.
+    pub fn linearise(
+        &self,
+        parameters: Parameters,
+        seconds: Vec<f64>,
+        previous: Option<&LinearModel>,
+    ) -> Result<LinearModel> {
+        // For each unknown, the costs with that one raised. They are made when a target first needs them.
+        let raised: Vec<OnceLock<Result<Costs>>> = self.unknowns.iter().map(|_| OnceLock::new()).collect();
+        let measure = |index: usize, unknown: usize| {
+            let cost = parameters.costs[unknown].unwrap_or(0.0);
+            let step = self.difference_step(unknown, cost);
+            let costs = raised[unknown].get_or_init(|| {
+                let mut parameters = parameters.clone();
+                parameters.costs[unknown] = Some(cost + step);
+                self.costs(&parameters)
+            });
+            let later = self.time(&self.targets[index], costs.as_ref().map_err(Clone::clone)?)?;
+            // A steeper or a falling slope would come from two events that changed places.
+            Ok(((later - seconds[index]) / step).clamp(0.0, seconds[index] / cost))
         };
-        let slopes =
-            (0..self.targets.len()).into_par_iter().with_max_len(1).map(slopes).collect::<Result<_>>()?;
-        Ok(Linear { guess, seconds, slopes })
+        let slopes = (0..self.targets.len()).into_par_iter().with_max_len(1).map(|index| {
+            let known = self.known_slopes(index, &parameters, seconds[index], previous)?.into_iter();
+            known
+                .enumerate()
+                .map(|(unknown, slope)| slope.map_or_else(|| measure(index, unknown), Ok))
+                .collect()
+        });
+        Ok(LinearModel { slopes: slopes.collect::<Result<_>>()?, parameters, seconds })
     }
 }

@@ -1,188 +1,237 @@
 //! Fits the costs of a machine's MPI library, NICs, PCIe and GPUs to measurements, by simulating them.
 //!
-//! The network's cabling and link rates are taken as given. Only rows with the role `fit` are seen.
+//! The network's cabling and link rates are taken as given. Only rows with the role `fit` are used.
 
-mod file;
+// The modules in the order of the work:
+// - `keys` and `discrete` say which keys can be fitted, and `prior` what values to expect;
+// - `devices` adds the GPUs and NICs that the rows need, and `targets` turns the rows into times to match;
+// - `problem` simulates the targets at given parameters, and `loss` says how bad those are;
+// - `linear` models the simulator around some parameters, and `solve` minimises the loss in that model;
+// - `search` alternates solving with simulating and tries the discrete keys, from each of the `starts`;
+// - `verdict` says how well each value is determined, and `machine_file` writes the result.
+mod devices;
+mod discrete;
 mod keys;
 mod linear;
-mod pace;
+mod loss;
+mod machine_file;
+mod prior;
 mod problem;
 mod search;
 mod solve;
 mod starts;
+mod targets;
 mod verdict;
 
 use std::path::{Path, PathBuf};
 
-use hopsim_scenario::{Machine, Merged, Scenario};
-use hopsim_sim::program::Buffer;
+use hopsim_scenario::{Machine, Merged, Scenario, ScenarioBuilder, key_path};
 use hopsim_sim::{Error, Result, unknown_name};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use self::problem::{Problem, state, stated};
+pub(crate) use self::keys::key;
+use self::problem::Problem;
 pub use self::verdict::{Fitted, Verdict};
-use crate::Watch;
-use crate::findings::excess;
 use crate::measurement::{Role, Row};
-use crate::replay::Jobs;
-use crate::score::{Comparison, Extras, compare};
+use crate::score::{Comparison, compare, warn_if_long};
+use crate::{Hints, Measurements, Observer, ReportProgress};
 
-/// A row that is this many times faster than one link allows was not measured on one.
-const BEYOND_NOISE: f64 = 1.15;
+/// A median error above this means that the machine or the files are not what they were said to be.
+const POOR_FIT: f64 = 0.2;
+
+/// How to calibrate.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Keys or sections of the machine that are not fitted. `mpi.eager_limit` keeps that key as the machine
+    /// has it, and `mpi.eager_limit=8KiB` holds it at that value.
+    pub pin: Vec<String>,
+    /// What the files of measurements do not say.
+    pub hints: Hints,
+}
 
 /// A fitted machine.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Calibration {
-    /// What it states.
+    /// The keys that it states.
     pub machine: Value,
     /// The values that were set.
     pub values: Vec<Fitted>,
     /// The costs that every machine has, but that these rows show no sign of. They are left at zero.
     pub unseen: Vec<&'static str>,
-    /// The `fit` rows on it.
+    /// The `fit` rows, simulated on it.
     #[serde(flatten)]
     pub comparison: Comparison,
+    /// The machine as a file. Values that were not fitted keep their comments from the starting machine.
+    #[serde(skip)]
+    pub yaml: String,
 }
 
-/// The keys that calibration can set, within a machine.
+/// The keys within a machine that calibration can set.
 fn fittable_keys() -> Vec<String> {
-    let amounts = keys::AMOUNTS.iter().map(|amount| amount.key).chain(["nic.count", "gpu.count"]);
-    amounts.map(str::to_owned).chain(keys::choices(false).into_iter().map(|choice| choice.key)).collect()
+    let fixed = keys::CONTINUOUS_KEYS.iter().map(|spec| spec.key).chain([key!(nic.count), key!(gpu.count)]);
+    fixed.map(str::to_owned).chain(discrete::discrete_keys(false).into_iter().map(|key| key.key)).collect()
 }
 
-/// Whether `key` is `section` or lies inside it.
-fn lies_in(key: &str, section: &str) -> bool {
-    let section = section.strip_prefix("machine.").unwrap_or(section);
-    key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+/// The key or section that a pin such as `machine.mpi.eager_limit=8KiB` names.
+pub fn pinned_key(pin: &str) -> &str {
+    pin.split('=').next().unwrap_or_default().trim()
 }
 
-/// Refuses a pin that would hold nothing.
-pub fn check_pin(pin: &str) -> Result<()> {
-    let keys = fittable_keys();
-    if keys.iter().any(|key| lies_in(key, pin)) {
-        return Ok(());
-    }
-    Err(Error::input(unknown_name("fitted key", pin, keys.iter().map(String::as_str))).at("--pin"))
+fn is_held_by(pin: &str, key: &str) -> bool {
+    let section = pinned_key(pin).trim_start_matches("machine.");
+    !section.is_empty() && key_path::is_within(key, section)
+}
+
+/// Whether `pin` names a key that calibration can set, or a section with one. Any other pin is an error.
+pub fn can_pin(pin: &str) -> bool {
+    fittable_keys().iter().any(|key| is_held_by(pin, key))
 }
 
 fn with_machine(scenario: &Scenario, machine: &Value) -> Result<Scenario> {
     Ok(Scenario { machine: Machine::from_keys(machine)?, ..scenario.clone() })
 }
 
-/// States the GPUs and NICs without which the rows could not have been measured.
-fn add_devices(
-    scenario: &Scenario,
-    machine: &mut Value,
-    rows: &[Row],
-    is_free: &dyn Fn(&str) -> bool,
-) -> Result<Vec<Fitted>> {
-    let is_open = |key| is_free(key) && stated(machine, key).is_none();
-    let (count_gpus, count_nics, mut added) = (is_open("gpu.count"), is_open("nic.count"), Vec::new());
-    let mut add = |machine: &mut Value, key: &str, count: u32, remark: &str| {
-        state(machine, key, json!(count));
-        let (key, remark) = (key.to_owned(), remark.to_owned());
-        added.push(Fitted { key, value: json!(count), verdict: Verdict::Chosen, uncertainty: None, remark });
-    };
-    let on_gpus = rows.iter().filter(|row| row.experiment.buffer != Buffer::Host);
-    if let Some(count) = on_gpus.map(|row| row.experiment.ranks_per_node).max().filter(|_| count_gpus) {
-        add(machine, "gpu.count", count, "one for each rank that used a GPU");
-    }
-    let too_fast = |machine: &Value, rows: &[&Row]| -> Result<Vec<usize>> {
-        let jobs = Jobs::new(&with_machine(scenario, machine)?, rows.iter().copied())?;
-        (0..rows.len())
-            .filter_map(|index| {
-                excess(rows[index], &jobs)
-                    .map(|excess| excess.filter(|excess| *excess > BEYOND_NOISE).map(|_| index))
-                    .transpose()
-            })
-            .collect()
-    };
-    let all: Vec<_> = rows.iter().collect();
-    let suspects: Vec<_> = too_fast(machine, &all)?.into_iter().map(|index| all[index]).collect();
-    let needs_rails = stated(machine, "topology.fat_tree").is_some_and(|tree| tree.get("rails").is_none());
-    let keys = if needs_rails { &["nic.count", "topology.fat_tree.rails"][..] } else { &["nic.count"] };
-    // One row proves nothing, and rows that no number of NICs explains were mislabelled.
-    for count in [2, 4, 8].into_iter().filter(|_| count_nics && suspects.len() > 1) {
-        let mut wider = machine.clone();
-        keys.iter().for_each(|key| state(&mut wider, key, json!(count)));
-        if too_fast(&wider, &suspects).is_ok_and(|left| left.is_empty()) {
-            keys.iter()
-                .for_each(|key| add(machine, key, count, "fewer links cannot carry what was measured"));
-            break;
-        }
-    }
-    Ok(added)
-}
-
-/// Makes the files that a machine names independent of where it is stored.
-fn anchor(value: &mut Value, files: &[PathBuf]) {
+/// Makes the paths of `files` within a machine absolute, so that it can be stored anywhere.
+fn make_paths_absolute(value: &mut Value, files: &[PathBuf]) {
     match value {
         Value::String(text) if files.iter().any(|file| file == Path::new(text)) => {
-            *text =
-                std::path::absolute(&text).map_or(text.clone(), |path| path.to_string_lossy().into_owned());
+            *text = std::path::absolute(&text).map_or(text.clone(), |path| path.display().to_string());
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| anchor(item, files)),
-        Value::Object(map) => map.values_mut().for_each(|item| anchor(item, files)),
+        Value::Array(items) => items.iter_mut().for_each(|item| make_paths_absolute(item, files)),
+        Value::Object(map) => map.values_mut().for_each(|item| make_paths_absolute(item, files)),
         _ => {}
     }
 }
 
-/// Fits the machine of `start`. The values that it states are starting points, unless `pins` name
-/// their keys or sections.
-pub fn calibrate(start: &Merged, rows: &[Row], pins: &[String], watch: Watch) -> Result<Calibration> {
-    let rows: Vec<_> = rows.iter().filter(|row| row.role == Role::Fit).cloned().collect();
+/// Fits the machine of `start` to `measurements`. The values that it states are starting points, unless they
+/// are pinned.
+///
+/// ```
+/// use hopsim_scenario::ScenarioBuilder;
+/// use hopsim_validation::calibrate::{Options, calibrate};
+/// use hopsim_validation::{Hints, Measurements, readers};
+///
+/// let network = "machine: {topology: {star: {nodes: 2}}, link: {bandwidth: 10GB/s, latency: 100ns}}";
+/// let start = ScenarioBuilder::parse(network, "network.yaml".as_ref())?;
+/// let table = "benchmark,nodes,ranks_per_node,bytes,value,unit
+///              pingpong,2,1,8,1.5,us
+///              pingpong,2,1,1MiB,110,us";
+/// let rows = readers::parse(table, "pingpong.csv".as_ref(), &Hints::default())?.rows;
+/// let options = Options { pin: vec!["mpi.send_overhead=200ns".to_owned()], ..Options::default() };
+///
+/// let fitted = calibrate(&start, &Measurements::Rows(rows), &options, &())?;
+/// assert!(fitted.comparison.scores[0].median < 0.02);
+/// assert!(fitted.yaml.contains("send_overhead: 200ns"));
+/// # Ok::<(), hopsim_scenario::Error>(())
+/// ```
+pub fn calibrate(
+    start: &ScenarioBuilder,
+    measurements: &Measurements,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Calibration> {
+    let mut start = start.clone();
+    for pin in &options.pin {
+        if !can_pin(pin) {
+            let problem =
+                unknown_name("fitted key", pinned_key(pin), fittable_keys().iter().map(String::as_str));
+            return Err(Error::input(problem).at("`pin=`"));
+        } else if pin.contains('=') {
+            start.assign(&format!("machine.{}", pin.trim_start_matches("machine.")))?;
+        }
+    }
+    let start = start.merge()?;
+    let mut rows = measurements.rows(&start, &options.hints, observer)?;
+    rows.retain(|row| row.role == Role::Fit);
     if rows.is_empty() {
         return Err(Error::input("no row has the role `fit`, so there is nothing to fit; give some that do"));
     }
+    warn_if_long(rows.iter(), 1, observer);
+    let is_free = |key: &str| !options.pin.iter().any(|pin| is_held_by(pin, key));
+    fit(&start, &rows, &is_free, &|done| observer.advance(done, "fitting"))
+        .map_err(|error| start.locate(error))
+}
+
+fn fit(
+    start: &Merged,
+    rows: &[Row],
+    is_free: &dyn Fn(&str) -> bool,
+    report: ReportProgress,
+) -> Result<Calibration> {
     let (scenario, mut machine) = (start.scenario()?, start.stated("machine").cloned().unwrap_or_default());
     if scenario.machine.loggp.is_some() {
-        return Err(Error::key(
-            "machine.loggp",
-            "calibration needs a network; give `topology` and `link` instead",
-        ));
+        let problem = "calibration needs a network; give `topology` and `link` instead";
+        return Err(Error::key("machine.loggp", problem));
     }
-    anchor(&mut machine, &start.inputs);
-    let is_free = |key: &str| !pins.iter().any(|pin| lies_in(key, pin));
-    let mut values = add_devices(&scenario, &mut machine, &rows, &is_free)?;
-    let equipped = with_machine(&scenario, &machine)?;
-    let pose = |rows: &[Row]| Problem::new(&equipped, &machine, rows, &is_free);
-    let (machine, fitted) = starts::search(&rows, &pose, watch)?.conclude()?;
+    make_paths_absolute(&mut machine, &start.inputs);
+    let mut values = devices::add_devices(&scenario, &mut machine, rows, is_free)?;
+    let with_devices = with_machine(&scenario, &machine)?;
+    let make_problem = |rows: &[Row]| Problem::new(&with_devices, &machine, rows, is_free);
+    let (machine, fitted) = starts::search(rows, &make_problem, report)?.conclude()?;
     values.extend(fitted);
-    let is_unseen = |key: &&str| {
-        stated(&machine, key).is_none() && (!key.starts_with("gpu") || machine.get("gpu").is_some())
-    };
-    let unseen = keys::BASIC.into_iter().filter(is_unseen).collect();
-    let comparison =
-        compare(&with_machine(&scenario, &machine)?, &rows, &Extras::default(), &|_| watch(1.0))?;
-    Ok(Calibration { machine, values, unseen, comparison })
+
+    let stated = |key: &str| key_path::get(&machine, key);
+    values.iter_mut().for_each(|fitted| fitted.value = stated(&fitted.key).cloned().unwrap_or_default());
+    let is_absent_gpu = |key: &str| key_path::is_within(key, key!(gpu)) && stated(key!(gpu)).is_none();
+    let unseen = keys::EXPECTED_COSTS.into_iter().filter(|key| stated(key).is_none() && !is_absent_gpu(key));
+    let comparison = compare(&with_machine(&scenario, &machine)?, rows, |_| true, 0, &|_| report(1.0))?;
+    let mut result =
+        Calibration { unseen: unseen.collect(), machine, values, comparison, yaml: String::new() };
+    result.yaml = machine_file::write(&result, start.text());
+    Ok(result)
 }
 
 impl Calibration {
     /// One line on how well it fits.
     pub fn summary(&self) -> String {
-        let (rows, median, p90) = self
-            .comparison
-            .score(Role::Fit)
-            .map_or((0, 0.0, 0.0), |score| (score.rows, score.median, score.p90));
+        let Some(score) = self.comparison.score(Role::Fit) else {
+            return "No row could be scored.".to_owned();
+        };
+        let (rows, median, p90) = (score.rows, score.median * 100.0, score.p90 * 100.0);
+        let s = if rows == 1 { "" } else { "s" };
         format!(
-            "Fitted to {rows} row{}, with a median error of {:.1}% and a 90th percentile of {:.1}%.",
-            if rows == 1 { "" } else { "s" },
-            median * 100.0,
-            p90 * 100.0
+            "Fitted to {rows} row{s}, with a median error of {median:.1}% and a 90th percentile of {p90:.1}%."
         )
     }
 
-    /// The machine as a file. Values that were not fitted keep their comments from the YAML text `start`.
-    pub fn yaml(&self, start: &str) -> String {
-        let mut heading = format!("Written by `hopsim calibrate`.\n{}\n", self.summary());
-        heading +=
-            "A value that is not determined on its own gives the right times together with the others,\n";
-        heading += "but is no basis for a what-if question about that key.\n";
-        if !self.unseen.is_empty() {
-            heading += "No row shows these costs, so they are left out:\n";
-            heading.extend(self.unseen.chunks(3).map(|keys| format!("  {}\n", keys.join(", "))));
+    /// Why the machine should not be used, if the fit is that poor.
+    pub fn warning(&self) -> Option<&'static str> {
+        self.comparison.scores.iter().any(|score| score.median > POOR_FIT).then_some(
+            "the fit is poor, so do not rely on this machine; check the link rate, each file's nodes and the pins",
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_search_tries_exactly_the_keys_that_the_table_calls_discrete() {
+        let tried = &fittable_keys()[keys::CONTINUOUS_KEYS.len()..];
+        for field in keys::DISCRETE_FIELDS {
+            assert!(tried.iter().any(|key| key_path::is_within(key, field)), "{field} has no options");
         }
-        file::write(&heading, &self.machine, &self.values, start)
+        for key in tried {
+            assert!(keys::DISCRETE_FIELDS.iter().any(|field| key_path::is_within(key, field)), "{key}");
+        }
+    }
+
+    #[test]
+    fn a_machine_takes_every_typical_value_and_every_option() {
+        let typical = keys::CONTINUOUS_KEYS.iter().map(|spec| {
+            (spec.key.to_owned(), spec.dimension.value(spec.dimension.cost(spec.typical).unwrap(), 4))
+        });
+        let options = discrete::discrete_keys(true).into_iter().flat_map(|discrete| {
+            discrete.options.into_iter().skip(1).map(move |option| (discrete.key.clone(), option))
+        });
+        for (key, value) in typical.chain(options) {
+            let mut machine = json!({});
+            key_path::set(&mut machine, &key, value).unwrap();
+            assert!(Machine::from_keys(&machine).is_ok(), "{machine}");
+        }
     }
 }

@@ -1,324 +1,311 @@
-//! The search: switch on each optional cost, try each option of each choice, refit, keep what pays.
+//! A local search over the discrete keys, and over which optional costs are on.
 //!
-//! It starts by taking the rows for noisy, so that all of them pull, and tightens from round to round.
+//! Each step changes one thing, refits the continuous keys, and keeps the change if the loss falls. A round
+//! takes every step once. The first round assumes much noise, so that no row counts as an outlier, and each
+//! later round assumes less.
 
+use hopsim_scenario::key_path;
 use hopsim_sim::{Result, Size};
 use hopsim_workloads::benchmark::Name;
 
-use super::keys::{Acts, Choice, Dimension, Presence};
-use super::linear::Linear;
-use super::problem::{Guess, Problem, Target};
-use super::solve::{RIVALRY, TOLL};
-use crate::Watch;
-use crate::measurement::quantile;
+use super::discrete::{DiscreteKey, Effect};
+use super::keys::{Presence, key};
+use super::linear::LinearModel;
+use super::loss::{COMPLEXITY_PENALTY, PLAUSIBLE_MARGIN};
+use super::problem::{Parameters, Problem};
+use super::targets::Target;
+use crate::ReportProgress;
+use crate::statistics::median;
 
 /// The least noise that each round assumes.
-const ROUNDS: [f64; 5] = [0.12, 0.06, 0.03, 0.012, 0.005];
-/// So many of them settle the ways and the ceilings, and are too coarse for the limits.
-const COARSE: usize = 2;
-/// After the first fine round, a size is tried only so many steps to either side.
-const NEARBY: usize = 2;
-/// A gain in misfit that is not worth another step.
-const NEGLIGIBLE: f64 = 0.2;
-/// The change in some row at which a cost that is being switched on has a slope to follow.
-const NOTICEABLE: f64 = 0.04;
+const ROUND_NOISE: [f64; 5] = [0.12, 0.06, 0.03, 0.012, 0.005];
+/// The first two rounds choose modes and rate caps. They assume too much noise to place the size limits.
+const COARSE_ROUNDS: usize = 2;
+/// After the first fine round, a size is tried only this many steps to either side.
+const NEARBY_SIZES: usize = 2;
+/// A fall in the loss that is not worth another step.
+const NEGLIGIBLE_GAIN: f64 = 0.2;
+/// A cost that is switched on starts where it changes some target by this share, so that it has a slope.
+const NOTICEABLE_CHANGE: f64 = 0.04;
 
+/// A search, and the best that it has found.
 pub struct Search {
     pub problem: Problem,
-    pub best: Linear,
+    pub best: LinearModel,
     /// The share by which a good row is off.
     pub noise: f64,
-    /// For each step of a round, the mechanisms that did about as well as the best when it last ran,
-    /// as how far they move the logarithm of each cost.
-    pub rivals: Vec<Vec<Vec<f64>>>,
+    /// For each step of a round, the alternatives that did about as well as the best when it last ran.
+    /// Each is held as how far it moves the logarithm of each cost.
+    pub alternatives: Vec<Vec<Vec<f64>>>,
+    /// The step of the round that is being taken.
     step: usize,
 }
 
-/// Whether a change between two sizes of a limit or chunk can alter a target.
-fn reaches(choice: &Choice, sizes: [Option<f64>; 2], target: &Target) -> bool {
-    let (row, ranks) = (&target.stand_in, f64::from(target.stand_in.experiment.ranks()));
-    let (true, [Some(a), Some(b)]) = (choice.acts != Acts::Otherwise, sizes) else { return true };
-    let is_cut = row.experiment.is_collective() || row.experiment.benchmark == Name::RingShift;
-    let range = if is_cut { ranks } else { 1.0 };
-    row.bytes as f64 * range > a.min(b)
-        && (choice.acts == Acts::AsChunk || row.bytes as f64 / range <= a.max(b))
+/// Whether changing `key` from one of two `options` to the other can alter a target that it affects.
+fn can_alter(key: &DiscreteKey, options: [usize; 2], target: &Target) -> bool {
+    let [Some(a), Some(b)] = options.map(|option| key.size(option)) else { return true };
+    let (row, ranks) = (&target.proxy, f64::from(target.proxy.experiment.ranks()));
+    // The messages of these benchmarks may be larger or smaller than the row's size by the number of ranks.
+    let is_resized = row.experiment.is_collective() || row.experiment.benchmark == Name::RingShift;
+    let range = if is_resized { ranks } else { 1.0 };
+    row.bytes as f64 * range > a.min(b).0 as f64
+        && (key.effect == Effect::ChunkSize || row.bytes as f64 / range <= a.max(b).0 as f64)
 }
 
 impl Search {
-    /// Searches from `guess`. The choices that are `trusted` stay as they are in the first, coarse rounds.
-    pub fn run(mut problem: Problem, guess: Guess, trusted: &[usize], watch: Watch) -> Result<Search> {
-        problem.correct_stand_ins(&guess)?;
-        let best = problem.linearise(guess.clone(), problem.all_times(&guess)?, None)?;
-        let choices = problem.choices.len();
-        let mut search =
-            Search { problem, best, noise: 4.0 * ROUNDS[0], rivals: vec![Vec::new(); choices + 1], step: 0 };
+    /// Searches from `start`. The discrete keys with the indices `held` do not change in the coarse rounds.
+    pub fn run(
+        mut problem: Problem,
+        start: Parameters,
+        held: &[usize],
+        report: ReportProgress,
+    ) -> Result<Search> {
+        problem.rescale_proxies(&start)?;
+        let best = problem.linearise(start.clone(), problem.times(&start)?, None)?;
+        // The modes come first, or a rate cap would make up for a wrong mode. Then one step switches the
+        // optional costs, and the sizes come last.
+        let modes = problem.discrete.iter().take_while(|key| key.effect == Effect::Mode).count();
+        let (steps, noise) = (problem.discrete.len() + 1, 4.0 * ROUND_NOISE[0]);
+        let mut search = Search { problem, best, noise, alternatives: vec![Vec::new(); steps], step: 0 };
         search.best = search.refined(search.best.clone(), 4)?;
-        // Which way the data takes comes first, or a ceiling would stand in for a wrong way.
-        let ways = search.problem.choices.iter().take_while(|choice| choice.acts == Acts::Otherwise).count();
         let mut has_changed = true;
-        for (round, least) in ROUNDS.into_iter().enumerate() {
-            let before = search.noise;
-            search.noise = search.typical_error().max(least);
-            if round > COARSE && !has_changed && search.noise > 0.8 * before {
+        for (round, least_noise) in ROUND_NOISE.into_iter().enumerate() {
+            let (is_late, noise_before) = (round > COARSE_ROUNDS, search.noise);
+            let errors = search.problem.log_errors(&search.best.seconds);
+            search.noise = (1.3 * median(errors.map(f64::abs))).max(least_noise);
+            if is_late && !has_changed && search.noise > 0.8 * noise_before {
                 break;
             }
-            search.settle()?;
+            search.converge()?;
             has_changed = false;
-            for step in 0..=choices {
-                watch((round as f64 + step as f64 / (choices + 1) as f64) / ROUNDS.len() as f64)?;
+            for step in 0..steps {
+                report((round as f64 + step as f64 / steps as f64) / ROUND_NOISE.len() as f64)?;
                 search.step = step;
-                let choice = step - usize::from(step > ways);
+                let index = step - usize::from(step > modes);
                 has_changed |= match () {
-                    () if step == ways => search.toggle_all()?,
-                    () if round < COARSE && trusted.contains(&choice) => false,
-                    () if round > COARSE && step < ways => false,
-                    () => search.choose(choice, if round <= COARSE { usize::MAX } else { NEARBY })?,
+                    () if step == modes => search.toggle_optional_costs()?,
+                    () if round < COARSE_ROUNDS && held.contains(&index) || is_late && step < modes => false,
+                    () => search.try_options(index, if is_late { NEARBY_SIZES } else { usize::MAX })?,
                 };
             }
         }
-        search.settle()?;
+        search.converge()?;
         Ok(search)
     }
 
-    fn typical_error(&self) -> f64 {
-        let errors = self.problem.targets.iter().zip(&self.best.seconds);
-        1.3 * quantile(errors.map(|(target, seconds)| (seconds / target.seconds).ln().abs()), 0.5)
+    fn loss(&self, model: &LinearModel) -> f64 {
+        self.problem.loss(&model.parameters, &model.seconds, self.noise)
     }
 
-    fn misfit(&self, linear: &Linear) -> f64 {
-        self.problem.misfit(&linear.guess, &linear.seconds, self.noise)
-    }
-
-    /// Checks the stand-ins against their rows, and fits the amounts to the end.
-    fn settle(&mut self) -> Result<()> {
-        self.problem.correct_stand_ins(&self.best.guess)?;
-        self.best = self.refined(self.at(self.best.guess.clone())?, 8)?;
+    /// Checks the proxies against their rows, and fits the continuous keys until they converge.
+    fn converge(&mut self) -> Result<()> {
+        self.problem.rescale_proxies(&self.best.parameters)?;
+        self.best = self.refined(self.resimulated(&self.best)?, 8)?;
         Ok(())
     }
 
-    /// The model at another guess.
-    pub fn at(&self, guess: Guess) -> Result<Linear> {
-        let seconds = self.problem.all_times(&guess)?;
-        self.problem.linearise(guess, seconds, Some(&self.best))
+    /// `model` with all its times simulated again.
+    fn resimulated(&self, model: &LinearModel) -> Result<LinearModel> {
+        self.problem.linearise(model.parameters.clone(), self.problem.times(&model.parameters)?, Some(model))
     }
 
-    /// Follows the linear model for at most `steps` steps, as far as the simulator bears it out.
-    fn refined(&self, mut linear: Linear, steps: usize) -> Result<Linear> {
+    /// Moves towards the optimum of `model` at most `steps` times, while the simulator confirms a gain.
+    fn refined(&self, mut model: LinearModel, steps: usize) -> Result<LinearModel> {
         let problem = &self.problem;
         'steps: for _ in 0..steps {
-            let now = self.misfit(&linear);
-            let (goal, promised) = problem.solve(&linear, self.noise, |_| true);
-            if promised > now - NEGLIGIBLE {
+            let loss = self.loss(&model);
+            let (optimum, predicted_loss) = problem.solve(&model, self.noise, |_| true);
+            if predicted_loss > loss - NEGLIGIBLE_GAIN {
                 break;
             }
-            // Raising a ceiling helps only until the next is reached, which no slope shows.
-            let is_smooth = |unknown: usize| problem.unknowns[unknown].amount.presence != Presence::Ceiling;
-            for attempt in 0..4 {
-                let guess = match attempt {
-                    2 => problem.solve(&linear, self.noise, is_smooth).0,
-                    _ => self.between(&linear.guess, &goal, [1.0, 0.4, 0.0, 0.1][attempt]),
+            // Shares of the way to the optimum. `None` solves again with the rate caps held, because raising
+            // a cap helps only until the next one is reached, which no slope shows.
+            for share in [Some(1.0), Some(0.4), None, Some(0.1)] {
+                let is_smooth = |unknown: usize| problem.unknowns[unknown].spec.presence != Presence::RateCap;
+                let parameters = match share {
+                    Some(share) => self.interpolated(&model.parameters, &optimum, share),
+                    None => problem.solve(&model, self.noise, is_smooth).0,
                 };
-                let seconds = problem.all_times(&guess)?;
-                let gain = now - problem.misfit(&guess, &seconds, self.noise);
-                if gain > NEGLIGIBLE / 2.0 {
-                    linear = problem.linearise(guess, seconds, Some(&linear))?;
+                let seconds = problem.times(&parameters)?;
+                if loss - problem.loss(&parameters, &seconds, self.noise) > NEGLIGIBLE_GAIN / 2.0 {
+                    model = problem.linearise(parameters, seconds, Some(&model))?;
                     continue 'steps;
                 }
             }
             break;
         }
-        Ok(linear)
+        Ok(model)
     }
 
-    fn between(&self, from: &Guess, to: &Guess, share: f64) -> Guess {
-        let costs = from
-            .costs
-            .iter()
-            .zip(&to.costs)
-            .map(|(from, to)| from.zip(*to).map(|(from, to)| from + (to - from) * share));
-        self.problem.whole_bytes(Guess { costs: costs.collect(), options: to.options.clone() })
+    fn interpolated(&self, from: &Parameters, to: &Parameters, share: f64) -> Parameters {
+        let pairs = from.costs.iter().zip(&to.costs).map(|(from, to)| from.zip(*to));
+        let costs = pairs.map(|pair| pair.map(|(from, to)| from + (to - from) * share));
+        self.problem.with_costs(to, costs.collect())
     }
 
-    /// The model without the optional costs that no row feels, and its misfit if it were refitted.
-    fn promise(&self, linear: &mut Linear) -> f64 {
-        self.prune(linear);
-        self.problem.solve(linear, self.noise, |_| true).1
-    }
-
-    fn prune(&self, linear: &mut Linear) {
+    /// Switches off the optional costs that have no influence on any target.
+    fn pruned(&self, mut model: LinearModel) -> LinearModel {
         for (index, unknown) in self.problem.unknowns.iter().enumerate() {
-            if unknown.is_optional() && linear.influence(index) == 0.0 {
-                linear.guess.costs[index] = None;
+            if unknown.is_optional && model.influence(index) == 0.0 {
+                model.parameters.costs[index] = None;
             }
         }
+        model
     }
 
-    /// Refits the trials that promise a gain, and takes the best if it has one. Of two that are about as
-    /// good, the earlier wins.
-    fn take_best(&mut self, trials: impl IntoIterator<Item = (f64, Linear)>) -> Result<bool> {
-        let (mut bar, mut winner, mut tried) =
-            (self.misfit(&self.best) - NEGLIGIBLE, None, vec![self.best.clone()]);
-        for (promised, mut trial) in trials {
-            if promised < bar {
-                trial = self.refined(trial, 4)?;
-                self.prune(&mut trial);
-                if self.misfit(&trial) < bar {
-                    (bar, winner) = (self.misfit(&trial) - TOLL / 4.0, Some(trial.clone()));
+    /// A change to try: the loss that its linear model predicts after a refit, and that model.
+    fn trial(&self, model: LinearModel) -> (f64, LinearModel) {
+        let model = self.pruned(model);
+        (self.problem.solve(&model, self.noise, |_| true).1, model)
+    }
+
+    /// Refits the trials that predict a gain, and takes the best if it has one. Of two that are about as
+    /// good, the earlier wins. Returns whether anything changed.
+    fn take_best(&mut self, trials: impl IntoIterator<Item = (f64, LinearModel)>) -> Result<bool> {
+        let mut to_beat = self.loss(&self.best) - NEGLIGIBLE_GAIN;
+        let (mut winner, mut plausible) = (None, vec![self.best.clone()]);
+        for (predicted_loss, mut trial) in trials {
+            if predicted_loss < to_beat {
+                trial = self.pruned(self.refined(trial, 4)?);
+                if self.loss(&trial) < to_beat {
+                    (to_beat, winner) = (self.loss(&trial) - COMPLEXITY_PENALTY / 4.0, Some(trial.clone()));
                 }
             }
-            tried.extend((promised < bar + RIVALRY).then_some(trial));
+            plausible.extend((predicted_loss < to_beat + PLAUSIBLE_MARGIN).then_some(trial));
         }
-        let has_changed = winner.is_some();
-        if let Some(winner) = winner {
-            // A pruned ceiling may have hidden behind another, so the times are taken afresh.
-            self.best = winner;
-            self.best = self.at(self.best.guess.clone())?;
+        if let Some(winner) = &winner {
+            // A pruned rate cap may have been hidden behind another, so the times are simulated again.
+            self.best = self.resimulated(winner)?;
         }
-        self.rivals[self.step] = tried.iter().filter_map(|trial| self.as_rival(trial)).collect();
-        Ok(has_changed)
+        self.alternatives[self.step] =
+            plausible.iter().filter_map(|trial| self.as_alternative(trial)).collect();
+        Ok(winner.is_some())
     }
 
-    /// If `other`, refitted, does about as well as the best with other mechanisms: how far it moves each cost.
-    pub fn as_rival(&self, other: &Linear) -> Option<Vec<f64>> {
-        let mechanisms = |guess: &Guess| {
-            (guess.options.clone(), guess.costs.iter().map(Option::is_some).collect::<Vec<_>>())
-        };
-        if mechanisms(&other.guess) == mechanisms(&self.best.guess) {
+    /// If `other` has other mechanisms than the best, and does about as well once it is refitted: how far
+    /// it moves the logarithm of each cost.
+    pub fn as_alternative(&self, other: &LinearModel) -> Option<Vec<f64>> {
+        let (best, own) = (&self.best.parameters, &other.parameters);
+        let has_same_costs = own.costs.iter().map(Option::is_some).eq(best.costs.iter().map(Option::is_some));
+        if has_same_costs && own.options == best.options {
             return None;
         }
-        let (guess, misfit) = self.problem.solve(other, self.noise, |_| true);
-        let shift = |(index, best): (usize, &Option<f64>)| match guess.costs[index].zip(*best) {
+        let (refitted, loss) = self.problem.solve(other, self.noise, |_| true);
+        let shift = |index: usize| match refitted.costs[index].zip(best.costs[index]) {
             Some((cost, best)) if other.influence(index) > 0.0 => (cost / best).ln().abs(),
             _ if self.best.influence(index) == 0.0 => 0.0,
             _ => f64::INFINITY,
         };
-        (misfit < self.misfit(&self.best) + RIVALRY)
-            .then(|| self.best.guess.costs.iter().enumerate().map(shift).collect())
+        (loss < self.loss(&self.best) + PLAUSIBLE_MARGIN).then(|| (0..best.costs.len()).map(shift).collect())
     }
 
-    /// Switches optional amounts on or off, the best change first, for as long as that pays.
-    fn toggle_all(&mut self) -> Result<bool> {
-        let mut open: Vec<_> = (0..self.problem.unknowns.len())
-            .filter(|&index| self.problem.unknowns[index].is_optional())
-            .collect();
-        for turn in 0.. {
-            let (before, bar) = (self.best.guess.clone(), self.misfit(&self.best));
+    /// Switches optional costs on or off, the best change first, for as long as the loss falls.
+    fn toggle_optional_costs(&mut self) -> Result<bool> {
+        let count = self.problem.unknowns.len();
+        let mut untried: Vec<_> =
+            (0..count).filter(|&index| self.problem.unknowns[index].is_optional).collect();
+        for changes in 0..=count {
+            let (before, loss) = (self.best.parameters.costs.clone(), self.loss(&self.best));
             let mut trials = Vec::new();
-            for index in std::mem::take(&mut open) {
-                let mut trial = self.toggled(index)?;
-                let promised = self.promise(&mut trial);
-                open.extend((promised < bar || before.costs[index].is_some()).then_some(index));
-                trials.push((promised, trial));
+            for index in std::mem::take(&mut untried) {
+                let trial = self.trial(self.toggled(index)?);
+                untried.extend((trial.0 < loss || before[index].is_some()).then_some(index));
+                trials.push(trial);
             }
             if !self.take_best(trials)? {
-                return Ok(turn > 0);
+                return Ok(changes > 0);
             }
-            open.retain(|&index| before.costs[index].is_some() == self.best.guess.costs[index].is_some());
-            if turn == self.problem.unknowns.len() {
-                break;
-            }
+            untried.retain(|&index| before[index].is_some() == self.best.parameters.costs[index].is_some());
         }
         Ok(true)
     }
 
-    /// The model with an optional amount the other way: off if it is on, and else on.
-    fn toggled(&self, index: usize) -> Result<Linear> {
-        let (problem, mut guess) = (&self.problem, self.best.guess.clone());
+    /// The best model with one optional cost switched off if it is on, and on if it is off.
+    fn toggled(&self, index: usize) -> Result<LinearModel> {
+        let (problem, mut parameters) = (&self.problem, self.best.parameters.clone());
         let unknown = &problem.unknowns[index];
-        let shows = unknown.amount.shows;
+        let is_affected = |target: &Target| (unknown.spec.affects)(&target.row.experiment);
         let times =
-            |guess: &Guess| problem.times(guess, &self.best.seconds, &|target| shows(&target.row.experiment));
-        if guess.costs[index].take().is_none() {
-            // A ceiling has no slope until it is reached. From one that is far too low, the row that it
-            // slows most tells where that is; and likewise for a further cost.
-            let mut cost = unknown.expected * 30.0;
+            |parameters: &Parameters| problem.updated_times(parameters, &self.best.seconds, &is_affected);
+        if parameters.costs[index].take().is_none() {
+            // A rate cap has no slope until it is reached. So the cost starts far too high, and the target
+            // that it slows most tells how far it must fall to be just noticeable.
+            let mut cost = unknown.prior_cost * 30.0;
             for _ in 0..2 {
-                guess.costs[index] = Some(cost);
-                let rise = times(&guess)?
-                    .iter()
-                    .zip(&self.best.seconds)
-                    .map(|(new, old)| new / old)
-                    .fold(1.0, f64::max);
-                if rise < 1.0 + NOTICEABLE / 2.0 {
+                parameters.costs[index] = Some(cost);
+                let slowed = times(&parameters)?.into_iter().zip(&self.best.seconds);
+                let slowdown = slowed.map(|(new, old)| new / old).fold(1.0, f64::max);
+                if slowdown < 1.0 + NOTICEABLE_CHANGE / 2.0 {
                     break;
                 }
-                cost *= match unknown.amount.presence {
-                    Presence::Ceiling => (1.0 + NOTICEABLE) / rise,
-                    _ => NOTICEABLE / (rise - 1.0),
+                cost *= match unknown.spec.presence {
+                    Presence::RateCap => (1.0 + NOTICEABLE_CHANGE) / slowdown,
+                    Presence::Always | Presence::Optional => NOTICEABLE_CHANGE / (slowdown - 1.0),
                 };
             }
-            guess.costs[index] = Some(unknown.bounded(cost));
+            parameters.costs[index] = Some(unknown.bounded(cost));
         }
-        let seconds = times(&guess)?;
-        problem.linearise(guess, seconds, Some(&self.best))
+        let seconds = times(&parameters)?;
+        problem.linearise(parameters, seconds, Some(&self.best))
     }
 
-    /// The model with another option of one choice.
-    fn with_option(&self, near: &Linear, index: usize, option: usize) -> Result<Linear> {
-        let (problem, mut guess) = (&self.problem, near.guess.clone());
-        let (choice, before) =
-            (&problem.choices[index], std::mem::replace(&mut guess.options[index], option));
-        let sizes = [before, option].map(|option| Dimension::Size.cost(&choice.options[option]));
-        // An algorithm may also be part of another collective.
-        let is_algorithm = choice.key.starts_with("collectives.");
+    /// `model` with another option of the discrete key `index`.
+    fn with_option(&self, model: &LinearModel, index: usize, option: usize) -> Result<LinearModel> {
+        let (key, mut parameters) = (&self.problem.discrete[index], model.parameters.clone());
+        let before = std::mem::replace(&mut parameters.options[index], option);
+        // One collective's algorithm may also run as a part of another collective.
+        let is_algorithm = key_path::is_within(&key.key, key!(collectives));
         let may_differ = |target: &Target| {
             let experiment = &target.row.experiment;
-            (is_algorithm && experiment.is_collective() || (choice.shows)(experiment))
-                && reaches(choice, sizes, target)
+            (is_algorithm && experiment.is_collective() || (key.affects)(experiment))
+                && can_alter(key, [before, option], target)
         };
-        let seconds = problem.times(&guess, &near.seconds, &may_differ)?;
-        problem.linearise(guess, seconds, Some(near))
+        let seconds = self.problem.updated_times(&parameters, &model.seconds, &may_differ)?;
+        self.problem.linearise(parameters, seconds, Some(model))
     }
 
-    /// Tries the other options of a choice, up to `reach` sizes away, and refits the most promising.
-    fn choose(&mut self, index: usize, reach: usize) -> Result<bool> {
-        let (current, choice) = (self.best.guess.options[index], &self.problem.choices[index]);
-        let is_size = current > 0 && choice.acts != Acts::Otherwise;
-        let (bar, reach) = (self.misfit(&self.best), if is_size { reach } else { usize::MAX });
-        let mut trials: Vec<(f64, Linear)> = Vec::new();
-        // Outwards from the current size, so that each differs from the one before in few rows.
-        for side in [
-            (current + 1..choice.options.len()).collect(),
-            (1..current).rev().collect(),
-            vec![0; current.min(1)],
-        ] {
-            let (mut near, mut before, mut left) = (self.best.clone(), None, reach);
-            for option in side {
-                let trial = self.with_option(&near, index, option)?;
-                if before.is_none() || trial.seconds != near.seconds {
-                    let mut pruned = trial.clone();
-                    let promised = self.promise(&mut pruned);
-                    trials.push((promised, pruned));
-                    left -= 1;
-                    let is_hopeless =
-                        promised > bar + 10.0 * TOLL && before.is_some_and(|before| promised > before);
-                    if left == 0 || is_size && is_hopeless {
+    /// Tries the other options of the discrete key `index`, sizes up to `reach` steps away, and refits the
+    /// two that predict the lowest loss.
+    fn try_options(&mut self, index: usize, reach: usize) -> Result<bool> {
+        let (current, key) = (self.best.parameters.options[index], &self.problem.discrete[index]);
+        let is_size = current > 0 && key.effect != Effect::Mode;
+        let (hopeless, mut trials) = (self.loss(&self.best) + 10.0 * COMPLEXITY_PENALTY, Vec::new());
+        // Outwards from the current size, so that each differs from the one before in few targets.
+        let (larger, smaller) = ((current + 1..key.options.len()).collect(), (1..current).rev().collect());
+        let left_out = Vec::from_iter((current > 0).then_some(0));
+        for options in [larger, smaller, left_out] {
+            let (mut previous, mut previous_loss, mut tried) = (self.best.clone(), None, 0);
+            for option in options {
+                let model = self.with_option(&previous, index, option)?;
+                if previous_loss.is_none() || model.seconds != previous.seconds {
+                    let (loss, trial) = self.trial(model.clone());
+                    trials.push((loss, trial));
+                    tried += 1;
+                    let is_rising = previous_loss.is_some_and(|previous| loss > previous);
+                    if is_size && (tried == reach || loss > hopeless && is_rising) {
                         break;
                     }
-                    before = Some(promised);
+                    previous_loss = Some(loss);
                 }
-                near = trial;
+                previous = model;
             }
         }
         trials.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.take_best(trials.into_iter().take(2))
     }
 
-    /// The sizes between which a limit can lie without changing any row, and moves it to their middle.
-    /// The upper is `None` if no row is above it.
-    pub fn centre(&mut self, index: usize) -> Result<[Option<Size>; 2]> {
-        let (choice, current) = (&self.problem.choices[index], self.best.guess.options[index]);
+    /// Finds the sizes between which the limit `index` can lie without changing any target, and moves it to
+    /// their middle. The upper size is `None` if no target is above it.
+    pub fn centre_limit(&mut self, index: usize) -> [Option<Size>; 2] {
+        let (key, current) = (&self.problem.discrete[index], self.best.parameters.options[index]);
         let is_same = |option: &usize| {
-            let trial = self.with_option(&self.best, index, *option);
-            trial.is_ok_and(|trial| {
-                trial.seconds.iter().zip(&self.best.seconds).all(|(a, b)| (a / b - 1.0).abs() < 1e-3)
+            self.with_option(&self.best, index, *option).is_ok_and(|model| {
+                model.seconds.iter().zip(&self.best.seconds).all(|(a, b)| (a / b - 1.0).abs() < 1e-3)
             })
         };
         let low = (1..current).rev().take_while(is_same).last().unwrap_or(current);
-        let high = (current + 1..choice.options.len()).take_while(is_same).last().unwrap_or(current);
-        let size = |option: usize| choice.options.get(option)?.as_str()?.parse().ok();
-        let range = [size(low), size(high + 1)];
-        self.best.guess.options[index] = (low + high).div_ceil(2);
-        Ok(range)
+        let high = (current + 1..key.options.len()).take_while(is_same).last().unwrap_or(current);
+        self.best.parameters.options[index] = (low + high).div_ceil(2);
+        [key.size(low), key.size(high + 1)]
     }
 }

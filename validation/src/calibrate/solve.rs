@@ -1,104 +1,62 @@
-//! What makes one guess better than another, and the best guess under a linear model.
-//!
-//! The misfit is twice a negative log-likelihood. A row's relative error follows Student's t, whose
-//! long tails leave an outlier little pull. The logarithm of each cost is normal around its typical
-//! value, which settles what the rows leave open. Each mechanism that is switched on pays a toll.
+//! Minimises the loss under a linear model, by Levenberg-Marquardt. Nothing here simulates.
 
 use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
 use nalgebra::{DMatrix, DVector, Dyn, Owned};
 
 use super::keys::Dimension;
-use super::linear::Linear;
-use super::problem::{Guess, Problem, Unknown};
+use super::linear::LinearModel;
+use super::loss::{COMPLEXITY_PENALTY, prior_residual, target_residual};
+use super::problem::{Parameters, Problem};
 
-/// The degrees of freedom of Student's t.
-const TAILS: f64 = 2.0;
-/// The deviations from its typical value beyond which a cost is unusual.
-const UNUSUAL: f64 = 2.5;
-/// A noise at which every row pulls.
+/// A noise so wide that no row counts as an outlier.
 const WIDE_NOISE: f64 = 0.1;
-/// What a mechanism must gain to be switched on: as much as one row that is two deviations off.
-pub const TOLL: f64 = 4.0;
-/// A guess whose misfit is within this of the best cannot be ruled out.
-pub const RIVALRY: f64 = 2.0 * TOLL;
-/// Beside the rows, this deviation of a logarithm says nothing, but it keeps a matrix invertible.
-const NO_IDEA: f64 = 10.0;
+/// A prior so wide that it says nothing beside the rows. It keeps a matrix invertible.
+const FLAT_PRIOR_SIGMA: f64 = 10.0;
 
-/// The signed root of the misfit of a logarithmic error, and its derivative.
-fn residual(error: f64, weight: f64, noise: f64) -> (f64, f64) {
-    let (scaled, factor) = (error * error / (TAILS * noise * noise), weight * (TAILS + 1.0));
-    if scaled < 1e-12 {
-        let slope = (factor / TAILS).sqrt() / noise;
-        return (slope * error, slope);
-    }
-    let root = (factor * scaled.ln_1p()).sqrt();
-    (root.copysign(error), factor * scaled / (error.abs() * (1.0 + scaled) * root))
-}
-
-/// The signed root of the misfit of the logarithm of a cost, and its derivative. Past a few deviations
-/// the machine is evidently not typical, and the pull fades.
-fn prior(unknown: &Unknown, log: f64) -> (f64, f64) {
-    let off = (log - unknown.expected.ln()) / unknown.doubt;
-    if off.abs() <= UNUSUAL {
-        return (off, 1.0 / unknown.doubt);
-    }
-    let root = UNUSUAL * (1.0 + 2.0 * (off.abs() / UNUSUAL).ln()).sqrt();
-    (root.copysign(off), UNUSUAL * UNUSUAL / (off.abs() * root * unknown.doubt))
-}
-
-impl Problem {
-    /// The misfit of a guess whose times are `seconds`, if good rows are off by about the share `noise`.
-    pub fn misfit(&self, guess: &Guess, seconds: &[f64], noise: f64) -> f64 {
-        let rows = self.targets.iter().zip(seconds);
-        let rows = rows.map(|(target, seconds)| {
-            residual((seconds / target.seconds).ln(), target.weight, noise).0.powi(2)
-        });
-        let amounts = self.unknowns.iter().zip(&guess.costs).filter_map(|(unknown, cost)| {
-            let toll = if unknown.is_optional() { TOLL } else { 0.0 };
-            Some(prior(unknown, cost.as_ref()?.ln()).0.powi(2) + toll)
-        });
-        // Nearly every machine has the limits that the search starts from, so they come cheap.
-        let choices = self.choices.iter().zip(&guess.options).filter(|(_, option)| **option > 0);
-        let choices = choices.map(|(choice, _)| if choice.first > 0 { TOLL / 4.0 } else { TOLL });
-        rows.chain(amounts).chain(choices).sum()
-    }
-}
-
-/// Least squares over the logarithms of the costs that are `free`.
-struct Squares<'a> {
+/// The loss as a sum of squares over the logarithms of some costs.
+struct LeastSquares<'a> {
     problem: &'a Problem,
-    linear: &'a Linear,
+    model: &'a LinearModel,
     noise: f64,
-    /// A factor on the weight of every row.
-    zeal: f64,
+    /// A factor on the weight of every target, against the priors.
+    target_weight: f64,
+    /// The unknowns that may change.
     free: Vec<usize>,
+    /// The logarithm of the cost of each of those.
     logs: DVector<f64>,
+    /// The cost of every unknown.
     costs: Vec<Option<f64>>,
 }
 
-impl<'a> Squares<'a> {
-    fn new(problem: &'a Problem, linear: &'a Linear, noise: f64, is_free: impl Fn(usize) -> bool) -> Self {
-        let costs = linear.guess.costs.clone();
-        let free: Vec<_> =
-            (0..costs.len()).filter(|&unknown| costs[unknown].is_some() && is_free(unknown)).collect();
-        let logs = DVector::from_iterator(
-            free.len(),
-            free.iter().filter_map(|&unknown| costs[unknown].map(f64::ln)),
-        );
-        Squares { problem, linear, noise, zeal: 1.0, free, logs, costs }
+impl<'a> LeastSquares<'a> {
+    fn new(
+        problem: &'a Problem,
+        model: &'a LinearModel,
+        noise: f64,
+        is_free: impl Fn(usize) -> bool,
+    ) -> Self {
+        let costs = model.parameters.costs.clone();
+        let free = (0..costs.len()).filter(|&unknown| is_free(unknown));
+        let (free, logs) = free.filter_map(|unknown| Some((unknown, costs[unknown]?.ln()))).unzip();
+        LeastSquares { problem, model, noise, target_weight: 1.0, free, logs: DVector::from_vec(logs), costs }
     }
 
     /// A target's time. Far from where it was made, a linear model could make it negative.
     fn seconds(&self, target: usize) -> f64 {
-        self.linear.foretold(target, &self.costs).max(self.linear.seconds[target] * 0.01)
+        self.model.predict(target, &self.costs).max(self.model.seconds[target] * 0.01)
     }
 
     fn residual(&self, index: usize, seconds: f64) -> (f64, f64) {
         let target = &self.problem.targets[index];
-        residual((seconds / target.seconds).ln(), target.weight * self.zeal, self.noise)
+        target_residual((seconds / target.seconds).ln(), target.weight * self.target_weight, self.noise)
     }
 
-    /// The derivatives of the rows' residuals, and below them those that `of_prior` gives for each free unknown.
+    /// The residual of the prior of the free unknown in `column`, and its derivative.
+    fn prior(&self, column: usize) -> (f64, f64) {
+        prior_residual(&self.problem.unknowns[self.free[column]], self.logs[column])
+    }
+
+    /// The Jacobian: a row for each target, and below those a diagonal with what `of_prior` gives.
     fn derivatives(&self, of_prior: impl Fn(usize) -> f64) -> DMatrix<f64> {
         let (rows, columns) = (self.problem.targets.len(), self.free.len());
         let mut matrix = vec![0.0; (rows + columns) * columns];
@@ -106,18 +64,16 @@ impl<'a> Squares<'a> {
             let seconds = self.seconds(row);
             let factor = self.residual(row, seconds).1 / seconds;
             for (column, &unknown) in self.free.iter().enumerate() {
-                let slope = self.linear.slopes[row][unknown] * self.costs[unknown].unwrap_or(0.0);
+                let slope = self.model.slopes[row][unknown] * self.costs[unknown].unwrap_or(0.0);
                 matrix[column * (rows + columns) + row] = factor * slope;
             }
         }
-        for column in 0..columns {
-            matrix[column * (rows + columns) + rows + column] = of_prior(column);
-        }
+        (0..columns).for_each(|column| matrix[column * (rows + columns) + rows + column] = of_prior(column));
         DMatrix::from_vec(rows + columns, columns, matrix)
     }
 }
 
-impl LeastSquaresProblem<f64, Dyn, Dyn> for Squares<'_> {
+impl LeastSquaresProblem<f64, Dyn, Dyn> for LeastSquares<'_> {
     type ResidualStorage = Owned<f64, Dyn>;
     type JacobianStorage = Owned<f64, Dyn, Dyn>;
     type ParameterStorage = Owned<f64, Dyn>;
@@ -134,73 +90,76 @@ impl LeastSquaresProblem<f64, Dyn, Dyn> for Squares<'_> {
     }
 
     fn residuals(&self) -> Option<DVector<f64>> {
-        let rows = (0..self.problem.targets.len()).map(|row| self.residual(row, self.seconds(row)).0);
-        let unknowns = self.free.iter().map(|&unknown| &self.problem.unknowns[unknown]);
-        let priors = unknowns.zip(&self.logs).map(|(unknown, log)| prior(unknown, *log).0);
-        Some(DVector::from_vec(rows.chain(priors).collect()))
+        let targets = (0..self.problem.targets.len()).map(|row| self.residual(row, self.seconds(row)).0);
+        let priors = (0..self.free.len()).map(|column| self.prior(column).0);
+        Some(DVector::from_vec(targets.chain(priors).collect()))
     }
 
     fn jacobian(&self) -> Option<DMatrix<f64>> {
-        Some(self.derivatives(|column| prior(&self.problem.unknowns[self.free[column]], self.logs[column]).1))
+        Some(self.derivatives(|column| self.prior(column).1))
     }
 }
 
 impl Problem {
-    /// The best guess if `linear` held everywhere, and its misfit. Only unknowns that `may_move` change.
-    pub fn solve(&self, linear: &Linear, noise: f64, may_move: impl Fn(usize) -> bool) -> (Guess, f64) {
-        // A ceiling that nothing reaches would only drift back to its typical value.
-        let is_free = |unknown| {
-            may_move(unknown) && (!self.unknowns[unknown].is_optional() || linear.influence(unknown) > 0.0)
-        };
-        let descend = |stages: &[(f64, f64)]| {
-            let mut squares = Squares::new(self, linear, noise, is_free);
-            for &(noise, zeal) in if squares.free.is_empty() { &[] } else { stages } {
+    /// The best parameters if `model` held everywhere, and their loss. Only unknowns that `may_move` change.
+    pub fn solve(
+        &self,
+        model: &LinearModel,
+        noise: f64,
+        may_move: impl Fn(usize) -> bool,
+    ) -> (Parameters, f64) {
+        // A rate cap that nothing reaches would only drift back to its prior.
+        let is_free =
+            |index| may_move(index) && (!self.unknowns[index].is_optional || model.influence(index) > 0.0);
+        let minimise = |stages: &[(f64, f64)]| {
+            let mut squares = LeastSquares::new(self, model, noise, is_free);
+            for &(noise, target_weight) in if squares.free.is_empty() { &[] } else { stages } {
                 let solver =
                     LevenbergMarquardt::new().with_ftol(1e-3).with_stepbound(0.1).with_scale_diag(false);
-                squares = solver.with_patience(3).minimize(Squares { noise, zeal, ..squares }).0;
+                squares =
+                    solver.with_patience(3).minimize(LeastSquares { noise, target_weight, ..squares }).0;
             }
             let seconds: Vec<_> = (0..self.targets.len()).map(|target| squares.seconds(target)).collect();
-            let guess =
-                self.whole_bytes(Guess { costs: squares.costs, options: linear.guess.options.clone() });
-            let misfit = self.misfit(&guess, &seconds, noise);
-            (guess, misfit)
+            let parameters = self.with_costs(&model.parameters, squares.costs);
+            let loss = self.loss(&parameters, &seconds, noise);
+            (parameters, loss)
         };
-        // Rows that are far off look like outliers, unless the noise is widened first. If several are
-        // wildly off, the typical values may be what holds them there, so the rows get the upper hand.
-        let errors =
-            self.targets.iter().zip(&linear.seconds).map(|(target, seconds)| (seconds / target.seconds).ln());
-        let is_wild = errors.filter(|error| error.abs() > 1.0).count() > 1;
+        // Targets that are far off look like outliers, unless a stage with a wider noise comes first. If
+        // several are very far off, the priors may be what holds them there, so an even earlier stage
+        // gives the targets far more weight.
+        let has_gross_errors = self.log_errors(&model.seconds).filter(|error| error.abs() > 1.0).count() > 1;
         let stages = [(0.5, 30.0), (WIDE_NOISE, 1.0), (noise, 1.0)];
-        let mut best = descend(&stages[2..]);
-        for first in [1, 0].into_iter().filter(|first| noise < WIDE_NOISE && (*first == 1 || is_wild)) {
-            let other = descend(&stages[first..]);
-            if other.1 < best.1 - TOLL / 4.0 {
+        let mut best = minimise(&stages[2..]);
+        for first in
+            [1, 0].into_iter().filter(|&first| noise < WIDE_NOISE && (first == 1 || has_gross_errors))
+        {
+            let other = minimise(&stages[first..]);
+            if other.1 < best.1 - COMPLEXITY_PENALTY / 4.0 {
                 best = other;
             }
         }
         best
     }
 
-    /// The guess with its sizes rounded, as the simulator will see them.
-    pub fn whole_bytes(&self, mut guess: Guess) -> Guess {
-        for (unknown, cost) in self.unknowns.iter().zip(&mut guess.costs) {
-            *cost = cost
-                .map(|cost| if unknown.amount.dimension == Dimension::Size { cost.round() } else { cost });
+    /// `parameters` with other `costs`. Sizes are rounded to whole bytes, as the simulator will see them.
+    pub fn with_costs(&self, parameters: &Parameters, mut costs: Vec<Option<f64>>) -> Parameters {
+        let all = self.unknowns.iter().zip(&mut costs);
+        for (_, cost) in all.filter(|(unknown, _)| unknown.spec.dimension == Dimension::Size) {
+            *cost = cost.map(f64::round);
         }
-        guess
+        Parameters { costs, options: parameters.options.clone() }
     }
 
-    /// For each unknown, the standard deviation of its logarithm that the rows alone leave.
-    pub fn deviations(&self, linear: &Linear, noise: f64) -> Vec<f64> {
-        let squares = Squares::new(self, linear, noise, |_| true);
-        let derivatives = squares.derivatives(|_| 1.0 / NO_IDEA);
-        let mut deviations = vec![NO_IDEA; self.unknowns.len()];
-        if let Some(covariance) = derivatives.tr_mul(&derivatives).cholesky().map(|factors| factors.inverse())
-        {
+    /// For each unknown, the standard deviation of the logarithm of its cost, from the targets alone.
+    pub fn standard_errors(&self, model: &LinearModel, noise: f64) -> Vec<f64> {
+        let squares = LeastSquares::new(self, model, noise, |_| true);
+        let jacobian = squares.derivatives(|_| 1.0 / FLAT_PRIOR_SIGMA);
+        let mut errors = vec![FLAT_PRIOR_SIGMA; self.unknowns.len()];
+        if let Some(covariance) = jacobian.tr_mul(&jacobian).cholesky().map(|factors| factors.inverse()) {
             for (column, &unknown) in squares.free.iter().enumerate() {
-                deviations[unknown] = covariance[(column, column)].sqrt();
+                errors[unknown] = covariance[(column, column)].sqrt();
             }
         }
-        deviations
+        errors
     }
 }

@@ -1,25 +1,27 @@
-//! What the rows say about each value that was fitted.
+//! How well the rows determine each value that was fitted.
 
 use hopsim_sim::Result;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::keys::{Acts, TWINS, companions};
-use super::problem::stated;
+use super::discrete::{Effect, implied_keys};
+use super::keys::CONFOUNDED_PAIRS;
+use super::loss::PLAUSIBLE_MARGIN;
+use super::problem::Parameters;
 use super::search::Search;
-use super::solve::RIVALRY;
 
-/// A value is determined if it is this close to the truth,
+/// The largest uncertainty of a value that is [`Verdict::Determined`].
 const DETERMINED: f64 = 0.05;
-/// and rough if it is this close,
+/// The same for [`Verdict::Rough`].
 const ROUGH: f64 = 0.5;
-/// at so many standard deviations.
-const CONFIDENCE: f64 = 3.0;
-/// A cost below this share of every row's time is left out.
-const TRACE: f64 = 0.001;
+/// An uncertainty is this many standard deviations.
+const SIGMAS: f64 = 3.0;
+/// A cost below this share of every target's time is left out.
+const NEGLIGIBLE_SHARE: f64 = 0.001;
+/// The significant digits of a fitted value.
 const DIGITS: usize = 4;
 
-/// How well the rows fix a value.
+/// How well the rows determine a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -27,7 +29,7 @@ pub enum Verdict {
     Determined,
     /// Within 50%.
     Rough,
-    /// Only together with others. Typical values settle the split.
+    /// Only together with others. Typical values decide how their sum is split.
     Undetermined,
     /// The best of a few alternatives, such as a limit between two measured sizes.
     Chosen,
@@ -40,7 +42,7 @@ pub struct Fitted {
     pub key: String,
     /// As the machine states it.
     pub value: Value,
-    /// How well the rows fix it.
+    /// How well the rows determine it.
     pub verdict: Verdict,
     /// The share by which it may be off, unless it is undetermined or chosen.
     pub uncertainty: Option<f64>,
@@ -48,84 +50,101 @@ pub struct Fitted {
     pub remark: String,
 }
 
+impl Fitted {
+    /// The verdict on `key`. Its value is filled in once the machine is final.
+    pub(super) fn new(key: &str, verdict: Verdict, remark: impl Into<String>) -> Fitted {
+        Fitted { key: key.to_owned(), value: Value::Null, verdict, uncertainty: None, remark: remark.into() }
+    }
+}
+
 impl Search {
-    /// The twin that explains the rows as well if the two change places.
-    fn rival(&self, key: &str) -> Result<Option<&'static str>> {
-        let position = |key: &str| self.problem.unknowns.iter().position(|unknown| unknown.amount.key == key);
-        for [a, b] in TWINS.into_iter().filter(|twins| twins.contains(&key)) {
-            let (Some(first), Some(second)) = (position(a), position(b)) else { continue };
-            let mut guess = self.best.guess.clone();
-            guess.costs.swap(first, second);
-            let is_alike = guess.costs[first]
-                .zip(guess.costs[second])
-                .is_some_and(|(a, b)| (a / b).ln().abs() < DETERMINED / 2.0);
-            // Both misfits take the costs of the best guess, so that only the rows speak.
-            let misfit = |seconds: &[f64]| self.problem.misfit(&self.best.guess, seconds, self.noise);
-            if !is_alike && misfit(&self.problem.all_times(&guess)?) < misfit(&self.best.seconds) + RIVALRY {
+    /// The key with which `key` can swap values and explain the rows as well, if there is one.
+    fn confounded_with(&self, key: &str) -> Result<Option<&'static str>> {
+        let Search { problem, best, noise, .. } = self;
+        for [a, b] in CONFOUNDED_PAIRS.into_iter().filter(|pair| pair.contains(&key)) {
+            let [Some(first), Some(second)] = [a, b].map(|key| problem.unknown_index(key)) else { continue };
+            let mut swapped = best.parameters.clone();
+            swapped.costs.swap(first, second);
+            let costs = swapped.costs[first].zip(swapped.costs[second]);
+            let are_alike = costs.is_some_and(|(a, b)| (a / b).ln().abs() < DETERMINED / 2.0);
+            // Both losses take the best parameters, so that the priors cancel and only the times count.
+            let loss = |seconds: &[f64]| problem.loss(&best.parameters, seconds, *noise);
+            if !are_alike && loss(&problem.times(&swapped)?) < loss(&best.seconds) + PLAUSIBLE_MARGIN {
                 return Ok(Some(if key == a { b } else { a }));
             }
         }
         Ok(None)
     }
 
-    /// The fitted machine, and each value that was set in it.
-    pub fn conclude(mut self) -> Result<(Value, Vec<Fitted>)> {
-        let guess = self.best.guess.clone();
-        self.best = self.problem.linearise(guess, self.best.seconds.clone(), None)?;
-        let (deviations, mut values) = (self.problem.deviations(&self.best, self.noise), Vec::new());
-        let mut fitted = |key: &str, verdict, uncertainty, remark| {
-            values.push(Fitted { key: key.to_owned(), value: Value::Null, verdict, uncertainty, remark });
-        };
-        for index in 0..self.problem.choices.len() {
-            let remark = match self.problem.choices[index].acts {
-                _ if self.best.guess.options[index] == 0 => continue,
-                Acts::AsLimit => match self.centre(index)? {
+    /// The verdicts on the discrete keys that are set. Each size limit moves to the middle of its range.
+    fn discrete_verdicts(&mut self) -> Vec<Fitted> {
+        let mut verdicts = Vec::new();
+        for index in 0..self.problem.discrete.len() {
+            let remark = match self.problem.discrete[index].effect {
+                _ if self.best.parameters.options[index] == 0 => continue,
+                Effect::SizeLimit => match self.centre_limit(index) {
                     [Some(low), Some(high)] => format!("at least {low} and below {high}"),
                     [low, _] => format!("at least {}", low.unwrap_or_default()),
                 },
-                Acts::AsChunk => "the best power of two".to_owned(),
-                Acts::Otherwise => "the best of the alternatives".to_owned(),
+                Effect::ChunkSize => "the best power of two".to_owned(),
+                Effect::Mode => "the best of the alternatives".to_owned(),
             };
-            let choice = &self.problem.choices[index];
-            fitted(&choice.key, Verdict::Chosen, None, remark);
-            let with = companions(&choice.options[self.best.guess.options[index]]);
-            for (key, _) in with.iter().filter(|(key, _)| self.problem.is_left_out(key)) {
-                fitted(key, Verdict::Chosen, None, "part of the allreduce".to_owned());
+            let key = &self.problem.discrete[index];
+            verdicts.push(Fitted::new(&key.key, Verdict::Chosen, remark));
+            let implied = implied_keys(&key.options[self.best.parameters.options[index]]);
+            let implied = implied.filter(|(key, _)| self.problem.is_left_out(key));
+            verdicts
+                .extend(implied.map(|(key, _)| Fitted::new(&key, Verdict::Chosen, "part of the allreduce")));
+        }
+        verdicts
+    }
+
+    /// The verdict on the unknown `index`, whose logarithm has the given standard error. An alternative that
+    /// moves it further than that widens its uncertainty.
+    fn continuous_verdict(&self, index: usize, standard_error: f64) -> Result<Fitted> {
+        let key = self.problem.unknowns[index].spec.key;
+        let shifts = self.alternatives.iter().flatten().map(|shifts| shifts[index]);
+        let uncertainty = shifts.fold(SIGMAS * standard_error, f64::max).exp_m1();
+        if uncertainty >= ROUGH {
+            return Ok(Fitted::new(key, Verdict::Undetermined, "not determined on its own"));
+        }
+        if let Some(other) = self.confounded_with(key)? {
+            return Ok(Fitted::new(
+                key,
+                Verdict::Undetermined,
+                format!("not determined; it could be {other}"),
+            ));
+        }
+        let verdict = if uncertainty <= DETERMINED { Verdict::Determined } else { Verdict::Rough };
+        let remark = format!("within {}%", (uncertainty * 100.0).ceil());
+        Ok(Fitted { uncertainty: Some(uncertainty), ..Fitted::new(key, verdict, remark) })
+    }
+
+    /// The best parameters without the costs that hardly change any time.
+    fn without_negligible_costs(&self) -> Result<Parameters> {
+        let mut kept = self.best.parameters.clone();
+        for index in (0..kept.costs.len()).filter(|&index| self.best.influence(index) < NEGLIGIBLE_SHARE) {
+            let Some(cost) = kept.costs[index].take() else { continue };
+            // A key that is left out can fall back on another that is stated, so the times are checked.
+            let mut times = self.problem.times(&kept)?.into_iter().zip(&self.best.seconds);
+            if times.any(|(new, old)| (new / old - 1.0).abs() > 5.0 * NEGLIGIBLE_SHARE) {
+                kept.costs[index] = Some(cost);
             }
         }
-        let mut kept = self.best.guess.clone();
-        for (index, unknown) in self.problem.unknowns.iter().enumerate() {
-            let shifts = self.rivals.iter().flatten().map(|shifts| shifts[index]);
-            let (key, doubt) =
-                (unknown.amount.key, shifts.fold(CONFIDENCE * deviations[index], f64::max).exp_m1());
-            if kept.costs[index].is_some() && self.best.influence(index) < TRACE {
-                // Left out, a key can fall back on one that is stated, so the rows are checked.
-                let cost = kept.costs[index].take();
-                let times = self.problem.all_times(&kept)?;
-                if times.iter().zip(&self.best.seconds).any(|(a, b)| (a / b - 1.0).abs() > 5.0 * TRACE) {
-                    kept.costs[index] = cost;
-                }
-            }
-            match if doubt < ROUGH { self.rival(key)? } else { None } {
-                _ if kept.costs[index].is_none() => {}
-                Some(twin) => {
-                    fitted(key, Verdict::Undetermined, None, format!("not determined; it could be {twin}"))
-                }
-                None if doubt >= ROUGH => {
-                    fitted(key, Verdict::Undetermined, None, "not determined on its own".to_owned())
-                }
-                None => {
-                    let verdict = if doubt <= DETERMINED { Verdict::Determined } else { Verdict::Rough };
-                    fitted(key, verdict, Some(doubt), format!("within {}%", (doubt * 100.0).ceil()));
-                }
-            }
+        Ok(kept)
+    }
+
+    /// The keys of the fitted machine, and the verdict on each that was set, sorted by key.
+    pub fn conclude(mut self) -> Result<(Value, Vec<Fitted>)> {
+        self.best = self.problem.linearise(self.best.parameters, self.best.seconds, None)?;
+        let standard_errors = self.problem.standard_errors(&self.best, self.noise);
+        let mut verdicts = self.discrete_verdicts();
+        let kept = self.without_negligible_costs()?;
+        for index in (0..kept.costs.len()).filter(|&index| kept.costs[index].is_some()) {
+            verdicts.push(self.continuous_verdict(index, standard_errors[index])?);
         }
-        let machine = self.problem.machine(&kept, DIGITS);
-        for fitted in &mut values {
-            fitted.value = stated(&machine, &fitted.key).cloned().unwrap_or_default();
-        }
-        values.sort_by(|a, b| a.key.cmp(&b.key));
-        values.dedup_by(|a, b| a.key == b.key);
-        Ok((machine, values))
+        verdicts.sort_by(|a, b| a.key.cmp(&b.key));
+        verdicts.dedup_by(|a, b| a.key == b.key);
+        Ok((self.problem.machine(&kept, DIGITS)?, verdicts))
     }
 }

@@ -1,4 +1,5 @@
-//! The pattern guidelines of Hunold and others: mock-ups that a collective should be no slower than.
+//! The pattern guidelines of Hunold and others. A *mock-up* emulates a collective with other collectives,
+//! and the collective should be no slower than it.
 
 use hopsim_sim::collective::Kind::{self, *};
 
@@ -16,8 +17,8 @@ pub enum Amount {
     AllAsBytes,
     /// n / p, rounded up to whole elements.
     Share,
-    /// n, dealt out to the ranks in chunks of four elements.
-    Dealt,
+    /// n, distributed to the ranks in turn, in chunks of four elements.
+    Cyclic,
     /// n for the root, and nothing for the others.
     RootOnly,
 }
@@ -41,14 +42,14 @@ pub struct Pattern {
     /// The collective.
     pub collective: Kind,
     /// The mock-up.
-    pub parts: &'static [Part],
+    pub(crate) parts: &'static [Part],
     /// What PGMPITuneLib and ReproMPI call the mock-up.
     pub names: &'static [&'static str],
 }
 
 impl Pattern {
     /// The mock-up's collectives with their amounts.
-    pub fn calls(&self) -> impl Iterator<Item = (Kind, Amount)> {
+    pub(crate) fn calls(&self) -> impl Iterator<Item = (Kind, Amount)> {
         self.parts.iter().filter_map(|part| match *part {
             Call(kind, amount) => Some((kind, amount)),
             _ => None,
@@ -85,7 +86,7 @@ pub static PATTERNS: [Pattern; 25] = [
         &["allreduce_as_reduce_bcast", "GL_Allreduce_as_ReduceBcast"]),
     pattern(Allreduce, &[Copy(Same), Call(ReduceScatterBlock, Share), Call(Allgather, Share), Copy(Same)],
         &["allreduce_as_reducescatterblock_allgather", "GL_Allreduce_as_ReducescatterblockAllgather"]),
-    pattern(Allreduce, &[Call(ReduceScatter, Dealt), Call(Allgatherv, Dealt)],
+    pattern(Allreduce, &[Call(ReduceScatter, Cyclic), Call(Allgatherv, Cyclic)],
         &["allreduce_as_reducescatter_allgatherv", "GL_Allreduce_as_ReducescatterAllgatherv",
             "GL_Allreduce_as_ReducescatterAllgather"]),
     pattern(Alltoall, &[Call(Alltoallv, Same)], &["alltoall_as_alltoallv"]),
@@ -99,7 +100,7 @@ pub static PATTERNS: [Pattern; 25] = [
     pattern(Reduce, &[Call(Allreduce, Same)], &["reduce_as_allreduce", "GL_Reduce_as_Allreduce"]),
     pattern(Reduce, &[Copy(Same), Call(ReduceScatterBlock, Share), Call(Gather, Share), RootCopy],
         &["reduce_as_reducescatterblock_gather", "GL_Reduce_as_ReducescatterblockGather"]),
-    pattern(Reduce, &[Call(ReduceScatter, Dealt), Call(Gatherv, Dealt)],
+    pattern(Reduce, &[Call(ReduceScatter, Cyclic), Call(Gatherv, Cyclic)],
         &["reduce_as_reducescatter_gatherv", "GL_Reduce_as_ReducescatterGatherv",
             "GL_Reduce_as_ReducescatterGather"]),
     pattern(Reduce, &[Call(ReduceScatter, RootOnly)], &["reduce_as_reducescatter"]),
@@ -117,7 +118,7 @@ pub static PATTERNS: [Pattern; 25] = [
 
 /// The size that a collective is checked at: n bytes per rank or block, as ReproMPI counts.
 #[derive(Clone, Copy, Debug)]
-pub struct Load {
+pub struct CallSize {
     /// n.
     pub bytes: u64,
     /// The size of an element, which divides n.
@@ -126,14 +127,14 @@ pub struct Load {
     pub ranks: u32,
 }
 
-impl Load {
-    /// With elements of `element` bytes, or the largest that divide both that and `bytes`.
-    pub fn new(bytes: u64, element: u32, ranks: u32) -> Load {
+impl CallSize {
+    /// The size of an element is the greatest common divisor of `element` and `bytes`.
+    pub fn new(bytes: u64, element: u32, ranks: u32) -> CallSize {
         let (mut divisor, mut rest) = (u64::from(element.max(1)), bytes);
         while rest > 0 {
             (divisor, rest) = (rest, divisor % rest);
         }
-        Load { bytes, element: divisor as u32, ranks }
+        CallSize { bytes, element: divisor as u32, ranks }
     }
 
     /// The bytes of `amount` that belong to `rank`.
@@ -144,12 +145,25 @@ impl Load {
             Same => self.bytes,
             All | AllAsBytes => self.bytes.saturating_mul(ranks),
             Share => count.div_ceil(ranks) * element,
-            Dealt => {
-                let (chunks, lucky) = (count / 4 / ranks, count / 4 % ranks);
-                (4 * (chunks + u64::from(rank < lucky)) + if rank == lucky { count % 4 } else { 0 }) * element
+            Cyclic => {
+                let (chunks, with_extra) = (count / 4 / ranks, count / 4 % ranks);
+                (4 * (chunks + u64::from(rank < with_extra)) + if rank == with_extra { count % 4 } else { 0 })
+                    * element
             }
             RootOnly if rank == 0 => self.bytes,
             RootOnly => 0,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_vector_is_distributed_in_chunks_of_four() {
+        let size = CallSize::new(4 * 31, 4, 5);
+        assert_eq!([0, 1, 2, 3, 4].map(|rank| size.of(Cyclic, rank) / 4), [8, 8, 7, 4, 4]);
+        assert_eq!((size.of(Share, 0), CallSize::new(6, 4, 5).element), (28, 2));
     }
 }

@@ -6,77 +6,104 @@ use std::path::PathBuf;
 use hopsim_sim::{Error, Result};
 use hopsim_workloads::collectives::collective_named;
 
-use super::catalogue::{Amount, Load, PATTERNS, Pattern};
-use super::statistics::{FEWEST_SAMPLES, median_without_outliers};
-use super::{Check, Subject, Timing, Timings, Tolerance, judge, reprompi};
-use crate::readers::CUT;
-
-/// The checks that some measurements allow.
-#[derive(Clone, Debug, Default)]
-pub struct Measured {
-    /// The checks.
-    pub checks: Vec<Check>,
-    /// The tests that are neither a collective nor a known mock-up.
-    pub unknown_tests: BTreeSet<String>,
-    /// A note on each row that is left out because it is cut short.
-    pub notes: Vec<String>,
-}
+use super::catalogue::{Amount, CallSize, PATTERNS, Pattern};
+use super::checks::{Subject, Timings, checks};
+use super::{Guidelines, Options, Tolerance};
+use crate::Observer;
+use crate::readers::{CUT, read_launches};
+use crate::statistics::{FEWEST_SAMPLES, median_without_outliers};
+use crate::timer::Timing;
 
 /// The measurements on one number of ranks.
 #[derive(Default)]
 struct Job {
     element: u32,
-    /// The samples of each launch.
+    /// By subject and size, the samples of each launch.
     series: BTreeMap<(Subject, u64), Vec<Vec<f64>>>,
 }
 
-/// Checks the ReproMPI output in `paths`. `ranks` stands in where a file does not state its own.
-pub fn check_measured(paths: &[PathBuf], ranks: Option<u32>, tolerance: Tolerance) -> Result<Measured> {
-    let (mut jobs, mut measured) = (BTreeMap::<u32, Job>::new(), Measured::default());
+impl Job {
+    /// Its times. A mock-up that was not measured gets the sum of its collectives' times, if it can.
+    fn timings(self, ranks: u32) -> Timings {
+        let mut timings: Timings =
+            self.series.into_iter().map(|(key, launches)| (key, pooled(launches))).collect();
+        for bytes in BTreeSet::from_iter(timings.keys().map(|(_, bytes)| *bytes)) {
+            for (index, pattern) in PATTERNS.iter().enumerate() {
+                if let Some(timing) = summed(pattern, CallSize::new(bytes, self.element, ranks), &timings) {
+                    timings.entry((Subject::MockUp(index), bytes)).or_insert(timing);
+                }
+            }
+        }
+        timings
+    }
+}
+
+/// Checks the guidelines on the output of ReproMPI. Of the options' cases, only the ranks, collectives and sizes
+/// count: they select among what was measured. The first rank count stands in where a file states none.
+///
+/// ```
+/// use hopsim_validation::guidelines::{Options, check_measured};
+///
+/// let file = tempfile::NamedTempFile::new()?;
+/// std::fs::write(&file, "#@nprocs=4\ntest count median_sec\nMPI_Bcast 8 0.000009\nMPI_Bcast 16 0.000005\n")?;
+///
+/// let result = check_measured(&[file.path().into()], &Options::default(), &())?;
+/// let violated: Vec<_> = result.violations().map(|check| (&*check.guideline, check.bytes)).collect();
+/// assert_eq!(violated, [("monotony", 8)]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn check_measured(paths: &[PathBuf], options: &Options, observer: &dyn Observer) -> Result<Guidelines> {
+    // As in PGMPI, any loss counts if the test finds it significant.
+    let (cases, tolerance) = (&options.cases, Tolerance::new(options.tolerance, 0.0)?);
+    let (mut jobs, mut unknown, mut warnings) = (BTreeMap::<u32, Job>::new(), BTreeSet::new(), Vec::new());
     for path in paths {
-        for launch in reprompi::read(path)? {
-            let unstated = || Error::file(path, "does not state `#@nprocs`; give the number with --ranks");
-            let job = jobs.entry(launch.ranks.or(ranks).ok_or_else(unstated)?).or_default();
+        for launch in read_launches(path)? {
+            let ranks = launch.ranks.or(cases.ranks.first().copied()).filter(|ranks| *ranks > 0);
+            let unstated = || Error::file(path, "does not state `#@nprocs`; give the number with `ranks=`");
+            let job = jobs.entry(ranks.ok_or_else(unstated)?).or_default();
             job.element = launch.element;
-            measured.notes.extend(launch.cut.iter().map(|line| format!("{}:{line}: {CUT}", path.display())));
+            warnings.extend(launch.cut.iter().map(|line| format!("{}:{line}: {CUT}", path.display())));
             for ((test, bytes), samples) in launch.times {
                 match subject(&test) {
                     Some(subject) => job.series.entry((subject, bytes)).or_default().push(samples),
-                    None => drop(measured.unknown_tests.insert(test)),
+                    None => _ = unknown.insert(test.escape_debug().to_string()),
                 }
             }
         }
     }
-    for (ranks, job) in jobs {
-        let mut timings: Timings =
-            job.series.into_iter().map(|(key, launches)| (key, pooled(launches))).collect();
-        let sizes: BTreeSet<_> = timings.keys().map(|(_, bytes)| *bytes).collect();
-        for ((index, pattern), &bytes) in
-            PATTERNS.iter().enumerate().flat_map(|p| sizes.iter().map(move |s| (p, s)))
-        {
-            if let Some(timing) = summed(pattern, Load::new(bytes, job.element, ranks), &timings) {
-                timings.entry((Subject::MockUp(index), bytes)).or_insert(timing);
-            }
-        }
-        measured.checks.extend(judge(ranks, &timings, tolerance));
-    }
-    if measured.checks.is_empty() {
+    let mut checks: Vec<_> =
+        jobs.into_iter().flat_map(|(ranks, job)| checks(ranks, &job.timings(ranks), tolerance)).collect();
+    if checks.is_empty() {
         let problem =
             "no guideline can be checked; measure a collective at two sizes or more, or with its mock-ups";
         return Err(paths.first().map_or(Error::input(problem), |path| Error::file(path, problem)));
     }
-    Ok(measured)
+    warnings.iter().for_each(|warning| observer.warn(warning));
+    if !unknown.is_empty() {
+        let names = Vec::from_iter(unknown).join(", ");
+        observer.warn(&format!("these tests are no collective or known mock-up, and are left out: {names}"));
+    }
+    checks.retain(|check| {
+        (cases.ranks.is_empty() || cases.ranks.contains(&check.ranks))
+            && (cases.collective.is_empty() || cases.collective.contains(&check.collective))
+            && (cases.size.is_empty() || cases.size.contains(&check.bytes))
+    });
+    if checks.is_empty() {
+        return Err(Error::input(
+            "nothing was measured at those `ranks=`, `collective=` and `size=`; leave them out",
+        ));
+    }
+    Ok(Guidelines { simulated: None, files: paths.to_vec(), tolerance, checks })
 }
 
+/// What ReproMPI's name of a test stands for.
 fn subject(test: &str) -> Option<Subject> {
     let is_named = |pattern: &Pattern| pattern.names.iter().any(|name| name.eq_ignore_ascii_case(test));
-    collective_named(test)
-        .ok()
-        .map(Subject::Collective)
-        .or(PATTERNS.iter().position(is_named).map(Subject::MockUp))
+    let mock_up = PATTERNS.iter().position(is_named).map(Subject::MockUp);
+    collective_named(test).ok().map(Subject::Collective).or(mock_up)
 }
 
-/// Repetitions within a launch are not independent, so with enough launches each counts once.
+/// Repetitions within a launch are not independent, so with enough launches each gives one sample.
 fn pooled(launches: Vec<Vec<f64>>) -> Timing {
     let samples = match launches.len() {
         FEWEST_SAMPLES.. => launches.iter().map(|samples| median_without_outliers(samples)).collect(),
@@ -86,12 +113,12 @@ fn pooled(launches: Vec<Vec<f64>>) -> Timing {
 }
 
 /// A mock-up's times as the sums of those of its collectives, if all were measured at the right sizes.
-fn summed(pattern: &Pattern, load: Load, timings: &Timings) -> Option<Timing> {
+fn summed(pattern: &Pattern, size: CallSize, timings: &Timings) -> Option<Timing> {
     let mut samples: Option<Vec<f64>> = None;
     for (kind, amount) in pattern.calls() {
-        let is_regular = !matches!(amount, Amount::Dealt | Amount::RootOnly);
+        let is_regular = !matches!(amount, Amount::Cyclic | Amount::RootOnly);
         let part =
-            &timings.get(&(Subject::Collective(kind), load.of(amount, 0))).filter(|_| is_regular)?.samples;
+            &timings.get(&(Subject::Collective(kind), size.of(amount, 0))).filter(|_| is_regular)?.samples;
         samples = Some(match samples {
             Some(sums) => sums.iter().zip(part).map(|(sum, sample)| sum + sample).collect(),
             None => part.clone(),

@@ -1,29 +1,30 @@
 //! Performance guidelines for collectives, after Hunold and Carpen-Amarie's PGMPI.
 //!
-//! A collective should be no slower than a mock-up made of others (the patterns), than itself with more
+//! A collective should be no slower than a mock-up, which emulates it with others (the patterns), than itself with more
 //! data (monotony), or than several calls with a part of the data each (split-robustness).
 
-pub mod catalogue;
+pub(crate) mod catalogue;
+mod checks;
 mod measured;
-pub mod reprompi;
-pub mod statistics;
-mod stopwatch;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
-use hopsim_sim::collective::Kind;
-use hopsim_sim::{Result, Size};
-use hopsim_workloads::collectives::Library;
+use hopsim_scenario::ScenarioBuilder;
+use hopsim_sim::{Error, Result};
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
-use self::catalogue::{Amount, PATTERNS, Part};
-pub use self::measured::{Measured, check_measured};
-use self::statistics::{FEWEST_SAMPLES, rank_sum};
-pub use self::stopwatch::{Stopwatch, Timing};
+use self::catalogue::{Amount, Part};
+pub use self::catalogue::{PATTERNS, Pattern};
+pub use self::checks::Check;
+use self::checks::{Subject, checks};
+pub use self::measured::check_measured;
+use crate::Observer;
+use crate::study::{Cases, Conditions, chosen_or};
 
 /// PGMPI's sizes, in bytes per rank or block.
-pub const DEFAULT_SIZES: [u64; 22] = [
+pub(crate) const DEFAULT_SIZES: [u64; 22] = [
     1, 2, 4, 8, 16, 32, 64, 100, 128, 256, 512, 1024, 1500, 2048, 4096, 5000, 8192, 10_000, 16_384, 32_768,
     102_400, 1_048_576,
 ];
@@ -35,6 +36,18 @@ pub const MONOTONY: &str = "monotony";
 /// The name of the guideline that one call takes no longer than several smaller ones.
 pub const SPLIT_ROBUSTNESS: &str = "split-robustness";
 
+const DEFAULT_TOLERANCE: f64 = 0.05;
+
+/// What to check.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The rank counts, collectives and sizes.
+    pub cases: Cases,
+    /// The share by which a collective may be slower than what it is compared with. Default: 0.05, but 0 for
+    /// measurements with enough samples for the rank-sum test.
+    pub tolerance: Option<f64>,
+}
+
 /// By how much a collective may lose, as a share of the time that it is compared with.
 #[derive(Clone, Copy, Debug)]
 pub struct Tolerance {
@@ -44,147 +57,98 @@ pub struct Tolerance {
     pub tested: f64,
 }
 
-/// One guideline at one size and rank count.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Check {
-    /// A pattern such as `allreduce <= reduce + bcast`, [`MONOTONY`] or [`SPLIT_ROBUSTNESS`].
-    pub guideline: String,
-    /// The collective.
-    pub collective: Kind,
-    /// The number of ranks.
-    pub ranks: u32,
-    /// Bytes per rank or block.
-    pub bytes: u64,
-    /// The collective's time over the mock-up's.
-    pub slowdown: f64,
-    /// The collective's time.
-    pub time_s: f64,
-    /// The collective's algorithm, if it was simulated.
-    pub algorithm: Option<String>,
-    /// What the collective is compared with.
-    pub mock_up: String,
-    /// Its time.
-    pub mock_up_time_s: f64,
-    /// Whether that is a sum of collectives measured alone.
-    pub summed: bool,
-    /// Of the rank-sum test, where there are samples for it.
-    pub p_value: Option<f64>,
-    /// Whether the guideline is violated.
-    pub violated: bool,
-    /// Whether this is the worst violation of the collective at this size, so that its mock-up wins.
-    pub wins: bool,
+impl Tolerance {
+    /// The `stated` tolerance for both kinds of comparison, or else their defaults.
+    fn new(stated: Option<f64>, default_if_tested: f64) -> Result<Tolerance> {
+        if stated.is_some_and(|share| !share.is_finite() || share < 0.0) {
+            return Err(Error::input("it is out of range; give a share of 0 or more").at("`tolerance=`"));
+        }
+        Ok(Tolerance {
+            plain: stated.unwrap_or(DEFAULT_TOLERANCE),
+            tested: stated.unwrap_or(default_if_tested),
+        })
+    }
 }
 
-/// What was timed: a collective, or the mock-up of the pattern with this index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
-    Collective(Kind),
-    MockUp(usize),
+/// The guidelines, checked on a machine or on measurements.
+#[derive(Clone, Debug)]
+pub struct Guidelines {
+    /// The machine, if the times were simulated.
+    pub simulated: Option<Conditions>,
+    /// The files, if the times were measured.
+    pub files: Vec<PathBuf>,
+    /// What counted as a violation.
+    pub tolerance: Tolerance,
+    /// Every check, by rank count, collective and size.
+    pub checks: Vec<Check>,
 }
 
-/// By subject and size.
-type Timings = BTreeMap<(Subject, u64), Timing>;
+impl Guidelines {
+    /// The checks that found a violation.
+    pub fn violations(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| check.violated)
+    }
 
-/// The collectives that have a pattern guideline.
-pub fn checked_collectives() -> BTreeSet<Kind> {
-    PATTERNS.iter().map(|pattern| pattern.collective).collect()
+    /// Whether any check had enough samples for the rank-sum test.
+    pub fn is_tested(&self) -> bool {
+        self.checks.iter().any(|check| check.p_value.is_some())
+    }
 }
 
-/// Checks `collectives` at `sizes` on a simulated machine, in parallel.
+/// It serialises to the conditions, the number of `checks`, and the `violations` among them.
+impl Serialize for Guidelines {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let test = json!({"significance": SIGNIFICANCE, "tolerance": self.tolerance.tested});
+        let fields = json!({
+            "simulated": self.simulated,
+            "tolerance": self.tolerance.plain,
+            "rank_sum_test": self.is_tested().then_some(test),
+            "checks": self.checks.len(),
+            "violations": Vec::from_iter(self.violations()),
+        });
+        fields.serialize(serializer)
+    }
+}
+
+/// Checks the guidelines on the machine of `builder`.
+///
+/// ```
+/// use hopsim_scenario::ScenarioBuilder;
+/// use hopsim_sim::collective::Kind;
+/// use hopsim_validation::guidelines::{Options, check_simulated};
+/// use hopsim_validation::study::Cases;
+///
+/// let mut builder = ScenarioBuilder::default();
+/// builder.assign("machine=generic-edr")?.assign("machine.collectives.force.allreduce.algorithm=ring")?;
+/// let cases = Cases { ranks: vec![16], collective: vec![Kind::Allreduce], size: vec![256], ..Cases::default() };
+///
+/// let result = check_simulated(&builder, &Options { cases, tolerance: None }, &())?;
+/// assert!(result.violations().any(|check| check.guideline == "allreduce <= reduce + bcast"));
+/// # Ok::<(), hopsim_scenario::Error>(())
+/// ```
 pub fn check_simulated(
-    stopwatch: &Stopwatch,
-    library: &Library,
-    collectives: &BTreeSet<Kind>,
-    sizes: &BTreeSet<u64>,
-    tolerance: Tolerance,
-) -> Result<Vec<Check>> {
+    builder: &ScenarioBuilder,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Guidelines> {
+    // The tolerance holds for tested checks too, so that a little noise does not change the verdicts.
+    let (cases, tolerance) = (&options.cases, Tolerance::new(options.tolerance, DEFAULT_TOLERANCE)?);
+    let with_pattern = PATTERNS.iter().map(|pattern| pattern.collective).collect();
+    let collectives = cases.collectives(with_pattern, "collective with guidelines")?;
     let patterns = (0..PATTERNS.len()).filter(|index| collectives.contains(&PATTERNS[*index].collective));
     let subjects = collectives.iter().copied().map(Subject::Collective).chain(patterns.map(Subject::MockUp));
-    let cases: Vec<_> =
+    let sizes = chosen_or(&cases.size, DEFAULT_SIZES);
+    let to_time: Vec<_> =
         subjects.flat_map(|subject| sizes.iter().map(move |bytes| (subject, *bytes))).collect();
-    let timings = cases.par_iter().with_max_len(1).map(|&(subject, bytes)| {
-        let timing = match subject {
-            Subject::Collective(kind) => stopwatch.time(&[Part::Call(kind, Amount::Same)], bytes, library),
-            Subject::MockUp(index) => stopwatch.time(PATTERNS[index].parts, bytes, library),
-        };
-        (stopwatch.advance)(1.0 / cases.len() as f64);
-        Ok(((subject, bytes), timing?))
-    });
-    Ok(judge(stopwatch.ranks(), &timings.collect::<Result<_>>()?, tolerance))
-}
-
-/// `time` over `other`. On an ideal machine both may be zero, so they count from the clock's tick.
-pub(crate) fn ratio(time: f64, other: f64) -> f64 {
-    const TICK: f64 = 1e-12;
-    time.max(TICK) / other.max(TICK)
-}
-
-/// Every check that `timings` allow, by collective and size.
-fn judge(ranks: u32, timings: &Timings, tolerance: Tolerance) -> Vec<Check> {
-    let mut checks = Vec::new();
-    for collective in Kind::ALL.map(|(kind, _)| kind).into_iter().filter(|kind| *kind != Kind::Barrier) {
-        let own = Subject::Collective(collective);
-        let series: Vec<_> = timings
-            .range((own, 0)..=(own, u64::MAX))
-            .map(|(key, timing)| (key.1, timing, timing.seconds()))
-            .collect();
-        for (nth, &(bytes, timing, time_s)) in series.iter().enumerate() {
-            let compare =
-                |guideline: String, mock_up: String, mock_up_time_s: f64, tested: Option<&Timing>| {
-                    let p_value = tested
-                        .filter(|other| timing.samples.len().min(other.samples.len()) >= FEWEST_SAMPLES)
-                        .map(|other| rank_sum(&timing.samples, &other.samples));
-                    let slowdown = ratio(time_s, mock_up_time_s);
-                    let violated = match p_value {
-                        Some(p_value) => p_value <= SIGNIFICANCE && slowdown > 1.0 + tolerance.tested,
-                        None => slowdown > 1.0 + tolerance.plain,
-                    };
-                    Check {
-                        guideline,
-                        collective,
-                        ranks,
-                        bytes,
-                        slowdown,
-                        time_s,
-                        algorithm: timing.used.first().map(ToString::to_string),
-                        mock_up,
-                        mock_up_time_s,
-                        summed: tested.is_some_and(|other| other.is_summed),
-                        p_value,
-                        violated,
-                        wins: false,
-                    }
-                };
-            let first = checks.len();
-            for (index, pattern) in PATTERNS.iter().enumerate().filter(|(_, p)| p.collective == collective) {
-                if let Some(other) = timings.get(&(Subject::MockUp(index), bytes)) {
-                    checks.push(compare(
-                        pattern.guideline(),
-                        pattern.mock_up(),
-                        other.seconds(),
-                        Some(other),
-                    ));
-                }
-            }
-            if let Some(&(more, other, seconds)) = series.get(nth + 1) {
-                checks.push(compare(
-                    MONOTONY.into(),
-                    format!("one call of {}", Size(more)),
-                    seconds,
-                    Some(other),
-                ));
-            }
-            let parts = series[..nth].iter().filter(|(part, ..)| *part > 0);
-            let splits = parts.map(|&(part, _, seconds)| (part, bytes.div_ceil(part) as f64 * seconds));
-            if let Some((part, seconds)) = splits.min_by(|a, b| a.1.total_cmp(&b.1)) {
-                let mock_up = format!("{} calls of {}", bytes.div_ceil(part), Size(part));
-                checks.push(compare(SPLIT_ROBUSTNESS.into(), mock_up, seconds, None));
-            }
-            let violations = checks[first..].iter_mut().rev().filter(|check| check.violated);
-            if let Some(worst) = violations.max_by(|a, b| a.slowdown.total_cmp(&b.slowdown)) {
-                worst.wins = true;
-            }
-        }
-    }
-    checks
+    let (conditions, checks) = cases.run(builder, observer, |timer| {
+        let timings = to_time.par_iter().with_max_len(1).map(|&(subject, bytes)| {
+            let timing = match subject {
+                Subject::Collective(kind) => timer.time(&[Part::Call(kind, Amount::Same)], bytes)?,
+                Subject::MockUp(index) => timer.time(PATTERNS[index].parts, bytes)?,
+            };
+            (timer.advance)(1.0 / to_time.len() as f64).map(|()| ((subject, bytes), timing))
+        });
+        Ok(checks(timer.platform.ranks(), &timings.collect::<Result<_>>()?, tolerance))
+    })?;
+    Ok(Guidelines { simulated: Some(conditions), files: Vec::new(), tolerance, checks })
 }

@@ -5,11 +5,13 @@ use std::collections::{HashMap, VecDeque};
 use hopsim_sim::collective::Kind;
 use hopsim_workloads::collectives::Algorithm;
 
-use super::launcher::{Job, is_launcher};
-use super::{Fault, Line, shell};
+use super::launcher::{Job, MPIRUNS, OTHER_LAUNCHERS, is_launcher};
+use super::{Line, LineError, shell};
 
 /// What job scripts commonly launch beside a benchmark. Such a command says nothing about the next table.
 const UTILITIES: [&str; 8] = ["hostname", "date", "echo", "mkdir", "cp", "rm", "lscpu", "nvidia-smi"];
+/// How the names of benchmark programs start. Those of nccl-tests hold `_perf` instead.
+const BENCHMARKS: [&str; 5] = ["osu_", "IMB-", "NPmpi", "NPtcp", "mpibenchmark"];
 /// The most commands that wait for their output, as those of a script that was printed first do.
 const MAX_WAITING: usize = 256;
 
@@ -45,44 +47,26 @@ pub fn file_name(word: &str) -> &str {
 
 fn is_benchmark(word: &str) -> bool {
     let name = file_name(word);
-    let is_known =
-        ["osu_", "IMB-", "NPmpi", "NPtcp", "mpibenchmark"].iter().any(|start| name.starts_with(start))
-            || name.contains("_perf");
+    let is_known = BENCHMARKS.iter().any(|start| name.starts_with(start)) || name.contains("_perf");
     is_known && !word.starts_with('-') && !word.contains('=') && !name.contains(['.', ':', ','])
 }
 
-/// Whether a line has an option or may name a benchmark. Most lines of a long log are ruled out so, at a glance.
+/// Whether a line has an option or may name a benchmark. This cheap test rules out most lines of a long log.
 fn may_be_command(line: Line) -> bool {
     let text = line.text.as_bytes();
     let starts_option = |dash: usize| text.get(dash + 1).is_some_and(|next| next.is_ascii_alphanumeric());
     memchr::memchr_iter(b'-', text).any(starts_option)
-        || ["osu_", "_perf", "NPmpi", "NPtcp", "mpibenchmark"].iter().any(|name| line.text.contains(name))
+        || BENCHMARKS.iter().chain(&["_perf"]).any(|name| line.text.contains(name))
 }
 
-/// Whether a line may name a launcher or a benchmark, which is quicker to tell than its commands.
+/// Whether a line may name a launcher or a benchmark, which is cheaper to test than to parse it.
 fn names_program(line: &Line) -> bool {
-    [
-        "srun",
-        "ibrun",
-        "lrun",
-        "aprun",
-        "orterun",
-        "mpirun",
-        "mpiexec",
-        "mpibenchmark",
-        "NPmpi",
-        "flux",
-        "osu_",
-        "IMB-",
-        "_perf",
-        "NPtcp",
-    ]
-    .iter()
-    .any(|part| line.text.contains(part))
+    let names = BENCHMARKS.iter().chain(&MPIRUNS).chain(&OTHER_LAUNCHERS);
+    names.chain(&["srun", "_perf"]).any(|name| line.text.contains(name))
 }
 
 impl<'a> Command<'a> {
-    /// Those on one line, and on the lines that continue it.
+    /// The commands on one line, and on the lines that continue it.
     fn all_of(lines: &[Line<'a>]) -> Vec<Command<'a>> {
         let pieces = Vec::from_iter(lines.iter().map(|line| line.text.trim_end_matches('\\')));
         let is_program = |word: &str| is_launcher(word) || is_benchmark(word);
@@ -96,14 +80,11 @@ impl<'a> Command<'a> {
             if words.contains(&"export") && exported.len() < MAX_WAITING {
                 exported.extend(words.iter().filter(|word| word.starts_with("OMPI_MCA_")).take(MAX_WAITING));
             }
-            if let Some(command) =
+            if let Some(mut command) =
                 Command::of(lines[0].number, words).filter(|_| commands.len() < MAX_WAITING)
             {
-                commands.push(Command {
-                    launch: [&exported[..], &command.launch].concat(),
-                    loops,
-                    ..command
-                });
+                (command.launch, command.loops) = ([&exported[..], &command.launch].concat(), loops);
+                commands.push(command);
             }
         }
         commands
@@ -170,22 +151,20 @@ impl<'a> Command<'a> {
         let key = format!("{}_algorithm", kind.name().replace('-', "_"));
         let value =
             parameter(&key).filter(|value| !["0", "ignore"].contains(value) && !value.contains('$'))?;
-        let numbered = value
-            .parse::<usize>()
-            .ok()
-            .and_then(|number| Algorithm::numbered(kind).get(number.checked_sub(1)?).copied());
+        let index = value.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        let numbered = index.and_then(|index| Algorithm::numbered(kind).get(index).copied());
         let segment = parameter(&format!("{key}_segmentsize")).and_then(|bytes| bytes.parse().ok());
         let name = numbered.map_or(value, |algorithm| algorithm.name());
         Some((name.replace('_', "-"), segment.filter(|bytes| *bytes > 0)))
     }
 }
 
-/// The commands that started the latest tables of one program.
-struct Turns<'a> {
-    /// They come from one line, and the first is that of the next table.
+/// The commands of one line that start one program. Its tables belong to them in turn.
+struct CommandQueue<'a> {
+    /// The first is that of the next table.
     commands: VecDeque<Command<'a>>,
-    /// The line of a command that may as well have started any table but the first.
-    rival: Option<u64>,
+    /// The line of another command that could equally have started any table but the first.
+    ambiguous_with: Option<u64>,
 }
 
 /// The commands seen so far.
@@ -193,14 +172,14 @@ struct Turns<'a> {
 pub struct Commands<'a> {
     /// Those whose output has not been seen yet.
     waiting: VecDeque<Command<'a>>,
-    /// By program, those that hold until another comes.
-    current: HashMap<String, Turns<'a>>,
-    /// A loop's command that names no program, and so holds for all.
+    /// For each program, its latest commands. They apply to its tables until another command starts it.
+    current: HashMap<String, CommandQueue<'a>>,
+    /// A loop's command that names no program, and so applies to every table.
     unnamed: Option<Command<'a>>,
 }
 
 impl<'a> Commands<'a> {
-    /// Notes those in the lines between two headings.
+    /// Notes the commands in the lines between two headings.
     pub fn read(&mut self, lines: &[Line<'a>]) {
         // A command that does not name its benchmark can only belong to the next table.
         self.waiting.retain(|command| command.program.is_some());
@@ -215,9 +194,9 @@ impl<'a> Commands<'a> {
         }
     }
 
-    /// The waiting commands of the last line that starts a program for which `is_own` holds, or else the last
+    /// The waiting commands of the last line that starts a program that `is_own` recognises, or else the last
     /// command that names none.
-    fn newest(&mut self, is_own: impl Fn(&str) -> bool) -> Option<Turns<'a>> {
+    fn newest(&mut self, is_own: impl Fn(&str) -> bool) -> Option<CommandQueue<'a>> {
         let (own, others): (VecDeque<_>, _) =
             self.waiting.drain(..).partition(|command| command.program.is_some_and(&is_own));
         self.waiting = others;
@@ -225,34 +204,37 @@ impl<'a> Commands<'a> {
             let index = self.waiting.iter().rposition(|command| command.program.is_none())?;
             let command = self.waiting.remove(index)?;
             self.unnamed = Some(command.clone()).filter(Command::is_in_loop);
-            return Some(Turns { commands: [command].into(), rival: None });
+            return Some(CommandQueue { commands: [command].into(), ambiguous_with: None });
         };
         // The order of the runs is known within one line, unless only some of its commands repeat.
         let is_ordered = |other: &Command| {
             other.line == last.line
                 && (other.loops == last.loops || !other.is_in_loop() && !last.is_in_loop())
         };
-        let rival =
+        let ambiguous_with =
             own.iter().find(|other| !is_ordered(other) && !other.is_like(&last)).map(|other| other.line);
-        Some(Turns { commands: own.into_iter().filter(|other| other.line == last.line).collect(), rival })
+        Some(CommandQueue {
+            commands: own.into_iter().filter(|other| other.line == last.line).collect(),
+            ambiguous_with,
+        })
     }
 
-    /// The command of the next table of `program`, whose file is one for which `is_own` holds.
+    /// The command of the next table of `program`, whose file names `is_own` recognises.
     pub fn take(
         &mut self,
         program: &str,
         is_own: impl Fn(&str) -> bool,
-    ) -> Result<Option<Command<'a>>, Fault> {
-        if let Some(turns) = self.newest(is_own) {
-            self.current.insert(program.to_owned(), turns);
+    ) -> Result<Option<Command<'a>>, LineError> {
+        if let Some(queue) = self.newest(is_own) {
+            self.current.insert(program.to_owned(), queue);
         } else if self.unnamed.is_some() {
             return Ok(self.unnamed.clone());
-        } else if let Some(line) = self.current.get(program).and_then(|turns| turns.rival) {
+        } else if let Some(line) = self.current.get(program).and_then(|queue| queue.ambiguous_with) {
             let problem = "several commands start this benchmark before any of its tables, so they cannot \
                            be paired; put each command above its own table";
             return Err((line, problem.to_owned()));
         }
-        let Some(Turns { commands, .. }) = self.current.get_mut(program) else { return Ok(None) };
+        let Some(CommandQueue { commands, .. }) = self.current.get_mut(program) else { return Ok(None) };
         let command = commands.pop_front();
         commands.extend(command.clone().filter(|command| command.is_in_loop() || commands.is_empty()));
         Ok(command)

@@ -4,8 +4,8 @@ use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::Name;
 
 use super::command::Command;
-use super::rows::{self, Cells, Form};
-use super::{Fault, Line, Point, Section, Table};
+use super::rows::{self, Cells, RowFormat};
+use super::{Line, LineError, Point, Section, Table};
 use crate::measurement::Unit;
 
 const RECORD: &str = "bandwidthTest-";
@@ -16,22 +16,21 @@ fn record(line: Line<'_>) -> Option<&str> {
 }
 
 /// `above` is the table of bandwidthTest that is open, if any.
-pub fn opens(line: Line, above: Option<&[Line]>) -> bool {
-    let is_heading = line.after(" Bandwidth, ").is_some() && line.after("Device(s)").is_some();
+pub fn starts_table(line: Line, above: Option<&[Line]>) -> bool {
+    let is_heading = line.has(" Bandwidth, ") && line.has("Device(s)");
     is_heading || record(line).is_some_and(|kind| above.is_none_or(|lines| record(lines[0]) != Some(kind)))
 }
 
-pub fn read(lines: &[Line]) -> Result<Section, Fault> {
-    let says =
-        |words: &[&str]| words.iter().any(|word| lines.iter().take(4).any(|line| line.after(word).is_some()));
-    let heading = |words: [&str; 2]| words.iter().any(|word| lines[0].after(word).is_some());
+pub fn read(lines: &[Line]) -> Result<Section, LineError> {
+    let says = |words: &[&str]| words.iter().any(|word| lines.iter().take(4).any(|line| line.has(word)));
+    let heading = |words: [&str; 2]| words.iter().any(|word| lines[0].has(word));
     let name = match () {
         () if heading(["H2D", "Host to Device"]) => Name::MemcpyH2d,
         () if heading(["D2H", "Device to Host"]) => Name::MemcpyD2h,
-        () => return Ok(Section::Unknown("a copy within the GPU".to_owned())),
+        () => return Ok(Section::Unsupported("a copy within the GPU".to_owned())),
     };
     let mut table = Table::new(lines[0].number, Some(name), &Command::default());
-    table.unit = Unit::megabytes_per_second();
+    table.unit = Some(Unit::megabytes_per_second());
     let pageable = says(&["Paged", "Pageable"]).then_some(Buffer::Pageable);
     table.stated.buffer = pageable.or(says(&["Pinned"]).then_some(Buffer::Pinned));
     // The versions that print MB/s mean 2^20 bytes.
@@ -40,8 +39,9 @@ pub fn read(lines: &[Line]) -> Result<Section, Fault> {
         Some(_) => records(lines, &mut table),
         None => {
             let start = lines.iter().take(4).position(|line| line.has("Transfer Size")).unwrap_or(0) + 1;
-            let form = Form { columns: 2, decimals: 1, starts_with_count: true, ends_with_count: false };
-            rows::read(&lines[start..], &form, &mut table)
+            let format =
+                RowFormat { columns: 2, decimals: 1, starts_with_count: true, ends_with_count: false };
+            rows::read(&lines[start..], &format, &mut table)
         }
     };
     for Cells { line, words } in rows {

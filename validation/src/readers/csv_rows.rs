@@ -1,14 +1,15 @@
-//! Our own table of measurements, as `hopsim run --csv` writes it or a spreadsheet saves it.
+//! Our own table of measurements, as hopsim writes it for a benchmark or a spreadsheet saves it.
 
 use std::path::Path;
 
-use hopsim_sim::{Error, Result, Size, unknown_name};
+use hopsim_sim::{Error, Place, Result, Size, unknown_name};
 use hopsim_workloads::benchmark::Name;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use super::hints::{Flags, Stated};
-use super::{CUT, Reading};
-use crate::measurement::{Calls, Experiment, Mapping, Role, Row, word};
+use super::hints::{HintTracker, StatedDetails};
+use super::{CUT, Parsed};
+use crate::measurement::{Calls, Experiment, Mapping, Row, word};
 
 /// The columns of a table of measurements.
 pub const COLUMNS: [&str; 11] = [
@@ -26,7 +27,7 @@ pub const COLUMNS: [&str; 11] = [
 ];
 /// Further columns, which most measurements can do without.
 pub const DETAILS: [&str; 7] = ["element", "segment", "ranks", "mapping", "peer", "iterations", "warmup"];
-/// What `validate --csv` adds.
+/// The columns that the rows of a validation add. They are ignored when such a table is read back.
 const RESULTS: [&str; 5] = ["set", "predicted", "error", "predicted_low", "predicted_high"];
 
 /// A record with the names of its cells.
@@ -42,7 +43,7 @@ fn column_name(cell: &str) -> String {
 }
 
 /// The choice that a scenario would write as `text`, in any letter case.
-pub fn choice<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub fn parse_choice<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let word = text.to_lowercase().replace([' ', '_'], "-");
     serde_json::from_value(word.into()).map_err(|error| {
         let message = error.to_string();
@@ -50,30 +51,13 @@ pub fn choice<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     })
 }
 
-/// What `row` has in one of the [`COLUMNS`] or [`DETAILS`].
-pub fn cell(row: &Row, column: &str) -> String {
-    let experiment = &row.experiment;
-    match column {
-        "benchmark" => word(experiment.benchmark),
-        "algorithm" => experiment.algorithm.clone(),
-        "nodes" => word(experiment.nodes),
-        "ranks_per_node" => word(experiment.ranks_per_node),
-        "buffer" => word(experiment.buffer),
-        "timing" => word(experiment.timing),
-        "bytes" => word(row.bytes),
-        "value" => row.value.to_string(),
-        "unit" => row.unit.as_str().to_owned(),
-        "role" => word(row.role),
-        "window" => word(experiment.window),
-        "element" => word(experiment.element.map(|size| size.0)),
-        "segment" => word(experiment.segment.map(|size| size.0)),
-        "ranks" => word(experiment.ranks),
-        "mapping" => word(Some(experiment.mapping).filter(|mapping| *mapping != Mapping::Block)),
-        "peer" => word(experiment.peer),
-        "iterations" => word(experiment.calls.map(|calls| calls.iterations)),
-        "warmup" => word(experiment.calls.map(|calls| calls.warmup)),
-        _ => String::new(),
-    }
+/// What `row` has in each of `columns`, which are among [`COLUMNS`] and [`DETAILS`].
+pub fn cells<'a>(row: &'a Row, columns: &'a [&str]) -> impl Iterator<Item = String> + 'a {
+    let fields = json!(row);
+    // JSON has no infinity, and would write a whole figure with a point.
+    columns
+        .iter()
+        .map(move |&column| if column == "value" { row.value.to_string() } else { word(&fields[column]) })
 }
 
 impl Cells<'_> {
@@ -111,28 +95,28 @@ impl Cells<'_> {
     }
 
     /// The benchmark with its nodes and ranks.
-    fn job(&self, flags: &mut Flags, line: u64) -> Result<Experiment, String> {
-        let hints = flags.hints;
-        let missing =
-            |flag: &str| format!("this row has no `{}`; fill it in or give --{flag}", flag.replace('-', "_"));
+    fn job(&self, tracker: &mut HintTracker, line: u64) -> Result<Experiment, String> {
+        let hints = tracker.hints;
+        let missing = |name: &str| format!("this row has no `{name}`; fill it in or give `{name}=`");
         let benchmark =
-            flags.settle("benchmark", line, self.get::<Name>("benchmark", str::parse)?, hints.benchmark);
+            tracker.resolve("benchmark", line, self.get::<Name>("benchmark", str::parse)?, hints.benchmark);
         let benchmark = benchmark.ok_or_else(|| missing("benchmark"))?;
-        let mut count = |flag, column, given: Option<u32>| {
-            let stated = self.count(column, 1)?;
+        let mut count = |name, given: Option<u32>| {
+            let stated = self.count(name, 1)?;
             // A copy uses one GPU, whatever job it was a part of.
             let given = given.filter(|_| !benchmark.is_copy() || stated.is_none());
-            match flags.settle(flag, line, stated, given) {
-                Some(0) => Err(format!("--{flag} is 0; give 1 or more")),
-                count => count.ok_or_else(|| missing(flag)),
+            match tracker.resolve(name, line, stated, given) {
+                Some(0) => Err(format!("`{name}=` is 0; give 1 or more")),
+                count => count.ok_or_else(|| missing(name)),
             }
         };
-        let nodes = count("nodes", "nodes", hints.nodes)?;
-        let each = count("ranks-per-node", "ranks_per_node", hints.ranks_per_node)?;
+        let nodes = count("nodes", hints.nodes)?;
+        let each = count("ranks_per_node", hints.ranks_per_node)?;
         let full = Experiment::new(benchmark, nodes, each);
         let ranks = self.count("ranks", 1)?.unwrap_or(full.ranks());
         let given = hints.mapping.filter(|_| nodes > 1 && ranks > nodes);
-        let mapping = flags.settle("mapping", line, self.get("mapping", choice)?, given).unwrap_or_default();
+        let mapping =
+            tracker.resolve("mapping", line, self.get("mapping", parse_choice)?, given).unwrap_or_default();
         let uses_all = match mapping {
             Mapping::Block => ranks.div_ceil(each) == nodes,
             Mapping::Cyclic => ranks >= nodes && ranks.div_ceil(nodes) <= each,
@@ -145,79 +129,60 @@ impl Cells<'_> {
         Ok(Experiment { mapping, ..full.with_ranks(ranks) })
     }
 
-    fn experiment(&self, flags: &mut Flags, line: u64) -> Result<Experiment, String> {
-        let job = self.job(flags, line)?;
+    fn experiment(&self, tracker: &mut HintTracker, line: u64) -> Result<Experiment, String> {
+        let job = self.job(tracker, line)?;
         let (iterations, warmup) = (self.count("iterations", 1)?, self.count("warmup", 0)?);
         let calls = Calls { iterations: iterations.unwrap_or(1), warmup: warmup.unwrap_or(0) };
         let mut experiment = Experiment {
-            timing: self.get("timing", choice)?.unwrap_or(job.timing),
-            element: flags.element(job.benchmark, self.get("element", str::parse)?, line),
+            timing: self.get("timing", parse_choice)?.unwrap_or(job.timing),
+            element: tracker.element(job.benchmark, self.get("element", str::parse)?, line),
             peer: self.count("peer", 1)?,
             calls: iterations.or(warmup).map(|_| calls),
             ..job
         };
-        let stated = Stated {
-            buffer: self.get("buffer", choice)?,
+        let stated = StatedDetails {
+            buffer: self.get("buffer", parse_choice)?,
             algorithm: self.get("algorithm", |text| Ok(text.to_owned()))?,
             segment: self.get("segment", str::parse)?,
             window: self.count("window", 1)?,
         };
-        flags.complete(&mut experiment, stated, line);
+        tracker.complete(&mut experiment, stated, line);
         Ok(experiment)
     }
 
-    fn row(&self, flags: &mut Flags, path: &Path, line: u64) -> Result<Row, String> {
+    fn row(&self, tracker: &mut HintTracker, path: &Path, line: u64) -> Result<Row, String> {
         if self.record.iter().skip(self.columns.len()).any(|cell| !cell.is_empty()) {
-            return Err(
-                "this row has more cells than the header; mend it, with a point for decimals".to_owned()
-            );
+            return Err("this row has more cells than the header; mend it, with a point for decimals".into());
         }
-        let experiment = self.experiment(flags, line)?;
+        let experiment = self.experiment(tracker, line)?;
         let bytes = match self.need("bytes", str::parse)? {
             Size::UNLIMITED => return Err("bytes: a message cannot be unlimited; give its size".to_owned()),
             Size(bytes) => bytes,
         };
-        // The rows of `run` state their calls, and on an ideal machine these can take no time.
+        // A simulated row states its calls, and on an ideal machine its rate can be infinite.
         let may_be_ideal = experiment.calls.is_some();
         let value = self.need("value", |text| match text {
             "inf" if may_be_ideal => Ok(f64::INFINITY),
             _ => self.number(text),
         })?;
-        let row = Row {
-            experiment,
-            bytes,
-            value,
-            unit: self.need("unit", str::parse)?,
-            role: self.get("role", choice)?.unwrap_or_default(),
-            place: format!("{}:{line}", path.display()),
-        };
-        if may_be_ideal && row.seconds() == 0.0 {
-            return Ok(Row { role: Role::Context, ..row });
-        }
-        if value.is_infinite() {
-            return Err("value: a time cannot be infinite; give the figure or delete the row".to_owned());
-        }
-        if value == 0.0 && (bytes > 0 || !row.unit.is_rate() && !row.experiment.is_collective()) {
-            return Err("value: nothing measures 0; give the figure or delete the row".to_owned());
-        }
-        if value > 0.0 && bytes == 0 && row.unit.is_rate() {
-            return Err("unit: no data has no rate; give a time".to_owned());
-        }
-        Ok(row)
+        let (unit, role) =
+            (self.need("unit", str::parse)?, self.get("role", parse_choice)?.unwrap_or_default());
+        Ok(Row { experiment, bytes, value, unit, role, place: Place::Line(path.to_owned(), line) }
+            .checked()?)
     }
 }
 
-/// Returns whether `text` is such a table. Lines above its header are passed over.
-pub(super) fn read(text: &str, path: &Path, flags: &mut Flags, reading: &mut Reading) -> Result<bool> {
+/// Adds the rows of `text` if it is such a table, and returns whether it is. Lines above its header are passed over.
+pub(super) fn read(text: &str, path: &Path, tracker: &mut HintTracker, parsed: &mut Parsed) -> Result<bool> {
     let (mut offset, mut lines) = (0, text.split_inclusive('\n').zip(0..));
     let found = lines.find_map(|(line, above)| {
-        let heads = |delimiter: &u8| {
+        let splits_header = |delimiter: &u8| {
             let names = line.split(char::from(*delimiter)).map(column_name);
             line.as_bytes().contains(delimiter)
                 && names.filter(|name| COLUMNS.contains(&name.as_str())).count() >= 3
         };
         offset += line.len();
-        b",;\t|".iter().copied().find(heads).map(|delimiter| (delimiter, offset - line.len(), above))
+        b",;\t|".iter().copied().find(splits_header).map(|delimiter| (delimiter, offset - line.len(), above))
     });
     let Some((delimiter, start, above)) = found else { return Ok(false) };
     let mut builder = csv::ReaderBuilder::new();
@@ -240,34 +205,30 @@ pub(super) fn read(text: &str, path: &Path, flags: &mut Flags, reading: &mut Rea
         // Files that were joined repeat their header.
         if columns.is_empty() || record.iter().any(|cell| column_name(cell) == "bytes") {
             columns = record.iter().map(column_name).collect();
-            check_header(&columns, flags.hints.benchmark.is_some())
+            check_header(&columns, tracker.hints.benchmark.is_some())
                 .map_err(|problem| Error::line(path, line, problem))?;
-            let is_known = |name: &&String| {
-                name.is_empty() || COLUMNS.iter().chain(&DETAILS).chain(&RESULTS).any(|known| known == name)
-            };
-            let unknown = columns.iter().filter(|name| !is_known(name));
-            reading
-                .notes
-                .extend(unknown.map(|name| format!("{}: the column `{name}` is ignored", path.display())));
+            let known = [&COLUMNS[..], &DETAILS, &RESULTS, &[""]].concat();
+            for name in columns.iter().filter(|name| !known.contains(&name.as_str())) {
+                parsed.note_on_file(path, &format!("the column `{name}` is ignored"));
+            }
         } else if record.iter().any(|cell| !cell.is_empty()) {
             // Rows may leave out their last cells, so only the others can show that one lacks some.
             if unended == Some(line)
                 && fewest_cells.is_some_and(|fewest| record.len() < columns.len().min(fewest))
             {
-                reading.note(path, line, CUT);
+                parsed.note(path, line, CUT);
                 continue;
             }
             fewest_cells = Some(record.len().min(fewest_cells.unwrap_or(usize::MAX)));
-            let row = Cells { columns: &columns, record: &record, has_decimal_commas }.row(flags, path, line);
+            let row =
+                Cells { columns: &columns, record: &record, has_decimal_commas }.row(tracker, path, line);
             let row = row.map_err(|problem| Error::line(path, line, problem))?;
             // Every row states a size and a buffer, whether or not it has a use for them.
             let unused = row.experiment.options(row.bytes).unused_keys();
             for (key, reason) in unused.into_iter().filter(|(key, _)| !["size", "buffer"].contains(key)) {
-                reading
-                    .notes
-                    .push(format!("{}: `{key}` is ignored where it has no use: {reason}", path.display()));
+                parsed.note_on_file(path, &format!("`{key}` is ignored where it has no use: {reason}"));
             }
-            reading.rows.push(row);
+            parsed.rows.push(row);
         }
     }
     Ok(true)

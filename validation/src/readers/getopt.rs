@@ -1,6 +1,6 @@
 //! Options in any spelling that `getopt_long` takes: `-W 8`, `-W8`, `-cW 8`, `--window-size=8` or `--window 8`.
 
-/// What must be known of a program's options to read some of them. Those of other versions do no harm.
+/// What must be known of a program's options to read some of them. It may list those of several versions.
 pub struct Syntax {
     /// The short options that take no further word.
     pub letters: &'static str,

@@ -7,9 +7,9 @@ use hopsim_workloads::benchmark::{Name, Timing};
 use hopsim_workloads::collectives::has_root;
 
 use super::command::{Command, Commands, file_name, option};
-use super::rows::{self, Cells, Form};
+use super::rows::{self, Cells, RowFormat};
 use super::table::{MANAGED, UNEVEN, size_of_type};
-use super::{Fault, Line, Point, Section, Table};
+use super::{Line, LineError, Point, Section, Table};
 
 /// A year and its update. Those before 2017 have small numbers, such as 4.1.
 type Release = (u32, u32);
@@ -23,7 +23,7 @@ const WIDE_WINDOW_SINCE: Release = (2021, 2);
 /// The release from which IMB-MPI1-GPU uses the device's memory unless it is told otherwise.
 const DEVICE_SINCE: Release = (2021, 3);
 
-pub fn opens(line: Line) -> bool {
+pub fn starts_table(line: Line) -> bool {
     line.text.starts_with('#') && line.words().len() == 3 && line.has("Benchmarking ")
 }
 
@@ -51,7 +51,7 @@ fn named(title: &str, ranks: Option<u32>) -> Option<Name> {
     (!name.is_between_two() || ranks.is_none_or(|ranks| ranks == 2)).then_some(name)
 }
 
-/// What one launch says above its first table.
+/// What one launch of IMB prints above its first table.
 #[derive(Default)]
 pub struct Launch<'a> {
     command: Command<'a>,
@@ -64,8 +64,8 @@ pub struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    /// Takes in the lines since the last heading, which may begin another launch.
-    pub fn update(&mut self, lines: &[Line<'a>], commands: &mut Commands<'a>) -> Result<(), Fault> {
+    /// Reads the lines since the last heading, which may begin another launch.
+    pub fn update(&mut self, lines: &[Line<'a>], commands: &mut Commands<'a>) -> Result<(), LineError> {
         let banner = lines.iter().rposition(|&line| release(line).is_some());
         if let Some(banner) = banner {
             *self = Launch::of(&lines[banner..]);
@@ -128,7 +128,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Sets what the release and the options decide.
-    fn describe(&self, table: &mut Table, name: Name) {
+    fn apply_settings(&self, table: &mut Table, name: Name) {
         if let Name::Collective(kind) = name
             && kind != Kind::Barrier
         {
@@ -160,7 +160,7 @@ impl<'a> Launch<'a> {
     }
 
     /// The table under the heading that `lines` start with.
-    pub fn read(&self, lines: &[Line]) -> Result<Section, Fault> {
+    pub fn read(&self, lines: &[Line]) -> Result<Section, LineError> {
         let title = lines[0].after("Benchmarking ").unwrap_or_default();
         let columns = lines.iter().position(|line| line.has("#repetitions")).unwrap_or(lines.len() - 1);
         let (heading, left_out) = (&lines[..=columns], |note| Ok(Section::LeftOut(lines[0].number, note)));
@@ -169,7 +169,7 @@ impl<'a> Launch<'a> {
             return left_out(format!("{title} is left out: several groups of ranks ran it at once"));
         }
         let ranks = heading.iter().find_map(|line| line.count_after("#processes ="));
-        let Some(name) = named(title, ranks) else { return Ok(Section::Unknown(title.to_owned())) };
+        let Some(name) = named(title, ranks) else { return Ok(Section::Unsupported(title.to_owned())) };
         if name == Name::Collective(Kind::ReduceScatter) && self.release.is_none() {
             return left_out(format!(
                 "{title} is left out: what its sizes mean depends on the release; keep the banner of IMB's output"
@@ -187,14 +187,14 @@ impl<'a> Launch<'a> {
                 return left_out(UNEVEN.to_owned());
             }
         }
-        self.describe(&mut table, name);
+        self.apply_settings(&mut table, name);
         add_points(&mut table, name, &lines[columns..], self.element(name))?;
         Ok(table.into())
     }
 }
 
 /// `lines` start with the names of the columns.
-fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Size>) -> Result<(), Fault> {
+fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Size>) -> Result<(), LineError> {
     let columns = lines[0].words();
     let column = |name: &str| columns.iter().position(|column| column.to_lowercase().starts_with(name));
     // The message rate has more digits than the bandwidth.
@@ -208,8 +208,8 @@ fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Siz
     let (given_up, others): (Vec<_>, Vec<_>) = own.partition(is_given_up);
     table.failed.extend(given_up.iter().map(|line| line.number));
     let ends_with_count = column("msg/sec") == Some(columns.len() - 1);
-    let form = Form { columns: columns.len(), decimals: 2, starts_with_count: true, ends_with_count };
-    for Cells { line, words } in rows::read(&others, &form, table) {
+    let format = RowFormat { columns: columns.len(), decimals: 2, starts_with_count: true, ends_with_count };
+    for Cells { line, words } in rows::read(&others, &format, table) {
         let number = |column: Option<usize>| words.get(column?)?.parse::<f64>().ok();
         let Point { bytes, value, .. } = line.point(&words, figure)?;
         let bytes = if has_sizes { bytes } else { 0 };
@@ -217,7 +217,7 @@ fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Siz
         // A message rate that lost a digit is a tenth of what the bandwidth beside it implies.
         let lacks_digits =
             ends_with_count && number(column("mbytes/sec")).is_some_and(|rate| value < rate / 2.0);
-        if line.is_unended && lacks_digits {
+        if line.may_be_truncated && lacks_digits {
             table.cut.push(line.number);
         } else if number(defects).is_some_and(|defects| defects > 0.0) {
             table.failed.push(line.number);

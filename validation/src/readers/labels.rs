@@ -1,7 +1,8 @@
-//! What launchers and loggers put before each line of a job's output: ranks, hosts and clocks.
+//! Labels are what launchers and loggers put before each line of a job's output: ranks, hosts and clocks.
 
 /// Headings that start their line, so that whatever stands before one is a label.
 const HEADINGS: [&str; 5] = ["# OSU ", "# Benchmarking ", "# nThread ", "# Collective test ", "#@nprocs"];
+/// The most labels that are learnt from one file.
 const MAX_LEARNT: usize = 8;
 
 /// The labels of one file beyond the well-known ones, such as the `node7:` of pdsh.
@@ -38,7 +39,7 @@ impl<'a> Labels<'a> {
     }
 }
 
-/// What follows `pattern` at the start of `text`. Numbers and gaps match any of their kind.
+/// What follows `pattern` at the start of `text`. Any number matches any other, and so does white space.
 fn after_pattern<'a>(mut pattern: &str, mut text: &'a str) -> Option<&'a str> {
     let kinds: [fn(char) -> bool; 2] = [|c| c.is_ascii_digit(), char::is_whitespace];
     while let Some(next) = pattern.chars().next() {

@@ -7,9 +7,9 @@ use super::getopt::Syntax;
 use crate::measurement::Mapping;
 
 /// The launchers that take the options of `mpirun`.
-const MPIRUNS: [&str; 6] = ["mpirun", "mpiexec", "mpiexec.hydra", "mpirun_rsh", "orterun", "aprun"];
-/// These say the shape of a job in their own ways, so only the benchmark's options are read.
-const OTHER_LAUNCHERS: [&str; 4] = ["jsrun", "ibrun", "lrun", "flux"];
+pub const MPIRUNS: [&str; 6] = ["mpirun", "mpiexec", "mpiexec.hydra", "mpirun_rsh", "orterun", "aprun"];
+/// These have options of their own for the shape of a job, so only the benchmark's options are read.
+pub const OTHER_LAUNCHERS: [&str; 4] = ["jsrun", "ibrun", "lrun", "flux"];
 
 const SRUN: Syntax = Syntax {
     letters: "EHIKOQVXZhklsuv",
@@ -56,7 +56,8 @@ fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
-/// The launcher's own among the `words` after its name. They end at the first that is no option and no value.
+/// The launcher's own options among the `words` after its name. They end at the first word that is neither an
+/// option nor an option's value.
 fn own_options<'a, 'b>(launcher: &str, words: &'b [&'a str]) -> &'b [&'a str] {
     let mut index = 0;
     while let Some(&word) = words.get(index) {
@@ -64,17 +65,14 @@ fn own_options<'a, 'b>(launcher: &str, words: &'b [&'a str]) -> &'b [&'a str] {
         let holds_options = word.starts_with('$')
             && ["OPT", "ARG", "FLAG"].iter().any(|part| word.to_uppercase().contains(part));
         let is_wrapper = word.len() > 2 && (is_among(WRAPPERS, file_name(next)) || next.ends_with(".sh"));
+        let holds_value = name.contains(|c: char| c == '=' || c.is_ascii_digit());
         index += match () {
             () if holds_options => 1,
             () if !word.starts_with('-') || name.is_empty() => break,
             () if next.starts_with('-') || is_wrapper => 1,
             () if launcher == "srun" => 1 + usize::from(SRUN.takes_next(word)),
             () if is_among(MPIRUN_PAIRS, name) && !next.contains('=') => 3,
-            () if is_among(MPIRUN_SWITCHES, name)
-                || name.contains(|c: char| c == '=' || c.is_ascii_digit()) =>
-            {
-                1
-            }
+            () if is_among(MPIRUN_SWITCHES, name) || holds_value => 1,
             () => 2,
         };
     }
@@ -87,7 +85,7 @@ impl Job {
         self.ranks.or(self.nodes.zip(self.ranks_per_node).map(|(nodes, each)| nodes.saturating_mul(each)))
     }
 
-    /// The job as it ran if it had only so many `hosts`.
+    /// The job as it ran if it had only this number of `hosts`.
     pub fn on(self, hosts: u32) -> Job {
         match self.ranks.zip(self.ranks_per_node) {
             Some((ranks, each)) if self.may_wrap && hosts > 0 && hosts.saturating_mul(each) < ranks => Job {
@@ -119,7 +117,7 @@ impl Job {
             nodes: count("nodes"),
             ranks: count("ntasks"),
             ranks_per_node: count("ntasks-per-node").or(count("tasks-per-node")),
-            mapping: order.and_then(|order| super::choice(order).ok()),
+            mapping: order.and_then(|order| super::parse_choice(order).ok()),
             is_irregular: order.is_some_and(|order| order == "arbitrary" || order.starts_with("plane")),
             may_wrap: false,
         }
@@ -146,15 +144,15 @@ impl Job {
             _ if rank_by.contains("span") || rank_by.contains('$') => None,
             _ => Some(Mapping::Block),
         };
-        let in_turn = count(&["-ppn", "--ppn", "-perhost", "-grr"]);
+        let per_turn = count(&["-ppn", "--ppn", "-perhost", "-grr"]);
         let job = Job {
             nodes: None,
             ranks: count(&["-np", "--np", "-n", "--n"]),
-            ranks_per_node: per_node.or(count(&["-N", "-npernode", "--npernode"])).or(in_turn),
+            ranks_per_node: per_node.or(count(&["-N", "-npernode", "--npernode"])).or(per_turn),
             mapping,
             is_irregular: has(&["--rankfile", "-rankfile", "-rf"])
                 || ["rankfile", "seq"].contains(&policy[0]),
-            may_wrap: in_turn.is_some(),
+            may_wrap: per_turn.is_some(),
         };
         let list = option(options, &["-hosts", "--hosts", "-hostlist", "-host", "--host"]);
         let Some(list) = list.filter(|list| job.may_wrap && !list.contains(['$', '`', '[', '/'])) else {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::hints::{Flags, Hints};
+use super::hints::HintTracker;
 use super::launcher::Job;
 use super::table::Table;
 use crate::measurement::Mapping;
@@ -49,13 +49,14 @@ impl Layout {
     }
 }
 
-fn ask(what: &str, flags: &str) -> String {
-    format!("the output does not say {what}; give {flags}, or name the file as FILE@NODESxRANKS")
+/// The message that asks for `hints` because the output does not say `what`.
+fn ask(what: &str, hints: &str) -> String {
+    format!("the output does not say {what}; give {hints}, or name the file as FILE@NODESxRANKS")
 }
 
 impl Table {
     /// What the file says of the whole job, idle ranks included.
-    fn stated_job(&self, hints: &Hints) -> Job {
+    fn stated_job(&self, &HintTracker { hints, job_is_shared, .. }: &HintTracker) -> Job {
         if let Some(Layout { nodes, ranks_per_node, ranks, mapping }) = self.hosts {
             let [nodes, ranks_per_node, ranks] = [nodes, ranks_per_node, ranks].map(Some);
             return Job { nodes, ranks, ranks_per_node, mapping: Some(mapping), ..Job::default() };
@@ -71,39 +72,36 @@ impl Table {
         let job = if own.is_none_or(fits) { job } else { Job::default() };
         let job = Job { ranks: own.or(job.ranks), ..job };
         // A command that lists no hosts leaves open how many there were.
-        let each = hints.ranks_per_node.filter(|_| !hints.job_is_shared);
+        let each = hints.ranks_per_node.filter(|_| !job_is_shared);
         let hosts = hints.nodes.or(job.ranks.zip(each).and_then(|(ranks, each)| ranks.checked_div(each)));
         hosts.map_or(job, |hosts| job.on(hosts))
     }
 
     /// The nodes of the whole job, the most ranks on one, and its ranks.
-    fn shape(&self, job: Job, flags: &mut Flags) -> Result<(u32, u32, u32), String> {
-        let (hints, line) = (flags.hints, self.line);
+    fn shape(&self, job: Job, tracker: &mut HintTracker) -> Result<(u32, u32, u32), String> {
+        let (hints, line) = (tracker.hints, self.line);
         let counts = [job.nodes, job.ranks, job.ranks_per_node, hints.nodes, hints.ranks_per_node];
         if counts.contains(&Some(0)) {
             return Err("a job has at least one node with one rank; give 1 or more".to_owned());
         }
-        let settle = |flags: &mut Flags, nodes, each| {
-            let nodes = flags.settle("nodes", line, nodes, hints.nodes);
-            (nodes, flags.settle("ranks-per-node", line, each, hints.ranks_per_node))
+        let resolve = |tracker: &mut HintTracker, nodes, each| {
+            let nodes = tracker.resolve("nodes", line, nodes, hints.nodes);
+            (nodes, tracker.resolve("ranks_per_node", line, each, hints.ranks_per_node))
         };
         let Some(ranks) = job.ranks else {
-            return match settle(flags, job.nodes, job.ranks_per_node) {
+            return match resolve(tracker, job.nodes, job.ranks_per_node) {
                 (Some(nodes), Some(each)) => Ok((nodes, each, nodes.saturating_mul(each))),
-                _ => Err(ask("how many nodes and ranks ran", "--nodes and --ranks-per-node")),
+                _ => Err(ask("how many nodes and ranks ran", "`nodes=` and `ranks_per_node=`")),
             };
         };
         let uneven = |nodes| format!("its {ranks} ranks do not divide among {nodes} nodes");
+        let may_be_uneven = job.is_irregular || job.mapping == Some(Mapping::Cyclic);
         let stated = match (job.nodes, job.ranks_per_node) {
             (nodes, Some(each)) if nodes.is_none_or(|nodes| nodes == ranks.div_ceil(each)) => {
                 Some((ranks.div_ceil(each), each.min(ranks)))
             }
             (Some(nodes), _) if ranks % nodes == 0 => Some((nodes, ranks / nodes)),
-            (Some(nodes), _)
-                if ranks > nodes && (job.is_irregular || job.mapping == Some(Mapping::Cyclic)) =>
-            {
-                Some((nodes, ranks.div_ceil(nodes)))
-            }
+            (Some(nodes), _) if ranks > nodes && may_be_uneven => Some((nodes, ranks.div_ceil(nodes))),
             (Some(nodes), limit) => {
                 // Slurm gives every node a rank, and a row can only state that the last node is not full.
                 let each = ranks.div_ceil(nodes);
@@ -116,59 +114,55 @@ impl Table {
             _ => None,
         };
         if let Some((nodes, each)) = stated {
-            settle(flags, Some(nodes), Some(each));
+            resolve(tracker, Some(nodes), Some(each));
             return Ok((nodes, each, ranks));
         }
 
         let nodes = hints.nodes.or(hints.ranks_per_node.map(|each| ranks.div_ceil(each)));
         let nodes =
-            nodes.ok_or_else(|| ask(&format!("on how many nodes its {ranks} ranks ran"), "--nodes"))?;
+            nodes.ok_or_else(|| ask(&format!("on how many nodes its {ranks} ranks ran"), "`nodes=`"))?;
         let said = u64::from(nodes) * u64::from(hints.ranks_per_node.unwrap_or((ranks / nodes).max(1)));
         if said == u64::from(ranks) {
-            settle(flags, None, None);
+            resolve(tracker, None, None);
             return Ok((nodes, ranks / nodes, ranks));
         }
         let how =
             format!("{ranks} ranks ran, which contradicts the {said} of the flags or of the file's name");
         if ranks == 2 && self.idle == 0 && said > 2 {
-            // A test of two ranks is often one step of a larger job, which the flags then describe.
+            // A test of two ranks is often one step of a larger job, which the hints then describe.
             let nodes = nodes.min(2);
-            let flag = if hints.nodes.is_some() { "nodes" } else { "ranks-per-node" };
-            flags.contradict(flag, line, hints.job_is_shared, || {
-                format!("{how} (read as {nodes}x{})", 2 / nodes)
-            });
+            let name = if hints.nodes.is_some() { "nodes" } else { "ranks_per_node" };
+            tracker.needed.extend(tracker.job_is_shared.then_some(name));
+            tracker.contradict(name, line, || format!("{how} (read as {nodes}x{})", 2 / nodes));
             return Ok((nodes, 2 / nodes, 2));
         }
         let problem = if hints.ranks_per_node.is_none() { uneven(nodes) } else { how };
-        Err(problem + "; check --nodes and --ranks-per-node, or name the file as FILE@NODESxRANKS")
+        Err(problem + "; check `nodes=` and `ranks_per_node=`, or name the file as FILE@NODESxRANKS")
     }
 
-    /// Where the ranks that took part ran; `None` if no row can state that.
-    pub(super) fn layout(&self, flags: &mut Flags) -> Result<Option<Layout>, String> {
+    /// Where the ranks that took part ran; `None` if a row cannot describe that.
+    pub(super) fn layout(&self, tracker: &mut HintTracker) -> Result<Option<Layout>, String> {
         if let Some((nodes, ranks)) = self.all_groups {
-            // The flags describe the whole job, and the rows one group.
-            let each = Some(ranks.div_ceil(nodes));
-            self.shape(
-                Job { nodes: Some(nodes), ranks: Some(ranks), ranks_per_node: each, ..Job::default() },
-                flags,
-            )?;
+            // The hints describe the whole job, and the rows one group.
+            let [nodes, ranks, ranks_per_node] = [nodes, ranks, ranks.div_ceil(nodes)].map(Some);
+            self.shape(Job { nodes, ranks, ranks_per_node, ..Job::default() }, tracker)?;
             return Ok(self.hosts);
         }
-        let job = self.stated_job(flags.hints);
-        let (nodes, ranks_per_node, all) = self.shape(job, flags)?;
+        let job = self.stated_job(tracker);
+        let (nodes, ranks_per_node, all) = self.shape(job, tracker)?;
         let ranks = self.ranks.unwrap_or(all);
         let mut whole = Layout { nodes, ranks_per_node, ranks: all, mapping: Mapping::Block };
         if nodes > 1 && nodes < all {
             if job.is_irregular {
                 return Ok(None);
             }
-            match flags.settle("mapping", self.line, job.mapping, flags.hints.mapping) {
+            match tracker.resolve("mapping", self.line, job.mapping, tracker.hints.mapping) {
                 Some(mapping) => whole.mapping = mapping,
                 None if ranks == all && self.order.is_empty() => {}
                 None => {
                     return Err(format!(
                         "{ranks} of {all} ranks took part, and the output does not say where they ran; give \
-                         --mapping block if ranks fill a node before the next, or --mapping cyclic"
+                         `mapping=block` if ranks fill a node before the next, or `mapping=cyclic`"
                     ));
                 }
             }

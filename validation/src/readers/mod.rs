@@ -16,25 +16,27 @@ mod nccl;
 mod netpipe;
 mod osu;
 mod reprompi;
-pub(crate) mod rows;
+mod reprompi_launch;
+mod rows;
 mod shell;
+mod sources;
 mod table;
-pub(crate) mod text;
+mod text;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
 use hopsim_sim::{Error, Result};
 
 use self::command::Commands;
-pub use self::csv_rows::{COLUMNS, DETAILS, cell, choice};
-use self::hints::Flags;
+pub use self::csv_rows::{COLUMNS, DETAILS, cells, parse_choice};
+use self::hints::HintTracker;
 pub use self::hints::Hints;
+pub use self::reprompi_launch::{Launch, read_launches};
+pub use self::sources::{Measurements, split_name};
 use self::table::{Point, Table};
 use self::text::Line;
-use crate::guidelines::reprompi::launches;
-pub use crate::measurement::Mapping;
-use crate::measurement::{Role, Row};
+use crate::measurement::Row;
 
 const FORMATS: &str = "OSU, Intel MPI Benchmarks, NetPIPE, ReproMPI, nccl-tests or bandwidthTest, or a CSV \
     file with the columns benchmark, nodes, ranks_per_node, bytes, value and unit";
@@ -44,29 +46,31 @@ pub(crate) const CUT: &str = "this row is left out: it is cut short";
 
 /// What a file holds.
 #[derive(Debug, Default)]
-pub struct Reading {
+pub struct Parsed {
     /// Its measurements, in order.
     pub rows: Vec<Row>,
     /// What was passed over, and why.
     pub notes: Vec<String>,
-    /// The flags among [`Hints::given`] that apply to some row.
-    pub applied: BTreeSet<&'static str>,
 }
 
-impl Reading {
+impl Parsed {
     fn note(&mut self, path: &Path, line: u64, note: &str) {
         self.notes.push(format!("{}:{line}: {note}", path.display()));
     }
+
+    fn note_on_file(&mut self, path: &Path, note: &str) {
+        self.notes.push(format!("{}: {note}", path.display()));
+    }
 }
 
-/// What is wrong, and on which line.
-type Fault = (u64, String);
+/// The number of a line, and what is wrong with it.
+type LineError = (u64, String);
 
 /// The outcome of reading the lines under one heading.
 enum Section {
     Read(Box<Table>),
     /// The heading of a test that hopsim cannot run.
-    Unknown(String),
+    Unsupported(String),
     /// A table that gives no rows, with the note that says why.
     LeftOut(u64, String),
 }
@@ -111,7 +115,8 @@ impl<'a> Line<'a> {
         (words.first()?.parse::<u64>().is_ok() && words.get(1).is_some_and(numeric)).then_some(words)
     }
 
-    fn figure(self, word: Option<&&str>) -> Result<f64, Fault> {
+    /// The measured number that one of its words holds.
+    fn figure(self, word: Option<&&str>) -> Result<f64, LineError> {
         let Some(word) = word else {
             return Err((self.number, "this row is cut short; mend it or delete it".to_owned()));
         };
@@ -121,8 +126,8 @@ impl<'a> Line<'a> {
         })
     }
 
-    /// A row whose first word is its size.
-    fn point(self, words: &[&str], column: usize) -> Result<Point, Fault> {
+    /// The row whose size is the first of `words`, and whose figure is in `column`.
+    fn point(self, words: &[&str], column: usize) -> Result<Point, LineError> {
         let (bytes, value) = (self.figure(words.first())? as u64, self.figure(words.get(column))?);
         Ok(Point { line: self.number, bytes, value, element: None })
     }
@@ -138,28 +143,29 @@ enum Format {
     ReproMpi,
 }
 
-/// The format whose table `line` opens, given that of the table above it.
-fn opened_by(line: Line, above: Option<(Format, &[Line])>) -> Option<Format> {
+/// The format of the table that starts at `line`, if one does. `above` is the table before it, so far.
+fn format_starting_at(line: Line, above: Option<(Format, &[Line])>) -> Option<Format> {
     let within = |format| above.filter(|(open, _)| *open == format).map(|(_, lines)| lines);
     match () {
-        () if osu::opens(line) => Some(Format::Osu),
-        () if imb::opens(line) => Some(Format::Imb),
-        () if nccl::opens(line, within(Format::Nccl)) => Some(Format::Nccl),
-        () if copies::opens(line, within(Format::Copies)) => Some(Format::Copies),
-        () if netpipe::opens(line, within(Format::NetPipe)) => Some(Format::NetPipe),
-        () if reprompi::opens(line) => Some(Format::ReproMpi),
+        () if osu::starts_table(line) => Some(Format::Osu),
+        () if imb::starts_table(line) => Some(Format::Imb),
+        () if nccl::starts_table(line, within(Format::Nccl)) => Some(Format::Nccl),
+        () if copies::starts_table(line, within(Format::Copies)) => Some(Format::Copies),
+        () if netpipe::starts_table(line, within(Format::NetPipe)) => Some(Format::NetPipe),
+        () if reprompi::starts_table(line) => Some(Format::ReproMpi),
         () => None,
     }
 }
 
+/// Cuts `lines` at the headings of tables, and reads each table.
 fn sections(path: &Path, lines: &[Line]) -> Result<Vec<Section>> {
     let mut starts: Vec<(Format, usize)> = Vec::new();
     for (index, &line) in lines.iter().enumerate() {
         let above = starts.last().map(|&(format, start)| (format, &lines[start..index]));
-        starts.extend(opened_by(line, above).map(|format| (format, index)));
+        starts.extend(format_starting_at(line, above).map(|format| (format, index)));
     }
     let has_reprompi = starts.iter().any(|(format, _)| *format == Format::ReproMpi);
-    let launches = launches(lines.iter().copied().filter(|_| has_reprompi), path)?;
+    let launches = reprompi_launch::launches(lines.iter().copied().filter(|_| has_reprompi), path)?;
     let (mut sections, mut previous) = (Vec::new(), 0);
     let (mut commands, mut imb) = (Commands::default(), imb::Launch::default());
     let mut reprompi = reprompi::Header::default();
@@ -184,44 +190,35 @@ fn sections(path: &Path, lines: &[Line]) -> Result<Vec<Section>> {
 }
 
 /// Reads a file of any of the formats.
-pub fn read(path: &Path, hints: &Hints) -> Result<Reading> {
+pub fn read(path: &Path, hints: &Hints) -> Result<Parsed> {
     parse(&text::read(path)?, path, hints)
 }
 
 /// Reads `text` as if it stood in the file `path`.
-pub fn parse(text: &str, path: &Path, hints: &Hints) -> Result<Reading> {
-    let (text, mut reading) = (text::cleaned(text, path)?, Reading::default());
-    let mut flags = Flags::new(hints);
-    let located = |(line, problem): Fault| Error::line(path, line, problem);
-    if !csv_rows::read(&text, path, &mut flags, &mut reading)? {
+pub fn parse(text: &str, path: &Path, hints: &Hints) -> Result<Parsed> {
+    parse_with(text, path, &mut HintTracker::new(hints, false))
+}
+
+fn parse_with(text: &str, path: &Path, tracker: &mut HintTracker) -> Result<Parsed> {
+    let (text, mut parsed) = (text::cleaned(text, path)?, Parsed::default());
+    let located = |(line, problem): LineError| Error::line(path, line, problem);
+    if !csv_rows::read(&text, path, tracker, &mut parsed)? {
         for section in sections(path, &Vec::from_iter(text::lines(&text)))? {
             match section {
-                Section::Read(table) => table.add_to(&mut reading, path, &mut flags).map_err(located)?,
-                Section::LeftOut(line, note) => reading.note(path, line, &note),
-                Section::Unknown(name) => {
-                    reading.notes.push(format!(
-                        "{}: {name} is left out: hopsim has no such benchmark",
-                        path.display()
-                    ));
+                Section::Read(table) => table.add_to(&mut parsed, path, tracker).map_err(located)?,
+                Section::LeftOut(line, note) => parsed.note(path, line, &note),
+                Section::Unsupported(name) => {
+                    parsed.note_on_file(path, &format!("{name} is left out: hopsim has no such benchmark"));
                 }
             }
         }
     }
-    flags.check().map_err(located)?.iter().for_each(|(line, note)| reading.note(path, *line, note));
-    reading.applied = flags.applied;
+    tracker.check().map_err(located)?.iter().for_each(|(line, note)| parsed.note(path, *line, note));
     let mut said = HashSet::new();
-    reading.notes.retain(|note| said.insert(note.clone()));
-    // With no data a collective does nothing and a bandwidth is nought, so there is nothing to compare.
-    for row in &mut reading.rows {
-        let experiment = &row.experiment;
-        let idle = experiment.is_collective() && experiment.benchmark.as_str() != "barrier";
-        if row.bytes == 0 && (idle || row.unit.is_rate() || experiment.benchmark.is_bandwidth()) {
-            row.role = Role::Context;
-        }
-    }
-    if reading.rows.is_empty() {
-        let notes: String = reading.notes.iter().map(|note| format!("\n  {note}")).collect();
+    parsed.notes.retain(|note| said.insert(note.clone()));
+    if parsed.rows.is_empty() {
+        let notes: String = parsed.notes.iter().map(|note| format!("\n  {note}")).collect();
         return Err(Error::file(path, format!("holds no measurements; give the output of {FORMATS}{notes}")));
     }
-    Ok(reading)
+    Ok(parsed)
 }

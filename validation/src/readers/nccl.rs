@@ -10,7 +10,8 @@ use super::command::{Command, Commands};
 use super::getopt::Syntax;
 use super::layout::Layout;
 use super::table::{UNEVEN, size_of_type};
-use super::{Fault, Line, Point, Section, Table};
+use super::{Line, LineError, Point, Section, Table};
+use crate::measurement::Unit;
 
 const STARTING: &str = "Collective test starting:";
 const PROGRAMS: [(&str, Name); 9] = [
@@ -32,12 +33,12 @@ fn has_settings(line: &Line) -> bool {
 }
 
 /// `above` is the table of nccl-tests that is open, if any. Older versions start with their settings.
-pub fn opens(line: Line, above: Option<&[Line]>) -> bool {
+pub fn starts_table(line: Line, above: Option<&[Line]>) -> bool {
     line.has(STARTING) || has_settings(&line) && above.is_none_or(|lines| lines.iter().any(has_settings))
 }
 
 /// The hosts of each group's ranks, in order. A job has one group unless `NCCL_TESTS_SPLIT` divided it.
-fn groups<'a>(lines: &[Line<'a>]) -> Result<Vec<Vec<&'a str>>, Fault> {
+fn groups<'a>(lines: &[Line<'a>]) -> Result<Vec<Vec<&'a str>>, LineError> {
     let (mut ranks, mut groups) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
     for line in lines.iter().filter(|line| line.text.starts_with('#')) {
         let host = line.after(" on ").and_then(|rest| rest.split_whitespace().next());
@@ -51,10 +52,8 @@ fn groups<'a>(lines: &[Line<'a>]) -> Result<Vec<Vec<&'a str>>, Fault> {
         }
     }
     if let Some((missing, _)) = (0..).zip(ranks.keys()).find(|(wanted, rank)| wanted != *rank) {
-        return Err((
-            lines[0].number,
-            format!("Rank {missing} is not in the list of devices; give the whole output"),
-        ));
+        let problem = format!("Rank {missing} is not in the list of devices; give the whole output");
+        return Err((lines[0].number, problem));
     }
     ranks.into_values().for_each(|(group, host)| groups.entry(group).or_default().push(host));
     Ok(groups.into_values().collect())
@@ -75,9 +74,10 @@ fn figures<'a>(words: &[&'a str]) -> (Vec<&'a str>, bool) {
     (figures, true)
 }
 
-/// One row: its line, its size, count and type, and its figures.
+/// One row of the table.
 struct Record<'a> {
     line: Line<'a>,
+    /// Its size, count and datatype.
     head: [&'a str; 3],
     figures: Vec<&'a str>,
 }
@@ -109,7 +109,7 @@ fn records<'a>(lines: &[Line<'a>]) -> Vec<Record<'a>> {
 fn take_cut(records: &mut Vec<Record>, lines: &[Line]) -> Option<u64> {
     let ((last, above), [.., before, end]) = (records.split_last()?, lines) else { return None };
     // A row has two halves of four figures or more.
-    let least = if last.line.is_unended { 8 } else { 0 };
+    let least = if last.line.may_be_truncated { 8 } else { 0 };
     let usual = above.iter().map(|record| record.figures.len()).min().unwrap_or(0);
     if last.figures.len() < usual.max(least) {
         return records.pop().map(|record| record.line.number);
@@ -121,7 +121,7 @@ fn take_cut(records: &mut Vec<Record>, lines: &[Line]) -> Option<u64> {
 impl Record<'_> {
     /// Its out-of-place time, unless it is unfinished or either half found wrong values.
     /// `half` is the number of figures in a half.
-    fn point(&self, half: usize) -> Result<Option<Point>, Fault> {
+    fn point(&self, half: usize) -> Result<Option<Point>, LineError> {
         let figures = &self.figures;
         // A root may stand before the time. It has no point, but a long time has none either, so the time is
         // found as the figure before the two bandwidths.
@@ -132,12 +132,8 @@ impl Record<'_> {
         let time = if is_time { Some(first) } else { first.checked_sub(1) };
         let Some(time) = time.filter(|time| time + 3 < figures.len()) else { return Ok(None) };
         // Old versions print the largest deviation here, which is far below 1 in a good run.
-        let is_wrong = |index| {
-            figures
-                .get(index)
-                .and_then(|word: &&str| word.parse().ok())
-                .is_some_and(|wrong: f64| wrong >= 1.0)
-        };
+        let number = |index: usize| figures.get(index)?.parse::<f64>().ok();
+        let is_wrong = |index| number(index).is_some_and(|wrong| wrong >= 1.0);
         if is_wrong(time + 3) || is_wrong(time + half + 3) {
             return Ok(None);
         }
@@ -168,19 +164,19 @@ fn unmodelled(lines: &[Line], command: &Command) -> Option<&'static str> {
     }
 }
 
-pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
+pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineError> {
     let title = lines[0].after(STARTING).and_then(|path| path.rsplit('/').next());
     let is_own = |program: &str| title.map_or(program.contains("_perf"), |title| program == title);
     let command = commands.take(title.unwrap_or("nccl-tests"), is_own)?.unwrap_or_default();
     let program = title.or(command.program);
     let name = PROGRAMS.iter().find(|(known, _)| program.is_some_and(|program| program.starts_with(known)));
     if let (Some(program), None) = (program, name) {
-        return Ok(Section::Unknown(format!("`{program}`")));
+        return Ok(Section::Unsupported(format!("`{program}`")));
     }
     let line = lines[0].number;
     let mut table = Table::new(line, name.map(|(_, name)| *name), &Command::default());
     (table.stated.buffer, table.sizes_are_totals) = (Some(Buffer::Device), Some(true));
-    table.unmodelled = unmodelled(lines, &command);
+    (table.unit, table.unmodelled) = (Some(Unit::microseconds()), unmodelled(lines, &command));
 
     // The launcher counts processes, each of which may drive several GPUs.
     let setting = |name| lines.iter().find(|line| has_settings(line))?.count_after(name);
@@ -213,10 +209,9 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
         }
     }
 
-    let end = lines
-        .iter()
-        .position(|line| ["# Out of bounds", "# Avg bus"].iter().any(|end| line.text.starts_with(end)));
-    let own = &lines[..end.unwrap_or(lines.len())];
+    let is_footer =
+        |line: &Line| ["# Out of bounds", "# Avg bus"].iter().any(|end| line.text.starts_with(end));
+    let own = &lines[..lines.iter().position(is_footer).unwrap_or(lines.len())];
     let mut records = records(own);
     table.cut.extend(take_cut(&mut records, own));
     if let Some((record, blocks)) = records.iter().find_map(|record| Some((record, record.blocks()?))) {

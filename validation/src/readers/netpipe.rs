@@ -6,11 +6,11 @@ use hopsim_workloads::benchmark::Name;
 use super::command::Commands;
 use super::layout::Layout;
 use super::rows::is_clipped;
-use super::{Fault, Line, Point, Section, Table};
+use super::{Line, LineError, Point, Section, Table};
 
 /// The size and the microseconds of a line such as `8 bytes 1000 times --> 32.00 Mbps in 2.00 usec`.
 /// Each version has its own units.
-fn progress(words: &[&str]) -> Option<(u64, f64)> {
+fn progress_line(words: &[&str]) -> Option<(u64, f64)> {
     let &[size, size_unit, _, "times", "-->", _, _, "in", time, time_unit, ..] = words else { return None };
     let size_unit = match size_unit {
         "bytes" => "B",
@@ -24,7 +24,7 @@ fn progress(words: &[&str]) -> Option<(u64, f64)> {
 }
 
 /// The same for a line of `np.out`, which counts as one if its size, rate and time agree.
-fn record(words: &[&str]) -> Option<(u64, f64)> {
+fn output_line(words: &[&str]) -> Option<(u64, f64)> {
     let number = |word: &str| word.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
     // Version 3 counts megabits of 2^20 bits and seconds, version 5 gigabits and microseconds.
     let (bytes, bits_per_microsecond, microseconds) = match words[..] {
@@ -43,17 +43,17 @@ fn point(line: Line) -> Option<Point> {
         return None;
     }
     let words = line.words();
-    let (bytes, value) = progress(&words).or_else(|| record(&words))?;
+    let (bytes, value) = progress_line(&words).or_else(|| output_line(&words))?;
     Some(Point { line: line.number, bytes, value, element: None })
 }
 
 /// `above` is the table of NetPIPE that is open, if any. Another run starts with a smaller size after a gap.
-pub fn opens(line: Line, above: Option<&[Line]>) -> bool {
-    let starts_anew = |own: Point, lines: &[Line]| {
+pub fn starts_table(line: Line, above: Option<&[Line]>) -> bool {
+    let starts_again = |own: Point, lines: &[Line]| {
         let last = lines.iter().rev().enumerate().find_map(|(gap, &line)| Some((gap, point(line)?)));
         last.is_some_and(|(gap, last)| gap > 0 && last.bytes > own.bytes)
     };
-    point(line).is_some_and(|own| above.is_none_or(|lines| starts_anew(own, lines)))
+    point(line).is_some_and(|own| above.is_none_or(|lines| starts_again(own, lines)))
 }
 
 /// Where the two ranks ran, if each printed its host as in `0: node7`.
@@ -67,17 +67,17 @@ fn hosts(before: &[Line]) -> Option<Layout> {
 }
 
 /// `before` are the lines since the last heading, where NetPIPE says how it runs.
-pub fn read(lines: &[Line], before: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
+pub fn read(lines: &[Line], before: &[Line], commands: &mut Commands) -> Result<Section, LineError> {
     let command = commands.take("NetPIPE", |program| program.starts_with("NP"))?.unwrap_or_default();
     let says = |texts: &[&str], options: &[&str]| {
         texts.iter().any(|text| before.iter().any(|line| line.has(text)))
             || command.arguments.iter().any(|word| options.contains(word))
     };
     if says(&["data in both directions", "Bidirectional mode"], &["-2", "--bidir", "--bidirectional"]) {
-        return Ok(Section::Unknown("NetPIPE in both directions".to_owned()));
+        return Ok(Section::Unsupported("NetPIPE in both directions".to_owned()));
     }
     if says(&["Streaming in one direction", "Streaming data in one direction"], &["-s", "--stream"]) {
-        return Ok(Section::Unknown("NetPIPE's stream".to_owned()));
+        return Ok(Section::Unsupported("NetPIPE's stream".to_owned()));
     }
     let mut table = Table::new(lines[0].number, Some(Name::Pingpong), &command);
     (table.ranks, table.hosts) = (Some(2), hosts(before));
@@ -89,7 +89,7 @@ pub fn read(lines: &[Line], before: &[Line], commands: &mut Commands) -> Result<
             Some(_) if line.has("failures") || line.has("integrity problems") => {
                 table.failed.push(line.number)
             }
-            Some(_) if line.is_unended && lacks_decimals(line, &lines[..index]) => {
+            Some(_) if line.may_be_truncated && lacks_decimals(line, &lines[..index]) => {
                 table.cut.push(line.number)
             }
             Some(point) => table.points.push(point),
@@ -107,11 +107,11 @@ fn lacks_decimals<'a>(line: Line, above: &[Line<'a>]) -> bool {
     let words = line.words();
     let times = above.iter().filter(|&&line| point(line).is_some()).filter_map(|line| line.words().pop());
     let usual = if words.len() == 3 { 8 } else { 2 };
-    record(&words).is_some() && is_clipped(words[words.len() - 1], times, Some(usual))
+    output_line(&words).is_some() && is_clipped(words[words.len() - 1], times, Some(usual))
 }
 
 /// Whether a line that is no row starts as one. NetPIPE prints up to the arrow before it times a size.
 fn is_part_of_row(line: Line) -> bool {
     line.text.starts_with(|c: char| c.is_ascii_digit())
-        && (line.is_unended || line.has(" bytes") || line.has(" times") || line.words().len() < 3)
+        && (line.may_be_truncated || line.has(" bytes") || line.has(" times") || line.words().len() < 3)
 }

@@ -8,9 +8,9 @@ use hopsim_workloads::collectives::has_root;
 
 use super::command::{Command, Commands};
 use super::getopt::{Arguments, Syntax};
-use super::rows::{self, Cells, Form};
+use super::rows::{self, Cells, RowFormat};
 use super::table::{MANAGED, size_of_type};
-use super::{Fault, Line, Point, Section, Table};
+use super::{Line, LineError, Point, Section, Table};
 use crate::measurement::USUAL_WINDOW;
 
 /// From this version on the datatype can be chosen, and is printed.
@@ -32,8 +32,8 @@ fn shows_all(command: &Command, arguments: &Arguments) -> bool {
     command.program.is_some() && !arguments.operands.iter().any(|word| word.starts_with(['$', '`']))
 }
 
-pub fn opens(line: Line) -> bool {
-    line.text.starts_with('#') && line.after("OSU ").is_some() && line.after(" test").is_some()
+pub fn starts_table(line: Line) -> bool {
+    line.text.starts_with('#') && line.has("OSU ") && line.has(" test")
 }
 
 /// The benchmark with a title such as `Allreduce Latency`.
@@ -115,12 +115,12 @@ fn set_window(table: &mut Table, lines: &[Line], command: &Command, arguments: &
     });
 }
 
-/// The form of the rows under `heading`, whose names of columns have spaces in them.
-fn form(heading: Option<&Line>, has_sizes: bool) -> Form {
+/// The format of the rows under `heading`, whose names of columns have spaces in them.
+fn format(heading: Option<&Line>, has_sizes: bool) -> RowFormat {
     let names = heading.map_or(String::new(), |line| line.text.to_lowercase());
     let marks = ["(us)", "mb/s", "messages/s", "iterations", "validation"];
     let figures: usize = marks.iter().map(|mark| names.matches(mark).count()).sum();
-    Form {
+    RowFormat {
         columns: usize::from(has_sizes) + figures.max(1),
         decimals: 2,
         starts_with_count: has_sizes,
@@ -128,7 +128,7 @@ fn form(heading: Option<&Line>, has_sizes: bool) -> Form {
     }
 }
 
-fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> Result<(), Fault> {
+fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> Result<(), LineError> {
     let has_sizes = table.benchmark != Some(Name::Collective(Kind::Barrier));
     let names_columns = |line: &Line| {
         line.text.starts_with('#') && if has_sizes { line.has("# Size") } else { line.has("latency(us)") }
@@ -142,7 +142,7 @@ fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> R
         if !has_sizes && heading.is_none() {
             continue;
         }
-        for Cells { line, words } in rows::read(part, &form(heading, has_sizes), table) {
+        for Cells { line, words } in rows::read(part, &format(heading, has_sizes), table) {
             if words.iter().any(|word| word.eq_ignore_ascii_case("fail")) {
                 table.failed.push(line.number);
             } else if has_sizes {
@@ -156,11 +156,11 @@ fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> R
     Ok(())
 }
 
-pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, Fault> {
+pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineError> {
     let heading = lines[0].after("OSU ").unwrap_or_default().to_lowercase();
     let title = heading.split(" test").next().and_then(|title| title.split_once(' '));
     let unknown =
-        |why| Ok(Section::Unknown(format!("`{}`{why}", lines[0].text.trim_start_matches(['#', ' ']))));
+        |why| Ok(Section::Unsupported(format!("`{}`{why}", lines[0].text.trim_start_matches(['#', ' ']))));
     let known = title.filter(|(edition, _)| edition.split('-').next() == Some("mpi"));
     let Some((edition, name)) = known.and_then(|(edition, title)| Some((edition, named(title.trim())?)))
     else {

@@ -2,23 +2,26 @@
 
 use std::path::Path;
 
-use hopsim_sim::Size;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Buffer;
+use hopsim_sim::{Place, Size};
 use hopsim_workloads::benchmark::{Name, Timing};
 
 use super::command::Command;
-use super::hints::{Flags, Stated};
+use super::hints::{HintTracker, StatedDetails};
 use super::launcher::Job;
 use super::layout::Layout;
-use super::{CUT, Fault, Reading};
+use super::{CUT, LineError, Parsed};
 use crate::measurement::{Experiment, Role, Row, Unit};
 
 /// Why rows with managed or shared GPU memory are `context`.
 pub const MANAGED: &str = "managed memory, which moves between host and GPU by pages, is not modelled";
 
-/// The note on a table whose layout no row can state.
+/// The note on a table whose ranks were placed in a way that a row cannot describe.
 pub const UNEVEN: &str = "this table is left out: its ranks lay on their nodes neither in blocks nor in turn";
+
+const STRAY: &str =
+    "this line is taken for other output: its size or its decimals do not go with the rows above";
 
 /// One figure of a table.
 pub struct Point {
@@ -29,7 +32,8 @@ pub struct Point {
     pub element: Option<Size>,
 }
 
-/// What a benchmark and its command line say about one table. `None` is what they do not say.
+/// What a benchmark and its command line say about one table. A field that they do not give is `None`.
+#[derive(Default)]
 pub struct Table {
     pub line: u64,
     pub benchmark: Option<Name>,
@@ -44,13 +48,15 @@ pub struct Table {
     pub hosts: Option<Layout>,
     /// The nodes and ranks of the whole job, if `hosts` are those of one of its several groups.
     pub all_groups: Option<(u32, u32)>,
-    pub stated: Stated,
+    pub stated: StatedDetails,
     /// Whether the buffer or the window has no usual value, so that the user must give it if the file does not.
     pub needs_buffer: bool,
     pub needs_window: bool,
     pub timing: Timing,
-    pub unit: Unit,
-    /// Whether a size covers all ranks' blocks (true) or one (false), if a row's may not.
+    /// The unit of its figures, if that is not the usual one of its benchmark.
+    pub unit: Option<Unit>,
+    /// Whether a printed size covers the blocks of all ranks (true) or one block (false). `None` if it means
+    /// what a row's size does.
     pub sizes_are_totals: Option<bool>,
     /// Why hopsim cannot run quite what was measured, which makes the rows `context`.
     pub unmodelled: Option<&'static str>,
@@ -78,53 +84,28 @@ pub fn size_of_type(name: &str) -> Option<Size> {
 impl Table {
     /// An empty table of `benchmark`, which `command` started.
     pub fn new(line: u64, benchmark: Option<Name>, command: &Command) -> Table {
-        let is_rate = benchmark.is_some_and(Name::is_bandwidth);
         let forced = if let Some(Name::Collective(kind)) = benchmark { command.forced(kind) } else { None };
-        let (algorithm, segment) = forced.unzip();
-        Table {
-            line,
-            benchmark,
-            job: command.job,
-            ranks: None,
-            idle: 0,
-            order: Vec::new(),
-            hosts: None,
-            all_groups: None,
-            stated: Stated {
-                buffer: Some(Buffer::Host),
-                algorithm,
-                segment: segment.flatten().map(Size),
-                window: None,
-            },
-            needs_buffer: false,
-            needs_window: false,
-            timing: Timing::BackToBack,
-            unit: if is_rate { Unit::megabytes_per_second() } else { Unit::microseconds() },
-            sizes_are_totals: None,
-            unmodelled: None,
-            points: Vec::new(),
-            failed: Vec::new(),
-            cut: Vec::new(),
-            stray: None,
-        }
+        let (algorithm, segment) = forced.map_or((None, None), |(name, bytes)| (Some(name), bytes.map(Size)));
+        let stated = StatedDetails { buffer: Some(Buffer::Host), algorithm, segment, window: None };
+        Table { line, benchmark, job: command.job, stated, ..Table::default() }
     }
 
-    /// How its rows were made; `None` if no row can state where its ranks ran.
-    fn experiment(&self, flags: &mut Flags) -> Result<Option<Experiment>, String> {
-        let ask = |what, flag| format!("the output does not say {what}; give {flag}");
-        let hints = flags.hints;
-        let benchmark = flags.settle("benchmark", self.line, self.benchmark, hints.benchmark);
+    /// How its rows were made; `None` if a row cannot describe where its ranks ran.
+    fn experiment(&self, tracker: &mut HintTracker) -> Result<Option<Experiment>, String> {
+        let ask = |what, hint| format!("the output does not say {what}; give {hint}");
+        let hints = tracker.hints;
+        let benchmark = tracker.resolve("benchmark", self.line, self.benchmark, hints.benchmark);
         let benchmark =
-            benchmark.ok_or_else(|| ask("which collective ran", "--benchmark, such as allreduce"))?;
+            benchmark.ok_or_else(|| ask("which collective ran", "`benchmark=`, such as allreduce"))?;
         if self.needs_buffer && self.stated.buffer.or(hints.buffer).is_none() {
-            return Err(ask("where its buffers lived", "--buffer host or --buffer device"));
+            return Err(ask("where its buffers lived", "`buffer=host` or `buffer=device`"));
         }
         if self.needs_window && self.stated.window.or(hints.window).is_none() {
-            return Err(ask("how many messages were in flight", "--window, such as 64"));
+            return Err(ask("how many messages were in flight", "`window=`, such as 64"));
         }
         // A copy uses one GPU, whatever job it was a part of.
         let alone = Layout::of([0].into_iter());
-        let Some(layout) = (if benchmark.is_copy() { alone } else { self.layout(flags)? }) else {
+        let Some(layout) = (if benchmark.is_copy() { alone } else { self.layout(tracker)? }) else {
             return Ok(None);
         };
         let mut experiment = Experiment {
@@ -135,7 +116,7 @@ impl Table {
         if experiment.is_collective() {
             experiment.algorithm = "default".to_owned();
         }
-        flags.complete(&mut experiment, self.stated.clone(), self.line);
+        tracker.complete(&mut experiment, self.stated.clone(), self.line);
         Ok(Some(experiment))
     }
 
@@ -154,56 +135,53 @@ impl Table {
     }
 
     /// Adds its rows, and notes on those that are left out or not scored.
-    pub fn add_to(self, reading: &mut Reading, path: &Path, flags: &mut Flags) -> Result<(), Fault> {
-        if let Some(&first) = self.failed.first() {
-            let rows = match self.failed.len() {
-                1 => "this row is".to_owned(),
-                count => format!("this row and {} more of its table are", count - 1),
+    pub fn add_to(
+        self,
+        parsed: &mut Parsed,
+        path: &Path,
+        tracker: &mut HintTracker,
+    ) -> Result<(), LineError> {
+        if let [first, more @ ..] = &self.failed[..] {
+            let rows = match more.len() {
+                0 => "this row is".to_owned(),
+                count => format!("this row and {count} more of its table are"),
             };
-            reading.note(
-                path,
-                first,
-                &format!("{rows} left out: the benchmark failed there, or gave wrong data"),
-            );
+            let note = format!("{rows} left out: the benchmark failed there, or gave wrong data");
+            parsed.note(path, *first, &note);
         }
-        self.cut.iter().for_each(|&line| reading.note(path, line, CUT));
-        if let Some(line) = self.stray {
-            let note =
-                "this line is taken for other output: its size or its decimals do not go with the rows above";
-            reading.note(path, line, note);
-        }
+        self.cut.iter().for_each(|&line| parsed.note(path, line, CUT));
+        self.stray.into_iter().for_each(|line| parsed.note(path, line, STRAY));
         if self.points.is_empty() {
-            reading.note(path, self.line, "this table has no rows");
+            parsed.note(path, self.line, "this table has no rows");
             return Ok(());
         }
-        let Some(experiment) = self.experiment(flags).map_err(|problem| (self.line, problem))? else {
-            reading.note(path, self.line, UNEVEN);
+        let Some(experiment) = self.experiment(tracker).map_err(|problem| (self.line, problem))? else {
+            parsed.note(path, self.line, UNEVEN);
             return Ok(());
         };
         if let Some(reason) = self.unmodelled {
-            reading.note(path, self.line, &format!("these rows count as `context`: {reason}"));
+            parsed.note(path, self.line, &format!("these rows count as `context`: {reason}"));
         }
         // A figure that was printed as 0.00 says nothing.
         for point in self.points.iter().filter(|point| point.value > 0.0) {
             let stated = point.element.filter(|_| experiment.benchmark.has_elements());
-            let element = flags.element(experiment.benchmark, stated, point.line);
+            let element = tracker.element(experiment.benchmark, stated, point.line);
             let experiment = Experiment { element, ..experiment.clone() };
             let bytes = self.size(&experiment, point.bytes);
             if bytes == 0 && point.bytes > 0 {
-                let note = format!(
-                    "this row counts as `context`: its {} B round down to no whole element for a rank, so the call was empty",
-                    point.bytes
+                let cause = format!("its {} B round down to no whole element for a rank", point.bytes);
+                parsed.note(
+                    path,
+                    point.line,
+                    &format!("this row counts as `context`: {cause}, so the call was empty"),
                 );
-                reading.note(path, point.line, &note);
             }
-            reading.rows.push(Row {
-                bytes,
-                experiment,
-                value: point.value,
-                unit: self.unit.clone(),
-                role: if self.unmodelled.is_some() { Role::Context } else { Role::Fit },
-                place: format!("{}:{}", path.display(), point.line),
-            });
+            let unit = self.unit.clone().unwrap_or_else(|| Unit::of(experiment.benchmark));
+            let role = if self.unmodelled.is_some() { Role::Context } else { Role::Fit };
+            let place = Place::Line(path.to_owned(), point.line);
+            parsed
+                .rows
+                .push(Row { experiment, bytes, value: point.value, unit, role, place }.context_if_empty());
         }
         Ok(())
     }

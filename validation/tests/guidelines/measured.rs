@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use hopsim_sim::Result;
 use hopsim_sim::collective::Kind;
-use hopsim_validation::guidelines::statistics::{median_without_outliers, rank_sum};
-use hopsim_validation::guidelines::{Check, MONOTONY, SPLIT_ROBUSTNESS, Tolerance, check_measured, reprompi};
+use hopsim_validation::guidelines::{Check, MONOTONY, Options, SPLIT_ROBUSTNESS, check_measured};
+use hopsim_validation::readers::read_launches;
+use hopsim_validation::statistics::{median_without_outliers, rank_sum};
 use tempfile::NamedTempFile;
-
-const AS_PGMPI: Tolerance = Tolerance { plain: 0.05, tested: 0.0 };
 
 /// One launch on 4 ranks with ten repetitions of each test, count and time in microseconds.
 fn launch(series: &[(&str, u64, f64)]) -> String {
@@ -30,7 +29,7 @@ fn file(bytes: impl AsRef<[u8]>) -> NamedTempFile {
 }
 
 fn checks(text: impl AsRef<[u8]>) -> Result<Vec<Check>> {
-    Ok(check_measured(&[file(text).path().into()], None, AS_PGMPI)?.checks)
+    Ok(check_measured(&[file(text).path().into()], &Options::default(), &())?.checks)
 }
 
 fn violations(text: &str) -> Vec<(String, u64)> {
@@ -151,7 +150,7 @@ fn bad_files_are_refused_with_their_line() {
 fn real_output() {
     let folder = PathBuf::from(std::env::var_os("HOPSIM_SHARED").unwrap()).join("samples/benchmark-output");
     for (name, samples) in [("reprompi_allreduce_samples.txt", 10), ("reprompi_allreduce_summary.txt", 1)] {
-        let [launch] = &reprompi::read(&folder.join(name)).unwrap()[..] else { panic!("one launch") };
+        let [launch] = &read_launches(&folder.join(name)).unwrap()[..] else { panic!("one launch") };
         assert_eq!((launch.ranks, launch.element), (Some(4), 1));
         let found: Vec<_> =
             launch.times.iter().map(|((test, bytes), times)| (&**test, *bytes, times.len())).collect();

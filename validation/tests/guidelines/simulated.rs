@@ -1,22 +1,15 @@
 //! The checker on a simulated machine.
 
 use hopsim_sim::collective::Kind;
-use hopsim_validation::guidelines::catalogue::{Amount, Load, PATTERNS};
-use hopsim_validation::guidelines::{
-    Check, MONOTONY, SPLIT_ROBUSTNESS, Tolerance, check_simulated, checked_collectives,
-};
-use hopsim_validation::tune::tune;
-use hopsim_workloads::collectives::rules::Rules;
+use hopsim_validation::guidelines::{Check, MONOTONY, Options, PATTERNS, SPLIT_ROBUSTNESS, check_simulated};
+use hopsim_validation::tune::{Tuning, tune};
 
-use crate::{platform, stopwatch};
-
-const FIVE_PERCENT: Tolerance = Tolerance { plain: 0.05, tested: 0.05 };
+use crate::{cases, machine};
 
 fn check(more: &str, repetitions: u32, kind: Kind, sizes: &[u64]) -> Vec<Check> {
-    let platform = platform(16, more);
-    let (library, sizes) = (platform.library().unwrap(), sizes.iter().copied().collect());
-    check_simulated(&stopwatch(&platform, repetitions), &library, &[kind].into(), &sizes, FIVE_PERCENT)
-        .unwrap()
+    let mut options = Options { cases: cases(&[16], &[kind], sizes), tolerance: Some(0.05) };
+    options.cases.repetitions = repetitions;
+    check_simulated(&machine(more), &options, &()).unwrap().checks
 }
 
 fn with_rules(text: &str, check: impl FnOnce(&str) -> Vec<Check>) -> Vec<Check> {
@@ -31,11 +24,8 @@ fn violations(checks: &[Check]) -> Vec<(&str, u64)> {
 
 #[test]
 fn all_25_patterns_are_checked_at_every_size() {
-    let platform = platform(6, "");
-    let (library, sizes) = (platform.library().unwrap(), [0, 1, 102, 4096].into());
-    let checks =
-        check_simulated(&stopwatch(&platform, 1), &library, &checked_collectives(), &sizes, FIVE_PERCENT)
-            .unwrap();
+    let options = Options { cases: cases(&[6], &[], &[0, 1, 102, 4096]), tolerance: None };
+    let checks = check_simulated(&machine(""), &options, &()).unwrap().checks;
     let count = |guideline: &str| checks.iter().filter(|check| check.guideline == guideline).count();
     assert!(PATTERNS.iter().all(|pattern| count(&pattern.guideline()) == 4));
     assert_eq!((count(MONOTONY), count(SPLIT_ROBUSTNESS), checks.len()), (30, 20, 150));
@@ -44,13 +34,6 @@ fn all_25_patterns_are_checked_at_every_size() {
             .iter()
             .all(|check| check.slowdown.is_finite() && (check.mock_up_time_s > 0.0 || check.bytes == 0))
     );
-}
-
-#[test]
-fn a_vector_is_dealt_out_in_chunks_of_four() {
-    let load = Load::new(4 * 31, 4, 5);
-    assert_eq!([0, 1, 2, 3, 4].map(|rank| load.of(Amount::Dealt, rank) / 4), [8, 8, 7, 4, 4]);
-    assert_eq!((load.of(Amount::Share, 0), Load::new(6, 4, 5).element), (28, 2));
 }
 
 #[test]
@@ -79,15 +62,8 @@ fn a_planted_violation_is_found_and_gone_after_tuning() {
     assert!(checks.iter().all(|check| check.slowdown <= winners[0].slowdown));
 
     let tuned = with_rules(planted, |more| {
-        let (platform, mut rules) = (platform(16, more), Rules::default());
-        let rows = tune(
-            &stopwatch(&platform, 1),
-            &platform.library().unwrap(),
-            &[Kind::Allreduce].into(),
-            &sizes.into(),
-            &mut rules,
-        )
-        .unwrap();
+        let Tuning { rows, rules, .. } =
+            tune(&machine(more), &cases(&[16], &[Kind::Allreduce], &sizes), &()).unwrap();
         assert!(rows[1].gain > 4.0 && rows[1].default_algorithm == "ring", "{rows:?}");
         with_rules(&rules.to_string(), |more| check(more, 1, Kind::Allreduce, &sizes))
     });

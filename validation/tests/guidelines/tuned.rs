@@ -5,58 +5,16 @@ use std::sync::Arc;
 use hopsim_scenario::Platform;
 use hopsim_sim::Rank;
 use hopsim_sim::collective::{Collective, Counts, Group, Kind};
-use hopsim_validation::guidelines::catalogue::{Amount, Part};
-use hopsim_validation::tune::{Tuned, tunable_collectives, tune};
-use hopsim_workloads::collectives::rules::Rules;
+use hopsim_validation::tune::{Tuned, Tuning, tune};
 use hopsim_workloads::collectives::{Algorithm, Library, Options};
 
 use crate::peer::{Traffic, monitored, tally, version};
-use crate::{platform, stopwatch};
-
-/// Everything on 5 and on 8 ranks.
-fn tuned() -> (Vec<Tuned>, Rules) {
-    let (mut rules, sizes) = (Rules::default(), [4, 64, 1000, 16_384, 131_072].into());
-    let rows = [5, 8].map(|ranks| {
-        let platform = platform(ranks, "");
-        tune(
-            &stopwatch(&platform, 1),
-            &platform.library().unwrap(),
-            &tunable_collectives(),
-            &sizes,
-            &mut rules,
-        )
-        .unwrap()
-    });
-    (rows.concat(), rules)
-}
-
-#[test]
-fn the_rules_give_the_times_that_were_promised() {
-    let (rows, rules) = tuned();
-    assert_eq!(rows.len(), 2 * (13 * 5 + 1));
-    for row in &rows {
-        let platform = platform(row.ranks, "");
-        let library = platform.library().unwrap().with_rules(rules.clone()).unwrap();
-        let timing = stopwatch(&platform, 1)
-            .time(&[Part::Call(row.collective, Amount::Same)], row.bytes, &library)
-            .unwrap();
-        assert_eq!((timing.seconds(), timing.used[0].algorithm), (row.time_s, row.algorithm), "{row:?}");
-        let has_one_rule = matches!(row.collective, Kind::Alltoallv | Kind::Exscan | Kind::Scan);
-        assert!(row.gain >= 1.0 || has_one_rule, "{row:?}");
-    }
-}
+use crate::{cases, machine};
 
 #[test]
 fn a_long_broadcast_gets_segments_near_the_best_size() {
-    let (platform, mut rules) = (platform(16, ""), Rules::default());
-    let rows = tune(
-        &stopwatch(&platform, 1),
-        &platform.library().unwrap(),
-        &[Kind::Bcast].into(),
-        &[1 << 20].into(),
-        &mut rules,
-    )
-    .unwrap();
+    let Tuning { rows, rules, .. } =
+        tune(&machine(""), &cases(&[16], &[Kind::Bcast], &[1 << 20]), &()).unwrap();
     // sqrt(m a / ((P - 2) b)) is 6.7 kB when each segment costs the 600 ns of its overheads.
     assert!(rows[0].algorithm == Algorithm::Pipeline && [4096, 8192].contains(&rows[0].segment), "{rows:?}");
     assert!(rows[0].gain > 1.5);
@@ -81,13 +39,18 @@ fn traffic(row: &Tuned, platform: &Platform, mut library: Library) -> Traffic {
 #[test]
 #[ignore = "needs Open MPI 4.1"]
 fn real_open_mpi_takes_the_tuned_algorithms() {
-    let ((rows, rules), file) = (tuned(), tempfile::NamedTempFile::new().unwrap());
+    let everything = cases(&[5, 8], &[], &[4, 64, 1000, 16_384, 131_072]);
+    let Tuning { rows, rules, simulated, .. } = tune(&machine(""), &everything, &()).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), rules.to_string()).unwrap();
     let call = |row: &Tuned| format!("{} {} 0 {} 0", row.collective.name(), row.ranks, row.bytes / 4);
     let parameter = ("dynamic_rules_filename".to_owned(), file.path().display().to_string());
     let (options, mut changed) = (Options { open_mpi_version: Some(version()), ..Options::default() }, 0);
     for (row, real) in rows.iter().zip(monitored(&rows.iter().map(call).collect::<Vec<_>>(), &[parameter])) {
-        let (platform, default) = (platform(row.ranks, ""), Library::new(&options, false).unwrap());
+        let (platform, default) = (
+            Platform::new(&simulated.scenario, Some(row.ranks)).unwrap(),
+            Library::new(&options, false).unwrap(),
+        );
         assert_eq!(
             real,
             traffic(row, &platform, default.fresh().with_rules(rules.clone()).unwrap()),

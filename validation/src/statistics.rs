@@ -1,23 +1,34 @@
-//! Medians, outliers and the rank-sum test.
+//! Quantiles, outliers and the rank-sum test.
 
 use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::statistics::{Data, OrderStatistics};
 
-/// With fewer samples on a side, the test could never be significant.
-pub const FEWEST_SAMPLES: usize = 3;
+/// With fewer samples on a side, the rank-sum test could never be significant.
+pub(crate) const FEWEST_SAMPLES: usize = 3;
 
-/// The median of at least one sample.
-pub fn median(samples: &[f64]) -> f64 {
-    OrderStatistics::median(&mut Data::new(samples.to_vec()))
+/// The value below which the share `part` of `values` lies, interpolated linearly; NaN if there are none.
+pub fn quantile(values: impl IntoIterator<Item = f64>, part: f64) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    let position = part * values.len().saturating_sub(1) as f64;
+    match (values.get(position.floor() as usize), values.get(position.ceil() as usize)) {
+        // They may be infinite.
+        (Some(low), Some(high)) if low == high => *low,
+        (Some(low), Some(high)) => low + (high - low) * position.fract(),
+        _ => f64::NAN,
+    }
+}
+
+/// The median; NaN if there are no values.
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(values, 0.5)
 }
 
 /// The median of the samples within 1.5 interquartile ranges of the quartiles, as PGMPI takes it.
 pub fn median_without_outliers(samples: &[f64]) -> f64 {
     let mut data = Data::new(samples.to_vec());
     let (low, high, reach) = (data.lower_quartile(), data.upper_quartile(), 1.5 * data.interquartile_range());
-    let usual: Vec<_> =
-        samples.iter().copied().filter(|sample| (low - reach..=high + reach).contains(sample)).collect();
-    median(&usual)
+    median(samples.iter().copied().filter(|sample| (low - reach..=high + reach).contains(sample)))
 }
 
 /// The p-value of the one-sided Wilcoxon rank-sum test that `left` tends to be larger than `right`: the

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use hopsim_sim::{Error, Result};
 
-use crate::readers::rows::is_clipped;
-use crate::readers::text::{self, Line};
+use super::rows::is_clipped;
+use super::text::{self, Line};
 
-const NO_TABLE: &str = "holds no ReproMPI results; expected a table headed `test nrep count runtime_sec`";
+const NO_TABLE: &str =
+    "holds no ReproMPI results; expected a table from_heading `test nrep count runtime_sec`";
 
 /// The results of one `mpirun`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,7 +38,7 @@ impl Header {
     fn note(&mut self, comment: &str) -> Result<(), String> {
         for module in comment.split_whitespace().filter_map(|word| word.strip_prefix("--module=")) {
             let replaced = module.split_once("=alg:").filter(|(_, mock_up)| *mock_up != "default");
-            self.replaced.extend(replaced.map(|(name, mock_up)| (squeezed(name), mock_up.to_owned())));
+            self.replaced.extend(replaced.map(|(name, mock_up)| (normalised(name), mock_up.to_owned())));
         }
         let Some((key, value)) = comment.strip_prefix('@').and_then(|pair| pair.split_once('=')) else {
             return Ok(());
@@ -54,7 +55,7 @@ impl Header {
 }
 
 /// Which column holds what.
-struct Table {
+struct Columns {
     width: usize,
     test: usize,
     size: usize,
@@ -65,9 +66,9 @@ struct Table {
     replaced: Vec<(String, String)>,
 }
 
-impl Table {
-    /// The table that `names` head, if they head one.
-    fn headed(names: &[&str], header: &mut Header) -> Result<Option<(Table, Launch)>, String> {
+impl Columns {
+    /// The columns that `names` stand for, and a launch without results yet, if they are a table's heading.
+    fn from_heading(names: &[&str], header: &mut Header) -> Result<Option<(Columns, Launch)>, String> {
         let column = |wanted: &[&str]| {
             wanted.iter().find_map(|wanted| names.iter().position(|name| name.eq_ignore_ascii_case(wanted)))
         };
@@ -80,20 +81,13 @@ impl Table {
         let Header { ranks, element, replaced } = std::mem::take(header);
         let element = element.unwrap_or(1);
         let unit = if column(&["count"]).is_some() { element.into() } else { 1 };
-        let table = Table {
-            width: names.len(),
-            test,
-            size,
-            unit,
-            time,
-            error_code: column(&["errorcode"]),
-            replaced,
-        };
+        let (width, error_code) = (names.len(), column(&["errorcode"]));
+        let table = Columns { width, test, size, unit, time, error_code, replaced };
         Ok(Some((table, Launch { ranks, element, ..Launch::default() })))
     }
 
     /// Whether `row` is one of its rows or the start of one, and not a job's other output.
-    fn owns(&self, row: &[&str], launch: &Launch) -> bool {
+    fn has_row(&self, row: &[&str], launch: &Launch) -> bool {
         let Some(test) = row.get(self.test).filter(|test| test.starts_with(char::is_alphabetic)) else {
             return false;
         };
@@ -120,7 +114,7 @@ impl Table {
         let bytes = bytes.ok_or_else(|| format!("`{size}` is not a size; give a whole number"))?;
         let seconds = time.parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
         let seconds = seconds.ok_or_else(|| format!("`{time}` is not a time; give seconds, 0 or more"))?;
-        let mock_up = self.replaced.iter().find(|(name, _)| *name == squeezed(test));
+        let mock_up = self.replaced.iter().find(|(name, _)| *name == normalised(test));
         let test = mock_up.map_or(test, |(_, mock_up)| mock_up);
         launch.times.entry((test.to_owned(), bytes)).or_default().push(seconds);
         Ok(())
@@ -128,7 +122,7 @@ impl Table {
 }
 
 /// `MPI_Reduce_scatter_block` as `reducescatterblock`.
-fn squeezed(name: &str) -> String {
+fn normalised(name: &str) -> String {
     name.to_lowercase().trim_start_matches("mpi_").replace('_', "")
 }
 
@@ -136,8 +130,8 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split(|c: char| c.is_whitespace() || ",;|\"".contains(c)).filter(|word| !word.is_empty())
 }
 
-/// The launches in a file.
-pub fn read(path: &Path) -> Result<Vec<Launch>> {
+/// The launches in a file of ReproMPI's output.
+pub fn read_launches(path: &Path) -> Result<Vec<Launch>> {
     let text = text::cleaned(&text::read(path)?, path)?;
     let launches = launches(text::lines(&text), path)?;
     if launches.is_empty() { Err(Error::file(path, NO_TABLE)) } else { Ok(launches.into_values().collect()) }
@@ -145,14 +139,14 @@ pub fn read(path: &Path) -> Result<Vec<Launch>> {
 
 /// The launches that have results, by the line that heads their table. What lies outside the tables,
 /// such as a shell's prompt, is passed over.
-pub(crate) fn launches<'a>(
+pub(super) fn launches<'a>(
     lines: impl Iterator<Item = Line<'a>>,
     path: &Path,
 ) -> Result<BTreeMap<u64, Launch>> {
     let (mut launches, mut header, mut table) = (BTreeMap::new(), Header::default(), None);
     // The last cell of the row above.
     let mut above = None;
-    for Line { number, text, is_unended, .. } in lines {
+    for Line { number, text, may_be_truncated, .. } in lines {
         let bad = |problem| Error::line(path, number, problem);
         if let Some(comment) = text.trim_start_matches('"').strip_prefix('#') {
             header.note(comment).map_err(bad)?;
@@ -162,15 +156,15 @@ pub(crate) fn launches<'a>(
             continue;
         }
         let row: Vec<_> = words(text).collect();
-        if let Some((next, launch)) = Table::headed(&row, &mut header).map_err(bad)? {
+        if let Some((next, launch)) = Columns::from_heading(&row, &mut header).map_err(bad)? {
             (table, above) = (Some(next), None);
             launches.insert(number, launch);
         } else if let (Some(table), Some(mut launch), &[.., last]) = (&table, launches.last_entry(), &row[..])
-            && table.owns(&row, launch.get())
+            && table.has_row(&row, launch.get())
         {
-            // ReproMPI prints ten decimals. A time with an exponent was typed.
+            // ReproMPI prints ten decimals. A time with an exponent was written by hand.
             let lacks_decimals =
-                is_unended && !last.contains("e-") && is_clipped(last, above.into_iter(), Some(10));
+                may_be_truncated && !last.contains("e-") && is_clipped(last, above.into_iter(), Some(10));
             if row.len() < table.width || row.len() == table.width && lacks_decimals {
                 launch.get_mut().cut.push(number);
             } else {

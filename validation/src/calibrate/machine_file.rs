@@ -1,11 +1,12 @@
-//! Writes a machine as YAML in which each value says where it comes from.
+//! Writes a machine as YAML, with a comment on each value that says where it comes from.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use hopsim_scenario::key_path;
 use serde_json::Value;
 
-use super::Fitted;
+use super::{Calibration, Fitted};
 
 /// Comments start in this column where the line allows.
 const COLUMN: usize = 33;
@@ -24,15 +25,12 @@ fn comments(text: &str) -> HashMap<String, &str> {
     found
 }
 
-/// A value on one line.
+/// A value on one line, in YAML's flow style.
 fn flow(value: &Value) -> String {
-    let join = |items: Vec<String>| items.join(", ");
+    let entry = |(key, value)| format!("{key}: {}", flow(value));
     match value {
-        Value::Array(items) => format!("[{}]", join(items.iter().map(flow).collect())),
-        Value::Object(map) => format!(
-            "{{{}}}",
-            join(map.iter().map(|(key, value)| format!("{key}: {}", flow(value))).collect())
-        ),
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
+        Value::Object(map) => format!("{{{}}}", Vec::from_iter(map.iter().map(entry)).join(", ")),
         Value::String(text) if is_plain(text) => text.clone(),
         other => other.to_string(),
     }
@@ -49,6 +47,7 @@ fn is_plain(text: &str) -> bool {
 
 struct Writer<'a> {
     text: String,
+    /// The comments of the starting machine.
     given: HashMap<String, &'a str>,
     fitted: &'a [Fitted],
 }
@@ -59,22 +58,20 @@ impl Writer<'_> {
         _ = writeln!(self.text, "{start:width$} # {comment}", width = COLUMN - 1);
     }
 
+    /// Writes the key `path`. A value without a comment of its own gets the one `inherited` from its section.
     fn entry(&mut self, depth: usize, path: &str, value: &Value, inherited: &str) {
-        let key = path.rsplit('.').next().unwrap_or(path);
-        let fitted = self
-            .fitted
-            .iter()
-            .find(|fitted| fitted.key == path)
-            .map(|fitted| format!("fitted: {}", fitted.remark));
+        let (_, key) = key_path::split_last(path);
+        let fitted = self.fitted.iter().find(|fitted| fitted.key == path);
+        let fitted = fitted.map(|fitted| format!("fitted: {}", fitted.remark));
         let comment = fitted.unwrap_or_else(|| (*self.given.get(path).unwrap_or(&inherited)).to_owned());
         let holds_fitted = self.fitted.iter().any(|fitted| fitted.key.starts_with(path));
         match value {
             _ if path == "description" => _ = writeln!(self.text, "{key}: {value}"),
             Value::Object(map) if !map.is_empty() && (holds_fitted || !path.starts_with("topology.")) => {
                 _ = writeln!(self.text, "{}{key}:", "  ".repeat(depth));
-                map.iter().for_each(|(key, value)| {
-                    self.entry(depth + 1, &format!("{path}.{key}"), value, &comment)
-                });
+                for (key, value) in map {
+                    self.entry(depth + 1, &key_path::join(path, key), value, &comment);
+                }
             }
             Value::Array(items) if items.iter().any(Value::is_object) => {
                 _ = writeln!(self.text, "{}{key}:", "  ".repeat(depth));
@@ -85,10 +82,17 @@ impl Writer<'_> {
     }
 }
 
-/// `machine` under a `heading`. Values that are not `fitted` keep their comments from the text `start`.
-pub fn write(heading: &str, machine: &Value, fitted: &[Fitted], start: &str) -> String {
-    let text = heading.lines().map(|line| format!("# {}\n", line.replace(char::is_control, " "))).collect();
-    let mut writer = Writer { text, given: comments(start), fitted };
+/// The file of a fitted machine. Values that were not fitted keep their comments from the YAML text `start`.
+pub fn write(calibration: &Calibration, start: &str) -> String {
+    let Calibration { machine, values, unseen, .. } = calibration;
+    let mut text = format!("# Written by `hopsim calibrate`.\n# {}\n", calibration.summary());
+    text += "# A value that is not determined on its own gives the right times together with the others,\n";
+    text += "# but is no basis for a what-if question about that key.\n";
+    if !unseen.is_empty() {
+        text += "# No row shows these costs, so they are left out:\n";
+        text.extend(unseen.chunks(3).map(|keys| format!("#   {}\n", keys.join(", "))));
+    }
+    let mut writer = Writer { text, given: comments(start), fitted: values };
     for (key, value) in machine.as_object().into_iter().flatten() {
         writer.entry(0, key, value, "given");
     }

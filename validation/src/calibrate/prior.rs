@@ -1,0 +1,58 @@
+//! Scales the prior of each key to a machine that is unlike a present-day cluster.
+
+use hopsim_sim::Result;
+use hopsim_workloads::benchmark::Name;
+
+use super::keys::{ContinuousKey, Dimension, Presence};
+use crate::findings::lower_bound;
+use crate::measurement::Row;
+use crate::replay::Replayer;
+use crate::statistics::median;
+
+/// The seconds that the nodes of a typical machine add to a short message, at least and at most.
+const TYPICAL_DELAY: (f64, f64) = (0.4e-6, 2e-6);
+/// The slowest link of a typical machine, in bytes per second.
+const TYPICAL_LINK: f64 = 5e9;
+
+/// How many times slower than typical a machine is.
+pub struct PriorScale {
+    /// Judged by its ping-pongs of short messages.
+    latency: f64,
+    /// Judged by its slowest link.
+    bandwidth: f64,
+}
+
+impl PriorScale {
+    /// The scale of the machine on which `rows` were measured. There is at least one.
+    pub fn of(rows: &[Row], replayer: &Replayer) -> Result<PriorScale> {
+        let is_short_pingpong = |Row { experiment, bytes, .. }: &&Row| {
+            experiment.benchmark == Name::Pingpong && experiment.buffer == Default::default() && *bytes <= 64
+        };
+        let mut delays = Vec::new();
+        for row in rows.iter().filter(is_short_pingpong) {
+            let in_network = lower_bound(row, replayer)?;
+            delays.extend(in_network.map(|least| (row.seconds() - least).max(0.01 * row.seconds())));
+        }
+        let delay = median(delays);
+        let (link, host_link) = replayer.platform(&rows[0]).machine.links();
+        Ok(PriorScale {
+            latency: if delay.is_nan() { 1.0 } else { delay / delay.clamp(TYPICAL_DELAY.0, TYPICAL_DELAY.1) },
+            bandwidth: (TYPICAL_LINK / link.bandwidth.min(host_link.bandwidth).0).max(1.0),
+        })
+    }
+
+    /// The cost that `key` is expected to have, and the standard deviation of its logarithm.
+    pub fn prior(&self, key: &ContinuousKey) -> (f64, f64) {
+        let (factor, extra_spread) = match key.dimension {
+            // A GPU's speed does not go with the network's.
+            _ if key.key.contains("gpu") => (1.0, 1.0),
+            Dimension::Size => (1.0, 1.0),
+            Dimension::Time | Dimension::MessageRate => (self.latency, self.latency.powf(0.25)),
+            Dimension::Rate if key.presence == Presence::RateCap => (self.bandwidth, 1.0),
+            // A slow link may belong to an old machine, or to a new one with fast memory.
+            Dimension::Rate => (self.bandwidth.sqrt(), self.bandwidth.sqrt()),
+        };
+        let typical = key.dimension.cost(key.typical).expect("a test reads every typical value");
+        (typical * factor, key.spread.ln().hypot(extra_spread.ln()))
+    }
+}

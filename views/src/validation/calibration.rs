@@ -1,0 +1,48 @@
+//! A fitted machine: its values, and how well it matches the rows.
+
+use hopsim_plots::{Figure, Report};
+use hopsim_sim::Result;
+use hopsim_validation::calibrate::{Calibration, Fitted};
+use serde::Serialize;
+
+use super::comparison::{add_to_report, csv_rows, findings, panels};
+use crate::table::{Rows, cell};
+use crate::{VERSION, View};
+
+fn table(values: &[Fitted]) -> Rows {
+    let rows = values.iter().map(|fitted| [fitted.key.clone(), cell(&fitted.value), fitted.remark.clone()]);
+    Rows::new(["Key", "Value", "What the rows say"], rows)
+}
+
+fn unseen(keys: &[&str]) -> Option<String> {
+    (!keys.is_empty())
+        .then(|| format!("No row shows these costs, so they are left out: {}.", keys.join(", ")))
+}
+
+impl View for Calibration {
+    fn json(&self) -> impl Serialize {
+        self
+    }
+
+    fn text(&self) -> String {
+        let values =
+            if self.values.is_empty() { "No value was fitted.\n".into() } else { table(&self.values).text() };
+        let unseen = unseen(&self.unseen).map_or(String::new(), |unseen| format!("\n{unseen}\n"));
+        format!("{values}{unseen}{}\n{}\n", findings(&self.comparison), self.summary())
+    }
+
+    fn rows(&self) -> Rows {
+        csv_rows(&self.comparison)
+    }
+
+    fn figure(&self) -> Result<Figure> {
+        Ok(panels("Measured against the fitted machine", &self.comparison))
+    }
+
+    fn report(&self) -> Result<Report> {
+        let report = Report::new("Calibration", &self.summary(), VERSION);
+        let report = report.table(table(&self.values).titled("Fitted values"));
+        let report = unseen(&self.unseen).iter().fold(report, |report, unseen| report.note(unseen));
+        Ok(add_to_report(report, &self.comparison).configuration(&self.yaml))
+    }
+}
