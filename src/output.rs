@@ -1,16 +1,15 @@
 //! Where results go: the terminal, and files that are written whole or not at all.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use hopsim_files::{Durability, check_writable, folder_of, is_stream, write_stream};
 use hopsim_plots::{Figure, Format};
 use hopsim_scenario::files_behind;
 use hopsim_sim::{Error, Result};
 pub use hopsim_views::{VERSION, View};
 use serde::Serialize;
-use tempfile::NamedTempFile;
 
 use crate::flags::translate;
 
@@ -44,8 +43,10 @@ impl Outputs {
         check_outputs(&all.flatten().map(PathBuf::as_path).collect::<Vec<_>>(), inputs)
     }
 
-    /// Writes the files, then prints the result.
+    /// Prints the notes and warnings, writes the files, then prints the result.
     pub fn show(&self, view: &impl View) -> Result<()> {
+        view.notes().iter().for_each(|text| note(text));
+        view.warnings().iter().for_each(|warning| warn(warning));
         if let Some(path) = &self.csv {
             let mut rows = view.rows();
             let quoting = rows.rows.iter_mut().flatten().filter(|cell| cell.contains('`'));
@@ -73,24 +74,8 @@ fn input(error: impl ToString) -> Error {
     Error::input(error.to_string())
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Whether `path` is a device, a pipe or a file that the shell has opened, none of which may be replaced.
-fn is_stream(path: &Path) -> bool {
-    let is_open =
-        ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"].iter().any(|name| path.starts_with(name));
-    path.exists() && (is_open || !path.is_file())
-}
-
-/// A new file in `folder`, made like any other so that it gets the usual permissions.
-fn scratch_file(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
-}
-
-fn unwritable(path: &Path, cause: &io::Error) -> Error {
-    Error::file(path, format!("cannot be written: {cause}"))
+fn unwritable(path: &Path, cause: io::Error) -> Error {
+    Error::io(path, "cannot be written", cause)
 }
 
 /// Refuses outputs that cannot be made, or that would replace an input or each other.
@@ -114,7 +99,7 @@ pub fn check_outputs(outputs: &[&Path], inputs: &[PathBuf]) -> Result<()> {
                 "this file is read-only; choose another name"
             }
             () => {
-                scratch_file(folder_of(&real)).map_err(|cause| unwritable(path, &cause))?;
+                check_writable(&real).map_err(|cause| unwritable(path, cause))?;
                 taken.push(real);
                 continue;
             }
@@ -124,49 +109,9 @@ pub fn check_outputs(outputs: &[&Path], inputs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-/// A stream whose reader may go away, as `head` does. That is no failure.
-struct Stream<'a>(&'a mut dyn Write);
-
-fn unless_closed<T>(outcome: io::Result<T>, as_if: T) -> io::Result<T> {
-    outcome.or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(as_if) } else { Err(cause) })
-}
-
-impl Write for Stream<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        unless_closed(self.0.write(bytes), bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        unless_closed(self.0.flush(), ())
-    }
-}
-
-fn buffered(out: &mut dyn Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, Stream(out));
-    fill(&mut out).and_then(|()| out.flush())
-}
-
-/// Writes a file beside its final place and renames it, so that it is never seen half written.
+/// Writes a file whole or not at all.
 pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let write = || {
-        if path == Path::new("/dev/stdout") {
-            return buffered(&mut io::stdout(), fill);
-        }
-        if is_stream(path) {
-            return buffered(&mut File::options().append(true).open(path)?, fill);
-        }
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let file = scratch_file(folder_of(&path))?;
-        if let Ok(old) = path.metadata() {
-            // Not every file system keeps them.
-            _ = file.as_file().set_permissions(old.permissions());
-        }
-        buffered(&mut file.as_file(), fill)?;
-        // A network file system tells of a full disk or quota only now.
-        file.as_file().sync_data()?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
-    };
-    write().map_err(|cause| unwritable(path, &cause))
+    hopsim_files::write_file(path, Durability::Synced, fill).map_err(|cause| unwritable(path, cause))
 }
 
 pub fn write_figure(path: &Path, figure: &Figure) -> Result<()> {
@@ -175,7 +120,7 @@ pub fn write_figure(path: &Path, figure: &Figure) -> Result<()> {
 }
 
 fn print_with(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    buffered(&mut io::stdout(), fill).map_err(|cause| input(format!("cannot print the result: {cause}")))
+    write_stream(&mut io::stdout(), fill).map_err(|cause| input(format!("cannot print the result: {cause}")))
 }
 
 pub fn print(text: &str) -> Result<()> {

@@ -4,20 +4,26 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use hopsim_sim::{Progress, Result, Time};
+use hopsim_scenario::{Observer, TIME_IS_UP};
+use hopsim_sim::{Error, Progress, Result, Time};
+use hopsim_views::table::count;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::output::{remark, warn};
-use hopsim_views::table::count;
+use crate::output::{note, remark, warn};
 
 /// Work that ends sooner shows no bar, and Ctrl-C simply ends it.
 const QUIET: Duration = Duration::from_millis(200);
+/// The resolution of the bar.
 const STEPS: u64 = 1000;
-const LONG: Duration = Duration::from_secs(3);
-/// One solve over millions of flows never looks whether it is to stop, so it is ended after this.
+/// How long the work gets to stop by itself before the process exits. One solve over millions of
+/// flows reports no progress, and so cannot be stopped otherwise.
 const GRACE: Duration = Duration::from_secs(1);
-const TIME_IS_UP: &str = "--time-limit was reached; raise it to finish";
 const INTERRUPTED: &str = "it was interrupted";
+
+/// A time that a flag gave, as a span of real time.
+pub fn real_time(time: Time) -> Duration {
+    Duration::from_secs_f64(time.secs())
+}
 
 fn give_up(reason: &str) -> ! {
     remark(&format!("error: incomplete: {reason}"));
@@ -31,14 +37,14 @@ pub struct Monitor {
     limit: Option<Duration>,
     interrupted: Arc<AtomicBool>,
     bar: OnceLock<ProgressBar>,
-    /// Dropping it calls off the limit's last resort.
+    /// Dropping it ends the thread that exits the process when the time limit has passed.
     _alive: mpsc::Sender<()>,
 }
 
 impl Monitor {
     /// `limit` is in real time.
     pub fn new(limit: Option<Time>) -> Monitor {
-        let limit = limit.map(|limit| Duration::from_secs_f64(limit.secs()));
+        let limit = limit.map(real_time);
         let (alive, ended) = mpsc::channel::<()>();
         if let Some(limit) = limit {
             std::thread::spawn(move || {
@@ -82,25 +88,12 @@ impl Monitor {
         }
     }
 
-    /// Whether the work has taken long enough for advice on its speed.
-    pub fn is_long(&self) -> bool {
-        self.started.elapsed() > LONG
-    }
-
-    /// Warns without breaking up the bar.
-    pub fn warn(&self, text: &str) {
+    /// Prints without breaking up the bar.
+    fn above_bar(&self, print: impl FnOnce()) {
         match self.bar.get() {
-            Some(bar) => bar.suspend(|| warn(text)),
-            None => warn(text),
+            Some(bar) => bar.suspend(print),
+            None => print(),
         }
-    }
-
-    /// Shows the progress of one simulation.
-    pub fn watch(&self, progress: Progress) -> Result<()> {
-        self.show(progress.done.unwrap_or(0.0), || {
-            format!("{:.4} simulated, {} events", progress.now, count(progress.events))
-        });
-        self.check(progress)
     }
 
     /// Shows that the share `done` of the work is finished.
@@ -112,19 +105,29 @@ impl Monitor {
     }
 }
 
-impl hopsim_validation::Observer for Monitor {
-    fn warn(&self, warning: &str) {
-        Monitor::warn(self, warning);
+impl Observer for Monitor {
+    fn progress(&self, progress: Progress) -> Result<()> {
+        let message = || format!("{:.4} simulated, {} events", progress.now, count(progress.events));
+        self.show(progress.done.unwrap_or(0.0), message);
+        self.check(progress)
     }
 
     fn advance(&self, done: f64, stage: &str) -> Result<()> {
         self.show(done, || stage.to_owned());
-        let stopped = || hopsim_sim::Error::unfinished(format!("incomplete: {INTERRUPTED}"));
+        let stopped = || Error::unfinished(format!("incomplete: {INTERRUPTED}"));
         if self.interrupted.load(Ordering::Relaxed) { Err(stopped()) } else { Ok(()) }
     }
 
     fn simulating(&self, progress: Progress) -> Result<()> {
         self.check(progress)
+    }
+
+    fn warn(&self, warning: &str) {
+        self.above_bar(|| warn(warning));
+    }
+
+    fn note(&self, text: &str) {
+        self.above_bar(|| note(text));
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs, io};
 
-use hopsim_scenario::{ScenarioBuilder, Placement, Platform, Run, Scenario};
+use hopsim_scenario::{ScenarioBuilder, Placement, Platform, Scenario};
 use hopsim_sim::fabric::Link;
 use hopsim_sim::{Rate, Result, Time, unknown_name};
 use hopsim_topologies::{TopologySpec, FabricFile, Topology};
@@ -135,5 +135,5 @@ fn place(placement: Placement) -> Result<()> {
 fn tasks(data: &[u8], folder: &Path) -> Result<()> {
     save(folder, "input", data);
     let text = format!("{MACHINE}\nranks: 2\nworkload: {{tasks: {{path: input}}}}");
-    Run::new(&ScenarioBuilder::parse(&text, &folder.join("fuzz.yaml")).unwrap().scenario().unwrap()).map(drop)
+    hopsim_scenario::check(&ScenarioBuilder::parse(&text, &folder.join("fuzz.yaml")).unwrap().scenario().unwrap())
 }

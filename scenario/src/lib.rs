@@ -20,6 +20,7 @@
 //! A [`ScenarioBuilder`] holds YAML and overrides, a [`Scenario`] the checked values, a [`Platform`] the built
 //! machine with its ranks placed, and a [`Run`] that with its workload.
 
+pub mod catalogue;
 mod document;
 pub mod explain;
 mod grouping;
@@ -27,30 +28,43 @@ mod inputs;
 mod jobs;
 pub mod key_path;
 mod machine;
+mod observer;
 mod placement;
 mod platform;
 pub mod presets;
 mod result;
 mod run;
+pub mod schedule;
 mod schema;
 pub mod seeds;
 mod settings;
 pub mod sweep;
+pub mod topology;
+pub mod trace;
 pub mod traffic;
 mod version;
 mod workload;
 
 pub use document::{Merged, ScenarioBuilder, to_yaml};
 pub use grouping::grouped;
-pub use hopsim_sim::{Error, ErrorKind, Place, Result};
+pub use hopsim_sim::{Error, ErrorKind, Place, Progress, Result};
 pub use inputs::files_behind;
 pub use jobs::{JobOptions, JobResult};
 pub use machine::{Allocation, LogGp, Machine};
+pub use observer::Observer;
 pub use placement::{Placement, SubTorus};
-pub use platform::{Costs, Platform, PlatformBuilder, RunOptions};
-pub use result::RunResult;
-pub use run::{Run, run};
+pub use platform::{Costs, Platform, PlatformBuilder, Recording};
+pub use result::{RankTimes, RunResult};
+pub use run::{RunOptions, TIME_IS_UP, check, run, run_with};
 pub use schema::{Limits, Scenario, json_schema};
 pub use settings::{Settings, Unused};
 pub use version::{FORMAT_VERSION, VERSION, versioned};
-pub use workload::{Job, Opened, Workload};
+pub use workload::Workload;
+
+impl Merged {
+    /// Calls a command, such as [`run`], with the checked scenario. An error that names a key gains
+    /// the file and line, or the override, that set it.
+    pub fn with_scenario<T>(&self, command: impl FnOnce(&Scenario) -> Result<T>) -> Result<T> {
+        command(&self.scenario()?).map_err(|error| self.locate(error))
+    }
+}

@@ -1,5 +1,6 @@
 //! A machine that has been built, with ranks placed on it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use hopsim_sim::collective::{Algorithms, Shape};
@@ -9,44 +10,43 @@ use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, Outcome, Result, Setup, Watch};
 use hopsim_topologies::{BuiltTopology, Topology, TopologySpec};
 use hopsim_workloads::collectives::{self, Library};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use crate::document::checked;
 use crate::placement::{Allocator, Request};
 use crate::{Machine, Placement, Scenario, Workload};
 
-/// Any number of programs can run on one platform, from several threads.
+/// A machine that has been built and checked, with ranks placed on it. Any number of programs can
+/// run on one platform, from several threads.
 pub struct Platform {
-    /// The machine, with any `loggp` spelt out.
-    pub machine: Machine,
-    /// Its network.
-    pub network: Arc<BuiltTopology>,
-    /// The nodes for which that network was chosen among the machine's `allocations`, and its seed.
-    allocation: (Option<u32>, u64),
-    /// What was assumed about the names of its nodes.
+    pub(crate) machine: Machine,
+    pub(crate) network: Arc<BuiltTopology>,
+    /// The number of nodes for which the network was chosen among the machine's `allocations`.
+    allocated_nodes: Option<u32>,
+    /// The seed with which the network was built.
+    seed: u64,
+    /// What was assumed about the names of the nodes.
     pub(crate) note: Option<String>,
-    /// Its nodes and MPI library.
-    pub host: Host,
-    /// Where the ranks are.
-    pub shape: Shape,
-    /// How closely the network is modelled.
-    pub model: Model,
-    /// The share by which a link's load may be off its capacity; 0 for exact rates.
-    pub tolerance: f64,
-    /// Where all ranks' data lives, if the scenario says so.
-    pub buffer: Option<Buffer>,
+    pub(crate) host: Host,
+    pub(crate) shape: Shape,
+    pub(crate) model: Model,
+    /// The scenario's `rate_tolerance`; 0 for exact rates.
+    pub(crate) tolerance: f64,
+    /// The memory that holds all ranks' data, if the scenario names one.
+    pub(crate) buffer: Option<Buffer>,
 }
 
-/// What to keep of a run beyond its times. Each costs some speed.
+/// What a simulation records beyond its times. Each costs some speed.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct RunOptions {
+pub struct Recording {
     /// The critical path, and the bytes on each link.
     pub explain: bool,
-    /// The finish time of each rank.
-    pub per_rank: bool,
-    /// The most spans of a timeline.
+    /// The most spans of a timeline; 0 for none.
     pub timeline: usize,
 }
 
-/// The parts of a machine that can change without wiring its network again.
+/// The parts of a machine that can change without building its network again.
 #[derive(Clone)]
 #[allow(missing_docs)]
 pub struct Costs {
@@ -62,9 +62,39 @@ impl Costs {
         let (switch, collectives) = (machine.switch.clone(), machine.collectives.clone());
         Ok(Costs { host: machine.host()?, switch, packet: machine.packet, collectives })
     }
+
+    /// Repeats the checks of [`Costs::of`], since the fields may have been changed.
+    fn check(&self) -> Result<()> {
+        Machine { switch: self.switch.clone(), packet: self.packet, ..Machine::default() }.host()?;
+        self.host.check()
+    }
 }
 
-/// Builds platforms of one scenario, which share a network wherever their jobs get the same one.
+/// Fails if `value` would be refused when read from a file under `key`.
+fn check_as_if_read<T: Serialize + DeserializeOwned>(value: &T, key: &str) -> Result<()> {
+    let written = serde_json::to_value(value).map_err(|cause| Error::key(key, cause.to_string()))?;
+    checked::<T>(&written, key).map(drop)
+}
+
+impl Scenario {
+    /// Refuses the values that only a scenario built in code can hold, such as a rate of zero.
+    pub(crate) fn check_values(&self) -> Result<()> {
+        if self.machine.base.is_some() {
+            let remedy = "it has not been read; make the scenario with a `ScenarioBuilder`";
+            return Err(Error::key("machine.base", remedy));
+        }
+        check_as_if_read(&self.machine, "machine")?;
+        check_as_if_read(&self.workload, "workload")?;
+        check_as_if_read(&self.jobs, "jobs")
+    }
+
+    /// Whether its own workload is open-loop traffic.
+    pub(crate) fn is_traffic(&self) -> bool {
+        matches!(self.workload, Some(Workload::Traffic(_)))
+    }
+}
+
+/// Builds several platforms of one scenario. Those that have the same topology share one network.
 pub struct PlatformBuilder<'a> {
     scenario: &'a Scenario,
     networks: Vec<(Topology, Arc<BuiltTopology>)>,
@@ -76,40 +106,58 @@ impl<'a> PlatformBuilder<'a> {
         PlatformBuilder { scenario, networks: Vec::new() }
     }
 
-    fn network(&mut self, design: &TopologySpec) -> Result<Arc<BuiltTopology>> {
-        if let Some((_, network)) = self.networks.iter().find(|(known, _)| known == design.topology) {
+    fn network(&mut self, spec: &TopologySpec) -> Result<Arc<BuiltTopology>> {
+        if let Some((_, network)) = self.networks.iter().find(|(known, _)| known == spec.topology) {
             return Ok(network.clone());
         }
-        let is_traffic = matches!(self.scenario.workload, Some(Workload::Traffic(_)));
-        let build = if is_traffic { hopsim_topologies::build_for_traffic } else { hopsim_topologies::build };
-        let network = Arc::new(build(design)?);
-        self.networks.push((design.topology.clone(), network.clone()));
+        let network = Arc::new(match self.scenario.is_traffic() {
+            true => hopsim_topologies::build_for_traffic(spec)?,
+            false => hopsim_topologies::build(spec)?,
+        });
+        self.networks.push((spec.topology.clone(), network.clone()));
         Ok(network)
     }
 
     /// The machine with `ranks` ranks, `per_node` on each node; without a number, with as many as its
     /// placement holds.
     pub fn platform(&mut self, ranks: Option<u32>, per_node: u32) -> Result<Platform> {
-        self.lone(ranks, Some(per_node))
+        self.for_one_job(ranks, Some(per_node))
     }
 
-    fn lone(&mut self, ranks: Option<u32>, per_node: Option<u32>) -> Result<Platform> {
-        let Scenario { placement, seed, workload, .. } = self.scenario;
-        if matches!(workload, Some(Workload::Traffic(_))) && *placement != Placement::Block {
+    /// The machine with `ranks` ranks dealt in turn to the `nodes` nodes that the scenario's placement
+    /// gives to a job with `per_node` ranks on each.
+    pub fn cyclic_platform(&mut self, ranks: u32, nodes: u32, per_node: u32) -> Result<Platform> {
+        let slots = nodes.saturating_mul(per_node);
+        let mut platform = self.platform(Some(slots), per_node)?;
+        if !(1..=slots).contains(&ranks) {
+            return Err(Error::key("ranks", format!("it is out of range; these nodes hold 1 to {slots}")));
+        }
+        let (node_of, mut seen) = (&mut platform.shape.node_of, HashSet::new());
+        node_of.retain(|node| seen.insert(*node));
+        *node_of = node_of.iter().copied().cycle().take(ranks as usize).collect();
+        Ok(platform)
+    }
+
+    fn for_one_job(&mut self, ranks: Option<u32>, per_node: Option<u32>) -> Result<Platform> {
+        let Scenario { placement, seed, .. } = self.scenario;
+        if self.scenario.is_traffic() && *placement != Placement::Block {
             return Err(Error::key("placement", "traffic runs on every node; leave this out"));
         }
         let request = Request { placement, ranks, per_node, seed: *seed };
-        Ok(self.shared(&[request], &|_, error| error)?.0)
+        Ok(self.for_jobs(&[request], &|_, error| error)?.0)
     }
 
-    /// The same for several jobs, whose ranks follow each other; also gives the number that each
-    /// has. `blame` adds the number of a job to its error.
-    pub(crate) fn shared(
+    /// The machine with the ranks of several jobs, numbered one job after the other, and the number of
+    /// ranks of each job. `name_job` adds the index of a job to an error about it.
+    pub(crate) fn for_jobs(
         &mut self,
         requests: &[Request],
-        blame: &dyn Fn(usize, Error) -> Error,
+        name_job: &dyn Fn(usize, Error) -> Error,
     ) -> Result<(Platform, Vec<u32>)> {
         let scenario = self.scenario;
+        if self.networks.is_empty() {
+            scenario.check_values()?;
+        }
         if matches!(scenario.buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
             return Err(Error::key(
                 "buffer",
@@ -118,40 +166,33 @@ impl<'a> PlatformBuilder<'a> {
         }
         let tolerance = scenario.rate_tolerance.unwrap_or(0.0);
         if !(0.0..=0.1).contains(&tolerance) {
-            return Err(Error::key(
-                "rate_tolerance",
-                "it is out of range; give a share from 0 to 0.1, such as 0.01",
-            ));
+            let remedy = "it is out of range; give a share from 0 to 0.1, such as 0.01";
+            return Err(Error::key("rate_tolerance", remedy));
         }
         let mut nodes = Some(0u32);
         for (job, request) in requests.iter().enumerate() {
-            let own = request.nodes().map_err(|error| blame(job, error))?;
+            let own = request.nodes().map_err(|error| name_job(job, error))?;
             nodes = nodes.zip(own).map(|(others, own)| others.saturating_add(own));
         }
-        let machine = scenario.machine.spelt_out(nodes)?;
-        // Only a lone job that names no nodes gets one of the machine's `allocations`.
-        let alone = nodes.filter(|_| matches!(requests, [request] if !request.placement.is_fixed()));
-        let (host, network) = (machine.host()?, self.network(&machine.design(alone, scenario.seed)?)?);
+        let (machine, seed) = (scenario.machine.spelt_out(nodes)?, scenario.seed);
+        // Only a single job that names no nodes gets one of the machine's `allocations`.
+        let allocated_nodes =
+            nodes.filter(|_| matches!(requests, [request] if !request.placement.is_fixed()));
+        let (host, network) = (machine.host()?, self.network(&machine.design(allocated_nodes, seed)?)?);
         let mut allocator = Allocator::new(&network, scenario.node_names.as_deref())?;
-        let placed = allocator.place(requests).map_err(|(job, error)| blame(job, error))?;
+        let placed = allocator.place(requests).map_err(|(job, error)| name_job(job, error))?;
         let (note, counts) = (allocator.note(), placed.iter().map(|job| job.len() as u32).collect());
-        let usual =
-            if matches!(scenario.workload, Some(Workload::Traffic(_))) { Model::Packet } else { Model::Flow };
-        let platform = Platform {
-            shape: Shape { dims: network.dims.clone(), node_of: placed.concat() },
-            model: scenario.model.unwrap_or(usual),
-            allocation: (alone, scenario.seed),
-            tolerance,
-            buffer: scenario.buffer,
-            machine,
-            network,
-            note,
-            host,
-        };
-        Ok((platform, counts))
+        let shape = Shape { dims: network.dims.clone(), node_of: placed.concat() };
+        let model = scenario.model.unwrap_or(if scenario.is_traffic() { Model::Packet } else { Model::Flow });
+        let buffer = scenario.buffer;
+        Ok((
+            Platform { machine, network, allocated_nodes, seed, note, host, shape, model, tolerance, buffer },
+            counts,
+        ))
     }
 }
 
+/// The MPI library that chooses collectives by `options` on nodes like `host`.
 pub(crate) fn library(host: &Host, options: &collectives::Options) -> Result<Library> {
     Ok(Library::new(options, host.offload.is_some())?.with_nic_engines(host.nic.engines.is_some()))
 }
@@ -171,7 +212,27 @@ impl Platform {
     /// Builds the machine of `scenario` for `ranks` ranks; without a number, for as many as its
     /// placement holds.
     pub fn new(scenario: &Scenario, ranks: Option<u32>) -> Result<Platform> {
-        PlatformBuilder::new(scenario).lone(ranks, scenario.stated_ranks_per_node())
+        PlatformBuilder::new(scenario).for_one_job(ranks, scenario.stated_ranks_per_node())
+    }
+
+    /// The machine, with any `loggp` spelt out in the other keys.
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    /// What its nodes and its MPI library cost.
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// The node of each rank.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// How closely the network is modelled.
+    pub fn model(&self) -> Model {
+        self.model
     }
 
     /// The number of ranks.
@@ -179,33 +240,33 @@ impl Platform {
         self.shape.node_of.len() as u32
     }
 
-    /// What its network was built from.
-    pub(crate) fn design(&self) -> Result<TopologySpec<'_>> {
-        self.machine.design(self.allocation.0, self.allocation.1)
+    /// The first rank that is not on the node of rank 0.
+    pub fn first_remote_rank(&self) -> Option<u32> {
+        let node_of = &self.shape.node_of;
+        node_of.iter().position(|node| *node != node_of[0]).map(|rank| rank as u32)
     }
 
-    /// The network as the models take it.
-    pub(crate) fn wire(&self, wants: RunOptions) -> NetworkConfig<'_> {
-        let (BuiltTopology { fabric, routing, .. }, Machine { switch, packet, .. }) =
-            (&*self.network, &self.machine);
-        NetworkConfig { fabric, routing: &**routing, switch, packet: *packet, count_bytes: wants.explain }
+    /// What its network was built from.
+    pub(crate) fn topology_spec(&self) -> Result<TopologySpec<'_>> {
+        self.machine.design(self.allocated_nodes, self.seed)
+    }
+
+    /// The network as the models take it. With `count_bytes`, they count the bytes on each link.
+    pub(crate) fn network_config(&self, count_bytes: bool) -> NetworkConfig<'_> {
+        let BuiltTopology { fabric, routing, .. } = &*self.network;
+        let Machine { switch, packet, .. } = &self.machine;
+        NetworkConfig { fabric, routing: &**routing, switch, packet: *packet, count_bytes }
     }
 
     /// The machine's choice of collective algorithms, for one run.
     pub fn library(&self) -> Result<Library> {
-        self.library_with(&self.machine.collectives)
+        library(&self.host, &self.machine.collectives)
     }
 
-    /// Another choice of collective algorithms on this machine.
-    pub fn library_with(&self, options: &collectives::Options) -> Result<Library> {
-        library(&self.host, options)
-    }
-
-    fn setup(&self, seed: u64, wants: RunOptions) -> Setup<'_> {
-        let &Platform { ref host, ref shape, ref machine, model, tolerance, buffer, .. } = self;
-        let (wire, usual_links, RunOptions { explain, timeline, .. }) =
-            (self.wire(wants), machine.links(), wants);
-        Setup { network: wire, host, model, tolerance, shape, usual_links, seed, buffer, explain, timeline }
+    fn setup(&self, seed: u64, Recording { explain, timeline }: Recording) -> Setup<'_> {
+        let &Platform { ref host, ref shape, model, tolerance, buffer, .. } = self;
+        let (network, usual_links) = (self.network_config(explain), self.machine.links());
+        Setup { network, host, model, tolerance, shape, usual_links, seed, buffer, explain, timeline }
     }
 
     /// Runs a program that has this platform's number of ranks.
@@ -214,18 +275,19 @@ impl Platform {
         program: &mut dyn Program,
         algorithms: &mut dyn Algorithms,
         seed: u64,
-        wants: RunOptions,
+        recording: Recording,
         watch: Watch,
     ) -> Result<Outcome> {
         check_ranks(program, self.ranks())?;
-        hopsim_sim::simulate(&self.setup(seed, wants), program, algorithms, watch)
+        hopsim_sim::simulate(&self.setup(seed, recording), program, algorithms, watch)
     }
 
-    /// The same on this network with other costs.
+    /// Runs a program on this network and placement with other costs.
     pub fn simulate_at(&self, costs: &Costs, program: &mut dyn Program, seed: u64) -> Result<Outcome> {
         check_ranks(program, self.ranks())?;
-        let (Costs { host, switch, packet, collectives }, own) =
-            (costs, self.setup(seed, RunOptions::default()));
+        costs.check()?;
+        let Costs { host, switch, packet, collectives } = costs;
+        let own = self.setup(seed, Recording::default());
         let setup = Setup { network: NetworkConfig { switch, packet: *packet, ..own.network }, host, ..own };
         hopsim_sim::simulate(&setup, program, &mut library(host, collectives)?, &mut |_| Ok(()))
     }

@@ -1,7 +1,8 @@
-//! The result of one run, as `--json` prints it.
+//! The result of one run, as `hopsim run` gives it.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use hopsim_sim::network::Model;
 use hopsim_sim::usage::Usage;
@@ -13,6 +14,7 @@ use serde::{Serialize, Serializer};
 
 use crate::explain::Explanation;
 use crate::seeds::{self, Spread};
+use crate::sweep::Parts;
 use crate::traffic::Traffic;
 use crate::{JobResult, Platform, RunOptions, Scenario, Unused};
 
@@ -22,7 +24,7 @@ use crate::{JobResult, Platform, RunOptions, Scenario, Unused};
 pub struct RunResult {
     /// When the last rank was done.
     pub time_s: f64,
-    /// The time that this rank computed; for hybrid loops and tasks, that the busiest rank did.
+    /// How long that rank computed. For hybrid loops and tasks, how long the busiest rank did.
     pub compute_s: f64,
     /// The rest of its time: in MPI, or waiting.
     pub communication_s: f64,
@@ -93,18 +95,39 @@ pub struct RunResult {
     pub warnings: Vec<String>,
     /// The seed.
     pub seed: u64,
-    /// What was drawn from it. If nothing was, every seed gives this result.
+    /// The random choices that depend on it. If there are none, every seed gives this result.
     pub random: Vec<String>,
     /// The range of the figures over several seeds, if asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seeds: Option<Spread>,
-    /// The steps that the simulation took.
+    /// The events that the simulation handled.
     pub events: u64,
     /// Switches visited by packets, in the packet model.
     pub packet_hops: u64,
     /// What the ranks did when, if asked.
     #[serde(skip)]
     pub timeline: Vec<Span>,
+    /// Each rank's node and times. Empty for open-loop traffic.
+    #[serde(skip)]
+    pub rank_times: Vec<RankTimes>,
+    /// What the whole machine is built from.
+    #[serde(skip)]
+    pub parts: Parts,
+    /// The scenario that ran.
+    #[serde(skip)]
+    pub scenario: Arc<Scenario>,
+    /// The options that it ran with.
+    #[serde(skip)]
+    pub options: RunOptions,
+}
+
+/// Where one rank ran, and for how long.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct RankTimes {
+    pub node: u32,
+    pub finish_s: f64,
+    pub compute_s: f64,
 }
 
 /// What the simulations of one run add up to, beside the fields of its result.
@@ -118,9 +141,9 @@ pub(crate) struct Totals {
     pub rounds: Vec<Vec<Sent>>,
 }
 
-fn add_each<T: Copy + Default + AddAssign>(sums: &mut Vec<T>, values: impl ExactSizeIterator<Item = T>) {
+fn add_each<T: Copy + Default + AddAssign>(sums: &mut Vec<T>, values: &[T]) {
     sums.resize(values.len(), T::default());
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+    sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += value);
 }
 
 pub(crate) fn by_name<S: Serializer>(figures: &[model::Metric], output: S) -> Result<S::Ok, S::Error> {
@@ -129,49 +152,41 @@ pub(crate) fn by_name<S: Serializer>(figures: &[model::Metric], output: S) -> Re
 
 impl RunResult {
     /// What is known before the run.
-    pub(crate) fn about(scenario: &Scenario, platform: &Platform, workload: String) -> RunResult {
+    pub(crate) fn before_run(scenario: &Scenario, platform: &Platform) -> RunResult {
         let Platform { machine, network, note, shape, model, .. } = platform;
-        let (routing, fluid) = (network.routing.info(), *model != Model::Packet);
+        let (routing, is_flow_level) = (network.routing.info(), *model != Model::Packet);
         let mut used = vec![false; network.fabric.nodes() as usize];
         shape.node_of.iter().for_each(|node| used[node.index()] = true);
         let as_flow = routing
             .as_flow
-            .filter(|_| fluid)
+            .filter(|_| is_flow_level)
             .map(|how| format!("{} routing in this model: {how}", routing.name));
         let uncontended = (*model == Model::Analytic && network.cables > 0)
             .then(|| "links between switches are not shared in this model".to_owned());
+        let packet_only = machine.switch.packet_only_keys().into_iter().filter(|_| is_flow_level);
+        let notes = scenario.settings.notes.iter().chain(&network.notes).chain(note).cloned();
         RunResult {
             model: *model,
             rate_tolerance: platform.tolerance,
             ranks: platform.ranks(),
             nodes: used.iter().filter(|&&used| used).count() as u32,
             network: format!("{}, {} routing", network.description, routing.name),
-            workload,
+            parts: Parts::of(network),
+            scenario: Arc::new(scenario.clone()),
             ideal: machine.ideal_parts(&network.fabric),
-            ignored: machine
-                .switch
-                .packet_only_keys()
-                .into_iter()
-                .filter(|_| fluid)
-                .map(str::to_owned)
-                .collect(),
-            notes: scenario
-                .settings
-                .notes
-                .iter()
-                .chain(&network.notes)
-                .chain(note)
-                .cloned()
-                .chain(as_flow)
-                .chain(uncontended)
-                .collect(),
+            ignored: packet_only.map(str::to_owned).collect(),
+            notes: notes.chain(as_flow).chain(uncontended).collect(),
             seed: scenario.seed,
             ..RunResult::default()
         }
     }
 
     /// Adds what a model says about the simulation that was added last.
-    pub(crate) fn summarise(&mut self, Summary { description, metrics, busy }: Summary, outcome: &Outcome) {
+    pub(crate) fn add_model_summary(
+        &mut self,
+        Summary { description, metrics, busy }: Summary,
+        outcome: &Outcome,
+    ) {
         self.workload = description;
         self.figures.extend(metrics.into_iter().filter(|metric| metric.value.is_finite()));
         if let Some(&compute) = busy.iter().max() {
@@ -179,10 +194,11 @@ impl RunResult {
                 (0.0, 0.0, 0.0, 0.0);
             self.add_split(outcome, compute);
         }
-        self.rank_compute_s.iter_mut().zip(busy).for_each(|(secs, busy)| *secs = busy.secs());
+        self.rank_times.iter_mut().zip(busy).for_each(|(rank, busy)| rank.compute_s = busy.secs());
     }
 
-    /// Adds the parts of a simulation's time, of which one rank has worked for `compute`.
+    /// Splits a simulation's time into compute, waiting and communication, as seen by a rank that computed
+    /// for `compute`, and adds the parts.
     fn add_split(&mut self, outcome: &Outcome, compute: Time) {
         self.compute_s += compute.secs();
         self.communication_s += (outcome.time - compute).secs();
@@ -191,7 +207,7 @@ impl RunResult {
     }
 
     /// Adds one simulation, as if it followed the earlier ones.
-    pub(crate) fn add(&mut self, outcome: &mut Outcome, wants: RunOptions, totals: &mut Totals) {
+    pub(crate) fn add(&mut self, outcome: &mut Outcome, totals: &mut Totals) {
         self.time_s += outcome.time.secs();
         self.add_split(outcome, outcome.compute[outcome.last.index()]);
         self.messages += outcome.messages;
@@ -200,43 +216,42 @@ impl RunResult {
         self.hop_bytes += outcome.hop_bytes;
         self.events += outcome.events + outcome.network.events;
         self.packet_hops += outcome.network.packet_hops;
-        if wants.per_rank {
-            add_each(&mut self.rank_finish_s, outcome.finish.iter().map(|time| time.secs()));
-            add_each(&mut self.rank_compute_s, outcome.compute.iter().map(|time| time.secs()));
+        self.rank_times.resize(outcome.finish.len(), RankTimes::default());
+        for ((rank, finish), compute) in self.rank_times.iter_mut().zip(&outcome.finish).zip(&outcome.compute)
+        {
+            rank.finish_s += finish.secs();
+            rank.compute_s += compute.secs();
         }
+        let max_spans = self.options.recording().timeline;
         let later =
             |span: Span| Span { start: totals.time + span.start, end: totals.time + span.end, ..span };
         self.timeline.extend(outcome.timeline.drain(..).map(later));
-        if outcome.timeline_is_cut || self.timeline.len() > wants.timeline {
-            self.timeline.truncate(wants.timeline);
-            let note = format!("the timeline holds only the first {} spans", wants.timeline);
+        if outcome.timeline_is_cut || self.timeline.len() > max_spans {
+            self.timeline.truncate(max_spans);
+            let note = format!("the timeline holds only the first {max_spans} spans");
             self.notes.extend(Some(note).filter(|note| !self.notes.contains(note)));
         }
         totals.time += outcome.time;
         totals.usage |= outcome.usage;
-        add_each(&mut totals.critical_path, outcome.critical_path.iter().copied());
-        add_each(&mut totals.carried, outcome.network.carried.iter().copied());
+        add_each(&mut totals.critical_path, &outcome.critical_path);
+        add_each(&mut totals.carried, &outcome.network.carried);
         totals.rounds.append(&mut outcome.rounds);
     }
 
     /// Adds what is known only when all simulations are over.
-    pub(crate) fn finish(
-        &mut self,
-        scenario: &Scenario,
-        platform: &Platform,
-        wants: RunOptions,
-        totals: Totals,
-    ) {
-        self.random = seeds::drawn(scenario, platform, totals.usage);
-        self.unused = scenario.settings.unused_in(scenario, platform, self, &totals);
+    pub(crate) fn finish(&mut self, platform: &Platform, totals: Totals) {
+        self.rank_times.iter_mut().zip(&platform.shape.node_of).for_each(|(rank, node)| rank.node = node.0);
+        if self.options.per_rank || self.options.per_rank_json {
+            (self.rank_finish_s, self.rank_compute_s) =
+                self.rank_times.iter().map(|rank| (rank.finish_s, rank.compute_s)).unzip();
+        }
+        self.random = seeds::random_choices(&self.scenario, platform, totals.usage);
+        self.unused = self.scenario.settings.unused_in(&self.scenario, platform, self, &totals);
         for Unused { key, .. } in &self.unused {
             if !self.ignored.contains(key) {
                 self.ignored.push(key.clone());
             }
         }
-        self.explanation = wants.explain.then(|| match self.traffic {
-            Some(_) => Explanation::of_links(totals.carried, totals.time, platform),
-            None => Explanation::new(totals, platform),
-        });
+        self.explanation = self.options.recording().explain.then(|| Explanation::new(totals, platform));
     }
 }

@@ -1,165 +1,235 @@
 //! Running one scenario.
 
+use std::time::{Duration, Instant};
+
 use hopsim_sim::usage::Feature;
 use hopsim_sim::{Error, Progress, Result, Time, Watch};
-use hopsim_workloads::collectives::Library;
 use hopsim_workloads::model::JobContext;
+use hopsim_workloads::traffic::Options as TrafficOptions;
 
-use crate::jobs::Mix;
+use crate::jobs::JobSet;
 use crate::result::Totals;
 use crate::settings::unused_by_workload;
-use crate::workload::Job;
-use crate::{Limits, Machine, Platform, RunOptions, RunResult, Scenario, Workload, traffic};
+use crate::workload::WorkloadProgram;
+use crate::{
+    Limits, Machine, Observer, Platform, Recording, RunResult, Scenario, Workload, explain, seeds, traffic,
+};
 
-/// Runs a scenario, keeping nothing beyond the usual result.
-pub fn run(scenario: &Scenario) -> Result<RunResult> {
-    Run::new(scenario)?.execute(RunOptions::default(), &mut |_| Ok(()))
+/// More messages than this take ten seconds at the very least.
+const MANY_MESSAGES: f64 = 2e7;
+/// A run that ends sooner needs no advice on its speed.
+const LONG_RUN: Duration = Duration::from_secs(3);
+/// Why work stops at its time limit.
+pub const TIME_IS_UP: &str = "`time_limit=` was reached; raise it to finish";
+/// The most spans of a timeline.
+const MAX_SPANS: usize = 2_000_000;
+
+/// What a run gives beyond its usual result. Each costs some speed, and none changes a simulated time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RunOptions {
+    /// Explain the time: the critical path, the limiting key and the load on each link.
+    pub explain: bool,
+    /// Explain it, and simulate again with each of the machine's times halved and each rate doubled.
+    pub sensitivity: bool,
+    /// Give the range of the figures over this many seeds, from the scenario's own on.
+    pub seeds: Option<u32>,
+    /// Give each rank's finish time in the JSON, the text and the rows.
+    pub per_rank: bool,
+    /// Give it in the JSON only.
+    pub per_rank_json: bool,
+    /// Record what each rank did when.
+    pub timeline: bool,
+    /// Record what the figure and the links' rows need, but leave the text as short as without.
+    pub for_figures: bool,
+    /// Record what the report needs, likewise.
+    pub for_report: bool,
+    /// Stop as incomplete after this much real time.
+    pub time_limit: Option<Duration>,
 }
 
-/// A scenario whose machine has been built and whose input has been opened.
-pub struct Run<'a> {
-    /// The machine with its ranks.
-    pub platform: Platform,
+impl RunOptions {
+    pub(crate) fn recording(self) -> Recording {
+        Recording {
+            explain: self.explain || self.sensitivity || self.for_figures || self.for_report,
+            timeline: if self.timeline || self.for_report { MAX_SPANS } else { 0 },
+        }
+    }
+}
+
+/// Runs a scenario and gives the usual result.
+pub fn run(scenario: &Scenario) -> Result<RunResult> {
+    run_with(scenario, RunOptions::default(), &())
+}
+
+/// Runs a scenario as `hopsim run` does. `observer` sees the progress and can stop the run.
+///
+/// ```
+/// use hopsim_scenario::{RunOptions, ScenarioBuilder, run_with};
+///
+/// let text = "
+/// machine: {topology: {star: {nodes: 2}}, link: {bandwidth: 1GB/s, latency: 1us}}
+/// workload: {benchmark: {name: pingpong, size: 1MB}}
+/// ";
+/// let scenario = ScenarioBuilder::parse(text, "pingpong.yaml".as_ref())?.scenario()?;
+/// let options = RunOptions { sensitivity: true, ..RunOptions::default() };
+/// let result = run_with(&scenario, options, &|_progress| Ok(()))?;
+/// assert_eq!(result.explanation.unwrap().sensitivity[0].key, "machine.link.bandwidth");
+/// # Ok::<(), hopsim_scenario::Error>(())
+/// ```
+pub fn run_with(scenario: &Scenario, options: RunOptions, observer: &dyn Observer) -> Result<RunResult> {
+    if scenario.is_traffic() && (options.per_rank || options.timeline || options.sensitivity) {
+        return Err(Error::input(
+            "traffic has no ranks and no finish time; leave out `per_rank=`, `timeline=` and `sensitivity=`",
+        ));
+    }
+    options.seeds.into_iter().try_for_each(seeds::check_count)?;
+    let run = Run::new(scenario)?;
+    if scenario.sweep.is_some() || scenario.prices.is_some() {
+        observer.note("`sweep` and `prices` have no effect on this single run; `hopsim sweep` reads them");
+    }
+    let messages = run.expected_messages();
+    if messages > MANY_MESSAGES {
+        observer.warn(&format!(
+            "this run sends about {messages:.2e} messages, at one or two million a second at best; Ctrl-C or `time_limit=` stops it"
+        ));
+    }
+    let (started, mut could_approximate) = (Instant::now(), scenario.rate_tolerance.is_none());
+    let watch = |progress: Progress| match options.time_limit {
+        Some(limit) if started.elapsed() >= limit => Err(progress.stopped(TIME_IS_UP)),
+        _ => observer.progress(progress),
+    };
+    let mut result = run.execute(options, &mut |progress| {
+        if could_approximate && progress.crawls && started.elapsed() > LONG_RUN {
+            could_approximate = false;
+            observer.warn(
+                "each message that ends changes the rates of many others, so this run will be long; \
+                 `rate_tolerance=0.01` makes it much shorter, and its rates approximate",
+            );
+        }
+        watch(progress)
+    })?;
+    let rerun = |changed: &Scenario| Run::new(changed)?.execute(RunOptions::default(), &mut &watch);
+    if options.sensitivity {
+        let gains = explain::sensitivity(scenario, &result, rerun)?;
+        result.explanation = result.explanation.map(|own| explain::Explanation { sensitivity: gains, ..own });
+    }
+    result.seeds = options.seeds.map(|count| seeds::spread(scenario, &result, count, rerun)).transpose()?;
+    Ok(result)
+}
+
+/// Makes every check that needs no simulation: builds the machine, places the ranks and opens the workload.
+pub fn check(scenario: &Scenario) -> Result<()> {
+    Run::new(scenario).map(drop)
+}
+
+/// A scenario whose machine has been built and whose input has been opened. Its programs can be read
+/// only once, so executing it consumes it.
+struct Run<'a> {
     scenario: &'a Scenario,
+    platform: Platform,
     work: Work<'a>,
 }
 
 enum Work<'a> {
-    /// With what runs, one after the other: several for a benchmark's sizes, none for traffic.
-    One(&'a Workload, Vec<Box<dyn Job>>),
-    Several(Mix),
+    /// One workload, as programs that run one after the other. A benchmark has one for each size.
+    Programs(&'a Workload, Vec<Box<dyn WorkloadProgram>>),
+    Traffic(&'a Workload, &'a TrafficOptions),
+    Jobs(JobSet),
 }
 
 impl<'a> Run<'a> {
-    /// Checks and builds all that can be before the simulation.
-    pub fn new(scenario: &'a Scenario) -> Result<Run<'a>> {
+    fn new(scenario: &'a Scenario) -> Result<Run<'a>> {
         if !scenario.jobs.is_empty() {
-            let (platform, mix) = Mix::new(scenario)?;
-            return Ok(Run { platform, scenario, work: Work::Several(mix) });
+            let (platform, jobs) = JobSet::new(scenario)?;
+            return Ok(Run { platform, scenario, work: Work::Jobs(jobs) });
         }
         let Some(workload) = &scenario.workload else {
-            let remedy = "there is nothing to run; give `workload.trace.path=PATH`, `workload.benchmark.name=NAME` or `workload=NAME`, or a `workload` section";
+            let remedy = "there is nothing to run; give `workload.trace.path=PATH`, \
+                          `workload.benchmark.name=NAME` or `workload=NAME`, or a `workload` section";
             return Err(Error::key("workload", remedy));
         };
         let opened = workload.open()?;
         // A `loggp` machine has no size of its own.
         let Machine { loggp, topology, .. } = &scenario.machine;
-        let pair = (loggp.is_some() && topology.is_none() && workload.is_for_two()).then_some(2);
+        let pair = (loggp.is_some() && topology.is_none() && workload.is_between_two()).then_some(2);
         let mut platform = Platform::new(scenario, scenario.ranks.or(opened.ranks()).or(pair))?;
         let Platform { shape, host, buffer, machine, .. } = &mut platform;
         let context = JobContext { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
-        let jobs = opened.jobs(&context, &mut machine.collectives)?;
-        Ok(Run { platform, scenario, work: Work::One(workload, jobs) })
+        let work = match workload {
+            Workload::Traffic(options) => Work::Traffic(workload, options),
+            _ => Work::Programs(workload, opened.programs(&context, &mut machine.collectives)?),
+        };
+        Ok(Run { platform, scenario, work })
     }
 
     /// Roughly how many messages it will send, as far as that is known.
-    pub fn expected_messages(&self) -> f64 {
+    fn expected_messages(&self) -> f64 {
         match &self.work {
-            Work::One(_, jobs) => jobs.iter().filter_map(|job| job.expected_messages()).sum(),
-            Work::Several(mix) => mix.expected_messages,
+            Work::Programs(_, all) => all.iter().filter_map(|program| program.expected_messages()).sum(),
+            Work::Traffic(..) => 0.0,
+            Work::Jobs(jobs) => jobs.expected_messages,
         }
     }
 
-    /// Simulates. `watch` sees the progress and can stop the run.
-    pub fn execute(&mut self, wants: RunOptions, watch: Watch) -> Result<RunResult> {
-        let (platform, scenario @ &Scenario { seed, limits, .. }) = (&self.platform, self.scenario);
-        let (workload, jobs) = match &mut self.work {
-            Work::One(workload, jobs) => (*workload, jobs),
-            Work::Several(mix) => {
-                let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
-                let result = mix.execute(scenario, platform, wants, watch)?;
-                return limits.check_end(Time::from_secs(result.time_s), result.events).map(|()| result);
+    fn execute(self, options: RunOptions, watch: Watch) -> Result<RunResult> {
+        let Run { scenario, platform, work } = self;
+        let watch = &mut |progress| scenario.limits.check(progress).and_then(|()| watch(progress));
+        let mut result = RunResult { options, ..RunResult::before_run(scenario, &platform) };
+        if let Work::Programs(workload, _) | Work::Traffic(workload, _) = &work {
+            result.workload = workload.describe();
+            result.unused = unused_by_workload(workload, &platform.host);
+        }
+        let totals = match work {
+            Work::Programs(workload, all) => run_programs(workload, all, &platform, &mut result, watch)?,
+            Work::Traffic(_, traffic) => traffic::run(traffic, &platform, &mut result, watch)?,
+            Work::Jobs(jobs) => {
+                let totals = jobs.run(&platform, &mut result, watch)?;
+                scenario.limits.check_end(totals.time, result.events).map(|()| totals)?
             }
         };
-        let (mut result, mut totals) =
-            (RunResult::about(scenario, platform, workload.describe()), Totals::default());
-        result.unused = unused_by_workload(workload, &platform.host);
-        if let Workload::Traffic(options) = workload {
-            result.ignored.extend(ignored_by_traffic(scenario, platform)?.into_iter().map(str::to_owned));
-            result.rate_tolerance = 0.0;
-            let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
-            let run = traffic::run(options, platform, seed, wants, watch)?;
-            (result.time_s, result.communication_s) = (run.time.secs(), run.time.secs());
-            result.network_and_mpi_s = result.communication_s;
-            (result.messages, result.bytes, result.network_bytes) = (run.messages, run.bytes, run.bytes);
-            // Hop-bytes are not counted for traffic; JSON shows that as null.
-            (result.events, result.packet_hops, result.hop_bytes) =
-                (run.tally.events, run.tally.packet_hops, f64::NAN);
-            (result.traffic, result.warnings) = (Some(run.traffic), run.warnings);
-            totals.usage.note(Feature::Remote, true);
-            result.finish(
-                scenario,
-                platform,
-                wants,
-                Totals { time: run.time, carried: run.tally.carried, ..totals },
-            );
-            return Ok(result);
-        }
-        let (mut library, count) = (platform.library()?, jobs.len() as f64);
-        for (mut job, finished) in jobs.drain(..).zip(0u32..) {
-            let earlier = result.events;
-            let watch = &mut |progress: Progress| {
-                let done = progress.done.map(|done: f64| (f64::from(finished) + done) / count);
-                let progress = Progress { events: earlier + progress.events, done, ..progress };
-                limits.check(progress).and_then(|()| watch(progress))
-            };
-            let mut outcome = platform.simulate_with(&mut *job, &mut library, seed, wants, watch)?;
-            result.add(&mut outcome, wants, &mut totals);
-            limits.check_end(outcome.time, result.events)?;
-            job.conclude(&outcome, &mut result)?;
-        }
-        name_algorithms(&mut result, &library);
-        result.unused.extend(library.unused_keys().into_iter().map(Into::into));
-        let copies = matches!(workload, Workload::Benchmark(options) if options.name.is_copy());
-        if !totals.usage.any(&[Feature::Remote]) && !copies {
-            result.warnings.push(nothing_crossed(workload, platform));
-        }
-        result.finish(scenario, platform, wants, totals);
+        result.finish(&platform, totals);
         Ok(result)
     }
 }
 
-/// The warning for a run that stayed inside its nodes.
-fn nothing_crossed(workload: &Workload, platform: &Platform) -> String {
-    let nodes = &platform.shape.node_of;
-    let elsewhere = nodes.iter().position(|node| *node != nodes[0]).filter(|_| workload.is_for_two());
-    let remedy = elsewhere
-        .map(|peer| format!("; rank 0 and its peer share a node, so set workload.benchmark.peer to {peer}"));
-    format!(
-        "nothing crossed the network, so it has no influence on this result{}",
-        remedy.unwrap_or_default()
-    )
-}
-
-/// The stated keys that traffic, which has no ranks and bypasses the nodes, does not use.
-fn ignored_by_traffic(scenario: &Scenario, platform: &Platform) -> Result<Vec<&'static str>> {
-    let (machine, usual) = (&platform.machine, Scenario::default());
-    if platform.ranks() != platform.network.fabric.nodes() * scenario.ranks_per_node {
-        return Err(Error::key(
-            "ranks",
-            "traffic comes from every node; leave this out, or make the topology smaller",
-        ));
+/// Simulates the `programs` of a workload one after the other, and adds them to `result`.
+fn run_programs(
+    workload: &Workload,
+    programs: Vec<Box<dyn WorkloadProgram>>,
+    platform: &Platform,
+    result: &mut RunResult,
+    watch: Watch,
+) -> Result<Totals> {
+    let (mut library, mut totals, count) = (platform.library()?, Totals::default(), programs.len() as f64);
+    for (mut program, finished) in programs.into_iter().zip(0u32..) {
+        let watch = &mut |progress: Progress| {
+            let done = progress.done.map(|done| (f64::from(finished) + done) / count);
+            watch(Progress { events: result.events + progress.events, done, ..progress })
+        };
+        let recording = result.options.recording();
+        let mut outcome =
+            platform.simulate_with(&mut *program, &mut library, result.seed, recording, watch)?;
+        result.add(&mut outcome, &mut totals);
+        result.scenario.limits.check_end(outcome.time, result.events)?;
+        program.add_to_result(&outcome, result)?;
     }
-    let keys = [
-        ("ranks_per_node", scenario.ranks_per_node != usual.ranks_per_node),
-        ("placement", scenario.placement != usual.placement),
-        ("buffer", scenario.buffer.is_some()),
-        ("rate_tolerance", platform.tolerance > 0.0),
-        ("machine.nic", !machine.nic.is_ideal()),
-        ("machine.pcie", machine.pcie != usual.machine.pcie),
-        ("machine.mpi", machine.mpi != usual.machine.mpi),
-        ("machine.noise", machine.noise.is_on()),
-    ];
-    Ok(keys.into_iter().filter(|(_, stated)| *stated).map(|(key, _)| key).collect())
-}
-
-fn name_algorithms(result: &mut RunResult, library: &Library) {
     result.algorithms = library.used();
     result.library = (!result.algorithms.is_empty()).then(|| library.name().to_owned());
+    result.unused.extend(library.unused_keys().into_iter().map(Into::into));
+    let is_copy = matches!(workload, Workload::Benchmark(options) if options.name.is_copy());
+    if !totals.usage.any(&[Feature::Remote]) && !is_copy {
+        let mut warning = "nothing crossed the network, so it has no influence on this result".to_owned();
+        if let Some(peer) = platform.first_remote_rank().filter(|_| workload.is_between_two()) {
+            warning +=
+                &format!("; rank 0 and its peer share a node, so set workload.benchmark.peer to {peer}");
+        }
+        result.warnings.push(warning);
+    }
+    Ok(totals)
 }
 
 impl Limits {
-    /// A simulation that is finished has to be so in time, however many events it took.
+    /// Checks a finished simulation. Only its time counts, since it did finish within its events.
     fn check_end(self, now: Time, events: u64) -> Result<()> {
         Limits { events: None, ..self }.check(Progress { now, events, done: Some(1.0), crawls: false })
     }

@@ -1,4 +1,6 @@
-//! What a run draws from its seed, and how far its figures move with it.
+//! Which parts of a run depend on its seed, and how much its figures vary with the seed.
+
+use std::collections::HashSet;
 
 use hopsim_sim::usage::{Feature, Usage};
 use hopsim_sim::{Error, Result, Time};
@@ -35,8 +37,8 @@ pub struct Range {
     pub max: f64,
 }
 
-/// What a finished run drew from its seed, in words. If nothing, no seed changes its result.
-pub(crate) fn drawn(scenario: &Scenario, platform: &Platform, usage: Usage) -> Vec<String> {
+/// The random choices that a finished run made, in words. If there are none, no seed changes its result.
+pub(crate) fn random_choices(scenario: &Scenario, platform: &Platform, usage: Usage) -> Vec<String> {
     let (noise, is_remote) = (&platform.host.noise, usage.any(&[Feature::Remote]));
     let of_machine = [
         platform.network.routing.info().random.filter(|_| is_remote),
@@ -51,19 +53,15 @@ pub(crate) fn drawn(scenario: &Scenario, platform: &Platform, usage: Usage) -> V
         Workload::Traffic(_) => Some("the traffic"),
         Workload::Tasks(tasks) => {
             let tree = tasks.tree.clone().unwrap_or_default();
-            let is_drawn = tasks.path.is_none() && (tree.split == Split::Random || tree.sigma > 0.0);
+            let is_random = tasks.path.is_none() && (tree.split == Split::Random || tree.sigma > 0.0);
             let steals = tasks.attempts > 0 && platform.ranks() > 2;
-            is_drawn.then_some("the tasks").or(steals.then_some("the victims of work stealing"))
+            is_random.then_some("the tasks").or(steals.then_some("the victims of work stealing"))
         }
         _ => None,
     };
-    let mut drawn = Vec::new();
-    for what in of_machine.into_iter().chain(scenario.workloads().map(of_workload)).flatten() {
-        if !drawn.iter().any(|known| known == what) {
-            drawn.push(what.to_owned());
-        }
-    }
-    drawn
+    let all = of_machine.into_iter().chain(scenario.workloads().map(of_workload)).flatten();
+    let mut seen = HashSet::new();
+    all.filter(|choice| seen.insert(*choice)).map(str::to_owned).collect()
 }
 
 /// The figures that a user reads off a result: name, unit and value.
@@ -76,15 +74,12 @@ fn figures(result: &RunResult) -> Vec<(String, String, f64)> {
     for size in &result.sizes {
         add(&format!("benchmark at {}", hopsim_sim::Size(size.bytes)), &size.unit, Some(size.value));
     }
-    result
-        .figures
-        .iter()
-        .for_each(|figure| add(&figure.name.replace('_', " "), figure.unit, Some(figure.value)));
+    for figure in &result.figures {
+        add(&figure.name.replace('_', " "), figure.unit, Some(figure.value));
+    }
     result.jobs.iter().for_each(|job| add(&format!("slowdown of {}", job.name), "", job.slowdown));
     if let Some(traffic) = &result.traffic {
-        for point in
-            if traffic.curve.is_empty() { std::slice::from_ref(&traffic.point) } else { &traffic.curve }
-        {
+        for point in traffic.points() {
             add(&format!("accepted at load {}", point.offered), "", Some(point.accepted));
             add(&format!("mean latency at load {}", point.offered), "s", point.latency_mean_s);
         }
@@ -93,36 +88,39 @@ fn figures(result: &RunResult) -> Vec<(String, String, f64)> {
     figures
 }
 
-/// The range of the figures of `result`, which is that of `scenario`, over `count` seeds from its own
-/// on. `run` runs the others, in parallel, unless nothing was drawn.
-pub fn spread(
+/// The seeds of `count` repetitions, from `first` on. Everything that repeats a run takes its seeds from here.
+pub fn successive(first: u64, count: u32) -> impl Iterator<Item = u64> {
+    (0..count).map(move |repetition| first.wrapping_add(repetition.into()))
+}
+
+pub(crate) fn check_count(count: u32) -> Result<()> {
+    match count {
+        1..=MAX_SEEDS => Ok(()),
+        _ => Err(Error::input(format!("{count} seeds are out of range; give 1 to {MAX_SEEDS}"))),
+    }
+}
+
+/// The range of the figures over `count` seeds. `result` is that of the first, and `run` runs the
+/// others in parallel, unless the scenario makes no random choice.
+pub(crate) fn spread(
     scenario: &Scenario,
     result: &RunResult,
     count: u32,
     run: impl Fn(&Scenario) -> Result<RunResult> + Sync,
 ) -> Result<Spread> {
-    if !(1..=MAX_SEEDS).contains(&count) {
-        return Err(Error::input(format!("{count} seeds are out of range; give 1 to {MAX_SEEDS}")));
-    }
-    let with = |turn: u32| {
-        let seed = scenario.seed.wrapping_add(turn.into());
+    let seeds = successive(scenario.seed, if result.random.is_empty() { 1 } else { count });
+    let others = Vec::from_iter(seeds.skip(1)).into_par_iter().map(|seed| {
         let result = run(&Scenario { seed, ..scenario.clone() });
         result.map(|result| figures(&result)).map_err(|error| error.at(format!("seed {seed}")))
-    };
-    let others = (1..if result.random.is_empty() { 1 } else { count }).into_par_iter().map(with);
+    });
     let others = others.collect::<Result<Vec<_>>>()?;
     let range = |(name, unit, own): (String, String, f64)| {
         let same = others.iter().flatten().filter(|other| other.0 == name).map(|other| other.2);
         let values: Vec<_> = same.chain([own]).collect();
-        let (min, max) =
-            (values.iter().copied().fold(own, f64::min), values.iter().copied().fold(own, f64::max));
-        Range {
-            name,
-            unit,
-            min,
-            mean: (values.iter().sum::<f64>() / values.len() as f64).clamp(min, max),
-            max,
-        }
+        let [min, max] = [f64::min, f64::max].map(|pick| values.iter().copied().fold(own, pick));
+        // Rounding must not take the mean out of the range.
+        let mean = (values.iter().sum::<f64>() / values.len() as f64).max(min).min(max);
+        Range { name, unit, min, mean, max }
     };
     Ok(Spread { first: scenario.seed, count, figures: figures(result).into_iter().map(range).collect() })
 }

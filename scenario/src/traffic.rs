@@ -2,11 +2,13 @@
 
 use hopsim_sim::network::{Model, NetworkConfig, NetworkStats};
 use hopsim_sim::traffic::{self, Experiment, Outcome};
+use hopsim_sim::usage::Feature;
 use hopsim_sim::{ChannelId, Error, NicId, Progress, Result, Time, Watch};
 use hopsim_workloads::traffic::Options;
 use serde::{Deserialize, Serialize};
 
-use crate::{Platform, RunOptions};
+use crate::result::Totals;
+use crate::{Platform, RunResult, Scenario};
 
 /// The messages that a full host link sends in the default window, on a small machine.
 const DEFAULT_MESSAGES: u64 = 2000;
@@ -16,25 +18,8 @@ const PRECISION: f64 = 0.025;
 const MAX_BISECTIONS: usize = 6;
 /// How often a load is run again with a longer warm-up or window.
 const MAX_LENGTHENINGS: u32 = 4;
-/// With fewer, a mean latency says little.
+/// With fewer messages, a mean latency says little.
 const ENOUGH_MESSAGES: u64 = 100;
-
-/// A finished traffic workload.
-#[derive(Clone, Debug)]
-pub(crate) struct Run {
-    /// What was measured.
-    pub traffic: Traffic,
-    /// When the network was empty again, at the load of [`Traffic::point`].
-    pub time: Time,
-    /// The messages delivered at that load.
-    pub messages: u64,
-    /// Their payload.
-    pub bytes: u64,
-    /// The bytes carried at that load, and the events and hops of all runs.
-    pub tally: NetworkStats,
-    /// What makes the figures doubtful.
-    pub warnings: Vec<String>,
-}
 
 /// The `traffic` object of a result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,7 +62,7 @@ pub struct Point {
     pub latency_max_s: Option<f64>,
     /// Whether the queues kept growing, so that the latencies depend on the length of the run.
     pub saturated: bool,
-    /// The share of packets that took a longer way than the shortest (packet model).
+    /// The share of packets that took a longer path than the shortest (packet model).
     pub non_minimal: Option<f64>,
     /// The messages that the latencies are of.
     pub measured: u64,
@@ -101,14 +86,14 @@ pub struct Slowest {
     pub to: u32,
     /// When it was created.
     pub created_s: f64,
-    /// The way of its last packet, if `trace_slowest` asked for it.
+    /// The path of its last packet, if `trace_slowest` asked for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub hops: Vec<Leg>,
+    pub hops: Vec<Hop>,
 }
 
-/// One link on a packet's way.
+/// One link on a packet's path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Leg {
+pub struct Hop {
     /// Where the link starts, as in `switch 3`.
     pub from: String,
     /// Where it ends.
@@ -119,18 +104,44 @@ pub struct Leg {
     pub waited_s: f64,
 }
 
-/// Runs every load of `options`.
+impl Traffic {
+    /// The curve, or else the only load.
+    pub fn points(&self) -> &[Point] {
+        if self.curve.is_empty() { std::slice::from_ref(&self.point) } else { &self.curve }
+    }
+}
+
+/// The stated keys that traffic does not use, since it has no ranks and bypasses the nodes.
+fn ignored_keys(scenario: &Scenario, platform: &Platform) -> impl Iterator<Item = String> + use<> {
+    let (machine, defaults) = (&platform.machine, Scenario::default());
+    let keys = [
+        ("ranks_per_node", scenario.ranks_per_node != defaults.ranks_per_node),
+        ("buffer", scenario.buffer.is_some()),
+        ("rate_tolerance", platform.tolerance > 0.0),
+        ("machine.nic", !machine.nic.is_ideal()),
+        ("machine.pcie", machine.pcie != defaults.machine.pcie),
+        ("machine.mpi", machine.mpi != defaults.machine.mpi),
+        ("machine.noise", machine.noise.is_on()),
+    ];
+    keys.into_iter().filter(|(_, stated)| *stated).map(|(key, _)| key.to_owned())
+}
+
+/// Runs every load of `options`, and puts what was measured into `result`.
 pub(crate) fn run(
     options: &Options,
     platform: &Platform,
-    seed: u64,
-    wants: RunOptions,
+    result: &mut RunResult,
     watch: Watch,
-) -> Result<Run> {
-    let (wire, model, dims) = (platform.wire(wants), platform.model, &platform.network.dims);
-    let (loads, destinations) = (options.loads()?, options.destinations(wire.fabric.nodes(), dims, seed)?);
-    let size = options.size.unwrap_or(wire.packet.payload).0;
-    let measure = options.measure.unwrap_or_else(|| default_window(&wire, size));
+) -> Result<Totals> {
+    if platform.ranks() != platform.network.fabric.nodes().saturating_mul(result.scenario.ranks_per_node) {
+        let remedy = "traffic comes from every node; leave this out, or make the topology smaller";
+        return Err(Error::key("ranks", remedy));
+    }
+    let network = platform.network_config(result.options.recording().explain);
+    let (model, dims, seed) = (platform.model, &platform.network.dims, result.seed);
+    let (loads, destinations) = (options.loads()?, options.destinations(network.fabric.nodes(), dims, seed)?);
+    let size = options.size.unwrap_or(network.packet.payload).0;
+    let measure = options.measure.unwrap_or_else(|| default_window(&network, size));
     if measure == Time::ZERO && options.measure.is_some() {
         return Err(Error::key(
             "workload.traffic.measure",
@@ -142,31 +153,17 @@ pub(crate) fn run(
         return Err(Error::key("workload.traffic.trace_slowest", problem));
     }
     let warmup = options.warmup.unwrap_or(Time(measure.0 / 5));
-    let experiment = Experiment {
-        destinations: &destinations,
-        load: 0.0,
-        size,
-        warmup,
-        measure,
-        seed,
-        trace_slowest: false,
-    };
+    let destinations = &destinations;
+    let experiment =
+        Experiment { destinations, load: 0.0, size, warmup, measure, seed, trace_slowest: false };
     let planned = loads.len() + if loads.len() > 1 { MAX_BISECTIONS / 2 } else { 0 };
-    let mut runner = Runner {
-        wire,
-        model,
-        options,
-        experiment,
-        watch,
-        planned,
-        finished: 0,
-        total: NetworkStats::default(),
-    };
+    let total = NetworkStats::default();
+    let mut runner = Runner { network, model, options, experiment, watch, planned, finished: 0, total };
 
-    let (mut curve, mut chosen, mut warnings) = (Vec::new(), None, Vec::new());
+    let (mut curve, mut chosen) = (Vec::new(), None);
     for &load in &loads {
         let outcome = runner.run(load, options.trace_slowest && loads.len() == 1)?;
-        warnings.extend(doubt(load, &outcome));
+        result.warnings.extend(reliability_warning(load, &outcome));
         curve.push(point(load, &outcome));
         if chosen.is_none() || !outcome.saturated {
             chosen = Some((load, outcome));
@@ -192,18 +189,27 @@ pub(crate) fn run(
         saturation,
         slowest: outcome.latency.as_ref().map(|latency| slowest(platform, &latency.slowest)),
     };
-    let (time, messages) = (outcome.end, outcome.messages);
-    let tally = NetworkStats { carried: outcome.stats.carried, ..runner.total };
-    Ok(Run { traffic, time, messages, bytes: messages.saturating_mul(size), tally, warnings })
+    let (time, bytes) = (outcome.end, outcome.messages.saturating_mul(size));
+    result.ignored.extend(ignored_keys(&result.scenario, platform));
+    (result.traffic, result.rate_tolerance) = (Some(traffic), 0.0);
+    [result.time_s, result.communication_s, result.network_and_mpi_s] = [time.secs(); 3];
+    (result.messages, result.bytes, result.network_bytes) = (outcome.messages, bytes, bytes);
+    (result.events, result.packet_hops) = (runner.total.events, runner.total.packet_hops);
+    // Hop-bytes are not counted for traffic; JSON shows that as null.
+    result.hop_bytes = f64::NAN;
+    let mut totals = Totals { time, carried: outcome.stats.carried, ..Totals::default() };
+    totals.usage.note(Feature::Remote, true);
+    Ok(totals)
 }
 
-/// Runs one experiment at several loads, and shows them as one piece of work.
+/// Runs one experiment at several loads, and reports their progress as that of one run.
 struct Runner<'a, 'w> {
-    wire: NetworkConfig<'a>,
+    network: NetworkConfig<'a>,
     model: Model,
     options: &'a Options,
     experiment: Experiment<'a>,
     watch: Watch<'w>,
+    /// Roughly how many loads there will be, those of the bisection included.
     planned: usize,
     finished: usize,
     total: NetworkStats,
@@ -240,7 +246,7 @@ impl Runner<'_, '_> {
                 progress.done.map(|done| ((self.finished as f64 + done) / self.planned as f64).min(1.0));
             (self.watch)(Progress { events: self.total.events + progress.events, done, ..progress })
         };
-        let outcome = traffic::run(self.wire, self.model, experiment, &mut watch)?;
+        let outcome = traffic::run(self.network, self.model, experiment, &mut watch)?;
         self.total.events += outcome.stats.events;
         self.total.packet_hops += outcome.stats.packet_hops;
         Ok(outcome)
@@ -262,13 +268,14 @@ impl Runner<'_, '_> {
     }
 }
 
-fn default_window(wire: &NetworkConfig, size: u64) -> Time {
-    let fabric = wire.fabric;
+/// A window in which a host link can send enough messages, and which spans a hundred hops.
+fn default_window(network: &NetworkConfig, size: u64) -> Time {
+    let fabric = network.fabric;
     let host = fabric.link(fabric.injection(NicId(0)));
     let messages = (DEFAULT_MESSAGES * 1024 / u64::from(fabric.nics())).clamp(200, DEFAULT_MESSAGES);
     let link = fabric.link(ChannelId(fabric.channels().len() as u32 - 1));
-    let hop = link.latency.max(host.latency) + wire.switch.latency;
-    host.bandwidth.time_for(wire.packet.wire_bytes(size).saturating_mul(messages)).max(hop * 100)
+    let hop = link.latency.max(host.latency) + network.switch.latency;
+    host.bandwidth.time_for(network.packet.wire_bytes(size).saturating_mul(messages)).max(hop * 100)
 }
 
 fn point(offered: f64, outcome: &Outcome) -> Point {
@@ -286,7 +293,8 @@ fn point(offered: f64, outcome: &Outcome) -> Point {
     }
 }
 
-fn doubt(load: f64, outcome: &Outcome) -> Option<String> {
+/// Why the figures at `load` may mislead, if they may.
+fn reliability_warning(load: f64, outcome: &Outcome) -> Option<String> {
     let warmup = outcome.window.start;
     let problem = match &outcome.latency {
         _ if outcome.cut_short => {
@@ -309,16 +317,16 @@ fn doubt(load: f64, outcome: &Outcome) -> Option<String> {
 }
 
 fn slowest(Platform { network, machine, .. }: &Platform, message: &traffic::Slowest) -> Slowest {
-    let mut unhindered = message.created;
-    let legs = message.trail.iter().map(|&(channel, entered)| {
-        let ((from, to), waited) = (network.fabric.ends(channel), entered - unhindered);
-        unhindered = entered + network.fabric.link(channel).latency + machine.switch.latency;
-        Leg { from, to, entered_s: (entered - message.created).secs(), waited_s: waited.secs() }
+    let mut earliest = message.created;
+    let hops = message.trail.iter().map(|&(channel, entered)| {
+        let ((from, to), waited) = (network.fabric.ends(channel), entered - earliest);
+        earliest = entered + network.fabric.link(channel).latency + machine.switch.latency;
+        Hop { from, to, entered_s: (entered - message.created).secs(), waited_s: waited.secs() }
     });
     Slowest {
         from: message.from.0,
         to: message.to.0,
         created_s: message.created.secs(),
-        hops: legs.collect(),
+        hops: hops.collect(),
     }
 }

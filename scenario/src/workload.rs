@@ -1,4 +1,4 @@
-//! The `workload` section, how each kind of workload becomes jobs, and what it adds to a result.
+//! The `workload` section, how each kind of workload becomes programs, and what it adds to a result.
 
 use hopsim_sim::program::Program;
 use hopsim_sim::{Outcome, Result, Size};
@@ -65,36 +65,36 @@ impl Workload {
     }
 
     /// Whether only two ranks take part, however many there are.
-    pub(crate) fn is_for_two(&self) -> bool {
+    pub(crate) fn is_between_two(&self) -> bool {
         matches!(self, Workload::Benchmark(options) if options.name.is_between_two())
     }
 
     /// Opens its input, which may decide the number of ranks.
-    pub fn open(&self) -> Result<Opened<'_>> {
+    pub(crate) fn open(&self) -> Result<OpenedWorkload<'_>> {
         let trace = if let Workload::Trace(options) = self { Some(trace::open(options)?) } else { None };
-        Ok(Opened { workload: self, trace })
+        Ok(OpenedWorkload { workload: self, trace })
     }
 }
 
 /// A workload whose ranks have yet to be placed.
-pub struct Opened<'a> {
+pub(crate) struct OpenedWorkload<'a> {
     workload: &'a Workload,
     trace: Option<Trace>,
 }
 
-impl Opened<'_> {
+impl OpenedWorkload<'_> {
     /// The number of ranks, if the workload has its own.
     pub fn ranks(&self) -> Option<u32> {
         self.trace.as_ref().map(Trace::ranks)
     }
 
-    /// What runs at `context`, one after the other: several jobs for a benchmark's sizes, none for
+    /// The programs that run in `context`, one after the other: a program for each size of a benchmark, none for
     /// traffic, else one. An algorithm that a benchmark names is put into `collectives`.
-    pub fn jobs(
+    pub fn programs(
         self,
         context: &JobContext,
         collectives: &mut collectives::Options,
-    ) -> Result<Vec<Box<dyn Job>>> {
+    ) -> Result<Vec<Box<dyn WorkloadProgram>>> {
         match self.workload {
             Workload::Trace(_) | Workload::Traffic(_) => Ok(self.trace.into_iter().map(boxed).collect()),
             Workload::Benchmark(options) => {
@@ -122,22 +122,22 @@ impl Opened<'_> {
     }
 }
 
-fn boxed(job: impl Job + 'static) -> Box<dyn Job> {
-    Box::new(job)
+fn boxed(program: impl WorkloadProgram + 'static) -> Box<dyn WorkloadProgram> {
+    Box::new(program)
 }
 
-fn only(job: Result<impl Job + 'static>) -> Result<Vec<Box<dyn Job>>> {
-    Ok(vec![boxed(job?)])
+fn only(program: Result<impl WorkloadProgram + 'static>) -> Result<Vec<Box<dyn WorkloadProgram>>> {
+    Ok(vec![boxed(program?)])
 }
 
-/// A program that has something of its own to say about its run.
-pub trait Job: Program {
-    /// Adds that to the result.
-    fn conclude(&mut self, outcome: &Outcome, result: &mut RunResult) -> Result<()>;
+/// A program that has figures or notes of its own for the result.
+pub(crate) trait WorkloadProgram: Program {
+    /// Adds them, after its simulation.
+    fn add_to_result(&mut self, outcome: &Outcome, result: &mut RunResult) -> Result<()>;
 }
 
-impl Job for Trace {
-    fn conclude(&mut self, _: &Outcome, result: &mut RunResult) -> Result<()> {
+impl WorkloadProgram for Trace {
+    fn add_to_result(&mut self, _: &Outcome, result: &mut RunResult) -> Result<()> {
         let notes = self.notes();
         result.workload = format!("{} {}", notes.format, result.workload);
         result.warnings.extend(notes.warnings);
@@ -148,8 +148,8 @@ impl Job for Trace {
     }
 }
 
-impl Job for Benchmark {
-    fn conclude(&mut self, _: &Outcome, result: &mut RunResult) -> Result<()> {
+impl WorkloadProgram for Benchmark {
+    fn add_to_result(&mut self, _: &Outcome, result: &mut RunResult) -> Result<()> {
         result.benchmark = Some(self.result()?);
         result.sizes.push(self.result()?);
         Ok(())
@@ -158,9 +158,9 @@ impl Job for Benchmark {
 
 macro_rules! summarised {
     ($($model:ty),*) => {$(
-        impl Job for $model {
-            fn conclude(&mut self, outcome: &Outcome, result: &mut RunResult) -> Result<()> {
-                result.summarise(self.summary()?, outcome);
+        impl WorkloadProgram for $model {
+            fn add_to_result(&mut self, outcome: &Outcome, result: &mut RunResult) -> Result<()> {
+                result.add_model_summary(self.summary()?, outcome);
                 Ok(())
             }
         }

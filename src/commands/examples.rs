@@ -40,7 +40,7 @@ pub fn run(Args { folder }: Args) -> Result<()> {
         extract(&EXAMPLES, &whole)?;
         fs::rename(whole, &folder)
     };
-    write().map_err(|cause| Error::file(&folder, format!("cannot be written: {cause}")))?;
+    write().map_err(|cause| Error::io(&folder, "cannot be written", cause))?;
     let trace = folder.join("traces/lammps-melt-4");
     print(&format!("Try: hopsim run --machine angara-desmos --trace {}\n", trace.display()))
 }

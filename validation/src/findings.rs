@@ -49,7 +49,7 @@ pub(crate) fn lower_bound(row: &Row, replayer: &Replayer) -> Result<Option<f64>>
     if experiment.is_within_nodes() || experiment.is_collective() || experiment.benchmark.is_copy() {
         return Ok(None);
     }
-    let mut costs = Costs::of(&replayer.platform(row).machine)?;
+    let mut costs = Costs::of(replayer.platform(row).machine())?;
     let nic = Nic { rail_policy: RailPolicy::Stripe, stripe_above: Size(64), ..Nic::default() };
     costs.packet.header = Size(0);
     costs.host = Host { nic, ..Host::default() };

@@ -30,28 +30,10 @@ mod timer;
 pub mod tune;
 pub mod validate;
 
-use hopsim_sim::{Progress, Result};
+pub use hopsim_scenario::Observer;
+use hopsim_sim::Result;
 
 pub use crate::readers::{Hints, Measurements};
-
-/// Follows a long call, from any thread, and can stop it. Pass `&()` to ignore everything.
-#[allow(unused_variables)]
-pub trait Observer: Sync {
-    /// Something that the user should know at once, such as a row that is left out.
-    fn warn(&self, warning: &str) {}
-
-    /// The share `done` of the work is finished. An error stops the call and becomes its result.
-    fn advance(&self, done: f64, stage: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Called every thousand events or so while a collective is timed. An error stops the call too.
-    fn simulating(&self, progress: Progress) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl Observer for () {}
 
 /// Takes the share of some work that is finished. An error stops that work.
 type ReportProgress<'a> = &'a (dyn Fn(f64) -> Result<()> + Sync);

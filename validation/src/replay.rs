@@ -5,7 +5,6 @@
 //! gets exactly those.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use hopsim_scenario::{Costs, Platform, PlatformBuilder, Scenario};
@@ -76,15 +75,10 @@ fn layout_of(experiment: &Experiment) -> (u32, u32, u32, Mapping) {
 /// The machine with the ranks of `experiment`. The scenario's placement chooses their nodes.
 fn place(builder: &mut PlatformBuilder, experiment: &Experiment) -> Result<Platform> {
     let (nodes, ranks_per_node, ranks, mapping) = layout_of(experiment);
-    if mapping == Mapping::Block {
-        return builder.platform(Some(ranks), ranks_per_node);
+    match mapping {
+        Mapping::Block => builder.platform(Some(ranks), ranks_per_node),
+        Mapping::Cyclic => builder.cyclic_platform(ranks, nodes, ranks_per_node),
     }
-    // Take the nodes that a block mapping gets, and assign the ranks to them in turn.
-    let mut platform = builder.platform(Some(nodes.saturating_mul(ranks_per_node)), ranks_per_node)?;
-    let (node_of, mut seen) = (&mut platform.shape.node_of, HashSet::new());
-    node_of.retain(|node| seen.insert(*node));
-    *node_of = node_of.iter().copied().cycle().take(ranks as usize).collect();
-    Ok(platform)
 }
 
 /// The numbers of untimed and of timed calls: those stated, or else enough to give a long loop's figure.
@@ -134,7 +128,7 @@ impl Replayer {
 
     /// Simulates `row` on the machine as it was built.
     pub fn replay(&self, row: &Row) -> Result<Replayed> {
-        self.replay_with(row, &Costs::of(&self.platform(row).machine)?)
+        self.replay_with(row, &Costs::of(self.platform(row).machine())?)
     }
 
     /// Simulates `row` on the same network with other costs.
@@ -154,9 +148,7 @@ impl Replayer {
             options.timing = Timing::BackToBack;
         }
         // A test between two ranks is meant to cross the network, unless the job has only one node.
-        let node_of = &platform.shape.node_of;
-        let remote = node_of.iter().position(|node| *node != node_of[0]);
-        options.peer = options.peer.or(remote.map(|rank| rank as u32));
+        options.peer = options.peer.or(platform.first_remote_rank());
         let mut benchmark = Benchmark::new(&options, row.bytes, platform.ranks(), self.seed)?;
         let mut costs = Cow::Borrowed(costs);
         if let Name::Collective(kind) = experiment.benchmark

@@ -137,7 +137,7 @@ pub(crate) fn compare(
     let replayer = Replayer::new(scenario, rows.iter().filter(is_wanted))?;
     let scored = rows.iter().zip(replay_all(&replayer)?).map(|(row, replayed)| Scored::new(row, replayed));
     let mut scored = scored.collect::<Result<Vec<_>>>()?;
-    for seed in (0..placements).map(|turn| scenario.seed.wrapping_add(turn.into())) {
+    for seed in hopsim_scenario::seeds::successive(scenario.seed, placements) {
         let placed = Scenario { placement: Placement::Random, seed, ..scenario.clone() };
         let replayed = replay_all(&Replayer::new(&placed, rows.iter().filter(is_wanted))?)?;
         for (scored, replayed) in scored.iter_mut().zip(replayed) {

@@ -117,7 +117,7 @@ impl Cases {
         }
 
         let (seed, element, done, mut rows) = (scenario.seed, self.element, Mutex::new(0.0), Vec::new());
-        let repetitions = if platforms[0].host.noise.is_on() { self.repetitions } else { 1 };
+        let repetitions = if platforms[0].host().noise.is_on() { self.repetitions } else { 1 };
         for platform in &platforms {
             let advance = &|share: f64| {
                 let Ok(mut done) = done.lock() else { return Ok(()) };
@@ -129,7 +129,7 @@ impl Cases {
         }
         let remarks = scenario.remarks(&platforms, &library.unused_keys());
         let machine = self.machine_name.as_deref().unwrap_or(UNNAMED).to_owned();
-        let (model, library) = (platforms[0].model, library.name());
+        let (model, library) = (platforms[0].model(), library.name());
         Ok((
             Conditions { machine, model, library, element_bytes: element, repetitions, remarks, scenario },
             rows,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopsim_scenario::{Platform, RunOptions};
+use hopsim_scenario::{Platform, Recording, seeds};
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::{Op, Program, Status};
 use hopsim_sim::spec::Node;
@@ -63,10 +63,10 @@ impl Timer<'_> {
     /// as taking an infinite time.
     pub fn time_with(&self, library: &Library, limit: f64, parts: &[Part], bytes: u64) -> Result<Timing> {
         let Timer { platform, observer, .. } = *self;
-        let (size, node) = (CallSize::new(bytes, self.element, platform.ranks()), &platform.host.node);
+        let (size, node) = (CallSize::new(bytes, self.element, platform.ranks()), &platform.host().node);
         let counts: Vec<_> = parts.iter().map(|part| counts(*part, size)).collect();
         let mut timing = Timing::default();
-        for seed in (0..self.repetitions.into()).map(|repetition| self.seed.wrapping_add(repetition)) {
+        for seed in seeds::successive(self.seed, self.repetitions) {
             let mut program =
                 Sequence { node, parts, counts: &counts, size, begun: vec![0; size.ranks as usize] };
             let (mut library, mut is_late) = (library.fresh(), false);
@@ -76,7 +76,7 @@ impl Timer<'_> {
             };
             watch(Progress::default())?;
             let outcome =
-                platform.simulate_with(&mut program, &mut library, seed, RunOptions::default(), &mut watch);
+                platform.simulate_with(&mut program, &mut library, seed, Recording::default(), &mut watch);
             timing.samples.push(if is_late { f64::INFINITY } else { outcome?.time.secs() });
             timing.used = library.used();
         }

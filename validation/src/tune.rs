@@ -171,7 +171,7 @@ impl CandidateTimes {
 /// the machine's own choices, as it would from the file.
 fn time_candidates(timer: &Timer, rules: &Rules, kind: Kind, bytes: u64) -> Result<CandidateTimes> {
     let call = [Part::Call(kind, Amount::Same)];
-    let (default, options) = (timer.time(&call, bytes)?, &timer.platform.machine.collectives);
+    let (default, options) = (timer.time(&call, bytes)?, &timer.platform.machine().collectives);
     let has_fixed_rules =
         *options == Options { open_mpi_version: options.open_mpi_version, ..Options::default() };
     let is_default = |rule: &Rule| {

@@ -1,7 +1,13 @@
 //! The results of hopsim as text, tables, figures and reports. Nothing here prints or writes a file.
 
+pub mod machines;
+pub mod run;
+mod schedule;
+pub mod schema;
 pub mod study;
 pub mod table;
+mod topology;
+mod trace;
 pub mod validation;
 
 use hopsim_plots::{Figure, Report};
@@ -18,6 +24,14 @@ pub trait View {
     /// Its whole JSON object, as the command line prints it: the versions, then those fields.
     fn versioned_json(&self) -> impl Serialize {
         hopsim_scenario::versioned(self.json())
+    }
+    /// What may make it mislead, to be shown beside any of its forms.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+    /// What was assumed, likewise, as far as its text does not say so.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
     }
     /// A short summary for people.
     fn text(&self) -> String;

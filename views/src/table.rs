@@ -94,6 +94,12 @@ pub fn cell(value: &Value) -> String {
     }
 }
 
+/// Words with a capital first letter.
+pub(crate) fn capitalised(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 /// A count with its thousands set apart.
 pub fn count(number: impl Into<u64>) -> String {
     indicatif::HumanCount(number.into()).to_string()

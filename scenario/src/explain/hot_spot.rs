@@ -1,7 +1,7 @@
 //! Whether links were crowded because of the routing, and not because there are too few.
 //!
-//! The run's heaviest rounds of transfers are laid onto the network under each routing that its
-//! topology offers. A round takes as long as its busiest channel. Nothing is simulated again.
+//! An explained run keeps a sample of its heaviest rounds of concurrent transfers. These are routed
+//! again under each routing that the topology offers, counting the bytes on each channel. A round takes as long as its busiest channel. Nothing is simulated again.
 
 use hopsim_sim::network::{Model, NetworkConfig};
 use hopsim_sim::random::mix;
@@ -11,15 +11,15 @@ use hopsim_topologies::{BuiltTopology, RoutingChoice, TopologySpec};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Platform, RunOptions};
+use crate::Platform;
 
 /// Two routings that are equally good differ by chance, so a smaller relief does not count.
 const LEAST_RELIEF: f64 = 0.25;
-/// A routing that draws its routes can be lucky, so it is judged by the mean of up to so many draws.
+/// A random routing can be lucky, so it is judged by the mean of up to this many draws.
 const MOST_DRAWS: usize = 32;
-/// Many transfers even out by themselves, so the draws stop at about this many in all.
+/// With many transfers one draw is representative, so the draws stop after about this many transfers in all.
 const DRAWN_TRANSFERS: usize = 1 << 14;
-/// Where packets take their own routes, a transfer is laid on in up to so many pieces.
+/// Where each packet takes its own route, a transfer is routed in up to this many pieces.
 const PIECES: u64 = 16;
 
 /// A routing that would spread the same traffic better.
@@ -37,17 +37,17 @@ pub struct HotSpot {
 
 /// The routing that relieves the busiest links of `rounds` most, if any does so by much.
 pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot> {
-    let (own, design) = (&*platform.network, platform.design().ok()?);
+    let (own, spec) = (&*platform.network, platform.topology_spec().ok()?);
     let own_seconds = mean_seconds(rounds, own, platform, f64::INFINITY)?;
     let relieve = |&routing: &&'static str| {
         let choice = RoutingChoice::from(routing);
-        let network = hopsim_topologies::build(&TopologySpec { routing: Some(&choice), ..design }).ok()?;
+        let network = hopsim_topologies::build(&TopologySpec { routing: Some(&choice), ..spec }).ok()?;
         let seconds = mean_seconds(rounds, &network, platform, (1.0 - LEAST_RELIEF) * own_seconds)?;
         let random = network.routing.info().random.is_some();
         Some(HotSpot { own: own.routing.info().name, routing, relief: 1.0 - seconds / own_seconds, random })
     };
     let better: Vec<_> = own.routings.par_iter().filter_map(relieve).collect();
-    // Of equals, the first, which is the plainest.
+    // Routings are listed simplest first, so the first of nearly equal ones wins.
     better.into_iter().reduce(|best, other| if other.relief > best.relief + 0.01 { other } else { best })
 }
 
@@ -74,21 +74,21 @@ fn busiest_seconds(
     platform: &Platform,
     draw: u64,
 ) -> Option<f64> {
-    let wire = NetworkConfig {
+    let config = NetworkConfig {
         fabric: &network.fabric,
         routing: &*network.routing,
-        ..platform.wire(RunOptions::default())
+        ..platform.network_config(false)
     };
     let in_packets = platform.model == Model::Packet;
     if in_packets {
-        wire.check_switches().ok()?;
+        config.check_switches().ok()?;
     }
-    let most_pieces = if in_packets && wire.routing.info().spreads_packets { PIECES } else { 1 };
+    let most_pieces = if in_packets && config.routing.info().spreads_packets { PIECES } else { 1 };
     let (mut loads, mut started) =
-        (vec![0u64; wire.fabric.channels().len()], vec![0; wire.fabric.nics() as usize]);
+        (vec![0u64; config.fabric.channels().len()], vec![0; config.fabric.nics() as usize]);
     let (mut loaded, mut path, mut seconds) = (Vec::new(), Vec::new(), 0.0);
     for round in rounds {
-        let pieces = |sent: &Sent| sent.bytes.div_ceil(wire.packet.payload.0).min(most_pieces);
+        let pieces = |sent: &Sent| sent.bytes.div_ceil(config.packet.payload.0).min(most_pieces);
         for piece in 0..most_pieces {
             for sent in round.iter().filter(|sent| piece < pieces(sent)) {
                 let draw = Draw {
@@ -96,16 +96,16 @@ fn busiest_seconds(
                     packet: started[sent.from.index()],
                 };
                 started[sent.from.index()] += 1;
-                wire.path(sent.from, sent.to, draw, &|channel| loads[channel.index()], &mut path).ok()?;
+                config.path(sent.from, sent.to, draw, &|channel| loads[channel.index()], &mut path).ok()?;
                 for channel in &path {
                     let load = &mut loads[channel.index()];
                     loaded.extend((*load == 0).then_some(*channel));
-                    *load = load.saturating_add(wire.packet.wire_bytes(sent.bytes).div_ceil(pieces(sent)));
+                    *load = load.saturating_add(config.packet.wire_bytes(sent.bytes).div_ceil(pieces(sent)));
                 }
             }
         }
         let busy = |channel: ChannelId| {
-            std::mem::take(&mut loads[channel.index()]) as f64 / wire.fabric.link(channel).bandwidth.0
+            std::mem::take(&mut loads[channel.index()]) as f64 / config.fabric.link(channel).bandwidth.0
         };
         seconds += loaded.drain(..).map(busy).fold(0.0, f64::max);
     }

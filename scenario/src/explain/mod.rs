@@ -1,17 +1,21 @@
 //! Why a run took as long as it did, and what would shorten it.
 
 mod hot_spot;
+mod links;
 mod sensitivity;
 
 use hopsim_sim::cause::{Cause, Part};
-use hopsim_sim::{ChannelId, Sent, Time};
+use hopsim_sim::{Sent, Time};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::hot_spot::HotSpot;
-pub use self::sensitivity::{Gain, sensitivity};
+pub use self::links::{LinkLoad, LinkLoads};
+pub use self::sensitivity::Gain;
+pub(crate) use self::sensitivity::sensitivity;
+use crate::grouping::grouped;
 use crate::result::Totals;
-use crate::{Machine, Platform};
+use crate::{Machine, Platform, key_path};
 
 /// With less queueing for links than this share of the time, the routing is not examined.
 const NOTABLE_QUEUEING: f64 = 0.1;
@@ -21,7 +25,7 @@ const BUSIEST: usize = 5;
 /// The critical path of a run, and the load on its links.
 #[derive(Clone, Debug, Serialize)]
 pub struct Explanation {
-    /// The critical path in six parts, which add up to the run's time.
+    /// The critical path in six parts, which add up to the run's time. Empty for open-loop traffic.
     pub parts: Vec<Share>,
     /// The same by the key that sets each cost, with the waiting that it caused; largest first.
     pub keys: Vec<KeyShare>,
@@ -35,12 +39,9 @@ pub struct Explanation {
     /// The gain from improving each value, if asked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sensitivity: Vec<Gain>,
-    /// The bytes on the wire of every channel.
+    /// The load on every link.
     #[serde(skip)]
-    pub carried: Vec<u64>,
-    /// The time that utilisation refers to.
-    #[serde(skip)]
-    window: Time,
+    pub links: LinkLoads,
 }
 
 /// A part of the critical path.
@@ -66,25 +67,9 @@ pub struct KeyShare {
     pub queueing_s: f64,
 }
 
-/// One direction of a cable over a whole run.
-#[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
-pub struct LinkLoad {
-    pub from: String,
-    pub to: String,
-    /// Headers included.
-    pub bytes: u64,
-    pub busy_s: f64,
-    /// Busy time over the run's time. The analytic model lets it exceed 1.
-    pub utilisation: f64,
-}
-
-fn at<'a>(machine: &'a Value, key: &str) -> &'a Value {
-    key.split('.').skip(1).fold(machine, |value, part| &value[part])
-}
-
-/// Moves the queueing for links that another routing would spare to the routing, and returns that routing.
-fn blame_routing(path: &mut [Time], rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot> {
+/// Looks for a routing that would relieve the busiest links. If there is one, the part of the link
+/// queueing in `path` that it would avoid is counted as [`Cause::HotSpot`] instead.
+fn attribute_to_routing(path: &mut [Time], rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot> {
     let queues = [(Cause::LinkBandwidth, Cause::LinkQueue), (Cause::OddLink, Cause::OddLinkQueue)];
     let queueing: Time = queues.iter().map(|&(_, queue)| path[queue as usize]).sum();
     if queueing <= path.iter().copied().sum::<Time>().scaled(NOTABLE_QUEUEING) {
@@ -99,7 +84,7 @@ fn blame_routing(path: &mut [Time], rounds: &[Vec<Sent>], platform: &Platform) -
     Some(hot_spot)
 }
 
-/// The key that a user changes to lessen `cause`.
+/// The key that a user would change to reduce the time spent on `cause`.
 fn key_of(cause: Cause, machine: &Machine) -> &'static str {
     use Cause::*;
     let (host_link, is_loggp) = (&machine.host_link, machine.loggp.is_some());
@@ -119,103 +104,53 @@ fn key_of(cause: Cause, machine: &Machine) -> &'static str {
     }
 }
 
+/// The critical path by the key that sets each cost, largest first.
+fn key_shares(critical_path: &[Time], platform: &Platform) -> Vec<KeyShare> {
+    let (machine, defaults) = (json!({"machine": platform.machine}), json!({"machine": Machine::default()}));
+    let causes = Cause::ALL.iter().zip(critical_path).filter(|(_, time)| **time > Time::ZERO);
+    let by_key =
+        causes.map(|(&(cause, part, _), time)| (key_of(cause, &platform.machine), (cause, part, time)));
+    let share = |(key, causes): (&str, Vec<(Cause, Part, &Time)>)| {
+        let [value, default] =
+            [&machine, &defaults].map(|keys| key_path::get(keys, key).unwrap_or(&Value::Null));
+        let shown = match value {
+            _ if key == "machine.pcie.bandwidth" => Some(format!("{:.3}", platform.host.pcie.link_rate())),
+            _ if causes[0].0 == Cause::HotSpot => Some(platform.network.routing.info().name.to_owned()),
+            Value::String(text) => Some(text.clone()),
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        };
+        let queueing = causes.iter().filter(|(_, part, _)| *part == Part::Queueing);
+        KeyShare {
+            key: key.to_owned(),
+            value: shown,
+            stated: value != default || !key.starts_with("machine"),
+            time_s: causes.iter().map(|(.., time)| time.secs()).sum(),
+            // An empty `sum` would be -0.
+            queueing_s: queueing.fold(0.0, |sum, (.., time)| sum + time.secs()),
+        }
+    };
+    let mut keys: Vec<_> = grouped(by_key).into_iter().map(share).collect();
+    keys.sort_by(|a, b| b.time_s.total_cmp(&a.time_s));
+    keys
+}
+
 impl Explanation {
+    /// Explains a finished run. Open-loop traffic has no critical path, and gets only the links' loads.
     pub(crate) fn new(totals: Totals, platform: &Platform) -> Explanation {
         let Totals { time, mut critical_path, carried, rounds, .. } = totals;
-        let hot_spot = blame_routing(&mut critical_path, &rounds, platform);
-        let causes =
-            || Cause::ALL.iter().zip(&critical_path).map(|(&(cause, part, _), &time)| (part, cause, time));
-        let part = |(wanted, name)| Share {
-            name,
-            time_s: causes().filter(|cause| cause.0 == wanted).map(|cause| cause.2).sum::<Time>().secs(),
-        };
-        let (machine, defaults) = (json!(platform.machine), json!(Machine::default()));
-        let mut keys: Vec<KeyShare> = Vec::new();
-        for (part, cause, time) in causes().filter(|cause| cause.2 > Time::ZERO) {
-            let key = key_of(cause, &platform.machine).to_owned();
-            let index = keys.iter().position(|known| known.key == key).unwrap_or_else(|| {
-                let (value, stated) = (at(&machine, &key), at(&machine, &key) != at(&defaults, &key));
-                let value = match value {
-                    _ if key == "machine.pcie.bandwidth" => {
-                        Some(format!("{:.3}", platform.host.pcie.link_rate()))
-                    }
-                    _ if cause == Cause::HotSpot => Some(platform.network.routing.info().name.to_owned()),
-                    Value::String(text) => Some(text.clone()),
-                    Value::Number(number) => Some(number.to_string()),
-                    _ => None,
-                };
-                keys.push(KeyShare {
-                    stated: stated || !key.starts_with("machine"),
-                    key,
-                    value,
-                    time_s: 0.0,
-                    queueing_s: 0.0,
-                });
-                keys.len() - 1
-            });
-            keys[index].time_s += time.secs();
-            keys[index].queueing_s += if part == Part::Queueing { time.secs() } else { 0.0 };
+        let (mut hot_spot, mut parts) = (None, Vec::new());
+        if !critical_path.is_empty() {
+            hot_spot = attribute_to_routing(&mut critical_path, &rounds, platform);
+            parts.extend(Part::ALL.map(|(wanted, name)| {
+                let causes =
+                    Cause::ALL.iter().zip(&critical_path).filter(|((_, part, _), _)| *part == wanted);
+                Share { name, time_s: causes.map(|(_, &time)| time).sum::<Time>().secs() }
+            }));
         }
-        keys.sort_by(|a, b| b.time_s.total_cmp(&a.time_s));
-        Explanation {
-            parts: Part::ALL.map(part).into(),
-            limit: keys.first().map(|first| first.key.clone()),
-            keys,
-            hot_spot,
-            ..Explanation::of_links(carried, time, platform)
-        }
-    }
-
-    /// Only the load on the links, which carried these bytes during `window`.
-    pub(crate) fn of_links(carried: Vec<u64>, window: Time, platform: &Platform) -> Explanation {
-        let mut explanation = Explanation {
-            parts: Vec::new(),
-            limit: None,
-            keys: Vec::new(),
-            hot_spot: None,
-            busiest_links: Vec::new(),
-            sensitivity: Vec::new(),
-            carried,
-            window,
-        };
-        let mut used: Vec<_> = explanation
-            .used_channels()
-            .map(|channel| (explanation.busy(platform, channel), channel))
-            .collect();
-        let order = |&(busy, channel): &(Time, ChannelId)| (std::cmp::Reverse(busy), channel);
-        if used.len() > BUSIEST {
-            used.select_nth_unstable_by_key(BUSIEST, order);
-        }
-        used.truncate(BUSIEST);
-        used.sort_by_key(order);
-        explanation.busiest_links =
-            used.iter().map(|&(_, channel)| explanation.load(platform, channel)).collect();
-        explanation
-    }
-
-    /// The channels that carried anything.
-    fn used_channels(&self) -> impl Iterator<Item = ChannelId> {
-        (0..).zip(&self.carried).filter(|(_, bytes)| **bytes > 0).map(|(channel, _)| ChannelId(channel))
-    }
-
-    fn busy(&self, platform: &Platform, channel: ChannelId) -> Time {
-        platform.network.fabric.link(channel).bandwidth.time_for(self.carried[channel.index()])
-    }
-
-    /// The share of the run for which a channel was busy.
-    pub fn utilisation(&self, platform: &Platform, channel: ChannelId) -> f64 {
-        self.busy(platform, channel).0 as f64 / self.window.0.max(1) as f64
-    }
-
-    /// The figures of one channel.
-    pub fn load(&self, platform: &Platform, channel: ChannelId) -> LinkLoad {
-        let ((from, to), bytes) = (platform.network.fabric.ends(channel), self.carried[channel.index()]);
-        LinkLoad {
-            from,
-            to,
-            bytes,
-            busy_s: self.busy(platform, channel).secs(),
-            utilisation: self.utilisation(platform, channel),
-        }
+        let keys = key_shares(&critical_path, platform);
+        let links = LinkLoads { network: platform.network.clone(), bytes: carried, window: time };
+        let (limit, busiest_links) = (keys.first().map(|first| first.key.clone()), links.busiest(BUSIEST));
+        Explanation { parts, keys, limit, hot_spot, busiest_links, sensitivity: Vec::new(), links }
     }
 }

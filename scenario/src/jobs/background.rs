@@ -26,7 +26,7 @@ pub struct Background {
     bytes: u64,
     load: f64,
     /// The mean time between a rank's messages.
-    gap: Time,
+    mean_interval: Time,
     seed: u64,
 }
 
@@ -44,45 +44,48 @@ impl Background {
         let rate =
             fabric.link(fabric.injection(NicId(fabric.nics_of(context.shape.node_of[0]).start))).bandwidth;
         let bytes = options.size.map_or(DEFAULT_SIZE, |size| size.0);
-        let gap = rate.time_for(bytes).scaled(1.0 / load);
+        let mean_interval = rate.time_for(bytes).scaled(1.0 / load);
         if !rate.is_limited() {
             return refuse(
                 ".load",
                 "it is a share of the host link, which is unlimited; set machine.host_link.bandwidth",
             );
         }
-        if gap == Time::ZERO || gap == Time::NEVER {
+        if mean_interval == Time::ZERO || mean_interval == Time::NEVER {
             return refuse(".size", "at this load it is out of range; give a size such as 64KiB");
         }
-        // Coordinates mean something only if it has the whole machine, in order.
+        // A pattern can use coordinates only if the job has the whole machine, in order.
         let is_whole = context.shape.node_of.iter().map(|node| node.0).eq(0..fabric.nodes());
         let dims = if is_whole { context.shape.dims.clone() } else { vec![ranks] };
         let destinations = options.destinations(ranks, &dims, context.seed)?;
         let mut background =
-            Background { destinations, sources: Vec::new(), bytes, load, gap, seed: context.seed };
-        background.sources =
-            (0..ranks).map(|rank| Source { due: background.pause(Rank(rank), 0), sent: 0 }).collect();
+            Background { destinations, sources: Vec::new(), bytes, load, mean_interval, seed: context.seed };
+        background.sources = (0..ranks)
+            .map(|rank| Source { due: background.interarrival_time(Rank(rank), 0), sent: 0 })
+            .collect();
         Ok(background)
     }
 
-    fn bits(&self, rank: Rank, message: u64) -> u64 {
+    fn random_bits(&self, rank: Rank, message: u64) -> u64 {
         mix(mix(self.seed, rank.0.into()), message)
     }
 
     /// The exponentially distributed time before a message.
-    fn pause(&self, rank: Rank, message: u64) -> Time {
-        let uniform = (mix(self.bits(rank, message), 0) >> 11) as f64 / (1u64 << 53) as f64;
-        self.gap.scaled(-(1.0 - uniform).ln())
+    fn interarrival_time(&self, rank: Rank, message: u64) -> Time {
+        let uniform = (mix(self.random_bits(rank, message), 0) >> 11) as f64 / (1u64 << 53) as f64;
+        self.mean_interval.scaled(-(1.0 - uniform).ln())
     }
 
-    /// What `rank` does next, at `now` on the job's own clock.
+    /// What `rank` does next, at time `now` since the job's start.
     pub fn next(&mut self, rank: Rank, now: Time) -> Op {
         let Source { due, sent } = self.sources[rank.index()];
         if due > now {
             return Op::Sleep(due - now);
         }
-        self.sources[rank.index()] = Source { due: due + self.pause(rank, sent + 1), sent: sent + 1 };
-        let to = self.destinations.pick(NodeId(rank.0), self.sources.len() as u32, self.bits(rank, sent));
+        self.sources[rank.index()] =
+            Source { due: due + self.interarrival_time(rank, sent + 1), sent: sent + 1 };
+        let to =
+            self.destinations.pick(NodeId(rank.0), self.sources.len() as u32, self.random_bits(rank, sent));
         Op::Inject { to: Rank(to.0), bytes: self.bytes }
     }
 
@@ -90,6 +93,9 @@ impl Background {
     pub fn loads(&self, time: Time) -> (f64, f64) {
         let each =
             self.sources.iter().map(|source| source.sent).sum::<u64>() as f64 / self.sources.len() as f64;
-        (self.load, if time == Time::ZERO { 0.0 } else { self.load * each * self.gap.secs() / time.secs() })
+        (
+            self.load,
+            if time == Time::ZERO { 0.0 } else { self.load * each * self.mean_interval.secs() / time.secs() },
+        )
     }
 }

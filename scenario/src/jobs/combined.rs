@@ -10,11 +10,11 @@ use hopsim_sim::{CommId, Error, Rank, Result, Time};
 use hopsim_workloads::collectives::Library;
 
 use super::background::Background;
-use crate::Job;
+use crate::workload::WorkloadProgram;
 
 /// What a job's ranks run.
-pub enum Body {
-    Program(Box<dyn Job>),
+pub enum JobProgram {
+    Program(Box<dyn WorkloadProgram>),
     Background(Background),
     /// Nothing, while another job is timed alone.
     Absent,
@@ -22,36 +22,39 @@ pub enum Body {
 
 /// A job's place in the combined program.
 #[derive(Clone)]
-pub struct Seat {
+pub struct PlacedJob {
     pub name: String,
     pub ranks: Range<u32>,
     pub start: Time,
     pub buffer: Option<Buffer>,
 }
 
-fn job_of(seats: &[Seat], rank: Rank) -> usize {
-    seats.partition_point(|seat| seat.ranks.end <= rank.0)
+fn job_of(placed: &[PlacedJob], rank: Rank) -> usize {
+    placed.partition_point(|job| job.ranks.end <= rank.0)
 }
 
+/// The program that the simulator runs. It translates ranks and communicators to and from each job's own.
 pub struct Combined<'a> {
-    seats: &'a [Seat],
-    pub bodies: Vec<Body>,
-    /// The job and its own number for each communicator. The first ones are the jobs' worlds, and
-    /// all are counted from 1, since no job may use the whole world.
+    placed: &'a [PlacedJob],
+    pub programs: Vec<JobProgram>,
+    /// For each communicator of the combined program, its job and the number that the job knows it by.
+    /// Entry 0 is communicator 1, since no job may use the combined world. The jobs' worlds come first.
     comms: Vec<(usize, CommId)>,
+    /// The reverse of `comms`, without the worlds.
     numbers: HashMap<(usize, CommId), CommId>,
     /// The ranks of programs that have not ended.
     running: usize,
-    /// When background traffic gives up on them, so that a deadlock ends the run.
+    /// When background traffic stops even if programs still run. Otherwise a deadlock would never end the run.
     horizon: Time,
 }
 
 impl<'a> Combined<'a> {
-    pub fn new(seats: &'a [Seat], bodies: Vec<Body>, horizon: Time) -> Combined<'a> {
-        let programs = seats.iter().zip(&bodies).filter(|(_, body)| matches!(body, Body::Program(_)));
-        let running = programs.map(|(seat, _)| seat.ranks.len()).sum();
-        let comms = (0..seats.len()).map(|job| (job, CommId::WORLD)).collect();
-        Combined { seats, bodies, comms, numbers: HashMap::new(), running, horizon }
+    pub fn new(placed: &'a [PlacedJob], programs: Vec<JobProgram>, horizon: Time) -> Combined<'a> {
+        let finite =
+            placed.iter().zip(&programs).filter(|(_, program)| matches!(program, JobProgram::Program(_)));
+        let running = finite.map(|(job, _)| job.ranks.len()).sum();
+        let comms = (0..placed.len()).map(|job| (job, CommId::WORLD)).collect();
+        Combined { placed, programs, comms, numbers: HashMap::new(), running, horizon }
     }
 
     fn comm(&mut self, job: usize, own: CommId) -> CommId {
@@ -64,29 +67,32 @@ impl<'a> Combined<'a> {
         })
     }
 
-    /// The program that `rank` belongs to, its job's seat, and its own rank there.
-    fn program(&self, rank: Rank) -> (Option<&dyn Job>, &Seat, Rank) {
-        let job = job_of(self.seats, rank);
-        let program = if let Body::Program(program) = &self.bodies[job] { Some(&**program) } else { None };
-        (program, &self.seats[job], Rank(rank.0 - self.seats[job].ranks.start))
+    /// The program that `rank` belongs to, its job, and its rank within that job.
+    fn program(&self, rank: Rank) -> (Option<&dyn WorkloadProgram>, &PlacedJob, Rank) {
+        let job = job_of(self.placed, rank);
+        let program =
+            if let JobProgram::Program(program) = &self.programs[job] { Some(&**program) } else { None };
+        (program, &self.placed[job], Rank(rank.0 - self.placed[job].ranks.start))
     }
 }
 
 impl Program for Combined<'_> {
     fn ranks(&self) -> u32 {
-        self.seats.last().map_or(0, |seat| seat.ranks.end)
+        self.placed.last().map_or(0, |job| job.ranks.end)
     }
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
-        let job = job_of(self.seats, rank);
-        let Seat { ranks, start, name, .. } = &self.seats[job];
+        let job = job_of(self.placed, rank);
+        let PlacedJob { ranks, start, name, .. } = &self.placed[job];
         let (own, now) = (Rank(rank.0 - ranks.start), status.now - *start);
-        let mut op = match &mut self.bodies[job] {
-            Body::Absent => return Ok(Op::End),
-            Body::Background(_) if self.running == 0 || status.now > self.horizon => return Ok(Op::End),
+        let mut op = match &mut self.programs[job] {
+            JobProgram::Absent => return Ok(Op::End),
+            JobProgram::Background(_) if self.running == 0 || status.now > self.horizon => {
+                return Ok(Op::End);
+            }
             _ if status.now < *start => return Ok(Op::Sleep(*start - status.now)),
-            Body::Background(traffic) => traffic.next(own, now),
-            Body::Program(program) => {
+            JobProgram::Background(traffic) => traffic.next(own, now),
+            JobProgram::Program(program) => {
                 let from = Rank(status.from.0.saturating_sub(ranks.start));
                 program.next(own, &Status { now, from, ..*status })?
             }
@@ -119,9 +125,9 @@ impl Program for Combined<'_> {
 
     fn members(&self, comm: CommId) -> Arc<[Rank]> {
         let (job, own) = self.comms[comm.index() - 1];
-        let ranks = self.seats[job].ranks.clone();
-        match &self.bodies[job] {
-            Body::Program(program) if own != CommId::WORLD => {
+        let ranks = self.placed[job].ranks.clone();
+        match &self.programs[job] {
+            JobProgram::Program(program) if own != CommId::WORLD => {
                 program.members(own).iter().map(|rank| Rank(ranks.start + rank.0)).collect()
             }
             _ => ranks.map(Rank).collect(),
@@ -129,8 +135,8 @@ impl Program for Combined<'_> {
     }
 
     fn buffer(&self, rank: Rank) -> Buffer {
-        let (program, seat, own) = self.program(rank);
-        program.map_or(Buffer::Host, |program| seat.buffer.unwrap_or_else(|| program.buffer(own)))
+        let (program, job, own) = self.program(rank);
+        program.map_or(Buffer::Host, |program| job.buffer.unwrap_or_else(|| program.buffer(own)))
     }
 
     fn is_background(&self, rank: Rank) -> bool {
@@ -138,16 +144,16 @@ impl Program for Combined<'_> {
     }
 
     fn place(&self, rank: Rank) -> Option<String> {
-        let (program, seat, own) = self.program(rank);
+        let (program, job, own) = self.program(rank);
         let place = program?.place(own).map_or(String::new(), |place| format!(", {place}"));
-        Some(format!("rank {own} of `{}`{place}", seat.name))
+        Some(format!("rank {own} of `{}`{place}", job.name))
     }
 
     /// Each job runs alone before they run together, so the job of `rank` is the one at fault.
     fn diagnose_failure(&mut self, failure: Error, rank: Rank) -> Error {
-        let job = job_of(self.seats, rank);
-        let Body::Program(program) = &mut self.bodies[job] else { return failure };
-        let Seat { name, ranks, .. } = &self.seats[job];
+        let job = job_of(self.placed, rank);
+        let JobProgram::Program(program) = &mut self.programs[job] else { return failure };
+        let PlacedJob { name, ranks, .. } = &self.placed[job];
         match program.diagnose_failure(failure.clone(), Rank(rank.0 - ranks.start)) {
             cause if cause != failure && cause.kind().is_bad_input() => {
                 Error::input(format!("`{name}`: {cause}"))
@@ -162,15 +168,15 @@ impl Program for Combined<'_> {
     }
 }
 
-/// A library for each job. A plan's number says whose it is.
+/// An MPI library for each job. Plan `p` of job `j` has the number `p * jobs + j` in the combined program.
 pub struct Libraries<'a> {
-    pub seats: &'a [Seat],
+    pub placed: &'a [PlacedJob],
     pub all: Vec<Option<Library>>,
 }
 
 impl Algorithms for Libraries<'_> {
     fn choose(&mut self, call: &Collective, group: Group) -> Result<Plan> {
-        let (job, jobs) = (job_of(self.seats, group.members[0]), self.all.len() as u32);
+        let (job, jobs) = (job_of(self.placed, group.members[0]), self.all.len() as u32);
         let library = self.all[job].as_mut().expect("only a job that runs calls collectives");
         Ok(match library.choose(call, group)? {
             Plan::Steps(plan) => Plan::Steps(plan * jobs + job as u32),

@@ -16,14 +16,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::background::Background;
-use self::combined::{Body, Combined, Libraries, Seat};
+use self::combined::{Combined, JobProgram, Libraries, PlacedJob};
 use crate::placement::Request;
-use crate::platform::check_ranks;
+use crate::platform::{check_ranks, library};
 use crate::result::{Totals, by_name};
 use crate::settings::unused_by_workload;
-use crate::{Placement, Platform, PlatformBuilder, RunOptions, RunResult, Scenario, Unused, Workload};
+use crate::{
+    Placement, Platform, PlatformBuilder, Recording, RunResult, Scenario, Unused, Workload, key_path,
+};
 
-/// Each is also simulated alone.
+/// The most jobs of a scenario. Each is also simulated alone, so the work grows with the square of this.
 const MAX_JOBS: usize = 1000;
 /// Background traffic stops once the jobs have taken this many times as long as alone.
 const MAX_SLOWDOWN: u64 = 1000;
@@ -58,7 +60,7 @@ pub struct JobResult {
     pub name: String,
     /// Its workload, in words.
     pub workload: String,
-    /// Its ranks follow those of the job before it.
+    /// Its number of ranks. In the whole run they are numbered after those of the job before it.
     pub ranks: u32,
     /// When it started.
     pub start_s: f64,
@@ -66,7 +68,7 @@ pub struct JobResult {
     pub time_s: f64,
     /// How long it runs alone on the same nodes; `None` for background traffic.
     pub alone_s: Option<f64>,
-    /// The one over the other.
+    /// `time_s` divided by `alone_s`.
     pub slowdown: Option<f64>,
     /// The load that background traffic offered, as a share of the host link.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,10 +87,10 @@ pub struct JobResult {
 }
 
 /// The jobs of a scenario, placed. Its own `workload`, if it has one, is the first of them.
-pub(crate) struct Mix {
+pub(crate) struct JobSet {
     jobs: Vec<JobOptions>,
-    seats: Vec<Seat>,
-    /// How many of them are not in the `jobs` list.
+    placed: Vec<PlacedJob>,
+    /// 1 if the first of them is the scenario's own `workload` and so not in the `jobs` list, else 0.
     unlisted: usize,
     seed: u64,
     /// Roughly how many messages they send, alone and together, as far as that is known.
@@ -96,10 +98,10 @@ pub(crate) struct Mix {
 }
 
 /// What a job runs, with its MPI library if it has one.
-type Prepared = (Body, Option<Library>);
+type Prepared = (JobProgram, Option<Library>);
 
 /// Makes an error about one job's keys point into the `jobs` list.
-fn blame(unlisted: usize, job: usize, error: Error) -> Error {
+fn locate_in_job(unlisted: usize, job: usize, error: Error) -> Error {
     let is_own =
         |key: &&str| ["workload", "ranks", "placement", "buffer"].iter().any(|own| key.starts_with(own));
     match job.checked_sub(unlisted).zip(error.faulty_key().filter(is_own)) {
@@ -114,8 +116,8 @@ impl JobOptions {
     }
 }
 
-impl Mix {
-    pub fn new(scenario: &Scenario) -> Result<(Platform, Mix)> {
+impl JobSet {
+    pub fn new(scenario: &Scenario) -> Result<(Platform, JobSet)> {
         let main = scenario.workload.clone().map(|workload| JobOptions {
             name: Some("main".to_owned()),
             workload,
@@ -136,32 +138,32 @@ impl Mix {
         }
         let mut requests = Vec::new();
         for (index, job) in jobs.iter().enumerate() {
-            let own = job.workload.open().map_err(|error| blame(unlisted, index, error))?.ranks();
-            let usual = if job.is_background() { None } else { scenario.stated_ranks_per_node() };
-            let (ranks, per_node) = (job.ranks.or(own), job.ranks_per_node.or(usual));
+            let own = job.workload.open().map_err(|error| locate_in_job(unlisted, index, error))?.ranks();
+            let default = if job.is_background() { None } else { scenario.stated_ranks_per_node() };
+            let (ranks, per_node) = (job.ranks.or(own), job.ranks_per_node.or(default));
             requests.push(Request { placement: &job.placement, ranks, per_node, seed: scenario.seed });
         }
-        let (mut platform, counts) =
-            PlatformBuilder::new(scenario).shared(&requests, &|job, error| blame(unlisted, job, error))?;
-        let (usual, mut end) = (platform.buffer.take(), 0);
-        let seat = |(index, (job, count)): (usize, (&JobOptions, u32))| {
+        let (mut platform, counts) = PlatformBuilder::new(scenario)
+            .for_jobs(&requests, &|job, error| locate_in_job(unlisted, job, error))?;
+        let (default, mut end) = (platform.buffer.take(), 0);
+        let place = |(index, (job, count)): (usize, (&JobOptions, u32))| {
             end += count;
             let name = job.name.clone().unwrap_or_else(|| format!("job {}", index - unlisted));
-            Seat { name, ranks: end - count..end, start: job.start, buffer: job.buffer.or(usual) }
+            PlacedJob { name, ranks: end - count..end, start: job.start, buffer: job.buffer.or(default) }
         };
-        let seats = jobs.iter().zip(counts).enumerate().map(seat).collect();
-        let mut mix = Mix { jobs, seats, unlisted, seed: scenario.seed, expected_messages: 0.0 };
-        for job in 0..mix.jobs.len() {
-            if let (Body::Program(program), _) = mix.prepare(&platform, job)? {
-                mix.expected_messages += 2.0 * program.expected_messages().unwrap_or(0.0);
+        let placed = jobs.iter().zip(counts).enumerate().map(place).collect();
+        let mut set = JobSet { jobs, placed, unlisted, seed: scenario.seed, expected_messages: 0.0 };
+        for job in 0..set.jobs.len() {
+            if let (JobProgram::Program(program), _) = set.prepare(&platform, job)? {
+                set.expected_messages += 2.0 * program.expected_messages().unwrap_or(0.0);
             }
         }
-        Ok((platform, mix))
+        Ok((platform, set))
     }
 
-    /// What one job runs, from its beginning.
+    /// Opens one job's workload afresh.
     fn prepare(&self, platform: &Platform, job: usize) -> Result<Prepared> {
-        let (Seat { ranks, buffer, .. }, workload) = (&self.seats[job], &self.jobs[job].workload);
+        let (PlacedJob { ranks, buffer, .. }, workload) = (&self.placed[job], &self.jobs[job].workload);
         let node_of = platform.shape.node_of[ranks.start as usize..ranks.end as usize].to_vec();
         let shape = Shape { dims: platform.shape.dims.clone(), node_of };
         // Two jobs with the same workload are not to make the same random choices.
@@ -170,73 +172,71 @@ impl Mix {
             JobContext { shape: &shape, host: &platform.host, buffer: buffer.unwrap_or_default(), seed };
         let build = || {
             if let Workload::Traffic(options) = workload {
-                return Ok((Body::Background(Background::new(options, &context, platform)?), None));
+                return Ok((JobProgram::Background(Background::new(options, &context, platform)?), None));
             }
             if matches!(buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
                 return Err(Error::key("buffer", "choose `host`, `device` or `staged`"));
             }
             let mut collectives = platform.machine.collectives.clone();
-            let Ok([program]) = <[_; 1]>::try_from(workload.open()?.jobs(&context, &mut collectives)?) else {
+            let Ok([program]) = <[_; 1]>::try_from(workload.open()?.programs(&context, &mut collectives)?)
+            else {
                 return Err(Error::key(
                     "workload.benchmark.size",
                     "a job has one size; sweep this key to try several",
                 ));
             };
             check_ranks(&*program, context.ranks())?;
-            Ok((Body::Program(program), Some(platform.library_with(&collectives)?)))
+            Ok((JobProgram::Program(program), Some(library(&platform.host, &collectives)?)))
         };
-        build().map_err(|error| blame(self.unlisted, job, error))
+        build().map_err(|error| locate_in_job(self.unlisted, job, error))
     }
 
     /// Simulates all jobs, or `only` one. The others then keep their ranks, so that every rank
-    /// makes the same random choices as in company.
+    /// makes the same random choices as when all run. Background traffic stops at `horizon`.
     fn simulate(
         &self,
         platform: &Platform,
         only: Option<usize>,
-        (wants, horizon): (RunOptions, Time),
+        recording: Recording,
+        horizon: Time,
         watch: Watch,
     ) -> Result<(Outcome, Vec<Prepared>)> {
         let prepare = |job| match only {
-            Some(only) if only != job => Ok((Body::Absent, None)),
+            Some(only) if only != job => Ok((JobProgram::Absent, None)),
             _ => self.prepare(platform, job),
         };
-        let (bodies, all) = (0..self.jobs.len()).map(prepare).collect::<Result<(Vec<_>, Vec<_>)>>()?;
-        let (mut program, mut libraries) =
-            (Combined::new(&self.seats, bodies, horizon), Libraries { seats: &self.seats, all });
-        let outcome = platform.simulate_with(&mut program, &mut libraries, self.seed, wants, watch)?;
-        Ok((outcome, program.bodies.into_iter().zip(libraries.all).collect()))
+        let (programs, all) = (0..self.jobs.len()).map(prepare).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        let (mut combined, mut libraries) =
+            (Combined::new(&self.placed, programs, horizon), Libraries { placed: &self.placed, all });
+        let outcome = platform.simulate_with(&mut combined, &mut libraries, self.seed, recording, watch)?;
+        Ok((outcome, combined.programs.into_iter().zip(libraries.all).collect()))
     }
 
-    /// A job's time and last rank, on its own clock and by its own numbers.
-    fn own(&self, job: usize, outcome: &Outcome) -> Outcome {
-        let Seat { ranks, start, .. } = &self.seats[job];
+    /// A job's time since its start, and its last rank counted within the job.
+    fn outcome_of(&self, job: usize, outcome: &Outcome) -> Outcome {
+        let PlacedJob { ranks, start, .. } = &self.placed[job];
         let finishes = ranks.clone().map(|rank| (outcome.finish[rank as usize], Rank(rank - ranks.start)));
         let (finish, last) = finishes.max().unwrap_or_default();
         Outcome { time: finish - *start, last, ..Outcome::default() }
     }
 
-    /// Runs each program alone, then all jobs together.
-    pub fn execute(
-        &self,
-        scenario: &Scenario,
-        platform: &Platform,
-        wants: RunOptions,
-        watch: Watch,
-    ) -> Result<RunResult> {
+    /// Runs each program alone, then all jobs together, and adds that last simulation to `result`.
+    pub fn run(&self, platform: &Platform, result: &mut RunResult, watch: Watch) -> Result<Totals> {
         let programs: Vec<_> = (0..self.jobs.len()).filter(|&job| !self.jobs[job].is_background()).collect();
         let (mut alone, mut finished) = (vec![Time::ZERO; self.jobs.len()], 0);
-        let mut simulate = |only, how| {
+        let mut simulate = |only, recording, horizon| {
             let done = Some(f64::from(finished) / (programs.len() + 1) as f64);
             finished += 1;
-            self.simulate(platform, only, how, &mut |progress| watch(Progress { done, ..progress }))
+            self.simulate(platform, only, recording, horizon, &mut |progress| {
+                watch(Progress { done, ..progress })
+            })
         };
         for &job in &programs {
-            alone[job] = self.own(job, &simulate(Some(job), Default::default())?.0).time;
+            alone[job] = self.outcome_of(job, &simulate(Some(job), Recording::default(), Time::ZERO)?.0).time;
         }
-        let last_start = self.seats.iter().map(|seat| seat.start).max().unwrap_or_default();
+        let last_start = self.placed.iter().map(|job| job.start).max().unwrap_or_default();
         let horizon = last_start + alone.iter().copied().sum::<Time>() * MAX_SLOWDOWN;
-        let (mut outcome, ran) = simulate(None, (wants, horizon))?;
+        let (mut outcome, ran) = simulate(None, result.options.recording(), horizon)?;
         if outcome.time > horizon && programs.len() < self.jobs.len() {
             return Err(Error::unfinished(format!(
                 "the jobs take over {MAX_SLOWDOWN} times as long as alone; lower the background traffic's load or size"
@@ -244,60 +244,71 @@ impl Mix {
         }
         // Background traffic is cut off when the last job is done.
         outcome.finish.iter_mut().for_each(|finish| *finish = outcome.time.min(*finish));
-        let (mut result, mut totals) =
-            (RunResult::about(scenario, platform, format!("{} jobs", self.jobs.len())), Totals::default());
-        result.add(&mut outcome, wants, &mut totals);
-        // The machine's choice of collectives is unused only as far as it is in every job.
+        let mut totals = Totals::default();
+        result.workload = format!("{} jobs", self.jobs.len());
+        result.add(&mut outcome, &mut totals);
+        // A key of the machine's collectives is unused only if no job's library used it.
         let mut unused_by_all: Option<Vec<Unused>> = None;
-        for (job, (body, library)) in ran.into_iter().enumerate() {
-            let Seat { name, ranks, start, .. } = &self.seats[job];
-            let mut own = RunResult { workload: self.jobs[job].workload.describe(), ..RunResult::default() };
-            let mut found = JobResult { name: name.clone(), start_s: start.secs(), ..JobResult::default() };
-            match body {
-                Body::Program(mut program) => {
-                    let outcome = self.own(job, &outcome);
-                    program.conclude(&outcome, &mut own)?;
-                    (found.time_s, found.alone_s) = (outcome.time.secs(), Some(alone[job].secs()));
-                    found.slowdown = Some(outcome.time.0.max(1) as f64 / alone[job].0.max(1) as f64);
-                }
-                Body::Background(traffic) => {
-                    found.time_s = (outcome.time - *start).secs();
-                    (found.offered, found.accepted) = Some(traffic.loads(outcome.time - *start)).unzip();
-                }
-                Body::Absent => {}
-            }
-            result.warnings.extend(own.warnings.iter().map(|warning| format!("{name}: {warning}")));
-            own.notes.retain(|note| !result.notes.contains(note));
-            result.notes.append(&mut own.notes);
-            own.skipped
-                .into_iter()
-                .for_each(|(call, times)| *result.skipped.entry(call).or_default() += times);
+        for (job, (program, library)) in ran.into_iter().enumerate() {
+            let (found, mut own) = self.job_result(job, program, &outcome, alone[job])?;
             own.unused.extend(unused_by_workload(&self.jobs[job].workload, &platform.host));
             own.unused.extend(library.iter().flat_map(Library::unused_keys).map(Into::into));
-            let (of_machine, of_job): (Vec<_>, Vec<_>) =
-                own.unused.drain(..).partition(|unused| unused.key.starts_with("machine"));
-            let listed =
-                job.checked_sub(self.unlisted).map_or(String::new(), |index| format!("jobs.{index}."));
-            result
-                .unused
-                .extend(of_job.into_iter().map(|own| Unused { key: format!("{listed}{}", own.key), ..own }));
+            let of_machine = self.add_remarks(job, own, result);
             if library.is_some() {
                 let all = unused_by_all.get_or_insert_with(|| of_machine.clone());
                 all.retain(|unused| of_machine.iter().any(|own| own.key == unused.key));
             }
             let algorithms = library.map_or(Vec::new(), |library| library.used());
-            let RunResult { workload, benchmark, figures, .. } = own;
-            result.jobs.push(JobResult {
-                workload,
-                benchmark,
-                figures,
-                algorithms,
-                ranks: ranks.len() as u32,
-                ..found
-            });
+            result.jobs.push(JobResult { algorithms, ..found });
         }
         result.unused.extend(unused_by_all.unwrap_or_default());
-        result.finish(scenario, platform, wants, totals);
-        Ok(result)
+        Ok(totals)
+    }
+
+    /// The figures of one job in the shared `outcome`, and a result that holds its notes and warnings.
+    fn job_result(
+        &self,
+        job: usize,
+        program: JobProgram,
+        outcome: &Outcome,
+        alone: Time,
+    ) -> Result<(JobResult, RunResult)> {
+        let PlacedJob { name, ranks, start, .. } = &self.placed[job];
+        let mut own = RunResult { workload: self.jobs[job].workload.describe(), ..RunResult::default() };
+        let mut found = JobResult::default();
+        match program {
+            JobProgram::Program(mut program) => {
+                let outcome = self.outcome_of(job, outcome);
+                program.add_to_result(&outcome, &mut own)?;
+                (found.time_s, found.alone_s) = (outcome.time.secs(), Some(alone.secs()));
+                found.slowdown = Some(outcome.time.0.max(1) as f64 / alone.0.max(1) as f64);
+            }
+            JobProgram::Background(traffic) => {
+                found.time_s = (outcome.time - *start).secs();
+                (found.offered, found.accepted) = Some(traffic.loads(outcome.time - *start)).unzip();
+            }
+            JobProgram::Absent => {}
+        }
+        (found.name, found.ranks, found.start_s) = (name.clone(), ranks.len() as u32, start.secs());
+        let RunResult { workload, benchmark, figures, .. } = own.clone();
+        Ok((JobResult { workload, benchmark, figures, ..found }, own))
+    }
+
+    /// Moves a job's `own` warnings, notes, skipped calls and unused keys into `result`. Returns the
+    /// unused keys of the machine instead, since another job may have used them.
+    fn add_remarks(&self, job: usize, mut own: RunResult, result: &mut RunResult) -> Vec<Unused> {
+        let name = &self.placed[job].name;
+        result.warnings.extend(own.warnings.iter().map(|warning| format!("{name}: {warning}")));
+        own.notes.retain(|note| !result.notes.contains(note));
+        result.notes.append(&mut own.notes);
+        for (call, times) in own.skipped {
+            *result.skipped.entry(call).or_default() += times;
+        }
+        let (of_machine, of_job): (Vec<_>, Vec<_>) =
+            own.unused.into_iter().partition(|unused| unused.key.starts_with("machine"));
+        let section = job.checked_sub(self.unlisted).map_or(String::new(), |index| format!("jobs.{index}"));
+        let in_section = |own: Unused| Unused { key: key_path::join(&section, &own.key), ..own };
+        result.unused.extend(of_job.into_iter().map(in_section));
+        of_machine
     }
 }

@@ -46,6 +46,11 @@ impl Unused {
         let reasons = grouped(all.iter().map(|Unused { key, reason }| (reason, key.as_str())));
         reasons.into_iter().map(|(reason, keys)| format!("{}: {reason}", keys.join(", "))).collect()
     }
+
+    /// The same as notes, for a command whose result has no list of unused keys.
+    pub(crate) fn as_notes(all: &[Unused]) -> impl Iterator<Item = String> {
+        Unused::by_reason(all).into_iter().map(|keys| format!("no effect: {keys}"))
+    }
 }
 
 /// Keys and sections without effect, as they are found.
@@ -99,11 +104,11 @@ impl Scenario {
         found.add(true, "", "workload jobs", "this command does not read it");
         let mut usage = Usage::default();
         usage.note(Feature::Remote, true);
-        let drawn = seeds::drawn(self, platform, usage);
+        let drawn = seeds::random_choices(self, platform, usage);
         let unused: Vec<_> = among(of_run, &found.0).chain(among(of_machine, &always)).collect();
 
-        let mut remarks = RunResult::about(self, platform, String::new()).notes;
-        remarks.extend(Unused::by_reason(&unused).into_iter().map(|keys| format!("no effect: {keys}")));
+        let mut remarks = RunResult::before_run(self, platform).notes;
+        remarks.extend(Unused::as_notes(&unused));
         if platform.tolerance > 0.0 {
             remarks.push(format!("rates are approximate, with a tolerance of {}", platform.tolerance));
         }

@@ -22,7 +22,7 @@ pub struct Prices {
 }
 
 /// The parts of a machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Parts {
     pub nodes: u32,
@@ -33,7 +33,7 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub(super) fn of(BuiltTopology { fabric, cables, dead_cables, .. }: &BuiltTopology) -> Parts {
+    pub(crate) fn of(BuiltTopology { fabric, cables, dead_cables, .. }: &BuiltTopology) -> Parts {
         Parts {
             nodes: fabric.nodes(),
             nics: fabric.nics(),

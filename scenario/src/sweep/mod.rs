@@ -26,7 +26,7 @@ use self::section::Section;
 pub use self::section::{Axis, Choice};
 pub use self::store::Store;
 pub use self::summary::{Estimate, Metric, Row, Summary};
-use crate::{Merged, Run, RunOptions, Scenario, ScenarioBuilder};
+use crate::{Merged, RunOptions, Scenario, ScenarioBuilder};
 
 /// The most points of one sweep, seeds included.
 pub const MAX_POINTS: usize = 100_000;
@@ -103,22 +103,16 @@ impl Prepared {
     }
 
     /// Only an error of the watch is returned; any other is the point's outcome.
-    fn run(&self, watch: &dyn Fn(Progress) -> Result<()>) -> Result<Point> {
-        let mut stopped = Ok(());
-        let outcome = Run::new(&self.scenario).and_then(|mut run| {
-            let result = run.execute(
-                RunOptions { explain: self.explain, ..RunOptions::default() },
-                &mut |progress| {
-                    stopped = watch(progress);
-                    stopped.clone()
-                },
-            )?;
-            Ok(Point {
-                result: json!(crate::versioned(result)),
-                parts: Some(Parts::of(&run.platform.network)),
-                ..Point::default()
-            })
+    fn run(&self, watch: &(dyn Fn(Progress) -> Result<()> + Sync)) -> Result<Point> {
+        let stopped = std::sync::OnceLock::new();
+        let options = RunOptions { explain: self.explain, ..RunOptions::default() };
+        let observer = |progress| watch(progress).inspect_err(|error| _ = stopped.set(error.clone()));
+        let outcome = crate::run_with(&self.scenario, options, &observer).map(|result| Point {
+            parts: Some(result.parts),
+            result: json!(crate::versioned(result)),
+            ..Point::default()
         });
+        let stopped = stopped.into_inner().map_or(Ok(()), Err);
         stopped.map(|()| outcome.unwrap_or_else(|error| Point::failed(&self.merged.locate(error))))
     }
 }

@@ -1,6 +1,7 @@
 //! On runs that are built to be bound by one resource, the explanation names it.
 
-use hopsim_scenario::explain::sensitivity;
+use hopsim_scenario::explain::Gain;
+use hopsim_scenario::{RunOptions, Scenario, run_with};
 use hopsim_sim::Time;
 use hopsim_sim::cause::Cause;
 use hopsim_sim::network::Model;
@@ -95,11 +96,15 @@ fn one_packet_is_counted_on_the_forward_channels_of_its_path_only() {
     }
 }
 
+fn sensitivity(scenario: &Scenario) -> Vec<Gain> {
+    let options = RunOptions { sensitivity: true, ..RunOptions::default() };
+    run_with(scenario, options, &|_| Ok(())).unwrap().explanation.unwrap().sensitivity
+}
+
 #[test]
 fn doubling_the_limit_gains_most() {
     let scenario = scenario(&format!("{STAR}, pcie: {{generation: 1, lanes: 1}}"), LARGE);
-    let time = |scenario: &_| Ok(hopsim_scenario::run(scenario)?.time_s);
-    let gains = sensitivity(&scenario, &hopsim_scenario::run(&scenario).unwrap(), time).unwrap();
+    let gains = sensitivity(&scenario);
     assert_eq!(gains[0].key, "machine.pcie.bandwidth");
     assert_near(gains[0].gain, 0.5, 1e-3, "gain");
     assert_eq!(gains.iter().find(|gain| gain.key == "machine.link.bandwidth").unwrap().gain, 0.0);
@@ -109,8 +114,7 @@ fn doubling_the_limit_gains_most() {
 fn more_engines_are_tried_too() {
     let stream = "workload: {benchmark: {name: bandwidth, size: 1MB}}";
     let scenario = scenario(&format!("{STAR}, nic: {{engines: 1, engine_rate: 100MB/s}}"), stream);
-    let time = |scenario: &_| Ok(hopsim_scenario::run(scenario)?.time_s);
-    let gains = sensitivity(&scenario, &hopsim_scenario::run(&scenario).unwrap(), time).unwrap();
+    let gains = sensitivity(&scenario);
     assert_near(gains.iter().find(|gain| gain.key == "machine.nic.engines").unwrap().gain, 0.5, 1e-3, "gain");
 }
 

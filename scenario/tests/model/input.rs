@@ -1,6 +1,6 @@
 //! Scenario files as people write them, and what a wrong one is told.
 
-use hopsim_scenario::{ErrorKind, Run, Scenario, ScenarioBuilder};
+use hopsim_scenario::{ErrorKind, Scenario, ScenarioBuilder};
 use hopsim_sim::{Rate, Size, Time};
 use hopsim_topologies::Topology;
 
@@ -23,7 +23,7 @@ fn read(bytes: &[u8]) -> Scenario {
 fn refusal(text: &str) -> String {
     let run = || {
         let merged = ScenarioBuilder::parse(text, "s.yaml".as_ref())?.merge()?;
-        Run::new(&merged.scenario()?).map(drop).map_err(|error| merged.locate(error))
+        hopsim_scenario::check(&merged.scenario()?).map_err(|error| merged.locate(error))
     };
     let error = run().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Input);

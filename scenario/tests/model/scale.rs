@@ -1,6 +1,6 @@
 //! The paths that only long queues and large runs take.
 
-use hopsim_scenario::{Platform, RunOptions};
+use hopsim_scenario::{Platform, Recording};
 use hopsim_sim::collective::Kind;
 use hopsim_sim::network::Model;
 use hopsim_sim::program::{Op, Pattern};
@@ -76,7 +76,7 @@ fn an_alltoallv_of_many_sizes_is_seen_to_crawl_and_its_progress_follows_its_mess
         Ok(())
     };
     platform
-        .simulate_with(&mut script, &mut platform.library().unwrap(), 1, RunOptions::default(), watch)
+        .simulate_with(&mut script, &mut platform.library().unwrap(), 1, Recording::default(), watch)
         .unwrap();
     assert!(seen.iter().any(|progress| progress.crawls));
     let done: Vec<_> = seen.iter().map(|progress| progress.done.unwrap()).collect();

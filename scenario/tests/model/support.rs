@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopsim_scenario::{Platform, Run, RunOptions, RunResult, Scenario, ScenarioBuilder};
+use hopsim_scenario::{Platform, Recording, RunOptions, RunResult, Scenario, ScenarioBuilder, run_with};
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::network::Model;
 use hopsim_sim::program::{Op, Program, Status};
@@ -23,10 +23,7 @@ pub fn scenario(machine: &str, rest: &str) -> Scenario {
 pub fn results(machine: &str, rest: &str) -> [RunResult; 3] {
     Model::ALL.map(|model| {
         let scenario = Scenario { model: Some(model), ..scenario(machine, rest) };
-        Run::new(&scenario)
-            .unwrap()
-            .execute(RunOptions { explain: true, ..RunOptions::default() }, &mut |_| Ok(()))
-            .unwrap()
+        run_with(&scenario, RunOptions { explain: true, ..RunOptions::default() }, &|_| Ok(())).unwrap()
     })
 }
 
@@ -68,9 +65,9 @@ impl Script {
     pub fn run(&self, machine: &str, rest: &str, model: Model) -> Result<(Outcome, Script)> {
         let scenario = Scenario { model: Some(model), ..scenario(machine, rest) };
         let (platform, mut script) = (Platform::new(&scenario, Some(self.ranks()))?, self.clone());
-        let wants = RunOptions { explain: true, ..RunOptions::default() };
+        let recording = Recording { explain: true, timeline: 0 };
         let outcome =
-            platform.simulate_with(&mut script, &mut platform.library()?, 1, wants, &mut |_| Ok(()))?;
+            platform.simulate_with(&mut script, &mut platform.library()?, 1, recording, &mut |_| Ok(()))?;
         assert_eq!(outcome.critical_path.iter().copied().sum::<Time>(), outcome.time);
         script.seen.iter_mut().for_each(|seen| _ = seen.remove(0));
         Ok((outcome, script))

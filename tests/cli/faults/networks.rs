@@ -103,7 +103,7 @@ fn traffic_with_no_route_is_no_throughput() {
 fn topology_names_what_has_no_effect() {
     let text = hopsim("topology angara-desmos --nodes 8 --set machine.failures.seed=3", &[]).succeeds();
     assert!(
-        text.contains("`--nodes` has no effect") && text.contains("`machine.failures.seed` has no effect"),
+        text.contains("no effect: --nodes: ") && text.contains("no effect: machine.failures.seed: "),
         "{text}"
     );
 }

@@ -28,7 +28,7 @@ fn traffic(row: &Tuned, platform: &Platform, mut library: Library) -> Traffic {
     let counts = has_counts.then(|| Arc::new(Counts::new(sizes.clone(), sizes)));
     let call = Collective { counts, ..Collective::world(row.collective, row.bytes, 4) };
     let members: Vec<_> = (0..row.ranks).map(Rank).collect();
-    let schedule = library.schedule(&call, Group { members: &members, shape: &platform.shape }).unwrap();
+    let schedule = library.schedule(&call, Group { members: &members, shape: platform.shape() }).unwrap();
     let mut traffic = Traffic::new();
     for rank in 0..row.ranks {
         schedule.steps(rank).unwrap().for_each(|(step, _)| tally(&mut traffic, rank, &step.sends));

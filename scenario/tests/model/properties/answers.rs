@@ -13,7 +13,7 @@ fn explaining_changes_no_time_and_the_seed_only_those_that_say_so() {
         let case = random_case(&mut generator(1, "answers", index), None, None);
         let plain = case.run(RunOptions::default()).unwrap_or_else(|error| panic!("{error}:{case}"));
         let explained =
-            case.run(RunOptions { explain: true, timeline: 1000, ..RunOptions::default() }).unwrap();
+            case.run(RunOptions { explain: true, for_report: true, ..RunOptions::default() }).unwrap();
         assert_eq!(figures(&plain), figures(&explained), "{case}");
 
         let split = plain.compute_s + plain.waiting_s + plain.network_and_mpi_s;

@@ -4,7 +4,7 @@ mod answers;
 mod keys;
 mod limits;
 
-use hopsim_scenario::{Run, RunOptions, RunResult, ScenarioBuilder};
+use hopsim_scenario::{RunOptions, RunResult, ScenarioBuilder, run_with};
 use hopsim_sim::Result;
 use hopsim_sim::random::Generator;
 use rand::RngExt;
@@ -26,10 +26,10 @@ impl Case {
         case
     }
 
-    fn run(&self, wants: RunOptions) -> Result<RunResult> {
+    fn run(&self, options: RunOptions) -> Result<RunResult> {
         let mut draft = ScenarioBuilder::default();
         self.0.iter().for_each(|(key, value)| _ = draft.set(key, value.clone(), "test"));
-        Run::new(&draft.scenario()?)?.execute(RunOptions { per_rank: true, ..wants }, &mut |_| Ok(()))
+        run_with(&draft.scenario()?, RunOptions { per_rank_json: true, ..options }, &|_| Ok(()))
     }
 }
 

@@ -1,7 +1,5 @@
 //! `hopsim schema`.
 
-mod reference;
-
 use hopsim_sim::Result;
 
 use crate::output::{print, print_json};
@@ -16,6 +14,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let schema = hopsim_scenario::json_schema();
-    if args.markdown { print(&reference::markdown(&schema)) } else { print_json(&schema) }
+    if args.markdown {
+        print(&hopsim_views::schema::markdown())
+    } else {
+        print_json(&hopsim_scenario::json_schema())
+    }
 }

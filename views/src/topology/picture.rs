@@ -4,10 +4,10 @@ use hopsim_plots::{Axis, Edge, Figure, Graph, HeatMap, Node, Unit};
 use hopsim_sim::ChannelId;
 use hopsim_topologies::BuiltTopology;
 
-use hopsim_views::table::count;
+use crate::table::count;
 
-/// The equal parts into which a tier's channels are divided.
-const PARTS: usize = 80;
+/// The columns of the heat map. Each stands for an equal share of a tier's channels.
+const COLUMNS: usize = 80;
 
 /// A value for each channel.
 pub struct Shading<'a> {
@@ -16,7 +16,7 @@ pub struct Shading<'a> {
     pub unit: Unit,
 }
 
-/// Draws a network, or if its lines would hide one another's `shading`, that by tier.
+/// Draws a network. If its lines would hide one another's `shading`, it draws a heat map by tier instead.
 pub fn picture(network: &BuiltTopology, title: &str, shading: Option<Shading>) -> Figure {
     match shading {
         Some(shading) if network.is_crowded() => by_tier(network, title, &shading).into(),
@@ -46,11 +46,11 @@ fn by_tier(network: &BuiltTopology, title: &str, shading: &Shading) -> HeatMap {
         let mut used: Vec<_> = values.filter(|&value| value > 0.0).collect();
         used.sort_by(|a, b| b.total_cmp(a));
         let name = format!("{tier} ({} of {})", count(used.len() as u64), count(channels.len() as u64));
-        let part = |part| Some(used.get(part * used.len() / PARTS).copied().unwrap_or(0.0));
-        (name, (0..PARTS).map(part).collect())
+        let part = |part| Some(used.get(part * used.len() / COLUMNS).copied().unwrap_or(0.0));
+        (name, (0..COLUMNS).map(part).collect())
     };
     let (names, cells): (Vec<_>, _) = network.tiers().into_iter().map(row).unzip();
-    let shares = (0..PARTS).map(|part| format!("{}%", 100 * part / PARTS));
+    let shares = (0..COLUMNS).map(|part| format!("{}%", 100 * part / COLUMNS));
     let columns = Axis::categories("The channels in use, busiest first", shares);
     let values = Axis::linear(shading.name, shading.unit).including(0.0);
     HeatMap::new(title, columns, Axis::categories("Channels in use", names), values, cells)

@@ -23,7 +23,7 @@ fn one_line(schema: &Value) -> String {
 }
 
 impl<'a> Reference<'a> {
-    /// The forms that a value may take, with references followed. A named one keeps its name.
+    /// The forms that a value may take, with references followed, each with the name of its definition.
     fn forms(&self, schema: &'a Value, name: &'a str) -> Vec<(&'a Value, &'a str)> {
         if let Some(name) = schema["$ref"].as_str().and_then(|reference| reference.rsplit('/').next()) {
             return self.forms(&self.definitions[name], name);
@@ -34,7 +34,7 @@ impl<'a> Reference<'a> {
         }
     }
 
-    /// A form in a few words.
+    /// What a user writes for one form of a value: its allowed words, or the name of its type.
     fn kind(&self, (form, name): (&'a Value, &'a str)) -> Vec<String> {
         let words =
             form["enum"].as_array().into_iter().flatten().chain(form.get("const")).filter_map(Value::as_str);
@@ -58,6 +58,7 @@ impl<'a> Reference<'a> {
         vec![kind.to_owned()]
     }
 
+    /// Adds a row for each key under `path`.
     fn section(&mut self, schema: &'a Value, path: &str) {
         for (form, _) in self.forms(schema, "") {
             for (inner, suffix) in [(&form["items"], "[]"), (&form["additionalProperties"], ".NAME")] {
@@ -108,7 +109,9 @@ impl<'a> Reference<'a> {
     }
 }
 
-pub fn markdown(schema: &Value) -> String {
+/// A page with every key of a scenario, its unit and its default.
+pub fn markdown() -> String {
+    let schema = &hopsim_scenario::json_schema();
     let mut reference = Reference { definitions: &schema["$defs"], tables: Vec::new(), listed: Vec::new() };
     reference.section(schema, "");
     reference.tables.iter().fold(HEAD.to_owned(), |mut page, (title, rows)| {

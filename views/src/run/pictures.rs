@@ -1,0 +1,57 @@
+//! The pictures of a run.
+
+use hopsim_plots::{Axis, Bars, Chart, Figure, Series, Span, Timeline, Unit};
+use hopsim_scenario::RunResult;
+use hopsim_scenario::explain::Explanation;
+use hopsim_sim::{Error, Result};
+
+use crate::topology::picture::{Shading, picture};
+
+/// A benchmark's figure against size.
+pub fn against_size(result: &RunResult) -> Chart {
+    let bandwidth = result.sizes.iter().any(|figure| figure.unit == "MB/s");
+    let (y, factor) = match bandwidth {
+        true => (Axis::linear("Bandwidth", Unit::BytesPerSecond), 1e6),
+        false => (Axis::log("Time", Unit::Seconds), 1e-6),
+    };
+    let points = result.sizes.iter().map(|figure| (figure.bytes as f64, figure.value * factor));
+    Chart::new(format!("{}: {}", result.workload, result.network), Axis::log("Size", Unit::Bytes), y)
+        .series(Series::line("", points))
+}
+
+/// The critical path by part.
+pub fn critical_path(Explanation { parts, .. }: &Explanation) -> Bars {
+    let names = Axis::categories("", parts.iter().map(|part| part.name));
+    let bars = Bars::grouped("Critical path", names, Axis::linear("Time", Unit::Seconds));
+    bars.horizontal().series("", parts.iter().map(|part| part.time_s))
+}
+
+/// The utilisation of each link of an explained run, drawn on the topology.
+pub fn link_figure(result: &RunResult) -> Result<Figure> {
+    let links = &super::explanation(result)?.links;
+    let shading = Shading { by_channel: &links.utilisations(), name: "Utilisation", unit: Unit::Percent };
+    Ok(picture(links.network(), &format!("Link load: {}", links.network().description), Some(shading)))
+}
+
+/// What each rank did when. It converts into a [`Figure`], and writes itself for Perfetto.
+pub fn timeline(result: &RunResult) -> Result<Timeline> {
+    if !result.options.timeline && !result.options.for_report {
+        return Err(Error::input("this run did not record a timeline; run it with the option `timeline`"));
+    }
+    // These come first, so that they keep their colours from run to run.
+    let mut labels = vec!["compute", "wait", "send", "receive"];
+    let mut category = |label| {
+        labels.iter().position(|known| *known == label).unwrap_or_else(|| {
+            labels.push(label);
+            labels.len() - 1
+        })
+    };
+    let span = |span: &hopsim_sim::Span| Span {
+        rank: span.rank.0,
+        category: category(span.label) as u32,
+        start: span.start.secs(),
+        end: span.end.secs(),
+    };
+    let spans: Vec<_> = result.timeline.iter().map(span).collect();
+    Ok(Timeline::new("What the ranks did", labels, spans))
+}

@@ -1,0 +1,130 @@
+//! The tables that every kind of run has.
+
+use hopsim_plots::Report;
+use hopsim_scenario::seeds::Range;
+use hopsim_scenario::{RunResult, Unused};
+use hopsim_sim::{FlopRate, Size};
+
+use crate::table::{Rows, count, percent, seconds};
+
+/// A value with its unit.
+pub fn amount(value: f64, unit: &str) -> String {
+    let number = match unit {
+        "s" => return seconds(value),
+        "flop/s" => return format!("{:.4}", FlopRate(value)),
+        _ if value.fract() == 0.0 || value >= 1e4 => count(value.round() as u64),
+        _ => format!("{value:.3}"),
+    };
+    format!("{number} {unit}").trim_end().to_owned()
+}
+
+/// `secs` as a percentage of the run's time.
+pub fn share(result: &RunResult, secs: f64) -> String {
+    percent(if secs == 0.0 { 0.0 } else { secs / result.time_s })
+}
+
+/// What was simulated.
+pub fn circumstances(result: &RunResult) -> Vec<(&'static str, String)> {
+    let approximate = match result.rate_tolerance {
+        0.0 => String::new(),
+        share => format!(", approximate with a rate tolerance of {share}"),
+    };
+    let [ranks, nodes, all_nodes] = [result.ranks, result.nodes, result.parts.nodes].map(count);
+    let mut facts = vec![
+        ("Workload", result.workload.clone()),
+        ("Ranks", format!("{ranks} on {nodes} of {all_nodes} nodes")),
+        ("Network", result.network.clone()),
+        ("Model", format!("{}{approximate}", result.model.name())),
+        ("Messages", format!("{} with {:.4}", count(result.messages), Size(result.bytes))),
+    ];
+    if result.network_bytes > 0 && result.traffic.is_none() {
+        let (bytes, hop_bytes) = (Size(result.network_bytes), result.hop_bytes);
+        let hops = hop_bytes / bytes.0 as f64;
+        let between = format!("{bytes:.4}, over {hops:.2} hops on average ({hop_bytes:.3e} hop-bytes)");
+        facts.push(("Between nodes", between));
+    }
+    facts.extend(result.library.iter().map(|library| ("Collectives", library.clone())));
+    for used in &result.algorithms {
+        facts.push(("", format!("{} x {}: {used}", count(used.calls), used.collective.name())));
+    }
+    let skipped: Vec<_> =
+        result.skipped.iter().map(|(call, &times)| format!("{} x {call}", count(times))).collect();
+    let is_named = |key: &&str| result.unused.iter().any(|unused| unused.key == *key);
+    let not_in_model = result.ignored.iter().map(String::as_str).filter(|key| !is_named(key));
+    let lists = [
+        ("Skipped", skipped.join(", ")),
+        ("Ideal", result.ideal.join(", ")),
+        ("Not in this model", not_in_model.collect::<Vec<_>>().join(", ")),
+    ];
+    facts.extend(lists.into_iter().filter(|(_, list)| !list.is_empty()));
+    facts.extend(Unused::by_reason(&result.unused).into_iter().map(|line| ("No effect", line)));
+    if !result.random.is_empty() {
+        let hint = if result.seeds.is_none() { "; `seeds=10` gives the range" } else { "" };
+        let (seed, choices) = (result.seed, result.random.join(", "));
+        facts.push(("Seed", format!("{seed}, and the result depends on it, through {choices}{hint}")));
+    }
+    facts.extend(result.notes.iter().map(|note| ("Note", note.clone())));
+    facts
+}
+
+/// The range of the figures over several seeds, if that was asked for.
+pub fn seed_table(result: &RunResult) -> Option<Rows> {
+    let spread = result.seeds.as_ref()?;
+    let row = |range: &Range| {
+        let [min, mean, max] = [range.min, range.mean, range.max].map(|value| amount(value, &range.unit));
+        [range.name.clone(), min, mean, max]
+    };
+    Some(Rows::new(
+        [&*format!("Over {} seeds", spread.count), "least", "mean", "most"],
+        spread.figures.iter().map(row),
+    ))
+}
+
+/// Whether the text shows the explanation. One that was only recorded for a figure is left out.
+pub fn shows_explanation(result: &RunResult) -> bool {
+    result.options.explain || result.options.sensitivity
+}
+
+/// The tables of the explanation with their titles, with at most `most` keys and gains. Empty ones are left out.
+pub fn explanation_tables(result: &RunResult, most: usize) -> Vec<(&'static str, Rows)> {
+    let Some(explanation) = &result.explanation else { return Vec::new() };
+    let share = |secs| share(result, secs);
+    let parts =
+        explanation.parts.iter().map(|part| [part.name.to_owned(), seconds(part.time_s), share(part.time_s)]);
+    let keys = explanation.keys.iter().take(most).map(|key| {
+        let value = key.value.clone().unwrap_or_default();
+        [key.key.clone(), value, seconds(key.time_s), share(key.time_s), seconds(key.queueing_s)]
+    });
+    let links = explanation.busiest_links.iter().map(|link| {
+        [
+            format!("{} > {}", link.from, link.to),
+            format!("{:.4}", Size(link.bytes)),
+            percent(link.utilisation),
+        ]
+    });
+    let gains = explanation.sensitivity.iter().take(most).map(|gain| {
+        [gain.key.clone(), gain.from.clone(), gain.to.clone(), seconds(gain.time_s), percent(gain.gain)]
+    });
+    let tables = [
+        ("Critical path", Rows::new(["Critical path", "time", "share"], parts)),
+        ("Critical path by key", Rows::new(["Key", "value", "time", "share", "of it queueing"], keys)),
+        ("Busiest links", Rows::new(["Busiest links", "carried", "busy, of the whole run"], links)),
+        ("Gain from a twofold improvement", Rows::new(["Improve", "from", "to", "time", "gain"], gains)),
+    ];
+    tables.into_iter().filter(|(_, rows)| !rows.rows.is_empty()).collect()
+}
+
+/// Ends a report with further `tables`, the seeds, what was simulated, the warnings and the configuration.
+pub fn finish_report(
+    result: &RunResult,
+    report: Report,
+    mut tables: Vec<(&str, Rows)>,
+    circumstances: Vec<(&str, String)>,
+) -> Report {
+    tables.extend(seed_table(result).map(|rows| ("Seeds", rows)));
+    tables
+        .push(("What was simulated", Rows { header: vec![String::new(); 2], ..Rows::facts(circumstances) }));
+    let report = tables.iter().fold(report, |report, (title, rows)| report.table(rows.titled(title)));
+    let report = result.warnings.iter().fold(report, |report, warning| report.note(warning));
+    report.seed(result.seed).configuration(&hopsim_scenario::to_yaml(&*result.scenario))
+}
