@@ -220,6 +220,11 @@ impl Platform {
         &self.machine
     }
 
+    /// Its network.
+    pub fn network(&self) -> &BuiltTopology {
+        &self.network
+    }
+
     /// What its nodes and its MPI library cost.
     pub fn host(&self) -> &Host {
         &self.host

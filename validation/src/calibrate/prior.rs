@@ -34,7 +34,7 @@ impl PriorScale {
             delays.extend(in_network.map(|least| (row.seconds() - least).max(0.01 * row.seconds())));
         }
         let delay = median(delays);
-        let (link, host_link) = replayer.platform(&rows[0]).machine.links();
+        let (link, host_link) = replayer.platform(&rows[0]).machine().links();
         Ok(PriorScale {
             latency: if delay.is_nan() { 1.0 } else { delay / delay.clamp(TYPICAL_DELAY.0, TYPICAL_DELAY.1) },
             bandwidth: (TYPICAL_LINK / link.bandwidth.min(host_link.bandwidth).0).max(1.0),

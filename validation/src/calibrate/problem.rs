@@ -67,7 +67,7 @@ impl Problem {
         let targets = targets(rows);
         let replayer =
             Replayer::new(scenario, targets.iter().flat_map(|target| [&target.row, &target.proxy]))?;
-        let fabric = &replayer.platform(&rows[0]).network.fabric;
+        let fabric = &replayer.platform(&rows[0]).network().fabric;
         let has_rails = fabric.nics() > fabric.nodes();
         // Without a bandwidth test, registration looks just like a slower NIC, which is likelier.
         let has_bandwidth_test = rows.iter().any(|row| row.experiment.benchmark.is_bandwidth());
