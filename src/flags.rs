@@ -156,7 +156,9 @@ impl Overrides {
     /// Applies them. Call it after the command's own flags.
     pub fn apply(&self, builder: &mut ScenarioBuilder) -> Result<()> {
         given(self).for_each(|(name, value)| set(builder, &name, Some(value)));
-        self.set.iter().try_for_each(|assignment| builder.assign(assignment).map(drop))
+        self.set
+            .iter()
+            .try_for_each(|assignment| builder.assign(assignment, format!("--set {assignment}")).map(drop))
     }
 
     /// The arguments that give another process the same overrides.

@@ -116,7 +116,7 @@ fn fabric(data: &[u8], folder: &Path) -> Result<()> {
         failures: &Default::default(),
         seed: 1,
     };
-    hopsim_topologies::survey(&design).map(drop)
+    hopsim_topologies::build_for_analysis(&design).map(drop)
 }
 
 /// Hints count where a file is silent, so both ways are tried.

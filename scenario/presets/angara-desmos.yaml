@@ -1,4 +1,5 @@
 # Anchored on single published figures, and not validated against a measured series.
+version: 1
 description: Desmos at JIHT RAS, 32 nodes with one GPU each on an Angara 4D torus
 topology:
   torus: {dims: [4, 2, 2, 2]}    # assumed; its 32 nodes are in arXiv 2110.00851

@@ -1,4 +1,5 @@
 # Not validated: no measurement of this network was at hand.
+version: 1
 description: The nodes of Desmos on its InfiniBand FDR network
 topology:
   star: {nodes: 32}              # assumed: one 36-port switch; FDR itself is in doi 10.1177/10943420251411961

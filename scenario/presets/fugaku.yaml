@@ -2,6 +2,7 @@
 # Fitted to 124 rows, with a median error of 2.3% and a 90th percentile of 12.1%.
 # A value that is not determined on its own gives the right times together with the others,
 # but is no basis for a what-if question about that key.
+version: 1
 description: "Fugaku at RIKEN, where each job gets a logical 3D torus of its own on the Tofu network"
 topology:
   torus: {dims: [16, 16, 16]}    # assumed: a job of 4,096 nodes, which a run without a rank count gets

@@ -1,4 +1,5 @@
 # A typical cluster, not a particular one. Calibrate it against yours.
+version: 1
 description: A non-blocking EDR InfiniBand fat-tree of 648 nodes with four GPUs each
 topology:
   fat_tree: {radix: 36, nodes: 648}   # assumed

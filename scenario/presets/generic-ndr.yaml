@@ -1,4 +1,5 @@
 # A typical cluster, not a particular one. Calibrate it against yours.
+version: 1
 description: A non-blocking NDR InfiniBand fat-tree of 2,048 nodes with four GPUs each
 topology:
   fat_tree: {radix: 64, nodes: 2048}  # assumed

@@ -1,4 +1,5 @@
 # Anchored on single figures, and not validated against a measured series.
+version: 1
 description: The IBM SP1 at Argonne, 128 nodes on Vulcan switches with an adapter that the CPU drives
 topology:
   sp: {nodes: 128}               # published: Gropp and Lusk, IBM Systems Journal 34(2)

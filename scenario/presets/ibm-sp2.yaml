@@ -1,4 +1,5 @@
 # Anchored on single published figures, and not validated against a measured series.
+version: 1
 description: An IBM SP2 of 128 nodes with the TB2 adapter, which has its own processor and DMA
 topology:
   sp: {nodes: 128}               # assumed

@@ -50,8 +50,12 @@ pub fn is_within(key: &str, section: &str) -> bool {
 
 /// The value under `key`.
 pub fn get<'a>(root: &'a Value, key: &str) -> Option<&'a Value> {
-    parts(key)
-        .try_fold(root, |value, part| value.get(part).or_else(|| value.get(part.parse::<usize>().ok()?)))
+    parts(key).try_fold(root, child)
+}
+
+/// The key or item `part` of `value`.
+pub(crate) fn child<'a>(value: &'a Value, part: &str) -> Option<&'a Value> {
+    value.get(part).or_else(|| value.get(part.parse::<usize>().ok()?))
 }
 
 /// Replaces the value under `key`, and creates the sections on the way to it. Fails if `key` goes through a

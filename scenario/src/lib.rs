@@ -11,7 +11,7 @@
 //!   benchmark: {name: pingpong, size: 1000}
 //! ";
 //! let mut draft = ScenarioBuilder::parse(text, "pingpong.yaml".as_ref())?;
-//! draft.assign("machine.link.bandwidth=2GB/s")?;
+//! draft.assign("machine.link.bandwidth=2GB/s", "a faster link")?;
 //! let result = hopsim_scenario::run(&draft.scenario()?)?;
 //! assert_eq!(result.benchmark.unwrap().value, 1.5);
 //! # Ok::<(), hopsim_scenario::Error>(())
@@ -45,7 +45,7 @@ pub mod traffic;
 mod version;
 mod workload;
 
-pub use document::{Merged, ScenarioBuilder, to_yaml};
+pub use document::{FILE_VERSION, Merged, ScenarioBuilder, to_yaml};
 pub use grouping::grouped;
 pub use hopsim_sim::{Error, ErrorKind, Place, Progress, Result};
 pub use inputs::files_behind;

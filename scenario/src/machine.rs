@@ -11,6 +11,20 @@ use hopsim_workloads::collectives;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The dotted key of a field of [`Machine`]: `key!(nic.gap)` is `"machine.nic.gap"`. It fails to compile if there
+/// is no such field. A section that may be left out takes a question mark, as in `key!(offload?.rate)`.
+macro_rules! key {
+    ($section:ident ? . $field:ident) => {{
+        _ = |machine: &$crate::Machine| machine.$section.as_ref().map(|section| _ = &section.$field);
+        concat!("machine.", stringify!($section), ".", stringify!($field))
+    }};
+    ($($field:ident).+) => {{
+        _ = |machine: &$crate::Machine| _ = &machine$(.$field)+;
+        concat!("machine", $(".", stringify!($field)),+)
+    }};
+}
+pub(crate) use key;
+
 /// A machine. A cost that it does not state is zero.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -95,8 +109,8 @@ impl Machine {
         (between, self.host_link.applied_to(between))
     }
 
-    /// The same machine with `loggp` spelt out in the other keys. `nodes` sizes its switch.
-    pub(crate) fn spelt_out(&self, nodes: Option<u32>) -> Result<Machine> {
+    /// The same machine with `loggp` translated into the other keys. `nodes` sizes its switch.
+    pub(crate) fn with_loggp_expanded(&self, nodes: Option<u32>) -> Result<Machine> {
         let mut machine = self.clone();
         let Some(LogGp { latency, overhead, gap, per_byte }) = self.loggp else { return Ok(machine) };
         if self.links() != Default::default()
@@ -105,7 +119,7 @@ impl Machine {
         {
             let remedy =
                 "it sets the links, the switch's latency and the NIC itself; leave those out, and any `base`";
-            return Err(Error::key("machine.loggp", remedy));
+            return Err(Error::key(key!(loggp), remedy));
         }
         let size = nodes.ok_or_else(|| {
             Error::key("ranks", "a `loggp` machine has a node for each rank; say how many, as with `ranks=8`")
@@ -126,7 +140,7 @@ impl Machine {
     }
 
     /// The network that a job of `nodes` gets; without a number, the whole machine.
-    pub fn design(&self, nodes: Option<u32>, seed: u64) -> Result<TopologySpec<'_>> {
+    pub fn topology_spec(&self, nodes: Option<u32>, seed: u64) -> Result<TopologySpec<'_>> {
         let fitting =
             self.allocations.iter().filter(|allocation| nodes.is_some_and(|nodes| nodes <= allocation.nodes));
         let topology =
@@ -150,31 +164,29 @@ impl Machine {
 
     /// Everything outside the network, checked.
     pub fn host(&self) -> Result<Host> {
-        let Machine { node, nic, pcie, gpu, mpi, offload, noise, .. } = self.clone();
-        let host = Host { node, nic, pcie, gpu, mpi, offload, noise, first_byte_free: self.loggp.is_some() };
+        // Every field is named, so that a new section cannot be left out of the host by accident.
+        #[rustfmt::skip]
+        let Machine {
+            node, nic, pcie, gpu, mpi, offload, noise, loggp, switch, packet,
+            base: _, description: _, collectives: _,
+            topology: _, allocations: _, routing: _, link: _, host_link: _, failures: _,
+        } = self.clone();
+        let host = Host { node, nic, pcie, gpu, mpi, offload, noise, first_byte_free: loggp.is_some() };
         host.check()?;
-        if !(1..=1 << 30).contains(&self.packet.payload.0) || self.packet.header.0 > 1 << 30 {
-            return Err(Error::key(
-                "machine.packet",
+        let has_pcie_rate = host.pcie.link_rate().is_limited() || host.pcie.bandwidth.is_some();
+        let (key, problem) = if !(1..=1 << 30).contains(&packet.payload.0) || packet.header.0 > 1 << 30 {
+            (
+                key!(packet),
                 "a size is out of range; give a payload of 1B to 1GiB and a header of at most 1GiB",
-            ));
-        }
-        if self.switch.virtual_channels == Some(0) {
-            return Err(Error::key(
-                "machine.switch.virtual_channels",
-                "it cannot be 0; give 1 or more, or leave it out",
-            ));
-        }
-        if !self.pcie.link_rate().is_limited()
-            && self.pcie.bandwidth.is_none()
-            && self.pcie.lanes != Pcie::default().lanes
-        {
-            return Err(Error::key(
-                "machine.pcie.lanes",
-                "lanes give no rate without `pcie.generation`; set that too",
-            ));
-        }
-        Ok(host)
+            )
+        } else if switch.virtual_channels == Some(0) {
+            (key!(switch.virtual_channels), "it cannot be 0; give 1 or more, or leave it out")
+        } else if !has_pcie_rate && host.pcie.lanes != Pcie::default().lanes {
+            (key!(pcie.lanes), "lanes give no rate without `pcie.generation`; set that too")
+        } else {
+            return Ok(host);
+        };
+        Err(Error::key(key, problem))
     }
 
     /// The parts that cost nothing because neither the machine nor its `fabric` states them.

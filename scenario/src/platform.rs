@@ -174,11 +174,12 @@ impl<'a> PlatformBuilder<'a> {
             let own = request.nodes().map_err(|error| name_job(job, error))?;
             nodes = nodes.zip(own).map(|(others, own)| others.saturating_add(own));
         }
-        let (machine, seed) = (scenario.machine.spelt_out(nodes)?, scenario.seed);
+        let (machine, seed) = (scenario.machine.with_loggp_expanded(nodes)?, scenario.seed);
         // Only a single job that names no nodes gets one of the machine's `allocations`.
         let allocated_nodes =
             nodes.filter(|_| matches!(requests, [request] if !request.placement.is_fixed()));
-        let (host, network) = (machine.host()?, self.network(&machine.design(allocated_nodes, seed)?)?);
+        let (host, network) =
+            (machine.host()?, self.network(&machine.topology_spec(allocated_nodes, seed)?)?);
         let mut allocator = Allocator::new(&network, scenario.node_names.as_deref())?;
         let placed = allocator.place(requests).map_err(|(job, error)| name_job(job, error))?;
         let (note, counts) = (allocator.note(), placed.iter().map(|job| job.len() as u32).collect());
@@ -253,7 +254,7 @@ impl Platform {
 
     /// What its network was built from.
     pub(crate) fn topology_spec(&self) -> Result<TopologySpec<'_>> {
-        self.machine.design(self.allocated_nodes, self.seed)
+        self.machine.topology_spec(self.allocated_nodes, self.seed)
     }
 
     /// The network as the models take it. With `count_bytes`, they count the bytes on each link.

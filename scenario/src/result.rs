@@ -163,7 +163,7 @@ impl RunResult {
             .map(|how| format!("{} routing in this model: {how}", routing.name));
         let uncontended = (*model == Model::Analytic && network.cables > 0)
             .then(|| "links between switches are not shared in this model".to_owned());
-        let packet_only = machine.switch.packet_only_keys().into_iter().filter(|_| is_flow_level);
+        let packet_only = machine.switch.packet_only_keys().filter(|&(_, is_set)| is_flow_level && is_set);
         let notes = scenario.settings.notes.iter().chain(&network.notes).chain(note).cloned();
         RunResult {
             model: *model,
@@ -174,7 +174,7 @@ impl RunResult {
             parts: Parts::of(network),
             scenario: Arc::new(scenario.clone()),
             ideal: machine.ideal_parts(&network.fabric),
-            ignored: packet_only.map(str::to_owned).collect(),
+            ignored: packet_only.map(|(key, _)| key.to_owned()).collect(),
             notes: notes.chain(as_flow).chain(uncontended).collect(),
             seed: scenario.seed,
             ..RunResult::default()

@@ -5,9 +5,10 @@ use hopsim_sim::network::Model;
 use hopsim_sim::program::Buffer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::sweep::Prices;
-use crate::{JobOptions, Machine, Placement, Settings, Workload};
+use crate::{FILE_VERSION, JobOptions, Machine, Placement, Settings, Workload};
 
 /// One workload on one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,7 +44,7 @@ pub struct Scenario {
     /// Read by `hopsim sweep`: what the machine's parts cost. Default: no cost is worked out.
     pub prices: Option<Prices>,
     /// Read by `hopsim sweep`: keys with the values to try, in every combination.
-    pub sweep: Option<serde_json::Value>,
+    pub sweep: Option<Value>,
     /// Which of the keys the user set.
     #[serde(skip)]
     pub settings: Settings,
@@ -94,17 +95,25 @@ pub struct Limits {
 }
 
 /// The JSON Schema of a scenario file.
-pub fn json_schema() -> serde_json::Value {
+pub fn json_schema() -> Value {
     let mut schema = schemars::schema_for!(Scenario).to_value();
-    // A bare name is spelt out before a scenario is checked, so the types do not know of it.
+    // A bare name is expanded before a scenario is checked, so the types do not know of it.
     for key in ["machine", "workload"] {
-        let property = &mut schema["properties"][key];
-        let description = property["description"].take();
-        property
-            .as_object_mut()
-            .into_iter()
-            .for_each(|property| property.retain(|key, _| key == "$ref" || key == "anyOf"));
-        *property = serde_json::json!({"description": description, "anyOf": [property, {"type": "string"}]});
+        let description = schema["properties"][key]["description"].take();
+        let mut keys = schema["properties"][key].take();
+        if let Some(keys) = keys.as_object_mut() {
+            keys.retain(|key, _| key == "$ref" || key == "anyOf");
+        }
+        schema["properties"][key] = json!({"description": description, "anyOf": [keys, {"type": "string"}]});
+    }
+    // Nor do they know of `version`, which is checked and removed as each file is read.
+    let description = "The version of this file's format. A later one is refused. Default 1.";
+    let version =
+        json!({"description": description, "type": "integer", "minimum": 1, "maximum": FILE_VERSION});
+    for section in ["/properties", "/$defs/Machine/properties"] {
+        if let Some(Value::Object(keys)) = schema.pointer_mut(section) {
+            keys.shift_insert(0, "version".to_owned(), version.clone());
+        }
     }
     schema
 }

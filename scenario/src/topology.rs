@@ -18,7 +18,9 @@
 use std::io::{self, Write};
 
 use hopsim_sim::{ChannelId, Result};
-use hopsim_topologies::{BuiltTopology, Certainty, Demand, channel_loads, check_deadlock, figures, survey};
+use hopsim_topologies::{
+    BuiltTopology, Certainty, Demand, build_for_analysis, channel_loads, check_deadlock, figures,
+};
 use hopsim_workloads::traffic;
 use serde::Serialize;
 
@@ -134,8 +136,8 @@ impl ChannelLoads {
 /// Analyses the network of a scenario's machine.
 pub fn analyse(scenario: &Scenario, options: TopologyOptions) -> Result<TopologyResult> {
     scenario.check_values()?;
-    let spec = scenario.machine.design(options.nodes, scenario.seed)?;
-    let network = survey(&spec)?;
+    let spec = scenario.machine.topology_spec(options.nodes, scenario.seed)?;
+    let network = build_for_analysis(&spec)?;
     let mut unused: Vec<Unused> = network.unused.iter().cloned().map(Into::into).collect();
     if options.nodes.is_some() && scenario.machine.allocations.is_empty() {
         unused.push(("`nodes=`", "the machine has no `allocations`").into());

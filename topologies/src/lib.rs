@@ -32,7 +32,7 @@ pub use dragonfly::Dragonfly;
 pub use drawing::{Drawing, Point, Tier};
 pub use failures::{Degraded, Failures, Part};
 pub use grid::{Mesh, Torus};
-pub use import::{FabricFile, HostList, Source, Tally, included_files, unknown_among};
+pub use import::{FabricFile, HostList, HostListParser, TextFile, included_files, unknown_among};
 pub use router::Router;
 pub use sp::Sp;
 pub use tree::{FatTree, Star};
@@ -127,7 +127,7 @@ pub fn build_for_traffic(design: &TopologySpec) -> Result<BuiltTopology> {
 }
 
 /// As [`build_for_traffic`], but accepts a file that lacks speeds or switches, and notes that instead.
-pub fn survey(design: &TopologySpec) -> Result<BuiltTopology> {
+pub fn build_for_analysis(design: &TopologySpec) -> Result<BuiltTopology> {
     assemble(design, Purpose::Survey)
 }
 

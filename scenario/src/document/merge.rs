@@ -7,11 +7,13 @@ use hopsim_sim::{Error, Result};
 use serde_json::{Value, json};
 
 use super::Override;
-use super::screen::{MAX_NESTING, TOO_DEEP};
+use super::yaml::{MAX_NESTING, TOO_DEEP};
+use crate::key_path;
 
 /// Keys that hold exactly one alternative, so that naming another replaces it.
 const ALTERNATIVES: [&str; 3] = ["topology", "workload", "placement"];
 
+/// The name of the alternative in a value such as `{torus: {...}}`.
 fn alternative(value: &Value) -> Option<&String> {
     value.as_object()?.keys().next()
 }
@@ -26,11 +28,11 @@ fn overlay(base: &mut Value, top: Value) {
     }
 }
 
-/// Takes out of `machine` what would overrule the keys of `layer`, or contradict them. Returns a note if the
-/// user would not expect that.
-fn make_way(machine: &mut Value, layer: &Value) -> Option<String> {
+/// Removes from `machine` the keys that `layer`, which is about to be merged into it, overrules without naming
+/// them. Returns a note if the user would not expect that.
+fn remove_overruled(machine: &mut Value, layer: &Value) -> Option<String> {
     if let Some(section) = machine.get_mut("collectives") {
-        collectives::make_way(section, &layer["collectives"]);
+        collectives::remove_overruled(section, &layer["collectives"]);
     }
     // A link's `bandwidth` would replace the rate that `generation` and `lanes` give.
     let sets = |key: &str| !layer["pcie"][key].is_null();
@@ -39,13 +41,13 @@ fn make_way(machine: &mut Value, layer: &Value) -> Option<String> {
     {
         pcie.shift_remove("bandwidth");
     }
-    topology::make_way(machine, layer)
+    topology::remove_overruled(machine, layer)
 }
 
 /// Lays a machine over its base, and returns notes on what that dropped. A topology is replaced as a whole.
 pub fn machines(base: &mut Value, top: Value) -> Vec<String> {
     let (before, has_allocations) = (base["topology"].clone(), top.get("allocations").is_some());
-    let dropped = make_way(base, &top);
+    let dropped = remove_overruled(base, &top);
     if let Some(machine) = base.as_object_mut().filter(|_| top.get("topology").is_some()) {
         machine.shift_remove("topology");
     }
@@ -54,23 +56,19 @@ pub fn machines(base: &mut Value, top: Value) -> Vec<String> {
     dropped.into_iter().chain(allocations).collect()
 }
 
-/// Lays flags and a sweep's keys over a scenario, and returns notes on what that dropped. Together they are
+/// Lays overrides, such as a sweep's keys, over a scenario, and returns notes on what that dropped. Together they are
 /// one layer, so none of them drops what another has set.
 pub(super) fn overrides(scenario: &mut Value, changes: &[&Override]) -> Result<Vec<String>> {
-    let apply = |root: &mut Value, change: &&Override| {
-        set(root, &change.key, change.value.clone())
-            .map_err(|problem| Error::input(problem).at(&change.origin))
-    };
     let mut layer = json!({});
-    // An index into a list may only make sense in the scenario, where any error is found.
-    changes.iter().for_each(|change| _ = apply(&mut layer, change));
+    // Errors are ignored here: an index into a list may only make sense in the scenario, where it is checked.
+    changes.iter().for_each(|change| _ = change.apply(&mut layer));
     let (of_machine, others): (Vec<&Override>, Vec<&Override>) =
         changes.iter().partition(|change| change.key.starts_with("machine."));
-    others.iter().try_for_each(|change| apply(scenario, change))?;
+    others.iter().try_for_each(|change| change.apply(scenario))?;
     collectives::demote_benchmark(scenario, &layer);
     let before = scenario["machine"]["topology"].clone();
-    let dropped = make_way(&mut scenario["machine"], &layer["machine"]);
-    of_machine.iter().try_for_each(|change| apply(scenario, change))?;
+    let dropped = remove_overruled(&mut scenario["machine"], &layer["machine"]);
+    of_machine.iter().try_for_each(|change| change.apply(scenario))?;
     let allocations = match layer["machine"].get("allocations") {
         Some(_) => None,
         None => topology::follow_in_allocations(&mut scenario["machine"], &before),
@@ -78,49 +76,38 @@ pub(super) fn overrides(scenario: &mut Value, changes: &[&Override]) -> Result<V
     Ok(dropped.into_iter().chain(allocations).collect())
 }
 
-/// Sets a dotted key. A number in it indexes a list.
-pub fn set(root: &mut Value, key: &str, value: Value) -> Result<(), String> {
-    let parts: Vec<_> = key.split('.').map(str::to_owned).collect();
-    if parts.len() > MAX_NESTING {
-        return Err(TOO_DEEP.to_owned());
-    }
-    if parts.iter().any(String::is_empty) {
-        return Err(format!("`{key}` is not a key; write one such as machine.link.latency"));
-    }
-    let (mut at, mut parent) = (root, "");
-    for part in &parts {
-        at = match at {
-            Value::Array(items) => {
-                let count = items.len();
-                let item = part.parse().ok().and_then(|index: usize| items.get_mut(index));
-                item.ok_or_else(|| {
-                    format!("`{parent}` is a list of {count}; name an item by its number from 0")
-                })?
+impl Override {
+    /// Sets its key in `root`. A map is merged into what is there, unless it names an alternative.
+    pub(super) fn apply(&self, root: &mut Value) -> Result<()> {
+        let (parts, value) = (Vec::from_iter(key_path::parts(&self.key)), self.value.clone());
+        let refuse = |problem: &str| Err(Error::input(problem).at(self.origin.clone()));
+        if parts.len() > MAX_NESTING {
+            return refuse(TOO_DEEP);
+        }
+        if parts.is_empty() || parts.contains(&"") {
+            return refuse(&format!("`{}` is not a key; write one such as machine.link.latency", self.key));
+        }
+        let (mut at, mut parent) = (root, "");
+        for &part in &parts {
+            if parent == "routing" && at.is_string() {
+                // A routing's bare name is short for a map with that name.
+                *at = json!({"name": at});
+            } else if ALTERNATIVES.contains(&parent) && at.is_object() && at.get(part).is_none() {
+                *at = json!({});
             }
-            other => {
-                if !other.is_object() || (ALTERNATIVES.contains(&parent) && other.get(part).is_none()) {
-                    // A routing's bare name is short for a map with that name.
-                    *other = if parent == "routing" && other.is_string() {
-                        json!({"name": other})
-                    } else {
-                        json!({})
-                    };
-                }
-                &mut other[part]
-            }
-        };
-        parent = part;
+            at = key_path::entry(at, parent, part).map_err(|error| error.at(self.origin.clone()))?;
+            parent = part;
+        }
+        match parts.iter().rev().take(2).any(|part| ALTERNATIVES.contains(part)) {
+            true => *at = value,
+            false => overlay(at, value),
+        }
+        Ok(())
     }
-    if parts.iter().rev().take(2).any(|part| ALTERNATIVES.contains(&part.as_str())) {
-        *at = value
-    } else {
-        overlay(at, value)
-    }
-    Ok(())
 }
 
 /// Turns `workload: halo` and `workload: {halo: }` into `workload: {halo: {}}`, also in the jobs.
-pub fn spell_out_workloads(scenario: &mut Value) {
+pub fn expand_workloads(scenario: &mut Value) {
     match scenario.get_mut("workload") {
         Some(workload @ Value::String(_)) => *workload = json!({workload.as_str().unwrap_or_default(): {}}),
         Some(Value::Object(kinds)) if kinds.len() == 1 => {
@@ -128,15 +115,12 @@ pub fn spell_out_workloads(scenario: &mut Value) {
         }
         _ => {}
     }
-    scenario
-        .get_mut("jobs")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-        .for_each(spell_out_workloads);
+    if let Some(Value::Array(jobs)) = scenario.get_mut("jobs") {
+        jobs.iter_mut().for_each(expand_workloads);
+    }
 }
 
-/// A key without a value counts as left out.
+/// Removes every key whose value is null, since it counts as left out.
 pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => {

@@ -1,237 +1,242 @@
-//! Reading YAML into a plain tree, within limits, with the place of each key.
+//! Reading YAML into a JSON tree, within limits, with the line of each key.
+//!
+//! `granit_parser` turns the text into events with their places. This file builds the tree from them: it types
+//! the scalars as `serde_yaml` does, expands aliases and applies `<<` merges.
 
-use std::collections::HashMap;
-use std::fmt;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
 
-use hopsim_sim::Result;
-use serde::de::{self, DeserializeSeed};
-use serde_json::{Map, Value};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, options};
+use serde_json::{Map, Value, json};
 
-use super::screen::{TOO_DEEP, screen};
-
-/// The most bytes of memory, roughly, that a document may take once its aliases are expanded.
-const MAX_EXPANDED: usize = 64 << 20;
+/// The deepest that lists and sections, or the parts of a dotted key, may go.
+pub const MAX_NESTING: usize = 64;
+pub const TOO_DEEP: &str = "lists and sections are nested more than 64 deep; close them";
+/// The most memory, roughly, that a document may take once its aliases are expanded.
+const MAX_BYTES: usize = 64 << 20;
 const TOO_LARGE: &str = "its values and aliases expand to more than the limit of 64 MiB; repeat less";
+/// What a key or value counts towards that limit, beyond its text.
+const NODE_BYTES: usize = 2 * size_of::<Value>();
 
-/// The text of a YAML file.
-pub fn read(path: &Path) -> Result<String> {
-    hopsim_files::read_text(path, 4, "put a large fabric or trace in a file of its own")
-}
-
-/// A key, or an item of a list.
+/// Where a key or an item of a list stands, and likewise everything inside it.
 #[derive(Debug, Default)]
-struct Place {
-    /// Where in the text the key stands, or the item's first key or word.
-    offset: Option<usize>,
-    /// The numbers of its own items.
-    items: Vec<usize>,
+pub struct Lines {
+    pub line: u64,
+    /// Whether nothing at all is written after the key, which YAML reads as null.
+    pub is_blank: bool,
+    /// By key, or by the number of an item.
+    pub inner: HashMap<String, Lines>,
 }
 
-/// Where the keys of a document stand.
-#[derive(Debug)]
-pub struct Places {
-    /// By number. The root is 0.
-    all: Vec<Place>,
-    /// The number of each key, by its parent's number and its name.
-    keys: HashMap<(usize, String), usize>,
-    line_starts: Vec<usize>,
-}
-
-impl Places {
-    /// Where in the text `key` stands, if the document has it; for a number in a list, where that starts.
-    pub fn offset(&self, key: &[&str]) -> Option<usize> {
-        let step = |(parent, offset): (usize, usize), name: &&str| {
-            let item = name.parse().ok().and_then(|index: usize| self.all[parent].items.get(index));
-            let number = *item.or(self.keys.get(&(parent, (*name).to_owned())))?;
-            Some((number, self.all[number].offset.unwrap_or(offset)))
-        };
-        Some(key.iter().try_fold((0, 0), step)?.1)
-    }
-
-    /// The line of `key`, if the document has it.
-    pub fn line(&self, key: &[&str]) -> Option<usize> {
-        self.offset(key).map(|offset| self.line_starts.partition_point(|start| *start <= offset))
-    }
-}
-
-/// Parses a document. On failure, gives the line and what is wrong.
-pub fn parse(text: &str) -> Result<(Value, Places), (usize, String)> {
-    screen(text)?;
-    let breaks = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
-    let line_starts = [0].into_iter().chain(breaks.map(|(at, _)| at + 1)).collect();
-    let places = Places { all: vec![Place::default()], keys: HashMap::new(), line_starts };
-    let mut reading = Reading { text, budget: MAX_EXPANDED, places };
-    let walker = Walker { reading: &mut reading, number: 0, is_merged: false };
-    match walker.deserialize(serde_yaml::Deserializer::from_str(text)) {
-        Ok(value) => Ok((value, reading.places)),
-        Err(error) => Err(explained(&error, text)),
-    }
-}
-
-fn explained(error: &serde_yaml::Error, text: &str) -> (usize, String) {
-    let (line, message) = (error.location().map_or(1, |location| location.line()), error.to_string());
-    let written = text.lines().nth(line - 1).unwrap_or_default();
-    let problem = match () {
-        () if written.trim_start_matches(' ').starts_with('\t') => {
-            "a tab indents this line; YAML allows only spaces"
+/// Parses one document. On failure, gives the line and what is wrong.
+pub fn parse(text: &str) -> Result<(Value, Lines), (u64, String)> {
+    // YAML 1.1 ends a line with these too, and word processors write them.
+    let mut text = text.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n");
+    // Each repair starts the parser again, so a longer text is allowed fewer.
+    let mut repairs = 0..MAX_BYTES / 8 / text.len().max(1);
+    loop {
+        match TreeBuilder::build(&text) {
+            Err(error) if repairs.next().is_some() && repair(&mut text, &error) => {}
+            outcome => return outcome.map_err(|error| describe(&error, &text)),
         }
-        () if message.starts_with("recursion limit") => TOO_DEEP,
-        () if message.starts_with("repetition limit") || message.contains(TOO_LARGE) => TOO_LARGE,
-        () => return (line, format!("invalid YAML: {message}")),
+    }
+}
+
+/// A parser with the options that make it agree with libyaml, which most programs that write YAML use.
+fn parser(text: &str) -> impl Iterator<Item = Result<(Event<'_>, Span), ScanError>> {
+    let options = options! {
+        emit_anchor_events: true,
+        block_scalar_eof_without_line_feed: true,
+        bom_inside_document_as_content: true,
     };
-    (line, problem.to_owned())
+    Parser::new_from_str_with_options(text, options)
 }
 
-struct Reading<'a> {
-    text: &'a str,
-    budget: usize,
-    places: Places,
-}
-
-impl Reading<'_> {
-    /// The parser tells a place only with an error. But it lends what has no escapes from the text itself.
-    fn offset_of(&self, lent: &str) -> Option<usize> {
-        lent.as_ptr().addr().checked_sub(self.text.as_ptr().addr()).filter(|offset| *offset < self.text.len())
-    }
-}
-
-/// Builds the value of one key or item.
-struct Walker<'a, 'text> {
-    reading: &'a mut Reading<'text>,
-    number: usize,
-    /// Whether it stands under `<<`, and so gives way to a key of the same name.
-    is_merged: bool,
-}
-
-impl<'text> Walker<'_, 'text> {
-    fn key(&mut self, name: &str, offset: Option<usize>) -> Walker<'_, 'text> {
-        if name == "<<" {
-            return Walker { reading: self.reading, number: self.number, is_merged: true };
+/// Mends the two slips that libyaml tolerates and YAML 1.2 does not: a comment with no space before it, and a
+/// line inside brackets that is indented with a tab. Returns whether `error` was one of them.
+fn repair(text: &mut String, error: &ScanError) -> bool {
+    let before = error.marker().byte_offset().and_then(|offset| text.get(..offset)).unwrap_or_default();
+    let (start, end) = (before.trim_end_matches([' ', '\t']).len(), before.len());
+    let is_unclosed = |error: ScanError| matches!(error.kind(), ErrorKind::UnclosedFlowCollection { .. });
+    let is_slip = match error.kind() {
+        ErrorKind::CommentNotSeparated => true,
+        ErrorKind::TabInBlockIndentation => {
+            parser(&before[..start]).find_map(Result::err).is_some_and(is_unclosed)
         }
-        let Places { all, keys, .. } = &mut self.reading.places;
-        let number = *keys.entry((self.number, name.to_owned())).or_insert(all.len());
-        all.resize_with(all.len().max(number + 1), Place::default);
-        all[number].offset = all[number].offset.filter(|_| self.is_merged).or(offset);
-        self.starts_at(offset);
-        Walker { reading: self.reading, number, is_merged: self.is_merged }
-    }
+        _ => false,
+    };
+    is_slip.then(|| text.replace_range(start..end, " ")).is_some()
+}
 
-    fn starts_at(&mut self, offset: Option<usize>) {
-        let known = &mut self.reading.places.all[self.number].offset;
-        *known = known.or(offset);
-    }
-
-    fn spend<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
-        // As much again as a value goes to noting its place.
-        let left = self.reading.budget.checked_sub(2 * size_of::<Value>() + bytes);
-        self.reading.budget = left.ok_or_else(|| E::custom(TOO_LARGE))?;
-        Ok(())
-    }
-
-    fn scalar<E: de::Error>(mut self, value: impl Into<Value>) -> Result<Value, E> {
-        let value = value.into();
-        self.spend(value.as_str().map_or(0, str::len)).map(|()| value)
+fn describe(error: &ScanError, text: &str) -> (u64, String) {
+    let line = error.marker().line() as u64;
+    // A tab after a plain scalar is reported at the start of that scalar.
+    let is_suspect = |number| number == line || number > line && *error.kind() == ErrorKind::TabInPlainScalar;
+    let tabbed = hopsim_files::numbered_lines(text)
+        .find(|&(number, written)| is_suspect(number) && written.trim_start_matches(' ').starts_with('\t'));
+    match (error.kind(), tabbed) {
+        (ErrorKind::Custom(problem), _) => (line, problem.clone()),
+        (ErrorKind::RecursionLimitExceeded, _) => (line, TOO_DEEP.to_owned()),
+        (_, Some((line, _))) => (line, "a tab indents this line; YAML allows only spaces".to_owned()),
+        _ => (line, format!("invalid YAML: {}, at column {}", error.info(), error.marker().col() + 1)),
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Walker<'_, '_> {
-    type Value = Value;
-    fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
-        input.deserialize_any(self)
-    }
+/// The value of a scalar. `tag` is the name in a standard tag such as `!!int`, or empty for an untagged plain
+/// scalar, whose type follows from its spelling.
+fn scalar(text: &str, tag: &str) -> Result<Value, String> {
+    let number = text.parse::<serde_yaml::Number>();
+    Ok(match (tag, text, number) {
+        ("" | "null", "null" | "Null" | "NULL" | "~", _) => Value::Null,
+        ("" | "bool", "true" | "True" | "TRUE", _) => json!(true),
+        ("" | "bool", "false" | "False" | "FALSE", _) => json!(false),
+        ("" | "float", _, Ok(number)) if !number.is_finite() => {
+            return Err("a number must be finite; write `unlimited` for a rate or size".to_owned());
+        }
+        ("float", _, Ok(number)) => json!(number.as_f64()),
+        ("" | "int", _, Ok(number)) if tag.is_empty() || !number.is_f64() => json!(number),
+        ("null" | "bool" | "int" | "float", ..) => {
+            return Err(format!("`{text}` is no {tag}; remove the tag"));
+        }
+        _ => json!(text),
+    })
 }
 
-impl<'de> de::Visitor<'de> for Walker<'_, '_> {
-    type Value = Value;
+/// Builds the tree. An alias is expanded by going through the events of its anchor again.
+#[derive(Default)]
+struct TreeBuilder<'a> {
+    /// The events that make up the nodes.
+    events: Vec<(Event<'a>, Span)>,
+    /// By the number of an anchor: the index of its node's first event.
+    anchors: HashMap<usize, usize>,
+    /// The keys and item numbers that lead to the node being built.
+    path: Vec<String>,
+    bytes: usize,
+}
 
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a plain value, list or map, without a `!` tag")
-    }
-    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
-        self.scalar(())
-    }
-    fn visit_none<E: de::Error>(self) -> Result<Value, E> {
-        self.scalar(())
-    }
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Value, E> {
-        self.scalar(value)
-    }
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Value, E> {
-        self.scalar(value)
-    }
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Value, E> {
-        self.scalar(value)
-    }
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        if value.is_finite() {
-            self.scalar(value)
-        } else {
-            Err(E::custom("a number must be finite; write `unlimited` for a rate or size"))
+impl<'a> TreeBuilder<'a> {
+    fn build(text: &'a str) -> Result<(Value, Lines), ScanError> {
+        let (mut builder, mut names) = (TreeBuilder::default(), HashSet::new());
+        for event in parser(text) {
+            let (event, span) = event?;
+            let refuse = |problem: &str| Err(ScanError::new(span.start, problem));
+            match event {
+                Event::DocumentStart { .. } if !builder.events.is_empty() => {
+                    return refuse("a second document starts here; remove the `---`, or split the file");
+                }
+                Event::Anchor { name, .. } if !names.insert(name.to_string()) => {
+                    return refuse(&format!("the anchor `&{name}` is given twice; rename one"));
+                }
+                Event::Anchor { anchor_id, .. } => {
+                    _ = builder.anchors.insert(anchor_id, builder.events.len() - 1)
+                }
+                // A node has at most two events.
+                _ if builder.events.len() / 2 * NODE_BYTES > MAX_BYTES => return refuse(TOO_LARGE),
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => builder.events.push((event, span)),
+                _ => builder.events.extend(event.is_node().then_some((event, span))),
+            }
         }
-    }
-    fn visit_str<E: de::Error>(mut self, value: &str) -> Result<Value, E> {
-        self.starts_at(self.reading.offset_of(value));
-        self.scalar(value)
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Value, A::Error> {
-        self.spend(0)?;
-        let mut list = Vec::new();
-        loop {
-            let number = self.reading.places.all.len();
-            self.reading.places.all.push(Place::default());
-            let walker = Walker { reading: self.reading, number, is_merged: false };
-            let Some(item) = items.next_element_seed(walker)? else { return Ok(Value::Array(list)) };
-            self.reading.places.all[self.number].items.push(number);
-            list.push(item);
-        }
+        if builder.events.is_empty() { Ok(Default::default()) } else { builder.node(&mut 0) }
     }
 
-    fn visit_map<A: de::MapAccess<'de>>(mut self, mut entries: A) -> Result<Value, A::Error> {
-        self.spend(0)?;
-        let mut map = Map::new();
-        while let Some((key, offset)) = entries.next_key_seed(Key { seen: &map, reading: self.reading })? {
-            self.spend(key.len())?;
-            let value = entries.next_value_seed(self.key(&key, offset))?;
-            map.insert(key, value);
+    /// The index of the event that stands at `index`, or that an alias there refers to.
+    fn resolve(&self, index: usize) -> usize {
+        self.events[index].0.alias_id().and_then(|anchor| self.anchors.get(&anchor).copied()).unwrap_or(index)
+    }
+
+    /// A problem with the node being built, whose event stands at `index`.
+    fn invalid(&self, index: usize, problem: &str) -> ScanError {
+        let key = if self.path.is_empty() { String::new() } else { self.path.join(".") + ": " };
+        ScanError::new(self.events[index].1.start, format!("invalid YAML: {key}{problem}"))
+    }
+
+    /// Counts the node at `index` towards the limits, and returns its line.
+    fn count(&mut self, index: usize) -> Result<u64, ScanError> {
+        let start = self.events[index].1.start;
+        self.bytes +=
+            NODE_BYTES + self.events[self.resolve(index)].0.scalar().map_or(0, |(text, _)| text.len());
+        match (self.bytes > MAX_BYTES, self.path.len() > MAX_NESTING) {
+            (false, false) => Ok(start.line() as u64),
+            (is_large, _) => Err(ScanError::new(start, if is_large { TOO_LARGE } else { TOO_DEEP })),
         }
-        let merged = match map.shift_remove("<<") {
-            Some(Value::Array(maps)) => maps,
-            other => other.into_iter().collect(),
+    }
+
+    /// Builds the node whose first event is at `next`, and moves `next` past its last.
+    fn node(&mut self, next: &mut usize) -> Result<(Value, Lines), ScanError> {
+        let (first, mut lines) =
+            (self.resolve(*next), Lines { line: self.count(*next)?, ..Lines::default() });
+        let (event, mut end) = (&self.events[first].0, first + 1);
+        let value = match (event.tag(), event.scalar()) {
+            (Some(tag), _) if tag.handle() == "!" || tag.parts() == ("", "!") => {
+                return Err(self.invalid(first, "a `!` tag is not allowed; remove it"));
+            }
+            (tag, Some((text, style))) => {
+                lines.is_blank =
+                    matches!(style, ScalarStyle::Plain { implicit: true, .. }) && event.anchor_id().is_none();
+                let untagged = if matches!(style, ScalarStyle::Plain { .. }) { "" } else { "str" };
+                let tag = tag.map_or(untagged, |tag| tag.core_suffix().unwrap_or("str"));
+                scalar(text, tag).map_err(|problem| self.invalid(first, &problem))?
+            }
+            _ if matches!(event, Event::SequenceStart { .. }) => self.list(&mut end, &mut lines)?,
+            _ => self.map(&mut end, &mut lines)?,
         };
-        for defaults in merged {
-            let Value::Object(defaults) = defaults else {
-                return Err(de::Error::custom("`<<` merges maps only"));
+        // An alias is one event, however long its anchor's node is.
+        *next = if first == *next { end } else { *next + 1 };
+        Ok((value, lines))
+    }
+
+    /// Builds the node at `next` as the key or item `name` of `parent`.
+    fn child(&mut self, next: &mut usize, name: String, parent: &mut Lines) -> Result<Value, ScanError> {
+        self.path.push(name);
+        let (value, lines) = self.node(next)?;
+        parent.inner.extend(self.path.pop().map(|name| (name, lines)));
+        Ok(value)
+    }
+
+    /// Builds the items from `next` on, and moves `next` past the end of the list.
+    fn list(&mut self, next: &mut usize, lines: &mut Lines) -> Result<Value, ScanError> {
+        let mut items = Vec::new();
+        while self.events[*next].0.is_node() {
+            items.push(self.child(next, items.len().to_string(), lines)?);
+        }
+        *next += 1;
+        Ok(Value::Array(items))
+    }
+
+    /// Builds the entries from `next` on, and moves `next` past the end of the map.
+    fn map(&mut self, next: &mut usize, lines: &mut Lines) -> Result<Value, ScanError> {
+        let (mut map, start) = (Map::new(), *next);
+        while self.events[*next].0.is_node() {
+            let line = self.count(*next)?;
+            let key = match self.events[self.resolve(*next)].0.scalar() {
+                Some((key, _)) if !map.contains_key(key) => key.to_owned(),
+                Some((key, _)) => {
+                    return Err(self.invalid(*next, &format!("`{key}` is given twice; remove one")));
+                }
+                None => return Err(self.invalid(*next, "a list or map cannot be a key; write a name")),
             };
-            defaults.into_iter().for_each(|(key, value)| _ = map.entry(key).or_insert(value));
+            *next += 1;
+            map.insert(key.clone(), self.child(next, key.clone(), lines)?);
+            lines.inner.entry(key).and_modify(|own| own.line = line);
+        }
+        *next += 1;
+        let Some((merged, mut merged_lines)) = map.shift_remove("<<").zip(lines.inner.remove("<<")) else {
+            return Ok(Value::Object(map));
+        };
+        let defaults = match merged {
+            Value::Array(maps) => maps
+                .into_iter()
+                .zip((0..).map_while(|item| merged_lines.inner.remove(&format!("{item}"))))
+                .collect(),
+            one => vec![(one, merged_lines)],
+        };
+        // The map's own keys win, and then those of the earlier maps.
+        for (values, places) in defaults {
+            let Value::Object(values) = values else {
+                return Err(self.invalid(start, "`<<` merges maps only"));
+            };
+            values.into_iter().for_each(|(key, value)| _ = map.entry(key).or_insert(value));
+            places.inner.into_iter().for_each(|(key, own)| _ = lines.inner.entry(key).or_insert(own));
         }
         Ok(Value::Object(map))
-    }
-}
-
-/// Reads a key with its offset, and fails there if it is repeated.
-struct Key<'a> {
-    seen: &'a Map<String, Value>,
-    reading: &'a Reading<'a>,
-}
-
-impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = (String, Option<usize>);
-    fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Self::Value, D::Error> {
-        input.deserialize_str(self)
-    }
-}
-
-impl de::Visitor<'_> for Key<'_> {
-    type Value = (String, Option<usize>);
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a key")
-    }
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
-        if self.seen.contains_key(key) {
-            return Err(E::custom(format!("`{key}` is given twice; remove one")));
-        }
-        Ok((key.to_owned(), self.reading.offset_of(key)))
     }
 }

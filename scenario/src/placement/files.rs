@@ -8,7 +8,7 @@ use std::net::Ipv6Addr;
 use std::path::Path;
 
 use hopsim_sim::{Error, Result};
-use hopsim_topologies::{Source, Tally};
+use hopsim_topologies::{HostListParser, TextFile};
 
 use super::names::{full, short};
 
@@ -74,7 +74,7 @@ fn uncommented(mut line: &str, in_block: &mut bool) -> String {
 
 /// Calls `read` with the words of each line that holds more than a comment, and with its number.
 fn each_line(path: &Path, mut read: impl FnMut(&[&str], u64) -> Result<(), String>) -> Result<()> {
-    let source = Source::read(path, "placement")?;
+    let source = TextFile::read(path, "placement")?;
     let (mut in_block, mut opened, mut is_empty) = (false, 0, true);
     for (number, line) in source.lines() {
         opened = if in_block { opened } else { number };
@@ -178,7 +178,7 @@ fn counted_lists(word: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
 
 /// Lines such as `name`, `name slots=4` and `^name` (Open MPI), `name:4` (MPICH), `name*4` (Slurm) and
 /// `name 4` (LSF).
-pub fn hostfile(path: &Path, tally: &mut Tally) -> Result<Hosts> {
+pub fn hostfile(path: &Path, tally: &mut HostListParser) -> Result<Hosts> {
     let (mut hosts, mut lists, mut excluded) = (Hosts::default(), Vec::new(), Vec::new());
     each_line(path, |words, line| {
         let (first, rest) = rank_line(words).map_or((words[0], &words[1..]), |(_, name)| (name, &[][..]));

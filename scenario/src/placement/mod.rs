@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use hopsim_sim::program::MAX_RANKS;
 use hopsim_sim::random::generator;
 use hopsim_sim::{Error, NodeId, Result};
-use hopsim_topologies::{BuiltTopology, Tally};
+use hopsim_topologies::{BuiltTopology, HostListParser};
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -58,13 +58,14 @@ impl Placement {
         matches!(self, Placement::Shuffled | Placement::Random)
     }
 
-    /// Whether it names its nodes, and so does not choose among the free ones.
+    /// Whether it gives its nodes by host name.
+    pub(crate) fn names_hosts(&self) -> bool {
+        matches!(self, Placement::NodeList(_) | Placement::Hostfile(_) | Placement::Rankfile(_))
+    }
+
+    /// Whether it says which nodes it takes, and so does not choose among the free ones.
     pub(crate) fn is_fixed(&self) -> bool {
-        match self {
-            Placement::NodeList(_) | Placement::Hostfile(_) | Placement::Rankfile(_) => true,
-            Placement::SubTorus(part) => part.origin.is_some(),
-            _ => false,
-        }
+        self.names_hosts() || matches!(self, Placement::SubTorus(SubTorus { origin: Some(_), .. }))
     }
 }
 
@@ -82,7 +83,6 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Allocator<'a> {
     network: &'a BuiltTopology,
     names: Names<'a>,
-    has_node_names: bool,
     taken: Vec<bool>,
     notes: Vec<&'static str>,
 }
@@ -130,29 +130,19 @@ impl<'a> Allocator<'a> {
     /// `node_names` is the scenario's key of that name.
     pub fn new(network: &'a BuiltTopology, node_names: Option<&str>) -> Result<Allocator<'a>> {
         let taken = vec![false; network.fabric.nodes() as usize];
-        Ok(Allocator {
-            network,
-            names: Names::new(network, node_names)?,
-            has_node_names: node_names.is_some(),
-            taken,
-            notes: Vec::new(),
-        })
+        Ok(Allocator { network, names: Names::new(network, node_names)?, taken, notes: Vec::new() })
     }
 
     /// The nodes of the ranks of each request. Those that name their nodes are served first. An
     /// error comes with the number of its request.
     pub fn place(&mut self, requests: &[Request]) -> Result<Vec<Vec<NodeId>>, (usize, Error)> {
-        let mut tally = Tally::default();
+        let mut tally = HostListParser::default();
         let lists = (0..)
             .zip(requests)
             .map(|(job, request)| hosts(request, &mut tally).map_err(|error| (job, error)));
         let lists = lists.collect::<Result<Vec<_>, _>>()?;
         // One rule numbers the hosts of all jobs, so that a name means the same node in each.
         self.names.learn(lists.iter().flatten().flat_map(Hosts::named).map(|host| host.name.as_str()));
-        self.note_if(
-            self.has_node_names && lists.iter().all(Option::is_none),
-            "`node_names` has no effect: no placement names a host",
-        );
         let mut order: Vec<_> = (0..requests.len()).collect();
         order.sort_by_key(|&job| !requests[job].placement.is_fixed());
         let mut placed = vec![Vec::new(); requests.len()];
@@ -335,7 +325,7 @@ impl<'a> Allocator<'a> {
 }
 
 /// The hosts that a request names, if it does.
-fn hosts(request: &Request, tally: &mut Tally) -> Result<Option<Hosts>> {
+fn hosts(request: &Request, tally: &mut HostListParser) -> Result<Option<Hosts>> {
     Ok(Some(match request.placement {
         Placement::Hostfile(path) => files::hostfile(path, tally)?,
         Placement::Rankfile(path) => files::rankfile(path)?,

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use hopsim_sim::{Error, NodeId, Result};
-use hopsim_topologies::{BuiltTopology, Tally, unknown_among};
+use hopsim_topologies::{BuiltTopology, HostListParser, unknown_among};
 
 pub struct Names<'a> {
     network: &'a BuiltTopology,
@@ -69,7 +69,7 @@ impl<'a> Names<'a> {
         );
         let Some(list) = node_names else { return Ok(names) };
         let refuse = |problem| Error::key("node_names", problem);
-        let list = Tally::default().admit(list).map_err(refuse)?;
+        let list = HostListParser::default().admit(list).map_err(refuse)?;
         let mut distinct = list.count;
         if distinct == u64::from(count) {
             names.stated = list.names().collect();

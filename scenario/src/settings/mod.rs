@@ -1,5 +1,13 @@
 //! The keys that the user set, and which of them had no effect on a run.
 
+/// Lists keys of the machine as having no effect. Each rule reads `if CONDITION => KEYS: REASON;`, with the keys
+/// written as fields of [`Machine`](crate::Machine), so that the compiler checks them.
+macro_rules! machine_rules {
+    ($found:expr; $(if $is_unused:expr => $($($field:ident).+),+: $reason:expr;)+) => {
+        $($found.add($is_unused, &[$($crate::machine::key!($($field).+)),+], $reason);)+
+    };
+}
+
 mod machine;
 mod run;
 
@@ -10,13 +18,14 @@ use serde::Serialize;
 
 pub(crate) use self::run::unused_by_workload;
 use crate::grouping::grouped;
+use crate::key_path::is_within;
 use crate::result::Totals;
-use crate::{Platform, RunResult, Scenario, seeds};
+use crate::{Placement, Platform, RunResult, Scenario, seeds};
 
 /// What the user set, as against what a preset or a default did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Settings {
-    /// The keys that a flag or the scenario's own file sets.
+    /// The keys that an override or the scenario's own file sets.
     pub(crate) of_run: Vec<String>,
     /// Those that a machine file sets. It serves many runs, each of which leaves some part of the
     /// machine idle, so these are named only if no run in any model could use them.
@@ -58,19 +67,19 @@ impl Unused {
 struct Findings(Vec<Unused>);
 
 impl Findings {
-    /// Notes the `keys` under `section`, separated by spaces, if they `are_unused`.
-    fn add(&mut self, are_unused: bool, section: &str, keys: &str, reason: &str) {
-        let keys = keys.split(' ').filter(|_| are_unused);
-        self.0
-            .extend(keys.map(|key| (format!("{section}.{key}").trim_matches('.').to_owned(), reason).into()));
+    /// Lists `keys`, if they `are_unused`.
+    fn add(&mut self, are_unused: bool, keys: &[&str], reason: &str) {
+        self.0.extend(keys.iter().filter(|_| are_unused).map(|&key| (key, reason).into()));
+    }
+
+    /// Lists `node_names`, unless one of the `placements` needs it.
+    fn add_node_names<'a>(&mut self, mut placements: impl Iterator<Item = &'a Placement>) {
+        self.add(!placements.any(Placement::names_hosts), &["node_names"], "no placement names hosts");
     }
 }
 
-fn is_within(key: &str, section: &str) -> bool {
-    key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
-/// Those of `keys` that lie within one of `found`, with the reason of the first; of a list, the items that do.
+/// The user's `keys` that lie within a key or section of `found`, each with the reason of the first that holds it.
+/// For a list of which only some items were found, those items.
 fn among<'a>(keys: &'a [String], found: &'a [Unused]) -> impl Iterator<Item = Unused> + 'a {
     keys.iter().flat_map(|key| match found.iter().find(|found| is_within(key, &found.key)) {
         Some(whole) => vec![(key, &whole.reason).into()],
@@ -101,7 +110,8 @@ impl Scenario {
         let always = machine::unused(platform, &self.settings);
         let mut found = Findings([always.clone(), machine::not_in_model(platform)].concat());
         found.0.extend(unused.iter().cloned().map(Into::into));
-        found.add(true, "", "workload jobs", "this command does not read it");
+        found.add(true, &["workload", "jobs"], "this command does not read it");
+        found.add_node_names([&self.placement].into_iter());
         let mut usage = Usage::default();
         usage.note(Feature::Remote, true);
         let drawn = seeds::random_choices(self, platform, usage);

@@ -2,16 +2,21 @@
 //!
 //! A key that decides whether something happens is never judged by whether it did: an eager limit that
 //! rules out every rendezvous has had an effect. Nor is a limit unused just because it was not reached.
+//! Where several rules list a key, the first gives the reason.
 
 use hopsim_sim::cause::Cause;
 use hopsim_sim::spec::Host;
-use hopsim_sim::usage::Feature::*;
+use hopsim_sim::usage::Feature::{self, *};
 use hopsim_sim::usage::Usage;
 use hopsim_workloads::traffic::Pattern;
 
 use super::{Findings, Unused};
+use crate::machine::key;
 use crate::result::Totals;
-use crate::{Placement, Platform, RunResult, Scenario, Workload};
+use crate::{JobOptions, Platform, RunResult, Scenario, Workload, key_path};
+
+/// The copies between a host and its GPUs.
+const COPIES: &[Feature] = &[PinnedToGpu, PinnedToHost, PageableToGpu, PageableToHost];
 
 pub(super) fn unused(
     scenario: &Scenario,
@@ -20,16 +25,16 @@ pub(super) fn unused(
     totals: &Totals,
 ) -> Vec<Unused> {
     let mut found = Findings::default();
-    found.add(result.random.is_empty(), "", "seed", "nothing in this run is random");
-    let names_hosts = |placement: &Placement| {
-        matches!(placement, Placement::NodeList(_) | Placement::Hostfile(_) | Placement::Rankfile(_))
-    };
-    found.add(!scenario.placements().any(names_hosts), "", "node_names", "no placement names hosts");
+    found.add(result.random.is_empty(), &["seed"], "nothing in this run is random");
+    found.add_node_names(scenario.placements());
     if result.traffic.is_some() {
-        let keys = "node pcie gpu mpi collectives offload noise";
-        found.add(true, "machine", keys, "traffic bypasses the nodes and MPI");
-        found.add(true, "machine.nic", NIC_COSTS, "traffic bypasses the nodes and MPI");
-        found.add(true, "", "ranks_per_node buffer rate_tolerance", "traffic bypasses the nodes and MPI");
+        let reason = "traffic bypasses the nodes and MPI";
+        machine_rules! { found; if true => node, pcie, gpu, mpi, collectives, offload, noise: reason; }
+        found.add(true, &["ranks_per_node", "buffer", "rate_tolerance"], reason);
+        // Of the NIC, only the number of them shapes the network.
+        for key in &scenario.settings.of_run {
+            found.add(key_path::is_within(key, key!(nic)) && key != key!(nic.count), &[key], reason);
+        }
         return found.0;
     }
     of_workloads(scenario, result, totals.usage, &mut found);
@@ -39,30 +44,25 @@ pub(super) fn unused(
     found.0
 }
 
-/// Every key of `nic` but the one that shapes the network.
-const NIC_COSTS: &str = "rail_policy stripe_above binding latency dma_latency dma_chunk dma_rate pio_rate \
-    cpu_driven engines engine_rate gap message_rate bandwidth duplex_bandwidth total_bandwidth";
-
 /// The keys of a workload's own that its other keys, or the machine, leave without effect.
 pub(crate) fn unused_by_workload(workload: &Workload, host: &Host) -> Vec<Unused> {
     let mut found = Findings::default();
     match workload {
         Workload::Benchmark(options) => {
-            options
-                .unused_keys()
-                .iter()
-                .for_each(|(key, reason)| found.add(true, "workload.benchmark", key, reason));
+            for (key, reason) in options.unused_keys() {
+                found.add(true, &[&key_path::join("workload.benchmark", key)], &reason);
+            }
         }
         Workload::Traffic(options) => {
-            let is_other = options.pattern != Pattern::HotSpot;
-            found.add(is_other, "workload.traffic", "hot_spots hot_share", "the pattern is not `hot-spot`");
+            let keys = ["workload.traffic.hot_spots", "workload.traffic.hot_share"];
+            found.add(options.pattern != Pattern::HotSpot, &keys, "the pattern is not `hot-spot`");
         }
         Workload::Halo(halo) => {
             let is_idle = halo.compute.0 == 0 && halo.flops == 0.0;
-            found.add(is_idle, "workload.halo", "overlap", "there is no `compute` or `flops` to overlap");
+            found.add(is_idle, &["workload.halo.overlap"], "there is no `compute` or `flops` to overlap");
         }
         Workload::Tasks(_) => {
-            found.add(host.gpu.count == 0, "workload.tasks", "tree.gpu", "`machine.gpu.count` is 0");
+            found.add(host.gpu.count == 0, &["workload.tasks.tree.gpu"], "`machine.gpu.count` is 0");
         }
         _ => {}
     }
@@ -71,76 +71,61 @@ pub(crate) fn unused_by_workload(workload: &Workload, host: &Host) -> Vec<Unused
 
 fn of_workloads(scenario: &Scenario, result: &RunResult, usage: Usage, found: &mut Findings) {
     let jobs = &scenario.jobs;
-    let has_own_workload = scenario.workload.is_some();
-    let all_have = |has: fn(&crate::JobOptions) -> bool| !has_own_workload && jobs.iter().all(has);
-    found.add(all_have(|job| job.buffer.is_some()), "", "buffer", "every job has its own");
-    found.add(all_have(|job| job.ranks_per_node.is_some()), "", "ranks_per_node", "every job has its own");
+    let all_have = |has: fn(&JobOptions) -> bool| scenario.workload.is_none() && jobs.iter().all(has);
+    found.add(all_have(|job| job.buffer.is_some()), &["buffer"], "every job has its own");
+    found.add(all_have(|job| job.ranks_per_node.is_some()), &["ranks_per_node"], "every job has its own");
     if let Some(Workload::Benchmark(options)) = &scenario.workload {
         let is_copy = options.name.is_copy();
         let is_overruled = !is_copy && scenario.buffer.is_some() && scenario.buffer != options.buffer;
-        found.add(is_overruled, "workload.benchmark", "buffer", "the scenario's `buffer` overrules it");
-        found.add(is_copy && jobs.is_empty(), "", "buffer", "a copy has no MPI buffer");
+        found.add(is_overruled, &["workload.benchmark.buffer"], "the scenario's `buffer` overrules it");
+        found.add(is_copy && jobs.is_empty(), &["buffer"], "a copy has no MPI buffer");
     }
 
     // Hybrid loops and tasks divide their work by what the machine has, whether they use it or not.
-    let divides =
-        scenario.workloads().any(|workload| matches!(workload, Workload::Hybrid(_) | Workload::Tasks(_)));
     let is_hybrid = scenario.workloads().any(|workload| matches!(workload, Workload::Hybrid(_)));
+    let divides = is_hybrid || scenario.workloads().any(|workload| matches!(workload, Workload::Tasks(_)));
     let mut figures = result.figures.iter().chain(result.jobs.iter().flat_map(|job| &job.figures));
     let in_flops = figures.any(|figure| figure.name == "flop_rate");
     let on_cpu = usage.any(&[Flops]) || is_hybrid || in_flops && usage.paid(Cause::Compute);
     let on_gpu = is_hybrid || in_flops && usage.any(&[Kernel]);
-    found.add(!on_cpu, "machine.node", "flop_rate", "no work of a CPU is given in flops");
-    found.add(!on_gpu, "machine.gpu", "flop_rate", "no work of a GPU is given in flops");
-    let copies = [PinnedToGpu, PinnedToHost, PageableToGpu, PageableToHost];
-    let uses_gpus = usage.any(&copies) || usage.any(&[Kernel, GpuRemote, GpuLocal, GpuCollective]);
-    found.add(!uses_gpus && !divides, "machine", "gpu mpi.gpu pcie.gpu_slots", "no GPU is used");
-
-    let has_collectives =
-        !result.algorithms.is_empty() || result.jobs.iter().any(|job| !job.algorithms.is_empty());
-    found.add(!has_collectives, "machine", "collectives", "no collective runs");
-    found.add(!usage.any(&[Offload]), "machine", "offload", "no collective runs in the switches");
+    let uses_gpus = usage.any(COPIES) || usage.any(&[Kernel, GpuRemote, GpuLocal, GpuCollective]);
+    machine_rules! { found;
+        if !on_cpu => node.flop_rate: "no work of a CPU is given in flops";
+        if !on_gpu => gpu.flop_rate: "no work of a GPU is given in flops";
+        if !uses_gpus && !divides => gpu, mpi.gpu, pcie.gpu_slots: "no GPU is used";
+        if result.algorithms.is_empty() && result.jobs.iter().all(|job| job.algorithms.is_empty())
+            => collectives: "no collective runs";
+        if !usage.any(&[Offload]) => offload: "no collective runs in the switches";
+    }
 }
 
 fn of_network(Platform { machine, host, .. }: &Platform, usage: Usage, found: &mut Findings) {
-    let mut add = |are_unused, keys, reason| found.add(are_unused, "machine", keys, reason);
-    let is_remote = usage.any(&[Remote]);
-    let keys = "routing link host_link switch packet nic loggp.L loggp.g loggp.G pcie.latency pcie.nic_slots noise.latency";
-    add(!is_remote, keys, "nothing crosses the network");
-    let no_cable = !usage.any(&[Cable]);
-    add(
-        no_cable && machine.host_link.bandwidth.is_some(),
-        "link.bandwidth",
-        "nothing crosses a cable between switches",
-    );
-    add(
-        no_cable && machine.host_link.latency.is_some(),
-        "link.latency",
-        "nothing crosses a cable between switches",
-    );
-    let has_bytes = usage.any(&[RemoteData]) || is_remote && machine.packet.header.0 > 0;
-    let rates = "link.bandwidth host_link.bandwidth packet.payload loggp.G nic.engine_rate nic.bandwidth \
-        nic.duplex_bandwidth nic.total_bandwidth";
-    add(!has_bytes, rates, "no data crosses the network");
-    add(
-        !usage.any(&[RemoteData]),
-        "nic.stripe_above mpi.inline_limit mpi.copy_limit",
-        "no data crosses the network",
-    );
-    add(!usage.any(&[RemoteData]), "offload.rate", "no data crosses the network");
-    add(!usage.any(&[Dma]), "nic.dma_latency nic.dma_chunk nic.dma_rate", "no message goes by DMA");
-    add(!usage.paid(Cause::Pio), "nic.pio_rate", "no data goes by programmed I/O");
-
+    const NO_MESSAGE: &str = "nothing crosses the network";
+    const NO_CABLE: &str = "nothing crosses a cable between switches";
+    const NO_DATA: &str = "no data crosses the network";
+    let [is_remote, has_data, on_cables] = [Remote, RemoteData, Cable].map(|feature| usage.any(&[feature]));
+    let has_bytes = has_data || is_remote && machine.packet.header.0 > 0;
     let reads_gpus = usage.any(&[GpuDirect]) || usage.any(&[GpuPeer]) && host.gpu.peer.bandwidth.is_none();
-    let copies = usage.any(&[PinnedToGpu, PinnedToHost, PageableToGpu, PageableToHost]);
-    let on_pcie = has_bytes || reads_gpus || copies && host.gpu.host_bandwidth.is_none();
-    add(
-        !on_pcie,
-        "pcie.generation pcie.lanes pcie.bandwidth pcie.payload pcie.header pcie.switches",
-        "no data crosses PCIe",
-    );
-    let keys = "pcie.roots pcie.root_bandwidth pcie.peer_read_rate pcie.far_read_rate";
-    add(!reads_gpus, keys, "no NIC or GPU reads a GPU's memory over PCIe");
+    let on_pcie = has_bytes || reads_gpus || usage.any(COPIES) && host.gpu.host_bandwidth.is_none();
+    // The keys of `loggp` are the model's letters, not the names of its fields.
+    found.add(!is_remote, &["machine.loggp.L", "machine.loggp.g", "machine.loggp.G"], NO_MESSAGE);
+    found.add(!has_bytes, &["machine.loggp.G"], NO_DATA);
+    found.add(!has_data, &[key!(offload?.rate)], NO_DATA);
+    machine_rules! { found;
+        if !is_remote => routing, link, host_link, switch, packet, nic, pcie.latency, pcie.nic_slots,
+            noise.latency: NO_MESSAGE;
+        if !on_cables && machine.host_link.bandwidth.is_some() => link.bandwidth: NO_CABLE;
+        if !on_cables && machine.host_link.latency.is_some() => link.latency: NO_CABLE;
+        if !has_bytes => link.bandwidth, host_link.bandwidth, packet.payload, nic.engine_rate, nic.bandwidth,
+            nic.duplex_bandwidth, nic.total_bandwidth: NO_DATA;
+        if !has_data => nic.stripe_above, mpi.inline_limit, mpi.copy_limit: NO_DATA;
+        if !usage.any(&[Dma]) => nic.dma_latency, nic.dma_chunk, nic.dma_rate: "no message goes by DMA";
+        if !usage.paid(Cause::Pio) => nic.pio_rate: "no data goes by programmed I/O";
+        if !on_pcie => pcie.generation, pcie.lanes, pcie.bandwidth, pcie.payload, pcie.header, pcie.switches:
+            "no data crosses PCIe";
+        if !reads_gpus => pcie.roots, pcie.root_bandwidth, pcie.peer_read_rate, pcie.far_read_rate:
+            "no NIC or GPU reads a GPU's memory over PCIe";
+    }
 }
 
 fn of_library(host: &Host, usage: Usage, found: &mut Findings) {
@@ -161,60 +146,54 @@ fn of_library(host: &Host, usage: Usage, found: &mut Findings) {
         (Cause::Launch, "no kernel is launched"),
         (Cause::GpuReduction, "no GPU reduces"),
     ] {
-        found.add(!usage.paid(cause), "", cause.key(), reason);
+        found.add(!usage.paid(cause), &[cause.key()], reason);
     }
-    let mut add = |are_unused, keys, reason| found.add(are_unused, "machine", keys, reason);
-    add(!usage.paid(Cause::SendOverhead), "loggp.o", "no message is sent");
-    add(!usage.paid(Cause::Registration), "mpi.registration", "no rendezvous goes between nodes");
+    found.add(!usage.paid(Cause::SendOverhead), &["machine.loggp.o"], "no message is sent");
     let in_switches = usage.any(&[Offload]) && usage.any(&[LocalData]);
-    add(!usage.paid(Cause::Reduction) && !in_switches, "node.reduce_rate", "no CPU reduces");
-    let computes = usage.paid(Cause::Compute) || usage.paid(Cause::Sleep);
-    add(!computes, "mpi.progress", "no rank computes on its CPU");
-
-    let local_data = usage.any(&[LocalData, GpuLocal]);
-    let follows = local_data && host.node.shared_memory.eager_limit.is_none();
-    add(!usage.any(&[RemoteData]) && !follows, "mpi.eager_limit", "no data crosses the network");
-    let mut add =
-        |are_unused, keys, reason| found.add(are_unused, "machine.node.shared_memory", keys, reason);
-    add(!usage.any(&[Local, GpuLocal]), "", "no message stays inside a node");
-    add(!local_data, "eager_limit", "no data stays inside a node");
-    add(!usage.any(&[LocalData]), "rate bandwidth", "no data goes through shared memory");
-    add(!usage.any(&[Local]), "latency", "no message goes through shared memory");
+    let has_local_data = usage.any(&[LocalData, GpuLocal]);
+    // Without a limit of its own, shared memory takes the network's.
+    let is_limit_shared = has_local_data && host.node.shared_memory.eager_limit.is_none();
+    machine_rules! { found;
+        if !usage.paid(Cause::Registration) => mpi.registration: "no rendezvous goes between nodes";
+        if !usage.paid(Cause::Reduction) && !in_switches => node.reduce_rate: "no CPU reduces";
+        if !usage.paid(Cause::Compute) && !usage.paid(Cause::Sleep) => mpi.progress:
+            "no rank computes on its CPU";
+        if !usage.any(&[RemoteData]) && !is_limit_shared => mpi.eager_limit: "no data crosses the network";
+        if !usage.any(&[Local, GpuLocal]) => node.shared_memory: "no message stays inside a node";
+        if !has_local_data => node.shared_memory.eager_limit: "no data stays inside a node";
+        if !usage.any(&[LocalData]) => node.shared_memory.rate, node.shared_memory.bandwidth:
+            "no data goes through shared memory";
+        if !usage.any(&[Local]) => node.shared_memory.latency: "no message goes through shared memory";
+    }
 }
 
-fn of_gpus(host: &Host, usage: Usage, found: &mut Findings) {
-    for (section, copy, pinned, pageable) in [
-        ("machine.gpu.to_gpu", &host.gpu.to_gpu, PinnedToGpu, PageableToGpu),
-        ("machine.gpu.to_host", &host.gpu.to_host, PinnedToHost, PageableToHost),
-    ] {
-        found.add(!usage.any(&[pinned, pageable]), section, "", "nothing is copied that way");
-        let keys = "pageable_latency pageable_rate pageable_chunk";
-        found.add(!usage.any(&[pageable]), section, keys, "no pageable memory is copied");
-        let has_own = !usage.any(&[pinned]) && copy.pageable_latency.is_some();
-        found.add(has_own, section, "latency", "no pinned memory is copied");
+fn of_gpus(Host { gpu, .. }: &Host, usage: Usage, found: &mut Findings) {
+    const NO_PAGEABLE: &str = "no pageable memory is copied";
+    const NO_PINNED: &str = "no pinned memory is copied";
+    let copies = usage.any(COPIES) || usage.any(&[GpuPeer]);
+    machine_rules! { found;
+        if !usage.any(&[PinnedToGpu, PageableToGpu]) => gpu.to_gpu: "nothing is copied that way";
+        if !usage.any(&[PinnedToHost, PageableToHost]) => gpu.to_host: "nothing is copied that way";
+        if !usage.any(&[PageableToGpu])
+            => gpu.to_gpu.pageable_latency, gpu.to_gpu.pageable_rate, gpu.to_gpu.pageable_chunk: NO_PAGEABLE;
+        if !usage.any(&[PageableToHost])
+            => gpu.to_host.pageable_latency, gpu.to_host.pageable_rate, gpu.to_host.pageable_chunk: NO_PAGEABLE;
+        if !usage.any(&[PinnedToGpu]) && gpu.to_gpu.pageable_latency.is_some() => gpu.to_gpu.latency: NO_PINNED;
+        if !usage.any(&[PinnedToHost]) && gpu.to_host.pageable_latency.is_some()
+            => gpu.to_host.latency: NO_PINNED;
+
+        if !copies => gpu.copy_engines: "no GPU makes a copy";
+        if !copies && !usage.any(&[GpuDirect]) => gpu.host_bandwidth: "no data leaves a GPU";
+        if !usage.any(&[GpuPeer]) => gpu.peer: "nothing is copied from GPU to GPU";
+        if !usage.any(&[GpuShared]) && !usage.paid(Cause::GpuCopy) => gpu.copy_rate:
+            "no GPU copies its own memory";
+        if !usage.any(&[GpuRemote, GpuLocal]) => mpi.gpu.transfer, mpi.gpu.mapped_limit, mpi.gpu.overhead:
+            "no message has a GPU buffer";
+        if !usage.any(&[GpuRemote]) => mpi.gpu.direct_limit: "no message between nodes has a GPU buffer";
+        if !usage.any(&[GpuLocal]) => mpi.gpu.peer_copies: "no message inside a node has a GPU buffer";
+        if !usage.any(&[GpuPipelined]) => mpi.gpu.chunk: "no message is pipelined";
+        if !usage.any(&[GpuCollective])
+            => mpi.gpu.reduce_on, mpi.gpu.stage_collectives, mpi.gpu.collective_overhead:
+            "no collective has a GPU buffer";
     }
-    let mut add = |are_unused, keys, reason| found.add(are_unused, "machine", keys, reason);
-    let copies = usage.any(&[PinnedToGpu, PinnedToHost, PageableToGpu, PageableToHost]);
-    let is_peer = usage.any(&[GpuPeer]);
-    add(!copies && !is_peer, "gpu.copy_engines", "no GPU makes a copy");
-    add(!copies && !is_peer && !usage.any(&[GpuDirect]), "gpu.host_bandwidth", "no data leaves a GPU");
-    add(!is_peer, "gpu.peer", "nothing is copied from GPU to GPU");
-    add(
-        !usage.any(&[GpuShared]) && !usage.paid(Cause::GpuCopy),
-        "gpu.copy_rate",
-        "no GPU copies its own memory",
-    );
-    add(
-        !usage.any(&[GpuRemote, GpuLocal]),
-        "mpi.gpu.transfer mpi.gpu.mapped_limit mpi.gpu.overhead",
-        "no message has a GPU buffer",
-    );
-    add(!usage.any(&[GpuRemote]), "mpi.gpu.direct_limit", "no message between nodes has a GPU buffer");
-    add(!usage.any(&[GpuLocal]), "mpi.gpu.peer_copies", "no message inside a node has a GPU buffer");
-    add(!usage.any(&[GpuPipelined]), "mpi.gpu.chunk", "no message is pipelined");
-    add(
-        !usage.any(&[GpuCollective]),
-        "mpi.gpu.reduce_on mpi.gpu.stage_collectives mpi.gpu.collective_overhead",
-        "no collective has a GPU buffer",
-    );
 }

@@ -22,7 +22,7 @@ fn remains(set: &Value, found: &Value) -> bool {
 
 /// Those of a point's `changes` that a later one, or an override of `draft`, has replaced in `merged`.
 pub(super) fn keys(
-    changes: &[(String, Value, String)],
+    changes: &[(String, Value, crate::Place)],
     draft: &ScenarioBuilder,
     merged: &Merged,
 ) -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hopsim_sim::{Error, Result, unknown_name};
+use hopsim_sim::{Error, Place, Result, unknown_name};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -34,7 +34,7 @@ pub struct Choice {
     /// The keys that it sets.
     pub(super) set: Vec<(String, Value)>,
     /// Where it was written.
-    pub(super) origin: String,
+    pub(super) origin: Place,
 }
 
 impl Axis {
@@ -118,8 +118,8 @@ impl Section {
 
 impl Reader<'_> {
     /// The file and line, or the flag, of what stands at `path` in the section.
-    fn origin(&self, path: &[&str]) -> String {
-        self.merged.place_of(&[&["sweep"], path].concat()).unwrap_or_default()
+    fn origin(&self, path: &[&str]) -> Place {
+        self.merged.place_of(&[&["sweep"], path].concat()).unwrap_or("".into())
     }
 
     fn refuse(&self, path: &[&str], problem: impl Into<String>) -> Error {

@@ -1,8 +1,9 @@
 //! Scenario files as people write them, and what a wrong one is told.
 
-use hopsim_scenario::{ErrorKind, Scenario, ScenarioBuilder};
+use hopsim_scenario::{ErrorKind, Place, Placement, Platform, Scenario, ScenarioBuilder};
 use hopsim_sim::{Rate, Size, Time};
 use hopsim_topologies::Topology;
+use serde_json::json;
 
 const CLEAN: &str = "machine:
   topology: {star: {nodes: 4}}
@@ -135,11 +136,13 @@ fn an_anchor_that_is_given_twice_is_refused_but_text_is_no_anchor() {
 #[test]
 fn a_base_is_overridden_key_by_key_and_another_topology_drops_its_routing() {
     let text = "machine: {base: angara-desmos, link: {latency: 1us}}";
-    let mut draft = ScenarioBuilder::parse(text, "s.yaml".as_ref()).unwrap();
-    let machine = draft.assign("machine.topology.torus.dims=[4, 4]").unwrap().scenario().unwrap().machine;
+    let mut builder = ScenarioBuilder::parse(text, "s.yaml".as_ref()).unwrap();
+    let machine =
+        builder.assign("machine.topology.torus.dims=[4, 4]", "test").unwrap().scenario().unwrap().machine;
     assert_eq!((machine.link.bandwidth, machine.link.latency), (Some(Rate(7.5e9)), Some(Time(1_000_000))));
     assert!(machine.routing.is_some());
-    let machine = draft.assign("machine.topology.star.nodes=4").unwrap().scenario().unwrap().machine;
+    let machine =
+        builder.assign("machine.topology.star.nodes=4", "test").unwrap().scenario().unwrap().machine;
     assert!(matches!(machine.topology, Some(Topology::Star(_))) && machine.routing.is_none());
     assert_eq!(machine.packet.payload, Size(256));
 }
@@ -157,4 +160,112 @@ fn machine_files_are_found_beside_the_file_that_names_them() {
     assert!(error().contains("b.yaml:2: machine.link.latency"), "{}", error());
     write("machines/b.yaml", "base: a.yaml");
     assert!(error().contains("in a circle"), "{}", error());
+}
+
+#[test]
+fn values_are_those_that_libyaml_gives() {
+    let scalars = "~ null Null nULL true TRUE yes on 0 -0 +1 007 0x1F -0x1f 0o17 0b11 1_000 1. .5 1e3 1e999 -1.5E-3 \
+                   inf nan 1:30 2001-01-01 18446744073709551615 '1' \"true\" '' \"\\u00e9\\t\" a#b";
+    let tagged =
+        ["!!str 5", "!!int '5'", "!!float 1", "!!bool \"true\"", "!!null ~", "!!binary aGk=", "!!str"];
+    let layouts = [
+        "[4, 4]# no space\n",
+        "'a'# no space\n",
+        "\n  - {a: 1,\n\tb: [\n\t\t2]}\n",
+        "[1,\n2\n]\n",
+        "|\n  &a &a\n  ' [\n",
+        ">\n  no line break at the end",
+        "\t!!map {1: a, ~: b, 'c d': [e: f], ? g : h}",
+        "\n  a: 1 # a comment\u{2028}  b: 2\r  c: 3\r\n...\n",
+        "\n  a: &a {x: 1, y: &y k}\n  b: &b {<<: *a, y: 2, z: 3}\n  c: {x: 0, <<: [*b, *a], *y : *a}",
+    ];
+    let brackets = format!("|\n  {}", "[".repeat(100));
+    for text in scalars.split(' ').chain(tagged).chain(layouts).chain([&*brackets]) {
+        let text = format!("sweep: {text}");
+        let mut expected: serde_yaml::Value = serde_yaml::from_str(&text).unwrap();
+        // It applies one level of merges at a time.
+        (0..2).for_each(|_| expected.apply_merge().unwrap());
+        let expected = match text.contains("!!map") {
+            true => json!({"1": "a", "~": "b", "c d": [{"e": "f"}], "g": "h"}),
+            false => json!(expected["sweep"]),
+        };
+        let merged = ScenarioBuilder::parse(&text, "s.yaml".as_ref()).unwrap().merge().unwrap();
+        assert_eq!(merged.value["sweep"], expected, "{text}");
+    }
+}
+
+#[test]
+fn yaml_that_no_scenario_needs_is_refused_with_its_line() {
+    for (text, words) in [
+        ("ranks: !big 4", "a `!` tag is not allowed"),
+        ("ranks: ! 4", "a `!` tag is not allowed"),
+        ("ranks: !!int four", "`four` is no int"),
+        ("rate_tolerance: .inf", "must be finite"),
+        ("[a]: b", "cannot be a key"),
+        ("limits: {<<: 4}", "`<<` merges maps only"),
+        ("jobs: &a [*a]", "more than 64 deep"),
+        ("jobs: *missing", "invalid YAML"),
+        ("--- {ranks: 2}", "a second document"),
+    ] {
+        let message = refusal(&format!("seed: 1\n{text}"));
+        assert!(message.starts_with("s.yaml:2: ") && message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn a_json_value_reads_like_its_file() {
+    let keys: serde_json::Value = serde_yaml::from_str(CLEAN).unwrap();
+    let scenario = |keys| ScenarioBuilder::from_value(&keys, "data".as_ref())?.scenario();
+    assert_eq!(scenario(keys).unwrap(), read(CLEAN.as_bytes()));
+    let placed = scenario(json!({"version": 1, "placement": {"hostfile": "hosts"}, "ranks": null})).unwrap();
+    assert_eq!(placed.placement, Placement::Hostfile("data/hosts".into()));
+    assert!(
+        scenario(json!({"ranks": -1})).unwrap_err().to_string().starts_with("the scenario: ranks: found")
+    );
+    assert!(scenario(json!([])).is_err());
+}
+
+#[test]
+fn every_kind_of_file_may_state_its_version_and_a_later_one_is_refused_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let files = [
+        ("s.yaml", "workload: {benchmark: {name: pingpong}}\nVERSION\nmachine: other.yaml"),
+        ("other.yaml", "machine:\n VERSION\n base: machine.yaml\nversion: 1"),
+        ("machine.yaml", "base: base.yaml\nVERSION"),
+        ("base.yaml", "base: summit\nVERSION"),
+    ];
+    let open = |odd: &str, version: &str| {
+        for (name, text) in files {
+            let line = if name == odd { version } else { "version: 1" };
+            std::fs::write(path(name), text.replace("VERSION", line)).unwrap();
+        }
+        ScenarioBuilder::open(&path("s.yaml"))?.scenario()
+    };
+    let scenario = open("", "").unwrap();
+    assert_eq!(hopsim_scenario::run(&scenario).unwrap().unused, []);
+    for (name, _) in files {
+        assert_eq!(open(name, "").unwrap(), scenario);
+        let indent = if name == "other.yaml" { " " } else { "" };
+        for (version, words) in [("2", "upgrade hopsim"), ("0", "`0`"), ("'1'", "`\"1\"`"), ("1.1", "`1.1`")]
+        {
+            let error = open(name, &format!("version: {version}\n{indent}future:")).unwrap_err();
+            assert_eq!(error.place(), Some(&Place::Line(path(name), 2)));
+            assert!(error.message().contains(words) && error.message().ends_with("`version: 1`"), "{error}");
+        }
+    }
+    let error = ScenarioBuilder::default().set("version", 2, "an override").scenario().unwrap_err();
+    assert!(error.to_string().starts_with("an override: version: 2 is newer"), "{error}");
+}
+
+#[test]
+fn unused_node_names_are_mentioned_once() {
+    let scenario = read(format!("{CLEAN}node_names: n[1-4]").as_bytes());
+    let result = hopsim_scenario::run(&scenario).unwrap();
+    assert_eq!(
+        (result.unused, result.notes),
+        (vec![("node_names", "no placement names hosts").into()], vec![])
+    );
+    let remarks = scenario.remarks([&Platform::new(&scenario, None).unwrap()], &[]);
+    assert_eq!(remarks.concat().matches("node_names").count(), 1);
 }

@@ -7,7 +7,9 @@ use crate::support::*;
 #[test]
 fn every_value_says_whether_it_is_published_fitted_or_assumed() {
     for name in presets::names() {
-        for line in presets::text(name).unwrap().lines().filter(|line| !line.starts_with("description")) {
+        let (_, keys) =
+            presets::text(name).unwrap().split_once("\nversion: 1\n").expect("it states its version");
+        for line in keys.lines().filter(|line| !line.starts_with("description")) {
             let (setting, comment) = line.split_once('#').unwrap_or((line, ""));
             let has_value = !setting.trim().is_empty() && !setting.trim().ends_with(':');
             let marked =

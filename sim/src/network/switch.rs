@@ -40,15 +40,15 @@ impl Default for Switch {
 
 impl Switch {
     /// The keys that are set here and that only the packet model heeds.
-    pub fn packet_only_keys(&self) -> Vec<&'static str> {
-        let keys = [
-            ("machine.switch.switching", self.switching == Switching::Wormhole),
+    /// Each comes with whether it differs from its default.
+    pub fn packet_only_keys(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        let wormhole = (self.switching == Switching::Wormhole).then_some(("machine.switch.switching", true));
+        wormhole.into_iter().chain([
             ("machine.switch.virtual_channels", self.virtual_channels.is_some()),
             ("machine.switch.buffer", self.buffer != Size::UNLIMITED),
             ("machine.switch.flit", self.flit.is_some()),
             ("machine.switch.central_queue", self.central_queue.0 > 0),
-        ];
-        keys.into_iter().filter_map(|(key, set)| set.then_some(key)).collect()
+        ])
     }
 }
 

@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::routes::{Routes, TooLarge};
 use crate::graph::Graph;
-use crate::{BuiltTopology, Failures, TopologySpec, survey};
+use crate::{BuiltTopology, Failures, TopologySpec, build_for_analysis};
 
 /// The most steps of routes that one check follows.
 const MAX_STEPS: i64 = 20_000_000;
@@ -48,7 +48,7 @@ pub fn check_deadlock(
             Failures { random_links: if wired.dead.is_empty() { 0 } else { 3 }, ..Failures::default() };
         let design = TopologySpec { topology: &topology, failures: &failures, nics: 1, ..*design };
         // A tiny stand-in may lack cables to fail, or the turns that its routing needs.
-        if let Ok(small) = survey(&design) {
+        if let Ok(small) = build_for_analysis(&design) {
             let damage = if wired.dead.is_empty() { "" } else { " and 3 dead cables" };
             let verdict = check_deadlock(&design, &small, virtual_channels)?;
             let own = format!("a {} with the same routing{damage}", small.description);

@@ -6,7 +6,7 @@
 use hopsim_sim::{Rate, Result, Time};
 
 use super::columns::{self, DecimalMarks, Header, are_headings, decimals, is_one_of};
-use super::{Draft, HostList, MAX_CABLES, Names, Source, Tally};
+use super::{Draft, HostList, HostListParser, MAX_CABLES, Names, TextFile};
 use crate::LinkChange;
 
 const FORM: &str = "write a cable as `A B [bandwidth] [latency]`, and start a comment with #";
@@ -57,8 +57,8 @@ enum Statement {
 /// What the lines so far add up to.
 #[derive(Default)]
 struct Totals {
-    hosts: Tally,
-    ends: [Tally; 2],
+    hosts: HostListParser,
+    ends: [HostListParser; 2],
     cables: u64,
 }
 
@@ -89,7 +89,7 @@ impl Totals {
 }
 
 /// What each line says, with its number. Lines that are taken for a title are noted.
-fn statements(source: &Source, notes: &mut Vec<String>) -> Result<Vec<(u64, Statement)>> {
+fn statements(source: &TextFile, notes: &mut Vec<String>) -> Result<Vec<(u64, Statement)>> {
     let header =
         source.statements().take(TOP_LINES).find_map(|(line, text)| Some((line, Header::parse(text)?)));
     let (mut totals, mut statements) = (Totals::default(), Vec::new());
@@ -116,7 +116,7 @@ fn statements(source: &Source, notes: &mut Vec<String>) -> Result<Vec<(u64, Stat
     marks.ambiguity(has_semicolons).map_or(Ok(statements), |(line, problem)| Err(source.error(line, problem)))
 }
 
-pub(super) fn read(source: &Source) -> Result<Draft> {
+pub(super) fn read(source: &TextFile) -> Result<Draft> {
     let mut draft = Draft { format: "an edge list", ..Draft::default() };
     let (mut names, mut declared, mut edges) = (Names::default(), Vec::new(), Vec::new());
     for (line, statement) in statements(source, &mut draft.notes)? {

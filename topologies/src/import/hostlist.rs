@@ -5,7 +5,7 @@
 use hopsim_sim::unknown_name;
 
 const MAX_NAME_BYTES: u64 = 255;
-/// The most names in all the lists of a [`Tally`], and the most bytes in those names.
+/// The most names in all the lists of a [`HostListParser`], and the most bytes in those names.
 const MAX_NAMES: u64 = 1 << 22;
 const MAX_BYTES: u64 = 64 << 20;
 /// How many names an error lists.
@@ -94,12 +94,12 @@ impl HostList {
 
 /// What several lists add up to.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct HostListParser {
     names: u64,
     bytes: u64,
 }
 
-impl Tally {
+impl HostListParser {
     /// Checks one more list. The error gives the problem and the remedy.
     pub fn admit(&mut self, list: &str) -> Result<HostList, String> {
         let before = self.names;

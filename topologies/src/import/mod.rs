@@ -21,9 +21,9 @@ use crate::choice::{GENERAL, names};
 use crate::graph::Graph;
 use crate::tables::Tables;
 use crate::{BuiltTopology, LinkChange, RoutingOptions, TopologySpec};
-pub use hostlist::{HostList, Tally, unknown_among};
+pub use hostlist::{HostList, HostListParser, unknown_among};
 pub use slurm::conf::included_files;
-pub use source::Source;
+pub use source::TextFile;
 
 /// The most cables that ranges or a taper may make.
 const MAX_CABLES: usize = 1 << 22;
@@ -95,7 +95,7 @@ impl FabricFile {
         to_simulate: bool,
     ) -> Result<BuiltTopology> {
         let (_, up_down_class) = options.plain("fabric file", &GENERAL)?;
-        let source = Source::read(&self.path, "machine.topology.file.path")?;
+        let source = TextFile::read(&self.path, "machine.topology.file.path")?;
         let any_line = |test: fn(&str) -> bool| source.lines().any(|(_, line)| test(line));
         let is_yaml = any_line(slurm::yaml::starts_topology);
         let is_slurm = is_yaml || any_line(slurm::conf::is_statement);

@@ -18,14 +18,14 @@ pub(super) const LONG_LINE: &str = "the line is over 4 MiB, the limit; use range
 const QUOTED: usize = 300;
 
 /// A file's text.
-pub struct Source<'a> {
+pub struct TextFile<'a> {
     pub(super) path: &'a Path,
     pub(super) text: String,
 }
 
-impl Source<'_> {
+impl TextFile<'_> {
     /// Reads the file that the scenario names under `key`.
-    pub fn read<'a>(path: &'a Path, key: &str) -> Result<Source<'a>> {
+    pub fn read<'a>(path: &'a Path, key: &str) -> Result<TextFile<'a>> {
         let text = read_text(path, MAX_FILE_MIB, "check that it is the right one").map_err(|error| {
             // A wrong path is mended in the scenario, so the error points there.
             match std::error::Error::source(&error) {
@@ -37,15 +37,15 @@ impl Source<'_> {
             return Err(Error::file(path, "this is not plain text; unpack it, or save it as UTF-8"));
         }
         check_lines(path, &text, MAX_LINES, MAX_LINE_MIB, "use ranges such as node[01-16]")?;
-        Ok(Source { path, text })
+        Ok(TextFile { path, text })
     }
 
     /// The start of any file that can be read.
-    pub(super) fn head(path: &Path) -> Option<Source<'_>> {
+    pub(super) fn head(path: &Path) -> Option<TextFile<'_>> {
         let mut bytes = Vec::new();
         open_text(path).ok()?.take(HEAD_BYTES).read_to_end(&mut bytes).ok()?;
         // The cut may fall inside a character.
-        Some(Source { path, text: String::from_utf8_lossy(&bytes).into() })
+        Some(TextFile { path, text: String::from_utf8_lossy(&bytes).into() })
     }
 
     /// The trimmed lines that are neither empty nor comments, with their numbers.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hopsim_topologies::{Tally, figures, survey};
+use hopsim_topologies::{HostListParser, build_for_analysis, figures};
 use tempfile::NamedTempFile;
 
 use super::*;
@@ -83,7 +83,7 @@ fn slurm_needs_a_speed_and_takes_a_taper() {
     assert!(plain.wired().notes.iter().any(|note| note.contains("for up to 4 nodes")));
     let unstated = TopologySpec { link_stated: false, ..plain.design() };
     assert!(build(&unstated).err().unwrap().to_string().contains("give `machine.link.bandwidth`"));
-    assert!(survey(&unstated).is_ok());
+    assert!(build_for_analysis(&unstated).is_ok());
     for (taper, cables) in [(1, 8), (2, 4)] {
         let tapered = machine(json!({"file": {"path": conf.path(), "taper": taper}}));
         assert_eq!(tapered.wired().cables, cables);
@@ -245,11 +245,11 @@ fn an_edge_list_is_read_as_a_spreadsheet_saves_it() {
 
 #[test]
 fn host_lists_expand_as_in_slurm() {
-    let mut tally = Tally::default();
+    let mut tally = HostListParser::default();
     let list = tally.admit("r[1-2]n[09-10,3]x,login").unwrap();
     assert_eq!(Vec::from_iter(list.names()).join(" "), "r1n09x r1n10x r1n3x r2n09x r2n10x r2n3x login");
     assert_eq!((list.count, tally.admit("n[8-4194304]").unwrap().count), (7, (1 << 22) - 7));
-    assert!(tally.admit("m").is_err() && Tally::default().admit("n[1-3").is_err());
+    assert!(tally.admit("m").is_err() && HostListParser::default().admit("n[1-3").is_err());
 }
 
 #[test]
@@ -275,7 +275,7 @@ fn sample_fabrics_give_their_counts() {
     let table = std::fs::read_to_string(folder.join("COUNTS.tsv")).unwrap();
     for row in table.lines().skip(1).map(|row| row.split('\t').collect::<Vec<_>>()) {
         let machine = from_path(&folder.join(row[0]));
-        let wired = survey(&machine.design()).unwrap();
+        let wired = build_for_analysis(&machine.design()).unwrap();
         let aggregation = wired.notes.iter().find(|note| note.starts_with("aggregation nodes"));
         let left_out: u64 = aggregation.map_or(0, |note| note.rsplit(' ').next().unwrap().parse().unwrap());
         let [hosts, nics, switches, cables] = counts(&wired);

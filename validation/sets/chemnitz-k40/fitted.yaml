@@ -5,6 +5,7 @@
 # No row shows these costs, so they are left out:
 #   node.copy_rate, node.reduce_rate, node.shared_memory
 #   mpi.step_overhead, gpu.peer
+version: 1
 description: "Two nodes at Chemnitz, each with a Tesla K40c and a dual-port FDR adapter"
 topology:
   star: {nodes: 2}               # assumed

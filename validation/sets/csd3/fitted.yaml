@@ -5,6 +5,7 @@
 # No row shows these costs, so they are left out:
 #   node.copy_rate, node.reduce_rate, node.shared_memory
 #   mpi.step_overhead
+version: 1
 description: "Two nodes in one rack of CSD3 at Cambridge, on InfiniBand"
 topology:
   star: {nodes: 2}               # assumed: one rack, one switch

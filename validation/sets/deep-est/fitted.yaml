@@ -5,6 +5,7 @@
 # No row shows these costs, so they are left out:
 #   node.copy_rate, node.reduce_rate, node.shared_memory
 #   mpi.step_overhead
+version: 1
 description: "The cluster module of DEEP-EST at Jülich, 50 nodes on EDR InfiniBand"
 topology:
   fat_tree: {radix: 36, nodes: 50} # assumed: described as a non-blocking tree; EDR switches have 36 ports

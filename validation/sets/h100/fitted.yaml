@@ -5,6 +5,7 @@
 # No row shows these costs, so they are left out:
 #   nic.latency, node.copy_rate, node.reduce_rate
 #   node.shared_memory, mpi.step_overhead, gpu.peer
+version: 1
 description: "A virtual machine with one H100 on PCIe 5.0 x16"
 topology:
   star: {nodes: 1}               # assumed: no row uses a network

@@ -2,6 +2,7 @@
 # Fitted to 184 rows, with a median error of 2.0% and a 90th percentile of 18.8%.
 # A value that is not determined on its own gives the right times together with the others,
 # but is no basis for a what-if question about that key.
+version: 1
 description: "Summit at ORNL, 4,608 nodes with six V100 GPUs each on a dual-rail EDR fat-tree"
 topology:
   fat_tree: {down: [18, 16, 16], up: [1, 18, 16], rails: 2} # assumed: non-blocking, 18 nodes on a leaf

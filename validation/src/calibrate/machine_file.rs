@@ -92,6 +92,7 @@ pub fn write(calibration: &Calibration, start: &str) -> String {
         text += "# No row shows these costs, so they are left out:\n";
         text.extend(unseen.chunks(3).map(|keys| format!("#   {}\n", keys.join(", "))));
     }
+    text += &format!("version: {}\n", hopsim_scenario::FILE_VERSION);
     let mut writer = Writer { text, given: comments(start), fitted: values };
     for (key, value) in machine.as_object().into_iter().flatten() {
         writer.entry(0, key, value, "given");

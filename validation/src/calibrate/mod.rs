@@ -138,7 +138,8 @@ pub fn calibrate(
                 unknown_name("fitted key", pinned_key(pin), fittable_keys().iter().map(String::as_str));
             return Err(Error::input(problem).at("`pin=`"));
         } else if pin.contains('=') {
-            start.assign(&format!("machine.{}", pin.trim_start_matches("machine.")))?;
+            start
+                .assign(&format!("machine.{}", pin.trim_start_matches("machine.")), format!("`pin={pin}`"))?;
         }
     }
     let start = start.merge()?;

@@ -20,13 +20,14 @@ fn settings(section: &Value) -> Vec<String> {
     forced.map(|(kind, _)| format!("force.{kind}")).chain(hardware).chain(rules).collect()
 }
 
-/// A setting's place in the usual order.
+/// A setting's place in the usual order; `None`, which sorts first, for a `force`.
 fn usual_place(setting: &str) -> Option<usize> {
     [HARDWARE, RULES].iter().position(|known| *known == setting)
 }
 
-/// Prepares the section `under` for the section `layer` that is about to be merged into it.
-pub(super) fn make_way(under: &mut Value, layer: &Value) {
+/// Prepares the section `under` for the section `layer` that is about to be merged into it: removes the settings
+/// that can no longer apply, and lists in `tried_last` those that now come after the layer's.
+pub(super) fn remove_overruled(under: &mut Value, layer: &Value) {
     let (later, has_selector) = (settings(layer), !layer["selector"].is_null());
     if let Some(forced) = under.get_mut("force").and_then(Value::as_object_mut) {
         let is_hardware = |forced: &Value| forced["algorithm"] == Algorithm::Hardware.name();
@@ -51,15 +52,12 @@ pub(super) fn make_way(under: &mut Value, layer: &Value) {
     });
     let tried_last: Vec<_> = out_of_order.collect();
     if let Some(section) = under.as_object_mut() {
-        section.insert(
-            TRIED_LAST.to_owned(),
-            if tried_last.is_empty() { Value::Null } else { json!(tried_last) },
-        );
+        section.insert(TRIED_LAST.to_owned(), json!(Some(tried_last).filter(|list| !list.is_empty())));
     }
 }
 
 /// A benchmark's `algorithm` beats the machine's settings, but the file's must not beat those of an
-/// override. So it becomes the machine's `force`, which then makes way like any other.
+/// override. So it becomes the machine's `force`, which the override then beats like any other.
 pub(super) fn demote_benchmark(scenario: &mut Value, layer: &Value) {
     let (benchmark, asked) = (&scenario["workload"]["benchmark"], &layer["workload"]["benchmark"]);
     let Ok(Name::Collective(kind)) = Name::deserialize(&benchmark["name"]) else { return };
@@ -77,10 +75,8 @@ pub(super) fn demote_benchmark(scenario: &mut Value, layer: &Value) {
     for (key, moves) in [("algorithm", moves_algorithm), ("segment", moves_segment)] {
         if moves && !scenario["workload"]["benchmark"][key].is_null() {
             let value = scenario["workload"]["benchmark"][key].take();
-            super::overlay(
-                scenario,
-                json!({"machine": {"collectives": {"force": {kind.name(): {key: value}}}}}),
-            );
+            let force = json!({kind.name(): {key: value}});
+            super::overlay(scenario, json!({"machine": {"collectives": {"force": force}}}));
         }
     }
 }

@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::{alternative, drop_nulls};
 
-/// Keys of a topology that mean the same on a network of any size, each with the keys in which the two networks
-/// must be alike: both state them or neither does, and lists have as many dimensions or levels.
-const CARRIED: [(&str, &[&str]); 8] = [
+/// The keys of a topology that mean the same on a network of any size, so that a change to them can be copied to
+/// an allocation. Each comes with the keys in which the two networks must be alike for that: both state them or
+/// neither does, and lists have as many dimensions or levels.
+const COPYABLE: [(&str, &[&str]); 8] = [
     ("doubled", &[]),
     ("one_way", &[]),
     ("rails", &[]),
@@ -20,17 +21,16 @@ const CARRIED: [(&str, &[&str]); 8] = [
 ];
 
 /// Drops the routing and the failures of `machine` if `layer` is about to give it another kind of topology.
-pub(super) fn make_way(machine: &mut Value, layer: &Value) -> Option<String> {
+pub(super) fn remove_overruled(machine: &mut Value, layer: &Value) -> Option<String> {
     let (old, new) = (alternative(&machine["topology"])?.clone(), alternative(layer.get("topology")?));
     let machine = machine.as_object_mut().filter(|_| new != Some(&old))?;
     machine.shift_remove("routing");
     let failures = machine.shift_remove("failures")?;
-    failures
-        .is_object()
-        .then(|| format!("the `failures` of the {old} topology do not apply to its replacement"))
+    let note = format!("the `failures` of the {old} topology do not apply to its replacement");
+    failures.is_object().then_some(note)
 }
 
-fn stated(topology: &Value) -> Value {
+fn without_nulls(topology: &Value) -> Value {
     let mut topology = topology.clone();
     drop_nulls(&mut topology);
     topology
@@ -39,7 +39,7 @@ fn stated(topology: &Value) -> Value {
 /// Makes in each allocation the changes that turned the topology `before` into the machine's. If one of them
 /// has no meaning there, the allocations are dropped, and the note says so.
 pub(super) fn follow_in_allocations(machine: &mut Value, before: &Value) -> Option<String> {
-    let (before, after) = (stated(before), stated(&machine["topology"]));
+    let (before, after) = (without_nulls(before), without_nulls(&machine["topology"]));
     let allocations = machine.get_mut("allocations")?.as_array_mut().filter(|all| !all.is_empty())?;
     let kind = alternative(&before)?;
     let (old, new) = (&before[kind], &after[kind]);
@@ -48,7 +48,7 @@ pub(super) fn follow_in_allocations(machine: &mut Value, before: &Value) -> Opti
     let shape = |value: &Value| (value.is_null(), value.as_array().map(Vec::len));
     let fits = |allocation: &Value, key: &str| {
         let own = &allocation["topology"][kind];
-        let needs = CARRIED.iter().find(|(carried, _)| *carried == key).map(|(_, needs)| *needs);
+        let needs = COPYABLE.iter().find(|(copyable, _)| *copyable == key).map(|(_, needs)| *needs);
         own.is_object()
             && needs.is_some_and(|needs| needs.iter().all(|key| shape(&own[key]) == shape(&new[key])))
     };
@@ -60,8 +60,7 @@ pub(super) fn follow_in_allocations(machine: &mut Value, before: &Value) -> Opti
         return None;
     }
     machine["allocations"] = Value::Null;
-    Some(
-        "the topology was changed, so the machine's `allocations` are dropped, and every job runs on it"
-            .to_owned(),
-    )
+    let note =
+        "the topology was changed, so the machine's `allocations` are dropped, and every job runs on it";
+    Some(note.to_owned())
 }

@@ -235,6 +235,8 @@ fn each_key_changes_a_result_or_is_listed() {
     collect(&schema, &schema["$defs"], "", &mut keys);
     // These are for people and for sweeps.
     keys.retain(|key, _| !["machine.description", "sweep", "prices"].iter().any(|own| key.starts_with(own)));
+    // The version says how to read a file, and is no setting.
+    keys.retain(|key, _| !["version", "machine.version"].contains(&key.as_str()));
     // Every collective has the same section.
     keys.retain(|key, _| !key.starts_with("machine.collectives.force.") || special.get(key).is_some());
     assert!(keys.len() > 200, "{}", keys.len());

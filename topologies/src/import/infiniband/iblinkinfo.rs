@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::ports::{Address, Cable, End};
 use super::{Dump, Kind, LANE_RATES, rate};
-use crate::import::{Draft, Source};
+use crate::import::{Draft, TextFile};
 
 /// The highest number that a port of an adapter has.
 const MAX_ADAPTER_PORT: u32 = 4;
@@ -72,7 +72,7 @@ fn heading(line: &str) -> Option<(Kind, Option<Address>, &str)> {
     Some((kind, Some(Address::guid(guid)?), description.trim()))
 }
 
-fn lines<'a>(source: &'a Source) -> Result<Vec<Line<'a>>> {
+fn lines<'a>(source: &'a TextFile) -> Result<Vec<Line<'a>>> {
     let (mut lines, mut device) = (Vec::new(), None);
     for (number, text) in source.lines() {
         let damaged = || source.error(number, "the line is damaged or cut short; run iblinkinfo again");
@@ -108,7 +108,7 @@ fn lines<'a>(source: &'a Source) -> Result<Vec<Line<'a>>> {
     Ok(lines)
 }
 
-pub fn read(source: &Source) -> Result<Draft> {
+pub fn read(source: &TextFile) -> Result<Draft> {
     let lines = lines(source)?;
     let by_guid = lines.iter().all(|line| line.own.kind.is_none());
     // The devices that have lines of their own. In the line form, only a switch has several ports with one GUID.

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use hopsim_sim::{Error, Rate, Result};
 use rustc_hash::FxHashMap;
 
-use super::{Draft, Names, Source};
+use super::{Draft, Names, TextFile};
 use crate::LinkChange;
 
 /// Each speed's name, and the Gbit/s of one lane: on the wire, and of data after line coding.
@@ -85,7 +85,7 @@ pub(super) fn starts_record(line: &str) -> bool {
 
 /// Reads records such as `Switch 36 "id" # "description"`, each followed by lines such as
 /// `[1] "peer"[7] # "description" lid 4 4xEDR`.
-pub(super) fn read_records(source: &Source) -> Result<Draft> {
+pub(super) fn read_records(source: &TextFile) -> Result<Draft> {
     let (mut dump, mut device) = (Dump::default(), None);
     for (number, line) in source.lines() {
         let damaged = || source.error(number, "the line is damaged or cut short; run ibnetdiscover again");
@@ -124,7 +124,14 @@ impl Dump {
     }
 
     /// Records a cable as one end lists it. It runs at the slower of the speeds that its ends give.
-    fn plug(&mut self, source: &Source, line: u64, own: Port, peer: Port, speed: Option<Rate>) -> Result<()> {
+    fn plug(
+        &mut self,
+        source: &TextFile,
+        line: u64,
+        own: Port,
+        peer: Port,
+        speed: Option<Rate>,
+    ) -> Result<()> {
         for (near, far) in [(own, peer), (peer, own)] {
             let known = self.ports.entry(near).or_insert((far, speed, line));
             if known.0 != far {
@@ -173,7 +180,7 @@ impl Dump {
         adapters
     }
 
-    fn into_draft(self, source: &Source, format: &'static str) -> Result<Draft> {
+    fn into_draft(self, source: &TextFile, format: &'static str) -> Result<Draft> {
         if let Some(((device, _), (.., line))) =
             self.ports.iter().find(|(port, _)| !self.devices.contains_key(&port.0))
         {

@@ -6,7 +6,7 @@ use hopsim_sim::{Rate, Result};
 use rustc_hash::FxHashMap;
 
 use super::{Dump, Kind, names_a_host, rate};
-use crate::import::{Draft, Source};
+use crate::import::{Draft, TextFile};
 
 /// What tells a switch, or a port of an adapter, from all others.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,7 +72,7 @@ fn adapters(cables: &[Cable]) -> FxHashMap<Address, Address> {
 }
 
 impl Dump {
-    pub(super) fn plug_all(&mut self, source: &Source, cables: &[Cable]) -> Result<()> {
+    pub(super) fn plug_all(&mut self, source: &TextFile, cables: &[Cable]) -> Result<()> {
         let adapters = adapters(cables);
         for cable in cables {
             let [own, peer] = cable.ends.map(|end| {
@@ -102,7 +102,7 @@ fn end<'a>(words: &[&str], description: &'a str) -> Option<End<'a>> {
 }
 
 /// Reads lines such as `CA 4 1 0xguid 4x EDR - SW 9 7 0xguid ( 'one' - 'other' )`.
-pub fn read(source: &Source) -> Result<Draft> {
+pub fn read(source: &TextFile) -> Result<Draft> {
     let (mut dump, mut cables, mut unconnected) = (Dump::default(), Vec::new(), 0);
     for (number, line) in source.lines() {
         if line.split_whitespace().next().and_then(Kind::named).is_none() {

@@ -9,7 +9,7 @@ use hopsim_sim::{Result, unknown_name};
 use super::{Listing, Place};
 use crate::import::hostlist::split_outside_brackets;
 use crate::import::source::{LONG_LINE, MAX_FILE_BYTES, MAX_LINE_BYTES};
-use crate::import::{Draft, Source};
+use crate::import::{Draft, TextFile};
 
 const KEYS: [&str; 6] = ["SwitchName", "Switches", "Nodes", "LinkSpeed", "BlockName", "BlockSizes"];
 /// The most files that one may include, directly or not, and how deep.
@@ -32,7 +32,7 @@ pub fn is_statement(line: &str) -> bool {
 }
 
 /// The lines without their comments, joined where one ends in a backslash.
-fn records(source: &Source) -> Vec<(u64, String)> {
+fn records(source: &TextFile) -> Vec<(u64, String)> {
     let (mut records, mut continued) = (Vec::<(u64, String)>::new(), false);
     for (number, line) in source.statements() {
         let text = line.strip_suffix('\\').unwrap_or(line);
@@ -92,7 +92,7 @@ impl Includes<'_> {
     /// Gives `take` each record, with an included file's in place of the line that names it.
     fn visit(
         &mut self,
-        source: &Source,
+        source: &TextFile,
         depth: usize,
         take: &mut dyn FnMut(Place, &str) -> Result<()>,
     ) -> Result<()> {
@@ -104,7 +104,7 @@ impl Includes<'_> {
                 continue;
             };
             let path = self.admit(source.path, name, depth).map_err(|problem| source.error(line, problem))?;
-            self.visit(&Source::read(&path, "machine.topology.file.path")?, depth + 1, take)?;
+            self.visit(&TextFile::read(&path, "machine.topology.file.path")?, depth + 1, take)?;
         }
         Ok(())
     }
@@ -136,15 +136,15 @@ impl Includes<'_> {
 /// The files that a Slurm topology.conf includes, directly or not. A file of any other kind has none.
 pub fn included_files(path: &Path) -> Vec<PathBuf> {
     let mut includes = Includes::of(path);
-    let may_include = |head: Source| head.lines().next().is_none_or(|(_, line)| is_statement(line));
-    if Source::head(path).is_some_and(may_include) {
+    let may_include = |head: TextFile| head.lines().next().is_none_or(|(_, line)| is_statement(line));
+    if TextFile::head(path).is_some_and(may_include) {
         // A fault is reported when the fabric is read.
-        _ = Source::read(path, "").and_then(|source| includes.visit(&source, 0, &mut |_, _| Ok(())));
+        _ = TextFile::read(path, "").and_then(|source| includes.visit(&source, 0, &mut |_, _| Ok(())));
     }
     includes.files
 }
 
-pub fn read(source: &Source, taper: Option<f64>) -> Result<Draft> {
+pub fn read(source: &TextFile, taper: Option<f64>) -> Result<Draft> {
     let (mut listing, mut speeds) = (Listing::default(), false);
     Includes::of(source.path).visit(source, 0, &mut |place, record| {
         let [switch, children, hosts, speed, block, sizes] =

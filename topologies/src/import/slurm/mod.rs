@@ -14,7 +14,7 @@ use petgraph::algo::toposort;
 use petgraph::graph::DiGraph;
 
 use super::source::error_on_line;
-use super::{Draft, HostList, MAX_CABLES, Names, Source, Tally};
+use super::{Draft, HostList, HostListParser, MAX_CABLES, Names, TextFile};
 use crate::LinkChange;
 
 /// A line of one of the files.
@@ -35,8 +35,8 @@ struct Listing {
     switches: Names,
     /// By switch: where it is defined, its hosts and its children.
     lists: Vec<(Place, HostList, HostList)>,
-    all_hosts: Tally,
-    all_children: Tally,
+    all_hosts: HostListParser,
+    all_children: HostListParser,
     /// How many of the switches are blocks.
     blocks: usize,
 }
@@ -46,7 +46,8 @@ impl Listing {
         if self.switches.number(name) as usize != self.lists.len() {
             return Err(place.error(format!("`{name}` is defined twice; merge the two")));
         }
-        let admit = |tally: &mut Tally, list| tally.admit(list).map_err(|problem| place.error(problem));
+        let admit =
+            |tally: &mut HostListParser, list| tally.admit(list).map_err(|problem| place.error(problem));
         let (hosts, children) =
             (admit(&mut self.all_hosts, hosts)?, admit(&mut self.all_children, children)?);
         self.lists.push((place, hosts, children));
@@ -54,7 +55,7 @@ impl Listing {
     }
 
     /// Fills a `draft` that has only its format and notes.
-    fn into_draft(self, source: &Source, mut draft: Draft, taper: Option<f64>) -> Result<Draft> {
+    fn into_draft(self, source: &TextFile, mut draft: Draft, taper: Option<f64>) -> Result<Draft> {
         let (Listing { switches, lists, blocks, .. }, mut nodes) = (self, Names::default());
         if let Some(empty) = lists.iter().position(|(_, hosts, children)| hosts.count + children.count == 0) {
             draft.notes.push(format!("`{}` has neither nodes nor switches under it", switches.list[empty]));
@@ -105,7 +106,7 @@ impl Listing {
 }
 
 /// Gives each switch the cables up that `taper` asks for, or notes the taper that one cable makes.
-fn widen(source: &Source, draft: &mut Draft, taper: Option<f64>) -> Result<()> {
+fn widen(source: &TextFile, draft: &mut Draft, taper: Option<f64>) -> Result<()> {
     let tree = DiGraph::<(), ()>::from_edges(draft.cables.iter().map(|cable| (cable.0, cable.1)));
     let upwards = toposort(&tree, None).map_err(|cycle| {
         let name = &draft.switches[cycle.node_id().index()];

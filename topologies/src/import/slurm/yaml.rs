@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Listing, Place};
-use crate::import::{Draft, Source};
+use crate::import::{Draft, TextFile};
 
 const MAX_BYTES: usize = 16 << 20;
 /// The most brackets that may be open at once. The parser's time grows with the square of that.
@@ -60,7 +60,7 @@ pub fn starts_topology(line: &str) -> bool {
     key.is_some_and(|rest| rest.trim_start_matches(['"', ' ']).starts_with(':'))
 }
 
-fn parse(source: &Source) -> Result<Vec<Topology>> {
+fn parse(source: &TextFile) -> Result<Vec<Topology>> {
     if source.text.len() > MAX_BYTES {
         return Err(Error::file(source.path, "it is over 16 MiB, the limit for a topology.yaml; use ranges"));
     }
@@ -84,7 +84,7 @@ fn parse(source: &Source) -> Result<Vec<Topology>> {
 }
 
 /// Reads the topology that is `wanted`, or else the cluster's default, or else the first.
-pub fn read(source: &Source, wanted: Option<&str>, taper: Option<f64>) -> Result<Draft> {
+pub fn read(source: &TextFile, wanted: Option<&str>, taper: Option<f64>) -> Result<Draft> {
     const KEY: &str = "machine.topology.file.name";
     let all = parse(source)?;
     let names = || all.iter().map(|one| one.topology.as_str());
