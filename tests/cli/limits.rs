@@ -35,14 +35,14 @@ fn input_past_a_limit_is_refused_within_two_gibibytes() {
             "1000 axes",
         ),
         ("sweep", format!("{SCENARIO}sweep: {{machine{}: 1}}", ".a".repeat(64)), "more than 64 deep"),
-        (validate, "8 ".repeat(1 << 20), "input:1: this line is over 1 MiB"),
-        (validate, "\n".repeat(10_000_001), "over 10 million lines"),
+        (validate, "8 ".repeat(1 << 20), "input:1: the line is over 1 MiB"),
+        (validate, "\n".repeat(10_000_001), "over 10000000 lines"),
     ] {
         let scratch = Scratch::new();
         let file = scratch.file("input", text);
         Ran::of(limited("ulimit -v 2097152", &format!("{line} {{}}"), &[&file])).fails(2, &[words]);
     }
-    Ran::of(limited("ulimit -v 2097152", "guidelines /dev/zero", &[])).fails(2, &["over 256 MiB"]);
+    Ran::of(limited("ulimit -v 2097152", "guidelines /dev/zero", &[])).fails(2, &["larger than 256 MiB"]);
 }
 
 #[test]

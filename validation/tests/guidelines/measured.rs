@@ -134,7 +134,7 @@ fn bad_files_are_refused_with_their_line() {
         ("0.0000159000", "nan", ":6: `nan` is not a time"),
         ("  2  1  ", "  2  -1  ", ":7: `-1` is not a size"),
         ("nprocs=4", "nprocs=many", ":3: `nprocs` is `many`"),
-        ("#@nprocs=4", "", "give the number with --ranks"),
+        ("#@nprocs=4", "", "give the number with `ranks=`"),
         ("runtime_sec", "loc_tend_sec", ":4: this table has no `runtime_sec`"),
         ("test", "name", "holds no ReproMPI results"),
         ("MPI_Bcast", "pingpong_Send_Recv", "no guideline can be checked"),
