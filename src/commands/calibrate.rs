@@ -8,7 +8,7 @@ use hopsim_validation::calibrate::{Options, calibrate, can_pin, pinned_key};
 
 use super::validate::files::Files;
 use crate::flags::Overrides;
-use crate::output::{Outputs, note, warn, write_file};
+use crate::output::{Outputs, write_file};
 use crate::progress::Monitor;
 
 /// Fit a machine's MPI, NIC, PCIe and GPU costs to measurements
@@ -41,8 +41,6 @@ pub fn run(args: Args) -> Result<()> {
     pin.extend(overrides.set.iter().filter(|set| can_pin(set)).map(|set| pinned_key(set).to_owned()));
     let options = Options { pin, hints: files.hints() };
     let calibration = calibrate(&builder, &Measurements::Files(files.files), &options, &Monitor::new(None))?;
-    calibration.comparison.remarks.iter().for_each(|remark| note(remark));
-    calibration.warning().into_iter().for_each(warn);
     let Some(path) = output else {
         return outputs.show_with_footer(&calibration, "Nothing was written; -o FILE keeps the machine.");
     };

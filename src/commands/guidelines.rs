@@ -9,7 +9,7 @@ use hopsim_validation::guidelines::{Options, check_measured, check_simulated};
 use hopsim_views::study::GuidelinesView;
 
 use self::study::Study;
-use crate::output::{Outputs, note};
+use crate::output::Outputs;
 use crate::progress::Monitor;
 
 /// Check the performance guidelines of collectives, on a machine or on measurements
@@ -54,6 +54,5 @@ pub fn run(args: Args) -> Result<()> {
         outputs.check(&measurements, &[])?;
         check_measured(&measurements, &options, &Monitor::new(None))?
     };
-    guidelines.simulated.iter().flat_map(|conditions| &conditions.remarks).for_each(|remark| note(remark));
     outputs.show(&GuidelinesView { guidelines: &guidelines, all })
 }

@@ -6,7 +6,7 @@ use hopsim_sim::Result;
 use hopsim_validation::tune::tune;
 
 use super::guidelines::study::Study;
-use crate::output::{Outputs, note, warn, write_file};
+use crate::output::{Outputs, write_file};
 use crate::progress::Monitor;
 
 /// Write the best algorithms as an Open MPI rules file
@@ -31,8 +31,6 @@ pub fn run(args: Args) -> Result<()> {
     let builder = study.overrides.on_machine(&machine)?;
     outputs.check(&builder.merge()?.inputs, &[&output])?;
     let tuning = tune(&builder, &study.cases(Some(machine)), &Monitor::new(study.time_limit))?;
-    tuning.simulated.remarks.iter().for_each(|remark| note(remark));
-    tuning.warning().iter().for_each(|warning| warn(warning));
     let Some(path) = output else {
         return outputs.show_with_footer(&tuning, "Write the rules with -o FILE.");
     };

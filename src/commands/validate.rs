@@ -11,7 +11,7 @@ use hopsim_views::validation::ValidationView;
 
 use self::files::Files;
 use crate::flags::{self, Overrides};
-use crate::output::{Outputs, note};
+use crate::output::Outputs;
 use crate::progress::Monitor;
 
 /// Compare measurements with their simulation; with no arguments, those that ship with hopsim
@@ -63,6 +63,5 @@ pub fn run(args: Args) -> Result<()> {
     }
     prepare(&mut builder)?;
     let validation = validate(&builder, &measurements, &options, &Monitor::new(None))?;
-    validation.comparison.remarks.iter().for_each(|remark| note(remark));
     outputs.show(&ValidationView { validation: &validation, rows })
 }

@@ -39,8 +39,8 @@ impl Mapping {
     /// Which of a job's `nodes` holds `rank`.
     pub(crate) fn node_of(self, rank: u32, nodes: u32, ranks_per_node: u32) -> u32 {
         match self {
-            Mapping::Block => rank / ranks_per_node,
-            Mapping::Cyclic => rank % nodes,
+            Mapping::Block => rank / ranks_per_node.max(1),
+            Mapping::Cyclic => rank % nodes.max(1),
         }
     }
 
@@ -199,6 +199,22 @@ impl Experiment {
         self.ranks.unwrap_or(self.nodes.saturating_mul(self.ranks_per_node))
     }
 
+    /// Refuses ranks that do not take exactly its nodes.
+    fn check_layout(&self) -> Result<(), String> {
+        let (nodes, each, ranks) = (self.nodes, self.ranks_per_node, self.ranks());
+        let takes_all = match self.mapping {
+            _ if nodes == 0 || each == 0 => false,
+            Mapping::Block => self.ranks.is_none() || ranks.div_ceil(each) == nodes,
+            Mapping::Cyclic => ranks >= nodes && ranks.div_ceil(nodes) <= each,
+        };
+        let problem = || {
+            format!(
+                "ranks: {ranks} ranks, {each} on a node, do not take {nodes} nodes; mend one of the three"
+            )
+        };
+        takes_all.then_some(()).ok_or_else(problem)
+    }
+
     /// Whether it is known that no message leaves its node.
     pub(crate) fn is_within_nodes(&self) -> bool {
         let node_of = |rank| self.mapping.node_of(rank, self.nodes, self.ranks_per_node);
@@ -312,11 +328,10 @@ impl Row {
     }
 
     /// The row, if its counts and its figure are possible; otherwise what is wrong with it.
-    pub(crate) fn checked(self) -> Result<Row, &'static str> {
+    pub(crate) fn checked(self) -> Result<Row, String> {
         let Row { ref experiment, bytes, value, ref unit, .. } = self;
-        let counts = [experiment.nodes, experiment.ranks_per_node, experiment.ranks()];
-        Err(match () {
-            () if counts.contains(&0) => "a job has at least one node with one rank; give 1 or more",
+        experiment.check_layout()?;
+        let problem = match () {
             () if value.is_nan() || value < 0.0 => "value: it is not a figure; give 0 or more",
             // A simulated row states its calls, and on an ideal machine these can take no time.
             () if experiment.calls.is_some() && self.seconds() == 0.0 => {
@@ -330,7 +345,8 @@ impl Row {
             }
             () if value > 0.0 && bytes == 0 && unit.is_rate => "unit: no data has no rate; give a time",
             () => return Ok(self.context_if_empty()),
-        })
+        };
+        Err(problem.to_owned())
     }
 
     /// With no data a collective does nothing and a bandwidth is zero, so such a row cannot be scored.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hopsim_scenario::{Placement, Scenario};
+use hopsim_scenario::{Placement, Scenario, seeds};
 use hopsim_sim::program::Buffer;
 use hopsim_sim::{Error, Result};
 use hopsim_workloads::benchmark::Name;
@@ -115,7 +115,7 @@ pub fn absolute_errors(rows: &[Scored], role: Role) -> Vec<f64> {
         .collect()
 }
 
-/// Simulates the `rows` that are `wanted` on the machine of `scenario`, and again with each of a number of
+/// Simulates the `rows` for which `is_wanted` holds on the machine of `scenario`, and again with each of a number of
 /// random `placements`, which give each row its spread.
 pub(crate) fn compare(
     scenario: &Scenario,
@@ -137,7 +137,7 @@ pub(crate) fn compare(
     let replayer = Replayer::new(scenario, rows.iter().filter(is_wanted))?;
     let scored = rows.iter().zip(replay_all(&replayer)?).map(|(row, replayed)| Scored::new(row, replayed));
     let mut scored = scored.collect::<Result<Vec<_>>>()?;
-    for seed in hopsim_scenario::seeds::successive(scenario.seed, placements) {
+    for seed in seeds::successive(scenario.seed, placements) {
         let placed = Scenario { placement: Placement::Random, seed, ..scenario.clone() };
         let replayed = replay_all(&Replayer::new(&placed, rows.iter().filter(is_wanted))?)?;
         for (scored, replayed) in scored.iter_mut().zip(replayed) {

@@ -19,8 +19,6 @@ use crate::guidelines::catalogue::{Amount, Part};
 use crate::study::{Cases, Conditions, chosen_or};
 use crate::timer::{Timer, Timing, ratio};
 
-/// A gain or a loss by less than this factor is not worth a mention.
-pub const NOTABLE_GAIN: f64 = 1.05;
 /// The segment sizes that are tried are the powers of two from this size on,
 const SMALLEST_SEGMENT: u64 = 1024;
 /// that cut a message into at most this many segments.
@@ -82,17 +80,6 @@ impl Tuning {
     pub fn rules_file(&self) -> String {
         let conditions = self.simulated.summary().replace(char::is_control, " ");
         format!("# Written by hopsim tune for {conditions}\n{}", self.rules)
-    }
-
-    /// Names the worst case, if the rules are notably slower than the default there.
-    pub fn warning(&self) -> Option<String> {
-        let losses = self.rows.iter().filter(|row| row.gain * NOTABLE_GAIN < 1.0);
-        let Tuned { collective, default_algorithm, gain, .. } =
-            losses.min_by(|a, b| a.gain.total_cmp(&b.gain))?;
-        let (name, loss) = (collective.name(), 1.0 / gain);
-        Some(format!(
-            "rules cannot always match the default: for {name}, {default_algorithm} is up to {loss:.2}x as fast"
-        ))
     }
 }
 

@@ -23,12 +23,12 @@ mod starts;
 mod targets;
 mod verdict;
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path};
 
 use hopsim_scenario::{Machine, Merged, Scenario, ScenarioBuilder, key_path};
 use hopsim_sim::{Error, Result, unknown_name};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(crate) use self::keys::key;
 use self::problem::Problem;
@@ -36,9 +36,6 @@ pub use self::verdict::{Fitted, Verdict};
 use crate::measurement::{Role, Row};
 use crate::score::{Comparison, compare, warn_if_long};
 use crate::{Hints, Measurements, Observer, ReportProgress};
-
-/// A median error above this means that the machine or the files are not what they were said to be.
-const POOR_FIT: f64 = 0.2;
 
 /// How to calibrate.
 #[derive(Clone, Debug, Default)]
@@ -90,18 +87,6 @@ pub fn can_pin(pin: &str) -> bool {
 
 fn with_machine(scenario: &Scenario, machine: &Value) -> Result<Scenario> {
     Ok(Scenario { machine: Machine::from_keys(machine)?, ..scenario.clone() })
-}
-
-/// Makes the paths of `files` within a machine absolute, so that it can be stored anywhere.
-fn make_paths_absolute(value: &mut Value, files: &[PathBuf]) {
-    match value {
-        Value::String(text) if files.iter().any(|file| file == Path::new(text)) => {
-            *text = std::path::absolute(&text).map_or(text.clone(), |path| path.display().to_string());
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| make_paths_absolute(item, files)),
-        Value::Object(map) => map.values_mut().for_each(|item| make_paths_absolute(item, files)),
-        _ => {}
-    }
 }
 
 /// Fits the machine of `start` to `measurements`. The values that it states are starting points, unless they
@@ -165,7 +150,13 @@ fn fit(
         let problem = "calibration needs a network; give `topology` and `link` instead";
         return Err(Error::key("machine.loggp", problem));
     }
-    make_paths_absolute(&mut machine, &start.inputs);
+    // The files that the machine names get absolute paths, so that it can be stored anywhere.
+    for (key, value) in key_path::leaves(&machine.clone(), "") {
+        let file = value.as_str().filter(|text| start.inputs.iter().any(|file| file == Path::new(text)));
+        if let Some(Ok(file)) = file.map(path::absolute) {
+            key_path::set(&mut machine, &key, json!(file.to_string_lossy()))?;
+        }
+    }
     let mut values = devices::add_devices(&scenario, &mut machine, rows, is_free)?;
     let with_devices = with_machine(&scenario, &machine)?;
     let make_problem = |rows: &[Row]| Problem::new(&with_devices, &machine, rows, is_free);
@@ -195,19 +186,10 @@ impl Calibration {
             "Fitted to {rows} row{s}, with a median error of {median:.1}% and a 90th percentile of {p90:.1}%."
         )
     }
-
-    /// Why the machine should not be used, if the fit is that poor.
-    pub fn warning(&self) -> Option<&'static str> {
-        self.comparison.scores.iter().any(|score| score.median > POOR_FIT).then_some(
-            "the fit is poor, so do not rely on this machine; check the link rate, each file's nodes and the pins",
-        )
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -6,7 +6,7 @@ use hopsim_sim::collective::Kind;
 use hopsim_workloads::collectives::Algorithm;
 
 use super::launcher::{Job, MPIRUNS, OTHER_LAUNCHERS, is_launcher};
-use super::{Line, LineError, shell};
+use super::{Line, LineError, shell, starts_with_digit};
 
 /// What job scripts commonly launch beside a benchmark. Such a command says nothing about the next table.
 const UTILITIES: [&str; 8] = ["hostname", "date", "echo", "mkdir", "cp", "rm", "lscpu", "nvidia-smi"];
@@ -35,7 +35,7 @@ pub fn option<'a>(words: &[&'a str], names: &[&str]) -> Option<&'a str> {
     (0..words.len()).rev().find_map(|index| {
         names.iter().find_map(|name| match words[index].strip_prefix(name)? {
             "" => words.get(index + 1).copied(),
-            rest if name.len() == 2 && rest.starts_with(|c: char| c.is_ascii_digit()) => Some(rest),
+            rest if name.len() == 2 && starts_with_digit(rest) => Some(rest),
             rest => rest.strip_prefix('='),
         })
     })

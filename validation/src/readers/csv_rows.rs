@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::hints::{HintTracker, StatedDetails};
 use super::{CUT, Parsed};
-use crate::measurement::{Calls, Experiment, Mapping, Row, word};
+use crate::measurement::{Calls, Experiment, Row, word};
 
 /// The columns of a table of measurements.
 pub const COLUMNS: [&str; 11] = [
@@ -117,15 +117,6 @@ impl Cells<'_> {
         let given = hints.mapping.filter(|_| nodes > 1 && ranks > nodes);
         let mapping =
             tracker.resolve("mapping", line, self.get("mapping", parse_choice)?, given).unwrap_or_default();
-        let uses_all = match mapping {
-            Mapping::Block => ranks.div_ceil(each) == nodes,
-            Mapping::Cyclic => ranks >= nodes && ranks.div_ceil(nodes) <= each,
-        };
-        if ranks != full.ranks() && !uses_all {
-            return Err(format!(
-                "ranks: {ranks} ranks, {each} on a node, do not take {nodes} nodes; mend one of the three"
-            ));
-        }
         Ok(Experiment { mapping, ..full.with_ranks(ranks) })
     }
 
@@ -167,8 +158,7 @@ impl Cells<'_> {
         })?;
         let (unit, role) =
             (self.need("unit", str::parse)?, self.get("role", parse_choice)?.unwrap_or_default());
-        Ok(Row { experiment, bytes, value, unit, role, place: Place::Line(path.to_owned(), line) }
-            .checked()?)
+        Row { experiment, bytes, value, unit, role, place: Place::Line(path.to_owned(), line) }.checked()
     }
 }
 

@@ -9,7 +9,7 @@ use hopsim_workloads::collectives::has_root;
 use super::command::{Command, Commands, file_name, option};
 use super::rows::{self, Cells, RowFormat};
 use super::table::{MANAGED, UNEVEN, size_of_type};
-use super::{Line, LineError, Point, Section, Table};
+use super::{Line, LineError, Point, Section, Table, starts_with_digit};
 
 /// A year and its update. Those before 2017 have small numbers, such as 4.1.
 type Release = (u32, u32);
@@ -31,7 +31,7 @@ pub fn starts_table(line: Line) -> bool {
 fn release(line: Line) -> Option<Release> {
     let version = line.after("MPI Benchmarks ").or(line.after("MPI Benchmark Suite V"))?.split(',').next()?;
     let mut numbers = version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
-    let year = numbers.next().filter(|_| version.starts_with(|c: char| c.is_ascii_digit()))?;
+    let year = numbers.next().filter(|_| starts_with_digit(version))?;
     // The previews of 2019 had updates of their own.
     let is_preview = version.to_lowercase().contains("preview");
     Some((year, numbers.next().filter(|_| !is_preview).unwrap_or(0)))
@@ -201,7 +201,7 @@ fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Siz
     let Some(figure) = column("t_max").or(column("t[")).or(column("msg/sec")) else { return Ok(()) };
     let (has_sizes, defects) = (column("#bytes").is_some(), column("defects"));
     let is_given_up = |line: &Line| {
-        line.text.starts_with(|c: char| c.is_ascii_digit())
+        starts_with_digit(line.text)
             && ["time-out", "out-of-mem", "int-overflow"].iter().any(|word| line.has(word))
     };
     let own = lines.iter().copied().take_while(|line| !line.text.starts_with("# All processes entering"));

@@ -1,5 +1,7 @@
 //! Labels are what launchers and loggers put before each line of a job's output: ranks, hosts and clocks.
 
+use super::starts_with_digit;
+
 /// Headings that start their line, so that whatever stands before one is a label.
 const HEADINGS: [&str; 5] = ["# OSU ", "# Benchmarking ", "# nThread ", "# Collective test ", "#@nprocs"];
 /// The most labels that are learnt from one file.
@@ -56,7 +58,7 @@ fn after_pattern<'a>(mut pattern: &str, mut text: &'a str) -> Option<&'a str> {
 /// Whether `word` is a time of day, a date or both, as in `2024-05-01T12:00:00.123Z`.
 fn is_clock(word: &str) -> bool {
     word.len() >= "0:00:00".len()
-        && word.starts_with(|c: char| c.is_ascii_digit())
+        && starts_with_digit(word)
         && word.chars().all(|c| c.is_ascii_digit() || ":.,-+/TZ".contains(c))
         && [':', '-', '/'].into_iter().any(|separator| word.matches(separator).count() >= 2)
 }

@@ -81,6 +81,10 @@ impl From<Table> for Section {
     }
 }
 
+fn starts_with_digit(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_digit())
+}
+
 impl<'a> Line<'a> {
     fn words(self) -> Vec<&'a str> {
         self.text.split_whitespace().collect()
@@ -102,6 +106,11 @@ impl<'a> Line<'a> {
         self.after(text).is_some()
     }
 
+    /// Whether it is a comment that holds `text`, in any letter case.
+    fn comment_has(self, text: &str) -> bool {
+        self.text.starts_with('#') && self.has(text)
+    }
+
     /// The whole number that follows `label`.
     fn count_after(self, label: &str) -> Option<u32> {
         self.after(label)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
@@ -110,8 +119,7 @@ impl<'a> Line<'a> {
     /// Its words, if it starts with two numbers as a table's row does.
     fn row(self) -> Option<Vec<&'a str>> {
         let words = self.words();
-        let numeric =
-            |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && !word.contains([':', '/']);
+        let numeric = |word: &&str| starts_with_digit(word) && !word.contains([':', '/']);
         (words.first()?.parse::<u64>().is_ok() && words.get(1).is_some_and(numeric)).then_some(words)
     }
 

@@ -10,7 +10,7 @@ use super::command::{Command, Commands};
 use super::getopt::Syntax;
 use super::layout::Layout;
 use super::table::{UNEVEN, size_of_type};
-use super::{Line, LineError, Point, Section, Table};
+use super::{Line, LineError, Point, Section, Table, starts_with_digit};
 use crate::measurement::Unit;
 
 const STARTING: &str = "Collective test starting:";
@@ -29,7 +29,7 @@ const PROGRAMS: [(&str, Name); 9] = [
 const OPTIONS: Syntax = Syntax { letters: "h", switches: "help", wanted: &[("average", Some('a'))] };
 
 fn has_settings(line: &Line) -> bool {
-    line.text.starts_with('#') && line.has("nThread ")
+    line.comment_has("nThread ")
 }
 
 /// `above` is the table of nccl-tests that is open, if any. Older versions start with their settings.
@@ -86,7 +86,7 @@ struct Record<'a> {
 fn records<'a>(lines: &[Line<'a>]) -> Vec<Record<'a>> {
     let (mut records, mut is_open) = (Vec::<Record>::new(), false);
     let is_word = |word: &str| word.starts_with(|c: char| c.is_ascii_alphabetic());
-    for &line in lines.iter().filter(|line| line.text.starts_with(|c: char| c.is_ascii_digit())) {
+    for &line in lines.iter().filter(|line| starts_with_digit(line.text)) {
         let words = line.words();
         if line.row().is_some() && words.get(2).is_some_and(|word| is_word(word)) {
             // Not every version and test prints the operation.
@@ -152,7 +152,7 @@ impl Record<'_> {
 
 /// Why its times are not those of one call after another, averaged over ranks.
 fn unmodelled(lines: &[Line], command: &Command) -> Option<&'static str> {
-    let says = |text| lines.iter().any(|line| line.text.starts_with('#') && line.has(text));
+    let says = |text| lines.iter().any(|line| line.comment_has(text));
     let grouped =
         lines.iter().find(|line| has_settings(line)).and_then(|line| line.count_after("agg iters:"));
     match OPTIONS.read(&command.arguments).get("average") {
@@ -223,7 +223,7 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineErro
         }
         table.ranks = Some(blocks);
     }
-    let half = if lines.iter().any(|line| line.text.starts_with('#') && line.has("i_min")) { 8 } else { 4 };
+    let half = if lines.iter().any(|line| line.comment_has("i_min")) { 8 } else { 4 };
     for record in records {
         match record.point(half)? {
             Some(point) => table.points.push(point),

@@ -6,7 +6,7 @@ use hopsim_workloads::benchmark::Name;
 use super::command::Commands;
 use super::layout::Layout;
 use super::rows::is_clipped;
-use super::{Line, LineError, Point, Section, Table};
+use super::{Line, LineError, Point, Section, Table, starts_with_digit};
 
 /// The size and the microseconds of a line such as `8 bytes 1000 times --> 32.00 Mbps in 2.00 usec`.
 /// Each version has its own units.
@@ -39,7 +39,7 @@ fn output_line(words: &[&str]) -> Option<(u64, f64)> {
 }
 
 fn point(line: Line) -> Option<Point> {
-    if !line.text.starts_with(|c: char| c.is_ascii_digit()) {
+    if !starts_with_digit(line.text) {
         return None;
     }
     let words = line.words();
@@ -112,6 +112,6 @@ fn lacks_decimals<'a>(line: Line, above: &[Line<'a>]) -> bool {
 
 /// Whether a line that is no row starts as one. NetPIPE prints up to the arrow before it times a size.
 fn is_part_of_row(line: Line) -> bool {
-    line.text.starts_with(|c: char| c.is_ascii_digit())
+    starts_with_digit(line.text)
         && (line.may_be_truncated || line.has(" bytes") || line.has(" times") || line.words().len() < 3)
 }

@@ -33,7 +33,7 @@ fn shows_all(command: &Command, arguments: &Arguments) -> bool {
 }
 
 pub fn starts_table(line: Line) -> bool {
-    line.text.starts_with('#') && line.has("OSU ") && line.has(" test")
+    line.comment_has("OSU ") && line.has(" test")
 }
 
 /// The benchmark with a title such as `Allreduce Latency`.
@@ -169,7 +169,7 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineErro
     let program = program(name);
     let command = commands.take(&program, |own| own == program)?.unwrap_or_default();
     let arguments = OPTIONS.read(&command.arguments);
-    let says = |text| lines.iter().any(|line| line.text.starts_with('#') && line.has(text));
+    let says = |text| lines.iter().any(|line| line.comment_has(text));
     if says("window size: varied") {
         return unknown(" with a varied window");
     }

@@ -3,8 +3,8 @@
 //! A job that is killed leaves a part of a row. Lines of its log may land between rows, and its script may print
 //! more after them.
 
-use super::Line;
 use super::table::Table;
+use super::{Line, starts_with_digit};
 
 /// What a benchmark's heading says of its rows.
 pub(super) struct RowFormat {
@@ -34,14 +34,14 @@ pub fn is_clipped<'a>(word: &str, above: impl Iterator<Item = &'a str>, usual: O
 }
 
 fn is_cell(word: &str) -> bool {
-    let is_number = word.starts_with(|c: char| c.is_ascii_digit())
-        && word.chars().all(|c| c.is_ascii_digit() || ".,eE+-".contains(c));
+    let is_number =
+        starts_with_digit(word) && word.chars().all(|c| c.is_ascii_digit() || ".,eE+-".contains(c));
     is_number || ["pass", "fail", "inf", "nan", "-nan"].iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
 /// The cells that `line` starts with, and whether it holds nothing else.
 fn cells<'a>(line: Line<'a>, format: &RowFormat) -> Option<(Vec<&'a str>, bool)> {
-    let mut words = line.text.starts_with(|c: char| c.is_ascii_digit()).then(|| line.words())?;
+    let mut words = starts_with_digit(line.text).then(|| line.words())?;
     let (all, count) = (words.len(), words.iter().take_while(|word| is_cell(word)).count());
     words.truncate(count);
     let is_count = words.first()?.parse::<u64>().is_ok();

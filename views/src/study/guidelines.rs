@@ -111,6 +111,10 @@ impl View for GuidelinesView<'_> {
         self.guidelines
     }
 
+    fn notes(&self) -> Vec<String> {
+        self.guidelines.simulated.iter().flat_map(|conditions| conditions.remarks.clone()).collect()
+    }
+
     fn text(&self) -> String {
         let table = self.guidelines.violations().next().map(|_| self.table(self.all).text() + "\n");
         let hint = "A row shows the worst of its sizes; `all=true` lists every violation.\n";

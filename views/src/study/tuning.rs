@@ -2,7 +2,7 @@
 
 use hopsim_plots::{Figure, Report};
 use hopsim_sim::{Result, Size};
-use hopsim_validation::tune::{NOTABLE_GAIN, Tuned, Tuning, mean_gain};
+use hopsim_validation::tune::{Tuned, Tuning, mean_gain};
 use serde::Serialize;
 
 use super::{Cell, heat_map, records, report, size_range, stacked, times};
@@ -10,6 +10,8 @@ use crate::View;
 use crate::table::Rows;
 
 const TITLE: &str = "Tuned collectives";
+/// A gain or a loss by less than this factor is not worth a mention.
+const NOTABLE_GAIN: f64 = 1.05;
 
 /// The first of the rows with the largest gain.
 fn best(rows: &[Tuned]) -> Option<&Tuned> {
@@ -58,6 +60,18 @@ fn figures(rows: &[Tuned]) -> Vec<Figure> {
 impl View for Tuning {
     fn json(&self) -> impl Serialize {
         self
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let losses = self.rows.iter().filter(|row| row.gain * NOTABLE_GAIN < 1.0);
+        let Some(worst) = losses.min_by(|a, b| a.gain.total_cmp(&b.gain)) else { return Vec::new() };
+        let (name, default, loss) =
+            (worst.collective.name(), &worst.default_algorithm, times(1.0 / worst.gain));
+        vec![format!("rules cannot always match the default: for {name}, {default} is up to {loss} as fast")]
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.simulated.remarks.clone()
     }
 
     fn text(&self) -> String {

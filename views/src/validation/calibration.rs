@@ -9,6 +9,9 @@ use super::comparison::{add_to_report, csv_rows, findings, panels};
 use crate::table::{Rows, cell};
 use crate::{VERSION, View};
 
+/// A median error above this means that the machine or the files are not what they were said to be.
+const POOR_FIT: f64 = 0.2;
+
 fn table(values: &[Fitted]) -> Rows {
     let rows = values.iter().map(|fitted| [fitted.key.clone(), cell(&fitted.value), fitted.remark.clone()]);
     Rows::new(["Key", "Value", "What the rows say"], rows)
@@ -22,6 +25,17 @@ fn unseen(keys: &[&str]) -> Option<String> {
 impl View for Calibration {
     fn json(&self) -> impl Serialize {
         self
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let warning = "the fit is poor, so do not rely on this machine; check the link rate, each file's nodes and the pins";
+        Vec::from_iter(
+            self.comparison.scores.iter().any(|score| score.median > POOR_FIT).then(|| warning.to_owned()),
+        )
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.comparison.remarks.clone()
     }
 
     fn text(&self) -> String {

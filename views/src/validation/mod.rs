@@ -36,6 +36,10 @@ impl View for ValidationView<'_> {
         self.validation
     }
 
+    fn notes(&self) -> Vec<String> {
+        self.validation.comparison.remarks.clone()
+    }
+
     fn text(&self) -> String {
         let comparison = &self.validation.comparison;
         let table = match &simulated(comparison)[..] {
