@@ -10,7 +10,7 @@ use hopsim_validation::validate::{Options, validate, validate_shipped};
 use hopsim_views::validation::ValidationView;
 
 use self::files::Files;
-use crate::flags::{self, Overrides};
+use crate::flags::Overrides;
 use crate::output::Outputs;
 use crate::progress::Monitor;
 
@@ -53,14 +53,12 @@ pub fn run(args: Args) -> Result<()> {
         let all = validate_shipped(&prepare, &options, &Monitor::new(None))?;
         return outputs.show_with_footer(&all, "`hopsim validate --machine SET` shows one set in full.");
     };
-    let (mut builder, mut measurements) =
-        (ScenarioBuilder::default(), Measurements::Files(files.files.clone()));
-    if files.files.is_empty() {
+    let (mut builder, measurements) = if files.files.is_empty() {
         let set = Set::named(&machine)?;
-        (builder, measurements) = (set.builder()?, Measurements::Shipped(set));
+        (set.builder()?, Measurements::Shipped(set))
     } else {
-        flags::set(&mut builder, "machine", Some(machine));
-    }
+        (Overrides::default().on_machine(&machine)?, Measurements::Files(files.files.clone()))
+    };
     prepare(&mut builder)?;
     let validation = validate(&builder, &measurements, &options, &Monitor::new(None))?;
     outputs.show(&ValidationView { validation: &validation, rows })

@@ -58,11 +58,9 @@ pub(crate) fn lower_bound(row: &Row, replayer: &Replayer) -> Result<Option<f64>>
     Ok(Some(replayer.replay_with(&on_host, &costs)?.seconds))
 }
 
-/// How many times faster than its lower bound a row is, if that is more than its timer could be off.
-pub(crate) fn speedup_over_bound(row: &Row, replayer: &Replayer) -> Result<Option<f64>> {
-    Ok(lower_bound(row, replayer)?
-        .map(|least| least / row.seconds())
-        .filter(|speedup| *speedup > TIMER_ERROR))
+/// How many times faster than its lower bound a row is; 0 if it has none.
+pub(crate) fn speedup_over_bound(row: &Row, replayer: &Replayer) -> Result<f64> {
+    Ok(lower_bound(row, replayer)?.map_or(0.0, |least| least / row.seconds()))
 }
 
 /// What is wrong with a row, if anything, and by what factor.
@@ -70,7 +68,8 @@ fn symptom(scored: &Scored, replayer: &Replayer) -> Result<Option<(Symptom, f64)
     let Some(slowdown) = scored.slowdown().filter(|_| scored.row.role != Role::Context) else {
         return Ok(None);
     };
-    if let Some(speedup) = if slowdown < 1.0 { speedup_over_bound(&scored.row, replayer)? } else { None } {
+    let speedup = if slowdown < 1.0 { speedup_over_bound(&scored.row, replayer)? } else { 0.0 };
+    if speedup > TIMER_ERROR {
         return Ok(Some((Symptom::BreaksBound, speedup)));
     }
     let signs = [(Symptom::Slower, slowdown), (Symptom::Faster, 1.0 / slowdown)];

@@ -199,20 +199,14 @@ impl Experiment {
         self.ranks.unwrap_or(self.nodes.saturating_mul(self.ranks_per_node))
     }
 
-    /// Refuses ranks that do not take exactly its nodes.
-    fn check_layout(&self) -> Result<(), String> {
+    /// Whether its ranks take exactly its nodes, of which there is at least one.
+    fn takes_its_nodes(&self) -> bool {
         let (nodes, each, ranks) = (self.nodes, self.ranks_per_node, self.ranks());
-        let takes_all = match self.mapping {
+        match self.mapping {
             _ if nodes == 0 || each == 0 => false,
             Mapping::Block => self.ranks.is_none() || ranks.div_ceil(each) == nodes,
             Mapping::Cyclic => ranks >= nodes && ranks.div_ceil(nodes) <= each,
-        };
-        let problem = || {
-            format!(
-                "ranks: {ranks} ranks, {each} on a node, do not take {nodes} nodes; mend one of the three"
-            )
-        };
-        takes_all.then_some(()).ok_or_else(problem)
+        }
     }
 
     /// Whether it is known that no message leaves its node.
@@ -330,8 +324,11 @@ impl Row {
     /// The row, if its counts and its figure are possible; otherwise what is wrong with it.
     pub(crate) fn checked(self) -> Result<Row, String> {
         let Row { ref experiment, bytes, value, ref unit, .. } = self;
-        experiment.check_layout()?;
+        let (nodes, each, ranks) = (experiment.nodes, experiment.ranks_per_node, experiment.ranks());
         let problem = match () {
+            () if !experiment.takes_its_nodes() => &format!(
+                "ranks: {ranks} ranks, {each} on a node, do not take {nodes} nodes; mend one of the three"
+            ),
             () if value.is_nan() || value < 0.0 => "value: it is not a figure; give 0 or more",
             // A simulated row states its calls, and on an ideal machine these can take no time.
             () if experiment.calls.is_some() && self.seconds() == 0.0 => {

@@ -88,11 +88,9 @@ fn calls(experiment: &Experiment, host: &Host) -> (u32, u32) {
         return (warmup, iterations);
     }
     let messages = messages_per_call(experiment);
-    let overlaps = experiment.timing == Timing::BackToBack
-        && matches!(
-            experiment.benchmark,
-            Name::Collective(Bcast | Reduce | Gather | Gatherv | Scatter | Scatterv | Scan | Exscan)
-        );
+    // In these, some ranks finish early, and so start the next call before the others are done.
+    let one_way = [Bcast, Reduce, Gather, Gatherv, Scatter, Scatterv, Scan, Exscan].map(Name::Collective);
+    let overlaps = experiment.timing == Timing::BackToBack && one_way.contains(&experiment.benchmark);
     let leaves_no_skew = experiment.benchmark.is_bandwidth()
         || experiment.benchmark.is_copy()
         || matches!(experiment.benchmark, Name::Pingpong | Name::MultiPingpong);

@@ -109,10 +109,8 @@ impl Scored {
 
 /// The errors of the simulated `rows` of one role, without their signs.
 pub fn absolute_errors(rows: &[Scored], role: Role) -> Vec<f64> {
-    rows.iter()
-        .filter(|scored| scored.row.role == role)
-        .filter_map(|scored| Some(scored.error?.abs()))
-        .collect()
+    let of_role = rows.iter().filter(|scored| scored.row.role == role);
+    of_role.filter_map(|scored| scored.error).map(f64::abs).collect()
 }
 
 /// Simulates the `rows` for which `is_wanted` holds on the machine of `scenario`, and again with each of a number of

@@ -21,21 +21,15 @@ pub struct Set {
     measurements: &'static str,
 }
 
-macro_rules! of_set {
-    ($name:literal, $file:literal) => {
-        include_str!(concat!("../sets/", $name, "/", $file))
-    };
-}
-
 macro_rules! sets {
     (fitted: $($name:literal),*; published: $($preset:literal),*) => {
         /// Every set.
         pub const SETS: &[Set] = &[
             $(Set {
                 name: $name,
-                start: Some(of_set!($name, "start.yaml")),
-                machine: of_set!($name, "fitted.yaml"),
-                measurements: of_set!($name, "measurements.csv"),
+                start: Some(include_str!(concat!("../sets/", $name, "/start.yaml"))),
+                machine: include_str!(concat!("../sets/", $name, "/fitted.yaml")),
+                measurements: include_str!(concat!("../sets/", $name, "/measurements.csv")),
             },)*
             $(Set {
                 name: $preset,

@@ -130,9 +130,8 @@ impl Cases {
         let remarks = scenario.remarks(&platforms, &library.unused_keys());
         let machine = self.machine_name.as_deref().unwrap_or(UNNAMED).to_owned();
         let (model, library) = (platforms[0].model(), library.name());
-        Ok((
-            Conditions { machine, model, library, element_bytes: element, repetitions, remarks, scenario },
-            rows,
-        ))
+        let conditions =
+            Conditions { machine, model, library, element_bytes: element, repetitions, remarks, scenario };
+        Ok((conditions, rows))
     }
 }

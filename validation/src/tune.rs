@@ -109,9 +109,9 @@ pub fn tune(builder: &ScenarioBuilder, cases: &Cases, observer: &dyn Observer) -
     let tunable =
         Kind::ALL.into_iter().map(|(kind, _)| kind).filter(|kind| !Algorithm::numbered(*kind).is_empty());
     let mut collectives = Vec::from_iter(cases.collectives(tunable.collect(), "collective with rules")?);
-    // Other collectives call these four, so these are tuned first.
-    collectives
-        .sort_by_key(|kind| !matches!(kind, Kind::Bcast | Kind::Gather | Kind::Reduce | Kind::Scatter));
+    // Those that other collectives call are tuned first.
+    let called_by_others = [Kind::Bcast, Kind::Gather, Kind::Reduce, Kind::Scatter];
+    collectives.sort_by_key(|kind| !called_by_others.contains(kind));
     // By default, the sizes of the guidelines and the powers of two that they leave out.
     let sizes = chosen_or(&cases.size, DEFAULT_SIZES.into_iter().chain((16..20).map(|power| 1 << power)));
     if sizes.contains(&0) {

@@ -18,9 +18,7 @@ fn too_fast<'a>(scenario: &Scenario, machine: &Value, rows: &[&'a Row]) -> Resul
     let replayer = Replayer::new(&with_machine(scenario, machine)?, rows.iter().copied())?;
     let mut found = Vec::new();
     for &row in rows {
-        found.extend(
-            speedup_over_bound(row, &replayer)?.filter(|speedup| *speedup > BEYOND_NOISE).map(|_| row),
-        );
+        found.extend((speedup_over_bound(row, &replayer)? > BEYOND_NOISE).then_some(row));
     }
     Ok(found)
 }

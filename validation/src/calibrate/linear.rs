@@ -116,11 +116,9 @@ impl Problem {
             Ok(((later - seconds[index]) / step).clamp(0.0, seconds[index] / cost))
         };
         let slopes = (0..self.targets.len()).into_par_iter().with_max_len(1).map(|index| {
-            let known = self.known_slopes(index, &parameters, seconds[index], previous)?.into_iter();
-            known
-                .enumerate()
-                .map(|(unknown, slope)| slope.map_or_else(|| measure(index, unknown), Ok))
-                .collect()
+            let known = self.known_slopes(index, &parameters, seconds[index], previous)?;
+            let slope = |unknown: usize| known[unknown].map_or_else(|| measure(index, unknown), Ok);
+            (0..known.len()).map(slope).collect()
         });
         Ok(LinearModel { slopes: slopes.collect::<Result<_>>()?, parameters, seconds })
     }

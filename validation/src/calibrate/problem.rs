@@ -95,10 +95,8 @@ impl Problem {
                 });
             }
         }
-        let has_size_between_powers = rows
-            .iter()
-            .any(|row| row.bytes > 0 && !row.bytes.is_power_of_two() && !row.experiment.benchmark.is_copy());
-        let mut discrete = discrete_keys(has_size_between_powers);
+        let is_between_powers = |row: &Row| row.bytes.count_ones() > 1 && !row.experiment.benchmark.is_copy();
+        let mut discrete = discrete_keys(rows.iter().any(is_between_powers));
         discrete.retain(|key| is_fitted(&key.key, &key.affects));
         discrete.iter_mut().filter(|key| stated(&key.key).is_some()).for_each(|key| key.initial = 0);
         Ok(Problem { unknowns, discrete, targets, replayer, start: start.clone() })

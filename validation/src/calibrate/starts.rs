@@ -88,12 +88,10 @@ pub fn search(rows: &[Row], make_problem: MakeProblem, report: ReportProgress) -
         return from_each_start(rows, make_problem, report);
     }
     let problem = make_problem(rows)?;
-    let (start, held) = match simple[..] {
-        [] => (problem.initial_parameters(), Vec::new()),
-        _ => continuing(
-            &from_each_start(&simple, make_problem, &|done| report(done * SIMPLE_SHARE))?,
-            &problem,
-        ),
-    };
+    let (mut start, mut held) = (problem.initial_parameters(), Vec::new());
+    if !simple.is_empty() {
+        let earlier = from_each_start(&simple, make_problem, &|done| report(done * SIMPLE_SHARE))?;
+        (start, held) = continuing(&earlier, &problem);
+    }
     Search::run(problem, start, &held, &|done| report(SIMPLE_SHARE + done * (1.0 - SIMPLE_SHARE)))
 }

@@ -92,9 +92,9 @@ impl Search {
             let key = &self.problem.discrete[index];
             verdicts.push(Fitted::new(&key.key, Verdict::Chosen, remark));
             let implied = implied_keys(&key.options[self.best.parameters.options[index]]);
-            let implied = implied.filter(|(key, _)| self.problem.is_left_out(key));
-            verdicts
-                .extend(implied.map(|(key, _)| Fitted::new(&key, Verdict::Chosen, "part of the allreduce")));
+            for (key, _) in implied.filter(|(key, _)| self.problem.is_left_out(key)) {
+                verdicts.push(Fitted::new(&key, Verdict::Chosen, "part of the allreduce"));
+            }
         }
         verdicts
     }
@@ -109,11 +109,8 @@ impl Search {
             return Ok(Fitted::new(key, Verdict::Undetermined, "not determined on its own"));
         }
         if let Some(other) = self.confounded_with(key)? {
-            return Ok(Fitted::new(
-                key,
-                Verdict::Undetermined,
-                format!("not determined; it could be {other}"),
-            ));
+            let remark = format!("not determined; it could be {other}");
+            return Ok(Fitted::new(key, Verdict::Undetermined, remark));
         }
         let verdict = if uncertainty <= DETERMINED { Verdict::Determined } else { Verdict::Rough };
         let remark = format!("within {}%", (uncertainty * 100.0).ceil());

@@ -53,11 +53,10 @@ pub fn parse_choice<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 /// What `row` has in each of `columns`, which are among [`COLUMNS`] and [`DETAILS`].
 pub fn cells<'a>(row: &'a Row, columns: &'a [&str]) -> impl Iterator<Item = String> + 'a {
-    let fields = json!(row);
-    // JSON has no infinity, and would write a whole figure with a point.
-    columns
-        .iter()
-        .map(move |&column| if column == "value" { row.value.to_string() } else { word(&fields[column]) })
+    let mut fields = json!(row);
+    // A number of JSON cannot be infinite, and would have a point even if it is whole.
+    fields["value"] = json!(row.value.to_string());
+    columns.iter().map(move |&column| word(&fields[column]))
 }
 
 impl Cells<'_> {

@@ -163,25 +163,23 @@ impl Table {
             parsed.note(path, self.line, &format!("these rows count as `context`: {reason}"));
         }
         // A figure that was printed as 0.00 says nothing.
-        for point in self.points.iter().filter(|point| point.value > 0.0) {
-            let stated = point.element.filter(|_| experiment.benchmark.has_elements());
-            let element = tracker.element(experiment.benchmark, stated, point.line);
+        for &Point { line, bytes: printed, value, element } in
+            self.points.iter().filter(|row| row.value > 0.0)
+        {
+            let stated = element.filter(|_| experiment.benchmark.has_elements());
+            let element = tracker.element(experiment.benchmark, stated, line);
             let experiment = Experiment { element, ..experiment.clone() };
-            let bytes = self.size(&experiment, point.bytes);
-            if bytes == 0 && point.bytes > 0 {
-                let cause = format!("its {} B round down to no whole element for a rank", point.bytes);
-                parsed.note(
-                    path,
-                    point.line,
-                    &format!("this row counts as `context`: {cause}, so the call was empty"),
+            let bytes = self.size(&experiment, printed);
+            if bytes == 0 && printed > 0 {
+                let note = format!(
+                    "this row counts as `context`: its {printed} B round down to no whole element for a rank, so the call was empty"
                 );
+                parsed.note(path, line, &note);
             }
             let unit = self.unit.clone().unwrap_or_else(|| Unit::of(experiment.benchmark));
             let role = if self.unmodelled.is_some() { Role::Context } else { Role::Fit };
-            let place = Place::Line(path.to_owned(), point.line);
-            parsed
-                .rows
-                .push(Row { experiment, bytes, value: point.value, unit, role, place }.context_if_empty());
+            let place = Place::Line(path.to_owned(), line);
+            parsed.rows.push(Row { experiment, bytes, value, unit, role, place }.context_if_empty());
         }
         Ok(())
     }

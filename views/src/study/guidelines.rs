@@ -90,16 +90,10 @@ impl GuidelinesView<'_> {
             kinds.map(|(title, name)| {
                 let cells = checks.iter().filter(|check| named_guideline(check) == name).map(|check| {
                     let row = if name.is_some() { check.collective.name() } else { &check.guideline };
-                    (
-                        row.to_owned(),
-                        Cell { bytes: check.bytes, ratio: check.slowdown, stands_out: check.violated },
-                    )
+                    Cell { row, bytes: check.bytes, ratio: check.slowdown, stands_out: check.violated }
                 });
-                heat_map(
-                    format!("{title} on {} ranks; numbers mark violations", checks[0].ranks),
-                    "Slowdown",
-                    cells,
-                )
+                let title = format!("{title} on {} ranks; numbers mark violations", checks[0].ranks);
+                heat_map(title, "Slowdown", cells)
             })
         });
         maps.flatten().collect()

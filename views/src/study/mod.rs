@@ -40,15 +40,16 @@ fn times(ratio: f64) -> String {
 }
 
 /// One ratio of a heat map. Its number is written in it if it `stands_out`.
-struct Cell {
+struct Cell<'a> {
+    row: &'a str,
     bytes: u64,
     ratio: f64,
     stands_out: bool,
 }
 
-/// Ratios by size, from cells with the names of their rows; nothing if there are none.
-fn heat_map(title: String, ratio: &str, cells: impl Iterator<Item = (String, Cell)>) -> Option<Figure> {
-    let (names, rows): (Vec<_>, Vec<_>) = grouped(cells).into_iter().unzip();
+/// Ratios by size, with the rows in the order of their first cells; nothing if there are none.
+fn heat_map<'a>(title: String, ratio: &str, cells: impl Iterator<Item = Cell<'a>>) -> Option<Figure> {
+    let (names, rows): (Vec<_>, Vec<_>) = grouped(cells.map(|cell| (cell.row, cell))).into_iter().unzip();
     let sizes = BTreeSet::from_iter(rows.iter().flatten().map(|cell| cell.bytes));
     let shown = |row: &[Cell], bytes: u64| {
         let cell = row.iter().find(|cell| cell.bytes == bytes);

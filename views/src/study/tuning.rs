@@ -50,7 +50,7 @@ fn figures(rows: &[Tuned]) -> Vec<Figure> {
         // The barrier is left out, since it would be alone in a column of its own.
         let cells = rows.iter().filter(|row| row.bytes > 0 || rows.len() == 1).map(|row| {
             let stands_out = row.gain.max(1.0 / row.gain) > NOTABLE_GAIN;
-            (row.collective.name().to_owned(), Cell { bytes: row.bytes, ratio: row.gain, stands_out })
+            Cell { row: row.collective.name(), bytes: row.bytes, ratio: row.gain, stands_out }
         });
         heat_map(format!("Gain over the default on {} ranks", rows[0].ranks), "Gain", cells)
     });

@@ -29,9 +29,8 @@ impl View for Calibration {
 
     fn warnings(&self) -> Vec<String> {
         let warning = "the fit is poor, so do not rely on this machine; check the link rate, each file's nodes and the pins";
-        Vec::from_iter(
-            self.comparison.scores.iter().any(|score| score.median > POOR_FIT).then(|| warning.to_owned()),
-        )
+        let is_poor = self.comparison.scores.iter().any(|score| score.median > POOR_FIT);
+        if is_poor { vec![warning.to_owned()] } else { Vec::new() }
     }
 
     fn notes(&self) -> Vec<String> {
