@@ -1,5 +1,10 @@
-//! Why time passed. Every clock carries the causes along its own critical path, so the rank that
-//! finishes last explains the whole run, in constant memory.
+//! Why time passed.
+//!
+//! The clock of each rank and transfer holds its time divided among the causes. When a rank waits for
+//! a later event, it copies that event's breakdown. So the clock of the rank that finishes last holds
+//! the critical path of the whole run, and no history has to be kept.
+
+use std::sync::LazyLock;
 
 use crate::Time;
 
@@ -11,7 +16,7 @@ pub enum Part {
     Software,
     Copies,
     Nic,
-    NetworkConfig,
+    Wire,
     Queueing,
 }
 
@@ -22,17 +27,17 @@ impl Part {
         (Part::Software, "MPI software"),
         (Part::Copies, "copies and PCIe"),
         (Part::Nic, "NIC"),
-        (Part::NetworkConfig, "wire"),
+        (Part::Wire, "wire"),
         (Part::Queueing, "queueing"),
     ];
 }
 
 macro_rules! causes {
     ($($part:ident: $($cause:ident $key:literal),*;)*) => {
-        /// A cost, named after the key that sets it.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        /// A cost on the critical path. Each has the scenario key that sets it.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         #[allow(missing_docs)]
-        pub enum Cause { $($($cause,)*)* }
+        pub enum Cause { #[default] $($($cause,)*)* }
 
         impl Cause {
             /// Every cause with its part and scenario key, in declaration order.
@@ -94,7 +99,7 @@ causes! {
         NicBandwidth "machine.nic.bandwidth",
         Duplex "machine.nic.duplex_bandwidth",
         AllNics "machine.nic.total_bandwidth";
-    NetworkConfig:
+    Wire:
         LinkLatency "machine.link.latency",
         LinkBandwidth "machine.link.bandwidth",
         HostLinkLatency "machine.host_link.latency",
@@ -128,27 +133,36 @@ causes! {
         GpuQueue "machine.gpu.count";
 }
 
+// `Usage` keeps one bit for each cause.
+const _: () = assert!(Cause::ALL.len() <= 128);
+
 impl Cause {
     /// The scenario key that sets it.
     pub fn key(self) -> &'static str {
         Cause::ALL[self as usize].2
     }
 
-    /// The cause of waiting for other transfers to pass the same thing, if it can be shared.
+    /// The cause of waiting for other transfers to pass the same part, if that part can be shared.
+    /// It is the cause of queueing that has the same key.
     pub(crate) fn queue(self) -> Option<Cause> {
-        let mut queues = Cause::ALL.iter().rev().take_while(|(_, part, _)| *part == Part::Queueing);
-        queues.find(|queue| queue.2 == self.key()).map(|queue| queue.0)
+        static QUEUES: LazyLock<Vec<Option<Cause>>> = LazyLock::new(|| {
+            let queue_of = |key| Cause::ALL.iter().find(|other| other.1 == Part::Queueing && other.2 == key);
+            Cause::ALL.iter().map(|&(.., key)| queue_of(key).map(|queue| queue.0)).collect()
+        });
+        QUEUES[self as usize]
     }
 }
 
-/// What a clock remembers of its past. `()` remembers nothing and costs nothing.
-pub(crate) trait Ledger: Copy + Default {
+/// How a [`Clock`] divides its time among the causes. The engine is generic over this, so that a run
+/// that is not explained uses `()`, which keeps nothing and costs nothing.
+pub(crate) trait Breakdown: Copy + Default {
+    /// Whether anything is kept.
     const KEPT: bool;
     fn charge(&mut self, cause: Cause, time: Time);
     fn by_cause(&self) -> Vec<Time>;
 }
 
-impl Ledger for () {
+impl Breakdown for () {
     const KEPT: bool = false;
     fn charge(&mut self, _: Cause, _: Time) {}
     fn by_cause(&self) -> Vec<Time> {
@@ -156,17 +170,17 @@ impl Ledger for () {
     }
 }
 
-/// Time by [`Cause`].
+/// The breakdown of an explained run.
 #[derive(Clone, Copy)]
-pub(crate) struct Causes([Time; Cause::ALL.len()]);
+pub(crate) struct TimeByCause([Time; Cause::ALL.len()]);
 
-impl Default for Causes {
-    fn default() -> Causes {
-        Causes([Time::ZERO; Cause::ALL.len()])
+impl Default for TimeByCause {
+    fn default() -> TimeByCause {
+        TimeByCause([Time::ZERO; Cause::ALL.len()])
     }
 }
 
-impl Ledger for Causes {
+impl Breakdown for TimeByCause {
     const KEPT: bool = true;
     #[inline]
     fn charge(&mut self, cause: Cause, time: Time) {
@@ -177,34 +191,35 @@ impl Ledger for Causes {
     }
 }
 
-/// A time, with the causes that add up to it.
+/// The time that a rank or a transfer has reached, with the causes that add up to it.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Stamp<L> {
+pub(crate) struct Clock<B> {
     pub time: Time,
     /// The part of it that is [`Part::Compute`], which every run keeps.
     pub compute: Time,
-    pub ledger: L,
+    pub breakdown: B,
 }
 
-impl<L: Ledger> Stamp<L> {
+impl<B: Breakdown> Clock<B> {
     #[inline]
-    pub fn spend(&mut self, cause: Cause, time: Time) {
+    pub fn advance(&mut self, cause: Cause, time: Time) {
         self.time += time;
         if matches!(cause, Cause::Compute | Cause::Sleep | Cause::Noise) {
             self.compute += time;
         }
-        self.ledger.charge(cause, time);
+        self.breakdown.charge(cause, time);
     }
 
-    /// Spends whatever is missing to reach `time`.
+    /// Advances to `time`, unless the clock is there already.
     #[inline]
-    pub fn spend_until(&mut self, cause: Cause, time: Time) {
-        self.spend(cause, time - self.time);
+    pub fn advance_to(&mut self, cause: Cause, time: Time) {
+        self.advance(cause, time - self.time);
     }
 
-    /// Waits for `other`, and so takes over its past if it is later. Returns whether it was.
+    /// If `other` is later, copies its time and its breakdown, since the critical path then runs through
+    /// `other`. Returns whether it was later.
     #[inline]
-    pub fn wait_for(&mut self, other: &Stamp<L>) -> bool {
+    pub fn wait_for(&mut self, other: &Clock<B>) -> bool {
         let later = other.time > self.time;
         if later {
             *self = *other;

@@ -155,6 +155,15 @@ impl<T, K: Key> IndexMut<K> for Slots<T, K> {
     }
 }
 
+/// The item at `index` of a vector that is only as long as it has to be, and grows with default items.
+#[inline(always)]
+pub fn grow_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    if items.len() <= index {
+        items.resize_with(index + 1, T::default);
+    }
+    &mut items[index]
+}
+
 /// The handle of one first-in first-out list, whose items are stored in [`Lists`].
 ///
 /// A list is linked as a ring, so its last slot alone gives both of its ends.
@@ -165,6 +174,12 @@ pub struct List {
 
 impl List {
     pub const EMPTY: List = List { last: NONE };
+}
+
+impl Default for List {
+    fn default() -> List {
+        List::EMPTY
+    }
 }
 
 /// The items of many short [`List`]s, linked through one set of slots.

@@ -1,41 +1,46 @@
 //! Communicators, and which call each member's next collective belongs to.
+//!
+//! The n-th collective that a member calls on a communicator is the same call as every other member's
+//! n-th. The first member to enter a call has its algorithm chosen, and the others must agree with it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Engine;
-use super::collectives::Collectives;
-use crate::cause::Ledger;
-use crate::collective::{Collective, Counts, Group, Plan};
+use super::diagnosis::{fault, mismatch};
+use super::event::CallId;
+use crate::collective::{Algorithms, Collective, Counts, Group, Plan, Shape};
+use crate::program::Program;
+use crate::slots::Slots;
 use crate::{CommId, Rank, Result};
 
-pub struct Communicator {
-    pub members: Arc<[Rank]>,
+struct Communicator {
+    members: Arc<[Rank]>,
     /// Empty if each member's position is its rank.
     position_of: FxHashMap<Rank, u32>,
-    /// How many collectives each member has entered.
+    /// By position: how many collectives that member has entered.
     entered: Vec<u32>,
-    /// The calls that some but not all members have entered, and the number of the first.
-    open: VecDeque<u32>,
-    first_open: u32,
+    /// The calls that some but not all members have entered, and how many calls came before them.
+    open: VecDeque<CallId>,
+    before_open: u32,
 }
 
 /// One collective, shared by all its members.
 pub struct Call {
-    /// The first rank to enter it, and its arguments, which the others must agree with.
+    pub id: CallId,
+    /// The first rank to enter it, and that rank's arguments.
     pub first: Rank,
     pub arguments: Collective,
-    blocks: bool,
     pub plan: Plan,
     pub members: Arc<[Rank]>,
+    blocks: bool,
     /// Whether each member's position is its rank.
     in_order: bool,
     /// The sum of the members' [`Collective::balance`].
     balance: u64,
-    pub entered: u32,
-    pub finished: u32,
+    entered: u32,
+    finished: u32,
 }
 
 impl Call {
@@ -43,104 +48,150 @@ impl Call {
     pub fn member(&self, position: u32) -> Rank {
         if self.in_order { Rank(position) } else { self.members[position as usize] }
     }
-}
 
-impl Communicator {
-    /// The members that have not entered the oldest open call.
-    pub fn absent(&self) -> impl Iterator<Item = Rank> {
-        self.members
-            .iter()
-            .zip(&self.entered)
-            .filter(|(_, entered)| **entered == self.first_open)
-            .map(|(rank, _)| *rank)
+    pub fn all_have_entered(&self) -> bool {
+        self.entered as usize == self.members.len()
     }
 }
 
-impl<L: Ledger> Engine<'_, L> {
+pub struct Calls<'a> {
+    shape: &'a Shape,
+    communicators: FxHashMap<CommId, Communicator>,
+    calls: Slots<Call, CallId>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(shape: &'a Shape) -> Self {
+        Calls { shape, communicators: FxHashMap::default(), calls: Slots::default() }
+    }
+
+    #[inline]
+    pub fn get(&self, id: CallId) -> &Call {
+        &self.calls[id]
+    }
+
+    /// The calls that have not finished.
+    pub fn iter(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter()
+    }
+
+    /// A member that has not entered `call`, if there is one.
+    pub fn absent_from(&self, call: &Call) -> Option<Rank> {
+        let comm = &self.communicators[&call.arguments.comm];
+        let position = comm.entered.iter().position(|&entered| entered == comm.before_open)?;
+        (!call.all_have_entered()).then(|| comm.members[position])
+    }
+
     /// The size of a communicator and the position of `rank` in it.
     #[inline]
-    pub(super) fn position(&mut self, rank: Rank, id: CommId) -> Result<(u32, u32)> {
-        let ranks = self.ranks.len() as u32;
-        let comm = self.collectives.communicators.entry(id).or_insert_with(|| {
-            let members =
-                if id == CommId::WORLD { (0..ranks).map(Rank).collect() } else { self.program.members(id) };
-            let plain = members.iter().map(|rank| rank.0).eq(0..members.len() as u32);
-            let position_of =
-                if plain { FxHashMap::default() } else { members.iter().copied().zip(0..).collect() };
-            Communicator {
-                entered: vec![0; members.len()],
-                members,
-                position_of,
-                open: VecDeque::new(),
-                first_open: 0,
-            }
-        });
+    pub fn position(&mut self, rank: Rank, id: CommId, program: &dyn Program) -> Result<(u32, u32)> {
+        let comm = match self.communicators.get(&id) {
+            Some(comm) => comm,
+            None => self.add_communicator(rank, id, program)?,
+        };
         let size = comm.members.len() as u32;
         let position =
             if comm.position_of.is_empty() { Some(rank.0) } else { comm.position_of.get(&rank).copied() };
         match position {
             Some(position) if position < size => Ok((size, position)),
-            _ => Err(self
-                .fault(rank, format!("calls a collective on communicator {id}, of which it is no member"))),
+            _ => Err(fault(
+                program,
+                rank,
+                format!("calls a collective on communicator {id}, of which it is no member"),
+            )),
         }
     }
 
-    /// The call that is next for `rank` on its communicator, opened if it is the first there.
-    pub(super) fn join(
+    #[cold]
+    fn add_communicator(&mut self, rank: Rank, id: CommId, program: &dyn Program) -> Result<&Communicator> {
+        let ranks = self.shape.node_of.len() as u32;
+        let members = if id == CommId::WORLD { (0..ranks).map(Rank).collect() } else { program.members(id) };
+        if let Some(member) = members.iter().find(|member| member.0 >= ranks) {
+            let problem = format!(
+                "uses communicator {id}, which holds rank {member}; ranks run from 0 to {}",
+                ranks - 1
+            );
+            return Err(fault(program, rank, problem));
+        }
+        let in_order = members.iter().map(|rank| rank.0).eq(0..members.len() as u32);
+        let position_of =
+            if in_order { FxHashMap::default() } else { members.iter().copied().zip(0..).collect() };
+        let entered = vec![0; members.len()];
+        let comm = Communicator { entered, members, position_of, open: VecDeque::new(), before_open: 0 };
+        Ok(self.communicators.entry(id).or_insert(comm))
+    }
+
+    /// Enters the call that is next for `rank` on its communicator, and returns it with the rank's position.
+    pub fn enter(
         &mut self,
         rank: Rank,
-        position: u32,
         arguments: &Collective,
         blocks: bool,
-    ) -> Result<u32> {
-        let Collectives { communicators, calls, .. } = &mut self.collectives;
-        let comm = communicators.get_mut(&arguments.comm).expect("`position` has registered it");
-        let index = comm.entered[position as usize].wrapping_sub(comm.first_open) as usize;
-        comm.entered[position as usize] = comm.entered[position as usize].wrapping_add(1);
+        algorithms: &mut dyn Algorithms,
+        program: &mut dyn Program,
+    ) -> Result<(&Call, u32)> {
+        let (size, position) = self.position(rank, arguments.comm, program)?;
+        if arguments.root >= size {
+            let problem = format!("names root {}, but its communicator has {size} members", arguments.root);
+            return Err(fault(program, rank, problem));
+        }
+        let comm = self.communicators.get_mut(&arguments.comm).expect("`position` has added it");
+        let entered = &mut comm.entered[position as usize];
+        let index =
+            std::mem::replace(entered, entered.wrapping_add(1)).wrapping_sub(comm.before_open) as usize;
         if index == comm.open.len() {
-            let plan = self
-                .algorithms
-                .choose(arguments, Group { members: &comm.members, shape: self.setup.shape })?;
-            let members = comm.members.clone();
-            comm.open.push_back(calls.insert(Call {
+            let plan = algorithms.choose(arguments, Group { members: &comm.members, shape: self.shape })?;
+            let id = self.calls.insert(Call {
+                id: CallId::NONE,
                 first: rank,
                 arguments: arguments.clone(),
                 blocks,
                 plan,
-                members,
+                members: comm.members.clone(),
                 in_order: comm.position_of.is_empty(),
                 balance: 0,
                 entered: 0,
                 finished: 0,
-            }));
+            });
+            self.calls[id].id = id;
+            comm.open.push_back(id);
         }
-        let key = comm.open[index];
-        let call = &mut calls[key];
+        let call = &mut self.calls[comm.open[index]];
         // A trace that has lost the start of a nonblocking call has a blocking one in its place.
-        let mixes_forms = blocks != call.blocks && !self.program.has_skipped_calls(rank);
+        let mixes_forms = blocks != call.blocks && !program.has_skipped_calls(rank);
         if let Some([own, theirs]) = arguments
             .disagreement(&call.arguments)
             .or_else(|| mixes_forms.then(|| arguments.both_forms(blocks)))
         {
             let remedy = "all members must call the same collectives in the same order, with the same sizes";
             let problem = format!("calls {own} where rank {} calls {theirs}; {remedy}", call.first);
-            return Err(self.mismatch(rank, problem));
+            return Err(mismatch(program, rank, problem));
         }
         if arguments.has_own_sizes() {
             call.balance = call.balance.wrapping_add(arguments.balance(position, Counts::checksums));
         }
         call.entered += 1;
-        if call.entered as usize == comm.members.len() {
+        if call.all_have_entered() {
             comm.open.pop_front();
-            comm.first_open = comm.first_open.wrapping_add(1);
+            comm.before_open = comm.before_open.wrapping_add(1);
             if call.balance != 0 {
+                let name = arguments.kind.name();
                 let problem = format!(
-                    "is the last to call {}, in which a member expects other sizes than are sent to it",
-                    arguments.kind.name()
+                    "is the last to call {name}, in which a member expects other sizes than are sent to it"
                 );
-                return Err(self.mismatch(rank, problem));
+                return Err(mismatch(program, rank, problem));
             }
         }
-        Ok(key)
+        Ok((call, position))
+    }
+
+    /// One member has finished its part of a call.
+    #[inline]
+    pub fn leave(&mut self, id: CallId) {
+        let call = &mut self.calls[id];
+        call.finished += 1;
+        if call.finished as usize == call.members.len() {
+            self.calls.release(id);
+        }
     }
 }

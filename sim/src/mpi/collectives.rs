@@ -1,76 +1,46 @@
-//! Running collectives step by step. Each rank's part of a call is a task beside its program, so a
-//! nonblocking collective is the same as a blocking one without the wait.
+//! Running collectives step by step, as messages that the ranks' CPUs issue.
+//!
+//! Each rank's part in a call is a *task* that runs beside its program. So a nonblocking collective is
+//! the same as a blocking one without the wait.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::calls::{Call, Communicator};
-use super::fifos::Fifos;
-use super::protocol::{Envelope, Party, Side};
-use super::requests::What;
-use super::{Activity, Chore, Engine};
-use crate::cause::{Cause, Ledger};
-use crate::collective::{Collective, Kind, Plan, Step};
-use crate::node::Flow;
+use super::calls::{Call, Calls};
+use super::cpu::{Cpus, DeferredWork};
+use super::envelope::{Envelope, Side};
+use super::event::{CallId, MessageId, Owner, RequestKey, TaskId};
+use super::machine::Machine;
+use super::match_queues::MatchQueues;
+use super::protocol::Protocol;
+use crate::cause::{Breakdown, Cause};
+use crate::collective::{Algorithms, Collective, Plan, Step};
 use crate::prefetch::BATCH;
-use crate::program::{Buffer, SendMode};
+use crate::program::{Program, SendMode};
+use crate::setup::Setup;
 use crate::slots::Slots;
-
-use crate::spec::ReduceOn;
-use crate::usage::Feature;
-use crate::{CommId, Rank, RequestId, Result};
-
-/// One rank's part of a call.
-pub struct Task {
-    pub position: u32,
-    pub call: u32,
-    cursor: u64,
-    /// What is not complete, by [`Side`], and how many of each may be for the next step to start.
-    open: [u32; 2],
-    window: u32,
-    /// What is to be reduced before the next step.
-    reduce: u64,
-    on_gpu: bool,
-    /// A step is being issued, or the task waits among its rank's chores.
-    busy: bool,
-    last_step_issued: bool,
-    /// Whether it has an [`Extra`].
-    has_extra: bool,
-}
-
-/// What a task has unless it blocks and has the arguments of its call.
-struct Extra {
-    arguments: Collective,
-    request: Option<u32>,
-}
+use crate::spec::Host;
+use crate::{CommId, Error, Rank, Result};
 
 #[derive(Default)]
-pub struct Collectives {
-    pub communicators: FxHashMap<CommId, Communicator>,
-    pub calls: Slots<Call>,
-    /// Messages and receiving tasks, by destination and then by call and source.
-    /// With no wildcards, matching depends only on the order in which each side issues.
-    pub unmatched: Fifos<(u32, Rank)>,
-    /// By task.
-    extras: FxHashMap<u32, Extra>,
-    pub trees: FxHashMap<(CommId, u32, Flow), u32>,
-    /// Sends that have yet to look for their receive, each with its call. They do so in batches,
-    /// once the destinations' lists have been fetched, and at the latest when one arrives.
-    unmet: Vec<(u32, u32)>,
-    step: Option<Box<Step>>,
-}
-
-impl Collectives {
-    #[inline]
-    pub fn rank(&self, task: &Task) -> Rank {
-        self.calls[task.call].member(task.position)
-    }
-
-    #[inline]
-    pub fn arguments(&self, key: u32, task: &Task) -> &Collective {
-        if task.has_extra { &self.extras[&key].arguments } else { &self.calls[task.call].arguments }
-    }
+struct Task {
+    call: CallId,
+    position: u32,
+    /// How far the algorithm has got.
+    cursor: u64,
+    /// By [`Side`]: its sends and receives that are not complete.
+    open: [u32; 2],
+    /// How many of each may still be open when the next step starts.
+    window: u32,
+    /// The bytes to reduce before the next step.
+    reduce: u64,
+    on_gpu: bool,
+    /// Whether it is among the deferred work of its rank.
+    is_deferred: bool,
+    last_step_issued: bool,
+    /// Whether it has [`TaskExtras`].
+    has_extras: bool,
 }
 
 impl Task {
@@ -79,209 +49,248 @@ impl Task {
     }
 }
 
-impl<L: Ledger> Engine<'_, L> {
-    /// Whether a collective of `rank` runs on the host between copies from and to its GPU.
-    pub(super) fn stages(&self, rank: Rank, kind: Kind) -> bool {
-        let gpu = &self.host.mpi.gpu;
-        let by_library = gpu.stage_collectives || (kind.reduces() && gpu.reduce_on == ReduceOn::Host);
-        self.is_staged(rank) || (by_library && self.buffer(rank) == Buffer::Device)
+/// What a task needs only if it has a request, or other arguments than the first member of its call.
+struct TaskExtras {
+    arguments: Collective,
+    request: Option<RequestKey>,
+}
+
+/// A task with its place in its call.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub task: TaskId,
+    pub call: &'a Call,
+    pub position: u32,
+}
+
+/// What [`CollectiveRunner::run_step`] did.
+pub enum TaskProgress {
+    /// It ran a step, which sent so many messages.
+    Sent(u64),
+    /// The task waits for messages.
+    Waiting,
+    /// The task has no more to do.
+    Done,
+}
+
+pub struct CollectiveRunner<'a> {
+    pub calls: Calls<'a>,
+    host: &'a Host,
+    algorithms: &'a mut dyn Algorithms,
+    tasks: Slots<Task, TaskId>,
+    extras: FxHashMap<TaskId, TaskExtras>,
+    /// Messages or else receiving tasks, by destination and then by call and source. There are no
+    /// wildcards, so a message can match as soon as both sides have issued it, before it arrives.
+    unmatched: MatchQueues<(CallId, Rank), TaskId>,
+    /// Sends that have yet to look for their receive. They do so in batches, once the queues of their
+    /// destinations have been prefetched, and at the latest when one of them arrives.
+    pending_sends: Vec<(CallId, MessageId)>,
+    /// Reused for each step, so that its lists are allocated once.
+    step: Step,
+}
+
+impl<'a> CollectiveRunner<'a> {
+    pub fn new(setup: &Setup<'a>, algorithms: &'a mut dyn Algorithms) -> Self {
+        let (tasks, extras, unmatched, pending_sends, step) = Default::default();
+        let (calls, host) = (Calls::new(setup.shape), setup.host);
+        CollectiveRunner { calls, host, algorithms, tasks, extras, unmatched, pending_sends, step }
     }
 
-    pub(super) fn enter_collective(
+    #[inline]
+    pub fn member(&self, task: TaskId) -> Member<'_> {
+        let Task { call, position, .. } = self.tasks[task];
+        Member { task, call: self.calls.get(call), position }
+    }
+
+    /// Enters a collective, whose data may be `on_gpu`, and returns the task of `rank` in it.
+    pub fn enter(
         &mut self,
         rank: Rank,
         arguments: &Collective,
-        number: Option<RequestId>,
-    ) -> Result<()> {
-        let (size, position) = self.position(rank, arguments.comm)?;
-        if arguments.root >= size {
-            return Err(self.fault(
-                rank,
-                format!("names root {}, but its communicator has {size} members", arguments.root),
-            ));
+        blocks: bool,
+        on_gpu: bool,
+        program: &mut dyn Program,
+    ) -> Result<TaskId> {
+        let (call, position) = self.calls.enter(rank, arguments, blocks, self.algorithms, program)?;
+        let sizes = |arguments: &Collective| (arguments.bytes, arguments.counts.as_ref().map(Arc::as_ptr));
+        let has_extras = arguments.has_own_sizes() && sizes(&call.arguments) != sizes(arguments);
+        let task = self.tasks.insert(Task { call: call.id, position, on_gpu, has_extras, ..Task::default() });
+        if has_extras {
+            // Datatypes may differ, but all members must cut the data alike.
+            let arguments = Collective { element: call.arguments.element, ..arguments.clone() };
+            self.extras.insert(task, TaskExtras { arguments, request: None });
         }
-        let call = self.join(rank, position, arguments, number.is_none())?;
-        let device = self.buffer(rank) == Buffer::Device && arguments.kind != Kind::Barrier;
-        if device {
-            self.nodes.usage.note(Feature::GpuCollective, true);
-            self.work(rank, Cause::GpuCollectiveOverhead, self.host.mpi.gpu.collective_overhead);
-        }
-        let staged = self.stages(rank, arguments.kind);
-        let shared = &self.collectives.calls[call];
-        let (in_hardware, first) = (shared.plan == Plan::Hardware, &shared.arguments);
-        let counts = |arguments: &Collective| arguments.counts.as_ref().map(Arc::as_ptr);
-        let has_own_arguments =
-            arguments.has_own_sizes() && (first.bytes, counts(first)) != (arguments.bytes, counts(arguments));
-        // Datatypes may differ, but all members must cut the data alike.
-        let element = first.element;
-        // A staged result has to go back to the GPU, which a request sees to.
-        let result = if staged { arguments.buffers(size, position).1 } else { 0 };
-        let has_request = number.is_some() || result > 0;
-        let task = self.tasks.insert(Task {
-            position,
-            call,
-            has_extra: has_own_arguments || has_request,
-            cursor: 0,
-            open: [0; 2],
-            window: 0,
-            reduce: 0,
-            on_gpu: device && !staged,
-            busy: false,
-            last_step_issued: false,
-        });
-        let request =
-            has_request.then(|| self.request(rank, What::Collective { task, result }, number)).transpose()?;
-        if has_own_arguments || has_request {
-            let arguments = Collective { element, ..arguments.clone() };
-            self.collectives.extras.insert(task, Extra { arguments, request });
-        }
-        if !has_request {
-            self.ranks[rank.index()].activity = Activity::Collective(task);
-        }
-        if in_hardware { self.enter_offloaded(task) } else { self.advance(task) }
+        Ok(task)
     }
 
-    /// One of a task's sends or receives is complete.
+    /// Has a task complete `request` when it is done, instead of waking its rank.
+    pub fn set_request(&mut self, id: TaskId, request: RequestKey) {
+        let task = &mut self.tasks[id];
+        task.has_extras = true;
+        let new = || TaskExtras { arguments: self.calls.get(task.call).arguments.clone(), request: None };
+        self.extras.entry(id).or_insert_with(new).request = Some(request);
+    }
+
+    /// Counts a send or receive of a task as complete. Returns whether the task is to run its next step now.
     #[inline]
-    pub(super) fn close_one(&mut self, key: u32, side: Side) -> Result<()> {
-        let task = &mut self.tasks[key];
+    pub fn complete_message<B: Breakdown>(&mut self, id: TaskId, side: Side, cpus: &mut Cpus<B>) -> bool {
+        let task = &mut self.tasks[id];
         task.open[side as usize] -= 1;
-        if task.busy || task.must_wait() {
-            return Ok(());
+        if task.is_deferred || task.must_wait() {
+            return false;
         }
-        let rank = self.collectives.rank(task);
-        if self.can_progress(rank) {
-            return self.advance(key);
+        let rank = self.calls.get(task.call).member(task.position);
+        task.is_deferred = !cpus.can_progress(rank);
+        if task.is_deferred {
+            cpus.defer(rank, DeferredWork::Advance(id));
         }
-        self.tasks[key].busy = true;
-        self.defer(rank, Chore::Advance(key))
+        !task.is_deferred
     }
 
-    /// Runs steps until one has to wait.
-    pub(super) fn advance(&mut self, key: u32) -> Result<()> {
-        let mut step = self.collectives.step.take().unwrap_or_default();
-        self.tasks[key].busy = true;
-        loop {
-            let task = &mut self.tasks[key];
-            if task.must_wait() {
-                task.busy = false;
-                break;
-            }
-            if task.last_step_issued {
-                self.leave(key);
-                break;
-            }
-            let (rank, on_gpu, reduce) =
-                (self.collectives.rank(task), task.on_gpu, std::mem::take(&mut task.reduce));
-            let cursor = self.next_step(key, &mut step);
-            let (task, more) = (&mut self.tasks[key], cursor.is_some());
-            task.cursor = cursor.unwrap_or_default();
-            (task.last_step_issued, task.window, task.reduce) =
-                (!more, if more { step.open } else { 0 }, step.reduce);
-            self.work_on_data(rank, on_gpu, reduce, if more { step.copy } else { 0 });
-            if more {
-                self.issue(key, &step)?;
-            }
-        }
-        self.collectives.step = Some(step);
-        Ok(())
-    }
-
-    /// Works out a task's next step, and returns the cursor after it; nothing after the last.
+    /// Runs a task's next step, unless it has to wait or is done.
     #[inline]
-    fn next_step(&self, key: u32, step: &mut Step) -> Option<u64> {
-        let task = &self.tasks[key];
-        let (call, mut cursor) = (&self.collectives.calls[task.call], task.cursor);
-        let (Plan::Steps(plan), size) = (call.plan, call.members.len() as u32) else { return None };
+    pub fn run_step<B: Breakdown>(
+        &mut self,
+        id: TaskId,
+        protocol: &mut Protocol,
+        machine: &mut Machine<B>,
+    ) -> Result<TaskProgress> {
+        let (task, step) = (&mut self.tasks[id], &mut self.step);
+        task.is_deferred = false;
+        if task.must_wait() {
+            return Ok(TaskProgress::Waiting);
+        }
+        let call = self.calls.get(task.call);
+        let (Plan::Steps(plan), false) = (call.plan, task.last_step_issued) else {
+            return Ok(TaskProgress::Done);
+        };
         step.recvs.clear();
         step.sends.clear();
         (step.copy, step.open, step.reduce, step.derived_type) = (0, 0, 0, false);
-        let arguments = self.collectives.arguments(key, task);
-        self.algorithms.step(plan, arguments, size, task.position, &mut cursor, step).then_some(cursor)
-    }
-
-    #[inline]
-    fn work_on_data(&mut self, rank: Rank, on_gpu: bool, reduce: u64, copy: u64) {
-        let (node, gpu) = (&self.host.node, &self.host.gpu);
-        for (bytes, by_host, by_gpu) in [
-            (reduce, (Cause::Reduction, node.reduce_rate), (Cause::GpuReduction, gpu.reduce_rate)),
-            (copy, (Cause::LocalCopy, node.copy_rate), (Cause::GpuCopy, gpu.copy_rate)),
-        ] {
-            if bytes > 0 {
-                if on_gpu {
-                    self.work(rank, Cause::Launch, gpu.launch_latency);
-                }
-                let (cause, rate) = if on_gpu { by_gpu } else { by_host };
-                self.work(rank, cause, rate.time_for(bytes));
-            }
+        let arguments = if task.has_extras { &self.extras[&id].arguments } else { &call.arguments };
+        let (rank, size) = (call.member(task.position), call.members.len() as u32);
+        let has_step = self.algorithms.step(plan, arguments, size, task.position, &mut task.cursor, step);
+        (task.last_step_issued, task.window) = (!has_step, if has_step { step.open } else { 0 });
+        let (reduce, copy) =
+            (std::mem::replace(&mut task.reduce, step.reduce), if has_step { step.copy } else { 0 });
+        charge_reduce_and_copy(self.host, &mut machine.cpus, rank, task.on_gpu, reduce, copy);
+        if !has_step {
+            return Ok(TaskProgress::Sent(0));
         }
+        self.issue_messages(id, rank, protocol, machine)?;
+        Ok(TaskProgress::Sent(self.step.sends.len() as u64))
     }
 
-    fn issue(&mut self, key: u32, step: &Step) -> Result<()> {
-        let task = &mut self.tasks[key];
-        let (rank, call, on_gpu, mpi) = (self.collectives.rank(task), task.call, task.on_gpu, &self.host.mpi);
+    /// Posts the receives of the present step, and then issues its sends.
+    fn issue_messages<B: Breakdown>(
+        &mut self,
+        id: TaskId,
+        rank: Rank,
+        protocol: &mut Protocol,
+        machine: &mut Machine<B>,
+    ) -> Result<()> {
+        let (task, step, mpi) = (&mut self.tasks[id], &self.step, &self.host.mpi);
+        let call = self.calls.get(task.call);
+        let member = |peer: u32| match (peer as usize) < call.members.len() {
+            true => Ok(call.member(peer)),
+            false => Err(no_member(call, peer)),
+        };
         task.open[Side::Send as usize] += step.sends.len() as u32;
         task.open[Side::Receive as usize] += step.recvs.len() as u32;
         if step.recvs.len() + step.sends.len() > 0 {
-            self.work(rank, Cause::StepOverhead, mpi.step_overhead);
+            machine.cpus.work(rank, Cause::StepOverhead, mpi.step_overhead);
         }
         if step.derived_type {
-            self.work(rank, Cause::DatatypeOverhead, mpi.datatype_overhead);
+            machine.cpus.work(rank, Cause::DatatypeOverhead, mpi.datatype_overhead);
         }
-        let member = |engine: &Self, position: u32| engine.collectives.calls[call].member(position);
         for &peer in &step.recvs {
-            let from = member(self, peer);
-            if let Some(message) = self.collectives.unmatched.meet(rank, (call, from), Side::Receive, key) {
-                self.bind(message, Party::Task(key))?;
+            if let Some(message) = self.unmatched.post(rank, (call.id, member(peer)?), id)
+                && protocol.on_receive_posted(message, Owner::Task(id), machine)?.is_some()
+            {
+                task.open[Side::Receive as usize] -= 1;
             }
         }
         for &(peer, bytes) in &step.sends {
-            let to = member(self, peer);
-            let message = self.message(
-                Envelope { from: rank, to, tag: 0, comm: CommId::WORLD, bytes },
-                Party::Task(key),
-                SendMode::Standard,
-                on_gpu,
-            );
-            if self.collectives.unmet.len() == BATCH.start {
-                self.meet_receives();
+            let envelope = Envelope { from: rank, to: member(peer)?, tag: 0, comm: CommId::WORLD, bytes };
+            let message =
+                protocol.create(envelope, Owner::Task(id), SendMode::Standard, task.on_gpu, machine);
+            if self.pending_sends.len() == BATCH.start {
+                match_sends(&mut self.pending_sends, &mut self.unmatched, protocol);
             }
-            self.collectives.unmatched.fetch_home(to);
-            self.collectives.unmet.push((call, message));
-            self.send(message)?;
-            self.tick()?;
-            self.work(rank, Cause::IssueOverhead, mpi.issue_overhead);
+            self.unmatched.prefetch(envelope.to);
+            self.pending_sends.push((call.id, message));
+            protocol.start_send(message, machine)?;
+            machine.cpus.work(rank, Cause::IssueOverhead, mpi.issue_overhead);
         }
         Ok(())
     }
 
-    /// Lets the sends that have been put off look for their receives.
-    pub(super) fn meet_receives(&mut self) {
-        for index in 0..self.collectives.unmet.len() {
-            let (call, key) = self.collectives.unmet[index];
-            let message = &mut self.messages[key];
-            let Envelope { from, to, .. } = message.envelope;
-            message.presented = true;
-            message.receiver =
-                self.collectives.unmatched.meet(to, (call, from), Side::Send, key).map(Party::Task);
-        }
-        self.collectives.unmet.clear();
+    /// Lets all sends that have been issued look for their receives.
+    #[inline]
+    pub fn match_pending_sends(&mut self, protocol: &mut Protocol) {
+        match_sends(&mut self.pending_sends, &mut self.unmatched, protocol);
     }
 
-    /// Ends a rank's part of a call.
-    pub(super) fn leave(&mut self, key: u32) {
-        let task = self.tasks.release(key);
-        let (rank, call) = (self.collectives.rank(task), task.call);
-        let extra = if task.has_extra { self.collectives.extras.remove(&key) } else { None };
-        let shared = &mut self.collectives.calls[call];
-        shared.finished += 1;
-        if shared.finished as usize == shared.members.len() {
-            self.collectives.calls.release(call);
-            self.offloaded.remove(&call);
-        }
-        match extra.and_then(|extra| extra.request) {
-            Some(request) => self.complete(request),
-            None => self.wake(rank),
-        }
+    /// Ends a task. Returns its rank, and its request if it has one.
+    pub fn finish(&mut self, id: TaskId) -> (Rank, Option<RequestKey>) {
+        let task = self.tasks.release(id);
+        let rank = self.calls.get(task.call).member(task.position);
+        self.calls.leave(task.call);
+        (rank, if task.has_extras { self.extras.remove(&id).and_then(|extras| extras.request) } else { None })
     }
+
+    /// A rank from which `rank` expects a message of some collective.
+    pub fn some_awaited_sender(&self, rank: Rank) -> Option<Rank> {
+        self.unmatched.some_waiting(rank).map(|(_, from)| from)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, task: TaskId) {
+        self.tasks.prefetch(task);
+    }
+
+    #[inline]
+    pub fn prefetch_rank(&self, rank: Rank) {
+        self.unmatched.prefetch(rank);
+    }
+}
+
+fn match_sends(
+    sends: &mut Vec<(CallId, MessageId)>,
+    unmatched: &mut MatchQueues<(CallId, Rank), TaskId>,
+    protocol: &mut Protocol,
+) {
+    for (call, message) in sends.drain(..) {
+        let Envelope { from, to, .. } = *protocol.envelope(message);
+        protocol.note_offered(message, unmatched.offer(to, (call, from), message).map(Owner::Task));
+    }
+}
+
+/// Charges `rank` for reducing and then copying so many bytes. On a GPU, each is a kernel.
+#[inline]
+fn charge_reduce_and_copy<B: Breakdown>(
+    host: &Host,
+    cpus: &mut Cpus<B>,
+    rank: Rank,
+    on_gpu: bool,
+    reduce: u64,
+    copy: u64,
+) {
+    let Host { node, gpu, .. } = host;
+    for (bytes, by_host, by_gpu) in [
+        (reduce, (Cause::Reduction, node.reduce_rate), (Cause::GpuReduction, gpu.reduce_rate)),
+        (copy, (Cause::LocalCopy, node.copy_rate), (Cause::GpuCopy, gpu.copy_rate)),
+    ] {
+        if on_gpu && bytes > 0 {
+            cpus.work(rank, Cause::Launch, gpu.launch_latency);
+        }
+        let (cause, rate) = if on_gpu { by_gpu } else { by_host };
+        cpus.work_on(rank, cause, rate, bytes);
+    }
+}
+
+#[cold]
+fn no_member(call: &Call, peer: u32) -> Error {
+    let (name, size) = (call.arguments.kind.name(), call.members.len());
+    Error::input(format!("a step of {name} names member {peer} of {size}; number the members from 0"))
 }

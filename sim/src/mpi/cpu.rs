@@ -1,126 +1,289 @@
-//! Booking work on a rank's CPU, with noise, and what happens to library work while the rank computes.
+//! The ranks' CPUs: what each is doing, the time that work takes on it, and noise.
+//!
+//! Each rank has one CPU, which runs both its program and the MPI library. Work only advances the
+//! CPU's clock and needs no event, so that clock can be ahead of the scheduler's. The program goes on
+//! when the scheduler has caught up.
+//!
+//! While a rank computes, the library either works on a second clock, as if on another core, or puts
+//! its work off until the rank's next MPI call. `mpi.progress` decides which.
 
-use super::{Activity, Chore, Engine};
-use crate::cause::{Cause, Ledger, Stamp};
+use super::event::{MessageId, RequestKey, TaskId};
+use crate::cause::{Breakdown, Cause, Clock};
+use crate::prefetch::fetch;
 use crate::random::mix;
-use crate::spec::ProgressMode;
-use crate::{Rank, Rate, Result, Time};
+use crate::setup::Setup;
+use crate::slots::NONE;
+use crate::spec::{OsNoise, ProgressMode};
+use crate::usage::Usage;
+use crate::{Rank, Rate, Time};
 
-impl<L: Ledger> Engine<'_, L> {
-    #[inline]
-    pub(super) fn is_computing(&self, rank: Rank) -> bool {
-        self.ranks[rank.index()].activity == Activity::Computing
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    /// Outside the library: computing or sleeping.
+    Computing,
+    /// In an MPI call that returns as soon as its CPU time is over.
+    InCall,
+    /// Blocked until this request completes.
+    Waiting(RequestKey),
+    /// Blocked until one of several requests completes.
+    WaitingForAny,
+    /// Blocked in a collective.
+    InCollective(TaskId),
+    /// Blocked until a message arrives that its probe accepts.
+    Probing,
+    Finished,
+}
 
-    /// Whether the library can work for `rank` now.
-    #[inline]
-    pub(super) fn can_progress(&self, rank: Rank) -> bool {
-        !self.is_computing(rank)
-            || (self.host.mpi.progress == ProgressMode::Background && !self.host.nic.cpu_driven)
-    }
+/// Library work that has to wait for a rank's next MPI call.
+#[derive(Clone, Copy)]
+pub enum DeferredWork {
+    AnswerRequestToSend(MessageId),
+    SendData(MessageId),
+    Receive(MessageId),
+    Advance(TaskId),
+}
 
-    /// The clock on which the library works for `rank`.
-    #[inline]
-    pub(super) fn clock(&mut self, rank: Rank) -> &mut Stamp<L> {
-        self.ranks[rank.index()].clock(&mut self.rares)
-    }
+/// What every rank needs. With a million ranks each byte counts, so the rest is in [`ColdState`].
+#[derive(Clone)]
+struct Cpu<B> {
+    /// When it is next free; once the rank has finished, when that was.
+    clock: Clock<B>,
+    activity: Activity,
+    /// The messages that the rank has sent, control messages included.
+    sent: u32,
+    /// The index of its cold state, or [`NONE`].
+    cold: u32,
+}
 
-    /// Books library work.
-    #[inline(always)]
-    pub(super) fn work(&mut self, rank: Rank, cause: Cause, time: Time) {
-        self.nodes.usage.note_work(cause);
-        if time > Time::ZERO {
-            self.book(rank, cause, time);
+/// What a rank needs only if there is noise, or if messages come while it computes.
+#[derive(Default)]
+struct ColdState<B> {
+    /// The clock of the library's work while the rank computes, and after it has finished.
+    background: Clock<B>,
+    deferred: Vec<DeferredWork>,
+    noise_draws: u64,
+}
+
+pub struct Cpus<'a, B> {
+    cpus: Vec<Cpu<B>>,
+    cold: Vec<ColdState<B>>,
+    /// By rank: how long it has computed. Empty until one does.
+    computed: Vec<Time>,
+    usage: Usage,
+    /// `None` if there is no noise.
+    noise: Option<&'a OsNoise>,
+    seed: u64,
+    progresses_in_background: bool,
+}
+
+impl<'a, B: Breakdown> Cpus<'a, B> {
+    pub fn new(&Setup { host, shape, seed, .. }: &Setup<'a>) -> Self {
+        let idle = Cpu { clock: Clock::default(), activity: Activity::Computing, sent: 0, cold: NONE };
+        Cpus {
+            cpus: vec![idle; shape.node_of.len()],
+            cold: Vec::new(),
+            computed: Vec::new(),
+            usage: Usage::default(),
+            noise: Some(&host.noise.os).filter(|noise| noise.duration > Time::ZERO),
+            seed,
+            progresses_in_background: host.mpi.progress == ProgressMode::Background && !host.nic.cpu_driven,
         }
     }
 
-    /// Books library work on `bytes` of data, if there are any.
+    pub fn ranks(&self) -> impl ExactSizeIterator<Item = Rank> + use<B> {
+        (0..self.cpus.len() as u32).map(Rank)
+    }
+
+    #[inline]
+    pub fn activity(&self, rank: Rank) -> Activity {
+        self.cpus[rank.index()].activity
+    }
+
+    #[inline]
+    pub fn set_activity(&mut self, rank: Rank, activity: Activity) {
+        self.cpus[rank.index()].activity = activity;
+    }
+
+    /// The clock of the rank's program.
+    #[inline]
+    pub fn clock(&self, rank: Rank) -> &Clock<B> {
+        &self.cpus[rank.index()].clock
+    }
+
+    /// The clock on which the library now works for `rank`.
+    #[inline]
+    pub fn library_clock(&mut self, rank: Rank) -> &mut Clock<B> {
+        match self.activity(rank) {
+            Activity::Computing | Activity::Finished => &mut self.cold(rank).background,
+            _ => &mut self.cpus[rank.index()].clock,
+        }
+    }
+
+    /// Whether the library can work for `rank` now. If not, [defer](Cpus::defer) the work.
+    #[inline]
+    pub fn can_progress(&self, rank: Rank) -> bool {
+        self.activity(rank) != Activity::Computing || self.progresses_in_background
+    }
+
+    pub fn defer(&mut self, rank: Rank, work: DeferredWork) {
+        self.cold(rank).deferred.push(work);
+    }
+
+    /// Enters an MPI call, and returns the work that has waited for one.
+    #[inline]
+    pub fn enter_library(&mut self, rank: Rank) -> Option<Vec<DeferredWork>> {
+        let cpu = &mut self.cpus[rank.index()];
+        let was_computing = std::mem::replace(&mut cpu.activity, Activity::InCall) == Activity::Computing;
+        let cold = self.cold.get_mut(cpu.cold as usize).filter(|_| was_computing)?;
+        cpu.clock.wait_for(&cold.background);
+        Some(std::mem::take(&mut cold.deferred))
+    }
+
+    /// Charges the library's work for `rank`.
     #[inline(always)]
-    pub(super) fn work_at(&mut self, rank: Rank, cause: Cause, rate: Rate, bytes: u64) {
+    pub fn work(&mut self, rank: Rank, cause: Cause, time: Time) {
+        self.usage.note_work(cause);
+        if time > Time::ZERO {
+            self.advance_library(rank, cause, time);
+        }
+    }
+
+    /// Charges the library's work on `bytes` of data, if there are any.
+    #[inline(always)]
+    pub fn work_on(&mut self, rank: Rank, cause: Cause, rate: Rate, bytes: u64) {
         if bytes > 0 {
             self.work(rank, cause, rate.time_for(bytes));
         }
     }
 
     #[inline]
-    fn book(&mut self, rank: Rank, cause: Cause, time: Time) {
-        self.clock(rank).spend(cause, time);
-        if self.host.noise.os.duration > Time::ZERO {
-            self.book_noise(rank, time);
+    fn advance_library(&mut self, rank: Rank, cause: Cause, time: Time) {
+        self.library_clock(rank).advance(cause, time);
+        if self.noise.is_some() {
+            self.add_noise(rank, time);
         }
     }
 
     #[inline(never)]
-    fn book_noise(&mut self, rank: Rank, time: Time) {
-        let noise = self.noise_during(rank, time);
-        self.clock(rank).spend(Cause::Noise, noise);
+    fn add_noise(&mut self, rank: Rank, work: Time) {
+        let noise = self.noise_during(rank, work);
+        self.library_clock(rank).advance(Cause::Noise, noise);
     }
 
-    /// Books the program's own work, during which it is outside the library.
-    pub(super) fn compute(&mut self, rank: Rank, time: Time) {
-        let noise = self.noise_during(rank, time);
-        let process = &mut self.ranks[rank.index()];
-        process.activity = Activity::Computing;
-        process.cpu.spend(Cause::Compute, time);
-        process.cpu.spend(Cause::Noise, noise);
-        self.nodes.usage.note_work(Cause::Compute);
-        self.count_compute(rank, time + noise);
-    }
-
-    pub(super) fn count_compute(&mut self, rank: Rank, time: Time) {
-        self.outcome.compute.resize(self.ranks.len(), Time::ZERO);
-        self.outcome.compute[rank.index()] += time;
-    }
-
-    /// Lets the library's clock catch up with the transfer that has just ended.
+    /// Moves the library's clock on to the transfer that has just ended `at`, if the library can work.
     #[inline]
-    pub(super) fn hear(&mut self, rank: Rank) {
-        if self.can_progress(rank) {
-            let clock = self.ranks[rank.index()].clock(&mut self.rares);
-            let idle = self.nodes.stamp.time - clock.time;
-            if clock.wait_for(&self.nodes.stamp) && self.host.noise.os.duration > Time::ZERO {
-                let rest = self.host.noise.os.on_waking(idle, self.noise_bits(rank));
-                self.clock(rank).spend(Cause::Noise, rest);
-            }
+    pub fn catch_up(&mut self, rank: Rank, at: &Clock<B>) {
+        if !self.can_progress(rank) {
+            return;
+        }
+        let clock = self.library_clock(rank);
+        let idle = at.time - clock.time;
+        if clock.wait_for(at)
+            && let Some(noise) = self.noise
+        {
+            let rest_of_detour = noise.on_waking(idle, self.noise_bits(rank));
+            self.library_clock(rank).advance(Cause::Noise, rest_of_detour);
         }
     }
 
-    /// Enters an MPI call, and does the work that has waited for one.
+    /// Charges time that the program spends outside the library, as [`Cause::Compute`] or [`Cause::Sleep`].
     #[inline]
-    pub(super) fn enter_library(&mut self, rank: Rank) -> Result<()> {
-        let process = &mut self.ranks[rank.index()];
-        if std::mem::replace(&mut process.activity, Activity::Calling) != Activity::Computing {
-            return Ok(());
+    pub fn run_program(&mut self, rank: Rank, cause: Cause, time: Time) {
+        let noise = if cause == Cause::Compute { self.noise_during(rank, time) } else { Time::ZERO };
+        let cpu = &mut self.cpus[rank.index()];
+        cpu.activity = Activity::Computing;
+        cpu.clock.advance(cause, time);
+        cpu.clock.advance(Cause::Noise, noise);
+        self.usage.note_work(cause);
+        if cause == Cause::Compute {
+            self.count_compute(rank, time + noise);
         }
-        let Some(rare) = self.rares.get_mut(process.rare as usize) else { return Ok(()) };
-        process.cpu.wait_for(&rare.background);
-        for chore in std::mem::take(&mut rare.chores) {
-            match chore {
-                Chore::Matched(message) => self.matched(message)?,
-                Chore::Cleared(message) => self.send_data(message)?,
-                Chore::Receive(message) => {
-                    self.drain(message);
-                    self.receive(message)?;
-                }
-                Chore::Advance(task) => self.advance(task)?,
-            }
-        }
-        Ok(())
     }
 
-    pub(super) fn defer(&mut self, rank: Rank, chore: Chore) -> Result<()> {
-        self.rare(rank).chores.push(chore);
-        Ok(())
+    /// When work of `time` ends that the program now starts on another core.
+    pub fn end_on_other_core(&mut self, rank: Rank, time: Time) -> Clock<B> {
+        let mut end = *self.clock(rank);
+        end.advance(Cause::Compute, time);
+        end.advance(Cause::Noise, self.noise_during(rank, time));
+        end
+    }
+
+    /// Adds to the time that the result reports as the rank's compute.
+    #[inline]
+    pub fn count_compute(&mut self, rank: Rank, time: Time) {
+        self.computed.resize(self.cpus.len(), Time::ZERO);
+        self.computed[rank.index()] += time;
+    }
+
+    /// Ends a rank's program, and returns its clock. Any further work of the library starts from there.
+    pub fn finish(&mut self, rank: Rank) -> &Clock<B> {
+        let cpu = &mut self.cpus[rank.index()];
+        cpu.activity = Activity::Finished;
+        if let Some(cold) = self.cold.get_mut(cpu.cold as usize) {
+            cold.background = cpu.clock;
+        }
+        &cpu.clock
+    }
+
+    /// Moves the clock of a rank that has finished on to that of its library.
+    pub fn wait_for_library(&mut self, rank: Rank) {
+        let library = *self.library_clock(rank);
+        self.cpus[rank.index()].clock.wait_for(&library);
+    }
+
+    /// The number that the rank's next message will get.
+    #[inline]
+    pub fn next_message_number(&self, rank: Rank) -> u32 {
+        self.cpus[rank.index()].sent
+    }
+
+    /// Counts a message, and returns its number.
+    #[inline]
+    pub fn number_message(&mut self, rank: Rank) -> u32 {
+        let sent = &mut self.cpus[rank.index()].sent;
+        std::mem::replace(sent, sent.wrapping_add(1))
     }
 
     #[inline]
-    pub(super) fn noise_during(&mut self, rank: Rank, time: Time) -> Time {
-        let os = &self.host.noise.os;
-        if os.duration == Time::ZERO { Time::ZERO } else { os.during(time, self.noise_bits(rank)) }
+    pub fn prefetch(&self, rank: Rank) {
+        fetch(&self.cpus[rank.index()]);
+    }
+
+    /// The kinds of work that have been charged.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// When each rank finished, and how long each computed.
+    pub fn into_times(mut self) -> (Vec<Time>, Vec<Time>) {
+        self.computed.resize(self.cpus.len(), Time::ZERO);
+        (self.cpus.iter().map(|cpu| cpu.clock.time).collect(), self.computed)
+    }
+
+    /// The time that detours of the operating system add to `work`.
+    #[inline]
+    fn noise_during(&mut self, rank: Rank, work: Time) -> Time {
+        self.noise.map_or(Time::ZERO, |noise| noise.during(work, self.noise_bits(rank)))
     }
 
     fn noise_bits(&mut self, rank: Rank) -> u64 {
-        self.rare(rank).draws += 1;
-        mix(mix(!self.setup.seed, rank.0.into()), self.rare(rank).draws)
+        self.cold(rank).noise_draws += 1;
+        mix(mix(!self.seed, rank.0.into()), self.cold(rank).noise_draws)
+    }
+
+    #[inline]
+    fn cold(&mut self, rank: Rank) -> &mut ColdState<B> {
+        if self.cpus[rank.index()].cold == NONE {
+            self.add_cold(rank);
+        }
+        &mut self.cold[self.cpus[rank.index()].cold as usize]
+    }
+
+    #[cold]
+    fn add_cold(&mut self, rank: Rank) {
+        let cpu = &mut self.cpus[rank.index()];
+        cpu.cold = self.cold.len() as u32;
+        let background = if cpu.activity == Activity::Finished { cpu.clock } else { Clock::default() };
+        self.cold.push(ColdState { background, ..ColdState::default() });
     }
 }

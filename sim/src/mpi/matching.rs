@@ -1,169 +1,123 @@
 //! Which receive gets which point-to-point message.
 //!
-//! Networks may reorder messages, so the non-overtaking rule is kept here: when a message arrives,
-//! the envelopes of all earlier ones from the same rank are matched first.
+//! MPI's rule is that messages between two ranks never overtake each other, but a network may reorder
+//! them. So each message is noted when it is sent, and messages look for their receives in that order.
 
 use rustc_hash::FxHashMap;
 
-use super::fifos::Fifos;
+use super::envelope::{Envelope, Filter};
+use super::event::{MessageId, RequestKey};
 use super::inbox::Inboxes;
-use super::protocol::{Envelope, Party, Side};
-use super::requests::What;
-use super::{Activity, Engine};
-use crate::cause::Ledger;
-use crate::program::Pattern;
-
-use crate::{CommId, Rank, Result};
-
-const ANY: u32 = u32::MAX;
-
-/// A [`Pattern`] in fewer bytes, with [`ANY`] for a wildcard.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Wanted {
-    from: u32,
-    tag: u32,
-    comm: CommId,
-}
-
-impl From<Pattern> for Wanted {
-    #[inline]
-    fn from(Pattern { from, tag, comm }: Pattern) -> Wanted {
-        Wanted { from: from.map_or(ANY, |rank| rank.0), tag: tag.unwrap_or(ANY), comm }
-    }
-}
-
-impl Wanted {
-    pub fn exactly(envelope: &Envelope) -> Wanted {
-        Wanted { from: envelope.from.0, tag: envelope.tag, comm: envelope.comm }
-    }
-
-    pub fn pattern(self) -> Pattern {
-        let stated = |value| Some(value).filter(|&value| value != ANY);
-        Pattern { from: stated(self.from).map(Rank), tag: stated(self.tag), comm: self.comm }
-    }
-
-    fn is_wild(self) -> bool {
-        self.from == ANY || self.tag == ANY
-    }
-
-    /// The wildcards that accept what this accepts exactly.
-    pub fn wildcards(self) -> [Wanted; 3] {
-        [(ANY, self.tag), (self.from, ANY), (ANY, ANY)].map(|(from, tag)| Wanted { from, tag, ..self })
-    }
-
-    fn accepts(self, exact: Wanted) -> bool {
-        self == exact || exact.wildcards().contains(&self)
-    }
-}
+use super::match_queues::MatchQueues;
+use super::requests::RequestTable;
+use crate::Rank;
 
 #[derive(Default)]
 pub struct Matching {
-    /// Messages whose envelope has not been matched, by source and destination.
-    pub on_the_way: Fifos<Rank>,
-    /// Posted receives and unexpected messages, by destination.
-    pub unmatched: Fifos<Wanted>,
+    /// By source and then destination: the messages that have yet to look for a receive.
+    in_order: MatchQueues<Rank, RequestKey>,
+    /// By destination and then filter: posted receives, or else unexpected messages.
+    unmatched: MatchQueues<Filter, RequestKey>,
+    /// The unexpected messages again, in the order in which wildcards search them.
     inboxes: Inboxes,
-    /// Among all ranks' posted receives.
+    /// How many of all ranks' posted receives have a wildcard.
     wildcards: u64,
-    pub probes: FxHashMap<Rank, Wanted>,
+    /// What each rank's last blocked probe asked for.
+    probes: FxHashMap<Rank, Filter>,
 }
 
 impl Matching {
     #[inline]
-    pub fn note_sent(&mut self, from: Rank, to: Rank, message: u32) {
-        self.on_the_way.meet(from, to, Side::Send, message);
-    }
-}
-
-impl<L: Ledger> Engine<'_, L> {
-    /// Matches the envelope of a message that has arrived, after those that were sent before it.
-    pub(super) fn present_through(&mut self, last: u32) -> Result<()> {
-        let Envelope { from, to, .. } = self.messages[last].envelope;
-        while let Some(message) = self.matching.on_the_way.pop(from, to, Side::Send) {
-            self.messages[message].presented = true;
-            self.present(message)?;
-            if message == last {
-                break;
-            }
-        }
-        Ok(())
+    pub fn note_sent(&mut self, from: Rank, to: Rank, message: MessageId) {
+        self.in_order.offer(from, to, message);
     }
 
+    /// Takes the oldest message between two ranks that has yet to be [offered](Matching::offer).
     #[inline]
-    fn present(&mut self, message: u32) -> Result<()> {
-        let envelope = &self.messages[message].envelope;
-        let (rank, exact) = (envelope.to, Wanted::exactly(envelope));
-        let best = if self.matching.wildcards > 0 { self.first_posted(rank, exact) } else { exact };
-        if let Some(request) = self.matching.unmatched.meet(rank, best, Side::Send, message) {
-            self.matching.wildcards -= u64::from(best != exact);
-            return self.bind(message, Party::Request(request));
-        }
-        self.matching.inboxes.add(message, &mut self.messages);
-        if self.ranks[rank.index()].activity == Activity::Probing
-            && self.matching.probes[&rank].accepts(exact)
-        {
-            self.hear(rank);
-            self.tell_probe(rank, message);
-            self.wake(rank);
-        }
-        Ok(())
+    pub fn next_in_order(&mut self, from: Rank, to: Rank) -> Option<MessageId> {
+        self.in_order.take_message(from, to)
     }
 
-    /// What the oldest receive that accepts `exact` asks for; `exact` if there is none.
-    fn first_posted(&self, rank: Rank, exact: Wanted) -> Wanted {
-        let serial = |key: Wanted| {
-            let request = self.matching.unmatched.peek(rank, key, Side::Receive)?;
-            Some(self.requests[request].serial())
-        };
-        let keys = std::iter::once(exact).chain(exact.wildcards());
-        keys.min_by_key(|&key| serial(key).unwrap_or(u64::MAX)).unwrap_or(exact)
-    }
-
-    /// The oldest unexpected message that is `wanted`.
-    fn find(&mut self, rank: Rank, wanted: Wanted) -> Option<u32> {
-        if !wanted.is_wild() {
-            return self.matching.unmatched.peek(rank, wanted, Side::Send);
-        }
-        self.matching.inboxes.find(rank, wanted, &self.messages)
-    }
-
+    /// Takes the oldest posted receive that accepts a message. Without one, the message is kept as unexpected.
     #[inline]
-    pub(super) fn post(&mut self, rank: Rank, mut wanted: Wanted, request: u32) -> Result<()> {
-        if wanted.is_wild() {
-            match self.find(rank, wanted) {
-                Some(message) => wanted = Wanted::exactly(&self.messages[message].envelope),
-                None => self.matching.wildcards += 1,
-            }
+    pub fn offer(
+        &mut self,
+        message: MessageId,
+        envelope: &Envelope,
+        requests: &RequestTable,
+    ) -> Option<RequestKey> {
+        let (rank, exact) = (envelope.to, Filter::exactly(envelope));
+        let filter = if self.wildcards > 0 { self.first_posted(rank, exact, requests) } else { exact };
+        let request = self.unmatched.offer(rank, filter, message);
+        match request {
+            Some(_) => self.wildcards -= u64::from(filter != exact),
+            None => self.inboxes.add(rank, message, exact),
         }
-        let Some(message) = self.matching.unmatched.meet(rank, wanted, Side::Receive, request) else {
-            return Ok(());
+        request
+    }
+
+    /// The filter of the oldest posted receive that accepts `exact`; `exact` if there is none.
+    fn first_posted(&self, rank: Rank, exact: Filter, requests: &RequestTable) -> Filter {
+        let age = |&filter: &Filter| {
+            self.unmatched.oldest_receiver(rank, filter).map_or(u64::MAX, |request| requests.serial(request))
         };
-        self.matching.inboxes.remove(message, &mut self.messages);
-        self.bind(message, Party::Request(request))
+        std::iter::once(exact).chain(exact.wildcards()).min_by_key(age).unwrap_or(exact)
     }
 
-    pub(super) fn probe(&mut self, rank: Rank, wanted: Wanted) {
-        match self.find(rank, wanted) {
-            Some(message) => self.tell_probe(rank, message),
-            None => {
-                self.matching.probes.insert(rank, wanted);
-                self.ranks[rank.index()].activity = Activity::Probing;
+    /// Takes the oldest unexpected message that a new receive accepts. Without one, the receive stays posted.
+    #[inline]
+    pub fn post(&mut self, rank: Rank, mut filter: Filter, request: RequestKey) -> Option<MessageId> {
+        if filter.has_wildcard() {
+            match self.inboxes.find(rank, filter) {
+                Some(message) => filter = self.inboxes.exact_filter(message),
+                None => self.wildcards += 1,
             }
         }
+        let message = self.unmatched.post(rank, filter, request)?;
+        self.inboxes.remove(rank, message);
+        Some(message)
     }
 
-    fn tell_probe(&mut self, rank: Rank, message: u32) {
-        let Envelope { from, tag, bytes, .. } = self.messages[message].envelope;
-        self.book_of(rank).received = (from, tag, bytes);
+    /// Withdraws a posted receive. Returns false if it has matched already.
+    pub fn cancel(&mut self, rank: Rank, filter: Filter, request: RequestKey) -> bool {
+        let was_posted = self.unmatched.withdraw(rank, filter, request);
+        self.wildcards -= u64::from(was_posted && filter.has_wildcard());
+        was_posted
     }
 
-    /// Withdraws a receive that has not matched. Anything else runs on, as MPI allows.
-    pub(super) fn cancel(&mut self, rank: Rank, request: u32) {
-        if let What::Recv { wanted, .. } = self.requests[request].what
-            && self.matching.unmatched.remove(rank, wanted, Side::Receive, request)
-        {
-            self.matching.wildcards -= u64::from(wanted.is_wild());
-            self.complete(request);
+    /// The oldest unexpected message that a probe accepts. Without one, the probe's filter is kept.
+    pub fn probe(&mut self, rank: Rank, filter: Filter) -> Option<MessageId> {
+        let message = match filter.has_wildcard() {
+            true => self.inboxes.find(rank, filter),
+            false => self.unmatched.oldest_message(rank, filter),
+        };
+        if message.is_none() {
+            self.probes.insert(rank, filter);
         }
+        message
+    }
+
+    /// What a rank that is blocked in a probe asks for.
+    pub fn probe_of(&self, rank: Rank) -> Filter {
+        self.probes[&rank]
+    }
+
+    /// Whether a message ends the probe in which its destination is blocked.
+    pub fn answers_probe(&self, envelope: &Envelope) -> bool {
+        self.probe_of(envelope.to).accepts(Filter::exactly(envelope))
+    }
+
+    /// Prefetches the first level of the queues for a message between two ranks.
+    #[inline]
+    pub fn prefetch(&self, from: Rank, to: Rank) {
+        self.in_order.prefetch(from);
+        self.unmatched.prefetch(to);
+    }
+
+    /// Prefetches the second level.
+    #[inline]
+    pub fn prefetch_further(&self, from: Rank, to: Rank) {
+        self.in_order.prefetch_further(from);
+        self.unmatched.prefetch_further(to);
     }
 }

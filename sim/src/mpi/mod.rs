@@ -1,218 +1,328 @@
 //! MPI: ranks that run their programs, requests, matching, protocols and collectives.
 //!
-//! Each rank has one CPU, on which its compute and the library's work take turns. The library books
-//! its work on that CPU's clock, which may thus run ahead of the present; the program goes on only
-//! when the present has caught up. One-sided operations and intercommunicators are left out.
+//! The [`Engine`] owns one part for each of these jobs. The parts do not call each other back: each
+//! returns what it has completed, and the engine passes that on. This file has the event loop and
+//! passes on the events; `operations.rs` runs the ranks' programs.
+//!
+//! One-sided operations and intercommunicators are not modelled.
 
 mod calls;
 mod collectives;
 mod cpu;
-mod fifos;
+mod diagnosis;
+mod envelope;
+mod event;
 mod inbox;
+mod machine;
+mod match_queues;
 mod matching;
 mod offload;
-mod ops;
+mod operations;
 mod prefetch;
-mod process;
+mod progress;
 mod protocol;
 mod requests;
-mod stuck;
+mod staging;
+mod timeline;
 
-use rustc_hash::FxHashMap;
-
-use self::collectives::{Collectives, Task};
+use self::collectives::{CollectiveRunner, TaskProgress};
+use self::cpu::{Activity, DeferredWork};
+use self::diagnosis::mismatch;
+use self::envelope::Side;
+use self::event::{MessageId, MpiEvent, Owner, RequestKey, TaskId};
+use self::machine::Machine;
 use self::matching::Matching;
-use self::offload::Offloaded;
-use self::process::{Activity, Process, Rare};
-use self::protocol::Message;
-use self::requests::{Book, Request};
-use crate::cause::Ledger;
+use self::offload::OffloadRunner;
+use self::prefetch::Prefetcher;
+use self::progress::ProgressReporter;
+use self::protocol::Protocol;
+use self::requests::{Completion, RequestTable};
+use self::staging::GpuStaging;
+use self::timeline::Timeline;
+use crate::cause::{Breakdown, Clock, TimeByCause};
 use crate::collective::Algorithms;
-use crate::network::NetworkStats;
-use crate::node::{News, Nodes};
-use crate::program::{Buffer, Program};
-use crate::simulate::{Outcome, Setup, Span};
-use crate::slots::Slots;
-use crate::spec::Host;
-use crate::{Error, Progress, Rank, Result, Time, Watch};
+use crate::outcome::Outcome;
+use crate::program::Program;
+use crate::scheduler::{Due, Event};
+use crate::setup::Setup;
+use crate::{Rank, Result, Watch};
 
-/// How many steps pass between calls of the watch, and how many while the run crawls.
-const WATCH_EVERY: [u64; 2] = [1 << 10, 1 << 5];
-/// A run crawls while the solver goes over so many flows for each step.
-const CRAWLING: u64 = 1000;
-
-/// So many messages take about 8 GiB.
-const MAX_IN_FLIGHT: usize = 1 << 24;
-
-/// Events carry the key of a message, request or collective call.
-#[derive(Clone, Copy)]
-enum Event {
-    Resume(Rank),
-    /// The send side of a message is complete.
-    Sent(u32),
-    /// An eager message, or the request to send of a rendezvous, has arrived.
-    Announced(u32),
-    /// The answer to a request to send has arrived.
-    Cleared(u32),
-    /// The data of a rendezvous has arrived.
-    Arrived(u32),
-    Complete(u32),
-    /// A collective's data has passed the top of its tree in the switches.
-    Streamed(u32),
-    /// The result of such a collective has reached the rank of this task.
-    Offloaded(u32),
-    /// Background traffic has arrived.
-    Absorbed,
+/// Runs `program` to its end on the machine of `setup`.
+///
+/// A deadlock is an error that says who waits for what. Calls that do not fit together are bad input,
+/// and so is a program with another number of ranks than `setup` has placed.
+pub fn simulate(
+    setup: &Setup,
+    program: &mut dyn Program,
+    algorithms: &mut dyn Algorithms,
+    watch: Watch,
+) -> Result<Outcome> {
+    setup.check(program.ranks())?;
+    if setup.explain {
+        Engine::<TimeByCause>::new(setup, program, algorithms, watch)?.run()
+    } else {
+        Engine::<()>::new(setup, program, algorithms, watch)?.run()
+    }
 }
 
-/// Library work that had to wait until its rank stopped computing.
-#[derive(Clone, Copy)]
-pub enum Chore {
-    Matched(u32),
-    Cleared(u32),
-    Receive(u32),
-    Advance(u32),
-}
-
-pub(crate) struct Engine<'a, L> {
+/// One run. `B` is what its clocks keep of the causes of their time.
+struct Engine<'a, B> {
     setup: &'a Setup<'a>,
-    host: &'a Host,
     program: &'a mut dyn Program,
-    algorithms: &'a mut dyn Algorithms,
-    watch: Watch<'a>,
-    nodes: Nodes<'a, Event, L>,
-    ranks: Vec<Process<L>>,
-    /// Where each rank's data lives; empty if that is the host for all.
-    buffers: Vec<Buffer>,
-    /// By rank, up to the last that has needed one.
-    books: Vec<Book>,
-    rares: Vec<Rare<L>>,
-    requests: Slots<Request>,
-    messages: Slots<Message>,
-    tasks: Slots<Task>,
+    machine: Machine<'a, B>,
+    requests: RequestTable,
     matching: Matching,
-    collectives: Collectives,
-    /// By call.
-    offloaded: FxHashMap<u32, Offloaded<L>>,
-    /// The span that each rank is in, if a timeline is kept.
-    open_spans: Vec<Option<Span>>,
-    /// The steps and the solver's visits at the last call of the watch, and the step of the next.
-    watched: (u64, u64),
-    next_watch: u64,
-    outcome: Outcome,
+    protocol: Protocol<'a>,
+    collectives: CollectiveRunner<'a>,
+    offload: OffloadRunner<'a, B>,
+    staging: GpuStaging<'a>,
+    timeline: Timeline,
+    progress: ProgressReporter<'a>,
+    /// The rank that has finished last so far, and its clock then.
+    last: (Rank, Clock<B>),
 }
 
-impl<'a, L: Ledger> Engine<'a, L> {
-    pub fn new(
+impl<'a, B: Breakdown> Engine<'a, B> {
+    fn new(
         setup: &'a Setup<'a>,
         program: &'a mut dyn Program,
         algorithms: &'a mut dyn Algorithms,
         watch: Watch<'a>,
     ) -> Result<Self> {
-        let nodes = Nodes::new(setup)?;
-        let count = program.ranks();
-        let buffer = |rank| setup.buffer.unwrap_or_else(|| program.buffer(Rank(rank)));
-        let all_on_host = (0..count).all(|rank| buffer(rank) == Buffer::Host);
-        let buffers: Vec<_> = (0..if all_on_host { 0 } else { count }).map(buffer).collect();
-        for (rank, buffer) in (0..).zip(&buffers) {
-            if matches!(buffer, Buffer::Device | Buffer::Staged) {
-                nodes.gpu(Rank(rank), None)?;
-            }
-        }
+        let machine = Machine::new(setup)?;
         Ok(Engine {
+            staging: GpuStaging::new(setup, program, &machine)?,
             setup,
-            host: setup.host,
-            ranks: std::iter::repeat_with(Process::default).take(count as usize).collect(),
-            buffers,
-            books: Vec::new(),
-            rares: Vec::new(),
-            open_spans: vec![None; if setup.timeline > 0 { count as usize } else { 0 }],
-            collectives: Collectives::default(),
-            offloaded: FxHashMap::default(),
             program,
-            algorithms,
-            watch,
-            nodes,
-            requests: Slots::default(),
-            messages: Slots::with_capacity(2 * count as usize),
-            tasks: Slots::default(),
+            machine,
+            requests: RequestTable::default(),
             matching: Matching::default(),
-            watched: (0, 0),
-            next_watch: WATCH_EVERY[0],
-            outcome: Outcome::default(),
+            protocol: Protocol::new(setup),
+            collectives: CollectiveRunner::new(setup, algorithms),
+            offload: OffloadRunner::new(setup.host),
+            timeline: Timeline::new(setup),
+            progress: ProgressReporter::new(watch),
+            last: Default::default(),
         })
     }
 
-    pub fn run(mut self) -> Result<Outcome> {
-        for rank in 0..self.ranks.len() as u32 {
-            self.resume(Rank(rank))?;
-        }
-        let (prefetches, mut upcoming) = (self.setup.is_large(), Default::default());
+    fn run(mut self) -> Result<Outcome> {
+        self.machine.cpus.ranks().try_for_each(|rank| self.resume(rank))?;
+        let mut prefetcher = self.setup.is_large().then(Prefetcher::new);
         loop {
-            if prefetches {
-                self.prefetch(&mut upcoming);
+            if let Some(prefetcher) = &mut prefetcher {
+                prefetcher.look_ahead(&mut self);
             }
-            let Some(news) = self.nodes.step()? else { break };
-            self.tick()?;
-            if let News::Event(event) = news {
-                self.handle(event)?;
+            let Machine { scheduler, nodes, .. } = &mut self.machine;
+            let report = match scheduler.next(nodes.network())? {
+                Some(Due::Event(Event::Resume(rank))) => {
+                    self.count_steps(1)?;
+                    self.resume(rank)?;
+                    continue;
+                }
+                Some(Due::Event(Event::Node(event))) => nodes.on_event(event, scheduler)?,
+                Some(Due::Notice(notice)) => nodes.on_notice(notice, scheduler)?,
+                Some(Due::Nothing) => None,
+                None => break,
+            };
+            self.count_steps(1)?;
+            if let Some((event, stage)) = report {
+                let at = *self.machine.nodes.clock(stage);
+                self.on_event(event, &at)?;
             }
         }
-        if self.ranks.iter().any(|rank| rank.activity != Activity::Finished) {
-            return Err(self.stuck());
+        diagnosis::check_end(&mut self)?;
+        Ok(self.into_outcome())
+    }
+
+    fn into_outcome(self) -> Outcome {
+        let Engine { machine, timeline, progress, last: (last, clock), .. } = self;
+        // Freed first, so that the lists of the outcome do not add to the peak of memory.
+        drop((self.requests, self.matching, self.protocol, self.collectives));
+        let (timeline, timeline_is_cut) = timeline.into_spans();
+        Outcome {
+            time: clock.time,
+            last,
+            critical_compute: clock.compute,
+            critical_path: clock.breakdown.by_cause(),
+            events: progress.steps(),
+            timeline,
+            timeline_is_cut,
+            ..machine.into_outcome()
         }
-        self.check_leftovers()?;
-        let (mut outcome, ranks) = (std::mem::take(&mut self.outcome), std::mem::take(&mut self.ranks));
-        self.nodes.report(&mut outcome);
-        // The results take the engine's place in memory.
-        drop(self);
-        outcome.finish = ranks.iter().map(|rank| rank.cpu.time).collect();
-        outcome.compute.resize(ranks.len(), Time::ZERO);
-        Ok(outcome)
     }
 
+    /// Counts steps of the engine, and now and then shows the caller how far the run is.
     #[inline]
-    fn tick(&mut self) -> Result<()> {
-        self.outcome.events += 1;
-        if self.outcome.events == self.next_watch { self.report() } else { Ok(()) }
-    }
-
-    #[cold]
-    fn report(&mut self) -> Result<()> {
-        if self.messages.in_use() > MAX_IN_FLIGHT {
-            let remedy = "use fewer ranks, or an algorithm that sends fewer at once, such as `pairwise`";
-            return Err(Error::unfinished(format!(
-                "incomplete: over {MAX_IN_FLIGHT} messages are under way, the limit; {remedy}"
-            )));
+    fn count_steps(&mut self, steps: u64) -> Result<()> {
+        if self.progress.count(steps) {
+            self.progress.report(&mut self.machine, self.program, self.protocol.in_flight())?;
         }
-        let (steps, &NetworkStats { events, visits, .. }) = (self.outcome.events, self.nodes.stats());
-        let (steps_before, visits_before) = std::mem::replace(&mut self.watched, (steps, visits));
-        let crawls = visits - visits_before > CRAWLING * (steps - steps_before);
-        self.next_watch = steps + WATCH_EVERY[usize::from(crawls)];
-        // A program can be far ahead of its messages.
-        let (sent, under_way) = (self.outcome.messages as f64, self.messages.in_use() as f64);
-        let issued =
-            self.program.progress().or(self.program.expected_messages().map(|all| (sent / all).min(1.0)));
-        let done = issued.map(|share| share * (1.0 - under_way / sent.max(1.0)));
-        (self.watch)(Progress { now: self.nodes.now, events: steps + events, done, crawls })
+        Ok(())
     }
 
+    /// Passes on an event from the nodes. `at` is the clock of the transfer that set it off.
     #[inline]
-    fn handle(&mut self, event: Event) -> Result<()> {
+    fn on_event(&mut self, event: MpiEvent, at: &Clock<B>) -> Result<()> {
         match event {
-            Event::Resume(rank) => self.resume(rank),
-            Event::Sent(message) => self.sent(message),
-            Event::Announced(message) => self.announced(message),
-            Event::Cleared(message) => self.cleared(message),
-            Event::Arrived(message) => self.arrived(message),
-            Event::Complete(request) => {
-                self.hear_of_request(request);
-                self.complete(request);
+            MpiEvent::EnvelopeArrived(message) => {
+                self.match_arrival(message, at);
+                let receiver = self.protocol.on_envelope(message, at, &mut self.machine)?;
+                self.complete_receive(message, receiver)
+            }
+            MpiEvent::ClearToSendArrived(message) => {
+                self.protocol.on_clear_to_send(message, at, &mut self.machine)
+            }
+            MpiEvent::DataArrived(message) => {
+                let receiver = self.protocol.on_data(message, at, &mut self.machine)?;
+                self.complete_receive(message, receiver)
+            }
+            MpiEvent::SendDone(message) => {
+                match self.protocol.end(message, Side::Send) {
+                    (_, Some(Owner::Request(request))) => self.catch_up_if_waiting(request, at),
+                    (rank, _) => self.machine.cpus.catch_up(rank, at),
+                }
+                let sender = self.protocol.on_send_done(message, &mut self.machine);
+                self.complete(sender, Side::Send)
+            }
+            MpiEvent::LocalWorkDone(request) => {
+                self.catch_up_if_waiting(request, at);
+                self.complete_request(request);
                 Ok(())
             }
-            Event::Streamed(call) => self.streamed(call),
-            Event::Offloaded(task) => self.offloaded(task),
-            Event::Absorbed => Ok(()),
+            MpiEvent::TreeStreamed(call) => {
+                self.offload.on_streamed(self.collectives.calls.get(call), at, &mut self.machine)
+            }
+            MpiEvent::OffloadResultArrived(task) => {
+                self.offload.on_result(self.collectives.member(task), at, &mut self.machine);
+                self.finish_task(task);
+                Ok(())
+            }
+            MpiEvent::InjectionArrived => Ok(()),
+        }
+    }
+
+    /// Does the library's work that had to wait while a rank was computing.
+    fn do_deferred(&mut self, work: DeferredWork) -> Result<()> {
+        match work {
+            DeferredWork::AnswerRequestToSend(message) => {
+                self.protocol.answer_request_to_send(message, &mut self.machine)
+            }
+            DeferredWork::SendData(message) => self.protocol.send_rendezvous_data(message, &mut self.machine),
+            DeferredWork::Receive(message) => {
+                let receiver = self.protocol.receive_waiting(message, &mut self.machine)?;
+                self.complete_receive(message, receiver)
+            }
+            DeferredWork::Advance(task) => self.advance_task(task),
+        }
+    }
+
+    /// Looks for the receive of a message whose envelope has arrived. The network may reorder
+    /// messages, so all earlier ones from the same rank get their turn first.
+    #[inline]
+    fn match_arrival(&mut self, arrived: MessageId, at: &Clock<B>) {
+        if self.protocol.was_offered(arrived) {
+            return;
+        }
+        if self.protocol.is_of_collective(arrived) {
+            return self.collectives.match_pending_sends(&mut self.protocol);
+        }
+        let (from, to) = (self.protocol.envelope(arrived).from, self.protocol.envelope(arrived).to);
+        while let Some(message) = self.matching.next_in_order(from, to) {
+            let envelope = *self.protocol.envelope(message);
+            let request = self.matching.offer(message, &envelope, &self.requests);
+            self.protocol.note_offered(message, request.map(Owner::Request));
+            let is_probing = request.is_none() && self.machine.cpus.activity(to) == Activity::Probing;
+            if is_probing && self.matching.answers_probe(&envelope) {
+                self.machine.cpus.catch_up(to, at);
+                self.requests.note_message(&envelope);
+                self.machine.wake(to);
+            }
+            if message == arrived {
+                break;
+            }
+        }
+    }
+
+    /// Completes the receive of a message, if the protocol has returned its `receiver`.
+    #[inline]
+    fn complete_receive(&mut self, message: MessageId, receiver: Option<Owner>) -> Result<()> {
+        if let Some(Owner::Request(request)) = receiver {
+            // The size is checked here and not at matching, since only now is the request in the cache.
+            let envelope = self.protocol.envelope(message);
+            self.requests
+                .fill(request, envelope)
+                .map_err(|problem| mismatch(self.program, envelope.to, problem))?;
+        }
+        self.complete(receiver, Side::Receive)
+    }
+
+    /// Tells the owner of one end of a message that this end is complete.
+    #[inline]
+    fn complete(&mut self, owner: Option<Owner>, side: Side) -> Result<()> {
+        match owner {
+            Some(Owner::Request(request)) => self.complete_request(request),
+            Some(Owner::Task(task))
+                if self.collectives.complete_message(task, side, &mut self.machine.cpus) =>
+            {
+                self.advance_task(task)?;
+            }
+            Some(Owner::Task(_)) | None => {}
+        }
+        Ok(())
+    }
+
+    /// Puts a transfer on the critical path of the request's rank, if that rank waits for the request.
+    #[inline]
+    fn catch_up_if_waiting(&mut self, request: RequestKey, at: &Clock<B>) {
+        let rank = self.requests.rank(request);
+        if self.requests.holds_up_rank(request, self.machine.cpus.activity(rank)) {
+            self.machine.cpus.catch_up(rank, at);
+        }
+    }
+
+    #[inline]
+    fn complete_request(&mut self, request: RequestKey) {
+        let rank = self.requests.rank(request);
+        let activity = self.machine.cpus.activity(rank);
+        match self.requests.complete(request, activity) {
+            Completion::Claimed => {
+                self.staging.copy_back(rank, self.requests.kind(request));
+                self.machine.wake(rank);
+            }
+            // `MPI_Finalize` waits for freed requests, so the rank ends only now.
+            Completion::Freed if activity == Activity::Finished => {
+                self.machine.cpus.wait_for_library(rank);
+                self.finish_rank(rank);
+            }
+            Completion::Freed | Completion::Kept => {}
+        }
+    }
+
+    /// Runs the steps of a rank's part in a collective, until one has to wait.
+    fn advance_task(&mut self, task: TaskId) -> Result<()> {
+        loop {
+            match self.collectives.run_step(task, &mut self.protocol, &mut self.machine)? {
+                TaskProgress::Sent(messages) => self.count_steps(messages)?,
+                TaskProgress::Waiting => return Ok(()),
+                TaskProgress::Done => break,
+            }
+        }
+        self.finish_task(task);
+        Ok(())
+    }
+
+    fn finish_task(&mut self, task: TaskId) {
+        match self.collectives.finish(task) {
+            (_, Some(request)) => self.complete_request(request),
+            (rank, None) => self.machine.wake(rank),
+        }
+    }
+
+    fn finish_rank(&mut self, rank: Rank) {
+        let clock = self.machine.cpus.finish(rank);
+        if clock.time >= self.last.1.time && !self.program.is_background(rank) {
+            self.last = (rank, *clock);
         }
     }
 }

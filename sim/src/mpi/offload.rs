@@ -1,113 +1,138 @@
 //! Barrier, broadcast and reductions that run in the switches.
 //!
-//! The data streams through the tree once every rank that contributes has entered. Ranks of one node
-//! first combine, and afterwards share, through a binary tree in shared memory.
+//! The data streams through a tree of switches once every rank that contributes has entered. The ranks
+//! of one node first combine their data, and afterwards share the result, through a binary tree in
+//! shared memory.
+
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
 
 use super::calls::Call;
-use super::{Engine, Event};
-use crate::Result;
-use crate::cause::{Cause, Ledger, Stamp};
+use super::collectives::Member;
+use super::event::{CallId, MpiEvent, TaskId};
+use super::machine::Machine;
+use crate::cause::{Breakdown, Cause, Clock};
 use crate::collective::{Collective, Kind};
-use crate::node::Flow;
+use crate::node::{SwitchTree, TreeFlow, TreeId, Work};
+use crate::spec::Host;
+use crate::{CommId, Result};
 
-/// A call that runs in the switches.
-pub struct Offloaded<L> {
-    tree: u32,
-    flow: Flow,
-    /// When the first byte of the latest contribution reaches the top; after the stream, when the
-    /// last byte has passed it.
-    top: Stamp<L>,
-    streamed: bool,
-    waiting: Vec<u32>,
+#[derive(Default)]
+struct OffloadedCall<B> {
+    tree: TreeId,
+    /// When the first byte of the latest contribution reaches the top of the tree. Once the data has
+    /// streamed, when its last byte has passed there.
+    top: Clock<B>,
+    has_streamed: bool,
+    /// The tasks that wait for the stream, each with its position.
+    waiting: Vec<(TaskId, u32)>,
 }
 
-impl<L: Ledger> Engine<'_, L> {
-    pub(super) fn enter_offloaded(&mut self, key: u32) -> Result<()> {
-        let task = &self.tasks[key];
-        let (rank, position, call) = (self.collectives.rank(task), task.position, task.call);
-        let Collective { kind, root, comm, bytes, .. } = *self.collectives.arguments(key, task);
-        let Call { entered, ref members, .. } = self.collectives.calls[call];
-        let flow = match kind {
-            Kind::Bcast => Flow::FromRoot,
-            Kind::Reduce => Flow::ToRoot,
-            _ => Flow::Both,
-        };
-        let last = if flow == Flow::FromRoot { position == root } else { entered as usize == members.len() };
-        let tree = match self.collectives.trees.get(&(comm, root, flow)) {
-            Some(&tree) => tree,
-            None => self.nodes.grow_tree(members, members[root as usize], flow)?,
-        };
-        self.collectives.trees.insert((comm, root, flow), tree);
-        let new = || Offloaded { tree, flow, top: Stamp::default(), streamed: false, waiting: Vec::new() };
-        self.offloaded.entry(call).or_insert_with(new).waiting.push(key);
+pub struct OffloadRunner<'a, B> {
+    host: &'a Host,
+    /// By communicator and root.
+    trees: FxHashMap<(CommId, u32, TreeFlow), TreeId>,
+    calls: FxHashMap<CallId, OffloadedCall<B>>,
+}
 
-        self.work(rank, Cause::StepOverhead, self.host.mpi.step_overhead);
-        if flow != Flow::FromRoot || position == root {
-            self.work(rank, Cause::SendOverhead, self.host.mpi.send_overhead);
-            let mut head = *self.clock(rank);
-            if flow != Flow::FromRoot {
-                self.pass_in_node(tree, bytes, true, &mut head);
-            }
-            self.nodes.tree(tree).climb(position, &mut head);
-            self.offloaded.entry(call).and_modify(|state| _ = state.top.wait_for(&head));
-        }
-        if last {
-            let senders = self.nodes.tree(tree).senders;
-            self.outcome.messages += senders;
-            self.outcome.bytes = self.outcome.bytes.saturating_add(senders.saturating_mul(bytes));
-            return self.nodes.stream(tree, bytes, &self.offloaded[&call].top, Event::Streamed(call));
-        }
-        if self.offloaded[&call].streamed { self.hand_out(call) } else { Ok(()) }
+fn flow_of(call: &Call) -> TreeFlow {
+    match call.arguments.kind {
+        Kind::Bcast => TreeFlow::FromRoot,
+        Kind::Reduce => TreeFlow::ToRoot,
+        _ => TreeFlow::Both,
+    }
+}
+
+fn gets_result(call: &Call, position: u32) -> bool {
+    flow_of(call) == TreeFlow::Both
+        || (flow_of(call) == TreeFlow::ToRoot) == (position == call.arguments.root)
+}
+
+impl<'a, B: Breakdown> OffloadRunner<'a, B> {
+    pub fn new(host: &'a Host) -> Self {
+        OffloadRunner { host, trees: FxHashMap::default(), calls: FxHashMap::default() }
     }
 
-    pub(super) fn streamed(&mut self, call: u32) -> Result<()> {
-        self.offloaded.entry(call).and_modify(|state| (state.top, state.streamed) = (self.nodes.stamp, true));
-        self.hand_out(call)
+    /// A member has entered a call. The last contribution starts the stream.
+    pub fn enter(&mut self, Member { task, call, position }: Member, machine: &mut Machine<B>) -> Result<()> {
+        let (&Collective { root, comm, bytes, .. }, flow) = (&call.arguments, flow_of(call));
+        let (rank, mpi) = (call.member(position), &self.host.mpi);
+        let tree = match self.trees.entry((comm, root, flow)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                *new.insert(machine.nodes.add_tree(&call.members, call.member(root), flow)?)
+            }
+        };
+        let state = self.calls.entry(call.id).or_insert_with(|| OffloadedCall { tree, ..Default::default() });
+        state.waiting.push((task, position));
+        machine.cpus.work(rank, Cause::StepOverhead, mpi.step_overhead);
+        if flow != TreeFlow::FromRoot || position == root {
+            machine.cpus.work(rank, Cause::SendOverhead, mpi.send_overhead);
+            let mut first_byte = *machine.cpus.library_clock(rank);
+            if flow != TreeFlow::FromRoot {
+                add_time_in_node(self.host, machine.nodes.tree(tree), bytes, true, &mut first_byte);
+            }
+            machine.nodes.tree(tree).add_latency(position, &mut first_byte);
+            state.top.wait_for(&first_byte);
+        }
+        if if flow == TreeFlow::FromRoot { position == root } else { call.all_have_entered() } {
+            machine.count(machine.nodes.tree(tree).senders, bytes);
+            return machine.start(Work::Stream { tree, bytes }, &state.top, MpiEvent::TreeStreamed(call.id));
+        }
+        // The receivers of a broadcast may enter after the data has passed.
+        if state.has_streamed { self.hand_out(call, machine) } else { Ok(()) }
+    }
+
+    /// The last byte has passed the top of the tree `at` this time.
+    pub fn on_streamed(&mut self, call: &Call, at: &Clock<B>, machine: &mut Machine<B>) -> Result<()> {
+        self.calls.entry(call.id).and_modify(|state| (state.top, state.has_streamed) = (*at, true));
+        self.hand_out(call, machine)
     }
 
     /// Sends the result down to the members that wait for it.
-    fn hand_out(&mut self, call: u32) -> Result<()> {
-        let Some(state) = self.offloaded.get_mut(&call) else { return Ok(()) };
-        let (tree, flow, top) = (state.tree, state.flow, state.top);
-        for key in std::mem::take(&mut state.waiting) {
-            let (task, mut end) = (&self.tasks[key], top);
-            if self.gets_result(key, flow) {
-                self.nodes.tree(tree).climb(task.position, &mut end);
-                if flow != Flow::ToRoot {
-                    self.pass_in_node(tree, self.collectives.arguments(key, task).bytes, false, &mut end);
+    fn hand_out(&mut self, call: &Call, machine: &mut Machine<B>) -> Result<()> {
+        let Some(state) = self.calls.get_mut(&call.id) else { return Ok(()) };
+        for (task, position) in state.waiting.drain(..) {
+            let (tree, mut end) = (machine.nodes.tree(state.tree), state.top);
+            if gets_result(call, position) {
+                tree.add_latency(position, &mut end);
+                if flow_of(call) != TreeFlow::ToRoot {
+                    add_time_in_node(self.host, tree, call.arguments.bytes, false, &mut end);
                 }
             }
-            if end.time < self.nodes.now {
-                end = self.ranks[self.collectives.rank(task).index()].cpu;
+            if end.time < machine.scheduler.now() {
+                end = *machine.cpus.clock(call.member(position));
             }
-            self.nodes.pass(&end, Event::Offloaded(key))?;
+            machine.start(Work::Timer, &end, MpiEvent::OffloadResultArrived(task))?;
+        }
+        if call.all_have_entered() {
+            self.calls.remove(&call.id);
         }
         Ok(())
     }
 
-    pub(super) fn offloaded(&mut self, key: u32) -> Result<()> {
-        let (rank, call) = (self.collectives.rank(&self.tasks[key]), self.tasks[key].call);
-        self.hear(rank);
-        if self.gets_result(key, self.offloaded[&call].flow) {
-            self.work(rank, Cause::ReceiveOverhead, self.host.mpi.receive_overhead);
+    /// The result has reached a member, whose part is then over.
+    pub fn on_result(&self, Member { call, position, .. }: Member, at: &Clock<B>, machine: &mut Machine<B>) {
+        machine.cpus.catch_up(call.member(position), at);
+        if gets_result(call, position) {
+            machine.cpus.work(call.member(position), Cause::ReceiveOverhead, self.host.mpi.receive_overhead);
         }
-        self.leave(key);
-        Ok(())
     }
+}
 
-    fn gets_result(&self, key: u32, flow: Flow) -> bool {
-        let task = &self.tasks[key];
-        flow == Flow::Both
-            || (flow == Flow::ToRoot) == (task.position == self.collectives.arguments(key, task).root)
-    }
-
-    /// Spends the time through the binary tree of a node's ranks.
-    fn pass_in_node(&self, tree: u32, bytes: u64, reduces: bool, stamp: &mut Stamp<L>) {
-        let (node, levels) = (&self.host.node, self.nodes.tree(tree).crowd.next_power_of_two().ilog2());
-        stamp.spend(Cause::SharedLatency, node.shared_memory.latency * levels.into());
-        stamp.spend(Cause::SharedRate, node.shared_memory.rate.time_for(bytes) * levels.into());
-        if reduces {
-            stamp.spend(Cause::Reduction, node.reduce_rate.time_for(bytes) * levels.into());
-        }
+/// Adds the time through the binary tree of a node's ranks.
+fn add_time_in_node<B: Breakdown>(
+    host: &Host,
+    tree: &SwitchTree,
+    bytes: u64,
+    reduces: bool,
+    clock: &mut Clock<B>,
+) {
+    let (node, levels) = (&host.node, u64::from(tree.members_per_node.next_power_of_two().ilog2()));
+    clock.advance(Cause::SharedLatency, node.shared_memory.latency * levels);
+    clock.advance(Cause::SharedRate, node.shared_memory.rate.time_for(bytes) * levels);
+    if reduces {
+        clock.advance(Cause::Reduction, node.reduce_rate.time_for(bytes) * levels);
     }
 }

@@ -1,116 +1,110 @@
 //! [Prefetching](crate::prefetch) for messages, and for the ranks that they wake.
 
-use super::protocol::{Envelope, Party, Side};
-use super::{Engine, Event};
-use crate::Rank;
-use crate::cause::Ledger;
-use crate::prefetch::{fetch, fetch_at, fetch_list, is_in_order};
+use super::Engine;
+use super::envelope::{Envelope, Side};
+use super::event::{MessageId, MpiEvent, Owner};
+use crate::cause::Breakdown;
+use crate::node::StagePrefetcher;
+use crate::prefetch::is_in_order;
 
-/// Room for a batch of events, and for the ranks that they resume.
-#[derive(Default)]
-pub struct Upcoming {
-    events: Vec<Event>,
-    ranks: Vec<Rank>,
+pub struct Prefetcher {
+    stages: StagePrefetcher<MpiEvent>,
 }
 
-impl<L: Ledger> Engine<'_, L> {
-    /// To be called before each step.
-    #[inline]
-    pub(super) fn prefetch(&mut self, batch: &mut Upcoming) {
-        self.nodes.prefetch(&mut batch.events);
-        if !batch.events.is_empty() {
-            self.read_batch(batch);
-        }
-        self.nodes.read_routes();
+impl Prefetcher {
+    pub fn new() -> Prefetcher {
+        Prefetcher { stages: StagePrefetcher::new() }
     }
 
+    /// To be called before each step of the scheduler.
+    #[inline]
+    pub(super) fn look_ahead<B: Breakdown>(&mut self, engine: &mut Engine<B>) {
+        self.stages.look_ahead(&mut engine.machine.nodes, &engine.machine.scheduler);
+        if !self.stages.reports.is_empty() || !self.stages.resumed.is_empty() {
+            self.prefetch_batch(engine);
+        }
+        self.stages.prefetch_routes(&mut engine.machine.nodes);
+    }
+
+    /// Goes over the batch three times, and each time follows one more pointer.
     #[inline(never)]
-    fn read_batch(&mut self, Upcoming { events, ranks }: &mut Upcoming) {
-        self.meet_receives();
-        for &event in &*events {
+    fn prefetch_batch<B: Breakdown>(&mut self, engine: &mut Engine<B>) {
+        engine.collectives.match_pending_sends(&mut engine.protocol);
+        let Engine { program, machine, requests, matching, protocol, collectives, .. } = &*engine;
+        let (events, ranks) = (std::mem::take(&mut self.stages.reports), &self.stages.resumed);
+        let messages = || events.iter().filter_map(|&event| message_of(event));
+
+        messages().for_each(|(message, _)| protocol.prefetch(message));
+        for &rank in ranks {
+            machine.cpus.prefetch(rank);
+            requests.prefetch_rank(rank);
+            matching.prefetch(rank, rank);
+            collectives.prefetch_rank(rank);
+        }
+        let ends = messages().map(|(message, side)| protocol.end(message, side).0);
+        let are_in_order = is_in_order(ends.chain(ranks.iter().copied()).map(|rank| rank.0));
+
+        events.iter().for_each(|&event| prefetch_owner(engine, event));
+        program.prefetch(ranks);
+
+        self.stages.resumed.drain(..).for_each(|rank| requests.prefetch_numbers(rank));
+        for &event in &events {
             match event {
-                Event::Resume(rank) => ranks.push(rank),
-                _ => event.message().into_iter().for_each(|(key, _)| self.messages.prefetch(key)),
+                MpiEvent::ClearToSendArrived(message) => {
+                    let Envelope { from, to, .. } = *protocol.envelope(message);
+                    self.stages.expect_message(
+                        &machine.nodes,
+                        from,
+                        to,
+                        machine.cpus.next_message_number(from),
+                    );
+                }
+                MpiEvent::EnvelopeArrived(message) if !protocol.was_offered(message) => {
+                    let Envelope { from, to, .. } = *protocol.envelope(message);
+                    matching.prefetch_further(from, to);
+                }
+                _ => {}
             }
         }
-        ranks.iter().for_each(|&rank| self.fetch_rank(rank));
-        let ends = events
-            .iter()
-            .filter_map(|event| event.message())
-            .map(|(key, side)| self.messages[key].end(side).0);
-        if is_in_order(ends.chain(ranks.iter().copied()).map(|rank| rank.0)) {
-            self.nodes.pause_reading();
-        }
-        events.iter().for_each(|&event| self.fetch_parties(event));
-        self.program.prefetch(ranks);
-        for rank in ranks.drain(..) {
-            self.books.get(rank.index()).into_iter().for_each(|book| fetch_list(&book.numbered));
-        }
-        events.drain(..).for_each(|event| self.fetch_sequel(event));
-    }
-
-    /// What a rank needs to run its program.
-    #[inline]
-    fn fetch_rank(&self, rank: Rank) {
-        fetch(&self.ranks[rank.index()]);
-        fetch_at(&self.books, rank.index());
-        self.matching.unmatched.fetch_home(rank);
-        self.matching.on_the_way.fetch_home(rank);
-        self.collectives.unmatched.fetch_home(rank);
-    }
-
-    #[inline]
-    fn fetch_parties(&self, event: Event) {
-        let Some((key, side)) = event.message() else { return };
-        let message = &self.messages[key];
-        let Envelope { from, to, .. } = message.envelope;
-        let (rank, party) = message.end(side);
-        fetch(&self.ranks[rank.index()]);
-        match party {
-            _ if matches!(event, Event::Cleared(_)) => {}
-            Some(Party::Task(_)) if matches!(event, Event::Announced(_)) && message.rendezvous => {}
-            Some(Party::Task(task)) => {
-                self.tasks.prefetch(task);
-                self.collectives.unmatched.fetch_home(rank);
-            }
-            Some(Party::Request(request)) => {
-                self.requests.prefetch(request);
-                fetch_at(&self.books, rank.index());
-            }
-            None if !message.presented => {
-                self.matching.on_the_way.fetch_home(from);
-                self.matching.unmatched.fetch_home(to);
-            }
-            None => {}
-        }
-    }
-
-    /// For what an event sets off: matching, or the data of a rendezvous.
-    #[inline]
-    fn fetch_sequel(&mut self, event: Event) {
-        match event {
-            Event::Cleared(key) => {
-                let Envelope { from, to, .. } = self.messages[key].envelope;
-                self.nodes.expect(from, to, self.ranks[from.index()].sent);
-            }
-            Event::Announced(key) if !self.messages[key].presented => {
-                let Envelope { from, to, .. } = self.messages[key].envelope;
-                self.matching.on_the_way.fetch_lists(from);
-                self.matching.unmatched.fetch_lists(to);
-            }
-            _ => {}
+        self.stages.reports = events;
+        self.stages.reports.clear();
+        if are_in_order {
+            self.stages.pause();
         }
     }
 }
 
-impl Event {
-    /// The message that it is about, and the end at which it happens.
-    #[inline]
-    fn message(self) -> Option<(u32, Side)> {
-        match self {
-            Event::Sent(key) | Event::Cleared(key) => Some((key, Side::Send)),
-            Event::Announced(key) | Event::Arrived(key) => Some((key, Side::Receive)),
-            _ => None,
+/// Prefetches the rank at which an event happens, and the request or task that it will complete there.
+#[inline]
+fn prefetch_owner<B: Breakdown>(engine: &Engine<B>, event: MpiEvent) {
+    let Some((message, side)) = message_of(event) else { return };
+    let Engine { machine, requests, matching, protocol, collectives, .. } = engine;
+    let (rank, owner) = protocol.end(message, side);
+    machine.cpus.prefetch(rank);
+    match (event, owner) {
+        (MpiEvent::ClearToSendArrived(_), _) => {}
+        (MpiEvent::EnvelopeArrived(_), Some(Owner::Task(_))) if protocol.is_rendezvous(message) => {}
+        (_, Some(Owner::Task(task))) => {
+            collectives.prefetch(task);
+            collectives.prefetch_rank(rank);
         }
+        (_, Some(Owner::Request(request))) => {
+            requests.prefetch(request);
+            requests.prefetch_rank(rank);
+        }
+        (_, None) if !protocol.was_offered(message) => {
+            matching.prefetch(protocol.envelope(message).from, protocol.envelope(message).to);
+        }
+        (_, None) => {}
+    }
+}
+
+/// The message that an event is about, and the end at which it happens.
+#[inline]
+fn message_of(event: MpiEvent) -> Option<(MessageId, Side)> {
+    match event {
+        MpiEvent::SendDone(message) | MpiEvent::ClearToSendArrived(message) => Some((message, Side::Send)),
+        MpiEvent::EnvelopeArrived(message) | MpiEvent::DataArrived(message) => Some((message, Side::Receive)),
+        _ => None,
     }
 }

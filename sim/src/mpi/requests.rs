@@ -1,279 +1,261 @@
 //! Requests: their numbers, their completion and the waits for them.
 //!
-//! A blocking call is a request without a number, followed by a wait.
+//! A blocking call is a request without a number, which its rank waits for from the start. A rank
+//! *claims* a complete request when a wait returns it, and that frees the request.
+//!
+//! An error here is the rest of a sentence that begins with the rank.
+
+use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
-use super::matching::Wanted;
-use super::{Activity, Engine, Event};
-use crate::cause::Ledger;
-use crate::program::{Direction, Op, Status};
-use crate::slots::NONE;
-use crate::{Error, Rank, RequestId, Result, Time};
+use super::cpu::Activity;
+use super::envelope::{Envelope, Filter};
+use super::event::{RequestKey, TaskId};
+use crate::prefetch::{fetch_at, fetch_list};
+use crate::program::Status;
+use crate::slots::{NONE, Slots, grow_to};
+use crate::{Rank, RequestId, Time};
 
 /// The most requests that a rank can number.
 const MAX_REQUESTS: u32 = 1 << 24;
 
 /// What a request stands for.
 #[derive(Clone, Copy)]
-pub enum What {
+pub enum RequestKind {
     Send {
         to: Rank,
         tag: u32,
         bytes: u64,
     },
-    /// Not yet received.
+    /// A receive that does not have its data yet.
     Recv {
-        wanted: Wanted,
+        filter: Filter,
         capacity: u64,
     },
+    /// One that does.
     Received {
         from: Rank,
         tag: u32,
         bytes: u64,
     },
-    /// `result` is what has to go back to the GPU if the collective was staged.
+    /// `result` is the bytes that go back to the GPU afterwards, if the collective was staged.
     Collective {
-        task: u32,
+        task: TaskId,
         result: u64,
     },
+    /// A GPU copy, a kernel, work on another core, or background traffic.
     Local,
 }
 
+/// What has become of a request that completed.
+pub enum Completion {
+    /// Its rank was waiting for it, has claimed it, and can go on.
+    Claimed,
+    /// The program had freed it, so it is gone.
+    Freed,
+    /// It is kept for a later wait.
+    Kept,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
+enum State {
     Pending,
-    /// Pending, and one of a list of which any will do.
-    Awaited,
-    /// Pending, and nobody will ask for it.
-    Abandoned,
+    /// Pending, and in the list of a wait for any.
+    Listed,
+    /// Pending, and freed by the program.
+    Freed,
     Done,
 }
 
-pub struct Request {
-    pub rank: Rank,
-    pub what: What,
-    pub state: State,
+struct Request {
+    rank: Rank,
+    kind: RequestKind,
+    state: State,
     /// The program's number for it, or [`NONE`].
     number: u32,
-    /// The low bytes of the engine's step in which it was posted; as many as fit beside `state`.
-    posted: [u8; 7],
-}
-
-impl Request {
-    /// Orders the requests of a rank as they were posted.
-    pub fn serial(&self) -> u64 {
-        let mut bytes = [0; 8];
-        bytes[..7].copy_from_slice(&self.posted);
-        u64::from_le_bytes(bytes)
-    }
+    /// The low bytes of the count of requests before it: as many as fit beside `state`.
+    serial: [u8; 7],
 }
 
 /// What a rank's program knows of its requests.
-#[derive(Clone, Default)]
-pub struct Book {
-    /// The key of each request by the program's number for it, or [`NONE`].
-    pub numbered: SmallVec<[u32; 4]>,
-    /// The source, tag and size of the last message.
-    pub received: (Rank, u32, u64),
-    claimed: RequestId,
-    /// Whether it has waited for any of all its requests, so that the order of completion matters.
+#[derive(Default)]
+struct RankRequests {
+    /// The open requests by the program's numbers, with [`RequestKey::NONE`] in the gaps.
+    numbered: SmallVec<[RequestKey; 4]>,
+    /// The source, tag and size of the last message that it received or probed.
+    last_message: (Rank, u32, u64),
+    last_claimed: RequestId,
+    /// Whether it has waited for any of all its requests, so that their order of completion matters.
     keeps_order: bool,
 }
 
-impl Book {
-    #[inline]
-    pub fn status(&self, now: Time) -> Status {
-        let (from, tag, bytes) = self.received;
-        Status { now, request: self.claimed, from, tag, bytes }
-    }
-
-    pub fn open(&self) -> impl Iterator<Item = u32> {
-        self.numbered.iter().copied().filter(|&key| key != NONE)
-    }
+/// What a rank needs only if it waits for any of several requests.
+#[derive(Default)]
+struct WaitAny {
+    /// The requests that its present wait is about; all of them if empty.
+    listed: Box<[RequestId]>,
+    /// Its complete requests, oldest first. Some may have been claimed since.
+    completed: VecDeque<RequestKey>,
+    /// How many of those are not claimed yet.
+    unclaimed: u32,
 }
 
-impl<L: Ledger> Engine<'_, L> {
+/// The requests of all ranks. One stays readable after it is freed, until the next is opened.
+#[derive(Default)]
+pub struct RequestTable {
+    requests: Slots<Request, RequestKey>,
+    /// These two are by rank, up to the last rank that has needed them.
+    ranks: Vec<RankRequests>,
+    wait_any: Vec<WaitAny>,
+    opened: u64,
+}
+
+impl RequestTable {
     #[inline]
-    pub(super) fn book_of(&mut self, rank: Rank) -> &mut Book {
-        if self.books.len() <= rank.index() {
-            self.books.resize(rank.index() + 1, Book::default());
-        }
-        &mut self.books[rank.index()]
+    pub fn rank(&self, key: RequestKey) -> Rank {
+        self.requests[key].rank
     }
 
-    /// A pending request. Without a number, the rank waits for it from now on.
     #[inline]
-    pub(super) fn request(&mut self, rank: Rank, what: What, number: Option<RequestId>) -> Result<u32> {
-        let [posted @ .., _] = self.outcome.events.to_le_bytes();
-        let key = self.requests.insert(Request {
-            posted,
-            rank,
-            what,
-            state: State::Pending,
-            number: number.map_or(NONE, |number| number.0),
-        });
-        let Some(number) = number else {
-            self.ranks[rank.index()].activity = Activity::Waiting(key);
-            return Ok(key);
-        };
+    pub fn kind(&self, key: RequestKey) -> &RequestKind {
+        &self.requests[key].kind
+    }
+
+    /// A number that orders requests as they were opened.
+    pub fn serial(&self, key: RequestKey) -> u64 {
+        let mut bytes = [0; 8];
+        bytes[..7].copy_from_slice(&self.requests[key].serial);
+        u64::from_le_bytes(bytes)
+    }
+
+    /// What a rank has learnt from its requests and probes.
+    #[inline]
+    pub fn status(&self, rank: Rank, now: Time) -> Status {
+        let Some(known) = self.ranks.get(rank.index()) else { return Status { now, ..Status::default() } };
+        let (from, tag, bytes) = known.last_message;
+        Status { now, request: known.last_claimed, from, tag, bytes }
+    }
+
+    /// Shows the destination of a message its source, tag and size, as a probe does.
+    pub fn note_message(&mut self, &Envelope { from, to, tag, bytes, .. }: &Envelope) {
+        grow_to(&mut self.ranks, to.index()).last_message = (from, tag, bytes);
+    }
+
+    /// Opens a request, under the program's `number` if it is nonblocking.
+    #[inline]
+    pub fn open(
+        &mut self,
+        rank: Rank,
+        kind: RequestKind,
+        number: Option<RequestId>,
+    ) -> Result<RequestKey, String> {
+        let [serial @ .., _] = self.opened.to_le_bytes();
+        self.opened += 1;
+        let request =
+            Request { serial, rank, kind, state: State::Pending, number: number.map_or(NONE, |id| id.0) };
+        let key = self.requests.insert(request);
+        let Some(number) = number else { return Ok(key) };
         if number.0 >= MAX_REQUESTS {
-            return Err(
-                self.fault(rank, format!("has more than {MAX_REQUESTS} open requests; wait for some"))
-            );
+            return Err(format!("has more than {MAX_REQUESTS} open requests; wait for some"));
         }
-        let numbered = &mut self.book_of(rank).numbered;
+        let numbered = &mut grow_to(&mut self.ranks, rank.index()).numbered;
         if numbered.len() <= number.index() {
-            numbered.resize(number.index() + 1, NONE);
+            numbered.resize(number.index() + 1, RequestKey::NONE);
         }
         match std::mem::replace(&mut numbered[number.index()], key) {
-            NONE => Ok(key),
-            _ => {
-                Err(self.fault(rank, format!("starts request {number} while it is open; wait for it first")))
-            }
+            RequestKey::NONE => Ok(key),
+            _ => Err(format!("starts request {number} while it is open; wait for it first")),
         }
     }
 
+    /// The open request that a rank's program knows by `number`.
     #[inline]
-    pub(super) fn key_of(&mut self, rank: Rank, number: RequestId) -> Result<u32> {
-        let key = self.book_of(rank).numbered.get(number.index()).copied().filter(|&key| key != NONE);
-        key.ok_or_else(|| {
-            self.fault(rank, format!("names request {number}, which is not open; start it first"))
-        })
+    pub fn find(&self, rank: Rank, number: RequestId) -> Result<RequestKey, String> {
+        let key = self.ranks.get(rank.index()).and_then(|known| known.numbered.get(number.index()));
+        let key = key.copied().filter(|&key| key != RequestKey::NONE);
+        key.ok_or_else(|| format!("names request {number}, which is not open; start it first"))
     }
 
-    /// Bad input, at the last operation of `rank`.
-    #[cold]
-    pub(super) fn fault(&self, rank: Rank, problem: String) -> Error {
-        self.at_last_op(rank, Error::input(format!("rank {rank} {problem}")))
-    }
-
-    #[cold]
-    pub(super) fn at_last_op(&self, rank: Rank, error: Error) -> Error {
-        self.program.place(rank).into_iter().fold(error, Error::at)
-    }
-
+    /// Gives a receive its message, which must fit.
     #[inline]
-    fn is_awaited(&self, key: u32) -> bool {
-        let request = &self.requests[key];
-        let process = &self.ranks[request.rank.index()];
-        match process.activity {
-            Activity::Waiting(awaited) => awaited == key,
-            Activity::WaitingForAny if request.state == State::Pending => {
-                self.rares.get(process.rare as usize).is_none_or(|rare| rare.awaited.is_empty())
-            }
-            _ => request.state == State::Awaited,
+    pub fn fill(
+        &mut self,
+        key: RequestKey,
+        &Envelope { from, tag, bytes, .. }: &Envelope,
+    ) -> Result<(), String> {
+        match std::mem::replace(&mut self.requests[key].kind, RequestKind::Received { from, tag, bytes }) {
+            RequestKind::Recv { capacity, .. } if bytes > capacity => Err(format!(
+                "has by now posted a receive of {capacity} bytes that would truncate the {bytes} bytes from rank \
+                 {from} with tag {tag}; make the receive large enough"
+            )),
+            _ => Ok(()),
         }
     }
 
-    /// Puts the transfer that has just ended on the critical path, if the rank is waiting for it.
+    /// Whether a request's rank, which is in this `activity`, goes on when the request completes.
     #[inline]
-    pub(super) fn hear_of_request(&mut self, key: u32) {
+    fn is_awaited(&self, key: RequestKey, activity: Activity) -> bool {
         let Request { rank, state, .. } = self.requests[key];
-        if self.is_awaited(key) || (state == State::Abandoned && self.has_ended(rank)) {
-            self.hear(rank);
+        match activity {
+            Activity::Waiting(awaited) => awaited == key,
+            Activity::WaitingForAny if state == State::Pending => {
+                self.wait_any[rank.index()].listed.is_empty()
+            }
+            _ => state == State::Listed,
         }
     }
 
-    /// Completes a request. If its rank waits for it, that rank's clock is up to date.
+    /// Whether a request keeps its rank from going on, or from ending.
     #[inline]
-    pub(super) fn complete(&mut self, key: u32) {
-        let rank = self.requests[key].rank;
-        if self.is_awaited(key) {
+    pub fn holds_up_rank(&self, key: RequestKey, activity: Activity) -> bool {
+        self.is_awaited(key, activity)
+            || (self.requests[key].state == State::Freed && activity == Activity::Finished)
+    }
+
+    /// Completes a request whose rank is in this `activity`.
+    #[inline]
+    pub fn complete(&mut self, key: RequestKey, activity: Activity) -> Completion {
+        let rank = self.rank(key);
+        if self.is_awaited(key, activity) {
+            if activity == Activity::WaitingForAny {
+                for number in std::mem::take(&mut self.wait_any[rank.index()].listed) {
+                    self.requests[self.ranks[rank.index()].numbered[number.index()]].state = State::Pending;
+                }
+            }
             self.claim(key);
-            return self.wake(rank);
+            return Completion::Claimed;
         }
-        if std::mem::replace(&mut self.requests[key].state, State::Done) == State::Abandoned {
+        if std::mem::replace(&mut self.requests[key].state, State::Done) == State::Freed {
             self.release(key);
-            if self.has_ended(rank) {
-                self.finish_later(rank);
-            }
-        } else if self.books[rank.index()].keeps_order {
-            let rare = self.rare(rank);
-            rare.completed.push_back(key);
-            rare.unclaimed += 1;
+            return Completion::Freed;
         }
+        if self.ranks[rank.index()].keeps_order {
+            let any = &mut self.wait_any[rank.index()];
+            any.completed.push_back(key);
+            any.unclaimed += 1;
+        }
+        Completion::Kept
     }
 
-    /// Lets a blocked rank go on as soon as its CPU is free.
+    /// Claims a request if it is complete, and returns whether it was.
     #[inline]
-    pub(super) fn wake(&mut self, rank: Rank) {
-        let process = &mut self.ranks[rank.index()];
-        if std::mem::replace(&mut process.activity, Activity::Calling) == Activity::WaitingForAny {
-            for number in
-                self.rare_if_any(rank).map(|rare| std::mem::take(&mut rare.awaited)).unwrap_or_default()
-            {
-                if let Some(other) = self.requests.get_mut(self.books[rank.index()].numbered[number.index()])
-                {
-                    other.state = State::Pending;
-                }
-            }
+    pub fn try_claim(&mut self, key: RequestKey) -> bool {
+        let is_done = self.requests[key].state == State::Done;
+        if is_done {
+            self.claim(key);
         }
-        self.nodes.schedule(self.ranks[rank.index()].cpu.time, Event::Resume(rank));
+        is_done
     }
 
-    /// Frees a request's slot, so that a stale entry for it does not count as complete.
-    #[inline]
-    fn release(&mut self, key: u32) {
-        self.requests.release(key).state = State::Pending;
-    }
-
-    /// Frees a request's number.
-    #[inline]
-    fn strike_out(&mut self, rank: Rank, number: RequestId, state: State) {
-        let book = &mut self.books[rank.index()];
-        book.numbered[number.index()] = NONE;
-        if book.keeps_order && state == State::Done {
-            let rare = self.rare(rank);
-            rare.unclaimed -= 1;
-            if rare.unclaimed == 0 {
-                rare.completed.clear();
-            }
-        }
-    }
-
-    /// Ends a complete request, and tells its rank what it was.
-    #[inline]
-    fn claim(&mut self, key: u32) {
-        let Request { rank, what, state, number, .. } = self.requests[key];
-        self.release(key);
-        if number != NONE {
-            self.books[rank.index()].claimed = RequestId(number);
-            self.strike_out(rank, RequestId(number), state);
-        }
-        match what {
-            What::Received { from, tag, bytes } => {
-                self.book_of(rank).received = (from, tag, bytes);
-                if self.is_staged(rank) {
-                    self.copy_back(rank, bytes);
-                }
-            }
-            What::Collective { result, .. } => self.copy_back(rank, result),
-            _ => {}
-        }
-    }
-
-    /// Has a rank copy what it has received to its GPU, before it goes on.
-    fn copy_back(&mut self, rank: Rank, bytes: u64) {
-        if bytes > 0 {
-            let copy =
-                Op::GpuCopy { direction: Direction::ToGpu, bytes, pinned: true, gpu: None, request: None };
-            self.rare(rank).held = Some(Box::new(copy));
-        }
-    }
-
-    #[inline]
-    pub(super) fn wait(&mut self, rank: Rank, number: RequestId) -> Result<()> {
-        let key = self.key_of(rank, number)?;
-        match self.requests[key].state {
-            State::Done => self.claim(key),
-            _ => self.ranks[rank.index()].activity = Activity::Waiting(key),
-        }
-        Ok(())
-    }
-
-    pub(super) fn wait_any(&mut self, rank: Rank, numbers: Box<[RequestId]>) -> Result<()> {
-        let keys = numbers.iter().map(|&number| self.key_of(rank, number)).collect::<Result<Vec<_>>>()?;
+    /// Claims the first complete request among `numbers`, or the oldest of all the rank's if none is
+    /// given. Without a complete one, the next of them to complete will be claimed.
+    pub fn try_claim_any(
+        &mut self,
+        rank: Rank,
+        numbers: Box<[RequestId]>,
+    ) -> Result<Option<RequestKey>, String> {
+        let keys = numbers.iter().map(|&number| self.find(rank, number)).collect::<Result<Vec<_>, _>>()?;
         let done = match keys.is_empty() {
             true => self.oldest_complete(rank),
             false => keys.iter().copied().find(|&key| self.requests[key].state == State::Done),
@@ -281,41 +263,93 @@ impl<L: Ledger> Engine<'_, L> {
         match done {
             Some(key) => self.claim(key),
             None => {
-                if !keys.is_empty() {
-                    keys.iter().for_each(|&key| self.requests[key].state = State::Awaited);
-                    self.rare(rank).awaited = numbers;
-                }
-                self.ranks[rank.index()].activity = Activity::WaitingForAny;
+                keys.iter().for_each(|&key| self.requests[key].state = State::Listed);
+                grow_to(&mut self.wait_any, rank.index()).listed = numbers;
             }
         }
-        Ok(())
+        Ok(done)
     }
 
-    /// Those that were complete before the rank first asked count in the order in which they were posted.
-    fn oldest_complete(&mut self, rank: Rank) -> Option<u32> {
-        let is_first = !std::mem::replace(&mut self.book_of(rank).keeps_order, true);
-        let (process, requests) = (&mut self.ranks[rank.index()], &self.requests);
-        let is_done = |key: &u32| requests[*key].rank == rank && requests[*key].state == State::Done;
-        if is_first {
-            let mut done: Vec<_> = self.books[rank.index()].open().filter(is_done).collect();
-            done.sort_unstable_by_key(|&key| requests[key].serial());
-            for key in done {
-                let rare = process.rare(&mut self.rares);
-                rare.completed.push_back(key);
-                rare.unclaimed += 1;
-            }
+    /// Requests that were complete before the rank first asked count in the order in which they were opened.
+    fn oldest_complete(&mut self, rank: Rank) -> Option<RequestKey> {
+        let asks_first = !std::mem::replace(&mut grow_to(&mut self.ranks, rank.index()).keeps_order, true);
+        let requests = &self.requests;
+        let is_done = |key: &RequestKey| requests[*key].rank == rank && requests[*key].state == State::Done;
+        if asks_first {
+            let mut done: Vec<_> = self.open_requests(rank).filter(is_done).collect();
+            done.sort_unstable_by_key(|&key| self.serial(key));
+            let any = grow_to(&mut self.wait_any, rank.index());
+            (any.unclaimed, any.completed) = (done.len() as u32, done.into());
         }
-        let completed = &mut self.rares.get_mut(process.rare as usize)?.completed;
-        std::iter::from_fn(|| completed.pop_front()).find(is_done)
+        std::iter::from_fn(|| self.wait_any[rank.index()].completed.pop_front()).find(is_done)
     }
 
-    pub(super) fn free(&mut self, rank: Rank, number: RequestId) -> Result<()> {
-        let key = self.key_of(rank, number)?;
-        let state = std::mem::replace(&mut self.requests[key].state, State::Abandoned);
-        self.strike_out(rank, number, state);
+    /// Frees a request's number. Its operation goes on unobserved.
+    pub fn free(&mut self, key: RequestKey) {
+        let Request { rank, number, state, .. } = self.requests[key];
+        self.requests[key].state = State::Freed;
+        self.free_number(rank, number, state);
         if state == State::Done {
             self.release(key);
         }
-        Ok(())
+    }
+
+    /// Frees a complete request, and shows its rank what it was.
+    #[inline]
+    fn claim(&mut self, key: RequestKey) {
+        let Request { rank, kind, state, number, .. } = self.requests[key];
+        self.release(key);
+        if number != NONE {
+            self.ranks[rank.index()].last_claimed = RequestId(number);
+            self.free_number(rank, number, state);
+        }
+        if let RequestKind::Received { from, tag, bytes } = kind {
+            grow_to(&mut self.ranks, rank.index()).last_message = (from, tag, bytes);
+        }
+    }
+
+    /// Frees a request's slot. It no longer counts as done, should [`WaitAny::completed`] still list it.
+    #[inline]
+    fn release(&mut self, key: RequestKey) {
+        self.requests.release(key).state = State::Pending;
+    }
+
+    #[inline]
+    fn free_number(&mut self, rank: Rank, number: u32, state: State) {
+        let known = &mut self.ranks[rank.index()];
+        known.numbered[number as usize] = RequestKey::NONE;
+        if known.keeps_order && state == State::Done {
+            let any = &mut self.wait_any[rank.index()];
+            any.unclaimed -= 1;
+            if any.unclaimed == 0 {
+                any.completed.clear();
+            }
+        }
+    }
+
+    fn open_requests(&self, rank: Rank) -> impl Iterator<Item = RequestKey> {
+        let numbered = self.ranks.get(rank.index()).into_iter().flat_map(|known| &known.numbered);
+        numbered.copied().filter(|&key| key != RequestKey::NONE)
+    }
+
+    /// One of the requests that a rank in a wait for any is blocked on.
+    pub fn some_awaited(&self, rank: Rank) -> Option<RequestKey> {
+        self.open_requests(rank).min_by_key(|&key| self.requests[key].state != State::Listed)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, key: RequestKey) {
+        self.requests.prefetch(key);
+    }
+
+    #[inline]
+    pub fn prefetch_rank(&self, rank: Rank) {
+        fetch_at(&self.ranks, rank.index());
+    }
+
+    /// Prefetches a rank's numbers, some time after [`RequestTable::prefetch_rank`].
+    #[inline]
+    pub fn prefetch_numbers(&self, rank: Rank) {
+        self.ranks.get(rank.index()).into_iter().for_each(|known| fetch_list(&known.numbered));
     }
 }

@@ -1,132 +1,152 @@
-//! Charging a leg's time to its causes, in a run that is explained.
+//! Dividing the time of a stage among its causes, in a run that is explained.
 //!
-//! The time for which something shared held a leg back goes to that thing, and the rest to the
-//! slowest thing on its way. Whatever exceeds the time that it would take alone is queueing.
+//! The time that a stage would take alone goes to the slowest part on its path, and whatever exceeds
+//! it is queueing. For as long as a shared part held the stage back, that part gets the blame instead.
 
-use super::Nodes;
-use super::leg::Stage;
-use crate::cause::{Cause, Ledger};
-use crate::network::{Bottleneck, Contended, RouteCost};
-use crate::simulate::Setup;
-use crate::{ChannelId, Rate, Time, TransferId};
+use super::pcie::RateCap;
+use super::rounds::{Rounds, Sent};
+use super::stage::{StageKind, TransferStage};
+use crate::cause::{Breakdown, Cause, Clock};
+use crate::network::RouteCost;
+use crate::prefetch::fetch_at;
+use crate::setup::Setup;
+use crate::slots::grow_to;
+use crate::{NodeId, Time, TransferId};
 
-/// What a leg would take if it were alone, and why.
-#[derive(Clone, Copy)]
-pub struct Uncontended {
-    /// The time to leave, and the slowest thing on the way.
-    time: Time,
-    pub cause: Cause,
-    flight: [(Cause, Time); 5],
-    /// How long it had held its engine before the first byte moved.
-    pub start_up: Time,
-    /// Its number among the [rounds](super::rounds), if it goes between nodes.
-    pub round: u32,
+/// What a stage would take if it were alone, and why.
+#[derive(Clone, Copy, Default)]
+struct UncontendedTime {
+    /// The time for which it held its engine before the first byte moved.
+    start_up: Time,
+    /// The time from its first byte to its last, and the slowest part on its path.
+    sending: Time,
+    slowest_part: Cause,
+    /// The time from the leaving of its last byte to its arrival.
+    propagation: [(Cause, Time); 5],
+    /// The [round](super::rounds) that it leads to, if it goes between nodes.
+    round: u32,
 }
 
-impl Default for Uncontended {
-    fn default() -> Uncontended {
-        let (cause, time) = (Cause::Compute, Time::ZERO);
-        Uncontended { time, cause, flight: [(cause, time); 5], start_up: time, round: 0 }
-    }
+/// A shared part that has slowed a stage down.
+pub struct Hindrance {
+    /// The cause of the stage's own time in that part, and of its waiting for others there.
+    pub own: Cause,
+    pub queue: Cause,
+    /// For how long the stage went slower than it would alone.
+    pub held: Time,
 }
 
-impl Setup<'_> {
-    /// The key that gives a link of this `rate` its speed.
-    fn cause_of_rate(&self, rate: Rate, is_host_link: bool) -> Cause {
-        let (link, host_link) = self.usual_links;
-        match is_host_link {
-            true if rate == host_link.bandwidth => Cause::HostLinkBandwidth,
-            false if rate == link.bandwidth => Cause::LinkBandwidth,
-            _ => Cause::OddLink,
-        }
-    }
-
-    /// The key that gives `channel` its speed.
-    pub(super) fn cause_of_channel(&self, channel: ChannelId) -> Cause {
-        let fabric = self.network.fabric;
-        self.cause_of_rate(fabric.link(channel).bandwidth, !fabric.switch_channels().contains(&channel.0))
-    }
+pub struct Attribution<'a> {
+    setup: &'a Setup<'a>,
+    /// By stage.
+    alone: Vec<UncontendedTime>,
+    rounds: Rounds,
 }
 
-impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
-    /// Works out what a leg that begins now would take alone. `route` is `None` inside a node, and
-    /// `cap` is what the nodes allow.
-    pub(super) fn note_uncontended(
-        &mut self,
-        key: u32,
-        route: Option<RouteCost>,
-        bytes: u64,
-        cap: (Rate, Cause),
-    ) {
-        let (setup, idle) = (self.setup, route.unwrap_or_default());
-        let ((link, host_link), wire) =
-            (setup.usual_links, setup.cause_of_rate(idle.rate, idle.host_is_slowest));
+impl<'a> Attribution<'a> {
+    pub fn new(setup: &'a Setup<'a>) -> Self {
+        Attribution { setup, alone: Vec::new(), rounds: Rounds::default() }
+    }
+
+    /// A stage has got its engine, and takes `time` to start up.
+    pub fn started_up(&mut self, id: TransferId, time: Time) {
+        grow_to(&mut self.alone, id.index()).start_up = time;
+    }
+
+    /// Works out what a stage that begins now would take alone. Inside a node its `route` costs
+    /// nothing. `cap` is the rate that the nodes allow.
+    pub fn began(&mut self, id: TransferId, route: RouteCost, bytes: u64, cap: RateCap) {
+        let (network, (link, host_link)) = (self.setup.network, self.setup.usual_links);
+        let slowest_link = self.setup.cause_of_rate(route.rate, route.host_is_slowest);
         let (on_wire, in_node) =
-            (idle.rate.time_for(setup.network.packet.wire_bytes(bytes)), cap.0.time_for(bytes));
-        let host_links = idle.host_links.min(host_link.latency * 2);
-        let links = idle.links.min(link.latency * idle.hops.into());
-        let switches = idle.switches.min(setup.network.switch.latency * (u64::from(idle.hops) + 1));
-        let alone = &mut self.uncontended[key as usize];
-        (alone.time, alone.cause) = if in_node > on_wire { (in_node, cap.1) } else { (on_wire, wire) };
-        alone.flight = [
+            (route.rate.time_for(network.packet.wire_bytes(bytes)), cap.rate.time_for(bytes));
+        let host_links = route.host_links.min(host_link.latency * 2);
+        let links = route.links.min(link.latency * route.hops.into());
+        let switches = route.switches.min(network.switch.latency * (u64::from(route.hops) + 1));
+        let alone = &mut self.alone[id.index()];
+        (alone.sending, alone.slowest_part) =
+            if in_node > on_wire { (in_node, cap.cause) } else { (on_wire, slowest_link) };
+        alone.propagation = [
             (Cause::HostLinkLatency, host_links),
             (Cause::LinkLatency, links),
             (Cause::SwitchLatency, switches),
-            // What is left of the time in switches is that of sending a stored packet again.
-            (wire, idle.switches - switches),
-            (Cause::OddLink, idle.host_links + idle.links - host_links - links),
+            // The rest of the time in switches is that of sending a stored packet again.
+            (slowest_link, route.switches - switches),
+            (Cause::OddLink, route.host_links + route.links - host_links - links),
         ];
     }
 
-    /// What held a leg back, as the cause of its own time there, and for how long.
-    fn held_by(&self, key: u32) -> Option<(Cause, Cause, Time)> {
-        let Bottleneck { place, held } = self.network.bottleneck(TransferId(key))?;
-        let on_wire = |cause: Cause| (cause, cause.queue().unwrap_or(Cause::LinkQueue), held);
-        Some(match place {
-            Contended::Channel(channel) => on_wire(self.setup.cause_of_channel(channel)),
-            Contended::Buffer => on_wire(Cause::Buffer),
-            Contended::Resource(id) => {
-                (self.layout.resource(id).alone, self.layout.resource(id).shared, held)
-            }
-        })
+    pub fn slowest_part(&self, id: TransferId) -> Cause {
+        self.alone[id.index()].slowest_part
     }
 
-    /// Charges the time from a leg's first byte until now, when its last has left.
-    pub(super) fn charge_leaving(&mut self, key: u32) {
-        let Uncontended { time, cause, start_up, .. } = self.uncontended[key as usize];
-        let (stage, taken) = (self.legs[key].stage, self.now - self.legs[key].stamp.time);
-        let held_by = if taken > time { self.held_by(key) } else { None };
-        let (shared, queue, held) = held_by.unwrap_or((cause, cause.queue().unwrap_or(cause), Time::ZERO));
-        let (own, stamp) = (time.min(taken), &mut self.legs[key].stamp);
-        let unhindered = own.min(taken - held);
-        stamp.spend(cause, unhindered);
-        stamp.spend(shared, own - unhindered);
-        stamp.spend_until(queue, self.now);
-
-        // Those who wait for its engine wait for whatever kept that engine longest. More engines
-        // would help only against a cost that each engine has for itself.
-        let Some((pool, _, more_engines)) = self.pool_of(stage) else { return };
-        let moving = if held > unhindered { Some(queue) } else { cause.queue() };
-        let stretches = match stage {
-            Stage::NetworkConfig { .. } => {
-                [(start_up, Cause::MessageRateQueue), (self.host.nic.gap, Cause::GapQueue)]
-            }
-            _ => [(start_up, more_engines); 2],
-        };
-        let all = stretches.into_iter().chain([(taken, moving.unwrap_or(more_engines))]);
-        self.engine_causes
-            .insert(pool, all.max_by_key(|(time, _)| *time).map_or(more_engines, |(_, cause)| cause));
+    /// A stage has begun to go from `node` to another node.
+    pub fn sent(&mut self, id: TransferId, node: NodeId, sent: Sent) {
+        self.alone[id.index()].round = self.rounds.start(node, sent);
     }
 
-    /// Charges the time from the leaving of a leg's last byte until its `arrival`.
-    pub(super) fn charge_flight(&mut self, key: u32, arrival: Time) {
-        let stamp = &mut self.legs[key].stamp;
-        for (cause, time) in self.uncontended[key as usize].flight {
-            stamp.spend(cause, time.min(arrival - stamp.time));
+    /// Such a stage has left `node`, or has arrived there.
+    pub fn reached(&mut self, id: TransferId, node: NodeId) {
+        self.rounds.reach(node, self.alone[id.index()].round);
+    }
+
+    pub fn take_rounds(&mut self) -> Vec<Vec<Sent>> {
+        self.rounds.heaviest().into_iter().map(|(_, sent)| sent).collect()
+    }
+
+    /// Charges the time from a stage's first byte until `now`, when its last byte has left.
+    ///
+    /// Returns what kept the stage's engine busy for longest, which is what the stages in the engine's
+    /// queue really wait for. It is `None` for a cost that each engine has for itself, since only
+    /// then would more engines help.
+    pub fn charge_leaving<E, B: Breakdown>(
+        &mut self,
+        id: TransferId,
+        stage: &mut TransferStage<E, B>,
+        now: Time,
+        hindrance: impl FnOnce() -> Option<Hindrance>,
+    ) -> Option<Cause> {
+        let UncontendedTime { sending, slowest_part, start_up, .. } = self.alone[id.index()];
+        let (taken, clock) = (now - stage.clock.time, &mut stage.clock);
+        let Hindrance { own, queue, held } =
+            (taken > sending).then(hindrance).flatten().unwrap_or_else(|| Hindrance {
+                own: slowest_part,
+                queue: slowest_part.queue().unwrap_or(slowest_part),
+                held: Time::ZERO,
+            });
+        let unhindered = sending.min(taken - held);
+        clock.advance(slowest_part, unhindered);
+        clock.advance(own, sending.min(taken) - unhindered);
+        clock.advance_to(queue, now);
+
+        let moving = (taken, if held > unhindered { Some(queue) } else { slowest_part.queue() });
+        let mut others = [(start_up, None); 2];
+        if let StageKind::Network(hop) = stage.kind {
+            self.reached(id, hop.from.node);
+            others =
+                [(start_up, Some(Cause::MessageRateQueue)), (self.setup.host.nic.gap, Some(Cause::GapQueue))];
         }
-        if stamp.time < arrival {
-            let queue = self.held_by(key).map_or(Cause::LinkQueue, |(_, queue, _)| queue);
-            self.legs[key].stamp.spend_until(queue, arrival);
+        others.into_iter().chain([moving]).max_by_key(|(time, _)| *time)?.1
+    }
+
+    /// Charges the time from the leaving of a stage's last byte until its `arrival`.
+    pub fn charge_propagation<B: Breakdown>(
+        &self,
+        id: TransferId,
+        clock: &mut Clock<B>,
+        arrival: Time,
+        hindrance: impl FnOnce() -> Option<Hindrance>,
+    ) {
+        for (cause, time) in self.alone[id.index()].propagation {
+            clock.advance(cause, time.min(arrival - clock.time));
         }
+        if clock.time < arrival {
+            clock.advance_to(hindrance().map_or(Cause::LinkQueue, |hindrance| hindrance.queue), arrival);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, id: TransferId) {
+        fetch_at(&self.alone, id.index());
     }
 }

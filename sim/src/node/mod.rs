@@ -1,208 +1,309 @@
-//! The nodes: NICs, PCIe, GPUs and shared memory, between MPI above and a network model below.
+//! The nodes: NICs, PCIe, GPUs and shared memory, between a communication library above and a
+//! network model below.
 //!
-//! MPI hands over a message or a copy with the events that it wants back. The nodes cut it into
-//! legs, each of which waits for an engine and then runs as one transfer. They also keep the event
-//! queue, since they are the ones that must keep it in step with the network's.
+//! The library hands [`Nodes`] a message, a copy or a kernel, together with the events that it wants
+//! back. `Nodes` chooses the devices and cuts the work into *stages*: one for most messages, one for
+//! each NIC if the message is striped, and three for each chunk if it is pipelined through host
+//! memory. [`Stages`] then takes each stage from its start to its arrival.
 
 mod attribution;
+mod bindings;
+mod chunked;
+mod devices;
 mod engines;
-mod journey;
-mod layout;
-mod leg;
+mod gpu;
+mod nic;
+mod pcie;
 mod prefetch;
+mod rails;
 mod rounds;
-mod seats;
-mod stripes;
-mod transfer;
+mod stage;
+mod stages;
 mod tree;
 
-use rustc_hash::FxHashMap;
-
-use self::attribution::Uncontended;
-use self::engines::Engines;
-use self::journey::Journey;
-pub(crate) use self::journey::{Cargo, Delivery};
-use self::layout::Layout;
-use self::leg::Leg;
-use self::prefetch::Upcoming;
-use self::rounds::Rounds;
+use self::bindings::Bindings;
+use self::chunked::{Chunk, ChunkedTransfer};
+use self::gpu::{GpuId, GpuWork};
+pub(crate) use self::prefetch::StagePrefetcher;
+use self::rails::{Rails, StripedTransfer};
 pub use self::rounds::Sent;
-use self::seats::Seats;
-use self::stripes::Stripes;
-pub(crate) use self::tree::Flow;
-use self::tree::Tree;
-use crate::cause::{Cause, Ledger, Stamp};
-use crate::network::{Network, NetworkStats, NodeResources, Transfer, TransferEvent};
-use crate::queue::Queue;
-use crate::simulate::{Outcome, Setup};
+pub(crate) use self::stage::Reports;
+use self::stage::{ChunkedId, DataMover, NetworkStage, StageKind, StageOwner, StripedId, TransferStage};
+use self::stages::{Milestone, Stages};
+pub(crate) use self::tree::{SwitchTree, TreeFlow, TreeId};
+use crate::cause::{Breakdown, Cause, Clock};
+use crate::network::{Network, TransferEvent};
+use crate::program::Direction;
+use crate::random::mix;
+use crate::scheduler::{NodeEvent, Scheduler};
+use crate::setup::Setup;
 use crate::slots::Slots;
-use crate::spec::Host;
 use crate::usage::Usage;
-use crate::{ChannelId, Error, Rank, Result, SwitchId, Time};
+use crate::{Error, Rank, Rate, Result, Time, TransferId};
 
+/// What a message carries, and from which memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PayloadKind {
+    /// No data: the message is part of a protocol.
+    Control,
+    /// Host memory that the CPU has already written to the NIC.
+    Inline,
+    /// Host memory.
+    Host,
+    /// GPU memory, which the NIC or the other GPU reads directly.
+    GpuDirect,
+    /// GPU memory, which travels in chunks through the host memory of both nodes.
+    GpuPipelined,
+}
+
+/// A message for the nodes to move.
 #[derive(Clone, Copy)]
-enum Event<E> {
-    Above(E),
-    /// A leg asks for its engine.
-    Ready(u32),
-    /// It has one, and its start-up is over.
-    Begin(u32),
-    /// It reaches the destination's NIC.
-    Lands(u32),
-    /// It is where it was going.
-    Done(u32),
-    /// An engine of this pool has rested.
-    Rested(u32),
+pub(crate) struct Transmission {
+    pub from: Rank,
+    pub to: Rank,
+    pub bytes: u64,
+    pub payload: PayloadKind,
+    /// How many messages its sender has sent before. Its random choices are keyed on this.
+    pub number: u32,
 }
 
-/// What the nodes tell MPI.
-pub(crate) enum News<E> {
-    /// An event that MPI asked for. If a transfer set it off, [`Nodes::stamp`] tells how.
-    Event(E),
-    /// Only that time has passed.
-    Nothing,
-}
-
-/// All nodes of a run. `E` is MPI's type of event.
-pub(crate) struct Nodes<'a, E, L> {
-    pub now: Time,
-    /// The past of the transfer that set off the last event.
-    pub stamp: Stamp<L>,
+/// What the nodes have counted in a run.
+#[derive(Default)]
+pub(crate) struct NodeStats {
     pub usage: Usage,
-    /// The payload that crossed the network, and the same weighted by hops between switches.
-    network_bytes: u64,
-    hop_bytes: f64,
-    setup: &'a Setup<'a>,
-    host: &'a Host,
-    layout: Layout,
-    network: Box<dyn Network + 'a>,
-    queue: Queue<Event<E>>,
-    /// What the network has told, of which the first `noticed` have been acted on.
-    notices: Vec<TransferEvent>,
-    noticed: usize,
-    seats: Seats<'a>,
-    legs: Slots<Leg<E, L>>,
-    /// If ledgers are kept: what each leg would take alone, what those who wait for an engine of each
-    /// pool wait for, and the transfers between nodes.
-    uncontended: Vec<Uncontended>,
-    engine_causes: FxHashMap<u32, Cause>,
-    rounds: Rounds,
-    journeys: Slots<Journey<E>>,
-    stripes: Slots<Stripes<E>>,
-    trees: Vec<Tree>,
-    /// Filled when the first tree needs it.
-    channel_between: FxHashMap<(SwitchId, SwitchId), ChannelId>,
-    engines: Engines,
-    /// The picosecond at which each NIC can next send, and next receive, if its message rate is limited.
-    /// Plain zeros take neither time nor memory until they are used.
-    next_message: [Vec<u64>; 2],
-    message_interval: Option<Time>,
-    /// Bytes on the wire for each byte of payload.
-    wire_factor: f64,
-    transfer: Transfer,
-    upcoming: Upcoming<E>,
+    /// The payload that went from one node to another.
+    pub network_bytes: u64,
+    /// The same, with each message weighted by its hops between switches.
+    pub hop_bytes: f64,
+    /// The heaviest rounds of transfers between nodes, if the run is explained.
+    pub rounds: Vec<Vec<Sent>>,
 }
 
-impl<'a, E: Copy, L: Ledger> Nodes<'a, E, L> {
+/// An event that the caller asked for, and the stage that set it off; see [`Nodes::clock`].
+pub(crate) type Report<E> = Option<(E, TransferId)>;
+
+/// All nodes of a run. `E` is the caller's type of event, which the nodes only hand back.
+pub(crate) struct Nodes<'a, E, B> {
+    setup: &'a Setup<'a>,
+    bindings: Bindings<'a>,
+    rails: Rails<'a>,
+    stages: Stages<'a, E, B>,
+    chunked: Slots<ChunkedTransfer<E>, ChunkedId>,
+    striped: Slots<StripedTransfer<E>, StripedId>,
+}
+
+impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
     pub fn new(setup: &'a Setup<'a>) -> Result<Self> {
-        let (host, fabric, seats) = (setup.host, setup.network.fabric, Seats::new(setup)?);
-        let layout = Layout::new(host, seats.most_nics);
-        if layout.resources.len() * seats.nodes as usize > 1 << 26 {
-            return Err(Error::key(
-                "machine",
-                "the nodes have more than 2^26 shared parts in all; use fewer nodes or devices",
-            ));
-        }
-        let resources = NodeResources {
-            capacities: layout.resources.iter().map(|resource| resource.capacity).collect(),
-            nodes: seats.nodes,
-            tolerance: setup.tolerance,
-            prefetch: setup.is_large(),
-        };
-        let limited_nics = if host.nic.message_rate.is_some() { fabric.nics() } else { 0 };
-        Ok(Nodes {
-            now: Time::ZERO,
-            stamp: Stamp::default(),
-            usage: Usage::default(),
-            network_bytes: 0,
-            hop_bytes: 0.0,
-            setup,
-            host,
-            layout,
-            network: setup.model.build(setup.network, resources)?,
-            queue: Queue::default(),
-            notices: Vec::new(),
-            noticed: 0,
-            seats,
-            legs: Slots::with_capacity(2 * setup.shape.node_of.len()),
-            uncontended: Vec::new(),
-            engine_causes: FxHashMap::default(),
-            rounds: Rounds::default(),
-            stripes: Slots::default(),
-            journeys: Slots::default(),
-            trees: Vec::new(),
-            channel_between: FxHashMap::default(),
-            engines: Engines::default(),
-            next_message: [(); 2].map(|()| vec![0; limited_nics as usize]),
-            message_interval: host.nic.message_rate.map(|rate| Time::from_secs(1.0 / rate.0)),
-            wire_factor: setup.network.packet.wire_factor(),
-            transfer: Transfer::default(),
-            upcoming: Upcoming::default(),
-        })
+        let bindings = Bindings::new(setup)?;
+        let (rails, stages) = (Rails::new(setup, &bindings), Stages::new(setup, &bindings)?);
+        Ok(Nodes { setup, bindings, rails, stages, chunked: Slots::default(), striped: Slots::default() })
     }
 
     #[inline]
     pub fn same_node(&self, a: Rank, b: Rank) -> bool {
-        self.seats.node(a) == self.seats.node(b)
-    }
-
-    pub fn stats(&self) -> &NetworkStats {
-        self.network.stats()
-    }
-
-    /// Hands over what the nodes and the network have counted, at the end of a run.
-    pub fn report(&mut self, outcome: &mut Outcome) {
-        (outcome.network_bytes, outcome.hop_bytes) = (self.network_bytes, self.hop_bytes);
-        (outcome.usage, outcome.network) = (self.usage, self.stats().clone());
-        outcome.rounds = self.rounds.heaviest().into_iter().map(|(_, sent)| sent).collect();
+        self.bindings.node(a) == self.bindings.node(b)
     }
 
     #[inline]
-    pub fn schedule(&mut self, time: Time, event: E) {
-        self.queue.push(time, Event::Above(event));
+    pub fn network(&mut self) -> &mut dyn Network {
+        self.stages.network()
     }
 
-    /// Takes one step; `None` when nothing is left to happen.
-    #[inline]
-    pub fn step(&mut self) -> Result<Option<News<E>>> {
-        let event = if let Some(&notice) = self.notices.get(self.noticed) {
-            self.noticed += 1;
-            self.notice(notice)?
-        } else {
-            self.notices.clear();
-            self.noticed = 0;
-            let due = self.queue.peek();
-            if due != Some(self.now) && self.run_network(due.unwrap_or(Time::NEVER))? {
-                return Ok(Some(News::Nothing));
+    /// Takes the counts, at the end of a run.
+    pub fn take_stats(&mut self) -> NodeStats {
+        self.stages.take_stats()
+    }
+
+    /// The GPU with this number in the node of `rank`; without a number, the rank's own GPU.
+    pub fn gpu(&self, rank: Rank, number: Option<u32>) -> Result<GpuId> {
+        let (binding, count) = (self.bindings.of(rank), self.setup.host.gpu.count);
+        let number = number.unwrap_or(binding.gpu.into());
+        if number >= count {
+            let problem = format!("the workload uses GPU {number} of a node, but a node has {count} GPUs");
+            let remedy = format!("set it to at least {}", u64::from(number) + 1);
+            return Err(Error::key("machine.gpu.count", format!("{problem}; {remedy}")));
+        }
+        Ok(GpuId { node: binding.node, number: number as u8 })
+    }
+
+    /// How fast the CPU of `rank` moves data to or from a NIC that has no DMA.
+    pub fn pio_rate(&self, rank: Rank) -> Rate {
+        let fabric = self.setup.network.fabric;
+        let nic = self.bindings.of(rank).endpoint(false).nic(fabric);
+        self.setup.host.nic.pio_rate.min(fabric.link(fabric.injection(nic)).bandwidth)
+    }
+
+    /// Sends a message, from `start` on.
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        message: Transmission,
+        reports: Reports<E>,
+        start: &Clock<B>,
+        scheduler: &mut Scheduler,
+    ) -> Result<()> {
+        let Transmission { from, to, bytes, payload, number } = message;
+        let (source, target, nic) = (self.bindings.of(from), self.bindings.of(to), &self.setup.host.nic);
+        let (draw, owner) = (self.draw(from, number), StageOwner::Caller(reports));
+        let mut stage =
+            TransferStage { kind: StageKind::SharedMemory(source.node), bytes, draw, owner, clock: *start };
+        let (direct, mut is_striped) = (payload == PayloadKind::GpuDirect, false);
+        if source.node != target.node {
+            let mover = match payload {
+                PayloadKind::Control => DataMover::Control,
+                PayloadKind::Inline => DataMover::Inline,
+                _ if nic.cpu_driven => DataMover::Cpu,
+                _ => DataMover::Dma,
+            };
+            if mover == DataMover::Dma {
+                stage.clock.advance(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
             }
-            let Some((time, event)) = self.queue.pop_until(Time::NEVER) else { return Ok(None) };
-            self.move_to(time)?;
-            self.upcoming.taken();
-            self.handle(event)?
-        };
-        Ok(Some(event.map_or(News::Nothing, News::Event)))
+            let mut hop = NetworkStage { from: source.endpoint(direct), to: target.endpoint(direct), mover };
+            if self.rails.offer_a_choice() {
+                (hop, is_striped) = self.rails.choose(hop, number, bytes);
+            }
+            stage.kind = StageKind::Network(hop);
+        } else if direct {
+            stage.kind = StageKind::Gpu(GpuWork::PeerCopy { gpu: source.gpu(), to: target.gpu });
+        }
+        if payload == PayloadKind::GpuPipelined {
+            let (gpus, chunk) = ([source.gpu(), target.gpu()], self.setup.host.mpi.gpu.chunk.0);
+            let id = self.chunked.insert(ChunkedTransfer::new(gpus, &stage, chunk, is_striped, reports));
+            self.start_chunk(Chunk { transfer: id, stage: 0 }, stage.clock, scheduler)
+        } else if is_striped {
+            self.start_stripes(stage, scheduler)
+        } else {
+            self.stages.start(stage, scheduler)
+        }
     }
 
-    /// Returns whether the network stopped at or before `until`.
-    fn run_network(&mut self, until: Time) -> Result<bool> {
-        let stopped = self.network.advance(until, &mut self.notices)?;
-        self.upcoming.network_has_run();
-        stopped.map_or(Ok(false), |time| self.move_to(time).map(|()| true))
-    }
-
+    /// The bits for the random choices of a rank's message.
     #[inline]
-    fn move_to(&mut self, time: Time) -> Result<()> {
-        self.now = time;
-        if time == Time::NEVER { Err(Error::clock_overflow()) } else { Ok(()) }
+    fn draw(&self, from: Rank, number: u32) -> u64 {
+        mix(self.setup.seed, u64::from(from.0) << 32 | u64::from(number))
     }
+
+    /// Starts work that is not a message. `done` comes back when it is over.
+    pub fn start(&mut self, work: Work, start: &Clock<B>, done: E, scheduler: &mut Scheduler) -> Result<()> {
+        let (kind, bytes) = match work {
+            Work::Copy { gpu, direction, pinned, bytes } => {
+                (StageKind::Gpu(GpuWork::HostCopy { gpu, direction, pinned }), bytes)
+            }
+            Work::Kernel { gpu, time } => (StageKind::Gpu(GpuWork::Kernel { gpu, time }), 0),
+            Work::Stream { tree, bytes } => (StageKind::Tree(tree), bytes),
+            Work::Timer => (StageKind::Timer, 0),
+        };
+        let owner = StageOwner::Caller(Reports { left: None, arrived: done });
+        self.stages.start(TransferStage { kind, bytes, draw: 0, owner, clock: *start }, scheduler)
+    }
+
+    /// Builds the tree of switches that joins the nodes of `members`.
+    pub fn add_tree(&mut self, members: &[Rank], root: Rank, flow: TreeFlow) -> Result<TreeId> {
+        let nodes: Vec<_> = members.iter().map(|&member| self.bindings.node(member)).collect();
+        self.stages.devices.add_tree(&nodes, self.bindings.node(root), flow)
+    }
+
+    pub fn tree(&self, id: TreeId) -> &SwitchTree {
+        self.stages.devices.tree(id)
+    }
+
+    /// The clock of the stage in a [`Report`]. Read it before anything else is started.
+    #[inline]
+    pub fn clock(&self, stage: TransferId) -> &Clock<B> {
+        &self.stages.get(stage).clock
+    }
+
+    /// Takes a stage one step further, at a time that it has scheduled.
+    #[inline]
+    pub fn on_event(&mut self, event: NodeEvent, scheduler: &mut Scheduler) -> Result<Report<E>> {
+        let Some(id) = self.stages.on_event(event, scheduler)? else { return Ok(None) };
+        self.tell_owner(id, Milestone::Arrived, scheduler)
+    }
+
+    /// Takes a stage one step further, on a report from the network.
+    #[inline]
+    pub fn on_notice(&mut self, notice: TransferEvent, scheduler: &mut Scheduler) -> Result<Report<E>> {
+        let Some(id) = self.stages.on_notice(notice, scheduler)? else { return Ok(None) };
+        self.tell_owner(id, Milestone::Left, scheduler)
+    }
+
+    /// Tells the owner of a stage that it has left or arrived. That may start the next chunks.
+    #[inline(always)]
+    fn tell_owner(
+        &mut self,
+        id: TransferId,
+        what: Milestone,
+        scheduler: &mut Scheduler,
+    ) -> Result<Report<E>> {
+        let event = match self.stages.get(id).owner {
+            StageOwner::Caller(reports) => reports.on(what),
+            owner => self.tell_split_transfer(owner, id, what, scheduler)?,
+        };
+        Ok(event.map(|event| (event, id)))
+    }
+
+    #[inline(never)]
+    fn tell_split_transfer(
+        &mut self,
+        owner: StageOwner<E>,
+        id: TransferId,
+        what: Milestone,
+        scheduler: &mut Scheduler,
+    ) -> Result<Option<E>> {
+        match owner {
+            StageOwner::Caller(reports) => Ok(reports.on(what)),
+            StageOwner::Stripe(striped) => {
+                let Some(owner) = self.striped[striped].count(what) else { return Ok(None) };
+                if what == Milestone::Arrived {
+                    self.striped.release(striped);
+                }
+                self.tell_split_transfer(owner, id, what, scheduler)
+            }
+            StageOwner::Chunk(chunk) => {
+                let (event, next) = self.chunked[chunk.transfer].count(chunk.stage, what);
+                if let Some(stage) = next {
+                    self.start_chunk(Chunk { stage, ..chunk }, *self.clock(id), scheduler)?;
+                } else if event.is_some() {
+                    self.chunked.release(chunk.transfer);
+                }
+                Ok(event)
+            }
+        }
+    }
+
+    /// Starts the next chunk in one stage of a pipeline, if one is ready for it.
+    #[inline(never)]
+    fn start_chunk(&mut self, chunk: Chunk, start: Clock<B>, scheduler: &mut Scheduler) -> Result<()> {
+        let transfer = &mut self.chunked[chunk.transfer];
+        match transfer.next_stage(chunk, start) {
+            Some(stage) if transfer.is_striped() => self.start_stripes(stage, scheduler),
+            Some(stage) => self.stages.start(stage, scheduler),
+            None => Ok(()),
+        }
+    }
+
+    /// Starts a stage between nodes as one stripe on each NIC, and any other stage as it is.
+    #[inline(never)]
+    fn start_stripes(&mut self, whole: TransferStage<E, B>, scheduler: &mut Scheduler) -> Result<()> {
+        let StageKind::Network(hop) = whole.kind else { return self.stages.start(whole, scheduler) };
+        let stripes = self.rails.stripes(hop, whole.bytes, whole.draw, &self.stages.devices.layout)?;
+        let owner = StageOwner::Stripe(self.striped.insert(StripedTransfer::new(stripes.len(), whole.owner)));
+        stripes.into_iter().try_for_each(|(hop, bytes, draw)| {
+            let kind = StageKind::Network(hop);
+            self.stages.start(TransferStage { kind, bytes, draw, owner, clock: whole.clock }, scheduler)
+        })
+    }
+}
+
+/// What the nodes can do besides moving a message.
+#[derive(Clone, Copy)]
+pub(crate) enum Work {
+    /// A copy between host memory and a GPU.
+    Copy { gpu: GpuId, direction: Direction, pinned: bool, bytes: u64 },
+    /// A kernel, which runs once the GPU is free.
+    Kernel { gpu: GpuId, time: Time },
+    /// Data that flows through a tree of switches. It is over when the last byte has passed the top.
+    Stream { tree: TreeId, bytes: u64 },
+    /// Nothing: it is over at its start time.
+    Timer,
 }

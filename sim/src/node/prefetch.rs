@@ -1,198 +1,178 @@
-//! [Prefetching](crate::prefetch) for legs.
+//! [Prefetching](crate::prefetch) for the stages that the next events are about.
 
-use super::leg::{Mover, Stage, Then};
-use super::{Event, Nodes};
-use crate::cause::Ledger;
+use super::Nodes;
+use super::engines::EnginePool;
+use super::nic::NicSide;
+use super::stage::{DataMover, NetworkStage, StageKind, StageOwner, TransferStage};
+use super::stages::Stages;
+use crate::cause::Breakdown;
 use crate::network::{Endpoints, TransferEvent, UpcomingTransfers};
-use crate::prefetch::{BATCH, Batch, PAUSE, fetch_at, is_in_order};
+use crate::prefetch::{BATCH, Batch, PAUSE, is_in_order};
+use crate::scheduler::{Counters, Event, NodeEvent, Scheduler};
 use crate::{Rank, TransferId};
 
-/// What has been read, and room for the next batch.
-pub struct Upcoming<E> {
-    /// The steps for which it pauses.
+/// Looks at the scheduler's next events in batches, and tells the caller which of its own are coming.
+pub struct StagePrefetcher<E> {
+    /// The caller's events that the batch will set off, and the ranks that it will resume.
+    pub reports: Vec<E>,
+    pub resumed: Vec<Rank>,
+    /// The steps for which it still pauses.
     pause: usize,
-    batch: Batch<Event<E>>,
-    /// Whether an event has been taken, or the network has run, since the last look.
-    taken: bool,
-    network_has_run: bool,
-    /// How many of the notices have been read.
-    notices: usize,
+    batch: Batch<Event>,
+    /// The scheduler's counters at the last look.
+    seen: Counters,
+    /// The number of handled notices at which the next ones are due to be prefetched.
+    next_notices: usize,
     leaving: Vec<TransferId>,
     starts: UpcomingTransfers,
 }
 
-impl<E> Default for Upcoming<E> {
-    fn default() -> Self {
-        Upcoming {
-            pause: 0,
-            batch: Batch::default(),
-            taken: true,
-            network_has_run: false,
-            notices: 0,
-            leaving: Vec::new(),
-            starts: UpcomingTransfers::default(),
-        }
-    }
-}
-
-impl<E> Upcoming<E> {
-    #[inline]
-    pub fn taken(&mut self) {
-        self.taken = true;
+impl<E: Copy> StagePrefetcher<E> {
+    pub fn new() -> Self {
+        let (reports, resumed, pause, batch, seen, next_notices, leaving, starts) = Default::default();
+        StagePrefetcher { reports, resumed, pause, batch, seen, next_notices, leaving, starts }
     }
 
+    /// To be called before each step of the scheduler.
     #[inline]
-    pub fn network_has_run(&mut self) {
-        (self.network_has_run, self.notices) = (true, BATCH.start / 4);
-    }
-}
-
-impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
-    /// To be called before each step. Adds the events that MPI will get from any new batch.
-    #[inline]
-    pub fn prefetch(&mut self, above: &mut Vec<E>) {
-        let upcoming = &mut self.upcoming;
-        if upcoming.pause > 0 {
-            upcoming.pause -= 1;
+    pub fn look_ahead<B: Breakdown>(&mut self, nodes: &mut Nodes<E, B>, scheduler: &Scheduler) {
+        if self.pause > 0 {
+            self.pause -= 1;
             return;
         }
-        if std::mem::take(&mut upcoming.network_has_run) {
-            self.network.leaving_soon(&mut upcoming.leaving);
+        let (queue, notices, handled, counters) = scheduler.outlook();
+        let seen = std::mem::replace(&mut self.seen, counters);
+        if counters.network_runs != seen.network_runs {
+            self.next_notices = BATCH.start / 4;
+            nodes.network().leaving_soon(&mut self.leaving);
         }
-        if self.noticed >= upcoming.notices || !upcoming.leaving.is_empty() {
-            self.read_leaving(above);
+        if handled >= self.next_notices || !self.leaving.is_empty() {
+            self.prefetch_leaving(&mut nodes.stages, notices, handled);
         }
-        if std::mem::take(&mut self.upcoming.taken) && self.upcoming.batch.refill(&self.queue) {
-            self.read_events(above);
+        if counters.events_taken != seen.events_taken && self.batch.refill(queue) {
+            self.prefetch_batch(nodes);
         }
     }
 
     #[inline(never)]
-    fn read_leaving(&mut self, above: &mut Vec<E>) {
-        let mut leaving = std::mem::take(&mut self.upcoming.leaving);
-        if self.notices.len() > BATCH.start {
-            // So many leave at once that the network's forecast has been overtaken.
-            leaving.clear();
-            self.upcoming.notices = self.noticed + 2 * BATCH.start;
-            let next = self.notices[self.noticed..].iter().take(2 * BATCH.start);
-            leaving.extend(
-                next.filter_map(|notice| if let TransferEvent::Left(id) = notice { Some(*id) } else { None }),
-            );
-        } else {
-            self.upcoming.notices = usize::MAX;
+    fn prefetch_leaving<B: Breakdown>(
+        &mut self,
+        stages: &mut Stages<E, B>,
+        notices: &[TransferEvent],
+        handled: usize,
+    ) {
+        self.next_notices = usize::MAX;
+        if notices.len() > BATCH.start {
+            // So many leave at once that the network's forecast is out of date.
+            self.leaving.clear();
+            self.next_notices = handled + 2 * BATCH.start;
+            let left =
+                |notice: &TransferEvent| if let TransferEvent::Left(id) = notice { Some(*id) } else { None };
+            self.leaving.extend(notices[handled..].iter().take(2 * BATCH.start).filter_map(left));
         }
-        leaving.iter().for_each(|id| self.fetch_leg(id.0));
-        for id in leaving.drain(..) {
-            let leg = &self.legs[id.0];
-            self.fetch_engines(leg.stage);
-            if let Then::Tell { left, .. } = leg.then {
-                above.extend(left);
+        self.leaving.iter().for_each(|&id| stages.prefetch(id));
+        for id in self.leaving.drain(..) {
+            let &TransferStage { kind, owner, .. } = stages.get(id);
+            stages.devices.engines(kind).into_iter().for_each(EnginePool::prefetch);
+            if let StageOwner::Caller(reports) = owner {
+                self.reports.extend(reports.left);
             }
         }
-        self.upcoming.leaving = leaving;
     }
 
     #[inline(never)]
-    fn read_events(&mut self, above: &mut Vec<E>) {
-        let events = std::mem::take(&mut self.upcoming.batch.events);
+    fn prefetch_batch<B: Breakdown>(&mut self, nodes: &mut Nodes<E, B>) {
+        use NodeEvent::*;
+        let (events, stages) = (std::mem::take(&mut self.batch.events), &mut nodes.stages);
         for &event in &events {
             match event {
-                Event::Above(event) => above.push(event),
-                Event::Rested(pool) => self.engines.fetch(pool),
-                Event::Ready(key) | Event::Begin(key) | Event::Lands(key) | Event::Done(key) => {
-                    self.fetch_leg(key)
+                Event::Resume(rank) => self.resumed.push(rank),
+                Event::Node(GapOver(nic)) => {
+                    stages.devices.nics.engines(nic).into_iter().for_each(EnginePool::prefetch)
                 }
+                Event::Node(Ready(id) | Begin(id) | AtReceiver(id) | Arrived(id)) => stages.prefetch(id),
             }
         }
-        let source = |event: &Event<E>| match *event {
-            Event::Ready(key) => match self.legs[key].stage {
-                Stage::NetworkConfig { from, .. } => Some(from.node.0),
-                _ => None,
-            },
-            _ => None,
+        let source = |event: &Event| {
+            let Event::Node(Ready(id)) = *event else { return None };
+            if let StageKind::Network(hop) = stages.get(id).kind { Some(hop.from.node.0) } else { None }
         };
         if is_in_order(events.iter().filter_map(source)) {
-            self.pause_reading();
+            self.pause();
         }
         for &event in &events {
             match event {
-                Event::Ready(key) | Event::Begin(key) => self.read_start(key, above),
-                Event::Lands(key) | Event::Done(key) => self.read_arrival(key, above),
-                Event::Above(_) | Event::Rested(_) => {}
+                Event::Node(Ready(id) | Begin(id)) => self.prefetch_start(nodes, id),
+                Event::Node(AtReceiver(id) | Arrived(id)) => self.prefetch_arrival(nodes, id),
+                Event::Resume(_) | Event::Node(GapOver(_)) => {}
             }
         }
-        self.upcoming.batch.events = events;
+        self.batch.events = events;
     }
 
     #[inline]
-    fn read_start(&mut self, key: u32, above: &mut Vec<E>) {
-        let leg = &self.legs[key];
-        let Stage::NetworkConfig { from, to, .. } = leg.stage else { return };
-        let ends = Endpoints { from: self.nic(from), to: self.nic(to), draw: leg.draw };
-        fetch_at(&self.next_message[0], ends.from.index());
-        self.fetch_engines(leg.stage);
-        if leg.bytes > self.host.first_byte_free.into() {
-            self.upcoming.starts.ids.push(TransferId(key));
-            self.upcoming.starts.endpoints.push(ends);
-            self.layout.occupy_wire(from, to, &mut self.upcoming.starts.resources);
-        } else if let Then::Tell { left, .. } = leg.then {
-            above.extend(left);
+    fn prefetch_start<B: Breakdown>(&mut self, nodes: &mut Nodes<E, B>, id: TransferId) {
+        let &TransferStage { kind, bytes, draw, owner, .. } = nodes.stages.get(id);
+        let StageKind::Network(hop) = kind else { return };
+        let devices = &mut nodes.stages.devices;
+        devices.nics.prefetch(hop.from.nic(nodes.setup.network.fabric), NicSide::Send);
+        devices.engines(kind).into_iter().for_each(EnginePool::prefetch);
+        if bytes > nodes.setup.host.first_byte_free.into() {
+            self.starts.ids.push(id);
+            self.expect_route(nodes, hop, draw);
+        } else if let StageOwner::Caller(reports) = owner {
+            self.reports.extend(reports.left);
         }
     }
 
     #[inline]
-    fn read_arrival(&mut self, key: u32, above: &mut Vec<E>) {
-        let leg = &self.legs[key];
-        if let Stage::NetworkConfig { to, mover, .. } = leg.stage {
-            let nic = self.nic(to).index();
-            fetch_at(&self.next_message[1], nic);
-            if mover == Mover::Control {
-                fetch_at(&self.next_message[0], nic);
-                // The data that a control message sets off takes over its slot.
-                self.upcoming.starts.ids.push(TransferId(key));
+    fn prefetch_arrival<B: Breakdown>(&mut self, nodes: &Nodes<E, B>, id: TransferId) {
+        let (stage, nics) = (nodes.stages.get(id), &nodes.stages.devices.nics);
+        if let StageKind::Network(hop) = stage.kind {
+            let nic = hop.to.nic(nodes.setup.network.fabric);
+            nics.prefetch(nic, NicSide::Receive);
+            if hop.mover == DataMover::Control {
+                nics.prefetch(nic, NicSide::Send);
+                // The data that a control message sets off will get the same slot.
+                self.starts.ids.push(id);
             }
         }
-        if let Then::Tell { arrived, .. } = leg.then {
-            above.push(arrived);
+        if let StageOwner::Caller(reports) = stage.owner {
+            self.reports.push(reports.arrived);
         }
     }
 
-    #[inline]
-    fn fetch_leg(&self, key: u32) {
-        self.legs.prefetch(key);
-        fetch_at(&self.uncontended, key as usize);
+    /// Stops for a while, since the events come in the order in which their state lies in memory.
+    pub fn pause(&mut self) {
+        (self.pause, self.batch.left) = (PAUSE, 0);
     }
 
-    #[inline]
-    fn fetch_engines(&self, stage: Stage) {
-        self.pool_of(stage).into_iter().for_each(|(pool, ..)| self.engines.fetch(pool));
-    }
-
-    /// For a while, since the events come in order.
-    pub fn pause_reading(&mut self) {
-        (self.upcoming.pause, self.upcoming.batch.left) = (PAUSE, 0);
-    }
-
-    /// Adds a message that may start as soon as MPI hears of an event of this batch.
-    pub fn expect(&mut self, from: Rank, to: Rank, number: u32) {
-        let (source, target) = (self.seats.of(from), self.seats.of(to));
+    /// Adds a message that the caller may send as soon as it gets one of the batch's events.
+    pub fn expect_message<B: Breakdown>(&mut self, nodes: &Nodes<E, B>, from: Rank, to: Rank, number: u32) {
+        let [source, target] = [from, to].map(|rank| nodes.bindings.of(rank));
         if source.node != target.node {
-            let (source, target) = (source.end(false), target.end(false));
-            self.upcoming.starts.endpoints.push(Endpoints {
-                from: self.nic(source),
-                to: self.nic(target),
-                draw: self.draw(from, number),
-            });
-            self.layout.occupy_wire(source, target, &mut self.upcoming.starts.resources);
+            let hop = NetworkStage {
+                from: source.endpoint(false),
+                to: target.endpoint(false),
+                mover: DataMover::Dma,
+            };
+            self.expect_route(nodes, hop, nodes.draw(from, number));
         }
+    }
+
+    #[inline]
+    fn expect_route<B: Breakdown>(&mut self, nodes: &Nodes<E, B>, hop: NetworkStage, draw: u64) {
+        let fabric = nodes.setup.network.fabric;
+        self.starts.endpoints.push(Endpoints { from: hop.from.nic(fabric), to: hop.to.nic(fabric), draw });
+        nodes.stages.devices.layout.occupy_both_ends(hop, &mut self.starts.resources);
     }
 
     /// Ends a batch with the routes of the transfers that it starts.
     #[inline]
-    pub fn read_routes(&mut self) {
-        let starts = &mut self.upcoming.starts;
+    pub fn prefetch_routes<B: Breakdown>(&mut self, nodes: &mut Nodes<E, B>) {
+        let starts = &mut self.starts;
         if !starts.ids.is_empty() {
-            self.network.prefetch(starts);
+            nodes.network().prefetch(starts);
             starts.ids.clear();
             starts.endpoints.clear();
             starts.resources.clear();

@@ -1,7 +1,8 @@
-//! The transfers of an explained run, in rounds, from which another routing's loads can be worked out.
+//! A sample of an explained run's transfers, grouped into rounds of those that run at about the same
+//! time. The explanation routes them again to see what another routing would gain.
 //!
-//! A transfer's round is the length of the longest chain of transfers that its node has taken part in or
-//! heard of: Lamport's clock. Transfers that a program issues together so share a round even where the
+//! A transfer's round is the Lamport clock of its node: the length of the longest chain of transfers
+//! that has led up to it. So transfers that a program issues together share a round, even where the
 //! nodes have drifted apart in time.
 
 use rustc_hash::FxHashMap;

@@ -1,4 +1,4 @@
-//! The tree of a collective that runs in the switches.
+//! The tree of switches through which an offloaded collective flows.
 //!
 //! The members' routes to the root, merged where they meet, make the tree. Data streams through all
 //! of it as one transfer that occupies each channel once. The packet model treats it as a subnet of
@@ -6,158 +6,191 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Nodes;
-use super::layout::{HOST, slower};
-use super::leg::{Stage, Then};
-use crate::cause::{Cause, Ledger, Stamp};
+use super::NodeStats;
+use super::pcie::{NodeLayout, RateCap};
+use super::stage::HOST_MEMORY;
+use crate::cause::{Breakdown, Cause, Clock};
+use crate::network::Transfer;
 use crate::routing::Draw;
-use crate::{ChannelId, NicId, Rank, Rate, ResourceId, Result, SwitchId, Time};
+use crate::setup::Setup;
+use crate::slots::{Key, slot_keys};
+use crate::usage::Feature;
+use crate::{ChannelId, NicId, NodeId, Rate, ResourceId, Result, SwitchId, Time};
+
+slot_keys! {
+    /// A tree of switches.
+    pub struct TreeId;
+}
 
 /// Which way the data goes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Flow {
+pub enum TreeFlow {
     ToRoot,
     FromRoot,
-    /// In to the centre of the tree and back out to everyone.
+    /// In to the centre of the tree, and back out to every member.
     Both,
 }
 
-pub struct Tree {
-    pub(super) channels: Vec<ChannelId>,
-    pub(super) resources: Vec<ResourceId>,
-    pub(super) cap: (Rate, Cause),
-    /// By member: the time between its memory and the top of the tree.
+/// The top of a tree is the root's switch, or for [`TreeFlow::Both`] its centre.
+pub struct SwitchTree {
+    channels: Vec<ChannelId>,
+    resources: Vec<ResourceId>,
+    cap: RateCap,
+    /// By member: the latency between its memory and the top.
     depth: Vec<Time>,
-    /// The time of the deepest, by cause.
+    /// The latency of the deepest member in seconds, by cause.
     deepest: [(Cause, f64); 6],
-    pub(super) crosses_cables: bool,
-    /// The nodes that put data on the network.
+    crosses_cables: bool,
+    /// The number of nodes that put data on the network.
     pub senders: u64,
     /// The most members on one node.
-    pub crowd: u32,
+    pub members_per_node: u32,
 }
 
-impl Tree {
-    /// Spends the time between the memory of a member and the top of the tree.
-    pub fn climb<L: Ledger>(&self, position: u32, stamp: &mut Stamp<L>) {
+impl SwitchTree {
+    /// Adds the latency between the memory of the member at `position` and the top.
+    pub fn add_latency<B: Breakdown>(&self, position: u32, clock: &mut Clock<B>) {
         let (depth, all) =
             (self.depth[position as usize], self.deepest.iter().map(|part| part.1).sum::<f64>());
-        let end = stamp.time + depth;
-        for (cause, time) in self.deepest.into_iter().filter(|part| L::KEPT && part.1 > 0.0) {
-            stamp.spend(cause, depth.scaled(time / all).min(end - stamp.time));
+        let end = clock.time + depth;
+        for (cause, time) in self.deepest.into_iter().filter(|part| B::KEPT && part.1 > 0.0) {
+            clock.advance(cause, depth.scaled(time / all).min(end - clock.time));
         }
-        stamp.spend_until(Cause::Offload, end);
+        clock.advance_to(Cause::Offload, end);
+    }
+
+    /// Adds the whole tree to a `transfer` of `bytes`, counts that, and returns its rate when it is alone.
+    pub(super) fn occupy(&self, bytes: u64, transfer: &mut Transfer, stats: &mut NodeStats) -> RateCap {
+        let (is_remote, is_local) = (self.senders > 0, self.members_per_node > 1);
+        stats.network_bytes = stats.network_bytes.saturating_add(bytes.saturating_mul(self.senders));
+        stats.usage.note(Feature::Offload, true);
+        stats.usage.note(Feature::Remote, is_remote);
+        stats.usage.note(Feature::RemoteData, is_remote && bytes > 0);
+        stats.usage.note(Feature::Cable, self.crosses_cables);
+        stats.usage.note(Feature::Local, is_local);
+        stats.usage.note(Feature::LocalData, is_local && bytes > 0);
+        transfer.resources.extend_from_slice(&self.resources);
+        transfer.tree.extend_from_slice(&self.channels);
+        self.cap
     }
 }
 
 /// A switch of the tree. Parents come before their children; the first is the root's switch.
-struct Fork {
+struct TreeSwitch {
     parent: usize,
     /// The time from the root's switch.
     depth: Time,
 }
 
-/// The time from fork `top` to every fork.
-fn distances(forks: &[Fork], top: usize) -> Vec<Time> {
+/// The time from switch `top` to every switch.
+fn distances(switches: &[TreeSwitch], top: usize) -> Vec<Time> {
     let above: FxHashSet<_> =
-        std::iter::successors(Some(top), |&fork| (fork > 0).then(|| forks[fork].parent)).collect();
-    let mut times: Vec<Time> = Vec::with_capacity(forks.len());
-    for (index, fork) in forks.iter().enumerate() {
-        let step = fork.depth - forks[fork.parent].depth;
+        std::iter::successors(Some(top), |&switch| (switch > 0).then(|| switches[switch].parent)).collect();
+    let mut times: Vec<Time> = Vec::with_capacity(switches.len());
+    for (index, switch) in switches.iter().enumerate() {
+        let step = switch.depth - switches[switch.parent].depth;
         times.push(if above.contains(&index) {
-            forks[top].depth - fork.depth
+            switches[top].depth - switch.depth
         } else {
-            times[fork.parent] + step
+            times[switch.parent] + step
         });
     }
     times
 }
 
-/// The fork from which the farthest one is nearest.
-fn centre(forks: &[Fork]) -> usize {
-    let deepest = (0..forks.len()).max_by_key(|&fork| forks[fork].depth).unwrap_or(0);
-    let diameter = distances(forks, deepest).into_iter().max().unwrap_or_default();
-    let mut fork = deepest;
-    while (forks[deepest].depth - forks[fork].depth) * 2 < diameter && fork > 0 {
-        fork = forks[fork].parent;
+/// The switch from which the farthest one is nearest.
+fn centre(switches: &[TreeSwitch]) -> usize {
+    let deepest = (0..switches.len()).max_by_key(|&switch| switches[switch].depth).unwrap_or(0);
+    let diameter = distances(switches, deepest).into_iter().max().unwrap_or_default();
+    let mut switch = deepest;
+    while (switches[deepest].depth - switches[switch].depth) * 2 < diameter && switch > 0 {
+        switch = switches[switch].parent;
     }
-    fork
+    switch
 }
 
-impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
-    pub fn tree(&self, number: u32) -> &Tree {
-        &self.trees[number as usize]
+/// The trees of a run.
+#[derive(Default)]
+pub struct Trees {
+    trees: Vec<SwitchTree>,
+    /// Filled when the first tree needs it.
+    channel_between: FxHashMap<(SwitchId, SwitchId), ChannelId>,
+}
+
+impl Trees {
+    pub fn get(&self, id: TreeId) -> &SwitchTree {
+        &self.trees[id.index()]
     }
 
-    /// Streams `bytes` through a tree; `done` comes when the last byte has passed its top.
-    pub fn stream(&mut self, tree: u32, bytes: u64, start: &Stamp<L>, done: E) -> Result<()> {
-        self.network_bytes = self.network_bytes.saturating_add(bytes.saturating_mul(self.tree(tree).senders));
-        self.launch(Stage::Tree(tree), bytes, 0, start, Then::Tell { left: None, arrived: done })
-    }
-
-    /// Lays a tree over the nodes of `members` and returns its number.
-    pub fn grow_tree(&mut self, members: &[Rank], root: Rank, flow: Flow) -> Result<u32> {
-        let (wire, host) = (self.setup.network, self.host);
-        let (fabric, offload) = (wire.fabric, host.offload.clone().unwrap_or_default());
-        let nic_of = |rank: Rank| NicId(fabric.nics_of(self.seats.node(rank)).start);
-        let (root_nic, per_switch) = (nic_of(root), wire.switch.latency + offload.latency);
-        let mut tree = Tree {
+    /// Builds a tree over the node of each member.
+    pub fn add(
+        &mut self,
+        setup: &Setup,
+        layout: &NodeLayout,
+        members: &[NodeId],
+        root: NodeId,
+        flow: TreeFlow,
+    ) -> Result<TreeId> {
+        let (network, host) = (setup.network, setup.host);
+        let (fabric, offload) = (network.fabric, host.offload.clone().unwrap_or_default());
+        let nic_of = |node: NodeId| NicId(fabric.nics_of(node).start);
+        let (root_nic, per_switch) = (nic_of(root), network.switch.latency + offload.latency);
+        let mut tree = SwitchTree {
             channels: Vec::new(),
             resources: Vec::new(),
-            cap: (offload.rate, Cause::OffloadRate),
+            cap: RateCap::new(offload.rate, Cause::OffloadRate),
             depth: Vec::new(),
             deepest: [(Cause::Offload, 0.0); 6],
             crosses_cables: false,
             senders: 0,
-            crowd: 1,
+            members_per_node: 1,
         };
-        let mut forks = vec![Fork { parent: 0, depth: Time::ZERO }];
-        let mut fork_of = FxHashMap::from_iter([(fabric.switch_of(root_nic), 0)]);
-        let (mut crowds, mut inward, mut path) = (FxHashMap::default(), Vec::new(), Vec::new());
-        for &member in members {
-            let (node, nic) = (self.seats.node(member), nic_of(member));
-            let crowd = crowds.entry(node).or_insert(0);
-            *crowd += 1;
-            tree.crowd = tree.crowd.max(*crowd);
-            if *crowd > 1 {
+        let mut switches = vec![TreeSwitch { parent: 0, depth: Time::ZERO }];
+        let mut index_of = FxHashMap::from_iter([(fabric.switch_of(root_nic), 0)]);
+        let (mut members_at, mut inward, mut path) = (FxHashMap::default(), Vec::new(), Vec::new());
+        for &node in members {
+            let nic = nic_of(node);
+            let count = members_at.entry(node).or_insert(0);
+            *count += 1;
+            tree.members_per_node = tree.members_per_node.max(*count);
+            if *count > 1 {
                 continue;
             }
-            let sends = flow == Flow::Both || (flow == Flow::FromRoot) == (nic == root_nic);
-            for (used, way, channel) in [
-                (sends, self.layout.sending(0, HOST), fabric.injection(nic)),
-                (!sends || flow == Flow::Both, self.layout.receiving(0, HOST), fabric.ejection(nic)),
+            let sends = flow == TreeFlow::Both || (flow == TreeFlow::FromRoot) == (nic == root_nic);
+            for (used, in_node, channel) in [
+                (sends, layout.sending(0, HOST_MEMORY), fabric.injection(nic)),
+                (!sends || flow == TreeFlow::Both, layout.receiving(0, HOST_MEMORY), fabric.ejection(nic)),
             ] {
                 if used {
-                    tree.resources.extend(self.layout.occupied(node, way));
                     tree.channels.push(channel);
-                    tree.cap = slower(tree.cap, way.cap);
+                    tree.cap = tree.cap.min(layout.occupy(node, in_node, &mut tree.resources));
                 }
             }
             tree.senders += u64::from(sends);
             path.clear();
-            if !wire.routing.walk(fabric, nic, root_nic, Draw::default(), &|_| 0, &mut path) {
-                return Err(wire.unreachable(nic, root_nic));
+            if !network.routing.walk(fabric, nic, root_nic, Draw::default(), &|_| 0, &mut path) {
+                return Err(network.unreachable(nic, root_nic));
             }
             let ends = |channel: &ChannelId| fabric.channels()[channel.index()];
-            let new = path.iter().take_while(|channel| !fork_of.contains_key(&ends(channel).from)).count();
+            let new = path.iter().take_while(|channel| !index_of.contains_key(&ends(channel).from)).count();
             for channel in path[..new].iter().rev() {
-                let parent = fork_of[&ends(channel).to];
-                fork_of.entry(ends(channel).from).or_insert_with(|| {
-                    forks.push(Fork {
+                let parent = index_of[&ends(channel).to];
+                index_of.entry(ends(channel).from).or_insert_with(|| {
+                    switches.push(TreeSwitch {
                         parent,
-                        depth: forks[parent].depth + fabric.link(*channel).latency + per_switch,
+                        depth: switches[parent].depth + fabric.link(*channel).latency + per_switch,
                     });
                     inward.push(*channel);
-                    forks.len() - 1
+                    switches.len() - 1
                 });
             }
         }
         tree.resources.sort_unstable();
         tree.resources.dedup();
-        if flow != Flow::FromRoot {
+        if flow != TreeFlow::FromRoot {
             tree.channels.extend(&inward);
         }
-        if flow != Flow::ToRoot {
+        if flow != TreeFlow::ToRoot {
             if self.channel_between.is_empty() {
                 let all =
                     fabric.switch_channels().rev().map(|id| (fabric.channels()[id as usize], ChannelId(id)));
@@ -168,24 +201,25 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             };
             tree.channels.extend(inward.iter().filter_map(|id| self.channel_between.get(&back(id))));
         }
-        if crowds.len() == 1 {
+        if members_at.len() == 1 {
             // All on one node: nothing needs the network.
-            (tree.channels, tree.resources, tree.cap.0, tree.senders) =
+            (tree.channels, tree.resources, tree.cap.rate, tree.senders) =
                 (Vec::new(), Vec::new(), Rate::UNLIMITED, 0);
         }
         for &channel in &tree.channels {
             tree.cap =
-                slower(tree.cap, (fabric.link(channel).bandwidth, self.setup.cause_of_channel(channel)));
+                tree.cap.min(RateCap::new(fabric.link(channel).bandwidth, setup.cause_of_channel(channel)));
         }
 
-        let times = distances(&forks, if flow == Flow::Both { centre(&forks) } else { 0 });
-        // The top switch is passed once, so each way is charged half of it.
+        let times = distances(&switches, if flow == TreeFlow::Both { centre(&switches) } else { 0 });
+        // The top switch is passed once, so the way in and the way out are each charged half of it.
         let in_node = host.nic.latency + host.pcie.latency + per_switch.scaled(0.5);
-        let depth = |&member: &Rank| {
+        let depth = |&member: &NodeId| {
             let nic = nic_of(member);
-            let time =
-                times[fork_of[&fabric.switch_of(nic)]] + fabric.link(fabric.injection(nic)).latency + in_node;
-            if crowds.len() == 1 { Time::ZERO } else { time }
+            let time = times[index_of[&fabric.switch_of(nic)]]
+                + fabric.link(fabric.injection(nic)).latency
+                + in_node;
+            if members_at.len() == 1 { Time::ZERO } else { time }
         };
         tree.depth = members.iter().map(depth).collect();
         tree.crosses_cables = !inward.is_empty();
@@ -198,10 +232,10 @@ impl<E: Copy, L: Ledger> Nodes<'_, E, L> {
             (Cause::PcieLatency, host.pcie.latency.secs()),
             (Cause::HostLinkLatency, fabric.link(fabric.injection(root_nic)).latency.secs()),
             (Cause::LinkLatency, hops * link),
-            (Cause::SwitchLatency, (hops + 0.5) * wire.switch.latency.secs()),
+            (Cause::SwitchLatency, (hops + 0.5) * network.switch.latency.secs()),
             (Cause::Offload, (hops + 0.5) * offload.latency.secs()),
         ];
         self.trees.push(tree);
-        Ok(self.trees.len() as u32 - 1)
+        Ok(TreeId::from_number(self.trees.len() as u32 - 1))
     }
 }

@@ -1,56 +1,59 @@
 //! Where each rank runs, and the devices that it is bound to.
 
-use super::layout::{HOST, spread};
-use super::leg::End;
-use crate::simulate::Setup;
+use super::gpu::GpuId;
+use super::pcie::spread;
+use super::stage::{Endpoint, HOST_MEMORY};
+use crate::setup::Setup;
 use crate::spec::MAX_DEVICES;
 use crate::{Error, NodeId, Rank, Result};
 
+/// A rank's node, and the numbers of its NIC and GPU there.
 #[derive(Clone, Copy)]
-pub struct Seat {
+pub struct DeviceBinding {
     pub node: NodeId,
     pub rail: u8,
     pub gpu: u8,
 }
 
-impl Seat {
-    /// As one end of a leg between nodes, whose data may be `on_gpu`.
+impl DeviceBinding {
+    /// As one end of a stage between nodes, whose data is `on_gpu` or else in host memory.
     #[inline]
-    pub fn end(self, on_gpu: bool) -> End {
-        End { node: self.node, rail: self.rail, memory: if on_gpu { self.gpu } else { HOST } }
+    pub fn endpoint(self, on_gpu: bool) -> Endpoint {
+        Endpoint { node: self.node, rail: self.rail, memory: if on_gpu { self.gpu } else { HOST_MEMORY } }
+    }
+
+    pub fn gpu(self) -> GpuId {
+        GpuId { node: self.node, number: self.gpu }
     }
 }
 
-pub struct Seats<'a> {
+pub struct Bindings<'a> {
     /// Empty if each rank is on the node of its own number.
     node_of: &'a [NodeId],
     /// The NIC and GPU of each rank; empty where nodes offer no choice.
     devices: Vec<(u8, u8)>,
-    /// The nodes up to the last that holds a rank.
-    pub nodes: u32,
-    /// The most NICs that one of the ranks' nodes has.
-    pub most_nics: u32,
-    /// Whether a node holds several ranks. Known only where nodes offer a choice of devices.
-    pub share_nodes: bool,
+    nodes: u32,
+    most_nics: u32,
+    ranks_share_nodes: bool,
 }
 
-impl<'a> Seats<'a> {
+impl<'a> Bindings<'a> {
     pub fn new(setup: &'a Setup) -> Result<Self> {
         let (host, fabric, node_of) = (setup.host, setup.network.fabric, &setup.shape.node_of[..]);
         let nodes = node_of.iter().max().map_or(0, |last| last.0 + 1);
         let in_order = (0..).zip(node_of).all(|(rank, node)| node.0 == rank);
-        let mut seats = Seats {
+        let mut bindings = Bindings {
             node_of: if in_order { &[] } else { node_of },
             devices: Vec::new(),
             nodes,
             most_nics: 1,
-            share_nodes: false,
+            ranks_share_nodes: false,
         };
         let unbound = host.nic.binding.is_empty() && host.gpu.binding.is_empty();
         if unbound && fabric.nics_each() == Some(1) && host.gpu.count <= 1 {
-            return Ok(seats);
+            return Ok(bindings);
         }
-        // The ranks of each node, and how many of them are seated.
+        // The ranks of each node, and how many of them have their devices.
         let mut counts = vec![(0, 0); nodes as usize];
         node_of.iter().for_each(|node| counts[node.index()].0 += 1);
         for &node in node_of {
@@ -65,11 +68,28 @@ impl<'a> Seats<'a> {
                     format!("{problem}; number them from 0, at most {MAX_DEVICES}"),
                 ));
             }
-            seats.share_nodes |= ranks > 1;
-            seats.most_nics = seats.most_nics.max(nics);
-            seats.devices.push((rail as u8, spread(&host.gpu.binding, local, ranks, host.gpu.count) as u8));
+            bindings.ranks_share_nodes |= ranks > 1;
+            bindings.most_nics = bindings.most_nics.max(nics);
+            bindings
+                .devices
+                .push((rail as u8, spread(&host.gpu.binding, local, ranks, host.gpu.count) as u8));
         }
-        Ok(seats)
+        Ok(bindings)
+    }
+
+    /// The nodes up to the last that holds a rank.
+    pub fn nodes(&self) -> u32 {
+        self.nodes
+    }
+
+    /// The most NICs that one of the ranks' nodes has.
+    pub fn most_nics(&self) -> u32 {
+        self.most_nics
+    }
+
+    /// Whether a node holds several ranks. Known only where nodes offer a choice of devices.
+    pub fn ranks_share_nodes(&self) -> bool {
+        self.ranks_share_nodes
     }
 
     #[inline]
@@ -78,8 +98,8 @@ impl<'a> Seats<'a> {
     }
 
     #[inline]
-    pub fn of(&self, rank: Rank) -> Seat {
+    pub fn of(&self, rank: Rank) -> DeviceBinding {
         let (rail, gpu) = self.devices.get(rank.index()).copied().unwrap_or_default();
-        Seat { node: self.node(rank), rail, gpu }
+        DeviceBinding { node: self.node(rank), rail, gpu }
     }
 }

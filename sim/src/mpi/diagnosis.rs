@@ -1,0 +1,114 @@
+//! The errors of programs that get no time: a wrong call, calls that do not fit together, and deadlock.
+
+use std::fmt::Write;
+
+use super::Engine;
+use super::cpu::Activity;
+use super::envelope::Envelope;
+use super::event::TaskId;
+use super::requests::RequestKind;
+use crate::cause::Breakdown;
+use crate::collective::Collective;
+use crate::program::Program;
+use crate::{CommId, Error, Rank, Result};
+
+/// How many ranks the report of a deadlock lists.
+const LISTED: usize = 16;
+
+/// Adds to an error where the last operation of `rank` stands in the input.
+#[cold]
+pub fn at_last_op(program: &dyn Program, rank: Rank, error: Error) -> Error {
+    program.place(rank).into_iter().fold(error, Error::at)
+}
+
+/// The last call of `rank` is wrong by itself. `problem` is the rest of a sentence that begins with the rank.
+#[cold]
+pub fn fault(program: &dyn Program, rank: Rank, problem: String) -> Error {
+    at_last_op(program, rank, Error::input(format!("rank {rank} {problem}")))
+}
+
+/// The same for a call that does not fit those of other ranks. The program may know a deeper cause.
+#[cold]
+pub fn mismatch(program: &mut dyn Program, rank: Rank, problem: String) -> Error {
+    let failure = fault(program, rank, problem);
+    program.diagnose_failure(failure, rank)
+}
+
+/// Checks, when no event is left, that all ranks have finished and that every call has met its other side.
+pub(super) fn check_end<B: Breakdown>(engine: &mut Engine<B>) -> Result<()> {
+    let cpus = &engine.machine.cpus;
+    let stuck: Vec<_> = cpus.ranks().filter(|&rank| cpus.activity(rank) != Activity::Finished).collect();
+    if !stuck.is_empty() {
+        return Err(deadlock(engine, stuck));
+    }
+    let Engine { program, collectives, protocol, .. } = engine;
+    let is_whole = |rank: Rank| !program.has_skipped_calls(rank);
+    if let Some(call) = collectives.calls.iter().find(|call| !call.all_have_entered() && is_whole(call.first))
+    {
+        let absent = collectives.calls.absent_from(call).unwrap_or_default();
+        let problem = format!("calls a {} that rank {absent} never calls", call.arguments.kind.name());
+        return Err(mismatch(*program, call.first, problem));
+    }
+    match protocol.some_unfinished() {
+        Some(Envelope { from, to, tag, bytes, .. }) if is_whole(to) => {
+            let problem =
+                format!("ends, and the {bytes} bytes from rank {from} with tag {tag} are never received");
+            Err(mismatch(*program, to, problem))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Says what each of the `stuck` ranks waits for.
+fn deadlock<B: Breakdown>(engine: &mut Engine<B>, mut stuck: Vec<Rank>) -> Error {
+    // Ranks in a collective mostly wait for those that are stuck elsewhere, so those come first.
+    stuck.sort_by_key(|&rank| matches!(awaited(engine, rank), Some(RequestKind::Collective { .. })));
+    let cpus = &engine.machine.cpus;
+    let mut report = format!("deadlock: {} of {} ranks cannot finish", stuck.len(), cpus.ranks().len());
+    for &rank in stuck.iter().take(LISTED) {
+        let operation = match awaited(engine, rank) {
+            Some(RequestKind::Send { to, tag, bytes }) => {
+                format!("a send of {bytes} bytes to rank {to} with tag {tag}, which is not received")
+            }
+            Some(RequestKind::Recv { filter, .. }) => format!("a receive {}", filter.pattern()),
+            Some(RequestKind::Collective { task, .. }) => describe_collective(engine, rank, task),
+            _ if cpus.activity(rank) == Activity::Probing => {
+                format!("a probe for a message {}", engine.matching.probe_of(rank).pattern())
+            }
+            _ => "a wait with no request open".to_owned(),
+        };
+        let place = engine.program.place(rank).map_or(String::new(), |place| format!(" ({place})"));
+        _ = write!(report, "\n  rank {rank} waits in {operation}{place}");
+    }
+    if stuck.len() > LISTED {
+        _ = write!(report, "\n  and {} more", stuck.len() - LISTED);
+    }
+    engine.program.diagnose_failure(Error::deadlock(report), stuck[0])
+}
+
+fn describe_collective<B: Breakdown>(
+    Engine { collectives, .. }: &Engine<B>,
+    rank: Rank,
+    task: TaskId,
+) -> String {
+    let call = collectives.member(task).call;
+    let Collective { kind, comm, .. } = call.arguments;
+    let on = if comm == CommId::WORLD { String::new() } else { format!(" on communicator {comm}") };
+    let why = match (collectives.calls.absent_from(call), collectives.some_awaited_sender(rank)) {
+        (Some(absent), _) => format!(", which rank {absent} has not entered"),
+        (None, Some(from)) => format!(", for a message from rank {from}; check that the counts agree"),
+        (None, None) => String::new(),
+    };
+    format!("{}{on}{why}", kind.name())
+}
+
+/// What a rank waits for; one of them if it is several.
+fn awaited<B: Breakdown>(engine: &Engine<B>, rank: Rank) -> Option<RequestKind> {
+    let request = match engine.machine.cpus.activity(rank) {
+        Activity::Waiting(request) => request,
+        Activity::WaitingForAny => engine.requests.some_awaited(rank)?,
+        Activity::InCollective(task) => return Some(RequestKind::Collective { task, result: 0 }),
+        Activity::Computing | Activity::InCall | Activity::Probing | Activity::Finished => return None,
+    };
+    Some(*engine.requests.kind(request))
+}

@@ -1,0 +1,45 @@
+//! The keys by which the parts of the engine name each other's items, and the events that carry them.
+
+use crate::slots::slot_keys;
+
+slot_keys! {
+    /// A message in the [`Protocol`](super::protocol::Protocol).
+    pub struct MessageId;
+    /// A request in the [`RequestTable`](super::requests::RequestTable). The program knows it by its
+    /// own [`RequestId`](crate::RequestId), if at all.
+    pub struct RequestKey;
+    /// One call of a collective, shared by all members of its communicator.
+    pub struct CallId;
+    /// One member's part in such a call.
+    pub struct TaskId;
+}
+
+/// Who is told when one end of a message is complete.
+#[derive(Clone, Copy)]
+pub enum Owner {
+    /// A send or receive of the program.
+    Request(RequestKey),
+    /// A collective.
+    Task(TaskId),
+}
+
+/// What MPI asks the nodes to report.
+#[derive(Clone, Copy)]
+pub enum MpiEvent {
+    /// An eager message, or the request to send of a rendezvous, has reached the receiver.
+    EnvelopeArrived(MessageId),
+    /// The receiver's answer to a request to send has reached the sender.
+    ClearToSendArrived(MessageId),
+    /// The data has left the sender. For a synchronous eager send, its acknowledgement has come back.
+    SendDone(MessageId),
+    /// The data of a rendezvous has reached the receiver.
+    DataArrived(MessageId),
+    /// A GPU copy, a kernel or work on another core is over, or background traffic has left.
+    LocalWorkDone(RequestKey),
+    /// The data of an offloaded collective has passed the top of its tree of switches.
+    TreeStreamed(CallId),
+    /// The result of such a collective has reached a member.
+    OffloadResultArrived(TaskId),
+    /// Background traffic has arrived, which concerns nobody.
+    InjectionArrived,
+}

@@ -1,0 +1,300 @@
+//! Running a rank's program: each [`Op`] is handed to the parts of the engine that it concerns.
+
+use super::Engine;
+use super::cpu::Activity;
+use super::diagnosis::{at_last_op, fault};
+use super::envelope::{Envelope, Filter, Side};
+use super::event::{MpiEvent, Owner, RequestKey};
+use super::requests::RequestKind;
+use crate::cause::{Breakdown, Cause, Clock};
+use crate::collective::{Collective, Kind, Plan};
+use crate::node::{PayloadKind, Reports, Work};
+use crate::program::{Buffer, Op, SendMode};
+use crate::scheduler::Event;
+use crate::usage::Feature;
+use crate::{Error, Rank, RequestId, Result, Time};
+
+impl<B: Breakdown> Engine<'_, B> {
+    /// Runs a rank's operations until one takes time or blocks.
+    pub(super) fn resume(&mut self, rank: Rank) -> Result<()> {
+        loop {
+            let (now, free_at) = (self.machine.scheduler.now(), self.machine.cpus.clock(rank).time);
+            if free_at > now {
+                self.machine.scheduler.schedule(free_at, Event::Resume(rank));
+                return Ok(());
+            }
+            let inserted = self.staging.take_inserted(rank);
+            let is_from_program = inserted.is_none();
+            // The operation is used where it was written, since copying it stalls the processor.
+            let mut next = match inserted {
+                Some(op) => Ok(*op),
+                None => self.program.next(rank, &self.requests.status(rank, now)),
+            };
+            let Ok(op) = &mut next else { return next.map(drop) };
+            if is_from_program && self.timeline.is_kept() {
+                self.timeline.record(rank, op, now);
+            }
+            if is_from_program && self.staging.buffer(rank) != Buffer::Host {
+                self.stage_input(rank, op)?;
+            }
+            self.count_steps(1)?;
+            if !self.execute(rank, op)? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// If an operation's data must first come from the GPU, puts that copy before it.
+    fn stage_input(&mut self, rank: Rank, op: &mut Op) -> Result<()> {
+        let bytes = match &*op {
+            Op::Send { bytes, .. } if self.staging.buffer(rank) == Buffer::Staged => *bytes,
+            Op::Collective { call, .. } if self.staging.stages(rank, call.kind) => {
+                let (size, position) = self.collectives.calls.position(rank, call.comm, self.program)?;
+                call.buffers(size, position).0
+            }
+            _ => 0,
+        };
+        self.staging.copy_out_before(rank, op, bytes);
+        Ok(())
+    }
+
+    /// Returns whether the rank goes on by itself. If not, it has finished or is woken by a completion.
+    #[inline]
+    fn execute(&mut self, rank: Rank, op: &mut Op) -> Result<bool> {
+        if !matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Sleep(_))
+            && let Some(deferred) = self.machine.cpus.enter_library(rank)
+        {
+            deferred.into_iter().try_for_each(|work| self.do_deferred(work))?;
+        }
+        match *op {
+            Op::Compute(time) => self.run_program(rank, Cause::Compute, time),
+            Op::Sleep(time) => self.run_program(rank, Cause::Sleep, time),
+            Op::Flops(flops) => self.run_flops(rank, flops),
+            Op::Send { to, tag, comm, bytes, mode, request } => {
+                self.send(Envelope { from: rank, to, tag, comm, bytes }, mode, request)?;
+                Ok(request.is_some())
+            }
+            Op::Recv { pattern, capacity, request } => {
+                self.check_peer(rank, pattern.from)?;
+                self.receive(rank, pattern.into(), capacity, request)?;
+                Ok(request.is_some())
+            }
+            Op::Collective { ref call, request } => {
+                self.enter_collective(rank, call, request)?;
+                Ok(request.is_some())
+            }
+            Op::Wait(number) => {
+                let request = self.find_request(rank, number)?;
+                let claimed = self.requests.try_claim(request).then_some(request);
+                Ok(self.end_wait(rank, claimed, Activity::Waiting(request)))
+            }
+            _ => self.execute_rare(rank, op),
+        }
+    }
+
+    /// The same for the operations that most programs seldom use, kept apart for speed.
+    fn execute_rare(&mut self, rank: Rank, op: &mut Op) -> Result<bool> {
+        match *op {
+            Op::WaitAny(ref mut numbers) => {
+                let claimed = self.requests.try_claim_any(rank, std::mem::take(numbers));
+                let claimed = claimed.map_err(|problem| fault(self.program, rank, problem))?;
+                return Ok(self.end_wait(rank, claimed, Activity::WaitingForAny));
+            }
+            Op::Probe(pattern) => {
+                self.check_peer(rank, pattern.from)?;
+                match self.matching.probe(rank, pattern.into()) {
+                    Some(message) => self.requests.note_message(self.protocol.envelope(message)),
+                    None => self.machine.cpus.set_activity(rank, Activity::Probing),
+                }
+            }
+            Op::Free(number) => self.requests.free(self.find_request(rank, number)?),
+            // Only a receive that has not matched is withdrawn. Anything else runs on, as MPI allows.
+            Op::Cancel(number) => {
+                let request = self.find_request(rank, number)?;
+                if let RequestKind::Recv { filter, .. } = *self.requests.kind(request)
+                    && self.matching.cancel(rank, filter, request)
+                {
+                    self.complete_request(request);
+                }
+            }
+            Op::GpuCopy { direction, bytes, pinned, gpu, request } => {
+                let work = Work::Copy { gpu: self.machine.nodes.gpu(rank, gpu)?, direction, pinned, bytes };
+                self.start_local(rank, work, *self.machine.cpus.clock(rank), request)?;
+            }
+            Op::Kernel { time, gpu, request } => {
+                let work = Work::Kernel { gpu: self.machine.nodes.gpu(rank, gpu)?, time };
+                self.machine.cpus.work(rank, Cause::Launch, self.setup.host.gpu.launch_latency);
+                self.machine.cpus.count_compute(rank, if request.is_none() { time } else { Time::ZERO });
+                self.start_local(rank, work, *self.machine.cpus.clock(rank), request)?;
+            }
+            Op::Background { time, request } => {
+                let end = self.machine.cpus.end_on_other_core(rank, time);
+                self.start_local(rank, Work::Timer, end, Some(request))?;
+            }
+            Op::Inject { to, bytes } => {
+                self.check_peer(rank, Some(to))?;
+                let left =
+                    Some(MpiEvent::LocalWorkDone(self.open_request(rank, RequestKind::Local, None)?));
+                self.machine.count(1, bytes);
+                let reports = Reports { left, arrived: MpiEvent::InjectionArrived };
+                self.machine.send((rank, to), bytes, PayloadKind::Inline, reports)?;
+            }
+            Op::End => self.finish_rank(rank),
+            // Entering the library was all that a poll does, and `execute` has run the others.
+            Op::Poll | Op::Compute(_) | Op::Sleep(_) | Op::Flops(_) => {}
+            Op::Send { .. } | Op::Recv { .. } | Op::Collective { .. } | Op::Wait(_) => {}
+        }
+        Ok(self.machine.cpus.activity(rank) == Activity::InCall)
+    }
+
+    #[inline]
+    fn run_program(&mut self, rank: Rank, cause: Cause, time: Time) -> Result<bool> {
+        self.machine.cpus.run_program(rank, cause, time);
+        if self.machine.cpus.clock(rank).time == Time::NEVER {
+            return Err(at_last_op(self.program, rank, Error::clock_overflow()));
+        }
+        Ok(true)
+    }
+
+    fn run_flops(&mut self, rank: Rank, flops: f64) -> Result<bool> {
+        self.machine.usage.note(Feature::Flops, flops > 0.0);
+        match self.setup.host.node.flop_rate {
+            _ if flops < 0.0 || flops.is_nan() => {
+                Err(fault(self.program, rank, format!("computes {flops} flops; give 0 or more")))
+            }
+            Some(rate) => self.run_program(rank, Cause::Compute, Time::from_secs(flops / rate.0)),
+            None if flops == 0.0 => Ok(true),
+            None => {
+                let remedy = "the workload gives its work in flops; set this key, for example to 10Gflop/s";
+                Err(Error::key("machine.node.flop_rate", remedy))
+            }
+        }
+    }
+
+    /// `MPI_Send` and its relatives.
+    #[inline]
+    fn send(&mut self, envelope: Envelope, mode: SendMode, number: Option<RequestId>) -> Result<()> {
+        let Envelope { from, to, tag, bytes, .. } = envelope;
+        self.check_peer(from, Some(to))?;
+        let owner = Owner::Request(self.open_request(from, RequestKind::Send { to, tag, bytes }, number)?);
+        let on_gpu = self.staging.buffer(from) == Buffer::Device;
+        let message = self.protocol.create(envelope, owner, mode, on_gpu, &mut self.machine);
+        self.matching.note_sent(from, to, message);
+        if mode == SendMode::Buffered {
+            let sender = self.protocol.copy_to_buffer(message, &mut self.machine);
+            self.complete(sender, Side::Send)?;
+        }
+        self.protocol.start_send(message, &mut self.machine)
+    }
+
+    /// `MPI_Recv` and `MPI_Irecv`.
+    #[inline]
+    fn receive(
+        &mut self,
+        rank: Rank,
+        filter: Filter,
+        capacity: u64,
+        number: Option<RequestId>,
+    ) -> Result<()> {
+        let request = self.open_request(rank, RequestKind::Recv { filter, capacity }, number)?;
+        let Some(message) = self.matching.post(rank, filter, request) else { return Ok(()) };
+        let receiver =
+            self.protocol.on_receive_posted(message, Owner::Request(request), &mut self.machine)?;
+        self.complete_receive(message, receiver)
+    }
+
+    fn enter_collective(
+        &mut self,
+        rank: Rank,
+        arguments: &Collective,
+        number: Option<RequestId>,
+    ) -> Result<()> {
+        let has_gpu_data = self.staging.buffer(rank) == Buffer::Device && arguments.kind != Kind::Barrier;
+        let is_staged = self.staging.stages(rank, arguments.kind);
+        let task = self.collectives.enter(
+            rank,
+            arguments,
+            number.is_none(),
+            has_gpu_data && !is_staged,
+            self.program,
+        )?;
+        if has_gpu_data {
+            self.machine.usage.note(Feature::GpuCollective, true);
+            self.machine.cpus.work(
+                rank,
+                Cause::GpuCollectiveOverhead,
+                self.setup.host.mpi.gpu.collective_overhead,
+            );
+        }
+        let member = self.collectives.member(task);
+        let (plan, size) = (member.call.plan, member.call.members.len() as u32);
+        // A staged result goes back to the GPU when its request is claimed, so it needs one even if it blocks.
+        let result = if is_staged { arguments.buffers(size, member.position).1 } else { 0 };
+        if number.is_some() || result > 0 {
+            let request = self.open_request(rank, RequestKind::Collective { task, result }, number)?;
+            self.collectives.set_request(task, request);
+        } else {
+            self.machine.cpus.set_activity(rank, Activity::InCollective(task));
+        }
+        match plan {
+            Plan::Steps(_) => self.advance_task(task),
+            Plan::Hardware => self.offload.enter(self.collectives.member(task), &mut self.machine),
+        }
+    }
+
+    /// Starts work in the rank's own node, under a request.
+    fn start_local(
+        &mut self,
+        rank: Rank,
+        work: Work,
+        start: Clock<B>,
+        number: Option<RequestId>,
+    ) -> Result<()> {
+        let request = self.open_request(rank, RequestKind::Local, number)?;
+        self.machine.start(work, &start, MpiEvent::LocalWorkDone(request))
+    }
+
+    /// Returns from a wait that has `claimed` a request, or else blocks the rank. Returns whether it goes on.
+    #[inline]
+    fn end_wait(&mut self, rank: Rank, claimed: Option<RequestKey>, blocked: Activity) -> bool {
+        match claimed {
+            Some(request) => self.staging.copy_back(rank, self.requests.kind(request)),
+            None => self.machine.cpus.set_activity(rank, blocked),
+        }
+        claimed.is_some()
+    }
+
+    /// Without a number the call is blocking, so the rank waits for the request from now on.
+    #[inline]
+    fn open_request(
+        &mut self,
+        rank: Rank,
+        kind: RequestKind,
+        number: Option<RequestId>,
+    ) -> Result<RequestKey> {
+        let request =
+            self.requests.open(rank, kind, number).map_err(|problem| fault(self.program, rank, problem))?;
+        if number.is_none() {
+            self.machine.cpus.set_activity(rank, Activity::Waiting(request));
+        }
+        Ok(request)
+    }
+
+    #[inline]
+    fn find_request(&self, rank: Rank, number: RequestId) -> Result<RequestKey> {
+        self.requests.find(rank, number).map_err(|problem| fault(self.program, rank, problem))
+    }
+
+    #[inline]
+    fn check_peer(&self, rank: Rank, peer: Option<Rank>) -> Result<()> {
+        let ranks = self.machine.cpus.ranks().len();
+        match peer {
+            Some(peer) if peer.index() >= ranks => Err(fault(
+                self.program,
+                rank,
+                format!("names rank {peer}; ranks run from 0 to {}", ranks - 1),
+            )),
+            _ => Ok(()),
+        }
+    }
+}

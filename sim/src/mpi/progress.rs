@@ -1,0 +1,64 @@
+//! Counting the engine's steps, and showing the caller now and then how far the run is.
+
+use super::machine::Machine;
+use crate::cause::Breakdown;
+use crate::network::NetworkStats;
+use crate::program::Program;
+use crate::{Error, Progress, Result, Watch};
+
+/// The steps between two reports, and the same while the run crawls.
+const REPORT_EVERY: u64 = 1 << 10;
+const REPORT_EVERY_WHILE_CRAWLING: u64 = 1 << 5;
+/// A run crawls while the solver visits more than so many flows for each step.
+const CRAWLING: u64 = 1000;
+/// So many messages take about 8 GiB.
+const MAX_IN_FLIGHT: usize = 1 << 24;
+
+pub struct ProgressReporter<'a> {
+    watch: Watch<'a>,
+    steps: u64,
+    next_report: u64,
+    /// The steps and the solver's visits at the last report.
+    reported: (u64, u64),
+}
+
+impl<'a> ProgressReporter<'a> {
+    pub fn new(watch: Watch<'a>) -> Self {
+        ProgressReporter { watch, steps: 0, next_report: REPORT_EVERY, reported: (0, 0) }
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// Counts steps, and returns whether a report is due.
+    #[inline]
+    pub fn count(&mut self, steps: u64) -> bool {
+        self.steps += steps;
+        self.steps >= self.next_report
+    }
+
+    /// An error stops the run: too many messages are `in_flight`, or the caller has had enough.
+    #[cold]
+    pub fn report<B: Breakdown>(
+        &mut self,
+        machine: &mut Machine<B>,
+        program: &dyn Program,
+        in_flight: usize,
+    ) -> Result<()> {
+        if in_flight > MAX_IN_FLIGHT {
+            let problem = format!("incomplete: over {MAX_IN_FLIGHT} messages are under way, the limit");
+            let remedy = "use fewer ranks, or an algorithm that sends fewer at once, such as `pairwise`";
+            return Err(Error::unfinished(format!("{problem}; {remedy}")));
+        }
+        let (steps, &NetworkStats { events, visits, .. }) = (self.steps, machine.nodes.network().stats());
+        let (steps_before, visits_before) = std::mem::replace(&mut self.reported, (steps, visits));
+        let crawls = visits - visits_before > CRAWLING * (steps - steps_before);
+        self.next_report = steps + if crawls { REPORT_EVERY_WHILE_CRAWLING } else { REPORT_EVERY };
+        // A program can be far ahead of its messages, so those in flight do not count as done.
+        let sent = machine.messages() as f64;
+        let issued = program.progress().or(program.expected_messages().map(|all| (sent / all).min(1.0)));
+        let done = issued.map(|share| share * (1.0 - in_flight as f64 / sent.max(1.0)));
+        (self.watch)(Progress { now: machine.scheduler.now(), events: steps + events, done, crawls })
+    }
+}

@@ -1,0 +1,50 @@
+//! What each rank did when.
+
+use crate::outcome::Span;
+use crate::program::Op;
+use crate::setup::Setup;
+use crate::{Rank, Time};
+
+pub struct Timeline {
+    /// The span that each rank is in; empty if no timeline is kept.
+    open: Vec<Option<Span>>,
+    spans: Vec<Span>,
+    most_spans: usize,
+    is_cut: bool,
+}
+
+impl Timeline {
+    pub fn new(setup: &Setup) -> Timeline {
+        let open = vec![None; if setup.timeline > 0 { setup.shape.node_of.len() } else { 0 }];
+        Timeline { open, spans: Vec::new(), most_spans: setup.timeline, is_cut: false }
+    }
+
+    #[inline]
+    pub fn is_kept(&self) -> bool {
+        self.most_spans > 0
+    }
+
+    /// Closes the rank's span, and opens one for `op`.
+    pub fn record(&mut self, rank: Rank, op: &Op, now: Time) {
+        let label = match op {
+            Op::Compute(_) | Op::Flops(_) | Op::Kernel { .. } | Op::Background { .. } => "compute",
+            Op::Sleep(_) => "sleep",
+            Op::Send { .. } | Op::Inject { .. } => "send",
+            Op::Recv { .. } | Op::Probe(_) => "receive",
+            Op::Collective { call, .. } => call.kind.name(),
+            Op::GpuCopy { .. } => "GPU copy",
+            Op::Wait(_) | Op::WaitAny(_) | Op::Poll | Op::Cancel(_) | Op::Free(_) | Op::End => "wait",
+        };
+        let closed = self.open[rank.index()].replace(Span { rank, start: now, end: now, label });
+        match closed.filter(|span| now > span.start) {
+            Some(span) if self.spans.len() < self.most_spans => self.spans.push(Span { end: now, ..span }),
+            Some(_) => self.is_cut = true,
+            None => {}
+        }
+    }
+
+    /// The spans, and whether later ones were dropped.
+    pub fn into_spans(self) -> (Vec<Span>, bool) {
+        (self.spans, self.is_cut)
+    }
+}

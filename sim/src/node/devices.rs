@@ -1,0 +1,102 @@
+//! The devices of all nodes, and which of them each kind of stage uses.
+
+use super::NodeStats;
+use super::engines::EnginePool;
+use super::gpu::Gpus;
+use super::nic::{NicSide, Nics};
+use super::pcie::{NodeLayout, RateCap};
+use super::stage::{DataMover, StageKind};
+use super::tree::{SwitchTree, TreeFlow, TreeId, Trees};
+use crate::cause::Cause;
+use crate::network::{NodeResources, Transfer};
+use crate::setup::Setup;
+use crate::usage::Feature;
+use crate::{Error, NodeId, Result, Time};
+
+pub struct Devices<'a> {
+    pub layout: NodeLayout,
+    pub nics: Nics<'a>,
+    gpus: Gpus<'a>,
+    trees: Trees,
+    setup: &'a Setup<'a>,
+}
+
+impl<'a> Devices<'a> {
+    /// Idle devices, for nodes that have up to `nics` NICs.
+    pub fn new(setup: &'a Setup<'a>, nics: u32) -> Self {
+        let (layout, gpus) = (NodeLayout::new(setup.host, nics), Gpus::new(&setup.host.gpu));
+        Devices { layout, nics: Nics::new(setup), gpus, trees: Trees::default(), setup }
+    }
+
+    /// The parts of so many nodes that the network model has to share among transfers.
+    pub fn shared_parts(&self, nodes: u32) -> Result<NodeResources> {
+        let parts: Vec<_> = self.layout.capacities().collect();
+        if parts.len() * nodes as usize > 1 << 26 {
+            let problem = "the nodes have more than 2^26 shared parts in all; use fewer nodes or devices";
+            return Err(Error::key("machine", problem));
+        }
+        Ok(NodeResources {
+            capacities: parts,
+            nodes,
+            tolerance: self.setup.tolerance,
+            prefetch: self.setup.is_large(),
+        })
+    }
+
+    pub fn add_tree(&mut self, members: &[NodeId], root: NodeId, flow: TreeFlow) -> Result<TreeId> {
+        self.trees.add(self.setup, &self.layout, members, root, flow)
+    }
+
+    pub fn tree(&self, id: TreeId) -> &SwitchTree {
+        self.trees.get(id)
+    }
+
+    /// The pool from which a stage needs an engine, if their number is limited.
+    #[inline]
+    pub fn engines(&mut self, kind: StageKind) -> Option<EnginePool<'_>> {
+        match kind {
+            StageKind::Network(hop) if hop.mover != DataMover::Control => self.nics.engines_at(hop.from),
+            StageKind::Gpu(work) => self.gpus.engines(work),
+            StageKind::Network(_) | StageKind::SharedMemory(_) | StageKind::Tree(_) | StageKind::Timer => {
+                None
+            }
+        }
+    }
+
+    /// The time from now, when a stage has its engine, until its first byte moves.
+    #[inline]
+    pub fn start_up(&mut self, kind: StageKind, bytes: u64, now: Time) -> (Cause, Time) {
+        match kind {
+            StageKind::Network(hop) => {
+                (Cause::MessageRateQueue, self.nics.next_turn(hop.from, NicSide::Send, now) - now)
+            }
+            StageKind::Gpu(work) => self.gpus.start_up(work, bytes, &self.layout),
+            StageKind::SharedMemory(_) | StageKind::Tree(_) | StageKind::Timer => {
+                (Cause::Compute, Time::ZERO)
+            }
+        }
+    }
+
+    /// Adds to `transfer` what a stage occupies that does not go from NIC to NIC, counts the stage,
+    /// and returns its rate when it is alone.
+    pub fn occupy(
+        &self,
+        kind: StageKind,
+        bytes: u64,
+        transfer: &mut Transfer,
+        stats: &mut NodeStats,
+    ) -> RateCap {
+        match kind {
+            StageKind::SharedMemory(node) => {
+                stats.usage.note(Feature::Local, true);
+                stats.usage.note(Feature::LocalData, bytes > 0);
+                self.layout.occupy(node, self.layout.shared_memory(), &mut transfer.resources)
+            }
+            StageKind::Gpu(work) => {
+                self.gpus.occupy(work, &self.layout, &mut transfer.resources, &mut stats.usage)
+            }
+            StageKind::Tree(id) => self.tree(id).occupy(bytes, transfer, stats),
+            StageKind::Network(_) | StageKind::Timer => RateCap::unlimited(Cause::Compute),
+        }
+    }
+}

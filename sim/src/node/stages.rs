@@ -1,0 +1,297 @@
+//! The life of a transfer stage. It waits for an engine, starts up, moves its data as a transfer of
+//! the network model, leaves its source, and arrives.
+//!
+//! Copies inside a node go to the network model too, since its solver shares the nodes' parts.
+
+use super::NodeStats;
+use super::attribution::Attribution;
+use super::bindings::Bindings;
+use super::devices::Devices;
+use super::nic::NicSide;
+use super::stage::{DataMover, HOST_MEMORY, NetworkStage, StageKind, TransferStage};
+use crate::cause::{Breakdown, Cause};
+use crate::network::{Endpoints, Network, Transfer, TransferEvent};
+use crate::scheduler::{Event, NodeEvent, Scheduler};
+use crate::setup::Setup;
+use crate::slots::Slots;
+use crate::usage::Feature;
+use crate::{Rate, Result, Time, TransferId};
+
+/// The two moments that the owner of a stage hears of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Milestone {
+    /// The last byte has left the source.
+    Left,
+    /// The last byte is at the destination.
+    Arrived,
+}
+
+/// The stages that are under way. The network model knows each by the same [`TransferId`].
+pub struct Stages<'a, E, B> {
+    pub devices: Devices<'a>,
+    setup: &'a Setup<'a>,
+    network: Box<dyn Network + 'a>,
+    table: Slots<TransferStage<E, B>, TransferId>,
+    /// Used only if the run is explained.
+    attribution: Attribution<'a>,
+    stats: NodeStats,
+    /// Reused for each transfer, so that its lists are allocated once.
+    transfer: Transfer,
+}
+
+impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
+    pub fn new(setup: &'a Setup<'a>, bindings: &Bindings) -> Result<Self> {
+        let devices = Devices::new(setup, bindings.most_nics());
+        Ok(Stages {
+            network: setup.model.build(setup.network, devices.shared_parts(bindings.nodes())?)?,
+            devices,
+            setup,
+            table: Slots::with_capacity(2 * setup.shape.node_of.len()),
+            attribution: Attribution::new(setup),
+            stats: NodeStats::default(),
+            transfer: Transfer::default(),
+        })
+    }
+
+    #[inline]
+    pub fn network(&mut self) -> &mut dyn Network {
+        &mut *self.network
+    }
+
+    /// A stage that is under way, or that has arrived since the last [`Stages::start`].
+    #[inline]
+    pub fn get(&self, id: TransferId) -> &TransferStage<E, B> {
+        &self.table[id]
+    }
+
+    #[inline]
+    pub fn prefetch(&self, id: TransferId) {
+        self.table.prefetch(id);
+        self.attribution.prefetch(id);
+    }
+
+    pub fn take_stats(&mut self) -> NodeStats {
+        NodeStats { rounds: self.attribution.take_rounds(), ..std::mem::take(&mut self.stats) }
+    }
+
+    /// Starts a stage at the time of its clock, which is now or later.
+    #[inline(always)]
+    pub fn start(&mut self, stage: TransferStage<E, B>, scheduler: &mut Scheduler) -> Result<()> {
+        let (time, id) = (stage.clock.time, self.table.insert(stage));
+        if time > scheduler.now() {
+            scheduler.schedule(time, Event::Node(NodeEvent::Ready(id)));
+            return Ok(());
+        }
+        self.request_engine(id, scheduler)
+    }
+
+    /// Returns the stage if it has arrived.
+    #[inline]
+    pub fn on_event(&mut self, event: NodeEvent, scheduler: &mut Scheduler) -> Result<Option<TransferId>> {
+        match event {
+            NodeEvent::Ready(id) => self.request_engine(id, scheduler)?,
+            NodeEvent::Begin(id) => self.begin(id, scheduler)?,
+            NodeEvent::GapOver(nic) => {
+                let next = self.devices.nics.engines(nic).and_then(|pool| pool.release());
+                self.hand_over_engine(next, scheduler)?;
+            }
+            NodeEvent::AtReceiver(id) if self.waits_at_receiver(id, scheduler) => {}
+            NodeEvent::AtReceiver(id) | NodeEvent::Arrived(id) => {
+                let kind = self.table.release(id).kind;
+                if let (true, StageKind::Network(hop)) = (B::KEPT, kind) {
+                    self.attribution.reached(id, hop.to.node);
+                }
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the stage if it has left its source.
+    #[inline]
+    pub fn on_notice(
+        &mut self,
+        notice: TransferEvent,
+        scheduler: &mut Scheduler,
+    ) -> Result<Option<TransferId>> {
+        match notice {
+            TransferEvent::Left(id) => self.leave_source(id, scheduler).map(|()| Some(id)),
+            TransferEvent::Arrives(id, time) => {
+                self.schedule_arrival(id, time, scheduler);
+                Ok(None)
+            }
+        }
+    }
+
+    /// If all engines are busy, the stage queues and [`Stages::hand_over_engine`] goes on with it.
+    #[inline]
+    fn request_engine(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+        let has_engine = self.devices.engines(self.table[id].kind).is_none_or(|pool| pool.acquire(id));
+        if has_engine { self.start_up(id, scheduler) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn hand_over_engine(
+        &mut self,
+        next: Option<(TransferId, Cause)>,
+        scheduler: &mut Scheduler,
+    ) -> Result<()> {
+        let Some((id, waited_for)) = next else { return Ok(()) };
+        self.table[id].clock.advance_to(waited_for, scheduler.now());
+        self.start_up(id, scheduler)
+    }
+
+    /// Waits out whatever comes before the first byte moves.
+    fn start_up(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+        let (stage, now) = (&mut self.table[id], scheduler.now());
+        let (cause, delay) = self.devices.start_up(stage.kind, stage.bytes, now);
+        if B::KEPT {
+            self.attribution.started_up(id, delay);
+        }
+        if delay == Time::ZERO {
+            return self.begin(id, scheduler);
+        }
+        stage.clock.advance(cause, delay);
+        scheduler.schedule(now + delay, Event::Node(NodeEvent::Begin(id)));
+        Ok(())
+    }
+
+    #[inline]
+    fn begin(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+        self.transfer.resources.clear();
+        self.transfer.tree.clear();
+        match self.table[id].kind {
+            StageKind::Network(hop) => self.begin_between_nodes(id, hop, scheduler),
+            _ => self.begin_other(id, scheduler),
+        }
+    }
+
+    /// Hands a stage between two NICs to the network model.
+    fn begin_between_nodes(
+        &mut self,
+        id: TransferId,
+        hop: NetworkStage,
+        scheduler: &mut Scheduler,
+    ) -> Result<()> {
+        let (config, layout, now) = (&self.setup.network, &self.devices.layout, scheduler.now());
+        let TransferStage { bytes: payload, draw, .. } = self.table[id];
+        let (from, to, header) =
+            (hop.from.nic(config.fabric), hop.to.nic(config.fabric), config.packet.header.0);
+        let bytes = payload.saturating_sub(self.setup.host.first_byte_free.into());
+        // An empty message shares nothing, so the fluid models can say at once how long it takes.
+        let is_empty = hop.mover == DataMover::Control || (bytes == 0 && header == 0);
+        let instant = if is_empty { self.network.send_empty(Endpoints { from, to, draw })? } else { None };
+        let route = match instant {
+            Some(route) => route,
+            None => {
+                let transfer = &mut self.transfer;
+                layout.occupy_both_ends(hop, &mut transfer.resources);
+                (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) =
+                    (Some((from, to)), bytes, layout.cap(hop).rate, draw);
+                self.network.start(now, id, transfer)?
+            }
+        };
+        let stats = &mut self.stats;
+        stats.usage.note(Feature::Remote, true);
+        stats.usage.note(Feature::Cable, route.hops > 0);
+        stats.usage.note(Feature::Dma, hop.mover == DataMover::Dma);
+        if payload > 0 {
+            stats.usage.note(Feature::RemoteData, true);
+            stats.usage.note(Feature::GpuDirect, hop.from.memory != HOST_MEMORY);
+            stats.network_bytes = stats.network_bytes.saturating_add(payload);
+            stats.hop_bytes += payload as f64 * f64::from(route.hops);
+        }
+        if B::KEPT {
+            self.attribution.began(id, route, bytes, layout.cap(hop));
+            self.attribution.sent(id, hop.from.node, super::Sent { from, to, bytes: payload, draw });
+        }
+        if instant.is_some() && hop.mover == DataMover::Control {
+            // Nobody waits for a control message to leave, so only its arrival needs an event.
+            let mut leaving = Time::ZERO;
+            if header > 0 {
+                let cap = Rate(layout.cap(hop).rate.0 * config.packet.wire_factor());
+                leaving = route.rate.min(cap).time_for(header);
+                let cause = if B::KEPT { self.attribution.slowest_part(id) } else { Cause::LinkBandwidth };
+                self.table[id].clock.advance(cause, leaving);
+            }
+            self.schedule_arrival(id, now + leaving + route.latency(), scheduler);
+        } else if instant.is_some() {
+            scheduler.report_instant(id, route.latency());
+        }
+        Ok(())
+    }
+
+    /// Hands any other stage to the network model, unless it takes no time there.
+    #[inline(never)]
+    fn begin_other(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+        let (&TransferStage { kind, bytes, draw, .. }, transfer) = (&self.table[id], &mut self.transfer);
+        let cap = self.devices.occupy(kind, bytes, transfer, &mut self.stats);
+        if B::KEPT {
+            self.attribution.began(id, Default::default(), bytes, cap);
+        }
+        if (bytes == 0 || !cap.rate.is_limited()) && transfer.tree.is_empty() {
+            scheduler.report_instant(id, Time::ZERO);
+            return Ok(());
+        }
+        (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) = (None, bytes, cap.rate, draw);
+        self.network.start(scheduler.now(), id, transfer).map(drop)
+    }
+
+    /// The last byte has left, so the stage gives up its engine.
+    fn leave_source(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+        let (stage, now, gap) = (&mut self.table[id], scheduler.now(), self.setup.host.nic.gap);
+        if B::KEPT {
+            let held = || self.devices.layout.hindrance(self.setup, self.network.bottleneck(id));
+            let engine_was_kept_by = self.attribution.charge_leaving(id, stage, now, held);
+            self.devices.engines(stage.kind).into_iter().for_each(|pool| pool.blame(engine_was_kept_by));
+        }
+        stage.clock.advance_to(Cause::LinkQueue, now);
+        let Some(pool) = self.devices.engines(stage.kind) else { return Ok(()) };
+        if let StageKind::Network(hop) = stage.kind
+            && gap > Time::ZERO
+        {
+            let nic = hop.from.nic(self.setup.network.fabric);
+            scheduler.schedule(now + gap, Event::Node(NodeEvent::GapOver(nic)));
+            return Ok(());
+        }
+        let next = pool.release();
+        self.hand_over_engine(next, scheduler)
+    }
+
+    /// Adds the time in the network, which ends at `arrival`, and the fixed latencies of both nodes.
+    /// Then it schedules the arrival. Adding the sender's latencies only here saves an event.
+    fn schedule_arrival(&mut self, id: TransferId, arrival: Time, scheduler: &mut Scheduler) {
+        let TransferStage { kind, clock, draw, .. } = &mut self.table[id];
+        if B::KEPT {
+            let held = || self.devices.layout.hindrance(self.setup, self.network.bottleneck(id));
+            self.attribution.charge_propagation(id, clock, arrival, held);
+        }
+        clock.advance_to(Cause::LinkQueue, arrival);
+        let mut event = NodeEvent::Arrived(id);
+        match *kind {
+            StageKind::Network(hop) => {
+                self.devices.nics.add_latency(hop.mover, *draw, clock);
+                if self.devices.nics.limits_message_rate() {
+                    event = NodeEvent::AtReceiver(id);
+                }
+            }
+            StageKind::SharedMemory(_) => {
+                clock.advance(Cause::SharedLatency, self.setup.host.node.shared_memory.latency);
+            }
+            StageKind::Gpu(_) | StageKind::Tree(_) | StageKind::Timer => {}
+        }
+        scheduler.schedule(clock.time, Event::Node(event));
+    }
+
+    /// Whether the receiving NIC's message rate holds the stage back. If so, it arrives later.
+    fn waits_at_receiver(&mut self, id: TransferId, scheduler: &mut Scheduler) -> bool {
+        let (stage, now) = (&mut self.table[id], scheduler.now());
+        let StageKind::Network(hop) = stage.kind else { return false };
+        let turn = self.devices.nics.next_turn(hop.to, NicSide::Receive, now);
+        if turn > now {
+            stage.clock.advance_to(Cause::MessageRateQueue, turn);
+            scheduler.schedule(turn, Event::Node(NodeEvent::Arrived(id)));
+        }
+        turn > now
+    }
+}

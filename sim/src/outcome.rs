@@ -1,0 +1,54 @@
+//! The result of a simulation.
+
+use crate::network::NetworkStats;
+use crate::node::Sent;
+use crate::usage::Usage;
+use crate::{Rank, Time};
+
+/// A stretch of one rank's time.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Span {
+    pub rank: Rank,
+    pub start: Time,
+    pub end: Time,
+    /// The operation that it was in.
+    pub label: &'static str,
+}
+
+/// The result of a run that finished.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// When the last rank finished.
+    pub time: Time,
+    /// Which rank that was.
+    pub last: Rank,
+    /// When each rank finished.
+    pub finish: Vec<Time>,
+    /// How long each rank computed.
+    pub compute: Vec<Time>,
+    /// Messages sent, those of collectives included and control messages not.
+    pub messages: u64,
+    /// Their payload.
+    pub bytes: u64,
+    /// The part of it that went from one node to another.
+    pub network_bytes: u64,
+    /// The same, with each message weighted by its hops between switches.
+    pub hop_bytes: f64,
+    /// Steps of the engine, apart from the network's own.
+    pub events: u64,
+    /// What the network counted.
+    pub network: NetworkStats,
+    /// The critical path by [`Cause`](crate::cause::Cause). It adds up to `time`.
+    pub critical_path: Vec<Time>,
+    /// The part of the critical path that is compute, which every run knows.
+    pub critical_compute: Time,
+    /// The rounds of transfers between nodes that carried the most, if the run was explained.
+    pub rounds: Vec<Vec<Sent>>,
+    /// The parts of the machine that it made use of.
+    pub usage: Usage,
+    /// What the ranks did when.
+    pub timeline: Vec<Span>,
+    /// Whether later spans were dropped.
+    pub timeline_is_cut: bool,
+}
