@@ -8,7 +8,7 @@ use hopsim_files::{Durability, check_writable, folder_of, is_stream, write_strea
 use hopsim_plots::{Figure, Format};
 use hopsim_scenario::files_behind;
 use hopsim_sim::{Error, Result};
-pub use hopsim_views::{VERSION, View};
+use hopsim_views::View;
 use serde::Serialize;
 
 use crate::flags::translate;

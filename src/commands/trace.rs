@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hopsim_scenario::trace::{self, Dialect, Options};
 use hopsim_sim::Result;
+use hopsim_views::View;
 
-use crate::output::{Outputs, View, check_outputs, print, warn};
+use crate::output::{Outputs, check_outputs, print, warn};
 
 /// Inspect, convert or record an MPI trace
 #[derive(clap::Args)]

@@ -5,6 +5,7 @@ pub mod run;
 mod schedule;
 pub mod schema;
 pub mod study;
+pub mod sweep;
 pub mod table;
 mod topology;
 mod trace;

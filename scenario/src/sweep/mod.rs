@@ -1,17 +1,36 @@
 //! Sweeps: a scenario at every combination of some keys' values.
 //!
-//! A point is the scenario with its keys overridden, and nothing else, so it equals its single run
-//! however many threads, processes and interruptions the sweep took.
+//! A point is the scenario with those keys overridden and nothing else. Its result therefore equals that of
+//! a single run, however many threads, processes and interruptions the sweep took.
+//!
+//! ```
+//! use hopsim_scenario::ScenarioBuilder;
+//! use hopsim_scenario::sweep::{Sweep, SweepOptions};
+//!
+//! let text = "
+//! machine: {topology: {star: {nodes: 2}}}
+//! workload: {benchmark: {name: pingpong, size: 1MB}}
+//! sweep: {machine.link.bandwidth: [1GB/s, 2GB/s]}
+//! ";
+//! let sweep = Sweep::new(ScenarioBuilder::parse(text, "rates.yaml".as_ref())?)?;
+//! let result = sweep.run(&SweepOptions::default(), &())?;
+//! assert_eq!(result.rows()[1].values[0].unwrap().ratio, Some(0.5));
+//! # Ok::<(), hopsim_scenario::Error>(())
+//! ```
 
 mod cost;
+mod metric;
 mod overruled;
 mod range;
 mod remarks;
+mod result;
 mod section;
+mod shards;
 mod store;
-mod summary;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hopsim_sim::{Error, Progress, Result};
@@ -20,20 +39,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 pub use self::cost::{Parts, Prices};
+pub use self::metric::Metric;
 pub use self::range::Quantity;
 pub use self::remarks::{Remark, Topic};
+pub use self::result::{Estimate, Row, SweepResult};
 use self::section::Section;
 pub use self::section::{Axis, Choice};
-pub use self::store::Store;
-pub use self::summary::{Estimate, Metric, Row, Summary};
-use crate::{Merged, RunOptions, Scenario, ScenarioBuilder};
+pub use self::shards::{Shard, ShardResult, SlurmOptions, Submission, shell_line};
+use self::store::Store;
+use crate::{Merged, Observer, RunOptions, Scenario, ScenarioBuilder, run_with, to_yaml, versioned};
 
+/// The name of the store beside a scenario's file.
+const DEFAULT_STORE: &str = ".hopsim-sweep";
+const MAX_THREADS: usize = 1024;
 /// The most points of one sweep, seeds included.
 pub const MAX_POINTS: usize = 100_000;
 
-/// A scenario with what varies in it. Its points are numbered with the seed fastest, then the last axis.
+/// A scenario and the keys that vary in it. From one point to the next the seed changes fastest, then the last axis.
+#[derive(Clone, Debug)]
 pub struct Sweep {
     draft: ScenarioBuilder,
+    /// The scenario before any point's keys are set.
     base: Merged,
     section: Section,
 }
@@ -47,10 +73,10 @@ pub struct Point {
     /// The named alternatives that set them.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub names: Map<String, Value>,
-    /// Those of its keys that a flag or a later key replaced.
+    /// Those of its keys that an override or a later key replaced.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub overruled: Vec<String>,
-    /// As `hopsim run --json` prints it; null if it failed.
+    /// The JSON object of its run; null if it failed.
     pub result: Value,
     /// What the machine is built from.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,17 +92,27 @@ pub struct Point {
     pub bad_input: bool,
 }
 
-/// How to run a sweep's points.
-#[derive(Clone, Copy)]
-pub struct Runner<'a> {
-    /// How many run at once; 0 for one on each core.
-    pub threads: usize,
-    /// Where finished points are saved.
-    pub store: Option<&'a Store>,
-    /// Whether to run again those that are there.
+/// How to run a sweep's points. None of this changes its result.
+#[derive(Clone, Debug, Default)]
+pub struct SweepOptions {
+    /// How many points run at once; `None` for one on each core.
+    pub jobs: Option<NonZeroUsize>,
+    /// Where finished points are saved, so that a later call need not run them.
+    pub store: StoreFolder,
+    /// Run the points again even if they are saved.
     pub fresh: bool,
-    /// Sees how many points are finished and how far one of the others is. Its error stops the sweep.
-    pub watch: &'a (dyn Fn(usize, Progress) -> Result<()> + Sync),
+}
+
+/// Where a sweep saves its points.
+#[derive(Clone, Debug, Default)]
+pub enum StoreFolder {
+    /// It saves nothing.
+    #[default]
+    Nowhere,
+    /// In `.hopsim-sweep` beside the scenario's file. If that cannot be made, [`Sweep::run`] warns and goes on.
+    BesideScenario,
+    /// In this folder.
+    At(PathBuf),
 }
 
 impl Point {
@@ -85,36 +121,10 @@ impl Point {
     }
 }
 
-/// A point whose scenario is valid.
-struct Prepared {
+/// The scenario of a point, which has passed the checks of reading.
+struct ValidPoint {
     merged: Merged,
     scenario: Scenario,
-    /// Whether a metric needs the run's explanation.
-    explain: bool,
-}
-
-impl Prepared {
-    /// Prices and the rest of the scenario's file have no say, so that changing them costs no run.
-    fn name(&self, store: &Store, file: Option<&PathBuf>) -> String {
-        let mut keys = self.merged.value.clone();
-        keys.as_object_mut().map(|keys| keys.shift_remove("prices"));
-        let inputs: Vec<_> = self.merged.inputs.iter().filter(|path| Some(*path) != file).cloned().collect();
-        store.name(&json!([keys, self.scenario.settings, self.explain]), &inputs)
-    }
-
-    /// Only an error of the watch is returned; any other is the point's outcome.
-    fn run(&self, watch: &(dyn Fn(Progress) -> Result<()> + Sync)) -> Result<Point> {
-        let stopped = std::sync::OnceLock::new();
-        let options = RunOptions { explain: self.explain, ..RunOptions::default() };
-        let observer = |progress| watch(progress).inspect_err(|error| _ = stopped.set(error.clone()));
-        let outcome = crate::run_with(&self.scenario, options, &observer).map(|result| Point {
-            parts: Some(result.parts),
-            result: json!(crate::versioned(result)),
-            ..Point::default()
-        });
-        let stopped = stopped.into_inner().map_or(Ok(()), Err);
-        stopped.map(|()| outcome.unwrap_or_else(|error| Point::failed(&self.merged.locate(error))))
-    }
 }
 
 impl Sweep {
@@ -146,9 +156,21 @@ impl Sweep {
         !self.section.baseline.is_empty()
     }
 
-    /// The scenario as it stands before any point's keys are set.
-    pub fn base(&self) -> &Merged {
-        &self.base
+    /// Whether the scenario or any choice has prices.
+    pub fn has_prices(&self) -> bool {
+        self.base.stated("prices").is_some() || self.axes().iter().any(|axis| axis.sets("prices"))
+    }
+
+    /// The name of the scenario's file, without its folder and ending.
+    pub fn title(&self) -> String {
+        self.draft.file().and_then(|file| file.file_stem()).unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// The scenario as YAML, with all its defaults if it is complete without the keys that vary.
+    pub fn configuration(&self) -> String {
+        let mut keys = self.base.scenario().map_or_else(|_| self.base.value.clone(), |full| json!(full));
+        keys["sweep"] = self.base.value["sweep"].clone();
+        to_yaml(&keys)
     }
 
     /// The files that it reads, which no output may replace.
@@ -170,8 +192,8 @@ impl Sweep {
         choices
     }
 
-    /// Gives a point its keys and its cost. `find` gives the rest, if the scenario is valid.
-    fn point<E>(&self, index: usize, find: impl FnOnce(&Prepared) -> Result<Point, E>) -> Result<Point, E> {
+    /// The point with this `index`. If its scenario is valid, `find` runs it or loads it from the store.
+    fn point<E>(&self, index: usize, find: impl FnOnce(&ValidPoint) -> Result<Point, E>) -> Result<Point, E> {
         let (mut changes, mut names) = (Vec::new(), Map::new());
         for (axis, choice) in self.axes().iter().zip(self.choices(index)) {
             let Choice { label, set, origin } = &axis.choices[choice];
@@ -188,15 +210,14 @@ impl Sweep {
             set.insert("seed".to_owned(), seed.clone());
         }
         let mut overruled = Vec::new();
-        let prepared = draft.merge().and_then(|merged| {
+        let valid = draft.merge().and_then(|merged| {
             overruled = overruled::keys(&changes, &self.draft, &merged);
             let scenario = merged.scenario()?;
             scenario.prices.iter().try_for_each(Prices::check).map_err(|error| merged.locate(error))?;
-            let explain = self.section.metrics.iter().any(|field| field.starts_with("explanation."));
-            Ok(Prepared { merged, scenario, explain })
+            Ok(ValidPoint { merged, scenario })
         });
-        let (point, prices) = match prepared {
-            Ok(prepared) => (find(&prepared)?, prepared.scenario.prices),
+        let (point, prices) = match valid {
+            Ok(valid) => (find(&valid)?, valid.scenario.prices),
             Err(error) => (Point::failed(&error), None),
         };
         Ok(Point {
@@ -208,55 +229,105 @@ impl Sweep {
         })
     }
 
-    /// Runs these points in parallel, and says how many of them were in the store already.
-    /// One that failed is tried again, since its cause may have been a full disk.
-    pub fn run(
+    /// Runs every point that is not in the store, and sums up all. A point that fails is part of the
+    /// result, unless all do.
+    pub fn run(&self, options: &SweepOptions, observer: &dyn Observer) -> Result<SweepResult> {
+        let store = match options.store {
+            StoreFolder::Nowhere => None,
+            StoreFolder::At(_) => Some(self.open_store(options)?),
+            StoreFolder::BesideScenario => {
+                self.open_store(options).inspect_err(|error| observer.warn(&error.to_string())).ok()
+            }
+        };
+        let all = Vec::from_iter(0..self.points());
+        let (points, reused) = self.run_points(&all, store.as_ref(), options, observer)?;
+        self.summarise(points, reused)
+    }
+
+    fn open_store(&self, options: &SweepOptions) -> Result<Store> {
+        match &options.store {
+            StoreFolder::Nowhere => Err(Error::input("shards need a store; name its folder with `store=`")),
+            StoreFolder::BesideScenario => Store::open(&self.draft.folder().join(DEFAULT_STORE)),
+            StoreFolder::At(folder) => Store::open(folder),
+        }
+    }
+
+    /// The options of each run. It is explained if a metric needs that.
+    fn run_options(&self) -> RunOptions {
+        let explain = self.section.metrics.iter().any(|field| field.starts_with("explanation."));
+        RunOptions { explain, ..RunOptions::default() }
+    }
+
+    /// A point's file in the store. Neither the prices nor the text of the scenario's file go into the
+    /// name, so that changing a price or adding a value runs no point again.
+    fn file_name(&self, ValidPoint { merged, scenario }: &ValidPoint, store: &Store) -> String {
+        let mut keys = merged.value.clone();
+        keys.as_object_mut().map(|keys| keys.shift_remove("prices"));
+        let inputs = merged.inputs.iter().filter(|path| Some(*path) != self.draft.file());
+        store.name(
+            &json!([keys, scenario.settings, self.run_options().explain]),
+            &Vec::from_iter(inputs.cloned()),
+        )
+    }
+
+    /// Runs the points with these `indices` in parallel, and says how many of them were in the store.
+    /// One that is saved as failed is tried again, since its cause may have been a full disk.
+    fn run_points(
         &self,
-        points: &[usize],
-        Runner { threads, store, fresh, watch }: Runner,
+        indices: &[usize],
+        store: Option<&Store>,
+        options: &SweepOptions,
+        observer: &dyn Observer,
     ) -> Result<(Vec<Point>, usize)> {
-        let (done, reused, file) = (AtomicUsize::new(0), AtomicUsize::new(0), self.draft.file());
-        let watch = |progress| watch(done.load(Ordering::Relaxed), progress);
-        let find = |prepared: &Prepared| {
-            let Some(store) = store else { return prepared.run(&watch) };
-            let name = prepared.name(store, file);
-            if let Some(saved) = store.load(&name).filter(|saved: &Point| !fresh && saved.result.is_object())
+        let (finished, reused, stopped) = (AtomicUsize::new(0), AtomicUsize::new(0), OnceLock::new());
+        let count_text = || format!("{} of {} points", finished.load(Ordering::Relaxed), indices.len());
+        let watch = |progress| {
+            let done = finished.load(Ordering::Relaxed) as f64 / indices.len() as f64;
+            let verdict = observer.advance(done, &count_text()).and_then(|()| observer.simulating(progress));
+            verdict.inspect_err(|_| _ = stopped.set(()))
+        };
+        // An error of the run is the point's outcome, unless the observer has stopped it.
+        let simulate = |ValidPoint { merged, scenario }: &ValidPoint| match run_with(
+            scenario,
+            self.run_options(),
+            &watch,
+        ) {
+            Ok(run) => {
+                Ok(Point { parts: Some(run.parts), result: json!(versioned(run)), ..Point::default() })
+            }
+            Err(error) if stopped.get().is_some() => Err(error),
+            Err(error) => Ok(Point::failed(&merged.locate(error))),
+        };
+        let load_or_simulate = |valid: &ValidPoint| {
+            let Some(store) = store else { return simulate(valid) };
+            let name = self.file_name(valid, store);
+            if let Some(saved) =
+                store.load(&name).filter(|saved: &Point| !options.fresh && saved.result.is_object())
             {
                 reused.fetch_add(1, Ordering::Relaxed);
                 return Ok(saved);
             }
-            let point = prepared.run(&watch)?;
+            let point = simulate(valid)?;
             // If an input changed during the run, nobody knows which contents it saw.
-            if prepared.name(store, file) == name {
+            if self.file_name(valid, store) == name {
                 store.save(&name, &point)?;
             }
             Ok(point)
         };
         let run = |&index: &usize| {
             watch(Progress::default())?;
-            self.point(index, find).inspect(|_| _ = done.fetch_add(1, Ordering::Relaxed))
+            self.point(index, load_or_simulate).inspect(|_| _ = finished.fetch_add(1, Ordering::Relaxed))
         };
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(points.len())).build();
+        let threads = options.jobs.map_or(0, usize::from).min(MAX_THREADS).min(indices.len());
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|cause| Error::input(format!("{cause}; ask for fewer threads")))?;
         // Points differ too much in length to be handed out in batches.
-        let points = pool.install(|| points.par_iter().with_max_len(1).map(run).collect::<Result<_>>())?;
-        Ok((points, reused.into_inner()))
-    }
-
-    /// Every point as the store has it, or the number of one that is missing there.
-    pub fn saved(&self, store: &Store) -> Vec<Result<Point, usize>> {
-        let file = self.draft.file();
-        let load = |index| self.point(index, |prepared| store.load(&prepared.name(store, file)).ok_or(index));
-        (0..self.points()).into_par_iter().map(load).collect()
-    }
-
-    /// Remembers into how many shards the sweep was split.
-    pub fn set_shards(&self, store: &Store, shards: usize) -> Result<()> {
-        store.save(&store.name(&self.base.value, &[]), &shards)
-    }
-
-    /// Into how many shards it was last split.
-    pub fn shards(&self, store: &Store) -> Option<usize> {
-        store.load(&store.name(&self.base.value, &[])).filter(|shards| *shards > 0)
+        match pool.install(|| indices.par_iter().with_max_len(1).map(run).collect::<Result<_>>()) {
+            Err(_) if stopped.get().is_some() => {
+                let remedy = if store.is_some() { "; the same command goes on from there" } else { "" };
+                Err(Error::unfinished(format!("incomplete: stopped after {}{remedy}", count_text())))
+            }
+            points => Ok((points?, reused.into_inner())),
+        }
     }
 }

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::{Merged, ScenarioBuilder};
 
-/// Whether anything of `set` is left in `found`. Other keys may well change parts of it.
+/// Whether any part of the value that was `set` is still in the value that is `found` after merging.
+/// Other keys may have changed the other parts.
 fn remains(set: &Value, found: &Value) -> bool {
     match (set, found) {
         (Value::Null, _) => true,
@@ -14,7 +15,7 @@ fn remains(set: &Value, found: &Value) -> bool {
         (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
             items.is_empty() || items.iter().zip(others).any(|(item, other)| remains(item, other))
         }
-        // A bare name is spelt out once it has keys.
+        // Merging turns a bare name into a map once other keys are set under it.
         (Value::String(name), Value::Object(keys)) => keys.contains_key(name) || found["name"] == *set,
         _ => set == found,
     }
@@ -30,7 +31,7 @@ pub(super) fn keys(
         let is_set_later =
             |key: &str| draft.overrides(key) || changes[index + 1..].iter().any(|(later, ..)| later == key);
         match key.as_str() {
-            // A machine's name is gone once it has been read.
+            // Merging replaces a machine's name by its keys, so the values cannot be compared.
             "machine" if value.is_object() => is_set_later("machine"),
             "machine" | "machine.base" => is_set_later("machine") || is_set_later("machine.base"),
             key => !remains(value, merged.stated(key).unwrap_or(&Value::Null)),

@@ -42,17 +42,17 @@ impl Quantity {
 
     fn write(self, number: f64) -> Value {
         // Steps of 0.1 are to give 0.3, not 0.30000000000000004.
-        let tidy = |number: f64| format!("{number:.13e}").parse().unwrap_or(number);
+        let round = |number: f64| format!("{number:.13e}").parse().unwrap_or(number);
         match self {
-            Quantity::Plain if tidy(number).fract() == 0.0 && number.abs() < 1e13 => {
-                json!(tidy(number) as i64)
+            Quantity::Plain if round(number).fract() == 0.0 && number.abs() < 1e13 => {
+                json!(round(number) as i64)
             }
-            Quantity::Plain => json!(tidy(number)),
-            Quantity::Time => json!(FineTime(tidy(number * 1e12))),
-            Quantity::Rate => json!(Rate(tidy(number))),
+            Quantity::Plain => json!(round(number)),
+            Quantity::Time => json!(FineTime(round(number * 1e12))),
+            Quantity::Rate => json!(Rate(round(number))),
             Quantity::Size => json!(Size(number.round() as u64)),
-            Quantity::FlopRate => json!(FlopRate(tidy(number))),
-            Quantity::MessageRate => json!(MessageRate(tidy(number))),
+            Quantity::FlopRate => json!(FlopRate(round(number))),
+            Quantity::MessageRate => json!(MessageRate(round(number))),
         }
     }
 }
@@ -70,7 +70,8 @@ pub(super) struct Range {
 impl Range {
     pub const FORMS: &str = "write a range as {from: 1us, to: 5us, step: 1us} or {from: 8, to: 64, times: 2}";
 
-    /// `8..64`, which doubles, or else counts. `None` if the text is no range.
+    /// The values of a range written as `8..64`. They double if `doubles`, and else rise by 1. `None` if the
+    /// text is not such a range.
     pub fn short(text: &str, doubles: bool) -> Option<Result<Vec<Value>, String>> {
         let (from, to) = text.split_once("..").map(|(from, to)| (json!(from), json!(to)))?;
         let (quantity, ends) = Quantity::of([&from, &to].into_iter())?;

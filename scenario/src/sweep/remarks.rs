@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Point, Sweep};
-use crate::grouping::grouped;
+use crate::grouped;
 
 /// What a remark is about, in the order in which they are given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -30,7 +30,7 @@ pub enum Topic {
     Note,
 }
 
-/// Something that runs say.
+/// A warning, note or other remark that one or more runs make.
 #[derive(Clone, Debug, Serialize)]
 pub struct Remark {
     /// What it is about.
@@ -57,6 +57,7 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
+/// The remarks of one run, from its JSON object, which may have come from the store.
 fn items(Point { result, overruled, .. }: &Point) -> Vec<Item> {
     let mut items = Vec::new();
     let mut add = |topic, name: String, reason: String| items.push(Item { topic, name, reason });
@@ -91,7 +92,7 @@ fn items(Point { result, overruled, .. }: &Point) -> Vec<Item> {
 }
 
 impl Sweep {
-    /// What all its `points` say.
+    /// The remarks of all `points`, each once.
     pub(super) fn remarks(&self, points: &[Point]) -> Vec<Remark> {
         let rows = || points.chunks(self.seeds()).enumerate();
         let has_result = |point: &&Point| point.result.is_object();

@@ -11,7 +11,7 @@ use super::MAX_POINTS;
 use super::range::{Quantity, Range};
 use crate::{Merged, Scenario, ScenarioBuilder, json_schema, presets};
 
-/// The keys of the section that are no axes.
+/// The keys of the section that are not axes.
 const SETTINGS: [&str; 3] = ["seeds", "baseline", "metric"];
 const MAX_AXES: usize = 1000;
 
@@ -38,7 +38,7 @@ pub struct Choice {
 }
 
 impl Axis {
-    /// Whether it changes what is bought, and not only what that is asked to do.
+    /// Whether it changes the machine or its prices, and not only the work that the machine is given.
     pub fn is_design(&self) -> bool {
         self.sets("machine") || self.sets("prices")
     }
@@ -58,10 +58,10 @@ impl Choice {
 }
 
 /// The checked section.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Section {
     pub axes: Vec<Axis>,
-    /// The keys that would be axes if no flag set them.
+    /// The keys that would be axes if no override set them.
     pub fixed: BTreeSet<String>,
     /// Empty if the sweep leaves the seed alone.
     pub seeds: Vec<Value>,
@@ -117,7 +117,7 @@ impl Section {
 }
 
 impl Reader<'_> {
-    /// The file and line, or the flag, of what stands at `path` in the section.
+    /// The file and line, or the override, of what stands at `path` in the section.
     fn origin(&self, path: &[&str]) -> Place {
         self.merged.place_of(&[&["sweep"], path].concat()).unwrap_or("".into())
     }
@@ -149,7 +149,7 @@ impl Reader<'_> {
         if values.is_empty() {
             return Err(self.refuse(path, "it has no values; give a list such as [1, 2]"));
         }
-        // A flag beats the file, and so leaves nothing to vary.
+        // An override wins over the file, and so leaves nothing to vary.
         if self.draft.overrides(&name) {
             self.section.fixed.insert(name);
             return Ok(());
@@ -207,14 +207,14 @@ impl Reader<'_> {
         (key.to_owned(), value)
     }
 
-    /// A later axis of the same name, from `--set sweep.KEY=[...]`, replaces the earlier.
+    /// A later axis of the same name, from an override of `sweep.KEY`, replaces the earlier.
     fn add(&mut self, name: String, choices: Vec<Choice>) -> Result<()> {
         let axis = Axis { scale: Quantity::of(choices.iter().map(|choice| &choice.label)), name, choices };
         match self.section.axes.iter_mut().find(|known| known.name == axis.name) {
             Some(known) => *known = axis,
             None => self.section.axes.push(axis),
         }
-        // The points are counted at the end, since a flag may yet shorten an axis. This bounds the memory until then.
+        // The points are counted at the end, since an override may yet shorten an axis. This bounds the memory until then.
         let axes = &self.section.axes;
         let limit = match axes.iter().map(|axis| axis.choices.len()).sum::<usize>() {
             _ if axes.len() > MAX_AXES => format!("{MAX_AXES} axes"),
@@ -233,7 +233,7 @@ impl Reader<'_> {
                 return Err(self.refuse(&["seeds"], remedy));
             };
             let first = self.merged.section::<Option<u64>>("seed")?.unwrap_or(Scenario::default().seed);
-            self.section.seeds = (0..count).map(|index| json!(first.wrapping_add(index))).collect();
+            self.section.seeds = crate::seeds::successive(first, count as u32).map(Value::from).collect();
         }
         self.section.metrics = match stated("metric") {
             Some(Value::String(one)) => vec![one.clone()],

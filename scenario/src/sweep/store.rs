@@ -1,33 +1,35 @@
-//! Finished points on disk, each in a file that is named after everything that decides it.
+//! Finished points on disk. The name of a point's file is a hash of everything that decides its result.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+use hopsim_files::Durability;
 use hopsim_sim::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use xxhash_rust::xxh3::Xxh3;
 
-use crate::files_behind;
+use crate::{VERSION, files_behind};
 
 /// Names the folder of the files. Raise it when what they hold changes.
 const FORMAT: &str = "v1";
+/// Tells builds of one version apart; see `build.rs`.
+const BUILD: &str = env!("HOPSIM_BUILD");
 
-/// A file's length and time of change.
+/// A file's length and modification time.
 type Stamp = Option<(u64, SystemTime)>;
 
 /// A folder of saved points, which any number of sweeps and processes may share.
-pub struct Store {
-    folder: PathBuf,
-    /// Tells builds of one version apart.
-    program: Stamp,
-    /// So that a trace is read once for all points, unless it changes meanwhile.
-    digests: Mutex<HashMap<(PathBuf, Stamp), Option<u64>>>,
+pub(super) struct Store {
+    pub folder: PathBuf,
+    build: &'static str,
+    /// The hashes of input files, so that a trace is read once for all points unless it changes meanwhile.
+    hashes: Mutex<HashMap<(PathBuf, Stamp), u64>>,
 }
 
 fn stamp(path: &Path) -> Stamp {
@@ -35,17 +37,15 @@ fn stamp(path: &Path) -> Stamp {
     Some((metadata.len(), metadata.modified().ok()?))
 }
 
-fn digest(path: &Path) -> io::Result<u64> {
-    let (mut file, mut hasher) = (BufReader::with_capacity(1 << 20, File::open(path)?), DefaultHasher::new());
-    loop {
-        let bytes = file.fill_buf()?;
-        if bytes.is_empty() {
-            return Ok(hasher.finish());
-        }
-        hasher.write(bytes);
-        let length = bytes.len();
-        file.consume(length);
-    }
+fn hash_of(path: &Path) -> io::Result<u64> {
+    let mut hasher = Xxh3::new();
+    io::copy(&mut BufReader::with_capacity(1 << 20, File::open(path)?), &mut hasher)?;
+    Ok(hasher.digest())
+}
+
+fn unwritable(folder: &Path, cause: io::Error) -> Error {
+    let with_remedy = io::Error::new(cause.kind(), format!("{cause}; choose another folder with `store=`"));
+    Error::io(folder, "points cannot be saved here", with_remedy)
 }
 
 impl Store {
@@ -55,49 +55,48 @@ impl Store {
         fs::create_dir_all(&points)
             // This also finds out now whether points can be saved.
             .and_then(|()| fs::write(points.join(".gitignore"), "*\n"))
-            .map_err(|cause| Store::failure(folder, &cause))?;
-        let program = std::env::current_exe().ok().and_then(|path| stamp(&path));
-        Ok(Store { folder: points, program, digests: Mutex::default() })
+            .map_err(|cause| unwritable(folder, cause))?;
+        Ok(Store { folder: points, build: BUILD, hashes: Mutex::default() })
     }
 
-    fn failure(folder: &Path, cause: &io::Error) -> Error {
-        Error::file(
-            folder,
-            format!("points cannot be saved here: {cause}; choose another folder with `store=`"),
-        )
-    }
-
-    /// Where its files are.
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    /// The name for what follows from these keys, the contents of these files, and this program.
-    pub(super) fn name(&self, keys: &Value, inputs: &[PathBuf]) -> String {
-        let (files, mut hasher) = (files_behind(inputs), DefaultHasher::new());
-        (env!("CARGO_PKG_VERSION"), self.program, keys.to_string()).hash(&mut hasher);
-        let mut digests = self.digests.lock().unwrap_or_else(PoisonError::into_inner);
+    /// The file name for what follows from these keys, the contents of these files, and this build.
+    pub fn name(&self, keys: &Value, inputs: &[PathBuf]) -> String {
+        let (files, mut hasher) = (files_behind(inputs), Xxh3::new());
+        hasher.update(format!("{VERSION} {} {keys}", self.build).as_bytes());
+        let mut hashes = self.hashes.lock().unwrap_or_else(PoisonError::into_inner);
         for file in files {
             // Reading a pipe would take its contents away from the run.
-            let read = || file.is_file().then(|| digest(&file).ok()).flatten();
-            (&file, digests.entry((file.clone(), stamp(&file))).or_insert_with(read)).hash(&mut hasher);
+            let read = || if file.is_file() { hash_of(&file).unwrap_or(0) } else { 0 };
+            hasher.update(file.as_os_str().as_encoded_bytes());
+            hasher.update(&hashes.entry((file.clone(), stamp(&file))).or_insert_with(read).to_le_bytes());
         }
-        format!("{:016x}.json", hasher.finish())
+        format!("{:016x}.json", hasher.digest())
     }
 
     /// A file that is missing or damaged counts as not saved.
-    pub(super) fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_slice(&fs::read(self.folder.join(name)).ok()?).ok()
     }
 
     /// Saves whole or not at all.
-    pub(super) fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let write = || {
-            // Created like any other file, so that it gets the usual permissions.
-            let mut file = tempfile::Builder::new().make_in(&self.folder, |path| File::create_new(path))?;
-            file.write_all(&serde_json::to_vec(value)?)?;
-            file.persist(self.folder.join(name)).map(drop).map_err(|failure| failure.error)
-        };
-        write().map_err(|cause| Store::failure(&self.folder, &cause))
+    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let fill = |out: &mut dyn io::Write| Ok(serde_json::to_writer(out, value)?);
+        hopsim_files::write_file(&self.folder.join(name), Durability::Cached, fill)
+            .map_err(|cause| unwritable(&self.folder, cause))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_build_finds_a_saved_point() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Store::open(folder.path()).unwrap();
+        let find = |store: Store| store.load::<u32>(&store.name(&Value::Null, &[]));
+        open().save(&open().name(&Value::Null, &[]), &7).unwrap();
+        assert_eq!(find(open()), Some(7));
+        assert_eq!(find(Store { build: "another", ..open() }), None);
     }
 }

@@ -1,18 +1,19 @@
 //! The pictures of a sweep. Each runs along one axis, with a line or a row for every combination of the others.
 
-use std::collections::BTreeMap;
-
-use clap::ValueEnum;
-use hopsim_plots::{Axis, Bars, Chart, Figure, HeatMap, Series, Unit};
-use hopsim_scenario::sweep::{self, Estimate, Metric, Quantity, Row, Sweep};
+use hopsim_plots::{Axis, Bars, Chart, Figure, HeatMap, Panels, Series, Unit};
+use hopsim_scenario::grouped;
+use hopsim_scenario::sweep::{self, Estimate, Metric, Quantity, Row, Sweep, SweepResult};
 use hopsim_sim::{Error, Result};
 
-use super::view::SweepView;
+use super::label;
+use crate::table::capitalised;
 
 /// Metrics share a chart if that makes no more lines than this.
 const MOST_SHARED_LINES: usize = 6;
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+/// A way to draw a sweep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 pub enum Picture {
     /// Each metric against the axis of numbers that has the most values; bars if there is none
     Lines,
@@ -26,7 +27,8 @@ pub enum Picture {
     HeatMap,
 }
 
-/// How a metric is written: its unit, the factor that brings it to that, and a unit that plots lack.
+/// How a metric is written: the unit of plots, the factor that converts to it, and a suffix for a unit
+/// that plots do not know.
 pub fn unit(metric: &Metric) -> (Unit, f64, &str) {
     match metric.unit.as_str() {
         "s" => (Unit::Seconds, 1.0, ""),
@@ -46,17 +48,13 @@ fn axis(label: &str, unit: Unit, values: impl Iterator<Item = f64>, span: f64) -
     if low > 0.0 && high > span * low { Axis::log(label, unit) } else { Axis::linear(label, unit) }
 }
 
-fn capitalised(words: &str) -> String {
-    let mut letters = words.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
-}
-
-/// A key such as `machine.host_link.latency` in words: its last two, without those that say nothing.
+/// A key such as `machine.host_link.latency` in words: its last two parts, not counting general ones
+/// such as `machine`.
 fn in_words(key: &str) -> String {
-    let says_something = |part: &&str| {
+    let is_specific = |part: &&str| {
         !["machine", "workload", "topology", "jobs"].contains(part) && part.parse::<usize>().is_err()
     };
-    match Vec::from_iter(key.split('.').filter(says_something))[..] {
+    match Vec::from_iter(key.split('.').filter(is_specific))[..] {
         [] => key.rsplit('.').next().unwrap_or(key).to_owned(),
         [.., "traffic", "load"] => "offered load".to_owned(),
         [.., section @ ("nic" | "gpu" | "mpi"), last] => format!("{} {last}", section.to_uppercase()),
@@ -79,85 +77,97 @@ fn ranks_axis(sweep: &Sweep) -> Option<usize> {
     sweep.axes().iter().position(|axis| axis.name == "ranks" && axis.scale.is_some())
 }
 
-/// Whether the scenario or its sweep has a price anywhere.
-fn has_prices(sweep: &Sweep) -> bool {
-    sweep.base().value.get("prices").is_some() || sweep.axes().iter().any(|axis| axis.sets("prices"))
-}
-
 impl Picture {
     /// What the sweep lacks for this picture.
-    fn lack(self, sweep: &Sweep) -> Option<&'static str> {
+    fn missing(self, sweep: &Sweep) -> Option<&'static str> {
         match self {
-            Picture::Pareto if !has_prices(sweep) => Some("`prices` in the scenario"),
+            Picture::Pareto if !sweep.has_prices() => Some("`prices` in the scenario"),
             Picture::Scaling if ranks_axis(sweep).is_none() => Some("a sweep over `ranks`"),
             Picture::HeatMap if sweep.axes().len() < 2 => Some("a sweep over two axes"),
             _ => None,
         }
     }
 
+    /// Fails if the sweep cannot give this picture. That is known before it runs.
     pub fn check(self, sweep: &Sweep) -> Result<()> {
         let refuse =
-            |lack| Err(Error::input(format!("this picture needs {lack}; choose another")).at("--picture"));
-        self.lack(sweep).map_or(Ok(()), refuse)
+            |missing| Error::input(format!("this picture needs {missing}; choose another")).at("`picture=`");
+        self.missing(sweep).map(refuse).map_or(Ok(()), Err)
+    }
+
+    /// This picture of a sweep, in position of the default figure.
+    pub fn figure(self, result: &SweepResult) -> Result<Figure> {
+        self.check(result.sweep()).map(|()| side_by_side(result, self.draw(result)))
     }
 
     /// Those that a report shows.
-    pub fn all(sweep: &Sweep) -> impl Iterator<Item = Picture> {
-        let possible =
-            Picture::value_variants().iter().copied().filter(|picture| picture.lack(sweep).is_none());
+    pub(super) fn in_report(sweep: &Sweep) -> impl Iterator<Item = Picture> {
+        let all = [Picture::Lines, Picture::Ratio, Picture::Pareto, Picture::Scaling, Picture::HeatMap];
+        let possible = all.into_iter().filter(|picture| picture.missing(sweep).is_none());
         possible.filter(|picture| *picture != Picture::Ratio || sweep.has_baseline())
     }
 
-    /// Those that `--plot` shows.
-    pub fn usual(sweep: &Sweep) -> impl Iterator<Item = Picture> {
-        Picture::all(sweep).filter(|picture| !matches!(picture, Picture::Scaling | Picture::HeatMap))
-    }
-
-    pub fn draw(self, view: &SweepView) -> Vec<Figure> {
-        let axes = view.sweep.axes();
+    pub(super) fn draw(self, result: &SweepResult) -> Vec<Figure> {
+        let axes = result.sweep().axes();
         let numeric =
             (0..axes.len()).filter(|&index| axes[index].scale.is_some() && axes[index].choices.len() > 1);
         let along = numeric.max_by_key(|&index| axes[index].choices.len());
-        let along = ranks_axis(view.sweep).filter(|_| self == Picture::Scaling).or(along).unwrap_or(0);
-        let layout = Layout { view, along: axes.get(along), lines: grouped(view, |axis| axis != along) };
-        match self {
-            Picture::Lines | Picture::Ratio => layout.metrics(self == Picture::Ratio),
-            Picture::Pareto => vec![layout.noted(layout.pareto(), &[0])],
-            Picture::Scaling => vec![layout.noted(layout.scaling(), &[0])],
-            Picture::HeatMap => vec![layout.noted(layout.heat_map(), &[0])],
-        }
+        let along = ranks_axis(result.sweep()).filter(|_| self == Picture::Scaling).or(along).unwrap_or(0);
+        let layout =
+            Layout { result, along: axes.get(along), lines: named_groups(result, |axis| axis != along) };
+        let of_first_metric: Figure = match self {
+            Picture::Lines | Picture::Ratio => return layout.metrics(self == Picture::Ratio),
+            Picture::Pareto => layout.pareto().into(),
+            Picture::Scaling => layout.scaling().into(),
+            Picture::HeatMap => layout.heat_map().into(),
+        };
+        vec![layout.with_saturation_note(of_first_metric, &[0])]
+    }
+}
+
+/// The lines, with ratios and the Pareto front where the scenario asks for them.
+pub fn default_figure(result: &SweepResult) -> Figure {
+    let shown = Picture::in_report(result.sweep())
+        .filter(|picture| !matches!(picture, Picture::Scaling | Picture::HeatMap));
+    side_by_side(result, shown.flat_map(|picture| picture.draw(result)).collect())
+}
+
+fn side_by_side(result: &SweepResult, mut figures: Vec<Figure>) -> Figure {
+    if figures.len() == 1 {
+        figures.remove(0)
+    } else {
+        Panels::new(result.sweep().title(), 2, figures).into()
     }
 }
 
 /// The rows in named groups that agree on the axes that `by` accepts.
-fn grouped<'a>(view: &SweepView<'a>, by: impl Fn(usize) -> bool) -> Vec<(String, Vec<&'a Row>)> {
-    let mut groups: BTreeMap<Vec<usize>, Vec<&Row>> = BTreeMap::new();
-    for row in &view.summary.rows {
-        let choices = row.choices.iter().enumerate().filter(|(axis, _)| by(*axis));
-        groups.entry(choices.map(|(_, &choice)| choice).collect()).or_default().push(row);
-    }
-    groups.into_values().map(|rows| (view.label(rows[0], &by), rows)).collect()
+fn named_groups(result: &SweepResult, by: impl Fn(usize) -> bool) -> Vec<(String, Vec<&Row>)> {
+    let key = |row: &Row| {
+        Vec::from_iter((0..row.choices.len()).filter(|&axis| by(axis)).map(|axis| row.choices[axis]))
+    };
+    let groups = grouped(result.rows().iter().map(|row| (key(row), row)));
+    groups.into_iter().map(|(_, rows)| (label(result, rows[0], &by), rows)).collect()
 }
 
 /// The rows of a sweep, as named lines along one axis.
 struct Layout<'a> {
-    view: &'a SweepView<'a>,
+    result: &'a SweepResult,
     /// `None` if only the seed varies.
     along: Option<&'a sweep::Axis>,
     lines: Vec<(String, Vec<&'a Row>)>,
 }
 
 impl Layout<'_> {
-    /// A metric of a row, unless it only tells how long the run was.
+    /// A metric of a row, unless it is the latency of a saturated run.
     fn estimate(&self, row: &Row, metric: usize) -> Option<Estimate> {
-        row.values[metric].filter(|_| !(row.saturated && self.view.summary.metrics[metric].is_latency()))
+        row.values[metric].filter(|_| !(row.saturated && self.result.metrics()[metric].is_latency()))
     }
 
     /// Says why a picture of `metrics` lacks the saturated rows, if it does.
-    fn noted(&self, figure: impl Into<Figure>, metrics: &[usize]) -> Figure {
-        let summary = self.view.summary;
-        let has_latency = metrics.iter().any(|&metric| summary.metrics[metric].is_latency());
-        match has_latency && summary.rows.iter().any(|row| row.saturated) {
+    fn with_saturation_note(&self, figure: impl Into<Figure>, metrics: &[usize]) -> Figure {
+        let result = self.result;
+        let has_latency = metrics.iter().any(|&metric| result.metrics()[metric].is_latency());
+        match has_latency && result.rows().iter().any(|row| row.saturated) {
             true => figure.into().noted("A saturated run has no latency: its queues keep growing."),
             false => figure.into(),
         }
@@ -165,14 +175,14 @@ impl Layout<'_> {
 
     /// A metric's mean in the unit of plots, and its margin. NaN leaves a gap.
     fn value(&self, row: &Row, metric: usize) -> (f64, f64) {
-        let factor = unit(&self.view.summary.metrics[metric]).1;
+        let factor = unit(&self.result.metrics()[metric]).1;
         self.estimate(row, metric)
             .map_or((f64::NAN, 0.0), |value| (value.mean * factor, value.margin.unwrap_or(0.0) * factor))
     }
 
-    /// What `metrics` have in common.
+    /// A name for `metrics` together: the word that their names start with.
     fn subject(&self, metrics: &[usize]) -> String {
-        let first = &self.view.summary.metrics[metrics[0]];
+        let first = &self.result.metrics()[metrics[0]];
         match metrics.len() {
             1 => metric_in_words(first),
             _ => capitalised(first.name.split(' ').next().unwrap_or_default()),
@@ -190,12 +200,12 @@ impl Layout<'_> {
     }
 
     fn value_axis(&self, metrics: &[usize]) -> Axis {
-        let (summary, first) = (self.view.summary, &self.view.summary.metrics[metrics[0]]);
+        let (result, first) = (self.result, &self.result.metrics()[metrics[0]]);
         let (unit, _, suffix) = unit(first);
         let name = self.subject(metrics);
         let label = if suffix.is_empty() { name } else { format!("{name} ({suffix})") };
         let values =
-            summary.rows.iter().flat_map(|row| metrics.iter().map(|&metric| self.value(row, metric).0));
+            result.rows().iter().flat_map(|row| metrics.iter().map(|&metric| self.value(row, metric).0));
         axis(&label, unit, values, 20.0)
     }
 
@@ -209,10 +219,10 @@ impl Layout<'_> {
         }
     }
 
-    /// The axis that the lines run along and their places on it, if it has numbers.
+    /// The axis that the lines run along and their positions on it, if it has numbers.
     fn scale(&self) -> Option<(Axis, &[f64])> {
         let along = self.along?;
-        let (quantity, places) = along.scale.as_ref()?;
+        let (quantity, positions) = along.scale.as_ref()?;
         let unit = match quantity {
             Quantity::Time => Unit::Seconds,
             Quantity::Rate => Unit::BytesPerSecond,
@@ -220,16 +230,16 @@ impl Layout<'_> {
             _ => Unit::Count,
         };
         let is_even =
-            places.windows(3).all(|three| (three[0] + three[2] - 2.0 * three[1]).abs() <= 1e-9 * three[1]);
+            positions.windows(3).all(|three| (three[0] + three[2] - 2.0 * three[1]).abs() <= 1e-9 * three[1]);
         let (label, span) = (capitalised(&in_words(&along.name)), if is_even { f64::INFINITY } else { 7.0 });
-        let axis = axis(&label, unit, places.iter().copied(), span);
-        // Places at which no run gave a value stay in the picture.
-        Some((places.iter().copied().fold(axis, Axis::including), places))
+        let axis = axis(&label, unit, positions.iter().copied(), span);
+        // Positions at which no run gave a value stay in the picture.
+        Some((positions.iter().copied().fold(axis, Axis::including), positions))
     }
 
-    /// Points in the order of their places, with their margins.
-    fn series(&self, name: String, places: &[f64], values: impl Iterator<Item = (f64, f64)>) -> Series {
-        let mut points: Vec<_> = places.iter().zip(values).collect();
+    /// Points in the order of their positions, with their margins.
+    fn series(&self, name: String, positions: &[f64], values: impl Iterator<Item = (f64, f64)>) -> Series {
+        let mut points: Vec<_> = positions.iter().zip(values).collect();
         points.sort_by(|a, b| a.0.total_cmp(b.0));
         let line = Series::line(name, points.iter().map(|&(&x, (mean, _))| (x, mean)));
         let ranges = points.iter().map(|(_, (mean, margin))| ((mean - margin).max(0.0), mean + margin));
@@ -237,7 +247,7 @@ impl Layout<'_> {
     }
 
     fn metrics(&self, as_ratio: bool) -> Vec<Figure> {
-        let metrics = &self.view.summary.metrics;
+        let metrics = self.result.metrics();
         let kind =
             |metric: &'_ Metric| (metric.unit.clone(), metric.name.split(' ').next().map(str::to_owned));
         let shared = metrics.iter().all(|metric| kind(metric) == kind(&metrics[0]))
@@ -249,12 +259,12 @@ impl Layout<'_> {
     }
 
     fn chart(&self, metrics: &[usize], as_ratio: bool) -> Figure {
-        let summary = self.view.summary;
+        let result = self.result;
         let value = |row: &Row, metric: usize| match as_ratio {
             true => (self.estimate(row, metric).and_then(|value| value.ratio).unwrap_or(f64::NAN), 0.0),
             false => self.value(row, metric),
         };
-        let own = |metric: usize| summary.metrics[metric].name.as_str();
+        let own = |metric: usize| result.metrics()[metric].name.as_str();
         let lines = metrics.iter().flat_map(|&metric| {
             self.lines.iter().map(move |(name, rows)| {
                 let words = [if metrics.len() > 1 { own(metric) } else { "" }, name];
@@ -267,51 +277,51 @@ impl Layout<'_> {
             let ratios = lines.clone().flat_map(|(_, values)| values).map(|(ratio, _)| ratio);
             (format!("{subject} relative to the baseline"), axis("Ratio", Unit::Ratio, ratios, 20.0))
         } else {
-            let seeds = self.view.sweep.seeds();
+            let seeds = self.result.sweep().seeds();
             let over = if seeds > 1 { format!(", mean of {seeds} seeds") } else { String::new() };
             (self.title(&subject) + &over, self.value_axis(metrics))
         };
         match self.scale() {
-            Some((x, places)) => {
-                let series = lines.map(|(name, values)| self.series(name, places, values));
-                self.noted(series.fold(Chart::new(title, x, y), Chart::series), metrics)
+            Some((x, positions)) => {
+                let series = lines.map(|(name, values)| self.series(name, positions, values));
+                self.with_saturation_note(series.fold(Chart::new(title, x, y), Chart::series), metrics)
             }
             None => {
                 let bars = Bars::grouped(title, self.categories(), y).horizontal();
                 let bars =
                     lines.fold(bars, |bars, (name, values)| bars.series(name, values.map(|(mean, _)| mean)));
-                self.noted(bars, metrics)
+                self.with_saturation_note(bars, metrics)
             }
         }
     }
 
     /// A front for each task, that is for each combination of the axes that leave the machine alone.
     fn pareto(&self) -> Chart {
-        let designs: Vec<_> = self.view.sweep.axes().iter().map(sweep::Axis::is_design).collect();
-        let place = |row: &&Row| (row.cost.unwrap_or(f64::NAN), self.value(row, 0).0);
-        let label = |row: &&Row| self.view.label(row, |axis| designs[axis]);
+        let designs: Vec<_> = self.result.sweep().axes().iter().map(sweep::Axis::is_design).collect();
+        let position = |row: &&Row| (row.cost.unwrap_or(f64::NAN), self.value(row, 0).0);
+        let label = |row: &&Row| label(self.result, row, |axis| designs[axis]);
         let chart = Chart::new("Pareto front", Axis::linear("Cost", Unit::Count), self.value_axis(&[0]));
-        grouped(self.view, |axis| !designs[axis]).into_iter().fold(chart, |chart, (name, rows)| {
+        named_groups(self.result, |axis| !designs[axis]).into_iter().fold(chart, |chart, (name, rows)| {
             let (front, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.pareto);
-            let front = front.iter().map(|row| (place(row).0, place(row).1, label(row))).collect();
+            let front = front.iter().map(|row| (position(row).0, position(row).1, label(row))).collect();
             chart.front(
                 &name,
                 front,
-                Series::points("", others.iter().map(place)).labels(others.iter().map(label)),
+                Series::points("", others.iter().map(position)).labels(others.iter().map(label)),
             )
         })
     }
 
     /// Each line against its own result on the fewest ranks.
     fn scaling(&self) -> Chart {
-        let places = self.scale().map_or(&[][..], |(_, places)| places);
-        let fewest = (0..places.len()).min_by(|&a, &b| places[a].total_cmp(&places[b])).unwrap_or(0);
-        let power = if self.view.summary.metrics[0].maximise { 1 } else { -1 };
+        let positions = self.scale().map_or(&[][..], |(_, positions)| positions);
+        let fewest = (0..positions.len()).min_by(|&a, &b| positions[a].total_cmp(&positions[b])).unwrap_or(0);
+        let power = if self.result.metrics()[0].maximise { 1 } else { -1 };
         let lines = self.lines.iter().map(|(name, rows)| {
             let gain = |row: &&Row| ((self.value(row, 0).0 / self.value(rows[fewest], 0).0).powi(power), 0.0);
-            self.series(name.clone(), places, rows.iter().map(gain))
+            self.series(name.clone(), positions, rows.iter().map(gain))
         });
-        let ends = [places[fewest], places.iter().copied().fold(0.0, f64::max)];
+        let ends = [positions[fewest], positions.iter().copied().fold(0.0, f64::max)];
         let ideal = Series::reference("in proportion to ranks", ends.map(|ranks| (ranks, ranks / ends[0])));
         let chart = Chart::new(
             "Scaling: speed-up against ranks",

@@ -1,0 +1,191 @@
+//! One row for each combination: means over the seeds, ratios, cost and the Pareto front.
+
+use std::collections::HashMap;
+
+use hopsim_sim::{Error, Result};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::metric::field_of;
+use super::{Axis, Metric, Parts, Point, Remark, Sweep};
+
+/// On the Pareto front, figures that differ by less than this share count as equal.
+const TOLERANCE: f64 = 0.001;
+
+/// A sweep's points, and what they add up to.
+#[derive(Clone, Debug, Serialize)]
+pub struct SweepResult {
+    metrics: Vec<Metric>,
+    rows: Vec<Row>,
+    remarks: Vec<Remark>,
+    points: Vec<Point>,
+    #[serde(skip)]
+    sweep: Sweep,
+    /// How many of the points that were to run had been saved by an earlier call.
+    #[serde(skip)]
+    pub reused: usize,
+}
+
+/// One combination.
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    /// Its value or name on each axis.
+    pub at: Map<String, Value>,
+    /// The same as indices into the axes' choices.
+    #[serde(skip)]
+    pub choices: Vec<usize>,
+    /// One for each metric, unless no run gave it.
+    pub values: Vec<Option<Estimate>>,
+    /// How many of its runs failed.
+    pub failed: usize,
+    /// Why the first of them did.
+    pub error: Option<String>,
+    /// Whether open-loop traffic was more than the network carries.
+    pub saturated: bool,
+    /// What the machine is built from.
+    pub parts: Option<Parts>,
+    /// What that costs, if the scenario has prices.
+    pub cost: Option<f64>,
+    /// Whether no other machine is both as cheap and as good at the same task, and better in one of the two.
+    /// Figures within 0.1% count as equal.
+    pub pareto: bool,
+}
+
+/// A metric over the seeds that finished.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Estimate {
+    /// Their mean.
+    pub mean: f64,
+    /// Half the width of its 95% confidence interval, by Student's t; `None` for one seed.
+    pub margin: Option<f64>,
+    /// The mean divided by that of the baseline's row.
+    pub ratio: Option<f64>,
+}
+
+impl Estimate {
+    fn of(samples: &[f64]) -> Option<Estimate> {
+        let (count, first) = (samples.len() as f64, samples.first()?);
+        // Taken from the first sample, so that equal samples give exactly that and no spread.
+        let mean = first + samples.iter().map(|sample| sample - first).sum::<f64>() / count;
+        let variance = samples.iter().map(|sample| (sample - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let t = StudentsT::new(0.0, 1.0, count - 1.0).ok().map(|t| t.inverse_cdf(0.975));
+        Some(Estimate { mean, margin: t.map(|t| t * (variance / count).sqrt()), ratio: None })
+    }
+}
+
+impl SweepResult {
+    /// What the rows give; at least one. The first decides which row is best.
+    pub fn metrics(&self) -> &[Metric] {
+        &self.metrics
+    }
+
+    /// One for each combination, in the order of the points.
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// What the runs say beside their figures.
+    pub fn remarks(&self) -> &[Remark] {
+        &self.remarks
+    }
+
+    /// Every run.
+    pub fn points(&self) -> &[Point] {
+        &self.points
+    }
+
+    /// The sweep that this is the result of.
+    pub fn sweep(&self) -> &Sweep {
+        &self.sweep
+    }
+
+    /// A row's first metric, unless a run failed or it is a latency that only tells how long the run was.
+    pub fn comparable(&self, row: &Row) -> Option<Estimate> {
+        let is_endless = row.saturated && self.metrics[0].is_latency();
+        (*row.values.first()?).filter(|_| row.failed == 0 && !is_endless)
+    }
+
+    /// The mean of that, negated if more is better.
+    fn score(&self, row: &Row) -> Option<f64> {
+        let mean = self.comparable(row)?.mean;
+        Some(if self.metrics[0].maximise { -mean } else { mean })
+    }
+
+    /// Marks the rows on the Pareto front of cost and score. Rows compete only if they run the same task,
+    /// that is, if they agree on all axes that leave the machine alone.
+    fn mark_pareto_front(&mut self) {
+        let designs: Vec<_> = self.sweep.axes().iter().map(Axis::is_design).collect();
+        let task = |row: &Row| {
+            Vec::from_iter((0..designs.len()).filter(|&axis| !designs[axis]).map(|axis| row.choices[axis]))
+        };
+        let rows = self.rows.iter().enumerate();
+        let mut priced: Vec<_> =
+            rows.filter_map(|(index, row)| Some((row.cost?, self.score(row)?, index))).collect();
+        priced.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let mut bests = HashMap::new();
+        for (cost, score, index) in priced {
+            let best = bests.entry(task(&self.rows[index])).or_insert((cost, score));
+            let slack = TOLERANCE * best.1.abs();
+            if score < best.1 - slack {
+                *best = (cost, score);
+            }
+            self.rows[index].pareto = cost == best.0 && score <= best.1 + slack;
+        }
+    }
+}
+
+impl Sweep {
+    /// Sums up all its points. If every one failed, so does this.
+    pub(super) fn summarise(&self, points: Vec<Point>, reused: usize) -> Result<SweepResult> {
+        let results =
+            Vec::from_iter(points.iter().map(|point| &point.result).filter(|result| result.is_object()));
+        if results.is_empty() {
+            let Point { error, bad_input, .. } = points.first().cloned().unwrap_or_default();
+            let message = format!("every point failed; the first: {}", error.unwrap_or_default());
+            return Err(if bad_input { Error::input(message) } else { Error::unfinished(message) });
+        }
+        let metrics = self.metrics(&results)?;
+        let row = |(index, runs): (usize, &[Point])| {
+            let choices = self.choices(index * self.seeds());
+            let labels = self.axes().iter().zip(&choices);
+            let label =
+                |(axis, &choice): (&Axis, &usize)| (axis.name.clone(), axis.choices[choice].label.clone());
+            let estimate = |metric: &Metric| {
+                let samples = runs.iter().filter_map(|run| field_of(&run.result, &metric.field).as_f64());
+                Estimate::of(&samples.collect::<Vec<_>>())
+            };
+            Row {
+                at: labels.map(label).collect(),
+                values: metrics.iter().map(estimate).collect(),
+                failed: runs.iter().filter(|run| run.error.is_some()).count(),
+                error: runs.iter().find_map(|run| run.error.clone()),
+                saturated: runs.iter().any(|run| run.result["traffic"]["saturated"] == true),
+                parts: runs.iter().find_map(|run| run.parts),
+                cost: runs.iter().find_map(|run| run.cost),
+                pareto: false,
+                choices,
+            }
+        };
+        let mut rows: Vec<_> = points.chunks(self.seeds()).enumerate().map(row).collect();
+        for index in 0..rows.len() {
+            let baseline = rows[self.baseline_of(&rows[index])].values.clone();
+            for (value, baseline) in rows[index].values.iter_mut().zip(baseline) {
+                if let (Some(value), Some(baseline)) = (value, baseline) {
+                    value.ratio = Some(value.mean / baseline.mean).filter(|ratio| ratio.is_finite());
+                }
+            }
+        }
+        let (remarks, sweep) = (self.remarks(&points), self.clone());
+        let mut result = SweepResult { metrics, rows, remarks, points, sweep, reused };
+        result.mark_pareto_front();
+        Ok(result)
+    }
+
+    /// The row that has the baseline's choices and otherwise those of `row`; by default the first.
+    fn baseline_of(&self, row: &Row) -> usize {
+        let mut choices = if self.has_baseline() { row.choices.clone() } else { Vec::new() };
+        self.section.baseline.iter().for_each(|&(axis, choice)| choices[axis] = choice);
+        self.axes().iter().zip(choices).fold(0, |index, (axis, choice)| index * axis.choices.len() + choice)
+    }
+}
