@@ -10,15 +10,39 @@
 //! workload:
 //!   benchmark: {name: pingpong, size: 1000}
 //! ";
-//! let mut draft = ScenarioBuilder::parse(text, "pingpong.yaml".as_ref())?;
-//! draft.assign("machine.link.bandwidth=2GB/s", "a faster link")?;
-//! let result = hopsim_scenario::run(&draft.scenario()?)?;
+//! let mut builder = ScenarioBuilder::parse(text, "pingpong.yaml".as_ref())?;
+//! builder.assign("machine.link.bandwidth=2GB/s", "a faster link")?;
+//! let result = hopsim_scenario::run(&builder.scenario()?)?;
 //! assert_eq!(result.benchmark.unwrap().value, 1.5);
 //! # Ok::<(), hopsim_scenario::Error>(())
 //! ```
 //!
-//! A [`ScenarioBuilder`] holds YAML and overrides, a [`Scenario`] the checked values, a [`Platform`] the built
-//! machine with its ranks placed, and a [`Run`] that with its workload.
+//! A [`ScenarioBuilder`] holds YAML and overrides, and a [`Scenario`] the checked values. Each command of the
+//! binary is one call:
+//!
+//! | Command | Call | Result |
+//! |---|---|---|
+//! | `run` | [`run`], or [`run_with`] for options and progress | [`RunResult`] |
+//! | `sweep` | [`Sweep::run`](sweep::Sweep::run), and `run_shard`, `submit` and `merge` | [`sweep::SweepResult`] |
+//! | `topology` | [`topology::analyse`] | [`topology::TopologyResult`] |
+//! | `schedule` | [`schedule::list`] | [`schedule::Schedule`] |
+//! | `trace` | [`trace::info`], [`trace::convert`], [`trace::record`] | [`trace::TraceSummary`] |
+//! | `machines` | [`catalogue::list`], [`catalogue::preset`] | [`catalogue::Catalogue`] |
+//! | `schema` | [`json_schema`] | JSON |
+//!
+//! The crate `hopsim-views` makes text, rows, figures and reports of these results, and `hopsim-validation`
+//! holds the other commands. To simulate a program of your own, build a [`Platform`].
+//!
+//! # Guarantees
+//!
+//! - A scenario gives the same result every time, on any number of threads. No option changes a simulated time.
+//! - A result owns its data, and is `Send`, `Sync` and `Serialize`. With [`versioned`], its JSON is the object
+//!   that the command line prints.
+//! - Bad input is an [`Error`], not a panic or a time of zero. That includes a [`Scenario`] built in code.
+//!   [`Merged::with_scenario`] adds the file and line of the key at fault.
+//! - Messages name no flag. They write a scenario key or an option as `name=value`, in backticks.
+//! - Nothing is printed. Long calls report to an [`Observer`], which can stop them. Files are written only where
+//!   the caller says, and whole or not at all.
 
 pub mod catalogue;
 mod document;

@@ -1,4 +1,21 @@
-//! The results of hopsim as text, tables, figures and reports. Nothing here prints or writes a file.
+//! The results of hopsim as JSON, text, rows, figures and reports.
+//!
+//! Each command's result implements [`View`]. A view is made from the result alone: it simulates nothing,
+//! prints nothing and writes no file. A form that needs something which the run did not record is an
+//! error that names the option.
+//!
+//! ```
+//! use hopsim_scenario::{RunOptions, ScenarioBuilder, run_with};
+//! use hopsim_views::View;
+//!
+//! let text = "{machine: generic-edr, ranks: 4, workload: {benchmark: {name: allreduce, size: 1KiB}}}";
+//! let scenario = ScenarioBuilder::parse(text, "allreduce.yaml".as_ref())?.scenario()?;
+//! let result = run_with(&scenario, RunOptions { for_report: true, ..RunOptions::default() }, &())?;
+//! assert!(result.text().starts_with("Predicted time"));
+//! assert_eq!(serde_json::to_value(result.versioned_json())?["format_version"], 1);
+//! assert!(result.report()?.html()?.contains("Critical path"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 pub mod machines;
 pub mod run;

@@ -58,7 +58,7 @@ pub const MAX_POINTS: usize = 100_000;
 /// A scenario and the keys that vary in it. From one point to the next the seed changes fastest, then the last axis.
 #[derive(Clone, Debug)]
 pub struct Sweep {
-    draft: ScenarioBuilder,
+    builder: ScenarioBuilder,
     /// The scenario before any point's keys are set.
     base: Merged,
     section: Section,
@@ -128,12 +128,12 @@ struct ValidPoint {
 }
 
 impl Sweep {
-    /// Reads the `sweep` section of `draft`, whose overrides hold at every point.
-    pub fn new(mut draft: ScenarioBuilder) -> Result<Sweep> {
-        let base = draft.merge()?;
-        let section = Section::read(&draft, &base)?;
-        draft.forget("sweep");
-        Ok(Sweep { draft, base, section })
+    /// Reads the `sweep` section of `builder`, whose overrides hold at every point.
+    pub fn new(mut builder: ScenarioBuilder) -> Result<Sweep> {
+        let base = builder.merge()?;
+        let section = Section::read(&builder, &base)?;
+        builder.forget("sweep");
+        Ok(Sweep { builder, base, section })
     }
 
     /// What it varies, apart from the seed.
@@ -163,7 +163,12 @@ impl Sweep {
 
     /// The name of the scenario's file, without its folder and ending.
     pub fn title(&self) -> String {
-        self.draft.file().and_then(|file| file.file_stem()).unwrap_or_default().to_string_lossy().into_owned()
+        self.builder
+            .file()
+            .and_then(|file| file.file_stem())
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// The scenario as YAML, with all its defaults if it is complete without the keys that vary.
@@ -202,16 +207,16 @@ impl Sweep {
                 names.insert(axis.name.clone(), label.clone());
             }
         }
-        let in_force = changes.iter().filter(|(key, ..)| !self.draft.overrides(key));
+        let in_force = changes.iter().filter(|(key, ..)| !self.builder.overrides(key));
         let mut set: Map<_, _> = in_force.map(|(key, value, _)| (key.clone(), value.clone())).collect();
-        let mut draft = self.draft.with_beneath(changes.iter().cloned());
+        let mut builder = self.builder.with_beneath(changes.iter().cloned());
         if let Some(seed) = self.section.seeds.get(index % self.seeds()) {
-            draft.set("seed", seed.clone(), "sweep");
+            builder.set("seed", seed.clone(), "sweep");
             set.insert("seed".to_owned(), seed.clone());
         }
         let mut overruled = Vec::new();
-        let valid = draft.merge().and_then(|merged| {
-            overruled = overruled::keys(&changes, &self.draft, &merged);
+        let valid = builder.merge().and_then(|merged| {
+            overruled = overruled::keys(&changes, &self.builder, &merged);
             let scenario = merged.scenario()?;
             scenario.prices.iter().try_for_each(Prices::check).map_err(|error| merged.locate(error))?;
             Ok(ValidPoint { merged, scenario })
@@ -247,7 +252,7 @@ impl Sweep {
     fn open_store(&self, options: &SweepOptions) -> Result<Store> {
         match &options.store {
             StoreFolder::Nowhere => Err(Error::input("shards need a store; name its folder with `store=`")),
-            StoreFolder::BesideScenario => Store::open(&self.draft.folder().join(DEFAULT_STORE)),
+            StoreFolder::BesideScenario => Store::open(&self.builder.folder().join(DEFAULT_STORE)),
             StoreFolder::At(folder) => Store::open(folder),
         }
     }
@@ -263,7 +268,7 @@ impl Sweep {
     fn file_name(&self, ValidPoint { merged, scenario }: &ValidPoint, store: &Store) -> String {
         let mut keys = merged.value.clone();
         keys.as_object_mut().map(|keys| keys.shift_remove("prices"));
-        let inputs = merged.inputs.iter().filter(|path| Some(*path) != self.draft.file());
+        let inputs = merged.inputs.iter().filter(|path| Some(*path) != self.builder.file());
         store.name(
             &json!([keys, scenario.settings, self.run_options().explain]),
             &Vec::from_iter(inputs.cloned()),

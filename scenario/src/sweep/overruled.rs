@@ -21,15 +21,15 @@ fn remains(set: &Value, found: &Value) -> bool {
     }
 }
 
-/// Those of a point's `changes` that a later one, or an override of `draft`, has replaced in `merged`.
+/// Those of a point's `changes` that a later one, or an override of `builder`, has replaced in `merged`.
 pub(super) fn keys(
     changes: &[(String, Value, crate::Place)],
-    draft: &ScenarioBuilder,
+    builder: &ScenarioBuilder,
     merged: &Merged,
 ) -> Vec<String> {
     let overruled = changes.iter().enumerate().filter(|(index, (key, value, _))| {
         let is_set_later =
-            |key: &str| draft.overrides(key) || changes[index + 1..].iter().any(|(later, ..)| later == key);
+            |key: &str| builder.overrides(key) || changes[index + 1..].iter().any(|(later, ..)| later == key);
         match key.as_str() {
             // Merging replaces a machine's name by its keys, so the values cannot be compared.
             "machine" if value.is_object() => is_set_later("machine"),

@@ -73,14 +73,14 @@ pub(super) struct Section {
 }
 
 struct Reader<'a> {
-    draft: &'a ScenarioBuilder,
+    builder: &'a ScenarioBuilder,
     merged: &'a Merged,
     section: Section,
 }
 
 impl Section {
-    pub fn read(draft: &ScenarioBuilder, merged: &Merged) -> Result<Section> {
-        let mut reader = Reader { draft, merged, section: Section::default() };
+    pub fn read(builder: &ScenarioBuilder, merged: &Merged) -> Result<Section> {
+        let mut reader = Reader { builder, merged, section: Section::default() };
         let Some(keys) = merged.value["sweep"].as_object().filter(|keys| !keys.is_empty()) else {
             let remedy =
                 "there is nothing to vary; add lines such as `machine.link.latency: [100ns, 1us]` here";
@@ -150,7 +150,7 @@ impl Reader<'_> {
             return Err(self.refuse(path, "it has no values; give a list such as [1, 2]"));
         }
         // An override wins over the file, and so leaves nothing to vary.
-        if self.draft.overrides(&name) {
+        if self.builder.overrides(&name) {
             self.section.fixed.insert(name);
             return Ok(());
         }
@@ -198,7 +198,7 @@ impl Reader<'_> {
         if let ("machine" | "machine.base", Some(Value::String(name))) = (key, value.pointer_mut(pointer))
             && presets::text(name).is_none()
         {
-            let path = self.draft.folder().join(Path::new(name));
+            let path = self.builder.folder().join(Path::new(name));
             if path.is_file() {
                 *name = path.to_string_lossy().into_owned();
                 self.section.machines.insert(path);
@@ -246,7 +246,7 @@ impl Reader<'_> {
         let baseline = baseline.as_object().ok_or_else(|| {
             self.refuse(&["baseline"], "give axes with a value each, as in {network: torus}")
         })?;
-        for (name, wanted) in baseline.iter().filter(|(name, _)| !self.draft.overrides(name)) {
+        for (name, wanted) in baseline.iter().filter(|(name, _)| !self.builder.overrides(name)) {
             let found =
                 self.find(name, wanted).map_err(|problem| self.refuse(&["baseline", name], problem))?;
             self.section.baseline.push(found);
@@ -263,7 +263,7 @@ impl Reader<'_> {
         let same = |choice: &Choice| {
             choice.label == *wanted
                 // Under an axis called `path`, a name has been taken for a file.
-                || *wanted == json!(self.draft.folder().join(choice.text()))
+                || *wanted == json!(self.builder.folder().join(choice.text()))
                 || Quantity::of([&choice.label, wanted].into_iter())
                     .is_some_and(|(_, both)| both[0] == both[1])
         };

@@ -4,6 +4,7 @@ mod explanation;
 mod gpu;
 mod idle;
 mod input;
+mod library;
 mod mpi;
 mod node;
 mod peers;
