@@ -153,3 +153,13 @@ fn every_json_object_states_the_versions() {
         assert_eq!(object["hopsim_version"], env!("CARGO_PKG_VERSION"), "{line}");
     }
 }
+
+#[test]
+fn a_preset_as_json_is_a_machine_file() {
+    let scratch = Scratch::new();
+    let file = scratch.file("m.json", hopsim("machines generic-edr --json", &[]).succeeds());
+    let time = |machine: &str| {
+        json(&format!("run --machine {machine} --benchmark barrier --ranks 4"), &[&file])["time_s"].clone()
+    };
+    assert_eq!(time("{}"), time("generic-edr"));
+}

@@ -98,6 +98,10 @@ pub(super) fn take_versions(root: &mut Value) -> Result<()> {
         };
         Err(Error::key(key, format!("{problem} write `version: {FILE_VERSION}`")))
     };
+    // `hopsim machines NAME --json` prints a machine with these two, and what it prints is a machine file.
+    for key in ["format_version", "hopsim_version"] {
+        root.as_object_mut().map(|keys| keys.shift_remove(key));
+    }
     take(root, "version")?;
     root.get_mut("machine").map_or(Ok(()), |machine| take(machine, "machine.version"))
 }
