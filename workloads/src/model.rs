@@ -4,11 +4,13 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use hopsim_sim::collective::Shape;
-use hopsim_sim::program::Buffer;
+use hopsim_sim::program::{Buffer, MAX_RANKS};
 use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, FlopRate, Result, Size, Time};
-use rustc_hash::FxHashMap;
+
 use serde::Serialize;
+
+use crate::nodes::NodeGroups;
 
 /// The most threads of one rank.
 pub(crate) const MAX_THREADS: u32 = 4096;
@@ -32,24 +34,17 @@ impl JobContext<'_> {
         self.shape.node_of.len() as u32
     }
 
-    /// Where each rank is among the workload's nodes.
-    pub(crate) fn seats(&self) -> Vec<Seat> {
-        let (mut numbers, mut counts, mut seats) = (FxHashMap::default(), Vec::new(), Vec::new());
-        for id in &self.shape.node_of {
-            let node = *numbers.entry(id).or_insert(counts.len());
-            counts.resize(numbers.len(), 0);
-            seats.push(Seat { node, index: counts[node], ranks: 0 });
-            counts[node] += 1;
+    /// The ranks grouped by node, for a model that copies to and from GPUs itself. Such a model needs its
+    /// buffers on the host; `what` names it in the error.
+    pub(crate) fn nodes_for_offload(&self, what: &str) -> Result<NodeGroups> {
+        checked_ranks(self.ranks())?;
+        if self.buffer != Buffer::Host {
+            return Err(Error::key(
+                "buffer",
+                format!("{what} makes its own copies to and from GPUs; leave this out"),
+            ));
         }
-        seats.into_iter().map(|seat| Seat { ranks: counts[seat.node], ..seat }).collect()
-    }
-
-    /// For the models that copy to and from GPUs themselves.
-    pub(crate) fn insist_on_host_buffers(&self, what: &str) -> Result<()> {
-        if self.buffer == Buffer::Host {
-            return Ok(());
-        }
-        Err(Error::key("buffer", format!("{what} makes its own copies to and from GPUs; leave this out")))
+        Ok(NodeGroups::new(self.shape.node_of.iter().copied()))
     }
 
     /// The speed of a GPU or of a core, which the machine must state.
@@ -58,29 +53,15 @@ impl JobContext<'_> {
             true => (self.host.gpu.flop_rate, "machine.gpu.flop_rate", "5Tflop/s"),
             false => (self.host.node.flop_rate, "machine.node.flop_rate", "10Gflop/s"),
         };
-        rate.ok_or_else(|| {
-            Error::key(
-                key,
-                format!("the workload gives its work in flops; set this key, for example to {example}"),
-            )
-        })
+        let problem = "the workload gives its work in flops";
+        rate.ok_or_else(|| Error::key(key, format!("{problem}; set this key, for example to {example}")))
     }
 }
 
-/// A rank's place on its node.
-#[derive(Clone, Copy)]
-pub(crate) struct Seat {
-    /// Nodes are numbered in the order of their first ranks.
-    pub node: usize,
-    index: u32,
-    ranks: u32,
-}
-
-impl Seat {
-    /// The rank's share when `count` GPUs are dealt to the node's ranks in turn.
-    pub fn gpus(self, count: u32) -> impl Iterator<Item = u32> {
-        (self.index..count).step_by(self.ranks as usize)
-    }
+/// Refuses a number of ranks on which no program can run.
+pub(crate) fn checked_ranks(ranks: u32) -> Result<u32> {
+    let problem = || Error::key("ranks", format!("{ranks} is out of range; give 1 to {MAX_RANKS}"));
+    (1..=MAX_RANKS).contains(&ranks.into()).then_some(ranks).ok_or_else(problem)
 }
 
 /// One of a model's own results.

@@ -145,6 +145,10 @@ impl Options {
 
     /// The pattern on a machine of `nodes`, whose numbers have the digits `dims`.
     pub fn destinations(&self, nodes: u32, dims: &[u32], seed: u64) -> Result<Destinations> {
+        let is_by_coordinates = matches!(self.pattern, Pattern::Tornado | Pattern::Neighbour);
+        if nodes == 0 || is_by_coordinates && dims.iter().copied().fold(1, u32::saturating_mul) != nodes {
+            return KEYS.refuse("pattern", format!("{nodes} nodes do not fill a grid of the sizes {dims:?}"));
+        }
         let fixed =
             |to: &dyn Fn(u32) -> u32| Ok(Destinations::Fixed((0..nodes).map(to).map(NodeId).collect()));
         let unfit = |needs: &str| {
@@ -180,15 +184,11 @@ impl Options {
                 .refuse("hot_spots", format!("the machine has nodes 0 to {}; list some of them", nodes - 1));
         }
         if !(0.0..=1.0).contains(&self.hot_share) {
-            return KEYS.refuse(
-                "hot_share",
-                format!("{} is out of range; give a share from 0 to 1", self.hot_share),
-            );
+            let problem = format!("{} is out of range; give a share from 0 to 1", self.hot_share);
+            return KEYS.refuse("hot_share", problem);
         }
-        Ok(Destinations::HotSpots {
-            nodes: self.hot_spots.iter().copied().map(NodeId).collect(),
-            share: self.hot_share,
-        })
+        let nodes = self.hot_spots.iter().copied().map(NodeId).collect();
+        Ok(Destinations::HotSpots { nodes, share: self.hot_share })
     }
 }
 

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::grid::{share, spell};
 use super::script::Call;
-use super::{Application, DOUBLE, Grid, Outline, Phases, Script, iteration_time};
-use crate::model::{JobContext, Keys, Metric};
+use super::{Application, DOUBLE, Grid, Outline, Phases, Script};
+use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("fft");
 /// For each of the three transforms, the axes of the points that the two axes of the grid divide.
@@ -69,6 +69,8 @@ impl Fft {
             phases: self.iterations.into(),
             flops: KEYS.flops("flops", self.flops)? * all * all.log2() * iterations,
             messages: f64::from(context.ranks()) * f64::from(p + q - 2) * iterations,
+            iterations: Some(self.iterations),
+            items: None,
         };
         Application::new(model, outline, context)
     }
@@ -87,9 +89,5 @@ impl Phases for Pencils {
                 script.collective(Call::new(Kind::Alltoall, line, 0, block), true);
             }
         }
-    }
-
-    fn metrics(&self, secs: f64) -> Vec<Metric> {
-        vec![iteration_time(secs, self.options.iterations)]
     }
 }

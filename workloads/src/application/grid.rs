@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hopsim_sim::{CommId, Rank, Result};
 
-use crate::model::Keys;
+use crate::model::{Keys, checked_ranks};
 
 pub struct Grid {
     /// 1 along the axes that it does not have.
@@ -35,7 +35,7 @@ pub fn share(total: u32, parts: u32, index: u32) -> u64 {
 impl Grid {
     /// The grid that the key `grid` states, or else the most even one of two or three axes.
     pub fn new(keys: Keys, stated: Option<&[u32]>, axes: usize, ranks: u32) -> Result<Grid> {
-        let usual = Grid { sizes: balanced(ranks, axes), axes };
+        let usual = Grid { sizes: balanced(checked_ranks(ranks)?, axes), axes };
         let Some(stated) = stated else { return Ok(usual) };
         if stated.len() != axes {
             return keys.refuse("grid", format!("it has {} sizes; give {axes}", stated.len()));

@@ -4,8 +4,8 @@ use hopsim_sim::{Rank, Result, Size, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Application, Grid, Outline, Phases, Script, iteration_time};
-use crate::model::{JobContext, Keys, Metric};
+use super::{Application, Grid, Outline, Phases, Script};
+use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("halo");
 
@@ -94,6 +94,8 @@ impl Halo {
             phases: self.iterations.into(),
             flops: KEYS.flops("flops", self.flops)? * blocks,
             messages: directions.len() as f64 * blocks,
+            iterations: Some(self.iterations),
+            items: None,
         };
         Application::new(Exchange { options: self.clone(), directions }, outline, context)
     }
@@ -119,9 +121,5 @@ impl Phases for Exchange {
         if *residual {
             script.sum(1);
         }
-    }
-
-    fn metrics(&self, secs: f64) -> Vec<Metric> {
-        vec![iteration_time(secs, self.options.iterations)]
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::script::Call;
 use super::{Application, DOUBLE, Grid, Outline, Phases, Script, butterfly_messages};
-use crate::model::{JobContext, Keys, Metric};
+use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("hpl");
 /// The grid's axis along a row of ranks, so that ranks are numbered row by row as HPL does.
@@ -74,6 +74,8 @@ impl Hpl {
             flops: flops(order) - flops(order - columns),
             messages: pivot * f64::from(columns)
                 + (pivot * swap + 2.0 * f64::from(context.ranks())) * f64::from(panels),
+            iterations: None,
+            items: None,
         };
         let (order, block, panels) = (order.into(), block.into(), panels.into());
         Application::new(
@@ -146,9 +148,5 @@ impl Phases for Factorisation {
             script.overlap(later as f64 * flops_per_column);
             script.wait_all();
         }
-    }
-
-    fn metrics(&self, _: f64) -> Vec<Metric> {
-        Vec::new()
     }
 }

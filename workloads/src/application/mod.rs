@@ -27,7 +27,7 @@ use self::script::{Processor, Script};
 pub use self::training::Training;
 pub use self::wavefront::Wavefront;
 use crate::completion::Completion;
-use crate::model::{JobContext, Metric, Summary};
+use crate::model::{JobContext, Metric, Summary, checked_ranks};
 
 /// The bytes of a double.
 const DOUBLE: u64 = 8;
@@ -41,15 +41,16 @@ struct Outline {
     flops: f64,
     /// Roughly how many messages they send.
     messages: f64,
+    /// The number of iterations, if the model reports the time of one.
+    iterations: Option<u32>,
+    /// The items that the run processes and the unit of their rate, if the model reports a throughput.
+    items: Option<(f64, &'static str)>,
 }
 
 /// An application as a sequence of short phases, the same number on every rank.
-trait Phases {
+trait Phases: Send {
     /// Writes what `rank` does in a phase, in time that does not grow with the problem.
     fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script);
-
-    /// Its own metrics for a run that took `secs`.
-    fn metrics(&self, secs: f64) -> Vec<Metric>;
 }
 
 /// A model, ready to run.
@@ -75,14 +76,17 @@ impl Application {
             buffer: context.buffer,
             places: vec![(0, Script::default()); context.ranks() as usize],
             phases_done: 0,
-            completion: Completion::new(context.ranks()),
+            completion: Completion::new(checked_ranks(context.ranks())?),
         })
     }
 
     /// Describes the run and gives its metrics. An error before the run has ended.
     pub fn summary(&self) -> Result<Summary> {
-        let (Outline { description, flops, .. }, secs) = (&self.outline, self.completion.secs()?);
-        let mut metrics = self.model.metrics(secs);
+        let (Outline { description, flops, iterations, items, .. }, secs) =
+            (&self.outline, self.completion.secs()?);
+        let mut metrics =
+            Vec::from_iter(iterations.map(|n| Metric::new("iteration_time", secs / f64::from(n), "s")));
+        metrics.extend(items.map(|(items, unit)| Metric::new("throughput", items / secs, unit)));
         metrics.extend((*flops > 0.0).then(|| Metric::new("flop_rate", flops / secs, "flop/s")));
         let processor = if self.processor.on_gpu { ", using GPUs" } else { "" };
         Ok(Summary { description: format!("{description}{processor}"), metrics, busy: Vec::new() })
@@ -129,10 +133,6 @@ impl Program for Application {
     fn progress(&self) -> Option<f64> {
         Some(self.phases_done as f64 / (self.outline.phases as f64 * self.places.len() as f64))
     }
-}
-
-fn iteration_time(secs: f64, iterations: u32) -> Metric {
-    Metric::new("iteration_time", secs / f64::from(iterations), "s")
 }
 
 /// Roughly the messages of an allreduce or allgather.

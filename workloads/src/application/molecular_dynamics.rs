@@ -11,8 +11,8 @@ use hopsim_sim::{Rank, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Application, DOUBLE, Grid, Outline, Phases, Script, iteration_time};
-use crate::model::{JobContext, Keys, Metric};
+use super::{Application, DOUBLE, Grid, Outline, Phases, Script};
+use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("molecular_dynamics");
 /// The doubles of an atom in each kind of message, as in LAMMPS's `atom_style atomic`.
@@ -79,7 +79,6 @@ struct Swap {
 
 struct Steps {
     options: MolecularDynamics,
-    atoms: f64,
     ghosts: Vec<Swap>,
     migrants: Vec<Swap>,
     /// The work of a rank for the forces of one step, and for one rebuild.
@@ -134,8 +133,10 @@ impl MolecularDynamics {
             phases: 2 * u64::from(self.iterations),
             flops: (force_flops * steps + list_flops * rebuilds) * ranks,
             messages: 2.0 * ghosts.len() as f64 * ranks * steps,
+            iterations: Some(self.iterations),
+            items: Some((atoms * steps, "atom-steps/s")),
         };
-        let model = Steps { options: self.clone(), atoms, ghosts, migrants, force_flops, list_flops };
+        let model = Steps { options: self.clone(), ghosts, migrants, force_flops, list_flops };
         Application::new(model, outline, context)
     }
 }
@@ -166,10 +167,5 @@ impl Phases for Steps {
         } else {
             self.ghosts.iter().for_each(|swap| pass(script, swap, 1, swap.atoms * VECTOR * DOUBLE));
         }
-    }
-
-    fn metrics(&self, secs: f64) -> Vec<Metric> {
-        let rate = self.atoms * f64::from(self.options.iterations) / secs;
-        vec![iteration_time(secs, self.options.iterations), Metric::new("throughput", rate, "atom-steps/s")]
     }
 }

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::script::Call;
-use super::{Application, Grid, Outline, Phases, Script, butterfly_messages, iteration_time};
-use crate::model::{JobContext, Keys, Metric};
+use super::{Application, Grid, Outline, Phases, Script, butterfly_messages};
+use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("training");
 const MAX_BUCKETS: u64 = 1 << 20;
@@ -48,7 +48,7 @@ impl Default for Training {
 
 struct Passes {
     options: Training,
-    ranks: f64,
+
     /// Buckets in one iteration. Each is a phase.
     buckets: u64,
 }
@@ -74,8 +74,10 @@ impl Training {
             phases,
             flops: 3.0 * KEYS.flops("flops", self.flops)? * samples,
             messages: 2.0 * butterfly_messages(context.ranks()) * phases as f64,
+            iterations: Some(self.iterations),
+            items: Some((samples, "samples/s")),
         };
-        Application::new(Passes { options: self.clone(), ranks, buckets }, outline, context)
+        Application::new(Passes { options: self.clone(), buckets }, outline, context)
     }
 }
 
@@ -93,11 +95,5 @@ impl Phases for Passes {
         if index + 1 == self.buckets {
             script.wait_all();
         }
-    }
-
-    fn metrics(&self, secs: f64) -> Vec<Metric> {
-        let Training { batch, iterations, .. } = self.options;
-        let samples = f64::from(batch) * self.ranks * f64::from(iterations);
-        vec![iteration_time(secs, iterations), Metric::new("throughput", samples / secs, "samples/s")]
     }
 }

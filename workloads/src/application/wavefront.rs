@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::grid::{share, spell};
-use super::{Application, DOUBLE, Grid, Outline, Phases, Script, iteration_time};
-use crate::model::{JobContext, Keys, Metric};
+use super::{Application, DOUBLE, Grid, Outline, Phases, Script};
+use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("wavefront");
 /// The direction of each pair of octants, one up and one down the column.
@@ -64,6 +64,8 @@ impl Wavefront {
             phases: octants * blocks,
             flops: KEYS.flops("flops", self.flops)? * x * y * z * angles * octants as f64,
             messages: 2.0 * f64::from(context.ranks()) * (octants * blocks) as f64,
+            iterations: Some(self.iterations),
+            items: None,
         };
         Application::new(Sweep { options: self.clone(), cells, blocks }, outline, context)
     }
@@ -86,9 +88,5 @@ impl Phases for Sweep {
         if octant == 7 && index + 1 == self.blocks {
             script.sum(1);
         }
-    }
-
-    fn metrics(&self, secs: f64) -> Vec<Metric> {
-        vec![iteration_time(secs, self.options.iterations)]
     }
 }

@@ -8,6 +8,7 @@ use hopsim_sim::random::generator;
 use hopsim_sim::{Error, Rank, RequestId, Result, Size};
 use rand::seq::SliceRandom;
 
+use super::name::Participants;
 use super::{KEYS, Name, Options};
 use crate::collectives::has_root;
 
@@ -66,10 +67,8 @@ fn call(kind: Kind, bytes: u64, element: u64, ranks: u32) -> Collective {
         Kind::Scatterv => (bytes, each, Vec::new()),
         _ => return Collective::world(kind, bytes, element as u32),
     };
-    Collective {
-        counts: Some(Arc::new(Counts::new(send, recv))),
-        ..Collective::world(kind, bytes, element as u32)
-    }
+    let counts = Some(Arc::new(Counts::new(send, recv)));
+    Collective { counts, ..Collective::world(kind, bytes, element as u32) }
 }
 
 fn permutation(ranks: u32, seed: u64, iteration: u32) -> Vec<(Rank, Rank)> {
@@ -94,22 +93,11 @@ impl Body {
             return KEYS.refuse("window", format!("it is out of range; give 1 to {MAX_WINDOW}"));
         }
         let element = element(options, bytes)?;
+        let call =
+            if let Name::Collective(kind) = name { Some(call(kind, bytes, element, ranks)) } else { None };
+        let pinned = options.buffer != Some(Buffer::Pageable);
 
-        Ok(Body {
-            name,
-            bytes,
-            ranks,
-            window,
-            peer,
-            pinned: options.buffer != Some(Buffer::Pageable),
-            call: if let Name::Collective(kind) = name {
-                Some(call(kind, bytes, element, ranks))
-            } else {
-                None
-            },
-            seed,
-            permutations: Vec::new(),
-        })
+        Ok(Body { name, bytes, ranks, window, peer, pinned, call, seed, permutations: Vec::new() })
     }
 
     /// The partner of a rank in the tests that pair ranks up. The lower of the two starts.
@@ -124,26 +112,21 @@ impl Body {
     }
 
     pub fn takes_part(&self, rank: Rank) -> bool {
-        match self.name {
-            Name::SendrecvRing
-            | Name::Dissemination
-            | Name::RingShift
-            | Name::Permutation
-            | Name::Collective(_) => true,
-            Name::MemcpyH2d | Name::MemcpyD2h => rank.0 == 0,
-            _ => self.partner(rank).is_some(),
+        match self.name.participants() {
+            Participants::First => rank.0 == 0,
+            Participants::Two | Participants::Pairs => self.partner(rank).is_some(),
+            Participants::All => true,
         }
     }
 
-    /// Whether a rank's time counts. One that only answers sees just a part of the iteration.
+    /// Whether a rank's time counts towards the result. A rank that only answers sees just a part of an iteration.
     pub fn holds_timer(&self, rank: Rank) -> bool {
-        match self.name {
-            Name::Pingpong
-            | Name::MultiPingpong
-            | Name::Bandwidth
-            | Name::MultiBandwidth
-            | Name::MultiBibandwidth => self.partner(rank) > Some(rank),
-            _ => self.takes_part(rank),
+        match self.name.participants() {
+            Participants::Two if matches!(self.name, Name::Pingping | Name::Bibandwidth) => {
+                self.takes_part(rank)
+            }
+            Participants::Two | Participants::Pairs => self.partner(rank) > Some(rank),
+            Participants::First | Participants::All => self.takes_part(rank),
         }
     }
 

@@ -15,9 +15,13 @@ use self::body::Body;
 pub use self::name::Name;
 pub use self::sizes::Sizes;
 use crate::completion::Completion;
-use crate::model::Keys;
+use crate::model::{Keys, checked_ranks};
 
 const KEYS: Keys = Keys("benchmark");
+/// The most calls, timed and untimed together.
+const MAX_ITERATIONS: u32 = 100_000_000;
+/// Far above any size that a scenario can state, and low enough for sums of sizes not to overflow.
+const MAX_BYTES: u64 = 1 << 60;
 
 /// A synthetic benchmark.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -165,39 +169,30 @@ impl Options {
 }
 
 impl Benchmark {
-    /// The most calls, timed and untimed.
-    const MAX_ITERATIONS: u32 = 100_000_000;
-
     /// The benchmark at `bytes` on `ranks` ranks.
     pub fn new(options: &Options, bytes: u64, ranks: u32, seed: u64) -> Result<Benchmark> {
         let &Options { name, timing, iterations, warmup, .. } = options;
-        if iterations == 0 || iterations.saturating_add(warmup) > Benchmark::MAX_ITERATIONS {
-            return KEYS.refuse(
-                "iterations",
-                format!("it is out of range; give 1 to {}", Benchmark::MAX_ITERATIONS),
-            );
+        if iterations == 0 || iterations.saturating_add(warmup) > MAX_ITERATIONS {
+            return KEYS.refuse("iterations", format!("it is out of range; give 1 to {MAX_ITERATIONS}"));
         }
         let chosen =
             options.algorithm.as_deref().is_some_and(|algorithm| !["", "default"].contains(&algorithm));
         if !matches!(name, Name::Collective(_)) && (chosen || options.segment.is_some()) {
-            return KEYS.refuse(
-                "algorithm",
-                format!("{} is not a collective; leave out the algorithm and segment", name.as_str()),
-            );
+            let problem = format!("{} is not a collective", name.as_str());
+            return KEYS.refuse("algorithm", format!("{problem}; leave out the algorithm and segment"));
         }
         let buffer = match (options.buffer, name.is_copy()) {
             (Some(Buffer::Device | Buffer::Staged), true) => {
                 return KEYS.refuse("buffer", "a copy takes `pinned` or `pageable`");
             }
             (Some(Buffer::Pinned | Buffer::Pageable), false) => {
-                return KEYS.refuse(
-                    "buffer",
-                    "`pinned` and `pageable` are for the copies; choose `host`, `device` or `staged`",
-                );
+                let problem = "`pinned` and `pageable` are for the copies";
+                return KEYS.refuse("buffer", format!("{problem}; choose `host`, `device` or `staged`"));
             }
             (buffer, _) => buffer.unwrap_or_default(),
         };
-        let body = Body::new(options, bytes, ranks, seed)?;
+        let body =
+            Body::new(options, KEYS.within("size", bytes, 0..=MAX_BYTES)?, checked_ranks(ranks)?, seed)?;
         Ok(Benchmark {
             messages: body.expected_messages(),
             body,
@@ -266,10 +261,8 @@ impl Program for Benchmark {
             place.step += 1;
             match place.step {
                 1 if self.timing != Timing::BackToBack => {
-                    return Ok(Op::Collective {
-                        call: Collective::world(Kind::Barrier, 0, 1),
-                        request: None,
-                    });
+                    let call = Collective::world(Kind::Barrier, 0, 1);
+                    return Ok(Op::Collective { call, request: None });
                 }
                 1 => continue,
                 2 if place.iteration >= self.warmup => {

@@ -7,53 +7,63 @@ use hopsim_sim::unknown_name;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// What a benchmark does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-#[allow(missing_docs)]
-pub enum Name {
-    Pingpong,
-    Pingping,
-    Bandwidth,
-    Bibandwidth,
-    MultiBandwidth,
-    MultiBibandwidth,
-    MultiPingpong,
-    SendrecvRing,
-    Dissemination,
-    RingShift,
-    Permutation,
-    MemcpyH2d,
-    MemcpyD2h,
-    Collective(Kind),
+/// Declares the benchmarks that are no collectives, each with its name and the ranks that take part.
+macro_rules! benchmarks {
+    ($($variant:ident $name:literal $ranks:ident,)*) => {
+        /// What a benchmark does.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(try_from = "String", into = "String")]
+        #[allow(missing_docs)]
+        pub enum Name { $($variant,)* Collective(Kind) }
+
+        impl Name {
+            /// Every benchmark with its name.
+            pub fn all() -> impl Iterator<Item = (Name, &'static str)> {
+                let collectives = Kind::ALL.map(|(kind, name)| (Name::Collective(kind), name));
+                [$((Name::$variant, $name)),*].into_iter().chain(collectives)
+            }
+
+            /// Its name in scenarios and measurements.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Name::$variant => $name,)* Name::Collective(kind) => kind.name() }
+            }
+
+            pub(super) fn participants(self) -> Participants {
+                match self { $(Name::$variant => Participants::$ranks,)* Name::Collective(_) => Participants::All }
+            }
+        }
+    };
+}
+
+benchmarks! {
+    Pingpong "pingpong" Two,
+    Pingping "pingping" Two,
+    Bandwidth "bandwidth" Two,
+    Bibandwidth "bibandwidth" Two,
+    MultiBandwidth "multi-bandwidth" Pairs,
+    MultiBibandwidth "multi-bibandwidth" Pairs,
+    MultiPingpong "multi-pingpong" Pairs,
+    SendrecvRing "sendrecv-ring" All,
+    Dissemination "dissemination" All,
+    RingShift "ring-shift" All,
+    Permutation "permutation" All,
+    MemcpyH2d "memcpy-h2d" First,
+    MemcpyD2h "memcpy-d2h" First,
+}
+
+/// The ranks that take part in a benchmark.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Participants {
+    /// Rank 0 alone.
+    First,
+    /// Rank 0 and its `peer`.
+    Two,
+    /// Each rank r of the lower half with rank r + P/2.
+    Pairs,
+    All,
 }
 
 impl Name {
-    /// Every benchmark with its name.
-    pub fn all() -> impl Iterator<Item = (Name, &'static str)> {
-        let own = [
-            (Name::Pingpong, "pingpong"),
-            (Name::Pingping, "pingping"),
-            (Name::Bandwidth, "bandwidth"),
-            (Name::Bibandwidth, "bibandwidth"),
-            (Name::MultiBandwidth, "multi-bandwidth"),
-            (Name::MultiBibandwidth, "multi-bibandwidth"),
-            (Name::MultiPingpong, "multi-pingpong"),
-            (Name::SendrecvRing, "sendrecv-ring"),
-            (Name::Dissemination, "dissemination"),
-            (Name::RingShift, "ring-shift"),
-            (Name::Permutation, "permutation"),
-            (Name::MemcpyH2d, "memcpy-h2d"),
-            (Name::MemcpyD2h, "memcpy-d2h"),
-        ];
-        own.into_iter().chain(Kind::ALL.map(|(kind, name)| (Name::Collective(kind), name)))
-    }
-
-    /// Its name in scenarios and measurements.
-    pub fn as_str(self) -> &'static str {
-        Name::all().find(|(name, _)| *name == self).map_or("", |(_, text)| text)
-    }
-
     /// Whether its figure is a bandwidth in MB/s, and not a time in microseconds.
     pub fn is_bandwidth(self) -> bool {
         matches!(self, Name::Bandwidth | Name::Bibandwidth | Name::MultiBandwidth | Name::MultiBibandwidth)
@@ -61,12 +71,12 @@ impl Name {
 
     /// Whether only rank 0 and its `peer` take part.
     pub fn is_between_two(self) -> bool {
-        matches!(self, Name::Pingpong | Name::Pingping | Name::Bandwidth | Name::Bibandwidth)
+        self.participants() == Participants::Two
     }
 
     /// Whether each rank r is paired with rank r + P/2.
     pub fn is_in_pairs(self) -> bool {
-        matches!(self, Name::MultiBandwidth | Name::MultiBibandwidth | Name::MultiPingpong)
+        self.participants() == Participants::Pairs
     }
 
     /// Whether its algorithms cut a vector of elements, so that the size of an element matters.

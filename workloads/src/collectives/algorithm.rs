@@ -4,6 +4,8 @@ use hopsim_sim::collective::Kind;
 use hopsim_sim::unknown_name;
 use serde::{Serialize, Serializer};
 
+use super::catalogue::catalogue;
+
 macro_rules! algorithms {
     ($($variant:ident $name:literal $(| $alias:literal)*,)*) => {
         /// A way to carry out a collective. What it does depends on the collective.
@@ -12,6 +14,8 @@ macro_rules! algorithms {
         pub enum Algorithm { $($variant),* }
 
         impl Algorithm {
+            pub(super) const COUNT: usize = [$($name),*].len();
+
             /// Its name, then Open MPI's own spellings of it.
             fn names(self) -> &'static [&'static str] {
                 match self { $(Algorithm::$variant => &[$name $(, $alias)*]),* }
@@ -68,13 +72,12 @@ impl Algorithm {
 
     /// The algorithms of Open MPI's tuned component, which its rules files number from 1.
     pub fn numbered(kind: Kind) -> Vec<Algorithm> {
-        Algorithm::catalogue(kind).0.to_vec()
+        Algorithm::all(kind).take(catalogue(kind).1).collect()
     }
 
     /// Every algorithm that `kind` can be made to use.
     pub fn all(kind: Kind) -> impl Iterator<Item = Algorithm> {
-        let (numbered, others) = Algorithm::catalogue(kind);
-        numbered.iter().chain(others).copied()
+        catalogue(kind).0.iter().map(|&(algorithm, _)| algorithm)
     }
 
     /// The algorithm of `kind` called `name`; `None` for `default`.
@@ -85,46 +88,6 @@ impl Algorithm {
                 Err(unknown_name(&format!("{} algorithm", kind.name()), name, valid))
             }
             found => Ok(found),
-        }
-    }
-
-    #[rustfmt::skip]
-    fn catalogue(kind: Kind) -> (&'static [Algorithm], &'static [Algorithm]) {
-        use Algorithm::*;
-        match kind {
-            Kind::Allgather => (
-                &[Linear, Bruck, RecursiveDoubling, Ring, Neighbour, TwoProcess, Sparbit],
-                &[TwoLevel, Torus],
-            ),
-            Kind::Allgatherv => (&[Linear, Bruck, Ring, Neighbour, TwoProcess, Sparbit], &[RecursiveDoubling]),
-            Kind::Allreduce => (
-                &[Linear, NonOverlapping, RecursiveDoubling, Ring, SegmentedRing, Rabenseifner],
-                &[TwoLevel, Torus, Hardware],
-            ),
-            Kind::Alltoall => (&[Linear, Pairwise, Bruck, WindowedLinear, TwoProcess], &[Scattered]),
-            Kind::Alltoallv => (&[Linear, Pairwise], &[Scattered]),
-            Kind::Barrier => (
-                &[Linear, DoubleRing, RecursiveDoubling, Bruck, TwoProcess, Tree],
-                &[TwoLevel, Hardware],
-            ),
-            Kind::Bcast => (
-                &[Linear, Chain, Pipeline, SplitBinaryTree, BinaryTree, Binomial, Knomial, ScatterAllgather,
-                    ScatterRing],
-                &[TwoLevel, Torus, Hardware],
-            ),
-            Kind::Exscan | Kind::Scan => (&[Linear, RecursiveDoubling], &[]),
-            Kind::Gather => (&[Linear, Binomial, SynchronisedLinear], &[TwoLevel]),
-            Kind::Gatherv | Kind::Scatterv => (&[], &[Linear, NonblockingLinear]),
-            Kind::Reduce => (
-                &[Linear, Chain, Pipeline, BinaryTree, Binomial, InOrderBinary, Rabenseifner],
-                &[TwoLevel, Torus, Hardware],
-            ),
-            Kind::ReduceScatter => (&[NonOverlapping, RecursiveHalving, Ring, Butterfly], &[Pairwise]),
-            Kind::ReduceScatterBlock => (
-                &[Linear, RecursiveDoubling, RecursiveHalving, Butterfly],
-                &[Ring, Pairwise, Torus],
-            ),
-            Kind::Scatter => (&[Linear, Binomial, NonblockingLinear], &[TwoLevel]),
         }
     }
 }

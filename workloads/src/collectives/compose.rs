@@ -1,141 +1,215 @@
-//! Each algorithm as a sequence of shapes, after the fallbacks of its library.
+//! Plans a call: chooses its algorithm, applies the library's fallbacks, and lists the stages that will run.
 
-use hopsim_sim::collective::Kind;
+use hopsim_sim::collective::{Collective, Group, Kind};
+use hopsim_sim::{Error, Result};
 
-use super::placement::Nodes;
-use super::select::{Call, Choice, Chooser, Distribution, Source};
-use super::shapes::{Blocks, Calls, Pace, Shape, Tree, UNSEGMENTED};
+use super::call::{CallInfo, Distribution, has_blocks};
+use super::catalogue::{BARRIER_RELEASE, Steps, steps_of};
+use super::placement::{Placement, Placements};
+use super::plan::{CallPlan, Level, Stage};
+use super::primitives::{Primitive, UNSEGMENTED};
+use super::select::{Choice, Chooser, Source};
 use super::usage::Event;
 use super::{Algorithm, Flavour};
+use crate::nodes::NodeGroups;
 
-/// The distances that MPICH's scattered alltoall serves at a time.
-const SCATTERED_BATCH: u32 = 32;
-
-/// Who takes part in a stage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Level {
-    Whole,
-    WithinNodes,
-    BetweenNodes,
-    Grid,
+/// Decides everything about a call that all its members have in common.
+pub(super) fn plan(
+    chooser: &Chooser,
+    placements: &mut Placements,
+    collective: &Collective,
+    group: Group,
+) -> Result<CallPlan> {
+    let (mut call, layout) = CallInfo::of(collective, group.members.len() as u32)?;
+    let (kind, comm) = (call.kind, collective.comm);
+    let (mut composer, mut placement) = (Composer::new(chooser), None);
+    let has_known_size = !matches!(kind, Kind::Alltoallv | Kind::Barrier | Kind::Gatherv | Kind::Scatterv);
+    let (chosen, algorithm) = if call.ranks == 1 || has_known_size && call.total == 0 {
+        if call.ranks == 1 && !matches!(kind, Kind::Bcast | Kind::Exscan) {
+            composer.stages.push(Stage { primitive: Primitive::CopyOwn, level: Level::Whole, element: 1 });
+        }
+        (Algorithm::Local, Algorithm::Local)
+    } else {
+        if chooser.needs_distribution() {
+            call.distribution = Distribution::of(&placements.of(comm, group).1.nodes);
+        }
+        let choice = chooser.outermost(&call, || placements.of(comm, group).1.nodes.has_two_levels());
+        let ran = match steps_of(kind, choice.algorithm) {
+            Some(Steps::InSwitches) => choice.algorithm,
+            Some(steps) if steps.needs_placement() => {
+                let (index, ranks) = placements.of(comm, group);
+                placement = Some(index);
+                composer.placed(&call, choice.algorithm, steps, ranks)?
+            }
+            _ => composer.flat(&call, choice)?,
+        };
+        if ran == choice.algorithm {
+            chooser.usage.record(kind, choice.source);
+        }
+        (choice.algorithm, ran)
+    };
+    let Composer { parts, stages, .. } = composer;
+    Ok(CallPlan { kind, algorithm, chosen, parts, stages, layout, placement })
 }
 
-/// A shape, and who runs it. It holds nothing that grows with the data, so that calls share plans.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Stage {
-    pub shape: Shape,
-    pub level: Level,
-    /// The bytes that are never split.
-    pub element: u32,
+/// What the steps of an algorithm may depend on.
+#[derive(Clone, Copy)]
+pub(super) struct Settings<'a> {
+    pub call: &'a CallInfo,
+    pub choice: Choice,
+    pub chooser: &'a Chooser,
 }
 
-/// The algorithm that runs instead of `choice`, if the library cannot use that one for `call`.
-fn fallback(call: &Call, choice: &Choice) -> Option<Algorithm> {
-    use Algorithm::*;
-    let (ranks, count) = (u64::from(call.ranks), call.count());
-    let is_open_mpi = choice.flavour == Flavour::OpenMpi;
-    Some(match (call.kind, choice.algorithm) {
-        (Kind::Allgather | Kind::Allgatherv, RecursiveDoubling) if !ranks.is_power_of_two() => Bruck,
-        (_, Neighbour) if ranks % 2 == 1 => Ring,
-        (_, SegmentedRing) if call.total / ranks < segment(call, choice) => Ring,
-        (Kind::Allreduce, Ring) if count < ranks => RecursiveDoubling,
-        (_, Rabenseifner) if is_open_mpi && call.is_too_short_to_halve() => Linear,
-        (_, ScatterAllgather | ScatterRing) if is_open_mpi && count < ranks => Linear,
-        (_, SplitBinaryTree) if count < 2 || choice.segment > count / 2 * call.element => Pipeline,
-        // Open MPI fails here, which would make the algorithm useless for a whole trace.
-        (Kind::Alltoall, TwoProcess) if ranks != 2 => Pairwise,
-        (Kind::Barrier, TwoProcess) if ranks != 2 => RecursiveDoubling,
-        (_, TwoProcess) if ranks != 2 => Ring,
-        _ => return None,
-    })
-}
+impl Settings<'_> {
+    pub fn is_mpich(&self) -> bool {
+        self.choice.flavour == Flavour::Mpich
+    }
 
-/// The segment size in whole elements, to the nearest, as Open MPI rounds it.
-fn segment(call: &Call, choice: &Choice) -> u64 {
-    let (asked, element) = (choice.segment, call.element);
-    match asked >= element && asked < call.total {
-        true => (asked + (element - 1) / 2) / element * element,
-        false => UNSEGMENTED,
+    /// The segment size, rounded to the nearest whole number of elements as Open MPI does.
+    pub fn segment(&self) -> u64 {
+        let (asked, element) = (self.choice.segment, self.call.element);
+        match asked >= element && asked < self.call.total {
+            true => (asked + (element - 1) / 2) / element * element,
+            false => UNSEGMENTED,
+        }
+    }
+
+    /// The segment size, rounded down to whole elements but at least one.
+    pub fn segment_rounded_down(&self) -> u64 {
+        let (asked, element) = (self.choice.segment, self.call.element);
+        if asked == 0 { UNSEGMENTED } else { (asked / element).max(1) * element }
+    }
+
+    pub fn window_or(&self, default: u32) -> u32 {
+        if self.choice.window > 0 { self.choice.window } else { default }
+    }
+
+    /// Whether this release of Open MPI sends no message for an empty block of an alltoallv. Asking counts
+    /// as a use of `open_mpi_version`.
+    pub fn skips_empty_blocks(&self) -> bool {
+        self.chooser.usage.record(self.call.kind, Event::UsedVersion);
+        self.chooser.options.version().skips_empty_blocks(self.choice.algorithm)
+    }
+
+    /// The algorithm that runs instead of the chosen one, if the library cannot use that one for this call.
+    /// An algorithm that is not named here runs on every call.
+    fn fallback(&self) -> Option<Algorithm> {
+        use Algorithm::*;
+        let Settings { call, choice, .. } = self;
+        let (ranks, count, is_open_mpi) = (u64::from(call.ranks), call.count(), !self.is_mpich());
+        Some(match (call.kind, choice.algorithm) {
+            (Kind::Allgather | Kind::Allgatherv, RecursiveDoubling) if !ranks.is_power_of_two() => Bruck,
+            (_, Neighbour) if ranks % 2 == 1 => Ring,
+            (_, SegmentedRing) if call.total / ranks < self.segment() => Ring,
+            (Kind::Allreduce, Ring) if count < ranks => RecursiveDoubling,
+            (_, Rabenseifner) if is_open_mpi && call.is_too_short_to_halve() => Linear,
+            (_, ScatterAllgather | ScatterRing) if is_open_mpi && count < ranks => Linear,
+            (_, SplitBinaryTree) if count < 2 || choice.segment > count / 2 * call.element => Pipeline,
+            // Open MPI fails here. Falling back lets the algorithm be forced for a trace that has other sizes too.
+            (Kind::Alltoall, TwoProcess) if ranks != 2 => Pairwise,
+            (Kind::Barrier, TwoProcess) if ranks != 2 => RecursiveDoubling,
+            (_, TwoProcess) if ranks != 2 => Ring,
+            _ => return None,
+        })
     }
 }
 
-/// Builds the stages of one call.
-pub(super) struct Composer<'a> {
+/// Collects the stages of one call.
+struct Composer<'a> {
     chooser: &'a Chooser,
+    /// Who takes part in the stages that are added next.
     level: Level,
-    pub stages: Vec<Stage>,
-    /// The collectives that the algorithm calls in turn, each with its own algorithm.
-    pub parts: Vec<(Level, Kind, Algorithm)>,
+    stages: Vec<Stage>,
+    /// The other collectives that the algorithm calls, each with its own algorithm.
+    parts: Vec<(Level, Kind, Algorithm)>,
 }
 
-impl<'a> Composer<'a> {
-    pub fn new(chooser: &'a Chooser) -> Composer<'a> {
+impl Composer<'_> {
+    fn new(chooser: &Chooser) -> Composer<'_> {
         Composer { chooser, level: Level::Whole, stages: Vec::new(), parts: Vec::new() }
     }
 
-    fn push(&mut self, call: &Call, shapes: &[Shape]) {
+    fn push(&mut self, call: &CallInfo, primitives: &[Primitive]) {
         let element = call.element.try_into().unwrap_or(u32::MAX);
-        // A vector of one element is never cut, and must not make a plan for each size.
+        // A vector of one element is never split. Leaving its size out lets calls of all sizes share a plan.
         let element = if call.count() > 1 || self.level == Level::Grid { element } else { u32::MAX };
-        self.stages.extend(shapes.iter().map(|&shape| Stage { shape, level: self.level, element }));
+        self.stages.extend(primitives.iter().map(|&primitive| Stage {
+            primitive,
+            level: self.level,
+            element,
+        }));
     }
 
-    /// Calls collective `kind` on the same data, with whatever algorithm the library has for it.
-    fn call(&mut self, kind: Kind, outer: &Call) {
-        let call = Call { kind, block: if has_blocks(kind) { outer.block } else { outer.total }, ..*outer };
-        let (level, part) = (self.level, self.parts.len());
-        let algorithm = self.flat(&call, self.chooser.flat(&call));
+    /// Adds the collective `kind` on the data of `outer`, with the algorithm that the library chooses for it.
+    fn nested(&mut self, kind: Kind, outer: &CallInfo) -> Result<()> {
+        let block = if has_blocks(kind) { outer.block } else { outer.total };
+        // The blocks of an allgatherv are broadcast as one element of a derived datatype.
+        let element =
+            if (outer.kind, kind) == (Kind::Allgatherv, Kind::Bcast) { outer.total } else { outer.element };
+        let (call, level, part) = (CallInfo { kind, block, element, ..*outer }, self.level, self.parts.len());
+        let algorithm = self.flat(&call, self.chooser.flat(&call))?;
         self.parts.insert(part, (level, kind, algorithm));
+        Ok(())
     }
 
-    /// One rank of each node stands for it: the root, or else the first.
-    pub fn two_level(&mut self, call: &Call, nodes: &Nodes) {
-        let block = if has_blocks(call.kind) { call.block * u64::from(nodes.fullest) } else { call.block };
-        let within = Call { ranks: nodes.fullest, distribution: Distribution::SingleNode, ..*call };
-        let between = Call { ranks: nodes.count(), block, distribution: Distribution::OnePerNode, ..*call };
-        let (before, after) = match call.kind {
-            Kind::Allgather => (Some(Kind::Gather), Some(Kind::Bcast)),
-            Kind::Allreduce => (Some(Kind::Reduce), Some(Kind::Bcast)),
-            Kind::Bcast | Kind::Scatter => (None, Some(call.kind)),
-            kind => (Some(kind), None),
-        };
-        let (inside, across) = (Level::WithinNodes, Level::BetweenNodes);
-        for (level, kind, call) in
-            [(inside, before, &within), (across, Some(call.kind), &between), (inside, after, &within)]
-        {
+    /// Adds an algorithm that depends on where the ranks are, or a flat one if their placement does not suit
+    /// it. Returns the one that runs.
+    fn placed(
+        &mut self,
+        call: &CallInfo,
+        wanted: Algorithm,
+        steps: Steps,
+        ranks: &Placement,
+    ) -> Result<Algorithm> {
+        match steps {
+            Steps::OnTorus(primitives) if ranks.grid.is_some() => {
+                self.level = Level::Grid;
+                self.push(call, primitives);
+            }
+            Steps::NodeAware(before, after) if ranks.nodes.has_two_levels() => {
+                self.two_level(call, &ranks.nodes, [before, Some(call.kind), after])?
+            }
+            _ => {
+                self.chooser.usage.record(call.kind, Event::Misplaced);
+                return self.flat(call, self.chooser.flat(call));
+            }
+        }
+        Ok(wanted)
+    }
+
+    /// Adds up to three collectives: within nodes, between the nodes' leaders, and within nodes again.
+    fn two_level(&mut self, call: &CallInfo, nodes: &NodeGroups, kinds: [Option<Kind>; 3]) -> Result<()> {
+        let block = if has_blocks(call.kind) { call.block * u64::from(nodes.largest) } else { call.block };
+        let within = CallInfo { ranks: nodes.largest, distribution: Distribution::SingleNode, ..*call };
+        let between =
+            CallInfo { ranks: nodes.count(), block, distribution: Distribution::OnePerNode, ..*call };
+        let levels =
+            [(Level::WithinNodes, within), (Level::BetweenNodes, between), (Level::WithinNodes, within)];
+        for (kind, (level, part)) in kinds.into_iter().zip(levels) {
             self.level = level;
-            kind.into_iter().for_each(|kind| self.call(kind, call));
+            kind.map_or(Ok(()), |kind| self.nested(kind, &part))?;
         }
         if call.kind == Kind::Barrier {
-            self.push(call, &[RELEASE]);
+            self.push(call, &[BARRIER_RELEASE]);
         }
+        Ok(())
     }
 
-    pub fn torus(&mut self, call: &Call) {
-        let scatter = Shape::TorusScatter { is_rooted: call.kind == Kind::Bcast };
-        let gather = Shape::TorusGather { is_rooted: call.kind == Kind::Reduce };
-        self.level = Level::Grid;
-        match call.kind {
-            Kind::Allgather => self.push(call, &[Shape::CopyOwn, gather]),
-            Kind::Bcast => self.push(call, &[scatter, gather]),
-            Kind::ReduceScatterBlock => self.push(call, &[Shape::CopyAll, scatter, Shape::CopyOwn]),
-            _ => self.push(call, &[Shape::CopyAll, scatter, gather]),
-        }
-    }
-
-    /// Adds an algorithm that takes no notice of placement, and returns the one that really runs.
-    pub fn flat(&mut self, call: &Call, choice: Choice) -> Algorithm {
+    /// Adds a flat algorithm, which is one that ignores where the ranks are. Returns the one that runs after
+    /// fallbacks, and records the settings that had an effect.
+    fn flat(&mut self, call: &CallInfo, choice: Choice) -> Result<Algorithm> {
         self.chooser.usage.record(call.kind, choice.source);
         if choice.source == Source::Force {
-            self.record_settings(call, choice);
+            self.record_forced_settings(call, choice);
         }
-        self.compose(call, choice)
+        self.expand(call, choice)
     }
 
     /// Records each setting of a forced algorithm for which another value would give other stages.
-    fn record_settings(&self, call: &Call, choice: Choice) {
+    fn record_forced_settings(&self, call: &CallInfo, choice: Choice) {
         let Choice { segment, radix, window, flavour, .. } = choice;
-        let has_radix = matches!(choice.algorithm, Algorithm::Chain | Algorithm::Knomial);
+        let has_radix =
+            self.chooser.options.force.get(&call.kind).is_some_and(|forced| forced.radix.is_some());
         let changes = [
             (Event::UsedSegment, segment > 0, Choice { segment: 0, ..choice }),
             (Event::UsedRadix, has_radix, Choice { radix: radix.wrapping_add(1), ..choice }),
@@ -144,8 +218,7 @@ impl<'a> Composer<'a> {
         ];
         let stages = |choice| {
             let mut trial = Composer::new(self.chooser);
-            trial.compose(call, choice);
-            trial.stages
+            trial.expand(call, choice).map(|_| trial.stages)
         };
         for (event, is_set, changed) in changes {
             if is_set && !self.chooser.usage.has(call.kind, event) && stages(changed) != stages(choice) {
@@ -154,189 +227,30 @@ impl<'a> Composer<'a> {
         }
     }
 
-    fn compose(&mut self, call: &Call, mut choice: Choice) -> Algorithm {
-        while let Some(algorithm) = fallback(call, &choice) {
-            choice.algorithm = algorithm;
+    /// Applies the fallbacks, and adds the steps that the catalogue has for the resulting algorithm.
+    fn expand(&mut self, call: &CallInfo, choice: Choice) -> Result<Algorithm> {
+        let mut settings = Settings { call, choice, chooser: self.chooser };
+        while let Some(algorithm) = settings.fallback() {
+            settings.choice.algorithm = algorithm;
         }
-        match call.kind {
-            Kind::Allgather | Kind::Allgatherv => self.allgather(call, &choice),
-            Kind::Allreduce => self.allreduce(call, &choice),
-            Kind::Alltoall | Kind::Alltoallv => self.alltoall(call, &choice),
-            Kind::Barrier => self.barrier(call, &choice),
-            Kind::Bcast => self.bcast(call, &choice),
-            Kind::Exscan | Kind::Scan => self.scan(call, &choice),
-            Kind::Gather | Kind::Gatherv | Kind::Scatter | Kind::Scatterv => {
-                self.gather_or_scatter(call, &choice)
+        let (kind, algorithm) = (call.kind, settings.choice.algorithm);
+        // MPICH broadcasts bytes, whatever the datatype.
+        let split = CallInfo {
+            element: if kind == Kind::Bcast && settings.is_mpich() { 1 } else { call.element },
+            ..*call
+        };
+        match steps_of(kind, algorithm) {
+            Some(Steps::Fixed(primitives)) => self.push(&split, primitives),
+            Some(Steps::Tuned(primitives)) => self.push(&split, &primitives(&settings)),
+            Some(Steps::Collectives(kinds)) => kinds.iter().try_for_each(|&kind| self.nested(kind, call))?,
+            Some(Steps::NodeAware(..) | Steps::OnTorus(_) | Steps::InSwitches) | None => {
+                return Err(Error::input(format!(
+                    "{} has no flat algorithm `{}`",
+                    kind.name(),
+                    algorithm.name()
+                )));
             }
-            Kind::Reduce => self.reduce(call, &choice),
-            Kind::ReduceScatter | Kind::ReduceScatterBlock => self.reduce_scatter(call, &choice),
         }
-        choice.algorithm
+        Ok(algorithm)
     }
-
-    fn allgather(&mut self, call: &Call, choice: &Choice) {
-        let (is_regular, is_mpich) = (call.kind == Kind::Allgather, choice.flavour == Flavour::Mpich);
-        let segment = segment(call, choice);
-        let (shape, uses_scratch) = match choice.algorithm {
-            Algorithm::Linear => {
-                self.call(if is_regular { Kind::Gather } else { Kind::Gatherv }, call);
-                // Irregular blocks are broadcast as one element of a derived type.
-                return self.call(
-                    Kind::Bcast,
-                    &Call { element: if is_regular { call.element } else { call.total }, ..*call },
-                );
-            }
-            Algorithm::Bruck => (Shape::BruckAllgather { shifts: is_regular && !is_mpich }, is_mpich),
-            Algorithm::RecursiveDoubling => (Shape::DoublingAllgather(Blocks::Owned), !is_regular),
-            Algorithm::Neighbour => (Shape::NeighbourAllgather, false),
-            Algorithm::Sparbit => (Shape::SparbitAllgather, false),
-            _ if is_mpich && !is_regular => (Shape::PipelinedRingAllgather { segment }, false),
-            _ => (Shape::RingAllgather(Blocks::Owned), false),
-        };
-        self.push(call, &[Shape::CopyOwn, shape]);
-        if uses_scratch {
-            self.push(call, &[Shape::CopyAll]);
-        }
-    }
-
-    fn allreduce(&mut self, call: &Call, choice: &Choice) {
-        let ring = |segment| [Shape::CopyAll, Shape::RingAllreduce { segment }];
-        match choice.algorithm {
-            Algorithm::Linear => self.push(call, &[Shape::LineReduce, Shape::LineBcast]),
-            Algorithm::NonOverlapping => {
-                self.call(Kind::Reduce, call);
-                self.call(Kind::Bcast, call);
-            }
-            Algorithm::Ring => self.push(call, &ring(UNSEGMENTED)),
-            Algorithm::SegmentedRing => self.push(call, &ring(segment(call, choice))),
-            Algorithm::Rabenseifner => {
-                self.push(call, &[Shape::CopyAll, Shape::RabenseifnerAllreduce(choice.flavour)])
-            }
-            _ => self.push(call, &[Shape::DoublingAllreduce(choice.flavour)]),
-        }
-    }
-
-    fn alltoall(&mut self, call: &Call, choice: &Choice) {
-        let window = |otherwise| if choice.window > 0 { choice.window } else { otherwise };
-        let by_version = call.kind == Kind::Alltoallv && choice.algorithm != Algorithm::Scattered;
-        if by_version {
-            self.chooser.usage.record(call.kind, Event::UsedVersion);
-        }
-        let skips_empty = by_version && self.chooser.version.skips_empty_blocks(choice.algorithm);
-        let shape = match choice.algorithm {
-            Algorithm::Bruck => return self.push(call, &[Shape::BruckAlltoall(choice.flavour)]),
-            Algorithm::Linear if call.kind == Kind::Alltoallv => Shape::AscendingAlltoall { skips_empty },
-            Algorithm::Linear => Shape::LinearAlltoall(Pace::Window(u32::MAX)),
-            Algorithm::WindowedLinear => Shape::LinearAlltoall(Pace::Window(window(u32::MAX))),
-            Algorithm::Scattered => Shape::LinearAlltoall(Pace::Batches(window(SCATTERED_BATCH))),
-            _ => Shape::PairwiseAlltoall { flavour: choice.flavour, skips_empty },
-        };
-        self.push(call, &[Shape::CopyOwn, shape]);
-    }
-
-    fn barrier(&mut self, call: &Call, choice: &Choice) {
-        let report = Shape::LineGather { calls: Calls::Nonblocking, skips_empty: false };
-        let answer = Shape::LineScatter { calls: Calls::Blocking, skips_empty: false };
-        let shapes: &[Shape] = match choice.algorithm {
-            Algorithm::Linear => &[report, answer],
-            Algorithm::DoubleRing => &[Shape::DoubleRing],
-            Algorithm::Bruck => &[Shape::Dissemination],
-            Algorithm::Tree => &[Shape::TreeReduce { tree: Tree::Binomial, segment: UNSEGMENTED }, RELEASE],
-            _ => &[Shape::DoublingBarrier],
-        };
-        self.push(call, shapes);
-    }
-
-    fn bcast(&mut self, call: &Call, choice: &Choice) {
-        let (is_mpich, segment) = (choice.flavour == Flavour::Mpich, segment(call, choice));
-        let down = |tree| Shape::TreeBcast { tree, segment, calls: Calls::Nonblocking };
-        let scatter = Shape::TreeScatter(Blocks::OfBcast);
-        let shapes: &[Shape] = match choice.algorithm {
-            Algorithm::Linear => &[Shape::LineBcast],
-            Algorithm::Chain => &[down(Tree::Chains(choice.radix))],
-            Algorithm::Pipeline => &[down(Tree::Chains(1))],
-            Algorithm::SplitBinaryTree if choice.segment == 0 => &[Shape::SplitTreeBcast { segment }],
-            // This one rounds its segments down.
-            Algorithm::SplitBinaryTree => {
-                &[Shape::SplitTreeBcast { segment: (choice.segment / call.element).max(1) * call.element }]
-            }
-            Algorithm::BinaryTree => &[down(Tree::Binary)],
-            Algorithm::Knomial => &[down(Tree::Knomial(choice.radix))],
-            Algorithm::ScatterAllgather => &[scatter, Shape::DoublingAllgather(Blocks::OfBcast)],
-            Algorithm::ScatterRing => &[scatter, Shape::RingAllgather(Blocks::OfBcast)],
-            _ if is_mpich => &[Shape::TreeBcast { tree: Tree::Knomial(2), segment, calls: Calls::Blocking }],
-            _ if self.chooser.nic_has_engines => &[down(Tree::Doubling)],
-            // Open MPI posts all sends at once. They leave in that order, largest subtree first.
-            _ => &[Shape::TreeBcast { tree: Tree::Doubling, segment, calls: Calls::Blocking }],
-        };
-        // MPICH scatters bytes, whatever the type.
-        self.push(&Call { element: if is_mpich { 1 } else { call.element }, ..*call }, shapes);
-    }
-
-    fn scan(&mut self, call: &Call, choice: &Choice) {
-        let is_inclusive = call.kind == Kind::Scan;
-        match choice.algorithm {
-            Algorithm::Linear => self.push(call, &[Shape::LineScan { is_inclusive }]),
-            _ => self.push(call, &[Shape::DoublingScan { is_inclusive }]),
-        }
-    }
-
-    fn gather_or_scatter(&mut self, call: &Call, choice: &Choice) {
-        let calls = if choice.algorithm == Algorithm::Linear { Calls::Blocking } else { Calls::Nonblocking };
-        let skips_empty = matches!(call.kind, Kind::Gatherv | Kind::Scatterv);
-        let shape = match (call.kind, choice.algorithm) {
-            (Kind::Gather, Algorithm::Binomial) => Shape::TreeGather,
-            (_, Algorithm::Binomial) => Shape::TreeScatter(Blocks::Owned),
-            (_, Algorithm::SynchronisedLinear) => {
-                Shape::SynchronisedGather { segment: segment(call, choice) }
-            }
-            (Kind::Gather | Kind::Gatherv, _) => Shape::LineGather { calls, skips_empty },
-            _ => Shape::LineScatter { calls, skips_empty },
-        };
-        self.push(call, &[shape]);
-    }
-
-    fn reduce(&mut self, call: &Call, choice: &Choice) {
-        let up = |tree| Shape::TreeReduce { tree, segment: segment(call, choice) };
-        let shapes: &[Shape] = match choice.algorithm {
-            Algorithm::Linear => &[Shape::LineReduce],
-            Algorithm::Chain => &[up(Tree::Chains(choice.radix))],
-            Algorithm::Pipeline => &[up(Tree::Chains(1))],
-            Algorithm::BinaryTree => &[up(Tree::Binary)],
-            Algorithm::InOrderBinary => &[up(Tree::InOrderBinary), Shape::HandOver],
-            Algorithm::Rabenseifner => &[Shape::CopyAll, Shape::RabenseifnerReduce(choice.flavour)],
-            _ if choice.flavour == Flavour::Mpich => &[Shape::CopyAll, up(Tree::Binomial)],
-            _ => &[up(Tree::Binomial)],
-        };
-        self.push(call, shapes);
-    }
-
-    fn reduce_scatter(&mut self, call: &Call, choice: &Choice) {
-        let is_regular = call.kind == Kind::ReduceScatterBlock;
-        let (all, own) = (Shape::CopyAll, Shape::CopyOwn);
-        let shapes: &[Shape] = match choice.algorithm {
-            Algorithm::Linear | Algorithm::NonOverlapping => {
-                self.call(Kind::Reduce, call);
-                return self.call(if is_regular { Kind::Scatter } else { Kind::Scatterv }, call);
-            }
-            Algorithm::RecursiveDoubling => &[all, Shape::DoublingReduceScatter, own],
-            Algorithm::Ring => &[all, Shape::RingReduceScatter, own],
-            Algorithm::Butterfly if is_regular && call.ranks.is_power_of_two() => {
-                &[all, Shape::PermutedReduceScatter, own]
-            }
-            Algorithm::Butterfly => &[all, Shape::ButterflyReduceScatter],
-            Algorithm::Pairwise => &[own, Shape::PairwiseReduceScatter],
-            _ => &[all, Shape::HalvingReduceScatter],
-        };
-        self.push(call, shapes);
-    }
-}
-
-/// Lets the members of a barrier go, once member 0 knows that all have come.
-const RELEASE: Shape =
-    Shape::TreeBcast { tree: Tree::Knomial(2), segment: UNSEGMENTED, calls: Calls::Blocking };
-
-/// Whether the collective's data is a block for each rank, and not one vector.
-pub(super) fn has_blocks(kind: Kind) -> bool {
-    !matches!(kind, Kind::Allreduce | Kind::Barrier | Kind::Bcast | Kind::Exscan | Kind::Reduce | Kind::Scan)
 }

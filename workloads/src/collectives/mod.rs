@@ -8,21 +8,24 @@
 //! algorithms of the blocking ones.
 
 mod algorithm;
+mod call;
+mod catalogue;
 mod compose;
 mod library;
 mod mpich;
 mod open_mpi;
 mod options;
 mod placement;
+mod plan;
+mod primitives;
 pub mod rules;
 mod select;
-mod shapes;
-mod turn;
+mod step_builder;
 mod usage;
 mod version;
 
 pub use algorithm::{Algorithm, collective_named, has_root};
 pub use library::{Library, Schedule, UsedAlgorithm};
 pub use options::{BenchmarkChoice, Flavour, Forced, Options, Selector};
-pub use turn::{DataPart, Received, SentData, StepData};
+pub use step_builder::{DataPart, Received, SentData, StepData};
 pub use version::Version;

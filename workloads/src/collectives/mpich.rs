@@ -4,16 +4,17 @@
 
 use hopsim_sim::collective::Kind;
 
-use super::select::{Call, Choice};
+use super::call::CallInfo;
+use super::select::Choice;
 use super::{Algorithm, Flavour};
 
 const SHORT_BCAST: u64 = 12_288;
 const LONG: u64 = 524_288;
 
 /// The choice for a flat communicator.
-pub(super) fn choice(call: &Call) -> Choice {
+pub(super) fn choice(call: &CallInfo) -> Choice {
     use Algorithm::*;
-    let &Call { ranks, block, total, .. } = call;
+    let &CallInfo { ranks, block, total, .. } = call;
     let is_power_of_two = ranks.is_power_of_two();
     let algorithm = match call.kind {
         Kind::Allgather | Kind::Allgatherv if is_power_of_two && total < LONG => RecursiveDoubling,
@@ -41,7 +42,7 @@ pub(super) fn choice(call: &Call) -> Choice {
 }
 
 /// Whether the ch4 device divides the call into work within nodes and work between them.
-pub(super) fn wants_two_levels(call: &Call) -> bool {
+pub(super) fn wants_two_levels(call: &CallInfo) -> bool {
     match call.kind {
         Kind::Allreduce | Kind::Barrier | Kind::Reduce => true,
         Kind::Bcast => {

@@ -4,7 +4,9 @@
 
 use hopsim_sim::collective::Kind;
 
-use super::select::{Call, Choice};
+use super::call::CallInfo;
+use super::catalogue::catalogue;
+use super::select::Choice;
 use super::{Algorithm, Flavour};
 
 /// From so many ranks on: from so many bytes on, the algorithm with this number.
@@ -13,7 +15,7 @@ type Table = &'static [(u32, &'static [(u64, u8)])];
 const K: u64 = 1 << 10;
 const M: u64 = 1 << 20;
 
-pub(super) fn choice(call: &Call) -> Choice {
+pub(super) fn choice(call: &CallInfo) -> Choice {
     let (table, bytes) = match call.kind {
         Kind::Allgather => (ALLGATHER, call.block),
         Kind::Allgatherv => (ALLGATHERV, call.block),
@@ -32,12 +34,12 @@ pub(super) fn choice(call: &Call) -> Choice {
             return Choice::plain(Algorithm::Linear, Flavour::OpenMpi);
         }
     };
-    let number = in_force(in_force(table, call.ranks), bytes);
-    Choice::plain(Algorithm::numbered(call.kind)[usize::from(number) - 1], Flavour::OpenMpi)
+    let number = row_for(row_for(table, call.ranks), bytes);
+    Choice::plain(catalogue(call.kind).0[usize::from(number) - 1].0, Flavour::OpenMpi)
 }
 
 /// The last row that starts at or below `key`.
-fn in_force<K: Ord, V: Copy>(rows: &[(K, V)], key: K) -> V {
+fn row_for<K: Ord, V: Copy>(rows: &[(K, V)], key: K) -> V {
     rows[rows.partition_point(|(start, _)| *start <= key) - 1].1
 }
 

@@ -1,68 +1,35 @@
 //! What the node-aware and torus algorithms need to know of a communicator, worked out once.
 
+use hopsim_sim::CommId;
 use hopsim_sim::collective::Group;
 use rustc_hash::FxHashMap;
 
-use super::select::Distribution;
+use crate::nodes::NodeGroups;
 
-/// A communicator's members by node. Nodes are numbered in the order of their first members.
+/// Where the members of one communicator are.
 #[derive(Debug)]
-pub(super) struct Nodes {
-    /// For each position: its node, and its index within that node.
-    pub place: Vec<(u32, u32)>,
-    /// Positions, node after node.
-    members: Vec<u32>,
-    /// Where each node starts in `members`, and the end.
-    starts: Vec<u32>,
-    /// The most members that one node has.
-    pub fullest: u32,
+pub(super) struct Placement {
+    pub nodes: NodeGroups,
+    pub grid: Option<Grid>,
 }
 
-impl Nodes {
-    pub fn of(group: Group) -> Nodes {
-        let mut numbers = FxHashMap::default();
-        let mut sizes: Vec<u32> = Vec::new();
-        let place: Vec<_> = (group.members.iter())
-            .map(|rank| {
-                let node = *numbers.entry(group.shape.node_of[rank.index()]).or_insert_with(|| {
-                    sizes.push(0);
-                    sizes.len() - 1
-                });
-                sizes[node] += 1;
-                (node as u32, sizes[node] - 1)
-            })
-            .collect();
-        let mut starts = vec![0];
-        for (node, size) in sizes.iter().enumerate() {
-            starts.push(starts[node] + size);
-        }
-        let mut members = vec![0; place.len()];
-        for (position, (node, index)) in (0..).zip(&place) {
-            members[(starts[*node as usize] + index) as usize] = position;
-        }
-        Nodes { place, members, starts, fullest: sizes.into_iter().max().unwrap_or(0) }
-    }
+/// The placements of the communicators that have needed one.
+#[derive(Debug, Default)]
+pub(super) struct Placements {
+    /// Each communicator's index in `all`.
+    pub index: FxHashMap<CommId, usize>,
+    pub all: Vec<Placement>,
+}
 
-    pub fn count(&self) -> u32 {
-        self.starts.len() as u32 - 1
-    }
-
-    /// The positions on the nodes from `first` up to `end`.
-    pub fn members(&self, first: u32, end: u32) -> &[u32] {
-        &self.members[self.starts[first as usize] as usize..self.starts[end as usize] as usize]
-    }
-
-    pub fn distribution(&self) -> Distribution {
-        match (self.count(), self.fullest) {
-            (1, _) => Distribution::SingleNode,
-            (_, 1) => Distribution::OnePerNode,
-            _ => Distribution::Any,
-        }
-    }
-
-    /// Whether there is work both within and between nodes.
-    pub fn has_two_levels(&self) -> bool {
-        self.fullest > 1 && self.count() > 1
+impl Placements {
+    /// The placement of `comm` with its index, worked out on first use.
+    pub fn of(&mut self, comm: CommId, group: Group) -> (usize, &Placement) {
+        let index = *self.index.entry(comm).or_insert_with(|| {
+            let nodes = NodeGroups::new(group.members.iter().map(|rank| group.shape.node_of[rank.index()]));
+            self.all.push(Placement { grid: Grid::of(group, &nodes), nodes });
+            self.all.len() - 1
+        });
+        (index, &self.all[index])
     }
 }
 
@@ -87,11 +54,11 @@ pub(super) struct Grid {
 
 impl Grid {
     /// `None` unless the group is such a box.
-    pub fn of(group: Group, nodes: &Nodes) -> Option<Grid> {
+    pub fn of(group: Group, nodes: &NodeGroups) -> Option<Grid> {
         let size = group.members.len();
         let mut cell_of: Vec<u32> = nodes.place.iter().map(|(_, index)| *index).collect();
-        let (mut axes, mut cells, mut below) = (Vec::new(), nodes.fullest, 1);
-        for &extent in &group.shape.dims {
+        let (mut axes, mut cells, mut below) = (Vec::new(), nodes.largest, 1);
+        for &extent in group.shape.dims.iter().filter(|&&extent| extent > 0) {
             let coordinates =
                 group.members.iter().map(|rank| group.shape.node_of[rank.index()].0 / below % extent);
             let mut used: Vec<u32> = coordinates.clone().collect();
@@ -113,6 +80,6 @@ impl Grid {
         for (position, cell) in (0..).zip(&cell_of) {
             position_of[*cell as usize] = position;
         }
-        Some(Grid { within_node: Axis { size: nodes.fullest, stride: 1 }, axes, cell_of, position_of })
+        Some(Grid { within_node: Axis { size: nodes.largest, stride: 1 }, axes, cell_of, position_of })
     }
 }

@@ -4,38 +4,15 @@ use std::sync::Arc;
 
 use hopsim_sim::collective::Kind;
 use hopsim_sim::{Error, Result, unknown_name};
-use serde::Deserialize;
 
+use super::call::CallInfo;
+use super::catalogue::{Steps, steps_of};
 use super::rules::{Rules, RulesFile};
 use super::usage::{Event, Usage};
-use super::{Algorithm, Flavour, Forced, Options, Selector, Version, mpich, open_mpi};
+use super::{Algorithm, Flavour, Forced, Options, Selector, mpich, open_mpi};
 
 /// Open MPI's radix for k-nomial trees, and its number of chains when an algorithm is forced.
 pub(super) const DEFAULT_RADIX: u32 = 4;
-
-/// What a selector sees of a call.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Call {
-    pub kind: Kind,
-    pub ranks: u32,
-    /// One rank's block, or the mean block, where the collective has blocks; else the vector.
-    pub block: u64,
-    /// All blocks together, or the vector.
-    pub total: u64,
-    pub element: u64,
-    /// Worked out only if the rules ask for it.
-    pub distribution: Distribution,
-}
-
-/// How a communicator's ranks lie on the nodes, in the words of Open MPI's JSON rules.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Distribution {
-    #[default]
-    Any,
-    OnePerNode,
-    SingleNode,
-}
 
 /// What chose an algorithm, in the usual order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,18 +21,6 @@ pub(super) enum Source {
     Hardware,
     Rules,
     Selector,
-}
-
-impl Call {
-    /// The elements in the vector.
-    pub fn count(&self) -> u64 {
-        self.total / self.element
-    }
-
-    /// Whether there are too few elements to halve the vector in every round of a butterfly.
-    pub fn is_too_short_to_halve(&self) -> bool {
-        self.count() < 1 << self.ranks.ilog2()
-    }
 }
 
 /// An algorithm with its settings; 0 means no segments or no window.
@@ -102,10 +67,11 @@ impl Choice {
 #[derive(Clone, Debug)]
 pub(super) struct Chooser {
     pub nic_has_engines: bool,
-    pub version: Version,
+    pub options: Arc<Options>,
+    /// Whether the switches can run collectives.
+    pub has_hardware: bool,
     /// Shared with its clones.
     pub usage: Arc<Usage>,
-    selector: Selector,
     rules: Option<Arc<RulesFile>>,
     forced: [Option<Choice>; Kind::ALL.len()],
     /// The longest vector that goes to the hardware, if any does.
@@ -155,9 +121,10 @@ impl Chooser {
         }
         Ok(Chooser {
             nic_has_engines: false,
-            version: options.version(),
+            options: Arc::new(options.clone()),
+            has_hardware,
             usage: Arc::default(),
-            selector: options.selector,
+
             rules: options.rules.as_deref().map(RulesFile::read).transpose()?.map(Arc::new),
             forced,
             hardware_limit: (options.prefer_hardware && has_hardware)
@@ -178,8 +145,8 @@ impl Chooser {
 
     /// The first setting that has a choice for the call. With `is_flat`, those that need to know where the
     /// ranks are have none.
-    fn by_settings(&self, call: &Call, is_flat: bool) -> Option<Choice> {
-        use Algorithm::{Hardware, Torus, TwoLevel};
+    fn by_settings(&self, call: &CallInfo, is_flat: bool) -> Option<Choice> {
+        use Algorithm::Hardware;
         let kind = call.kind;
         self.usage.record(kind, Event::Called);
         let by_rules = self.rules.as_ref().and_then(|rules| rules.choice(call));
@@ -187,9 +154,14 @@ impl Chooser {
             self.usage.record(kind, Event::RulesMatched);
         }
         self.order[kind as usize].iter().find_map(|source| match source {
-            Source::Force => self.forced[kind as usize]
-                .filter(|forced| !is_flat || !matches!(forced.algorithm, Hardware | Torus | TwoLevel)),
-            Source::Hardware if is_flat || self.hardware_limit.is_none() || !offers(kind, Hardware) => None,
+            Source::Force => self.forced[kind as usize].filter(|forced| {
+                !is_flat || !steps_of(kind, forced.algorithm).is_some_and(Steps::needs_placement)
+            }),
+            Source::Hardware
+                if is_flat || self.hardware_limit.is_none() || steps_of(kind, Hardware).is_none() =>
+            {
+                None
+            }
             Source::Hardware if call.total > self.hardware_limit? => {
                 self.usage.record(kind, Event::OverHardwareLimit);
                 None
@@ -199,8 +171,8 @@ impl Chooser {
         })
     }
 
-    fn by_selector(&self, call: &Call) -> Choice {
-        match self.selector {
+    fn by_selector(&self, call: &CallInfo) -> Choice {
+        match self.options.selector {
             Selector::OpenMpi | Selector::OpenMpiNodeAware => open_mpi::choice(call),
             Selector::Mpich | Selector::MpichNodeAware => mpich::choice(call),
         }
@@ -208,11 +180,11 @@ impl Chooser {
 
     /// The choice for an application's own call. `has_two_levels` says whether the communicator spans
     /// nodes and has several ranks on one.
-    pub fn outermost(&self, call: &Call, has_two_levels: impl FnOnce() -> bool) -> Choice {
+    pub fn outermost(&self, call: &CallInfo, has_two_levels: impl FnOnce() -> bool) -> Choice {
         self.by_settings(call, false).unwrap_or_else(|| {
-            let wants_two_levels = match self.selector {
+            let wants_two_levels = match self.options.selector {
                 Selector::OpenMpi | Selector::Mpich => false,
-                Selector::OpenMpiNodeAware => offers(call.kind, Algorithm::TwoLevel),
+                Selector::OpenMpiNodeAware => steps_of(call.kind, Algorithm::TwoLevel).is_some(),
                 Selector::MpichNodeAware => mpich::wants_two_levels(call),
             };
             if wants_two_levels && has_two_levels() {
@@ -224,11 +196,7 @@ impl Chooser {
     }
 
     /// The choice among algorithms that take no notice of placement, for a part of another algorithm.
-    pub fn flat(&self, call: &Call) -> Choice {
+    pub fn flat(&self, call: &CallInfo) -> Choice {
         self.by_settings(call, true).unwrap_or_else(|| self.by_selector(call))
     }
-}
-
-fn offers(kind: Kind, wanted: Algorithm) -> bool {
-    Algorithm::all(kind).any(|algorithm| algorithm == wanted)
 }

@@ -125,21 +125,17 @@ pub struct Loop {
 impl Hybrid {
     /// The loop for the ranks of `context`.
     pub fn build(&self, context: &JobContext) -> Result<Loop> {
-        context.insist_on_host_buffers("a hybrid loop")?;
+        let nodes = context.nodes_for_offload("a hybrid loop")?;
         let iterations = u64::from(KEYS.count("iterations", self.iterations)?);
         KEYS.flops("flops", self.flops)?;
-        for (key, size, times) in [
-            ("input", self.input, iterations),
-            ("output", self.output, iterations),
-            ("shared", self.shared, 1),
-        ] {
-            KEYS.bytes(key, size.0 as f64 * times as f64)?;
-        }
+        KEYS.bytes("input", self.input.0 as f64 * iterations as f64)?;
+        KEYS.bytes("output", self.output.0 as f64 * iterations as f64)?;
+        KEYS.bytes("shared", self.shared.0 as f64)?;
         let serial = match KEYS.flops("serial_flops", self.serial_flops)? {
             0.0 => Time::ZERO,
             flops => Time::from_secs(flops / context.flop_rate(false)?.0),
         };
-        let (mut workers, ranges) = workers::hire(self, context)?;
+        let (mut workers, ranges) = workers::create(self, context, &nodes)?;
         let chunk = match (self.chunk, self.schedule) {
             (Some(_), Schedule::Equal | Schedule::Weighted) => {
                 return KEYS.refuse("chunk", "a static schedule has no chunks; choose `chunked` or `guided`");
@@ -247,11 +243,8 @@ impl Loop {
     fn receive(&mut self, rank: Rank, from: Rank, worker: u32, now: Time) {
         let goes_on = if rank == ROOT {
             let iterations = self.deal(worker);
-            self.processes[rank.index()].crew.send(
-                from,
-                worker,
-                BOUNDS_BYTES + iterations * self.options.input.0,
-            );
+            let bytes = BOUNDS_BYTES + iterations * self.options.input.0;
+            self.processes[rank.index()].crew.send(from, worker, bytes);
             iterations > 0
         } else {
             self.start(rank, worker, now)

@@ -8,6 +8,7 @@ use hopsim_sim::{Error, Result, Time};
 
 use super::{Hybrid, KEYS};
 use crate::model::{JobContext, MAX_THREADS};
+use crate::nodes::NodeGroups;
 
 /// One GPU, or all the threads of a rank.
 pub struct Worker {
@@ -38,8 +39,11 @@ impl Worker {
     }
 }
 
-/// All workers, and which of them each rank has.
-pub fn hire(options: &Hybrid, context: &JobContext) -> Result<(Vec<Worker>, Vec<Range<u32>>)> {
+/// All workers, and the range of them that each rank has.
+type Workers = (Vec<Worker>, Vec<Range<u32>>);
+
+/// Makes a worker of each GPU in use, and of the threads of each rank.
+pub fn create(options: &Hybrid, context: &JobContext, nodes: &NodeGroups) -> Result<Workers> {
     let installed = context.host.gpu.count as usize;
     let kinds = match &options.gpus {
         Some(kinds) if !kinds.is_empty() => kinds.clone(),
@@ -52,11 +56,10 @@ pub fn hire(options: &Hybrid, context: &JobContext) -> Result<(Vec<Worker>, Vec<
     }
     KEYS.within("threads", options.threads.unwrap_or(1), 0..=MAX_THREADS)?;
     let (mut workers, mut ranges) = (Vec::new(), Vec::new());
-    for seat in context.seats() {
-        let (rates, first) = (&kinds[seat.node % kinds.len()], workers.len());
-        workers.extend(
-            seat.gpus(rates.len() as u32).map(|gpu| Worker::new(Some(gpu), 1, rates[gpu as usize].0)),
-        );
+    for &place in &nodes.place {
+        let (rates, first) = (&kinds[place.0 as usize % kinds.len()], workers.len());
+        let gpus = nodes.gpus(place, rates.len() as u32);
+        workers.extend(gpus.map(|gpu| Worker::new(Some(gpu), 1, rates[gpu as usize].0)));
         let threads = options.threads.unwrap_or((workers.len() == first).into());
         if threads > 0 {
             workers.push(Worker::new(None, threads, context.flop_rate(false)?.0));

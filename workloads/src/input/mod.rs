@@ -6,7 +6,7 @@ mod stream;
 mod text;
 
 pub use ranks::{Sorter, Texts};
-pub use stream::{MAX_RECORD, Source, Stream};
+pub use stream::{MAX_RECORD, Source, Stream, unreadable};
 pub use text::{
     Lines, NOT_WHOLE, Words, digits, integer, is_plain, lowercase, number, packed, quoted, shown,
 };

@@ -58,13 +58,15 @@ impl Sorter {
                 format!("the trace is incomplete: rank {rank} has no lines; give those of every rank");
             return Err(Error::file(place, problem));
         }
-        Ok(Texts { ranks, own: self.own, spool: Arc::new(self.spool) })
+        Ok(Texts { ranks, endings: (false, None), own: self.own, spool: Arc::new(self.spool) })
     }
 }
 
 /// The text of every rank.
 pub struct Texts {
     pub ranks: u32,
+    /// Whether some rank has ended with `finalize`, and a rank that has ended without.
+    endings: (bool, Option<Rank>),
     own: Vec<Option<Own>>,
     spool: Arc<Spool>,
 }
@@ -83,7 +85,29 @@ impl Texts {
         opened.map_or_else(|| Lines::new(&self.source(rank), self.ranks as usize), |lines| *lines)
     }
 
-    pub fn place(&self, rank: Rank, line: u64) -> String {
-        format!("{}:{line}", self.source(rank).path.display())
+    /// Reads the lines of one rank after another from their start, until `answer` gives something.
+    pub fn find<T>(&self, mut answer: impl FnMut(Rank, &[u8]) -> Option<T>) -> Result<Option<T>> {
+        let (mut found, mut ranks) = (None, (0..self.ranks).map(Rank));
+        while found.is_none()
+            && let Some(rank) = ranks.next()
+        {
+            Lines::new(&self.source(rank), self.ranks as usize).each(|_, line| {
+                found = answer(rank, line);
+                Ok(found.is_none())
+            })?;
+        }
+        Ok(found)
+    }
+
+    /// Notes how the text of `rank` has ended. Once some ranks have ended with `finalize` and one without, that
+    /// one was cut short, and the error ends with the `remedy` for it.
+    pub fn check_ending(&mut self, rank: Rank, finalized: bool, remedy: fn(Rank) -> String) -> Result<()> {
+        self.endings = if finalized { (true, self.endings.1) } else { (self.endings.0, Some(rank)) };
+        let (true, Some(rank)) = self.endings else { return Ok(()) };
+        let problem = format!("rank {rank} ends without the `finalize` that other ranks have");
+        Err(Error::file(
+            &self.source(rank).path,
+            format!("the trace is cut short: {problem}; {}", remedy(rank)),
+        ))
     }
 }

@@ -3,6 +3,7 @@
 //! What outgrows a block goes to one unnamed temporary file. A rank's extents in it double in size,
 //! so that the list of them stays short however long the trace is.
 
+use std::env::temp_dir;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -57,14 +58,7 @@ impl Spool {
         }
         let lines = &mut self.ranks[rank.index()];
         lines.home.get_or_insert_with(|| path.clone());
-        let mut digits = [b' '; 21];
-        let (mut first, mut rest) = (20, number);
-        while rest > 0 || first == 20 {
-            first -= 1;
-            digits[first] = b'0' + (rest % 10) as u8;
-            rest /= 10;
-        }
-        for mut piece in [&digits[first..], line, b"\n"] {
+        for mut piece in [itoa::Buffer::new().format(number).as_bytes(), b" ", line, b"\n"] {
             while !piece.is_empty() {
                 let (now, later) = piece.split_at(piece.len().min(BLOCK as usize - lines.tail.len()));
                 let needed = lines.tail.len() + now.len();
@@ -75,11 +69,9 @@ impl Spool {
                 lines.tail.extend_from_slice(now);
                 piece = later;
                 if lines.tail.len() == BLOCK as usize {
-                    write_block(&mut self.file, &mut self.end, lines).map_err(|error| {
-                        Error::input(format!(
-                            "cannot write a temporary file: {error}; set TMPDIR to a roomy folder"
-                        ))
-                    })?;
+                    let action = "cannot take a temporary file (set TMPDIR to a roomy folder)";
+                    write_block(&mut self.file, &mut self.end, lines)
+                        .map_err(|cause| Error::io(&temp_dir(), action, cause))?;
                 }
             }
         }

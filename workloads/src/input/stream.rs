@@ -5,9 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
-use hopsim_sim::{Error, Rank, Result};
+use hopsim_sim::{Error, Place, Rank, Result};
 
 use super::spool::Spool;
 
@@ -15,6 +13,11 @@ use super::spool::Spool;
 pub const MAX_RECORD: usize = 64 << 20;
 
 const LARGEST_BUFFER: usize = 64 << 10;
+
+/// Makes the error for a file or folder that the operating system refuses to read.
+pub fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::io(path, "cannot be read", cause)
+}
 
 /// Bytes that can be read any number of times: a file, or one rank's lines sorted out of a file.
 #[derive(Clone)]
@@ -26,7 +29,7 @@ pub struct Source {
 
 impl Source {
     pub fn file(path: &Path) -> Result<Source> {
-        let metadata = fs::metadata(path).map_err(|error| Error::file(path, error))?;
+        let metadata = fs::metadata(path).map_err(unreadable(path))?;
         if !metadata.is_file() {
             return Err(Error::file(path, "this is not a regular file; save it to a file first"));
         }
@@ -45,26 +48,34 @@ impl Source {
         let share = ((8 << 20) / streams.max(1)).clamp(4 << 10, LARGEST_BUFFER);
         // A short file is not held whole: a few more reads of it cost little.
         let chunk = (self.len / 8).clamp(2 << 10, share as u64) as usize;
-        let input = Box::new(Position { source: self.clone(), offset: from });
-        Stream { input, buffer: Vec::new(), start: 0, chunk, offset: from, end: self.len }
+        self.stream_of(Box::new(Position { source: self.clone(), offset: from }), chunk, from, self.len)
     }
 
     /// Up to `len` bytes from `from`; fewer if the source ends first.
     pub fn bytes(&self, from: u64, len: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len.saturating_sub(from).min(len as u64) as usize];
         let mut input = Position { source: self.clone(), offset: from };
-        input.read_exact(&mut bytes).map_err(|error| Error::file(&self.path, error))?;
+        input.read_exact(&mut bytes).map_err(unreadable(&self.path))?;
         Ok(bytes)
     }
 
     /// Streams the file as UTF-8, whatever its byte order mark says and whether or not it is gzipped.
     pub fn decoded(&self) -> Result<Stream> {
-        let file = File::open(&self.path).map_err(|error| Error::file(&self.path, error))?;
-        let gzipped = self.bytes(0, 2)? == [0x1f, 0x8b];
-        let bytes: Box<dyn Read + Send> =
-            if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-        let input = Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes));
-        Ok(Stream { input, buffer: Vec::new(), start: 0, chunk: LARGEST_BUFFER, offset: 0, end: u64::MAX })
+        Ok(self.stream_of(Box::new(hopsim_files::open_text(&self.path)?), LARGEST_BUFFER, 0, u64::MAX))
+    }
+
+    fn stream_of(&self, input: Box<dyn Read + Send>, chunk: usize, offset: u64, end: u64) -> Stream {
+        Stream { path: self.path.clone(), input, buffer: Vec::new(), start: 0, chunk, offset, end }
+    }
+
+    /// The file, as the place of an error.
+    pub fn place(&self) -> Place {
+        Place::File(self.path.to_path_buf())
+    }
+
+    /// A line of the file, as the place of an error.
+    pub fn line(&self, number: u64) -> Place {
+        Place::Line(self.path.to_path_buf(), number)
     }
 }
 
@@ -92,6 +103,7 @@ impl Read for Position {
 
 /// A window that slides over some input.
 pub struct Stream {
+    pub path: Arc<Path>,
     input: Box<dyn Read + Send>,
     buffer: Vec<u8>,
     start: usize,
@@ -148,9 +160,15 @@ impl Stream {
             match self.input.read(&mut self.buffer[filled..]) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
-                Err(error) => {
+                Err(cause) => {
                     self.buffer.truncate(filled);
-                    return Err(Error::input(format!("cannot be read to its end: {error}")));
+                    // Without a code from the operating system, the fault lies in the data, such as a damaged gzip stream.
+                    let damaged = Error::input(format!("cannot be read to its end: {cause}"));
+                    return Err(if cause.raw_os_error().is_some() {
+                        unreadable(&self.path)(cause)
+                    } else {
+                        damaged
+                    });
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Lines, words and numbers, read from bytes without copying.
 
-use hopsim_sim::{Error, Result};
+use hopsim_sim::{Error, Place, Result};
 
 use super::{Source, Stream};
 
@@ -22,12 +22,8 @@ pub struct Lines {
 impl Lines {
     /// The lines of plain or spooled text, as one of `streams` that are read side by side.
     pub fn new(source: &Source, streams: usize) -> Lines {
-        Lines {
-            stream: source.stream(0, streams),
-            number: 0,
-            numbered: source.spooled.is_some(),
-            last_len: 0,
-        }
+        let numbered = source.spooled.is_some();
+        Lines { stream: source.stream(0, streams), number: 0, numbered, last_len: 0 }
     }
 
     /// The lines of a file in any encoding, gzipped or not.
@@ -88,7 +84,7 @@ impl Lines {
     }
 
     /// Calls `read` with each line until it returns false, and names the line in its errors.
-    pub fn each(&mut self, source: &Source, mut read: impl FnMut(u64, &[u8]) -> Result<bool>) -> Result<()> {
+    pub fn each(&mut self, mut read: impl FnMut(u64, &[u8]) -> Result<bool>) -> Result<()> {
         let mut all = || {
             while let Some((number, line)) = self.next()? {
                 if !read(number, line)? {
@@ -97,7 +93,8 @@ impl Lines {
             }
             Ok(())
         };
-        all().map_err(|error: Error| error.at(format!("{}:{}", source.path.display(), self.number.max(1))))
+        all()
+            .map_err(|error: Error| error.at(Place::Line(self.stream.path.to_path_buf(), self.number.max(1))))
     }
 
     pub fn progress(&self) -> f64 {

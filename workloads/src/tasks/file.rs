@@ -6,7 +6,7 @@ use std::path::Path;
 use hopsim_sim::{Error, Result, Size, unknown_name};
 use rustc_hash::FxHashMap;
 
-use super::tree::{MAIN, MAX_BYTES, MAX_TASKS, Task, TaskId, Tree};
+use super::tree::{MAX_BYTES, MAX_TASKS, Task, TaskId, Tree};
 use crate::input::{Lines, Source, Words, shown};
 
 const KEYS: [&str; 7] = ["cpu", "gpu", "join", "input", "output", "parent", "needs"];
@@ -22,7 +22,7 @@ struct Reader {
 pub fn read(path: &Path) -> Result<Tree> {
     let (source, mut count) = (Source::file(path)?, 0);
     // Counting first refuses too many at once, before they have filled the memory.
-    Lines::decoded(&source)?.each(&source, |_, line| {
+    Lines::decoded(&source)?.each(|_, line| {
         count += u32::from(Words(line).next().is_some());
         if count > MAX_TASKS {
             return Err(Error::input(format!("there are more than {MAX_TASKS} tasks; merge the smallest")));
@@ -33,9 +33,8 @@ pub fn read(path: &Path) -> Result<Tree> {
         tree: Tree::new(),
         named: FxHashMap::with_capacity_and_hasher(count as usize, Default::default()),
     };
-    Lines::decoded(&source)?.each(&source, |_, line| {
-        reader.line(&String::from_utf8_lossy(line)).map(|()| true).map_err(Error::input)
-    })?;
+    Lines::decoded(&source)?
+        .each(|_, line| reader.line(&String::from_utf8_lossy(line)).map(|()| true).map_err(Error::input))?;
     if reader.named.is_empty() {
         return Err(Error::file(path, "it holds no tasks; write a line such as `root cpu=1ms`"));
     }
@@ -55,7 +54,7 @@ impl Reader {
         if name.contains(['=', ',', ';']) || name.contains(char::is_control) {
             return refuse("is not a name; write the task's name, a space, then its keys");
         }
-        let (mut task, mut needs, mut seen) = (Task::child_of(MAIN), Vec::new(), [false; KEYS.len()]);
+        let (mut task, mut needs, mut seen) = (Task::default(), Vec::new(), [false; KEYS.len()]);
         while let Some(word) = words.next() {
             let Some((key, value)) = word.split_once('=') else {
                 let remedy = "write one such as cpu=1ms, with no space at the =, or start a comment with #";

@@ -97,7 +97,7 @@ impl Default for Generator {
 impl Tasks {
     /// The tasks with a runtime on each rank of `context`.
     pub fn build(&self, context: &JobContext) -> Result<Runtime> {
-        context.insist_on_host_buffers("a task")?;
+        let nodes = context.nodes_for_offload("a task")?;
         KEYS.within("threads", self.threads, 1..=MAX_THREADS)?;
         KEYS.within("attempts", self.attempts, 0..=100)?;
         let tree = match (&self.path, &self.tree) {
@@ -107,6 +107,6 @@ impl Tasks {
             (Some(path), None) => file::read(path)?,
             (None, generator) => Tree::generate(&generator.clone().unwrap_or_default(), context.seed)?,
         };
-        Ok(Runtime::new(tree, self, context))
+        Ok(Runtime::new(tree, self, context, &nodes))
     }
 }

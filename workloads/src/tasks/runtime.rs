@@ -11,7 +11,8 @@ use super::stealing::{Letter, Thief};
 use super::tree::{MAIN, TaskId, Tree};
 use crate::completion::Completion;
 use crate::crew::{Crew, News, Piece};
-use crate::model::{JobContext, Metric, Seat, Summary};
+use crate::model::{JobContext, Metric, Summary};
+use crate::nodes::NodeGroups;
 
 /// What a worker is doing, and since when.
 #[derive(Clone, Copy)]
@@ -58,20 +59,18 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub(super) fn new(tree: Tree, options: &Tasks, context: &JobContext) -> Runtime {
+    pub(super) fn new(tree: Tree, options: &Tasks, context: &JobContext, nodes: &NodeGroups) -> Runtime {
         let gpus = if tree.tasks.iter().any(|task| task.gpu.is_some()) { context.host.gpu.count } else { 0 };
-        let process = |seat: Seat| Process {
+        let process = |&place| Process {
             free_threads: options.threads,
-            free_gpus: seat.gpus(gpus).collect(),
+            free_gpus: nodes.gpus(place, gpus).collect(),
             ..Process::default()
         };
-        let processes: Vec<_> = context.seats().into_iter().map(process).collect();
+        let processes: Vec<_> = nodes.place.iter().map(process).collect();
+        let workers = |process: &Process| process.free_threads as usize + process.free_gpus.len();
         Runtime {
             homes: vec![Rank(0); tree.tasks.len()],
-            workers: processes
-                .iter()
-                .map(|process| process.free_threads as usize + process.free_gpus.len())
-                .sum(),
+            workers: processes.iter().map(workers).sum(),
             tree,
             processes,
             letters: Slab::new(),

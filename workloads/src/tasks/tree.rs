@@ -38,12 +38,6 @@ pub struct Tree {
     pub missing: Vec<u32>,
 }
 
-impl Task {
-    pub fn child_of(parent: TaskId) -> Task {
-        Task { parent, ..Task::default() }
-    }
-}
-
 impl Tree {
     pub fn new() -> Tree {
         Tree { tasks: vec![Task::default()], consumers: FxHashMap::default(), missing: vec![0] }
@@ -75,7 +69,7 @@ impl Tree {
             let factor = (sigma * costs.sample::<f64, _>(StandardNormal) - sigma * sigma / 2.0).exp();
             let (cpu, gpu) = (options.cpu.scaled(factor), options.gpu.map(|time| time.scaled(factor)));
             let (children, join) = (fanout.min(size - 1), if size > 1 { options.join } else { Time::ZERO });
-            let id = tree.add(Task { cpu, gpu, join, input, output, ..Task::child_of(parent) }, &[]);
+            let id = tree.add(Task { cpu, gpu, join, input, output, parent, ..Task::default() }, &[]);
             if children == 0 {
                 continue;
             }

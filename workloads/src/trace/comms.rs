@@ -18,13 +18,10 @@ impl Members {
         if !list.is_sorted_by(|a, b| a < b) {
             by_rank.extend(0..list.len() as u32);
             by_rank.sort_by_key(|&position| list[position as usize]);
-            if let Some(pair) =
-                by_rank.windows(2).find(|pair| list[pair[0] as usize] == list[pair[1] as usize])
-            {
-                return Err(Error::input(format!(
-                    "a communicator lists rank {} twice",
-                    list[pair[0] as usize]
-                )));
+            let mut pairs =
+                by_rank.windows(2).map(|pair| [pair[0], pair[1]].map(|position| list[position as usize]));
+            if let Some([rank, _]) = pairs.find(|[a, b]| a == b) {
+                return Err(Error::input(format!("a communicator lists rank {rank} twice")));
             }
         }
         Ok(Members { list, by_rank })

@@ -4,19 +4,20 @@ use hopsim_sim::{Error, ErrorKind, Rank, Result};
 
 use super::check::{FaultKind, without_remedy};
 use super::reader::Remark;
-use super::{Options, info, locate, simgrid};
+use super::{Options, SKIP_UNMODELLED, info, locate, simgrid};
 
 const RECORD_AGAIN: &str = "record it again with `hopsim trace record`";
 
 /// What is wrong with the trace itself, if that is why its replay failed at `rank`. Reads it again.
 pub fn cause(options: &Options, failure: &Error, rank: Rank) -> Result<Option<Error>> {
     let mut reader = locate::open(options)?;
-    let info::Census { remarks, sums, is_from_simgrid, .. } = info::count(&mut *reader)?;
+    let info::Census { remarks, sums, .. } = info::count(&mut *reader)?;
+    let is_from_simgrid = remarks.is_from_simgrid(reader.origin());
     let fault = sums.fault(options, Some((failure, rank)))?;
-    let (is_recording, kind) = (reader.is_recording(), fault.as_ref().map(|fault| fault.kind));
+    let (is_recording, kind) = (reader.origin().is_recording, fault.as_ref().map(|fault| fault.kind));
     let mut missing = remarks.list(|remark| remark != Remark::Note);
     if is_recording {
-        let (sends, receives) = sums.unmatched();
+        let (sends, receives) = sums.messages.unmatched();
         missing.extend((receives > 0).then(|| format!("{receives} receives have no send")));
         missing.extend((sends > 0).then(|| format!("{sends} sends have no receive")));
     }
@@ -52,9 +53,10 @@ pub fn cause(options: &Options, failure: &Error, rank: Rank) -> Result<Option<Er
     if is_stuck && report.contains("waits in a send") {
         problem += "\n  if the program counts on MPI to buffer its sends, raise `machine.mpi.eager_limit`";
     }
-    if kind == Some(FaultKind::Leftover) && reader.is_early_conversion() && !options.skip_unmodelled {
-        problem += "\n  hopsim 0.1.0 left some calls out when it converted a trace; convert the source again, or pass \
-                    `workload.trace.skip_unmodelled=true` to replay the rest";
+    if kind == Some(FaultKind::Leftover) && reader.origin().is_early_conversion && !options.skip_unmodelled {
+        problem +=
+            "\n  hopsim 0.1.0 left some calls out when it converted a trace; convert the source again, ";
+        problem += &format!("or pass {SKIP_UNMODELLED} to replay the rest");
     }
     Ok(Some(Error::file(&options.path, problem)))
 }

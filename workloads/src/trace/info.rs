@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use super::check::{Sums, without_remedy};
 use super::comms::Comms;
-use super::reader::{Call, Purpose, Reader, new_comm};
-use super::{Options, Remarks, simgrid};
+use super::reader::{Call, Origin, Purpose, Reader, new_comm};
+use super::remarks::Remarks;
+use super::{Options, locate, simgrid};
 
 /// The most rows and columns of a [`Traffic`] matrix.
 const MAX_BINS: u32 = 128;
@@ -85,8 +86,6 @@ pub(super) struct Census {
     info: Info,
     pub remarks: Remarks,
     pub sums: Sums,
-    /// Whether SimGrid's tracer wrote the trace, or the one that it was converted from.
-    pub is_from_simgrid: bool,
     sizes: [SizeClass; 64],
     kinds: [u64; Kind::ALL.len()],
     comms: FxHashSet<CommId>,
@@ -102,10 +101,10 @@ impl Census {
         let bins = ranks.div_ceil(bin) as usize;
         let traffic = Traffic { bin, bytes: vec![vec![0; bins]; bins] };
         Census {
-            info: Info { format: reader.format(), ranks, traffic, ..Info::default() },
+            info: Info { format: reader.origin().format, ranks, traffic, ..Info::default() },
             remarks: Remarks::default(),
             sums: Sums::new(ranks),
-            is_from_simgrid: false,
+
             sizes: [SizeClass::default(); 64],
             kinds: [0; Kind::ALL.len()],
             comms: FxHashSet::default(),
@@ -125,7 +124,7 @@ impl Census {
                 return true;
             }
             Call::Remark(remark, text) => {
-                self.remarks.add(*remark, text.clone());
+                self.remarks.add(*remark, text.clone(), 1);
                 return true;
             }
             Call::RequestName(_) | Call::WaitAll => return true,
@@ -154,7 +153,7 @@ impl Census {
             Op::End => {
                 info.max_compute_s = info.max_compute_s.max(std::mem::take(&mut self.compute).secs());
                 info.max_flops = info.max_flops.max(std::mem::take(&mut self.flops));
-                self.sums.end_rank();
+                self.sums.collectives.end_rank();
                 return false;
             }
             _ => {}
@@ -167,39 +166,25 @@ impl Census {
         true
     }
 
-    /// After the last call, as a format may learn it only from those.
-    pub fn learn_origin(&mut self, reader: &dyn Reader) {
-        self.is_from_simgrid =
-            (reader.is_recording() && reader.format() == simgrid::NAME) || self.remarks.has(simgrid::LIMITS);
-    }
-
     /// Sums up, and reads the trace again if it has to find a fault.
-    pub fn conclude(self, options: &Options) -> Result<Info> {
-        let Census { mut info, remarks, sums, sizes, kinds, comms, is_from_simgrid, .. } = self;
-        info.sizes = (0..)
-            .zip(sizes)
-            .filter(|(_, class)| class.messages > 0)
-            .map(|(bits, class)| SizeClass {
-                min_bytes: (1 << bits) / 2,
-                max_bytes: (1 << bits) - 1,
-                ..class
-            })
-            .collect();
+    pub fn conclude(self, options: &Options, origin: Origin) -> Result<Info> {
+        let Census { mut info, remarks, sums, sizes, kinds, comms, .. } = self;
+        let bounded = |(bits, class): (u32, _)| SizeClass {
+            min_bytes: (1 << bits) / 2,
+            max_bytes: (1 << bits) - 1,
+            ..class
+        };
+        info.sizes = (0..).zip(sizes).map(bounded).filter(|class| class.messages > 0).collect();
         info.p2p_messages = info.sizes.iter().map(|class| class.messages).sum();
-        info.collectives = Kind::ALL
-            .iter()
-            .zip(kinds)
-            .filter(|(_, calls)| *calls > 0)
-            .map(|((_, name), calls)| (*name, calls))
-            .collect();
+        let names = Kind::ALL.map(|(_, name)| name);
+        info.collectives = names.into_iter().zip(kinds).filter(|(_, calls)| *calls > 0).collect();
         info.collective_calls = kinds.iter().sum();
         info.communicators = 1 + comms.len() as u64;
-        (info.unmatched_sends, info.unmatched_receives) = sums.unmatched();
+        (info.unmatched_sends, info.unmatched_receives) = sums.messages.unmatched();
         (info.unmodelled, info.warnings) = (remarks.gaps(), remarks.warnings());
-        info.warnings.extend(
-            super::unused_dialect(options, info.format).map(|why| format!("the dialect is not used: {why}")),
-        );
-        info.fault = sums.fault(options, None)?.map(|fault| match is_from_simgrid {
+        let unused = options.unused_dialect(info.format);
+        info.warnings.extend(unused.map(|why| format!("the dialect is not used: {why}")));
+        info.fault = sums.fault(options, None)?.map(|fault| match remarks.is_from_simgrid(origin) {
             true => format!("{}, and {}", simgrid::UNRECORDED, without_remedy(&fault.text)),
             false => fault.text,
         });
@@ -207,12 +192,17 @@ impl Census {
     }
 }
 
-/// Reads every rank.
+/// Reads the whole trace, one rank after another.
 pub(super) fn count(reader: &mut dyn Reader) -> Result<Census> {
     let mut census = Census::new(reader);
     for rank in (0..reader.comms().ranks()).map(Rank) {
         while census.add(rank, &reader.next(rank, Purpose::Count)?, reader.comms()) {}
     }
-    census.learn_origin(reader);
     Ok(census)
+}
+
+/// Reads a whole trace and counts what it holds.
+pub fn info(options: &Options) -> Result<Info> {
+    let reader = &mut *locate::open(options)?;
+    count(reader)?.conclude(options, reader.origin())
 }

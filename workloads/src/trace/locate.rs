@@ -7,7 +7,7 @@ use hopsim_sim::{Error, Result};
 
 use super::reader::Reader;
 use super::{Options, dumpi, goal, hop, otf2, simgrid};
-use crate::input::{Lines, Source, Words};
+use crate::input::{Lines, Source, Words, unreadable};
 
 const FORMATS: &str = "give a folder or its main file: a DUMPI .meta, an .otf2, a .goal, a hopsim .hop, \
     or a SimGrid index or action file";
@@ -64,7 +64,7 @@ fn kind_of(source: &Source) -> Result<Kind> {
         return Ok(Kind::Otf2);
     }
     let mut kind = Kind::Unknown;
-    Lines::decoded(source)?.each(source, |_, line| {
+    Lines::decoded(source)?.each(|_, line| {
         let Some(first) = Words(line).next().map(<[u8]>::to_ascii_lowercase) else { return Ok(true) };
         kind = match &first[..] {
             first if first == hop::MAGIC.as_bytes() => Kind::Hop,
@@ -82,7 +82,7 @@ fn kind_of(source: &Source) -> Result<Kind> {
 /// The strongest kind of file in a folder, and all the files of that kind.
 fn search(folder: &Path) -> Result<(Kind, Vec<Source>)> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.map_err(|error| Error::file(folder, error))?;
+    let mut paths: Vec<PathBuf> = entries.map_err(unreadable(folder))?;
     paths.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
     paths.sort();
     let named = paths.iter().any(|path| by_name(path).is_some());
@@ -98,7 +98,7 @@ fn search(folder: &Path) -> Result<(Kind, Vec<Source>)> {
 
 fn read_index(index: &Source) -> Result<Vec<Source>> {
     let mut files = Vec::new();
-    Lines::decoded(index)?.each(index, |_, line| {
+    Lines::decoded(index)?.each(|_, line| {
         if Words(line).next().is_some() {
             let missing = || {
                 Error::input("the trace is incomplete: the file on this line is missing; copy all its files")
@@ -121,11 +121,8 @@ pub fn inputs(path: &Path) -> Vec<PathBuf> {
         }
         Ok(Kind::Dumpi) => {
             let siblings = fs::read_dir(path.with_file_name(".")).into_iter().flatten().flatten();
-            inputs.extend(
-                siblings
-                    .map(|entry| entry.path())
-                    .filter(|path| path.extension().is_some_and(|ending| ending == "bin")),
-            );
+            let is_rank_file = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "bin");
+            inputs.extend(siblings.map(|entry| entry.path()).filter(is_rank_file));
         }
         _ => {}
     }
@@ -146,27 +143,18 @@ pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
         }
         (kind_of(&source)?, vec![source])
     };
-    match kind {
-        Kind::Hop if files.len() == 1 && hop::holds_graph(&files[0])? => {
-            goal::open(files.remove(0), options.compute_scale)
-        }
+    let refuse = |problem: &str| Err(Error::file(path, problem));
+    let is_graph = kind == Kind::Hop && files.len() == 1 && hop::holds_graph(&files[0])?;
+    match if is_graph { Kind::Goal } else { kind } {
         Kind::Hop => hop::open(&files),
         Kind::SimGrid => simgrid::open(&files, options.dialect),
-        Kind::DumpiRank => {
-            Err(Error::file(path, "DUMPI's rank files are read through their .meta file; give that"))
-        }
-        Kind::Unknown => Err(Error::file(
-            path,
-            format!(
-                "found no trace whose first line or name hopsim knows (a title needs a `#` before it); {FORMATS}"
-            ),
+        Kind::DumpiRank => refuse("DUMPI's rank files are read through their .meta file; give that"),
+        Kind::Unknown => refuse(&format!(
+            "found no trace whose first line or name hopsim knows (a title needs a `#` before it); {FORMATS}"
         )),
         _ if files.len() > 1 => {
             let [first, second] = [0, 1].map(|index| files[index].path.display());
-            Err(Error::file(
-                path,
-                format!("this folder holds several traces; name one, such as {first} or {second}"),
-            ))
+            refuse(&format!("this folder holds several traces; name one, such as {first} or {second}"))
         }
         Kind::Otf2 => otf2::open(&files[0]),
         Kind::Dumpi => dumpi::open(&files[0]),

@@ -41,9 +41,7 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
     /// Opens a request, whose operation must be queued next.
     #[inline(always)]
     pub fn post(&mut self, name: Option<Name>, receives: bool, out: &mut Queue) -> RequestId {
-        if out.converts {
-            announce(name, out);
-        }
+        name.filter(|_| out.converts).into_iter().for_each(|name| announce(name, out));
         self.post_unannounced(name, receives)
     }
 
@@ -64,9 +62,10 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
     #[cold]
     fn close_if_all_complete(&mut self) {
         if self.unknown >= self.table.len() {
-            for name in self.table.drain().filter_map(|(_, entry)| entry.name) {
+            for name in self.table.iter().filter_map(|(_, entry)| entry.name) {
                 *self.finished.entry(name).or_default() += 1;
             }
+            self.table.clear();
             self.unknown = 0;
         }
     }
@@ -113,7 +112,7 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
         } else if self.table.len() > 0 {
             self.in_order(|_| true).into_iter().for_each(|id| out.op(Op::Wait(id)));
         }
-        drop(self.table.drain());
+        self.table.clear();
         self.finished.clear();
         (self.posted, self.unknown) = (0, 0);
     }
@@ -142,8 +141,6 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
 }
 
 #[cold]
-fn announce(name: Option<impl Hash>, out: &mut Queue) {
-    if let Some(name) = name {
-        out.call(Call::RequestName(BuildHasherDefault::<DefaultHasher>::default().hash_one(name)));
-    }
+fn announce(name: impl Hash, out: &mut Queue) {
+    out.call(Call::RequestName(BuildHasherDefault::<DefaultHasher>::default().hash_one(name)));
 }

@@ -9,6 +9,7 @@ use std::process::Command;
 use hopsim_sim::{Error, Result};
 
 use super::{Info, Options};
+use crate::input::unreadable;
 
 /// Empty on systems that cannot preload it.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/recorder.so"));
@@ -54,27 +55,24 @@ fn launcher(folder: &Path, program: &OsStr, arguments: &[OsString]) -> Command {
 }
 
 fn is_empty(folder: &Path) -> Result<bool> {
-    Ok(fs::read_dir(folder).map_err(|error| Error::file(folder, error))?.next().is_none())
+    Ok(fs::read_dir(folder).map_err(unreadable(folder))?.next().is_none())
 }
 
 /// Runs `command`, such as `mpirun -n 4 app`, and counts the trace that it leaves in `folder`,
 /// which must be new or empty and visible to all nodes.
 pub fn record(folder: &Path, command: &[OsString]) -> Result<Info> {
     let Some((program, arguments)) = command.split_first() else {
-        return Err(Error::input("no command to record; give one such as `-- mpirun -n 4 ./app`"));
+        return Err(Error::input("no command to record; give one such as `mpirun -n 4 ./app`"));
     };
     if LIBRARY.is_empty() {
         return Err(Error::input("recording needs a hopsim built for 64-bit Linux with glibc"));
     }
-    let absolute = std::path::absolute(folder).map_err(|error| Error::file(folder, error))?;
+    let absolute = std::path::absolute(folder).map_err(unreadable(folder))?;
     if absolute.to_string_lossy().contains([':', ';', '$']) {
-        return Err(Error::file(
-            &absolute,
-            "a library cannot be preloaded from a path with `:`, `;` or `$`; choose another",
-        ));
+        let problem = "a library cannot be preloaded from a path with `:`, `;` or `$`; choose another";
+        return Err(Error::file(&absolute, problem));
     }
-    let unwritable =
-        |error| Error::file(folder, format!("cannot write here: {error}; choose another folder"));
+    let unwritable = |cause| Error::io(folder, "cannot write here (choose another folder)", cause);
     fs::create_dir_all(folder).map_err(unwritable)?;
     if !is_empty(folder)? {
         return Err(Error::file(folder, "this folder is not empty; record into a new one"));
@@ -82,11 +80,11 @@ pub fn record(folder: &Path, command: &[OsString]) -> Result<Info> {
     let library = folder.join(LIBRARY_NAME);
     let status = fs::write(&library, LIBRARY).map_err(unwritable).and_then(|()| {
         let status = launcher(&absolute, program, arguments).status();
-        status.map_err(|error| Error::file(program.as_ref(), format!("cannot run this command: {error}")))
+        status.map_err(|cause| Error::io(program.as_ref(), "cannot run this command", cause))
     });
     let removed = fs::remove_file(&library);
     let status = status?;
-    removed.map_err(|error| Error::file(&library, error))?;
+    removed.map_err(|cause| Error::io(&library, "cannot be removed", cause))?;
     if !status.success() {
         let left = match is_empty(folder)? {
             true => "before anything was recorded; see its own messages".to_owned(),
@@ -95,11 +93,9 @@ pub fn record(folder: &Path, command: &[OsString]) -> Result<Info> {
         return Err(Error::unfinished(format!("the command failed ({status}), {left}")));
     }
     if is_empty(folder)? {
-        return Err(Error::file(
-            folder,
-            "nothing was recorded; the command must run a dynamically linked MPI program and wait for it, on \
-             nodes that can write to this folder and load libraries from it",
-        ));
+        let problem = "nothing was recorded; the command must run a dynamically linked MPI program and wait for it, on \
+             nodes that can write to this folder and load libraries from it";
+        return Err(Error::file(folder, problem));
     }
     super::info(&Options { path: folder.into(), ..Options::default() })
 }

@@ -6,6 +6,7 @@ use std::hash::Hash;
 use hopsim_sim::RequestId;
 use hopsim_sim::program::Op;
 use rustc_hash::FxHashMap;
+use slab::Slab;
 
 use super::sequence::Queue;
 
@@ -18,14 +19,12 @@ pub struct Requests<Handle, T = ()> {
     recent: Vec<(Handle, RequestId)>,
     /// The others: the oldest, which mostly is the only one, and those after it.
     by_handle: FxHashMap<Handle, (RequestId, VecDeque<RequestId>)>,
-    open: Vec<Option<T>>,
-    free: Vec<RequestId>,
+    open: Slab<T>,
 }
 
 impl<Handle, T> Default for Requests<Handle, T> {
     fn default() -> Self {
-        let (recent, by_handle, open, free) = Default::default();
-        Requests { recent, by_handle, open, free }
+        Requests { recent: Vec::new(), by_handle: FxHashMap::default(), open: Slab::new() }
     }
 }
 
@@ -39,35 +38,28 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
 
     #[inline(always)]
     pub fn post_without_handle(&mut self, data: T) -> RequestId {
-        let id = self.free.pop().unwrap_or_else(|| {
-            self.open.push(None);
-            RequestId(self.open.len() as u32 - 1)
-        });
-        self.open[id.index()] = Some(data);
-        id
+        RequestId(self.open.insert(data) as u32)
     }
 
     pub fn len(&self) -> usize {
-        self.open.len() - self.free.len()
+        self.open.len()
     }
 
     pub fn get(&self, id: RequestId) -> Option<&T> {
-        self.open.get(id.index())?.as_ref()
+        self.open.get(id.index())
     }
 
     /// In the order of their numbers.
     pub fn iter(&self) -> impl Iterator<Item = (RequestId, &T)> {
-        self.open.iter().zip(0..).filter_map(|(data, id)| Some((RequestId(id), data.as_ref()?)))
+        self.open.iter().map(|(id, data)| (RequestId(id as u32), data))
     }
 
     #[inline]
     fn hash_if_long(&mut self) {
         if self.recent.len() > SHORT_LIST {
             for (handle, id) in self.recent.drain(..) {
-                self.by_handle
-                    .entry(handle)
-                    .and_modify(|(_, later)| later.push_back(id))
-                    .or_insert((id, VecDeque::new()));
+                let entry = self.by_handle.entry(handle);
+                entry.and_modify(|(_, later)| later.push_back(id)).or_insert((id, VecDeque::new()));
             }
         }
     }
@@ -79,7 +71,7 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
             Some((oldest, _)) => *oldest,
             None => self.recent.iter().find(|(other, _)| other == handle)?.1,
         };
-        Some((id, self.open[id.index()].as_mut()?))
+        Some((id, self.open.get_mut(id.index())?))
     }
 
     /// Closes the oldest request with this handle.
@@ -131,21 +123,19 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
 
     #[inline]
     fn close(&mut self, id: RequestId) -> Option<(RequestId, T)> {
-        self.free.push(id);
-        Some((id, self.open[id.index()].take()?))
+        Some((id, self.open.try_remove(id.index())?))
     }
 
-    /// Closes all requests.
-    pub fn drain(&mut self) -> impl Iterator<Item = (RequestId, T)> {
+    /// Closes all requests, so that numbers start from 0 again.
+    pub fn clear(&mut self) {
         self.recent.clear();
         self.by_handle.clear();
-        self.free.clear();
-        self.open.drain(..).zip(0..).filter_map(|(data, id)| Some((RequestId(id), data?)))
+        self.open.clear();
     }
 
     /// A sendrecv, either half of which may be missing.
     pub fn exchange(&self, receive: Option<Op>, send: Option<Op>, out: &mut Queue) {
-        let id = self.free.last().copied().unwrap_or(RequestId(self.open.len() as u32));
+        let id = RequestId(self.open.vacant_key() as u32);
         let wait = receive.is_some().then_some(Op::Wait(id));
         let receive = receive.map(|receive| nonblocking(receive, id));
         receive.into_iter().chain(send).chain(wait).for_each(|op| out.op(op));

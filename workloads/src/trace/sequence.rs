@@ -10,10 +10,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use hopsim_sim::program::Op;
-use hopsim_sim::{Rank, RequestId, Result, Time, fetch};
+use hopsim_sim::{Place, Rank, RequestId, Result, Time, fetch};
 
 use super::comms::Comms;
-use super::reader::{Call, Purpose, Reader, Remark};
+use super::reader::{Call, Origin, Purpose, Reader, Remark};
 
 const WINDOW: u64 = 256;
 
@@ -22,10 +22,10 @@ pub trait Format: Send {
     /// How far one rank has been read.
     type Cursor: Send;
 
-    const NAME: &'static str;
-
     /// Whether it may [hold](Queue::hold) places, and so be scouted.
     const HOLDS: bool = true;
+
+    fn origin(&self) -> Origin;
 
     fn comms(&self) -> &Comms;
 
@@ -39,17 +39,9 @@ pub trait Format: Send {
     fn completed(_cursor: &mut Self::Cursor, _request: RequestId) {}
 
     /// Names the record that [`Queue::at`] numbered.
-    fn place(&self, rank: Rank, at: u64) -> String;
+    fn place(&self, rank: Rank, at: u64) -> Place;
 
     fn progress(&self, cursor: &Self::Cursor) -> f64;
-
-    /// As [`Reader::is_recording`].
-    fn is_recording(&self) -> bool;
-
-    /// As [`Reader::is_early_conversion`].
-    fn is_early_conversion(&self) -> bool {
-        false
-    }
 }
 
 /// A held place in a [`Queue`]: the number of the call within its rank.
@@ -103,6 +95,12 @@ impl Queue {
     #[cold]
     pub fn remark(&mut self, remark: Remark, text: impl Into<Cow<'static, str>>) {
         self.call(Call::Remark(remark, text.into()));
+    }
+
+    /// Remarks that the recording has lost something essential of this call.
+    #[cold]
+    pub fn lost(&mut self, text: impl Into<Cow<'static, str>>) {
+        self.call(Call::Remark(Remark::Lost, text.into()));
     }
 
     pub fn hold(&mut self) -> Ticket {
@@ -184,12 +182,8 @@ fn read<F: Format>(format: &mut F, rank: Rank, cursor: &mut F::Cursor, queue: &m
 
 /// Finds what fills the held place `number`.
 #[cold]
-fn scout<F: Format>(
-    format: &mut F,
-    rank: Rank,
-    Scout { cursor, queue, completed }: &mut Scout<F::Cursor>,
-    number: u64,
-) -> Result<Slot> {
+fn scout<F: Format>(format: &mut F, rank: Rank, ahead: &mut Scout<F::Cursor>, number: u64) -> Result<Slot> {
+    let Scout { cursor, queue, completed } = ahead;
     let cursor = match cursor {
         Some(cursor) => cursor,
         None => cursor.insert(format.start(rank)?),
@@ -218,8 +212,8 @@ fn scout<F: Format>(
 }
 
 impl<F: Format> Reader for Sequence<F> {
-    fn format(&self) -> &'static str {
-        F::NAME
+    fn origin(&self) -> Origin {
+        self.format.origin()
     }
 
     fn comms(&self) -> &Comms {
@@ -284,7 +278,7 @@ impl<F: Format> Reader for Sequence<F> {
         lanes.filter_map(|lane| lane.queue.slots.front()).for_each(fetch);
     }
 
-    fn place(&self, rank: Rank) -> String {
+    fn place(&self, rank: Rank) -> Place {
         let at = match &self.ranks[rank.index()] {
             Stage::Unread => 0,
             Stage::Reading(lane) => lane.at,
@@ -299,13 +293,5 @@ impl<F: Format> Reader for Sequence<F> {
             Stage::Reading(lane) => self.format.progress(&lane.cursor),
             Stage::Ended(_) => 1.0,
         }
-    }
-
-    fn is_recording(&self) -> bool {
-        self.format.is_recording()
-    }
-
-    fn is_early_conversion(&self) -> bool {
-        self.format.is_early_conversion()
     }
 }

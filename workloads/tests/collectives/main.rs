@@ -3,6 +3,7 @@
 
 mod choices;
 mod data;
+mod misuse;
 mod open_mpi;
 mod peer;
 mod rules;

@@ -5,7 +5,7 @@ use hopsim_sim::collective::Shape;
 use hopsim_topologies::{Star, Topology};
 use hopsim_workloads::collectives::Library;
 
-use super::support::{replay_on, wired};
+use super::support::{built, run_on};
 use super::*;
 
 fn program(ranks: u32, text: &str) -> TempDir {
@@ -17,11 +17,11 @@ fn no_message_passes_between_the_halves_of_a_split() {
     let halves = "comm even 0-6:2\ncomm odd 1-7:2\nrank 0-6:2\nallreduce 8 comm=even\nrank 1-7:2\nallreduce 8 comm=odd";
     // With a node for each half, whatever passed between them would cross the network.
     let between_nodes = |text| {
-        let (file, star) = (program(8, text), wired(&Topology::Star(Star { nodes: 2 })).unwrap());
+        let (file, star) = (program(8, text), built(&Topology::Star(Star { nodes: 2 })).unwrap());
         let shape = Shape { dims: Vec::new(), node_of: (0..8).map(|rank| NodeId(rank % 2)).collect() };
-        let (trace, mut library) =
+        let (mut trace, mut library) =
             (trace::open(&options(&file)).unwrap(), Library::new(&Default::default(), false).unwrap());
-        let outcome = replay_on(&star, &shape, Model::Flow, trace, &mut library).unwrap().0;
+        let outcome = run_on(&star, &shape, Model::Flow, &mut trace, &mut library).unwrap();
         assert!(outcome.messages >= 12);
         outcome.network_bytes
     };

@@ -7,7 +7,7 @@ use hopsim_sim::{ChannelId, NodeId, Rate, Size};
 use hopsim_workloads::collectives::{self, Algorithm, Library};
 use rand::RngExt;
 
-use super::support::{replay_on, wired};
+use super::support::{built, run_on};
 use super::*;
 
 /// Two on each node of a 3 x 2 torus, so that the torus and two-level forms apply.
@@ -29,7 +29,7 @@ fn statement(kind: Kind) -> String {
 fn every_algorithm_sends_the_same_under_random_latencies_and_start_times() {
     let torus = serde_json::from_value(serde_json::json!({"torus": {"dims": [3, 2]}})).unwrap();
     let shape = Shape { dims: vec![3, 2], node_of: (0..RANKS).map(|rank| NodeId(rank / 2)).collect() };
-    let (mut network, scratch) = (wired(&torus).unwrap(), TempDir::new().unwrap());
+    let (mut network, scratch) = (built(&torus).unwrap(), TempDir::new().unwrap());
     let path = scratch.path().join("trace.hop");
     for (kind, _) in Kind::ALL {
         let algorithms: Vec<_> =
@@ -51,9 +51,9 @@ fn every_algorithm_sends_the_same_under_random_latencies_and_start_times() {
             for (algorithm, first) in algorithms.iter().zip(&mut sent) {
                 let mut forced = collectives::Options::default();
                 forced.force(kind, algorithm.name(), Some(segment)).unwrap();
-                let (trace, mut library) =
+                let (mut trace, mut library) =
                     (trace::open(&options(&path)).unwrap(), Library::new(&forced, false).unwrap());
-                let outcome = replay_on(&network, &shape, Model::Flow, trace, &mut library).unwrap().0;
+                let outcome = run_on(&network, &shape, Model::Flow, &mut trace, &mut library).unwrap();
                 times.insert(outcome.time);
                 let traffic = (outcome.messages, outcome.bytes, outcome.network.carried);
                 assert_eq!(

@@ -11,7 +11,7 @@ use hopsim_sim::spec::Host;
 use hopsim_sim::{FlopRate, NodeId, Outcome, Rate, Result, Setup, Size, Time, simulate};
 use hopsim_topologies::{BuiltTopology, Star, Topology, TopologySpec};
 use hopsim_workloads::collectives::Library;
-use hopsim_workloads::trace::{self, Notes, Options, Trace};
+use hopsim_workloads::trace::{self, Notes, Options};
 use tempfile::TempDir;
 
 pub fn options(path: impl AsRef<Path>) -> Options {
@@ -32,7 +32,7 @@ pub fn folder<Name: AsRef<Path>, Content: AsRef<[u8]>>(
 }
 
 /// A network whose links have 1 GB/s and no latency.
-pub fn wired(topology: &Topology) -> Result<BuiltTopology> {
+pub fn built(topology: &Topology) -> Result<BuiltTopology> {
     let link = Link { bandwidth: Rate(1e9), latency: Time::ZERO };
     hopsim_topologies::build(&TopologySpec {
         topology,
@@ -46,28 +46,39 @@ pub fn wired(topology: &Topology) -> Result<BuiltTopology> {
     })
 }
 
-/// Replays on one switch, with a node for each rank.
-pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
-    let trace = trace::open(options)?;
-    let star = wired(&Topology::Star(Star { nodes: trace.ranks().max(2) }))?;
-    let shape = Shape { dims: Vec::new(), node_of: (0..trace.ranks()).map(NodeId).collect() };
-    replay_on(&star, &shape, model, trace, &mut Library::new(&Default::default(), false)?)
+/// Runs a program on one switch, with a node for each rank.
+fn run_in(model: Model, program: &mut dyn Program) -> Result<Outcome> {
+    let star = built(&Topology::Star(Star { nodes: program.ranks().max(2) }))?;
+    let shape = Shape { dims: Vec::new(), node_of: (0..program.ranks()).map(NodeId).collect() };
+    run_on(&star, &shape, model, program, &mut Library::new(&Default::default(), false)?)
 }
 
-/// Replays with 1 Gflop/s and rendezvous above 64 KiB.
-pub fn replay_on(
-    wired: &BuiltTopology,
+/// The same in the flow model.
+#[allow(dead_code, reason = "the benchmark shares this file")]
+pub fn run(program: &mut dyn Program) -> Result<Outcome> {
+    run_in(Model::Flow, program)
+}
+
+/// Replays a trace on one switch, with a node for each rank.
+pub fn replay_in(model: Model, options: &Options) -> Result<(Outcome, Notes)> {
+    let mut trace = trace::open(options)?;
+    Ok((run_in(model, &mut trace)?, trace.notes()))
+}
+
+/// Runs with 1 Gflop/s and rendezvous above 64 KiB.
+pub fn run_on(
+    built: &BuiltTopology,
     shape: &Shape,
     model: Model,
-    mut trace: Trace,
+    program: &mut dyn Program,
     library: &mut Library,
-) -> Result<(Outcome, Notes)> {
+) -> Result<Outcome> {
     let mut host = Host::default();
     (host.node.flop_rate, host.mpi.eager_limit) = (Some(FlopRate(1e9)), Size(65536));
     let (switch, packet) = Default::default();
     let network = NetworkConfig {
-        fabric: &wired.fabric,
-        routing: &*wired.routing,
+        fabric: &built.fabric,
+        routing: &*built.routing,
         switch: &switch,
         packet,
         count_bytes: true,
@@ -84,5 +95,5 @@ pub fn replay_on(
         explain: false,
         timeline: 0,
     };
-    simulate(&setup, &mut trace, library, &mut |_| Ok(())).map(|outcome| (outcome, trace.notes()))
+    simulate(&setup, program, library, &mut |_| Ok(()))
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{NOT_MODELLED, Rule, algorithm_numbered};
-use crate::collectives::select::{Call, Distribution};
+use crate::collectives::call::{CallInfo, Distribution};
 use crate::collectives::{Algorithm, collective_named};
 use crate::input::shown;
 
@@ -35,7 +35,7 @@ struct Communicators {
 }
 
 impl JsonRules {
-    pub(super) fn matching(&self, call: &Call, size: u64) -> Option<&Rule> {
+    pub(super) fn matching(&self, call: &CallInfo, size: u64) -> Option<&Rule> {
         let first = self.collectives.get(&call.kind)?.iter().find(|entry| {
             entry.ranks.contains(&call.ranks.into())
                 && [Distribution::Any, call.distribution].contains(&entry.distribution)

@@ -4,20 +4,19 @@ mod json;
 mod numeric;
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
+
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use hopsim_sim::Result;
 use hopsim_sim::collective::Kind;
-use hopsim_sim::{Error, Result};
 
 pub use self::json::JsonRules;
-use super::select::{Call, Choice, DEFAULT_RADIX, Source};
+use super::call::CallInfo;
+use super::select::{Choice, DEFAULT_RADIX, Source};
 use super::{Algorithm, Flavour};
 
 /// Far above any real rules file.
-const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_FILE_MIB: u32 = 16;
 /// Open MPI's trees have no more children than this.
 const MAX_CHAINS: u32 = 32;
 /// What Open MPI 6.0 adds to a collective's algorithms, each with the next number.
@@ -65,15 +64,7 @@ pub fn rule_size(kind: Kind, ranks: u32, block: u64, element: u64) -> u64 {
 impl RulesFile {
     /// Reads either format, and refuses what Open MPI would drop or misread without a word.
     pub fn read(path: &Path) -> Result<RulesFile> {
-        let mut bytes = Vec::new();
-        let decoder = |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES);
-        let length = File::open(path)
-            .and_then(|file| decoder(file).read_to_end(&mut bytes))
-            .map_err(|error| Error::file(path, format!("cannot read this rules file: {error}")))?;
-        if length as u64 == MAX_FILE_BYTES {
-            return Err(Error::file(path, "is over 16 MiB; give an Open MPI rules file"));
-        }
-        let text = String::from_utf8_lossy(&bytes);
+        let text = hopsim_files::read_text(path, MAX_FILE_MIB, "give an Open MPI rules file")?;
         // JSON has no comments, but a file that starts with one is meant as JSON.
         if text.trim_start().starts_with(['{', '[', '/']) {
             json::parse(path, &text).map(RulesFile::Json)
@@ -87,7 +78,7 @@ impl RulesFile {
         matches!(self, RulesFile::Json(rules) if rules.needs_distribution)
     }
 
-    pub(super) fn choice(&self, call: &Call) -> Option<Choice> {
+    pub(super) fn choice(&self, call: &CallInfo) -> Option<Choice> {
         let size = match call.kind {
             Kind::ReduceScatter => call.total,
             kind => rule_size(kind, call.ranks, call.block, call.element),

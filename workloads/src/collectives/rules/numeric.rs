@@ -9,7 +9,7 @@ use hopsim_sim::{Error, Result, unknown_name};
 
 use super::{Rule, Rules, algorithm_numbered};
 use crate::collectives::Algorithm;
-use crate::collectives::select::Call;
+use crate::collectives::call::CallInfo;
 use crate::input::shown;
 
 /// With a number, the optional first word. From version 2 on, a rule may end with a limit on requests.
@@ -49,7 +49,7 @@ impl Rules {
         Ok(())
     }
 
-    pub(super) fn matching(&self, call: &Call, size: u64) -> Option<&Rule> {
+    pub(super) fn matching(&self, call: &CallInfo, size: u64) -> Option<&Rule> {
         let by_ranks = self.0.get(&call.kind)?;
         // A communicator smaller than every entry gets the first.
         let (_, rules) = by_ranks.range(..=call.ranks).next_back().or(by_ranks.first_key_value())?;
@@ -105,8 +105,7 @@ struct Words<'a> {
 
 impl<'a> Words<'a> {
     fn new(path: &'a Path, text: &'a str) -> Words<'a> {
-        let lines = text.lines().flat_map(|line| line.split('\r'));
-        let words = (1..).zip(lines).flat_map(|(number, line)| {
+        let words = hopsim_files::numbered_lines(text).flat_map(|(number, line)| {
             let code = line.split('#').next().unwrap_or_default();
             let words = code.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
             words.filter(|word| !word.is_empty()).map(move |word| (number, word))

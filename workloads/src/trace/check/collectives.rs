@@ -55,11 +55,8 @@ impl Sums {
         });
         let checksums = checksums.map_or([0; 2], |(_, sums)| sums);
         let members = comms.members(call.comm);
-        let member = self.of_rank.entry(call.comm).or_insert_with(|| Member {
-            members: members.clone(),
-            digest: 0,
-            balance: 0,
-        });
+        let new = || Member { members: members.clone(), digest: 0, balance: 0 };
+        let member = self.of_rank.entry(call.comm).or_insert_with(new);
         member.digest =
             mix(member.digest, u64::from(blocks) << 63 | (call.kind as u64) << 32 | u64::from(call.root));
         if call.has_own_sizes() {
@@ -88,135 +85,126 @@ impl Sums {
             comm.agrees && comm.callers == comm.first.members.size() && comm.first.balance == 0
         };
         let faulty = self.all.iter().filter(|(_, comm)| !is_sound(comm)).min_by_key(|(id, _)| id.0);
-        faulty.map_or(Ok(None), |(&id, comm)| compare_members(options, repairs, id, &comm.first.members))
+        let Some((&comm, Communicator { first, .. })) = faulty else { return Ok(None) };
+        Suspect { options, repairs, comm, members: &first.members }.compare_members()
     }
 }
 
-/// Visits each call on `comm`, with its member's position, the number of that member's calls before it, and
-/// whether it blocks.
-fn each_call(
-    options: &Options,
-    repairs: &Repairs,
+/// A communicator whose calls do not fit together, and what is needed to read them again.
+struct Suspect<'a> {
+    options: &'a Options,
+    repairs: &'a Repairs,
     comm: CommId,
-    mut visit: impl FnMut(Position, u32, usize, Collective, bool),
-) -> Result<()> {
-    let mut number = 0;
-    reread(options, repairs, |at, op, comms| match op {
-        Op::Collective { call, request } if call.comm == comm => {
-            visit(
-                at,
-                comms.members(comm).position(at.rank).unwrap_or_default(),
-                number,
-                call,
-                request.is_none(),
-            );
-            number += 1;
-        }
-        Op::End => number = 0,
-        _ => {}
-    })
+    members: &'a Members,
 }
 
-/// Compares each member's calls with those of the first that has so many.
-fn compare_members(
-    options: &Options,
-    repairs: &Repairs,
-    comm: CommId,
-    members: &Members,
-) -> Result<Option<Fault>> {
-    let (mut first, mut balances) = (Vec::<(Position, Collective, bool)>::new(), Vec::new());
-    let (mut differing, mut counts) =
-        (None::<(usize, Position, [String; 2], FaultKind)>, vec![0; members.list.len()]);
-    each_call(options, repairs, comm, |at, position, number, call, blocks| {
-        counts[position as usize] += 1;
-        if number == first.len() {
-            first.push((at, call.clone(), blocks));
-            balances.push(0u64);
-        }
-        if differing.as_ref().is_none_or(|(earliest, ..)| number < *earliest) {
-            if let Some(calls) = call.disagreement(&first[number].1) {
-                differing = Some((number, at, calls, FaultKind::Disagreement));
-            } else if blocks != first[number].2 {
-                differing = Some((number, at, call.both_forms(blocks), FaultKind::Leftover));
+impl Suspect<'_> {
+    /// Visits each call on the communicator, with its member's position, the number of that member's calls before
+    /// it, and whether it blocks.
+    fn each_call(&self, mut visit: impl FnMut(Position, u32, usize, Collective, bool)) -> Result<()> {
+        let mut number = 0;
+        reread(self.options, self.repairs, |at, op, _| match op {
+            Op::Collective { call, request } if call.comm == self.comm => {
+                visit(
+                    at,
+                    self.members.position(at.rank).unwrap_or_default(),
+                    number,
+                    call,
+                    request.is_none(),
+                );
+                number += 1;
             }
-        }
-        if call.has_own_sizes() {
-            balances[number] = balances[number].wrapping_add(call.balance(position, Counts::checksums));
-        }
-    })?;
-    let on = if comm == CommId::WORLD {
-        "the world".to_owned()
-    } else {
-        format!("a communicator of {}", members.size())
-    };
-    if let Some((number, at, [own, theirs], kind)) = differing {
-        let text = format!(
-            "{} calls {own} where {} calls {theirs}, as collective {} on {on}; all members must call the same \
-             collectives in the same order, with the same sizes",
-            at.describe(options)?,
-            first[number].0.describe(options)?,
-            number + 1
-        );
-        return Ok(Some(Fault { text, kind }));
+            Op::End => number = 0,
+            _ => {}
+        })
     }
-    let fewest = counts.into_iter().zip(members.list.iter()).min();
-    if let Some((calls, absent)) = fewest.filter(|(calls, _)| *calls < first.len()) {
-        let (at, call, _) = &first[calls];
-        let text = format!(
-            "{} calls a {} that rank {absent} never calls, as collective {} on {on}; every member must call it",
-            at.describe(options)?,
-            call.kind.name(),
-            calls + 1
-        );
-        return Ok(Some(Fault { text, kind: FaultKind::Leftover }));
-    }
-    let unbalanced = balances.iter().position(|&balance| balance != 0);
-    unbalanced.map_or(Ok(None), |number| compare_blocks(options, repairs, comm, members.size(), number))
-}
 
-/// Finds a member that expects other sizes than it is sent, and then a sender that it is wrong about.
-fn compare_blocks(
-    options: &Options,
-    repairs: &Repairs,
-    comm: CommId,
-    size: u32,
-    wanted: usize,
-) -> Result<Option<Fault>> {
-    let mut sums = vec![0u64; size as usize];
-    each_call(options, repairs, comm, |_, position, number, call, _| {
-        if number != wanted {
-            return;
+    /// Compares each member's n-th call with that of the first member that has an n-th call.
+    fn compare_members(&self) -> Result<Option<Fault>> {
+        let &Suspect { options, comm, members, .. } = self;
+        let (mut first, mut balances) = (Vec::<(Position, Collective, bool)>::new(), Vec::new());
+        let (mut differing, mut counts) =
+            (None::<(usize, Position, [String; 2], FaultKind)>, vec![0; members.list.len()]);
+        self.each_call(|at, position, number, call, blocks| {
+            counts[position as usize] += 1;
+            if number == first.len() {
+                first.push((at, call.clone(), blocks));
+                balances.push(0u64);
+            }
+            if differing.as_ref().is_none_or(|(earliest, ..)| number < *earliest) {
+                if let Some(calls) = call.disagreement(&first[number].1) {
+                    differing = Some((number, at, calls, FaultKind::Disagreement));
+                } else if blocks != first[number].2 {
+                    differing = Some((number, at, call.both_forms(blocks), FaultKind::Leftover));
+                }
+            }
+            if call.has_own_sizes() {
+                balances[number] = balances[number].wrapping_add(call.balance(position, Counts::checksums));
+            }
+        })?;
+        let size = members.size();
+        let on = if comm == CommId::WORLD { "the world".into() } else { format!("a communicator of {size}") };
+        if let Some((number, at, [own, theirs], kind)) = differing {
+            let text = format!(
+                "{} calls {own} where {} calls {theirs}, as collective {} on {on}; all members must call the same \
+             collectives in the same order, with the same sizes",
+                at.describe(options)?,
+                first[number].0.describe(options)?,
+                number + 1
+            );
+            return Ok(Some(Fault { text, kind }));
         }
-        for peer in if call.counts.is_some() { 0..size } else { call.root..call.root + 1 } {
-            let (sent, expected) = call.blocks(position, peer);
-            let hash = |from: u32, bytes| if bytes == 0 { 0 } else { mix(mix(0, from.into()), bytes) };
-            sums[peer as usize] = sums[peer as usize].wrapping_add(hash(position, sent));
-            sums[position as usize] = sums[position as usize].wrapping_sub(hash(peer, expected));
+        let fewest = counts.into_iter().zip(members.list.iter()).min();
+        if let Some((calls, absent)) = fewest.filter(|(calls, _)| *calls < first.len()) {
+            let (at, call, _) = &first[calls];
+            let text = format!(
+                "{} calls a {} that rank {absent} never calls, as collective {} on {on}; every member must call it",
+                at.describe(options)?,
+                call.kind.name(),
+                calls + 1
+            );
+            return Ok(Some(Fault { text, kind: FaultKind::Leftover }));
         }
-    })?;
-    let Some(to) = (0..size).find(|&position| sums[position as usize] != 0) else { return Ok(None) };
-    let (mut senders, mut receiver) = (Vec::new(), None);
-    each_call(options, repairs, comm, |at, position, number, call, _| {
-        if number != wanted {
-            return;
-        }
-        senders.push((at, position, call.blocks(position, to).0));
-        if position == to {
-            receiver = Some((at, call));
-        }
-    })?;
-    let Some((receiver, call)) = receiver else { return Ok(None) };
-    let Some((sender, from, sent)) =
-        senders.into_iter().find(|&(_, from, sent)| call.blocks(to, from).1 != sent)
-    else {
-        return Ok(None);
-    };
-    let text = format!(
-        "in {}, {} sends {sent} bytes to {}, which expects {}; the sizes must be equal",
-        call.kind.name(),
-        sender.describe(options)?,
-        receiver.describe(options)?,
-        call.blocks(to, from).1
-    );
-    Ok(Some(Fault { text, kind: FaultKind::Disagreement }))
+        let unbalanced = balances.iter().position(|&balance| balance != 0);
+        unbalanced.map_or(Ok(None), |number| self.compare_blocks(number))
+    }
+
+    /// Finds a member that expects other sizes than it is sent, and then a sender that it is wrong about.
+    fn compare_blocks(&self, wanted: usize) -> Result<Option<Fault>> {
+        let (options, size) = (self.options, self.members.size());
+        let mut sums = vec![0u64; size as usize];
+        self.each_call(|_, position, number, call, _| {
+            if number != wanted {
+                return;
+            }
+            for peer in if call.counts.is_some() { 0..size } else { call.root..call.root + 1 } {
+                let (sent, expected) = call.blocks(position, peer);
+                let hash = |from: u32, bytes| if bytes == 0 { 0 } else { mix(mix(0, from.into()), bytes) };
+                sums[peer as usize] = sums[peer as usize].wrapping_add(hash(position, sent));
+                sums[position as usize] = sums[position as usize].wrapping_sub(hash(peer, expected));
+            }
+        })?;
+        let Some(to) = (0..size).find(|&position| sums[position as usize] != 0) else { return Ok(None) };
+        let (mut senders, mut receiver) = (Vec::new(), None);
+        self.each_call(|at, position, number, call, _| {
+            if number != wanted {
+                return;
+            }
+            senders.push((at, position, call.blocks(position, to).0));
+            if position == to {
+                receiver = Some((at, call));
+            }
+        })?;
+        let Some((receiver, call)) = receiver else { return Ok(None) };
+        let differing = senders.into_iter().find(|&(_, from, sent)| call.blocks(to, from).1 != sent);
+        let Some((sender, from, sent)) = differing else { return Ok(None) };
+        let text = format!(
+            "in {}, {} sends {sent} bytes to {}, which expects {}; the sizes must be equal",
+            call.kind.name(),
+            sender.describe(options)?,
+            receiver.describe(options)?,
+            call.blocks(to, from).1
+        );
+        Ok(Some(Fault { text, kind: FaultKind::Disagreement }))
+    }
 }

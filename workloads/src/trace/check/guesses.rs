@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::reread_calls;
 use crate::trace::Options;
-use crate::trace::reader::{Call, UNKNOWN_SIZES, lists, new_comm};
+use crate::trace::limits::lists;
+use crate::trace::reader::{Call, UNKNOWN_SIZES, new_comm};
 
 /// How hopsim 0.1.0 began the note before a list that it had spread evenly.
 const SPREAD_EVENLY: &str = "OTF2 keeps only the totals of";
@@ -79,7 +80,7 @@ fn each_part(options: &Options, mut visit: impl FnMut((CommId, u64), Part)) -> R
         let (remark, number) = (announced.take(), numbers.entry(call.comm).or_default());
         let trust = match call.kind {
             _ if remark.is_some() => Trust::Announced,
-            _ if !reader.is_early_conversion() => Trust::Known,
+            _ if !reader.origin().is_early_conversion => Trust::Known,
             Kind::Gather | Kind::Scatter if position == call.root => Trust::EarlyRoot,
             _ => Trust::Early,
         };

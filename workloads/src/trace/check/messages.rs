@@ -137,10 +137,6 @@ impl Sums {
 /// A [`Pattern`] that can be sorted: the communicator, the sender and the tag.
 type Key = (CommId, Option<Rank>, Option<u32>);
 
-fn pattern((comm, from, tag): Key) -> Pattern {
-    Pattern { from, tag, comm }
-}
-
 /// The patterns that accept all that `key` does.
 fn wider((comm, from, tag): Key) -> Vec<Key> {
     let mut keys = vec![(comm, from, tag), (comm, None, tag), (comm, from, None), (comm, None, None)];
@@ -182,11 +178,8 @@ fn collect(options: &Options, ranks: &mut BTreeMap<Rank, Channels>) -> Result<()
         match op {
             Op::Send { to, tag, comm, bytes, .. } => {
                 if let Some(channels) = ranks.get_mut(&to) {
-                    channels.sends.entry((comm, Some(at.rank), Some(tag))).or_default().push(End {
-                        at,
-                        bytes,
-                        fate: Fate::Waited,
-                    });
+                    let list = channels.sends.entry((comm, Some(at.rank), Some(tag))).or_default();
+                    list.push(End { at, bytes, fate: Fate::Waited });
                 }
             }
             Op::Recv { pattern: Pattern { from, tag, comm }, capacity: bytes, .. } => {
@@ -198,10 +191,8 @@ fn collect(options: &Options, ranks: &mut BTreeMap<Rank, Channels>) -> Result<()
             }
             Op::Probe(Pattern { from, tag, comm }) => {
                 if let Some(Channels { receives, probes, .. }) = ranks.get_mut(&at.rank) {
-                    probes.insert(
-                        (comm, from, tag),
-                        (at, receives.get(&(comm, from, tag)).map_or(0, Vec::len)),
-                    );
+                    let key = (comm, from, tag);
+                    probes.insert(key, (at, receives.get(&key).map_or(0, Vec::len)));
                 }
             }
             _ => {}
@@ -215,10 +206,7 @@ fn collect(options: &Options, ranks: &mut BTreeMap<Rank, Channels>) -> Result<()
 }
 
 /// How many of the calls lie within each pattern.
-fn count<'a>(
-    calls: impl Iterator<Item = (&'a Key, &'a Vec<End>)>,
-    counted: impl Fn(&End) -> bool,
-) -> FxHashMap<Key, usize> {
+fn count(calls: &BTreeMap<Key, Vec<End>>, counted: impl Fn(&End) -> bool) -> FxHashMap<Key, usize> {
     let mut counts = FxHashMap::default();
     for (&key, list) in calls {
         let count = list.iter().filter(|end| counted(end)).count();
@@ -234,7 +222,7 @@ impl Channels {
 
     /// More messages than receives that could take them: with one sender and tag, or on one communicator.
     fn unreceived(&self, rank: Rank, options: &Options) -> Result<Option<Fault>> {
-        let (sent, posted) = (count(self.sends.iter(), |_| true), count(self.receives.iter(), |_| true));
+        let (sent, posted) = (count(&self.sends, |_| true), count(&self.receives, |_| true));
         let last = |(&key, list): (&Key, &Vec<End>)| Some((key, *list.last()?));
         let certain =
             self.sends.iter().find(|(key, list)| list.len() > self.takers(**key).map(Vec::len).sum());
@@ -258,7 +246,7 @@ impl Channels {
     /// messages that it accepts.
     fn unsent(&self, options: &Options) -> Result<Option<Fault>> {
         let is_waited = |end: &End| end.fate == Fate::Waited;
-        let (sent, waited) = (count(self.sends.iter(), |_| true), count(self.receives.iter(), is_waited));
+        let (sent, waited) = (count(&self.sends, |_| true), count(&self.receives, is_waited));
         let receives = self.receives.iter().filter_map(|(&key, list)| {
             let last = list.iter().rposition(is_waited)?;
             Some((key, list[last].at, last, "a receive"))
@@ -270,11 +258,8 @@ impl Channels {
             needed.max(waited.get(&key).copied().unwrap_or(0)) > sent.get(&key).copied().unwrap_or(0)
         };
         let Some((key, at, _, call)) = receives.rev().chain(probes).find(is_starved) else { return Ok(None) };
-        let text = format!(
-            "{} waits in {call} {} for a message that is never sent",
-            at.describe(options)?,
-            pattern(key)
-        );
+        let (rank, pattern) = (at.describe(options)?, Pattern { comm: key.0, from: key.1, tag: key.2 });
+        let text = format!("{rank} waits in {call} {pattern} for a message that is never sent");
         Ok(Some(Fault { text, kind: FaultKind::NoSend }))
     }
 
@@ -291,11 +276,8 @@ impl Channels {
                 sends.iter().copied().zip(exact.iter().copied()).find(is_too_large)
             }
             _ => {
-                let room = wider(key)
-                    .into_iter()
-                    .filter_map(|key| rooms.get(&key).copied())
-                    .max_by_key(|end| end.bytes);
-                largest(sends).zip(room).filter(is_too_large)
+                let room = wider(key).into_iter().filter_map(|key| rooms.get(&key).copied());
+                largest(sends).zip(room.max_by_key(|end| end.bytes)).filter(is_too_large)
             }
         });
         let Some((send, receive)) = pair else { return Ok(None) };

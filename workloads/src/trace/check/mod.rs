@@ -12,7 +12,7 @@ use hopsim_sim::{Error, Rank, Result};
 
 use super::comms::Comms;
 use super::reader::{Call, Purpose, Reader, new_comm};
-use super::{Options, locate};
+use super::{Options, SKIP_UNMODELLED, locate};
 pub use guesses::{Repairs, announces_guess};
 
 /// What is wrong with a trace.
@@ -41,8 +41,8 @@ pub enum FaultKind {
 
 /// The sums of the calls so far. Ranks come one after another.
 pub struct Sums {
-    messages: messages::Sums,
-    collectives: collectives::Sums,
+    pub messages: messages::Sums,
+    pub collectives: collectives::Sums,
 }
 
 impl Sums {
@@ -58,15 +58,6 @@ impl Sums {
         }
     }
 
-    pub fn end_rank(&mut self) {
-        self.collectives.end_rank();
-    }
-
-    /// The messages beyond their destinations' receives, and the receives beyond their ranks' messages.
-    pub fn unmatched(&self) -> (u64, u64) {
-        self.messages.unmatched()
-    }
-
     /// A fault that no replay can avoid. The rank at which one has failed is looked at more closely.
     pub fn fault(&self, options: &Options, failure: Option<(&Error, Rank)>) -> Result<Option<Fault>> {
         if let Some(fault) = self.collectives.fault(options, &Repairs::default())? {
@@ -80,7 +71,7 @@ impl Sums {
             if repairs.unmarked > 0 && !options.skip_unmodelled {
                 let text = format!(
                     "hopsim 0.1.0 guessed sizes when it converted this trace: {}; convert the source again, or pass \
-                     `workload.trace.skip_unmodelled=true` to take them from the other members",
+                     {SKIP_UNMODELLED} to take them from the other members",
                     without_remedy(&fault.text)
                 );
                 return Ok(Some(Fault { text, kind: FaultKind::Guess }));

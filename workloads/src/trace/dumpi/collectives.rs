@@ -9,12 +9,12 @@ use hopsim_sim::program::Op;
 use super::Context;
 use super::file::Record;
 use super::functions::Role;
-use crate::trace::reader::{check_counts, element};
+use crate::trace::limits::{check_counts, element};
 use crate::trace::sequence::Queue;
 
 const NULL_DATATYPE: i64 = 1;
 
-pub fn read(record: &Record, context: &mut Context, out: &mut Queue) -> Result<()> {
+pub fn read(record: &Record, context: &mut Context) -> Result<()> {
     let kind = if let Role::Collective(kind) = record.role() { kind } else { Kind::Alltoallv };
     let (get, types) = (|index| record.get(index), context.types);
     // Where the communicator and the root stand among the arguments.
@@ -27,7 +27,8 @@ pub fn read(record: &Record, context: &mut Context, out: &mut Queue) -> Result<(
         Kind::Allgather | Kind::Alltoall | Kind::Allgatherv => (4, None),
         _ => (if record.role() == Role::Alltoallw { 1 } else { 3 }, None),
     };
-    let Some(comm) = context.comm(get(comm), out) else { return Ok(()) };
+    let Some(comm) = context.comm(get(comm)) else { return Ok(()) };
+    let out = &mut *context.out;
     let members = context.comms.members(comm);
     let root = root.map_or(0, get);
     let is_root = members.rank(root)? == context.rank;
@@ -55,9 +56,8 @@ pub fn read(record: &Record, context: &mut Context, out: &mut Queue) -> Result<(
         Kind::Alltoallv if record.role() == Role::Alltoallw => {
             for (list, index) in [(&mut counts.send, 0), (&mut counts.recv, 3)] {
                 let blocks = record.list(index).zip(record.types(index + 2));
-                *list = blocks
-                    .map(|(count, datatype)| types.bytes(count, datatype, out))
-                    .collect::<Result<_>>()?;
+                let sizes = blocks.map(|(count, datatype)| types.bytes(count, datatype, out));
+                *list = sizes.collect::<Result<_>>()?;
             }
             None
         }
@@ -79,9 +79,7 @@ pub fn read(record: &Record, context: &mut Context, out: &mut Queue) -> Result<(
     };
     let element = element(kind, types.known(get(1)).unwrap_or(1));
     let counts = (counts != Counts::default()).then(|| Arc::new(counts));
-    out.op(Op::Collective {
-        call: Collective { kind, comm, root: root as u32, bytes, element, counts },
-        request: None,
-    });
+    let call = Collective { kind, comm, root: root as u32, bytes, element, counts };
+    out.op(Op::Collective { call, request: None });
     Ok(())
 }

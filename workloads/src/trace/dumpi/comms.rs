@@ -4,6 +4,7 @@
 //! each. Scouts know no members. They name a call by its lineage (the k-th communicator made from
 //! the j-th made from the world), which is the same on all ranks that take part in it.
 
+use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use super::file::{File, Record, Records};
 use super::functions::Role;
 use super::groups::Groups;
 use crate::trace::comms::{Comms, Members};
-use crate::trace::reader::{Call, Remark};
+use crate::trace::reader::Call;
 use crate::trace::sequence::Queue;
 
 const NULL: i64 = 1;
@@ -22,6 +23,8 @@ const WORLD: i64 = 2;
 const SELF: i64 = 3;
 
 type Lineage = u64;
+/// A call that makes communicators: the parent on which it is called, and its lineage.
+type Creation = (CommId, Lineage);
 
 #[derive(Clone, Copy)]
 struct Handle {
@@ -121,9 +124,9 @@ impl Scout {
 pub struct Builder {
     pub comms: Comms,
     /// By parent, call and first member.
-    whole: FxHashMap<(CommId, Lineage, Rank), CommId>,
+    whole: FxHashMap<(Creation, Rank), CommId>,
     /// By parent and call: what each position in the parent joins.
-    parts: FxHashMap<(CommId, Lineage), Vec<Option<CommId>>>,
+    parts: FxHashMap<Creation, Vec<Option<CommId>>>,
     grids: FxHashMap<CommId, Vec<i64>>,
     scouts: FxHashMap<Rank, Scout>,
 }
@@ -146,33 +149,30 @@ impl Builder {
         let (parent, child) = parent_and_child(record);
         let comm = handles.get(parent, rank, &mut self.comms);
         let (Some(parent), Some(lineage)) = (comm, handles.descend(parent, child)) else {
-            out.remark(Remark::Lost, super::UNKNOWN_COMM);
+            out.lost(super::UNKNOWN_COMM);
             return Ok(());
         };
         out.call(Call::NewComm(parent));
         let Some(handle) = handles.0.get_mut(&child).filter(|_| child > SELF) else { return Ok(()) };
         let members = self.comms.members(parent).clone();
-        let grid = self.grids.get(&parent).cloned();
+        let (call, grid) = ((parent, lineage), self.grids.get(&parent).cloned());
         let (comm, grid) = match record.name() {
-            "MPI_Comm_dup" => (self.prefix(parent, lineage, members.size().into())?, grid),
-            "MPI_Graph_create" => (self.prefix(parent, lineage, record.get(2))?, None),
+            "MPI_Comm_dup" => (self.prefix(call, members.size().into())?, grid),
+            "MPI_Graph_create" => (self.prefix(call, record.get(2))?, None),
             "MPI_Cart_create" => {
                 let size =
                     record.list(0).try_fold(1, |size: i64, dim| size.checked_mul(dim).filter(|_| dim > 0));
-                (self.prefix(parent, lineage, size.unwrap_or(0))?, Some(record.list(0).collect()))
+                (self.prefix(call, size.unwrap_or(0))?, Some(record.list(0).collect()))
             }
             "MPI_Comm_create" => match groups.get(record.get(1)).filter(|group| !group.is_empty()) {
-                Some(group) => {
-                    (Some(self.once(parent, lineage, group[0], || Ok(Members::new(group)?.into()))?), None)
-                }
+                Some(group) => (Some(self.once((call, group[0]), || Ok(Members::new(group)?.into()))?), None),
                 None => (None, None),
             },
             "MPI_Cart_sub" => {
                 let Some(grid) = grid else { return Ok(()) };
                 let dims: Vec<_> = grid.into_iter().zip(record.list(0).map(|kept| kept != 0)).collect();
-                let comm = self.split(parent, lineage, rank, |_, position| {
-                    Ok(Some((dropped_coordinates(&dims, position), 0)))
-                })?;
+                let comm = self
+                    .split(call, rank, |_, position| Ok(Some((dropped_coordinates(&dims, position), 0))))?;
                 (comm, Some(dims.iter().filter(|(_, kept)| *kept).map(|(size, _)| *size).collect()))
             }
             _ => {
@@ -184,9 +184,9 @@ impl Builder {
                         handles: Handles::default(),
                         splits: FxHashMap::default(),
                     });
-                    scout.split(lineage).map_err(|error| error.at(file.source.path.display().to_string()))
+                    scout.split(lineage).map_err(|error| error.at(file.source.place()))
                 };
-                (self.split(parent, lineage, rank, ask)?, None)
+                (self.split(call, rank, ask)?, None)
             }
         };
         if let Some(comm) = comm {
@@ -197,59 +197,53 @@ impl Builder {
         Ok(())
     }
 
+    /// The communicator of a call that starts with this rank. `members` is asked only by the first member to get here.
     fn once(
         &mut self,
-        parent: CommId,
-        lineage: Lineage,
-        first: Rank,
+        key: (Creation, Rank),
         members: impl FnOnce() -> Result<Arc<Members>>,
     ) -> Result<CommId> {
-        if let Some(&comm) = self.whole.get(&(parent, lineage, first)) {
-            return Ok(comm);
-        }
-        let comm = self.comms.add(members()?);
-        self.whole.insert((parent, lineage, first), comm);
-        Ok(comm)
+        Ok(match self.whole.entry(key) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(self.comms.add(members()?)),
+        })
     }
 
     /// The first `size` members of `parent`. Topologies are taken not to reorder them.
-    fn prefix(&mut self, parent: CommId, lineage: Lineage, size: i64) -> Result<Option<CommId>> {
-        let all = self.comms.members(parent).clone();
+    fn prefix(&mut self, call: Creation, size: i64) -> Result<Option<CommId>> {
+        let all = self.comms.members(call.0).clone();
         all.rank(size - 1)?;
         let members = || match size as usize {
             size if size < all.list.len() => Ok(Members::new(all.list[..size].into())?.into()),
             _ => Ok(all.clone()),
         };
-        self.once(parent, lineage, all.list[0], members).map(Some)
+        self.once((call, all.list[0]), members).map(Some)
     }
 
     /// What `rank` joins when `parent` is split by the colour and key of each position.
     fn split(
         &mut self,
-        parent: CommId,
-        lineage: Lineage,
+        call: Creation,
         rank: Rank,
         mut choice: impl FnMut(&mut FxHashMap<Rank, Scout>, i64) -> Result<Option<(i64, i64)>>,
     ) -> Result<Option<CommId>> {
-        let all = self.comms.members(parent).clone();
-        if !self.parts.contains_key(&(parent, lineage)) {
+        let all = self.comms.members(call.0).clone();
+        if !self.parts.contains_key(&call) {
             let mut chosen = Vec::new();
             for position in 0..all.list.len() {
-                chosen.extend(
-                    choice(&mut self.scouts, position as i64)?.map(|(colour, key)| (colour, key, position)),
-                );
+                let joined = choice(&mut self.scouts, position as i64)?;
+                chosen.extend(joined.map(|(colour, key)| (colour, key, position)));
             }
             chosen.sort_unstable();
             let mut joins = vec![None; all.list.len()];
             for part in chosen.chunk_by(|a, b| a.0 == b.0) {
-                let comm = self
-                    .comms
-                    .add(Members::new(part.iter().map(|&(.., position)| all.list[position]).collect())?);
+                let list = part.iter().map(|&(.., position)| all.list[position]).collect();
+                let comm = self.comms.add(Members::new(list)?);
                 part.iter().for_each(|&(.., position)| joins[position] = Some(comm));
             }
-            self.parts.insert((parent, lineage), joins);
+            self.parts.insert(call, joins);
         }
-        Ok(self.parts[&(parent, lineage)][all.position(rank)? as usize])
+        Ok(self.parts[&call][all.position(rank)? as usize])
     }
 }
 

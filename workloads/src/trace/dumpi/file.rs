@@ -42,10 +42,7 @@ impl File {
             );
         }
         let [sizes, header, body, footer] = [1, 4, 5, 6].map(|slot| unsigned(&index[8 * slot..][..8]));
-        if [sizes, header, body, footer].iter().any(|&offset| offset >= source.len)
-            || header == 0
-            || body == 0
-        {
+        if sizes.max(header).max(body).max(footer) >= source.len || header == 0 || body == 0 {
             return fail("the file's index points outside it; the file is damaged, so copy it again");
         }
         if source.bytes(header, 3)?[..] < [0, 6, 9][..] {
@@ -295,9 +292,7 @@ impl Records {
     }
 
     fn damaged(&self, problem: &str) -> Error {
-        Error::input(format!(
-            "{problem} (byte {}); the file is damaged, so copy it again",
-            self.stream.position()
-        ))
+        let byte = self.stream.position();
+        Error::input(format!("{problem} (byte {byte}); the file is damaged, so copy it again"))
     }
 }

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use super::Context;
 use super::file::{File, Record, Status};
 use super::functions::Role;
-use crate::trace::reader::{Call, Remark, capacity, checked_tag};
+use crate::trace::limits::{capacity, checked_tag};
+use crate::trace::reader::{Call, Remark};
 use crate::trace::requests::{Requests, nonblocking};
 use crate::trace::sequence::{Queue, Ticket};
 
@@ -71,161 +72,11 @@ fn names_null(file: &File) -> Result<bool> {
     Ok(false)
 }
 
-/// The send whose count, datatype, destination and tag open the record.
-#[inline]
-fn send(
-    record: &Record,
-    comm: usize,
-    mode: SendMode,
-    context: &mut Context,
-    out: &mut Queue,
-) -> Result<Option<Op>> {
-    let Some(comm) = context.comm(record.get(comm), out).filter(|_| record.get(2) >= 0) else {
-        return Ok(None);
-    };
-    let to = context.comms.members(comm).rank(record.get(2))?;
-    let bytes = context.types.bytes(record.get(0), record.get(1), out)?;
-    Ok(Some(Op::Send { to, tag: checked_tag(record.get(3))?, comm, bytes, mode, request: None }))
-}
-
-/// The source, tag and communicator that start at argument `first`.
-#[inline]
-fn pattern(record: &Record, first: usize, context: &mut Context, out: &mut Queue) -> Result<Option<Pattern>> {
-    let (source, tag) = (record.get(first), record.get(first + 1));
-    let Some(comm) = context.comm(record.get(first + 2), out).filter(|_| source >= ANY) else {
-        return Ok(None);
-    };
-    let from = (source != ANY).then(|| context.comms.members(comm).rank(source)).transpose()?;
-    Ok(Some(Pattern { from, tag: (tag != ANY).then(|| checked_tag(tag)).transpose()?, comm }))
-}
-
-/// The capacity of the receive whose count and datatype start at argument `first`.
-#[inline]
-fn room(record: &Record, first: usize, context: &Context) -> u64 {
-    capacity(record.get(first), context.types.known(record.get(first + 1)))
-}
-
 impl Messages {
-    /// Replaces wildcards by what they matched. `None` if it was a receive from the null process.
-    #[inline]
-    fn resolve(
-        &mut self,
-        mut pattern: Pattern,
-        status: Option<Status>,
-        context: &Context,
-        out: &mut Queue,
-    ) -> Result<Option<Pattern>> {
-        match (status, pattern.from) {
-            (Some(status), None) if status.source < 0 => return Ok(None),
-            (Some(status), None) => {
-                pattern.from = Some(context.comms.members(pattern.comm).rank(status.source)?)
-            }
-            (None, None) => {
-                let null = self.null_is_any.map_or_else(|| names_null(context.file), Ok)?;
-                if *self.null_is_any.insert(null) && pattern.tag.is_some() {
-                    out.remark(Remark::Doubt, "a receive from -1 was read as one from MPICH's null process");
-                    return Ok(None);
-                }
-                out.remark(
-                    Remark::Doubt,
-                    "the sender of a wildcard receive was not recorded, so the replay chooses it",
-                );
-            }
-            _ => {}
-        }
-        pattern.tag = pattern.tag.or(status.and_then(|status| u32::try_from(status.tag).ok()));
-        Ok(Some(pattern))
-    }
-
-    /// The pattern of a blocking call.
-    fn matched(
-        &mut self,
-        record: &Record,
-        first: usize,
-        context: &mut Context,
-        out: &mut Queue,
-    ) -> Result<Option<Pattern>> {
-        pattern(record, first, context, out)?
-            .map_or(Ok(None), |pattern| self.resolve(pattern, record.status(0), context, out))
-    }
-
-    #[inline]
-    fn start(&mut self, handle: i64, start: Start, context: &Context, out: &mut Queue) {
-        match start {
-            Start::Nothing => drop(self.requests.post(handle, Open::Nothing)),
-            Start::Receive(pattern, capacity)
-                if context.file.cancels || pattern.from.is_none() || pattern.tag.is_none() =>
-            {
-                self.requests
-                    .post(handle, Open::Held { ticket: out.hold(), pattern, capacity, cancelled: false });
-            }
-            Start::Receive(pattern, capacity) => out.op(Op::Recv {
-                pattern,
-                capacity,
-                request: Some(self.requests.post(handle, Open::Posted)),
-            }),
-            Start::Send(op) => out.op(nonblocking(op, self.requests.post(handle, Open::Posted))),
-        }
-    }
-
-    /// Closes a request, and gives its number if the engine has it.
-    #[inline]
-    fn close(
-        &mut self,
-        handle: i64,
-        status: Option<Status>,
-        context: &Context,
-        out: &mut Queue,
-    ) -> Result<Option<RequestId>> {
-        if handle == NULL_REQUEST {
-            return Ok(None);
-        }
-        match self.requests.take(handle) {
-            Some((id, Open::Posted)) => return Ok(Some(id)),
-            Some((id, Open::Cancelling)) => {
-                // Without a status, a cancel that succeeded shows as a message that is never received.
-                if status.is_some_and(|status| status.cancelled) {
-                    out.remark(Remark::Unmodelled, "MPI_Cancel of a send");
-                }
-                return Ok(Some(id));
-            }
-            Some((id, Open::Held { ticket, pattern, capacity, cancelled })) => {
-                // With no status to say otherwise, a cancel is taken to have succeeded.
-                let cancelled = cancelled && status.is_none_or(|status| status.cancelled);
-                let pattern = if cancelled { None } else { self.resolve(pattern, status, context, out)? };
-                out.fill(
-                    ticket,
-                    pattern.map(|pattern| Call::Op(Op::Recv { pattern, capacity, request: Some(id) })),
-                );
-                return Ok(pattern.map(|_| id));
-            }
-            None if !self.persistent.contains_key(&handle) => out.remark(
-                Remark::Lost,
-                "a wait for a call that DUMPI did not record, such as a nonblocking collective",
-            ),
-            _ => {}
-        }
-        Ok(None)
-    }
-
-    #[inline]
-    fn wait(
-        &mut self,
-        handle: i64,
-        status: Option<Status>,
-        context: &Context,
-        out: &mut Queue,
-    ) -> Result<()> {
-        if let Some(id) = self.close(handle, status, context, out)? {
-            out.op(Op::Wait(id));
-        }
-        Ok(())
-    }
-
     /// Requests that are still open when the rank ends never mattered to it.
     pub fn finish(&mut self, out: &mut Queue) {
-        for (id, open) in self.requests.drain() {
-            match open {
+        for (id, open) in self.requests.iter() {
+            match *open {
                 Open::Held { ticket, cancelled: true, .. } => out.fill(ticket, None),
                 Open::Held { ticket, pattern, capacity, .. } => {
                     out.fill(ticket, Some(Call::Op(Op::Recv { pattern, capacity, request: Some(id) })));
@@ -236,60 +87,174 @@ impl Messages {
             }
         }
     }
+}
+
+impl Context<'_> {
+    /// The send whose count, datatype, destination and tag open the record.
+    #[inline]
+    fn send(&mut self, record: &Record, comm: usize, mode: SendMode) -> Result<Option<Op>> {
+        let Some(comm) = self.comm(record.get(comm)).filter(|_| record.get(2) >= 0) else {
+            return Ok(None);
+        };
+        let to = self.comms.members(comm).rank(record.get(2))?;
+        let bytes = self.types.bytes(record.get(0), record.get(1), self.out)?;
+        Ok(Some(Op::Send { to, tag: checked_tag(record.get(3))?, comm, bytes, mode, request: None }))
+    }
+
+    /// The source, tag and communicator that start at argument `first`.
+    #[inline]
+    fn pattern(&mut self, record: &Record, first: usize) -> Result<Option<Pattern>> {
+        let (source, tag) = (record.get(first), record.get(first + 1));
+        let Some(comm) = self.comm(record.get(first + 2)).filter(|_| source >= ANY) else {
+            return Ok(None);
+        };
+        let from = (source != ANY).then(|| self.comms.members(comm).rank(source)).transpose()?;
+        Ok(Some(Pattern { from, tag: (tag != ANY).then(|| checked_tag(tag)).transpose()?, comm }))
+    }
+
+    /// The capacity of the receive whose count and datatype start at argument `first`.
+    #[inline]
+    fn room(&self, record: &Record, first: usize) -> u64 {
+        capacity(record.get(first), self.types.known(record.get(first + 1)))
+    }
+
+    /// Replaces wildcards by what they matched. `None` if it was a receive from the null process.
+    #[inline]
+    fn resolve(&mut self, mut pattern: Pattern, status: Option<Status>) -> Result<Option<Pattern>> {
+        match (status, pattern.from) {
+            (Some(status), None) if status.source < 0 => return Ok(None),
+            (Some(status), None) => {
+                pattern.from = Some(self.comms.members(pattern.comm).rank(status.source)?)
+            }
+            (None, None) => {
+                let null = self.messages.null_is_any.map_or_else(|| names_null(self.file), Ok)?;
+                if *self.messages.null_is_any.insert(null) && pattern.tag.is_some() {
+                    self.out
+                        .remark(Remark::Doubt, "a receive from -1 was read as one from MPICH's null process");
+                    return Ok(None);
+                }
+                let doubt = "the sender of a wildcard receive was not recorded, so the replay chooses it";
+                self.out.remark(Remark::Doubt, doubt);
+            }
+            _ => {}
+        }
+        pattern.tag = pattern.tag.or(status.and_then(|status| u32::try_from(status.tag).ok()));
+        Ok(Some(pattern))
+    }
+
+    /// The pattern of a blocking call.
+    fn matched(&mut self, record: &Record, first: usize) -> Result<Option<Pattern>> {
+        self.pattern(record, first)?.map_or(Ok(None), |pattern| self.resolve(pattern, record.status(0)))
+    }
 
     #[inline]
-    pub fn read(&mut self, record: &Record, context: &mut Context, out: &mut Queue) -> Result<()> {
+    fn start(&mut self, handle: i64, start: Start) {
+        match start {
+            Start::Nothing => drop(self.messages.requests.post(handle, Open::Nothing)),
+            Start::Receive(pattern, capacity)
+                if self.file.cancels || pattern.from.is_none() || pattern.tag.is_none() =>
+            {
+                self.messages.requests.post(
+                    handle,
+                    Open::Held { ticket: self.out.hold(), pattern, capacity, cancelled: false },
+                );
+            }
+            Start::Receive(pattern, capacity) => {
+                let request = Some(self.messages.requests.post(handle, Open::Posted));
+                self.out.op(Op::Recv { pattern, capacity, request })
+            }
+            Start::Send(op) => {
+                self.out.op(nonblocking(op, self.messages.requests.post(handle, Open::Posted)))
+            }
+        }
+    }
+
+    /// Closes a request, and gives its number if the engine has it.
+    #[inline]
+    fn close(&mut self, handle: i64, status: Option<Status>) -> Result<Option<RequestId>> {
+        if handle == NULL_REQUEST {
+            return Ok(None);
+        }
+        match self.messages.requests.take(handle) {
+            Some((id, Open::Posted)) => return Ok(Some(id)),
+            Some((id, Open::Cancelling)) => {
+                // Without a status, a cancel that succeeded shows as a message that is never received.
+                if status.is_some_and(|status| status.cancelled) {
+                    self.out.remark(Remark::Unmodelled, "MPI_Cancel of a send");
+                }
+                return Ok(Some(id));
+            }
+            Some((id, Open::Held { ticket, pattern, capacity, cancelled })) => {
+                // With no status to say otherwise, a cancel is taken to have succeeded.
+                let cancelled = cancelled && status.is_none_or(|status| status.cancelled);
+                let pattern = if cancelled { None } else { self.resolve(pattern, status)? };
+                let receive = pattern.map(|pattern| Op::Recv { pattern, capacity, request: Some(id) });
+                self.out.fill(ticket, receive.map(Call::Op));
+                return Ok(pattern.map(|_| id));
+            }
+            None if !self.messages.persistent.contains_key(&handle) => {
+                self.out.lost("a wait for a call that DUMPI did not record, such as a nonblocking collective")
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn wait(&mut self, handle: i64, status: Option<Status>) -> Result<()> {
+        if let Some(id) = self.close(handle, status)? {
+            self.out.op(Op::Wait(id));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn message(&mut self, record: &Record) -> Result<()> {
         let (get, role) = (|index| record.get(index), record.role());
         match role {
-            Role::Send(mode) => send(record, 4, mode, context, out)?.into_iter().for_each(|op| out.op(op)),
+            Role::Send(mode) => self.send(record, 4, mode)?.into_iter().for_each(|op| self.out.op(op)),
             Role::Recv => {
-                if let Some(pattern) = self.matched(record, 2, context, out)? {
-                    out.op(Op::Recv { pattern, capacity: room(record, 0, context), request: None });
+                if let Some(pattern) = self.matched(record, 2)? {
+                    self.out.op(Op::Recv { pattern, capacity: self.room(record, 0), request: None });
                 }
             }
             Role::Isend(_) | Role::SendInit(_) | Role::Irecv | Role::RecvInit => {
                 let start = match role {
-                    Role::Isend(mode) | Role::SendInit(mode) => {
-                        send(record, 4, mode, context, out)?.map(Start::Send)
+                    Role::Isend(mode) | Role::SendInit(mode) => self.send(record, 4, mode)?.map(Start::Send),
+                    _ => {
+                        self.pattern(record, 2)?.map(|pattern| Start::Receive(pattern, self.room(record, 0)))
                     }
-                    _ => pattern(record, 2, context, out)?
-                        .map(|pattern| Start::Receive(pattern, room(record, 0, context))),
                 };
                 match (role, start.unwrap_or(Start::Nothing)) {
-                    (Role::Isend(_) | Role::Irecv, start) => self.start(get(5), start, context, out),
-                    (_, start) => drop(self.persistent.insert(get(5), start)),
+                    (Role::Isend(_) | Role::Irecv, start) => self.start(get(5), start),
+                    (_, start) => drop(self.messages.persistent.insert(get(5), start)),
                 }
             }
             Role::Start | Role::Startall => {
                 for handle in record.list(0).chain((role == Role::Start).then(|| get(0))) {
-                    match self.persistent.get(&handle) {
-                        Some(start) => self.start(handle, start.clone(), context, out),
-                        None => {
-                            out.remark(Remark::Lost, "MPI_Start of a request whose creation was not recorded")
-                        }
+                    match self.messages.persistent.get(&handle) {
+                        Some(start) => self.start(handle, start.clone()),
+                        None => self.out.lost("MPI_Start of a request whose creation was not recorded"),
                     }
                 }
             }
             Role::Sendrecv | Role::SendrecvReplace => {
                 let (buffer, source) = if role == Role::Sendrecv { (4, 6) } else { (0, 4) };
-                let send = send(record, source + 2, SendMode::Standard, context, out)?;
-                let receive = self.matched(record, source, context, out)?;
-                let capacity = room(record, buffer, context);
-                self.requests.exchange(
-                    receive.map(|pattern| Op::Recv { pattern, capacity, request: None }),
-                    send,
-                    out,
-                );
+                let send = self.send(record, source + 2, SendMode::Standard)?;
+                let receive = self.matched(record, source)?;
+                let capacity = self.room(record, buffer);
+                let receive = receive.map(|pattern| Op::Recv { pattern, capacity, request: None });
+                self.messages.requests.exchange(receive, send, self.out);
             }
-            Role::Test | Role::Testall if get(1) == 0 => out.op(Op::Poll),
-            Role::Testany if get(2) == 0 => out.op(Op::Poll),
-            Role::Iprobe if get(3) == 0 => out.op(Op::Poll),
-            Role::Waitsome if get(1) == 0 => out.op(Op::Poll),
-            Role::Poll => out.op(Op::Poll),
-            Role::Wait | Role::Test => self.wait(get(0), record.status(0), context, out)?,
+            Role::Test | Role::Testall if get(1) == 0 => self.out.op(Op::Poll),
+            Role::Testany if get(2) == 0 => self.out.op(Op::Poll),
+            Role::Iprobe if get(3) == 0 => self.out.op(Op::Poll),
+            Role::Waitsome if get(1) == 0 => self.out.op(Op::Poll),
+            Role::Poll => self.out.op(Op::Poll),
+            Role::Wait | Role::Test => self.wait(get(0), record.status(0))?,
             Role::Waitall | Role::Testall => {
                 for (index, handle) in record.list(0).enumerate() {
-                    self.wait(handle, record.status(index), context, out)?;
+                    self.wait(handle, record.status(index))?;
                 }
             }
             Role::Waitany | Role::Testany | Role::Waitsome => {
@@ -298,21 +263,21 @@ impl Messages {
                     if let Some(handle) =
                         usize::try_from(position).ok().and_then(|position| record.item(0, position))
                     {
-                        self.wait(handle, record.status(index), context, out)?;
+                        self.wait(handle, record.status(index))?;
                     }
                 }
             }
             Role::Probe | Role::Iprobe => {
-                self.matched(record, 0, context, out)?.into_iter().for_each(|found| out.op(Op::Probe(found)))
+                self.matched(record, 0)?.into_iter().for_each(|found| self.out.op(Op::Probe(found)))
             }
-            Role::Cancel => match self.requests.oldest(&get(0)) {
+            Role::Cancel => match self.messages.requests.oldest(&get(0)) {
                 Some((_, Open::Held { cancelled, .. })) => *cancelled = true,
                 Some((_, open @ Open::Posted)) => *open = Open::Cancelling,
                 _ => {}
             },
             Role::Free => {
-                self.close(get(0), None, context, out)?.into_iter().for_each(|id| out.op(Op::Free(id)));
-                self.persistent.remove(&get(0));
+                self.close(get(0), None)?.into_iter().for_each(|id| self.out.op(Op::Free(id)));
+                self.messages.persistent.remove(&get(0));
             }
             _ => {}
         }

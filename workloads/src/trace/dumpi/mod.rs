@@ -12,10 +12,11 @@ mod messages;
 mod types;
 
 use hopsim_sim::program::Op;
-use hopsim_sim::{CommId, Error, Rank, Result, Time};
+use hopsim_sim::{CommId, Error, Place, Rank, Result, Time};
 
 use super::comms::Comms;
-use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_ranks, cut_short};
+use super::limits::{MAX_STREAMED_RANKS, checked_ranks, cut_short};
+use super::reader::{Origin, Reader, Remark};
 use super::sequence::{Format, Queue, Sequence};
 use crate::input::{Lines, Source, integer};
 use comms::{Builder, Handles};
@@ -42,6 +43,7 @@ pub struct Cursor {
     state: State,
 }
 
+#[derive(Default)]
 struct State {
     /// When the last call that communicated returned.
     resumed: Option<i64>,
@@ -61,14 +63,16 @@ struct Context<'a> {
     comms: &'a mut Comms,
     handles: &'a Handles,
     types: &'a Types,
+    messages: &'a mut Messages,
+    out: &'a mut Queue,
 }
 
 impl Context<'_> {
     #[inline]
-    fn comm(&mut self, handle: i64, out: &mut Queue) -> Option<CommId> {
+    fn comm(&mut self, handle: i64) -> Option<CommId> {
         let comm = self.handles.get(handle, self.rank, self.comms);
         if comm.is_none() {
-            out.remark(Remark::Lost, UNKNOWN_COMM);
+            self.out.lost(UNKNOWN_COMM);
         }
         comm
     }
@@ -77,7 +81,7 @@ impl Context<'_> {
 /// Opens the trace that a `.meta` file describes.
 pub fn open(meta: &Source) -> Result<Box<dyn Reader>> {
     let (mut ranks, mut prefix) = (None, None);
-    Lines::decoded(meta)?.each(meta, |_, line| {
+    Lines::decoded(meta)?.each(|_, line| {
         match String::from_utf8_lossy(line).split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
             Some((key, value)) if key.eq_ignore_ascii_case("numprocs") => {
                 ranks = Some(checked_ranks(integer(value.as_bytes())?, MAX_STREAMED_RANKS)?);
@@ -91,10 +95,8 @@ pub fn open(meta: &Source) -> Result<Box<dyn Reader>> {
         Ok(true)
     })?;
     let (Some(ranks), Some(prefix)) = (ranks, prefix) else {
-        return Err(Error::file(
-            &meta.path,
-            "a DUMPI .meta file needs the lines `numprocs=N` and `fileprefix=NAME`",
-        ));
+        let problem = "a DUMPI .meta file needs the lines `numprocs=N` and `fileprefix=NAME`";
+        return Err(Error::file(&meta.path, problem));
     };
     let path = |prefix: &str, rank: u32| meta.path.with_file_name(format!("{prefix}-{rank:04}.bin"));
     // People rename a trace's files and leave the text of the .meta file alone.
@@ -117,9 +119,7 @@ impl State {
                 out.compute(Time::from_nanos(gap.max(0) as u64));
                 overlaps = gap < 0;
             }
-            (None, _) if self.thread.is_none() => {
-                out.remark(Remark::Lost, "no timestamps, and so no compute")
-            }
+            (None, _) if self.thread.is_none() => out.lost("no timestamps, and so no compute"),
             _ => {}
         }
         self.resumed = record.times().map(|[_, stop]| stop);
@@ -132,7 +132,10 @@ impl State {
 
 impl Format for Dumpi {
     type Cursor = Cursor;
-    const NAME: &'static str = "dumpi";
+
+    fn origin(&self) -> Origin {
+        Origin::new("dumpi", true)
+    }
 
     fn comms(&self) -> &Comms {
         &self.builder.comms
@@ -140,16 +143,8 @@ impl Format for Dumpi {
 
     fn start(&mut self, rank: Rank) -> Result<Cursor> {
         let file = &self.files[rank.index()];
-        let (resumed, thread, handles, groups, messages) = Default::default();
-        let state = State {
-            resumed,
-            thread,
-            unfinished: false,
-            types: Types::new(file.type_sizes()?),
-            handles,
-            groups,
-            messages,
-        };
+        let mut state = State::default();
+        state.types.table = file.type_sizes()?;
         Ok(Cursor { records: file.records(self.files.len()), state })
     }
 
@@ -157,7 +152,7 @@ impl Format for Dumpi {
         out.at = records.count + 1;
         if records.count == 0 {
             for name in self.files[rank.index()].ignored_calls()? {
-                out.remark(Remark::Lost, format!("calls of {name} that DUMPI was configured to leave out"));
+                out.lost(format!("calls of {name} that DUMPI was configured to leave out"));
             }
         }
         let Some(record) = &records.next()? else {
@@ -181,17 +176,14 @@ impl Format for Dumpi {
             Role::Group => {
                 let is_comm = record.name() == "MPI_Comm_group";
                 let comm = is_comm.then(|| state.handles.get(record.get(0), rank, comms)).flatten();
-                state.groups.read(
-                    record,
-                    comm.map(|comm| comms.members(comm).list.clone()),
-                    &mut self.derived,
-                )?;
+                let members = comm.map(|comm| comms.members(comm).list.clone());
+                state.groups.read(record, members, &mut self.derived)?;
             }
             Role::CommFree => state.handles.free(record.get(0)),
             Role::CommRank => {
                 let comm = state.handles.get(record.get(0), rank, comms);
                 if comm.is_some_and(|comm| comms.members(comm).rank(record.get(1)).ok() != Some(rank)) {
-                    out.remark(Remark::Lost, "a communicator whose ranks the MPI library reordered");
+                    out.lost("a communicator whose ranks the MPI library reordered");
                 }
             }
             Role::NewComm => {
@@ -202,27 +194,22 @@ impl Format for Dumpi {
                 if !matches!(role, Role::CartShift | Role::SendInit(_) | Role::RecvInit) {
                     state.enter(record, out);
                 }
-                let file = &self.files[rank.index()];
-                let context =
-                    &mut Context { rank, file, comms, handles: &state.handles, types: &state.types };
+                let (file, State { handles, types, messages, .. }) = (&self.files[rank.index()], state);
+                let context = &mut Context { rank, file, comms, handles, types, messages, out };
                 match role {
-                    Role::Collective(_) | Role::Alltoallw => collectives::read(record, context, out)?,
-                    _ => state.messages.read(record, context, out)?,
+                    Role::Collective(_) | Role::Alltoallw => collectives::read(record, context)?,
+                    _ => context.message(record)?,
                 }
             }
         }
         Ok(())
     }
 
-    fn place(&self, rank: Rank, at: u64) -> String {
-        format!("{}: record {at}", self.files[rank.index()].source.path.display())
+    fn place(&self, rank: Rank, at: u64) -> Place {
+        format!("{}: record {at}", self.files[rank.index()].source.path.display()).into()
     }
 
     fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.records.stream.progress()
-    }
-
-    fn is_recording(&self) -> bool {
-        true
     }
 }

@@ -1,134 +1,28 @@
-//! Reads GOAL text into a schedule for each rank.
-
-use std::num::NonZeroU32;
-use std::sync::Arc;
+//! Reads GOAL text into a graph for each rank.
 
 use hopsim_sim::program::MAX_RANKS;
 use hopsim_sim::{Error, Rank, Result, Time};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::Blocks;
-use super::graph::{Edge, Graph, Node, Work};
-use super::schedule::{NONE, Schedule};
 use super::tokens::Tokens;
+use crate::graph::{GraphBuilder, GraphProgram, MAX_OPERATIONS, Operation, OperationId, Trigger};
 use crate::input::{Lines, Source, integer, packed, quoted};
 use crate::trace::hop::{GRAPH, MAGIC};
-use crate::trace::reader::{checked_bytes, checked_rank, checked_ranks, checked_tag};
+use crate::trace::limits::{checked_bytes, checked_rank, checked_ranks, checked_tag};
 
-/// The most lines, and the most operations. They are numbered in 32 bits.
-const MAX_COUNT: u64 = 1 << 31;
+/// Stands in for an operation whose label has been used, until its definition follows.
+const PLACEHOLDER: Operation = Operation::Compute { time: Time::ZERO, cpu: 0 };
 
+/// Whether `word` is `keyword` in any case.
 #[inline(always)]
 fn is(word: &[u8], keyword: &str) -> bool {
     word == keyword.as_bytes() || word.eq_ignore_ascii_case(keyword.as_bytes())
 }
 
-/// An operation of the block being read.
-struct Draft {
-    /// Counted from the line that opens the block.
-    line: u32,
-    peer: u32,
-    /// `None` for a label that so far only a dependency has named.
-    work: Option<Work>,
-}
-
-/// The block being read. Its memory serves the next one too.
-#[derive(Default)]
-struct Block {
-    /// Labels of up to 8 bytes, packed into their key.
-    short_labels: FxHashMap<u64, u32>,
-    long_labels: FxHashMap<Vec<u8>, u32>,
-    drafts: Vec<Draft>,
-    edges: Vec<(u32, Edge)>,
-    graph: Graph,
-}
-
-impl Block {
-    #[inline]
-    fn node(&mut self, label: &[u8], line: u32) -> u32 {
-        let new = self.drafts.len() as u32;
-        let node = match packed(label) {
-            Some(key) => *self.short_labels.entry(key).or_insert(new),
-            None => match self.long_labels.get(label) {
-                Some(&node) => node,
-                None => *self.long_labels.entry(label.into()).or_insert(new),
-            },
-        };
-        if node == new {
-            self.drafts.push(Draft { line, peer: NONE, work: None });
-        }
-        node
-    }
-
-    /// Reads a statement that opens with `first`.
-    #[inline]
-    fn statement(&mut self, first: &[u8], tokens: &mut Tokens, line: u32, ranks: u32) -> Result<Option<()>> {
-        let Some(second) = tokens.word() else { return Ok(None) };
-        let on_start = is(second, "irequires");
-        if on_start || is(second, "requires") {
-            let (Some(earlier), None) = (tokens.word(), tokens.word()) else { return Ok(None) };
-            let edge = Edge { to: self.node(first, line), on_start };
-            let from = self.node(earlier, line);
-            self.edges.push((from, edge));
-            return Ok(Some(()));
-        }
-        let label = (second == b":").then_some(first);
-        let head = if label.is_some() { tokens.word().zip(tokens.word()) } else { Some((first, second)) };
-        let Some((name, amount)) = head else { return Ok(None) };
-        let Some((work, peer)) = work(name, amount, tokens, ranks)? else { return Ok(None) };
-        let draft = Draft { line, peer, work: Some(work) };
-        match label.map(|label| self.node(label, line) as usize) {
-            Some(node) if self.drafts[node].work.is_some() => {
-                return Err(Error::input(format!("the label {} is used twice in this rank", quoted(first))));
-            }
-            Some(node) => self.drafts[node] = draft,
-            None => self.drafts.push(draft),
-        }
-        Ok(Some(()))
-    }
-
-    /// The graph of the block, which is one of `known` if it can be. An error comes with its line.
-    fn graph(&mut self, known: &mut FxHashSet<Arc<Graph>>) -> Result<Arc<Graph>, (u32, &'static str)> {
-        let Block { drafts, edges, graph, .. } = self;
-        edges.sort_by_key(|(from, _)| *from);
-        graph.nodes.clear();
-        graph.edges.clear();
-        graph.edges.extend(edges.iter().map(|(_, edge)| *edge));
-        let mut first_edge = 0;
-        for (index, &Draft { line, work, .. }) in (0..).zip(&*drafts) {
-            let work = work.ok_or((line, "no operation of this rank has one of these labels"))?;
-            graph.nodes.push(Node { work, line, first_edge: first_edge as u32 });
-            first_edge += edges[first_edge..].iter().take_while(|(from, _)| *from == index).count();
-        }
-        graph.has_cpus = graph.nodes.iter().any(|node| matches!(node.work, Work::Calc { cpu: 1.., .. }));
-        if let Some(same) = known.get(graph) {
-            return Ok(same.clone());
-        }
-        if let Some(node) = graph.blocked_by_cycle() {
-            return Err((node.line, "this operation waits for a cycle of dependencies; break it"));
-        }
-        graph.nodes.shrink_to_fit();
-        graph.edges.shrink_to_fit();
-        let new = Arc::new(std::mem::take(graph));
-        known.insert(new.clone());
-        Ok(new)
-    }
-
-    fn clear(&mut self) {
-        // Clearing takes time by capacity, which one large rank must not leave to many small ones.
-        let room = 4 * self.drafts.len() + 64;
-        self.short_labels.clear();
-        self.short_labels.shrink_to(room);
-        self.long_labels.clear();
-        self.long_labels.shrink_to(room);
-        self.drafts.clear();
-        self.edges.clear();
-    }
-}
-
-/// `send SIZEb to RANK`, `recv SIZEb from RANK` or `calc TIME` with their options, and the peer.
+/// Reads `send SIZEb to RANK`, `recv SIZEb from RANK` or `calc TIME` with their options, after the first two
+/// words. `None` if the statement is none of these.
 #[inline]
-fn work(name: &[u8], amount: &[u8], tokens: &mut Tokens, ranks: u32) -> Result<Option<(Work, u32)>> {
+fn operation(name: &[u8], amount: &[u8], tokens: &mut Tokens, ranks: u32) -> Result<Option<Operation>> {
     let (mut peer, mut tag, mut cpu) = (None, 0, 0);
     while let Some(key) = tokens.word() {
         if is(key, "b") && peer.is_none() {
@@ -151,16 +45,16 @@ fn work(name: &[u8], amount: &[u8], tokens: &mut Tokens, ranks: u32) -> Result<O
         || checked_bytes(integer(if let [count @ .., b'b' | b'B'] = amount { count } else { amount })?, 1);
     Ok(match peer {
         Some(peer) if is(name, "send") => {
-            Some((Work::Send { tag: checked_tag(tag)?, bytes: bytes()? }, checked_rank(peer, ranks)?.0))
+            Some(Operation::Send { tag: checked_tag(tag)?, bytes: bytes()?, to: checked_rank(peer, ranks)? })
         }
         Some(peer) if is(name, "recv") => {
             let capacity = bytes()?;
-            let from = if peer == -1 { NONE } else { checked_rank(peer, ranks)?.0 };
-            Some((Work::Recv { tag: (tag != -1).then(|| checked_tag(tag)).transpose()?, capacity }, from))
+            let from = (peer != -1).then(|| checked_rank(peer, ranks)).transpose()?;
+            Some(Operation::Recv { from, tag: (tag != -1).then(|| checked_tag(tag)).transpose()?, capacity })
         }
         None if is(name, "calc") => match u64::try_from(integer(amount)?).map(Time::from_nanos) {
             Ok(Time::NEVER) => return Err(Error::clock_overflow()),
-            Ok(time) => Some((Work::Calc { time, cpu }, NONE)),
+            Ok(time) => Some(Operation::Compute { time, cpu }),
             Err(_) => return Err(Error::input("a calc cannot be negative")),
         },
         _ => None,
@@ -178,63 +72,125 @@ fn usage(line: &[u8]) -> Error {
 
 #[derive(Default)]
 struct Parser {
-    blocks: Blocks,
-    graphs: FxHashSet<Arc<Graph>>,
-    block: Block,
-    /// The rank of that block, and the line that opens it.
-    open: Option<(Rank, u32)>,
+    builder: GraphBuilder,
+    compute_scale: f64,
+    /// For each rank, the line that opens its block; 0 if it has none so far.
+    block_lines: Vec<u32>,
+    /// The rank whose block is being read.
+    open: Option<Rank>,
+    /// The labels of that block. Those of up to 8 bytes are packed into a number, which is faster to hash.
+    short_labels: FxHashMap<u64, OperationId>,
+    long_labels: FxHashMap<Vec<u8>, OperationId>,
+    /// For each operation of the block that is still a placeholder, the line on which its label was first used.
+    undefined_at: Vec<Option<u32>>,
 }
 
 impl Parser {
-    /// A statement outside the blocks.
+    /// The operation with this label, which is a new placeholder if the label is new.
+    #[inline]
+    fn labelled(&mut self, label: &[u8], line: u32) -> OperationId {
+        let mut add = || {
+            self.undefined_at.push(Some(line));
+            self.builder.add_labelled(PLACEHOLDER, line)
+        };
+        match packed(label) {
+            Some(key) => *self.short_labels.entry(key).or_insert_with(add),
+            None => match self.long_labels.get(label) {
+                Some(&id) => id,
+                None => *self.long_labels.entry(label.into()).or_insert(add()),
+            },
+        }
+    }
+
+    /// Reads a statement of a block, whose first word is `first`. `None` if it is no statement. `line` is counted
+    /// from the start of the block.
+    #[inline]
+    fn statement(&mut self, first: &[u8], tokens: &mut Tokens, line: u32) -> Result<Option<()>> {
+        let Some(second) = tokens.word() else { return Ok(None) };
+        let on_start = is(second, "irequires");
+        if on_start || is(second, "requires") {
+            let (Some(earlier), None) = (tokens.word(), tokens.word()) else { return Ok(None) };
+            let (later, earlier) = (self.labelled(first, line), self.labelled(earlier, line));
+            self.builder.depend(later, if on_start { Trigger::Start } else { Trigger::End }, earlier);
+            return Ok(Some(()));
+        }
+        let has_label = second == b":";
+        let head = if has_label { tokens.word().zip(tokens.word()) } else { Some((first, second)) };
+        let Some((name, amount)) = head else { return Ok(None) };
+        let Some(mut operation) = operation(name, amount, tokens, self.builder.ranks())? else {
+            return Ok(None);
+        };
+        if let Operation::Compute { time, .. } = &mut operation {
+            *time = time.scaled(self.compute_scale);
+        }
+        if has_label {
+            let id = self.labelled(first, line);
+            let repeated = || Error::input(format!("the label {} is used twice in this rank", quoted(first)));
+            self.undefined_at[id.0 as usize].take().ok_or_else(repeated)?;
+            self.builder.replace(id, operation, line);
+        } else {
+            self.undefined_at.push(None);
+            self.builder.add_labelled(operation, line);
+        }
+        Ok(Some(()))
+    }
+
+    /// Reads a statement outside the blocks.
     fn header(&mut self, key: &[u8], tokens: &mut Tokens, line: u32) -> Result<()> {
-        let of_rank = &mut self.blocks.of_rank;
+        let ranks = self.builder.ranks();
         match (tokens.word(), tokens.word()) {
-            (Some(b"1"), None) if is(key, MAGIC) && of_rank.is_empty() => {}
-            (None, _) if is(key, GRAPH) && of_rank.is_empty() => {}
-            (Some(count), None) if is(key, "num_ranks") && of_rank.is_empty() => {
-                *of_rank = vec![None; checked_ranks(integer(count)?, MAX_RANKS as u32)? as usize];
+            (Some(b"1"), None) if is(key, MAGIC) && ranks == 0 => {}
+            (None, _) if is(key, GRAPH) && ranks == 0 => {}
+            (Some(count), None) if is(key, "num_ranks") && ranks == 0 => {
+                let ranks = checked_ranks(integer(count)?, MAX_RANKS as u32)?;
+                (self.builder, self.block_lines) = (GraphBuilder::new(ranks)?, vec![0; ranks as usize]);
             }
-            (Some(rank), None) if is(key, "rank") && !of_rank.is_empty() => {
-                let rank = checked_rank(integer(rank)?, of_rank.len() as u32)?;
-                if of_rank[rank.index()].is_some() {
+            (Some(rank), None) if is(key, "rank") && ranks > 0 => {
+                let rank = *self.open.insert(checked_rank(integer(rank)?, ranks)?);
+                if std::mem::replace(&mut self.block_lines[rank.index()], line) > 0 {
                     return Err(Error::input(format!("rank {rank} has two blocks; join them")));
                 }
-                self.open = Some((rank, line));
             }
             _ => return Err(Error::input("expected `num_ranks N` once, and then blocks `rank R { ... }`")),
         }
         Ok(())
     }
 
-    fn close(&mut self, source: &Source) -> Result<()> {
-        let (rank, start) = self.open.take().ok_or_else(|| Error::input("this `}` closes no block"))?;
-        let graph = self.block.graph(&mut self.graphs);
-        let graph =
-            graph.map_err(|(line, problem)| Error::line(&source.path, (start + line).into(), problem))?;
-        let Blocks { of_rank, schedules, cells } = &mut self.blocks;
-        schedules.push(Schedule::new(graph, start, self.block.drafts.iter().map(|draft| draft.peer), cells));
-        of_rank[rank.index()] = NonZeroU32::new(schedules.len() as u32);
-        self.block.clear();
-        Ok(())
+    fn close_block(&mut self, source: &Source) -> Result<()> {
+        let rank = self.open.take().ok_or_else(|| Error::input("this `}` closes no block"))?;
+        let place = |line: u32| source.line((self.block_lines[rank.index()] + line).into());
+        if let Some(&line) = self.undefined_at.iter().flatten().next() {
+            return Err(Error::input("no operation of this rank has one of these labels").at(place(line)));
+        }
+        // Clearing a map takes time in proportion to its capacity, so one large rank must not leave a large
+        // map to many small ones.
+        let room = 4 * self.undefined_at.len() + 64;
+        self.short_labels.clear();
+        self.short_labels.shrink_to(room);
+        self.long_labels.clear();
+        self.long_labels.shrink_to(room);
+        self.undefined_at.clear();
+        self.builder.end_rank_with(rank, place)
     }
 
     #[inline]
     fn line(&mut self, source: &Source, number: u64, text: &[u8], tokens: &mut Tokens) -> Result<()> {
-        if number.max((self.blocks.cells.len() + self.block.drafts.len()) as u64) > MAX_COUNT {
-            return Err(Error::input(format!("there are over {MAX_COUNT} lines or operations; use fewer")));
+        if self.builder.operations().max(number as usize) > MAX_OPERATIONS {
+            return Err(Error::input(format!(
+                "there are over {MAX_OPERATIONS} lines or operations; use fewer"
+            )));
         }
-        let (line, ranks) = (number as u32, self.blocks.of_rank.len() as u32);
         loop {
             match (tokens.word(), self.open) {
                 (None, _) => {}
-                (Some(first), None) => self.header(first, tokens, line)?,
-                (Some(first), Some((_, start))) => {
-                    self.block.statement(first, tokens, line - start, ranks)?.ok_or_else(|| usage(text))?
+                (Some(first), None) => self.header(first, tokens, number as u32)?,
+                (Some(first), Some(rank)) => {
+                    let line = number as u32 - self.block_lines[rank.index()];
+                    self.statement(first, tokens, line)?.ok_or_else(|| usage(text))?
                 }
             }
             match tokens.brace() {
-                Some(b'}') => self.close(source)?,
+                Some(b'}') => self.close_block(source)?,
                 Some(_) => {}
                 None => return Ok(()),
             }
@@ -242,28 +198,29 @@ impl Parser {
     }
 }
 
-pub fn blocks(source: &Source) -> Result<Blocks> {
-    let (mut parser, mut in_comment) = (Parser::default(), false);
+/// The graphs of a file, and for each rank the line that opens its block.
+pub fn parse(source: &Source, compute_scale: f64) -> Result<(GraphProgram, Vec<u32>)> {
+    let (mut parser, mut in_comment) = (Parser { compute_scale, ..Parser::default() }, false);
     let mut lines = Lines::decoded(source)?;
-    lines.each(source, |number, text| {
+    lines.each(|number, text| {
         let mut tokens = Tokens::new(text, in_comment);
         parser.line(source, number, text, &mut tokens)?;
         in_comment = tokens.in_comment;
         Ok(true)
     })?;
-    if parser.open.is_some() || in_comment || parser.blocks.of_rank.is_empty() {
+    let Parser { builder, block_lines, open, .. } = parser;
+    if open.is_some() || in_comment || block_lines.is_empty() {
         let problem = "the file ends before `num_ranks`, or inside a block or a comment; it is cut short";
         return Err(Error::line(&source.path, lines.number.max(1), problem));
     }
-    // A rank without a block is idle, but LogGOPSim reads on until it has that of the last.
-    let Blocks { of_rank, cells, .. } = &parser.blocks;
-    let has_none = |rank: &u32| of_rank.get(*rank as usize) == Some(&None);
-    let mut needed = std::iter::once(of_rank.len() as u32 - 1).chain(cells.iter().map(|cell| cell.peer));
-    if let Some(rank) = of_rank.contains(&None).then(|| needed.find(has_none)).flatten() {
-        let problem = format!(
-            "the trace is cut short or incomplete: rank {rank} has no block; copy the file again, or add `rank {rank} {{ }}`"
-        );
-        return Err(Error::line(&source.path, lines.number, problem));
+    // A rank without a block is idle. But a peer needs one, and so does the last rank, since LogGOPSim reads
+    // until it finds that block.
+    let (last, program) = (Rank(builder.ranks() - 1), builder.build()?);
+    let absent = || [last].into_iter().chain(program.peers()).find(|rank| block_lines[rank.index()] == 0);
+    if let Some(rank) = block_lines.contains(&0).then(absent).flatten() {
+        let problem = format!("the trace is cut short or incomplete: rank {rank} has no block");
+        let remedy = format!("copy the file again, or add `rank {rank} {{ }}`");
+        return Err(Error::line(&source.path, lines.number, format!("{problem}; {remedy}")));
     }
-    Ok(parser.blocks)
+    Ok((program, block_lines))
 }

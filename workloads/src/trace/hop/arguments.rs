@@ -6,7 +6,7 @@ use std::str::FromStr;
 use hopsim_sim::{Error, Rank, Result, Size, Time, unknown_name};
 
 use crate::input::{Words, digits, integer, packed, quoted, shown};
-use crate::trace::reader::{checked_bytes, checked_rank};
+use crate::trace::limits::{checked_bytes, checked_rank};
 
 #[derive(Clone, Copy)]
 pub enum Key {

@@ -8,7 +8,9 @@ use super::shared::Shared;
 use super::{GRAPH, Hop, MAGIC};
 use crate::input::{Lines, Sorter, Source, Words, integer, is_plain, lowercase, quoted};
 use crate::trace::comms::Members;
-use crate::trace::reader::{MAX_STREAMED_RANKS, checked_ranks};
+use crate::trace::limits::{MAX_STREAMED_RANKS, checked_ranks};
+use crate::trace::reader::{Origin, Reader};
+use crate::trace::sequence::Sequence;
 
 /// What the files have declared so far.
 #[derive(Default)]
@@ -73,9 +75,9 @@ impl Loader {
     }
 
     /// The rank of a plain file that opens with the block of one rank.
-    fn single_rank(&mut self, source: &Source, lines: &mut Lines) -> Result<Option<Rank>> {
+    fn single_rank(&mut self, lines: &mut Lines) -> Result<Option<Rank>> {
         let mut part = Part::Magic;
-        lines.each(source, |_, line| {
+        lines.each(|_, line| {
             Ok(is_plain(line)
                 && self.structure(&mut part, line)?
                 && !matches!(&part, Part::Block(ranks) if !ranks.is_empty()))
@@ -86,7 +88,7 @@ impl Loader {
     /// Reads a whole file, whose blocks may be those of any ranks.
     fn sort(&mut self, source: &Source) -> Result<()> {
         let mut part = Part::Magic;
-        Lines::decoded(source)?.each(source, |number, line| {
+        Lines::decoded(source)?.each(|number, line| {
             let is_header = Words(line).next().is_some_and(|word| word.eq_ignore_ascii_case(b"rank"));
             if let (true, Part::Block(ranks)) = (!self.structure(&mut part, line)? || is_header, &part) {
                 match (&ranks[..], is_header) {
@@ -110,7 +112,7 @@ impl Loader {
 /// Whether the file is a converted GOAL graph.
 pub fn holds_graph(source: &Source) -> Result<bool> {
     let (mut statements, mut is_graph) = (0, false);
-    Lines::decoded(source)?.each(source, |_, line| {
+    Lines::decoded(source)?.each(|_, line| {
         if let Some(word) = Words(line).next() {
             (statements, is_graph) = (statements + 1, word.eq_ignore_ascii_case(GRAPH.as_bytes()));
         }
@@ -135,11 +137,12 @@ fn is_early_conversion(source: &Source, ranks: u32) -> Result<bool> {
     Ok(expected.peek().is_none())
 }
 
-pub fn load(files: &[Source]) -> Result<Hop> {
+/// Opens a file that holds all ranks, or files that hold one each.
+pub fn open(files: &[Source]) -> Result<Box<dyn Reader>> {
     let mut loader = Loader::default();
     for source in files {
         let mut lines = Lines::new(source, files.len());
-        match if files.len() > 1 { loader.single_rank(source, &mut lines)? } else { None } {
+        match if files.len() > 1 { loader.single_rank(&mut lines)? } else { None } {
             Some(rank) => loader.sorter.adopt(rank, source, lines)?,
             None => loader.sort(source)?,
         }
@@ -149,13 +152,6 @@ pub fn load(files: &[Source]) -> Result<Hop> {
         .ok_or_else(|| Error::file(&files[0].path, "the trace is cut short: it has no `ranks N` line"))?;
     let texts = sorter.finish(names.comms.ranks() as usize, files)?;
     let is_early_conversion = files.len() == 1 && is_early_conversion(&files[0], names.comms.ranks())?;
-    Ok(Hop {
-        texts,
-        shared,
-        names,
-        lists: Default::default(),
-        is_recording,
-        is_early_conversion,
-        endings: (false, None),
-    })
+    let origin = Origin { format: "hopsim", is_recording, is_early_conversion };
+    Ok(Sequence::boxed(Hop { texts, shared, names, origin }))
 }

@@ -10,17 +10,18 @@ mod statements;
 mod write;
 
 use hopsim_sim::program::Op;
-use hopsim_sim::{Error, Rank, RequestId, Result};
+use hopsim_sim::{Place, Rank, RequestId, Result};
 
 use super::comms::Comms;
+use super::limits::cut_short;
 use super::named::Named;
-use super::reader::{Reader, cut_short};
-use super::sequence::{Format, Queue, Sequence};
-use crate::input::{Lines, Source, Texts, Words, digits};
-pub use load::holds_graph;
+use super::reader::Origin;
+use super::sequence::{Format, Queue};
+use crate::input::{Lines, Texts, Words, digits};
+pub use load::{holds_graph, open};
 use names::Names;
 use shared::Shared;
-use statements::Lists;
+
 pub use write::convert;
 
 /// The first word of every file; the version follows it.
@@ -33,11 +34,8 @@ pub struct Hop {
     texts: Texts,
     shared: Shared,
     names: Names,
-    lists: Lists,
-    is_recording: bool,
-    is_early_conversion: bool,
-    /// Whether some rank has ended with `finalize`, and a rank that has ended without.
-    endings: (bool, Option<Rank>),
+
+    origin: Origin,
 }
 
 pub struct Cursor {
@@ -55,36 +53,14 @@ struct State {
     requests: Named<u64>,
 }
 
-/// Opens a file that holds all ranks, or files that hold one each.
-pub fn open(files: &[Source]) -> Result<Box<dyn Reader>> {
-    load::load(files).map(Sequence::boxed)
-}
-
-impl Hop {
-    /// A recording's file may be cut even before its `init`, which the other ranks then show.
-    fn check_ending(&mut self, rank: Rank, finalized: bool) -> Result<()> {
-        if finalized {
-            self.endings.0 = true;
-        } else {
-            self.endings.1 = Some(rank);
-        }
-        match self.endings {
-            (true, Some(rank)) if self.is_recording => {
-                let problem = format!(
-                    "the trace is cut short: rank {rank} ends without the `finalize` that other ranks have; copy the \
-                     file again"
-                );
-                Err(Error::file(&self.texts.source(rank).path, problem))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
 impl Format for Hop {
     type Cursor = Cursor;
-    const NAME: &'static str = "hopsim";
+
     const HOLDS: bool = false;
+
+    fn origin(&self) -> Origin {
+        self.origin
+    }
 
     fn comms(&self) -> &Comms {
         &self.names.comms
@@ -95,12 +71,8 @@ impl Format for Hop {
         Ok(Cursor { lines: self.texts.lines(rank), inside: None, state: State::default() })
     }
 
-    fn read(
-        &mut self,
-        rank: Rank,
-        Cursor { lines, inside, state }: &mut Cursor,
-        out: &mut Queue,
-    ) -> Result<()> {
+    fn read(&mut self, rank: Rank, cursor: &mut Cursor, out: &mut Queue) -> Result<()> {
+        let Cursor { lines, inside, state } = cursor;
         let next = match inside.take().and_then(|offset| self.shared.line(offset)) {
             Some((number, line, next)) => {
                 *inside = Some(next);
@@ -114,16 +86,17 @@ impl Format for Hop {
             }
             Some((number, line)) => {
                 out.at = number;
-                statements::read(Words(line), rank, (&mut self.names, &mut self.lists), state, out).map_err(
-                    |error| {
-                        let goes_on = inside.is_some_and(|offset| self.shared.line(offset).is_some());
-                        lines.blame_end(error, state.unfinished && !goes_on)
-                    },
-                )?;
+                if let Err(error) = statements::read(Words(line), rank, &mut self.names, state, out) {
+                    let goes_on = inside.is_some_and(|offset| self.shared.line(offset).is_some());
+                    return Err(lines.blame_end(error, state.unfinished && !goes_on));
+                }
             }
             None if state.unfinished => return Err(cut_short(rank, "init", "finalize")),
             None => {
-                self.check_ending(rank, state.finalized)?;
+                // A recording's file may be cut even before its `init`. Only the other ranks then show that.
+                if self.origin.is_recording {
+                    self.texts.check_ending(rank, state.finalized, |_| "copy the file again".to_owned())?;
+                }
                 state.requests.wait_all(out);
                 out.op(Op::End);
             }
@@ -135,19 +108,11 @@ impl Format for Hop {
         cursor.state.requests.completed(request);
     }
 
-    fn place(&self, rank: Rank, at: u64) -> String {
-        self.texts.place(rank, at)
+    fn place(&self, rank: Rank, at: u64) -> Place {
+        self.texts.source(rank).line(at)
     }
 
     fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.lines.progress().min(cursor.inside.map_or(1.0, |offset| self.shared.progress(offset)))
-    }
-
-    fn is_recording(&self) -> bool {
-        self.is_recording
-    }
-
-    fn is_early_conversion(&self) -> bool {
-        self.is_early_conversion
     }
 }

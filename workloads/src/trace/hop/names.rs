@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use hopsim_sim::collective::Counts;
 use hopsim_sim::{CommId, Error, Result};
 use rustc_hash::FxHashMap;
 
 use super::arguments::rank_list;
 use crate::input::{Words, quoted};
 use crate::trace::comms::{Comms, Members};
+use crate::trace::recent::Recent;
+
+type SizeListKey = (u32, [Option<Vec<u8>>; 2], bool);
 
 pub struct Names {
     pub comms: Comms,
@@ -16,6 +20,8 @@ pub struct Names {
     by_text: FxHashMap<Vec<u8>, Arc<Members>>,
     /// The members of all those lists together.
     listed: usize,
+    /// Recent lists of sizes, by the number of members, the text of `send=` and `recv=`, and whether they are estimated.
+    pub size_lists: Recent<SizeListKey, Arc<Counts>>,
 }
 
 /// Ranges make long lists out of a few bytes, so their sum is bounded: 64 lists of a million ranks.
@@ -23,12 +29,8 @@ const MAX_LISTED: usize = 1 << 26;
 
 impl Names {
     pub fn new(ranks: u32) -> Names {
-        Names {
-            comms: Comms::new(ranks),
-            by_name: FxHashMap::default(),
-            by_text: FxHashMap::default(),
-            listed: 0,
-        }
+        let (by_name, by_text, listed, size_lists) = Default::default();
+        Names { comms: Comms::new(ranks), by_name, by_text, listed, size_lists }
     }
 
     /// `comm NAME RANKS...`

@@ -11,33 +11,26 @@ use super::arguments::{Arguments, Key, handle, peer, size, size_list, time};
 use super::{Names, State};
 use crate::collectives::has_root;
 use crate::input::{Words, integer, lowercase, number, quoted, shown};
-use crate::trace::reader::{Call, Remark, check_counts, checked_rank, checked_tag, lists};
-use crate::trace::recent::Recent;
+use crate::trace::limits::{check_counts, checked_rank, checked_tag, lists};
+use crate::trace::reader::{Call, Remark};
+
 use crate::trace::sequence::Queue;
 
 const STATEMENTS: &str = "compute flops sleep send ssend bsend recv sendrecv isend irecv probe wait waitall waitany \
     poll free cancel comm newcomm init finalize";
 
-/// Lists of sizes, by the members, by the text of `send=` and `recv=`, and by whether they are estimated.
-pub type Lists = Recent<(u32, [Option<Vec<u8>>; 2], bool), Arc<Counts>>;
-
 /// One statement of `rank`, after its first word.
 struct Statement<'a> {
     arguments: Arguments<'a>,
     rank: Rank,
-    names: &'a Names,
-    lists: &'a mut Lists,
+    names: &'a mut Names,
     state: &'a mut State,
     nonblocking: bool,
 }
 
-pub fn read(
-    mut words: Words,
-    rank: Rank,
-    (names, lists): (&mut Names, &mut Lists),
-    state: &mut State,
-    out: &mut Queue,
-) -> Result<()> {
+/// Reads one line of `rank`.
+pub fn read(line: Words, rank: Rank, names: &mut Names, state: &mut State, out: &mut Queue) -> Result<()> {
+    let mut words = line;
     let Some(first) = words.next() else { return Ok(()) };
     let mut buffer = [0; 24];
     let word = lowercase(first, &mut buffer);
@@ -73,24 +66,15 @@ pub fn read(
             state.requests.wait_any_of(|entry| entry.name.is_some_and(|name| names.contains(&name)), out);
         }
         b"unmodelled" | b"lost" | b"doubt" | b"note" => {
-            let text: String = String::from_utf8_lossy(words.0.trim_ascii())
-                .chars()
-                .filter(|c| !c.is_control())
-                .take(300)
-                .collect();
+            let text = String::from_utf8_lossy(words.0.trim_ascii());
+            let text: String = text.chars().filter(|c| !c.is_control()).take(300).collect();
             let remarks = Remark::ALL.iter().filter(|(_, name)| name.as_bytes() == word);
             remarks.for_each(|(remark, _)| out.remark(*remark, text.clone()));
         }
         _ => {
             let blocking = word.strip_prefix(b"i");
-            let mut statement = Statement {
-                arguments: Arguments::new(words)?,
-                rank,
-                names,
-                lists,
-                state,
-                nonblocking: blocking.is_some(),
-            };
+            let (arguments, nonblocking) = (Arguments::new(words)?, blocking.is_some());
+            let mut statement = Statement { arguments, rank, names, state, nonblocking };
             if !statement.read(blocking.unwrap_or(word), out)? {
                 let known = STATEMENTS.split(' ').chain(Kind::ALL.map(|(_, name)| name));
                 return Err(Error::input(unknown_name("statement", &shown(first), known)));
@@ -105,6 +89,7 @@ impl Statement<'_> {
     /// `word` has lost the `i` of a nonblocking form. False if it is no statement.
     #[inline]
     fn read(&mut self, word: &[u8], out: &mut Queue) -> Result<bool> {
+        let hyphenated = || word.iter().map(|&c| if c == b'_' { b'-' } else { c });
         match word {
             b"send" | b"ssend" | b"bsend" => {
                 let mode = match word {
@@ -132,10 +117,7 @@ impl Statement<'_> {
                     None => out.compute(time),
                 }
             }
-            _ => match Kind::ALL
-                .iter()
-                .find(|(_, name)| name.bytes().eq(word.iter().map(|&c| if c == b'_' { b'-' } else { c })))
-            {
+            _ => match Kind::ALL.iter().find(|(_, name)| name.bytes().eq(hyphenated())) {
                 Some(&(kind, _)) => {
                     let call = self.collective(kind)?;
                     let request = self.request(out);
@@ -238,11 +220,8 @@ impl Statement<'_> {
                 texts.map(|text| text.map_or(Ok(Vec::new()), |text| size_list(text, members.size())));
             Ok(Arc::new(Counts { send: send?, recv: recv?, estimated }))
         };
-        let counts = (texts != [None; 2])
-            .then(|| {
-                self.lists.get((members.size(), texts.map(|text| text.map(Vec::from)), estimated), parse)
-            })
-            .transpose()?;
+        let key = || (members.size(), texts.map(|text| text.map(Vec::from)), estimated);
+        let counts = (texts != [None; 2]).then(|| self.names.size_lists.get(key(), parse)).transpose()?;
         let is_root = members.list[root as usize] == self.rank;
         let none = Counts::default();
         let listed = counts.as_deref().unwrap_or(&none);
@@ -260,13 +239,11 @@ impl Statement<'_> {
             _ => size(arguments.last(usage)?)?,
         };
         let element = arguments.option(Key::Element).map_or(Ok(1), size)?;
-        let element = u32::try_from(element)
-            .ok()
-            .filter(|&element| element > 0 && bytes.is_multiple_of(element.into()));
-        let element =
-            element.ok_or_else(|| Error::input("`element` must be at least 1 and divide the size"))?;
+        if element > u32::MAX.into() || element == 0 || !bytes.is_multiple_of(element) {
+            return Err(Error::input("`element` must be at least 1 and divide the size"));
+        }
         let counts = counts.filter(|_| lists(kind, is_root) != (false, false));
-        Ok(Collective { kind, comm, root, bytes, element, counts })
+        Ok(Collective { kind, comm, root, bytes, element: element as u32, counts })
     }
 }
 

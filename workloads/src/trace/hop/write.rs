@@ -28,7 +28,7 @@ pub fn convert(options: &Options, output: impl Write, gzip: bool) -> Result<Info
     } else {
         write(reader, output)?
     };
-    census.conclude(options)
+    census.conclude(options, reader.origin())
 }
 
 fn failed(error: io::Error) -> Error {
@@ -37,7 +37,7 @@ fn failed(error: io::Error) -> Error {
 
 fn write(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
     let mut output = BufWriter::with_capacity(1 << 16, output);
-    let census = match reader.graph() {
+    let census = match reader.graph_file() {
         Some(source) => write_graph(source, &mut output).and_then(|()| info::count(reader))?,
         None => write_calls(reader, &mut output)?,
     };
@@ -61,11 +61,11 @@ fn write_graph(source: &Source, output: &mut impl Write) -> Result<()> {
 fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
     let mut writer = Writer { output, defined: FxHashSet::default(), names: RequestNames::default() };
     let mut census = Census::new(reader);
-    let (ranks, is_recording) = (reader.comms().ranks(), reader.is_recording());
+    let (ranks, is_recording) = (reader.comms().ranks(), reader.origin().is_recording);
     let recorded = if is_recording { "\nrecorded" } else { "" };
     writeln!(writer.output, "{MAGIC} 1\nranks {ranks}{recorded}").map_err(failed)?;
     // A file without this line is taken for one of 0.1.0's, and so keeps their allowances.
-    if !reader.is_early_conversion() {
+    if !reader.origin().is_early_conversion {
         writeln!(writer.output, "# Written by hopsim trace convert").map_err(failed)?;
     }
     for rank in (0..ranks).map(Rank) {
@@ -79,10 +79,9 @@ fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
             }
         }
     }
-    if reader.is_recording() && !is_recording {
+    if reader.origin().is_recording && !is_recording {
         writeln!(writer.output, "\nrecorded").map_err(failed)?;
     }
-    census.learn_origin(reader);
     Ok(census)
 }
 
@@ -125,9 +124,8 @@ struct Writer<W> {
 impl<W: Write> Writer<W> {
     fn call(&mut self, call: &Call, comms: &Comms) -> io::Result<()> {
         let (comm, request) = match *call {
-            Call::Op(
-                Op::Send { comm, request, .. } | Op::Recv { pattern: Pattern { comm, .. }, request, .. },
-            ) => (comm, request),
+            Call::Op(Op::Send { comm, request, .. }) => (comm, request),
+            Call::Op(Op::Recv { pattern, request, .. }) => (pattern.comm, request),
             Call::Op(Op::Collective { ref call, request }) => (call.comm, request),
             Call::Op(Op::Probe(Pattern { comm, .. })) | Call::NewComm(comm) => (comm, None),
             Call::Op(Op::Background { request, .. }) => (CommId::WORLD, Some(request)),

@@ -11,7 +11,7 @@ use super::records::{BIG_ENDIAN, Fields, Records, damaged};
 use super::regions::Region;
 use crate::input::Source;
 use crate::trace::comms::{Comms, Members};
-use crate::trace::reader::{MAX_STREAMED_RANKS, checked_rank, checked_ranks};
+use crate::trace::limits::{MAX_STREAMED_RANKS, checked_rank, checked_ranks};
 
 const MPI: u64 = 4;
 /// The types of location after this one are GPUs and metrics.
@@ -103,10 +103,8 @@ fn threads(all: &[Location], main: &[u64]) -> FxHashMap<Rank, Vec<u64>> {
         let processes: FxHashMap<_, _> =
             all.iter().filter_map(|location| Some((location.process, *ranks.get(&location.id)?))).collect();
         for thread in all.iter().filter(|location| location.may_call && !ranks.contains_key(&location.id)) {
-            threads
-                .entry(processes.get(&thread.process).copied().unwrap_or_default())
-                .or_default()
-                .push(thread.id);
+            let rank = processes.get(&thread.process).copied().unwrap_or_default();
+            threads.entry(rank).or_default().push(thread.id);
         }
     }
     threads
@@ -129,11 +127,8 @@ impl Definitions {
                     let (events, process) = (fields.packed()?, fields.packed()?);
                     let has_events =
                         || events > 0 || source.path.with_extension("").join(format!("{id}.evt")).exists();
-                    all_locations.push(Location {
-                        id,
-                        process,
-                        may_call: kind <= CPU_THREAD && has_events(),
-                    });
+                    let may_call = kind <= CPU_THREAD && has_events();
+                    all_locations.push(Location { id, process, may_call });
                 }
                 15 => regions.push((fields.packed()?, fields.packed()?)),
                 18 => {
@@ -177,17 +172,10 @@ impl Definitions {
             let comm = if is_world { CommId::WORLD } else { comms.add(built[&group].clone()) };
             comm_of.insert(id, Comm::Members { id: comm, world_ranks: flags & 1 != 0 });
         }
-        Ok(Definitions {
-            picos_per_tick: 1e12 / ticks_per_second as f64,
-            threads: threads(&all_locations, &locations),
-            locations,
-            regions: regions
-                .into_iter()
-                .filter_map(|(id, name)| Some((id, strings.get(&name)?.clone())))
-                .collect(),
-            comm_of,
-            comms,
-        })
+        let regions =
+            regions.into_iter().filter_map(|(id, name)| Some((id, strings.get(&name)?.clone()))).collect();
+        let (picos_per_tick, threads) = (1e12 / ticks_per_second as f64, threads(&all_locations, &locations));
+        Ok(Definitions { picos_per_tick, threads, locations, regions, comm_of, comms })
     }
 }
 
@@ -241,11 +229,8 @@ impl Local {
     #[inline]
     pub fn ticks(&self, start: u64, end: u64) -> f64 {
         let ticks = end.saturating_sub(start) as f64;
-        let after = self
-            .offsets
-            .partition_point(|&(time, _)| time <= start)
-            .min(self.offsets.len().saturating_sub(1))
-            .max(1);
+        let passed = self.offsets.partition_point(|&(time, _)| time <= start);
+        let after = passed.min(self.offsets.len().saturating_sub(1)).max(1);
         match self.offsets.get(after - 1..=after) {
             Some([(early, first), (late, second)]) if late > early => {
                 ticks * (1.0 + second.saturating_sub(*first) as f64 / (late - early) as f64)

@@ -6,10 +6,11 @@ use hopsim_sim::{CommId, Error, Rank, RequestId, Result, Time};
 use super::collectives::{self, KINDS, Lists, Totals};
 use super::definitions::{Comm, Definitions, Local};
 use super::probes::{Handle, Probes};
-use super::records::{Fields, TIMESTAMP};
+use super::records::{Fields, Record, TIMESTAMP};
 use super::regions::{Region, Role};
 use crate::collectives::has_root;
-use crate::trace::reader::{Call, Remark, checked_bytes, checked_rank, checked_tag, cut_short};
+use crate::trace::limits::{checked_bytes, checked_rank, checked_tag, cut_short};
+use crate::trace::reader::{Call, Remark};
 use crate::trace::requests::Requests;
 use crate::trace::sequence::{Queue, Ticket};
 
@@ -64,19 +65,15 @@ impl Context<'_> {
             Some(&Comm::Members { id, world_ranks }) => return Some((id, world_ranks)),
             Some(Comm::Own) => return Some((self.global.comms.own(self.rank), false)),
             Some(Comm::Inter) => out.remark(Remark::Unmodelled, "MPI on an intercommunicator"),
-            None => out.remark(Remark::Lost, "a call on a communicator that is not defined"),
+            None => out.lost("a call on a communicator that is not defined"),
         }
         None
     }
 
     #[inline]
     fn peer(&self, peer: u64, (comm, world_ranks): (CommId, bool)) -> Result<Rank> {
-        let comms = &self.global.comms;
-        if world_ranks {
-            checked_rank(peer as i64, comms.ranks())
-        } else {
-            comms.members(comm).rank(peer as i64)
-        }
+        let (comms, peer) = (&self.global.comms, peer as i64);
+        if world_ranks { checked_rank(peer, comms.ranks()) } else { comms.members(comm).rank(peer) }
     }
 
     /// The peer, communicator and tag that open every record of a message or probe.
@@ -85,7 +82,7 @@ impl Context<'_> {
         let (peer, comm, tag) = (fields.packed()?, fields.packed()?, fields.packed()?);
         let Some(comm) = self.comm(comm, out) else { return Ok(None) };
         let Ok(peer) = self.peer(peer, comm) else {
-            out.remark(Remark::Lost, "a message whose peer is no rank");
+            out.lost("a message whose peer is no rank");
             return Ok(None);
         };
         Ok(Some((peer, comm.0, checked_tag(tag as i64)?)))
@@ -93,11 +90,8 @@ impl Context<'_> {
 
     #[inline]
     fn pattern(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<Pattern>> {
-        Ok(self.envelope(fields, out)?.map(|(from, comm, tag)| Pattern {
-            from: Some(from),
-            tag: Some(tag),
-            comm,
-        }))
+        let envelope = self.envelope(fields, out)?;
+        Ok(envelope.map(|(from, comm, tag)| Pattern { from: Some(from), tag: Some(tag), comm }))
     }
 
     fn collective(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<Call>> {
@@ -120,10 +114,7 @@ impl Context<'_> {
         };
         let call = collectives::call(kind, comm.0, members.position(root)?, &totals, self.lists)?;
         if totals.members > 1 && call.counts.as_ref().is_some_and(|counts| counts.estimated) {
-            out.remark(
-                Remark::Lost,
-                format!("only the total sizes of {}, as OTF2 keeps no lists", kind.name()),
-            );
+            out.lost(format!("only the total sizes of {}, as OTF2 keeps no lists", kind.name()));
         }
         Ok(Some(Call::Op(Op::Collective { call, request: None })))
     }
@@ -179,9 +170,8 @@ impl State {
     #[inline]
     fn pause(&mut self, context: &Context, out: &mut Queue) {
         if let Some(resumed) = self.resumed.take().filter(|_| !self.finalized) {
-            out.compute(Time::from_picos(
-                context.local.ticks(resumed, self.now) * context.global.picos_per_tick,
-            ));
+            let ticks = context.local.ticks(resumed, self.now);
+            out.compute(Time::from_picos(ticks * context.global.picos_per_tick));
         }
     }
 
@@ -195,7 +185,7 @@ impl State {
     fn complete(&mut self, handle: Handle, mut call: Option<Call>, out: &mut Queue) {
         let Some((id, ticket)) = self.requests.take(handle) else {
             if let Some(call) = call {
-                out.remark(Remark::Lost, "a nonblocking receive or collective with no record of its start");
+                out.lost("a nonblocking receive or collective with no record of its start");
                 out.call(call);
             }
             return;
@@ -234,12 +224,10 @@ impl State {
         match inside.role {
             _ if inside.has_records => {}
             Role::Test => out.op(Op::Poll),
-            Role::Collective => {
-                out.remark(Remark::Lost, format!("{} with no record of its communicator or size", name()))
-            }
+            Role::Collective => out.lost(format!("{} with no record of its communicator or size", name())),
             // Score-P writes nothing for the null process, and is known to miss nothing else.
             Role::Message(_) | Role::Sendrecv if !context.score_p => {
-                out.remark(Remark::Lost, format!("{} with no record of its message", name()));
+                out.lost(format!("{} with no record of its message", name()));
             }
             _ => {}
         }
@@ -259,19 +247,13 @@ impl State {
             }
         }
         self.pause(context, out);
-        self.requests.drain().for_each(|open| abandon(open, out));
+        self.requests.iter().for_each(|(id, &ticket)| abandon((id, ticket), out));
         out.op(Op::End);
         Ok(())
     }
 
     #[inline]
-    pub fn read(
-        &mut self,
-        kind: u8,
-        mut fields: Fields,
-        context: &mut Context,
-        out: &mut Queue,
-    ) -> Result<()> {
+    pub fn read(&mut self, (kind, mut fields): Record, context: &mut Context, out: &mut Queue) -> Result<()> {
         match kind {
             TIMESTAMP => {
                 let first = self.now == 0;
@@ -290,21 +272,17 @@ impl State {
             MEASUREMENT => {
                 self.pause(context, out);
                 (self.is_off, self.has_hole) = (true, self.has_communicated);
-                out.remark(
-                    Remark::Note,
-                    "the program switched measurement off; the time is that of the part that it recorded",
-                );
+                let note =
+                    "the program switched measurement off; the time is that of the part that it recorded";
+                out.remark(Remark::Note, note);
             }
             _ if is_mpi_record(kind) => {
                 if std::mem::take(&mut self.has_hole) && !self.finalized {
-                    out.remark(
-                        Remark::Lost,
-                        "a stretch between its calls in which measurement was switched off",
-                    );
+                    out.lost("a stretch between its calls in which measurement was switched off");
                 }
                 self.has_communicated |= self.inside.as_ref().is_none_or(|inside| inside.role != Role::Init);
                 self.pause(context, out);
-                self.mpi_record(kind, &mut fields, context, out)?;
+                self.mpi_record((kind, fields), context, out)?;
                 match &mut self.inside {
                     Some(inside) => inside.has_records = true,
                     None => self.resumed = Some(self.now),
@@ -317,24 +295,16 @@ impl State {
     }
 
     #[inline]
-    fn mpi_record(
-        &mut self,
-        kind: u8,
-        fields: &mut Fields,
-        context: &mut Context,
-        out: &mut Queue,
-    ) -> Result<()> {
+    fn mpi_record(&mut self, mut record: Record, context: &mut Context, out: &mut Queue) -> Result<()> {
+        let (kind, ref mut fields) = record;
         let role = self.inside.as_ref().map(|inside| inside.role);
         match kind {
             SEND | ISEND => {
                 let Some((to, comm, tag)) = context.envelope(fields, out)? else { return Ok(()) };
                 let bytes = checked_bytes(fields.packed()? as i64, 1)?;
                 let mode = if let Some(Role::Message(mode)) = role { mode } else { SendMode::Standard };
-                let request = if kind == ISEND {
-                    Some(self.post(Handle::Request(fields.packed()?), false, out))
-                } else {
-                    None
-                };
+                let handle = (kind == ISEND).then(|| fields.packed()).transpose()?;
+                let request = handle.map(|handle| self.post(Handle::Request(handle), false, out));
                 let send = Op::Send { to, tag, comm, bytes, mode, request };
                 match &mut self.inside {
                     Some(inside) if inside.role == Role::Sendrecv && kind == SEND => inside.send = Some(send),
@@ -363,7 +333,7 @@ impl State {
             }
             COLLECTIVE_END if matches!(role, Some(Role::Init | Role::Finalize)) => {}
             COLLECTIVE_END => context.collective(fields, out)?.into_iter().for_each(|call| out.call(call)),
-            PROBE..=IMRECV => self.probe_record(kind, fields, context, out)?,
+            PROBE..=IMRECV => self.probe_record(&mut record, context, out)?,
             _ => {
                 let handle = Handle::Request(fields.packed()?);
                 if kind == CANCELLED && matches!(self.requests.oldest(&handle), Some((_, None))) {
@@ -378,22 +348,15 @@ impl State {
     /// Posts the receive of a claimed message if the call that comes next `could_take` that message.
     #[inline]
     fn post_claimed(&mut self, could_take: impl FnOnce(Pattern) -> bool, out: &mut Queue) {
-        let unposted = self
-            .probes
-            .as_mut()
-            .and_then(|probes| probes.unposted.take_if(|claim| could_take(claim.pattern)));
-        if let Some(claim) = unposted {
+        if let Some(probes) = &mut self.probes
+            && let Some(claim) = probes.unposted.take_if(|claim| could_take(claim.pattern))
+        {
             self.post(claim.handle, true, out);
         }
     }
 
-    fn probe_record(
-        &mut self,
-        kind: u8,
-        fields: &mut Fields,
-        context: &mut Context,
-        out: &mut Queue,
-    ) -> Result<()> {
+    fn probe_record(&mut self, record: &mut Record, context: &mut Context, out: &mut Queue) -> Result<()> {
+        let (kind, ref mut fields) = *record;
         if kind == PROBE {
             let Some(pattern) = context.pattern(fields, out)? else { return Ok(()) };
             // A plain probe has no number for its message.
@@ -408,7 +371,7 @@ impl State {
         let probes = self.probes.get_or_insert_default();
         let claims = if kind == IMRECV { &mut probes.by_request } else { &mut probes.by_message };
         let Some(claim) = claims.remove(&fields.packed()?) else {
-            out.remark(Remark::Lost, "a matched receive with no record of its probe");
+            out.lost("a matched receive with no record of its probe");
             return Ok(());
         };
         let is_unposted = probes.take_unposted(claim);

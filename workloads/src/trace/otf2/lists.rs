@@ -9,14 +9,15 @@ use std::sync::Arc;
 
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::Op;
-use hopsim_sim::{CommId, Error, Rank, Result};
+use hopsim_sim::{CommId, Error, Place, Rank, Result};
 use rustc_hash::FxHashMap;
 
 use super::collectives::{block, spread, totals};
 use super::open_with_totals;
 use crate::input::Source;
 use crate::trace::comms::Comms;
-use crate::trace::reader::{Call, Purpose, Reader, Remark, lists};
+use crate::trace::limits::lists;
+use crate::trace::reader::{Call, Origin, Purpose, Reader, Remark};
 use crate::trace::recent::Recent;
 
 /// The bytes of each member.
@@ -29,6 +30,14 @@ pub struct WithLists {
     source: Source,
     reader: Box<dyn Reader>,
     score_p: bool,
+    /// A call that has to follow the remark that its list is lost.
+    held: Option<(Rank, Call)>,
+    lists: ListCache,
+}
+
+/// What has been read ahead, and the lists that have been made from it.
+#[derive(Default)]
+struct ListCache {
     scout: Option<Box<dyn Reader>>,
     /// The totals that the scout has passed.
     ahead: FxHashMap<(CommId, Rank), VecDeque<Record>>,
@@ -36,8 +45,6 @@ pub struct WithLists {
     made: FxHashMap<(CommId, Rank), u64>,
     /// By the number of the call: its list, whether that is lost, and how many members have yet to make it.
     open: FxHashMap<(CommId, u64), (Blocks, bool, usize)>,
-    /// A call that has to follow the remark that its list is lost.
-    held: Option<(Rank, Call)>,
     /// A program mostly repeats its lists.
     blocks: Recent<Vec<u64>, Blocks>,
     /// By the address of the blocks, which are kept so that no others get it, and by whether they are sent.
@@ -99,11 +106,8 @@ fn blocks(kind: Kind, root: usize, totals: &[[u64; 2]], score_p: bool) -> Vec<u6
         // Score-P counts a block once for each member. In place it leaves out the rank itself, on both sides.
         let (varies, in_place) = (!is_even(own), !is_even(all));
         for bytes in &mut blocks {
-            *bytes = if varies {
-                *bytes / (members - u64::from(in_place))
-            } else {
-                block(*bytes, members, members - 1)
-            };
+            let copies = members - u64::from(in_place);
+            *bytes = if varies { *bytes / copies } else { block(*bytes, members, members - 1) };
         }
     }
     blocks
@@ -112,36 +116,24 @@ fn blocks(kind: Kind, root: usize, totals: &[[u64; 2]], score_p: bool) -> Vec<u6
 impl WithLists {
     pub fn new(source: &Source) -> Result<WithLists> {
         let (reader, score_p) = open_with_totals(source)?;
-        let (scout, ahead, made, open, held, blocks, counts) = Default::default();
-        Ok(WithLists {
-            source: source.clone(),
-            reader,
-            score_p,
-            scout,
-            ahead,
-            made,
-            open,
-            held,
-            blocks,
-            counts,
-        })
+        Ok(WithLists { source: source.clone(), reader, score_p, held: None, lists: ListCache::default() })
     }
 
     /// A member's next such call, if it has one.
     fn scout(&mut self, comm: CommId, member: Rank) -> Result<Option<Record>> {
-        let scout = match &mut self.scout {
+        let scout = match &mut self.lists.scout {
             Some(scout) => scout,
-            None => self.scout.insert(open_with_totals(&self.source)?.0),
+            None => self.lists.scout.insert(open_with_totals(&self.source)?.0),
         };
         loop {
-            if let Some(found) = self.ahead.get_mut(&(comm, member)).and_then(VecDeque::pop_front) {
+            if let Some(found) = self.lists.ahead.get_mut(&(comm, member)).and_then(VecDeque::pop_front) {
                 return Ok(Some(found));
             }
             match scout.next(member, Purpose::Count)? {
                 Call::Op(Op::End) => return Ok(None),
                 Call::Op(Op::Collective { call, .. }) if scout.comms().members(call.comm).size() > 1 => {
                     let record = totals(&call).map(|totals| ((call.kind, call.root), totals));
-                    self.ahead.entry((call.comm, member)).or_default().extend(record)
+                    self.lists.ahead.entry((call.comm, member)).or_default().extend(record)
                 }
                 _ => {}
             }
@@ -151,10 +143,10 @@ impl WithLists {
     /// The blocks of the next such call that `rank` makes on its communicator, and whether they are lost.
     fn next_blocks(&mut self, rank: Rank, call: &Collective, own: [u64; 2]) -> Result<(Blocks, bool)> {
         let members = self.reader.comms().members(call.comm).list.clone();
-        let made = self.made.entry((call.comm, rank)).or_default();
+        let made = self.lists.made.entry((call.comm, rank)).or_default();
         *made += 1;
         let key = (call.comm, *made);
-        if let Entry::Occupied(mut open) = self.open.entry(key) {
+        if let Entry::Occupied(mut open) = self.lists.open.entry(key) {
             open.get_mut().2 -= 1;
             let (blocks, is_lost, _) = if open.get().2 == 0 { open.remove() } else { open.get().clone() };
             return Ok((blocks, is_lost));
@@ -176,8 +168,8 @@ impl WithLists {
             true => spread(own[sides(call.kind).1], members.len() as u64),
             false => blocks(call.kind, call.root as usize, &totals, self.score_p),
         };
-        let blocks = self.blocks.get(blocks.clone(), || Ok(blocks.into()))?;
-        self.open.insert(key, (blocks.clone(), is_lost, members.len() - 1));
+        let blocks = self.lists.blocks.get(blocks.clone(), || Ok(blocks.into()))?;
+        self.lists.open.insert(key, (blocks.clone(), is_lost, members.len() - 1));
         Ok((blocks, is_lost))
     }
 
@@ -190,15 +182,16 @@ impl WithLists {
             let list = |wanted: bool| if wanted { blocks.to_vec() } else { Vec::new() };
             Ok((blocks.clone(), Arc::new(Counts::new(list(sends), list(receives)))))
         };
-        let counts = (sends || receives).then(|| self.counts.get((blocks.as_ptr() as usize, sends), make));
+        let counts =
+            (sends || receives).then(|| self.lists.counts.get((blocks.as_ptr() as usize, sends), make));
         call.counts = counts.transpose()?.map(|(_, counts)| counts);
         Ok(!is_lost)
     }
 }
 
 impl Reader for WithLists {
-    fn format(&self) -> &'static str {
-        self.reader.format()
+    fn origin(&self) -> Origin {
+        self.reader.origin()
     }
 
     fn comms(&self) -> &Comms {
@@ -227,15 +220,11 @@ impl Reader for WithLists {
         self.reader.prefetch(ranks);
     }
 
-    fn place(&self, rank: Rank) -> String {
+    fn place(&self, rank: Rank) -> Place {
         self.reader.place(rank)
     }
 
     fn progress(&self, rank: Rank) -> f64 {
         self.reader.progress(rank)
-    }
-
-    fn is_recording(&self) -> bool {
-        true
     }
 }

@@ -13,10 +13,10 @@ mod threads;
 
 use std::path::PathBuf;
 
-use hopsim_sim::{Rank, Result};
+use hopsim_sim::{Place, Rank, Result};
 
 use super::comms::Comms;
-use super::reader::Reader;
+use super::reader::{Origin, Reader};
 use super::sequence::{Format, Queue, Sequence};
 use crate::input::Source;
 pub use definitions::is_anchor;
@@ -39,8 +39,10 @@ pub struct Otf2 {
 pub struct Cursor {
     records: Records,
     state: State,
-    /// The other threads are searched first: how many are left, and the last of those once it is open.
-    threads: (usize, Option<Box<Thread>>),
+    /// The rank's other threads are searched first, from the last to the first. This many are still unread.
+    threads_left: usize,
+    /// The one that is being searched.
+    thread: Option<Box<Thread>>,
 }
 
 pub fn open(source: &Source) -> Result<Box<dyn Reader>> {
@@ -49,39 +51,41 @@ pub fn open(source: &Source) -> Result<Box<dyn Reader>> {
 
 /// A reader whose v-collectives have only their ranks' totals, and whether Score-P wrote those.
 fn open_with_totals(source: &Source) -> Result<(Box<dyn Reader>, bool)> {
-    let anchor = Anchor::read(source).map_err(|error| error.at(source.path.display().to_string()))?;
+    let anchor = Anchor::read(source).map_err(|error| error.at(source.place()))?;
     let definitions = Source::file(&source.path.with_extension("def"))?;
-    let global = Definitions::read(&anchor, &definitions)
-        .map_err(|error| error.at(definitions.path.display().to_string()))?;
-    let folder = source.path.with_extension("");
-    let rank = |(rank, location)| {
-        let events = Source::part(&folder.join(format!("{location}.evt")), rank)?;
-        Ok((events, Local::read(&anchor, &global, &folder.join(format!("{location}.def")), rank)?))
-    };
-    let ranks = (0..).zip(&global.locations).map(rank).collect::<Result<_>>()?;
-    let score_p = anchor.score_p;
-    Ok((Sequence::boxed(Otf2 { anchor, global, folder, ranks, lists: Default::default() }), score_p))
+    let global = Definitions::read(&anchor, &definitions).map_err(|error| error.at(definitions.place()))?;
+    let (score_p, folder) = (anchor.score_p, source.path.with_extension(""));
+    let mut otf2 = Otf2 { anchor, global, folder, ranks: Vec::new(), lists: Default::default() };
+    let locations = (0..).zip(&otf2.global.locations);
+    otf2.ranks = locations.map(|(rank, &id)| otf2.location(Rank(rank), id)).collect::<Result<_>>()?;
+    Ok((Sequence::boxed(otf2), score_p))
 }
 
 impl Otf2 {
-    /// Reads one record of the threads that are left.
-    fn search(
-        &self,
-        rank: Rank,
-        (left, open): &mut (usize, Option<Box<Thread>>),
-        out: &mut Queue,
-    ) -> Result<()> {
-        out.at = (*left as u64) << THREAD_SHIFT;
-        let location = self.global.threads[&rank][*left - 1];
-        let thread = match open {
+    /// The event file and the local definitions of one of a rank's locations.
+    fn location(&self, Rank(rank): Rank, id: u64) -> Result<(Source, Local)> {
+        let events = Source::part(&self.folder.join(format!("{id}.evt")), rank)?;
+        Ok((events, Local::read(&self.anchor, &self.global, &self.folder.join(format!("{id}.def")), rank)?))
+    }
+
+    fn records(&self, events: &Source) -> Records {
+        Records::events(events, self.anchor.event_chunk, self.ranks.len())
+    }
+
+    /// Reads one record of the rank's other threads, of which some are still unread.
+    fn search_threads(&self, rank: Rank, cursor: &mut Cursor, out: &mut Queue) -> Result<()> {
+        out.at = (cursor.threads_left as u64) << THREAD_SHIFT;
+        let thread = match &mut cursor.thread {
             Some(thread) => thread,
             None => {
-                open.insert(Box::new(Thread::open(&self.anchor, &self.global, &self.folder, rank, location)?))
+                let (events, local) =
+                    self.location(rank, self.global.threads[&rank][cursor.threads_left - 1])?;
+                cursor.thread.insert(Box::new(Thread { records: self.records(&events), local, inside: None }))
             }
         };
-        out.at += thread.position();
+        out.at += thread.records.stream.position();
         if !thread.read(&self.global, out)? {
-            (*left, *open) = (*left - 1, None);
+            (cursor.threads_left, cursor.thread) = (cursor.threads_left - 1, None);
         }
         Ok(())
     }
@@ -89,59 +93,48 @@ impl Otf2 {
 
 impl Format for Otf2 {
     type Cursor = Cursor;
-    const NAME: &'static str = "otf2";
+
+    fn origin(&self) -> Origin {
+        Origin::new("otf2", true)
+    }
 
     fn comms(&self) -> &Comms {
         &self.global.comms
     }
 
     fn start(&mut self, rank: Rank) -> Result<Cursor> {
-        let records = Records::events(&self.ranks[rank.index()].0, self.anchor.event_chunk, self.ranks.len());
+        let (records, state) = (self.records(&self.ranks[rank.index()].0), State::default());
         Ok(Cursor {
             records,
-            state: State::default(),
-            threads: (self.global.threads.get(&rank).map_or(0, Vec::len), None),
+            state,
+            threads_left: self.global.threads.get(&rank).map_or(0, Vec::len),
+            thread: None,
         })
     }
 
-    fn read(
-        &mut self,
-        rank: Rank,
-        Cursor { records, state, threads }: &mut Cursor,
-        out: &mut Queue,
-    ) -> Result<()> {
-        if threads.0 > 0 {
-            return self.search(rank, threads, out);
+    fn read(&mut self, rank: Rank, cursor: &mut Cursor, out: &mut Queue) -> Result<()> {
+        if cursor.threads_left > 0 {
+            return self.search_threads(rank, cursor, out);
         }
-        out.at = records.stream.position();
-        let local = &self.ranks[rank.index()].1;
-        let context = &mut Context {
-            rank,
-            global: &mut self.global,
-            local,
-            lists: &mut self.lists,
-            score_p: self.anchor.score_p,
-        };
-        match records.next()? {
-            Some((kind, fields)) => state.read(kind, fields, context, out)?,
-            None => state.finish(context, out)?,
+        out.at = cursor.records.stream.position();
+        let Otf2 { anchor, global, ranks, lists, .. } = self;
+        let context =
+            &mut Context { rank, global, local: &ranks[rank.index()].1, lists, score_p: anchor.score_p };
+        match cursor.records.next()? {
+            Some(record) => cursor.state.read(record, context, out),
+            None => cursor.state.finish(context, out),
         }
-        Ok(())
     }
 
-    fn place(&self, rank: Rank, at: u64) -> String {
+    fn place(&self, rank: Rank, at: u64) -> Place {
         let file = match (at >> THREAD_SHIFT) as usize {
             0 => self.ranks[rank.index()].0.path.to_path_buf(),
             thread => self.folder.join(format!("{}.evt", self.global.threads[&rank][thread - 1])),
         };
-        format!("{}: byte {}", file.display(), at % (1 << THREAD_SHIFT))
+        format!("{}: byte {}", file.display(), at % (1 << THREAD_SHIFT)).into()
     }
 
     fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.records.stream.progress()
-    }
-
-    fn is_recording(&self) -> bool {
-        true
     }
 }

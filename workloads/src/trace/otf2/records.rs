@@ -16,6 +16,9 @@ pub fn damaged(problem: &str) -> Error {
     Error::input(format!("{problem}; the file is damaged or cut short, so copy it again"))
 }
 
+/// The type of a record, and its fields.
+pub type Record<'a> = (u8, Fields<'a>);
+
 /// The fields of a record. Later versions of OTF2 append fields, which are left unread.
 pub struct Fields<'a> {
     pub bytes: &'a [u8],
@@ -26,11 +29,8 @@ impl<'a> Fields<'a> {
     /// An integer of `len` bytes.
     #[inline]
     pub fn raw(&mut self, len: usize) -> Result<u64> {
-        let bytes = self
-            .bytes
-            .split_off(..len)
-            .filter(|_| len <= 8)
-            .ok_or_else(|| damaged("a record is too short"))?;
+        let bytes = self.bytes.split_off(..len).filter(|_| len <= 8);
+        let bytes = bytes.ok_or_else(|| damaged("a record is too short"))?;
         let append = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
         Ok(if self.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) })
     }
@@ -79,7 +79,7 @@ impl Records {
 
     /// The type and fields of the next record.
     #[inline]
-    pub fn next(&mut self) -> Result<Option<(u8, Fields<'_>)>> {
+    pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         loop {
             let kind = self.need(1)?[0];
             let (head, len) = match kind {
@@ -102,20 +102,15 @@ impl Records {
                 _ => match self.need(2)?[1] {
                     0xff => {
                         let big_endian = self.big_endian;
-                        (
-                            10,
-                            Fields { bytes: &self.need(10)?[2..], big_endian }.raw(8)?.min(MAX_RECORD as u64)
-                                as usize,
-                        )
+                        let len = Fields { bytes: &self.need(10)?[2..], big_endian }.raw(8)?;
+                        (10, len.min(MAX_RECORD as u64) as usize)
                     }
                     len => (2, len.into()),
                 },
             };
             self.need(head + len)?;
-            return Ok(Some((
-                kind,
-                Fields { bytes: &self.stream.take(head + len)[head..], big_endian: self.big_endian },
-            )));
+            let bytes = &self.stream.take(head + len)[head..];
+            return Ok(Some((kind, Fields { bytes, big_endian: self.big_endian })));
         }
     }
 

@@ -39,13 +39,12 @@ impl Region {
         let call = lower.strip_prefix("mpi_")?.trim_end_matches('_');
         let blocking = call.strip_prefix('i').unwrap_or(call);
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| call.starts_with(prefix));
+        // Persistent collectives, and partitioned messages.
+        let has_unmodelled_init = |call| is_collective(call) || matches!(call, "psend" | "precv");
         let role = match blocking {
             _ if matches!(call, "init" | "init_thread") => Role::Init,
-            _ if matches!(call, "iprobe" | "improbe")
-                || call.starts_with("test") && call != "test_cancelled" =>
-            {
-                Role::Test
-            }
+            _ if matches!(call, "iprobe" | "improbe") => Role::Test,
+            _ if call.starts_with("test") && call != "test_cancelled" => Role::Test,
             "finalize" => Role::Finalize,
             "send" | "rsend" | "recv" | "mrecv" => Role::Message(SendMode::Standard),
             "ssend" => Role::Message(SendMode::Synchronous),
@@ -57,24 +56,9 @@ impl Region {
             | "rget_accumulate" | "fetch_and_op" | "compare_and_swap" | "win_fence" | "win_start"
             | "win_post" => Role::Unmodelled,
             _ if blocking.starts_with("neighbor_") => Role::Unmodelled,
-            // Persistent collectives, and partitioned messages.
-            _ if call
-                .strip_suffix("_init")
-                .is_some_and(|call| is_collective(call) || matches!(call, "psend" | "precv")) =>
-            {
-                Role::Unmodelled
-            }
-            _ if starts(&[
-                "file_read",
-                "file_write",
-                "file_iread",
-                "file_iwrite",
-                "comm_spawn",
-                "intercomm_",
-            ]) =>
-            {
-                Role::Unmodelled
-            }
+            _ if call.strip_suffix("_init").is_some_and(has_unmodelled_init) => Role::Unmodelled,
+            _ if starts(&["file_read", "file_write", "file_iread", "file_iwrite"]) => Role::Unmodelled,
+            _ if starts(&["comm_spawn", "intercomm_"]) => Role::Unmodelled,
             _ if starts(&["wait", "probe", "mprobe", "start", "comm_dup", "comm_split"]) => Role::Blocking,
             "comm_create" | "comm_create_group" | "cart_create" | "cart_sub" | "graph_create" => {
                 Role::Blocking

@@ -4,9 +4,10 @@ use hopsim_sim::program::{Op, Pattern, SendMode};
 use hopsim_sim::{CommId, Rank, Result};
 
 use super::pending::{ANY, Key, Pending};
-use super::{Arguments, SimGrid, State, dialect};
+use super::{Action, SimGrid, State, dialect};
 use crate::trace::Dialect;
-use crate::trace::reader::{Remark, checked_rank, checked_tag};
+use crate::trace::limits::{checked_rank, checked_tag};
+
 use crate::trace::requests::nonblocking;
 use crate::trace::sequence::Queue;
 
@@ -22,34 +23,28 @@ const EXCHANGE_TAG: u32 = 1 << 31;
 impl SimGrid {
     /// Reads a message or a wait; false if `action` is something else.
     #[inline]
-    pub(super) fn message(
-        &mut self,
-        rank: Rank,
-        action: &[u8],
-        arguments: &Arguments,
-        State { pending, meets_limits, .. }: &mut State,
-        out: &mut Queue,
-    ) -> Result<bool> {
-        let mode = match action {
+    pub(super) fn message(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<bool> {
+        let (&Action { rank, keyword, .. }, State { pending, meets_limits, .. }) = (action, state);
+        let mode = match keyword {
             b"send" | b"isend" | b"rsend" | b"irsend" => Some(SendMode::Standard),
             b"ssend" | b"issend" => Some(SendMode::Synchronous),
             b"bsend" | b"ibsend" => Some(SendMode::Buffered),
             b"recv" | b"irecv" => None,
             _ => {
-                match action {
-                    b"wait" | b"test" => self.complete(rank, action == b"wait", arguments, pending, out)?,
-                    b"waitall" => pending.wait_all(request_count(arguments), self.is_from_tracer, out),
-                    b"waitany" => pending.wait_any(request_count(arguments), out),
+                match keyword {
+                    b"wait" | b"test" => self.complete(action, pending, out)?,
+                    b"waitall" => pending.wait_all(request_count(action), self.is_from_tracer, out),
+                    b"waitany" => pending.wait_any(request_count(action), out),
                     b"sendrecv" | b"isendrecv" => {
                         *meets_limits = true;
-                        self.exchange(rank, action[0] == b'i', arguments, pending, out)?
+                        self.exchange(action, pending, out)?
                     }
                     _ => return Ok(false),
                 }
                 return Ok(true);
             }
         };
-        let dialect = match (self.dialect, arguments.len()) {
+        let dialect = match (self.dialect, action.len()) {
             (Some(dialect), _) => dialect,
             (None, 2) => *self.dialect.insert(Dialect::Untagged),
             (None, 3) => *self.dialect.insert(dialect::detect(&self.texts)?),
@@ -57,31 +52,28 @@ impl SimGrid {
         };
         let tagged = dialect == Dialect::Tagged;
         let count = 1 + usize::from(tagged);
-        arguments.expect(
-            count + 1,
-            count + 2,
-            if tagged { "PEER TAG COUNT [TYPE]" } else { "PEER COUNT [TYPE]" },
-        )?;
-        let peer = arguments.integer(0)?;
-        let tag = if tagged { arguments.integer(1)? } else { 0 };
+        let usage = if tagged { "PEER TAG COUNT [TYPE]" } else { "PEER COUNT [TYPE]" };
+        action.expect(count + 1, count + 2, usage)?;
+        let peer = action.integer(0)?;
+        let tag = if tagged { action.integer(1)? } else { 0 };
         let mut request = |key, out: &mut Queue| {
-            (action[0] == b'i')
+            (keyword[0] == b'i')
                 .then(|| pending.post(if tagged { key } else { Key::Unnamed }, mode.is_none(), out))
         };
         match mode {
             Some(mode) => {
                 let Some(to) = self.destination(peer)? else { return Ok(true) };
-                let (tag, bytes) = (checked_tag(tag)?, arguments.size(count, count + 1, out)?);
+                let (tag, bytes) = (checked_tag(tag)?, action.size(count, count + 1, out)?);
                 let request = request(Key::Send(to.0, tag), out);
                 out.op(Op::Send { to, tag, comm: CommId::WORLD, bytes, mode, request });
             }
             None => {
-                let capacity = arguments.capacity(count, count + 1)?;
+                let capacity = action.capacity(count, count + 1)?;
                 let Some(pattern) = self.pattern(peer, tag)? else { return Ok(true) };
                 if peer == UNDEFINED {
                     self.is_recording = true;
                     // A blocking receive from the null process is not written at all.
-                    if action[0] == b'i' && self.survey.is_null_process(&self.texts, rank, pattern.tag)? {
+                    if keyword[0] == b'i' && self.survey.is_null_process(&self.texts, rank, pattern.tag)? {
                         return Ok(true);
                     }
                 }
@@ -94,20 +86,14 @@ impl SimGrid {
     }
 
     /// A `wait` or a `test`.
-    fn complete(
-        &mut self,
-        rank: Rank,
-        blocks: bool,
-        arguments: &Arguments,
-        pending: &mut Pending,
-        out: &mut Queue,
-    ) -> Result<()> {
-        if arguments.len() == 0 {
+    fn complete(&mut self, action: &Action, pending: &mut Pending, out: &mut Queue) -> Result<()> {
+        let (rank, blocks) = (action.rank, action.keyword == b"wait");
+        if action.len() == 0 {
             pending.complete_unnamed(blocks, out);
             return Ok(());
         }
-        arguments.expect(3, 3, "SOURCE DESTINATION TAG")?;
-        let (from, to, tag) = (arguments.integer(0)?, arguments.integer(1)?, arguments.integer(2)?);
+        action.expect(3, 3, "SOURCE DESTINATION TAG")?;
+        let (from, to, tag) = (action.integer(0)?, action.integer(1)?, action.integer(2)?);
         let key = if tag < 0 && !matches!(tag, ANY_TAG | -1) {
             pending.find_collective(tag)
         } else {
@@ -128,10 +114,8 @@ impl SimGrid {
         match key {
             Some(key) => pending.complete(key, blocks, out),
             // A request for the null process was never opened.
-            None if blocks && from >= 0 && to >= 0 => out.remark(
-                Remark::Lost,
-                "a wait for a request that is not open, as its start is missing or a waitall took it",
-            ),
+            None if blocks && from >= 0 && to >= 0 => out
+                .lost("a wait for a request that is not open, as its start is missing or a waitall took it"),
             None => out.op(Op::Poll),
         }
         Ok(())
@@ -140,11 +124,7 @@ impl SimGrid {
     /// `None` for the null process.
     #[inline(always)]
     fn destination(&self, peer: i64) -> Result<Option<Rank>> {
-        if matches!(peer, NO_PEER | UNDEFINED) {
-            Ok(None)
-        } else {
-            checked_rank(peer, self.comms.ranks()).map(Some)
-        }
+        (!matches!(peer, NO_PEER | UNDEFINED)).then(|| checked_rank(peer, self.comms.ranks())).transpose()
     }
 
     #[inline(always)]
@@ -165,23 +145,17 @@ impl SimGrid {
         Ok(if is_apart { EXCHANGE_TAG } else { 0 })
     }
 
-    fn exchange(
-        &mut self,
-        rank: Rank,
-        returns_at_once: bool,
-        arguments: &Arguments,
-        pending: &mut Pending,
-        out: &mut Queue,
-    ) -> Result<()> {
-        arguments.expect(4, 6, "COUNT DESTINATION COUNT SOURCE [TYPE TYPE]")?;
+    fn exchange(&mut self, action: &Action, pending: &mut Pending, out: &mut Queue) -> Result<()> {
+        let (rank, returns_at_once) = (action.rank, action.keyword[0] == b'i');
+        action.expect(4, 6, "COUNT DESTINATION COUNT SOURCE [TYPE TYPE]")?;
         self.is_recording = true;
         let first = i64::from(!returns_at_once && self.survey.exchanges_count_from_1(&self.texts)?);
-        let peer = |index| arguments.integer(index).map(|peer| if peer > 0 { peer - first } else { peer });
-        let (to, bytes) = (self.destination(peer(1)?)?, arguments.size(0, 4, out)?);
+        let peer = |index| action.integer(index).map(|peer| if peer > 0 { peer - first } else { peer });
+        let (to, bytes) = (self.destination(peer(1)?)?, action.size(0, 4, out)?);
         let tag = self.exchange_tag(rank)?;
         // The tracer writes no line if a side is the null process, so an undefined source is a wildcard.
         let pattern = self.pattern(peer(3)?, tag.into())?;
-        let capacity = arguments.capacity(2, if arguments.len() == 5 { 4 } else { 5 })?;
+        let capacity = action.capacity(2, if action.len() == 5 { 4 } else { 5 })?;
         let receive = pattern.map(|pattern| Op::Recv { pattern, capacity, request: None });
         let send =
             to.map(|to| self.exchange_tag(to).map(|tag| Op::send(to, tag, bytes, None))).transpose()?;
@@ -189,16 +163,10 @@ impl SimGrid {
             pending.requests.table.exchange(receive, send, out);
             return Ok(());
         }
-        let key = Key::Exchange(
-            pattern.and_then(|pattern| pattern.from).map_or(ANY, |from| from.0),
-            to.map_or(ANY, |to| to.0),
-        );
+        let from = pattern.and_then(|pattern| pattern.from);
+        let key = Key::Exchange(from.map_or(ANY, |from| from.0), to.map_or(ANY, |to| to.0));
         for (half, op) in receive.into_iter().chain(send).enumerate() {
-            let id = if half == 0 {
-                pending.post_exchange(key, out)
-            } else {
-                pending.requests.post(Some(key), false, out)
-            };
+            let id = pending.post_exchange(key, half == 0, out);
             out.op(nonblocking(op, id));
         }
         Ok(())
@@ -207,6 +175,6 @@ impl SimGrid {
 
 /// How many requests a `waitall` or `waitAny` was given, those that were null included.
 #[inline]
-fn request_count(arguments: &Arguments) -> Option<usize> {
-    usize::try_from(*arguments.values.first()?).ok()
+fn request_count(action: &Action) -> Option<usize> {
+    usize::try_from(*action.values.first()?).ok()
 }

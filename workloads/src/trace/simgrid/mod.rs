@@ -2,7 +2,7 @@
 //!
 //! The format has no communicators, so every collective is taken to be on the world.
 
-mod arguments;
+mod action;
 mod collectives;
 mod dialect;
 mod messages;
@@ -11,15 +11,16 @@ mod survey;
 mod versions;
 
 use hopsim_sim::program::Op;
-use hopsim_sim::{Error, Rank, RequestId, Result, Time, unknown_name};
+use hopsim_sim::{Error, Place, Rank, RequestId, Result, Time, unknown_name};
 use smallvec::SmallVec;
 
 use super::Dialect;
 use super::comms::Comms;
-use super::reader::{MAX_STREAMED_RANKS, Reader, Remark, checked_rank, cut_short};
+use super::limits::{MAX_STREAMED_RANKS, checked_rank, cut_short};
+use super::reader::{Origin, Reader, Remark};
 use super::sequence::{Format, Queue, Sequence};
 use crate::input::{Lines, Sorter, Source, Texts, Words, integer, is_plain, lowercase, shown};
-use arguments::Arguments;
+use action::Action;
 use pending::Pending;
 use survey::Survey;
 
@@ -38,6 +39,10 @@ const ACTIONS: &str = "init finalize compute sleep send isend recv irecv sendRec
     bcast reduce allreduce scan exscan gather gatherv scatter scatterv allgather allgatherv alltoall alltoallv \
     reducescatter";
 
+/// The actions that are known but have no model.
+const UNMODELLED: &str = "start startall probe put get accumulate rput rget raccumulate get_accumulate \
+    alltoallw ialltoallw reduce_scatter_block ireduce_scatter_block compare_and_swap rget_accumulate migrate";
+
 pub struct SimGrid {
     texts: Texts,
     comms: Comms,
@@ -47,8 +52,6 @@ pub struct SimGrid {
     is_from_tracer: bool,
     /// Whether that, or a line that people do not write, has shown it to be a recording.
     is_recording: bool,
-    /// Whether some rank has ended with `finalize`, and a rank that has ended without.
-    endings: (bool, Option<Rank>),
 }
 
 pub struct Cursor {
@@ -72,7 +75,7 @@ struct State {
 pub fn is_action(line: &[u8]) -> bool {
     let mut words = Words(line);
     words.next().is_some_and(|rank| rank.iter().all(u8::is_ascii_digit))
-        && words.next().is_some_and(|action| action[0].is_ascii_alphabetic())
+        && words.next().is_some_and(|keyword| keyword[0].is_ascii_alphabetic())
 }
 
 fn rank_of(line: &[u8]) -> Result<Option<Rank>> {
@@ -86,7 +89,7 @@ pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader
     for source in files {
         let (mut lines, mut own) = (Lines::new(source, count), None);
         if count > 1 {
-            lines.each(source, |_, line| {
+            lines.each(|_, line| {
                 own = if is_plain(line) { rank_of(line)? } else { None };
                 Ok(own.is_none() && is_plain(line))
             })?;
@@ -96,7 +99,7 @@ pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader
                 lines.unread();
                 sorter.adopt(rank, source, lines)?;
             }
-            None => Lines::decoded(source)?.each(source, |number, line| {
+            None => Lines::decoded(source)?.each(|number, line| {
                 rank_of(line)?.map_or(Ok(()), |rank| sorter.push(rank, source, number, line))?;
                 Ok(true)
             })?,
@@ -105,34 +108,17 @@ pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader
     let texts = sorter.finish(count, files)?;
     let is_from_tracer =
         files[0].path.file_name().is_some_and(|name| name.to_string_lossy().contains("_rank-"));
-    let (comms, survey) = (Comms::new(texts.ranks), Survey::default());
-    Ok(Sequence::boxed(SimGrid {
-        comms,
-        texts,
-        dialect,
-        survey,
-        is_from_tracer,
-        is_recording: is_from_tracer,
-        endings: (false, None),
-    }))
+    let (comms, survey, is_recording) = (Comms::new(texts.ranks), Survey::default(), is_from_tracer);
+    Ok(Sequence::boxed(SimGrid { comms, texts, dialect, survey, is_from_tracer, is_recording }))
 }
 
 impl SimGrid {
     fn finish(&mut self, rank: Rank, finalized: bool, state: &mut State, out: &mut Queue) -> Result<()> {
-        if finalized {
-            self.endings.0 = true;
-        } else if state.started {
+        if state.started && !finalized {
             return Err(cut_short(rank, "init", "finalize"));
-        } else {
-            self.endings.1 = Some(rank);
         }
-        if let (true, Some(rank)) = self.endings {
-            let problem = format!(
-                "the trace is cut short: rank {rank} ends without the `finalize` that other ranks have; \
-                 copy the file again, or add `{rank} finalize`"
-            );
-            return Err(Error::file(&self.texts.source(rank).path, problem));
-        }
+        self.texts
+            .check_ending(rank, finalized, |rank| format!("copy the file again, or add `{rank} finalize`"))?;
         if state.meets_limits && self.is_from_tracer && self.comms.ranks() > 1 {
             out.remark(Remark::Note, LIMITS);
         }
@@ -143,7 +129,7 @@ impl SimGrid {
 
     /// Reads one line; true if it is `finalize`.
     #[inline]
-    fn action(&mut self, rank: Rank, mut words: Words, state: &mut State, out: &mut Queue) -> Result<bool> {
+    fn line(&mut self, rank: Rank, mut words: Words, state: &mut State, out: &mut Queue) -> Result<bool> {
         let line = words;
         let Some(owner) = words.next_integer() else { return Ok(false) };
         if owner != i64::from(rank.0) {
@@ -158,63 +144,43 @@ impl SimGrid {
         while let Some(value) = rest.next_integer() {
             values.push(value);
         }
-        let arguments = Arguments { name, words, values: &values, doubles: state.doubles };
         let mut buffer = [0; 24];
-        match lowercase(name, &mut buffer) {
+        let keyword = lowercase(name, &mut buffer);
+        let action = Action { rank, keyword, name, words, values: &values, doubles: state.doubles };
+        match keyword {
             b"compute" => {
-                arguments.expect(1, 1, "FLOPS")?;
-                out.op(Op::Flops(arguments.amount(0)?));
+                action.expect(1, 1, "FLOPS")?;
+                out.op(Op::Flops(action.amount(0)?));
             }
             b"finalize" => return Ok(true),
-            action => {
-                if !self.message(rank, action, &arguments, state, out)?
-                    && !self.collective(rank, action, &arguments, state, out)?
-                {
-                    self.other(action, &arguments, state, out)?;
-                }
-            }
+            _ if self.message(&action, state, out)? || self.collective(&action, state, out)? => {}
+            _ => self.other(&action, state, out)?,
         }
 
         Ok(false)
     }
 
     /// An action that is neither a message, a wait nor a collective.
-    fn other(&self, action: &[u8], arguments: &Arguments, state: &mut State, out: &mut Queue) -> Result<()> {
-        match action {
-            b"init" => (state.started, state.doubles) = (true, arguments.len() > 0),
+    fn other(&self, action: &Action, state: &mut State, out: &mut Queue) -> Result<()> {
+        let keyword = action.keyword;
+        match keyword {
+            b"init" => (state.started, state.doubles) = (true, action.len() > 0),
             b"sleep" => {
-                arguments.expect(1, 1, "SECONDS")?;
-                out.op(Op::Sleep(Time::from_secs(arguments.amount(0)?)));
+                action.expect(1, 1, "SECONDS")?;
+                out.op(Op::Sleep(Time::from_secs(action.amount(0)?)));
             }
             b"comm_size" | b"comm_dup" | b"location" => {}
             b"comm_split" => state.has_split = true,
             b"iprobe" => out.op(Op::Poll),
-            b"testall" | b"testany" | b"testsome" | b"waitsome" => out.remark(
-                Remark::Lost,
-                format!("a {}, of which SimGrid does not record what completed", shown(action)),
-            ),
-            b"start"
-            | b"startall"
-            | b"probe"
-            | b"put"
-            | b"get"
-            | b"accumulate"
-            | b"rput"
-            | b"rget"
-            | b"raccumulate"
-            | b"get_accumulate"
-            | b"alltoallw"
-            | b"ialltoallw"
-            | b"reduce_scatter_block"
-            | b"ireduce_scatter_block"
-            | b"compare_and_swap"
-            | b"rget_accumulate"
-            | b"migrate" => {
-                out.remark(Remark::Unmodelled, String::from_utf8_lossy(arguments.name).into_owned())
+            b"testall" | b"testany" | b"testsome" | b"waitsome" => {
+                out.lost(format!("a {}, of which SimGrid does not record what completed", shown(keyword)))
             }
-            _ if action.starts_with(b"win_") => out.remark(Remark::Unmodelled, "a one-sided window"),
+            _ if UNMODELLED.split(' ').any(|name| name.as_bytes() == keyword) => {
+                out.remark(Remark::Unmodelled, String::from_utf8_lossy(action.name).into_owned())
+            }
+            _ if keyword.starts_with(b"win_") => out.remark(Remark::Unmodelled, "a one-sided window"),
             _ => {
-                return Err(Error::input(unknown_name("action", &shown(arguments.name), ACTIONS.split(' '))));
+                return Err(Error::input(unknown_name("action", &shown(action.name), ACTIONS.split(' '))));
             }
         }
         Ok(())
@@ -223,7 +189,10 @@ impl SimGrid {
 
 impl Format for SimGrid {
     type Cursor = Cursor;
-    const NAME: &'static str = NAME;
+
+    fn origin(&self) -> Origin {
+        Origin::new(NAME, self.is_recording)
+    }
 
     fn comms(&self) -> &Comms {
         &self.comms
@@ -236,10 +205,8 @@ impl Format for SimGrid {
     fn read(&mut self, rank: Rank, Cursor { lines, state }: &mut Cursor, out: &mut Queue) -> Result<()> {
         let Some((number, line)) = lines.next()? else { return self.finish(rank, false, state, out) };
         out.at = number;
-        if !self
-            .action(rank, Words(line), state, out)
-            .map_err(|error| lines.blame_end(error, state.started))?
-        {
+        let outcome = self.line(rank, Words(line), state, out);
+        if !outcome.map_err(|error| lines.blame_end(error, state.started))? {
             return Ok(());
         }
         while let Some((number, line)) = lines.next()? {
@@ -255,15 +222,11 @@ impl Format for SimGrid {
         cursor.state.pending.requests.completed(request);
     }
 
-    fn place(&self, rank: Rank, at: u64) -> String {
-        self.texts.place(rank, at)
+    fn place(&self, rank: Rank, at: u64) -> Place {
+        self.texts.source(rank).line(at)
     }
 
     fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.lines.progress()
-    }
-
-    fn is_recording(&self) -> bool {
-        self.is_recording
     }
 }

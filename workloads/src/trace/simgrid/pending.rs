@@ -75,6 +75,11 @@ fn halves(key: Key) -> usize {
     if let Key::Exchange(..) = key { 2 } else { 1 }
 }
 
+/// Makes polls of tests that have turned out to have failed.
+fn tests_failed(tests: impl IntoIterator<Item = SmallVec<[Ticket; 2]>>, out: &mut Queue) {
+    tests.into_iter().flatten().for_each(|ticket| out.fill(ticket, Some(Call::Op(Op::Poll))));
+}
+
 impl Pending {
     /// Opens a request, whose operation must be queued next.
     #[inline(always)]
@@ -95,10 +100,14 @@ impl Pending {
         self.post(Key::Collective(collective_tag(kind)), false, out)
     }
 
-    /// Opens the first half of an `isendRecv`. The second goes into `requests` under the same key.
-    pub fn post_exchange(&mut self, key: Key, out: &mut Queue) -> RequestId {
-        let id = self.post(key, false, out);
-        self.exchanges += 1;
+    /// Opens one half of an `isendRecv`. Both halves have the same key, and count as one request of the program.
+    pub fn post_exchange(&mut self, key: Key, is_first_half: bool, out: &mut Queue) -> RequestId {
+        let id = if is_first_half {
+            self.post(key, false, out)
+        } else {
+            self.requests.post(Some(key), false, out)
+        };
+        self.exchanges += usize::from(is_first_half);
         id
     }
 
@@ -126,7 +135,7 @@ impl Pending {
         match self.find([Key::Unnamed]).or(only.flatten()) {
             Some(key) => self.complete(key, blocks, out),
             None if self.requests.table.len() == 0 && !blocks => out.op(Op::Poll),
-            None => out.remark(Remark::Lost, "a wait or test that does not name its request"),
+            None => out.lost("a wait or test that does not name its request"),
         }
     }
 
@@ -167,11 +176,7 @@ impl Pending {
     #[inline(always)]
     pub fn complete(&mut self, key: Key, blocks: bool, out: &mut Queue) {
         if !self.tests.is_empty() {
-            self.tests
-                .remove(&key)
-                .into_iter()
-                .flatten()
-                .for_each(|ticket| out.fill(ticket, Some(Call::Op(Op::Poll))));
+            tests_failed(self.tests.remove(&key), out);
         }
         if blocks {
             (0..halves(key)).for_each(|_| out.op(self.close(key)));
@@ -192,10 +197,7 @@ impl Pending {
         if count.is_some_and(|count| count < self.len()) {
             self.tests_succeeded(out);
         }
-        self.tests
-            .drain()
-            .flat_map(|(_, tickets)| tickets)
-            .for_each(|ticket| out.fill(ticket, Some(Call::Op(Op::Poll))));
+        tests_failed(self.tests.drain().map(|(_, tickets)| tickets), out);
     }
 
     /// Waits for all open requests whatever the `count`, as SimGrid's own replay does. A program that
@@ -205,14 +207,10 @@ impl Pending {
         if !self.tests.is_empty() {
             self.settle_tests(count, out);
         }
+        let doubt = "a waitall for fewer requests than are open waits for all, as in SimGrid's replay";
         match count.is_some_and(|count| count < self.len()) {
-            true if is_from_tracer => {
-                out.remark(Remark::Lost, "a waitall on some of the open requests, but not which")
-            }
-            true => out.remark(
-                Remark::Doubt,
-                "a waitall for fewer requests than are open waits for all, as in SimGrid's replay",
-            ),
+            true if is_from_tracer => out.lost("a waitall on some of the open requests, but not which"),
+            true => out.remark(Remark::Doubt, doubt),
             false => {}
         }
         self.requests.wait_all(out);
@@ -232,15 +230,13 @@ impl Pending {
         open.all = all.saturating_sub(1);
         if open.among_receives.is_some() {
             open.receives -= 1;
-            out.remark(
-                Remark::Doubt,
-                "a waitAny for fewer requests than are open was read as one for the receives",
-            );
+            let doubt = "a waitAny for fewer requests than are open was read as one for the receives";
+            out.remark(Remark::Doubt, doubt);
             return self.requests.wait_any_of(|entry| entry.receives, out);
         }
         open.receives = open.receives.min(open.all);
         if is_part || self.exchanges > 0 {
-            out.remark(Remark::Lost, "a waitAny whose requests cannot be told from their number");
+            out.lost("a waitAny whose requests cannot be told from their number");
         }
         self.requests.wait_any(out);
     }
@@ -250,7 +246,7 @@ impl Pending {
         self.tests_succeeded(out);
         let listed = || self.requests.table.iter().any(|(_, entry)| entry.receives);
         if is_from_tracer && self.open.map_or_else(listed, |open| open.receives.min(open.all) > 0) {
-            out.remark(Remark::Lost, "receives with no wait, as SimGrid does not record MPI_Waitsome");
+            out.lost("receives with no wait, as SimGrid does not record MPI_Waitsome");
         }
         self.requests.wait_all(out);
     }

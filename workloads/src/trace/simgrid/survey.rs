@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::messages::{ANY_TAG, UNDEFINED};
 use super::{dialect, versions};
-use crate::input::{Lines, NOT_WHOLE, Texts, Words, integer, lowercase};
+use crate::input::{NOT_WHOLE, Texts, Words, integer, lowercase};
 use crate::trace::Dialect;
 
 pub struct Line<'a> {
@@ -26,20 +26,10 @@ impl Line<'_> {
 
 /// Reads until some line gives an answer.
 pub fn search<T>(texts: &Texts, mut answer: impl FnMut(&Line) -> Option<T>) -> Result<Option<T>> {
-    let mut found = None;
-    for rank in 0..texts.ranks {
-        let source = texts.source(Rank(rank));
-        Lines::new(&source, texts.ranks as usize).each(&source, |_, text| {
-            if let [_, name, words @ ..] = &Words(text).collect::<SmallVec<[_; 8]>>()[..] {
-                found = answer(&Line { rank: rank.into(), name, words, ends_in_blank: text.ends_with(b" ") });
-            }
-            Ok(found.is_none())
-        })?;
-        if found.is_some() {
-            break;
-        }
-    }
-    Ok(found)
+    texts.find(|Rank(rank), text| {
+        let [_, name, words @ ..] = &Words(text).collect::<SmallVec<[_; 8]>>()[..] else { return None };
+        answer(&Line { rank: rank.into(), name, words, ends_in_blank: text.ends_with(b" ") })
+    })
 }
 
 /// The messages to a rank that its other receives leave over, by tag; under `None`, with any tag.
@@ -125,32 +115,29 @@ struct Exchanges {
 /// Answers [`Survey::exchanges_pair_up`] for each rank. `first` is what a sendRecv calls rank 0.
 fn pair_exchanges(texts: &Texts, first: i64) -> Result<Vec<bool>> {
     let mut ranks = vec![Exchanges::default(); texts.ranks as usize];
-    for rank in 0..texts.ranks {
-        let source = texts.source(Rank(rank));
-        Lines::new(&source, texts.ranks as usize).each(&source, |_, text| {
-            // This pass sees every line, so it splits no more of them than it needs.
-            let mut words = Words(text);
-            words.next();
-            match words.next().unwrap_or_default() {
-                b"recv" | b"irecv" if !ranks[rank as usize].has_plain_tag_0 => {
-                    ranks[rank as usize].has_plain_tag_0 = words.nth(1) == Some(b"0") && words.count() == 2
-                }
-                name @ (b"sendRecv" | b"isendRecv") => {
-                    let first = if name[0] == b'i' { 0 } else { first };
-                    let [_, to, _, from] =
-                        [(); 4].map(|()| words.next_integer().unwrap_or(-1).saturating_sub(first));
-                    if let Some(to) = usize::try_from(to).ok().and_then(|to| ranks.get_mut(to)) {
-                        (to.count, to.senders) = (to.count + 1, to.senders.wrapping_add(mix(1, rank.into())));
-                    }
-                    let own = &mut ranks[rank as usize];
-                    (own.count, own.senders) = (own.count - 1, own.senders.wrapping_sub(mix(1, from as u64)));
-                    own.has_wildcards |= from < 0;
-                }
-                _ => {}
+    texts.find(|Rank(rank), text| {
+        // This pass sees every line, so it splits no more of them than it needs.
+        let mut words = Words(text);
+        words.next();
+        match words.next().unwrap_or_default() {
+            b"recv" | b"irecv" if !ranks[rank as usize].has_plain_tag_0 => {
+                ranks[rank as usize].has_plain_tag_0 = words.nth(1) == Some(b"0") && words.count() == 2
             }
-            Ok(true)
-        })?;
-    }
+            name @ (b"sendRecv" | b"isendRecv") => {
+                let first = if name[0] == b'i' { 0 } else { first };
+                let [_, to, _, from] =
+                    [(); 4].map(|()| words.next_integer().unwrap_or(-1).saturating_sub(first));
+                if let Some(to) = usize::try_from(to).ok().and_then(|to| ranks.get_mut(to)) {
+                    (to.count, to.senders) = (to.count + 1, to.senders.wrapping_add(mix(1, rank.into())));
+                }
+                let own = &mut ranks[rank as usize];
+                (own.count, own.senders) = (own.count - 1, own.senders.wrapping_sub(mix(1, from as u64)));
+                own.has_wildcards |= from < 0;
+            }
+            _ => {}
+        }
+        None::<()>
+    })?;
     let pair_up =
         |to: &Exchanges| to.has_plain_tag_0 && to.count == 0 && (to.senders == 0 || to.has_wildcards);
     Ok(ranks.iter().map(pair_up).collect())
@@ -173,7 +160,7 @@ fn count_spare(texts: &Texts) -> Result<Spare> {
                 add(line.value(1), 0, 1);
                 add(line.rank, 0, -i64::from(line.value(3) >= 0));
             }
-            action if action.ends_with(b"send") => add(line.value(0), line.value(1), 1),
+            keyword if keyword.ends_with(b"send") => add(line.value(0), line.value(1), 1),
             _ => {}
         }
         None::<()>

@@ -6,9 +6,9 @@
 use hopsim_sim::Result;
 use hopsim_sim::collective::Kind;
 
-use super::arguments::size_of_type;
+use super::action::size_of_type;
 use super::survey::Line;
-use super::{Arguments, SimGrid, dialect};
+use super::{Action, SimGrid, dialect};
 use crate::input::{NOT_WHOLE, lowercase};
 use crate::trace::Dialect;
 
@@ -42,12 +42,8 @@ impl SimGrid {
     }
 
     /// The kind and arguments of a line in the usual form, if it has another.
-    pub(super) fn usual_form(
-        &mut self,
-        kind: Kind,
-        arguments: &Arguments,
-    ) -> Result<Option<(Kind, Vec<i64>)>> {
-        let (n, values) = (self.comms.ranks() as usize, arguments.values);
+    pub(super) fn usual_form(&mut self, kind: Kind, action: &Action) -> Result<Option<(Kind, Vec<i64>)>> {
+        let (n, values) = (self.comms.ranks() as usize, action.values);
         let zeros = || vec![0; n];
         let is_old = |reader: &mut SimGrid| reader.survey.is_before_3_29(&reader.texts);
         let usual = match (kind, values) {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Blocks, Calls};
-use crate::collectives::turn::{Cut, Turn, length};
+use super::{Blocks, CallMode};
+use crate::collectives::step_builder::{Partition, StepBuilder, length};
 
 /// A spanning tree of the members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,11 +33,11 @@ struct Links {
 
 impl Tree {
     /// Renumbers the members as the tree needs, and finds the rank's links.
-    fn links(self, turn: &mut Turn) -> Links {
+    fn links(self, step: &mut StepBuilder) -> Links {
         if self != Tree::InOrderBinary {
-            turn.count_from_root();
+            step.count_from_root();
         }
-        let (me, size) = (turn.me, turn.size);
+        let (me, size) = (step.me, step.size);
         let mut links = Links::default();
         match self {
             Tree::Chains(chains) => links.chains(me, size, chains.min(size - 1)),
@@ -49,10 +49,10 @@ impl Tree {
             Tree::InOrderBinary => links.in_order_binary(me, size),
             Tree::Doubling => {
                 links.parent = me.checked_ilog2().map(|bit| me ^ 1 << bit);
-                let mut far = (me + 1).next_power_of_two();
-                while me + far < size {
-                    links.children.push(me + far);
-                    far *= 2;
+                let mut offset = (me + 1).next_power_of_two();
+                while me + offset < size {
+                    links.children.push(me + offset);
+                    offset *= 2;
                 }
             }
             Tree::Knomial(radix) => links.knomial(me.into(), size.into(), radix.into()),
@@ -108,131 +108,131 @@ impl Links {
 }
 
 /// The segments of `range`; an empty range has one, which signals.
-fn segments(range: Range<u64>, segment: u64) -> (Cut, u64) {
+fn segments(range: Range<u64>, segment: u64) -> (Partition, u64) {
     let count = length(&range).div_ceil(segment).max(1);
-    (Cut::every(range, segment), count)
+    (Partition::every(range, segment), count)
 }
 
 /// Hands each segment on while the next one arrives. `data` says what flows to a member.
-fn flow_down(
-    turn: &mut Turn,
+fn pipeline_down(
+    step: &mut StepBuilder,
     links: &Links,
     segment: u64,
-    calls: Calls,
+    mode: CallMode,
     data: impl Fn(u32) -> Range<u64>,
 ) -> bool {
-    let (_, count) = segments(data(turn.me), segment);
-    let batch = if calls == Calls::Blocking { 1 } else { links.children.len().max(1) };
+    let (_, count) = segments(data(step.me), segment);
+    let batch = if mode == CallMode::Blocking { 1 } else { links.children.len().max(1) };
     let batches = links.children.len().div_ceil(batch).max(1) as u64;
-    let Some(index) = turn.index.checked_sub(1) else {
-        links.parent.into_iter().for_each(|parent| turn.recv(parent));
+    let Some(index) = step.index.checked_sub(1) else {
+        links.parent.into_iter().for_each(|parent| step.recv(parent));
         return true;
     };
     let (current, nth) = (index / batches, index % batches);
     if let Some(parent) = links.parent.filter(|_| nth + 1 == batches && current + 1 < count) {
-        turn.recv(parent);
+        step.recv(parent);
     }
     for &child in links.children.iter().skip(nth as usize * batch).take(batch) {
-        let (cut, count) = segments(data(child), segment);
+        let (partition, count) = segments(data(child), segment);
         if current < count {
-            turn.send_range(child, cut.block(current));
+            step.send_range(child, partition.block(current));
         }
     }
     index + 1 < count * batches
 }
 
-pub fn bcast(turn: &mut Turn, tree: Tree, segment: u64, calls: Calls) -> bool {
-    let (links, total) = (tree.links(turn), turn.total());
-    flow_down(turn, &links, segment, calls, |_| 0..total)
+pub fn bcast(step: &mut StepBuilder, tree: Tree, segment: u64, mode: CallMode) -> bool {
+    let (links, total) = (tree.links(step), step.total());
+    pipeline_down(step, &links, segment, mode, |_| 0..total)
 }
 
 /// Each half goes down one side of a binary tree; then neighbours from the two sides swap halves.
-pub fn split_bcast(turn: &mut Turn, segment: u64) -> bool {
+pub fn split_bcast(step: &mut StepBuilder, segment: u64) -> bool {
     const SWAP: u64 = 1 << 55;
-    let links = Tree::Binary.links(turn);
-    let halves = Cut::balanced(0..turn.total(), 2, turn.element);
+    let links = Tree::Binary.links(step);
+    let halves = Partition::balanced(0..step.total(), 2, step.element);
     // Odd members form the first side. The root counts as one of them, since it has the longer half.
     let half = |member: u32| halves.block((member > 0 && member.is_multiple_of(2)).into());
-    if turn.index < SWAP {
-        if !flow_down(turn, &links, segment, Calls::Blocking, half) {
-            turn.next = SWAP;
+    if step.index < SWAP {
+        if !pipeline_down(step, &links, segment, CallMode::Blocking, half) {
+            step.next = SWAP;
         }
         return true;
     }
-    let (me, last) = (turn.me, turn.size - 1);
+    let (me, last) = (step.me, step.size - 1);
     match me {
-        0 if last % 2 == 1 => turn.send_range(last, halves.block(1)),
+        0 if last % 2 == 1 => step.send_range(last, halves.block(1)),
         0 => {}
-        _ if me == last && me % 2 == 1 => turn.recv(0),
+        _ if me == last && me % 2 == 1 => step.recv(0),
         _ => {
             let partner = if me % 2 == 1 { me + 1 } else { me - 1 };
-            turn.recv(partner);
-            turn.send_range(partner, half(me));
+            step.recv(partner);
+            step.send_range(partner, half(me));
         }
     }
     false
 }
 
 /// Reduces each child's segment in turn, and sends the result up while the next segment starts.
-pub fn reduce(turn: &mut Turn, tree: Tree, segment: u64) -> bool {
-    let links = tree.links(turn);
-    let (cut, count) = segments(0..turn.total(), segment);
-    let turns = links.children.len().max(1) as u64;
-    let (current, nth) = (turn.index / turns, turn.index % turns);
+pub fn reduce(step: &mut StepBuilder, tree: Tree, segment: u64) -> bool {
+    let links = tree.links(step);
+    let (partition, count) = segments(0..step.total(), segment);
+    let rounds = links.children.len().max(1) as u64;
+    let (current, nth) = (step.index / rounds, step.index % rounds);
     if let Some(&child) = links.children.get(nth as usize).filter(|_| current < count) {
-        turn.combine(child, length(&cut.block(current)));
+        step.combine(child, length(&partition.block(current)));
     }
     if let Some(parent) = links.parent.filter(|_| nth == 0 && current > 0) {
-        turn.send_range(parent, cut.block(current - 1));
+        step.send_range(parent, partition.block(current - 1));
     }
     current < count
 }
 
 /// The members in the subtree of `member`, not the root, of a binomial tree.
-fn subtree(turn: &Turn, member: u32) -> u32 {
-    (1 << member.trailing_zeros()).min(turn.size - member)
+fn subtree(step: &StepBuilder, member: u32) -> u32 {
+    (1 << member.trailing_zeros()).min(step.size - member)
 }
 
-pub fn gather(turn: &mut Turn) -> bool {
-    let links = Tree::Binomial.links(turn);
-    if turn.index == 0 && turn.me.is_multiple_of(2) {
-        turn.copy(turn.bytes(turn.me, 1));
+pub fn gather(step: &mut StepBuilder) -> bool {
+    let links = Tree::Binomial.links(step);
+    if step.index == 0 && step.me.is_multiple_of(2) {
+        step.copy(step.bytes(step.me, 1));
     }
-    if let Some(&child) = links.children.get(turn.index as usize) {
-        turn.recv(child);
+    if let Some(&child) = links.children.get(step.index as usize) {
+        step.recv(child);
         return true;
     }
     match links.parent {
-        Some(parent) => turn.send_blocks(parent, turn.me, subtree(turn, turn.me)),
+        Some(parent) => step.send_blocks(parent, step.me, subtree(step, step.me)),
         // The blocks arrived in the order from the root onwards.
-        None if turn.origin > 0 => turn.copy(turn.bytes(0, turn.size)),
+        None if step.origin > 0 => step.copy(step.bytes(0, step.size)),
         None => {}
     }
     false
 }
 
-pub fn scatter(turn: &mut Turn, blocks: Blocks) -> bool {
+pub fn scatter(step: &mut StepBuilder, blocks: Blocks) -> bool {
     let is_owned = blocks == Blocks::Owned;
     if is_owned {
-        turn.count_from_root();
+        step.count_from_root();
     }
-    blocks.apply(turn);
+    blocks.apply(step);
     let mut links = Links::default();
-    links.knomial(turn.me.into(), turn.size.into(), 2);
-    let has_data = |turn: &Turn, member: u32| is_owned || turn.bytes(member, 1) > 0;
-    let Some(nth) = turn.index.checked_sub(1) else {
+    links.knomial(step.me.into(), step.size.into(), 2);
+    let has_data = |step: &StepBuilder, member: u32| is_owned || step.bytes(member, 1) > 0;
+    let Some(nth) = step.index.checked_sub(1) else {
         match links.parent {
-            Some(parent) if has_data(turn, turn.me) => turn.recv(parent),
-            None if is_owned && turn.origin > 0 => turn.copy(turn.bytes(0, turn.size)),
+            Some(parent) if has_data(step, step.me) => step.recv(parent),
+            None if is_owned && step.origin > 0 => step.copy(step.bytes(0, step.size)),
             _ => {}
         }
-        return turn.me.is_multiple_of(2);
+        return step.me.is_multiple_of(2);
     };
     if is_owned && nth == 0 {
-        turn.copy(turn.bytes(turn.me, 1));
+        step.copy(step.bytes(step.me, 1));
     }
-    if let Some(&child) = links.children.get(nth as usize).filter(|child| has_data(turn, **child)) {
-        turn.send_blocks(child, child, subtree(turn, child));
+    if let Some(&child) = links.children.get(nth as usize).filter(|child| has_data(step, **child)) {
+        step.send_blocks(child, child, subtree(step, child));
     }
     nth + 1 < links.children.len() as u64
 }

@@ -1,9 +1,10 @@
 //! The arguments of an action. Nearly all are whole numbers, so a line is read as those in one pass.
 
-use hopsim_sim::{Error, Result};
+use hopsim_sim::{Error, Rank, Result};
 
 use crate::input::{NOT_WHOLE, Words, integer, number, quoted};
-use crate::trace::reader::{Remark, UNKNOWN_SIZES, capacity, checked_bytes};
+use crate::trace::limits::{capacity, checked_bytes};
+use crate::trace::reader::UNKNOWN_SIZES;
 use crate::trace::sequence::Queue;
 
 /// The sizes of SimGrid's datatype codes on x86-64; 0 for codes that have none.
@@ -18,8 +19,11 @@ pub fn size_of_type(code: i64) -> Option<u64> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Arguments<'a> {
-    /// The action, as it is spelt.
+pub struct Action<'a> {
+    pub rank: Rank,
+    /// Its name in lower case.
+    pub keyword: &'a [u8],
+    /// Its name as it is spelt.
     pub name: &'a [u8],
     pub words: Words<'a>,
     pub values: &'a [i64],
@@ -27,7 +31,7 @@ pub struct Arguments<'a> {
     pub doubles: bool,
 }
 
-impl Arguments<'_> {
+impl Action<'_> {
     #[inline]
     pub fn len(&self) -> usize {
         self.values.len()
@@ -84,14 +88,13 @@ impl Arguments<'_> {
 
     #[cold]
     fn unknown_type(&self, index: usize, out: &mut Queue) -> Result<u64> {
-        match self.integer(index)? {
-            -1 => out.remark(Remark::Lost, UNKNOWN_SIZES[0]),
-            code => {
-                return Err(Error::input(format!(
-                    "{code} is not a SimGrid datatype; use 6 for bytes, 0 for doubles"
-                )));
-            }
+        let code = self.integer(index)?;
+        if code != -1 {
+            return Err(Error::input(format!(
+                "{code} is not a SimGrid datatype; use 6 for bytes, 0 for doubles"
+            )));
         }
+        out.lost(UNKNOWN_SIZES[0]);
         Ok(0)
     }
 

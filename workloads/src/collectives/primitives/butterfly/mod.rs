@@ -3,7 +3,7 @@
 pub mod doubling;
 pub mod halving;
 
-use crate::collectives::turn::Turn;
+use crate::collectives::step_builder::StepBuilder;
 
 /// How the first members pair up so that a power of two of them remain, each in a seat.
 #[derive(Clone, Copy)]
@@ -12,51 +12,51 @@ struct Fold {
     rounds: u32,
     pairs: u32,
     /// Which of a pair keeps the seat: 0 for the first, 1 for the second.
-    keeper: u32,
+    active: u32,
 }
 
 impl Fold {
-    fn new(turn: &Turn, keeper: u32) -> Fold {
-        let rounds = turn.size.ilog2();
-        Fold { rounds, pairs: turn.size - (1 << rounds), keeper }
+    fn new(step: &StepBuilder, active: u32) -> Fold {
+        let rounds = step.size.ilog2();
+        Fold { rounds, pairs: step.size - (1 << rounds), active }
     }
 
     fn is_paired(self, member: u32) -> bool {
         member < 2 * self.pairs
     }
 
-    fn seat(self, member: u32) -> Option<u32> {
+    fn vrank(self, member: u32) -> Option<u32> {
         if self.is_paired(member) {
-            (member % 2 == self.keeper).then_some(member / 2)
+            (member % 2 == self.active).then_some(member / 2)
         } else {
             Some(member - self.pairs)
         }
     }
 
-    fn member(self, seat: u32) -> u32 {
-        if seat < self.pairs { 2 * seat + self.keeper } else { seat + self.pairs }
+    fn member(self, vrank: u32) -> u32 {
+        if vrank < self.pairs { 2 * vrank + self.active } else { vrank + self.pairs }
     }
 
     /// The members that `count` seats from `first` stand for, as the first and their number.
     fn members(self, first: u32, count: u32) -> (u32, u32) {
-        let start = |seat: u32| seat + seat.min(self.pairs);
+        let start = |vrank: u32| vrank + vrank.min(self.pairs);
         (start(first), start(first + count) - start(first))
     }
 
     /// The member without a seat hands its vector to its partner.
-    fn fold_in(self, turn: &mut Turn) {
-        match self.seat(turn.me) {
-            None => turn.send_all(turn.me ^ 1),
-            Some(_) if self.is_paired(turn.me) => turn.combine(turn.me ^ 1, turn.total()),
+    fn fold_in(self, step: &mut StepBuilder) {
+        match self.vrank(step.me) {
+            None => step.send_all(step.me ^ 1),
+            Some(_) if self.is_paired(step.me) => step.combine(step.me ^ 1, step.total()),
             Some(_) => {}
         }
     }
 
     /// The member without a seat gets the result from its partner.
-    fn fold_out(self, turn: &mut Turn) {
-        match self.seat(turn.me) {
-            None => turn.recv(turn.me ^ 1),
-            Some(_) if self.is_paired(turn.me) => turn.send_all(turn.me ^ 1),
+    fn fold_out(self, step: &mut StepBuilder) {
+        match self.vrank(step.me) {
+            None => step.recv(step.me ^ 1),
+            Some(_) if self.is_paired(step.me) => step.send_all(step.me ^ 1),
             Some(_) => {}
         }
     }

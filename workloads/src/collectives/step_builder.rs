@@ -8,7 +8,8 @@ use std::ops::Range;
 use hopsim_sim::collective::{Collective, Step};
 use serde::Serialize;
 
-use super::placement::{Grid, Nodes};
+use super::placement::Grid;
+use crate::nodes::NodeGroups;
 
 /// Some of the data of a collective.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -55,45 +56,45 @@ pub(super) enum Layout {
     /// A block of `call.bytes` for each position.
     Equal,
     /// Blocks of listed sizes: the first size for so many positions, and the last for the rest.
-    Stepped(u32),
+    TwoSizes(u32),
     /// Blocks of any listed sizes. Sums over them take time, but no more than reading the list did.
     Listed,
     /// Blocks whose sizes only their sender and receiver know.
-    Private,
+    Pairwise,
 }
 
 /// A range cut into blocks of `size`, of which the first `early` have `extra` more.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cut {
+pub(super) struct Partition {
     start: u64,
     end: u64,
     size: u64,
     extra: u64,
-    early: u64,
+    leading: u64,
 }
 
-impl Cut {
+impl Partition {
     /// Into `parts` that differ by one element at most.
-    pub fn balanced(range: Range<u64>, parts: u64, element: u64) -> Cut {
+    pub fn balanced(range: Range<u64>, parts: u64, element: u64) -> Partition {
         let count = (range.end - range.start).div_ceil(element);
-        Cut {
+        Partition {
             start: range.start,
             end: range.end,
             size: count / parts * element,
             extra: element,
-            early: count % parts,
+            leading: count % parts,
         }
     }
 
     /// Into blocks of `size`, so that the last ones may be short or empty.
-    pub fn every(range: Range<u64>, size: u64) -> Cut {
-        Cut { start: range.start, end: range.end, size, extra: 0, early: 0 }
+    pub fn every(range: Range<u64>, size: u64) -> Partition {
+        Partition { start: range.start, end: range.end, size, extra: 0, leading: 0 }
     }
 
     /// The bytes of the blocks from `first` up to `end`.
     pub fn blocks(&self, first: u64, end: u64) -> Range<u64> {
         let edge = |block: u64| {
-            let offset = block.saturating_mul(self.size).saturating_add(block.min(self.early) * self.extra);
+            let offset = block.saturating_mul(self.size).saturating_add(block.min(self.leading) * self.extra);
             self.start.saturating_add(offset).min(self.end)
         };
         edge(first)..edge(end)
@@ -106,34 +107,34 @@ impl Cut {
 
 /// The ranks that take part in a stage.
 #[derive(Clone, Copy)]
-pub(super) enum Team<'a> {
+pub(super) enum Subgroup<'a> {
     Whole,
     /// These positions.
     Node(&'a [u32]),
     /// The first rank of each node, but `root` for its own. Each owns the blocks of its node.
     Leaders {
-        nodes: &'a Nodes,
+        nodes: &'a NodeGroups,
         root: u32,
     },
     /// Everyone, by cell.
     Grid(&'a Grid),
 }
 
-impl Team<'_> {
+impl Subgroup<'_> {
     #[inline]
     pub fn position(&self, member: u32) -> u32 {
         match *self {
-            Team::Whole => member,
-            Team::Node(members) => members[member as usize],
-            Team::Leaders { nodes, root } if nodes.place[root as usize].0 == member => root,
-            Team::Leaders { nodes, .. } => nodes.members(member, member + 1)[0],
-            Team::Grid(grid) => grid.position_of[member as usize],
+            Subgroup::Whole => member,
+            Subgroup::Node(members) => members[member as usize],
+            Subgroup::Leaders { nodes, root } if nodes.place[root as usize].0 == member => root,
+            Subgroup::Leaders { nodes, .. } => nodes.members(member, member + 1)[0],
+            Subgroup::Grid(grid) => grid.position_of[member as usize],
         }
     }
 }
 
-pub(super) struct Turn<'a> {
-    pub team: Team<'a>,
+pub(super) struct StepBuilder<'a> {
+    pub subgroup: Subgroup<'a>,
     /// The members of the team: two or more.
     pub size: u32,
     pub me: u32,
@@ -145,20 +146,20 @@ pub(super) struct Turn<'a> {
     /// The member that the shape calls 0.
     pub origin: u32,
     /// If set, blocks are these parts of the vector, and belong to nobody.
-    pub cut: Option<Cut>,
+    pub partition: Option<Partition>,
     pub layout: Layout,
     pub call: &'a Collective,
     /// The size of the communicator.
     pub ranks: u32,
-    pub step: &'a mut Step,
-    pub listing: Option<&'a mut StepData>,
+    pub out: &'a mut Step,
+    pub data: Option<&'a mut StepData>,
 }
 
 pub(super) fn length(range: &Range<u64>) -> u64 {
     range.end - range.start
 }
 
-impl Turn<'_> {
+impl StepBuilder<'_> {
     /// The member `by` places after `member`, round the ring; `by` is at most the size.
     #[inline]
     pub fn after(&self, member: u32, by: u32) -> u32 {
@@ -179,7 +180,7 @@ impl Turn<'_> {
     #[inline]
     pub fn total(&self) -> u64 {
         match self.layout {
-            Layout::Vector | Layout::Private => self.call.bytes,
+            Layout::Vector | Layout::Pairwise => self.call.bytes,
             _ => self.owned_bytes(0, self.ranks),
         }
     }
@@ -187,11 +188,11 @@ impl Turn<'_> {
     /// The bytes in `count` blocks from `first`, round the ring.
     #[inline]
     pub fn bytes(&self, first: u32, count: u32) -> u64 {
-        let first = if self.cut.is_some() { first } else { self.after(first, self.origin) };
+        let first = if self.partition.is_some() { first } else { self.after(first, self.origin) };
         let wrapped = (first + count).saturating_sub(self.size);
-        let bytes = |first: u32, end: u32| match (&self.cut, self.team) {
-            (Some(cut), _) => length(&cut.blocks(first.into(), end.into())),
-            (None, Team::Leaders { nodes, .. }) => {
+        let bytes = |first: u32, end: u32| match (&self.partition, self.subgroup) {
+            (Some(partition), _) => length(&partition.blocks(first.into(), end.into())),
+            (None, Subgroup::Leaders { nodes, .. }) => {
                 self.owned_bytes(0, nodes.members(first, end).len() as u32)
             }
             // The other teams only occur with equal blocks.
@@ -203,7 +204,7 @@ impl Turn<'_> {
     /// The size of `block` as its receiver knows it.
     pub fn incoming(&self, block: u32) -> u64 {
         match self.layout {
-            Layout::Private => self.listed().get(block as usize).copied().unwrap_or(self.call.bytes),
+            Layout::Pairwise => self.listed().get(block as usize).copied().unwrap_or(self.call.bytes),
             _ => self.bytes(block, 1),
         }
     }
@@ -216,13 +217,13 @@ impl Turn<'_> {
     #[inline]
     fn owned_bytes(&self, first: u32, end: u32) -> u64 {
         match (self.layout, self.listed()) {
-            (Layout::Stepped(early), [large, .., small]) => {
-                let larger = u64::from(end.min(early).saturating_sub(first));
+            (Layout::TwoSizes(leading), [large, .., small]) => {
+                let larger = u64::from(end.min(leading).saturating_sub(first));
                 large
                     .saturating_mul(larger)
                     .saturating_add(small.saturating_mul(u64::from(end - first) - larger))
             }
-            (Layout::Stepped(_) | Layout::Listed, sizes) => sizes
+            (Layout::TwoSizes(_) | Layout::Listed, sizes) => sizes
                 .iter()
                 .take(end as usize)
                 .skip(first as usize)
@@ -232,35 +233,35 @@ impl Turn<'_> {
     }
 
     /// Where the blocks lie in the vector.
-    pub fn pieces(&self, blocks: impl Iterator<Item = u32>) -> Vec<DataPart> {
+    pub fn parts(&self, blocks: impl Iterator<Item = u32>) -> Vec<DataPart> {
         let owned =
             |position: u32| DataPart::Bytes(self.owned_bytes(0, position)..self.owned_bytes(0, position + 1));
-        let mut pieces = Vec::new();
+        let mut parts = Vec::new();
         for block in blocks {
             let owner = self.after(block, self.origin);
-            match (&self.cut, self.team) {
-                (Some(cut), _) => pieces.push(DataPart::Bytes(cut.block(block.into()))),
-                (None, Team::Leaders { nodes, .. }) => {
-                    pieces.extend(nodes.members(owner, owner + 1).iter().copied().map(owned));
+            match (&self.partition, self.subgroup) {
+                (Some(partition), _) => parts.push(DataPart::Bytes(partition.block(block.into()))),
+                (None, Subgroup::Leaders { nodes, .. }) => {
+                    parts.extend(nodes.members(owner, owner + 1).iter().copied().map(owned));
                 }
-                (None, team) => pieces.push(owned(team.position(owner))),
+                (None, subgroup) => parts.push(owned(subgroup.position(owner))),
             }
         }
-        pieces
+        parts
     }
 
     #[inline]
     fn position(&self, member: u32) -> u32 {
-        self.team.position(self.after(member, self.origin))
+        self.subgroup.position(self.after(member, self.origin))
     }
 
     /// Sends `bytes`. What they are is only worked out for a listing.
     #[inline]
     pub fn send(&mut self, to: u32, bytes: u64, content: impl FnOnce(&Self) -> SentData) {
-        self.step.sends.push((self.position(to), bytes));
-        if let Some(listing) = self.listing.take() {
-            listing.sends.push(content(self));
-            self.listing = Some(listing);
+        self.out.sends.push((self.position(to), bytes));
+        if let Some(data) = self.data.take() {
+            data.sends.push(content(self));
+            self.data = Some(data);
         }
     }
 
@@ -277,7 +278,7 @@ impl Turn<'_> {
     /// Sends `count` blocks from `first`, round the ring.
     #[inline]
     pub fn send_blocks(&mut self, to: u32, first: u32, count: u32) {
-        let content = |turn: &Self| SentData::Parts(turn.pieces((0..count).map(|by| turn.after(first, by))));
+        let content = |step: &Self| SentData::Parts(step.parts((0..count).map(|by| step.after(first, by))));
         self.send(to, self.bytes(first, count), content);
     }
 
@@ -285,9 +286,9 @@ impl Turn<'_> {
     #[inline]
     pub fn send_block(&mut self, to: u32, block: u32) {
         match self.layout {
-            Layout::Private => {
-                self.send(to, self.outgoing(to), |turn| {
-                    SentData::Parts(vec![DataPart::Block { from: turn.me, to }])
+            Layout::Pairwise => {
+                self.send(to, self.outgoing(to), |step| {
+                    SentData::Parts(vec![DataPart::Block { from: step.me, to }])
                 });
             }
             _ => self.send_blocks(to, block, 1),
@@ -298,19 +299,19 @@ impl Turn<'_> {
     #[inline]
     pub fn outgoing(&self, block: u32) -> u64 {
         match (self.layout, &self.call.counts) {
-            (Layout::Private, Some(counts)) => {
+            (Layout::Pairwise, Some(counts)) => {
                 counts.send.get(block as usize).copied().unwrap_or(self.call.bytes)
             }
-            (Layout::Private, None) => self.call.bytes,
+            (Layout::Pairwise, None) => self.call.bytes,
             _ => self.bytes(block, 1),
         }
     }
 
     #[inline]
     fn post(&mut self, from: u32, received: Received) {
-        self.step.recvs.push(self.position(from));
-        if let Some(listing) = &mut self.listing {
-            listing.recvs.push(received);
+        self.out.recvs.push(self.position(from));
+        if let Some(data) = &mut self.data {
+            data.recvs.push(received);
         }
     }
 
@@ -323,12 +324,12 @@ impl Turn<'_> {
     #[inline]
     pub fn combine(&mut self, from: u32, bytes: u64) {
         self.post(from, Received::Combined);
-        self.step.reduce += bytes;
+        self.out.reduce += bytes;
     }
 
     /// Copies before this step's messages.
     #[inline]
     pub fn copy(&mut self, bytes: u64) {
-        self.step.copy = self.step.copy.saturating_add(bytes);
+        self.out.copy = self.out.copy.saturating_add(bytes);
     }
 }

@@ -1,0 +1,148 @@
+//! Linear algorithms: the root deals with each member itself, or members follow one another.
+
+use std::ops::Range;
+
+use super::CallMode;
+use crate::collectives::step_builder::{DataPart, SentData, StepBuilder};
+
+/// The members that the root deals with in this step.
+fn current(step: &StepBuilder, mode: CallMode) -> Range<u32> {
+    match mode {
+        CallMode::Blocking => step.index as u32..step.index as u32 + 1,
+        CallMode::Nonblocking => 0..step.size,
+    }
+}
+
+pub fn last_to_root(step: &mut StepBuilder) -> bool {
+    let (last, root) = (step.size - 1, step.root);
+    if step.me == last && root != last {
+        step.send_all(root);
+    } else if step.me == root && root != last {
+        step.recv(last);
+    }
+    false
+}
+
+pub fn bcast(step: &mut StepBuilder) -> bool {
+    let root = step.root;
+    if step.me == root {
+        let total = step.total();
+        (0..step.size).filter(|member| *member != root).for_each(|member| step.send_range(member, 0..total));
+    } else {
+        step.recv(root);
+    }
+    false
+}
+
+/// The root reduces from the last member down to the first.
+pub fn reduce(step: &mut StepBuilder) -> bool {
+    if step.me != step.root {
+        step.send_all(step.root);
+        return false;
+    }
+    let member = step.size - 1 - step.index as u32;
+    if member != step.root {
+        step.combine(member, step.total());
+    } else if step.index == 0 {
+        step.copy(step.total());
+    }
+    member > 0
+}
+
+pub fn gather(step: &mut StepBuilder, mode: CallMode, skips_empty: bool) -> bool {
+    let (me, root) = (step.me, step.root);
+    if me != root {
+        if !skips_empty || step.outgoing(me) > 0 {
+            step.send_block(root, me);
+        }
+        return false;
+    }
+    let current = current(step, mode);
+    for member in current.clone() {
+        if member == root {
+            step.copy(step.incoming(root));
+        } else if !skips_empty || step.incoming(member) > 0 {
+            step.recv(member);
+        }
+    }
+    current.end < step.size
+}
+
+pub fn scatter(step: &mut StepBuilder, mode: CallMode, skips_empty: bool) -> bool {
+    let (me, root) = (step.me, step.root);
+    if me != root {
+        if !skips_empty || step.incoming(me) > 0 {
+            step.recv(root);
+        }
+        return false;
+    }
+    let current = current(step, mode);
+    for member in current.clone() {
+        if member == root {
+            step.copy(step.outgoing(root));
+        } else if !skips_empty || step.outgoing(member) > 0 {
+            step.send_block(member, member);
+        }
+    }
+    current.end < step.size
+}
+
+/// The root asks each member in turn for its block, and waits only for the first segment.
+pub fn synchronised_gather(step: &mut StepBuilder, segment: u64) -> bool {
+    let (me, root, index) = (step.me, step.root, step.index as u32);
+    if me == root {
+        if index + 1 == step.size {
+            step.copy(step.bytes(root, 1));
+            return false;
+        }
+        let member = index + u32::from(index >= root);
+        step.recv(member);
+        step.recv(member);
+        step.send_range(member, 0..0);
+        step.out.open = u32::from(index + 2 < step.size);
+        return true;
+    }
+    let block = step.bytes(me, 1);
+    let first = segment.min(block);
+    match index {
+        0 => step.recv(root),
+        1 => send_part(step, 0..first),
+        _ => send_part(step, first..block),
+    }
+    index < 2
+}
+
+/// Sends the root a part of the rank's block, which for a node's leader lies in several pieces.
+fn send_part(step: &mut StepBuilder, part: Range<u64>) {
+    step.send(step.root, part.end - part.start, |step| {
+        let mut parts = step.parts([step.me].into_iter());
+        let mut passed = 0;
+        for piece in &mut parts {
+            if let DataPart::Bytes(range) = piece {
+                let size = range.end - range.start;
+                let edge = |offset: u64| range.start + offset.saturating_sub(passed).min(size);
+                *range = edge(part.start)..edge(part.end);
+                passed += size;
+            }
+        }
+        SentData::Parts(parts)
+    });
+}
+
+pub fn scan(step: &mut StepBuilder, is_inclusive: bool) -> bool {
+    let (me, is_last) = (step.me, step.me + 1 == step.size);
+    if step.index > 0 {
+        step.send_all(me + 1);
+        return false;
+    }
+    let is_reducing = me > 0 && (is_inclusive || !is_last);
+    if is_inclusive || is_reducing {
+        step.copy(step.total());
+    }
+    if is_reducing {
+        step.combine(me - 1, step.total());
+    } else if me > 0 {
+        step.recv(me - 1);
+    }
+    !is_last
+}

@@ -1,0 +1,168 @@
+//! The patterns of communication that algorithms are composed of.
+//!
+//! A shape writes step `turn.index` of member `turn.me`, which may be empty, and returns whether it has
+//! more. The last step that communicates leaves nothing open.
+
+mod butterfly;
+mod exchange;
+mod linear;
+mod ring;
+mod torus;
+mod tree;
+
+use hopsim_sim::collective::Kind;
+
+pub(super) use self::exchange::InFlight;
+pub(super) use self::tree::Tree;
+use super::Flavour;
+use super::step_builder::{Partition, StepBuilder};
+
+/// A segment size that never divides a message.
+pub(super) const UNSEGMENTED: u64 = u64::MAX;
+
+/// What the blocks of a scatter or allgather are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Blocks {
+    /// The members' own.
+    Owned,
+    /// Parts of a broadcast's vector, rounded up to equal sizes, and counted from the root.
+    OfBcast,
+}
+
+impl Blocks {
+    fn apply(self, step: &mut StepBuilder) {
+        if self == Blocks::OfBcast {
+            step.count_from_root();
+            let total = step.total();
+            step.partition = Some(Partition::every(
+                0..total,
+                total.div_ceil(step.element * u64::from(step.size)) * step.element,
+            ));
+        }
+    }
+}
+
+/// Whether a rank sends or receives one message at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum CallMode {
+    Blocking,
+    Nonblocking,
+}
+
+/// A pattern of communication. Each is described at the function that [`Primitive::write`] calls for it.
+/// Segment sizes are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Primitive {
+    CopyAll,
+    CopyOwn,
+    TreeBcast { tree: Tree, segment: u64, mode: CallMode },
+    SplitTreeBcast { segment: u64 },
+    TreeReduce { tree: Tree, segment: u64 },
+    TreeGather,
+    TreeScatter(Blocks),
+    LastToRoot,
+    LinearBcast,
+    LinearReduce,
+    LinearGather(CallMode),
+    LinearGatherv(CallMode),
+    LinearScatter(CallMode),
+    LinearScatterv(CallMode),
+    SynchronisedGather { segment: u64 },
+    LinearScan,
+    TokenRing,
+    RingAllgather(Blocks),
+    PipelinedRingAllgather { segment: u64 },
+    RingAllreduce { segment: u64 },
+    RingReduceScatter,
+    NeighbourAllgather,
+    DoublingAllgather(Blocks),
+    DoublingAllreduce(Flavour),
+    DoublingBarrier,
+    DoublingReduceScatter,
+    DoublingScan,
+    HalvingReduceScatter,
+    ButterflyReduceScatter,
+    PermutedReduceScatter,
+    RabenseifnerAllreduce(Flavour),
+    RabenseifnerReduce(Flavour),
+    BruckAllgather { rotates: bool },
+    Dissemination,
+    SparbitAllgather,
+    BruckAlltoall(Flavour),
+    PairwiseAlltoall { flavour: Flavour, skips_empty: bool },
+    PairwiseReduceScatter,
+    LinearAlltoall(InFlight),
+    AscendingAlltoall { skips_empty: bool },
+    TorusScatter,
+    TorusReduceScatter,
+    TorusGather,
+    TorusAllgather,
+}
+
+impl Primitive {
+    /// Writes one step of one member, and returns whether more steps may follow.
+    #[inline]
+    pub fn write(self, step: &mut StepBuilder) -> bool {
+        use Primitive::*;
+        match self {
+            // A local copy of the whole vector, or of all blocks.
+            CopyAll => copy(step, step.total()),
+            // A local copy of the member's own block.
+            CopyOwn => copy(step, step.outgoing(step.me)),
+            TreeBcast { tree, segment, mode } => tree::bcast(step, tree, segment, mode),
+            SplitTreeBcast { segment } => tree::split_bcast(step, segment),
+            TreeReduce { tree, segment } => tree::reduce(step, tree, segment),
+            TreeGather => tree::gather(step),
+            TreeScatter(blocks) => tree::scatter(step, blocks),
+            LastToRoot => linear::last_to_root(step),
+            LinearBcast => linear::bcast(step),
+            LinearReduce => linear::reduce(step),
+            LinearGather(mode) => linear::gather(step, mode, false),
+            LinearGatherv(mode) => linear::gather(step, mode, true),
+            LinearScatter(mode) => linear::scatter(step, mode, false),
+            LinearScatterv(mode) => linear::scatter(step, mode, true),
+            SynchronisedGather { segment } => linear::synchronised_gather(step, segment),
+            LinearScan => linear::scan(step, step.call.kind == Kind::Scan),
+            TokenRing => ring::double_ring(step),
+            RingAllgather(blocks) => ring::allgather(step, blocks),
+            PipelinedRingAllgather { segment } => ring::pipelined_allgather(step, segment),
+            RingAllreduce { segment } => ring::allreduce(step, segment),
+            RingReduceScatter => ring::reduce_scatter(step),
+            NeighbourAllgather => ring::neighbour_allgather(step),
+            DoublingAllgather(blocks) => butterfly::doubling::allgather(step, blocks),
+            DoublingAllreduce(flavour) => butterfly::doubling::allreduce(step, flavour),
+            DoublingBarrier => butterfly::doubling::barrier(step),
+            DoublingReduceScatter => butterfly::doubling::reduce_scatter(step),
+            DoublingScan => butterfly::doubling::scan(step, step.call.kind == Kind::Scan),
+            HalvingReduceScatter => butterfly::halving::reduce_scatter(step),
+            ButterflyReduceScatter => butterfly::halving::mirrored_reduce_scatter(step),
+            PermutedReduceScatter => butterfly::halving::permuted_reduce_scatter(step),
+            RabenseifnerAllreduce(flavour) => butterfly::halving::allreduce(step, flavour),
+            RabenseifnerReduce(flavour) => butterfly::halving::reduce(step, flavour),
+            BruckAllgather { rotates } => exchange::bruck_allgather(step, rotates),
+            Dissemination => exchange::dissemination(step),
+            SparbitAllgather => exchange::sparbit_allgather(step),
+            BruckAlltoall(flavour) => exchange::bruck_alltoall(step, flavour),
+            PairwiseAlltoall { flavour, skips_empty } => {
+                exchange::pairwise_alltoall(step, flavour, skips_empty)
+            }
+            PairwiseReduceScatter => exchange::pairwise_reduce_scatter(step),
+            LinearAlltoall(in_flight) => exchange::linear_alltoall(step, in_flight),
+            AscendingAlltoall { skips_empty } => exchange::ascending_alltoall(step, skips_empty),
+            TorusScatter => torus::scatter(step, true),
+            TorusReduceScatter => torus::scatter(step, false),
+            TorusGather => torus::gather(step, true),
+            TorusAllgather => torus::gather(step, false),
+        }
+    }
+}
+
+fn copy(step: &mut StepBuilder, bytes: u64) -> bool {
+    step.copy(bytes);
+    false
+}
+
+/// The rounds in which a distance that doubles from 1 stays below `size`.
+fn doublings(size: u32) -> u32 {
+    size.next_power_of_two().ilog2()
+}

@@ -1,0 +1,231 @@
+//! Replays a trace as a [`Program`]: scales its compute, and refuses or skips the calls that cannot be replayed.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hopsim_sim::program::{Op, Program, Status};
+use hopsim_sim::{CommId, Error, Rank, Result, Time};
+use serde::Serialize;
+
+use super::check::{FaultKind, Repairs, announces_guess};
+use super::reader::{Call, Purpose, Reader, Remark, new_comm};
+use super::remarks::Remarks;
+use super::{Options, SKIP_UNMODELLED, diagnosis, goal, info, locate};
+use crate::completion::Completion;
+
+/// What a reader has to say about a trace, beside its operations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Notes {
+    /// The name of the format.
+    pub format: &'static str,
+    /// How often each call that is not modelled was skipped.
+    pub skipped: BTreeMap<String, u64>,
+    /// What the recording lost or the reader assumed.
+    pub warnings: Vec<String>,
+    /// What the format cannot show, whether or not the program did it.
+    pub limits: Option<&'static str>,
+    /// The keys that were set and had no effect, each with the reason.
+    pub unused: Vec<(&'static str, String)>,
+}
+
+/// An open trace, whose operations are read as the ranks ask for them.
+pub struct Trace {
+    options: Options,
+    reader: Box<dyn Reader>,
+    /// What remains to be applied of `options.compute_scale`.
+    scale: f64,
+    remarks: Remarks,
+    computes: bool,
+    /// How many collectives each rank has called. Empty unless losses are skipped.
+    collectives: Vec<u64>,
+    /// Looked for at the first guess that is skipped.
+    repairs: Option<Repairs>,
+    completion: Completion,
+}
+
+/// Opens a trace for replay.
+pub fn open(options: &Options) -> Result<Trace> {
+    if !(options.compute_scale >= 0.0 && options.compute_scale.is_finite()) {
+        return Err(Error::key("workload.trace.compute_scale", "give a factor of 0 or more, such as 0.5"));
+    }
+    let reader = locate::open(options)?;
+    let scale = if reader.origin().format == goal::NAME { 1.0 } else { options.compute_scale };
+    let collectives = vec![0; if options.skip_unmodelled { reader.comms().ranks() as usize } else { 0 }];
+    let (remarks, computes, repairs) = Default::default();
+    let (options, completion) = (options.clone(), Completion::new(reader.comms().ranks()));
+    let mut trace = Trace { options, completion, reader, scale, remarks, computes, collectives, repairs };
+    if trace.options.skip_unmodelled && trace.reader.origin().is_early_conversion {
+        trace.skip_unmarked_losses()?;
+    }
+    Ok(trace)
+}
+
+impl Trace {
+    /// What was skipped or assumed so far.
+    pub fn notes(&self) -> Notes {
+        let (format, skipped, options) = (self.reader.origin().format, self.remarks.gaps(), &self.options);
+        // A graph scales its own compute, and hands over none at a scale of 0.
+        let computes = self.computes || (format == goal::NAME && options.compute_scale == 0.0);
+        let unless = |is_unused: bool, reason: &str| is_unused.then(|| reason.to_owned());
+        let scale = unless(options.compute_scale != 1.0 && !computes, "the trace has no compute");
+        let skip = unless(options.skip_unmodelled && skipped.is_empty(), "the trace has nothing to skip");
+        let reasons = [
+            ("workload.trace.dialect", options.unused_dialect(format)),
+            ("workload.trace.compute_scale", scale),
+            ("workload.trace.skip_unmodelled", skip),
+        ];
+        let unused = reasons.into_iter().filter_map(|(key, reason)| Some((key, reason?))).collect();
+        let limits = self.remarks.simgrid_limits();
+        Notes { format, skipped, warnings: self.remarks.warnings(), limits, unused }
+    }
+
+    fn find_repairs(&mut self) -> Result<()> {
+        if self.repairs.is_none() {
+            let unmarked = self.repairs.insert(Repairs::find(&self.options)?).unmarked;
+            if unmarked > 0 {
+                self.remarks.add(Remark::Lost, "a size that hopsim 0.1.0 guessed".into(), unmarked);
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the losses of an [early conversion](Reader::is_early_conversion) by the calls that do not fit.
+    fn skip_unmarked_losses(&mut self) -> Result<()> {
+        let fault = info::count(&mut *locate::open(&self.options)?)?.sums.fault(&self.options, None)?;
+        if fault.is_some_and(|fault| fault.kind == FaultKind::Leftover) {
+            self.remarks.add(Remark::Lost, "calls whose partners hopsim 0.1.0 left out".into(), 1);
+        }
+        self.find_repairs()
+    }
+
+    /// Follows a call that is no operation, and returns the one that it stands for, if any.
+    #[cold]
+    fn follow(&mut self, rank: Rank, call: Call) -> Result<Option<Op>> {
+        match call {
+            Call::NewComm(comm) => return Ok(Some(Op::Collective { call: new_comm(comm), request: None })),
+            Call::Remark(remark, text) if remark.is_gap() && !self.options.skip_unmodelled => {
+                return Err(self.refuse(rank, remark, text));
+            }
+            Call::Remark(remark, text) => {
+                if self.options.skip_unmodelled && announces_guess(&text) {
+                    self.find_repairs()?;
+                }
+                self.remarks.add(remark, text, 1)
+            }
+            Call::Op(_) | Call::RequestName(_) | Call::WaitAll => {}
+        }
+        Ok(None)
+    }
+
+    /// Applies the compute scale; false if that drops the operation.
+    #[inline(never)]
+    fn rescale(&self, rank: Rank, op: &mut Op) -> Result<bool> {
+        match op {
+            Op::Compute(_) | Op::Flops(_) if self.scale == 0.0 => return Ok(false),
+            Op::Flops(flops) => *flops *= self.scale,
+            Op::Compute(time) | Op::Background { time, .. } => *time = time.scaled(self.scale),
+            _ => {}
+        }
+        if *op == Op::Compute(Time::NEVER) {
+            Err(Error::clock_overflow().at(self.reader.place(rank)))
+        } else {
+            Ok(true)
+        }
+    }
+
+    /// The error for a call that cannot be replayed, with whatever else this rank's next calls lack.
+    #[cold]
+    fn refuse(&mut self, rank: Rank, remark: Remark, text: Cow<'static, str>) -> Error {
+        let place = self.reader.place(rank);
+        let mut problem = match remark {
+            Remark::Unmodelled => format!("rank {rank} calls {text}, which is not modelled; pass"),
+            _ => format!(
+                "the trace is incomplete, as the recording lost information: rank {rank} has {text}; \
+                 record it again with `hopsim trace record`, or pass"
+            ),
+        };
+        problem += &format!(" {SKIP_UNMODELLED} to leave such calls out and count them");
+        let mut others = Remarks::default();
+        for _ in 0..1_000_000 {
+            match self.reader.next(rank, Purpose::Count) {
+                Ok(Call::Remark(remark, other)) if remark.is_gap() && other != text => {
+                    others.add(remark, other, 1)
+                }
+                Ok(Call::Op(Op::End)) | Err(_) => break,
+                Ok(_) => {}
+            }
+        }
+        others.list(Remark::is_gap).iter().for_each(|other| problem += &format!("\n  also later: {other}"));
+        Error::input(problem).at(place)
+    }
+
+    /// Scales compute and repairs a collective's sizes. False if the operation is to be dropped.
+    #[inline]
+    fn adjust(&mut self, rank: Rank, op: &mut Op, status: &Status) -> Result<bool> {
+        if matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Background { .. }) {
+            self.computes = true;
+            return Ok(!matches!(op, Op::Flops(0.0)) && (self.scale == 1.0 || self.rescale(rank, op)?));
+        }
+        if let Op::Collective { call, .. } = op
+            && let Some(earlier) = self.collectives.get_mut(rank.index())
+        {
+            self.repairs.iter().for_each(|repairs| repairs.apply((rank, *earlier), call));
+            *earlier += 1;
+        } else if matches!(op, Op::End) {
+            self.completion.end_rank(status.now)?;
+        }
+        Ok(true)
+    }
+}
+
+impl Program for Trace {
+    fn ranks(&self) -> u32 {
+        self.reader.comms().ranks()
+    }
+
+    fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
+        loop {
+            // An operation stays where the reader wrote it: copying it stalls the processor.
+            let mut call = self.reader.next(rank, Purpose::Replay(status));
+            if !matches!(call, Ok(Call::Op(_))) {
+                let Some(op) = self.follow(rank, call?)? else { continue };
+                call = Ok(Call::Op(op));
+            }
+            if let Ok(Call::Op(op)) = &mut call
+                && self.adjust(rank, op, status)?
+                && let Ok(Call::Op(op)) = call
+            {
+                return Ok(op);
+            }
+        }
+    }
+
+    fn prefetch(&self, ranks: &[Rank]) {
+        self.reader.prefetch(ranks);
+    }
+
+    fn members(&self, comm: CommId) -> Arc<[Rank]> {
+        self.reader.comms().members(comm).list.clone()
+    }
+
+    fn place(&self, rank: Rank) -> Option<String> {
+        Some(self.reader.place(rank).to_string())
+    }
+
+    fn diagnose_failure(&mut self, failure: Error, rank: Rank) -> Error {
+        diagnosis::cause(&self.options, &failure, rank)
+            .map_or_else(|unreadable| unreadable, |cause| cause.unwrap_or(failure))
+    }
+
+    fn has_skipped_calls(&self, _: Rank) -> bool {
+        self.remarks.could_hide_a_partner()
+    }
+
+    /// From a sample of the ranks, so that asking stays cheap.
+    fn progress(&self) -> Option<f64> {
+        let sample = (0..self.ranks()).step_by(self.ranks().div_ceil(64) as usize);
+        let count = sample.len();
+        Some(sample.map(|rank| self.reader.progress(Rank(rank))).sum::<f64>() / count as f64)
+    }
+}
