@@ -168,7 +168,7 @@ impl Machine {
         #[rustfmt::skip]
         let Machine {
             node, nic, pcie, gpu, mpi, offload, noise, loggp, switch, packet,
-            base: _, description: _, collectives: _,
+            base, description: _, collectives: _,
             topology: _, allocations: _, routing: _, link: _, host_link: _, failures: _,
         } = self.clone();
         let host = Host { node, nic, pcie, gpu, mpi, offload, noise, first_byte_free: loggp.is_some() };
@@ -183,6 +183,8 @@ impl Machine {
             (key!(switch.virtual_channels), "it cannot be 0; give 1 or more, or leave it out")
         } else if !has_pcie_rate && host.pcie.lanes != Pcie::default().lanes {
             (key!(pcie.lanes), "lanes give no rate without `pcie.generation`; set that too")
+        } else if base.is_some() {
+            (key!(base), "only a `ScenarioBuilder` reads a base; make the scenario with one")
         } else {
             return Ok(host);
         };

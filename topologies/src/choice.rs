@@ -7,11 +7,15 @@ use hopsim_sim::{Error, Result, unknown_name};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// Routings that work on any graph, each with the class of its up/down routes.
-pub(crate) const GENERAL: [(&str, u8); 2] = [("shortest-path", 1), ("up-down", 0)];
+/// The routings by forwarding tables, which work on any graph. Each comes with the class of virtual channels
+/// that its up/down routes use.
+pub(crate) const TABLE_ROUTINGS: [(&str, u8); 2] = [("shortest-path", 1), ("up-down", 0)];
+
+/// A routing's name, and what a topology needs to know of that routing.
+pub(crate) type Named<T> = (&'static str, T);
 
 /// The names in a table of routings.
-pub(crate) fn names<T>(routings: &[(&'static str, T)]) -> Vec<&'static str> {
+pub(crate) fn names<T>(routings: &[Named<T>]) -> Vec<&'static str> {
     routings.iter().map(|(name, _)| *name).collect()
 }
 
@@ -80,45 +84,29 @@ pub enum Repair {
 }
 
 impl RoutingOptions {
-    /// The named entry of `known`, whose first is the default.
-    pub(crate) fn among<T: Copy>(
-        &self,
-        topology: &str,
-        known: &[(&'static str, T)],
-    ) -> Result<(&'static str, T)> {
-        let Some(name) = &self.name else { return Ok(known[0]) };
-        known.iter().find(|(candidate, _)| candidate == name).copied().ok_or_else(|| {
-            let general = GENERAL.iter().map(|(name, _)| *name).filter(|name| *name != known[0].0);
-            let mut valid: Vec<_> = known.iter().map(|(name, _)| *name).chain(general).collect();
-            valid.dedup();
+    /// The entry of `offered` that is named, or else the first. `topology` is what an error calls the network.
+    pub(crate) fn choose<T: Copy>(&self, topology: &str, offered: &[Named<T>]) -> Result<Named<T>> {
+        let Some(name) = &self.name else { return Ok(offered[0]) };
+        offered.iter().find(|(candidate, _)| candidate == name).copied().ok_or_else(|| {
+            let mut valid = names(offered);
+            valid.extend(names(&TABLE_ROUTINGS).into_iter().filter(|name| !names(offered).contains(name)));
             Error::key("machine.routing", unknown_name(&format!("{topology} routing"), name, valid))
         })
     }
 
-    /// As [`among`](Self::among), for routings that take no options.
-    pub(crate) fn plain<T: Copy>(
-        &self,
-        topology: &str,
-        known: &[(&'static str, T)],
-    ) -> Result<(&'static str, T)> {
-        let chosen = self.among(topology, known)?;
-        match self.first_option() {
-            Some(key) => Err(Error::key(
-                format!("machine.routing.{key}"),
-                format!("`{}` on a {topology} takes no options; remove the key", chosen.0),
-            )),
-            None => Ok(chosen),
-        }
+    /// As [`choose`](Self::choose), among routings that take no options.
+    pub(crate) fn choose_simple<T: Copy>(&self, topology: &str, offered: &[Named<T>]) -> Result<Named<T>> {
+        let chosen = self.choose(topology, offered)?;
+        let Some(key) = self.first_option() else { return Ok(chosen) };
+        let problem = format!("`{}` on a {topology} takes no options; remove the key", chosen.0);
+        Err(Error::key(format!("machine.routing.{key}"), problem))
     }
 
+    /// The first key, apart from the name, that is given.
     fn first_option(&self) -> Option<&'static str> {
-        let given =
-            [self.ties.is_some(), self.avoidance.is_some(), self.order.is_some(), self.repair.is_some()];
-        ["ties", "avoidance", "order", "repair"]
-            .into_iter()
-            .zip(given)
-            .find(|(_, given)| *given)
-            .map(|(key, _)| key)
+        let RoutingOptions { name: _, ties, avoidance, order, repair } = self;
+        let given = [ties.is_some(), avoidance.is_some(), order.is_some(), repair.is_some()];
+        Some(["ties", "avoidance", "order", "repair"][given.iter().position(|&is_given| is_given)?])
     }
 }
 

@@ -6,22 +6,22 @@ use hopsim_sim::{NicId, NodeId, SwitchId};
 
 use crate::BuiltTopology;
 
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;"))
+}
+
 impl BuiltTopology {
     /// Writes one edge for each cable, dashed if dead, and labelled with the greater of its two
     /// `loads` if those are given by channel.
     pub fn write_dot(&self, out: &mut dyn Write, loads: Option<&[f64]>) -> io::Result<()> {
-        let quoted = |text: &str| {
-            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;"))
-        };
         let fabric = &self.fabric;
+        if loads.is_some_and(|loads| loads.len() != fabric.channels().len()) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "give one load for each channel"));
+        }
         writeln!(out, "graph {} {{", quoted(&self.description))?;
         for switch in (0..fabric.switches()).map(SwitchId) {
             let shape = if fabric.is_joint(switch) { "point" } else { "box" };
-            writeln!(
-                out,
-                "  s{switch} [shape={shape}, label={}];",
-                quoted(&self.fabric.switch_name(switch))
-            )?;
+            writeln!(out, "  s{switch} [shape={shape}, label={}];", quoted(&fabric.switch_name(switch)))?;
         }
         for node in (0..fabric.nodes()).map(NodeId) {
             writeln!(out, "  n{node} [label={}];", quoted(&self.fabric.node_name(node)))?;

@@ -9,10 +9,10 @@ use hopsim_sim::{ChannelId, Error, NicId, NodeId, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Carrier, Loaded};
-use crate::router::{IDLE, may_start_with};
-use crate::wired::Layout;
-use crate::{BuiltTopology, Chance, LinkChange, Router, RoutingOptions, TopologySpec, check_size, product};
+use crate::analysis::{ChannelLoads, LoadAnalysis};
+use crate::built::Layout;
+use crate::router::{IDLE, info, may_start_with};
+use crate::{BuiltTopology, Chooser, LinkChange, Router, RoutingOptions, TopologySpec, check_size, product};
 
 const KEY: &str = "machine.topology.dragonfly";
 
@@ -45,9 +45,9 @@ enum Kind {
 const KINDS: [(&str, Kind); 3] =
     [("minimal", Kind::Minimal), ("valiant", Kind::Valiant), ("ugal", Kind::Ugal)];
 
-/// What a packet carries.
+/// The state that a packet carries, unpacked.
 #[derive(Clone, Copy, Debug)]
-struct Plan {
+struct Route {
     /// The destination's switch.
     target: u32,
     /// The group to go to next.
@@ -59,7 +59,7 @@ struct Plan {
 
 const MAX_CABLES_PER_PAIR: u32 = 1 << 20;
 
-impl Plan {
+impl Route {
     /// The limits on nodes and channels keep switches under 2^22 and groups under 2^14.
     #[inline]
     fn pack(self) -> RouteState {
@@ -70,18 +70,19 @@ impl Plan {
     }
 
     #[inline]
-    fn unpack(state: RouteState) -> Plan {
+    fn unpack(state: RouteState) -> Route {
         let field = |shift: u32, bits: u32| (state >> shift) as u32 % (1 << bits);
-        Plan { target: field(0, 22), via: field(22, 14), cable: field(36, 20), class: field(56, 2) as u8 }
+        Route { target: field(0, 22), via: field(22, 14), cable: field(36, 20), class: field(56, 2) as u8 }
     }
 }
 
+/// A switch's place in the dragonfly.
 #[derive(Clone, Copy, Debug)]
-struct Site {
+struct GroupSwitch {
     group: u32,
     /// Its place in the group.
     index: u32,
-    /// Its channels: to the rest of the group in order, then its global ones.
+    /// The first of its channels. Those to the rest of the group come first, in order, then its global ones.
     first_channel: u32,
 }
 
@@ -93,19 +94,20 @@ struct DragonflyRouter {
     cables_per_pair: u32,
     nodes_per_switch: u32,
     nics_per_switch: u32,
-    sites: Vec<Site>,
-    /// For each global port of a group, its switch's place and its port on that switch.
-    gates: Vec<(u32, u32)>,
+    switches: Vec<GroupSwitch>,
+    /// For each global port of a group: the place in the group of the switch that has it, and its port on
+    /// that switch.
+    exits: Vec<(u32, u32)>,
 }
 
 impl Dragonfly {
-    pub(crate) fn wire(&self, design: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
-        let (name, kind) = options.plain("dragonfly", &KINDS)?;
+    pub(crate) fn build(&self, spec: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
+        let (name, kind) = options.choose_simple("dragonfly", &KINDS)?;
         let Dragonfly { nodes_per_switch, switches_per_group: size, global_ports, .. } = *self;
         let ports = size.saturating_mul(global_ports);
         let groups = self.groups.unwrap_or(ports.saturating_add(1));
         let nodes = product([nodes_per_switch, size, groups]);
-        check_size(KEY, nodes, design.nics, 0)?;
+        check_size(KEY, nodes, spec.nics, 0)?;
         let cables_per_pair = ports.checked_div(groups - 1).unwrap_or(1);
         if !(1..=MAX_CABLES_PER_PAIR).contains(&cables_per_pair) {
             let message = format!(
@@ -115,12 +117,12 @@ impl Dragonfly {
             );
             return Err(Error::key(format!("{KEY}.groups"), message));
         }
-        let (used, switches) = (cables_per_pair * (groups - 1), size * groups);
-        let channels = product([switches, size - 1]) + product([groups, used]);
-        check_size(KEY, nodes, design.nics, channels)?;
+        let (used, switch_count) = (cables_per_pair * (groups - 1), size * groups);
+        let channels = product([switch_count, size - 1]) + product([groups, used]);
+        check_size(KEY, nodes, spec.nics, channels)?;
 
-        let nics = |node| std::iter::repeat_n(SwitchId(node / nodes_per_switch), design.nics as usize);
-        let mut fabric = Fabric::new(switches, (0..nodes as u32).map(nics), design.host_link);
+        let nics = |node| std::iter::repeat_n(SwitchId(node / nodes_per_switch), spec.nics as usize);
+        let mut fabric = Fabric::new(switch_count, (0..nodes as u32).map(nics), spec.host_link);
         fabric.reserve(channels as usize);
         let mut router = DragonflyRouter {
             name,
@@ -128,33 +130,29 @@ impl Dragonfly {
             groups,
             cables_per_pair,
             nodes_per_switch,
-            nics_per_switch: nodes_per_switch * design.nics,
-            sites: Vec::with_capacity(switches as usize),
-            gates: (0..used).map(|port| (port / global_ports, size - 1 + port % global_ports)).collect(),
+            nics_per_switch: nodes_per_switch * spec.nics,
+            switches: Vec::with_capacity(switch_count as usize),
+            exits: (0..used).map(|port| (port / global_ports, size - 1 + port % global_ports)).collect(),
         };
-        let global_link = self.global_link.unwrap_or_default().applied_to(design.link);
-        for at in 0..switches {
+        let global_link = self.global_link.unwrap_or_default().applied_to(spec.link);
+        for at in 0..switch_count {
             let (group, index) = (at / size, at % size);
-            router.sites.push(Site { group, index, first_channel: fabric.channels().len() as u32 });
+            router.switches.push(GroupSwitch { group, index, first_channel: fabric.channels().len() as u32 });
             for peer in (0..size).filter(|&peer| peer != index) {
-                fabric.connect(SwitchId(at), SwitchId(group * size + peer), design.link);
+                fabric.connect(SwitchId(at), SwitchId(group * size + peer), spec.link);
             }
             for port in (index.saturating_mul(global_ports)..used).take(global_ports as usize) {
                 let other = (group + 1 + port % (groups - 1)) % groups;
-                let (peer, _) = router.gate(other, group, port / (groups - 1));
+                let (peer, _) = router.exit(other, group, port / (groups - 1));
                 fabric.connect(SwitchId(at), SwitchId(other * size + peer), global_link);
             }
         }
-        let mut wired =
-            BuiltTopology::new(fabric, router, format!("dragonfly of {nodes} nodes in {groups} groups"));
+        let description = format!("dragonfly of {nodes} nodes in {groups} groups");
+        let mut network = BuiltTopology::new(fabric, router, description);
         let is_alone = self.global_link.is_some() && groups == 1;
-        wired.unused_if(is_alone, &format!("{KEY}.global_link"), "there is only one group");
-        Ok(BuiltTopology {
-            routings: crate::choice::names(&KINDS),
-            dims: vec![nodes_per_switch, size, groups],
-            layout: Layout::Groups(size),
-            ..wired
-        })
+        network.unused_if(is_alone, format!("{KEY}.global_link"), "there is only one group");
+        let (routings, dims) = (crate::choice::names(&KINDS), vec![nodes_per_switch, size, groups]);
+        Ok(BuiltTopology { routings, dims, layout: Layout::Groups(size), ..network })
     }
 
     /// A smaller dragonfly with the same kinds of turn.
@@ -168,44 +166,46 @@ impl Dragonfly {
 }
 
 impl DragonflyRouter {
-    /// The switch's place and its port where a cable leaves group `from` for group `to`.
+    /// Where cable number `cable` leaves group `from` for group `to`: the switch's place in the group, and
+    /// its port.
     #[inline]
-    fn gate(&self, from: u32, to: u32, cable: u32) -> (u32, u32) {
+    fn exit(&self, from: u32, to: u32, cable: u32) -> (u32, u32) {
         let ahead = if to > from { to - from } else { to + self.groups - from };
-        self.gates[(cable * (self.groups - 1) + ahead - 1) as usize]
+        self.exits[(cable * (self.groups - 1) + ahead - 1) as usize]
     }
 
-    fn site_of(&self, nic: NicId) -> Site {
-        self.sites[(nic.0 / self.nics_per_switch) as usize]
+    fn switch_of(&self, nic: NicId) -> GroupSwitch {
+        self.switches[(nic.0 / self.nics_per_switch) as usize]
     }
 
     /// The next hop, or `None` at the destination's switch.
     #[inline]
-    fn hop(&self, site: Site, mut plan: Plan) -> Option<Hop> {
-        let target = self.sites[plan.target as usize];
-        let local = |peer: u32| peer - u32::from(peer > site.index);
-        let class = plan.class;
-        let port = if site.group == plan.via {
-            (site.index != target.index).then(|| local(target.index))?
+    fn hop(&self, switch: GroupSwitch, mut route: Route) -> Option<Hop> {
+        let target = self.switches[route.target as usize];
+        let local = |peer: u32| peer - u32::from(peer > switch.index);
+        let class = route.class;
+        let port = if switch.group == route.via {
+            (switch.index != target.index).then(|| local(target.index))?
         } else {
-            match self.gate(site.group, plan.via, plan.cable) {
-                (gate, _) if gate != site.index => local(gate),
+            match self.exit(switch.group, route.via, route.cable) {
+                (exit, _) if exit != switch.index => local(exit),
                 (_, port) => {
-                    plan = Plan { via: target.group, class: class + 1, ..plan };
+                    route = Route { via: target.group, class: class + 1, ..route };
                     port
                 }
             }
         };
-        Some(Hop::new(ChannelId(site.first_channel + port), class, plan.pack()))
+        Some(Hop::new(ChannelId(switch.first_channel + port), class, route.pack()))
     }
 
-    fn length(&self, site: Site, plan: Plan) -> u32 {
-        let target = self.sites[plan.target as usize];
-        let (mut group, mut index, mut hops) = (site.group, site.index, 0);
-        for next in [plan.via, target.group] {
+    /// The hops between switches that `route` takes from `switch`.
+    fn length(&self, switch: GroupSwitch, route: Route) -> u32 {
+        let target = self.switches[route.target as usize];
+        let (mut group, mut index, mut hops) = (switch.group, switch.index, 0);
+        for next in [route.via, target.group] {
             if next != group {
-                hops += 1 + u32::from(self.gate(group, next, plan.cable).0 != index);
-                (group, index) = (next, self.gate(next, group, plan.cable).0);
+                hops += 1 + u32::from(self.exit(group, next, route.cable).0 != index);
+                (group, index) = (next, self.exit(next, group, route.cable).0);
             }
         }
         hops + u32::from(index != target.index)
@@ -213,25 +213,25 @@ impl DragonflyRouter {
 }
 
 impl Router for DragonflyRouter {
-    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, load: Load) -> Option<RouteState> {
-        let (site, target) = (self.site_of(from), to.0 / self.nics_per_switch);
-        let mut direct = Plan { target, via: self.sites[target as usize].group, cable: 0, class: 0 };
-        if site.group == direct.via {
+    fn start_with(&self, from: NicId, to: NicId, chooser: &mut Chooser, load: Load) -> Option<RouteState> {
+        let (switch, target) = (self.switch_of(from), to.0 / self.nics_per_switch);
+        let mut direct = Route { target, via: self.switches[target as usize].group, cable: 0, class: 0 };
+        if switch.group == direct.via {
             return Some(direct.pack());
         }
         if self.kind == Kind::Minimal || self.groups == 2 {
-            return Some(Plan { cable: chance.per_message(self.cables_per_pair), ..direct }.pack());
+            return Some(Route { cable: chooser.per_message(self.cables_per_pair), ..direct }.pack());
         }
-        direct.cable = chance.per_packet(self.cables_per_pair);
-        let mut via = chance.per_packet(self.groups - 2);
-        via += u32::from(via >= site.group.min(direct.via));
-        via += u32::from(via >= site.group.max(direct.via));
-        let indirect = Plan { via, ..direct };
-        let delay = |plan| {
-            let queue = self.hop(site, plan).map_or(0, |hop| load(hop.channel));
-            queue.saturating_mul(self.length(site, plan).into())
+        direct.cable = chooser.per_packet(self.cables_per_pair);
+        let mut via = chooser.per_packet(self.groups - 2);
+        via += u32::from(via >= switch.group.min(direct.via));
+        via += u32::from(via >= switch.group.max(direct.via));
+        let indirect = Route { via, ..direct };
+        let delay = |route| {
+            let queue = self.hop(switch, route).map_or(0, |hop| load(hop.channel));
+            queue.saturating_mul(self.length(switch, route).into())
         };
-        let detour = self.kind == Kind::Valiant || chance.decided(delay(indirect) < delay(direct));
+        let detour = self.kind == Kind::Valiant || chooser.by_load(delay(indirect) < delay(direct));
         Some(if detour { indirect } else { direct }.pack())
     }
 
@@ -240,23 +240,23 @@ impl Router for DragonflyRouter {
         self.kind != Kind::Minimal || may_start_with(self, fabric, [from, to], channel)
     }
 
-    /// Renumbering the groups in a circle maps routes onto routes, so group 0 stands for all. Routes
-    /// to its nodes differ only in their last hop, so node 0 stands for those.
-    fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {
-        let size = self.sites.len() / self.groups as usize;
-        let per_group = (size * (size - 1) + self.gates.len()) as u64;
+    /// Uses symmetry. Rotating the groups' numbers maps routes onto routes, so the routes into group 0 stand
+    /// for all. Routes to its nodes differ only in their last hop, so those to node 0 stand for them.
+    fn uniform_loads(&self, analysis: &LoadAnalysis) -> Option<ChannelLoads> {
+        let size = self.switches.len() / self.groups as usize;
+        let per_group = (size * (size - 1) + self.exits.len()) as u64;
         let orbits: Vec<_> = (0..self.groups).flat_map(|_| 0..per_group).collect();
-        Some(carrier.towards(&[(NodeId(0), 1.0)]).map(|mut loads| {
+        Some(analysis.towards(&[(NodeId(0), 1.0)]).map(|mut loads| {
             let mut arriving = vec![f64::from(self.nodes_per_switch); size];
-            for (channel, load) in carrier.fabric.channels().iter().zip(&loads) {
+            for (channel, load) in analysis.fabric.channels().iter().zip(&loads) {
                 if channel.to.index() < size && channel.from.index() >= size {
                     arriving[channel.to.index()] += load;
                 }
             }
-            for (site, rate) in self.sites.iter().zip(arriving) {
-                loads[site.first_channel as usize..][..size - 1].fill(rate / size as f64);
+            for (switch, rate) in self.switches.iter().zip(arriving) {
+                loads[switch.first_channel as usize..][..size - 1].fill(rate / size as f64);
             }
-            carrier.averaged(loads, &orbits)
+            analysis.averaged(loads, &orbits)
         }))
     }
 }
@@ -275,31 +275,24 @@ impl Routing for DragonflyRouter {
             Kind::Valiant | Kind::Ugal if self.groups > 2 => Some("intermediate groups"),
             _ => (self.cables_per_pair > 1).then_some("the cable between two groups"),
         };
-        RoutingInfo {
-            name: self.name,
-            classes,
-            bubble: false,
-            spreads_packets: as_flow.is_some(),
-            as_flow,
-            random,
-        }
+        RoutingInfo { random, ..info(self.name, classes, as_flow) }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
-        self.begin(from, to, &mut Chance::drawn(draw), load)
+        self.start_with(from, to, &mut Chooser::from_draw(draw), load)
     }
 
     #[inline]
     fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
-        let exit = Hop::new(ChannelId(self.sites.len() as u32 * self.nics_per_switch + to.0), 0, 0);
-        hops.push(self.hop(self.sites[at.index()], Plan::unpack(state)).unwrap_or(exit));
+        let exit = Hop::new(ChannelId(self.switches.len() as u32 * self.nics_per_switch + to.0), 0, 0);
+        hops.push(self.hop(self.switches[at.index()], Route::unpack(state)).unwrap_or(exit));
     }
 
     fn hops(&self, from: NicId, to: NicId, draw: Draw) -> Option<u32> {
-        Some(self.length(self.site_of(from), Plan::unpack(self.start(from, to, draw, IDLE)?)))
+        Some(self.length(self.switch_of(from), Route::unpack(self.start(from, to, draw, IDLE)?)))
     }
 
     fn is_non_minimal(&self, _: NicId, to: NicId, state: RouteState) -> bool {
-        Plan::unpack(state).via != self.site_of(to).group
+        Route::unpack(state).via != self.switch_of(to).group
     }
 }

@@ -1,4 +1,4 @@
-//! What pictures of a network are made from: plain positions and lines, and kinds of channel.
+//! What pictures of a network are drawn from: positions, lines and the kinds of channel.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,12 +8,13 @@ use std::fmt;
 use hopsim_sim::{ChannelId, NicId, NodeId};
 
 use crate::BuiltTopology;
+use crate::built::Layout;
 use crate::graph::Graph;
-use crate::wired::Layout;
 
 /// More nodes than this would hide the switches, and are not drawn.
 const MOST_NODES: u32 = 128;
-/// More cables than this hide one another; those of a grid, which mostly lie side by side, only later.
+/// With more cables than this, a drawing is too dense to read. A grid can have more, since its cables mostly
+/// lie side by side.
 const MOST_CABLES: u64 = 600;
 const MOST_GRID_CABLES: u64 = 1600;
 /// Longer names would hide one another.
@@ -78,9 +79,9 @@ impl fmt::Display for Tier {
             }
             Tier::Local => f.write_str("within a group"),
             Tier::Global => f.write_str("between groups"),
-            Tier::Up(level) => write!(f, "level {level} up to {}", level + 1),
+            Tier::Up(level) => write!(f, "level {level} up to {}", level.saturating_add(1)),
             Tier::Within(level) => write!(f, "within level {level}"),
-            Tier::Down(Reverse(level)) => write!(f, "level {level} down to {}", level - 1),
+            Tier::Down(Reverse(level)) => write!(f, "level {level} down to {}", level.saturating_sub(1)),
             Tier::Ejection => f.write_str("switch to node"),
         }
     }
@@ -109,10 +110,8 @@ impl BuiltTopology {
         let mut points: Vec<_> =
             (0..).zip(places).map(|(s, at)| point(at, false, &self.fabric.switch_names, s)).collect();
         let ends = |id: u32| fabric.channels()[id as usize];
-        let mut lines: Vec<_> = fabric
-            .switch_channels()
-            .map(|id| (ChannelId(id), ends(id).from.index(), ends(id).to.index()))
-            .collect();
+        let line = |id| (ChannelId(id), ends(id).from.index(), ends(id).to.index());
+        let mut lines: Vec<_> = fabric.switch_channels().map(line).collect();
         if self.layout != Layout::Grid && fabric.nodes() <= MOST_NODES {
             let mut nodes: Vec<_> = (0..fabric.nodes()).map(NodeId).collect();
             nodes.sort_by_key(|&node| fabric.nics_of(node).next().map(|nic| fabric.switch_of(NicId(nic))));
@@ -131,7 +130,8 @@ impl BuiltTopology {
         Drawing { points, lines }
     }
 
-    /// Whether a drawing has too many lines to tell their loads apart, or lacks all that carry any.
+    /// Whether a drawing would not show the loads: it has too many lines to tell apart, or the only links are
+    /// host links that are not drawn.
     pub fn is_crowded(&self) -> bool {
         match self.layout {
             Layout::Grid => {

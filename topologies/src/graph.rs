@@ -1,4 +1,4 @@
-//! What works of a fabric, as lists of neighbours.
+//! The working part of a fabric as a graph, with adjacency lists and connected components.
 
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::{ChannelId, NicId, NodeId};
@@ -15,28 +15,31 @@ pub struct Neighbour {
 
 /// Nodes whose NICs plug into the same switches, so that routes from any of them are alike.
 #[derive(Clone, Copy, Debug)]
-pub struct Twins {
+pub struct NodeGroup {
     pub first: NodeId,
     pub count: u32,
 }
 
+/// The switches, and the working channels between them.
 #[derive(Clone, Debug)]
 pub struct Graph {
+    /// For each switch, where its part of `neighbours` starts; then the end of the last.
     first_neighbour: Vec<u32>,
     neighbours: Vec<Neighbour>,
+    /// The working channels between switches, sorted by their ends.
     channels: Vec<ChannelId>,
     /// By NIC: its switch, unless its cable is dead.
-    homes: Vec<Option<u32>>,
-    /// Every switch, breadth first from the root of each island in turn.
+    nic_switches: Vec<Option<u32>>,
+    /// Every switch, breadth first from the root of each connected component in turn.
     pub order: Vec<u32>,
-    /// By switch: the root of its island.
+    /// For each switch, the root of its connected component.
     roots: Vec<u32>,
-    /// By switch: the working NICs on it.
+    /// The number of working NICs on each switch.
     pub nics_on: Vec<u32>,
 }
 
 impl Graph {
-    /// `dead` is by channel, or empty.
+    /// `dead` says for each channel whether it is dead, or is empty if none is.
     pub fn new(fabric: &Fabric, dead: &[bool]) -> Graph {
         let works = |channel: &u32| dead.get(*channel as usize) != Some(&true);
         let ends = |id: &ChannelId| {
@@ -56,19 +59,20 @@ impl Graph {
         for switch in 0..switches {
             first_neighbour[switch + 1] += first_neighbour[switch];
         }
-        let homes: Vec<_> =
+        let nic_switches: Vec<_> =
             (0..fabric.nics()).map(|nic| works(&nic).then(|| fabric.switch_of(NicId(nic)).0)).collect();
         let mut nics_on = vec![0; switches];
-        homes.iter().flatten().for_each(|&home| nics_on[home as usize] += 1);
+        nic_switches.iter().flatten().for_each(|&switch| nics_on[switch as usize] += 1);
         let (order, roots) = (Vec::with_capacity(switches), vec![u32::MAX; switches]);
-        let mut graph = Graph { first_neighbour, neighbours, channels, homes, order, roots, nics_on };
-        graph.find_islands();
+        let mut graph = Graph { first_neighbour, neighbours, channels, nic_switches, order, roots, nics_on };
+        graph.find_components();
         graph
     }
 
-    /// Roots each island at its best connected switch with nodes. Seen from such a leaf, every
-    /// shortest route between the leaves of a fat-tree first nears the root and then leaves it.
-    fn find_islands(&mut self) {
+    /// Finds the connected components. The root of each is its best connected switch with nodes: seen from
+    /// such a leaf, every shortest route between the leaves of a fat-tree first nears the root and then
+    /// leaves it, and so is an up/down route.
+    fn find_components(&mut self) {
         let mut candidates: Vec<_> = (0..self.switches()).collect();
         candidates
             .sort_by_key(|&s| std::cmp::Reverse((self.nics_on[s as usize] > 0, self.neighbours(s).len())));
@@ -76,8 +80,9 @@ impl Graph {
             if self.roots[root as usize] == u32::MAX {
                 let mut roots = std::mem::take(&mut self.roots);
                 roots[root as usize] = root;
-                let island = self.spread(vec![root], |_, to| std::mem::replace(&mut roots[to], root) != root);
-                self.order.extend(island);
+                let component =
+                    self.breadth_first(vec![root], |_, to| std::mem::replace(&mut roots[to], root) != root);
+                self.order.extend(component);
                 self.roots = roots;
             }
         }
@@ -86,7 +91,11 @@ impl Graph {
     /// Searches breadth first from `queue`, going on wherever `enter(from, to)` is true. Returns
     /// the switches in the order of their visits.
     #[inline]
-    pub fn spread(&self, mut queue: Vec<u32>, mut enter: impl FnMut(usize, usize) -> bool) -> Vec<u32> {
+    pub fn breadth_first(
+        &self,
+        mut queue: Vec<u32>,
+        mut enter: impl FnMut(usize, usize) -> bool,
+    ) -> Vec<u32> {
         let mut done = 0;
         while let Some(&at) = queue.get(done) {
             done += 1;
@@ -99,11 +108,11 @@ impl Graph {
         queue
     }
 
-    /// By switch: its distance from the nearest that has nodes.
+    /// For each switch, its distance from the nearest switch that has nodes.
     pub fn levels(&self) -> Vec<usize> {
         let leaves = (0..self.switches()).filter(|&switch| self.nics_on[switch as usize] > 0).collect();
         let mut levels = vec![0; self.switches() as usize];
-        self.spread(leaves, |from, to| {
+        self.breadth_first(leaves, |from, to| {
             let new = levels[to] == 0 && self.nics_on[to] == 0;
             if new {
                 levels[to] = levels[from] + 1;
@@ -118,10 +127,10 @@ impl Graph {
     }
 
     pub fn nics(&self) -> u32 {
-        self.homes.len() as u32
+        self.nic_switches.len() as u32
     }
 
-    /// In the order of their numbers.
+    /// A switch's neighbours, in the order of their numbers.
     #[inline]
     pub fn neighbours(&self, switch: u32) -> &[Neighbour] {
         let [first, end] = [switch, switch + 1].map(|s| self.first_neighbour[s as usize] as usize);
@@ -146,30 +155,33 @@ impl Graph {
 
     /// A NIC's switch, unless its cable is dead.
     #[inline]
-    pub fn home(&self, nic: NicId) -> Option<u32> {
-        self.homes[nic.index()]
+    pub fn switch_of(&self, nic: NicId) -> Option<u32> {
+        self.nic_switches[nic.index()]
     }
 
+    /// Whether there is a path between two NICs.
     #[inline]
     pub fn joins(&self, from: NicId, to: NicId) -> bool {
-        let root = |nic| self.home(nic).map(|home| self.roots[home as usize]);
+        let root = |nic| self.switch_of(nic).map(|switch| self.roots[switch as usize]);
         root(from).is_some() && root(from) == root(to)
     }
 
-    pub fn islands(&self) -> usize {
+    /// The number of connected components.
+    pub fn components(&self) -> usize {
         (0..).zip(&self.roots).filter(|(switch, root)| switch == *root).count()
     }
 
-    /// For each node, how many it has a path to, itself included.
+    /// For each node, the number of nodes that it has a path to, itself included.
     pub fn reach(&self, fabric: &Fabric) -> Vec<u32> {
         let roots = |node| {
-            let homes = fabric.nics_of(NodeId(node)).filter_map(|nic| self.home(NicId(nic)));
-            let mut roots: SmallVec<[u32; 4]> = homes.map(|home| self.roots[home as usize]).collect();
+            let nic_switches = self.switches_of(fabric, NodeId(node));
+            let mut roots: SmallVec<[u32; 4]> =
+                nic_switches.map(|switch| self.roots[switch as usize]).collect();
             roots.sort_unstable();
             roots.dedup();
             roots
         };
-        // Nodes are counted by the set of islands that they plug into.
+        // Nodes are counted by the set of components that they plug into.
         let mut counts = FxHashMap::<_, u32>::default();
         (0..fabric.nodes()).for_each(|node| *counts.entry(roots(node)).or_default() += 1);
         let mut sets_with = FxHashMap::<u32, Vec<_>>::default();
@@ -184,18 +196,33 @@ impl Graph {
         (0..fabric.nodes()).map(|node| reach[&roots(node)]).collect()
     }
 
+    /// The switches of a node's working NICs.
+    pub fn switches_of(&self, fabric: &Fabric, node: NodeId) -> impl Iterator<Item = u32> {
+        fabric.nics_of(node).filter_map(|nic| self.switch_of(NicId(nic)))
+    }
+
     /// The nodes that have a working NIC, grouped.
-    pub fn twins(&self, fabric: &Fabric) -> Vec<Twins> {
-        let mut index = FxHashMap::<SmallVec<[Option<u32>; 2]>, usize>::default();
-        let mut twins = Vec::new();
+    pub fn node_groups(&self, fabric: &Fabric) -> Vec<NodeGroup> {
+        let mut numbers = FxHashMap::<SmallVec<[Option<u32>; 2]>, usize>::default();
+        let mut groups = Vec::new();
         for node in (0..fabric.nodes()).map(NodeId) {
-            let homes: SmallVec<_> = fabric.nics_of(node).map(|nic| self.home(NicId(nic))).collect();
-            if homes.iter().any(Option::is_some) {
-                let group = *index.entry(homes).or_insert(twins.len());
-                twins.resize(twins.len().max(group + 1), Twins { first: node, count: 0 });
-                twins[group].count += 1;
+            let nic_switches: SmallVec<_> =
+                fabric.nics_of(node).map(|nic| self.switch_of(NicId(nic))).collect();
+            if nic_switches.iter().any(Option::is_some) {
+                let number = *numbers.entry(nic_switches).or_insert(groups.len());
+                groups.resize(groups.len().max(number + 1), NodeGroup { first: node, count: 0 });
+                groups[number].count += 1;
             }
         }
-        twins
+        groups
+    }
+
+    /// By switch: the indices of the `groups` that have a working NIC on it.
+    pub fn groups_on(&self, fabric: &Fabric, groups: &[NodeGroup]) -> Vec<SmallVec<[u32; 2]>> {
+        let mut groups_on = vec![SmallVec::new(); self.switches() as usize];
+        for (index, group) in (0..).zip(groups) {
+            self.switches_of(fabric, group.first).for_each(|switch| groups_on[switch as usize].push(index));
+        }
+        groups_on
     }
 }

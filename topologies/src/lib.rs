@@ -5,6 +5,7 @@
 //! nothing of MPI or workloads.
 
 mod analysis;
+mod built;
 mod choice;
 mod dot;
 mod dragonfly;
@@ -17,7 +18,6 @@ mod router;
 mod sp;
 mod tables;
 mod tree;
-mod wired;
 
 use hopsim_sim::fabric::{Link, MAX_CHANNELS, MAX_NODES};
 use hopsim_sim::{Error, Rate, Result, Time};
@@ -27,21 +27,23 @@ use serde::{Deserialize, Serialize};
 pub use analysis::{
     Bisection, Certainty, Demand, Figures, Flow, Loads, Verdict, channel_loads, check_deadlock, figures,
 };
+pub use built::BuiltTopology;
 pub use choice::{Avoidance, Repair, RoutingChoice, RoutingOptions, Ties};
 pub use dragonfly::Dragonfly;
 pub use drawing::{Drawing, Point, Tier};
 pub use failures::{Degraded, Failures, Part};
 pub use grid::{Mesh, Torus};
-pub use import::{FabricFile, HostList, HostListParser, TextFile, included_files, unknown_among};
+pub use import::{
+    FabricFile, HostList, HostListParser, TextFile, included_files, split_outside_brackets, unknown_among,
+};
 pub use router::Router;
 pub use sp::Sp;
 pub use tree::{FatTree, Star};
-pub use wired::BuiltTopology;
 
-use analysis::Known;
-use choice::GENERAL;
+use analysis::ClosedForm;
+use choice::TABLE_ROUTINGS;
 use graph::Graph;
-use router::Chance;
+use router::Chooser;
 use tables::{Repaired, Tables};
 
 /// How the nodes and switches are cabled.
@@ -77,6 +79,9 @@ pub struct LinkChange {
 }
 
 impl LinkChange {
+    /// No change.
+    pub const NONE: LinkChange = LinkChange { bandwidth: None, latency: None };
+
     /// `link` with these changes.
     pub fn applied_to(self, link: Link) -> Link {
         Link {
@@ -107,76 +112,99 @@ pub struct TopologySpec<'a> {
     pub seed: u64,
 }
 
-/// What a network is built for.
+/// What a network is built for. It decides how ties are broken, and whether a file may lack speeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Purpose {
     Programs,
     Traffic,
-    Survey,
+    Analysis,
 }
 
-/// Wires and routes a network for simulating programs.
-pub fn build(design: &TopologySpec) -> Result<BuiltTopology> {
-    assemble(design, Purpose::Programs)
+/// Builds and routes a network for simulating programs.
+///
+/// ```
+/// use hopsim_sim::fabric::Link;
+/// use hopsim_topologies::{Failures, Topology, TopologySpec, Torus, build, figures};
+///
+/// let network = build(&TopologySpec {
+///     topology: &Topology::Torus(Torus { dims: vec![4, 4], ..Torus::default() }),
+///     routing: Some(&"direction-order".into()),
+///     link: Link::default(),
+///     link_stated: false,
+///     host_link: Link::default(),
+///     nics: 1,
+///     failures: &Failures::default(),
+///     seed: 1,
+/// })?;
+/// assert_eq!((network.fabric.nodes(), network.cables), (16, 32));
+/// assert_eq!(figures(&network).diameter, 4);
+/// # Ok::<(), hopsim_sim::Error>(())
+/// ```
+pub fn build(spec: &TopologySpec) -> Result<BuiltTopology> {
+    assemble(spec, Purpose::Programs)
 }
 
 /// As [`build`], for open-loop traffic. Unless the routing says otherwise, each pair of nodes splits
 /// its traffic evenly at a half-way tie, as the textbook figures for traffic patterns assume.
-pub fn build_for_traffic(design: &TopologySpec) -> Result<BuiltTopology> {
-    assemble(design, Purpose::Traffic)
+pub fn build_for_traffic(spec: &TopologySpec) -> Result<BuiltTopology> {
+    assemble(spec, Purpose::Traffic)
 }
 
 /// As [`build_for_traffic`], but accepts a file that lacks speeds or switches, and notes that instead.
-pub fn build_for_analysis(design: &TopologySpec) -> Result<BuiltTopology> {
-    assemble(design, Purpose::Survey)
+pub fn build_for_analysis(spec: &TopologySpec) -> Result<BuiltTopology> {
+    assemble(spec, Purpose::Analysis)
 }
 
-fn assemble(design: &TopologySpec, purpose: Purpose) -> Result<BuiltTopology> {
-    if design.nics == 0 {
+/// Builds the topology with its own routing, applies the failures, and then replaces or wraps that routing if
+/// tables were asked for or something is dead.
+fn assemble(spec: &TopologySpec, purpose: Purpose) -> Result<BuiltTopology> {
+    if spec.nics == 0 {
         return Err(Error::key("machine.nic.count", "a node needs a NIC; give 1 or more"));
     }
-    let chosen = design.routing.map(|choice| choice.0.clone()).unwrap_or_default();
-    let is_file = matches!(design.topology, Topology::File(_));
-    let is_general = GENERAL.iter().any(|(name, _)| chosen.name.as_deref() == Some(name));
-    let options = if is_general && !is_file { &RoutingOptions::default() } else { &chosen };
-    let mut wired = match design.topology {
-        Topology::Torus(torus) => torus.wire("torus", design, options, purpose),
-        Topology::Mesh(mesh) => mesh.as_torus().wire("mesh", design, options, purpose),
-        Topology::Star(star) => star.wire(design, options),
-        Topology::FatTree(tree) => tree.wire(design, options),
-        Topology::Sp(sp) => sp.wire(design, options),
-        Topology::Dragonfly(dragonfly) => dragonfly.wire(design, options),
-        Topology::File(file) => file.wire(design, options, purpose != Purpose::Survey),
+    let chosen = spec.routing.map(|choice| choice.0.clone()).unwrap_or_default();
+    let is_file = matches!(spec.topology, Topology::File(_));
+    let asks_for_tables = TABLE_ROUTINGS.iter().any(|(name, _)| chosen.name.as_deref() == Some(name));
+    let options = if asks_for_tables && !is_file { &RoutingOptions::default() } else { &chosen };
+    let mut network = match spec.topology {
+        Topology::Torus(torus) => torus.build("torus", spec, options, purpose),
+        Topology::Mesh(mesh) => mesh.as_torus().build("mesh", spec, options, purpose),
+        Topology::Star(star) => star.build(spec, options),
+        Topology::FatTree(tree) => tree.build(spec, options),
+        Topology::Sp(sp) => sp.build(spec, options),
+        Topology::Dragonfly(dragonfly) => dragonfly.build(spec, options),
+        Topology::File(file) => file.build(spec, options, purpose != Purpose::Analysis),
     }?;
     // Routes do not avoid degraded cables, so tables are balanced by the speeds before that.
     let undegraded =
-        ((is_file || is_general) && !design.failures.degraded.is_empty()).then(|| wired.fabric.clone());
-    design.failures.apply(&mut wired, design.seed)?;
-    let damaged = !wired.dead.is_empty();
+        ((is_file || asks_for_tables) && !spec.failures.degraded.is_empty()).then(|| network.fabric.clone());
+    spec.failures.apply(&mut network, spec.seed)?;
+    let damaged = !network.dead.is_empty();
     if damaged {
-        wired.known = Known::default();
+        network.closed_form = ClosedForm::default();
     }
-    wired.unused_if(chosen.repair.is_some() && !damaged, "machine.routing.repair", "nothing has failed");
-    if wired.one_way && (damaged || is_general) {
+    network.unused_if(chosen.repair.is_some() && !damaged, "machine.routing.repair", "nothing has failed");
+    if network.one_way && (damaged || asks_for_tables) {
         let key = if damaged { "machine.failures" } else { "machine.routing" };
         return Err(Error::key(key, "routing by tables needs two-way cables; remove this or `one_way`"));
     }
-    if (is_file && damaged) || (!is_file && is_general) {
-        let (_, up_down_class) = chosen.plain("graph", &GENERAL)?;
-        let fabric = undegraded.as_ref().unwrap_or(&wired.fabric);
-        wired.routing = Box::new(Tables::balanced(Graph::new(fabric, &wired.dead), fabric, up_down_class));
+    if (is_file && damaged) || (!is_file && asks_for_tables) {
+        let (_, up_down_class) = chosen.choose_simple("graph", &TABLE_ROUTINGS)?;
+        let fabric = undegraded.as_ref().unwrap_or(&network.fabric);
+        network.routing =
+            Box::new(Tables::balanced(Graph::new(fabric, &network.dead), fabric, up_down_class));
         if !is_file {
-            wired.routings.push(wired.routing.info().name);
-            wired.stepwise = None;
+            network.routings.push(network.routing.info().name);
+            network.hop_by_hop = None;
         }
     } else if damaged {
-        wired.routing = Box::new(Repaired::new(wired.routing, &wired.fabric, &wired.dead));
+        network.routing = Box::new(Repaired::new(network.routing, &network.fabric, &network.dead));
     }
-    Ok(wired)
+    Ok(network)
 }
 
 impl Topology {
-    /// A smaller network of the same family, on which routes make the same kinds of turn.
+    /// A smaller network of the same family whose routes make the same kinds of turn, for the deadlock check
+    /// of a network that has too many routes to list.
     fn smaller(&self, nics: u32) -> Option<Topology> {
         match self {
             Topology::Torus(torus) => torus.smaller().map(Topology::Torus),
@@ -191,7 +219,7 @@ impl Topology {
     }
 }
 
-/// A product that stops at the largest number, so that a limit can refuse it.
+/// A product that saturates instead of overflowing, so that a limit can refuse it.
 fn product(factors: impl IntoIterator<Item = u32>) -> u64 {
     factors.into_iter().fold(1, |product: u64, factor| product.saturating_mul(factor.into()))
 }
@@ -200,16 +228,12 @@ fn product(factors: impl IntoIterator<Item = u32>) -> u64 {
 fn check_size(key: &str, nodes: u64, nics: u32, switch_channels: u64) -> Result<()> {
     let channels = nodes.saturating_mul(2 * u64::from(nics)).saturating_add(switch_channels);
     let problem = match nodes {
-        0 => "the network has no nodes; give sizes of 1 or more".to_owned(),
-        _ if nodes > MAX_NODES => {
-            format!("the network has over {MAX_NODES} nodes, the limit; make it smaller")
-        }
-        _ if channels > MAX_CHANNELS => {
-            format!("the network has over {MAX_CHANNELS} directed channels, the limit; make it smaller")
-        }
+        0 => return Err(Error::key(key, "the network has no nodes; give sizes of 1 or more")),
+        _ if nodes > MAX_NODES => format!("{MAX_NODES} nodes"),
+        _ if channels > MAX_CHANNELS => format!("{MAX_CHANNELS} directed channels"),
         _ => return Ok(()),
     };
-    Err(Error::key(key, problem))
+    Err(Error::key(key, format!("the network has over {problem}, the limit; make it smaller")))
 }
 
 /// Refuses a list that is given but lacks one entry for each `what`.
@@ -220,7 +244,12 @@ fn check_length(key: String, found: usize, wanted: usize, what: &str) -> Result<
     Err(Error::key(key, format!("the list has {found} entries; give {wanted}, one for each {what}")))
 }
 
-/// The bits that hold any of `0..count`.
+/// "what: count" for each count that is not 0.
+fn count_notes(counts: &[(&str, usize)]) -> Vec<String> {
+    counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")).collect()
+}
+
+/// The number of bits needed for the values `0..count`.
 fn bits_for(count: u32) -> u32 {
     count.next_power_of_two().trailing_zeros()
 }

@@ -1,61 +1,69 @@
-//! A routing whose random choices can be listed as well as drawn.
+//! Routings whose random choices can be enumerated as well as drawn.
 //!
-//! Each routing makes its choices once, through a [`Chance`]. A simulation draws them; the analysis
-//! visits every outcome with its probability, so the two cannot disagree.
+//! A routing makes all its random choices at the source, through a [`Chooser`]. A simulation draws them; the
+//! analysis visits every outcome with its probability. Both run the same code, so they cannot disagree.
 
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::random::{below, mix};
-use hopsim_sim::routing::{Draw, Hops, Load, RouteState, Routing, follow};
+use hopsim_sim::routing::{Draw, Hops, Load, RouteState, Routing, RoutingInfo, follow};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 use smallvec::SmallVec;
 
-use crate::analysis::{Carrier, Flow, Loaded};
+use crate::analysis::{ChannelLoads, Flow, LoadAnalysis};
 use crate::graph::Graph;
 
-/// A routing that can be analysed and repaired. Its states leave the top three bits clear.
-pub trait Router: Routing {
-    /// [`Routing::start`], with its random choices left to `chance`.
-    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, load: Load) -> Option<RouteState>;
+/// Where the ordered part of a route starts, and the route's state there.
+pub(crate) type OrderedStart = (u32, RouteState);
+/// Tells whether a channel works.
+pub(crate) type Works<'a> = &'a dyn Fn(ChannelId) -> bool;
 
-    /// As [`Routing::next`], but it may leave out an escape that is costly to find.
+/// A routing that can be analysed, and led around dead parts. Its route states must leave the top three bits
+/// clear, since the repair uses them.
+pub trait Router: Routing {
+    /// [`Routing::start`], with its random choices left to `chooser`.
+    fn start_with(&self, from: NicId, to: NicId, chooser: &mut Chooser, load: Load) -> Option<RouteState>;
+
+    /// As [`Routing::next`], but it may leave out the escape hop, which can be costly to find.
     fn preferred(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
         self.next(at, to, state, hops);
     }
 
-    /// Whether it gets around dead parts by [`steps`](Self::steps).
+    /// Whether it gets around dead parts by [`route_with_steps`](Self::route_with_steps).
     fn takes_steps(&self) -> bool {
         false
     }
 
-    /// A route between two switches over channels that `work`, with a free first and last hop:
-    /// the switch where its own part starts, and its state there.
-    fn steps(
-        &self,
-        _: &Graph,
-        _from: u32,
-        _to: u32,
-        _works: &dyn Fn(ChannelId) -> bool,
-    ) -> Option<(u32, RouteState)> {
+    /// An ordered route between two switches over channels that work, with one hop in any direction allowed
+    /// before it and one after it.
+    fn route_with_steps(&self, _: &Graph, _from: u32, _to: u32, _: Works) -> Option<OrderedStart> {
         None
     }
 
-    /// False only if no route to `to` takes `channel`, which joins two switches.
+    /// Whether a route to `to` may take `channel`, which joins two switches. It may say yes in error, but not
+    /// no.
     fn may_take(&self, _: &Fabric, _channel: ChannelId, _to: NicId) -> bool {
         true
     }
 
-    /// The loads of uniform traffic, where there is a faster way than following every route.
-    fn uniform_loads(&self, _: &Carrier) -> Option<Loaded> {
+    /// The channel loads of uniform traffic, if the routing has a faster way to them than following every
+    /// route.
+    fn uniform_loads(&self, _: &LoadAnalysis) -> Option<ChannelLoads> {
         None
     }
 
     /// The loads of `flows`, likewise.
-    fn flow_loads(&self, _: &Carrier, _flows: &[Flow]) -> Option<Loaded> {
+    fn flow_loads(&self, _: &LoadAnalysis, _flows: &[Flow]) -> Option<ChannelLoads> {
         None
     }
 }
 
-/// [`Routing::walk`] over the preferred hops alone.
+/// The description of a routing without the bubble rule. It spreads a message's packets over several routes
+/// exactly if `as_flow` says what the flow model does instead.
+pub(crate) fn info(name: &'static str, classes: u8, as_flow: Option<&'static str>) -> RoutingInfo {
+    RoutingInfo { name, classes, bubble: false, spreads_packets: as_flow.is_some(), as_flow, random: None }
+}
+
+/// [`Routing::walk`] without escape hops.
 pub(crate) fn walk_preferred(
     router: &impl Router,
     fabric: &Fabric,
@@ -70,56 +78,58 @@ pub(crate) fn walk_preferred(
     })
 }
 
-/// Whether a route from `from` can start with `channel`. That settles [`Router::may_take`] where
-/// routes go on from each switch as one from its own NIC would.
+/// Whether a route from `from` can start with `channel`. That answers [`Router::may_take`] for a routing
+/// whose next hop depends only on the switch and the destination.
 pub(crate) fn may_start_with(
     router: &impl Router,
     fabric: &Fabric,
     [from, to]: [NicId; 2],
     channel: ChannelId,
 ) -> bool {
-    Chance::outcomes(|chance| router.begin(from, to, chance, IDLE)).filter_map(|(state, _)| state).any(
-        |state| {
-            let mut hops = Hops::new();
-            router.next(fabric.switch_of(from), to, state, &mut hops);
-            hops.iter().any(|hop| hop.channel == channel)
-        },
-    )
+    let mut states = Chooser::outcomes(|chooser| router.start_with(from, to, chooser, IDLE))
+        .filter_map(|(state, _)| state);
+    states.any(|state| {
+        let mut hops = Hops::new();
+        router.next(fabric.switch_of(from), to, state, &mut hops);
+        hops.iter().any(|hop| hop.channel == channel)
+    })
 }
 
 /// The load of a network that carries nothing.
 pub(crate) const IDLE: Load<'static> = &|_| 0;
 
-/// The source of a route's random choices.
+/// Makes a route's random choices: either it draws them, or it goes through all their combinations.
 #[derive(Debug, Default)]
-pub struct Chance {
-    /// What the choices are keyed on; `None` while outcomes are being listed.
+pub struct Chooser {
+    /// What the choices are drawn from; `None` while outcomes are being enumerated.
     draw: Option<Draw>,
+    /// The number of choices made for this route so far.
     made: usize,
-    /// While listing: each choice's value and number of values, counted up like an odometer.
-    script: SmallVec<[(u32, u32); 4]>,
+    /// While enumerating: each choice's value and number of values, counted up like an odometer.
+    outcome_digits: SmallVec<[(u32, u32); 4]>,
+    /// While enumerating: the probability of the choices made so far.
     probability: f64,
 }
 
-impl Chance {
+impl Chooser {
     /// Choices that follow from `draw`.
     #[inline]
-    pub(crate) fn drawn(draw: Draw) -> Chance {
-        Chance { draw: Some(draw), ..Chance::default() }
+    pub(crate) fn from_draw(draw: Draw) -> Chooser {
+        Chooser { draw: Some(draw), ..Chooser::default() }
     }
 
-    /// What `decide` gives for each way in which its choices can fall, and how likely that is.
-    pub(crate) fn outcomes<T>(decide: impl Fn(&mut Chance) -> T) -> impl Iterator<Item = (T, f64)> {
-        let (mut chance, mut more) = (Chance::default(), true);
+    /// Calls `decide` once for each combination of its choices, and gives each result with its probability.
+    pub(crate) fn outcomes<T>(decide: impl Fn(&mut Chooser) -> T) -> impl Iterator<Item = (T, f64)> {
+        let (mut chooser, mut more) = (Chooser::default(), true);
         std::iter::from_fn(move || {
             more.then(|| {
-                (chance.made, chance.probability) = (0, 1.0);
-                let outcome = decide(&mut chance);
-                while chance.script.last().is_some_and(|(value, count)| value + 1 == *count) {
-                    chance.script.pop();
+                (chooser.made, chooser.probability) = (0, 1.0);
+                let outcome = decide(&mut chooser);
+                while chooser.outcome_digits.last().is_some_and(|(value, count)| value + 1 == *count) {
+                    chooser.outcome_digits.pop();
                 }
-                more = chance.script.last_mut().map(|(value, _)| *value += 1).is_some();
-                (outcome, chance.probability)
+                more = chooser.outcome_digits.last_mut().map(|(value, _)| *value += 1).is_some();
+                (outcome, chooser.probability)
             })
         })
     }
@@ -131,11 +141,11 @@ impl Chance {
         if let Some(draw) = self.draw {
             return pick(draw, self.made as u64);
         }
-        if self.script.len() < self.made {
-            self.script.push((0, count));
+        if self.outcome_digits.len() < self.made {
+            self.outcome_digits.push((0, count));
         }
         self.probability /= f64::from(count);
-        self.script[self.made - 1].0
+        self.outcome_digits[self.made - 1].0
     }
 
     /// One of `0..count`, the same whenever `key` is.
@@ -147,7 +157,7 @@ impl Chance {
     /// One of `0..count`, the same for all packets of a message.
     #[inline]
     pub(crate) fn per_message(&mut self, count: u32) -> u32 {
-        // Small values are taken: a walk mixes in each switch's number.
+        // The choice's number is inverted, because a walk mixes the same bits with each switch's number.
         self.choose(count, |draw, choice| below(mix(draw.message, !choice), count))
     }
 
@@ -165,15 +175,16 @@ impl Chance {
 
     /// True for `part` of every `whole` packets.
     #[inline]
-    pub(crate) fn odds(&mut self, part: u32, whole: u32) -> bool {
+    pub(crate) fn with_odds(&mut self, part: u32, whole: u32) -> bool {
         let yes = self.choose(2, |draw, choice| (below(packet_bits(draw, choice), whole) < part).into()) == 1;
         self.probability *= 2.0 * f64::from(if yes { part } else { whole - part }) / f64::from(whole);
         yes
     }
 
-    /// A decision taken from the load. Its opposite is listed too, as possible but of no weight.
+    /// Returns a decision that was taken from the load. Enumerating also visits its opposite, with
+    /// probability 0: the deadlock check must see that route, but it carries no traffic on an idle network.
     #[inline]
-    pub(crate) fn decided(&mut self, decision: bool) -> bool {
+    pub(crate) fn by_load(&mut self, decision: bool) -> bool {
         let outcome = self.choose(2, |_, _| decision.into()) == 1;
         self.probability *= if outcome == decision { 2.0 } else { 0.0 };
         outcome

@@ -11,7 +11,7 @@ use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BuiltTopology, Chance, Router, RoutingOptions, TopologySpec, check_size};
+use crate::{BuiltTopology, Chooser, Router, RoutingOptions, TopologySpec, check_size};
 
 /// IBM SP frames of 16 nodes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +29,7 @@ const INNER: u32 = 4;
 const NODE_SIDE: u32 = 0;
 const LINK_SIDE: u32 = 1;
 
+/// The switch number of a chip.
 fn chip(board: u32, side: u32, index: u32) -> u32 {
     board * 8 + side * 4 + index
 }
@@ -46,13 +47,13 @@ struct SpRouter {
 }
 
 impl Sp {
-    pub(crate) fn wire(&self, design: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
-        options.plain("SP", &[("four-routes", ())])?;
+    pub(crate) fn build(&self, spec: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
+        options.choose_simple("SP", &[("four-routes", ())])?;
         let key = "machine.topology.sp.nodes";
         if self.nodes > 512 {
             return Err(Error::key(key, "an SP has at most 512 nodes; give fewer, or use a `fat_tree`"));
         }
-        check_size(key, self.nodes.into(), design.nics, 0)?;
+        check_size(key, self.nodes.into(), spec.nics, 0)?;
         let cables @ (4 | 8 | 12 | 16) = self.frame_cables.unwrap_or(16) else {
             return Err(Error::key("machine.topology.sp.frame_cables", "give 4, 8, 12 or 16"));
         };
@@ -67,22 +68,22 @@ impl Sp {
             frames,
             planes: cables / 4,
             boards,
-            nics_per_node: design.nics,
-            nics: self.nodes * design.nics,
+            nics_per_node: spec.nics,
+            nics: self.nodes * spec.nics,
             channels: vec![Default::default(); 8 * all_boards as usize],
         };
-        let nics = |node| vec![SwitchId(chip(node / 16, NODE_SIDE, node / 4 % 4)); design.nics as usize];
-        let mut fabric = Fabric::new(8 * all_boards, (0..self.nodes).map(nics), design.host_link);
+        let nics = |node| vec![SwitchId(chip(node / 16, NODE_SIDE, node / 4 % 4)); spec.nics as usize];
+        let mut fabric = Fabric::new(8 * all_boards, (0..self.nodes).map(nics), spec.host_link);
         for [a, b] in router.cables(all_boards) {
             for ((from, port), (to, _)) in [(a, b), (b, a)] {
                 router.channels[from as usize][port as usize] =
-                    fabric.connect(SwitchId(from), SwitchId(to), design.link);
+                    fabric.connect(SwitchId(from), SwitchId(to), spec.link);
             }
         }
-        let mut wired = BuiltTopology::new(fabric, router, format!("{}-node SP switch", self.nodes));
+        let mut network = BuiltTopology::new(fabric, router, format!("{}-node SP switch", self.nodes));
         let is_alone = self.frame_cables.is_some() && frames == 1;
-        wired.unused_if(is_alone, "machine.topology.sp.frame_cables", "there is only one frame");
-        Ok(wired)
+        network.unused_if(is_alone, "machine.topology.sp.frame_cables", "there is only one frame");
+        Ok(network)
     }
 }
 
@@ -152,8 +153,9 @@ impl SpRouter {
 }
 
 impl Router for SpRouter {
-    /// The state is the packet's route: three bits for each port, first lowest, under a 1.
-    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, _: Load) -> Option<RouteState> {
+    /// The state is the packet's source route: three bits for each port, the first port lowest, and a 1 bit
+    /// above the last.
+    fn start_with(&self, from: NicId, to: NicId, chooser: &mut Chooser, _: Load) -> Option<RouteState> {
         let (from, to) = (from.0 / self.nics_per_node, to.0 / self.nics_per_node);
         let (mut route, mut bits) = (0, 0);
         let mut take = |port: u32| (route, bits) = (route | u64::from(port) << bits, bits + 3);
@@ -161,7 +163,7 @@ impl Router for SpRouter {
             let same_frame = from / 16 == to / 16;
             let routes = if same_frame { 4 } else { self.planes };
             // The nodes of one chip start on different routes.
-            take(INNER + (from + chance.in_turn(routes)) % routes);
+            take(INNER + (from + chooser.in_turn(routes)) % routes);
             if !same_frame {
                 self.between_frames(from, to, &mut take);
             }
@@ -173,19 +175,11 @@ impl Router for SpRouter {
 
 impl Routing for SpRouter {
     fn info(&self) -> RoutingInfo {
-        let as_flow = Some("one of the four routes per message, in turn");
-        RoutingInfo {
-            name: "four-routes",
-            classes: 1,
-            bubble: false,
-            spreads_packets: true,
-            as_flow,
-            random: None,
-        }
+        crate::router::info("four-routes", 1, Some("one of the four routes per message, in turn"))
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
-        self.begin(from, to, &mut Chance::drawn(draw), load)
+        self.start_with(from, to, &mut Chooser::from_draw(draw), load)
     }
 
     #[inline]

@@ -8,9 +8,9 @@ use std::net::Ipv6Addr;
 use std::path::Path;
 
 use hopsim_sim::{Error, Result};
-use hopsim_topologies::{HostListParser, TextFile};
+use hopsim_topologies::{HostListParser, TextFile, split_outside_brackets};
 
-use super::names::{full, short};
+use super::names::{canonical, short};
 
 const FORM: &str = "write lines such as `node01 slots=4`";
 
@@ -19,7 +19,7 @@ const FORM: &str = "write lines such as `node01 slots=4`";
 pub struct Host {
     pub name: String,
     /// Set if it has no name, and stands for nodes that no other line names.
-    pub empty: Option<Empty>,
+    pub empty: Option<EmptyNodes>,
     pub slots: u32,
     /// The most ranks that the host may have.
     pub max_slots: Option<u32>,
@@ -28,16 +28,16 @@ pub struct Host {
 
 /// Open MPI's `+e` and `+e:3`.
 #[derive(Clone, Copy)]
-pub enum Empty {
+pub enum EmptyNodes {
     All,
     Next(u32),
 }
 
-impl Empty {
-    fn parse(word: &str) -> Option<Empty> {
+impl EmptyNodes {
+    fn parse(word: &str) -> Option<EmptyNodes> {
         match word.strip_prefix("+e").or(word.strip_prefix("+E"))? {
-            "" => Some(Empty::All),
-            count => count.strip_prefix(':')?.parse().ok().map(Empty::Next),
+            "" => Some(EmptyNodes::All),
+            count => count.strip_prefix(':')?.parse().ok().map(EmptyNodes::Next),
         }
     }
 }
@@ -164,67 +164,54 @@ impl Hosts {
 /// The pieces of `a*2,n[1,3]*4` or `a:2,b:4`: a list of hosts, and the count after it.
 fn counted_lists(word: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     let is_address = word.rsplit('@').next().is_some_and(|name| name.parse::<Ipv6Addr>().is_ok());
-    let mut inside = false;
-    let pieces = word.split(move |c| {
-        inside = c == '[' || (inside && c != ']');
-        c == ',' && !inside
-    });
     let counted = move |piece| match str::split_once(piece, [':', '*']) {
-        Some((list, count)) if !is_address && Empty::parse(piece).is_none() => (list, Some(count)),
+        Some((list, count)) if !is_address && EmptyNodes::parse(piece).is_none() => (list, Some(count)),
         _ => (piece, None),
     };
-    pieces.filter(|piece| !piece.is_empty()).map(counted)
+    split_outside_brackets(word, |c| c == ',').map(counted)
 }
 
 /// Lines such as `name`, `name slots=4` and `^name` (Open MPI), `name:4` (MPICH), `name*4` (Slurm) and
 /// `name 4` (LSF).
-pub fn hostfile(path: &Path, tally: &mut HostListParser) -> Result<Hosts> {
+pub fn hostfile(path: &Path, parser: &mut HostListParser) -> Result<Hosts> {
     let (mut hosts, mut lists, mut excluded) = (Hosts::default(), Vec::new(), Vec::new());
     each_line(path, |words, line| {
         let (first, rest) = rank_line(words).map_or((words[0], &words[1..]), |(_, name)| (name, &[][..]));
         let Options { slots, max_slots } = hosts.options(rest)?;
         if let Some(list) = first.strip_prefix('^').or(first.split_once("@^").map(|(_, list)| list)) {
             hosts.is_open_mpi = true;
-            excluded.push(tally.admit(host_name(list)?)?);
+            excluded.push(parser.parse(host_name(list)?)?);
             return Ok(());
         }
         for (list, own) in counted_lists(first) {
             hosts.is_in_order |= own.is_some();
-            let slots = match (own, slots) {
-                (Some(_), Some(_)) => {
-                    return Err(format!("`{first}` has a second number of slots; keep one"));
-                }
-                (Some(own), None) => count(own)?,
-                (None, _) => slots.or(max_slots).unwrap_or(1),
-            };
+            if own.is_some() && slots.is_some() {
+                return Err(format!("`{first}` has a second number of slots; keep one"));
+            }
+            let slots = own.map(count).transpose()?.or(slots).or(max_slots).unwrap_or(1);
             if let Some(most) = max_slots.filter(|&most| most < slots) {
                 return Err(format!(
                     "{slots} slots are more than the most, {most}; raise that or lower them"
                 ));
             }
             hosts.is_open_mpi |= list.starts_with('+');
-            let list = if Empty::parse(list).is_some() { list } else { host_name(list)? };
-            lists.push((tally.admit(list)?, slots, max_slots, line));
+            let list = if EmptyNodes::parse(list).is_some() { list } else { host_name(list)? };
+            lists.push((parser.parse(list)?, slots, max_slots, line));
         }
         Ok(())
     })?;
     let excluded: HashSet<_> =
-        excluded.iter().flat_map(|list| list.names()).map(|name| full(&name)).collect();
+        excluded.iter().flat_map(|list| list.names()).map(|name| canonical(&name)).collect();
     let excluded_short: HashSet<_> = excluded.iter().map(|name| short(name)).collect();
     // A name without a domain matches any with one.
     let is_excluded = |name: &str| {
-        let name = full(name);
+        let name = canonical(name);
         excluded.contains(&name) || excluded.contains(short(&name)) || excluded_short.contains(&*name)
     };
     for (list, slots, max_slots, line) in lists {
         let names = list.names().filter(|name| excluded.is_empty() || !is_excluded(name));
-        hosts.list.extend(names.map(|name| Host {
-            empty: Empty::parse(&name),
-            name,
-            slots,
-            max_slots,
-            line,
-        }));
+        let host = |name: String| Host { empty: EmptyNodes::parse(&name), name, slots, max_slots, line };
+        hosts.list.extend(names.map(host));
     }
     if hosts.list.iter().all(|host| host.slots == 0) {
         return Err(Error::file(path, "no host with a slot is left; give at least one"));

@@ -1,4 +1,4 @@
-//! Which node each rank runs on. Cores, GPUs and NICs within a node are the machine's business.
+//! Which node each rank runs on. The machine's keys decide which cores, GPUs and NICs it gets there.
 
 mod files;
 mod names;
@@ -13,7 +13,7 @@ use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::files::{Empty, Host, Hosts};
+use self::files::{EmptyNodes, Host, Hosts};
 use self::names::Names;
 
 /// Which nodes the ranks get, and in which order.
@@ -79,7 +79,7 @@ pub(crate) struct Request<'a> {
     pub seed: u64,
 }
 
-/// A machine's nodes, of which jobs take some.
+/// Gives a machine's nodes to jobs, and remembers which are taken.
 pub(crate) struct Allocator<'a> {
     network: &'a BuiltTopology,
     names: Names<'a>,
@@ -107,7 +107,7 @@ impl Request<'_> {
         Ok(self.ranks.map(|ranks| ranks.div_ceil(self.per_node())))
     }
 
-    /// The number of ranks, given places for `room` of them on `nodes`.
+    /// The number of ranks to place, where `nodes` nodes have room for `room`. Refuses more than fit.
     fn count(&self, room: u64, nodes: usize) -> Result<usize> {
         let ranks = check_ranks("ranks", self.ranks.map_or(room.max(1), u64::from))?;
         if u64::from(ranks) <= room {
@@ -136,13 +136,11 @@ impl<'a> Allocator<'a> {
     /// The nodes of the ranks of each request. Those that name their nodes are served first. An
     /// error comes with the number of its request.
     pub fn place(&mut self, requests: &[Request]) -> Result<Vec<Vec<NodeId>>, (usize, Error)> {
-        let mut tally = HostListParser::default();
-        let lists = (0..)
-            .zip(requests)
-            .map(|(job, request)| hosts(request, &mut tally).map_err(|error| (job, error)));
-        let lists = lists.collect::<Result<Vec<_>, _>>()?;
+        let mut parser = HostListParser::default();
+        let read = |(job, request)| hosts(request, &mut parser).map_err(|error| (job, error));
+        let lists = requests.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
         // One rule numbers the hosts of all jobs, so that a name means the same node in each.
-        self.names.learn(lists.iter().flatten().flat_map(Hosts::named).map(|host| host.name.as_str()));
+        self.names.resolve(lists.iter().flatten().flat_map(Hosts::named).map(|host| host.name.as_str()));
         let mut order: Vec<_> = (0..requests.len()).collect();
         order.sort_by_key(|&job| !requests[job].placement.is_fixed());
         let mut placed = vec![Vec::new(); requests.len()];
@@ -166,6 +164,7 @@ impl<'a> Allocator<'a> {
         notes.reduce(|all, note| format!("{all}; {note}"))
     }
 
+    /// Places the ranks of a request that names no hosts. `job` keys its random choices.
     fn choose(&self, request: &Request, job: u64) -> Result<Vec<NodeId>> {
         let mut free = match request.placement {
             Placement::SubTorus(part) => self.sub_torus(part)?,
@@ -173,10 +172,9 @@ impl<'a> Allocator<'a> {
         };
         let per_node = request.per_node() as usize;
         let alive = |node: &NodeId| !self.network.is_dead_node(*node);
-        if request
-            .ranks
-            .is_some_and(|ranks| free.iter().copied().filter(alive).count() * per_node >= ranks as usize)
-        {
+        // Dead nodes are skipped if the job fits without them.
+        let room = free.iter().copied().filter(alive).count() * per_node;
+        if request.ranks.is_some_and(|ranks| ranks as usize <= room) {
             free.retain(alive);
         }
         let ranks = request.count(free.len() as u64 * per_node as u64, free.len())?;
@@ -208,30 +206,26 @@ impl<'a> Allocator<'a> {
         }
         let offsets: Vec<_> =
             (0..dims.iter().product()).map(|cell| number(&coordinates(cell, dims), whole)).collect();
+        let is_free = |&first: &u32| {
+            !self.taken[first as usize]
+                && fits(&coordinates(first, whole))
+                && offsets.iter().all(|offset| !self.taken[(first + offset) as usize])
+        };
         let first = match origin {
-            Some(corner) if fits(corner) => number(corner, whole),
+            Some(corner) if fits(corner) => Some(number(corner, whole)),
             Some(corner) => {
                 return refuse(".origin", format!("from {corner:?} the box leaves {whole:?}; move it"));
             }
-            None => {
-                let is_free = |&first: &u32| {
-                    !self.taken[first as usize]
-                        && fits(&coordinates(first, whole))
-                        && offsets.iter().all(|offset| !self.taken[(first + offset) as usize])
-                };
-                let Some(first) = (0..self.taken.len() as u32).find(is_free) else {
-                    return refuse(
-                        "",
-                        format!("no box of {dims:?} is free; make it smaller, or list it earlier"),
-                    );
-                };
-                first
-            }
+            None => (0..self.taken.len() as u32).find(is_free),
+        };
+        let Some(first) = first else {
+            return refuse("", format!("no box of {dims:?} is free; make it smaller, or list it earlier"));
         };
         Ok(offsets.iter().map(|offset| NodeId(first + offset)).collect())
     }
 
-    /// The node of each host. One that stands for empty nodes gets the first that no line names.
+    /// The node of each host. An entry that stands for empty nodes gets the first free nodes that no line
+    /// names.
     fn nodes_of<'h>(&self, request: &Request, hosts: &'h Hosts) -> Result<Vec<(NodeId, &'h Host)>> {
         let fault = |host: &Host, problem: String| match request.placement {
             Placement::Hostfile(path) | Placement::Rankfile(path) => Error::line(path, host.line, problem),
@@ -247,8 +241,8 @@ impl<'a> Allocator<'a> {
             let before = nodes.len();
             match host.empty {
                 None => nodes.extend(named.next().map(|node| (node, host))),
-                Some(Empty::All) => nodes.extend(empty.by_ref().map(|node| (node, host))),
-                Some(Empty::Next(count)) => {
+                Some(EmptyNodes::All) => nodes.extend(empty.by_ref().map(|node| (node, host))),
+                Some(EmptyNodes::Next(count)) => {
                     nodes.extend(empty.by_ref().take(count as usize).map(|node| (node, host)));
                     if nodes.len() - before < count as usize {
                         let left = nodes.len() - before;
@@ -272,7 +266,8 @@ impl<'a> Allocator<'a> {
             let placed = nodes.get(..ranks).ok_or_else(|| Error::file(path, short()))?;
             return Ok(placed.iter().map(|(node, _)| *node).collect());
         }
-        // By node: its slots, the most that it may have, and its first share.
+        // A share is a run of consecutive ranks on one node. For each node, `slots` holds its slots, its
+        // `max_slots` and the index of its first share.
         let mut slots = vec![(0, u64::MAX, None); self.taken.len()];
         let (mut shares, mut is_scattered) = (Vec::<(NodeId, u64)>::new(), false);
         for (node, host) in nodes.into_iter().filter(|(_, host)| host.slots > 0) {
@@ -290,7 +285,7 @@ impl<'a> Allocator<'a> {
         }
         let used = || slots.iter().filter_map(|&(all, most, first)| Some((all, most, first? as usize)));
         if let Some(per_node) = per_node {
-            // A node's first share grows to make up the number, and its last ones shrink.
+            // To give each node `per_node` ranks, its first share grows or its last ones shrink.
             used().for_each(|(all, most, first)| shares[first].1 += per_node.min(most).saturating_sub(all));
             let mut left = vec![per_node; slots.len()];
             for (node, count) in &mut shares {
@@ -325,13 +320,13 @@ impl<'a> Allocator<'a> {
 }
 
 /// The hosts that a request names, if it does.
-fn hosts(request: &Request, tally: &mut HostListParser) -> Result<Option<Hosts>> {
+fn hosts(request: &Request, parser: &mut HostListParser) -> Result<Option<Hosts>> {
     Ok(Some(match request.placement {
-        Placement::Hostfile(path) => files::hostfile(path, tally)?,
+        Placement::Hostfile(path) => files::hostfile(path, parser)?,
         Placement::Rankfile(path) => files::rankfile(path)?,
         Placement::NodeList(list) => {
             let refuse = |problem: String| Error::key("placement.node_list", problem);
-            let list = tally.admit(list).map_err(refuse)?;
+            let list = parser.parse(list).map_err(refuse)?;
             if list.count == 0 {
                 return Err(refuse("the list is empty; write it like node[01-16,20]".into()));
             }
@@ -342,6 +337,7 @@ fn hosts(request: &Request, tally: &mut HostListParser) -> Result<Option<Hosts>>
     }))
 }
 
+/// The coordinates of cell `number` in a box of `dims`, with x varying fastest.
 fn coordinates(mut number: u32, dims: &[u32]) -> Vec<u32> {
     let digit = |&size: &u32| {
         let digit = number % size;
@@ -351,6 +347,7 @@ fn coordinates(mut number: u32, dims: &[u32]) -> Vec<u32> {
     dims.iter().map(digit).collect()
 }
 
+/// The inverse of [`coordinates`].
 fn number(coordinates: &[u32], dims: &[u32]) -> u32 {
     coordinates.iter().zip(dims).rev().fold(0, |number, (digit, size)| number * size + digit)
 }

@@ -10,27 +10,29 @@ use std::net::IpAddr;
 use hopsim_sim::{Error, NodeId, Result};
 use hopsim_topologies::{BuiltTopology, HostListParser, unknown_among};
 
+/// Resolves the host names that placements use to nodes.
 pub struct Names<'a> {
     network: &'a BuiltTopology,
     /// The machine's own names in node order, if it has any.
     stated: Vec<String>,
     /// The names in use, in full, numbered in the order in which they are first named.
     used: HashMap<String, u32>,
-    /// By name in use.
-    meanings: Vec<Meaning>,
-    /// How names were numbered on a machine that has none.
+    /// What each name in `used` resolves to, by its number.
+    resolved: Vec<Resolved>,
+    /// The rule by which names were given nodes, on a machine that has no names of its own.
     assumed: Option<&'static str>,
 }
 
-enum Meaning {
+enum Resolved {
     Node(u32),
-    /// None, unless the name is a node's number.
+    /// No node, unless the name is a node's number.
     Unknown,
+    /// The name is ambiguous, for this reason.
     Refused(Box<str>),
 }
 
 /// A name in lower case and without a final dot, or an IP address in its usual spelling.
-pub fn full(name: &str) -> String {
+pub fn canonical(name: &str) -> String {
     name.parse::<IpAddr>()
         .map_or_else(|_| name.trim_end_matches('.').to_lowercase(), |address| address.to_string())
 }
@@ -57,23 +59,21 @@ fn by_short_name<'b>(names: impl Iterator<Item = &'b str>) -> HashMap<&'b str, V
     places
 }
 
-fn ambiguous(name: &str, one: &str, other: &str) -> Meaning {
-    Meaning::Refused(format!("`{name}` could be `{one}` or `{other}`; write the name in full").into())
+fn ambiguous(name: &str, one: &str, other: &str) -> Resolved {
+    Resolved::Refused(format!("`{name}` could be `{one}` or `{other}`; write the name in full").into())
 }
 
 impl<'a> Names<'a> {
     pub fn new(network: &'a BuiltTopology, node_names: Option<&str>) -> Result<Names<'a>> {
-        let (mut names, count) = (
-            Names { network, stated: Vec::new(), used: HashMap::new(), meanings: Vec::new(), assumed: None },
-            network.fabric.nodes(),
-        );
+        let (stated, used, resolved, assumed) = Default::default();
+        let (mut names, count) = (Names { network, stated, used, resolved, assumed }, network.fabric.nodes());
         let Some(list) = node_names else { return Ok(names) };
         let refuse = |problem| Error::key("node_names", problem);
-        let list = HostListParser::default().admit(list).map_err(refuse)?;
+        let list = HostListParser::default().parse(list).map_err(refuse)?;
         let mut distinct = list.count;
         if distinct == u64::from(count) {
             names.stated = list.names().collect();
-            distinct = names.stated.iter().map(|name| full(name)).collect::<HashSet<_>>().len() as u64;
+            distinct = names.stated.iter().map(|name| canonical(name)).collect::<HashSet<_>>().len() as u64;
         }
         if distinct != u64::from(count) {
             return Err(refuse(format!(
@@ -83,16 +83,18 @@ impl<'a> Names<'a> {
         Ok(names)
     }
 
-    /// Settles what the names in use mean.
-    pub fn learn<'b>(&mut self, used: impl Iterator<Item = &'b str>) {
-        // A node has at most a number, a short name and a full one. More are enough to refuse a list of millions.
+    /// Resolves all the names in use. They are taken together, since the rule for numbering them depends on
+    /// all.
+    pub fn resolve<'b>(&mut self, used: impl Iterator<Item = &'b str>) {
+        // A node has at most three names: a number, a short name and a full one. Any more must hold an error,
+        // so there is no need to keep millions.
         let enough = 3 * self.network.fabric.nodes() + 1;
         for name in used {
             let number = self.used.len() as u32;
             if number == enough {
                 break;
             }
-            self.used.entry(full(name)).or_insert(number);
+            self.used.entry(canonical(name)).or_insert(number);
         }
         if self.used.is_empty() {
             return;
@@ -102,79 +104,78 @@ impl<'a> Names<'a> {
         }
         let mut used = vec![""; self.used.len()];
         self.used.iter().for_each(|(name, &number)| used[number as usize] = name);
-        (self.meanings, self.assumed) =
+        (self.resolved, self.assumed) =
             if self.stated.is_empty() { self.number(&used) } else { (self.look_up(&used), None) };
     }
 
     /// Finds each name among the machine's own.
-    fn look_up(&self, used: &[&str]) -> Vec<Meaning> {
-        let own: Vec<_> = self.stated.iter().map(|name| full(name)).collect();
+    fn look_up(&self, used: &[&str]) -> Vec<Resolved> {
+        let own: Vec<_> = self.stated.iter().map(|name| canonical(name)).collect();
         let exact: HashMap<_, _> = own.iter().map(String::as_str).zip(0..).collect();
         let places = LazyCell::new(|| by_short_name(own.iter().map(String::as_str)));
         let mut claimed = HashMap::new();
-        let meaning = |&name: &&'_ str| {
+        let resolve = |&name: &&'_ str| {
             let is_short = short(name) == name;
             let node = match exact.get(name) {
                 Some(&node) => node,
                 None => match places.get(short(name)).map(Vec::as_slice) {
                     Some(&[node]) if is_short || short(&own[node]) == own[node] => node,
                     Some(&[one, other, ..]) if is_short => return ambiguous(name, &own[one], &own[other]),
-                    _ => return Meaning::Unknown,
+                    _ => return Resolved::Unknown,
                 },
             };
             match (!is_short).then(|| &*claimed.entry(node).or_insert_with(|| name.to_owned())) {
-                Some(first) if first != name => Meaning::Refused(
-                    format!(
-                        "`{first}` and `{name}` would both be the machine's `{}`; use its own names",
-                        own[node]
-                    )
-                    .into(),
-                ),
-                _ => Meaning::Node(node as u32),
+                Some(first) if first != name => {
+                    let problem =
+                        format!("`{first}` and `{name}` would both be the machine's `{}`", own[node]);
+                    Resolved::Refused(format!("{problem}; use its own names").into())
+                }
+                _ => Resolved::Node(node as u32),
             }
         };
-        used.iter().map(meaning).collect()
+        used.iter().map(resolve).collect()
     }
 
     /// Gives nodes to the names on a machine that has none of its own, and says by which rule.
-    fn number(&self, used: &[&str]) -> (Vec<Meaning>, Option<&'static str>) {
+    fn number(&self, used: &[&str]) -> (Vec<Resolved>, Option<&'static str>) {
         let long: Vec<_> = used.iter().copied().filter(|name| short(name) != *name).collect();
         let places = by_short_name(long.iter().copied());
-        // A host goes by its short name if that is enough. At first a name's `Node` is its place in `hosts`.
+        // A host is known by its short name where that is unique. Until the nodes are chosen below, a `Node`
+        // holds an index into `hosts`.
         let (mut hosts, mut shared, mut taken) = (Vec::new(), HashMap::new(), HashSet::new());
-        let mut meanings = Vec::with_capacity(used.len());
+        let mut resolved = Vec::with_capacity(used.len());
         for &name in used {
             let mut add = |host| {
                 hosts.push(host);
                 hosts.len() as u32 - 1
             };
-            meanings.push(match (name.parse::<u32>(), places.get(short(name)).map(Vec::as_slice)) {
+            resolved.push(match (name.parse::<u32>(), places.get(short(name)).map(Vec::as_slice)) {
                 (Ok(node), _) => {
                     taken.insert(node);
-                    Meaning::Unknown
+                    Resolved::Unknown
                 }
                 (_, Some([_])) => {
-                    Meaning::Node(*shared.entry(short(name)).or_insert_with(|| add(short(name))))
+                    Resolved::Node(*shared.entry(short(name)).or_insert_with(|| add(short(name))))
                 }
                 (_, Some(&[one, other, ..])) if short(name) == name => {
                     ambiguous(name, long[one], long[other])
                 }
-                _ => Meaning::Node(add(name)),
+                _ => Resolved::Node(add(name)),
             });
         }
         if hosts.is_empty() {
-            return (meanings, None);
+            return (resolved, None);
         }
         let (rule, nodes) = self.by_final_numbers(&hosts).unwrap_or_else(|| {
             let free = (0..).filter(|node| !taken.contains(node));
             ("in the order in which they are first named", free.take(hosts.len()).collect())
         });
-        for meaning in &mut meanings {
-            if let Meaning::Node(host) = meaning {
+        for resolve in &mut resolved {
+            if let Resolved::Node(host) = resolve {
                 *host = nodes[*host as usize];
             }
         }
-        (meanings, Some(rule))
+        (resolved, Some(rule))
     }
 
     /// The nodes of hosts whose names differ only in a final number, and the rule that gave them.
@@ -195,9 +196,9 @@ impl<'a> Names<'a> {
     /// The node that `name` means. A bare number is a node's number.
     pub fn node(&self, name: &str) -> Result<NodeId, String> {
         let count = self.network.fabric.nodes();
-        let node = match self.used.get(&full(name)).map(|&number| &self.meanings[number as usize]) {
-            Some(Meaning::Node(node)) => Some(*node),
-            Some(Meaning::Refused(problem)) => return Err(problem.to_string()),
+        let node = match self.used.get(&canonical(name)).map(|&number| &self.resolved[number as usize]) {
+            Some(Resolved::Node(node)) => Some(*node),
+            Some(Resolved::Refused(problem)) => return Err(problem.to_string()),
             _ => name.parse().ok(),
         };
         match node {

@@ -30,7 +30,7 @@ pub struct Settings {
     /// Those that a machine file sets. It serves many runs, each of which leaves some part of the
     /// machine idle, so these are named only if no run in any model could use them.
     pub(crate) of_machine: Vec<String>,
-    /// What was decided where one layer overrides another.
+    /// Notes on what was dropped where one layer overrides another.
     pub(crate) notes: Vec<String>,
 }
 
@@ -62,7 +62,7 @@ impl Unused {
     }
 }
 
-/// Keys and sections without effect, as they are found.
+/// Collects the keys and sections that have no effect, whoever set them.
 #[derive(Default)]
 struct Findings(Vec<Unused>);
 

@@ -269,3 +269,10 @@ fn unused_node_names_are_mentioned_once() {
     let remarks = scenario.remarks([&Platform::new(&scenario, None).unwrap()], &[]);
     assert_eq!(remarks.concat().matches("node_names").count(), 1);
 }
+
+#[test]
+fn a_base_that_is_set_in_the_struct_is_not_ignored() {
+    let mut scenario = read(CLEAN.as_bytes());
+    scenario.machine.base = Some("summit".into());
+    assert_eq!(hopsim_scenario::run(&scenario).unwrap_err().faulty_key(), Some("machine.base"));
+}

@@ -8,8 +8,8 @@ use petgraph::algo::dinics;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::BuiltTopology;
+use crate::built::Layout;
 use crate::graph::Graph;
-use crate::wired::Layout;
 
 /// How far a bisection can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -32,10 +32,10 @@ pub struct Bisection {
     pub certainty: Certainty,
 }
 
-pub(super) fn search(wired: &BuiltTopology, graph: &Graph) -> Bisection {
+pub(super) fn search(network: &BuiltTopology, graph: &Graph) -> Bisection {
     // Taking switches by their first node keeps the rails of a node on one side.
     let mut seen = vec![false; graph.switches() as usize];
-    let mut by_node: Vec<_> = (0..graph.nics()).filter_map(|nic| graph.home(NicId(nic))).collect();
+    let mut by_node: Vec<_> = (0..graph.nics()).filter_map(|nic| graph.switch_of(NicId(nic))).collect();
     by_node.retain(|&switch| !std::mem::replace(&mut seen[switch as usize], true));
     if by_node.len() < 2 {
         return Bisection { cables: 0, certainty: Certainty::Exact };
@@ -43,20 +43,20 @@ pub(super) fn search(wired: &BuiltTopology, graph: &Graph) -> Bisection {
     let by_distance = graph.order.iter().copied().filter(|&switch| seen[switch as usize]).collect();
     let mut orders = vec![by_distance, by_node.clone()];
     let mut stride = 1;
-    for &size in wired.dims.iter().filter(|&&size| wired.layout == Layout::Grid && size > 1) {
+    for &size in network.dims.iter().filter(|&&size| network.layout == Layout::Grid && size > 1) {
         let mut along_axis = by_node.clone();
         along_axis.sort_by_key(|switch| switch / stride % size);
         orders.push(along_axis);
         stride *= size;
     }
     orders.dedup();
-    let cuts = orders.iter().map(|order| halve(wired, graph, order));
+    let cuts = orders.iter().map(|order| halve(network, graph, order));
     cuts.reduce(|a, b| std::cmp::min_by_key(a, b, |cut| (cut.certainty, cut.cables)))
         .expect("there are orders")
 }
 
-/// Cuts between the first switches of `order`, which hold half the NICs, and the rest.
-fn halve(wired: &BuiltTopology, graph: &Graph, order: &[u32]) -> Bisection {
+/// The minimum cut between the first switches of `order`, which hold half the NICs, and the rest.
+fn halve(network: &BuiltTopology, graph: &Graph, order: &[u32]) -> Bisection {
     let nics = |switch: &u32| u64::from(graph.nics_on[*switch as usize]);
     let (all, mut before) = (order.iter().map(nics).sum::<u64>(), 0);
     let gaps = order[..order.len() - 1].iter().map(|switch| {
@@ -73,7 +73,7 @@ fn halve(wired: &BuiltTopology, graph: &Graph, order: &[u32]) -> Bisection {
         for next in graph.neighbours(at) {
             match (from, vertex[next.switch as usize]) {
                 (0, 1) => direct += next.cables,
-                (1, 0) if wired.one_way => direct += next.cables,
+                (1, 0) if network.one_way => direct += next.cables,
                 (1, _) | (_, 0) => {}
                 (from, to) => edges.push((from as u32, to as u32, next.cables)),
             }
@@ -81,9 +81,7 @@ fn halve(wired: &BuiltTopology, graph: &Graph, order: &[u32]) -> Bisection {
     }
     edges.push((0, 1, direct));
     let (cables, _) = dinics(&DiGraph::<(), u32>::from_edges(edges), NodeIndex::new(0), NodeIndex::new(1));
-    let even = gap <= graph.nics().div_ceil(wired.fabric.nodes()).into();
-    Bisection {
-        cables: cables.into(),
-        certainty: if even { Certainty::UpperBound } else { Certainty::Uneven },
-    }
+    let even = gap <= graph.nics().div_ceil(network.fabric.nodes()).into();
+    let certainty = if even { Certainty::UpperBound } else { Certainty::Uneven };
+    Bisection { cables: cables.into(), certainty }
 }

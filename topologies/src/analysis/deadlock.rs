@@ -12,7 +12,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashSet;
 
 use super::routes::{Routes, TooLarge};
-use crate::graph::Graph;
+use crate::graph::{Graph, NodeGroup};
 use crate::{BuiltTopology, Failures, TopologySpec, build_for_analysis};
 
 /// The most steps of routes that one check follows.
@@ -27,30 +27,30 @@ pub struct Verdict {
     pub checked_on: Option<String>,
 }
 
-/// Checks the routing of `wired`, which was built from `design`. With fewer `virtual_channels` than
+/// Checks the routing of `network`, which was built from `spec`. With fewer `virtual_channels` than
 /// the routing has classes, neighbouring classes share one.
 ///
 /// A network with too many routes is checked on a smaller one with the same routing and the same
 /// kinds of turn, or if it has none, on the routes to a sample of destinations.
 pub fn check_deadlock(
-    design: &TopologySpec,
-    wired: &BuiltTopology,
+    spec: &TopologySpec,
+    network: &BuiltTopology,
     virtual_channels: Option<u8>,
 ) -> Result<Verdict> {
-    let needed = wired.routing.info().classes;
+    let needed = network.routing.info().classes;
     let classes = virtual_channels.map_or(needed, |given| given.clamp(1, needed));
-    let graph = Graph::new(&wired.fabric, &wired.dead);
-    if let Ok(dependencies) = Dependencies::collect(wired, &graph, classes, 1, MAX_STEPS) {
-        return Ok(Verdict { cycle: dependencies.cycle(wired), checked_on: None });
+    let graph = Graph::new(&network.fabric, &network.dead);
+    if let Ok(dependencies) = Dependencies::collect(network, &graph, classes, 1, MAX_STEPS) {
+        return Ok(Verdict { cycle: dependencies.cycle(network), checked_on: None });
     }
-    if let Some(topology) = design.topology.smaller(design.nics) {
+    if let Some(topology) = spec.topology.smaller(spec.nics) {
         let failures =
-            Failures { random_links: if wired.dead.is_empty() { 0 } else { 3 }, ..Failures::default() };
-        let design = TopologySpec { topology: &topology, failures: &failures, nics: 1, ..*design };
-        // A tiny stand-in may lack cables to fail, or the turns that its routing needs.
-        if let Ok(small) = build_for_analysis(&design) {
-            let damage = if wired.dead.is_empty() { "" } else { " and 3 dead cables" };
-            let verdict = check_deadlock(&design, &small, virtual_channels)?;
+            Failures { random_links: if network.dead.is_empty() { 0 } else { 3 }, ..Failures::default() };
+        let spec = TopologySpec { topology: &topology, failures: &failures, nics: 1, ..*spec };
+        // The smaller network may lack cables to fail, or the turns that its routing needs.
+        if let Ok(small) = build_for_analysis(&spec) {
+            let damage = if network.dead.is_empty() { "" } else { " and 3 dead cables" };
+            let verdict = check_deadlock(&spec, &small, virtual_channels)?;
             let own = format!("a {} with the same routing{damage}", small.description);
             return Ok(Verdict { checked_on: verdict.checked_on.or(Some(own)), ..verdict });
         }
@@ -59,51 +59,48 @@ pub fn check_deadlock(
     loop {
         stride = 4 * stride + 1;
         let limit = if stride < graph.nics() as usize { MAX_STEPS } else { i64::MAX / 2 };
-        if let Ok(dependencies) = Dependencies::collect(wired, &graph, classes, stride, limit) {
+        if let Ok(dependencies) = Dependencies::collect(network, &graph, classes, stride, limit) {
             let checked_on = Some(format!("the routes to one NIC in {stride}"));
-            return Ok(Verdict { cycle: dependencies.cycle(wired), checked_on });
+            return Ok(Verdict { cycle: dependencies.cycle(network), checked_on });
         }
     }
 }
 
 #[derive(Default)]
 struct Dependencies {
-    /// The classes that the routing names, and those that the switches keep apart.
+    /// The number of classes that the routing uses, and the number that the switches keep apart.
     needed: u32,
     classes: u32,
-    /// What is held, what is waited for, and whether under the bubble rule.
+    /// The edges: the vertex that a packet holds, the one that it waits for, and whether it enters that one
+    /// under the bubble rule.
     waits: FxHashSet<(u32, u32, bool)>,
     /// Vertices that packets enter without the bubble rule, other than by waiting for them.
     open: FxHashSet<u32>,
 }
 
 impl Dependencies {
-    /// From the routes to every `stride`th NIC.
+    /// Collects the dependencies of the routes to every `stride`th NIC, in at most `limit` steps.
     fn collect(
-        wired: &BuiltTopology,
+        network: &BuiltTopology,
         graph: &Graph,
         classes: u8,
         stride: usize,
         limit: i64,
     ) -> Result<Dependencies, TooLarge> {
-        let mut found = Dependencies {
-            needed: wired.routing.info().classes.into(),
-            classes: classes.into(),
-            ..Dependencies::default()
-        };
-        let twins = graph.twins(&wired.fabric);
-        let mut sources: Vec<_> =
-            twins.iter().flat_map(|twins| wired.fabric.nics_of(twins.first).map(NicId)).collect();
-        sources.sort_by_key(|&nic| graph.home(nic));
-        sources.dedup_by_key(|nic| graph.home(*nic));
+        let (needed, classes) = (network.routing.info().classes.into(), classes.into());
+        let mut found = Dependencies { needed, classes, ..Dependencies::default() };
+        let nics = |group: NodeGroup| network.fabric.nics_of(group.first).map(NicId);
+        let mut sources: Vec<_> = graph.node_groups(&network.fabric).into_iter().flat_map(nics).collect();
+        sources.sort_by_key(|&nic| graph.switch_of(nic));
+        sources.dedup_by_key(|nic| graph.switch_of(*nic));
         let destinations = (0..graph.nics()).step_by(stride);
-        let grant = limit / destinations.len().max(1) as i64;
-        let mut routes = Routes::new(&wired.fabric, &*wired.routing, limit / 100);
+        let steps_each = limit / destinations.len().max(1) as i64;
+        let mut routes = Routes::new(&network.fabric, &*network.routing, limit / 100);
         for to in destinations {
-            routes.allowance += grant;
-            routes.aim_at(NicId(to));
+            routes.steps_left += steps_each;
+            routes.reset(NicId(to));
             sources.iter().try_for_each(|&from| routes.start(from, 0.0))?;
-            let starts = routes.stops.len();
+            let starts = routes.positions.len();
             routes.follow(true)?;
             found.add(&mut routes, starts)?;
         }
@@ -113,18 +110,19 @@ impl Dependencies {
     fn add(&mut self, routes: &mut Routes, starts: usize) -> Result<(), TooLarge> {
         let vertex =
             |hop: &Hop| hop.channel.0 * self.classes + u32::from(hop.class) * self.classes / self.needed;
-        let choices = |stop: usize| &routes.steps[routes.stops[stop].steps.clone()];
-        for stop in 0..routes.stops.len() {
-            let optional = stop < starts || choices(stop).last().is_some_and(|(hop, _)| hop.escape);
-            let free = choices(stop).iter().filter(|(hop, _)| !hop.bubble && (stop < starts || !hop.escape));
+        let choices = |position: usize| &routes.steps[routes.positions[position].steps.clone()];
+        for position in 0..routes.positions.len() {
+            let optional = position < starts || choices(position).last().is_some_and(|(hop, _)| hop.escape);
+            let free =
+                choices(position).iter().filter(|(hop, _)| !hop.bubble && (position < starts || !hop.escape));
             self.open.extend(free.filter(|_| optional).map(|(hop, _)| vertex(hop)));
         }
-        for (held, stop) in &routes.steps {
-            let choices = choices(*stop as usize);
+        for (held, position) in &routes.steps {
+            let choices = choices(*position as usize);
             let has_escape = choices.last().is_some_and(|(hop, _)| hop.escape);
             let wanted = &choices[if has_escape { choices.len() - 1 } else { 0 }..];
-            routes.allowance -= wanted.len().saturating_sub(1) as i64;
-            if routes.allowance < 0 {
+            routes.steps_left -= wanted.len().saturating_sub(1) as i64;
+            if routes.steps_left < 0 {
                 return Err(TooLarge);
             }
             self.waits.extend(wanted.iter().map(|(hop, _)| (vertex(held), vertex(hop), hop.bubble)));
@@ -132,7 +130,7 @@ impl Dependencies {
         Ok(())
     }
 
-    /// The graph with each ring that the bubble rule protects drawn into one of its vertices.
+    /// The dependency graph, with each ring that the bubble rule protects contracted to one vertex.
     fn graph(&self) -> DiGraph<(), ()> {
         let mut waits: Vec<_> = self.waits.iter().copied().collect();
         waits.sort_unstable();
@@ -140,7 +138,8 @@ impl Dependencies {
             DiGraph::<(), ()>::from_edges(waits.iter().filter(|wait| !wait.2).map(|wait| (wait.0, wait.1)));
         let mut stands_for: Vec<_> = (0..plain.node_count() as u32).collect();
         for ring in kosaraju_scc(&plain).into_iter().filter(|ring| ring.len() > 1) {
-            // With one way in each, the vertices are a simple ring that nothing else enters freely.
+            // If each vertex has one edge into it and no packet enters it freely, they form a simple ring
+            // that only the bubble rule lets packets into.
             let guarded = |vertex: &NodeIndex| {
                 plain.neighbors_directed(*vertex, petgraph::Incoming).count() == 1
                     && !self.open.contains(&(vertex.index() as u32))
@@ -151,27 +150,26 @@ impl Dependencies {
         }
         let merged = |vertex: u32| stands_for.get(vertex as usize).copied().unwrap_or(vertex);
         let edges = waits.into_iter().map(|(held, wanted, bubble)| (merged(held), merged(wanted), bubble));
-        DiGraph::from_edges(
-            edges.filter(|(held, wanted, bubble)| held != wanted || *bubble).map(|e| (e.0, e.1)),
-        )
+        let edges = edges.filter(|(held, wanted, bubble)| held != wanted || *bubble);
+        DiGraph::from_edges(edges.map(|(held, wanted, _)| (held, wanted)))
     }
 
     /// A shortest cycle through the first vertex that lies on any.
-    fn cycle(&self, wired: &BuiltTopology) -> Vec<String> {
+    fn cycle(&self, network: &BuiltTopology) -> Vec<String> {
         let graph = self.graph();
-        let cyclic = kosaraju_scc(&graph)
-            .into_iter()
-            .filter(|part| part.len() > 1 || graph.contains_edge(part[0], part[0]));
+        let is_cyclic = |part: &Vec<NodeIndex>| part.len() > 1 || graph.contains_edge(part[0], part[0]);
+        let cyclic = kosaraju_scc(&graph).into_iter().filter(is_cyclic);
         let closed = |first| astar(&graph, first, |last| graph.contains_edge(last, first), |_| 1, |_| 0);
         let (_, cycle) = cyclic.flatten().min().and_then(closed).unwrap_or_default();
         let name = |vertex: NodeIndex| {
-            let (channel, class) =
-                (vertex.index() as u32 / self.classes, vertex.index() as u32 % self.classes);
-            let (from, to) = wired.fabric.ends(ChannelId(channel));
-            format!(
-                "{from} -> {to}{}",
-                if self.classes > 1 { format!(" (class {class})") } else { String::new() }
-            )
+            let vertex = vertex.index() as u32;
+            let ((from, to), class) =
+                (network.fabric.ends(ChannelId(vertex / self.classes)), vertex % self.classes);
+            if self.classes > 1 {
+                format!("{from} -> {to} (class {class})")
+            } else {
+                format!("{from} -> {to}")
+            }
         };
         cycle.into_iter().map(name).collect()
     }

@@ -6,49 +6,47 @@
 use hopsim_sim::{ChannelId, NicId, NodeId};
 use smallvec::SmallVec;
 
-use super::loads::{Carrier, Flow, Haul, Loaded, MAX_STEPS};
+use super::loads::{ChannelLoads, Flow, LoadAnalysis, LoadSum, MAX_STEPS};
 use crate::Router;
-use crate::graph::{Graph, Twins};
+use crate::graph::{Graph, NodeGroup};
 
-/// The receivers that tell how many routes have changed.
+/// The number of receivers that are sampled to estimate how many routes have changed.
 const SAMPLES: u32 = 16;
 
 /// Finds the senders whose routes to a node may have changed.
 struct Search<'a> {
-    intact: Carrier<'a>,
+    intact: LoadAnalysis<'a>,
     dead: &'a [ChannelId],
     /// By switch: the channels that enter it.
     entries: Vec<Vec<ChannelId>>,
     /// Nodes with a dead host link, in order. All their routes may have changed.
-    hurt: Vec<Twins>,
-    /// The other nodes, and by switch those that have a NIC on it.
-    sound: Vec<Twins>,
-    sound_on: Vec<SmallVec<[u32; 2]>>,
-    /// By switch: false between searches.
+    impaired: Vec<NodeGroup>,
+    /// The other nodes in groups, and for each switch the indices of the groups that have a NIC on it.
+    healthy: Vec<NodeGroup>,
+    healthy_on: Vec<SmallVec<[u32; 2]>>,
+    /// Marks the switches that a search has found. All are false between searches.
     seen: Vec<bool>,
 }
 
 impl<'a> Search<'a> {
-    fn new(damaged: &Carrier, intact: Carrier<'a>, dead: &'a [ChannelId]) -> Search<'a> {
-        let (fabric, switches) = (damaged.fabric, damaged.fabric.switches() as usize);
-        let homes = |twins: &Twins| fabric.nics_of(twins.first).map(|nic| damaged.graph.home(NicId(nic)));
-        let is_hurt = |twins: &Twins| homes(twins).any(|home| home.is_none());
-        let nodes = (0..fabric.nodes()).map(|node| Twins { first: NodeId(node), count: 1 });
-        let sound: Vec<_> = damaged.graph.twins(fabric).into_iter().filter(|twins| !is_hurt(twins)).collect();
-        let (mut entries, mut sound_on) = (vec![Vec::new(); switches], vec![SmallVec::new(); switches]);
-        for (index, twins) in (0..).zip(&sound) {
-            homes(twins).flatten().for_each(|home| sound_on[home as usize].push(index));
-        }
+    fn new(damaged: &LoadAnalysis, intact: LoadAnalysis<'a>, dead: &'a [ChannelId]) -> Search<'a> {
+        let (LoadAnalysis { fabric, graph, .. }, switches) = (*damaged, damaged.fabric.switches() as usize);
+        let is_impaired =
+            |group: &NodeGroup| fabric.nics_of(group.first).any(|nic| graph.switch_of(NicId(nic)).is_none());
+        let nodes = (0..fabric.nodes()).map(|node| NodeGroup { first: NodeId(node), count: 1 });
+        let healthy: Vec<_> =
+            graph.node_groups(fabric).into_iter().filter(|group| !is_impaired(group)).collect();
+        let (mut entries, healthy_on) = (vec![Vec::new(); switches], graph.groups_on(fabric, &healthy));
         for channel in fabric.switch_channels() {
             entries[fabric.channels()[channel as usize].to.index()].push(ChannelId(channel));
         }
-        let hurt = nodes.filter(is_hurt).collect();
-        Search { intact, dead, entries, hurt, sound, sound_on, seen: vec![false; switches] }
+        let impaired = nodes.filter(is_impaired).collect();
+        Search { intact, dead, entries, impaired, healthy, healthy_on, seen: vec![false; switches] }
     }
 
     /// The switches from which a route to `to` may lead over a dead channel.
-    fn behind(&mut self, to: NicId) -> Vec<usize> {
-        let Carrier { fabric, router, .. } = self.intact;
+    fn upstream_of_dead(&mut self, to: NicId) -> Vec<usize> {
+        let LoadAnalysis { fabric, router, .. } = self.intact;
         let (mut found, mut channels, mut done) = (Vec::new(), self.dead, 0);
         loop {
             for &channel in channels {
@@ -65,39 +63,41 @@ impl<'a> Search<'a> {
         found
     }
 
-    fn senders(&mut self, to: NodeId) -> Vec<Twins> {
-        if self.hurt.binary_search_by_key(&to, |twins| twins.first).is_ok() {
-            return [&self.sound[..], &self.hurt].concat();
+    /// The nodes whose routes to `to` may have changed.
+    fn senders(&mut self, to: NodeId) -> Vec<NodeGroup> {
+        if self.impaired.binary_search_by_key(&to, |group| group.first).is_ok() {
+            return [&self.healthy[..], &self.impaired].concat();
         }
-        let mut groups = Vec::new();
+        let mut indices = Vec::new();
         for nic in self.intact.fabric.nics_of(to) {
-            let switches = self.behind(NicId(nic));
-            groups.extend(switches.into_iter().flat_map(|switch| &self.sound_on[switch]).copied());
+            let switches = self.upstream_of_dead(NicId(nic));
+            indices.extend(switches.into_iter().flat_map(|switch| &self.healthy_on[switch]).copied());
         }
-        groups.sort_unstable();
-        groups.dedup();
-        groups.into_iter().map(|group| self.sound[group as usize]).chain(self.hurt.iter().copied()).collect()
+        indices.sort_unstable();
+        indices.dedup();
+        indices.into_iter().map(|i| self.healthy[i as usize]).chain(self.impaired.iter().copied()).collect()
     }
 }
 
-impl Carrier<'_> {
-    /// The loads of uniform traffic, where this carrier's routes are those of `own` unless they meet
-    /// one of the `dead` channels between switches. `None` if so many do that nothing is gained.
-    pub(crate) fn uniform_by_detours(&self, own: &dyn Router, dead: &[ChannelId]) -> Option<Loaded> {
+impl LoadAnalysis<'_> {
+    /// The loads of uniform traffic, where the routes are those of `own` unless they meet one of the `dead`
+    /// channels between switches. `None` if so many do that nothing is gained.
+    pub(crate) fn uniform_by_detours(&self, own: &dyn Router, dead: &[ChannelId]) -> Option<ChannelLoads> {
         let (fabric, nodes) = (self.fabric, self.fabric.nodes());
         if dead.len() as i64 * i64::from(fabric.nics()) > MAX_STEPS {
             return None;
         }
-        let intact = Carrier { fabric, graph: &Graph::new(fabric, &[]), router: own };
+        let intact = LoadAnalysis { fabric, graph: &Graph::new(fabric, &[]), router: own };
         let mut search = Search::new(self, intact, dead);
         let sampled = (0..SAMPLES).flat_map(|sample| search.senders(NodeId(nodes * sample / SAMPLES)));
-        let changed: u32 = sampled.map(|twins| twins.count).sum();
+        let changed: u32 = sampled.map(|group| group.count).sum();
         (2 * changed < SAMPLES * nodes).then(|| {
             let mut loads = intact.uniform()?;
-            let [mut before, mut after] = [intact, *self].map(|carrier| Haul::new(carrier, nodes as usize));
+            let [mut before, mut after] =
+                [intact, *self].map(|analysis| LoadSum::new(analysis, nodes as usize));
             for to in (0..nodes).map(NodeId) {
                 let senders = search.senders(to);
-                let flows = || senders.iter().map(|twins| Flow::from_each(twins, to, 1.0 / f64::from(nodes)));
+                let flows = || senders.iter().map(|group| Flow::from_each(group, to, 1.0 / f64::from(nodes)));
                 before.add(flows())?;
                 after.add(flows())?;
             }

@@ -9,7 +9,7 @@ use hopsim_sim::{ChannelId, Error, NicId, NodeId, Result};
 use rustc_hash::FxHashMap;
 
 use super::routes::{Routes, TooLarge};
-use crate::graph::{Graph, Twins};
+use crate::graph::{Graph, NodeGroup};
 use crate::tables::Repaired;
 use crate::{BuiltTopology, Router};
 
@@ -28,9 +28,9 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// What the `twins` send together if each sends `rate`.
-    pub(super) fn from_each(twins: &Twins, to: NodeId, rate: f64) -> Flow {
-        Flow { from: twins.first, to, rate: rate * f64::from(twins.count) }
+    /// The flow of a whole `group` of nodes, each of which sends `rate`.
+    pub(super) fn from_each(group: &NodeGroup, to: NodeId, rate: f64) -> Flow {
+        Flow { from: group.first, to, rate: rate * f64::from(group.count) }
     }
 }
 
@@ -44,13 +44,13 @@ pub struct Demand {
 }
 
 impl Demand {
-    /// The exact shares of a pattern on a machine of `nodes`.
+    /// The exact shares of a pattern on a machine of `nodes`. A table of fixed destinations has a sender for each
+    /// of its entries.
     pub fn new(destinations: &Destinations, nodes: u32) -> Demand {
+        let senders = if let Destinations::Fixed(table) = destinations { table.len() as u32 } else { nodes };
         let flows = |from| destinations.targets(from).map(move |(to, rate)| Flow { from, to, rate });
-        Demand {
-            uniform: destinations.uniform_share(),
-            flows: (0..nodes).map(NodeId).flat_map(flows).collect(),
-        }
+        let flows = (0..senders).map(NodeId).flat_map(flows).collect();
+        Demand { uniform: destinations.uniform_share(), flows }
     }
 }
 
@@ -73,25 +73,25 @@ pub struct Loads {
 }
 
 /// Loads by channel. Those of host links are left at zero.
-pub(crate) type Loaded = Result<Vec<f64>, TooLarge>;
+pub(crate) type ChannelLoads = Result<Vec<f64>, TooLarge>;
 
-/// Carries traffic along every route of a routing.
+/// Works out channel loads by following every route of a routing.
 #[derive(Clone, Copy)]
-pub struct Carrier<'a> {
+pub struct LoadAnalysis<'a> {
     pub(crate) fabric: &'a Fabric,
     pub(super) graph: &'a Graph,
     pub(super) router: &'a dyn Router,
 }
 
-impl<'a> Carrier<'a> {
-    pub(crate) fn routed_by(&self, router: &'a dyn Router) -> Carrier<'a> {
-        Carrier { router, ..*self }
+impl<'a> LoadAnalysis<'a> {
+    pub(crate) fn routed_by(&self, router: &'a dyn Router) -> LoadAnalysis<'a> {
+        LoadAnalysis { router, ..*self }
     }
 
-    /// Gives `each` the pairs of NICs that carry the traffic between two nodes, with their shares:
-    /// like-numbered ones, or else any.
+    /// Calls `each` with every pair of NICs that carries traffic between two nodes, and its share. These are
+    /// the pairs with the same number on both nodes or, if none of those is joined, all pairs that are.
     #[inline]
-    fn lanes(&self, from: NodeId, to: NodeId, mut each: impl FnMut(NicId, NicId, f64)) {
+    fn nic_pairs(&self, from: NodeId, to: NodeId, mut each: impl FnMut(NicId, NicId, f64)) {
         let (sources, targets) = (self.fabric.nics_of(from).map(NicId), self.fabric.nics_of(to).map(NicId));
         let joined = |&(from, to): &(NicId, NicId)| self.graph.joins(from, to);
         let alike = sources.clone().zip(targets.clone().cycle()).filter(joined);
@@ -104,22 +104,23 @@ impl<'a> Carrier<'a> {
         any.for_each(|(from, to)| each(from, to, 1.0 / count as f64));
     }
 
-    pub(crate) fn flows(&self, flows: &[Flow]) -> Loaded {
+    pub(crate) fn flows(&self, flows: &[Flow]) -> ChannelLoads {
         let mut flows = flows.to_vec();
         flows.sort_by_key(|flow| flow.to);
         let groups = || flows.chunk_by(|a, b| a.to == b.to);
-        let mut haul = Haul::new(*self, groups().count());
-        groups().try_for_each(|group| haul.add(group.iter().copied()))?;
-        Ok(haul.loads)
+        let mut sum = LoadSum::new(*self, groups().count());
+        groups().try_for_each(|group| sum.add(group.iter().copied()))?;
+        Ok(sum.loads)
     }
 
-    /// Every node sends each of the `destinations` its rate.
-    pub(crate) fn towards(&self, destinations: &[(NodeId, f64)]) -> Loaded {
-        let (senders, mut haul) = (self.graph.twins(self.fabric), Haul::new(*self, destinations.len()));
+    /// The loads when every node sends to each of the `destinations` at that destination's rate.
+    pub(crate) fn towards(&self, destinations: &[(NodeId, f64)]) -> ChannelLoads {
+        let (senders, mut sum) =
+            (self.graph.node_groups(self.fabric), LoadSum::new(*self, destinations.len()));
         for &(to, rate) in destinations {
-            haul.add(senders.iter().map(|twins| Flow::from_each(twins, to, rate)))?;
+            sum.add(senders.iter().map(|group| Flow::from_each(group, to, rate)))?;
         }
-        Ok(haul.loads)
+        Ok(sum.loads)
     }
 
     /// Shares the loads evenly within each orbit: a set of channels that a symmetry maps onto one
@@ -135,21 +136,19 @@ impl<'a> Carrier<'a> {
         loads
     }
 
-    pub(super) fn uniform(&self) -> Loaded {
+    pub(super) fn uniform(&self) -> ChannelLoads {
         self.router.uniform_loads(self).unwrap_or_else(|| {
             let nodes = self.fabric.nodes();
             self.towards(&(0..nodes).map(|node| (NodeId(node), 1.0 / f64::from(nodes))).collect::<Vec<_>>())
         })
     }
 
-    fn between_switches(&self, demand: &Demand) -> Loaded {
+    fn between_switches(&self, demand: &Demand) -> ChannelLoads {
         let mut loads =
             self.router.flow_loads(self, &demand.flows).unwrap_or_else(|| self.flows(&demand.flows))?;
         if demand.uniform > 0.0 {
-            loads
-                .iter_mut()
-                .zip(self.uniform()?)
-                .for_each(|(load, uniform)| *load += demand.uniform * uniform);
+            let pairs = loads.iter_mut().zip(self.uniform()?);
+            pairs.for_each(|(load, uniform)| *load += demand.uniform * uniform);
         }
         Ok(loads)
     }
@@ -160,14 +159,14 @@ impl<'a> Carrier<'a> {
             return self.add_host_links_by_pair(demand, loads);
         }
         let mut add = |node: NodeId, first_channel: u32, rate: f64| {
-            let nics = self.fabric.nics_of(node).filter(|&nic| self.graph.home(NicId(nic)).is_some());
+            let nics = self.fabric.nics_of(node).filter(|&nic| self.graph.switch_of(NicId(nic)).is_some());
             let share = rate / nics.clone().count() as f64;
             nics.for_each(|nic| loads[(first_channel + nic) as usize] += share);
         };
         let (nodes, nics) = (self.fabric.nodes(), self.fabric.nics());
         for flow in &demand.flows {
             let mut rate = 0.0;
-            self.lanes(flow.from, flow.to, |_, _, _| rate = flow.rate);
+            self.nic_pairs(flow.from, flow.to, |_, _, _| rate = flow.rate);
             add(flow.from, 0, rate);
             add(flow.to, nics, rate);
         }
@@ -184,7 +183,7 @@ impl<'a> Carrier<'a> {
         let nodes = || (0..if rate > 0.0 { fabric.nodes() } else { 0 }).map(NodeId);
         let uniform = nodes().flat_map(|from| nodes().map(move |to| Flow { from, to, rate }));
         for flow in uniform.chain(demand.flows.iter().copied()) {
-            self.lanes(flow.from, flow.to, |from, to, share| {
+            self.nic_pairs(flow.from, flow.to, |from, to, share| {
                 loads[fabric.injection(from).index()] += flow.rate * share;
                 loads[fabric.ejection(to).index()] += flow.rate * share;
             });
@@ -194,58 +193,63 @@ impl<'a> Carrier<'a> {
 }
 
 /// Sums the loads of flows, one receiver at a time.
-pub(super) struct Haul<'a> {
-    carrier: Carrier<'a>,
+pub(super) struct LoadSum<'a> {
+    analysis: LoadAnalysis<'a>,
     routes: Routes<'a>,
-    /// The steps for each receiver. Granting them bit by bit refuses a hopeless case early.
-    grant: i64,
+    /// The steps that each receiver adds to the budget. Adding them one receiver at a time refuses a hopeless
+    /// case early.
+    steps_each: i64,
     /// The receiving NIC, the sending one and the rate.
-    lanes: Vec<(NicId, NicId, f64)>,
+    nic_pairs: Vec<(NicId, NicId, f64)>,
     pub loads: Vec<f64>,
 }
 
-impl<'a> Haul<'a> {
-    pub fn new(carrier: Carrier<'a>, receivers: usize) -> Haul<'a> {
-        Haul {
-            carrier,
-            routes: Routes::new(carrier.fabric, carrier.router, MAX_STEPS / 100),
-            grant: MAX_STEPS / receivers.max(1) as i64,
-            lanes: Vec::new(),
-            loads: vec![0.0; carrier.fabric.channels().len()],
+impl<'a> LoadSum<'a> {
+    pub fn new(analysis: LoadAnalysis<'a>, receivers: usize) -> LoadSum<'a> {
+        LoadSum {
+            analysis,
+            routes: Routes::new(analysis.fabric, analysis.router, MAX_STEPS / 100),
+            steps_each: MAX_STEPS / receivers.max(1) as i64,
+            nic_pairs: Vec::new(),
+            loads: vec![0.0; analysis.fabric.channels().len()],
         }
     }
 
     /// Adds flows that have the same receiver.
     pub fn add(&mut self, flows: impl Iterator<Item = Flow>) -> Result<(), TooLarge> {
-        let Haul { carrier, routes, grant, lanes, loads } = self;
-        routes.allowance += *grant;
-        lanes.clear();
+        let LoadSum { analysis, routes, steps_each, nic_pairs, loads } = self;
+        routes.steps_left += *steps_each;
+        nic_pairs.clear();
         for flow in flows {
-            carrier.lanes(flow.from, flow.to, |from, to, share| lanes.push((to, from, flow.rate * share)));
+            analysis.nic_pairs(flow.from, flow.to, |from, to, share| {
+                nic_pairs.push((to, from, flow.rate * share))
+            });
         }
-        lanes.sort_by_key(|lane| lane.0);
-        for lanes in lanes.chunk_by(|a, b| a.0 == b.0) {
-            routes.aim_at(lanes[0].0);
-            lanes.iter().try_for_each(|&(_, from, rate)| routes.start(from, rate))?;
+        nic_pairs.sort_by_key(|pair| pair.0);
+        for nic_pairs in nic_pairs.chunk_by(|a, b| a.0 == b.0) {
+            routes.reset(nic_pairs[0].0);
+            nic_pairs.iter().try_for_each(|&(_, from, rate)| routes.start(from, rate))?;
             routes.follow(false)?;
-            pour(routes, loads);
+            propagate(routes, loads);
         }
         Ok(())
     }
 }
 
-/// Passes the traffic at each stop on to the next, once all that leads to it has arrived.
-fn pour(routes: &mut Routes, loads: &mut [f64]) {
-    let Routes { stops, steps, .. } = routes;
-    let mut ready: Vec<_> = (0..stops.len()).filter(|&stop| stops[stop].entries == 0).collect();
-    while let Some(stop) = ready.pop() {
-        let steps = &steps[stops[stop].steps.clone()];
-        let share = stops[stop].rate / steps.len() as f64;
+/// Passes the traffic at each position on to the next ones, once all that leads to it has arrived, and adds
+/// it to the loads of the channels.
+fn propagate(routes: &mut Routes, loads: &mut [f64]) {
+    let Routes { positions, steps, .. } = routes;
+    let mut ready: Vec<_> =
+        (0..positions.len()).filter(|&position| positions[position].entries == 0).collect();
+    while let Some(position) = ready.pop() {
+        let steps = &steps[positions[position].steps.clone()];
+        let share = positions[position].rate / steps.len() as f64;
         for &(hop, next) in steps {
             loads[hop.channel.index()] += share;
-            let stop = &mut stops[next as usize];
-            (stop.rate, stop.entries) = (stop.rate + share, stop.entries - 1);
-            ready.extend((stop.entries == 0).then_some(next as usize));
+            let position = &mut positions[next as usize];
+            (position.rate, position.entries) = (position.rate + share, position.entries - 1);
+            ready.extend((position.entries == 0).then_some(next as usize));
         }
     }
 }
@@ -259,21 +263,27 @@ fn ideal_throughput(fabric: &Fabric, loads: &[f64]) -> f64 {
 }
 
 /// Routes a pattern over a network. Traffic between nodes that are not joined is left out.
-pub fn channel_loads(wired: &BuiltTopology, demand: &Demand) -> Result<Loads> {
-    let fabric = &wired.fabric;
-    let stepwise = wired.stepwise.clone().filter(|_| !wired.dead.is_empty());
-    let stepwise = stepwise.map(|own| Repaired::new(Box::new(own), fabric, &wired.dead).blind());
-    let router = stepwise.as_ref().map_or(&*wired.routing, |stepwise| stepwise);
-    let carrier = Carrier { fabric, graph: &Graph::new(fabric, &wired.dead), router };
-    let mut by_channel = carrier.between_switches(demand).map_err(|TooLarge| {
+pub fn channel_loads(network: &BuiltTopology, demand: &Demand) -> Result<Loads> {
+    let (fabric, is_rate) = (&network.fabric, |rate: f64| rate.is_finite() && rate >= 0.0);
+    let is_valid = |flow: &Flow| flow.from.max(flow.to).0 < fabric.nodes() && is_rate(flow.rate);
+    if !is_rate(demand.uniform) || !demand.flows.iter().all(is_valid) {
+        return Err(Error::input(
+            "the traffic is out of range; give the network's nodes, and rates of 0 or more",
+        ));
+    }
+    let hop_by_hop = network.hop_by_hop.clone().filter(|_| !network.dead.is_empty());
+    let hop_by_hop = hop_by_hop.map(|own| Repaired::new(Box::new(own), fabric, &network.dead).for_analysis());
+    let router = hop_by_hop.as_ref().map_or(&*network.routing, |hop_by_hop| hop_by_hop);
+    let analysis = LoadAnalysis { fabric, graph: &Graph::new(fabric, &network.dead), router };
+    let mut by_channel = analysis.between_switches(demand).map_err(|TooLarge| {
         Error::unfinished(format!(
             "exact loads for this pattern and routing take over {MAX_STEPS} steps on the {}; \
              choose a permutation or a smaller network, or simulate it with `hopsim run`",
-            wired.description
+            network.description
         ))
     })?;
     let hops: f64 = by_channel.iter().sum();
-    let carried = carrier.add_host_links(demand, &mut by_channel);
+    let carried = analysis.add_host_links(demand, &mut by_channel);
     let load = |channel: &u32| by_channel[*channel as usize];
     let max = fabric.switch_channels().map(|channel| load(&channel)).fold(0.0, f64::max);
     let offered =

@@ -9,15 +9,15 @@ use hopsim_sim::routing::{Hop, Hops, RouteState};
 use hopsim_sim::{NicId, SwitchId};
 use rustc_hash::FxHashMap;
 
-use crate::router::{Chance, IDLE, Router};
+use crate::router::{Chooser, IDLE, Router};
 
 /// The analysis would take more steps than it is allowed.
 #[derive(Clone, Copy, Debug)]
 pub struct TooLarge;
 
-/// A packet's switch and state.
+/// A place where a packet can be: a switch and a route state.
 #[derive(Clone, Debug)]
-pub(super) struct Stop {
+pub(super) struct Position {
     at: SwitchId,
     state: RouteState,
     /// The traffic that starts here.
@@ -32,72 +32,65 @@ pub(super) struct Routes<'a> {
     fabric: &'a Fabric,
     router: &'a dyn Router,
     to: NicId,
-    /// By switch: its first stop, if the stop of that number is there. Most switches have no other.
+    /// For each switch, the index of the first position at it. An entry is stale unless that position really
+    /// is at the switch. Most switches have only one position; any others are in `later`.
     first: Vec<u32>,
     later: FxHashMap<(SwitchId, RouteState), u32>,
-    pub stops: Vec<Stop>,
-    /// A hop and the stop that it leads to.
+    pub positions: Vec<Position>,
+    /// Each hop, with the position that it leads to.
     pub steps: Vec<(Hop, u32)>,
     /// How many more starts and steps may be taken.
-    pub allowance: i64,
+    pub steps_left: i64,
 }
 
 impl<'a> Routes<'a> {
-    pub fn new(fabric: &'a Fabric, router: &'a dyn Router, allowance: i64) -> Routes<'a> {
-        Routes {
-            fabric,
-            router,
-            to: NicId(0),
-            first: vec![0; fabric.switches() as usize],
-            later: Default::default(),
-            stops: Vec::new(),
-            steps: Vec::new(),
-            allowance,
-        }
+    pub fn new(fabric: &'a Fabric, router: &'a dyn Router, steps_left: i64) -> Routes<'a> {
+        let (first, (later, positions, steps)) = (vec![0; fabric.switches() as usize], Default::default());
+        Routes { fabric, router, to: NicId(0), first, later, positions, steps, steps_left }
     }
 
     /// Forgets the routes so far and turns to another destination.
-    pub fn aim_at(&mut self, to: NicId) {
+    pub fn reset(&mut self, to: NicId) {
         self.to = to;
         self.later.clear();
-        self.stops.clear();
+        self.positions.clear();
         self.steps.clear();
     }
 
     #[inline]
-    fn stop(&mut self, at: SwitchId, state: RouteState) -> u32 {
-        self.allowance -= 1;
-        let (first, new) = (&mut self.first[at.index()], self.stops.len() as u32);
-        let stop = match self.stops.get(*first as usize).filter(|stop| stop.at == at) {
-            Some(stop) if stop.state == state => return *first,
+    fn position(&mut self, at: SwitchId, state: RouteState) -> u32 {
+        self.steps_left -= 1;
+        let (first, new) = (&mut self.first[at.index()], self.positions.len() as u32);
+        let position = match self.positions.get(*first as usize).filter(|position| position.at == at) {
+            Some(position) if position.state == state => return *first,
             Some(_) => *self.later.entry((at, state)).or_insert(new),
             None => {
                 *first = new;
                 new
             }
         };
-        if stop == new {
-            self.stops.push(Stop { at, state, rate: 0.0, steps: 0..0, entries: 0 });
+        if position == new {
+            self.positions.push(Position { at, state, rate: 0.0, steps: 0..0, entries: 0 });
         }
-        stop
+        position
     }
 
     /// Adds every way in which a route can start, with its share of `rate`.
     pub fn start(&mut self, from: NicId, rate: f64) -> Result<(), TooLarge> {
         let (router, to, at) = (self.router, self.to, self.fabric.switch_of(from));
-        for (state, probability) in Chance::outcomes(|chance| router.begin(from, to, chance, IDLE)) {
+        for (state, probability) in Chooser::outcomes(|chooser| router.start_with(from, to, chooser, IDLE)) {
             if let Some(state) = state {
-                let stop = self.stop(at, state);
-                self.stops[stop as usize].rate += rate * probability;
+                let position = self.position(at, state);
+                self.positions[position as usize].rate += rate * probability;
             }
         }
-        if self.allowance < 0 { Err(TooLarge) } else { Ok(()) }
+        if self.steps_left < 0 { Err(TooLarge) } else { Ok(()) }
     }
 
     /// Follows the routes from their starts, with or without their escapes.
     pub fn follow(&mut self, escapes: bool) -> Result<(), TooLarge> {
         let (mut hops, mut done, exit) = (Hops::new(), 0, self.fabric.ejection(self.to));
-        while let Some(&Stop { at, state, .. }) = self.stops.get(done) {
+        while let Some(&Position { at, state, .. }) = self.positions.get(done) {
             hops.clear();
             if escapes {
                 self.router.next(at, self.to, state, &mut hops);
@@ -107,13 +100,13 @@ impl<'a> Routes<'a> {
             }
             let first = self.steps.len();
             for hop in hops.iter().filter(|hop| hop.channel != exit) {
-                let stop = self.stop(self.fabric.channels()[hop.channel.index()].to, hop.state);
-                self.stops[stop as usize].entries += 1;
-                self.steps.push((*hop, stop));
+                let position = self.position(self.fabric.channels()[hop.channel.index()].to, hop.state);
+                self.positions[position as usize].entries += 1;
+                self.steps.push((*hop, position));
             }
-            self.stops[done].steps = first..self.steps.len();
+            self.positions[done].steps = first..self.steps.len();
             done += 1;
         }
-        if self.allowance < 0 { Err(TooLarge) } else { Ok(()) }
+        if self.steps_left < 0 { Err(TooLarge) } else { Ok(()) }
     }
 }

@@ -5,10 +5,10 @@ use hopsim_sim::NodeId;
 use super::routing::{GridRouter, Kind};
 use super::{Axis, Grid, Torus};
 use crate::Ties;
-use crate::analysis::{Carrier, Flow, Known, Loaded};
+use crate::analysis::{ChannelLoads, ClosedForm, Flow, LoadAnalysis};
 
 impl Grid {
-    pub(super) fn known(&self) -> Known {
+    pub(super) fn closed_form(&self) -> ClosedForm {
         let hops = |axis: &Axis| {
             let k = f64::from(axis.size);
             match axis.ring {
@@ -18,29 +18,31 @@ impl Grid {
             }
         };
         // A cut across an even axis is a bisection, and none is smaller if no axis has a thinner cut.
-        let cut = |axis: &Axis| self.sites.len() as u64 / u64::from(axis.size) * (1 + u64::from(axis.ring));
+        let cut =
+            |axis: &Axis| self.switches.len() as u64 / u64::from(axis.size) * (1 + u64::from(axis.ring));
         let thinnest = self.axes.iter().min_by_key(|axis| (cut(axis), axis.size % 2));
-        Known {
+        ClosedForm {
             hops: Some(self.axes.iter().map(hops).fold((0, 0.0), |sum, one| (sum.0 + one.0, sum.1 + one.1))),
             bisection: thinnest.filter(|axis| axis.size % 2 == 0).map(cut),
         }
     }
 
-    /// For each channel between switches, its port and its place as `keep` reduces it.
+    /// The orbit of each channel between switches, which it shares with the channels that a symmetry maps it
+    /// onto. It is made of the channel's port and of what `keep` retains of its switch's position.
     fn orbits(&self, keep: impl Fn(&Axis, u32) -> u32) -> Vec<u64> {
         let mut orbits = Vec::new();
-        for site in &self.sites {
-            let ports = (0..2 * self.axes.len()).filter(|port| site.ports >> port & 1 == 1);
-            orbits.extend(
-                ports.map(|port| (port as u64) << 32 | u64::from(keep(&self.axes[port / 2], site.position))),
-            );
+        for switch in &self.switches {
+            let ports = (0..2 * self.axes.len()).filter(|port| switch.ports >> port & 1 == 1);
+            let orbit =
+                |port: usize| (port as u64) << 32 | u64::from(keep(&self.axes[port / 2], switch.position));
+            orbits.extend(ports.map(orbit));
         }
         orbits
     }
 }
 
 impl GridRouter {
-    /// Whether a route's way on one axis depends on its source's place on the others.
+    /// Whether the direction at a half-way tie depends on the source's coordinates on the other axes.
     pub(super) fn has_fixed_ties(&self) -> bool {
         self.ties == Ties::Fixed && self.grid.has_ties()
     }
@@ -50,7 +52,7 @@ impl GridRouter {
         !(self.kind == Kind::Valiant && self.has_fixed_ties())
     }
 
-    /// The smallest shift along an axis that maps routes onto routes.
+    /// The smallest translation along an axis that maps routes onto routes.
     fn period(&self, axis: &Axis) -> u32 {
         match axis.ring {
             true if matches!(self.ties, Ties::Parity | Ties::Fixed) && axis.size.is_multiple_of(2) => 2,
@@ -66,75 +68,72 @@ impl GridRouter {
         leg
     }
 
-    pub(super) fn uniform_by_symmetry(&self, carrier: &Carrier) -> Loaded {
+    pub(super) fn uniform_by_symmetry(&self, analysis: &LoadAnalysis) -> ChannelLoads {
         let axes = &self.grid.axes;
         let within_period = |axis: &Axis, position| (axis.of(position) % self.period(axis)) << axis.shift;
         if self.kind == Kind::Valiant {
             let leg = self.leg();
-            return Ok(leg
-                .uniform_by_symmetry(&carrier.routed_by(&leg))?
-                .iter()
-                .map(|load| 2.0 * load)
-                .collect());
+            let one_leg = leg.uniform_by_symmetry(&analysis.routed_by(&leg))?;
+            return Ok(one_leg.iter().map(|load| 2.0 * load).collect());
         }
         if self.kind.is_adaptive() || self.kind == Kind::DirectionOrder || self.has_fixed_ties() {
             let reduced = |position| axes.iter().map(|axis| within_period(axis, position)).sum::<u32>();
-            let distinct =
-                (0..).zip(&self.grid.sites).filter(|(_, site)| reduced(site.position) == site.position);
+            let distinct = (0..)
+                .zip(&self.grid.switches)
+                .filter(|(_, switch)| reduced(switch.position) == switch.position);
             let share = 1.0 / axes.iter().map(|axis| f64::from(self.period(axis))).product::<f64>();
             let destinations: Vec<_> = distinct.map(|(node, _)| (NodeId(node), share)).collect();
-            return Ok(
-                carrier.averaged(carrier.towards(&destinations)?, &self.grid.orbits(|_, at| reduced(at)))
-            );
+            let orbits = self.grid.orbits(|_, at| reduced(at));
+            return Ok(analysis.averaged(analysis.towards(&destinations)?, &orbits));
         }
-        // Axes that are routed in a fixed order do not affect one another, so a diagonal of
-        // destinations that gives each coordinate its due share stands for all of them.
+        // Axes that are routed in a fixed order do not affect one another. So it is enough to follow the
+        // routes to a diagonal of destinations, weighted so that each coordinate of each axis has its share.
         let fractions = |period: u32| (0..=period).map(move |step| f64::from(step) / f64::from(period));
         let mut marks: Vec<_> = axes.iter().flat_map(|axis| fractions(self.period(axis))).collect();
         marks.sort_by(f64::total_cmp);
         marks.dedup();
         let node =
             |mark: f64| axes.iter().map(|a| (mark * f64::from(self.period(a))) as u32 * a.stride).sum();
-        let diagonal: Vec<_> = marks
-            .windows(2)
-            .map(|span| (NodeId(node(span[0].midpoint(span[1]))), span[1] - span[0]))
-            .collect();
-        Ok(carrier.averaged(carrier.towards(&diagonal)?, &self.grid.orbits(within_period)))
+        let share = |span: &[f64]| (NodeId(node(span[0].midpoint(span[1]))), span[1] - span[0]);
+        let diagonal: Vec<_> = marks.windows(2).map(share).collect();
+        Ok(analysis.averaged(analysis.towards(&diagonal)?, &self.grid.orbits(within_period)))
     }
 
-    /// A shortcut for Valiant, and for a shift on rings, where every node sends one equal flow.
-    pub(super) fn flows_by_symmetry(&self, carrier: &Carrier, flows: &[Flow]) -> Option<Loaded> {
-        let (sites, first) = (&self.grid.sites, *flows.first()?);
+    /// The loads of a pattern in which every node sends one flow of the same rate, if the routing is
+    /// Valiant's or every flow has the same offset round the rings. Otherwise `None`.
+    pub(super) fn flows_by_symmetry(&self, analysis: &LoadAnalysis, flows: &[Flow]) -> Option<ChannelLoads> {
+        let (switches, first) = (&self.grid.switches, *flows.first()?);
         let in_order = (0..).zip(flows).all(|(node, flow)| flow.from.0 == node && flow.rate == first.rate);
-        if flows.len() != sites.len() || !in_order {
+        if flows.len() != switches.len() || !in_order {
             return None;
         }
         if self.kind == Kind::Valiant {
-            return Some(self.valiant_loads(carrier, flows));
+            return Some(self.valiant_loads(analysis, flows));
         }
         let offset = |axis: &Axis, flow: &Flow| {
-            let [from, to] = [flow.from, flow.to].map(|node| axis.of(sites[node.index()].position));
+            let [from, to] = [flow.from, flow.to].map(|node| axis.of(switches[node.index()].position));
             axis.span(from, to, false)
         };
         let shifts =
             |axis| self.period(axis) == 1 && flows.iter().all(|f| offset(axis, f) == offset(axis, &first));
         self.grid.axes.iter().all(shifts).then(|| {
-            let one = carrier.flows(&[Flow { rate: first.rate * sites.len() as f64, ..first }])?;
-            Ok(carrier.averaged(one, &self.grid.orbits(|_, _| 0)))
+            let one = analysis.flows(&[Flow { rate: first.rate * switches.len() as f64, ..first }])?;
+            Ok(analysis.averaged(one, &self.grid.orbits(|_, _| 0)))
         })
     }
 
-    /// The first legs are uniform traffic. So are the second, up to the least that any node receives.
-    fn valiant_loads(&self, carrier: &Carrier, flows: &[Flow]) -> Loaded {
+    /// Valiant's first legs are uniform traffic. So are the second legs, up to the least rate that any node
+    /// receives; only the routes of what a node receives beyond that are followed.
+    fn valiant_loads(&self, analysis: &LoadAnalysis, flows: &[Flow]) -> ChannelLoads {
         let leg = self.leg();
-        let carrier = carrier.routed_by(&leg);
+        let analysis = analysis.routed_by(&leg);
         let mut received = vec![0.0; flows.len()];
         flows.iter().for_each(|flow| received[flow.to.index()] += flow.rate);
         let least = received.iter().copied().fold(f64::INFINITY, f64::min);
         let more = (0..).zip(received).filter(|(_, rate)| *rate > least);
         let excess: Vec<_> =
             more.map(|(node, rate)| (NodeId(node), (rate - least) / flows.len() as f64)).collect();
-        let parts = leg.uniform_by_symmetry(&carrier)?.into_iter().zip(carrier.towards(&excess)?);
+        let parts = leg.uniform_by_symmetry(&analysis)?.into_iter().zip(analysis.towards(&excess)?);
         Ok(parts.map(|(uniform, excess)| (flows[0].rate + least) * uniform + excess).collect())
     }
 }

@@ -9,7 +9,7 @@ use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::wired::Layout;
+use crate::built::Layout;
 use crate::{
     BuiltTopology, LinkChange, Purpose, RoutingOptions, TopologySpec, bits_for, check_length, check_size,
     product,
@@ -63,12 +63,14 @@ struct Axis {
     /// The difference between the numbers of neighbouring switches.
     stride: u32,
     ring: bool,
-    /// Where its coordinate lies in a packed position.
+    /// The position of its coordinate's lowest bit in a packed position.
     shift: u32,
+    /// The mask of its coordinate's bits in a packed position.
     field: u32,
 }
 
 impl Axis {
+    /// The coordinate on this axis in a packed position.
     #[inline]
     fn of(&self, position: u32) -> u32 {
         (position & self.field) >> self.shift
@@ -98,9 +100,9 @@ impl Axis {
     }
 }
 
-/// What routing needs to know of a switch without dividing.
+/// A switch's coordinates and channels, stored so that routing needs no division.
 #[derive(Clone, Copy, Debug)]
-struct Site {
+struct GridSwitch {
     /// Its coordinates, packed with the first axis to be routed lowest. At most 28 bits.
     position: u32,
     first_channel: u32,
@@ -108,7 +110,7 @@ struct Site {
     ports: u64,
 }
 
-impl Site {
+impl GridSwitch {
     #[inline]
     fn channel(&self, axis: usize, negative: bool) -> ChannelId {
         let port = 2 * axis + usize::from(negative);
@@ -119,14 +121,14 @@ impl Site {
     }
 }
 
-/// The wiring, as routing sees it.
+/// The axes and switches of a torus or mesh, in the form that routing needs.
 #[derive(Clone, Debug)]
 struct Grid {
     /// In the order in which they are routed.
     axes: Vec<Axis>,
     /// The axis that each bit of a packed position belongs to.
     axis_of_bit: [u8; 32],
-    sites: Vec<Site>,
+    switches: Vec<GridSwitch>,
     one_way: bool,
     nics_per_node: u32,
 }
@@ -144,11 +146,11 @@ impl Grid {
 }
 
 impl Torus {
-    /// `kind` is its key: `torus` or `mesh`.
-    pub(crate) fn wire(
+    /// Builds the network. `kind` is its key in the scenario: `torus` or `mesh`.
+    pub(crate) fn build(
         &self,
         kind: &str,
-        design: &TopologySpec,
+        spec: &TopologySpec,
         options: &RoutingOptions,
         purpose: Purpose,
     ) -> Result<BuiltTopology> {
@@ -159,7 +161,7 @@ impl Torus {
         check_length(key("wrap"), self.wrap.len(), self.dims.len(), "dimension")?;
         check_length(key("links"), self.links.len(), self.dims.len(), "dimension")?;
         let nodes = product(self.dims.iter().copied());
-        check_size(&key("dims"), nodes, design.nics, 0)?;
+        check_size(&key("dims"), nodes, spec.nics, 0)?;
         let axes = self.axes(options)?;
         if self.one_way && axes.iter().any(|axis| !axis.ring) {
             return Err(Error::key(key("one_way"), "a one-way line has no way back; remove `wrap`"));
@@ -167,41 +169,40 @@ impl Torus {
         let cables = |a: &Axis| nodes / u64::from(a.size) * u64::from(a.size - u32::from(!a.ring));
         let cables: u64 = axes.iter().map(cables).sum();
         let channels = if self.one_way { cables } else { 2 * cables };
-        check_size(&key("dims"), nodes, design.nics, channels)?;
+        check_size(&key("dims"), nodes, spec.nics, channels)?;
 
-        let nics = (0..nodes as u32).map(|node| std::iter::repeat_n(SwitchId(node), design.nics as usize));
-        let mut fabric = Fabric::new(nodes as u32, nics, design.host_link);
+        let nics = (0..nodes as u32).map(|node| std::iter::repeat_n(SwitchId(node), spec.nics as usize));
+        let mut fabric = Fabric::new(nodes as u32, nics, spec.host_link);
         fabric.reserve(channels as usize);
-        let grid = self.connect(axes, design, &mut fabric);
+        let grid = self.connect(axes, spec, &mut fabric);
         let sizes: Vec<_> = self.dims.iter().map(u32::to_string).collect();
         let description = format!("{} {}{kind}", sizes.join("x"), if self.one_way { "one-way " } else { "" });
-        let (known, mut rings) = (grid.known(), vec![false; self.dims.len()]);
+        let (closed_form, mut rings) = (grid.closed_form(), vec![false; self.dims.len()]);
         grid.axes.iter().for_each(|axis| rings[axis.dimension] = axis.ring);
         let router = GridRouter::new(grid, kind, options, purpose)?;
         let (routings, unused) = (router.offered(), router.unused(options));
-        let mut wired = BuiltTopology { unused, ..BuiltTopology::new(fabric, router, description) };
+        let mut network = BuiltTopology { unused, ..BuiltTopology::new(fabric, router, description) };
         let doubles = !self.one_way && self.dims.iter().zip(&rings).any(|(&size, &ring)| size == 2 && ring);
-        wired.unused_if(self.doubled && !doubles, &key("doubled"), "no two-way ring has size 2");
+        network.unused_if(self.doubled && !doubles, key("doubled"), "no two-way ring has size 2");
         for (dimension, change) in self.links.iter().enumerate() {
-            let lacks_cables = self.dims[dimension] == 1 && *change != LinkChange::default();
-            wired.unused_if(
-                lacks_cables,
-                &key(&format!("links.{dimension}")),
-                "a dimension of size 1 has no cables",
-            );
+            let lacks_cables = self.dims[dimension] == 1 && *change != LinkChange::NONE;
+            let key = key(&format!("links.{dimension}"));
+            network.unused_if(lacks_cables, key, "a dimension of size 1 has no cables");
         }
+        let (dims, one_way) = (self.dims.clone(), self.one_way);
         Ok(BuiltTopology {
             routings,
-            dims: self.dims.clone(),
+            dims,
             cables,
             layout: Layout::Grid,
             rings,
-            one_way: self.one_way,
-            known,
-            ..wired
+            one_way,
+            closed_form,
+            ..network
         })
     }
 
+    /// The dimensions of size 2 or more, in the order in which they are routed.
     fn axes(&self, options: &RoutingOptions) -> Result<Vec<Axis>> {
         let natural: Vec<u32> = (0..self.dims.len() as u32).collect();
         let order = options.order.as_ref().unwrap_or(&natural);
@@ -225,35 +226,29 @@ impl Torus {
         Ok(axes.collect())
     }
 
-    fn connect(&self, axes: Vec<Axis>, design: &TopologySpec, fabric: &mut Fabric) -> Grid {
+    /// Adds the channels between switches to `fabric`.
+    fn connect(&self, axes: Vec<Axis>, spec: &TopologySpec, fabric: &mut Fabric) -> Grid {
         let link =
-            |axis: &Axis| self.links.get(axis.dimension).copied().unwrap_or_default().applied_to(design.link);
+            |axis: &Axis| self.links.get(axis.dimension).copied().unwrap_or_default().applied_to(spec.link);
         let links: Vec<_> = axes.iter().map(link).collect();
-        let sites = (0..fabric.switches()).map(|at| {
-            let mut site = Site { position: 0, first_channel: fabric.channels().len() as u32, ports: 0 };
+        let switches = (0..fabric.switches()).map(|at| {
+            let mut switch =
+                GridSwitch { position: 0, first_channel: fabric.channels().len() as u32, ports: 0 };
             for (index, axis) in axes.iter().enumerate() {
                 let here = at / axis.stride % axis.size;
-                site.position |= here << axis.shift;
+                switch.position |= here << axis.shift;
                 for (negative, end) in [(false, axis.size - 1), (true, 0)] {
                     if (axis.ring || here != end) && !(negative && self.one_way) {
-                        site.ports |= 1 << (2 * index + usize::from(negative));
-                        fabric.connect(
-                            SwitchId(at),
-                            SwitchId(axis.neighbour(at, here, negative)),
-                            links[index],
-                        );
+                        switch.ports |= 1 << (2 * index + usize::from(negative));
+                        let to = axis.neighbour(at, here, negative);
+                        fabric.connect(SwitchId(at), SwitchId(to), links[index]);
                     }
                 }
             }
-            site
+            switch
         });
         let owner = |bit| axes.iter().position(|axis| axis.field >> bit & 1 == 1).unwrap_or(0) as u8;
-        Grid {
-            sites: sites.collect(),
-            axis_of_bit: std::array::from_fn(owner),
-            axes,
-            one_way: self.one_way,
-            nics_per_node: design.nics,
-        }
+        let (switches, axis_of_bit) = (switches.collect(), std::array::from_fn(owner));
+        Grid { switches, axis_of_bit, axes, one_way: self.one_way, nics_per_node: spec.nics }
     }
 }

@@ -7,11 +7,11 @@ use hopsim_sim::fabric::Fabric;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 
-use super::{Axis, Grid, Site};
-use crate::analysis::{Carrier, Flow, Loaded};
+use super::{Axis, Grid, GridSwitch};
+use crate::analysis::{ChannelLoads, Flow, LoadAnalysis};
 use crate::graph::Graph;
-use crate::router::{IDLE, may_start_with, walk_preferred};
-use crate::{Avoidance, Chance, Purpose, Repair, Router, RoutingOptions, Ties};
+use crate::router::{IDLE, OrderedStart, Works, info, may_start_with, walk_preferred};
+use crate::{Avoidance, Chooser, Purpose, Repair, Router, RoutingOptions, Ties};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -57,8 +57,8 @@ impl Kind {
         matches!(self, Kind::DimensionOrder | Kind::DirectionOrder)
     }
 
-    /// What it needs that `grid` does not have.
-    fn lacks(self, grid: &Grid) -> Option<&'static str> {
+    /// What this routing needs and `grid` does not have, if anything.
+    fn missing_feature(self, grid: &Grid) -> Option<&'static str> {
         let rings = grid.axes.iter().any(|axis| axis.ring);
         match self {
             _ if self.is_turn_model() && rings => Some("a mesh"),
@@ -69,13 +69,13 @@ impl Kind {
     }
 }
 
-// A state holds the target's position, then the fields of the axes to be travelled the negative
-// way, then these flags.
+// A route state holds the target's packed position, then a mask of the axes that are travelled in the
+// negative direction, then the flags below.
 const POSITION_BITS: u32 = 28;
 const POSITION: u64 = (1 << POSITION_BITS) - 1;
 /// The packet is part of the way along a ring.
 const IN_RING: u64 = 1 << 56;
-/// It is in the class of those that cross this ring's dateline.
+/// It uses the class of virtual channels for packets that cross this ring's dateline.
 const CROSSING: u64 = 1 << 57;
 /// It is on Valiant's first leg, or takes the axes in reverse: either has classes of its own.
 const OTHER_PHASE: u64 = 1 << 58;
@@ -86,7 +86,7 @@ pub(super) fn pack(target: u32, negative: u32) -> RouteState {
     u64::from(target) | u64::from(negative) << POSITION_BITS
 }
 
-/// The target and the negative fields.
+/// A state's target position, and its mask of the axes that are travelled in the negative direction.
 #[inline]
 fn unpack(state: RouteState) -> (u32, u32) {
     ((state & POSITION) as u32, (state >> POSITION_BITS & POSITION) as u32)
@@ -100,45 +100,48 @@ pub(super) struct GridRouter {
     pub ties: Ties,
     avoidance: Avoidance,
     repair: Repair,
-    /// The fields of the rings that are long enough to deadlock.
+    /// The mask, in a packed position, of the rings that are long enough to deadlock.
     cyclic: u32,
-    /// The classes that one ordered route needs.
+    /// The number of classes of virtual channels that one ordered route needs.
     ring_classes: u8,
-    /// The first class of the other phase, or of adaptive hops; 0 where they have none of their own.
+    /// The first class of packets with [`OTHER_PHASE`], or of adaptive hops; 0 if they have no classes of
+    /// their own.
     upper_class: u8,
-    /// Whether a packet keeps one class along a whole ring, which uses both classes of more
-    /// channels. That is safe only while no route goes further than half-way round.
+    /// Whether a packet keeps one class along a whole ring, instead of changing at the dateline. More
+    /// channels then use both their classes, but it is safe only if no route goes further than half-way
+    /// round.
     keeps_class: bool,
     nics: u32,
-    /// The position of each switch. A table of its own stays in the cache for longer.
+    /// The position of each switch. This copy is denser than `grid.switches`, and so causes fewer cache
+    /// misses.
     positions: Vec<u32>,
-    /// The channels that leave each switch, if all have the same ports.
+    /// The number of channels that leave each switch, if all have the same ports.
     channels_each: Option<u32>,
 }
 
 impl GridRouter {
     pub fn new(grid: Grid, topology: &str, options: &RoutingOptions, purpose: Purpose) -> Result<GridRouter> {
-        let (name, kind) = options.among(topology, &KINDS)?;
-        if let Some(need) = kind.lacks(&grid) {
+        let (name, kind) = options.choose(topology, &KINDS)?;
+        if let Some(need) = kind.missing_feature(&grid) {
             let message = format!("`{name}` needs {need}; choose `dimension-order` or `adaptive`");
             return Err(Error::key("machine.routing", message));
         }
-        let angara = matches!(kind, Kind::DirectionOrder | Kind::Adaptive);
+        let uses_bubble = matches!(kind, Kind::DirectionOrder | Kind::Adaptive);
         let avoidance =
-            options.avoidance.unwrap_or(if angara { Avoidance::Bubble } else { Avoidance::Dateline });
+            options.avoidance.unwrap_or(if uses_bubble { Avoidance::Bubble } else { Avoidance::Dateline });
         let cyclic = grid.axes.iter().filter(|axis| axis.ring && axis.size > 2).map(|axis| axis.field).sum();
         let ring_classes = 1 + u8::from(avoidance == Avoidance::Dateline && cyclic != 0);
         let layered =
             matches!(kind, Kind::Adaptive | Kind::Valiant | Kind::XyYx) && avoidance != Avoidance::None;
         let is_fixed = purpose == Purpose::Programs && kind.is_ordered();
         let ties = options.ties.unwrap_or(if is_fixed { Ties::Fixed } else { Ties::Random });
-        let (first, each) = (grid.sites[0], grid.sites[0].ports.count_ones());
-        let is_like_first = |(at, site): (u32, &Site)| {
-            (site.ports, site.first_channel) == (first.ports, first.first_channel + at * each)
+        let (first, each) = (grid.switches[0], grid.switches[0].ports.count_ones());
+        let is_like_first = |(at, switch): (u32, &GridSwitch)| {
+            (switch.ports, switch.first_channel) == (first.ports, first.first_channel + at * each)
         };
         Ok(GridRouter {
-            positions: grid.sites.iter().map(|site| site.position).collect(),
-            channels_each: (0..).zip(&grid.sites).all(is_like_first).then_some(each),
+            positions: grid.switches.iter().map(|switch| switch.position).collect(),
+            channels_each: (0..).zip(&grid.switches).all(is_like_first).then_some(each),
             name,
             kind,
             ties,
@@ -148,14 +151,18 @@ impl GridRouter {
             ring_classes,
             upper_class: if layered { ring_classes } else { 0 },
             keeps_class: !(grid.one_way || kind.goes_the_long_way() || kind == Kind::Adaptive),
-            nics: grid.sites.len() as u32 * grid.nics_per_node,
+            nics: grid.switches.len() as u32 * grid.nics_per_node,
             grid,
         })
     }
 
     /// The routings that this grid can have.
     pub fn offered(&self) -> Vec<&'static str> {
-        KINDS.iter().filter(|(_, kind)| kind.lacks(&self.grid).is_none()).map(|(name, _)| *name).collect()
+        KINDS
+            .iter()
+            .filter(|(_, kind)| kind.missing_feature(&self.grid).is_none())
+            .map(|(name, _)| *name)
+            .collect()
     }
 
     /// The keys among `options` that change nothing here, each with the reason.
@@ -190,8 +197,8 @@ impl GridRouter {
         self.positions[self.grid.switch_of(nic) as usize]
     }
 
-    /// Whether the shorter way between two positions is the negative one on `axis`. `coin` settles a
-    /// random tie, and reverses a fixed one.
+    /// Whether the shorter way between two positions is the negative one on `axis`. At a half-way tie, `coin`
+    /// gives the direction if ties are random, and says whether to reverse it if they are fixed.
     #[inline]
     fn shorter_is_negative(&self, axis: &Axis, ends: [u32; 2], coin: impl FnOnce() -> bool) -> bool {
         let [from, to] = ends.map(|position| axis.of(position));
@@ -217,7 +224,7 @@ impl GridRouter {
 
     /// The state for a route between two positions; `negative` gives the direction on an axis.
     #[inline]
-    fn aim(&self, from: u32, to: u32, mut negative: impl FnMut(&Axis) -> bool) -> RouteState {
+    fn state_towards(&self, from: u32, to: u32, mut negative: impl FnMut(&Axis) -> bool) -> RouteState {
         let unfinished = self.grid.axes.iter().filter(|axis| (from ^ to) & axis.field != 0);
         let fields = unfinished.map(|axis| axis.field * u32::from(negative(axis)));
         pack(to, fields.sum())
@@ -225,7 +232,7 @@ impl GridRouter {
 
     /// The state for a shortest route whose random ties all go one way.
     pub fn direct(&self, from: u32, to: u32, ties_negative: bool) -> RouteState {
-        self.aim(from, to, |axis| self.shorter_is_negative(axis, [from, to], || ties_negative))
+        self.state_towards(from, to, |axis| self.shorter_is_negative(axis, [from, to], || ties_negative))
     }
 
     #[inline(never)]
@@ -240,11 +247,8 @@ impl GridRouter {
     /// The hops from a position to the state's target.
     pub fn leg_length(&self, from: u32, state: RouteState) -> u32 {
         let (to, negative) = unpack(state);
-        self.grid
-            .axes
-            .iter()
-            .map(|axis| axis.span(axis.of(from), axis.of(to), negative & axis.field != 0))
-            .sum()
+        let hops = |axis: &Axis| axis.span(axis.of(from), axis.of(to), negative & axis.field != 0);
+        self.grid.axes.iter().map(hops).sum()
     }
 
     fn length(&self, from: NicId, to: NicId, state: RouteState) -> u32 {
@@ -255,7 +259,8 @@ impl GridRouter {
         }
     }
 
-    /// The axis that an ordered route takes next; `left` has bits in the unfinished fields.
+    /// The axis that an ordered route takes next. `left` has bits set in the fields of the axes that are not
+    /// finished.
     #[inline]
     fn next_axis(&self, left: u32, state: RouteState) -> usize {
         let positive = left & !unpack(state).1;
@@ -267,14 +272,15 @@ impl GridRouter {
         self.grid.axis_of_bit[bit as usize % 32].into()
     }
 
-    /// The hop along an axis on the ordered route's classes.
+    /// The hop along axis `index`, with the class and the bubble rule that keep an ordered route free of
+    /// deadlock.
     #[inline(always)]
-    fn ordered_hop(&self, site: &Site, index: usize, state: RouteState) -> Hop {
+    fn ordered_hop(&self, switch: &GridSwitch, index: usize, state: RouteState) -> Hop {
         let axis = &self.grid.axes[index];
         let (target, negative) = unpack(state);
-        let (here, there, negative) = (axis.of(site.position), axis.of(target), negative & axis.field != 0);
+        let (here, there, negative) = (axis.of(switch.position), axis.of(target), negative & axis.field != 0);
         let class = if state & OTHER_PHASE == 0 { 0 } else { self.upper_class };
-        let mut hop = Hop::new(site.channel(index, negative), class, state);
+        let mut hop = Hop::new(switch.channel(index, negative), class, state);
         if self.cyclic & axis.field != 0 {
             if self.ring_classes == 2 {
                 let crossing = state & CROSSING != 0 || negative != (there < here);
@@ -286,14 +292,16 @@ impl GridRouter {
             }
         }
         if axis.step(here, negative) == there {
-            // Forgetting a finished axis also lets the analysis merge routes.
+            // Clearing the bits of a finished axis also lets the analysis merge routes that go on alike.
             hop.state &= !(IN_RING | CROSSING | pack(0, axis.field));
         }
         hop
     }
 
+    /// Appends a hop for each axis that the routing allows next, and then the ordered escape hop if there is
+    /// one.
     #[inline(never)]
-    fn adaptive_hops(&self, site: &Site, left: u32, state: RouteState, hops: &mut Hops) {
+    fn adaptive_hops(&self, switch: &GridSwitch, left: u32, state: RouteState, hops: &mut Hops) {
         let (axes, negative) = (&self.grid.axes, unpack(state).1);
         let first = match self.kind {
             Kind::WestFirst => negative & axes[0].field,
@@ -303,17 +311,23 @@ impl GridRouter {
         };
         let allowed = if left & first != 0 { left & first } else { left };
         for index in (0..axes.len()).filter(|&index| allowed & axes[index].field != 0) {
-            let hop = self.ordered_hop(site, index, state);
+            let hop = self.ordered_hop(switch, index, state);
             hops.push(Hop::new(hop.channel, self.upper_class, hop.state & !IN_RING));
         }
         if self.upper_class != 0 {
-            hops.push(Hop { escape: true, ..self.ordered_hop(site, self.next_axis(left, state), state) });
+            hops.push(Hop { escape: true, ..self.ordered_hop(switch, self.next_axis(left, state), state) });
         }
     }
 
-    /// Gives `take` the channels of an ordered route to the state's target; false if it refuses one.
+    /// Calls `take` with each channel of the ordered route from switch `at` to the state's target. Stops and
+    /// returns false as soon as `take` does.
     #[inline]
-    pub fn trace(&self, mut at: u32, state: RouteState, mut take: impl FnMut(ChannelId) -> bool) -> bool {
+    pub fn follow_ordered(
+        &self,
+        mut at: u32,
+        state: RouteState,
+        mut take: impl FnMut(ChannelId) -> bool,
+    ) -> bool {
         let (target, negative) = unpack(state);
         let start = self.positions[at as usize];
         let mut left = start ^ target;
@@ -321,11 +335,11 @@ impl GridRouter {
             let index = self.next_axis(left, state);
             let axis = &self.grid.axes[index];
             let (mut here, there, negative) = (axis.of(start), axis.of(target), negative & axis.field != 0);
-            let of_first = self.grid.sites[0].channel(index, negative).0;
+            let of_first = self.grid.switches[0].channel(index, negative).0;
             while here != there {
                 let channel = match self.channels_each {
                     Some(each) => ChannelId(of_first + at * each),
-                    None => self.grid.sites[at as usize].channel(index, negative),
+                    None => self.grid.switches[at as usize].channel(index, negative),
                 };
                 if !take(channel) {
                     return false;
@@ -340,42 +354,36 @@ impl GridRouter {
 
 impl Router for GridRouter {
     #[inline]
-    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, _: Load) -> Option<RouteState> {
-        let sites = &self.grid.sites;
+    fn start_with(&self, from: NicId, to: NicId, chooser: &mut Chooser, _: Load) -> Option<RouteState> {
+        let switches = &self.grid.switches;
         let (target, flags) = match self.kind {
             Kind::Valiant => {
-                let via = sites[chance.per_packet(sites.len() as u32) as usize].position;
-                (via, OTHER_PHASE | (LATER_TIES_NEGATIVE * u64::from(chance.per_packet(2))))
+                let via = switches[chooser.per_packet(switches.len() as u32) as usize].position;
+                (via, OTHER_PHASE | (LATER_TIES_NEGATIVE * u64::from(chooser.per_packet(2))))
             }
-            Kind::XyYx => (self.position_of(to), OTHER_PHASE * u64::from(chance.per_packet(2))),
+            Kind::XyYx => (self.position_of(to), OTHER_PHASE * u64::from(chooser.per_packet(2))),
             _ => (self.position_of(to), 0),
         };
         let source = self.position_of(from);
         let negative = |axis: &Axis| match self.kind {
-            Kind::RandomDirection if axis.ring => chance.odds(1, 2),
+            Kind::RandomDirection if axis.ring => chooser.with_odds(1, 2),
             Kind::WeightedDirection if axis.ring => {
-                chance.odds(axis.span(axis.of(source), axis.of(target), false), axis.size)
+                chooser.with_odds(axis.span(axis.of(source), axis.of(target), false), axis.size)
             }
             _ => self.shorter_is_negative(axis, [source, target], || match self.ties {
                 // A node's NICs take the two ways in turn.
                 Ties::Fixed => from.0 % self.grid.nics_per_node % 2 == 1,
-                _ => chance.per_message(2) == 1,
+                _ => chooser.per_message(2) == 1,
             }),
         };
-        Some(self.aim(source, target, negative) | flags)
+        Some(self.state_towards(source, target, negative) | flags)
     }
 
     fn takes_steps(&self) -> bool {
         self.repair == Repair::FirstLastSteps && self.kind.is_ordered()
     }
 
-    fn steps(
-        &self,
-        graph: &Graph,
-        from: u32,
-        to: u32,
-        works: &dyn Fn(ChannelId) -> bool,
-    ) -> Option<(u32, RouteState)> {
+    fn route_with_steps(&self, graph: &Graph, from: u32, to: u32, works: Works) -> Option<OrderedStart> {
         self.search_steps(graph, from, to, works)
     }
 
@@ -386,12 +394,12 @@ impl Router for GridRouter {
             || may_start_with(self, fabric, [from, to], channel)
     }
 
-    fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {
-        self.has_shortcuts().then(|| self.uniform_by_symmetry(carrier))
+    fn uniform_loads(&self, analysis: &LoadAnalysis) -> Option<ChannelLoads> {
+        self.has_shortcuts().then(|| self.uniform_by_symmetry(analysis))
     }
 
-    fn flow_loads(&self, carrier: &Carrier, flows: &[Flow]) -> Option<Loaded> {
-        self.has_shortcuts().then(|| self.flows_by_symmetry(carrier, flows))?
+    fn flow_loads(&self, analysis: &LoadAnalysis, flows: &[Flow]) -> Option<ChannelLoads> {
+        self.has_shortcuts().then(|| self.flows_by_symmetry(analysis, flows))?
     }
 }
 
@@ -404,30 +412,25 @@ impl Routing for GridRouter {
             }
             _ => Some("one random route per message"),
         };
-        RoutingInfo {
-            name: self.name,
-            classes: self.upper_class + if self.kind == Kind::Adaptive { 1 } else { self.ring_classes },
-            bubble: self.avoidance == Avoidance::Bubble && self.cyclic != 0,
-            spreads_packets: as_flow.is_some(),
-            as_flow,
-            random: self.random(),
-        }
+        let classes = self.upper_class + if self.kind == Kind::Adaptive { 1 } else { self.ring_classes };
+        let bubble = self.avoidance == Avoidance::Bubble && self.cyclic != 0;
+        RoutingInfo { bubble, random: self.random(), ..info(self.name, classes, as_flow) }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
-        self.begin(from, to, &mut Chance::drawn(draw), load)
+        self.start_with(from, to, &mut Chooser::from_draw(draw), load)
     }
 
     #[inline]
     fn next(&self, at: SwitchId, to: NicId, mut state: RouteState, hops: &mut Hops) {
-        let site = &self.grid.sites[at.index()];
-        if site.position == unpack(state).0 && self.is_on_first_leg(state) {
+        let switch = &self.grid.switches[at.index()];
+        if switch.position == unpack(state).0 && self.is_on_first_leg(state) {
             state = self.second_leg(to, state);
         }
-        match site.position ^ unpack(state).0 {
+        match switch.position ^ unpack(state).0 {
             0 => hops.push(Hop::new(ChannelId(self.nics + to.0), 0, 0)),
-            left if self.kind.is_adaptive() => self.adaptive_hops(site, left, state, hops),
-            left => hops.push(self.ordered_hop(site, self.next_axis(left, state), state)),
+            left if self.kind.is_adaptive() => self.adaptive_hops(switch, left, state, hops),
+            left => hops.push(self.ordered_hop(switch, self.next_axis(left, state), state)),
         }
     }
 
@@ -448,7 +451,7 @@ impl Routing for GridRouter {
             true
         };
         self.start(from, to, draw, load)
-            .is_some_and(|state| self.trace(self.grid.switch_of(from), state, take))
+            .is_some_and(|state| self.follow_ordered(self.grid.switch_of(from), state, take))
     }
 
     fn hops(&self, from: NicId, to: NicId, draw: Draw) -> Option<u32> {

@@ -4,27 +4,21 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use hopsim_sim::ChannelId;
 use hopsim_sim::random::mix;
-use hopsim_sim::routing::RouteState;
 
 use super::routing::{GridRouter, pack};
 use crate::graph::Graph;
+use crate::router::{OrderedStart, Works};
 
-/// The low bits of a rank, which hold the route's number. Up to 45 first steps meet as many last ones.
+/// The low bits of a route's sort key, which hold its index. With up to 45 first steps and as many last ones,
+/// there are fewer than 2^12 routes.
 const NUMBER_BITS: u32 = 12;
 
 impl GridRouter {
-    /// The shortest such route that `works`: where its ordered part starts, and that part's state.
-    /// With no steps, it may also go the other way round one ring.
-    pub(super) fn search_steps(
-        &self,
-        graph: &Graph,
-        from: u32,
-        to: u32,
-        works: &dyn Fn(ChannelId) -> bool,
-    ) -> Option<(u32, RouteState)> {
-        let position = |switch: u32| self.grid.sites[switch as usize].position;
+    /// The shortest such route whose channels all work. A route without steps may also go the long way round
+    /// one ring.
+    pub fn search_steps(&self, graph: &Graph, from: u32, to: u32, works: Works) -> Option<OrderedStart> {
+        let position = |switch: u32| self.grid.switches[switch as usize].position;
         let around =
             |switch| graph.neighbours(switch).iter().map(|next| (next.switch, 1)).chain([(switch, 0)]);
         // Equally long routes are tried in an order that differs by pair, which spreads them.
@@ -33,7 +27,8 @@ impl GridRouter {
         let (mut routes, mut ranks) = (Vec::with_capacity(64), Vec::with_capacity(64));
         let mut add = |first, state, steps: u32| {
             let length = steps + self.leg_length(position(first), state);
-            // By length, then steps, then chance. One word makes the heap several times as fast.
+            // Routes are sorted by length, then by steps, then at random. Packing that key into one word
+            // makes the heap several times as fast.
             let (rank, number) = (u64::from(length << 2 | steps) << 38, routes.len() as u64);
             ranks.push(Reverse(rank | mix(salt, number) >> 38 << NUMBER_BITS | number));
             routes.push((first, state));
@@ -47,6 +42,6 @@ impl GridRouter {
         let mut ranks = BinaryHeap::from(ranks);
         std::iter::from_fn(|| ranks.pop())
             .map(|Reverse(rank)| routes[rank as usize % (1 << NUMBER_BITS)])
-            .find(|&(first, state)| self.trace(first, state, works))
+            .find(|&(first, state)| self.follow_ordered(first, state, works))
     }
 }

@@ -19,13 +19,13 @@ fn around_point(word: &str) -> Option<(&str, usize)> {
     whole.parse::<u64>().ok().map(|_| (whole, rest.bytes().take_while(u8::is_ascii_digit).count()))
 }
 
-/// What the numbers of a file show of its decimal mark.
+/// The evidence in a file's numbers for which decimal mark it uses.
 #[derive(Default)]
 pub(super) struct DecimalMarks {
     has_comma: bool,
     has_point: bool,
     /// The first few values whose point may also group thousands, with their lines.
-    doubtful: Vec<(u64, String)>,
+    ambiguous: Vec<(u64, String)>,
 }
 
 impl DecimalMarks {
@@ -33,7 +33,7 @@ impl DecimalMarks {
         self.has_comma |= decimals(value).is_some();
         match around_point(value) {
             Some((whole, 3)) if whole.len() <= 3 && !whole.starts_with('0') => {
-                self.doubtful.extend((self.doubtful.len() < 4).then(|| (line, value.to_owned())));
+                self.ambiguous.extend((self.ambiguous.len() < 4).then(|| (line, value.to_owned())));
             }
             other => self.has_point |= other.is_some(),
         }
@@ -43,7 +43,7 @@ impl DecimalMarks {
     /// semicolons where the decimal mark is a comma.
     pub fn ambiguity(self, has_semicolons: bool) -> Option<(u64, String)> {
         let (line, value) =
-            self.doubtful.first().filter(|_| self.has_comma || (has_semicolons && !self.has_point))?;
+            self.ambiguous.first().filter(|_| self.has_comma || (has_semicolons && !self.has_point))?;
         let table = if self.has_comma { "decimal commas" } else { "semicolons" };
         let (thousands, decimal) = (value.replace('.', ""), value.replacen('.', ",", 1));
         let (digits, unit) = decimal.split_at(value.find('.')? + 4);
@@ -51,8 +51,9 @@ impl DecimalMarks {
             Some(shorter) => format!("{shorter}{unit}"),
             None => format!("{digits}0{unit}"),
         };
-        let others =
-            self.doubtful[1..].iter().map(|(line, value)| format!(", and likewise `{value}` on line {line}"));
+        let others = self.ambiguous[1..]
+            .iter()
+            .map(|(line, value)| format!(", and likewise `{value}` on line {line}"));
         let remedy = format!("write {thousands} or {decimal}{}", String::from_iter(others));
         Some((*line, format!("`{value}` is ambiguous in a table with {table}; {remedy}")))
     }

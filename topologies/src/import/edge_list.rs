@@ -6,10 +6,11 @@
 use hopsim_sim::{Rate, Result, Time};
 
 use super::columns::{self, DecimalMarks, Header, are_headings, decimals, is_one_of};
-use super::{Draft, HostList, HostListParser, MAX_CABLES, Names, TextFile};
+use super::{HostList, HostListParser, Imported, MAX_CABLES, Names, TextFile};
 use crate::LinkChange;
 
 const FORM: &str = "write a cable as `A B [bandwidth] [latency]`, and start a comment with #";
+const RATE_NOR_TIME: &str = "a rate such as 10GB/s nor a time such as 100ns";
 /// The lines among which a header is looked for.
 const TOP_LINES: usize = 10;
 
@@ -20,7 +21,7 @@ fn speed(words: &[String]) -> Result<LinkChange, String> {
         Some(3) | None => word.clone(),
         Some(_) => word.replace(',', "."),
     };
-    let (words, mut speed) = (Vec::from_iter(words.iter().map(pointed)), LinkChange::default());
+    let (words, mut speed) = (Vec::from_iter(words.iter().map(pointed)), LinkChange::NONE);
     let is_unit =
         |word: &str| word.starts_with(char::is_alphabetic) && !word.eq_ignore_ascii_case("unlimited");
     for value in
@@ -30,11 +31,7 @@ fn speed(words: &[String]) -> Result<LinkChange, String> {
             (Ok(latency), _) => speed.latency.replace(latency).is_some(),
             (_, Ok(bandwidth)) => speed.bandwidth.replace(bandwidth).is_some(),
             (_, Err(problem)) if value.contains(['/', ',']) => return Err(problem),
-            _ => {
-                return Err(format!(
-                    "`{value}` is neither a rate such as 10GB/s nor a time such as 100ns; {FORM}"
-                ));
-            }
+            _ => return Err(format!("`{value}` is neither {RATE_NOR_TIME}; {FORM}")),
         };
         if repeated {
             return Err(format!("`{value}` is a second value of its kind; {FORM}"));
@@ -54,7 +51,7 @@ enum Statement {
     Cables([HostList; 2], LinkChange),
 }
 
-/// What the lines so far add up to.
+/// The names and cables of the lines so far, counted against the limits.
 #[derive(Default)]
 struct Totals {
     hosts: HostListParser,
@@ -67,14 +64,14 @@ impl Totals {
         match words {
             [] => Ok(None),
             [_, lists @ ..] if declares_hosts(words) => {
-                Ok(Some(Statement::Hosts(self.hosts.admit(&lists.join(","))?)))
+                Ok(Some(Statement::Hosts(self.hosts.parse(&lists.join(","))?)))
             }
             [a, b, ..] if are_headings(a, b) => Ok(None),
             [_, b, ..] if b.parse::<Rate>().is_ok() => {
                 Err(format!("`{b}` stands where a second name belongs; {FORM}"))
             }
             [a, b, values @ ..] => {
-                let ends = [self.ends[0].admit(a)?, self.ends[1].admit(b)?];
+                let ends = [self.ends[0].parse(a)?, self.ends[1].parse(b)?];
                 self.cables += ends[0].count * ends[1].count;
                 if self.cables > MAX_CABLES as u64 {
                     return Err(format!(
@@ -116,10 +113,10 @@ fn statements(source: &TextFile, notes: &mut Vec<String>) -> Result<Vec<(u64, St
     marks.ambiguity(has_semicolons).map_or(Ok(statements), |(line, problem)| Err(source.error(line, problem)))
 }
 
-pub(super) fn read(source: &TextFile) -> Result<Draft> {
-    let mut draft = Draft { format: "an edge list", ..Draft::default() };
+pub(super) fn read(source: &TextFile) -> Result<Imported> {
+    let mut imported = Imported { format: "an edge list", ..Imported::default() };
     let (mut names, mut declared, mut edges) = (Names::default(), Vec::new(), Vec::new());
-    for (line, statement) in statements(source, &mut draft.notes)? {
+    for (line, statement) in statements(source, &mut imported.notes)? {
         match statement {
             Statement::Hosts(hosts) => declared.extend(hosts.names().map(|host| (names.number(&host), line))),
             Statement::Cables([left, right], speed) => {
@@ -135,16 +132,14 @@ pub(super) fn read(source: &TextFile) -> Result<Draft> {
     let mut degrees = vec![0; names.list.len()];
     edges.iter().flat_map(|edge| [edge.0, edge.1]).for_each(|end| degrees[end as usize] += 1);
     if let Some(&(host, line)) = declared.iter().find(|(host, _)| degrees[*host as usize] == 0) {
-        return Err(source.error(
-            line,
-            format!("host `{}` has no cable; add one or remove it", names.list[host as usize]),
-        ));
+        let host = &names.list[host as usize];
+        return Err(source.error(line, format!("host `{host}` has no cable; add one or remove it")));
     }
     let mut is_host: Vec<_> = degrees.iter().map(|&degree| declared.is_empty() && degree == 1).collect();
     declared.iter().for_each(|&(host, _)| is_host[host as usize] = true);
     let mut numbers = Vec::new();
     for (name, &is_host) in names.list.iter().zip(&is_host) {
-        let list = if is_host { &mut draft.nodes } else { &mut draft.switches };
+        let list = if is_host { &mut imported.nodes } else { &mut imported.switches };
         numbers.push(list.len() as u32);
         list.push(name.clone());
     }
@@ -156,29 +151,25 @@ pub(super) fn read(source: &TextFile) -> Result<Draft> {
         match (is_host[a], is_host[b]) {
             _ if a == b => return refuse("are the same; remove the cable"),
             // Two bare words that appear nowhere else are more likely a title.
-            (true, true) if declared.is_empty() && speed == LinkChange::default() => {
+            (true, true) if declared.is_empty() && speed == LinkChange::NONE => {
                 return refuse(
                     "are both hosts; if so, list them on a `hosts` line, or start a comment with #",
                 );
             }
-            (true, true) => draft.direct.push((numbers[a], numbers[b], speed)),
-            (true, false) => draft.host_links.push((numbers[a], numbers[b], speed)),
-            (false, true) => draft.host_links.push((numbers[b], numbers[a], speed)),
-            (false, false) => draft.cables.push((numbers[a], numbers[b], speed)),
+            (true, true) => imported.direct.push((numbers[a], numbers[b], speed)),
+            (true, false) => imported.host_links.push((numbers[a], numbers[b], speed)),
+            (false, true) => imported.host_links.push((numbers[b], numbers[a], speed)),
+            (false, false) => imported.cables.push((numbers[a], numbers[b], speed)),
         }
     }
-    if draft.nodes.is_empty() {
-        draft.nodes.clone_from(&draft.switches);
-        draft
+    if imported.nodes.is_empty() {
+        imported.nodes.clone_from(&imported.switches);
+        imported
             .host_links
-            .extend((0..draft.nodes.len() as u32).map(|node| (node, node, LinkChange::default())));
-        draft.notes.push(
-            "with no `hosts` line and no name on a single cable, each switch was given one host".into(),
-        );
+            .extend((0..imported.nodes.len() as u32).map(|node| (node, node, LinkChange::NONE)));
+        imported.note("with no `hosts` line and no name on a single cable, each switch was given one host");
     } else if declared.is_empty() {
-        draft
-            .notes
-            .push("with no `hosts` line, the names with a single cable were taken as the hosts".into());
+        imported.note("with no `hosts` line, the names with a single cable were taken as the hosts");
     }
-    Ok(draft)
+    Ok(imported)
 }

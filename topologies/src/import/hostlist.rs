@@ -11,11 +11,8 @@ const MAX_BYTES: u64 = 64 << 20;
 /// How many names an error lists.
 const LISTED: usize = 8;
 
-/// Splits at `separators` outside square brackets, and drops empty pieces.
-pub(super) fn split_outside_brackets(
-    text: &str,
-    separator: impl Fn(char) -> bool,
-) -> impl Iterator<Item = &str> {
+/// Splits at each `separator` outside square brackets, and drops empty pieces.
+pub fn split_outside_brackets(text: &str, separator: impl Fn(char) -> bool) -> impl Iterator<Item = &str> {
     let mut inside = false;
     let splits = move |c| {
         inside = c == '[' || (inside && c != ']');
@@ -69,10 +66,8 @@ impl Pattern<'_> {
         self.parts.iter().fold(vec![self.stem.to_owned()], |stems, (ranges, suffix)| {
             let numbers =
                 || ranges.iter().flat_map(|&(first, last, width)| (first..=last).map(move |n| (n, width)));
-            let longer = stems
-                .iter()
-                .flat_map(|stem| numbers().map(move |(n, width)| format!("{stem}{n:0width$}{suffix}")));
-            longer.collect()
+            let name = |stem: &String, (n, width): (u64, usize)| format!("{stem}{n:0width$}{suffix}");
+            stems.iter().flat_map(|stem| numbers().map(move |number| name(stem, number))).collect()
         })
     }
 }
@@ -92,7 +87,7 @@ impl HostList {
     }
 }
 
-/// What several lists add up to.
+/// Parses host lists, and limits the names in all of them together.
 #[derive(Debug, Default)]
 pub struct HostListParser {
     names: u64,
@@ -100,8 +95,8 @@ pub struct HostListParser {
 }
 
 impl HostListParser {
-    /// Checks one more list. The error gives the problem and the remedy.
-    pub fn admit(&mut self, list: &str) -> Result<HostList, String> {
+    /// Checks one more list, without expanding it. The error gives the problem and the remedy.
+    pub fn parse(&mut self, list: &str) -> Result<HostList, String> {
         let before = self.names;
         for text in patterns(list) {
             let malformed = || format!("`{text}` is not a host list; write it like node[01-16,20]");
@@ -110,9 +105,8 @@ impl HostListParser {
                 return Err(format!("a name in `{text}` is over {MAX_NAME_BYTES} bytes; shorten it"));
             }
             if names > MAX_NAMES - self.names {
-                return Err(format!(
-                    "`{text}` makes too many names, over {MAX_NAMES} in all; check its ranges"
-                ));
+                let problem = format!("`{text}` makes too many names, over {MAX_NAMES} in all");
+                return Err(format!("{problem}; check its ranges"));
             }
             (self.names, self.bytes) = (self.names + names, self.bytes + names * longest);
             if self.bytes > MAX_BYTES {

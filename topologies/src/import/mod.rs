@@ -1,13 +1,13 @@
 //! The user's own fabric, from ibnetdiscover, iblinkinfo, Slurm's topology files or an edge list.
 //!
-//! Each reader fills a [`Draft`] and notes what it had to assume. Hosts do not forward.
+//! Each reader fills a [`Imported`] and notes what it had to assume. Hosts do not forward.
 
 mod columns;
 mod edge_list;
 mod hostlist;
 mod infiniband;
 mod slurm;
-mod source;
+mod text_file;
 
 use std::path::PathBuf;
 
@@ -17,14 +17,17 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::choice::{GENERAL, names};
+use crate::choice::{TABLE_ROUTINGS, names};
 use crate::graph::Graph;
 use crate::tables::Tables;
 use crate::{BuiltTopology, LinkChange, RoutingOptions, TopologySpec};
-pub use hostlist::{HostList, HostListParser, unknown_among};
+pub use hostlist::{HostList, HostListParser, split_outside_brackets, unknown_among};
 pub use slurm::conf::included_files;
-pub use source::TextFile;
+pub use text_file::TextFile;
 
+const PATH_KEY: &str = "machine.topology.file.path";
+const NAME_KEY: &str = "machine.topology.file.name";
+const TAPER_KEY: &str = "machine.topology.file.taper";
 /// The most cables that ranges or a taper may make.
 const MAX_CABLES: usize = 1 << 22;
 
@@ -72,48 +75,44 @@ impl Names {
 /// Two nodes or switches, and what the file says of the cable between them.
 type Cable = (u32, u32, LinkChange);
 
-/// What a reader found.
+/// A fabric as a reader found it in a file.
 #[derive(Debug, Default)]
-struct Draft {
+struct Imported {
+    /// The file's format, as messages call it.
     format: &'static str,
     nodes: Vec<String>,
     switches: Vec<String>,
-    /// Each is a NIC. A node's are in the order of their numbers.
+    /// The cables from a node to a switch. Each is a NIC, and a node's NICs are numbered in this order.
     host_links: Vec<Cable>,
     cables: Vec<Cable>,
-    /// Cables between two nodes. Each end is a NIC, after the node's others.
+    /// The cables between two nodes. Each end is a NIC, numbered after the node's others.
     direct: Vec<Cable>,
     notes: Vec<String>,
 }
 
 impl FabricFile {
     /// With `to_simulate`, a file that lacks what a simulation needs is refused; otherwise it is noted.
-    pub(crate) fn wire(
+    pub(crate) fn build(
         &self,
-        design: &TopologySpec,
+        spec: &TopologySpec,
         options: &RoutingOptions,
         to_simulate: bool,
     ) -> Result<BuiltTopology> {
-        let (_, up_down_class) = options.plain("fabric file", &GENERAL)?;
-        let source = TextFile::read(&self.path, "machine.topology.file.path")?;
+        let (_, up_down_class) = options.choose_simple("fabric file", &TABLE_ROUTINGS)?;
+        let source = TextFile::read(&self.path, PATH_KEY)?;
         let any_line = |test: fn(&str) -> bool| source.lines().any(|(_, line)| test(line));
         let is_yaml = any_line(slurm::yaml::starts_topology);
         let is_slurm = is_yaml || any_line(slurm::conf::is_statement);
         if self.name.is_some() && !is_yaml {
-            return Err(Error::key(
-                "machine.topology.file.name",
-                "only a Slurm topology.yaml takes it; remove it",
-            ));
+            return Err(Error::key(NAME_KEY, "only a Slurm topology.yaml takes it; remove it"));
         }
-        if self.taper.is_some_and(|taper| !(is_slurm && taper >= 0.01 && taper.is_finite())) {
-            let remedy = if is_slurm {
-                "give nodes per uplink, such as 1 or 2"
-            } else {
-                "only a Slurm file takes it; remove it"
-            };
-            return Err(Error::key("machine.topology.file.taper", remedy));
+        if self.taper.is_some() && !is_slurm {
+            return Err(Error::key(TAPER_KEY, "only a Slurm file takes it; remove it"));
         }
-        let mut draft = match () {
+        if self.taper.is_some_and(|taper| !(taper >= 0.01 && taper.is_finite())) {
+            return Err(Error::key(TAPER_KEY, "give nodes per uplink, such as 1 or 2"));
+        }
+        let mut imported = match () {
             _ if is_yaml => slurm::yaml::read(&source, self.name.as_deref(), self.taper)?,
             _ if is_slurm => slurm::conf::read(&source, self.taper)?,
             _ if any_line(infiniband::iblinkinfo::is_port_line) => infiniband::iblinkinfo::read(&source)?,
@@ -121,71 +120,63 @@ impl FabricFile {
             _ if any_line(infiniband::ports::is_port_line) => infiniband::ports::read(&source)?,
             _ => edge_list::read(&source)?,
         };
-        if draft.nodes.is_empty() {
-            return Err(Error::file(
-                &self.path,
-                format!("read as {}, it has no hosts; add their cables", draft.format),
-            ));
+        if imported.nodes.is_empty() {
+            let problem = format!("read as {}, it has no hosts; add their cables", imported.format);
+            return Err(Error::file(&self.path, problem));
         }
-        let has_speeds = draft.all_cables().any(|cable| cable.2 != LinkChange::default());
+        let has_speeds = imported.all_cables().any(|cable| cable.2 != LinkChange::NONE);
         if self.ignore_speeds {
-            let all = draft.host_links.iter_mut().chain(&mut draft.cables).chain(&mut draft.direct);
-            all.for_each(|cable| cable.2 = LinkChange::default());
+            let all = imported.host_links.iter_mut().chain(&mut imported.cables).chain(&mut imported.direct);
+            all.for_each(|cable| cable.2 = LinkChange::NONE);
         }
-        match draft.gap(design) {
-            Some(gap) if to_simulate => return Err(Error::file(&self.path, gap)),
-            gap => draft.notes.extend(gap),
+        match imported.missing(spec) {
+            Some(missing) if to_simulate => return Err(Error::file(&self.path, missing)),
+            missing => imported.notes.extend(missing),
         }
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let mut wired = draft.wire(design, &name, up_down_class);
-        wired.unused_if(
-            self.ignore_speeds && !has_speeds,
-            "machine.topology.file.ignore_speeds",
-            "the file has none",
-        );
-        wired.unused_if(
-            self.taper.is_some() && wired.cables == 0,
-            "machine.topology.file.taper",
-            "no switch has a parent",
-        );
-        let other_count = design.nics > 1 && wired.fabric.nics_each() != Some(design.nics);
-        wired.unused_if(other_count, "machine.nic.count", "each cable of a host in the file is a NIC");
-        Ok(wired)
+        let mut network = imported.build(spec, &name, up_down_class);
+        let ignores_none = self.ignore_speeds && !has_speeds;
+        network.unused_if(ignores_none, "machine.topology.file.ignore_speeds", "the file has none");
+        network.unused_if(self.taper.is_some() && network.cables == 0, TAPER_KEY, "no switch has a parent");
+        let other_count = spec.nics > 1 && network.fabric.nics_each() != Some(spec.nics);
+        network.unused_if(other_count, "machine.nic.count", "each cable of a host in the file is a NIC");
+        Ok(network)
     }
 }
 
-impl Draft {
+impl Imported {
+    /// Adds a sentence on what a reader assumed or left out.
+    fn note(&mut self, note: impl Into<String>) {
+        self.notes.push(note.into());
+    }
+
     fn all_cables(&self) -> impl Iterator<Item = &Cable> + Clone {
         self.host_links.iter().chain(&self.cables).chain(&self.direct)
     }
 
     /// What a simulation would need that neither the file nor the machine gives.
-    fn gap(&self, design: &TopologySpec) -> Option<String> {
+    fn missing(&self, spec: &TopologySpec) -> Option<String> {
         let unknown = |cables: &[Cable]| cables.iter().filter(|cable| cable.2.bandwidth.is_none()).count();
-        let hosts_stated = design.link_stated || design.host_link.bandwidth.is_limited();
-        let missing = usize::from(!design.link_stated) * unknown(&self.cables)
+        let hosts_stated = spec.link_stated || spec.host_link.bandwidth.is_limited();
+        let missing = usize::from(!spec.link_stated) * unknown(&self.cables)
             + usize::from(!hosts_stated) * (unknown(&self.host_links) + unknown(&self.direct));
         if self.switches.is_empty() && self.direct.is_empty() {
-            return Some(
-                "blocks say nothing of switches or cables; to simulate a switch for each block under \
-                         one top switch, give `machine.topology.file.taper`"
-                    .into(),
-            );
+            let remedy = "to simulate a switch for each block under one top switch";
+            return Some(format!("blocks say nothing of switches or cables; {remedy}, give `{TAPER_KEY}`"));
         }
-        (missing > 0).then(|| {
-            format!("{missing} cables have no speed; to simulate them, give `machine.link.bandwidth`")
-        })
+        let remedy = "to simulate them, give `machine.link.bandwidth`";
+        (missing > 0).then(|| format!("{missing} cables have no speed; {remedy}"))
     }
 
-    /// Notes on the machine's speeds that the file's replace.
-    fn replaced_speeds(&self, design: &TopologySpec) -> Vec<String> {
+    /// Notes that say where the file's speeds replace those that the machine states.
+    fn replaced_speeds(&self, spec: &TopologySpec) -> Vec<String> {
         let all = self.all_cables().count();
         let note = |applies: bool, stated: usize, what: &str| {
             (applies && stated > 0)
                 .then(|| format!("{stated} of {all} cables {what}; `ignore_speeds: true` changes that"))
         };
-        let has_rate = design.link_stated || design.host_link.bandwidth.is_limited();
-        let has_latency = design.link.latency.max(design.host_link.latency) > Time::ZERO;
+        let has_rate = spec.link_stated || spec.host_link.bandwidth.is_limited();
+        let has_latency = spec.link.latency.max(spec.host_link.latency) > Time::ZERO;
         let rates = self.all_cables().filter(|cable| cable.2.bandwidth.is_some()).count();
         let latencies = self.all_cables().filter(|cable| cable.2.latency.is_some()).count();
         let notes = [
@@ -195,8 +186,8 @@ impl Draft {
         notes.into_iter().flatten().collect()
     }
 
-    fn wire(mut self, design: &TopologySpec, file_name: &str, up_down_class: u8) -> BuiltTopology {
-        self.notes.extend(self.replaced_speeds(design));
+    fn build(mut self, spec: &TopologySpec, file_name: &str, up_down_class: u8) -> BuiltTopology {
+        self.notes.extend(self.replaced_speeds(spec));
         for &(a, b, speed) in &self.direct {
             let joint = self.switches.len() as u32;
             self.host_links.extend([(a, joint, speed), (b, joint, speed)]);
@@ -209,36 +200,33 @@ impl Draft {
             (own, rest) = rest.split_at(rest.partition_point(|link| link.0 == node));
             own.iter().map(|link| SwitchId(link.1))
         });
-        let mut fabric = Fabric::new(self.switches.len() as u32, nics, design.host_link)
+        let mut fabric = Fabric::new(self.switches.len() as u32, nics, spec.host_link)
             .with_joints(self.direct.len() as u32);
         for (nic, &(_, switch, speed)) in (0..).map(NicId).zip(&self.host_links) {
-            let link = speed.applied_to(design.host_link);
-            // A cable between hosts has its latency once, on the way to its joint.
+            let link = speed.applied_to(spec.host_link);
+            // A cable between two hosts is modelled as two host links that meet at a joint. Its latency
+            // counts once, on the way to the joint.
             let latency = if fabric.is_joint(SwitchId(switch)) { Time::ZERO } else { link.latency };
             fabric.set_link(fabric.injection(nic), link);
             fabric.set_link(fabric.ejection(nic), Link { latency, ..link });
         }
         for &(a, b, speed) in &self.cables {
             for (from, to) in [(a, b), (b, a)] {
-                fabric.connect(SwitchId(from), SwitchId(to), speed.applied_to(design.link));
+                fabric.connect(SwitchId(from), SwitchId(to), speed.applied_to(spec.link));
             }
         }
         let graph = Graph::new(&fabric, &[]);
-        let islands = graph.islands() - self.direct.len();
-        if islands > 1 {
-            self.notes.push(format!("the switches form {islands} islands, with no route between them"));
+        let components = graph.components() - self.direct.len();
+        if components > 1 {
+            self.notes.push(format!("the switches form {components} islands, with no route between them"));
         }
         if !self.direct.is_empty() && graph.reach(&fabric).iter().any(|&reach| reach < fabric.nodes()) {
-            self.notes
-                .push("hosts do not forward, so a cable between two hosts serves only those two".into());
+            self.note("hosts do not forward, so a cable between two hosts serves only those two");
         }
         let description = format!("fabric of {} nodes from {file_name} ({})", self.nodes.len(), self.format);
         (fabric.node_names, fabric.switch_names) = (self.nodes, self.switches);
         let tables = Tables::balanced(graph, &fabric, up_down_class);
-        BuiltTopology {
-            notes: self.notes,
-            routings: names(&GENERAL),
-            ..BuiltTopology::new(fabric, tables, description)
-        }
+        let network = BuiltTopology::new(fabric, tables, description);
+        BuiltTopology { notes: self.notes, routings: names(&TABLE_ROUTINGS), ..network }
     }
 }

@@ -21,14 +21,15 @@ use crate::graph::Graph;
 /// The most destinations times channels, which bounds the time, and the most entries of all tables.
 const MAX_WORK: u64 = 1 << 30;
 const MAX_ENTRIES: u64 = 1 << 27;
-/// The most rounds of moving routes, and the most hops that they may follow together.
+/// The most rounds of rerouting, and the most hops that they may follow together.
 const MAX_ROUNDS: u64 = 4;
 const MAX_REFINING_WORK: u64 = 1 << 26;
 
-/// How far above the busiest channel so far a new hot spot is.
+/// A channel is a new hot spot if its usage is this many times the highest so far.
 const HOT_SPOT: f64 = 1.1;
 
-/// By how much a regular path may be more used than the best, as a share of the routes to one destination.
+/// How much more used than the best path a fat-tree's regular path may be before it is given up, as a share
+/// of the routes to one destination.
 const REGULAR_SLACK: f64 = 0.1;
 
 /// A channel out of a switch.
@@ -43,8 +44,9 @@ struct Port {
 /// By position: the port to take, counted from the switch's first.
 type Table = Box<[u16]>;
 
-/// A position is what decides where a packet may go next: its switch, and under up/down routing also
-/// whether it has begun to fall. It is then twice the switch's number, plus 1 once it has.
+/// The balanced tables. They are indexed by position, which is all that decides where a packet may go next.
+/// That is its switch; under up/down routing it is twice the switch's number, plus 1 once the packet has
+/// begun to fall.
 pub(super) struct Balanced {
     first_port: Vec<u32>,
     ports: Vec<Port>,
@@ -66,9 +68,10 @@ pub(super) struct Balanced {
 #[derive(Default)]
 struct Progress {
     filled: usize,
-    /// The rounds of moving routes.
+    /// The number of rounds in which all routes are reconsidered.
     rounds: u64,
-    /// With no rounds: how many more destinations may have their routes moved, and the highest usage.
+    /// If there is no time for such rounds: how many more destinations may be rerouted, and the highest usage
+    /// so far.
     moves: u64,
     peak: f64,
     /// By port: the routes that cross it, times its slowness.

@@ -1,9 +1,9 @@
 //! Routing on any graph, from tables that are filled when a destination is first used.
 //!
-//! The switches are ranked by their distance from a root. An up/down route never turns from
-//! falling (away from the root) to rising, so such routes cannot deadlock, but they may be long.
-//! A shortest route that makes that turn is offered an up/down escape on a class of its own from
-//! then on. [`Spread`] says how routes are shared among equally short paths.
+//! The switches are ranked by their distance from a root. A hop rises if it nears the root, and falls
+//! otherwise. An up/down route never rises after it has fallen, so such routes cannot deadlock, but they may
+//! be long. A shortest route that does rise after falling is offered an up/down escape, on a class of virtual
+//! channels of its own, from then on. [`PathChoice`] says how routes are shared among equally short paths.
 
 mod balance;
 mod repair;
@@ -18,7 +18,7 @@ use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInf
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
 use crate::graph::Graph;
-use crate::router::{Chance, Router, walk_preferred};
+use crate::router::{Chooser, Router, info, walk_preferred};
 use balance::Balanced;
 pub(crate) use repair::Repaired;
 use uneven::UnevenTree;
@@ -26,7 +26,7 @@ use uneven::UnevenTree;
 /// The most memory for each of the two kinds of table. Past it, tables replace one another.
 const CACHE_BYTES: usize = 512 << 20;
 
-/// Tables of one length, by destination switch.
+/// A direct-mapped cache of tables that have the same length, one for each destination switch.
 struct Cache<T>(Vec<Mutex<(u32, Vec<T>)>>);
 
 impl<T> Cache<T> {
@@ -44,14 +44,19 @@ impl<T> Cache<T> {
     }
 }
 
-/// Where a packet stands on its route. A state is this, shifted, over what is left of its key.
+/// The kind of route that a packet is on. A route state holds this in its upper half, and in its lower half
+/// the digits of the destination's key that are not yet used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
+    /// On a shortest route that has only risen.
     ShortestRising,
+    /// On a shortest route that has begun to fall.
     ShortestFalling,
-    /// On a shortest route, in need of an escape.
-    Loose,
+    /// On a shortest route that has risen after falling, and so needs an escape.
+    NeedsEscape,
+    /// On an up/down route that has only risen.
     Rising,
+    /// On an up/down route that has begun to fall.
     Falling,
 }
 
@@ -62,7 +67,7 @@ impl Phase {
 
     fn of(state: RouteState) -> Phase {
         use Phase::*;
-        [ShortestRising, ShortestFalling, Loose, Rising, Falling][(state >> 32) as usize]
+        [ShortestRising, ShortestFalling, NeedsEscape, Rising, Falling][(state >> 32) as usize]
     }
 }
 
@@ -85,17 +90,17 @@ impl Nearer<'_> {
     }
 
     #[inline]
-    fn holds(self, neighbour: u32) -> bool {
+    fn contains(self, neighbour: u32) -> bool {
         Nearer::distance(self.distances, neighbour) == self.wanted
     }
 }
 
-/// The hops left where there is no route, and where they have not been worked out.
+/// Entries of an up/down table: there is no route, or the distance has not been worked out.
 const NO_ROUTE: u32 = u32::MAX - 1;
 const UNKNOWN: u32 = u32::MAX;
 
 /// How a switch chooses among equally short paths.
-enum Spread {
+enum PathChoice {
     /// By the digits of the destination's key, as destination-mod-k does. That is best on a whole fat-tree.
     ByDigits,
     /// Also by the source's subtree, on a whole fat-tree whose uplinks do not divide its hosts. A key then
@@ -109,16 +114,24 @@ enum Spread {
 
 pub(crate) struct Tables {
     graph: Graph,
-    spread: Spread,
+    path_choice: PathChoice,
     /// By switch: its place in the graph's order.
     ranks: Vec<u32>,
-    /// By NIC: a number that is consecutive among the NICs of a switch.
+    /// Each NIC's key, whose digits choose among equal paths. The NICs of a switch have consecutive keys.
     keys: Vec<u32>,
     /// The class of up/down routes. If 0, no other routes are used.
     up_down_class: u8,
     distances: Cache<u8>,
-    /// The hops left on an up/down route while it may still rise, if asked for yet, and once it falls.
+    /// For each switch, the hops left on an up/down route that may still rise (worked out on demand), and on
+    /// one that may only fall.
     up_down: Cache<[u32; 2]>,
+}
+
+/// The place of each number in a permutation.
+fn inverse(order: impl ExactSizeIterator<Item = u32>) -> Vec<u32> {
+    let mut places = vec![0; order.len()];
+    (0..).zip(order).for_each(|(place, number)| places[number as usize] = place);
+    places
 }
 
 impl Tables {
@@ -127,29 +140,27 @@ impl Tables {
         let levels = graph.levels();
         let is_layered = shape::is_layered(&graph, &levels);
         let whole_tree = is_layered.then(|| shape::whole_tree(&graph, fabric, &levels)).flatten();
-        let mut places: Vec<_> = (0..graph.switches()).collect();
-        (0..)
-            .zip(whole_tree.iter().flat_map(|tree| &tree.order))
-            .for_each(|(place, &switch)| places[switch as usize] = place);
+        let places = whole_tree.as_ref().map(|tree| inverse(tree.order.iter().copied()));
+        let place_of = |switch: u32| places.as_ref().map_or(switch, |places| places[switch as usize]);
         // A switch's first NICs come before its second ones, so that their routes are spread whether
         // one NIC of each node is in use or all. Dead NICs come last.
         let mut nics: Vec<_> = (0..graph.nics()).map(NicId).collect();
         nics.sort_by_cached_key(|&nic| {
-            let place = graph.home(nic).map_or(u32::MAX, |home| places[home as usize]);
+            let place = graph.switch_of(nic).map_or(u32::MAX, place_of);
             (place, nic.0 - fabric.nics_of(fabric.node_of(nic)).start)
         });
         let mut tables = Tables::keyed(graph, &nics, up_down_class);
         if let Some(tree) = &whole_tree {
-            tables.spread =
-                UnevenTree::new(&tables.graph, &levels, tree).map_or(Spread::ByDigits, Spread::BySubtrees);
+            tables.path_choice = UnevenTree::new(&tables.graph, &levels, tree)
+                .map_or(PathChoice::ByDigits, PathChoice::BySubtrees);
         } else {
-            let targets = nics.iter().filter_map(|&nic| tables.graph.home(nic)).collect();
+            let targets = nics.iter().filter_map(|&nic| tables.graph.switch_of(nic)).collect();
             let ranks = if up_down_class == 0 { &tables.ranks[..] } else { &[] };
             let tree = is_layered.then(|| shape::nearly_whole_tree(&tables.graph, fabric, &levels)).flatten();
-            tables.spread = match Balanced::new(&tables.graph, fabric, targets, ranks, tree) {
-                Some(balanced) => Spread::Balanced(Box::new(balanced)),
-                None if is_layered => Spread::ByDigits,
-                None => Spread::Hashed,
+            tables.path_choice = match Balanced::new(&tables.graph, fabric, targets, ranks, tree) {
+                Some(balanced) => PathChoice::Balanced(Box::new(balanced)),
+                None if is_layered => PathChoice::ByDigits,
+                None => PathChoice::Hashed,
             };
         }
         tables
@@ -158,22 +169,18 @@ impl Tables {
     /// Tables for the few routes that another routing cannot take.
     fn for_detours(graph: Graph, up_down_class: u8) -> Tables {
         let mut nics: Vec<_> = (0..graph.nics()).map(NicId).collect();
-        nics.sort_by_key(|&nic| graph.home(nic));
+        nics.sort_by_key(|&nic| graph.switch_of(nic));
         Tables::keyed(graph, &nics, up_down_class)
     }
 
     /// A NIC's key is its place in `nics`.
     fn keyed(graph: Graph, nics: &[NicId], up_down_class: u8) -> Tables {
         let switches = graph.switches() as usize;
-        let mut ranks = vec![0; switches];
-        (0..).zip(&graph.order).for_each(|(rank, &switch)| ranks[switch as usize] = rank);
-        let mut keys = vec![0; nics.len()];
-        (0..).zip(nics).for_each(|(key, nic)| keys[nic.index()] = key);
         Tables {
+            ranks: inverse(graph.order.iter().copied()),
+            keys: inverse(nics.iter().map(|nic| nic.0)),
             graph,
-            spread: Spread::ByDigits,
-            ranks,
-            keys,
+            path_choice: PathChoice::ByDigits,
             up_down_class,
             distances: Cache::new(switches, switches.div_ceil(4)),
             up_down: Cache::new(switches, switches),
@@ -181,18 +188,15 @@ impl Tables {
     }
 
     fn with_nearer<R>(&self, at: u32, target: u32, read: impl FnOnce(Nearer) -> R) -> R {
-        self.distances.with(
-            target,
-            || self.fill_distances(target),
-            |distances| read(Nearer::of(at, distances)),
-        )
+        let fill = || self.fill_distances(target);
+        self.distances.with(target, fill, |distances| read(Nearer::of(at, distances)))
     }
 
     fn fill_distances(&self, target: u32) -> Vec<u8> {
         const UNSEEN: u8 = 3;
         let mut distances = vec![UNSEEN; self.ranks.len()];
         distances[target as usize] = 0;
-        self.graph.spread(vec![target], |from, to| {
+        self.graph.breadth_first(vec![target], |from, to| {
             let new = distances[to] == UNSEEN;
             if new {
                 distances[to] = (distances[from] + 1) % 3;
@@ -206,10 +210,11 @@ impl Tables {
         self.ranks[to as usize] < self.ranks[from as usize]
     }
 
+    /// An up/down table to `target`, with only the distances of routes that fall filled in.
     fn fill_falling(&self, target: u32) -> Vec<[u32; 2]> {
         let mut left = vec![[UNKNOWN, NO_ROUTE]; self.ranks.len()];
         left[target as usize][1] = 0;
-        self.graph.spread(vec![target], |from, to| {
+        self.graph.breadth_first(vec![target], |from, to| {
             let new = left[to][1] == NO_ROUTE && self.ranks[to] < self.ranks[from];
             if new {
                 left[to][1] = left[from][1] + 1;
@@ -219,7 +224,8 @@ impl Tables {
         left
     }
 
-    /// Works out `at` and the switches above it, which on a large torus are a small part of all.
+    /// Fills in the distances of routes that may still rise, for `at` and the switches above it. On a large
+    /// torus these are a small part of all.
     fn fill_rising(&self, at: u32, left: &mut [[u32; 2]]) {
         let mut stack = vec![at];
         while let Some(&at) = stack.last() {
@@ -241,36 +247,36 @@ impl Tables {
     fn pick(&self, at: u32, to: NicId, key: u32, good: impl Fn(u32) -> bool) -> (u32, ChannelId, u32) {
         let choices = || self.graph.neighbours(at).iter().filter(|next| good(next.switch));
         let count = choices().count() as u32;
-        if matches!(self.spread, Spread::Hashed) {
+        let nth = |index: u32| choices().nth(index as usize).expect("the tables promise a route");
+        if matches!(self.path_choice, PathChoice::Hashed) {
             let bits = mix(to.0.into(), at.into());
-            let next = choices().nth(below(bits, count) as usize).expect("it is below the count");
+            let next = nth(below(bits, count));
             return (next.switch, self.graph.channel(next, bits as u32), key);
         }
-        if let (Spread::BySubtrees(tree), Some(leaf)) = (&self.spread, self.graph.home(to)) {
-            let first = choices().next().expect("there is a route");
+        if let (PathChoice::BySubtrees(tree), Some(leaf)) = (&self.path_choice, self.graph.switch_of(to)) {
+            let first = nth(0);
             if !tree.climbs(at, first.switch) {
                 return (first.switch, self.graph.channel(first, key), key / first.cables);
             }
             let uplink = tree.uplink(at, leaf, self.keys[to.index()], key);
-            let next = choices().nth((uplink % count) as usize).expect("it is below the count");
+            let next = nth(uplink % count);
             let before = if self.graph.nics_on[at as usize] > 0 { 0 } else { key };
             let taken = before.wrapping_mul(next.cables).wrapping_add(uplink / count);
             return (next.switch, self.graph.channel(next, taken), taken);
         }
-        let (next, rest) =
-            (choices().nth((key % count) as usize).expect("it is below the count"), key / count);
+        let (next, rest) = (nth(key % count), key / count);
         // The key may be used up by the last hop, whose parallel cables still have to share the NICs.
-        let cable = match self.graph.home(to) == Some(next.switch) {
+        let cable = match self.graph.switch_of(to) == Some(next.switch) {
             true => self.keys[to.index()] / self.graph.neighbours(next.switch).len() as u32,
             false => rest,
         };
         (next.switch, self.graph.channel(next, cable), rest)
     }
 
-    /// As [`pick`](Self::pick), from the balanced tables if there are any.
+    /// As [`pick`](Self::pick), from the balanced tables; `None` if there are none.
     #[inline]
     fn look_up(&self, at: u32, to: NicId, falling: bool) -> Option<(u32, ChannelId, u32)> {
-        let Spread::Balanced(balanced) = &self.spread else { return None };
+        let PathChoice::Balanced(balanced) = &self.path_choice else { return None };
         let key = self.keys[to.index()];
         let (next, channel) = balanced.next(at, falling, key);
         Some((next, channel, key))
@@ -298,9 +304,10 @@ impl Tables {
         Hop { escape: true, ..self.up_down_hop(at, to, target, false, self.keys[to.index()]) }
     }
 
-    /// The destination's switch, or `None` with the way out appended if that is `at`.
+    /// The destination's switch. If the packet is there already, appends the hop to the NIC and returns
+    /// `None`.
     fn target(&self, at: SwitchId, to: NicId, hops: &mut Hops) -> Option<u32> {
-        let target = self.graph.home(to)?;
+        let target = self.graph.switch_of(to)?;
         if target == at.0 {
             hops.push(Hop::new(ChannelId(self.graph.nics() + to.0), 0, 0));
         }
@@ -314,22 +321,22 @@ impl Tables {
             return hops.push(self.up_down_hop(at, to, target, phase == Phase::Falling, key));
         }
         let (next, channel, key) = self.look_up(at, to, false).unwrap_or_else(|| {
-            self.with_nearer(at, target, |nearer| self.pick(at, to, key, |next| nearer.holds(next)))
+            self.with_nearer(at, target, |nearer| self.pick(at, to, key, |next| nearer.contains(next)))
         });
         let phase = match (phase, self.rises(at, next)) {
             (Phase::ShortestRising, true) => Phase::ShortestRising,
             (Phase::ShortestRising | Phase::ShortestFalling, false) => Phase::ShortestFalling,
-            _ => Phase::Loose,
+            _ => Phase::NeedsEscape,
         };
         hops.push(Hop::new(channel, 0, phase.with(key)));
-        if escapes && phase == Phase::Loose {
+        if escapes && phase == Phase::NeedsEscape {
             hops.push(self.escape(at, to, target));
         }
     }
 }
 
 impl Router for Tables {
-    fn begin(&self, from: NicId, to: NicId, _: &mut Chance, _: Load) -> Option<RouteState> {
+    fn start_with(&self, from: NicId, to: NicId, _: &mut Chooser, _: Load) -> Option<RouteState> {
         let phase = if self.up_down_class == 0 { Phase::Rising } else { Phase::ShortestRising };
         self.graph.joins(from, to).then(|| phase.with(self.keys[to.index()]))
     }
@@ -341,19 +348,14 @@ impl Router for Tables {
 
 impl Routing for Tables {
     fn info(&self) -> RoutingInfo {
-        let escapes = self.up_down_class != 0;
-        RoutingInfo {
-            name: if escapes { "shortest-path" } else { "up-down" },
-            classes: self.up_down_class + 1,
-            bubble: false,
-            spreads_packets: escapes,
-            as_flow: escapes.then_some("the same shortest path, never the escape"),
-            random: None,
+        match self.up_down_class {
+            0 => info("up-down", 1, None),
+            class => info("shortest-path", class + 1, Some("the same shortest path, never the escape")),
         }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
-        self.begin(from, to, &mut Chance::drawn(draw), load)
+        self.start_with(from, to, &mut Chooser::from_draw(draw), load)
     }
 
     fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {

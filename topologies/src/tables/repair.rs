@@ -10,28 +10,30 @@ use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInf
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
 use super::{Phase, Tables};
-use crate::analysis::{Carrier, Loaded};
+use crate::analysis::{ChannelLoads, LoadAnalysis};
 use crate::graph::Graph;
-use crate::router::{Chance, Router, walk_preferred};
+use crate::router::{Chooser, Router, walk_preferred};
 
 // The top three bits of a state say what the rest is. An intact route has none set.
 const TAG: u64 = 7 << 61;
-/// The routing's own state, with its candidates to be checked at each switch.
-const GUIDED: u64 = 1 << 61;
-/// At the source, about to look for first and last steps.
+/// The rest is the routing's own state, and its candidates are checked at each switch.
+const CHECKED: u64 = 1 << 61;
+/// The packet is at its source, and a route with first and last steps is still to be found.
 const SEARCHING: u64 = 2 << 61;
-/// The routing's own state for the ordered route between the first step and the last.
+/// The rest is the routing's own state for the ordered route between the first step and the last.
 const STEPPING: u64 = 3 << 61;
-/// A state of the tables.
-const TABLED: u64 = 4 << 61;
+/// The rest is a state of the tables.
+const BY_TABLES: u64 = 4 << 61;
 
+/// Wraps a topology's own routing, `native`, on a network with dead parts.
 pub(crate) struct Repaired {
     native: Box<dyn Router>,
     info: RoutingInfo,
     /// Whether its own routing gives a message one route.
     is_fixed: bool,
-    /// Whether its own candidates stand for a draw, which does not avoid those that are dead.
-    is_blind: bool,
+    /// Whether the routing's own candidates stand for a random choice made without knowing what is dead. The
+    /// share of a dead candidate then goes to the tables, not to the other candidates.
+    keeps_dead_shares: bool,
     tables: Tables,
     /// By channel: the switch that it enters, unless it is dead.
     leads_to: Vec<Option<SwitchId>>,
@@ -39,42 +41,39 @@ pub(crate) struct Repaired {
 
 impl Repaired {
     pub fn new(native: Box<dyn Router>, fabric: &Fabric, dead: &[bool]) -> Repaired {
-        let own = native.info();
+        let (own, channels) = (native.info(), fabric.channels().iter().zip(dead));
         Repaired {
             tables: Tables::for_detours(Graph::new(fabric, dead), own.classes),
             is_fixed: !own.spreads_packets,
-            is_blind: false,
+            keeps_dead_shares: false,
             info: RoutingInfo { classes: own.classes + 1, spreads_packets: true, ..own },
-            leads_to: fabric
-                .channels()
-                .iter()
-                .zip(dead)
-                .map(|(channel, dead)| (!dead).then_some(channel.to))
-                .collect(),
+            leads_to: channels.map(|(channel, dead)| (!dead).then_some(channel.to)).collect(),
             native,
         }
     }
 
-    /// For analysis: each candidate that leads astray gives its share to the tables.
-    pub fn blind(self) -> Repaired {
-        Repaired { is_blind: true, ..self }
+    /// The same routing with `keeps_dead_shares`, for working out channel loads.
+    pub fn for_analysis(self) -> Repaired {
+        Repaired { keeps_dead_shares: true, ..self }
     }
 
-    /// A state of the tables. Routes that break at different switches spread over the paths that are left.
-    fn fresh(&self, at: SwitchId, to: NicId) -> RouteState {
-        Phase::Loose.with(self.tables.keys[to.index()] + at.0)
+    /// The state with which a packet starts to follow the tables. Its key includes the switch, so that routes
+    /// that break at different switches spread over the paths that are left.
+    fn table_state(&self, at: SwitchId, to: NicId) -> RouteState {
+        Phase::NeedsEscape.with(self.tables.keys[to.index()] + at.0)
     }
 
-    /// The tag for a route that starts with `state`.
-    fn inspect(&self, mut at: SwitchId, to: NicId, mut state: RouteState) -> u64 {
+    /// Follows the routing's own route from `state`, and returns the tag that it needs: 0 if it meets nothing
+    /// dead.
+    fn classify(&self, mut at: SwitchId, to: NicId, mut state: RouteState) -> u64 {
         let mut hops = Hops::new();
         loop {
             hops.clear();
             self.native.next(at, to, state, &mut hops);
-            let [hop] = hops[..] else { return GUIDED };
+            let [hop] = hops[..] else { return CHECKED };
             match self.leads_to[hop.channel.index()] {
                 None if self.native.takes_steps() => return SEARCHING,
-                None => return GUIDED,
+                None => return CHECKED,
                 Some(_) if hop.channel.0 < 2 * self.tables.graph.nics() => return 0,
                 Some(next) => (at, state) = (next, hop.state),
             }
@@ -82,20 +81,20 @@ impl Repaired {
     }
 
     /// Appends the routing's own candidates that lie on shortest paths, if they are safe to use.
-    fn guide(&self, at: SwitchId, to: NicId, target: u32, state: RouteState, hops: &mut Hops) {
+    fn own_candidates(&self, at: SwitchId, to: NicId, target: u32, state: RouteState, hops: &mut Hops) {
         self.native.next(at, to, state, hops);
         let has_escape = |hops: &Hops| hops.last().is_some_and(|hop| hop.escape);
         let (needs_escape, candidates) = (has_escape(hops), hops.len());
         self.tables.with_nearer(at.0, target, |nearer| {
-            hops.retain(|hop| self.leads_to[hop.channel.index()].is_some_and(|next| nearer.holds(next.0)));
+            hops.retain(|hop| self.leads_to[hop.channel.index()].is_some_and(|next| nearer.contains(next.0)));
         });
         if needs_escape && !has_escape(hops) {
             hops.clear();
         }
-        hops.iter_mut().for_each(|hop| hop.state |= GUIDED);
-        if self.is_blind && hops.len() < candidates {
+        hops.iter_mut().for_each(|hop| hop.state |= CHECKED);
+        if self.keeps_dead_shares && hops.len() < candidates {
             let mut detour = Hops::new();
-            self.route(at, to, self.fresh(at, to) | TABLED, false, &mut detour);
+            self.route(at, to, self.table_state(at, to) | BY_TABLES, false, &mut detour);
             hops.resize(candidates, detour[0]);
         }
     }
@@ -108,9 +107,9 @@ impl Repaired {
             Some(graph.channel(next, to.0))
         };
         let (first, state) = match state & TAG {
-            SEARCHING => {
-                self.native.steps(graph, at.0, target, &|channel| self.leads_to[channel.index()].is_some())?
-            }
+            SEARCHING => self
+                .native
+                .route_with_steps(graph, at.0, target, &|channel| self.leads_to[channel.index()].is_some())?,
             _ => (at.0, state & !TAG),
         };
         if first != at.0 {
@@ -129,8 +128,8 @@ impl Repaired {
             return self.native.next(at, to, state, hops);
         }
         let Some(target) = self.tables.target(at, to, hops) else { return };
-        if state & TAG == GUIDED {
-            self.guide(at, to, target, state & !TAG, hops);
+        if state & TAG == CHECKED {
+            self.own_candidates(at, to, target, state & !TAG, hops);
             if !hops.is_empty() {
                 return;
             }
@@ -140,11 +139,11 @@ impl Repaired {
             hops.push(Hop { state: hop.state | STEPPING, ..hop });
             hops.extend(escapes.then(|| self.tables.escape(at.0, to, target)));
         } else {
-            let state = if state & TAG == TABLED { state & !TAG } else { self.fresh(at, to) };
+            let state = if state & TAG == BY_TABLES { state & !TAG } else { self.table_state(at, to) };
             self.tables.route(at, to, state, escapes, hops);
         }
         for hop in hops {
-            hop.state |= if hop.state & TAG == 0 { TABLED } else { 0 };
+            hop.state |= if hop.state & TAG == 0 { BY_TABLES } else { 0 };
             // The packet may be entering a ring of the routing's own.
             hop.bubble = self.info.bubble && hop.class != self.tables.up_down_class;
         }
@@ -152,20 +151,21 @@ impl Repaired {
 }
 
 impl Router for Repaired {
-    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, load: Load) -> Option<RouteState> {
-        let source = self.tables.graph.home(from).filter(|_| self.tables.graph.joins(from, to))?;
-        let state = self.native.begin(from, to, chance, load)?;
-        Some(match self.inspect(SwitchId(source), to, state) {
-            // A search owes nothing to the choices so far, so the analysis makes it once for all.
+    fn start_with(&self, from: NicId, to: NicId, chooser: &mut Chooser, load: Load) -> Option<RouteState> {
+        let source = self.tables.graph.switch_of(from).filter(|_| self.tables.graph.joins(from, to))?;
+        let state = self.native.start_with(from, to, chooser, load)?;
+        Some(match self.classify(SwitchId(source), to, state) {
+            // The search does not depend on the choices so far. Dropping them lets the analysis make it only
+            // once.
             SEARCHING => SEARCHING,
             tag => state | tag,
         })
     }
 
-    fn uniform_loads(&self, carrier: &Carrier) -> Option<Loaded> {
+    fn uniform_loads(&self, analysis: &LoadAnalysis) -> Option<ChannelLoads> {
         let dead =
-            carrier.fabric.switch_channels().filter(|&channel| self.leads_to[channel as usize].is_none());
-        carrier.uniform_by_detours(&*self.native, &Vec::from_iter(dead.map(ChannelId)))
+            analysis.fabric.switch_channels().filter(|&channel| self.leads_to[channel as usize].is_none());
+        analysis.uniform_by_detours(&*self.native, &Vec::from_iter(dead.map(ChannelId)))
     }
 
     fn preferred(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
@@ -179,7 +179,7 @@ impl Routing for Repaired {
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
-        self.begin(from, to, &mut Chance::drawn(draw), load)
+        self.start_with(from, to, &mut Chooser::from_draw(draw), load)
     }
 
     fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {

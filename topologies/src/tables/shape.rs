@@ -16,7 +16,7 @@ pub(super) fn is_layered(graph: &Graph, levels: &[usize]) -> bool {
     (0..graph.switches()).all(|at| graph.neighbours(at).iter().all(|next| level(next.switch) != level(at)))
 }
 
-/// The subtrees of a whole fat-tree. Each goes by the first switch at its top.
+/// The subtrees of a whole fat-tree. Each is identified by the first of the switches at its top.
 pub(super) struct WholeTree {
     /// The switches, with the leaves of each subtree together.
     pub order: Vec<u32>,
@@ -73,7 +73,7 @@ pub(super) fn whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]) -> Op
     Some(WholeTree { order: switches, subtrees, parents })
 }
 
-/// Where a switch would stand in a whole fat-tree.
+/// A switch's place in a fat-tree, as if no part were missing.
 #[derive(Clone, Copy)]
 pub(super) struct TreePlace {
     pub level: u32,
@@ -82,7 +82,7 @@ pub(super) struct TreePlace {
     /// The parents that it would have, and its cables to each.
     pub parents: u32,
     pub cables: u32,
-    /// The value of the digit of a destination's number that chooses its parent.
+    /// The place value of the digit, in a destination's number, that chooses its parent.
     pub digit: u32,
 }
 
@@ -91,7 +91,8 @@ pub(super) fn nearly_whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]
     let above = |at: usize| {
         graph.neighbours(at as u32).iter().filter(move |next| levels[next.switch as usize] > levels[at])
     };
-    // Switches that share a parent would share all. A switch is `2 * at` as a child, and one more as a parent.
+    // In a whole tree, switches that share one parent share all, so each set here is some children and their
+    // parents. A switch is element `2 * at` as a child and `2 * at + 1` as a parent.
     let mut families = UnionFind::new(2 * levels.len());
     let height = levels.iter().max()? + 1;
     let (mut cables, mut rates, mut present) = (vec![1; height], vec![None; height], 0);

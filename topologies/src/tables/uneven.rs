@@ -4,11 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::shape::WholeTree;
 use crate::graph::Graph;
-use crate::tree::{Shares, is_uneven};
+use crate::tree::{UplinkShares, is_uneven};
 
-/// A switch, and the subtree that it tops.
+/// A switch, and the subtree that it is at the top of.
 #[derive(Clone, Default)]
-struct Site {
+struct SubtreeTop {
     level: u32,
     /// The subtree's number on its level and rail, and among the children of the subtree above.
     number: u32,
@@ -19,59 +19,56 @@ struct Site {
     parallel: u32,
     /// Of a leaf: the key of its first NIC.
     first_key: u32,
-    shares: Option<Shares>,
+    shares: Option<UplinkShares>,
 }
 
-pub(super) struct UnevenTree(Vec<Site>);
+pub(super) struct UnevenTree(Vec<SubtreeTop>);
 
 impl UnevenTree {
     /// `None` if the destination's number alone loads the cables evenly.
     pub fn new(graph: &Graph, levels: &[usize], tree: &WholeTree) -> Option<UnevenTree> {
-        let line = |at: u32| std::iter::successors(Some(at), |&child| tree.parents[child as usize]);
-        let level_on_rail = |at: u32| (levels[at as usize], line(tree.subtrees[at as usize]).last());
+        let ancestors = |at: u32| std::iter::successors(Some(at), |&child| tree.parents[child as usize]);
+        let level_on_rail = |at: u32| (levels[at as usize], ancestors(tree.subtrees[at as usize]).last());
         let ports = |at: u32, up: bool| {
             let is_above = move |next: u32| levels[next as usize] > levels[at as usize];
-            graph
-                .neighbours(at)
-                .iter()
-                .filter(move |next| is_above(next.switch) == up)
-                .map(|next| next.cables)
+            let neighbours = graph.neighbours(at).iter();
+            neighbours.filter(move |next| is_above(next.switch) == up).map(|next| next.cables)
         };
         // By subtree: the NICs in it, and the cables up from it.
         let mut sizes = vec![(0u64, 0u64); levels.len()];
         for at in 0..graph.switches() {
-            line(at).for_each(|above| sizes[above as usize].0 += u64::from(graph.nics_on[at as usize]));
+            ancestors(at).for_each(|above| sizes[above as usize].0 += u64::from(graph.nics_on[at as usize]));
             sizes[tree.subtrees[at as usize] as usize].1 += u64::from(ports(at, true).sum::<u32>());
         }
-        let (mut sites, mut children, mut key) =
-            (vec![Site::default(); levels.len()], vec![0; levels.len()], 0);
+        let (mut tops, mut children, mut key) =
+            (vec![SubtreeTop::default(); levels.len()], vec![0; levels.len()], 0);
         // By level and rail: the number of subtrees, and the size of the fullest.
         let mut rows = FxHashMap::<_, (u32, (u64, u64))>::default();
         for &at in tree.order.iter().filter(|&&at| tree.subtrees[at as usize] == at) {
             let (row, parent) = (rows.entry(level_on_rail(at)).or_default(), tree.parents[at as usize]);
-            let mut site = Site { number: row.0, parent, first_key: key, ..Site::default() };
+            let mut top = SubtreeTop { number: row.0, parent, first_key: key, ..SubtreeTop::default() };
             *row = (row.0 + 1, row.1.max(sizes[at as usize]));
             key += graph.nics_on[at as usize];
             if let Some(parent) = parent {
-                site.among_children = children[parent as usize];
+                top.among_children = children[parent as usize];
                 children[parent as usize] += 1;
             }
-            sites[at as usize] = site;
+            tops[at as usize] = top;
         }
         if !rows.values().any(|&(count, (nics, cables))| count > 1 && is_uneven(nics, cables)) {
             return None;
         }
-        let site = |at: u32| {
+        let top = |at: u32| {
             let down = graph.nics_on[at as usize] + ports(at, false).sum::<u32>();
             let (up, subtrees) = (ports(at, true).sum(), rows[&level_on_rail(at)].0);
-            Site {
+            SubtreeTop {
                 level: levels[at as usize] as u32,
                 parallel: ports(at, true).next().unwrap_or(1),
-                shares: (up > 0).then(|| Shares::new(down, up, subtrees)),
-                ..sites[tree.subtrees[at as usize] as usize].clone()
+                shares: (up > 0).then(|| UplinkShares::new(down, up, subtrees)),
+                ..tops[tree.subtrees[at as usize] as usize].clone()
             }
         };
-        Some(UnevenTree((0..graph.switches()).map(site).collect()))
+        Some(UnevenTree((0..graph.switches()).map(top).collect()))
     }
 
     /// Whether a hop leads up.

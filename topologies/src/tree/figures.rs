@@ -6,24 +6,24 @@ use hopsim_sim::NicId;
 
 use super::routing::{Kind, TreeRouter};
 use super::{FatTree, Level, Tree};
-use crate::analysis::{Flow, Known, Loaded, MAX_STEPS, TooLarge};
+use crate::analysis::{ChannelLoads, ClosedForm, Flow, MAX_STEPS, TooLarge};
 
 impl Tree {
-    /// The nodes in a subtree; only the last can be short.
-    fn population(&self, level: &Level, subtree: u32) -> f64 {
+    /// The number of nodes in a subtree. Only the last subtree of a level can be partly empty.
+    fn nodes_in(&self, level: &Level, subtree: u32) -> f64 {
         level.span.min(self.nodes - subtree * level.span).into()
     }
 
-    pub(super) fn known(&self) -> Known {
+    pub(super) fn closed_form(&self) -> ClosedForm {
         let pairs = f64::from(self.nodes).powi(2);
         let apart = |level: &Level| {
-            1.0 - (0..level.subtrees).map(|subtree| self.population(level, subtree).powi(2)).sum::<f64>()
+            1.0 - (0..level.subtrees).map(|subtree| self.nodes_in(level, subtree).powi(2)).sum::<f64>()
                 / pairs
         };
         let split = self.levels.iter().filter(|level| level.subtrees > 1);
         let cables = |pair: &[Level]| u64::from(pair[0].subtrees * pair[0].replicas * pair[1].up_ports());
         let halves = self.levels.last().is_some_and(|top| top.span == self.nodes && top.down % 2 == 0);
-        Known {
+        ClosedForm {
             hops: Some((2 * split.clone().count() as u32, split.map(|level| 2.0 * apart(level)).sum())),
             bisection: self.levels.windows(2).map(|pair| cables(pair) / 2).min().filter(|_| halves),
         }
@@ -32,7 +32,7 @@ impl Tree {
     fn channels(&self) -> usize {
         let top = self.levels[self.levels.len() - 1];
         let children = self.levels.iter().nth_back(1).map_or(0, |below| below.subtrees * top.parallel);
-        (self.sites[self.sites.len() - 1].first_down + children) as usize
+        (self.switches[self.switches.len() - 1].first_down + children) as usize
     }
 
     /// Channel loads from `load(level, subtree, cable)`, which gives what goes up a subtree's cable and
@@ -53,17 +53,17 @@ impl Tree {
 }
 
 impl TreeRouter {
-    pub(super) fn uniform_by_subtree(&self) -> Loaded {
+    pub(super) fn uniform_by_subtree(&self) -> ChannelLoads {
         let tree = &self.tree;
         let nodes = f64::from(tree.nodes);
         if self.kind != Kind::DestinationModK {
             return Ok(tree.loads(|index, subtree, _| {
-                let inside = tree.population(&tree.levels[index], subtree);
+                let inside = tree.nodes_in(&tree.levels[index], subtree);
                 let load = inside * (nodes - inside) / nodes / f64::from(tree.width(index));
                 (load, load)
             }));
         }
-        // The leaves that take the same ports to every destination.
+        // The leaves are grouped by the ports that they take to each destination.
         let (leaves, mut alike) = (&tree.levels[0], BTreeMap::<Vec<u32>, Vec<u32>>::new());
         for leaf in 0..leaves.subtrees {
             let levels = tree.levels.iter().zip(&self.shares);
@@ -88,7 +88,7 @@ impl TreeRouter {
             tree.levels.iter().map(|level| vec![0.0; level.subtrees as usize]).collect();
         for &leaf in leaves {
             for (level, senders) in tree.levels.iter().zip(&mut senders) {
-                senders[(leaf * span / level.span) as usize] += tree.population(&tree.levels[0], leaf);
+                senders[(leaf * span / level.span) as usize] += tree.nodes_in(&tree.levels[0], leaf);
             }
         }
         let all_senders = senders[tree.levels.len() - 1][0];
@@ -112,14 +112,12 @@ impl TreeRouter {
         tree.loads(|index, subtree, cable| {
             let inside = senders[index][subtree as usize];
             let own = own[index][(subtree * tree.width(index) + cable) as usize];
-            (
-                rate * inside * f64::from(all[index][cable as usize] - own),
-                rate * (all_senders - inside) * f64::from(own),
-            )
+            let outside = all[index][cable as usize] - own;
+            (rate * inside * f64::from(outside), rate * (all_senders - inside) * f64::from(own))
         })
     }
 
-    /// For the routings that share a subtree's traffic evenly among its cables.
+    /// The loads of `flows`, for the routings that share a subtree's traffic evenly among its cables.
     pub(super) fn flows_by_subtree(&self, flows: &[Flow]) -> Vec<f64> {
         let levels = &self.tree.levels;
         let mut crossing: Vec<_> =

@@ -1,12 +1,12 @@
 //! Fat-trees of any levels, taper, parallel cables and rails, and the single switch.
 //!
-//! The nodes under a switch form its subtree. The switches of one level over the same subtree are
-//! replicas, and each replica's parents serve no other replica. Each rail is a tree of its own.
+//! The nodes under a switch form its subtree. The switches of one level above the same subtree are called its
+//! replicas; no two of them have a parent in common. Each rail is a tree of its own.
 
 mod figures;
+mod hop_by_hop;
 mod routing;
 mod sizing;
-mod stepwise;
 mod uneven;
 
 use hopsim_sim::fabric::{Fabric, Link};
@@ -18,9 +18,9 @@ use crate::choice::names;
 use crate::{
     BuiltTopology, LinkChange, RoutingOptions, TopologySpec, bits_for, check_length, check_size, product,
 };
+pub(crate) use hop_by_hop::HopByHop;
 use routing::{KINDS, Kind, PORT_BITS, TreeRouter};
-pub(crate) use stepwise::Stepwise;
-pub(crate) use uneven::{Shares, is_uneven};
+pub(crate) use uneven::{UplinkShares, is_uneven};
 
 const KEY: &str = "machine.topology.fat_tree";
 pub(crate) const MAX_LEVELS: usize = 24;
@@ -66,13 +66,17 @@ pub struct FatTree {
 /// A level of switches and the cables down from it.
 #[derive(Clone, Copy, Debug, Default)]
 struct Level {
+    /// The children of each switch.
     down: u32,
+    /// The parents on this level of each such child.
     up: u32,
+    /// The cables between a child and each parent.
     parallel: u32,
     /// The nodes in a full subtree.
     span: u32,
+    /// The number of subtrees.
     subtrees: u32,
-    /// The switches over one subtree, on all rails.
+    /// The number of switches above one subtree, on all rails.
     replicas: u32,
     first_switch: u32,
 }
@@ -86,13 +90,13 @@ impl Level {
         SwitchId(self.first_switch + subtree * self.replicas + replica)
     }
 
-    /// The cables up from one child.
+    /// The number of cables up to this level from one child.
     #[inline]
     fn up_ports(&self) -> u32 {
         self.up * self.parallel
     }
 
-    /// The bits that name a port up to this level, and one down from it.
+    /// The number of bits for a port up to this level, and for a port down from it.
     #[inline]
     fn port_bits(&self) -> (u32, u32) {
         (bits_for(self.up_ports()), bits_for(self.down * self.parallel))
@@ -101,77 +105,66 @@ impl Level {
 
 /// A switch's level and channels. Port = neighbour * parallel + cable, both down and up.
 #[derive(Clone, Copy, Debug)]
-struct Site {
+struct TreeSwitch {
     first_down: u32,
     first_up: u32,
     level: u32,
 }
 
-/// The wiring, as routing sees it. The leaves' `up` is the number of rails.
+/// The levels and switches of a fat-tree, in the form that routing needs. The leaves' `up` is the number of
+/// rails.
 #[derive(Clone, Debug)]
 struct Tree {
     levels: Vec<Level>,
-    sites: Vec<Site>,
+    switches: Vec<TreeSwitch>,
     nodes: u32,
     nics_per_node: u32,
 }
 
 impl Star {
-    pub(crate) fn wire(&self, design: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
-        check_size("machine.topology.star.nodes", self.nodes.into(), design.nics, 0)?;
-        let routing = options.plain("star", &[("direct", KINDS[0].1)])?;
-        let (tree, fabric) = Tree::connect(vec![Level::new(self.nodes, 1, 1)], self.nodes, &[], design)?;
-        Ok(BuiltTopology::new(
-            fabric,
-            TreeRouter::new(tree, routing, design.seed),
-            format!("{}-node star", self.nodes),
-        ))
+    pub(crate) fn build(&self, spec: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
+        check_size("machine.topology.star.nodes", self.nodes.into(), spec.nics, 0)?;
+        let routing = options.choose_simple("star", &[("direct", KINDS[0].1)])?;
+        let (tree, fabric) = Tree::connect(vec![Level::new(self.nodes, 1, 1)], self.nodes, &[], spec)?;
+        let router = TreeRouter::new(tree, routing, spec.seed);
+        Ok(BuiltTopology::new(fabric, router, format!("{}-node star", self.nodes)))
     }
 }
 
-fn refuse<T>(field: &str, message: &str) -> Result<T> {
+fn refuse<T>(field: &str, message: impl Into<String>) -> Result<T> {
     Err(Error::key(format!("{KEY}.{field}"), message))
 }
 
 impl FatTree {
-    pub(crate) fn wire(&self, design: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
-        let routing = options.plain("fat-tree", &KINDS)?;
-        let mut levels = self.levels(design.nics)?;
+    pub(crate) fn build(&self, spec: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
+        let routing = options.choose_simple("fat-tree", &KINDS)?;
+        let mut levels = self.levels(spec.nics)?;
         check_length(format!("{KEY}.links"), self.links.len(), levels.len() - 1, "level above the leaves")?;
         let dims: Vec<_> = levels.iter().map(|level| level.down).collect();
         let room = product(dims.iter().copied());
         let nodes = self.nodes.map_or(room, u64::from);
         if nodes > room {
-            return refuse(
-                "nodes",
-                &format!("the tree has room for {room} nodes; give fewer or enlarge `down`"),
-            );
+            let problem = format!("the tree has room for {room} nodes; give fewer or enlarge `down`");
+            return refuse("nodes", problem);
         }
-        check_size(KEY, nodes, design.nics, 0)?;
-        let other_taper = self.other_taper(&levels, design.nics);
+        check_size(KEY, nodes, spec.nics, 0)?;
+        let other_taper = self.other_taper(&levels, spec.nics);
         let rails = levels[0].up.saturating_mul(self.rails.unwrap_or(1));
         levels[0].up = rails;
-        let links: Vec<_> = self.links.iter().map(|change| change.applied_to(design.link)).collect();
-        let (tree, fabric) = Tree::connect(levels, nodes as u32, &links, design)?;
+        let links: Vec<_> = self.links.iter().map(|change| change.applied_to(spec.link)).collect();
+        let (tree, fabric) = Tree::connect(levels, nodes as u32, &links, spec)?;
         let on_rails = if rails > 1 { format!(" on {rails} rails") } else { String::new() };
         let description = format!("{}-level fat-tree of {nodes} nodes{on_rails}", dims.len());
-        let (known, router) = (tree.known(), TreeRouter::new(tree, routing, design.seed));
-        let stepwise = matches!(router.kind, Kind::Hashed | Kind::Random).then(|| Stepwise(router.clone()));
+        let (closed_form, router) = (tree.closed_form(), TreeRouter::new(tree, routing, spec.seed));
+        let hop_by_hop = matches!(router.kind, Kind::Hashed | Kind::Random).then(|| HopByHop(router.clone()));
         let has_no_choice = !router.tree.has_choice() && router.kind != Kind::DestinationModK;
-        let mut wired = BuiltTopology {
-            known,
-            stepwise,
-            routings: names(&KINDS),
-            ..BuiltTopology::new(fabric, router, description)
-        };
-        wired.notes.extend(other_taper);
-        wired.unused_if(has_no_choice, "machine.routing", "no route has a choice of uplinks");
-        wired.unused_if(
-            self.taper.is_some() && dims.len() == 1,
-            &format!("{KEY}.taper"),
-            "one switch holds all nodes",
-        );
-        Ok(if nodes == room { BuiltTopology { dims, ..wired } } else { wired })
+        let network = BuiltTopology::new(fabric, router, description);
+        let mut network = BuiltTopology { closed_form, hop_by_hop, routings: names(&KINDS), ..network };
+        network.notes.extend(other_taper);
+        network.unused_if(has_no_choice, "machine.routing", "no route has a choice of uplinks");
+        let is_flat = self.taper.is_some() && dims.len() == 1;
+        network.unused_if(is_flat, format!("{KEY}.taper"), "one switch holds all nodes");
+        Ok(if nodes == room { BuiltTopology { dims, ..network } } else { network })
     }
 
     /// The ports that a node with `nics` NICs takes on each rail.
@@ -186,18 +179,14 @@ impl FatTree {
         }
         let listed = !(self.down.is_empty() && self.up.is_empty() && self.parallel.is_empty());
         let levels = match self.radix {
-            Some(_) if listed => return refuse("radix", "give either `radix` or `down` and `up`, not both"),
-            Some(radix) => self.levels_from_radix(radix, self.ports_per_node(nics))?,
-            None if self.taper.is_some() => {
-                return refuse("taper", "`taper` needs `radix`; or give fewer `up`");
-            }
-            None if self.down.is_empty() => {
-                return refuse("down", "give `down` and `up`, or `radix` and `nodes`");
-            }
-            None => self.listed_levels(nics)?,
-        };
+            Some(_) if listed => refuse("radix", "give either `radix` or `down` and `up`, not both"),
+            Some(radix) => self.levels_from_radix(radix, self.ports_per_node(nics)),
+            None if self.taper.is_some() => refuse("taper", "`taper` needs `radix`; or give fewer `up`"),
+            None if self.down.is_empty() => refuse("down", "give `down` and `up`, or `radix` and `nodes`"),
+            None => self.listed_levels(nics),
+        }?;
         if levels.len() > MAX_LEVELS {
-            return refuse("down", &format!("the tree has over {MAX_LEVELS} levels; use wider switches"));
+            return refuse("down", format!("the tree has over {MAX_LEVELS} levels; use wider switches"));
         }
         Ok(levels)
     }
@@ -227,8 +216,9 @@ impl Tree {
         self.levels.windows(2).any(|pair| pair[0].subtrees > 1 && pair[1].up_ports() > 1)
     }
 
-    /// For each level below the top, if the cables up from some subtree do not divide its NICs. Else empty.
-    fn shares(&self) -> Vec<Shares> {
+    /// How each level below the top shares its uplinks, if some subtree's cables up do not divide its NICs
+    /// evenly. Otherwise empty.
+    fn shares(&self) -> Vec<UplinkShares> {
         let (levels, each) = (&self.levels, self.nics_per_node / self.levels[0].up);
         let is_crowded = |index: usize| {
             let nics = u64::from(levels[index].span) * u64::from(self.nics_per_node);
@@ -237,13 +227,13 @@ impl Tree {
         let shares = |index: usize| {
             let Level { down, parallel, subtrees, .. } = levels[index];
             let ports = down * if index == 0 { each } else { parallel };
-            Shares::new(ports, levels[index + 1].up_ports(), subtrees)
+            UplinkShares::new(ports, levels[index + 1].up_ports(), subtrees)
         };
         let lower = 0..levels.len() - 1;
         if lower.clone().any(is_crowded) { lower.map(shares).collect() } else { Vec::new() }
     }
 
-    /// The cables up from one subtree.
+    /// The number of cables up from one subtree at level `index`.
     fn width(&self, index: usize) -> u32 {
         self.levels[index].replicas * self.levels[index + 1].up_ports()
     }
@@ -254,15 +244,14 @@ impl Tree {
         let (level, above) = (&self.levels[index], &self.levels[index + 1]);
         let parent = above.switch(subtree / above.down, replica + port / above.parallel * level.replicas);
         let down = subtree % above.down * above.parallel + port % above.parallel;
-        let up = self.sites[level.switch(subtree, replica).index()].first_up + port;
-        (up as usize, (self.sites[parent.index()].first_down + down) as usize)
+        let up = self.switches[level.switch(subtree, replica).index()].first_up + port;
+        (up as usize, (self.switches[parent.index()].first_down + down) as usize)
     }
 
-    /// Counts each level's switches, and returns their total and the channels between them.
+    /// Fills in each level's counts, and returns the numbers of switches and of channels between them.
     fn lay_out(levels: &mut [Level], nodes: u32, nics: u32) -> Result<(u32, u64)> {
-        let (mut below, mut switches, mut channels) =
-            (Level { span: 1, replicas: 1, ..Level::default() }, 0, 0);
-        let mut bits = 0;
+        let mut below = Level { span: 1, replicas: 1, ..Level::default() };
+        let (mut switch_count, mut channels, mut bits) = (0, 0, 0);
         for level in levels {
             let cables = product([below.subtrees, below.replicas, level.up, level.parallel]);
             channels = cables.saturating_mul(2).saturating_add(channels);
@@ -274,42 +263,41 @@ impl Tree {
             level.span = below.span.saturating_mul(level.down);
             level.subtrees = nodes.div_ceil(level.span);
             level.replicas = below.replicas * level.up;
-            level.first_switch = switches;
-            switches += level.subtrees * level.replicas;
+            level.first_switch = switch_count;
+            switch_count += level.subtrees * level.replicas;
             below = *level;
         }
         if bits > PORT_BITS {
             return refuse("down", "routes through this tree are too long to encode; use fewer levels");
         }
-        Ok((switches, channels))
+        Ok((switch_count, channels))
     }
 
     fn connect(
         mut levels: Vec<Level>,
         nodes: u32,
         links: &[Link],
-        design: &TopologySpec,
+        spec: &TopologySpec,
     ) -> Result<(Tree, Fabric)> {
         let rails = levels[0].up;
-        let nics_per_node = design.nics.max(rails.saturating_mul(levels[0].parallel));
-        let (switches, channels) = Tree::lay_out(&mut levels, nodes, nics_per_node)?;
+        let nics_per_node = spec.nics.max(rails.saturating_mul(levels[0].parallel));
+        let (switch_count, channels) = Tree::lay_out(&mut levels, nodes, nics_per_node)?;
         if !nics_per_node.is_multiple_of(rails) {
             let message = format!("{nics_per_node} NICs do not divide among {rails} rails; give a multiple");
             return Err(Error::key("machine.nic.count", message));
         }
         let leaves = levels[0];
         let nics = |node| (0..nics_per_node).map(move |nic| leaves.switch(node / leaves.down, nic % rails));
-        let mut fabric = Fabric::new(switches, (0..nodes).map(nics), design.host_link);
+        let mut fabric = Fabric::new(switch_count, (0..nodes).map(nics), spec.host_link);
         fabric.reserve(channels as usize);
-        let mut sites = Vec::with_capacity(switches as usize);
+        let mut switches = Vec::with_capacity(switch_count as usize);
         for (index, level) in levels.iter().enumerate() {
-            for (subtree, replica) in
-                (0..level.subtrees).flat_map(|s| (0..level.replicas).map(move |r| (s, r)))
-            {
+            for number in 0..level.subtrees * level.replicas {
+                let (subtree, replica) = (number / level.replicas, number % level.replicas);
                 let at = level.switch(subtree, replica);
                 let join = |fabric: &mut Fabric, to, upper: usize| {
                     for _ in 0..levels[upper].parallel {
-                        fabric.connect(at, to, links.get(upper - 1).copied().unwrap_or(design.link));
+                        fabric.connect(at, to, links.get(upper - 1).copied().unwrap_or(spec.link));
                     }
                 };
                 let first_down = fabric.channels().len() as u32;
@@ -325,9 +313,9 @@ impl Tree {
                         join(&mut fabric, to, index + 1);
                     }
                 }
-                sites.push(Site { first_down, first_up, level: index as u32 });
+                switches.push(TreeSwitch { first_down, first_up, level: index as u32 });
             }
         }
-        Ok((Tree { levels, sites, nodes, nics_per_node }, fabric))
+        Ok((Tree { levels, switches, nodes, nics_per_node }, fabric))
     }
 }

@@ -5,10 +5,10 @@ use hopsim_sim::random::mix;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
-use super::{Level, Shares, Tree};
-use crate::analysis::{Carrier, Flow, Loaded};
-use crate::router::walk_preferred;
-use crate::{Chance, Router};
+use super::{Level, Tree, UplinkShares};
+use crate::analysis::{ChannelLoads, Flow, LoadAnalysis};
+use crate::router::{info, walk_preferred};
+use crate::{Chooser, Router};
 
 /// How the way up is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +26,9 @@ pub(super) const KINDS: [(&str, Kind); 4] = [
     ("adaptive", Kind::Adaptive),
 ];
 
-// A state holds the number of hops up that are left, and above it the ports to take, first lowest.
-const CLIMB_BITS: u32 = 5;
+// A route state holds the number of hops up that are left in its lowest bits, and above them the ports to
+// take, the first port lowest.
+const HOPS_UP_BITS: u32 = 5;
 pub(super) const PORT_BITS: u32 = 56;
 
 #[derive(Clone, Debug)]
@@ -36,8 +37,9 @@ pub(super) struct TreeRouter {
     name: &'static str,
     pub kind: Kind,
     seed: u64,
-    /// By level, where destination-mod-k also looks at the source. Empty on a tree whose counts divide.
-    pub shares: Vec<Shares>,
+    /// For each level, how destination-mod-k shares uplinks that do not divide the ports below evenly. Empty
+    /// on a tree whose counts all divide.
+    pub shares: Vec<UplinkShares>,
 }
 
 impl TreeRouter {
@@ -46,9 +48,9 @@ impl TreeRouter {
         TreeRouter { tree, name, kind, seed, shares }
     }
 
-    /// The level at which a route turns, or `None` for NICs on different rails.
+    /// The level at which a route turns from up to down, or `None` for NICs on different rails.
     #[inline]
-    pub fn summit(&self, from: NicId, to: NicId) -> Option<usize> {
+    pub fn top_level(&self, from: NicId, to: NicId) -> Option<usize> {
         let Tree { levels, nics_per_node, .. } = &self.tree;
         let rails = levels[0].up;
         if rails > 1 && from.0 % rails != to.0 % rails {
@@ -87,7 +89,7 @@ impl TreeRouter {
         uplink % above.up * above.parallel + uplink / above.up
     }
 
-    /// On any other tree: the number whose digits are the ports up.
+    /// On a tree without `shares`: the number whose digits are the ports up to the destination `to`.
     #[inline]
     fn key(&self, to: NicId) -> u32 {
         let Tree { levels, nics_per_node, .. } = &self.tree;
@@ -102,7 +104,8 @@ impl TreeRouter {
             let block = if uplinks.is_multiple_of(leaves.down) || leaves.down.is_multiple_of(uplinks) {
                 leaf * (uplinks / leaves.down).clamp(1, each) + own
             } else {
-                // Here blocks that overlap would crowd some cables further up.
+                // With these counts, leaves whose ranges of keys overlapped would overload some cables
+                // further up.
                 leaf * each + (own + leaf) % each
             };
             key = block * leaves.down + node % leaves.down;
@@ -113,19 +116,20 @@ impl TreeRouter {
 
 impl Router for TreeRouter {
     #[inline]
-    fn begin(&self, from: NicId, to: NicId, chance: &mut Chance, _: Load) -> Option<RouteState> {
-        let summit = self.summit(from, to)?;
+    fn start_with(&self, from: NicId, to: NicId, chooser: &mut Chooser, _: Load) -> Option<RouteState> {
+        let top_level = self.top_level(from, to)?;
         let levels = &self.tree.levels;
         let mut subtree = to.0 / self.tree.nics_per_node / levels[0].down;
         let (mut ups, mut up_bits, mut downs) = (0, 0, 0);
-        for (level, fixed) in levels[1..=summit].iter().zip(self.ports(from.0 / self.tree.nics_per_node, to))
+        for (level, fixed) in
+            levels[1..=top_level].iter().zip(self.ports(from.0 / self.tree.nics_per_node, to))
         {
             let up = match self.kind {
                 Kind::DestinationModK => fixed,
                 Kind::Hashed => {
-                    chance.hashed(mix(mix(self.seed, from.0.into()), to.0.into()), level.up_ports())
+                    chooser.hashed(mix(mix(self.seed, from.0.into()), to.0.into()), level.up_ports())
                 }
-                Kind::Random => chance.per_packet(level.up_ports()),
+                Kind::Random => chooser.per_packet(level.up_ports()),
                 Kind::Adaptive => 0,
             };
             let down = subtree % level.down * level.parallel + up % level.parallel;
@@ -134,21 +138,21 @@ impl Router for TreeRouter {
             up_bits += level.port_bits().0;
             downs = downs << level.port_bits().1 | u64::from(down);
         }
-        Some((downs << up_bits | ups) << CLIMB_BITS | summit as u64)
+        Some((downs << up_bits | ups) << HOPS_UP_BITS | top_level as u64)
     }
 
     fn may_take(&self, fabric: &Fabric, channel: ChannelId, to: NicId) -> bool {
         let ends = fabric.channels()[channel.index()];
         // Switches are numbered level by level.
         let lower = ends.from.min(ends.to);
-        let site = self.tree.sites[lower.index()];
-        let level = &self.tree.levels[site.level as usize];
-        let (index, subtree) = (site.level as usize, (lower.0 - level.first_switch) / level.replicas);
+        let switch = self.tree.switches[lower.index()];
+        let level = &self.tree.levels[switch.level as usize];
+        let (index, subtree) = (switch.level as usize, (lower.0 - level.first_switch) / level.replicas);
         let is_below = subtree == to.0 / self.tree.nics_per_node / level.span;
         if lower == ends.to {
             return is_below;
         }
-        let port = channel.0 - site.first_up;
+        let port = channel.0 - switch.first_up;
         let is_its_port = || match self.shares.is_empty() {
             true => self.ports(0, to).nth(index) == Some(port),
             false => (0..level.parallel).any(|cable| self.shared_port(index, subtree, to, cable) == port),
@@ -156,11 +160,11 @@ impl Router for TreeRouter {
         !is_below && (self.kind != Kind::DestinationModK || is_its_port())
     }
 
-    fn uniform_loads(&self, _: &Carrier) -> Option<Loaded> {
+    fn uniform_loads(&self, _: &LoadAnalysis) -> Option<ChannelLoads> {
         Some(self.uniform_by_subtree())
     }
 
-    fn flow_loads(&self, _: &Carrier, flows: &[Flow]) -> Option<Loaded> {
+    fn flow_loads(&self, _: &LoadAnalysis, flows: &[Flow]) -> Option<ChannelLoads> {
         (self.kind != Kind::DestinationModK).then(|| Ok(self.flows_by_subtree(flows)))
     }
 }
@@ -172,43 +176,35 @@ impl Routing for TreeRouter {
             Kind::Random => Some("one random route per message"),
             Kind::Adaptive => Some("the least loaded uplink at each level, once per message"),
         };
-        let has_choice = self.tree.has_choice();
         let random = match self.kind {
             Kind::DestinationModK => None,
             Kind::Hashed => Some("the hash of the uplinks"),
             Kind::Random => Some("uplinks"),
             Kind::Adaptive => Some("ties between equally loaded uplinks"),
         };
-        RoutingInfo {
-            random: random.filter(|_| has_choice),
-            name: self.name,
-            classes: 1,
-            bubble: false,
-            spreads_packets: as_flow.is_some(),
-            as_flow,
-        }
+        RoutingInfo { random: random.filter(|_| self.tree.has_choice()), ..info(self.name, 1, as_flow) }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
-        self.begin(from, to, &mut Chance::drawn(draw), load)
+        self.start_with(from, to, &mut Chooser::from_draw(draw), load)
     }
 
     #[inline]
     fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
-        let Tree { levels, sites, nodes, nics_per_node } = &self.tree;
-        let site = sites[at.index()];
-        let (climb, ports) = (state % (1 << CLIMB_BITS), state >> CLIMB_BITS);
-        let (first, bits, choices) = if climb > 0 {
-            let above = &levels[site.level as usize + 1];
-            (site.first_up, above.port_bits().0, above.up_ports())
-        } else if site.level > 0 {
-            let level = &levels[site.level as usize];
-            (site.first_down, level.port_bits().1, level.parallel)
+        let Tree { levels, switches, nodes, nics_per_node } = &self.tree;
+        let switch = switches[at.index()];
+        let (hops_up, ports) = (state % (1 << HOPS_UP_BITS), state >> HOPS_UP_BITS);
+        let (first, bits, choices) = if hops_up > 0 {
+            let above = &levels[switch.level as usize + 1];
+            (switch.first_up, above.port_bits().0, above.up_ports())
+        } else if switch.level > 0 {
+            let level = &levels[switch.level as usize];
+            (switch.first_down, level.port_bits().1, level.parallel)
         } else {
             return hops.push(Hop::new(ChannelId(nodes * nics_per_node + to.0), 0, 0));
         };
         let channel = first + (ports & ((1 << bits) - 1)) as u32;
-        let state = (ports >> bits) << CLIMB_BITS | climb.saturating_sub(1);
+        let state = (ports >> bits) << HOPS_UP_BITS | hops_up.saturating_sub(1);
         hops.push(Hop::new(ChannelId(channel), 0, state));
         if self.kind == Kind::Adaptive {
             hops.extend((1..choices).map(|port| Hop::new(ChannelId(channel + port), 0, state)));
@@ -228,23 +224,23 @@ impl Routing for TreeRouter {
             return walk_preferred(self, fabric, [from, to], draw, load, path);
         }
         let Some(state) = self.start(from, to, draw, load) else { return false };
-        let (tree, summit, mut ports) =
-            (&self.tree, (state % (1 << CLIMB_BITS)) as usize, state >> CLIMB_BITS);
+        let (tree, top_level, mut ports) =
+            (&self.tree, (state % (1 << HOPS_UP_BITS)) as usize, state >> HOPS_UP_BITS);
         let (first, mut replica) = (path.len(), from.0 % tree.levels[0].up);
-        path.resize(first + 2 * summit, ChannelId(0));
-        for (index, pair) in tree.levels[..=summit].windows(2).enumerate() {
+        path.resize(first + 2 * top_level, ChannelId(0));
+        for (index, pair) in tree.levels[..=top_level].windows(2).enumerate() {
             let bits = pair[1].port_bits().0;
             let port = (ports & ((1 << bits) - 1)) as u32;
             let cable =
                 |nic: NicId| tree.cable(index, nic.0 / tree.nics_per_node / pair[0].span, replica, port);
             path[first + index] = ChannelId(cable(from).0 as u32);
-            path[first + 2 * summit - 1 - index] = ChannelId(cable(to).1 as u32);
+            path[first + 2 * top_level - 1 - index] = ChannelId(cable(to).1 as u32);
             (ports, replica) = (ports >> bits, replica + port / pair[1].parallel * pair[0].replicas);
         }
         true
     }
 
     fn hops(&self, from: NicId, to: NicId, _: Draw) -> Option<u32> {
-        self.summit(from, to).map(|summit| 2 * summit as u32)
+        self.top_level(from, to).map(|top_level| 2 * top_level as u32)
     }
 }

@@ -29,13 +29,11 @@ fn leaves(radix: u32, ports_per_node: u32, taper: f64) -> Vec<(u32, u32)> {
     };
     let all: Vec<_> = (1..=radix / ports_per_node).rev().filter_map(leaf).collect();
     let allowed = all.iter().map(|leaf| leaf.2).fold(f64::INFINITY, f64::min).max(TAPER_TOLERANCE);
-    all.into_iter()
-        .filter(|leaf| leaf.2 <= allowed + 1e-9)
-        .map(|(nodes, uplinks, _)| (nodes, uplinks))
-        .collect()
+    let kept = all.into_iter().filter(|leaf| leaf.2 <= allowed + 1e-9);
+    kept.map(|(nodes, uplinks, _)| (nodes, uplinks)).collect()
 }
 
-/// Levels, lowest first, and the switches in them.
+/// A number of switches, and the levels that they make up, lowest first.
 type Plan = (u64, Vec<Level>);
 
 /// Finds the levels above the leaves, none of which tapers.
@@ -45,7 +43,8 @@ struct Search {
 }
 
 impl Search {
-    /// The cheapest so many `levels` that join `children` switches with `uplinks` each.
+    /// The plan with the fewest switches among those of `levels` levels that join `children` switches with
+    /// `uplinks` each.
     fn above(&mut self, levels: u32, children: u32, uplinks: u32) -> Option<Plan> {
         let (radix, half) = (self.radix, self.radix / 2);
         if u64::from(children) > u64::from(half).saturating_pow(levels - 1).saturating_mul(radix.into()) {
@@ -55,10 +54,8 @@ impl Search {
             |most: u32| (1..=most.min(uplinks)).filter(move |&cables| uplinks.is_multiple_of(cables));
         if levels == 1 {
             let parallel = bundles(radix / children).next_back()?;
-            return Some((
-                (uplinks / parallel).into(),
-                vec![Level::new(children, uplinks / parallel, parallel)],
-            ));
+            let up = uplinks / parallel;
+            return Some((up.into(), vec![Level::new(children, up, parallel)]));
         }
         if let Some(plan) = self.known.get(&[levels, children, uplinks]) {
             return plan.clone();
@@ -86,7 +83,7 @@ impl FatTree {
             return refuse("radix", "a switch needs 4 ports or more");
         }
         if !(1.0..=f64::from(radix - 1)).contains(&taper) {
-            return refuse("taper", &format!("give a leaf's NICs per uplink, from 1 to {}", radix - 1));
+            return refuse("taper", format!("give a leaf's NICs per uplink, from 1 to {}", radix - 1));
         }
         check_size(KEY, nodes.into(), ports_per_node, 0)?;
         if nodes <= radix / ports_per_node {
@@ -95,7 +92,7 @@ impl FatTree {
         if radix > MAX_RADIX {
             return refuse(
                 "radix",
-                &format!("it is over {MAX_RADIX}, the limit; give `down` and `up` instead"),
+                format!("it is over {MAX_RADIX}, the limit; give `down` and `up` instead"),
             );
         }
         let leaves = leaves(radix, ports_per_node, taper);
@@ -111,7 +108,7 @@ impl FatTree {
         best.map(|plan| Ok(plan.1)).unwrap_or_else(|| {
             let problem =
                 format!("{radix} ports cannot hold a node's {ports_per_node} NICs and their uplinks");
-            refuse("radix", &format!("{problem}; give more ports, or spread the NICs over `rails`"))
+            refuse("radix", format!("{problem}; give more ports, or spread the NICs over `rails`"))
         })
     }
 

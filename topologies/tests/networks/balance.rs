@@ -4,14 +4,14 @@ use super::imports::{file, from_path};
 use super::*;
 
 /// The working cables of a network as an edge list. With a `seed`, the switches come in a random order.
-fn edge_list(wired: &BuiltTopology, seed: Option<u64>) -> String {
-    let fabric = &wired.fabric;
+fn edge_list(network: &BuiltTopology, seed: Option<u64>) -> String {
+    let fabric = &network.fabric;
     let mut lines = Vec::from_iter(
         (0..fabric.nics())
             .map(NicId)
             .map(|nic| format!("n{} s{}\n", fabric.node_of(nic), fabric.switch_of(nic))),
     );
-    for id in fabric.switch_channels().map(ChannelId).filter(|&id| !wired.is_dead(id)) {
+    for id in fabric.switch_channels().map(ChannelId).filter(|&id| !network.is_dead(id)) {
         let (ends, rate) = (fabric.channels()[id.index()], fabric.link(id).bandwidth.0);
         lines.extend((ends.from < ends.to).then(|| format!("s{} s{} {rate}B/s\n", ends.from, ends.to)));
     }
@@ -40,7 +40,7 @@ fn an_imported_network_is_loaded_nearly_as_the_same_one_built_in() {
     ];
     for (machine, most) in cases {
         for seed in [None, Some(1)] {
-            let list = file(edge_list(&machine.wired(), seed));
+            let list = file(edge_list(&machine.network(), seed));
             let (imported, own) = (from_path(list.path()), machine.uniform().max);
             let found = imported.uniform().max;
             assert!(found <= most * own + 1e-9, "{found} against {own} on {machine:?}");
@@ -69,7 +69,7 @@ fn uplinks_that_do_not_divide_the_hosts_are_all_of_use() {
     ]);
     for own in trees {
         // Random uplinks share the traffic exactly.
-        let (even, list) = (own.routed("random-up").uniform().max, file(edge_list(&own.wired(), Some(1))));
+        let (even, list) = (own.routed("random-up").uniform().max, file(edge_list(&own.network(), Some(1))));
         let imported = from_path(list.path());
         for machine in [&own, &imported, &imported.routed("up-down")] {
             let found = machine.uniform().max;
@@ -78,11 +78,11 @@ fn uplinks_that_do_not_divide_the_hosts_are_all_of_use() {
         }
         // The shortcut for uniform traffic agrees with following each route, with dead cables too.
         for machine in [own.failing(json!({"random_links": 1})), own] {
-            let wired = machine.wired();
-            let nodes = || (0..wired.fabric.nodes()).map(NodeId);
-            let rate = 1.0 / f64::from(wired.fabric.nodes());
+            let network = machine.network();
+            let nodes = || (0..network.fabric.nodes()).map(NodeId);
+            let rate = 1.0 / f64::from(network.fabric.nodes());
             let flows = nodes().flat_map(|from| nodes().map(move |to| Flow { from, to, rate })).collect();
-            let followed = channel_loads(&wired, &Demand { uniform: 0.0, flows }).unwrap().by_channel;
+            let followed = channel_loads(&network, &Demand { uniform: 0.0, flows }).unwrap().by_channel;
             machine.uniform().by_channel.into_iter().zip(followed).for_each(|(a, b)| assert_close(a, b));
         }
     }
@@ -109,12 +109,12 @@ fn routes_follow_the_number_and_the_rates_of_uplinks() {
 
 #[test]
 fn routes_are_balanced_again_after_failures() {
-    let list = file(edge_list(&tree(&[8, 8], &[1, 8]).wired(), None));
+    let list = file(edge_list(&tree(&[8, 8], &[1, 8]).network(), None));
     let damaged =
         from_path(list.path()).failing(json!({"links": [["s0", "s8"], ["s1", "s9"], ["s1", "s10"]]}));
     // The 8 hosts of s1 send 7 over the 6 uplinks that it has left.
     assert!(damaged.uniform().max < 1.15 * 7.0 / 6.0, "{}", damaged.uniform().max);
-    let cube = file(edge_list(&mesh(&[2; 7]).wired(), None));
+    let cube = file(edge_list(&mesh(&[2; 7]).network(), None));
     let found = from_path(cube.path()).failing(json!({"random_links": 5})).uniform().max;
     assert!(found < 0.75, "{found}");
 }
@@ -125,7 +125,7 @@ fn a_tree_with_a_few_dead_cables_keeps_its_regular_routes_and_has_no_hot_spot() 
     for whole in [tree(&[12, 12, 16], &[1, 12, 12]), tree(&[8, 8, 8], &[1, 8, 8]), parallel] {
         let damaged = whole.routed("shortest-path").failing(json!({"random_links": 3}));
         assert!(damaged.uniform().max < 1.3, "{} on {whole:?}", damaged.uniform().max);
-        let nodes = whole.wired().fabric.nodes();
+        let nodes = whole.network().fabric.nodes();
         let shifted = damaged.permuted(|node| (node + nodes / 2 + 5) % nodes).by_channel;
         let shared = shifted.iter().filter(|&&load| load > 1.5).count();
         assert!(shared <= 36, "{shared} channels carry two flows on {whole:?}");
@@ -136,7 +136,7 @@ fn a_tree_with_a_few_dead_cables_keeps_its_regular_routes_and_has_no_hot_spot() 
 fn a_route_does_not_depend_on_which_were_asked_for_before() {
     // This one is large enough for its tables to be filled only as far as needed.
     let machine = torus(&[13, 13, 13]).routed("shortest-path");
-    let (forwards, backwards) = (machine.wired(), machine.wired());
+    let (forwards, backwards) = (machine.network(), machine.network());
     let mut routes = Vec::from_iter((0..60).rev().map(|to| route(&backwards, 1000, to, 0)));
     routes.reverse();
     assert_eq!(routes, Vec::from_iter((0..60).map(|to| route(&forwards, 1000, to, 0))));

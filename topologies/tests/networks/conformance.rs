@@ -65,8 +65,8 @@ fn machines() -> Vec<Machine> {
 /// Those that have cables to spare, with some dead.
 fn damaged() -> Vec<Machine> {
     let sturdy = |machine: &Machine| {
-        let wired = machine.wired();
-        wired.cables >= 24 && wired.fabric.nodes() <= 64 && !wired.description.contains("one-way")
+        let network = machine.network();
+        network.cables >= 24 && network.fabric.nodes() <= 64 && !network.description.contains("one-way")
     };
     let damage = |(seed, machine): (u64, Machine)| {
         machine.failing(json!({"random_links": 1 + seed % 5, "seed": seed}))
@@ -79,14 +79,14 @@ pub fn intact_and_damaged() -> Vec<Machine> {
 }
 
 /// The hops from one NIC to every other.
-fn distances(wired: &BuiltTopology, from: u32) -> Vec<Option<usize>> {
-    let fabric = &wired.fabric;
+fn distances(network: &BuiltTopology, from: u32) -> Vec<Option<usize>> {
+    let fabric = &network.fabric;
     let mut hops = vec![None; fabric.switches() as usize];
     let mut queue = VecDeque::from([(fabric.switch_of(NicId(from)), 0)]);
     while let Some((at, far)) = queue.pop_front() {
         if hops[at.index()].is_none() {
             hops[at.index()] = Some(far);
-            let working = fabric.switch_channels().filter(|&id| !wired.is_dead(ChannelId(id)));
+            let working = fabric.switch_channels().filter(|&id| !network.is_dead(ChannelId(id)));
             let out = working.map(|id| fabric.channels()[id as usize]).filter(|channel| channel.from == at);
             queue.extend(out.map(|channel| (channel.to, far + 1)));
         }
@@ -94,56 +94,58 @@ fn distances(wired: &BuiltTopology, from: u32) -> Vec<Option<usize>> {
     (0..fabric.nics()).map(|nic| hops[fabric.switch_of(NicId(nic)).index()]).collect()
 }
 
-fn is_minimal(machine: &Machine, wired: &BuiltTopology) -> bool {
-    let name = wired.routing.info().name;
+fn is_minimal(machine: &Machine, network: &BuiltTopology) -> bool {
+    let name = network.routing.info().name;
     let roundabout = ["valiant", "random-direction", "weighted-direction", "up-down", "minimal", "ugal"];
     name == "shortest-path" || (!roundabout.contains(&name) && machine.failures == Failures::default())
 }
 
 /// Follows a packet, taking the `sample`th candidate at each switch, escapes included.
-fn follow_packet(wired: &BuiltTopology, from: u32, to: u32, sample: u32) -> Vec<ChannelId> {
-    let mut state = wired.routing.start(NicId(from), NicId(to), draw(from, to, sample), &|_| 0).unwrap();
-    let (mut at, mut path) = (wired.fabric.switch_of(NicId(from)), Vec::new());
+fn follow_packet(network: &BuiltTopology, from: u32, to: u32, sample: u32) -> Vec<ChannelId> {
+    let mut state = network.routing.start(NicId(from), NicId(to), draw(from, to, sample), &|_| 0).unwrap();
+    let (mut at, mut path) = (network.fabric.switch_of(NicId(from)), Vec::new());
     loop {
         let mut hops = Hops::new();
-        wired.routing.next(at, NicId(to), state, &mut hops);
-        assert!(hops.iter().all(|hop| hop.class < wired.routing.info().classes) && path.len() < 100);
+        network.routing.next(at, NicId(to), state, &mut hops);
+        assert!(hops.iter().all(|hop| hop.class < network.routing.info().classes) && path.len() < 100);
         let hop = hops[(sample + at.0) as usize % hops.len()];
-        if hop.channel == wired.fabric.ejection(NicId(to)) {
+        if hop.channel == network.fabric.ejection(NicId(to)) {
             return path;
         }
         path.push(hop.channel);
-        (at, state) = (wired.fabric.channels()[hop.channel.index()].to, hop.state);
+        (at, state) = (network.fabric.channels()[hop.channel.index()].to, hop.state);
     }
 }
 
 #[track_caller]
-fn assert_joins(wired: &BuiltTopology, from: u32, to: u32, path: &[ChannelId]) {
-    let mut at = wired.fabric.switch_of(NicId(from));
+fn assert_joins(network: &BuiltTopology, from: u32, to: u32, path: &[ChannelId]) {
+    let mut at = network.fabric.switch_of(NicId(from));
     for &id in path {
-        let channel = wired.fabric.channels()[id.index()];
-        assert!(channel.from == at && !wired.is_dead(id) && wired.fabric.switch_channels().contains(&id.0));
+        let channel = network.fabric.channels()[id.index()];
+        assert!(
+            channel.from == at && !network.is_dead(id) && network.fabric.switch_channels().contains(&id.0)
+        );
         at = channel.to;
     }
-    assert_eq!(at, wired.fabric.switch_of(NicId(to)), "{}", wired.description);
+    assert_eq!(at, network.fabric.switch_of(NicId(to)), "{}", network.description);
 }
 
 #[test]
 fn all_joined_pairs_arrive_and_minimal_routes_are_shortest() {
     for machine in intact_and_damaged() {
-        let wired = machine.wired();
-        for from in 0..wired.fabric.nics() {
-            for (to, distance) in (0..).zip(distances(&wired, from)) {
+        let network = machine.network();
+        for from in 0..network.fabric.nics() {
+            for (to, distance) in (0..).zip(distances(&network, from)) {
                 for sample in 0..3 {
-                    let path = route(&wired, from, to, sample);
+                    let path = route(&network, from, to, sample);
                     assert_eq!(path.is_some(), distance.is_some(), "{from} to {to} on {machine:?}");
                     let Some(path) = path else { continue };
-                    let packet = follow_packet(&wired, from, to, sample);
-                    assert_joins(&wired, from, to, &path);
-                    assert_joins(&wired, from, to, &packet);
-                    assert!(wired.routing.info().spreads_packets || packet == path, "{machine:?}");
-                    assert!(!is_minimal(&machine, &wired) || Some(path.len()) == distance, "{machine:?}");
-                    let counted = wired.routing.hops(NicId(from), NicId(to), draw(from, to, sample));
+                    let packet = follow_packet(&network, from, to, sample);
+                    assert_joins(&network, from, to, &path);
+                    assert_joins(&network, from, to, &packet);
+                    assert!(network.routing.info().spreads_packets || packet == path, "{machine:?}");
+                    assert!(!is_minimal(&machine, &network) || Some(path.len()) == distance, "{machine:?}");
+                    let counted = network.routing.hops(NicId(from), NicId(to), draw(from, to, sample));
                     assert!(counted.is_none_or(|hops| hops as usize == path.len()), "{machine:?}");
                 }
             }
@@ -162,19 +164,19 @@ fn no_routing_has_a_dependency_cycle() {
 #[test]
 fn smallest_buffers_drain_after_full_load() {
     for machine in intact_and_damaged() {
-        let wired = machine.wired();
-        let nics = wired.fabric.nics();
-        if (0..nics).any(|nic| route(&wired, nic % (nics / wired.fabric.nodes()), nic, 0).is_none()) {
+        let network = machine.network();
+        let nics = network.fabric.nics();
+        if (0..nics).any(|nic| route(&network, nic % (nics / network.fabric.nodes()), nic, 0).is_none()) {
             continue;
         }
-        let nodes = wired.fabric.nodes();
+        let nodes = network.fabric.nodes();
         let shift =
             Destinations::Fixed((0..nodes).map(|node| NodeId((node + nodes * 3 / 7) % nodes)).collect());
         // The larger buffer lets one worm's head queue behind another's tail.
-        let switchings = if wired.routing.info().bubble { &[None][..] } else { &[None, Some(1), Some(7)] };
+        let switchings = if network.routing.info().bubble { &[None][..] } else { &[None, Some(1), Some(7)] };
         for &worm_buffer in switchings {
             for pattern in [&Destinations::Uniform, &shift] {
-                let outcome = flood(&wired, worm_buffer, pattern)
+                let outcome = flood(&network, worm_buffer, pattern)
                     .unwrap_or_else(|error| panic!("{machine:?}: {error}"));
                 assert!(outcome.messages > u64::from(nodes), "{machine:?}");
             }
@@ -185,16 +187,16 @@ fn smallest_buffers_drain_after_full_load() {
 #[test]
 fn figures_match_breadth_first_search() {
     for machine in intact_and_damaged() {
-        let wired = machine.wired();
-        let (nodes, mut all) = (wired.fabric.nodes(), Vec::new());
-        let nics = |node| wired.fabric.nics_of(NodeId(node));
+        let network = machine.network();
+        let (nodes, mut all) = (network.fabric.nodes(), Vec::new());
+        let nics = |node| network.fabric.nics_of(NodeId(node));
         for from in 0..nodes {
-            let tables: Vec<_> = nics(from).map(|nic| distances(&wired, nic)).collect();
+            let tables: Vec<_> = nics(from).map(|nic| distances(&network, nic)).collect();
             let nearest =
                 |to| tables.iter().flat_map(|table| nics(to).filter_map(|nic| table[nic as usize])).min();
             all.extend((0..nodes).filter_map(nearest));
         }
-        let found = figures(&wired);
+        let found = figures(&network);
         assert_eq!(Some(&(found.diameter as usize)), all.iter().max(), "{machine:?}");
         assert_close(found.mean_hops, all.iter().sum::<usize>() as f64 / all.len() as f64);
         assert_eq!(found.unreachable_pairs, u64::from(nodes * nodes) - all.len() as u64);
@@ -217,12 +219,12 @@ fn bisections_match_trying_every_cut() {
         machine(json!({"sp": {"nodes": 16}})),
     ];
     for machine in small {
-        let wired = machine.wired();
-        let fabric = &wired.fabric;
+        let network = machine.network();
+        let fabric = &network.fabric;
         let inside = |set: u32, switch: hopsim_sim::SwitchId| set >> switch.0 & 1 == 1;
         let held = |set| (0..fabric.nics()).filter(|&nic| inside(set, fabric.switch_of(NicId(nic)))).count();
         let cut = |set| {
-            let working = fabric.switch_channels().filter(|&id| !wired.is_dead(ChannelId(id)));
+            let working = fabric.switch_channels().filter(|&id| !network.is_dead(ChannelId(id)));
             working
                 .map(|id| fabric.channels()[id as usize])
                 .filter(|c| inside(set, c.from) && !inside(set, c.to))
@@ -232,7 +234,7 @@ fn bisections_match_trying_every_cut() {
             .filter(|&set| held(set) == fabric.nodes() as usize / 2)
             .map(cut)
             .min();
-        let found = figures(&wired).bisection;
+        let found = figures(&network).bisection;
         let fits = match found.certainty {
             Certainty::Exact => Some(found.cables as usize) == least,
             Certainty::UpperBound => {
@@ -254,18 +256,18 @@ fn all_pairs(nodes: u32) -> Vec<Flow> {
 #[test]
 fn shortcuts_give_the_loads_of_following_every_route() {
     for machine in machines() {
-        let wired = machine.wired();
-        let nodes = wired.fabric.nodes();
+        let network = machine.network();
+        let nodes = network.fabric.nodes();
         let flow = |from, to, rate| Flow { from: NodeId(from), to: NodeId(to), rate };
         let mut cases = vec![(machine.uniform(), all_pairs(nodes))];
-        let first = wired.dims[0];
+        let first = network.dims[0];
         let maps: [&dyn Fn(u32) -> u32; 2] = [&|n| n / first * first + (n + first / 2) % first, &|n| n / 3];
         // Flows that are not in the order of their senders take no shortcut on a torus.
         cases.extend(
             maps.map(|to| (machine.permuted(to), (0..nodes).rev().map(|n| flow(n, to(n), 1.0)).collect())),
         );
         for (fast, flows) in cases {
-            let slow = channel_loads(&wired, &Demand { uniform: 0.0, flows }).unwrap();
+            let slow = channel_loads(&network, &Demand { uniform: 0.0, flows }).unwrap();
             let agree = fast.by_channel.iter().zip(&slow.by_channel).all(|(a, b)| (a - b).abs() < 1e-9);
             assert!(agree, "{machine:?}");
         }
@@ -294,9 +296,10 @@ fn following_only_the_detours_gives_the_loads_of_following_every_route() {
     ];
     let cases = roomy.iter().flat_map(|machine| damage.iter().map(|keys| machine.failing(keys.clone())));
     for machine in cases.chain(damaged()) {
-        let wired = machine.wired();
+        let network = machine.network();
         let slow =
-            channel_loads(&wired, &Demand { uniform: 0.0, flows: all_pairs(wired.fabric.nodes()) }).unwrap();
+            channel_loads(&network, &Demand { uniform: 0.0, flows: all_pairs(network.fabric.nodes()) })
+                .unwrap();
         let agree = |(a, b): (&f64, &f64)| (a - b).abs() < 1e-9 && (*a == 0.0) == (*b == 0.0);
         assert!(machine.uniform().by_channel.iter().zip(&slow.by_channel).all(agree), "{machine:?}");
     }
@@ -307,20 +310,20 @@ fn loads_are_what_drawn_routes_average_to() {
     const SAMPLES: u32 = 1200;
     // A hashed route is the same in every sample; its loads are a mean over seeds.
     for machine in intact_and_damaged().iter().filter(|m| m.routing != Some("hashed".into()) && m.nics == 1) {
-        let wired = machine.wired();
-        let nodes = wired.fabric.nodes();
-        if nodes != wired.fabric.nics() {
+        let network = machine.network();
+        let nodes = network.fabric.nodes();
+        if nodes != network.fabric.nics() {
             continue;
         }
         let to = |node| (node * 7 + nodes / 2) % nodes;
-        let mut drawn = vec![0.0; wired.fabric.channels().len()];
+        let mut drawn = vec![0.0; network.fabric.channels().len()];
         for (from, sample) in (0..nodes).flat_map(|from| (0..SAMPLES).map(move |sample| (from, sample))) {
-            for channel in route(&wired, from, to(from), sample).unwrap_or_default() {
+            for channel in route(&network, from, to(from), sample).unwrap_or_default() {
                 drawn[channel.index()] += 1.0 / f64::from(SAMPLES);
             }
         }
         let exact = machine.permuted(to).by_channel;
-        for channel in wired.fabric.switch_channels().map(|channel| channel as usize) {
+        for channel in network.fabric.switch_channels().map(|channel| channel as usize) {
             let deviation = (exact[channel] / f64::from(SAMPLES)).sqrt();
             assert!((drawn[channel] - exact[channel]).abs() <= 5.0 * deviation + 1e-9, "{machine:?}");
         }
@@ -330,13 +333,13 @@ fn loads_are_what_drawn_routes_average_to() {
 #[test]
 fn the_largest_sps_take_shortest_routes() {
     for (nodes, switches, diameter) in [(128, 96, 5), (256, 256, 6), (512, 384, 6)] {
-        let wired = machine(json!({"sp": {"nodes": nodes}})).wired();
-        assert_eq!((wired.fabric.switches(), figures(&wired).diameter), (switches, diameter));
+        let network = machine(json!({"sp": {"nodes": nodes}})).network();
+        assert_eq!((network.fabric.switches(), figures(&network).diameter), (switches, diameter));
         for from in (0..nodes).step_by(13) {
-            for (to, distance) in (0..).zip(distances(&wired, from)) {
+            for (to, distance) in (0..).zip(distances(&network, from)) {
                 let mut routes: Vec<_> =
-                    (0..4).map(|sample| route(&wired, from, to, sample).unwrap()).collect();
-                routes.iter().for_each(|path| assert_joins(&wired, from, to, path));
+                    (0..4).map(|sample| route(&network, from, to, sample).unwrap()).collect();
+                routes.iter().for_each(|path| assert_joins(&network, from, to, path));
                 assert!(routes.iter().all(|path| Some(path.len()) == distance));
                 routes.sort();
                 routes.dedup();

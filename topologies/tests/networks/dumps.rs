@@ -69,10 +69,10 @@ fn every_form_puts_an_adapters_ports_together() {
     let (all, of_switches) = (cables(), Vec::from_iter(cables().into_iter().filter(|cable| cable.0.0)));
     for text in [ports(&all), iblinkinfo(&all, false), iblinkinfo(&all, true), iblinkinfo(&of_switches, true)]
     {
-        let wired = read(&text);
-        assert_eq!(counts(&wired), [4, 7, 2, 1], "{text}");
-        assert_eq!(wired.fabric.node_names, ["a", "b", "0x0000000000004001", "0x0000000000005002"]);
-        let gigabits = |channel| (wired.fabric.link(ChannelId(channel)).bandwidth.0 * 8e-9).round() as u32;
+        let network = read(&text);
+        assert_eq!(counts(&network), [4, 7, 2, 1], "{text}");
+        assert_eq!(network.fabric.node_names, ["a", "b", "0x0000000000004001", "0x0000000000005002"]);
+        let gigabits = |channel| (network.fabric.link(ChannelId(channel)).bandwidth.0 * 8e-9).round() as u32;
         assert_eq!([0, 1, 2, 3, 4, 5, 6, 14].map(gigabits), [100, 200, 40, 32, 400, 400, 8, 100], "{text}");
     }
     // With no GUIDs of adapters, nothing says that two nameless ports belong together.

@@ -5,15 +5,15 @@ use hopsim_topologies::figures;
 use super::*;
 
 fn dead(machine: &Machine) -> Vec<u32> {
-    let wired = machine.wired();
-    wired.fabric.switch_channels().filter(|&id| wired.is_dead(ChannelId(id))).collect()
+    let network = machine.network();
+    network.fabric.switch_channels().filter(|&id| network.is_dead(ChannelId(id))).collect()
 }
 
 #[test]
 fn routes_that_meet_nothing_dead_stay_as_they_were() {
     for machine in [torus(&[6, 6]), torus(&[4, 3, 3]).routed("direction-order"), tree(&[4, 3, 3], &[1, 4, 3])]
     {
-        let (before, after) = (machine.wired(), machine.failing(json!({"random_links": 3})).wired());
+        let (before, after) = (machine.network(), machine.failing(json!({"random_links": 3})).network());
         assert_eq!(after.cables, before.cables - 3);
         let mut moved = 0;
         for (from, to) in (0..36 * 36).map(|pair| (pair / 36, pair % 36)) {
@@ -28,7 +28,7 @@ fn routes_that_meet_nothing_dead_stay_as_they_were() {
 
 #[test]
 fn a_first_and_a_last_step_pass_a_dead_cable() {
-    let angara = torus(&[8, 8]).routed("direction-order").failing(json!({"links": [[1, 2]]})).wired();
+    let angara = torus(&[8, 8]).routed("direction-order").failing(json!({"links": [[1, 2]]})).network();
     let switches =
         route(&angara, 0, 3, 0).unwrap().into_iter().map(|id| angara.fabric.channels()[id.index()].to.0);
     // Five hops: the other way round the ring, which is preferred to two steps of equal length.
@@ -41,26 +41,26 @@ fn a_maze_is_still_routed() {
     // What is left of a 4x4 mesh is one winding line.
     let cut = [[0, 4], [1, 5], [2, 6], [5, 9], [6, 10], [7, 11], [8, 12], [9, 13], [10, 14]];
     let maze = mesh(&[4, 4]).failing(json!({"links": cut}));
-    assert_eq!(route(&maze.wired(), 0, 12, 0).unwrap().len(), 15);
+    assert_eq!(route(&maze.network(), 0, 12, 0).unwrap().len(), 15);
     assert!(maze.verdict().cycle.is_empty());
-    assert!(flood(&maze.wired(), Some(1), &Destinations::Uniform).is_ok());
+    assert!(flood(&maze.network(), Some(1), &Destinations::Uniform).is_ok());
 }
 
 #[test]
 fn a_dead_spine_spreads_its_traffic_over_the_rest() {
     let machine = tree(&[4, 6], &[1, 4]).failing(json!({"random_switches": 1}));
-    assert_eq!((machine.wired().cables, figures(&machine.wired()).unreachable_pairs), (18, 0));
+    assert_eq!((machine.network().cables, figures(&machine.network()).unreachable_pairs), (18, 0));
     assert!(machine.uniform().max < 1.5 * tree(&[4, 6], &[1, 4]).uniform().max);
 }
 
 #[test]
 fn a_cut_is_reported_as_unreachable_pairs() {
     for failures in [json!({"nodes": [2]}), json!({"switches": [2]}), json!({"links": [[1, 2], [3, 2]]})] {
-        let wired = torus(&[6]).failing(failures).wired();
-        assert_eq!(figures(&wired).unreachable_pairs, 10);
-        assert!(route(&wired, 0, 2, 0).is_none() && route(&wired, 1, 3, 0).is_some());
+        let network = torus(&[6]).failing(failures).network();
+        assert_eq!(figures(&network).unreachable_pairs, 10);
+        assert!(route(&network, 0, 2, 0).is_none() && route(&network, 1, 3, 0).is_some());
         let to_two = Destinations::Fixed(vec![NodeId(2); 6]);
-        assert!(flood(&wired, None, &to_two).unwrap_err().to_string().contains("node 2"));
+        assert!(flood(&network, None, &to_two).unwrap_err().to_string().contains("node 2"));
     }
 }
 
@@ -75,20 +75,20 @@ fn random_failures_follow_the_seed_and_nest() {
 #[test]
 fn parallel_cables_fail_one_by_one() {
     let doubled = machine(json!({"torus": {"dims": [2], "doubled": true}}));
-    let once = doubled.failing(json!({"links": [[0, 1]]})).wired();
+    let once = doubled.failing(json!({"links": [[0, 1]]})).network();
     assert!((0..8).all(|sample| route(&once, 0, 1, sample).is_some_and(|path| path.len() == 1)));
-    assert!(route(&doubled.failing(json!({"links": [[0, 1], [1, 0]]})).wired(), 0, 1, 0).is_none());
+    assert!(route(&doubled.failing(json!({"links": [[0, 1], [1, 0]]})).network(), 0, 1, 0).is_none());
 }
 
 #[test]
 fn degraded_cables_change_speeds_and_no_routes() {
     let slow = json!([{"link": [2, 1], "bandwidth": "100MB/s"}, {"node": 3, "latency": "9ns"}]);
     let machine = torus(&[8]).failing(json!({"degraded": slow}));
-    let wired = machine.wired();
-    let link = |from, to| wired.fabric.link(route(&wired, from, to, 0).unwrap()[0]);
+    let network = machine.network();
+    let link = |from, to| network.fabric.link(route(&network, from, to, 0).unwrap()[0]);
     assert_eq!([link(1, 2).bandwidth, link(2, 1).bandwidth, link(2, 3).bandwidth], [1e8, 1e8, 1e9].map(Rate));
-    assert_eq!(wired.fabric.link(wired.fabric.ejection(NicId(3))).latency, Time::from_nanos(9));
-    assert_eq!(wired.routing.info().classes, 2);
+    assert_eq!(network.fabric.link(network.fabric.ejection(NicId(3))).latency, Time::from_nanos(9));
+    assert_eq!(network.routing.info().classes, 2);
     assert_close(machine.uniform().ideal_throughput, 0.1);
 }
 
@@ -108,9 +108,10 @@ fn random_routes_on_a_damaged_tree_load_it_as_packets_do() {
     for seed in 0..4 {
         let machine =
             machine(keys.clone()).routed("random-up").failing(json!({"random_links": 5, "seed": seed}));
-        let (wired, exact) = (machine.wired(), machine.permuted(|node| 7 - node).by_channel);
+        let (network, exact) = (machine.network(), machine.permuted(|node| 7 - node).by_channel);
         let mut drawn = vec![0.0; exact.len()];
-        for path in (0..8 * PACKETS).filter_map(|packet| route(&wired, packet % 8, 7 - packet % 8, packet)) {
+        for path in (0..8 * PACKETS).filter_map(|packet| route(&network, packet % 8, 7 - packet % 8, packet))
+        {
             path.iter().for_each(|channel| drawn[channel.index()] += 1.0 / f64::from(PACKETS));
         }
         assert!(

@@ -19,11 +19,16 @@ pub fn from_path(path: &Path) -> Machine {
 
 #[track_caller]
 pub fn read(text: impl AsRef<[u8]>) -> BuiltTopology {
-    from_path(file(text).path()).wired()
+    from_path(file(text).path()).network()
 }
 
-pub fn counts(wired: &BuiltTopology) -> [u64; 4] {
-    [wired.fabric.nodes().into(), wired.fabric.nics().into(), wired.fabric.switches().into(), wired.cables]
+pub fn counts(network: &BuiltTopology) -> [u64; 4] {
+    [
+        network.fabric.nodes().into(),
+        network.fabric.nics().into(),
+        network.fabric.switches().into(),
+        network.cables,
+    ]
 }
 
 const DUMP: &str = r#"# Topology file
@@ -60,38 +65,41 @@ const SLURM: &str = "SwitchName=a Nodes=n[01-04]\nswitchname = b Nodes=n[05-07],
 
 #[test]
 fn both_forms_of_ibnetdiscover_give_hosts_and_speeds() {
-    for wired in [read(DUMP), read(PORTS)] {
-        assert_eq!(counts(&wired), [2, 3, 2, 1]);
+    for network in [read(DUMP), read(PORTS)] {
+        assert_eq!(counts(&network), [2, 3, 2, 1]);
         assert_eq!(
-            (&wired.fabric.node_names[..], &wired.fabric.switch_names[..]),
+            (&network.fabric.node_names[..], &network.fabric.switch_names[..]),
             (&["n2", "n10"].map(String::from)[..], &["left", "right"].map(String::from)[..])
         );
-        let gigabits = |channel| (wired.fabric.link(ChannelId(channel)).bandwidth.0 * 8e-8).round() / 10.0;
+        let gigabits = |channel| (network.fabric.link(ChannelId(channel)).bandwidth.0 * 8e-8).round() / 10.0;
         assert_eq!([0, 1, 2, 6, 7].map(gigabits), [54.5, 100.0, 100.0, 100.0, 100.0]);
-        assert!(wired.notes[0].contains("3 adapters make 2 hosts"));
+        assert!(network.notes[0].contains("3 adapters make 2 hosts"));
     }
     let ignoring = file(DUMP);
-    let wired = machine(json!({"file": {"path": ignoring.path(), "ignore_speeds": true}})).wired();
-    assert_eq!(wired.fabric.common_link(), Some(LINK));
+    let network = machine(json!({"file": {"path": ignoring.path(), "ignore_speeds": true}})).network();
+    assert_eq!(network.fabric.common_link(), Some(LINK));
 }
 
 #[test]
 fn slurm_needs_a_speed_and_takes_a_taper() {
     let conf = file(SLURM);
     let plain = from_path(conf.path());
-    assert_eq!(counts(&plain.wired()), [8, 8, 3, 2]);
-    assert!(plain.wired().notes.iter().any(|note| note.contains("for up to 4 nodes")));
-    let unstated = TopologySpec { link_stated: false, ..plain.design() };
+    assert_eq!(counts(&plain.network()), [8, 8, 3, 2]);
+    assert!(plain.network().notes.iter().any(|note| note.contains("for up to 4 nodes")));
+    let unstated = TopologySpec { link_stated: false, ..plain.spec() };
     assert!(build(&unstated).err().unwrap().to_string().contains("give `machine.link.bandwidth`"));
     assert!(build_for_analysis(&unstated).is_ok());
     for (taper, cables) in [(1, 8), (2, 4)] {
         let tapered = machine(json!({"file": {"path": conf.path(), "taper": taper}}));
-        assert_eq!(tapered.wired().cables, cables);
+        assert_eq!(tapered.network().cables, cables);
         assert_close(tapered.permuted(|node| (node + 4) % 8).max, taper.into());
     }
     let blocks = file("BlockName=a Nodes=n[1-4]\nBlockName=b Nodes=n[5-8]\nBlockSizes=4\n");
     assert!(from_path(blocks.path()).refusal().contains("taper"));
-    assert_eq!(counts(&machine(json!({"file": {"path": blocks.path(), "taper": 2}})).wired()), [8, 8, 3, 4]);
+    assert_eq!(
+        counts(&machine(json!({"file": {"path": blocks.path(), "taper": 2}})).network()),
+        [8, 8, 3, 4]
+    );
 }
 
 #[test]
@@ -121,9 +129,9 @@ fn an_imported_fat_tree_is_routed_without_collisions_or_escapes() {
         file("hosts n[0-15]\nn[0-3] l0\nn[4-7] l1\nn[8-11] l2\nn[12-15] l3\nl[0-3] s[0-1]\nl[0-3] s[0-1]\n");
     let imported = from_path(spines.path());
     (1..16).for_each(|shift| assert_close(imported.permuted(|node| (node + shift) % 16).max, 1.0));
-    assert_eq!(figures(&imported.wired()).bisection.cables, 8);
+    assert_eq!(figures(&imported.network()).bisection.cables, 8);
     let named = imported.failing(json!({"switches": ["s1"], "links": [["l0", "s0"]], "nodes": ["n7"]}));
-    assert_eq!((named.wired().cables, figures(&named.wired()).unreachable_pairs), (7, 30));
+    assert_eq!((named.network().cables, figures(&named.network()).unreachable_pairs), (7, 30));
 }
 
 #[test]
@@ -136,12 +144,16 @@ fn any_connected_graph_is_routed_without_deadlock() {
             let machine = from_path(graph.path()).routed(routing);
             assert!(machine.verdict().cycle.is_empty());
             assert!(
-                flood(&machine.wired(), [None, Some(1), Some(6)][seed as usize % 3], &Destinations::Uniform)
-                    .is_ok()
+                flood(
+                    &machine.network(),
+                    [None, Some(1), Some(6)][seed as usize % 3],
+                    &Destinations::Uniform
+                )
+                .is_ok()
             );
         }
         let shortest = from_path(graph.path());
-        assert_close(shortest.uniform().mean_hops, figures(&shortest.wired()).mean_hops);
+        assert_close(shortest.uniform().mean_hops, figures(&shortest.network()).mean_hops);
     }
 }
 
@@ -156,15 +168,16 @@ fn a_damaged_grid_has_the_distances_of_what_is_left_of_it() {
         }
     }
     for machine in cases {
-        let wired = machine.wired();
-        let working = |id: &u32| !wired.is_dead(ChannelId(*id));
-        let hosts = Vec::from_iter((0..wired.fabric.nics()).filter(working));
+        let network = machine.network();
+        let working = |id: &u32| !network.is_dead(ChannelId(*id));
+        let hosts = Vec::from_iter((0..network.fabric.nics()).filter(working));
         let channels =
-            wired.fabric.switch_channels().filter(working).map(|id| wired.fabric.channels()[id as usize]);
+            network.fabric.switch_channels().filter(working).map(|id| network.fabric.channels()[id as usize]);
         let cables = channels.map(|channel| format!("s{} s{}\n", channel.from, channel.to));
         let text: String = hosts.iter().map(|n| format!("hosts n{n}\nn{n} s{n}\n")).chain(cables).collect();
-        let (found, wanted) = (figures(&wired), figures(&read(text)));
-        let [all, left] = [wired.fabric.nodes().into(), hosts.len() as u64].map(|nodes| nodes * (nodes - 1));
+        let (found, wanted) = (figures(&network), figures(&read(text)));
+        let [all, left] =
+            [network.fabric.nodes().into(), hosts.len() as u64].map(|nodes| nodes * (nodes - 1));
         assert_eq!((found.diameter, found.mean_hops), (wanted.diameter, wanted.mean_hops), "{machine:?}");
         assert_eq!(found.unreachable_pairs, wanted.unreachable_pairs + all - left);
     }
@@ -229,8 +242,8 @@ fn damaged_files_name_the_line() {
 #[test]
 fn an_edge_list_is_read_as_a_spreadsheet_saves_it() {
     let links = |text| {
-        let wired = read(text);
-        (wired.fabric.node_names.clone(), [0, 1].map(|nic| wired.fabric.link(ChannelId(nic))))
+        let network = read(text);
+        (network.fabric.node_names.clone(), [0, 1].map(|nic| network.fabric.link(ChannelId(nic))))
     };
     for text in [
         "a;s;12.5GB/s;1.500us\nb;s;1GB/s",
@@ -245,11 +258,11 @@ fn an_edge_list_is_read_as_a_spreadsheet_saves_it() {
 
 #[test]
 fn host_lists_expand_as_in_slurm() {
-    let mut tally = HostListParser::default();
-    let list = tally.admit("r[1-2]n[09-10,3]x,login").unwrap();
+    let mut parser = HostListParser::default();
+    let list = parser.parse("r[1-2]n[09-10,3]x,login").unwrap();
     assert_eq!(Vec::from_iter(list.names()).join(" "), "r1n09x r1n10x r1n3x r2n09x r2n10x r2n3x login");
-    assert_eq!((list.count, tally.admit("n[8-4194304]").unwrap().count), (7, (1 << 22) - 7));
-    assert!(tally.admit("m").is_err() && HostListParser::default().admit("n[1-3").is_err());
+    assert_eq!((list.count, parser.parse("n[8-4194304]").unwrap().count), (7, (1 << 22) - 7));
+    assert!(parser.parse("m").is_err() && HostListParser::default().parse("n[1-3").is_err());
 }
 
 #[test]
@@ -275,10 +288,10 @@ fn sample_fabrics_give_their_counts() {
     let table = std::fs::read_to_string(folder.join("COUNTS.tsv")).unwrap();
     for row in table.lines().skip(1).map(|row| row.split('\t').collect::<Vec<_>>()) {
         let machine = from_path(&folder.join(row[0]));
-        let wired = build_for_analysis(&machine.design()).unwrap();
-        let aggregation = wired.notes.iter().find(|note| note.starts_with("aggregation nodes"));
+        let network = build_for_analysis(&machine.spec()).unwrap();
+        let aggregation = network.notes.iter().find(|note| note.starts_with("aggregation nodes"));
         let left_out: u64 = aggregation.map_or(0, |note| note.rsplit(' ').next().unwrap().parse().unwrap());
-        let [hosts, nics, switches, cables] = counts(&wired);
+        let [hosts, nics, switches, cables] = counts(&network);
         let expected = [1, 3, 4, 5, 6].map(|column| row[column].parse::<u64>().unwrap());
         assert_eq!(
             [hosts, switches, nics + left_out + cables, nics + left_out, cables],
@@ -286,9 +299,9 @@ fn sample_fabrics_give_their_counts() {
             "{}",
             row[0]
         );
-        assert_eq!(figures(&wired).unreachable_pairs == 0, row[7] == "1", "{}", row[0]);
-        assert!(check_deadlock(&machine.design(), &wired, None).unwrap().cycle.is_empty());
+        assert_eq!(figures(&network).unreachable_pairs == 0, row[7] == "1", "{}", row[0]);
+        assert!(check_deadlock(&machine.spec(), &network, None).unwrap().cycle.is_empty());
         let pairs = (0..nics as u32).flat_map(|from| (0..nics as u32).map(move |to| (from, to)));
-        assert!(row[7] != "1" || pairs.into_iter().all(|(from, to)| route(&wired, from, to, 0).is_some()));
+        assert!(row[7] != "1" || pairs.into_iter().all(|(from, to)| route(&network, from, to, 0).is_some()));
     }
 }

@@ -60,7 +60,7 @@ impl Machine {
         Machine { failures: from_value(failures).unwrap(), ..self.clone() }
     }
 
-    fn design(&self) -> TopologySpec<'_> {
+    fn spec(&self) -> TopologySpec<'_> {
         let Machine { topology, routing, failures, nics } = self;
         let routing = routing.as_ref();
         TopologySpec {
@@ -76,38 +76,41 @@ impl Machine {
     }
 
     #[track_caller]
-    fn wired(&self) -> BuiltTopology {
-        build_for_traffic(&self.design()).unwrap()
+    fn network(&self) -> BuiltTopology {
+        build_for_traffic(&self.spec()).unwrap()
     }
 
     #[track_caller]
     fn refusal(&self) -> String {
-        build(&self.design()).err().expect("it is refused").to_string()
+        build(&self.spec()).err().expect("it is refused").to_string()
     }
 
     fn verdict(&self) -> Verdict {
-        check_deadlock(&self.design(), &self.wired(), None).unwrap()
+        check_deadlock(&self.spec(), &self.network(), None).unwrap()
     }
 
     fn uniform(&self) -> Loads {
-        channel_loads(&self.wired(), &Demand { uniform: 1.0, flows: Vec::new() }).unwrap()
+        channel_loads(&self.network(), &Demand { uniform: 1.0, flows: Vec::new() }).unwrap()
     }
 
     /// Every node sends all that it injects to one other.
     fn permuted(&self, to: impl Fn(u32) -> u32) -> Loads {
-        let wired = self.wired();
+        let network = self.network();
         let flow = |from| Flow { from: NodeId(from), to: NodeId(to(from)), rate: 1.0 };
-        channel_loads(&wired, &Demand { uniform: 0.0, flows: (0..wired.fabric.nodes()).map(flow).collect() })
-            .unwrap()
+        channel_loads(
+            &network,
+            &Demand { uniform: 0.0, flows: (0..network.fabric.nodes()).map(flow).collect() },
+        )
+        .unwrap()
     }
 }
 
 /// The channels between switches that the `sample`th message of a pair takes on an idle network.
-fn route(wired: &BuiltTopology, from: u32, to: u32, sample: u32) -> Option<Vec<ChannelId>> {
+fn route(network: &BuiltTopology, from: u32, to: u32, sample: u32) -> Option<Vec<ChannelId>> {
     let mut path = Vec::new();
-    wired
+    network
         .routing
-        .walk(&wired.fabric, NicId(from), NicId(to), draw(from, to, sample), &|_| 0, &mut path)
+        .walk(&network.fabric, NicId(from), NicId(to), draw(from, to, sample), &|_| 0, &mut path)
         .then_some(path)
 }
 
@@ -117,16 +120,16 @@ fn draw(from: u32, to: u32, sample: u32) -> Draw {
 
 /// Offers full load in the packet model, then drains the network. With `worm_buffer` bytes it uses
 /// wormhole switching, and otherwise the smallest legal buffers for cut-through.
-fn flood(wired: &BuiltTopology, worm_buffer: Option<u64>, destinations: &Destinations) -> Result<Outcome> {
+fn flood(network: &BuiltTopology, worm_buffer: Option<u64>, destinations: &Destinations) -> Result<Outcome> {
     let keys = match worm_buffer {
         Some(buffer) => json!({"switching": "wormhole", "buffer": buffer}),
-        None => json!({"buffer": PACKET * (1 + u64::from(wired.routing.info().bubble))}),
+        None => json!({"buffer": PACKET * (1 + u64::from(network.routing.info().bubble))}),
     };
     let switch: Switch = from_value(keys).unwrap();
     let packet = Packet { payload: Size(PACKET), header: Size(0) };
     let wire = NetworkConfig {
-        fabric: &wired.fabric,
-        routing: &*wired.routing,
+        fabric: &network.fabric,
+        routing: &*network.routing,
         switch: &switch,
         packet,
         count_bytes: false,

@@ -82,11 +82,26 @@ proptest! {
     #[test]
     fn odd_shapes_are_refused_or_sound(topology in any_topology(), links in 0..3, switches in 0..2) {
         let machine = machine(topology).failing(json!({"random_links": links, "random_switches": switches}));
-        if let Ok(wired) = build(&machine.design()) {
-            let (found, loads) = (figures(&wired), machine.uniform());
+        if let Ok(network) = build(&machine.spec()) {
+            let (found, loads) = (figures(&network), machine.uniform());
             prop_assert!(found.mean_hops <= loads.mean_hops + 1e-9 && (loads.ideal_throughput > 0.0 || loads.unroutable == 1.0));
             prop_assert!(machine.verdict().cycle.is_empty());
-            prop_assert!(wired.drawing().points.iter().all(|point| point.at.0.is_finite() && point.at.1.is_finite()));
+            prop_assert!(network.drawing().points.iter().all(|point| point.at.0.is_finite() && point.at.1.is_finite()));
         }
     }
+}
+
+#[test]
+fn arguments_that_do_not_fit_the_network_are_errors() {
+    let network = torus(&[4]).network();
+    let flow =
+        |to, rate| Demand { uniform: 0.0, flows: vec![Flow { from: NodeId(0), to: NodeId(to), rate }] };
+    assert!(channel_loads(&network, &flow(3, 1.0)).is_ok());
+    let too_long = Demand::new(&Destinations::Fixed(vec![NodeId(0); 5]), 4);
+    for demand in [flow(4, 1.0), flow(3, -1.0), too_long, Demand { uniform: f64::NAN, flows: Vec::new() }] {
+        assert!(channel_loads(&network, &demand).is_err(), "{demand:?}");
+    }
+    assert_eq!(Demand::new(&Destinations::Fixed(vec![NodeId(1)]), 4), flow(1, 1.0));
+    assert!(network.write_dot(&mut Vec::new(), Some(&[0.0])).is_err());
+    assert!(network.is_dead_node(NodeId(u32::MAX)) && !network.is_dead_node(NodeId(3)));
 }

@@ -13,14 +13,14 @@ fn a_routing_says_exactly_whether_the_seed_changes_its_routes() {
     ];
     for machine in intact_and_damaged().into_iter().chain(lone_choices) {
         let routes = |seed: u64| {
-            let wired = build(&TopologySpec { seed, ..machine.design() }).unwrap();
-            let nics = wired.fabric.nics();
+            let network = build(&TopologySpec { seed, ..machine.spec() }).unwrap();
+            let nics = network.fabric.nics();
             let walk = |pair: u32| {
                 let (mut path, draw) = (Vec::new(), Draw { message: mix(seed, pair.into()), packet: 0 });
                 // Adaptive routings meet both equal and unequal loads.
                 let load = |channel: ChannelId| mix(pair.into(), channel.0.into()) % 2;
-                wired.routing.walk(
-                    &wired.fabric,
+                network.routing.walk(
+                    &network.fabric,
                     NicId(pair / nics),
                     NicId(pair % nics),
                     draw,
@@ -29,7 +29,7 @@ fn a_routing_says_exactly_whether_the_seed_changes_its_routes() {
                 );
                 path
             };
-            (wired.routing.info().random, Vec::from_iter((0..nics * nics).map(walk)))
+            (network.routing.info().random, Vec::from_iter((0..nics * nics).map(walk)))
         };
         let (random, first) = routes(1);
         assert_eq!((2..5).any(|seed| routes(seed).1 != first), random.is_some(), "{machine:?}");
@@ -44,7 +44,7 @@ fn fixed_ties_split_evenly() {
     {
         let (fixed, random) = (machine.routed(json!({"ties": "fixed"})), machine.uniform());
         fixed.uniform().by_channel.iter().zip(&random.by_channel).for_each(|(a, b)| assert_close(*a, *b));
-        let (usual, fixed) = (build(&machine.design()).unwrap(), fixed.wired());
+        let (usual, fixed) = (build(&machine.spec()).unwrap(), fixed.network());
         assert!((0..usual.fabric.nics()).all(|to| route(&usual, 1, to, 0) == route(&fixed, 1, to, 1)));
     }
     assert_close(torus(&[8, 8]).routed(json!({"ties": "fixed"})).permuted(|node| node ^ 4).max, 2.0);
@@ -60,7 +60,7 @@ fn failures_say_whether_the_seed_chose_them() {
         (json!({"links": [[0, 1]]}), false),
     ];
     for (failures, random) in cases {
-        assert_eq!(torus(&[4, 4]).failing(failures).wired().random_failures, random);
+        assert_eq!(torus(&[4, 4]).failing(failures).network().random_failures, random);
     }
 }
 
@@ -84,13 +84,13 @@ fn keys_without_effect_are_listed() {
         (torus(&[4]).failing(slow_and_dead), "failures.degraded.0"),
     ];
     for (machine, key) in cases {
-        let keys = Vec::from_iter(machine.wired().unused.into_iter().map(|(key, _)| key));
+        let keys = Vec::from_iter(machine.network().unused.into_iter().map(|(key, _)| key));
         assert_eq!(keys, [format!("machine.{key}")]);
     }
     let options =
         json!({"ties": "parity", "avoidance": "bubble", "order": [1, 0], "repair": "shortest-path"});
     assert_eq!(
-        torus(&[4, 4]).routed(options).failing(json!({"random_links": 1, "seed": 2})).wired().unused,
+        torus(&[4, 4]).routed(options).failing(json!({"random_links": 1, "seed": 2})).network().unused,
         []
     );
 }

@@ -8,9 +8,9 @@ fn short(radix: u32, nodes: u32, taper: f64, nics: u32, rails: u32) -> Machine {
 }
 
 /// By switch: its ports to NICs and to switches with lower numbers, and those to higher ones.
-fn ports(wired: &BuiltTopology) -> Vec<[u32; 2]> {
-    let mut ports = vec![[0; 2]; wired.fabric.switches() as usize];
-    for channel in &wired.fabric.channels()[wired.fabric.nics() as usize..] {
+fn ports(network: &BuiltTopology) -> Vec<[u32; 2]> {
+    let mut ports = vec![[0; 2]; network.fabric.switches() as usize];
+    for channel in &network.fabric.channels()[network.fabric.nics() as usize..] {
         ports[channel.from.index()][usize::from(channel.to > channel.from)] += 1;
     }
     ports
@@ -42,12 +42,12 @@ fn any_number_of_nics_keeps_the_radix_and_taper_on_the_fewest_switches() {
             continue;
         }
         let machine = short(radix, nodes, f64::from(taper) / f64::from(per), each * rails, rails);
-        let wired = machine.wired();
-        let ports = ports(&wired);
+        let network = machine.network();
+        let ports = ports(&network);
         assert!(ports.iter().all(|[down, up]| down + up <= radix), "{machine:?}");
         assert_eq!(ports[0][0] * per, ports[0][1] * taper, "{machine:?}");
         let leaf =
-            |switch| (0..wired.fabric.nics()).any(|nic| wired.fabric.switch_of(NicId(nic)).0 == switch);
+            |switch| (0..network.fabric.nics()).any(|nic| network.fabric.switch_of(NicId(nic)).0 == switch);
         assert!((0..).zip(&ports).all(|(at, &[down, up])| leaf(at) || up == 0 || up >= down), "{machine:?}");
         let fewest = (1..).find_map(|levels| {
             let switches = |&(down, uplinks): &(u32, u32)| {
@@ -55,7 +55,7 @@ fn any_number_of_nics_keeps_the_radix_and_taper_on_the_fewest_switches() {
             };
             leaves.iter().filter_map(switches).min()
         });
-        assert_eq!(Some(wired.fabric.switches()), fewest.map(|one_rail| one_rail * rails), "{machine:?}");
+        assert_eq!(Some(network.fabric.switches()), fewest.map(|one_rail| one_rail * rails), "{machine:?}");
         // Fixed routes cannot share 3 destinations evenly among 2 cables, so 3:2 gives what 2:1 does.
         let found = machine.uniform().ideal_throughput;
         assert!(found > 0.99 / f64::from(taper.div_ceil(per)), "{found} on {machine:?}");
@@ -66,20 +66,20 @@ fn any_number_of_nics_keeps_the_radix_and_taper_on_the_fewest_switches() {
 
 #[test]
 fn empty_ports_on_the_leaves_save_spines() {
-    let wired = short(64, 1024, 2.0, 1, 1).wired();
-    assert_eq!((wired.fabric.switches(), ports(&wired)[0]), (36, [40, 20]));
+    let network = short(64, 1024, 2.0, 1, 1).network();
+    assert_eq!((network.fabric.switches(), ports(&network)[0]), (36, [40, 20]));
 }
 
 #[test]
 fn a_taper_that_whole_ports_cannot_give_is_named() {
-    assert_eq!(ports(&short(14, 100, 1.33, 1, 1).wired())[0], [8, 6]);
-    assert!(short(14, 100, 1.33, 1, 1).wired().notes.is_empty());
-    assert!(short(8, 100, 2.2, 1, 1).wired().notes[0].contains("4 NICs to 2 uplinks"));
+    assert_eq!(ports(&short(14, 100, 1.33, 1, 1).network())[0], [8, 6]);
+    assert!(short(14, 100, 1.33, 1, 1).network().notes.is_empty());
+    assert!(short(8, 100, 2.2, 1, 1).network().notes[0].contains("4 NICs to 2 uplinks"));
     assert!(short(8, 100, 1.0, 6, 1).refusal().contains("spread the NICs over `rails`"));
 }
 
 #[test]
 fn a_listed_tree_without_up_does_not_taper_whatever_the_nics() {
     let machine = Machine { nics: 4, ..machine(json!({"fat_tree": {"down": [4, 4, 4]}})) };
-    assert_eq!((ports(&machine.wired())[0], machine.uniform().ideal_throughput), ([16, 16], 1.0));
+    assert_eq!((ports(&machine.network())[0], machine.uniform().ideal_throughput), ([16, 16], 1.0));
 }

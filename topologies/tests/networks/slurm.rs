@@ -29,13 +29,13 @@ const YAML: &str = "---
 
 #[test]
 fn a_topology_yaml_gives_its_default_or_the_one_named() {
-    let wired = read(YAML);
-    assert_eq!(counts(&wired), [4, 4, 3, 2]);
-    assert!(wired.notes[0].contains("`cables` was read"));
+    let network = read(YAML);
+    assert_eq!(counts(&network), [4, 4, 3, 2]);
+    assert!(network.notes[0].contains("`cables` was read"));
     assert_eq!(counts(&read(format!("\u{feff}{}", YAML.replace('\n', "\r\n")))), [4, 4, 3, 2]);
     let yaml = file(YAML);
     let named = |name| machine(json!({"file": {"path": yaml.path(), "name": name, "taper": 2}}));
-    assert_eq!(counts(&named("racks").wired()), [6, 6, 3, 3]);
+    assert_eq!(counts(&named("racks").network()), [6, 6, 3, 3]);
     assert!(named("none").refusal().contains(":19: in this Slurm topology.yaml, `none` is flat"));
     assert!(named("rack").refusal().contains("did you mean `racks`?"));
     for (from, to, expected) in [
@@ -66,8 +66,8 @@ fn included_files_are_read_in_place() {
     );
     let b = write("racks/b.conf", "SwitchName=b Nodes=m1");
     let top = write("top.conf", "SwitchName=top Switches=a,b");
-    let wired = from_path(&main).wired();
-    assert_eq!((counts(&wired), &*wired.fabric.node_names[2]), ([3, 3, 3, 2], "m1"));
+    let network = from_path(&main).network();
+    assert_eq!((counts(&network), &*network.fabric.node_names[2]), ([3, 3, 3, 2], "m1"));
     assert_eq!(included_files(&main), [a, b, top]);
     for (text, expected) in [
         ("\nInclude main.conf", "top.conf:2: `main.conf` is included twice, or in a loop"),

@@ -16,9 +16,9 @@ fn k_ary_n_cubes_match_their_formulas() {
         let torus_row = (n * nodes, n * k / 2, n_ * size / 4.0, 2.0);
         for (machine, (cables, diameter, mean, ways)) in [(mesh(&dims), mesh_row), (torus(&dims), torus_row)]
         {
-            let wired = machine.wired();
-            let found = figures(&wired);
-            assert_eq!((wired.cables, found.diameter), (cables.into(), diameter));
+            let network = machine.network();
+            let found = figures(&network);
+            assert_eq!((network.cables, found.diameter), (cables.into(), diameter));
             assert_eq!(found.bisection, exactly(ways as u32 * nodes / k));
             assert_close(found.mean_hops, mean);
             assert_close(machine.uniform().max, size / 4.0 / ways);
@@ -41,11 +41,11 @@ fn the_tie_rule_matters_on_even_rings_only() {
 
 #[test]
 fn ring_against_binary_tree() {
-    let ring = torus(&[32]).wired();
+    let ring = torus(&[32]).network();
     let found = figures(&ring);
     assert_eq!((ring.cables, found.diameter, found.mean_hops, found.bisection), (32, 16, 8.0, exactly(2)));
     // The textbook counts the host links of a tree.
-    let binary = tree(&[2; 5], &[1; 5]).wired();
+    let binary = tree(&[2; 5], &[1; 5]).network();
     let found = figures(&binary);
     assert_eq!((binary.cables + 32, found.diameter + 2, found.bisection), (2 * 32 - 2, 2 * 5, exactly(1)));
 }
@@ -67,7 +67,7 @@ fn tornado_on_a_ring_of_eight() {
         let loads = ring.permuted(tornado(8, 1));
         assert_close(loads.max, load);
         assert_close(loads.ideal_throughput, 1.0 / load);
-        let (routing, [from, to]) = (ring.wired().routing, [NicId(0), NicId(3)]);
+        let (routing, [from, to]) = (ring.network().routing, [NicId(0), NicId(3)]);
         let start = |sample| routing.start(from, to, draw(0, 3, sample), &|_| 0).unwrap();
         let longer = (0..4000).filter(|&sample| routing.is_non_minimal(from, to, start(sample))).count();
         assert!((longer as f64 / 4000.0 - long_way).abs() < 0.03);
@@ -91,7 +91,7 @@ fn valiant_doubles_the_uniform_load_whatever_the_permutation() {
 fn turn_models_are_acyclic_and_mixed_orders_are_not() {
     for name in ["dimension-order", "west-first", "north-last", "negative-first"] {
         let turns = mesh(&[4, 4]).routed(name);
-        assert_eq!((turns.wired().routing.info().classes, turns.verdict().cycle.len()), (1, 0));
+        assert_eq!((turns.network().routing.info().classes, turns.verdict().cycle.len()), (1, 0));
     }
     for name in ["xy-yx", "adaptive"] {
         let cycle = mesh(&[4, 4]).routed(json!({"name": name, "avoidance": "none"})).verdict().cycle;
@@ -106,13 +106,13 @@ fn a_ring_needs_a_dateline_or_a_bubble() {
     let tornado = Destinations::Fixed((0..64).map(tornado(8, 2)).map(NodeId).collect());
     for (avoidance, classes) in [("dateline", 2), ("bubble", 1)] {
         let safe = torus(&[8, 8]).routed(json!({"avoidance": avoidance}));
-        assert_eq!((safe.wired().routing.info().classes, safe.verdict().cycle.len()), (classes, 0));
-        assert!(flood(&safe.wired(), None, &tornado).is_ok());
+        assert_eq!((safe.network().routing.info().classes, safe.verdict().cycle.len()), (classes, 0));
+        assert!(flood(&safe.network(), None, &tornado).is_ok());
     }
     let unsafe_ = torus(&[8, 8]).routed(json!({"avoidance": "none"}));
     let ring: Vec<_> = (0..8).map(|x| format!("switch {x} -> switch {}", (x + 1) % 8)).collect();
     assert_eq!(unsafe_.verdict().cycle, ring);
-    assert!(flood(&unsafe_.wired(), None, &tornado).unwrap_err().to_string().contains("deadlock"));
+    assert!(flood(&unsafe_.network(), None, &tornado).unwrap_err().to_string().contains("deadlock"));
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn one_way_tori_and_the_best_shape_for_4096_nodes() {
     assert_close(one_way.uniform().max / torus(&[8, 8]).uniform().max, 4.0 * 7.0 / 8.0);
     for (k, n, hops) in [(64, 2, 32.0), (16, 3, 12.0), (8, 4, 8.0)] {
         let shape = torus(&vec![k; n]);
-        let found = figures(&shape.wired());
+        let found = figures(&shape.network());
         // 120 pins on a router, and 1,500 signals across the bisection.
         let width = (120.0 / (4 * n) as f64).min(1500.0 / (2 * found.bisection.cables) as f64);
         assert!((width / shape.uniform().max - 0.732).abs() < 5e-4);
@@ -171,10 +171,16 @@ fn a_tree_from_its_radix_fits_its_switches() {
         (36, 96, 2, 6, 48),
         (8, 128, 1, 80, 256),
     ] {
-        let wired = machine(json!({"fat_tree": {"radix": radix, "nodes": nodes, "taper": taper}})).wired();
-        assert_eq!((wired.fabric.nodes(), wired.fabric.switches(), wired.cables), (nodes, switches, cables));
+        let network =
+            machine(json!({"fat_tree": {"radix": radix, "nodes": nodes, "taper": taper}})).network();
+        assert_eq!(
+            (network.fabric.nodes(), network.fabric.switches(), network.cables),
+            (nodes, switches, cables)
+        );
         let mut ports = vec![0; switches as usize];
-        wired.fabric.channels()[nodes as usize..].iter().for_each(|channel| ports[channel.from.index()] += 1);
+        network.fabric.channels()[nodes as usize..]
+            .iter()
+            .for_each(|channel| ports[channel.from.index()] += 1);
         assert!(ports.iter().all(|&used| used <= radix));
     }
 }
@@ -182,13 +188,13 @@ fn a_tree_from_its_radix_fits_its_switches() {
 #[test]
 fn dimensions_of_size_one_and_two() {
     for (doubled, cables) in [(false, 80), (true, 128)] {
-        let wired = machine(json!({"torus": {"dims": [4, 2, 2, 2], "doubled": doubled}})).wired();
-        assert_eq!((wired.cables, figures(&wired).diameter), (cables, 5));
-        let lengths = (0..32 * 32).map(|pair| route(&wired, pair / 32, pair % 32, 0).unwrap().len());
+        let network = machine(json!({"torus": {"dims": [4, 2, 2, 2], "doubled": doubled}})).network();
+        assert_eq!((network.cables, figures(&network).diameter), (cables, 5));
+        let lengths = (0..32 * 32).map(|pair| route(&network, pair / 32, pair % 32, 0).unwrap().len());
         assert_eq!(lengths.max(), Some(5));
     }
     let ends = |dims| {
-        let fabric = torus(dims).wired().fabric;
+        let fabric = torus(dims).network().fabric;
         fabric.channels().iter().map(|channel| (channel.from, channel.to)).collect::<Vec<_>>()
     };
     assert_eq!(ends(&[4, 1, 1]), ends(&[4]));
@@ -197,11 +203,11 @@ fn dimensions_of_size_one_and_two() {
 #[test]
 fn direction_order_goes_every_positive_way_first() {
     let switches = |routing| {
-        let wired = torus(&[5, 5]).routed(routing).wired();
-        route(&wired, 0, 9, 0)
+        let network = torus(&[5, 5]).routed(routing).network();
+        route(&network, 0, 9, 0)
             .unwrap()
             .iter()
-            .map(|id| wired.fabric.channels()[id.index()].to.0)
+            .map(|id| network.fabric.channels()[id.index()].to.0)
             .collect::<Vec<_>>()
     };
     assert_eq!((switches("dimension-order"), switches("direction-order")), (vec![4, 9], vec![5, 9]));
@@ -211,13 +217,13 @@ fn direction_order_goes_every_positive_way_first() {
 fn a_dragonfly_needs_indirect_routes_for_the_next_group() {
     let dragonfly =
         machine(json!({"dragonfly": {"nodes_per_switch": 2, "switches_per_group": 4, "global_ports": 2}}));
-    let wired = dragonfly.wired();
-    assert_eq!((wired.fabric.nodes(), wired.cables, figures(&wired).diameter), (72, 9 * 6 + 36, 3));
+    let network = dragonfly.network();
+    assert_eq!((network.fabric.nodes(), network.cables, figures(&network).diameter), (72, 9 * 6 + 36, 3));
     let next_group = |node| (node + 8) % 72;
     assert_close(dragonfly.permuted(next_group).max, 8.0);
     assert!(dragonfly.routed("valiant").permuted(next_group).max < 3.0);
     let pattern = Destinations::Fixed((0..72).map(next_group).map(NodeId).collect());
-    let accepted = |name| flood(&dragonfly.routed(name).wired(), None, &pattern).unwrap().accepted;
+    let accepted = |name| flood(&dragonfly.routed(name).network(), None, &pattern).unwrap().accepted;
     assert!(accepted("minimal") < 0.13 && accepted("ugal") > 1.3 * accepted("minimal"));
 }
 
@@ -226,7 +232,7 @@ fn slow_links_lower_the_ideal_throughput() {
     let slow = machine(json!({"torus": {"dims": [8, 8], "links": [{}, {"bandwidth": "250MB/s"}]}}));
     assert_close(slow.uniform().ideal_throughput, 0.25);
     assert_eq!(
-        (slow.wired().fabric.common_link(), torus(&[8, 8]).wired().fabric.common_link()),
+        (slow.network().fabric.common_link(), torus(&[8, 8]).network().fabric.common_link()),
         (None, Some(LINK))
     );
     assert_close(torus(&[8, 8]).permuted(|_| 5).ideal_throughput, 1.0 / 64.0);
@@ -235,7 +241,7 @@ fn slow_links_lower_the_ideal_throughput() {
 #[test]
 fn channels_fall_into_their_tiers() {
     let tiers = |machine: Machine| {
-        let tiers = machine.wired().tiers().into_iter().map(|(tier, all)| format!("{tier}: {}", all.len()));
+        let tiers = machine.network().tiers().into_iter().map(|(tier, all)| format!("{tier}: {}", all.len()));
         let tiers: Vec<_> = tiers.collect();
         tiers[1..tiers.len() - 1].join(", ")
     };

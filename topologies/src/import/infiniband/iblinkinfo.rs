@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::ports::{Address, Cable, End};
 use super::{Dump, Kind, LANE_RATES, rate};
-use crate::import::{Draft, TextFile};
+use crate::import::{Imported, TextFile};
 
 /// The highest number that a port of an adapter has.
 const MAX_ADAPTER_PORT: u32 = 4;
@@ -108,7 +108,7 @@ fn lines<'a>(source: &'a TextFile) -> Result<Vec<Line<'a>>> {
     Ok(lines)
 }
 
-pub fn read(source: &TextFile) -> Result<Draft> {
+pub fn read(source: &TextFile) -> Result<Imported> {
     let lines = lines(source)?;
     let by_guid = lines.iter().all(|line| line.own.kind.is_none());
     // The devices that have lines of their own. In the line form, only a switch has several ports with one GUID.
@@ -155,13 +155,13 @@ pub fn read(source: &TextFile) -> Result<Draft> {
         cables.push(Cable { line: line.number, ends: [near, far], rate });
     }
     let (mut dump, down) = (Dump::default(), lines.len() - cables.len());
-    dump.plug_all(source, &cables)?;
-    dump.notes.extend((down > 0).then(|| format!("unconnected ports left out: {down}")));
+    dump.add_cables(source, &cables)?;
+    dump.notes = crate::count_notes(&[("unconnected ports left out", down)]);
     dump.notes.extend((!unlisted.is_empty()).then(|| {
         format!(
             "only switches are listed, so {} other ports that they lead to were taken as adapters'",
             unlisted.len()
         )
     }));
-    dump.into_draft(source, "iblinkinfo")
+    dump.finish(source, "iblinkinfo")
 }

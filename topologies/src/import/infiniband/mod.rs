@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use hopsim_sim::{Error, Rate, Result};
 use rustc_hash::FxHashMap;
 
-use super::{Draft, Names, TextFile};
-use crate::LinkChange;
+use super::{Imported, Names, TextFile};
+use crate::{LinkChange, count_notes};
 
 /// Each speed's name, and the Gbit/s of one lane: on the wire, and of data after line coding.
 const LANE_RATES: [(&str, f64, f64); 9] = [
@@ -85,7 +85,7 @@ pub(super) fn starts_record(line: &str) -> bool {
 
 /// Reads records such as `Switch 36 "id" # "description"`, each followed by lines such as
 /// `[1] "peer"[7] # "description" lid 4 4xEDR`.
-pub(super) fn read_records(source: &TextFile) -> Result<Draft> {
+pub(super) fn read_records(source: &TextFile) -> Result<Imported> {
     let (mut dump, mut device) = (Dump::default(), None);
     for (number, line) in source.lines() {
         let damaged = || source.error(number, "the line is damaged or cut short; run ibnetdiscover again");
@@ -99,14 +99,14 @@ pub(super) fn read_records(source: &TextFile) -> Result<Draft> {
             let ((device, own), far) = device.zip(port(line)).zip(port(rest)).ok_or_else(damaged)?;
             let speed = rest.rsplit('"').next().and_then(|tail| tail.split_whitespace().find_map(rate));
             let peer = (dump.ids.number(peer), far);
-            dump.plug(source, number, (device, own), peer, speed)?;
+            dump.add_cable(source, number, (device, own), peer, speed)?;
         }
     }
-    dump.into_draft(source, "ibnetdiscover")
+    dump.finish(source, "ibnetdiscover")
 }
 
 /// Orders names as people do, with `n2` before `n10`.
-fn natural(name: &str) -> Vec<(usize, &[u8])> {
+fn natural_order(name: &str) -> Vec<(usize, &[u8])> {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run)).collect()
 }
@@ -124,7 +124,7 @@ impl Dump {
     }
 
     /// Records a cable as one end lists it. It runs at the slower of the speeds that its ends give.
-    fn plug(
+    fn add_cable(
         &mut self,
         source: &TextFile,
         line: u64,
@@ -136,11 +136,8 @@ impl Dump {
             let known = self.ports.entry(near).or_insert((far, speed, line));
             if known.0 != far {
                 let (id, first) = (&self.ids.list[near.0 as usize], known.2);
-                let message = format!(
-                    "port {} of {id} leads elsewhere on line {first}; keep one dump in a file",
-                    near.1
-                );
-                return Err(source.error(line, message));
+                let problem = format!("port {} of {id} leads elsewhere on line {first}", near.1);
+                return Err(source.error(line, format!("{problem}; keep one dump in a file")));
             }
             known.1 = known.1.into_iter().chain(speed).reduce(Rate::min);
         }
@@ -175,29 +172,26 @@ impl Dump {
         };
         let mut adapters: Vec<_> = self.of_kind(Kind::Adapter).filter(cabled).map(host).collect();
         adapters.sort_by_cached_key(|&(unnamed, host, device)| {
-            (unnamed, natural(host), natural(&self.devices[&device].1))
+            (unnamed, natural_order(host), natural_order(&self.devices[&device].1))
         });
         adapters
     }
 
-    fn into_draft(self, source: &TextFile, format: &'static str) -> Result<Draft> {
-        if let Some(((device, _), (.., line))) =
-            self.ports.iter().find(|(port, _)| !self.devices.contains_key(&port.0))
-        {
-            let id = &self.ids.list[*device as usize];
-            return Err(source.error(
-                *line,
-                format!("{id} has no record, so the dump is cut short; run ibnetdiscover again"),
-            ));
+    fn finish(self, source: &TextFile, format: &'static str) -> Result<Imported> {
+        let undescribed = self.ports.iter().find(|(port, _)| !self.devices.contains_key(&port.0));
+        if let Some((&(device, _), &(.., line))) = undescribed {
+            let problem =
+                format!("{} has no record, so the dump is cut short", self.ids.list[device as usize]);
+            return Err(source.error(line, format!("{problem}; run ibnetdiscover again")));
         }
-        let mut draft = Draft { format, ..Draft::default() };
+        let mut imported = Imported { format, ..Imported::default() };
         let (mut switches, repeated) = (FxHashMap::default(), self.repeated(Kind::Switch));
         let mut in_order: Vec<_> = self.of_kind(Kind::Switch).collect();
-        in_order.sort_by_cached_key(|&(_, description)| natural(description));
+        in_order.sort_by_cached_key(|&(_, description)| natural_order(description));
         for (device, description) in in_order {
-            switches.insert(device, draft.switches.len() as u32);
+            switches.insert(device, imported.switches.len() as u32);
             let unique = !description.is_empty() && repeated.binary_search(&description).is_err();
-            draft
+            imported
                 .switches
                 .push(if unique { description } else { &self.ids.list[device as usize] }.to_owned());
         }
@@ -208,9 +202,13 @@ impl Dump {
         for &(_, host, device) in &adapters {
             for (own, (peer, bandwidth, line)) in self.ports.range((device, 0)..=(device, u32::MAX)) {
                 match (switches.get(&peer.0), nodes.get(&peer.0)) {
-                    (Some(&switch), _) => draft.host_links.push((nodes[&device], switch, speed(bandwidth))),
+                    (Some(&switch), _) => {
+                        imported.host_links.push((nodes[&device], switch, speed(bandwidth)))
+                    }
                     (_, Some(&other)) if other != nodes[&device] => {
-                        draft.direct.extend((own < peer).then(|| (nodes[&device], other, speed(bandwidth))));
+                        imported
+                            .direct
+                            .extend((own < peer).then(|| (nodes[&device], other, speed(bandwidth))));
                     }
                     _ => {
                         let problem = format!("{host} is cabled to neither a switch nor another host");
@@ -225,34 +223,27 @@ impl Dump {
         for (own, (peer, bandwidth, _)) in self.ports.iter().filter(|(own, known)| **own < known.0) {
             match (switches.get(&own.0), switches.get(&peer.0)) {
                 (Some(a), Some(b)) if a == b => loops += 1,
-                (Some(&a), Some(&b)) => draft.cables.push((a, b, speed(bandwidth))),
+                (Some(&a), Some(&b)) => imported.cables.push((a, b, speed(bandwidth))),
                 _ => {}
             }
         }
-        if switches.is_empty() && draft.direct.is_empty() {
+        if switches.is_empty() && imported.direct.is_empty() {
             return Err(Error::file(source.path, "the dump has no switches; make it again without a filter"));
         }
         let unnamed = adapters.iter().filter(|adapter| adapter.0).count();
-        draft.notes.push(format!(
+        imported.note(format!(
             "{} adapters make {} hosts, in the order of their names: those whose descriptions start with the same \
              word share a host, and {unnamed} whose descriptions name no host are hosts of their own",
             adapters.len(),
             hosts.list.len()
         ));
-        let left_out = [
-            (
-                "aggregation nodes and routers, which are not hosts, left out with their links",
-                self.of_kind(Kind::Appliance).count(),
-            ),
+        let appliances = "aggregation nodes and routers, which are not hosts, left out with their links";
+        imported.notes.extend(count_notes(&[
+            (appliances, self.of_kind(Kind::Appliance).count()),
             ("cables from a switch to itself left out", loops),
-        ];
-        draft.notes.extend(
-            left_out.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")),
-        );
-        draft.notes.extend(self.notes.iter().cloned());
-        draft
-            .notes
-            .push("a dump has no routes or latencies: hopsim routes it, with the machine's latencies".into());
-        Ok(Draft { nodes: hosts.list, ..draft })
+        ]));
+        imported.notes.extend(self.notes.iter().cloned());
+        imported.note("a dump has no routes or latencies: hopsim routes it, with the machine's latencies");
+        Ok(Imported { nodes: hosts.list, ..imported })
     }
 }

@@ -6,7 +6,7 @@ use hopsim_sim::{Rate, Result};
 use rustc_hash::FxHashMap;
 
 use super::{Dump, Kind, names_a_host, rate};
-use crate::import::{Draft, TextFile};
+use crate::import::{Imported, TextFile};
 
 /// What tells a switch, or a port of an adapter, from all others.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,14 +72,14 @@ fn adapters(cables: &[Cable]) -> FxHashMap<Address, Address> {
 }
 
 impl Dump {
-    pub(super) fn plug_all(&mut self, source: &TextFile, cables: &[Cable]) -> Result<()> {
+    pub(super) fn add_cables(&mut self, source: &TextFile, cables: &[Cable]) -> Result<()> {
         let adapters = adapters(cables);
         for cable in cables {
             let [own, peer] = cable.ends.map(|end| {
                 let device = adapters.get(&end.address).unwrap_or(&end.address);
                 (self.describe(&device.name(), end.kind, end.description), end.port)
             });
-            self.plug(source, cable.line, own, peer, cable.rate)?;
+            self.add_cable(source, cable.line, own, peer, cable.rate)?;
         }
         Ok(())
     }
@@ -93,16 +93,12 @@ pub fn is_port_line(line: &str) -> bool {
 /// The end that starts with words such as `CA 4 1 0xguid`.
 fn end<'a>(words: &[&str], description: &'a str) -> Option<End<'a>> {
     let [kind, _lid, port, guid, ..] = words else { return None };
-    Some(End {
-        kind: Kind::named(kind)?,
-        address: Address::guid(guid)?,
-        port: port.parse().ok()?,
-        description,
-    })
+    let (kind, address) = (Kind::named(kind)?, Address::guid(guid)?);
+    Some(End { kind, address, port: port.parse().ok()?, description })
 }
 
 /// Reads lines such as `CA 4 1 0xguid 4x EDR - SW 9 7 0xguid ( 'one' - 'other' )`.
-pub fn read(source: &TextFile) -> Result<Draft> {
+pub fn read(source: &TextFile) -> Result<Imported> {
     let (mut dump, mut cables, mut unconnected) = (Dump::default(), Vec::new(), 0);
     for (number, line) in source.lines() {
         if line.split_whitespace().next().and_then(Kind::named).is_none() {
@@ -123,7 +119,7 @@ pub fn read(source: &TextFile) -> Result<Draft> {
         let ends = end(&words[..dash], near).zip(end(&words[dash + 1..], far)).ok_or_else(damaged)?;
         cables.push(Cable { line: number, ends: ends.into(), rate: rate(&words[4..dash].concat()) });
     }
-    dump.plug_all(source, &cables)?;
-    dump.notes.extend((unconnected > 0).then(|| format!("unconnected ports left out: {unconnected}")));
-    dump.into_draft(source, "ibnetdiscover -p")
+    dump.add_cables(source, &cables)?;
+    dump.notes = crate::count_notes(&[("unconnected ports left out", unconnected)]);
+    dump.finish(source, "ibnetdiscover -p")
 }

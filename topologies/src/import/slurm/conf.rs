@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use hopsim_sim::{Result, unknown_name};
 
-use super::{Listing, Place};
+use super::{Location, SwitchList};
 use crate::import::hostlist::split_outside_brackets;
-use crate::import::source::{LONG_LINE, MAX_FILE_BYTES, MAX_LINE_BYTES};
-use crate::import::{Draft, TextFile};
+use crate::import::text_file::{LONG_LINE, MAX_FILE_BYTES, MAX_LINE_BYTES};
+use crate::import::{Imported, PATH_KEY, TextFile};
 
 const KEYS: [&str; 6] = ["SwitchName", "Switches", "Nodes", "LinkSpeed", "BlockName", "BlockSizes"];
 /// The most files that one may include, directly or not, and how deep.
@@ -94,23 +94,24 @@ impl Includes<'_> {
         &mut self,
         source: &TextFile,
         depth: usize,
-        take: &mut dyn FnMut(Place, &str) -> Result<()>,
+        take: &mut dyn FnMut(Location, &str) -> Result<()>,
     ) -> Result<()> {
         let file = Rc::<Path>::from(source.path);
         self.bytes += source.text.len() as u64;
         for (line, record) in records(source) {
             let Some(name) = included_name(&record) else {
-                take(Place { file: file.clone(), line }, &record)?;
+                take(Location { file: file.clone(), line }, &record)?;
                 continue;
             };
-            let path = self.admit(source.path, name, depth).map_err(|problem| source.error(line, problem))?;
-            self.visit(&TextFile::read(&path, "machine.topology.file.path")?, depth + 1, take)?;
+            let path =
+                self.locate(source.path, name, depth).map_err(|problem| source.error(line, problem))?;
+            self.visit(&TextFile::read(&path, PATH_KEY)?, depth + 1, take)?;
         }
         Ok(())
     }
 
     /// Finds a file that `includer` names: beside the main file, or else beside `includer`.
-    fn admit(&mut self, includer: &Path, name: &str, depth: usize) -> Result<PathBuf, String> {
+    fn locate(&mut self, includer: &Path, name: &str, depth: usize) -> Result<PathBuf, String> {
         if self.files.len() == MAX_INCLUDED || depth == MAX_DEPTH || self.bytes > MAX_FILE_BYTES {
             return Err(format!(
                 "the limits of {MAX_INCLUDED} included files, {MAX_DEPTH} levels and 256 MiB are reached; include less"
@@ -144,21 +145,19 @@ pub fn included_files(path: &Path) -> Vec<PathBuf> {
     includes.files
 }
 
-pub fn read(source: &TextFile, taper: Option<f64>) -> Result<Draft> {
-    let (mut listing, mut speeds) = (Listing::default(), false);
+pub fn read(source: &TextFile, taper: Option<f64>) -> Result<Imported> {
+    let (mut list, mut speeds) = (SwitchList::default(), false);
     Includes::of(source.path).visit(source, 0, &mut |place, record| {
         let [switch, children, hosts, speed, block, sizes] =
             values(record).map_err(|problem| place.error(problem))?;
         speeds |= speed.is_some();
-        listing.blocks += usize::from(block.is_some());
+        list.blocks += usize::from(block.is_some());
         match switch.or(block).filter(|name| !name.is_empty()) {
-            Some(name) => {
-                listing.add(place, &name, &hosts.unwrap_or_default(), &children.unwrap_or_default())
-            }
+            Some(name) => list.add(place, &name, &hosts.unwrap_or_default(), &children.unwrap_or_default()),
             None if sizes.is_some() => Ok(()),
             None => Err(place.error("the line names no switch; start it with SwitchName=NAME")),
         }
     })?;
     let notes = Vec::from_iter(speeds.then(|| "LinkSpeed has no unit and was ignored".to_owned()));
-    listing.into_draft(source, Draft { format: "Slurm topology.conf", notes, ..Draft::default() }, taper)
+    list.finish(source, Imported { format: "Slurm topology.conf", notes, ..Imported::default() }, taper)
 }

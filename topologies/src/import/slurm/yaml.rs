@@ -7,8 +7,8 @@ use hopsim_sim::{Error, Result, unknown_name};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Listing, Place};
-use crate::import::{Draft, TextFile};
+use super::{Location, SwitchList};
+use crate::import::{Imported, NAME_KEY, TextFile};
 
 const MAX_BYTES: usize = 16 << 20;
 /// The most brackets that may be open at once. The parser's time grows with the square of that.
@@ -84,13 +84,12 @@ fn parse(source: &TextFile) -> Result<Vec<Topology>> {
 }
 
 /// Reads the topology that is `wanted`, or else the cluster's default, or else the first.
-pub fn read(source: &TextFile, wanted: Option<&str>, taper: Option<f64>) -> Result<Draft> {
-    const KEY: &str = "machine.topology.file.name";
+pub fn read(source: &TextFile, wanted: Option<&str>, taper: Option<f64>) -> Result<Imported> {
     let all = parse(source)?;
     let names = || all.iter().map(|one| one.topology.as_str());
     let chosen = match wanted {
         Some(wanted) => (all.iter().find(|one| one.topology == wanted))
-            .ok_or_else(|| Error::key(KEY, unknown_name("topology", wanted, names())))?,
+            .ok_or_else(|| Error::key(NAME_KEY, unknown_name("topology", wanted, names())))?,
         None => (all.iter().find(|one| one.cluster_default).or(all.first()))
             .ok_or_else(|| Error::file(source.path, "it lists no topology; add one"))?,
     };
@@ -104,12 +103,13 @@ pub fn read(source: &TextFile, wanted: Option<&str>, taper: Option<f64>) -> Resu
         };
         while lines.next_if(|(_, text)| !states(text)).is_some() {}
         last = lines.peek().map_or(last, |(line, _)| *line);
-        Place { file: file.clone(), line: last }
+        Location { file: file.clone(), line: last }
     };
-    let (name, mut listing) = (&chosen.topology, Listing::default());
+    let (name, mut list) = (&chosen.topology, SwitchList::default());
     let start = place_of(&["topology"], name);
     let refuse = |problem: &str| {
-        let others = if all.len() > 1 { format!(", or choose another with `{KEY}`") } else { String::new() };
+        let others =
+            if all.len() > 1 { format!(", or choose another with `{NAME_KEY}`") } else { String::new() };
         Err(start.error(format!("in this Slurm topology.yaml, `{name}` {problem}{others}")))
     };
     let switches = match chosen {
@@ -118,7 +118,7 @@ pub fn read(source: &TextFile, wanted: Option<&str>, taper: Option<f64>) -> Resu
         }
         Topology { tree: Some(tree), .. } => &tree.switches,
         Topology { block: Some(block), .. } => {
-            listing.blocks = block.blocks.len();
+            list.blocks = block.blocks.len();
             &block.blocks
         }
         Topology { ring: Some(_), .. } | Topology { torus3d: Some(_), .. } => {
@@ -131,10 +131,10 @@ pub fn read(source: &TextFile, wanted: Option<&str>, taper: Option<f64>) -> Resu
     };
     for Switch { switch, nodes, children } in switches {
         let [nodes, children] = [nodes, children].map(|list| list.as_deref().unwrap_or_default());
-        listing.add(place_of(&["switch", "block"], switch), switch, nodes, children)?;
+        list.add(place_of(&["switch", "block"], switch), switch, nodes, children)?;
     }
     let note =
-        || format!("of the file's {} topologies, `{name}` was read; `{KEY}` chooses another", all.len());
+        || format!("of the file's {} topologies, `{name}` was read; `{NAME_KEY}` chooses another", all.len());
     let notes = Vec::from_iter((all.len() > 1 && wanted.is_none()).then(note));
-    listing.into_draft(source, Draft { format: "Slurm topology.yaml", notes, ..Draft::default() }, taper)
+    list.finish(source, Imported { format: "Slurm topology.yaml", notes, ..Imported::default() }, taper)
 }

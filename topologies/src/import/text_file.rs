@@ -1,4 +1,4 @@
-//! The lines of a file that names hosts.
+//! Reading the lines of a fabric's file, a hostfile or a rankfile.
 
 use std::io::Read;
 use std::path::Path;
@@ -17,7 +17,7 @@ pub(super) const LONG_LINE: &str = "the line is over 4 MiB, the limit; use range
 /// The bytes that an error keeps at each end of a message that quotes a long line.
 const QUOTED: usize = 300;
 
-/// A file's text.
+/// A file's text, with its path for errors.
 pub struct TextFile<'a> {
     pub(super) path: &'a Path,
     pub(super) text: String,
@@ -54,12 +54,12 @@ impl TextFile<'_> {
         trimmed.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
     }
 
-    /// The same without the comments at their ends.
+    /// As [`lines`](Self::lines), but also without the comments at their ends.
     pub fn statements(&self) -> impl Iterator<Item = (u64, &str)> {
         self.lines().map(|(number, line)| (number, line.split('#').next().unwrap_or_default().trim_end()))
     }
 
-    /// A fault on a line.
+    /// An error on a line of the file.
     pub fn error(&self, line: u64, message: impl Into<String>) -> Error {
         error_on_line(self.path, line, message)
     }

@@ -14,24 +14,24 @@ use crate::graph::Graph;
 const UNREACHABLE: u32 = u32::MAX;
 
 /// The intact grid.
-struct Lattice {
+struct IntactGrid {
     /// The size of each dimension of 2 or more, and whether it is a ring.
     axes: Vec<(u32, bool)>,
     /// By switch and axis.
     coordinates: Vec<u32>,
 }
 
-impl Lattice {
-    fn new(wired: &BuiltTopology) -> Lattice {
-        let axes = wired.dims.iter().copied().zip(wired.rings.iter().copied());
+impl IntactGrid {
+    fn new(network: &BuiltTopology) -> IntactGrid {
+        let axes = network.dims.iter().copied().zip(network.rings.iter().copied());
         let (axes, mut coordinates) = (Vec::from_iter(axes.filter(|axis| axis.0 > 1)), Vec::new());
-        for mut switch in 0..wired.fabric.switches() {
+        for mut switch in 0..network.fabric.switches() {
             for &(size, _) in &axes {
                 coordinates.push(switch % size);
                 switch /= size;
             }
         }
-        Lattice { axes, coordinates }
+        IntactGrid { axes, coordinates }
     }
 
     #[inline]
@@ -59,13 +59,13 @@ fn hops((size, is_ring): (u32, bool), offset: u32) -> u32 {
     if is_ring { offset.min(size - offset) } else { offset }
 }
 
-/// The switches that lie further from one source than they did.
+/// Finds the switches that lie further from one source than they did in the intact grid.
 struct Search<'a> {
-    lattice: &'a Lattice,
+    intact: &'a IntactGrid,
     graph: &'a Graph,
     /// The ends of the dead channels.
     cuts: Vec<(u32, u32)>,
-    lost: Vec<u32>,
+    lengthened: Vec<u32>,
     /// By switch: its new distance, if it is one of them.
     distances: Vec<Option<u32>>,
     /// Switches to visit, nearest first.
@@ -73,30 +73,32 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Finds them and their distances. Those of the last search must have been taken.
+    /// Fills `lengthened` and `distances` for `source`. The caller must have emptied both since the last
+    /// search.
     fn run(&mut self, source: u32) {
-        let Search { lattice, graph, cuts, lost, distances, queue } = self;
-        let was = |switch| lattice.distance(source, switch);
+        let Search { intact, graph, cuts, lengthened, distances, queue } = self;
+        let old_distance = |switch| intact.distance(source, switch);
         let around = |switch| graph.neighbours(switch).iter().map(|next| next.switch);
-        let beyond = |(from, to)| Some(Reverse((was(to), to))).filter(|next| next.0.0 > was(from));
+        let beyond =
+            |(from, to)| Some(Reverse((old_distance(to), to))).filter(|next| next.0.0 > old_distance(from));
         queue.extend(cuts.iter().copied().filter_map(beyond));
-        while let Some(Reverse((far, at))) = queue.pop() {
+        while let Some(Reverse((distance, at))) = queue.pop() {
             let is_kept = |switch: u32| distances[switch as usize].is_none();
-            if is_kept(at) && !around(at).any(|before| is_kept(before) && was(before) < far) {
+            if is_kept(at) && !around(at).any(|before| is_kept(before) && old_distance(before) < distance) {
                 distances[at as usize] = Some(UNREACHABLE);
-                lost.push(at);
+                lengthened.push(at);
                 queue.extend(around(at).filter_map(|next| beyond((at, next))));
             }
         }
-        for &at in lost.iter() {
+        for &at in lengthened.iter() {
             let kept = around(at).filter(|&before| distances[before as usize].is_none());
-            queue.extend(kept.map(|before| Reverse((was(before) + 1, at))).max());
+            queue.extend(kept.map(|before| Reverse((old_distance(before) + 1, at))).max());
         }
-        while let Some(Reverse((far, at))) = queue.pop() {
+        while let Some(Reverse((distance, at))) = queue.pop() {
             if distances[at as usize] == Some(UNREACHABLE) {
-                distances[at as usize] = Some(far);
+                distances[at as usize] = Some(distance);
                 let waiting = around(at).filter(|&next| distances[next as usize] == Some(UNREACHABLE));
-                queue.extend(waiting.map(|next| Reverse((far + 1, next))));
+                queue.extend(waiting.map(|next| Reverse((distance + 1, next))));
             }
         }
     }
@@ -104,45 +106,39 @@ impl Search<'_> {
 
 /// By distance: the ordered pairs of nodes that are joined, self included. `None` if the damage is
 /// such that searching from every node is faster.
-pub(super) fn pairs_by_distance(wired: &BuiltTopology, graph: &Graph) -> Option<Vec<u64>> {
-    let (lattice, switches) = (&Lattice::new(wired), graph.switches());
-    let dead = wired.fabric.switch_channels().filter(|&channel| wired.is_dead(ChannelId(channel)));
-    let cuts = dead.map(|channel| wired.fabric.channels()[channel as usize]).map(|c| (c.from.0, c.to.0));
-    let distances = vec![None; switches as usize];
-    let mut search = Search {
-        lattice,
-        graph,
-        cuts: cuts.collect(),
-        lost: Vec::new(),
-        distances,
-        queue: BinaryHeap::new(),
-    };
+pub(super) fn pairs_by_distance(network: &BuiltTopology, graph: &Graph) -> Option<Vec<u64>> {
+    let (intact, switches) = (&IntactGrid::new(network), graph.switches());
+    let dead = network.fabric.switch_channels().filter(|&channel| network.is_dead(ChannelId(channel)));
+    let cuts = dead.map(|channel| network.fabric.channels()[channel as usize]).map(|c| (c.from.0, c.to.0));
+    let (distances, lengthened, queue) = (vec![None; switches as usize], Vec::new(), BinaryHeap::new());
+    let mut search = Search { intact, graph, cuts: cuts.collect(), lengthened, distances, queue };
     let has_node = |switch: u32| graph.nics_on[switch as usize] > 0;
-    // What a search from every node costs for each, in units of a dead channel's cost here.
-    let grant = i64::from(switches / 64).max(256);
-    let (mut pairs, mut allowance) = (lattice.pairs(), 1024 * grant);
+    // What the general search costs for each source, in units of what one dead channel costs here. This
+    // search gives up once it has spent more.
+    let steps_each = i64::from(switches / 64).max(256);
+    let (mut pairs, mut steps_left) = (intact.pairs(), 1024 * steps_each);
     for source in 0..switches {
         if has_node(source) {
             search.run(source);
-            allowance -= (search.cuts.len() + 8 * search.lost.len()) as i64;
-            for at in search.lost.drain(..) {
-                let Some(far) = search.distances[at as usize].take().filter(|_| has_node(at)) else {
+            steps_left -= (search.cuts.len() + 8 * search.lengthened.len()) as i64;
+            for at in search.lengthened.drain(..) {
+                let Some(distance) = search.distances[at as usize].take().filter(|_| has_node(at)) else {
                     continue;
                 };
-                pairs[lattice.distance(source, at) as usize] -= 1;
-                if far != UNREACHABLE {
-                    pairs.resize(pairs.len().max(far as usize + 1), 0);
-                    pairs[far as usize] += 1;
+                pairs[intact.distance(source, at) as usize] -= 1;
+                if distance != UNREACHABLE {
+                    pairs.resize(pairs.len().max(distance as usize + 1), 0);
+                    pairs[distance as usize] += 1;
                 }
             }
         } else {
             // Its pairs with a working node are taken away in both directions.
             (0..switches)
-                .for_each(|to| pairs[lattice.distance(source, to) as usize] -= 1 + u64::from(has_node(to)));
-            allowance -= i64::from(switches / 8);
+                .for_each(|to| pairs[intact.distance(source, to) as usize] -= 1 + u64::from(has_node(to)));
+            steps_left -= i64::from(switches / 8);
         }
-        allowance += grant;
-        if allowance < 0 {
+        steps_left += steps_each;
+        if steps_left < 0 {
             return None;
         }
     }

@@ -1,19 +1,20 @@
-//! A built network, and the names of its parts.
+//! A built network: its fabric, its routing, and what is known about both.
 
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::{ChannelId, NicId, NodeId, SwitchId};
 
 use crate::Router;
-use crate::analysis::Known;
-use crate::tree::Stepwise;
+use crate::analysis::ClosedForm;
+use crate::tree::HopByHop;
 
-/// What the numbers of the switches say of the cables between them.
+/// How the switches are numbered, which tells the kind of each cable between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Layout {
-    /// They are positions in a torus or mesh.
+    /// By their positions in a torus or mesh.
     Grid,
-    /// So many in a row are a dragonfly's group.
+    /// By the groups of a dragonfly, each of this many switches.
     Groups(u32),
+    /// In no way that tells anything.
     Any,
 }
 
@@ -23,13 +24,14 @@ pub struct BuiltTopology {
     pub fabric: Fabric,
     /// Its routing; it coerces to `dyn Routing`.
     pub routing: Box<dyn Router>,
-    /// The digits of a node's number, fastest first. Their product is the number of nodes.
+    /// The machine's shape: a node's number is written with one digit for each entry, the first varying
+    /// fastest. Their product is the number of nodes.
     pub dims: Vec<u32>,
     /// Such as "4x2x2x2 torus".
     pub description: String,
     /// What an importer assumed, and what has failed.
     pub notes: Vec<String>,
-    /// The keys of its design that have no effect on it, each with the reason.
+    /// The scenario's keys that have no effect on it, each with the reason.
     pub unused: Vec<(String, String)>,
     /// The names of the routings that its topology offers.
     pub routings: Vec<&'static str>,
@@ -37,18 +39,18 @@ pub struct BuiltTopology {
     pub random_failures: bool,
     /// Working cables between switches.
     pub cables: u64,
-    /// Those that have failed.
+    /// Cables between switches that have failed.
     pub dead_cables: u64,
-    /// By channel; empty if none is dead.
+    /// Whether each channel is dead; empty if none is.
     pub(crate) dead: Vec<bool>,
     pub(crate) layout: Layout,
-    /// By dimension of a grid: whether it is a ring.
+    /// Whether each dimension of a torus or mesh is a ring.
     pub(crate) rings: Vec<bool>,
-    /// The same routes in a form that is faster to list, if there is one.
-    pub(crate) stepwise: Option<Stepwise>,
+    /// For a fat-tree with random routes: the same routes in a form that is faster to analyse.
+    pub(crate) hop_by_hop: Option<HopByHop>,
     /// Whether a cable between switches is one channel, not two.
     pub(crate) one_way: bool,
-    pub(crate) known: Known,
+    pub(crate) closed_form: ClosedForm,
 }
 
 impl BuiltTopology {
@@ -66,21 +68,22 @@ impl BuiltTopology {
             dead: Vec::new(),
             layout: Layout::Any,
             rings: Vec::new(),
-            stepwise: None,
+            hop_by_hop: None,
             one_way: false,
-            known: Known::default(),
+            closed_form: ClosedForm::default(),
             routing: Box::new(routing),
         }
     }
 
     /// Lists `key` as having no effect, if that `applies`.
-    pub(crate) fn unused_if(&mut self, applies: bool, key: &str, reason: &str) {
-        self.unused.extend(applies.then(|| (key.to_owned(), reason.to_owned())));
+    pub(crate) fn unused_if(&mut self, applies: bool, key: impl Into<String>, reason: &str) {
+        self.unused.extend(applies.then(|| (key.into(), reason.to_owned())));
     }
 
-    /// Whether all of a node's host links have failed.
+    /// Whether all of a node's host links have failed, or there is no such node.
     pub fn is_dead_node(&self, node: NodeId) -> bool {
-        self.fabric.nics_of(node).all(|nic| self.is_dead(self.fabric.injection(NicId(nic))))
+        let is_cut = |nic| self.is_dead(self.fabric.injection(NicId(nic)));
+        node.0 >= self.fabric.nodes() || self.fabric.nics_of(node).all(is_cut)
     }
 
     /// Whether a channel has failed.
@@ -88,20 +91,21 @@ impl BuiltTopology {
         self.dead.get(channel.index()) == Some(&true)
     }
 
-    /// The switches that a channel joins, lower first.
-    pub(crate) fn cable_ends(&self, id: ChannelId) -> [SwitchId; 2] {
-        let channel = self.fabric.channels()[id.index()];
-        [channel.from.min(channel.to), channel.from.max(channel.to)]
-    }
-
     /// Both channels of each cable between switches, in the order of their ends. A one-way cable
     /// has its channel twice.
     pub(crate) fn cable_channels(&self) -> Vec<[ChannelId; 2]> {
+        let ends = |id| cable_ends(&self.fabric, id);
         let mut channels: Vec<_> = self.fabric.switch_channels().map(ChannelId).collect();
-        channels.sort_by_key(|&id| (self.cable_ends(id), self.fabric.channels()[id.index()].from));
-        let bundles = channels.chunk_by(|&a, &b| self.cable_ends(a) == self.cable_ends(b));
+        channels.sort_by_key(|&id| (ends(id), self.fabric.channels()[id.index()].from));
+        let bundles = channels.chunk_by(|&a, &b| ends(a) == ends(b));
         let directions =
             bundles.map(|both| if self.one_way { (both, both) } else { both.split_at(both.len() / 2) });
         directions.flat_map(|(out, back)| out.iter().zip(back).map(|(&out, &back)| [out, back])).collect()
     }
+}
+
+/// The switches that a channel joins, lower first.
+pub(crate) fn cable_ends(fabric: &Fabric, id: ChannelId) -> [SwitchId; 2] {
+    let channel = fabric.channels()[id.index()];
+    [channel.from.min(channel.to), channel.from.max(channel.to)]
 }
