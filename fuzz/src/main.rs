@@ -101,7 +101,7 @@ fn trace_folder(data: &[u8], folder: &Path) -> Result<()> {
 fn read_trace(path: PathBuf) -> Result<()> {
     let options = trace::Options { path, skip_unmodelled: true, ..Default::default() };
     trace::info(&options)?;
-    trace::convert(&options, io::sink(), false).map(drop)
+    trace::convert(&options, io::sink(), "converted.hop".as_ref()).map(drop)
 }
 
 fn fabric(data: &[u8], folder: &Path) -> Result<()> {

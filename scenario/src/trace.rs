@@ -41,10 +41,9 @@ pub fn info(options: &Options) -> Result<TraceSummary> {
 /// Writes a trace to `output` in hopsim's own format, whole or not at all, and gzipped if the name
 /// ends in `.gz`.
 pub fn convert(options: &Options, output: &Path) -> Result<TraceSummary> {
-    let (gzip, mut converted) =
-        (output.extension().is_some_and(|ending| ending == "gz"), Ok(Info::default()));
+    let mut converted = Ok(Info::default());
     let written = hopsim_files::write_file(output, Durability::Synced, |out| {
-        converted = trace::convert(options, out, gzip);
+        converted = trace::convert(options, out, output);
         // Any error keeps the file from being replaced. The conversion's own is the one that is reported.
         converted.as_ref().map(drop).map_err(|_| io::ErrorKind::Other.into())
     });

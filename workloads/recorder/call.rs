@@ -1,4 +1,4 @@
-//! One call on its way from the program to MPI, and the life of the recording.
+//! Passes one call from the program on to MPI and records it; also starts and ends the recording.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -6,11 +6,12 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use crate::comms::Comms;
-use crate::log::{Log, complain};
+use crate::log::{Log, warn};
 use crate::mpi::{self, MAX_ARGUMENTS, Mpi, invoke, load};
 use crate::requests::Requests;
 
-/// What a function that the library lacks returns: `MPI_ERR_OTHER` or a neighbour of it.
+/// The error code of a function that the MPI library lacks. It is `MPI_ERR_OTHER` or a code next to it,
+/// depending on the library.
 const ERROR: c_int = 15;
 
 // A preloaded library has nowhere else to keep its state. Both are set when recording starts.
@@ -21,6 +22,7 @@ thread_local! {
     static IN_MPI: Cell<bool> = const { Cell::new(false) };
 }
 
+/// The recording of this rank.
 pub struct State {
     pub mpi: &'static Mpi,
     pub log: Log,
@@ -30,12 +32,15 @@ pub struct State {
     thread: usize,
 }
 
+/// One call of an MPI function.
 pub struct Call {
     /// Without prefix or suffix, such as `Isend`.
     pub name: &'static str,
     /// Whether counts have 64 bits.
     wide: bool,
+    /// The address of the library's own function.
     real: usize,
+    /// The arguments, each as a machine word.
     words: [usize; MAX_ARGUMENTS],
     /// The number of arguments.
     pub len: usize,
@@ -45,6 +50,8 @@ pub struct Call {
     statuses: Vec<u64>,
 }
 
+/// The body of every exported function. It calls `handler`, or only the real function if recording has not
+/// started or the call comes from inside MPI.
 #[inline(never)]
 pub fn dispatch(
     name: &'static str,
@@ -86,6 +93,7 @@ impl Call {
         self.words[index] as i32
     }
 
+    /// The count at argument `index`, in 32 or 64 bits as the function takes it.
     pub fn count(&self, index: usize) -> i64 {
         if self.wide { self.words[index] as i64 } else { self.int(index).into() }
     }
@@ -95,13 +103,15 @@ impl Call {
         if self.wide { load(self.words[index], item) } else { load::<i32>(self.words[index], item).into() }
     }
 
-    /// The handles that an argument points to, which MPI may be about to overwrite.
+    /// The `count` handles that an argument points to. Read them before the real call, which may overwrite
+    /// them.
     pub fn handles(&self, index: usize, count: usize) -> Vec<usize> {
         let mpi = MPI.get().filter(|_| self.words[index] != 0);
         mpi.map_or(Vec::new(), |mpi| (0..count).map(|item| mpi.handle_at(self.words[index], item)).collect())
     }
 
-    /// Makes sure that the last argument points to `count` statuses.
+    /// If the program ignores the statuses, points the last argument at `count` statuses of the recorder's
+    /// own.
     pub fn keep_statuses(&mut self, count: usize) {
         if let Some(mpi) = MPI.get().filter(|mpi| self.last() == mpi.ignored_status && count > 0) {
             self.statuses = vec![0; (count * mpi.status_len).div_ceil(2)];
@@ -109,6 +119,7 @@ impl Call {
         }
     }
 
+    /// Makes the real call, and returns whether it succeeded.
     fn invoke(&mut self) -> bool {
         self.result = invoke(self.real, &self.words);
         self.result == 0
@@ -136,6 +147,7 @@ impl Call {
     }
 }
 
+/// Detects the MPI library, and creates this rank's file.
 fn start() -> Result<State, String> {
     let mpi = Mpi::detect().ok_or("this MPI library is neither Open MPI nor of the MPICH family")?;
     let library = mpi::file_of(start as *const () as usize).ok_or("cannot find the folder of the trace")?;
@@ -157,7 +169,7 @@ pub fn init(call: &mut Call) {
                 started.log.leave();
                 *state = Some(started);
             }
-            (started, _) => complain(&format!("{}; nothing is recorded", started.err().unwrap_or_default())),
+            (started, _) => warn(&format!("{}; nothing is recorded", started.err().unwrap_or_default())),
         }
     }
 }
@@ -173,6 +185,7 @@ pub fn finalize(call: &mut Call) {
     call.invoke();
 }
 
+/// Records only the name of a call that hopsim has no model of.
 pub fn unmodelled(call: &mut Call) {
     call.run(|call, state| state.log.line(&format!("unmodelled MPI_{}", call.name)));
 }

@@ -3,6 +3,7 @@
 use crate::call::{Call, State};
 use crate::log::Log;
 
+/// Writes an option with a list of sizes, where a run of equal ones becomes `3*8`.
 fn list(key: &str, sizes: &[u64], log: &mut Log) {
     for (index, run) in sizes.chunk_by(|a, b| a == b).enumerate() {
         let before = if index == 0 { key } else { "," };
@@ -21,7 +22,7 @@ fn record(call: &Call, state: &mut State) {
     let has_root = matches!(name, "bcast" | "reduce" | "gather" | "gatherv" | "scatter" | "scatterv");
     let root = has_root.then(|| comm.members.get(call.int(comm_at - 1) as usize).copied()).flatten();
     let is_root = root == Some(state.comms.rank);
-    // Each takes the position of the count and then that of the datatype.
+    // These two take the index of the count among the arguments, and then that of the datatype.
     let bytes = |count, datatype| Some(mpi.bytes(call.count(count), call.word(datatype)));
     let sizes = |counts, datatype: usize| -> Vec<u64> {
         let each = |member| {

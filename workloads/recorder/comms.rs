@@ -1,6 +1,7 @@
-//! Communicators, named alike by all their members without a message between them.
+//! Communicators. All members give a communicator the same name, without exchanging a message.
 //!
-//! A name is a hash of the parent, the members, and how many such communicators came before.
+//! The name is a hash of the parent, the members, and how many communicators with that parent and those
+//! members came before.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
@@ -30,6 +31,7 @@ pub struct Comms {
     pub rank: u32,
     /// `None` for one that the format cannot describe.
     by_handle: BTreeMap<usize, Option<Arc<Comm>>>,
+    /// How many communicators came before, by the hash of their parent and members.
     made: BTreeMap<u64, u64>,
 }
 
@@ -44,6 +46,7 @@ impl Comms {
         Comms { rank: mpi.rank(mpi.world) as u32, by_handle, made: BTreeMap::new() }
     }
 
+    /// Names a new communicator, and writes its `comm` line.
     fn define(
         &mut self,
         handle: usize,
@@ -71,7 +74,8 @@ impl Comms {
 }
 
 impl State {
-    /// One that was made out of sight, such as `MPI_COMM_SELF`, is defined when it is first used.
+    /// The communicator with this handle. One whose creation was not seen, such as `MPI_COMM_SELF`, is
+    /// defined on first use.
     fn find(&mut self, word: usize) -> Option<Arc<Comm>> {
         let handle = self.mpi.handle(word);
         match self.comms.by_handle.get(&handle) {
@@ -90,13 +94,14 @@ impl State {
     }
 }
 
+/// Every blocking call that makes a communicator.
 pub fn create(call: &mut Call) {
     call.run(|call, state| {
         let (parent, handle) = (state.find(call.word(0)), state.mpi.handle_at(call.last(), 0));
         let name = parent.as_ref().map(|parent| parent.name);
         let made = (handle != state.mpi.null_comm)
             .then(|| state.comms.define(handle, name, state.mpi.members(handle), &mut state.log));
-        // These two are collective only over what they make.
+        // These two are called by the members of the new communicator, and not by all of the parent.
         let callers = if matches!(call.name, "Comm_create_group" | "Intercomm_merge") {
             made.flatten()
         } else {
@@ -110,7 +115,8 @@ pub fn create(call: &mut Call) {
     });
 }
 
-/// The copy cannot be asked for its members until its request completes.
+/// `MPI_Comm_idup`. The duplicate cannot be asked for its members until its request completes, so it takes
+/// those of its parent.
 pub fn duplicate_later(call: &mut Call) {
     call.run(|call, state| {
         let (parent, handle) = (state.find(call.word(0)), state.mpi.handle_at(call.word(call.len - 2), 0));

@@ -6,7 +6,8 @@
 //! since every Fortran binding ends in one of the two; calls that MPI makes to itself are passed on
 //! unrecorded. It sends no message of its own.
 
-// Standing in for a C library cannot be done safely. Pointers are only those of calls that MPI accepted.
+// Replacing the functions of a C library needs unsafe code. The only pointers that are followed are those of
+// calls that MPI has accepted.
 #![allow(unsafe_code)]
 
 mod call;

@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 
 const BUFFER: usize = 256 << 10;
 
-/// Failed polls are written no more often than this, which is enough to show when MPI could make progress.
+/// A failed test or probe is written only after this much compute. That is often enough to show when MPI
+/// could make progress.
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
 
 pub struct Log {
     /// `None` after a write has failed. The program goes on, and the trace is left without its end.
     file: Option<File>,
     buffer: Vec<u8>,
+    /// How many bytes lie before the buffer in the file.
     flushed: u64,
     /// When the program last got control back.
     resumed: Instant,
@@ -24,8 +26,8 @@ pub struct Log {
     clock_cost: Duration,
 }
 
-/// Unlike `eprintln!`, never panics.
-pub fn complain(problem: &str) {
+/// Prints a warning. Unlike `eprintln!`, it never panics.
+pub fn warn(problem: &str) {
     let _ = writeln!(io::stderr(), "hopsim recorder: {problem}");
 }
 
@@ -51,7 +53,8 @@ impl Log {
         time < self.resumed
     }
 
-    /// The program gets control back, so that the recorder's own time is nobody's compute.
+    /// Notes that the program gets control back. The clock is read last, so that the recorder's own time does
+    /// not count as compute.
     pub fn leave(&mut self) {
         if self.buffer.len() >= BUFFER {
             self.flush();
@@ -95,7 +98,8 @@ impl Log {
         self
     }
 
-    /// Overwrites part of an earlier line. Only whole lines are flushed, so it is all in one place.
+    /// Overwrites part of an earlier line. Only whole lines are flushed, so the part is either all in the
+    /// buffer or all in the file.
     pub fn amend(&mut self, offset: u64, text: &str) {
         match offset.checked_sub(self.flushed) {
             Some(start) => self.buffer[start as usize..][..text.len()].copy_from_slice(text.as_bytes()),
@@ -113,7 +117,7 @@ impl Log {
 
     fn write(&mut self, offset: u64, bytes: &[u8]) {
         if let Some(Err(error)) = self.file.as_ref().map(|file| file.write_all_at(bytes, offset)) {
-            complain(&format!("cannot write the trace, which stays incomplete: {error}"));
+            warn(&format!("cannot write the trace, which stays incomplete: {error}"));
             self.file = None;
         }
     }

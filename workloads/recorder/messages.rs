@@ -7,7 +7,8 @@ use crate::comms::Comm;
 use crate::log::Log;
 use crate::mpi::{ANY_TAG, load};
 
-/// Stands for a sender and tag that are not known yet, with room for any that they turn out to be.
+/// Written in place of a sender and tag that are not known yet. It is padded, so that any values can
+/// overwrite it.
 const WILDCARDS: &str = " any tag=any             ";
 
 /// One side of a message.
@@ -22,6 +23,7 @@ pub struct Message {
 }
 
 impl Message {
+    /// The world rank and the tag for a peer's position and a tag; `None` if either is out of range.
     fn envelope(&self, (peer, tag): (i32, i32)) -> Option<(u64, u64)> {
         Some(((*self.comm.members.get(usize::try_from(peer).ok()?)?).into(), u64::try_from(tag).ok()?))
     }

@@ -19,7 +19,8 @@ unsafe extern "C" {
 /// The most arguments of any function that is wrapped.
 pub const MAX_ARGUMENTS: usize = 13;
 
-/// A symbol as `first` sees it, or else in an MPI library that was loaded privately, as Python does.
+/// The address of a symbol, searched from the `dlsym` handle `first`. Failing that, it is searched in any MPI
+/// library that was loaded privately, as Python does.
 fn find(first: *mut c_void, name: &str) -> Option<usize> {
     let name = CString::new(name).ok()?;
     let lookup =
@@ -73,7 +74,8 @@ fn ask<T: Default>(function: usize, argument: usize) -> T {
 
 pub const ANY_TAG: i32 = -1;
 
-/// Open MPI's handles are pointers. Those of MPICH and its derivatives are 32-bit numbers.
+/// The functions and constants of the MPI library. Open MPI's handles are pointers; those of MPICH and its
+/// derivatives are 32-bit numbers.
 pub struct Mpi {
     pointers: bool,
     pub world: usize,
@@ -120,7 +122,8 @@ impl Mpi {
             type_size: function("Type_size_x")?,
             test_cancelled: function("Test_cancelled")?,
         };
-        // A guessed handle would make any other library abort the program.
+        // MPICH's handles are fixed numbers, on which any other library would abort the program. So its name
+        // is checked first.
         let is_mpich = || {
             function("Get_library_version").is_some_and(|version| {
                 let (mut text, mut len) = (vec![0u8; 1 << 14], 0);
@@ -132,7 +135,8 @@ impl Mpi {
         (pointers || is_mpich()).then_some(mpi)
     }
 
-    /// A handle that was passed by value, without whatever else its register held.
+    /// A handle that was passed by value. The upper half of a 32-bit handle's register may hold anything, and
+    /// is dropped.
     pub fn handle(&self, word: usize) -> usize {
         if self.pointers { word } else { word as u32 as usize }
     }
@@ -150,7 +154,8 @@ impl Mpi {
         ask(self.comm_size, comm)
     }
 
-    /// The world ranks of a communicator's members; `None` if it reaches beyond one group of this world.
+    /// The world ranks of a communicator's members. `None` for an intercommunicator, or if a member is
+    /// outside this world.
     pub fn members(&self, comm: usize) -> Option<Vec<u32>> {
         if ask::<c_int>(self.test_inter, comm) != 0 {
             return None;

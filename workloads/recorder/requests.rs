@@ -9,19 +9,21 @@ use crate::messages::Message;
 use crate::mpi::{Mpi, load};
 
 struct Request {
+    /// The number by which the trace calls it.
     name: u64,
-    /// Of its statement.
+    /// The offset in the file of the statement that started it.
     offset: u64,
+    /// Its receive, if that has wildcards which the completion will resolve.
     wildcard: Option<Message>,
     cancelled: bool,
 }
 
 #[derive(Default)]
 pub struct Requests {
-    /// Oldest first: libraries give one handle to all sends that finished at once. They also reuse
-    /// handles, so an empty queue is kept.
+    /// The open requests of each handle, oldest first. There can be several, since libraries give the same
+    /// handle to all sends that finished at once. Handles are reused, so an empty queue is kept.
     open: BTreeMap<usize, VecDeque<Request>>,
-    /// `None` for one with the null process.
+    /// The messages of persistent requests; `None` if the peer is the null process.
     pub persistent: BTreeMap<usize, Option<Message>>,
     names: u64,
     free_names: Vec<u64>,
@@ -47,6 +49,7 @@ impl Requests {
         self.open.get_mut(&handle)?.pop_front()
     }
 
+    /// Moves a request to another handle.
     pub fn rename(&mut self, old: usize, new: usize) {
         if let Some(request) = self.take(old) {
             self.open.entry(new).or_default().push_back(request);

@@ -1,12 +1,14 @@
-//! What hopsim's ranks do: traces, collective algorithms, benchmarks and application models.
+//! What hopsim's ranks do. Each workload is a [`Program`](hopsim_sim::program::Program) for one run: a
+//! recorded [`trace`], a dependency [`graph`], a [`benchmark`], an [`application`] model, a [`hybrid`] loop
+//! or dynamic [`tasks`]. [`traffic`] has the patterns of open-loop traffic, and [`collectives`] the
+//! algorithms that turn a collective call into messages.
 //!
-//! A workload knows the network only as a [`Shape`](hopsim_sim::collective::Shape).
+//! All that a workload knows of the network is the node of each rank and the sizes of its dimensions.
 
 pub mod application;
 pub mod benchmark;
 pub mod collectives;
 mod completion;
-mod crew;
 pub mod graph;
 pub mod hybrid;
 mod input;
@@ -15,3 +17,4 @@ mod nodes;
 pub mod tasks;
 pub mod trace;
 pub mod traffic;
+mod worker_pool;

@@ -1,4 +1,4 @@
-//! What the models of programs share: where they run and what they report.
+//! What the models of programs share: where they run, how their keys are checked, and what they report.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -15,16 +15,16 @@ use crate::nodes::NodeGroups;
 /// The most threads of one rank.
 pub(crate) const MAX_THREADS: u32 = 4096;
 
-/// Where a workload is to run.
+/// What a model needs to know of the machine and the run before it can be built.
 #[derive(Clone, Copy)]
 pub struct JobContext<'a> {
     /// The node of each of its ranks.
     pub shape: &'a Shape,
-    /// What the nodes are like.
+    /// The hardware of a node.
     pub host: &'a Host,
-    /// Where its data lives.
+    /// Where the data that it gives to MPI lives.
     pub buffer: Buffer,
-    /// What its random choices are keyed on.
+    /// The seed of its random choices.
     pub seed: u64,
 }
 
@@ -47,7 +47,7 @@ impl JobContext<'_> {
         Ok(NodeGroups::new(self.shape.node_of.iter().copied()))
     }
 
-    /// The speed of a GPU or of a core, which the machine must state.
+    /// The flop rate of a GPU or of a core. An error if the machine does not state it.
     pub(crate) fn flop_rate(&self, on_gpu: bool) -> Result<FlopRate> {
         let (rate, key, example) = match on_gpu {
             true => (self.host.gpu.flop_rate, "machine.gpu.flop_rate", "5Tflop/s"),
@@ -64,13 +64,13 @@ pub(crate) fn checked_ranks(ranks: u32) -> Result<u32> {
     (1..=MAX_RANKS).contains(&ranks.into()).then_some(ranks).ok_or_else(problem)
 }
 
-/// One of a model's own results.
+/// A number that a model reports about its run, such as its speedup.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Metric {
     /// Its key in JSON.
     #[serde(skip)]
     pub name: &'static str,
-    /// In `unit`, without a prefix.
+    /// Its value in `unit`, with no prefix such as kilo.
     pub value: f64,
     /// Such as `s` or `flop/s`; empty for counts and ratios.
     pub unit: &'static str,
@@ -82,18 +82,19 @@ impl Metric {
     }
 }
 
-/// What a model says about its run.
+/// What a model reports about its run.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     /// What ran, with the defaults filled in.
     pub description: String,
-    /// Its own results. A rate is not finite if the run took no time.
+    /// The model's metrics. A rate is not finite if the run took no time.
     pub metrics: Vec<Metric>,
-    /// How long each rank had a thread or GPU at work, if it computes beside its main thread.
+    /// For each rank, the time in which any of its threads or GPUs was working. Empty if the model computes
+    /// on the main thread.
     pub busy: Vec<Time>,
 }
 
-/// Checks the keys of the workload with this name.
+/// Checks values under `workload.NAME`, and names the key in each error.
 #[derive(Clone, Copy)]
 pub(crate) struct Keys(pub &'static str);
 
@@ -101,10 +102,12 @@ impl Keys {
     /// The most that a model sends or copies at once: 1 PiB, which keeps sums of sizes in range.
     const MAX_BYTES: u64 = 1 << 50;
 
+    /// An error under `key`.
     pub fn refuse<T>(self, key: &str, message: impl Into<String>) -> Result<T> {
         Err(Error::key(format!("workload.{}.{key}", self.0), message))
     }
 
+    /// `value`, if it lies in `range`.
     pub fn within<T: PartialOrd + Display>(self, key: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
         if range.contains(&value) {
             return Ok(value);
@@ -112,11 +115,12 @@ impl Keys {
         self.refuse(key, format!("{value} is out of range; give {} to {}", range.start(), range.end()))
     }
 
-    /// A number of repetitions or items.
+    /// Checks a number of repetitions or items.
     pub fn count(self, key: &str, value: u32) -> Result<u32> {
         self.within(key, value, 1..=100_000_000)
     }
 
+    /// Checks an amount of work.
     pub fn flops(self, key: &str, value: f64) -> Result<f64> {
         if (0.0..=1e24).contains(&value) {
             return Ok(value);
@@ -124,7 +128,7 @@ impl Keys {
         self.refuse(key, format!("{value:e} flops are out of range; give 0 to 1e24"))
     }
 
-    /// A size that follows from `key`.
+    /// Checks a size that was worked out from `key`.
     pub fn bytes(self, key: &str, bytes: f64) -> Result<u64> {
         if bytes <= Keys::MAX_BYTES as f64 {
             return Ok(bytes as u64);

@@ -143,7 +143,8 @@ impl Options {
         Ok(loads)
     }
 
-    /// The pattern on a machine of `nodes`, whose numbers have the digits `dims`.
+    /// Who sends to whom among `nodes` nodes. `dims` are the sizes of the network's dimensions, with the one
+    /// that varies fastest in a node's number first.
     pub fn destinations(&self, nodes: u32, dims: &[u32], seed: u64) -> Result<Destinations> {
         let is_by_coordinates = matches!(self.pattern, Pattern::Tornado | Pattern::Neighbour);
         if nodes == 0 || is_by_coordinates && dims.iter().copied().fold(1, u32::saturating_mul) != nodes {
@@ -192,7 +193,7 @@ impl Options {
     }
 }
 
-/// Moves `node` by `step(k)` round each dimension of size `k`.
+/// The node that lies `step(k)` further along each dimension of size `k`, wrapping round.
 fn shifted(node: u32, dims: &[u32], step: impl Fn(u32) -> u32) -> u32 {
     let (mut to, mut stride) = (0, 1);
     for &k in dims {

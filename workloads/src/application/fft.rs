@@ -8,13 +8,13 @@ use hopsim_sim::{Rank, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::grid::{share, spell};
+use super::grid::{join_sizes, share};
 use super::script::Call;
-use super::{Application, DOUBLE, Grid, Outline, Phases, Script};
+use super::{Application, DOUBLE, Grid, ModelInfo, Phases, Script};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("fft");
-/// For each of the three transforms, the axes of the points that the two axes of the grid divide.
+/// For each of the three transforms, the two axes of the points that are divided among the ranks.
 const DIVIDED: [[usize; 2]; 3] = [[1, 2], [0, 2], [0, 1]];
 
 /// A 3D FFT of complex doubles.
@@ -38,10 +38,10 @@ impl Default for Fft {
     }
 }
 
-struct Pencils {
+struct FftPhases {
     options: Fft,
     points: [u32; 3],
-    /// What each pair of ranks trades in each transpose.
+    /// The bytes that each pair of ranks exchanges in each transpose.
     blocks: [u64; 2],
 }
 
@@ -53,18 +53,18 @@ impl Fft {
         let points = self.points.unwrap_or([p.max(q).next_power_of_two().max(256); 3]);
         let ([x, y, z], least) = (points, [p, p.max(q), q]);
         if points.iter().zip(least).any(|(&points, least)| points < least) {
-            let problem = format!("{} points leave some of {grid} ranks with none", spell(&points));
-            return KEYS.refuse("points", format!("{problem}; give at least {}", spell(&least)));
+            let problem = format!("{} points leave some of {grid} ranks with none", join_sizes(&points));
+            return KEYS.refuse("points", format!("{problem}; give at least {}", join_sizes(&least)));
         }
         let block = |middle: u32| {
             let sides = [x.div_ceil(p), y.div_ceil(middle), z.div_ceil(q)].map(f64::from);
             KEYS.bytes("points", sides.iter().product::<f64>() * 2.0 * DOUBLE as f64)
         };
-        let model = Pencils { options: self.clone(), points, blocks: [block(p)?, block(q)?] };
+        let model = FftPhases { options: self.clone(), points, blocks: [block(p)?, block(q)?] };
         let all: f64 = points.map(f64::from).iter().product();
         let iterations = f64::from(KEYS.count("iterations", self.iterations)?);
-        let outline = Outline {
-            description: format!("FFT of {} points on {grid} ranks", spell(&points)),
+        let info = ModelInfo {
+            description: format!("FFT of {} points on {grid} ranks", join_sizes(&points)),
             grid,
             phases: self.iterations.into(),
             flops: KEYS.flops("flops", self.flops)? * all * all.log2() * iterations,
@@ -72,11 +72,11 @@ impl Fft {
             iterations: Some(self.iterations),
             items: None,
         };
-        Application::new(model, outline, context)
+        Application::new(model, info, context)
     }
 }
 
-impl Phases for Pencils {
+impl Phases for FftPhases {
     fn write(&self, grid: &Grid, rank: Rank, _: u64, script: &mut Script) {
         let here = grid.position(rank);
         for (stage, divided) in DIVIDED.into_iter().enumerate() {

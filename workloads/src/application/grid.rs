@@ -7,8 +7,9 @@ use hopsim_sim::{CommId, Rank, Result};
 
 use crate::model::{Keys, checked_ranks};
 
+/// A grid of up to three axes.
 pub struct Grid {
-    /// 1 along the axes that it does not have.
+    /// The ranks along each axis; 1 for an axis that the grid does not have.
     pub sizes: [u32; 3],
     pub axes: usize,
 }
@@ -23,17 +24,18 @@ fn balanced(ranks: u32, axes: usize) -> [u32; 3] {
 }
 
 /// Sizes as people write them: `4x2x2`.
-pub fn spell(sizes: &[u32]) -> String {
+pub fn join_sizes(sizes: &[u32]) -> String {
     sizes.iter().map(u32::to_string).collect::<Vec<_>>().join("x")
 }
 
-/// How many of `total` items the part at `index` of `parts` holds. The first hold one more.
+/// How many of `total` items part `index` of `parts` holds. The first parts take the remainder, one item
+/// each.
 pub fn share(total: u32, parts: u32, index: u32) -> u64 {
     u64::from(total / parts + u32::from(index < total % parts))
 }
 
 impl Grid {
-    /// The grid that the key `grid` states, or else the most even one of two or three axes.
+    /// The grid of `axes` axes that the key `grid` states, or else the most even one.
     pub fn new(keys: Keys, stated: Option<&[u32]>, axes: usize, ranks: u32) -> Result<Grid> {
         let usual = Grid { sizes: balanced(checked_ranks(ranks)?, axes), axes };
         let Some(stated) = stated else { return Ok(usual) };
@@ -42,19 +44,22 @@ impl Grid {
         }
         let needed: u128 = stated.iter().map(|&size| u128::from(size)).product();
         if needed != ranks.into() {
-            let problem = format!("a {} grid has {needed} ranks, but the run has {ranks}", spell(stated));
+            let problem =
+                format!("a {} grid has {needed} ranks, but the run has {ranks}", join_sizes(stated));
             return keys
                 .refuse("grid", format!("{problem}; change `ranks`, or leave the grid out to get {usual}"));
         }
         Ok(Grid { sizes: std::array::from_fn(|axis| stated.get(axis).copied().unwrap_or(1)), axes })
     }
 
+    /// The coordinates of a rank.
     pub fn position(&self, Rank(rank): Rank) -> [u32; 3] {
         let [x, y, _] = self.sizes;
         [rank % x, rank / x % y, rank / (x * y)]
     }
 
-    /// The rank that lies `offset` from `position`, unless that is past an open edge or the same rank.
+    /// The rank at `offset` from `position`. `None` if that is beyond the edge of a grid that is not
+    /// periodic, or is the same rank.
     pub fn neighbour(&self, position: [u32; 3], offset: [i32; 3], periodic: bool) -> Option<Rank> {
         let mut there = position;
         for ((at, step), size) in there.iter_mut().zip(offset).zip(self.sizes) {
@@ -68,18 +73,18 @@ impl Grid {
         (there != position).then(|| Rank(there[0] + self.sizes[0] * (there[1] + self.sizes[1] * there[2])))
     }
 
-    /// The neighbour one `step`, 1 or -1, along an axis.
+    /// The neighbour along one axis, where `step` is 1 or -1.
     pub fn along(&self, position: [u32; 3], axis: usize, step: i32, periodic: bool) -> Option<Rank> {
         self.neighbour(position, std::array::from_fn(|other| if other == axis { step } else { 0 }), periodic)
     }
 
-    /// In a grid of two axes, the communicator of the ranks that differ from `position` only along
-    /// `axis`, unless there is just the one.
+    /// In a grid of two axes, the communicator of the row or column that runs through `position` along
+    /// `axis`. `None` if it has only one rank.
     pub fn line(&self, position: [u32; 3], axis: usize) -> Option<CommId> {
         (self.sizes[axis] > 1).then(|| CommId(1 + 2 * position[1 - axis] + axis as u32))
     }
 
-    /// The members of such a communicator.
+    /// The members of a communicator from [`Grid::line`].
     pub fn members(&self, CommId(comm): CommId) -> Arc<[Rank]> {
         let ([width, height, _], across) = (self.sizes, (comm - 1) / 2);
         match (comm - 1) % 2 {
@@ -91,6 +96,6 @@ impl Grid {
 
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&spell(&self.sizes[..self.axes]))
+        f.write_str(&join_sizes(&self.sizes[..self.axes]))
     }
 }

@@ -1,10 +1,10 @@
-//! A stencil code: each rank trades the surface of its block with its neighbours, then works on it.
+//! A stencil code: each rank exchanges the surface of its block with its neighbours, and then computes.
 
 use hopsim_sim::{Rank, Result, Size, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Application, Grid, Outline, Phases, Script};
+use super::{Application, Grid, ModelInfo, Phases, Script};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("halo");
@@ -88,7 +88,7 @@ impl Halo {
             }
         }
         let blocks = f64::from(KEYS.count("iterations", self.iterations)?) * f64::from(context.ranks());
-        let outline = Outline {
+        let info = ModelInfo {
             description: format!("halo exchange with faces of {:.4} on {grid} ranks", self.size),
             grid,
             phases: self.iterations.into(),
@@ -97,7 +97,7 @@ impl Halo {
             iterations: Some(self.iterations),
             items: None,
         };
-        Application::new(Exchange { options: self.clone(), directions }, outline, context)
+        Application::new(Exchange { options: self.clone(), directions }, info, context)
     }
 }
 

@@ -10,11 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::script::Call;
-use super::{Application, DOUBLE, Grid, Outline, Phases, Script, butterfly_messages};
+use super::{Application, DOUBLE, Grid, ModelInfo, Phases, Script, butterfly_messages};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("hpl");
-/// The grid's axis along a row of ranks, so that ranks are numbered row by row as HPL does.
+/// The axes of the grid. Ranks are numbered row by row, as in HPL.
 const ROW: usize = 0;
 const COLUMN: usize = 1;
 
@@ -60,11 +60,12 @@ impl Hpl {
         let all = order.div_ceil(block);
         let panels = KEYS.count("panels", self.panels.unwrap_or(all))?.min(all);
         let columns = order.min(panels * block);
-        // HPL's own count, less that for the matrix which a sample leaves.
+        // HPL's own count of flops. A sample of the first panels subtracts the count for the remaining
+        // matrix.
         let flops = |order: u32| f64::from(order).powi(2) * (2.0 / 3.0 * f64::from(order) + 1.5);
         let sample = if panels < all { format!("{panels} of {all} panels of ") } else { String::new() };
         let (pivot, swap) = (butterfly_messages(grid.sizes[COLUMN]), f64::from(grid.sizes[ROW]));
-        let outline = Outline {
+        let info = ModelInfo {
             description: format!(
                 "{sample}HPL of order {order} in blocks of {block} on {}x{} ranks",
                 grid.sizes[COLUMN], grid.sizes[ROW]
@@ -78,15 +79,12 @@ impl Hpl {
             items: None,
         };
         let (order, block, panels) = (order.into(), block.into(), panels.into());
-        Application::new(
-            Factorisation { order, block, panels, look_ahead: self.look_ahead },
-            outline,
-            context,
-        )
+        Application::new(Factorisation { order, block, panels, look_ahead: self.look_ahead }, info, context)
     }
 }
 
 impl Factorisation {
+    /// The columns of a panel; the last one may be narrower.
     fn width(&self, panel: u64) -> u64 {
         self.block.min(self.order - panel * self.block)
     }
@@ -125,7 +123,7 @@ impl Factorisation {
 }
 
 impl Phases for Factorisation {
-    /// Applies the panel before `next`, and factors `next`.
+    /// Updates the matrix with the panel before `next`, and factors panel `next`.
     fn write(&self, grid: &Grid, rank: Rank, next: u64, script: &mut Script) {
         let here = grid.position(rank);
         let (mut columns, mut flops_per_column) = (0, 0.0);

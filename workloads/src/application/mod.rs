@@ -1,8 +1,8 @@
 //! Models of bulk-synchronous applications: the messages and the work of each, on any number of ranks.
 //!
-//! A model writes a few steps of one rank at a time, so memory does not grow with the length of a
-//! run. Work is spread evenly and runs at one flop rate: there are no caches, no packing of
-//! messages and no imbalance beyond that of a division with a remainder.
+//! A model writes one short phase of one rank at a time, so memory does not grow with the length of a run.
+//! Work is spread evenly and runs at one flop rate. Caches and the packing of messages are not modelled, and
+//! the only imbalance is the remainder when a problem is divided among the ranks.
 
 mod fft;
 mod grid;
@@ -33,11 +33,12 @@ use crate::model::{JobContext, Metric, Summary, checked_ranks};
 const DOUBLE: u64 = 8;
 
 /// What is known of a run before it starts.
-struct Outline {
+struct ModelInfo {
     description: String,
     grid: Grid,
+    /// The number of phases of each rank.
     phases: u64,
-    /// The work of all ranks.
+    /// The work of all ranks together.
     flops: f64,
     /// Roughly how many messages they send.
     messages: f64,
@@ -49,32 +50,33 @@ struct Outline {
 
 /// An application as a sequence of short phases, the same number on every rank.
 trait Phases: Send {
-    /// Writes what `rank` does in a phase, in time that does not grow with the problem.
+    /// Writes what `rank` does in a phase. This must not take longer for a larger problem.
     fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script);
 }
 
 /// A model, ready to run.
 pub struct Application {
     model: Box<dyn Phases>,
-    outline: Outline,
+    info: ModelInfo,
     processor: Processor,
     buffer: Buffer,
-    /// For each rank, its next phase and the rest of the present one.
-    places: Vec<(u64, Script)>,
+    /// For each rank, the number of its next phase and what is left of the present one.
+    rank_states: Vec<(u64, Script)>,
+    /// The phases that all ranks together have finished.
     phases_done: u64,
     completion: Completion,
 }
 
 impl Application {
-    fn new(model: impl Phases + 'static, outline: Outline, context: &JobContext) -> Result<Application> {
+    fn new(model: impl Phases + 'static, info: ModelInfo, context: &JobContext) -> Result<Application> {
         let on_gpu = context.buffer != Buffer::Host;
-        let rate = if outline.flops > 0.0 { context.flop_rate(on_gpu)? } else { FlopRate(f64::INFINITY) };
+        let rate = if info.flops > 0.0 { context.flop_rate(on_gpu)? } else { FlopRate(f64::INFINITY) };
         Ok(Application {
             model: Box::new(model),
-            outline,
+            info,
             processor: Processor { on_gpu, rate },
             buffer: context.buffer,
-            places: vec![(0, Script::default()); context.ranks() as usize],
+            rank_states: vec![(0, Script::default()); context.ranks() as usize],
             phases_done: 0,
             completion: Completion::new(checked_ranks(context.ranks())?),
         })
@@ -82,8 +84,8 @@ impl Application {
 
     /// Describes the run and gives its metrics. An error before the run has ended.
     pub fn summary(&self) -> Result<Summary> {
-        let (Outline { description, flops, iterations, items, .. }, secs) =
-            (&self.outline, self.completion.secs()?);
+        let (ModelInfo { description, flops, iterations, items, .. }, secs) =
+            (&self.info, self.completion.secs()?);
         let mut metrics =
             Vec::from_iter(iterations.map(|n| Metric::new("iteration_time", secs / f64::from(n), "s")));
         metrics.extend(items.map(|(items, unit)| Metric::new("throughput", items / secs, unit)));
@@ -95,31 +97,31 @@ impl Application {
 
 impl Program for Application {
     fn ranks(&self) -> u32 {
-        self.places.len() as u32
+        self.rank_states.len() as u32
     }
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
-        let (phase, script) = &mut self.places[rank.index()];
+        let (phase, script) = &mut self.rank_states[rank.index()];
         loop {
             if let Some(op) = script.next(self.processor) {
                 return Ok(op);
             }
             self.phases_done += u64::from(*phase > 0);
-            if *phase == self.outline.phases {
+            if *phase == self.info.phases {
                 return self.completion.end_rank(status.now);
             }
-            self.model.write(&self.outline.grid, rank, *phase, script);
+            self.model.write(&self.info.grid, rank, *phase, script);
             *phase += 1;
         }
     }
 
     fn prefetch(&self, ranks: &[Rank]) {
-        ranks.iter().for_each(|rank| hopsim_sim::fetch(&self.places[rank.index()]));
-        ranks.iter().for_each(|rank| self.places[rank.index()].1.fetch_next());
+        ranks.iter().for_each(|rank| hopsim_sim::fetch(&self.rank_states[rank.index()]));
+        ranks.iter().for_each(|rank| self.rank_states[rank.index()].1.fetch_next());
     }
 
     fn members(&self, comm: CommId) -> Arc<[Rank]> {
-        self.outline.grid.members(comm)
+        self.info.grid.members(comm)
     }
 
     fn buffer(&self, _: Rank) -> Buffer {
@@ -127,15 +129,15 @@ impl Program for Application {
     }
 
     fn expected_messages(&self) -> Option<f64> {
-        Some(self.outline.messages)
+        Some(self.info.messages)
     }
 
     fn progress(&self) -> Option<f64> {
-        Some(self.phases_done as f64 / (self.outline.phases as f64 * self.places.len() as f64))
+        Some(self.phases_done as f64 / (self.info.phases as f64 * self.rank_states.len() as f64))
     }
 }
 
-/// Roughly the messages of an allreduce or allgather.
+/// Roughly how many messages an allreduce or allgather on `ranks` ranks sends.
 fn butterfly_messages(ranks: u32) -> f64 {
     f64::from(ranks) * f64::from(ranks).log2()
 }

@@ -11,7 +11,7 @@ use hopsim_sim::{Rank, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Application, DOUBLE, Grid, Outline, Phases, Script};
+use super::{Application, DOUBLE, Grid, ModelInfo, Phases, Script};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("molecular_dynamics");
@@ -19,11 +19,12 @@ const KEYS: Keys = Keys("molecular_dynamics");
 const VECTOR: u64 = 3;
 const NEW_GHOST: u64 = 6;
 const MIGRANT: u64 = 11;
-/// The message that announces how many atoms follow.
+/// The size of the message that announces how many atoms follow.
 const COUNT_BYTES: u64 = 4;
-/// The sums of a line of output: energies, temperature and pressure.
+/// The doubles that are summed for a line of output: energies, temperature and pressure.
 const OUTPUT_DOUBLES: u64 = 8;
-/// Building the lists tests the atoms of 27 bins, some six times those in reach, at 8 flops each.
+/// The flops per pair for rebuilding the neighbour lists. That tests the atoms of 27 bins, about six times as
+/// many as are in reach, at 8 flops each.
 const LIST_FLOPS: f64 = 50.0;
 /// The most boxes that the cutoff may reach across.
 const MAX_REACH: f64 = 8.0;
@@ -77,7 +78,7 @@ struct Swap {
     atoms: u64,
 }
 
-struct Steps {
+struct TimeSteps {
     options: MolecularDynamics,
     ghosts: Vec<Swap>,
     migrants: Vec<Swap>,
@@ -112,7 +113,8 @@ impl MolecularDynamics {
                 for hop in 0..(reach / side).ceil() as u32 {
                     ghosts.extend(swaps(density * area * side.min(reach - f64::from(hop) * side)));
                 }
-                // Lists last until an atom has moved half the skin; a quarter of those so near a face cross it.
+                // Lists are rebuilt when an atom has moved half the skin. Of the atoms within that distance
+                // of a face, a quarter cross it.
                 let crossing = atoms / ranks * (self.skin / 8.0 / side).min(0.5);
                 match grid.sizes[axis] {
                     2 => migrants.push(swaps(2.0 * crossing)[0]),
@@ -127,7 +129,7 @@ impl MolecularDynamics {
         KEYS.count("output_every", self.output_every)?;
         let steps = f64::from(KEYS.count("iterations", self.iterations)?);
         let rebuilds = f64::from(self.iterations.div_ceil(KEYS.count("rebuild_every", self.rebuild_every)?));
-        let outline = Outline {
+        let info = ModelInfo {
             description: format!("{steps} steps of molecular dynamics of {atoms} atoms on {grid} ranks"),
             grid,
             phases: 2 * u64::from(self.iterations),
@@ -136,13 +138,14 @@ impl MolecularDynamics {
             iterations: Some(self.iterations),
             items: Some((atoms * steps, "atom-steps/s")),
         };
-        let model = Steps { options: self.clone(), ghosts, migrants, force_flops, list_flops };
-        Application::new(model, outline, context)
+        let model = TimeSteps { options: self.clone(), ghosts, migrants, force_flops, list_flops };
+        Application::new(model, info, context)
     }
 }
 
-impl Phases for Steps {
-    /// A step is two phases: before the forces, and from them on.
+impl Phases for TimeSteps {
+    /// A time step is two phases: the exchange before the forces, and the forces with the exchange after
+    /// them.
     fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script) {
         let (here, step, options) = (grid.position(rank), (phase / 2) as u32, &self.options);
         let pass = |script: &mut Script, swap: &Swap, direction: i32, bytes: u64| {

@@ -1,13 +1,14 @@
-//! The next few steps of one rank, in a form far smaller than the operations that they stand for.
+//! The steps of one rank in one phase. A step takes far less memory than the operations that it stands for.
 
 use hopsim_sim::collective::{Collective, Kind};
 use hopsim_sim::program::Op;
 use hopsim_sim::{CommId, FlopRate, Rank, RequestId, Time};
 
-/// How often overlapped work stops to let a library without background progress go on.
+/// Overlapped work is cut into this many slices with a poll between them, since an MPI library without
+/// background progress advances only inside its calls.
 const POLLS: u32 = 16;
 
-/// What does a rank's work.
+/// Where a rank computes, and how fast.
 #[derive(Clone, Copy)]
 pub struct Processor {
     pub on_gpu: bool,
@@ -20,7 +21,8 @@ enum Step {
         time: Time,
         flops: f64,
     },
-    /// Work in as many equal slices as are left, with a poll after each.
+    /// Work that is done in `slices` equal parts, with a poll after each. `polls` says that the poll comes
+    /// next.
     Overlapped {
         flops: f64,
         slices: u32,
@@ -42,7 +44,7 @@ enum Step {
         blocks: bool,
     },
     WaitAll,
-    /// Goes back by `steps`, as many times as are left.
+    /// Jumps back by `steps`, and does so `times` more times.
     Repeat {
         steps: u32,
         times: u32,
@@ -66,16 +68,20 @@ impl Call {
     }
 }
 
+/// A model writes a phase into it, and the engine then takes the operations out one by one.
 #[derive(Clone, Default)]
 pub struct Script {
     steps: Vec<Step>,
+    /// The index of the current step.
     at: u32,
-    /// Requests are numbered as they start, and waited for in that order.
+    /// How many requests have been started, and how many waited for. They are numbered and waited for in the
+    /// order of their starts.
     started: u32,
     waited: u32,
 }
 
 impl Script {
+    /// Work that takes `time`, plus the time for `flops`.
     pub fn work(&mut self, time: Time, flops: f64) {
         if time > Time::ZERO || flops > 0.0 {
             self.steps.push(Step::Work { time, flops });
@@ -117,13 +123,15 @@ impl Script {
         self.steps.push(Step::WaitAll);
     }
 
-    /// Runs what `body` writes one or more times. It holds no loop and no overlapped work itself.
+    /// Runs the steps that `body` writes `times` times, at least once. They may hold no other loop and no
+    /// overlapped work.
     pub fn repeat(&mut self, times: u32, body: impl FnOnce(&mut Script)) {
         let start = self.steps.len();
         body(self);
         self.steps.push(Step::Repeat { steps: (self.steps.len() - start) as u32, times: times - 1 });
     }
 
+    /// Prefetches the current step into the processor's cache.
     pub fn fetch_next(&self) {
         hopsim_sim::fetch_at(&self.steps, self.at as usize);
     }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::script::Call;
-use super::{Application, Grid, Outline, Phases, Script, butterfly_messages};
+use super::{Application, Grid, ModelInfo, Phases, Script, butterfly_messages};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("training");
@@ -46,10 +46,10 @@ impl Default for Training {
     }
 }
 
-struct Passes {
+struct TrainingPhases {
     options: Training,
 
-    /// Buckets in one iteration. Each is a phase.
+    /// The buckets of one iteration. Each bucket is a phase.
     buckets: u64,
 }
 
@@ -68,7 +68,7 @@ impl Training {
         let buckets = size.div_ceil(self.bucket.0);
         let phases = buckets * u64::from(KEYS.count("iterations", self.iterations)?);
         let samples = f64::from(KEYS.count("batch", self.batch)?) * ranks * f64::from(self.iterations);
-        let outline = Outline {
+        let info = ModelInfo {
             description: format!("training with {:.4} of gradients in {buckets} buckets", self.size),
             grid: Grid { sizes: [context.ranks(), 1, 1], axes: 1 },
             phases,
@@ -77,11 +77,11 @@ impl Training {
             iterations: Some(self.iterations),
             items: Some((samples, "samples/s")),
         };
-        Application::new(Passes { options: self.clone(), buckets }, outline, context)
+        Application::new(TrainingPhases { options: self.clone(), buckets }, info, context)
     }
 }
 
-impl Phases for Passes {
+impl Phases for TrainingPhases {
     fn write(&self, _: &Grid, _: Rank, phase: u64, script: &mut Script) {
         let &Training { size: Size(size), bucket: Size(bucket), batch, flops, overlap, .. } = &self.options;
         let (index, forward) = (phase % self.buckets, flops * f64::from(batch));

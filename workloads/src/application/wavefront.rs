@@ -5,12 +5,13 @@ use hopsim_sim::{Rank, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::grid::{share, spell};
-use super::{Application, DOUBLE, Grid, Outline, Phases, Script};
+use super::grid::{join_sizes, share};
+use super::{Application, DOUBLE, Grid, ModelInfo, Phases, Script};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("wavefront");
-/// The direction of each pair of octants, one up and one down the column.
+/// The direction of the sweep along x and y. Each serves two octants: one up the column of cells and one
+/// down.
 const CORNERS: [[i32; 2]; 4] = [[1, 1], [1, -1], [-1, 1], [-1, -1]];
 
 /// A wavefront sweep over a 2D grid of ranks.
@@ -40,7 +41,7 @@ impl Default for Wavefront {
 struct Sweep {
     options: Wavefront,
     cells: [u32; 3],
-    /// Blocks in one octant. Each is a phase.
+    /// The blocks of planes in one octant. Each block is a phase.
     blocks: u64,
 }
 
@@ -50,16 +51,16 @@ impl Wavefront {
         let grid = Grid::new(KEYS, self.grid.as_deref(), 2, context.ranks())?;
         let cells = self.cells.unwrap_or([16 * grid.sizes[0], 16 * grid.sizes[1], 64]);
         if cells.iter().zip(grid.sizes).any(|(&cells, ranks)| cells < ranks) {
-            let problem = format!("{} cells leave some of {grid} ranks with none", spell(&cells));
-            return KEYS.refuse("cells", format!("{problem}; give at least {}", spell(&grid.sizes)));
+            let problem = format!("{} cells leave some of {grid} ranks with none", join_sizes(&cells));
+            return KEYS.refuse("cells", format!("{problem}; give at least {}", join_sizes(&grid.sizes)));
         }
         let blocks = u64::from(cells[2].div_ceil(KEYS.count("block", self.block)?));
         let angles = f64::from(KEYS.count("angles", self.angles)?);
         let [x, y, z] = cells.map(f64::from);
         KEYS.bytes("cells", x.max(y) * z * angles * DOUBLE as f64)?;
         let octants = 8 * u64::from(KEYS.count("iterations", self.iterations)?);
-        let outline = Outline {
-            description: format!("wavefront sweep of {} cells on {grid} ranks", spell(&cells)),
+        let info = ModelInfo {
+            description: format!("wavefront sweep of {} cells on {grid} ranks", join_sizes(&cells)),
             grid,
             phases: octants * blocks,
             flops: KEYS.flops("flops", self.flops)? * x * y * z * angles * octants as f64,
@@ -67,7 +68,7 @@ impl Wavefront {
             iterations: Some(self.iterations),
             items: None,
         };
-        Application::new(Sweep { options: self.clone(), cells, blocks }, outline, context)
+        Application::new(Sweep { options: self.clone(), cells, blocks }, info, context)
     }
 }
 

@@ -1,4 +1,4 @@
-//! One iteration of each benchmark, as the n-th operation of a rank.
+//! The operations of one iteration of each benchmark. They are computed from an index, and not stored.
 
 use std::sync::Arc;
 
@@ -14,18 +14,21 @@ use crate::collectives::has_root;
 
 const MAX_WINDOW: u32 = 1 << 20;
 const MAX_ELEMENT: Size = Size(1 << 30);
-/// Permutations repeat after this many ranks' worth, which bounds their memory.
+/// The most entries that are kept of all permutations together. Later iterations reuse the permutations from
+/// the start.
 const MAX_PERMUTED: u32 = 1 << 24;
 /// How many earlier sends of a dissemination or ring shift may still be on their way.
 const OPEN_SENDS: u32 = 64;
 
-pub struct Body {
+/// What the ranks of a benchmark do in each iteration, at one size.
+pub struct LoopBody {
     pub name: Name,
     pub bytes: u64,
     pub ranks: u32,
     window: u32,
     peer: u32,
     pinned: bool,
+    /// The call that a collective benchmark repeats.
     pub call: Option<Collective>,
     seed: u64,
     /// For each iteration so far and each rank: to whom it sends and from whom it receives.
@@ -71,6 +74,7 @@ fn call(kind: Kind, bytes: u64, element: u64, ranks: u32) -> Collective {
     Collective { counts, ..Collective::world(kind, bytes, element as u32) }
 }
 
+/// For each rank, the rank that it sends to and the one that it receives from.
 fn permutation(ranks: u32, seed: u64, iteration: u32) -> Vec<(Rank, Rank)> {
     let mut targets: Vec<_> = (0..ranks).map(Rank).collect();
     targets.shuffle(&mut generator(seed, "permutation", iteration.into()));
@@ -79,8 +83,8 @@ fn permutation(ranks: u32, seed: u64, iteration: u32) -> Vec<(Rank, Rank)> {
     pairs
 }
 
-impl Body {
-    pub fn new(options: &Options, bytes: u64, ranks: u32, seed: u64) -> Result<Body> {
+impl LoopBody {
+    pub fn new(options: &Options, bytes: u64, ranks: u32, seed: u64) -> Result<LoopBody> {
         let (name, window, peer) = (options.name, options.window.unwrap_or(64), options.peer.unwrap_or(1));
         if (name.is_in_pairs() || name.is_between_two()) && ranks < 2 {
             return Err(Error::key("ranks", format!("{} needs at least 2 ranks; give more", name.as_str())));
@@ -97,7 +101,7 @@ impl Body {
             if let Name::Collective(kind) = name { Some(call(kind, bytes, element, ranks)) } else { None };
         let pinned = options.buffer != Some(Buffer::Pageable);
 
-        Ok(Body { name, bytes, ranks, window, peer, pinned, call, seed, permutations: Vec::new() })
+        Ok(LoopBody { name, bytes, ranks, window, peer, pinned, call, seed, permutations: Vec::new() })
     }
 
     /// The partner of a rank in the tests that pair ranks up. The lower of the two starts.
@@ -130,7 +134,7 @@ impl Body {
         }
     }
 
-    /// Roughly the messages of one iteration; for a collective, those of its usual algorithms.
+    /// Roughly how many messages one iteration sends. For a collective this assumes its usual algorithms.
     pub fn expected_messages(&self) -> f64 {
         let (ranks, window) = (f64::from(self.ranks), f64::from(self.window));
         match self.name {
@@ -146,7 +150,7 @@ impl Body {
         }
     }
 
-    /// The figure for an iteration that took `secs`.
+    /// The benchmark's time in microseconds, or its bandwidth in MB/s, if an iteration takes `secs`.
     pub fn figure(&self, secs: f64) -> f64 {
         let megabytes = self.bytes as f64 * f64::from(self.window) / 1e6;
         match self.name {
@@ -157,7 +161,7 @@ impl Body {
         }
     }
 
-    /// Frees what only a run needs.
+    /// Frees the memory that is needed only during the run.
     pub fn finish(&mut self) {
         self.permutations = Vec::new();
     }
@@ -188,11 +192,11 @@ impl Body {
             }
             Name::SendrecvRing => exchange(ring(1), bytes, index),
             Name::Permutation => {
-                let turn = iteration % (MAX_PERMUTED / ranks);
-                if turn as usize == self.permutations.len() {
-                    self.permutations.push(permutation(ranks, self.seed, turn));
+                let slot = iteration % (MAX_PERMUTED / ranks);
+                if slot as usize == self.permutations.len() {
+                    self.permutations.push(permutation(ranks, self.seed, slot));
                 }
-                exchange(self.permutations[turn as usize][rank.index()], bytes, index)
+                exchange(self.permutations[slot as usize][rank.index()], bytes, index)
             }
             Name::Dissemination => {
                 rounds(ranks.next_power_of_two().ilog2(), bytes, index, |round| ring(1 << round))
@@ -204,7 +208,8 @@ impl Body {
         }
     }
 
-    /// A window of messages and the waits for them. Except in `bibandwidth`, a one-byte reply follows.
+    /// Operation `index` of a bandwidth test: a window of messages, the waits for them, and then a reply of
+    /// one byte (except in `bibandwidth`).
     fn stream(&self, rank: Rank, partner: Rank, index: u32) -> Option<Op> {
         let both_ways = matches!(self.name, Name::Bibandwidth | Name::MultiBibandwidth);
         let requests = if both_ways { 2 * self.window } else { self.window };
@@ -220,7 +225,7 @@ impl Body {
     }
 }
 
-/// A sendrecv.
+/// Operation `index` of a sendrecv.
 fn exchange((to, from): (Rank, Rank), bytes: u64, index: u32) -> Option<Op> {
     let request = RequestId(0);
     [Op::recv(from, 0, Some(request)), Op::send(to, 0, bytes, None), Op::Wait(request)]
@@ -228,9 +233,11 @@ fn exchange((to, from): (Rank, Rank), bytes: u64, index: u32) -> Option<Op> {
         .nth(index as usize)
 }
 
-/// Rounds in which a rank sends once it has received the round before, without waiting for that send.
+/// Operation `index` of `count` rounds. In each, a rank starts a send without waiting for it, and then
+/// receives. `peers` gives a round's destination and source.
 fn rounds(count: u32, bytes: u64, index: u32, peers: impl Fn(u32) -> (Rank, Rank)) -> Option<Op> {
-    // Each round is a send, a receive and, from the window on, the wait that frees the next number.
+    // Each round is a send and a receive. Once `OPEN_SENDS` sends are open, it also waits for the oldest,
+    // whose request number the next round needs.
     let lag = count.min(OPEN_SENDS).checked_sub(1)?;
     let (round, part) = if index < 2 * lag {
         (index / 2, index % 2)

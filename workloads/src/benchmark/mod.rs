@@ -11,7 +11,7 @@ use hopsim_sim::{Rank, Result, Size, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::body::Body;
+use self::body::LoopBody;
 pub use self::name::Name;
 pub use self::sizes::Sizes;
 use crate::completion::Completion;
@@ -96,41 +96,44 @@ impl Timing {
 pub struct BenchmarkResult {
     /// The size.
     pub bytes: u64,
-    /// The figure, as its timing defines it.
+    /// The time or bandwidth, by the statistic that the benchmark's [`Timing`] defines.
     pub value: f64,
     /// `us` or `MB/s`.
     pub unit: String,
-    /// The figure from the mean time of the ranks that hold a timer.
+    /// The same from the mean time of the ranks that are timed.
     pub mean_over_ranks: f64,
-    /// The figure from the time of the slowest of them.
+    /// The same from the time of the slowest of them.
     pub slowest_rank: f64,
 }
 
+/// How far a rank has come.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct RankState {
     iteration: u32,
-    /// 0 before the iteration's barrier, then 1 + the number of its operations handed over.
+    /// 0 before the iteration's barrier; after it, 1 + the number of operations that the rank has started in
+    /// the iteration.
     step: u32,
-    /// The picoseconds of its timed calls: each subtracts its start and adds its end.
+    /// The sum of its timed calls in picoseconds. A call subtracts its start and adds its end, with wrapping.
     timed: u64,
 }
 
 /// One size of a benchmark, ready to run.
 pub struct Benchmark {
-    body: Body,
+    body: LoopBody,
     timing: Timing,
     buffer: Buffer,
     warmup: u32,
     iterations: u32,
-    /// Filled only while it runs, since all sizes of a benchmark are made first and kept.
-    places: Vec<Place>,
+    /// Empty except during the run, since the benchmarks for all sizes are built first and kept.
+    states: Vec<RankState>,
     completion: Completion,
-    /// The mean and the longest timed seconds of the ranks that hold a timer, once all have ended.
+    /// The mean and the maximum of the ranks' timed seconds. Set when the last rank ends.
     timed: (f64, f64),
     /// Roughly the messages of one call.
     messages: f64,
-    /// If the timing needs them: when each rank began its call, and the slowest rank's time in each.
+    /// Only for [`Timing::BarrierMax`]: when each rank began its present call.
     started: Vec<Time>,
+    /// Only for [`Timing::BarrierMax`]: the slowest rank's time in each call.
     slowest: Vec<Time>,
 }
 
@@ -192,7 +195,7 @@ impl Benchmark {
             (buffer, _) => buffer.unwrap_or_default(),
         };
         let body =
-            Body::new(options, KEYS.within("size", bytes, 0..=MAX_BYTES)?, checked_ranks(ranks)?, seed)?;
+            LoopBody::new(options, KEYS.within("size", bytes, 0..=MAX_BYTES)?, checked_ranks(ranks)?, seed)?;
         Ok(Benchmark {
             messages: body.expected_messages(),
             body,
@@ -200,7 +203,7 @@ impl Benchmark {
             buffer: if name.is_copy() { Buffer::Host } else { buffer },
             warmup,
             iterations,
-            places: Vec::new(),
+            states: Vec::new(),
             completion: Completion::new(ranks),
             timed: (0.0, 0.0),
             started: Vec::new(),
@@ -208,8 +211,8 @@ impl Benchmark {
         })
     }
 
-    /// Expects the messages of the algorithm that `algorithms` choose, and not those of the usual ones.
-    /// The choice counts as a call, so they are not the ones to run with.
+    /// Refines [`Program::expected_messages`] with the algorithm that `algorithms` choose. They count that
+    /// choice as a call, so give a copy and not those of the run.
     pub fn with_message_estimate(
         mut self,
         algorithms: &mut dyn Algorithms,
@@ -221,10 +224,11 @@ impl Benchmark {
         Ok(self)
     }
 
+    /// Sums up the ranks' times, and frees what only the run needed.
     fn finish(&mut self) {
-        let places = std::mem::take(&mut self.places);
-        let taking_part = || (0..).zip(&places).filter(|(rank, _)| self.body.holds_timer(Rank(*rank)));
-        let times = || taking_part().map(|(_, place)| Time(place.timed).secs());
+        let states = std::mem::take(&mut self.states);
+        let taking_part = || (0..).zip(&states).filter(|(rank, _)| self.body.holds_timer(Rank(*rank)));
+        let times = || taking_part().map(|(_, state)| Time(state.timed).secs());
         self.timed = (times().sum::<f64>() / times().count() as f64, times().fold(0.0, f64::max));
         self.started = Vec::new();
         self.body.finish();
@@ -255,18 +259,18 @@ impl Program for Benchmark {
     }
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
-        self.places.resize(self.body.ranks as usize, Place::default());
-        let place = &mut self.places[rank.index()];
-        while place.iteration < self.warmup + self.iterations {
-            place.step += 1;
-            match place.step {
+        self.states.resize(self.body.ranks as usize, RankState::default());
+        let state = &mut self.states[rank.index()];
+        while state.iteration < self.warmup + self.iterations {
+            state.step += 1;
+            match state.step {
                 1 if self.timing != Timing::BackToBack => {
                     let call = Collective::world(Kind::Barrier, 0, 1);
                     return Ok(Op::Collective { call, request: None });
                 }
                 1 => continue,
-                2 if place.iteration >= self.warmup => {
-                    place.timed = place.timed.wrapping_sub(status.now.0);
+                2 if state.iteration >= self.warmup => {
+                    state.timed = state.timed.wrapping_sub(status.now.0);
                     if self.timing == Timing::BarrierMax {
                         self.started.resize(self.body.ranks as usize, Time::ZERO);
                         self.started[rank.index()] = status.now;
@@ -274,17 +278,17 @@ impl Program for Benchmark {
                 }
                 _ => {}
             }
-            if let Some(op) = self.body.op(rank, place.iteration, place.step - 2) {
+            if let Some(op) = self.body.op(rank, state.iteration, state.step - 2) {
                 return Ok(op);
             }
-            if let Some(call) = place.iteration.checked_sub(self.warmup).map(|call| call as usize) {
-                place.timed = place.timed.wrapping_add(status.now.0);
+            if let Some(call) = state.iteration.checked_sub(self.warmup).map(|call| call as usize) {
+                state.timed = state.timed.wrapping_add(status.now.0);
                 if self.timing == Timing::BarrierMax {
                     self.slowest.resize(self.slowest.len().max(call + 1), Time::ZERO);
                     self.slowest[call] = self.slowest[call].max(status.now - self.started[rank.index()]);
                 }
             }
-            (place.iteration, place.step) = (place.iteration + 1, 0);
+            (state.iteration, state.step) = (state.iteration + 1, 0);
             if self.timing == Timing::BackToBack && !self.body.takes_part(rank) {
                 break;
             }
@@ -297,7 +301,7 @@ impl Program for Benchmark {
     }
 
     fn prefetch(&self, ranks: &[Rank]) {
-        ranks.iter().for_each(|rank| hopsim_sim::fetch_at(&self.places, rank.index()));
+        ranks.iter().for_each(|rank| hopsim_sim::fetch_at(&self.states, rank.index()));
     }
 
     fn buffer(&self, _: Rank) -> Buffer {

@@ -64,7 +64,7 @@ pub(super) enum Participants {
 }
 
 impl Name {
-    /// Whether its figure is a bandwidth in MB/s, and not a time in microseconds.
+    /// Whether its result is a bandwidth in MB/s, and not a time in microseconds.
     pub fn is_bandwidth(self) -> bool {
         matches!(self, Name::Bandwidth | Name::Bibandwidth | Name::MultiBandwidth | Name::MultiBibandwidth)
     }
@@ -79,12 +79,12 @@ impl Name {
         self.participants() == Participants::Pairs
     }
 
-    /// Whether its algorithms cut a vector of elements, so that the size of an element matters.
+    /// Whether its algorithms split a vector of elements, so that the size of an element matters.
     pub fn has_elements(self) -> bool {
         matches!(self, Name::Collective(kind) if kind.reduces() || kind == Kind::Bcast)
     }
 
-    /// The windows of messages that the figure of a bandwidth test on `ranks` ranks sums.
+    /// How many one-way streams of messages a bandwidth test on `ranks` ranks adds up in its result.
     pub fn streams(self, ranks: u32) -> u32 {
         let pairs = if self.is_in_pairs() { ranks / 2 } else { 1 };
         if matches!(self, Name::Bibandwidth | Name::MultiBibandwidth) { 2 * pairs } else { pairs }

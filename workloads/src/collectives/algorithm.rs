@@ -1,4 +1,4 @@
-//! The names of the algorithms, and which collective has which.
+//! The names of the algorithms and of the collectives.
 
 use hopsim_sim::collective::Kind;
 use hopsim_sim::unknown_name;
@@ -6,6 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::catalogue::catalogue;
 
+/// Declares each algorithm with its name, followed by Open MPI's other spellings of it.
 macro_rules! algorithms {
     ($($variant:ident $name:literal $(| $alias:literal)*,)*) => {
         /// A way to carry out a collective. What it does depends on the collective.
@@ -107,11 +108,12 @@ pub fn collective_named(name: &str) -> Result<Kind, String> {
         .ok_or_else(|| unknown_name("collective", name, Kind::ALL.map(|(_, name)| name)))
 }
 
-/// Whether one member is the source or the goal of the collective's data.
+/// Whether the collective has a root, which is the source or the destination of its data.
 pub fn has_root(kind: Kind) -> bool {
     matches!(kind, Kind::Bcast | Kind::Gather | Kind::Gatherv | Kind::Reduce | Kind::Scatter | Kind::Scatterv)
 }
 
+/// A name in lower case, with hyphens between its words.
 fn plain(name: &str) -> String {
     name.trim().to_lowercase().replace(['_', ' '], "-")
 }

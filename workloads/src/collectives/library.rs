@@ -1,4 +1,4 @@
-//! The MPI library as the engine sees it: it plans each call, and writes each rank's steps.
+//! The MPI library as the engine sees it: it plans each call, and gives each rank its steps.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -71,13 +71,15 @@ impl Library {
         }
     }
 
-    /// The same library for another run. [`Library::name`] and [`Library::unused_keys`] cover both runs.
+    /// A library with the same settings for another run. The two share their record of the settings that had
+    /// an effect, so [`Library::name`] and [`Library::unused_keys`] cover both runs.
     pub fn fresh(&self) -> Library {
         Library::start(self.chooser.clone())
     }
 
-    /// Says that the NIC's engines decide how many of a binomial broadcast's sends leave at once.
-    /// Otherwise they leave one after the other, as in the textbook.
+    /// Says whether the machine states how many sends its NIC serves at a time. If it does, a binomial
+    /// broadcast posts its sends at once and leaves their order to the NIC. If not, they leave one after the
+    /// other.
     pub fn with_nic_engines(mut self, stated: bool) -> Library {
         self.chooser.nic_has_engines = stated;
         self
@@ -91,8 +93,8 @@ impl Library {
         Ok(self)
     }
 
-    /// What has chosen the algorithms, with the version of the library that it follows. Before the first
-    /// call, all that may choose.
+    /// Names the settings that have chosen algorithms, with the version of the library that is modelled.
+    /// Before the first call, it names all that could choose.
     pub fn name(&self) -> String {
         self.chooser.usage.name(&self.chooser.options)
     }

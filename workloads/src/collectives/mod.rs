@@ -1,11 +1,12 @@
-//! Collective algorithms and the rules that choose among them.
+//! Collective algorithms, and the rules that choose among them.
 //!
-//! A [`Library`] picks an [`Algorithm`] as Open MPI or MPICH would, applies that library's fallbacks and
-//! composes a few stages from shared shapes. A rank's next step follows from its position and a cursor,
-//! so no schedule is stored.
+//! A [`Library`] picks an [`Algorithm`] for each call as Open MPI or MPICH would (`select.rs`), and applies
+//! that library's fallbacks (`compose.rs`). The table in `catalogue.rs` gives the algorithm as a few
+//! primitives, such as a broadcast down a tree or an allgather round a ring (`primitives/`). A rank's next
+//! step is computed from its position and a cursor (`plan.rs`), so no schedule is stored.
 //!
-//! Every reduction counts as commutative, and no call is in place. Nonblocking collectives run the
-//! algorithms of the blocking ones.
+//! Every reduction is taken to be commutative, and no call to be in place. Nonblocking collectives run the
+//! same algorithms as blocking ones.
 
 mod algorithm;
 mod call;

@@ -11,7 +11,7 @@ use super::{Algorithm, Flavour};
 const SHORT_BCAST: u64 = 12_288;
 const LONG: u64 = 524_288;
 
-/// The choice for a flat communicator.
+/// The choice that ignores where the ranks are.
 pub(super) fn choice(call: &CallInfo) -> Choice {
     use Algorithm::*;
     let &CallInfo { ranks, block, total, .. } = call;

@@ -9,12 +9,14 @@ use super::catalogue::catalogue;
 use super::select::Choice;
 use super::{Algorithm, Flavour};
 
-/// From so many ranks on: from so many bytes on, the algorithm with this number.
+/// Each row applies from a number of ranks upwards. Each of its entries applies from a number of bytes
+/// upwards, and gives Open MPI's number of the algorithm.
 type Table = &'static [(u32, &'static [(u64, u8)])];
 
 const K: u64 = 1 << 10;
 const M: u64 = 1 << 20;
 
+/// The algorithm that the fixed rules give a call.
 pub(super) fn choice(call: &CallInfo) -> Choice {
     let (table, bytes) = match call.kind {
         Kind::Allgather => (ALLGATHER, call.block),

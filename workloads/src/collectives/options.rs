@@ -105,7 +105,7 @@ impl Options {
         Ok(())
     }
 
-    /// The entry of `force` for `kind`, with what the benchmark asks for laid over it.
+    /// The entry of `force` for `kind`, with the benchmark's algorithm and segment in place of its own.
     pub(super) fn forced(&self, kind: Kind) -> Option<Forced> {
         let BenchmarkChoice { algorithm, segment } = self.benchmark.get(&kind).cloned().unwrap_or_default();
         let own = self.force.get(&kind).cloned().or(algorithm.map(|_| Forced::default()))?;
@@ -121,7 +121,8 @@ impl Options {
         self.benchmark.get(&kind).is_some_and(|asked| asked.algorithm.is_some())
     }
 
-    /// The release of Open MPI whose algorithms run. Its han component divides the work from 5.0 on.
+    /// The release of Open MPI whose algorithms run. The node-aware selector implies 5.0, where the han
+    /// component became the default.
     pub(super) fn version(&self) -> Version {
         let usual = if self.selector == Selector::OpenMpiNodeAware { Version::V5_0 } else { Version::V4_1_4 };
         self.open_mpi_version.unwrap_or(usual)

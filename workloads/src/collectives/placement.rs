@@ -1,4 +1,5 @@
-//! What the node-aware and torus algorithms need to know of a communicator, worked out once.
+//! Where the members of a communicator are, as the node-aware and torus algorithms need to know. It is worked
+//! out once for each communicator.
 
 use hopsim_sim::CommId;
 use hopsim_sim::collective::Group;
@@ -33,22 +34,25 @@ impl Placements {
     }
 }
 
-/// One direction of a [`Grid`].
+/// One dimension of a [`Grid`].
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Axis {
     pub size: u32,
-    /// The distance between the cells of neighbours.
+    /// The difference between the cell numbers of neighbours along it.
     pub stride: u32,
 }
 
-/// A communicator that fills a box of a torus or mesh, with as many ranks on every node.
+/// A communicator that fills a box of a torus or mesh, with the same number of ranks on every node. Each
+/// member has a cell, whose number holds its coordinates in the box.
 #[derive(Debug)]
 pub(super) struct Grid {
     /// The ranks of a node, which count as one more axis.
     pub within_node: Axis,
     /// The network's dimensions in which the box is more than one node wide.
     pub axes: Vec<Axis>,
+    /// The cell of each position in the communicator.
     pub cell_of: Vec<u32>,
+    /// The position of each cell.
     pub position_of: Vec<u32>,
 }
 

@@ -1,4 +1,4 @@
-//! Which algorithm a call gets, before any fallback.
+//! Chooses the algorithm of a call from the settings, before any fallback.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::{Algorithm, Flavour, Forced, Options, Selector, mpich, open_mpi};
 /// Open MPI's radix for k-nomial trees, and its number of chains when an algorithm is forced.
 pub(super) const DEFAULT_RADIX: u32 = 4;
 
-/// What chose an algorithm, in the usual order.
+/// The kind of setting that chose an algorithm. They are usually tried in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
     Force,
@@ -27,6 +27,7 @@ pub(super) enum Source {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Choice {
     pub algorithm: Algorithm,
+    /// Whose version of the algorithm runs.
     pub flavour: Flavour,
     pub segment: u64,
     pub radix: u32,
@@ -35,12 +36,14 @@ pub(super) struct Choice {
 }
 
 impl Choice {
-    /// As a library's built-in rules call `algorithm`. Open MPI's ask for a single chain.
+    /// `algorithm` with the settings that a library's built-in rules give it. Those of Open MPI use a single
+    /// chain.
     pub fn plain(algorithm: Algorithm, flavour: Flavour) -> Choice {
         let radix = if algorithm == Algorithm::Chain { 1 } else { DEFAULT_RADIX };
         Choice { algorithm, flavour, segment: 0, radix, window: 0, source: Source::Selector }
     }
 
+    /// Checks an entry of `force`. `None` if it asks for `default`.
     fn forced(kind: Kind, forced: &Forced, has_hardware: bool) -> Result<Option<Choice>> {
         let bad = |key: &str, problem: &str| {
             Error::key(format!("machine.collectives.force.{}.{key}", kind.name()), problem)
@@ -63,18 +66,19 @@ impl Choice {
     }
 }
 
-/// The checked options.
+/// The options after they have been checked, in the form in which each call consults them.
 #[derive(Clone, Debug)]
 pub(super) struct Chooser {
+    /// See [`Library::with_nic_engines`](super::Library::with_nic_engines).
     pub nic_has_engines: bool,
     pub options: Arc<Options>,
     /// Whether the switches can run collectives.
     pub has_hardware: bool,
-    /// Shared with its clones.
+    /// Which settings have had an effect. Clones of the chooser share it.
     pub usage: Arc<Usage>,
     rules: Option<Arc<RulesFile>>,
     forced: [Option<Choice>; Kind::ALL.len()],
-    /// The longest vector that goes to the hardware, if any does.
+    /// The longest vector that the switches are asked to handle. `None` if they are never asked.
     hardware_limit: Option<u64>,
     /// For each collective, what is tried before the selector.
     order: [[Source; 3]; Kind::ALL.len()],
@@ -143,8 +147,8 @@ impl Chooser {
         self.rules.as_ref().is_some_and(|rules| rules.needs_distribution())
     }
 
-    /// The first setting that has a choice for the call. With `is_flat`, those that need to know where the
-    /// ranks are have none.
+    /// The choice of the first setting that has one for the call. With `is_flat`, algorithms that depend on
+    /// where the ranks are do not count.
     fn by_settings(&self, call: &CallInfo, is_flat: bool) -> Option<Choice> {
         use Algorithm::Hardware;
         let kind = call.kind;
@@ -178,8 +182,8 @@ impl Chooser {
         }
     }
 
-    /// The choice for an application's own call. `has_two_levels` says whether the communicator spans
-    /// nodes and has several ranks on one.
+    /// The choice for a call that the program itself makes. `has_two_levels` says whether the communicator
+    /// spans several nodes and has several ranks on one.
     pub fn outermost(&self, call: &CallInfo, has_two_levels: impl FnOnce() -> bool) -> Choice {
         self.by_settings(call, false).unwrap_or_else(|| {
             let wants_two_levels = match self.options.selector {
@@ -195,7 +199,7 @@ impl Chooser {
         })
     }
 
-    /// The choice among algorithms that take no notice of placement, for a part of another algorithm.
+    /// The choice among the algorithms that ignore where the ranks are, for a call inside another algorithm.
     pub fn flat(&self, call: &CallInfo) -> Choice {
         self.by_settings(call, true).unwrap_or_else(|| self.by_selector(call))
     }

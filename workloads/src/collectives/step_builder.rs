@@ -1,7 +1,7 @@
-//! One rank's turn in one stage of a collective: what a shape sees, and how it writes a step.
+//! [`StepBuilder`]: what a primitive knows of a call, and how it writes one step of one member.
 //!
-//! A shape thinks in members 0 to `size` of a team and in blocks. The turn translates those into
-//! positions in the communicator and into bytes.
+//! A primitive works with the members `0..size` of a subgroup, and with blocks. The builder translates those
+//! into positions in the communicator, and into bytes.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::placement::Grid;
 use crate::nodes::NodeGroups;
 
-/// Some of the data of a collective.
+/// A part of the data of a collective.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DataPart {
@@ -25,13 +25,13 @@ pub enum DataPart {
 /// What a message holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SentData {
-    /// These pieces, as the sender now has them.
+    /// These parts, as the sender now has them.
     Parts(Vec<DataPart>),
     /// The message that the sender last received, unchanged.
     Relayed,
 }
 
-/// What becomes of a message.
+/// What the receiver does with a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Received {
     /// It replaces what the receiver had.
@@ -40,7 +40,7 @@ pub enum Received {
     Combined,
 }
 
-/// The meaning of a [`Step`]'s messages, in the order of its lists.
+/// What the messages of a [`Step`] hold and what is done with them, in the order of the step's own lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct StepData {
@@ -55,15 +55,15 @@ pub(super) enum Layout {
     Vector,
     /// A block of `call.bytes` for each position.
     Equal,
-    /// Blocks of listed sizes: the first size for so many positions, and the last for the rest.
+    /// Blocks of two sizes: this many positions have the first listed size, and the rest have the last.
     TwoSizes(u32),
-    /// Blocks of any listed sizes. Sums over them take time, but no more than reading the list did.
+    /// Blocks of any listed sizes. Summing them takes linear time, as reading the list did.
     Listed,
-    /// Blocks whose sizes only their sender and receiver know.
+    /// A block for each pair of positions, whose size only those two know.
     Pairwise,
 }
 
-/// A range cut into blocks of `size`, of which the first `early` have `extra` more.
+/// A range of bytes that is split into blocks of `size`. The first `leading` blocks have `extra` more.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Partition {
     start: u64,
@@ -74,7 +74,7 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    /// Into `parts` that differ by one element at most.
+    /// Splits `range` into `parts` blocks that differ by at most one element.
     pub fn balanced(range: Range<u64>, parts: u64, element: u64) -> Partition {
         let count = (range.end - range.start).div_ceil(element);
         Partition {
@@ -86,7 +86,7 @@ impl Partition {
         }
     }
 
-    /// Into blocks of `size`, so that the last ones may be short or empty.
+    /// Splits `range` into blocks of `size`. The last ones may be short or empty.
     pub fn every(range: Range<u64>, size: u64) -> Partition {
         Partition { start: range.start, end: range.end, size, extra: 0, leading: 0 }
     }
@@ -109,18 +109,20 @@ impl Partition {
 #[derive(Clone, Copy)]
 pub(super) enum Subgroup<'a> {
     Whole,
-    /// These positions.
+    /// The members on one node, by their positions.
     Node(&'a [u32]),
-    /// The first rank of each node, but `root` for its own. Each owns the blocks of its node.
+    /// One leader for each node: `root` on its own node, and elsewhere the first rank. A leader's block is
+    /// made of the blocks of its whole node.
     Leaders {
         nodes: &'a NodeGroups,
         root: u32,
     },
-    /// Everyone, by cell.
+    /// All members, numbered by their cells on a torus.
     Grid(&'a Grid),
 }
 
 impl Subgroup<'_> {
+    /// The position in the communicator of a member of the subgroup.
     #[inline]
     pub fn position(&self, member: u32) -> u32 {
         match *self {
@@ -133,25 +135,30 @@ impl Subgroup<'_> {
     }
 }
 
+/// One step of one member, as it is being written.
 pub(super) struct StepBuilder<'a> {
     pub subgroup: Subgroup<'a>,
-    /// The members of the team: two or more.
+    /// The number of members in the subgroup: two or more, except for a local copy.
     pub size: u32,
+    /// The member whose step this is.
     pub me: u32,
     pub root: u32,
-    /// Counts the shape's steps, unless the shape sets `next`.
+    /// Which step of the primitive to write. It starts at 0.
     pub index: u64,
+    /// The `index` of the following step: one more, unless the primitive sets it.
     pub next: u64,
+    /// The bytes of an element, which is never split.
     pub element: u64,
-    /// The member that the shape calls 0.
+    /// The member that the primitive calls 0. See [`StepBuilder::count_from_root`].
     pub origin: u32,
-    /// If set, blocks are these parts of the vector, and belong to nobody.
+    /// If set, the blocks are these parts of the vector, and not the members' own.
     pub partition: Option<Partition>,
     pub layout: Layout,
     pub call: &'a Collective,
     /// The size of the communicator.
     pub ranks: u32,
     pub out: &'a mut Step,
+    /// Where to note what the messages hold, if the steps are being listed.
     pub data: Option<&'a mut StepData>,
 }
 
@@ -166,6 +173,7 @@ impl StepBuilder<'_> {
         if member + by >= self.size { member + by - self.size } else { member + by }
     }
 
+    /// The member `by` places before `member`, round the ring; `by` is at most the size.
     #[inline]
     pub fn before(&self, member: u32, by: u32) -> u32 {
         self.after(member, self.size - by)
@@ -209,6 +217,7 @@ impl StepBuilder<'_> {
         }
     }
 
+    /// The sizes of the blocks that the call receives.
     fn listed(&self) -> &[u64] {
         self.call.counts.as_deref().map_or(&[], |counts| &counts.recv)
     }
@@ -255,7 +264,7 @@ impl StepBuilder<'_> {
         self.subgroup.position(self.after(member, self.origin))
     }
 
-    /// Sends `bytes`. What they are is only worked out for a listing.
+    /// Sends `bytes`. `content` says what they are, and is called only if the steps are being listed.
     #[inline]
     pub fn send(&mut self, to: u32, bytes: u64, content: impl FnOnce(&Self) -> SentData) {
         self.out.sends.push((self.position(to), bytes));
@@ -265,11 +274,13 @@ impl StepBuilder<'_> {
         }
     }
 
+    /// Sends a range of the vector.
     #[inline]
     pub fn send_range(&mut self, to: u32, range: Range<u64>) {
         self.send(to, length(&range), |_| SentData::Parts(vec![DataPart::Bytes(range)]));
     }
 
+    /// Sends the whole vector, or all blocks.
     #[inline]
     pub fn send_all(&mut self, to: u32) {
         self.send_range(to, 0..self.total());
@@ -282,7 +293,7 @@ impl StepBuilder<'_> {
         self.send(to, self.bytes(first, count), content);
     }
 
-    /// Sends `block`, or with private blocks the one that is meant for `to`.
+    /// Sends `block`. Under [`Layout::Pairwise`] it sends the member's block for `to` instead.
     #[inline]
     pub fn send_block(&mut self, to: u32, block: u32) {
         match self.layout {
@@ -315,6 +326,7 @@ impl StepBuilder<'_> {
         }
     }
 
+    /// Receives a message and stores it.
     #[inline]
     pub fn recv(&mut self, from: u32) {
         self.post(from, Received::Stored);
@@ -327,7 +339,7 @@ impl StepBuilder<'_> {
         self.out.reduce += bytes;
     }
 
-    /// Copies before this step's messages.
+    /// Copies `bytes` locally, before this step's messages.
     #[inline]
     pub fn copy(&mut self, bytes: u64) {
         self.out.copy = self.out.copy.saturating_add(bytes);

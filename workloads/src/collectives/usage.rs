@@ -13,15 +13,16 @@ const OVERRULED: &str = "another setting chose the algorithm";
 /// Something that happened in a call of a collective.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Event {
-    /// An algorithm had to be chosen.
+    /// An algorithm had to be chosen, as the call had several ranks and data to send.
     Called,
     /// The rules had an algorithm for the call, whether or not they came first.
     RulesMatched,
-    /// The switches were asked for a call above their limit.
+    /// The switches are preferred, but the call was above their limit.
     OverHardwareLimit,
-    /// The forced algorithm does not fit where the ranks are.
+    /// The forced algorithm does not suit the placement of the ranks.
     Misplaced,
-    /// What ran depends on this setting of the forced algorithm.
+    /// The steps depended on the forced algorithm's segment. The next three say the same of its other
+    /// settings.
     UsedSegment,
     UsedRadix,
     UsedWindow,
@@ -49,7 +50,8 @@ impl From<Source> for u16 {
 impl Usage {
     pub fn record(&self, kind: Kind, what: impl Into<u16>) {
         let bit = what.into();
-        // Threads that only read do not slow each other down.
+        // Write only when the bit is new: threads that share this record slow each other down only by
+        // writing.
         if !self.has(kind, bit) {
             self.0[kind as usize].fetch_or(bit, Ordering::Relaxed);
         }
@@ -63,7 +65,7 @@ impl Usage {
         Kind::ALL.iter().any(|(kind, _)| self.has(*kind, what))
     }
 
-    /// What chose the algorithms, in words; before any call, all that may.
+    /// Names the settings that chose algorithms; before any call, all that could.
     pub fn name(&self, options: &Options) -> String {
         let is_named = |source| self.any(source) || !self.any(Event::Called);
         let forces = |by_benchmark: bool| {
@@ -119,7 +121,8 @@ impl Usage {
         keys
     }
 
-    /// Adds the keys without effect that force an algorithm for `kind`, in the machine or in the benchmark.
+    /// Adds the keys that force an algorithm for `kind` and had no effect, from the machine and the
+    /// benchmark.
     fn unused_of_force(&self, options: &Options, kind: Kind, keys: &mut Vec<(String, String)>) {
         let name = kind.name();
         let forced = options.forced(kind);

@@ -62,7 +62,7 @@ impl Serialize for Version {
     }
 }
 
-/// YAML takes `5` and `4.1` for numbers, and `4.1.4` for text.
+/// Accepts a number or text, since YAML reads `5` and `4.1` as numbers and `4.1.4` as text.
 impl<'de> Deserialize<'de> for Version {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Version, D::Error> {
         Value::deserialize(input)?.to_string().trim_matches('"').parse().map_err(D::Error::custom)

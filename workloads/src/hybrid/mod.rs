@@ -18,12 +18,12 @@ use serde::{Deserialize, Serialize};
 
 use self::workers::Worker;
 use crate::completion::Completion;
-use crate::crew::{Crew, News, Piece};
 use crate::model::{JobContext, Keys, Metric, Summary};
+use crate::worker_pool::{Event, WorkItem, WorkerPool};
 
 const KEYS: Keys = Keys("hybrid");
 const ROOT: Rank = Rank(0);
-/// Under self-scheduling, the bounds of a chunk, which go with each request and each reply.
+/// The size of a chunk's bounds, which every request and reply carries under self-scheduling.
 const BOUNDS_BYTES: u64 = 16;
 
 /// A loop whose iterations are split over ranks, threads and GPUs. The defaults multiply two
@@ -88,7 +88,7 @@ impl Default for Hybrid {
     }
 }
 
-/// What a rank does when it next has nothing to do.
+/// What a rank does next, once its workers are idle and its messages are done.
 #[derive(Clone, Copy, Default)]
 enum Stage {
     #[default]
@@ -99,11 +99,13 @@ enum Stage {
 }
 
 #[derive(Clone, Default)]
-struct Process {
-    crew: Crew,
+struct RankState {
+    pool: WorkerPool,
+    /// Its workers, as indices into those of the loop.
     workers: Range<u32>,
     stage: Stage,
-    /// The workers of other ranks that rank 0 has yet to dismiss; elsewhere, the rank's own that are left.
+    /// On rank 0, the workers of other ranks that have yet to be told that the loop is finished. On other
+    /// ranks, the rank's own workers that have yet to be told.
     active: u32,
 }
 
@@ -113,11 +115,14 @@ pub struct Loop {
     workers: Vec<Worker>,
     /// The flop rate of all workers together.
     speed: f64,
-    processes: Vec<Process>,
+    states: Vec<RankState>,
+    /// The time of the serial work after the loop.
     serial: Time,
-    /// The iterations that have not been handed out, and the chunks that have.
+    /// The iterations that have not been handed out.
     left: u64,
+    /// The size of a chunk; under `guided`, the smallest.
     chunk: u64,
+    /// How many chunks have been started.
     chunks: u64,
     completion: Completion,
 }
@@ -151,7 +156,7 @@ impl Hybrid {
             options: self.clone(),
             speed: workers.iter().map(Worker::speed).sum(),
             workers,
-            processes: ranges.into_iter().map(|workers| Process { workers, ..Process::default() }).collect(),
+            states: ranges.into_iter().map(|workers| RankState { workers, ..RankState::default() }).collect(),
             serial,
             left: iterations,
             chunk,
@@ -166,25 +171,25 @@ impl Hybrid {
 }
 
 impl Loop {
-    /// The scatter or gather of `each` bytes for every iteration of a static schedule.
+    /// Under a static schedule, queues the scatter or gather that moves `each` bytes for every iteration.
     fn move_shares(&mut self, rank: Rank, kind: Kind, Size(each): Size) {
-        if each == 0 || self.processes.len() == 1 || !self.options.is_static() {
+        if each == 0 || self.states.len() == 1 || !self.options.is_static() {
             return;
         }
-        let share = |process: &Process| -> u64 {
-            process.workers.clone().map(|worker| self.workers[worker as usize].iterations * each).sum()
+        let share = |state: &RankState| -> u64 {
+            state.workers.clone().map(|worker| self.workers[worker as usize].iterations * each).sum()
         };
-        let counts = (rank == ROOT).then(|| match self.processes.iter().map(share).collect() {
+        let counts = (rank == ROOT).then(|| match self.states.iter().map(share).collect() {
             send if kind == Kind::Scatterv => Counts::new(send, Vec::new()),
             recv => Counts::new(Vec::new(), recv),
         });
-        let call = Collective::world(kind, share(&self.processes[rank.index()]), 1);
+        let call = Collective::world(kind, share(&self.states[rank.index()]), 1);
         let call = Collective { counts: counts.map(Arc::new), ..call };
-        self.processes[rank.index()].crew.push(Op::Collective { call, request: None });
+        self.states[rank.index()].pool.push(Op::Collective { call, request: None });
     }
 
-    /// Decides the next chunk of a worker, which is empty when the loop is used up.
-    fn deal(&mut self, worker: u32) -> u64 {
+    /// Gives a worker its next chunk and returns the iterations in it, which are 0 when none are left.
+    fn assign_chunk(&mut self, worker: u32) -> u64 {
         let worker = &mut self.workers[worker as usize];
         let guided = match self.options.schedule {
             Schedule::Guided => (self.left as f64 * worker.speed() / self.speed / 2.0) as u64,
@@ -195,73 +200,75 @@ impl Loop {
         worker.iterations
     }
 
-    /// Starts a worker on its iterations, if it has any.
+    /// Starts a worker on its chunk. False if the chunk is empty.
     fn start(&mut self, rank: Rank, number: u32, now: Time) -> bool {
-        let (worker, process) = (&mut self.workers[number as usize], &mut self.processes[rank.index()]);
+        let (worker, state) = (&mut self.workers[number as usize], &mut self.states[rank.index()]);
         let Hybrid { flops, input, output, shared, .. } = self.options;
         if worker.iterations > 0 {
             let shared = if std::mem::replace(&mut worker.has_shared, true) { 0 } else { shared.0 };
             let (input, output) = (shared + input.0 * worker.iterations, output.0 * worker.iterations);
-            let piece = Piece { input, time: worker.time(flops), output };
-            process.crew.start(number - process.workers.start, worker.gpu, piece, now);
+            let item = WorkItem { input, time: worker.time(flops), output };
+            state.pool.start(number - state.workers.start, worker.gpu, item, now);
             self.chunks += 1;
         }
         worker.iterations > 0
     }
 
     /// Gets the next chunk for a free worker: on rank 0 at once, elsewhere by a request.
-    fn ask(&mut self, rank: Rank, worker: u32, now: Time) {
+    fn request_chunk(&mut self, rank: Rank, worker: u32, now: Time) {
         if rank == ROOT {
-            self.deal(worker);
+            self.assign_chunk(worker);
             self.start(rank, worker, now);
         } else {
             let results = self.workers[worker as usize].iterations * self.options.output.0;
-            self.processes[rank.index()].crew.send(ROOT, worker, BOUNDS_BYTES + results);
+            self.states[rank.index()].pool.send(ROOT, worker, BOUNDS_BYTES + results);
         }
     }
 
+    /// Starts all workers of a rank, or asks for their first chunks.
     fn begin(&mut self, rank: Rank, now: Time) {
-        let own = self.processes[rank.index()].workers.clone();
+        let own = self.states[rank.index()].workers.clone();
         if self.options.is_static() {
             return own.for_each(|worker| _ = self.start(rank, worker, now));
         }
-        own.clone().for_each(|worker| self.ask(rank, worker, now));
+        own.clone().for_each(|worker| self.request_chunk(rank, worker, now));
         let active = if rank == ROOT { self.workers.len() - own.len() } else { own.len() };
-        self.expect(rank, active as u32);
+        self.set_active(rank, active as u32);
     }
 
-    /// Goes on listening while any worker is active.
-    fn expect(&mut self, rank: Rank, active: u32) {
-        let process = &mut self.processes[rank.index()];
-        process.active = active;
+    /// Sets the number of active workers, and listens for the next message if there are any.
+    fn set_active(&mut self, rank: Rank, active: u32) {
+        let state = &mut self.states[rank.index()];
+        state.active = active;
         if active > 0 {
-            process.crew.listen();
+            state.pool.listen();
         }
     }
 
-    /// A request for `worker` on rank 0, or the reply to one elsewhere.
+    /// Handles a message about `worker`: on rank 0 a request for a chunk, elsewhere the reply.
     fn receive(&mut self, rank: Rank, from: Rank, worker: u32, now: Time) {
         let goes_on = if rank == ROOT {
-            let iterations = self.deal(worker);
+            let iterations = self.assign_chunk(worker);
             let bytes = BOUNDS_BYTES + iterations * self.options.input.0;
-            self.processes[rank.index()].crew.send(from, worker, bytes);
+            self.states[rank.index()].pool.send(from, worker, bytes);
             iterations > 0
         } else {
             self.start(rank, worker, now)
         };
-        self.expect(rank, self.processes[rank.index()].active - u32::from(!goes_on));
+        self.set_active(rank, self.states[rank.index()].active - u32::from(!goes_on));
     }
 
     /// Describes the run and gives its metrics. An error before the run has ended.
     pub fn summary(&self) -> Result<Summary> {
         let (Hybrid { iterations, flops, serial_flops, .. }, secs) = (&self.options, self.completion.secs()?);
         let flops = f64::from(*iterations) * flops;
-        // The first worker is the same on any number of ranks, so that a curve has one baseline.
+        // Speedup is measured against the first worker. That is the same on any number of ranks, so all
+        // points of a scaling curve share one baseline.
         let alone = flops / self.workers[0].speed() + self.serial.secs();
         let gpus = self.workers.iter().filter(|worker| worker.gpu.is_some()).count();
         let threads: u64 =
-            self.workers.iter().filter(|worker| worker.gpu.is_none()).map(|team| u64::from(team.lanes)).sum();
-        let mut busy: Vec<_> = self.processes.iter().map(|process| process.crew.busy).collect();
+            self.workers.iter().filter(|worker| worker.gpu.is_none()).map(|cpu| u64::from(cpu.threads)).sum();
+        let mut busy: Vec<_> = self.states.iter().map(|state| state.pool.busy).collect();
         busy[ROOT.index()] += self.serial;
         Ok(Summary {
             description: format!(
@@ -280,42 +287,42 @@ impl Loop {
 
 impl Program for Loop {
     fn ranks(&self) -> u32 {
-        self.processes.len() as u32
+        self.states.len() as u32
     }
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
-        let process = &mut self.processes[rank.index()];
-        match process.crew.news(status) {
-            Some(News::Done(worker)) if !self.options.is_static() => {
-                let worker = process.workers.start + worker;
-                self.ask(rank, worker, status.now);
+        let state = &mut self.states[rank.index()];
+        match state.pool.take_event(status) {
+            Some(Event::Done(worker)) if !self.options.is_static() => {
+                let worker = state.workers.start + worker;
+                self.request_chunk(rank, worker, status.now);
             }
-            Some(News::Message { from, tag }) => self.receive(rank, from, tag, status.now),
+            Some(Event::Message { from, tag }) => self.receive(rank, from, tag, status.now),
             _ => {}
         }
         loop {
-            let (alone, process) = (self.processes.len() == 1, &mut self.processes[rank.index()]);
-            if !process.crew.is_idle() || process.active > 0 {
-                return Ok(process.crew.next());
+            let (alone, state) = (self.states.len() == 1, &mut self.states[rank.index()]);
+            if !state.pool.is_idle() || state.active > 0 {
+                return Ok(state.pool.next());
             }
-            match process.stage {
+            match state.stage {
                 Stage::Distribute => {
-                    process.stage = Stage::Start;
+                    state.stage = Stage::Start;
                     if self.options.shared.0 > 0 && !alone {
                         let call = Collective::world(Kind::Bcast, self.options.shared.0, 1);
-                        process.crew.push(Op::Collective { call, request: None });
+                        state.pool.push(Op::Collective { call, request: None });
                     }
                     self.move_shares(rank, Kind::Scatterv, self.options.input);
                 }
                 Stage::Start => {
-                    process.stage = Stage::Collect;
+                    state.stage = Stage::Collect;
                     self.begin(rank, status.now);
                 }
                 Stage::Collect => {
-                    process.stage = Stage::End;
+                    state.stage = Stage::End;
                     self.move_shares(rank, Kind::Gatherv, self.options.output);
                     if rank == ROOT {
-                        self.processes[rank.index()].crew.push(Op::Compute(self.serial));
+                        self.states[rank.index()].pool.push(Op::Compute(self.serial));
                     }
                 }
                 Stage::End => return self.completion.end_rank(status.now),

@@ -1,4 +1,4 @@
-//! The GPUs and teams of threads that run a loop, and their shares under a static schedule.
+//! The workers that run a loop, and their shares under a static schedule.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,28 +14,29 @@ use crate::nodes::NodeGroups;
 pub struct Worker {
     /// Which GPU of its node it is.
     pub gpu: Option<u32>,
-    /// The threads of a team, which divide a chunk evenly; 1 for a GPU.
-    pub lanes: u32,
-    /// The flop rate of each.
+    /// The threads that divide its chunk evenly among them; 1 for a GPU.
+    pub threads: u32,
+    /// The flop rate of each of those.
     rate: f64,
-    /// Its present or last chunk.
+    /// The iterations in its present or last chunk.
     pub iterations: u64,
     /// Whether the data that all iterations read has been copied to it.
     pub has_shared: bool,
 }
 
 impl Worker {
-    fn new(gpu: Option<u32>, lanes: u32, rate: f64) -> Worker {
-        Worker { gpu, lanes, rate, iterations: 0, has_shared: false }
+    fn new(gpu: Option<u32>, threads: u32, rate: f64) -> Worker {
+        Worker { gpu, threads, rate, iterations: 0, has_shared: false }
     }
 
+    /// The flop rate of the whole worker.
     pub fn speed(&self) -> f64 {
-        self.rate * f64::from(self.lanes)
+        self.rate * f64::from(self.threads)
     }
 
     /// How long its chunk takes at `flops` an iteration.
     pub fn time(&self, flops: f64) -> Time {
-        Time::from_secs(self.iterations.div_ceil(self.lanes.into()) as f64 * flops / self.rate)
+        Time::from_secs(self.iterations.div_ceil(self.threads.into()) as f64 * flops / self.rate)
     }
 }
 
@@ -72,22 +73,23 @@ pub fn create(options: &Hybrid, context: &JobContext, nodes: &NodeGroups) -> Res
     Ok((workers, ranges))
 }
 
-/// Divides the iterations evenly, or by speed. What rounding leaves over goes to the workers that
-/// would be done with one more soonest, so a slow one is not rounded up.
+/// Divides the iterations evenly, or in proportion to speed. Shares are rounded down, and each iteration that
+/// is left goes to the worker that would finish it soonest.
 pub fn divide(workers: &mut [Worker], iterations: u64, by_speed: bool) {
-    // Workers take iterations in rounds: one for each thread, if speed counts.
-    let pace = |worker: &Worker| if by_speed { (u64::from(worker.lanes), worker.rate) } else { (1, 1.0) };
-    let total: f64 = workers.iter().map(pace).map(|(lanes, rate)| lanes as f64 * rate).sum();
+    // A worker's threads and the rate of each. An even division treats all workers as one thread of rate 1.
+    let capacity =
+        |worker: &Worker| if by_speed { (u64::from(worker.threads), worker.rate) } else { (1, 1.0) };
+    let total: f64 = workers.iter().map(capacity).map(|(threads, rate)| threads as f64 * rate).sum();
     let mut left = iterations;
     for worker in workers.iter_mut() {
-        let (lanes, rate) = pace(worker);
-        worker.iterations = ((iterations as f64 * rate / total) as u64 * lanes).min(left);
+        let (threads, rate) = capacity(worker);
+        worker.iterations = ((iterations as f64 * rate / total) as u64 * threads).min(left);
         left -= worker.iterations;
     }
     let with_one_more = |worker: &Worker| {
-        let (lanes, rate) = pace(worker);
+        let (threads, rate) = capacity(worker);
         // Positive floats are ordered as their bits are.
-        ((worker.iterations / lanes + 1) as f64 / rate).to_bits()
+        ((worker.iterations / threads + 1) as f64 / rate).to_bits()
     };
     let mut soonest: BinaryHeap<_> = workers.iter().map(with_one_more).zip(0usize..).map(Reverse).collect();
     for _ in 0..left {

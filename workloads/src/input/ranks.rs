@@ -7,50 +7,53 @@ use hopsim_sim::{Error, Rank, Result};
 use super::spool::Spool;
 use super::{Lines, Source};
 
-/// A file that holds one rank, with its first read: for many traces that is the only one.
-struct Own {
+/// A file that holds one rank.
+struct OwnFile {
     source: Source,
+    /// The reader that found out its rank. Reusing it saves a read, which for a short file is the only one.
     opened: Option<Box<Lines>>,
 }
 
 /// Collects the ranks of a trace from its files.
 #[derive(Default)]
-pub struct Sorter {
-    own: Vec<Option<Own>>,
+pub struct RankSorter {
+    own: Vec<Option<OwnFile>>,
     spool: Spool,
 }
 
-impl Sorter {
-    /// Gives `rank` what `lines` has left of a file.
+impl RankSorter {
+    /// Gives `rank` a whole file, of which `lines` has read the start.
     pub fn adopt(&mut self, rank: Rank, source: &Source, lines: Lines) -> Result<()> {
         self.check_unseen(rank, source)?;
         self.own.resize_with(self.own.len().max(rank.index() + 1), || None);
-        self.own[rank.index()] = Some(Own { source: source.clone(), opened: Some(Box::new(lines)) });
+        self.own[rank.index()] = Some(OwnFile { source: source.clone(), opened: Some(Box::new(lines)) });
         Ok(())
     }
 
     /// Gives `rank` the line `number` of a file.
     #[inline]
     pub fn push(&mut self, rank: Rank, source: &Source, number: u64, line: &[u8]) -> Result<()> {
-        if !self.spool.home(rank).is_some_and(|home| Arc::ptr_eq(home, &source.path)) {
+        if !self.spool.file_of(rank).is_some_and(|file_of| Arc::ptr_eq(file_of, &source.path)) {
             self.check_unseen(rank, source)?;
         }
         self.spool.push(rank, &source.path, number, line)
     }
 
+    /// Refuses a rank that another file has too.
     fn check_unseen(&self, rank: Rank, source: &Source) -> Result<()> {
         let own = self.own.get(rank.index()).and_then(Option::as_ref).map(|own| &own.source.path);
-        own.or(self.spool.home(rank)).map_or(Ok(()), |other| {
+        own.or(self.spool.file_of(rank)).map_or(Ok(()), |other| {
             let problem = format!("rank {rank} is also in {}; keep one trace in a folder", other.display());
             Err(Error::file(&source.path, problem))
         })
     }
 
-    /// Checks that no rank is missing, of which there are at least `least`. `files` is all that was read.
-    pub fn finish(self, least: usize, files: &[Source]) -> Result<Texts> {
+    /// Checks that no rank is missing. The trace has at least `least` ranks, and `files` are all its files.
+    pub fn finish(self, least: usize, files: &[Source]) -> Result<RankTexts> {
         let ranks = least.max(self.own.len()).max(self.spool.ranks()) as u32;
         let is_missing = |&rank: &u32| {
-            self.own.get(rank as usize).is_none_or(Option::is_none) && self.spool.home(Rank(rank)).is_none()
+            self.own.get(rank as usize).is_none_or(Option::is_none)
+                && self.spool.file_of(Rank(rank)).is_none()
         };
         if let Some(rank) = (0..ranks).find(is_missing) {
             let place = files[0].path.parent().filter(|_| files.len() > 1).unwrap_or(&files[0].path);
@@ -58,20 +61,21 @@ impl Sorter {
                 format!("the trace is incomplete: rank {rank} has no lines; give those of every rank");
             return Err(Error::file(place, problem));
         }
-        Ok(Texts { ranks, endings: (false, None), own: self.own, spool: Arc::new(self.spool) })
+        Ok(RankTexts { ranks, endings: (false, None), own: self.own, spool: Arc::new(self.spool) })
     }
 }
 
 /// The text of every rank.
-pub struct Texts {
+pub struct RankTexts {
     pub ranks: u32,
     /// Whether some rank has ended with `finalize`, and a rank that has ended without.
     endings: (bool, Option<Rank>),
-    own: Vec<Option<Own>>,
+    own: Vec<Option<OwnFile>>,
     spool: Arc<Spool>,
 }
 
-impl Texts {
+impl RankTexts {
+    /// The text of a rank, which can be read from its start any number of times.
     pub fn source(&self, rank: Rank) -> Source {
         match self.own.get(rank.index()) {
             Some(Some(own)) => own.source.clone(),
@@ -79,7 +83,8 @@ impl Texts {
         }
     }
 
-    /// The lines of a rank: the first time from where they were adopted, and later from their start.
+    /// The lines of a rank. The first call goes on where [`RankSorter::adopt`] took its file over, and later
+    /// calls start from the beginning.
     pub fn lines(&mut self, rank: Rank) -> Lines {
         let opened = self.own.get_mut(rank.index()).and_then(|own| own.as_mut()?.opened.take());
         opened.map_or_else(|| Lines::new(&self.source(rank), self.ranks as usize), |lines| *lines)

@@ -1,7 +1,8 @@
-//! Sorts the lines of a file that holds many ranks into one stream for each, in a single pass.
+//! Sorts the lines of a file that holds many ranks into one stream for each rank, in a single pass.
 //!
-//! What outgrows a block goes to one unnamed temporary file. A rank's extents in it double in size,
-//! so that the list of them stays short however long the trace is.
+//! Each rank keeps up to one block in memory, and full blocks go to one unnamed temporary file. A rank's
+//! space in that file is a list of extents that double in size, so the list stays short however long the
+//! trace is.
 
 use std::env::temp_dir;
 use std::fs::File;
@@ -23,11 +24,14 @@ fn locate(offset: u64) -> (usize, u64) {
 
 /// One rank's lines, each after its number in the original file.
 #[derive(Default)]
-struct Spooled {
-    /// That file; `None` if the rank has no lines.
-    home: Option<Arc<Path>>,
+struct RankLines {
+    /// The original file; `None` if the rank has no lines.
+    file_of: Option<Arc<Path>>,
+    /// Where each extent starts in the temporary file.
     extents: Vec<u64>,
+    /// How many bytes have been written there.
     on_disk: u64,
+    /// The bytes after those, which do not fill a block yet.
     tail: Vec<u8>,
 }
 
@@ -35,8 +39,9 @@ struct Spooled {
 #[derive(Default)]
 pub struct Spool {
     file: Option<File>,
+    /// Where the next extent will start.
     end: u64,
-    ranks: Vec<Spooled>,
+    ranks: Vec<RankLines>,
 }
 
 impl Spool {
@@ -47,23 +52,23 @@ impl Spool {
 
     /// The file that the lines of `rank` came from.
     #[inline]
-    pub fn home(&self, rank: Rank) -> Option<&Arc<Path>> {
-        self.ranks.get(rank.index())?.home.as_ref()
+    pub fn file_of(&self, rank: Rank) -> Option<&Arc<Path>> {
+        self.ranks.get(rank.index())?.file_of.as_ref()
     }
 
     /// Gives `rank` the line `number` of `path`.
     pub fn push(&mut self, rank: Rank, path: &Arc<Path>, number: u64, line: &[u8]) -> Result<()> {
         if rank.index() >= self.ranks.len() {
-            self.ranks.resize_with(rank.index() + 1, Spooled::default);
+            self.ranks.resize_with(rank.index() + 1, RankLines::default);
         }
         let lines = &mut self.ranks[rank.index()];
-        lines.home.get_or_insert_with(|| path.clone());
+        lines.file_of.get_or_insert_with(|| path.clone());
         for mut piece in [itoa::Buffer::new().format(number).as_bytes(), b" ", line, b"\n"] {
             while !piece.is_empty() {
                 let (now, later) = piece.split_at(piece.len().min(BLOCK as usize - lines.tail.len()));
                 let needed = lines.tail.len() + now.len();
                 if needed > lines.tail.capacity() {
-                    // Doubling from an odd size would overshoot the block.
+                    // Grow by powers of two. A vector's own doubling could overshoot the size of a block.
                     lines.tail.reserve_exact(needed.next_power_of_two().max(16) - lines.tail.len());
                 }
                 lines.tail.extend_from_slice(now);
@@ -80,11 +85,12 @@ impl Spool {
 
     /// The lines of a rank that has some.
     pub fn source(self: &Arc<Spool>, rank: Rank) -> Source {
-        let Spooled { home, on_disk, tail, .. } = &self.ranks[rank.index()];
-        let path = home.clone().unwrap_or_else(|| Path::new("").into());
+        let RankLines { file_of, on_disk, tail, .. } = &self.ranks[rank.index()];
+        let path = file_of.clone().unwrap_or_else(|| Path::new("").into());
         Source { path, len: on_disk + tail.len() as u64, spooled: Some((self.clone(), rank)) }
     }
 
+    /// Reads a rank's lines from byte `offset`.
     pub fn read_at(&self, rank: Rank, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let lines = &self.ranks[rank.index()];
         match self.file.as_ref() {
@@ -99,7 +105,8 @@ impl Spool {
     }
 }
 
-fn write_block(file: &mut Option<File>, end: &mut u64, lines: &mut Spooled) -> io::Result<()> {
+/// Moves a rank's full block to the temporary file, which is created if there is none yet.
+fn write_block(file: &mut Option<File>, end: &mut u64, lines: &mut RankLines) -> io::Result<()> {
     let file = match file {
         Some(file) => file,
         None => file.insert(tempfile::tempfile()?),

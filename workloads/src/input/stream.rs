@@ -36,7 +36,7 @@ impl Source {
         Ok(Source { path: path.into(), len: metadata.len(), spooled: None })
     }
 
-    /// The file of one rank of a trace, which must be there.
+    /// The file of one rank of a trace. If it is missing, the error says that the trace is incomplete.
     pub fn part(path: &Path, rank: u32) -> Result<Source> {
         let missing =
             || format!("the trace is incomplete: this file of rank {rank} is missing; copy all its files");
@@ -46,15 +46,15 @@ impl Source {
     /// Streams from byte `from`, as one of `streams` that share a fixed budget of memory.
     pub fn stream(&self, from: u64, streams: usize) -> Stream {
         let share = ((8 << 20) / streams.max(1)).clamp(4 << 10, LARGEST_BUFFER);
-        // A short file is not held whole: a few more reads of it cost little.
+        // Even a short file is read in several chunks, since the further reads cost little.
         let chunk = (self.len / 8).clamp(2 << 10, share as u64) as usize;
-        self.stream_of(Box::new(Position { source: self.clone(), offset: from }), chunk, from, self.len)
+        self.stream_of(Box::new(SourceReader { source: self.clone(), offset: from }), chunk, from, self.len)
     }
 
     /// Up to `len` bytes from `from`; fewer if the source ends first.
     pub fn bytes(&self, from: u64, len: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len.saturating_sub(from).min(len as u64) as usize];
-        let mut input = Position { source: self.clone(), offset: from };
+        let mut input = SourceReader { source: self.clone(), offset: from };
         input.read_exact(&mut bytes).map_err(unreadable(&self.path))?;
         Ok(bytes)
     }
@@ -79,12 +79,13 @@ impl Source {
     }
 }
 
-struct Position {
+/// Reads a source, and opens its file anew for each read.
+struct SourceReader {
     source: Source,
     offset: u64,
 }
 
-impl Read for Position {
+impl Read for SourceReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match &self.source.spooled {
             Some((spool, rank)) => spool.read_at(*rank, self.offset, buffer)?,
@@ -101,15 +102,17 @@ impl Read for Position {
     }
 }
 
-/// A window that slides over some input.
+/// A buffered reader. Its window is the bytes that have been read from the input and not yet taken.
 pub struct Stream {
     pub path: Arc<Path>,
     input: Box<dyn Read + Send>,
     buffer: Vec<u8>,
     start: usize,
+    /// How many bytes a refill reads.
     chunk: usize,
     /// Where the buffer starts in the input.
     offset: u64,
+    /// The length of the input; `u64::MAX` if that is unknown.
     end: u64,
 }
 
@@ -142,7 +145,7 @@ impl Stream {
         self.position() as f64 / self.end.max(1) as f64
     }
 
-    /// Lengthens the window; false at the end of the input.
+    /// Reads more bytes into the window; false at the end of the input.
     #[cold]
     pub fn more(&mut self) -> Result<bool> {
         self.offset = self.position();

@@ -16,11 +16,12 @@ pub struct Lines {
     pub number: u64,
     /// Whether each line starts with its number, as in a spool.
     numbered: bool,
+    /// The length of the line last returned, with its ending.
     last_len: usize,
 }
 
 impl Lines {
-    /// The lines of plain or spooled text, as one of `streams` that are read side by side.
+    /// The lines of plain or spooled text. `streams` is how many are read side by side and share the memory.
     pub fn new(source: &Source, streams: usize) -> Lines {
         let numbered = source.spooled.is_some();
         Lines { stream: source.stream(0, streams), number: 0, numbered, last_len: 0 }
@@ -31,7 +32,7 @@ impl Lines {
         Ok(Lines { stream: source.decoded()?, number: 0, numbered: false, last_len: 0 })
     }
 
-    /// The length of the next line and of its ending, wherever they lie.
+    /// The slow path: the length of the next line and of its ending, refilling the window as needed.
     #[cold]
     fn measure(&mut self) -> Result<Option<(usize, usize)>> {
         loop {
@@ -68,9 +69,10 @@ impl Lines {
         Ok(Some((self.number, words.0)))
     }
 
-    /// Adds to an error in the last line of a rank that should not end there.
+    /// If the line with `error` is the last one although more were expected, says that the trace is cut
+    /// short.
     #[cold]
-    pub fn blame_end(&mut self, error: Error, expects_more: bool) -> Error {
+    pub fn explain_if_truncated(&mut self, error: Error, expects_more: bool) -> Error {
         if expects_more && matches!(self.next(), Ok(None)) {
             return Error::input(format!("the trace is cut short, before `finalize`: {error}"));
         }
@@ -97,6 +99,7 @@ impl Lines {
             .map_err(|error: Error| error.at(Place::Line(self.stream.path.to_path_buf(), self.number.max(1))))
     }
 
+    /// The share of the text that has been read.
     pub fn progress(&self) -> f64 {
         self.stream.progress()
     }
@@ -141,7 +144,7 @@ impl<'a> Iterator for Words<'a> {
     }
 }
 
-/// A word in lower case, unless it is longer than any keyword.
+/// A word in lower case. One that is longer than any keyword is returned as it is.
 #[inline]
 pub fn lowercase<'a>(word: &'a [u8], buffer: &'a mut [u8; 24]) -> &'a [u8] {
     if !word.iter().any(u8::is_ascii_uppercase) {
@@ -160,7 +163,7 @@ pub fn packed(name: &[u8]) -> Option<u64> {
     (name.len() <= 8).then(|| name.iter().fold(0, |packed, &byte| packed << 8 | u64::from(byte)))
 }
 
-/// Someone's text in a message: shortened, and with no control characters.
+/// Text from a file as an error message may show it: shortened, and with control characters escaped.
 pub fn shown(word: impl AsRef<[u8]>) -> String {
     let word = word.as_ref();
     let text = String::from_utf8_lossy(&word[..word.len().min(40)]);
@@ -192,6 +195,7 @@ pub fn number(word: &[u8]) -> Result<f64> {
     })
 }
 
+/// A whole number in any notation, such as `1e6`.
 #[inline(never)]
 fn whole(word: &[u8]) -> Option<i64> {
     finite(word).filter(|value| value.abs() < 9e18 && value.fract() == 0.0).map(|value| value as i64)

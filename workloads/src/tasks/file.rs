@@ -10,18 +10,18 @@ use super::tree::{MAX_BYTES, MAX_TASKS, Task, TaskId, Tree};
 use crate::input::{Lines, Source, Words, shown};
 
 const KEYS: [&str; 7] = ["cpu", "gpu", "join", "input", "output", "parent", "needs"];
-/// So many of the keys, from the first, take a time or a size.
+/// The first this many keys take a time or a size.
 const AMOUNTS: usize = 5;
 
 struct Reader {
     tree: Tree,
-    /// By their names in lower case.
+    /// The tasks by their names in lower case.
     named: FxHashMap<Box<str>, TaskId>,
 }
 
 pub fn read(path: &Path) -> Result<Tree> {
     let (source, mut count) = (Source::file(path)?, 0);
-    // Counting first refuses too many at once, before they have filled the memory.
+    // Count the tasks first, so that too many are refused before they fill the memory.
     Lines::decoded(&source)?.each(|_, line| {
         count += u32::from(Words(line).next().is_some());
         if count > MAX_TASKS {
@@ -66,7 +66,7 @@ impl Reader {
             if std::mem::replace(&mut seen[index], true) {
                 return refuse(&format!("has `{}` twice; leave one out", KEYS[index]));
             }
-            // A unit may stand apart from its number.
+            // A unit may be a word of its own, as in `cpu=1 ms`.
             let unit = words.next_if(|next| index < AMOUNTS && next.chars().all(char::is_alphabetic));
             let value = unit.map_or(Cow::from(value), |unit| format!("{value} {unit}").into());
             match KEYS[index] {

@@ -1,9 +1,11 @@
-//! Dynamic tasks, after OpenTS: a call spawns a task and yields a value that is not ready yet.
+//! Dynamic tasks, after OpenTS: a call spawns a task and returns a future for its value.
 //!
-//! A task works, spawns its children and is suspended until their values are ready; then it joins
-//! them into its own. A child may take the values of earlier siblings as arguments, and cannot start
-//! without them. Only tasks that have not started move. The runtime itself costs nothing but its
-//! messages, and has a core of its own.
+//! A task computes, spawns its children, and is suspended until their values are ready. It then joins them
+//! into its own value. A child may take the values of earlier siblings as arguments, and cannot start without
+//! them. Only tasks that have not started move between ranks. The runtime has a core of its own, and costs
+//! nothing but its messages.
+//!
+//! Tasks are not tied to ranks and appear as the run goes on, so they do not use [`crate::graph`].
 
 mod file;
 mod runtime;
@@ -95,7 +97,7 @@ impl Default for Generator {
 }
 
 impl Tasks {
-    /// The tasks with a runtime on each rank of `context`.
+    /// Checks the keys, reads or generates the tasks, and builds the program that runs them.
     pub fn build(&self, context: &JobContext) -> Result<Runtime> {
         let nodes = context.nodes_for_offload("a task")?;
         KEYS.within("threads", self.threads, 1..=MAX_THREADS)?;

@@ -1,4 +1,4 @@
-//! Which tasks there are, and their work and span.
+//! The tree of tasks, with its work and its span.
 
 use hopsim_sim::random::generator;
 use hopsim_sim::{Result, Time};
@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 use super::{Generator, KEYS, Split};
 
 pub const MAX_TASKS: u32 = 10_000_000;
-/// The most bytes of one task's arguments or value, so that those of all tasks add up in range.
+/// The most bytes of one task's arguments or value. With it, the sum over all tasks cannot overflow.
 pub const MAX_BYTES: u64 = 1 << 38;
 
-/// A task's place in the tree. Its parent and the tasks that it needs come before it.
+/// A task's index in the tree. Its parent and the tasks that it needs have lower ones.
 pub type TaskId = u32;
 /// The program itself, which costs nothing and spawns the tasks that have no other parent.
 pub const MAIN: TaskId = 0;
@@ -20,7 +20,7 @@ pub const MAIN: TaskId = 0;
 #[derive(Clone, Copy, Default)]
 pub struct Task {
     pub parent: TaskId,
-    /// Its children are a list from the last to the first, which ends in [`MAIN`].
+    /// Its children form a linked list from the last to the first, which ends in [`MAIN`].
     last_child: TaskId,
     earlier_sibling: TaskId,
     pub cpu: Time,
@@ -32,9 +32,10 @@ pub struct Task {
 
 pub struct Tree {
     pub tasks: Vec<Task>,
-    /// For the tasks whose values are arguments: the siblings that take them.
+    /// For each task whose value is an argument of others, the siblings that take it.
     consumers: FxHashMap<TaskId, Vec<TaskId>>,
-    /// For each task, the values that it waits for: first its arguments, then those of its children.
+    /// For each task, how many values it still waits for: before it starts its arguments, and later its
+    /// children's.
     pub missing: Vec<u32>,
 }
 
@@ -56,13 +57,14 @@ impl Tree {
         id
     }
 
+    /// A random tree.
     pub fn generate(options: &Generator, seed: u64) -> Result<Tree> {
         let count = KEYS.within("tree.count", options.count, 1..=MAX_TASKS)?;
         let fanout = KEYS.within("tree.fanout", options.fanout, 1..=MAX_TASKS)?;
         let sigma = KEYS.within("tree.sigma", options.sigma, 0.0..=5.0)?;
         let input = KEYS.within("tree.input", options.input.0, 0..=MAX_BYTES)?;
         let output = KEYS.within("tree.output", options.output.0, 0..=MAX_BYTES)?;
-        let (mut shapes, mut costs) = (generator(seed, "task tree", 0), generator(seed, "task costs", 0));
+        let (mut splits, mut costs) = (generator(seed, "task tree", 0), generator(seed, "task costs", 0));
         // The subtrees still to be made: the parent of each, and its number of tasks.
         let (mut tree, mut open, mut cuts) = (Tree::new(), vec![(MAIN, count)], Vec::new());
         while let Some((parent, size)) = open.pop() {
@@ -78,7 +80,7 @@ impl Tree {
             cuts.extend([0, deeper]);
             cuts.extend((1..children).map(|child| match options.split {
                 Split::Even => (u64::from(deeper) * u64::from(child) / u64::from(children)) as u32,
-                Split::Random => shapes.random_range(0..=deeper),
+                Split::Random => splits.random_range(0..=deeper),
             }));
             cuts.sort_unstable();
             open.extend(cuts.windows(2).map(|cut| (id, 1 + cut[1] - cut[0])));
@@ -102,9 +104,10 @@ impl Tree {
         self.tasks.iter().map(|task| (task.cpu + task.join).secs()).sum()
     }
 
-    /// The time that endless CPU threads would take with no cost for messages.
+    /// The time that unlimited CPU threads would take if messages were free.
     pub fn span(&self) -> Time {
-        // From the start of each task to the end of the last of its children, and of what waits for them.
+        // For each task, the longest chain from its start through its descendants and the siblings that need
+        // its value.
         let mut below = vec![Time::ZERO; self.tasks.len()];
         for (id, task) in self.tasks.iter().enumerate().skip(1).rev() {
             let after = self.consumers(id as TaskId).iter().map(|&consumer| below[consumer as usize]).max();

@@ -1,4 +1,4 @@
-//! The communicators of a trace, numbered alike for all ranks.
+//! The communicators of a trace. Each has the same number on all its members.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 /// The members of a communicator.
 pub struct Members {
     pub list: Arc<[Rank]>,
-    /// Positions ordered by rank; empty if the list is in that order itself.
+    /// The positions, sorted by their ranks for a binary search. Empty if `list` is sorted itself.
     by_rank: Vec<u32>,
 }
 

@@ -1,4 +1,4 @@
-//! After a replay has failed: whether the trace or its program is at fault, and what to do about it.
+//! Explains a failed replay: whether the trace or the recorded program is at fault, and what to do about it.
 
 use hopsim_sim::{Error, ErrorKind, Rank, Result};
 
@@ -8,10 +8,11 @@ use super::{Options, SKIP_UNMODELLED, info, locate, simgrid};
 
 const RECORD_AGAIN: &str = "record it again with `hopsim trace record`";
 
-/// What is wrong with the trace itself, if that is why its replay failed at `rank`. Reads it again.
+/// Reads the trace again, and says what is wrong with it if that is why its replay failed at `rank`. `None`
+/// if the program is at fault, so that `failure` stands.
 pub fn cause(options: &Options, failure: &Error, rank: Rank) -> Result<Option<Error>> {
     let mut reader = locate::open(options)?;
-    let info::Census { remarks, sums, .. } = info::count(&mut *reader)?;
+    let info::TraceCounter { remarks, sums, .. } = info::count(&mut *reader)?;
     let is_from_simgrid = remarks.is_from_simgrid(reader.origin());
     let fault = sums.fault(options, Some((failure, rank)))?;
     let (is_recording, kind) = (reader.origin().is_recording, fault.as_ref().map(|fault| fault.kind));
@@ -29,11 +30,12 @@ pub fn cause(options: &Options, failure: &Error, rank: Rank) -> Result<Option<Er
         Some(fault) if fault.kind == FaultKind::Guess => {
             return Ok(Some(Error::file(&options.path, &fault.text)));
         }
-        // A program that waits for a message that nobody sends does hang.
+        // The trace is complete, so the real program would also wait for ever for this message.
         Some(fault) if fault.kind == FaultKind::NoSend && !is_incomplete => return Ok(None),
         Some(fault) => fault.text.clone(),
         None if !(is_incomplete || is_from_simgrid || (is_recording && is_stuck)) => return Ok(None),
-        // Below its first line, which blames the program, a deadlock's report says who waits for what.
+        // A deadlock report blames the program in its first line. Keep the rest, which says who waits for
+        // what.
         None if is_stuck => {
             report.lines().skip(1).fold("the replay gets stuck".to_owned(), |text, line| text + "\n  " + line)
         }

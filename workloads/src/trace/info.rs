@@ -8,7 +8,7 @@ use hopsim_sim::{CommId, Rank, Result, Time};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::check::{Sums, without_remedy};
+use super::check::{Checksums, without_remedy};
 use super::comms::Comms;
 use super::reader::{Call, Origin, Purpose, Reader, new_comm};
 use super::remarks::Remarks;
@@ -81,29 +81,29 @@ pub struct Traffic {
     pub bytes: Vec<Vec<u64>>,
 }
 
-/// The counts of the calls so far. Ranks come one after another.
-pub(super) struct Census {
+/// Counts calls. All calls of one rank must be added before those of the next.
+pub(super) struct TraceCounter {
     info: Info,
     pub remarks: Remarks,
-    pub sums: Sums,
+    pub sums: Checksums,
     sizes: [SizeClass; 64],
     kinds: [u64; Kind::ALL.len()],
     comms: FxHashSet<CommId>,
-    /// Of the rank that is being read.
+    /// The compute and the flops of the rank that is being read.
     compute: Time,
     flops: f64,
 }
 
-impl Census {
-    pub fn new(reader: &dyn Reader) -> Census {
+impl TraceCounter {
+    pub fn new(reader: &dyn Reader) -> TraceCounter {
         let ranks = reader.comms().ranks();
         let bin = ranks.div_ceil(MAX_BINS);
         let bins = ranks.div_ceil(bin) as usize;
         let traffic = Traffic { bin, bytes: vec![vec![0; bins]; bins] };
-        Census {
+        TraceCounter {
             info: Info { format: reader.origin().format, ranks, traffic, ..Info::default() },
             remarks: Remarks::default(),
-            sums: Sums::new(ranks),
+            sums: Checksums::new(ranks),
 
             sizes: [SizeClass::default(); 64],
             kinds: [0; Kind::ALL.len()],
@@ -166,9 +166,9 @@ impl Census {
         true
     }
 
-    /// Sums up, and reads the trace again if it has to find a fault.
+    /// The totals. If the checksums show a fault, this reads the trace again to find it.
     pub fn conclude(self, options: &Options, origin: Origin) -> Result<Info> {
-        let Census { mut info, remarks, sums, sizes, kinds, comms, .. } = self;
+        let TraceCounter { mut info, remarks, sums, sizes, kinds, comms, .. } = self;
         let bounded = |(bits, class): (u32, _)| SizeClass {
             min_bytes: (1 << bits) / 2,
             max_bytes: (1 << bits) - 1,
@@ -193,12 +193,12 @@ impl Census {
 }
 
 /// Reads the whole trace, one rank after another.
-pub(super) fn count(reader: &mut dyn Reader) -> Result<Census> {
-    let mut census = Census::new(reader);
+pub(super) fn count(reader: &mut dyn Reader) -> Result<TraceCounter> {
+    let mut counter = TraceCounter::new(reader);
     for rank in (0..reader.comms().ranks()).map(Rank) {
-        while census.add(rank, &reader.next(rank, Purpose::Count)?, reader.comms()) {}
+        while counter.add(rank, &reader.next(rank, Purpose::Count)?, reader.comms()) {}
     }
-    Ok(census)
+    Ok(counter)
 }
 
 /// Reads a whole trace and counts what it holds.

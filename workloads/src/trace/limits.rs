@@ -9,7 +9,7 @@ pub const MAX_STREAMED_RANKS: u32 = 1 << 20;
 /// The largest message, which is also the largest size that a scenario can state.
 const MAX_BYTES: u64 = 1 << 53;
 
-/// Keeps the making of a message out of the code that checks every record.
+/// An error whose message is built out of line, which keeps the checks on every record small.
 #[cold]
 #[inline(never)]
 fn fail<T>(message: impl FnOnce() -> String) -> Result<T> {
@@ -64,8 +64,8 @@ pub fn cut_short(rank: Rank, init: &str, finalize: &str) -> Error {
     ))
 }
 
-/// The `element` of a collective. Only in reductions must all ranks use one datatype, and
-/// algorithms need all ranks to split the data alike.
+/// The element size of a collective. Algorithms need all ranks to split the data alike, and only in
+/// reductions must all ranks use the same datatype. Other collectives are therefore split by bytes.
 pub fn element(kind: Kind, type_size: u64) -> u32 {
     if kind.reduces() { u32::try_from(type_size).unwrap_or(1).max(1) } else { 1 }
 }

@@ -1,4 +1,4 @@
-//! Finds the files of a trace and tells their format, by their content where they have a mark.
+//! Finds the files of a trace, and tells their format from their names or their first bytes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::input::{Lines, Source, Words, unreadable};
 const FORMATS: &str = "give a folder or its main file: a DUMPI .meta, an .otf2, a .goal, a hopsim .hop, \
     or a SimGrid index or action file";
 
-/// What a file is, from the strongest claim to be a folder's trace to the weakest.
+/// What a file is. In a folder with several kinds, the kind that comes first here is the trace.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Otf2,
@@ -37,8 +37,8 @@ fn by_name(path: &Path) -> Option<Kind> {
     }
 }
 
-/// Where a line of an index leads. SimGrid writes paths from wherever it ran, so the longest end of
-/// the path that exists beside the index is taken.
+/// The file that a line of an index names. SimGrid writes paths as they were where it ran, so this takes the
+/// longest tail of the path that exists beside the index.
 fn listed(index: &Path, line: &[u8]) -> Option<Source> {
     let line = PathBuf::from(String::from_utf8_lossy(line.trim_ascii()).replace('\\', "/"));
     let parts: Vec<_> = line.iter().collect();
@@ -53,7 +53,7 @@ fn kind_of(source: &Source) -> Result<Kind> {
         return Ok(kind);
     }
     let start = source.bytes(0, 32)?;
-    // Thousands of these may share a folder, so they are told without a second read.
+    // A folder may hold thousands of SimGrid or DUMPI files, so these are recognised from the first read.
     if start.split(|&byte| byte == b'\n').next().is_some_and(simgrid::is_action) {
         return Ok(Kind::SimGrid);
     }
@@ -79,7 +79,7 @@ fn kind_of(source: &Source) -> Result<Kind> {
     Ok(kind)
 }
 
-/// The strongest kind of file in a folder, and all the files of that kind.
+/// The first [`Kind`] of which a folder has files, and all those files.
 fn search(folder: &Path) -> Result<(Kind, Vec<Source>)> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(unreadable(folder))?;
@@ -129,6 +129,7 @@ pub fn inputs(path: &Path) -> Vec<PathBuf> {
     inputs
 }
 
+/// Opens the reader for the trace's format.
 pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
     let path = &options.path;
     if path.as_os_str().is_empty() {

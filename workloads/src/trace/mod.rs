@@ -36,8 +36,8 @@ mod record;
 mod remarks;
 mod replay;
 mod requests;
-mod sequence;
 mod simgrid;
+mod stream;
 
 use std::path::PathBuf;
 

@@ -1,7 +1,9 @@
-//! The requests of formats that wait by name, for all, or for whichever completes first.
+//! The open requests of the formats that wait for a request by name, for all, or for whichever completes
+//! first.
 //!
-//! A replay says which request a wait for any has completed, and that one is closed. Without a replay
-//! it stays listed, under the same name, so that a converted trace waits for the same names.
+//! In a replay, the engine says which request a wait for any has completed, and that one is closed. When a
+//! trace is only counted or converted, that is unknown. The request then stays listed under its name, so that
+//! the converted trace waits for the same names.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
@@ -11,33 +13,36 @@ use rustc_hash::FxHashMap;
 
 use super::reader::Call;
 use super::requests::Requests;
-use super::sequence::Queue;
+use super::stream::Queue;
 
+/// An open request.
 pub struct Entry<Name> {
     pub name: Option<Name>,
     pub receives: bool,
-    /// Orders the requests as they were posted. Their numbers do not, once one has been reused.
+    /// The order in which the requests were posted. Request numbers are reused, and so do not give it.
     serial: u64,
 }
 
 /// The open requests of one rank. Of those that share a name, a wait takes the oldest.
-pub struct Named<Name> {
+pub struct NamedRequests<Name> {
     pub table: Requests<Name, Entry<Name>>,
     /// How many have been posted since the last wait for all.
     posted: u64,
-    /// At least so many of those listed are complete. Above 0 only without a replay.
+    /// At least this many of the listed requests are complete, though it is unknown which. Always 0 in a
+    /// replay.
     unknown: usize,
-    /// How many of each name a wait for any has completed. As in MPI, a further wait for one returns at once.
+    /// For each name, how many of its requests a wait for any has completed. As in MPI, a later wait for one
+    /// of those returns at once.
     finished: FxHashMap<Name, u64>,
 }
 
-impl<Name> Default for Named<Name> {
+impl<Name> Default for NamedRequests<Name> {
     fn default() -> Self {
-        Named { table: Requests::default(), posted: 0, unknown: 0, finished: FxHashMap::default() }
+        NamedRequests { table: Requests::default(), posted: 0, unknown: 0, finished: FxHashMap::default() }
     }
 }
 
-impl<Name: Copy + Hash + Eq> Named<Name> {
+impl<Name: Copy + Hash + Eq> NamedRequests<Name> {
     /// Opens a request, whose operation must be queued next.
     #[inline(always)]
     pub fn post(&mut self, name: Option<Name>, receives: bool, out: &mut Queue) -> RequestId {
@@ -45,7 +50,8 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
         self.post_unannounced(name, receives)
     }
 
-    /// As [`Named::post`], where a converted trace is to name the request by its number.
+    /// As [`NamedRequests::post`], but a converted trace will call the request by its number and not by its
+    /// name.
     #[inline(always)]
     pub fn post_unannounced(&mut self, name: Option<Name>, receives: bool) -> RequestId {
         if self.unknown > 0 {
@@ -59,6 +65,7 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
         }
     }
 
+    /// Closes all listed requests if the waits for any have completed as many as there are.
     #[cold]
     fn close_if_all_complete(&mut self) {
         if self.unknown >= self.table.len() {
@@ -76,7 +83,8 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
         self.table.oldest(&name).is_some() || self.finished.contains_key(&name)
     }
 
-    /// Closes a request with a wait or a free, which is only a poll if a wait for any has come first.
+    /// Closes a request, and returns the wait or free that `with` makes for it. If a wait for any has
+    /// completed it already, returns a poll. `None` if the name is unknown.
     #[inline]
     pub fn close(&mut self, name: Name, with: fn(RequestId) -> Op) -> Option<Op> {
         if let Some((id, _)) = self.table.take(name) {
@@ -90,17 +98,20 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
         Some(Op::Poll)
     }
 
+    /// The operation that cancels a request. `None` if the name is unknown.
     pub fn cancel(&mut self, name: Name) -> Option<Op> {
         let open = self.table.oldest(&name).map(|(id, _)| Op::Cancel(id));
         open.or_else(|| self.finished.contains_key(&name).then_some(Op::Poll))
     }
 
+    /// The open requests that are `wanted`, oldest first.
     fn in_order(&self, wanted: impl Fn(&Entry<Name>) -> bool) -> Box<[RequestId]> {
         let mut open: Vec<_> = self.table.iter().filter(|(_, entry)| wanted(entry)).collect();
         open.sort_unstable_by_key(|(_, entry)| entry.serial);
         open.into_iter().map(|(id, _)| id).collect()
     }
 
+    /// Waits for all open requests, oldest first.
     #[inline]
     pub fn wait_all(&mut self, out: &mut Queue) {
         if out.converts {
@@ -123,7 +134,7 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
         out.op(if self.table.len() > 0 { Op::WaitAny(Box::default()) } else { Op::Poll });
     }
 
-    /// The same among some of the requests.
+    /// Waits for the first to complete of the requests that are `wanted`.
     pub fn wait_any_of(&mut self, wanted: impl Fn(&Entry<Name>) -> bool, out: &mut Queue) {
         let ids = self.in_order(wanted);
         out.op(if ids.is_empty() { Op::Poll } else { Op::WaitAny(ids) });
@@ -140,6 +151,7 @@ impl<Name: Copy + Hash + Eq> Named<Name> {
     }
 }
 
+/// Tells a conversion the name of the request that is posted next.
 #[cold]
 fn announce(name: impl Hash, out: &mut Queue) {
     out.call(Call::RequestName(BuildHasherDefault::<DefaultHasher>::default().hash_one(name)));

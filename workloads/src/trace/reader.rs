@@ -1,4 +1,4 @@
-//! What every format is read into, and the checks that all of them share.
+//! The calls that every format is read into, and the trait of a format's reader.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,8 @@ use hopsim_sim::{CommId, Place, Rank, Result};
 use super::comms::Comms;
 use crate::input::Source;
 
-/// The losses of SimGrid and of DUMPI after which a call has 0 bytes in place of its size.
+/// The remarks by which SimGrid's and DUMPI's readers say that the next call has 0 bytes in place of its
+/// unknown size.
 pub const UNKNOWN_SIZES: [&str; 2] = [
     "a derived datatype (code -1), whose size SimGrid does not record",
     "a datatype whose size was not recorded",
@@ -19,8 +20,9 @@ pub const UNKNOWN_SIZES: [&str; 2] = [
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {
     Op(Op),
-    /// The rank helps to make a communicator out of this one.
+    /// The rank takes part in creating a communicator from this one.
     NewComm(CommId),
+    /// Something that the reader has to say about the trace at this point.
     Remark(Remark, Cow<'static, str>),
     /// The name of the request that is posted next. Only in [`Purpose::Convert`].
     RequestName(u64),
@@ -31,10 +33,12 @@ pub enum Call {
 /// What a trace is read for.
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
-    /// With what the rank has learnt from its last operation.
+    /// A simulation, with the status of the rank's last operation.
     Replay(&'a Status),
+    /// Counting or checking the calls, without a simulation.
     Count,
-    /// Only a replay knows which request a wait for any completes, so waits must keep their names.
+    /// Writing the trace in another format. Without a replay it is unknown which request a wait for any
+    /// completes, so waits must keep the names of their requests.
     Convert,
 }
 
@@ -45,21 +49,21 @@ impl<'a> Purpose<'a> {
     }
 }
 
-/// What making a communicator costs: its members exchange their colours and keys.
+/// The collective that models creating a communicator: the members exchange their colours and keys.
 pub fn new_comm(parent: CommId) -> Collective {
     Collective { comm: parent, ..Collective::world(Kind::Allgather, 8, 1) }
 }
 
-/// How far a trace falls short of the program at some point.
+/// The ways in which a trace can fall short of the program that it recorded, the worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Remark {
     /// A call that hopsim has no model of. The text is its name.
     Unmodelled,
     /// A call of which the recording lost something essential.
     Lost,
-    /// A choice that the trace leaves open, and that could make the replay fail.
+    /// A guess that the reader had to make, and that could make the replay fail.
     Doubt,
-    /// Something that the user should know of a result that is right.
+    /// Something that the user should know, although the result is right.
     Note,
 }
 
@@ -72,7 +76,8 @@ impl Remark {
         (Remark::Note, "note"),
     ];
 
-    /// Whether a replay must stop here, unless it was told to skip such calls.
+    /// Whether the trace has a gap here: a call at which a replay stops, unless it was told to skip such
+    /// calls.
     pub fn is_gap(self) -> bool {
         self <= Remark::Lost
     }
@@ -108,7 +113,7 @@ pub trait Reader: Send {
     /// As [`Program::prefetch`](hopsim_sim::program::Program::prefetch).
     fn prefetch(&self, _ranks: &[Rank]) {}
 
-    /// Where the last call of `rank` stands.
+    /// Where in its file the last call of `rank` is.
     fn place(&self, rank: Rank) -> Place;
 
     /// The share of its calls that `rank` has made.

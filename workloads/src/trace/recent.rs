@@ -1,7 +1,7 @@
-//! Lets ranks share what each of them would otherwise build for itself.
+//! A small cache through which ranks share what each of them would otherwise build for itself.
 //!
-//! A short record can stand for a list as long as its communicator. Built for every member, such
-//! lists would take time and memory by the square of the ranks.
+//! A short record can stand for a list as long as its communicator. If every member built its own, time and
+//! memory would grow with the square of the number of ranks.
 
 use std::collections::VecDeque;
 
@@ -10,15 +10,16 @@ use hopsim_sim::Result;
 const KEPT: usize = 16;
 
 /// The values that were last made, newest first.
-pub struct Recent<K, V>(VecDeque<(K, V)>);
+pub struct RecentCache<K, V>(VecDeque<(K, V)>);
 
-impl<K, V> Default for Recent<K, V> {
+impl<K, V> Default for RecentCache<K, V> {
     fn default() -> Self {
-        Recent(VecDeque::new())
+        RecentCache(VecDeque::new())
     }
 }
 
-impl<K: PartialEq, V: Clone> Recent<K, V> {
+impl<K: PartialEq, V: Clone> RecentCache<K, V> {
+    /// The value for `key`, which `make` builds unless it is among the most recent.
     pub fn get(&mut self, key: K, make: impl FnOnce() -> Result<V>) -> Result<V> {
         if let Some((_, value)) = self.0.iter().find(|(known, _)| *known == key) {
             return Ok(value.clone());

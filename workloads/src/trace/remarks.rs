@@ -11,7 +11,7 @@ use super::simgrid;
 pub struct Remarks(BTreeMap<(Remark, Cow<'static, str>), u64>);
 
 impl Remarks {
-    /// A file's own remarks could all differ, so only this many kinds are told apart.
+    /// The most different remarks that are counted apart. A file can hold its own, which could all differ.
     const MAX_KINDS: usize = 200;
 
     /// The note on what SimGrid's format cannot show, if the trace has it.
@@ -32,16 +32,18 @@ impl Remarks {
         *self.0.entry(key).or_default() += times;
     }
 
-    /// Whether a gap could be the receive of a message or a member's collective. One-sided calls and I/O cannot.
+    /// Whether a skipped call could be the receive of a message, or a member's collective. One-sided calls
+    /// and file I/O cannot.
     pub fn could_hide_a_partner(&self) -> bool {
-        const APART: [&str; 7] =
+        const UNRELATED: [&str; 7] =
             ["put", "get", "accumulate", "fetch_and_op", "compare_and_swap", "win", "file_"];
-        let is_apart = |name: &str| APART.iter().any(|part| name.to_ascii_lowercase().contains(part));
+        let is_unrelated = |name: &str| UNRELATED.iter().any(|part| name.to_ascii_lowercase().contains(part));
         self.0.keys().any(|(remark, text)| {
-            *remark == Remark::Lost || (*remark == Remark::Unmodelled && !is_apart(text))
+            *remark == Remark::Lost || (*remark == Remark::Unmodelled && !is_unrelated(text))
         })
     }
 
+    /// The calls that cannot be replayed, with how often each occurs.
     pub fn gaps(&self) -> BTreeMap<String, u64> {
         let gaps = self.0.iter().filter(|((remark, _), _)| remark.is_gap());
         gaps.map(|((_, text), count)| (text.to_string(), *count)).collect()
@@ -54,6 +56,7 @@ impl Remarks {
         listed.map(|((_, text), count)| line(text, *count)).collect()
     }
 
+    /// The other remarks, each with its count.
     pub fn warnings(&self) -> Vec<String> {
         self.list(|remark| !remark.is_gap())
     }

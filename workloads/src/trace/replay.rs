@@ -14,7 +14,7 @@ use super::remarks::Remarks;
 use super::{Options, SKIP_UNMODELLED, diagnosis, goal, info, locate};
 use crate::completion::Completion;
 
-/// What a reader has to say about a trace, beside its operations.
+/// What a replay skipped, assumed or did not use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Notes {
     /// The name of the format.
@@ -23,7 +23,7 @@ pub struct Notes {
     pub skipped: BTreeMap<String, u64>,
     /// What the recording lost or the reader assumed.
     pub warnings: Vec<String>,
-    /// What the format cannot show, whether or not the program did it.
+    /// What the format cannot record. The program may or may not have done it.
     pub limits: Option<&'static str>,
     /// The keys that were set and had no effect, each with the reason.
     pub unused: Vec<(&'static str, String)>,
@@ -33,18 +33,19 @@ pub struct Notes {
 pub struct Trace {
     options: Options,
     reader: Box<dyn Reader>,
-    /// What remains to be applied of `options.compute_scale`.
+    /// The factor for compute. It is 1 for a graph, whose reader has applied `options.compute_scale` already.
     scale: f64,
     remarks: Remarks,
+    /// Whether any compute has been read.
     computes: bool,
     /// How many collectives each rank has called. Empty unless losses are skipped.
     collectives: Vec<u64>,
-    /// Looked for at the first guess that is skipped.
+    /// The sizes that replace guessed ones. They are worked out when the first guess is skipped.
     repairs: Option<Repairs>,
     completion: Completion,
 }
 
-/// Opens a trace for replay.
+/// Opens a trace for one replay.
 pub fn open(options: &Options) -> Result<Trace> {
     if !(options.compute_scale >= 0.0 && options.compute_scale.is_finite()) {
         return Err(Error::key("workload.trace.compute_scale", "give a factor of 0 or more, such as 0.5"));
@@ -80,6 +81,7 @@ impl Trace {
         Notes { format, skipped, warnings: self.remarks.warnings(), limits, unused }
     }
 
+    /// Works out the repairs, unless that has been done.
     fn find_repairs(&mut self) -> Result<()> {
         if self.repairs.is_none() {
             let unmarked = self.repairs.insert(Repairs::find(&self.options)?).unmarked;
@@ -90,7 +92,8 @@ impl Trace {
         Ok(())
     }
 
-    /// Finds the losses of an [early conversion](Reader::is_early_conversion) by the calls that do not fit.
+    /// hopsim 0.1.0 did not mark its losses when it converted a trace. This finds them by the calls that do
+    /// not fit together.
     fn skip_unmarked_losses(&mut self) -> Result<()> {
         let fault = info::count(&mut *locate::open(&self.options)?)?.sums.fault(&self.options, None)?;
         if fault.is_some_and(|fault| fault.kind == FaultKind::Leftover) {
@@ -99,7 +102,7 @@ impl Trace {
         self.find_repairs()
     }
 
-    /// Follows a call that is no operation, and returns the one that it stands for, if any.
+    /// Handles a call that is no operation, and returns the operation that models it, if any.
     #[cold]
     fn follow(&mut self, rank: Rank, call: Call) -> Result<Option<Op>> {
         match call {
@@ -134,7 +137,8 @@ impl Trace {
         }
     }
 
-    /// The error for a call that cannot be replayed, with whatever else this rank's next calls lack.
+    /// The error for a call that cannot be replayed. It also lists the other gaps among the rank's next
+    /// calls.
     #[cold]
     fn refuse(&mut self, rank: Rank, remark: Remark, text: Cow<'static, str>) -> Error {
         let place = self.reader.place(rank);
@@ -160,7 +164,8 @@ impl Trace {
         Error::input(problem).at(place)
     }
 
-    /// Scales compute and repairs a collective's sizes. False if the operation is to be dropped.
+    /// Scales compute, repairs a collective's sizes and counts the rank's end. False if the operation is to
+    /// be dropped.
     #[inline]
     fn adjust(&mut self, rank: Rank, op: &mut Op, status: &Status) -> Result<bool> {
         if matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Background { .. }) {
@@ -186,7 +191,8 @@ impl Program for Trace {
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         loop {
-            // An operation stays where the reader wrote it: copying it stalls the processor.
+            // The operation is changed in place, inside `call`. Copying it just after the reader has written
+            // it stalls the processor.
             let mut call = self.reader.next(rank, Purpose::Replay(status));
             if !matches!(call, Ok(Call::Op(_))) {
                 let Some(op) = self.follow(rank, call?)? else { continue };

@@ -1,4 +1,5 @@
-//! Turns a trace's request handles, which may be large, reused or live several times, into small numbers.
+//! Maps a trace's request handles to the engine's small request numbers. A handle may be large, may be
+//! reused, and may stand for several open requests at once.
 
 use std::collections::VecDeque;
 use std::hash::Hash;
@@ -8,16 +9,17 @@ use hopsim_sim::program::Op;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::sequence::Queue;
+use super::stream::Queue;
 
-/// Up to this many requests are searched rather than hashed.
+/// Up to this many requests are found by a linear search, and not by hashing.
 const SHORT_LIST: usize = 16;
 
 /// The open requests of one rank, each with a `T` of the reader's own.
 pub struct Requests<Handle, T = ()> {
-    /// The newest, in order. They are hashed only when one is looked for among many.
+    /// The newest requests, oldest first. They move to `by_handle` when a lookup finds the list too long.
     recent: Vec<(Handle, RequestId)>,
-    /// The others: the oldest, which mostly is the only one, and those after it.
+    /// The other requests. For each handle: its oldest request, which is mostly the only one, and the later
+    /// ones.
     by_handle: FxHashMap<Handle, (RequestId, VecDeque<RequestId>)>,
     open: Slab<T>,
 }
@@ -29,6 +31,7 @@ impl<Handle, T> Default for Requests<Handle, T> {
 }
 
 impl<Handle: Hash + Eq, T> Requests<Handle, T> {
+    /// Opens a request, and returns its number.
     #[inline(always)]
     pub fn post(&mut self, handle: Handle, data: T) -> RequestId {
         let id = self.post_without_handle(data);
@@ -110,7 +113,8 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
         self.close(id);
     }
 
-    /// Takes what `pick` takes of a handle's requests, or else the only one.
+    /// Removes one of a handle's requests from `by_handle`: the one that `pick` takes out, or if it takes
+    /// none, the handle's only one.
     #[inline]
     fn unhash(
         &mut self,
@@ -133,7 +137,7 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
         self.open.clear();
     }
 
-    /// A sendrecv, either half of which may be missing.
+    /// Queues a sendrecv as a nonblocking receive, a send and a wait. Either half may be missing.
     pub fn exchange(&self, receive: Option<Op>, send: Option<Op>, out: &mut Queue) {
         let id = RequestId(self.open.vacant_key() as u32);
         let wait = receive.is_some().then_some(Op::Wait(id));
@@ -142,7 +146,7 @@ impl<Handle: Hash + Eq, T> Requests<Handle, T> {
     }
 }
 
-/// The form of a send, receive or collective that returns at once.
+/// Makes a send, receive or collective nonblocking, with this request.
 #[inline]
 pub fn nonblocking(mut op: Op, id: RequestId) -> Op {
     if let Op::Send { request, .. } | Op::Recv { request, .. } | Op::Collective { request, .. } = &mut op {

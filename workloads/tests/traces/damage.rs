@@ -43,7 +43,7 @@ fn survives(original: &Path) {
         let options = Options { skip_unmodelled: true, ..options(&copy) };
         let replays = std::panic::catch_unwind(|| match trace::info(&options) {
             Ok(_) => {
-                trace::convert(&options, std::io::sink(), false).is_ok()
+                trace::convert(&options, std::io::sink(), "converted.hop".as_ref()).is_ok()
                     & replay_in(Model::Analytic, &options).is_ok()
             }
             Err(error) => {

@@ -67,6 +67,6 @@ fn ops(path: impl AsRef<Path>, rank: u32) -> Vec<Op> {
 /// A folder that holds the trace in hopsim's format.
 fn converted(path: impl AsRef<Path>) -> TempDir {
     let mut text = Vec::new();
-    trace::convert(&options(path), &mut text, true).unwrap();
+    trace::convert(&options(path), &mut text, "converted.hop.gz".as_ref()).unwrap();
     folder([("converted.hop.gz", text)])
 }

@@ -99,5 +99,9 @@ fn errors_have_their_kind_and_place() {
     let trace = folder([("bad.hop", "hopsim-trace 1\nranks 1\nrank 0\nsned 0 8\n")]);
     let (missing, bad) = (trace.path().join("missing.hop"), trace.path().join("bad.hop"));
     assert_eq!(trace::info(&options(missing)).unwrap_err().kind(), ErrorKind::Io);
+    let output = PathBuf::from("full.hop");
+    let full = trace::convert(&options(fixture("converted-by-0.1.0/whole.hop")), &mut [0; 8][..], &output)
+        .unwrap_err();
+    assert_eq!((full.kind(), full.place()), (ErrorKind::Io, Some(&hopsim_sim::Place::File(output))));
     assert_eq!(trace::info(&options(&bad)).unwrap_err().place(), Some(&hopsim_sim::Place::Line(bad, 4)));
 }

@@ -129,7 +129,7 @@ fn a_command_that_records_nothing_is_an_error() {
     for (name, command, kind, word) in [
         ("a", "true", ErrorKind::Input, "nothing was recorded"),
         ("b", "false", ErrorKind::Unfinished, "failed"),
-        ("c", "no-such-launcher", ErrorKind::Input, "cannot run"),
+        ("c", "no-such-launcher", ErrorKind::Io, "cannot run"),
         ("full", "true", ErrorKind::Input, "not empty"),
     ] {
         let error = trace::record(&folder.path().join(name), &words(command)).unwrap_err();

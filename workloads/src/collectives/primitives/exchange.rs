@@ -4,12 +4,12 @@ use super::doublings;
 use crate::collectives::Flavour;
 use crate::collectives::step_builder::{DataPart, SentData, StepBuilder};
 
-/// How many messages of an alltoall are under way at once.
+/// How many messages of an alltoall are in flight at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum InFlight {
-    /// Up to so many sends and receives; a new one starts when one ends.
+    /// Up to this many sends and as many receives. A new one starts when one ends.
     Window(u32),
-    /// So many distances at a time, counting the rank itself. Empty blocks are not sent.
+    /// Batches of this many peers, where the first batch counts the rank itself. Empty blocks are not sent.
     Batches(u32),
 }
 
@@ -18,6 +18,7 @@ fn has_estimated_counts(step: &StepBuilder) -> bool {
     step.call.counts.as_ref().is_some_and(|counts| counts.estimated)
 }
 
+/// A barrier in which each member signals the one 1, 2, 4, ... places after it.
 pub fn dissemination(step: &mut StepBuilder) -> bool {
     let distance = 1 << step.index;
     step.recv(step.before(step.me, distance));
@@ -25,6 +26,8 @@ pub fn dissemination(step: &mut StepBuilder) -> bool {
     2 * distance < step.size
 }
 
+/// Each member sends all that it holds to the one 1, 2, 4, ... places before it. The blocks arrive in rotated
+/// order; with `rotates`, a last step copies them into place.
 pub fn bruck_allgather(step: &mut StepBuilder, rotates: bool) -> bool {
     let (me, size, distance) = (step.me, step.size, 1 << step.index);
     if distance >= size {
@@ -55,7 +58,7 @@ pub fn sparbit_allgather(step: &mut StepBuilder) -> bool {
     distance > 1
 }
 
-/// A block that has to travel `far` members moves in the rounds of the set bits of `far`.
+/// A block whose destination is `offset` members away moves in the rounds of the set bits of `offset`.
 pub fn bruck_alltoall(step: &mut StepBuilder, flavour: Flavour) -> bool {
     let (me, size, block, distance) = (step.me, step.size, step.call.bytes, 1 << step.index);
     let all = block.saturating_mul(size.into());
@@ -64,7 +67,7 @@ pub fn bruck_alltoall(step: &mut StepBuilder, flavour: Flavour) -> bool {
             (size / (2 * distance) * distance + (size % (2 * distance)).saturating_sub(distance)).into(),
         )
     };
-    // Blocks that do not lie together are packed by the sender and unpacked by the receiver.
+    // Blocks that are not contiguous are packed by the sender and unpacked by the receiver.
     let packing = |distance: u32| if 3 * distance < size { moving(distance) } else { 0 };
     match (distance / 2, flavour) {
         (0, _) => step.copy(all),
@@ -102,6 +105,7 @@ fn exchange_blocks(step: &mut StepBuilder, from: u32, to: u32, skips_empty: bool
     receives || sends
 }
 
+/// Exchanges one block in each step, with the members at a growing distance.
 pub fn pairwise_alltoall(step: &mut StepBuilder, flavour: Flavour, skips_empty: bool) -> bool {
     let me = step.me;
     for distance in step.index as u32 + 1..step.size {
@@ -117,6 +121,7 @@ pub fn pairwise_alltoall(step: &mut StepBuilder, flavour: Flavour, skips_empty: 
     false
 }
 
+/// Sends each block straight to its owner, one in each step.
 pub fn pairwise_reduce_scatter(step: &mut StepBuilder) -> bool {
     let (me, distance) = (step.me, step.index as u32 + 1);
     let to = step.after(me, distance);
@@ -125,6 +130,8 @@ pub fn pairwise_reduce_scatter(step: &mut StepBuilder) -> bool {
     distance + 1 < step.size
 }
 
+/// Sends each block straight to its destination, the nearest member first, with as many at once as
+/// `in_flight` allows.
 pub fn linear_alltoall(step: &mut StepBuilder, in_flight: InFlight) -> bool {
     let (me, size, index) = (step.me, step.size, step.index as u32);
     let (first, end) = match in_flight {
@@ -142,6 +149,7 @@ pub fn linear_alltoall(step: &mut StepBuilder, in_flight: InFlight) -> bool {
     end < size
 }
 
+/// Posts all messages at once. Every member starts with member 0.
 pub fn ascending_alltoall(step: &mut StepBuilder, skips_empty: bool) -> bool {
     let me = step.me;
     for peer in (0..step.size).filter(|peer| *peer != me) {

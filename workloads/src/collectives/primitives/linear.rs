@@ -1,11 +1,11 @@
-//! Linear algorithms: the root deals with each member itself, or members follow one another.
+//! Linear algorithms: the root exchanges a message with each member itself, or the members form a chain.
 
 use std::ops::Range;
 
 use super::CallMode;
 use crate::collectives::step_builder::{DataPart, SentData, StepBuilder};
 
-/// The members that the root deals with in this step.
+/// The members that the root serves in this step.
 fn current(step: &StepBuilder, mode: CallMode) -> Range<u32> {
     match mode {
         CallMode::Blocking => step.index as u32..step.index as u32 + 1,
@@ -13,6 +13,7 @@ fn current(step: &StepBuilder, mode: CallMode) -> Range<u32> {
     }
 }
 
+/// The last member sends the vector to the root.
 pub fn last_to_root(step: &mut StepBuilder) -> bool {
     let (last, root) = (step.size - 1, step.root);
     if step.me == last && root != last {
@@ -23,6 +24,7 @@ pub fn last_to_root(step: &mut StepBuilder) -> bool {
     false
 }
 
+/// The root sends to all members at once.
 pub fn bcast(step: &mut StepBuilder) -> bool {
     let root = step.root;
     if step.me == root {
@@ -49,6 +51,7 @@ pub fn reduce(step: &mut StepBuilder) -> bool {
     member > 0
 }
 
+/// The root receives each member's block. With `skips_empty`, an empty block needs no message.
 pub fn gather(step: &mut StepBuilder, mode: CallMode, skips_empty: bool) -> bool {
     let (me, root) = (step.me, step.root);
     if me != root {
@@ -68,6 +71,7 @@ pub fn gather(step: &mut StepBuilder, mode: CallMode, skips_empty: bool) -> bool
     current.end < step.size
 }
 
+/// The root sends each member its block. With `skips_empty`, an empty block needs no message.
 pub fn scatter(step: &mut StepBuilder, mode: CallMode, skips_empty: bool) -> bool {
     let (me, root) = (step.me, step.root);
     if me != root {
@@ -112,7 +116,8 @@ pub fn synchronised_gather(step: &mut StepBuilder, segment: u64) -> bool {
     index < 2
 }
 
-/// Sends the root a part of the rank's block, which for a node's leader lies in several pieces.
+/// Sends the root a range of the member's block. The block of a node's leader is not contiguous, so the range
+/// may lie in several parts.
 fn send_part(step: &mut StepBuilder, part: Range<u64>) {
     step.send(step.root, part.end - part.start, |step| {
         let mut parts = step.parts([step.me].into_iter());
@@ -129,6 +134,7 @@ fn send_part(step: &mut StepBuilder, part: Range<u64>) {
     });
 }
 
+/// Each member receives the prefix from the one before it, and passes its own on.
 pub fn scan(step: &mut StepBuilder, is_inclusive: bool) -> bool {
     let (me, is_last) = (step.me, step.me + 1 == step.size);
     if step.index > 0 {

@@ -1,7 +1,8 @@
-//! The patterns of communication that algorithms are composed of.
+//! The patterns of communication that algorithms are made of.
 //!
-//! A shape writes step `turn.index` of member `turn.me`, which may be empty, and returns whether it has
-//! more. The last step that communicates leaves nothing open.
+//! A primitive is a function that writes step `step.index` of member `step.me`, and returns whether more
+//! steps follow. It keeps no state. A step may be empty. The last step that communicates must wait for all
+//! open messages.
 
 mod butterfly;
 mod exchange;
@@ -23,13 +24,14 @@ pub(super) const UNSEGMENTED: u64 = u64::MAX;
 /// What the blocks of a scatter or allgather are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Blocks {
-    /// The members' own.
+    /// Each member has its own block.
     Owned,
-    /// Parts of a broadcast's vector, rounded up to equal sizes, and counted from the root.
+    /// The blocks are equal parts of a broadcast's vector, rounded up, and are numbered from the root.
     OfBcast,
 }
 
 impl Blocks {
+    /// Sets up the step's numbering and its blocks.
     fn apply(self, step: &mut StepBuilder) {
         if self == Blocks::OfBcast {
             step.count_from_root();
@@ -42,7 +44,7 @@ impl Blocks {
     }
 }
 
-/// Whether a rank sends or receives one message at a time.
+/// Whether a rank waits for each message before it starts the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum CallMode {
     Blocking,
@@ -162,7 +164,7 @@ fn copy(step: &mut StepBuilder, bytes: u64) -> bool {
     false
 }
 
-/// The rounds in which a distance that doubles from 1 stays below `size`.
+/// How many distances of 1, 2, 4, ... lie below `size`.
 fn doublings(size: u32) -> u32 {
     size.next_power_of_two().ilog2()
 }

@@ -20,6 +20,7 @@ fn allgather_round(step: &mut StepBuilder, own: u32, round: u32) -> bool {
     round + 2 < step.size
 }
 
+/// In each round a member passes on the block that it has just received.
 pub fn allgather(step: &mut StepBuilder, blocks: Blocks) -> bool {
     blocks.apply(step);
     allgather_round(step, step.me, step.index as u32)
@@ -37,7 +38,7 @@ pub fn pipelined_allgather(step: &mut StepBuilder, segment: u64) -> bool {
     if back < size && step.bytes(step.before(me, back), 1) > 0 {
         step.recv(step.before(me, 1));
     }
-    // Sending lags behind receiving by the rank's own segments.
+    // The rank sends its own segments first, so its sends lag behind its receives by that many.
     let (mut sent_back, mut sent, own) = (back, nth, segments(step, 0));
     while sent < own {
         sent_back -= 1;
@@ -80,6 +81,7 @@ pub fn allreduce(step: &mut StepBuilder, segment: u64) -> bool {
     true
 }
 
+/// Each block travels once round the ring, is reduced on its way, and ends with its owner.
 pub fn reduce_scatter(step: &mut StepBuilder) -> bool {
     let (me, round) = (step.me, step.index as u32);
     step.combine(step.before(me, 1), step.bytes(step.before(me, round + 2), 1));

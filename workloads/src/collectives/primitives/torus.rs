@@ -1,8 +1,8 @@
 //! The bucket algorithms for a torus: rings along one dimension after another.
 //!
-//! The data is divided into two strands for each dimension. Each strand starts in another dimension or
-//! direction, so that all of a node's links work at once. The ranks of a node form the first ring of
-//! every strand. Nothing empty is sent.
+//! The data is divided into two streams for each dimension. Each stream starts in a different dimension or
+//! direction, so that all links of a node work at once. In every stream, the first ring is that of the ranks
+//! within a node. Empty messages are not sent.
 
 use smallvec::SmallVec;
 
@@ -11,19 +11,20 @@ use crate::collectives::step_builder::{
     DataPart, Layout, Partition, SentData, StepBuilder, Subgroup, length,
 };
 
-/// One strand at one round of one ring. It numbers the cells with its first axis as the highest digit,
-/// so that every message holds consecutive ones.
+/// One round of one ring in one stream. A stream numbers the cells with its first axis as the highest digit,
+/// so that every message holds the data of consecutive cells.
 struct RingRound {
     stream: u64,
     streams: u64,
-    /// The axes in the strand's order.
+    /// The axes in the order in which the stream takes them.
     axes: SmallVec<[Axis; 8]>,
+    /// The index in `axes` of the present ring.
     ring: usize,
     round: u32,
 }
 
 impl RingRound {
-    /// The hops of all strands in step `index` of the scatter.
+    /// The rounds of all streams in step `index` of the scatter.
     fn all(grid: &Grid, index: u32) -> impl Iterator<Item = RingRound> {
         let streams = 2 * grid.axes.len();
         (0..streams).map(move |stream| {
@@ -43,7 +44,8 @@ impl RingRound {
         self.axes[self.ring]
     }
 
-    /// The coordinate `by` places upstream of `cell`; `by` is at most the ring's size.
+    /// The coordinate `by` places upstream of `cell` along the ring; `by` is at most the ring's size. Even
+    /// streams flow towards higher coordinates, and odd ones towards lower.
     fn upstream(&self, cell: u32, by: u32) -> u32 {
         let axis = self.axis();
         (coordinate(cell, axis) + if self.stream.is_multiple_of(2) { axis.size - by } else { by }) % axis.size
@@ -54,7 +56,8 @@ impl RingRound {
         cell - coordinate(cell, axis) * axis.stride + self.upstream(cell, by) * axis.stride
     }
 
-    /// How far upstream the ring's member in line with the root lies, if the ring has any of the root's data.
+    /// How many places `cell` lies downstream of the member at which the root's data enters its ring. `None`
+    /// if that data does not reach this ring.
     fn distance_from_root(&self, step: &StepBuilder, cell: u32) -> Option<u32> {
         let (axis, root) = (self.axis(), step.root);
         let ahead = (coordinate(cell, axis) + axis.size - coordinate(root, axis)) % axis.size;
@@ -72,7 +75,7 @@ impl RingRound {
         (((prefix * self.axis().size + self.upstream(step.me, by)) * count).into(), count.into())
     }
 
-    /// Its bytes, and a function that says where they lie.
+    /// The bytes in that share, and a function that says which parts of the data they are.
     fn data<'a>(
         &'a self,
         step: &StepBuilder,
@@ -97,7 +100,7 @@ impl RingRound {
         (bytes, content)
     }
 
-    /// The cell that the strand calls `number`.
+    /// The cell that has this number in the stream's own numbering.
     fn cell(&self, number: u32) -> u32 {
         let digit =
             |(cell, rest): (u32, u32), axis: &Axis| (cell + rest % axis.size * axis.stride, rest / axis.size);
@@ -132,14 +135,16 @@ fn coordinate(cell: u32, axis: Axis) -> u32 {
     cell / axis.stride % axis.size
 }
 
+/// The rounds of all rings of one stream.
 fn steps(grid: &Grid) -> u32 {
     grid.axes.iter().chain([&grid.within_node]).map(|axis| axis.size - 1).sum()
 }
 
+/// Moves each share to its owner: from the root alone, or from all members while reducing it.
 pub fn scatter(step: &mut StepBuilder, is_rooted: bool) -> bool {
     let (Subgroup::Grid(grid), index) = (step.subgroup, step.index as u32) else { return false };
     for ring in RingRound::all(grid, index) {
-        // From the root, a share has come only as many members as there have been rounds.
+        // The root's data advances by one member in each round.
         let sends = |step: &StepBuilder, cell| {
             !is_rooted || ring.distance_from_root(step, cell).is_some_and(|offset| offset <= ring.round)
         };
@@ -148,6 +153,7 @@ pub fn scatter(step: &mut StepBuilder, is_rooted: bool) -> bool {
     index + 1 < steps(grid)
 }
 
+/// Retraces the scatter, and moves each share from its owner to the root alone or to all members.
 pub fn gather(step: &mut StepBuilder, is_rooted: bool) -> bool {
     let (Subgroup::Grid(grid), index) = (step.subgroup, step.index as u32) else { return false };
     for ring in RingRound::all(grid, steps(grid) - 1 - index) {

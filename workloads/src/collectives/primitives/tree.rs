@@ -10,21 +10,21 @@ use crate::collectives::step_builder::{Partition, StepBuilder, length};
 /// A spanning tree of the members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Tree {
-    /// So many chains of consecutive members hang from the root.
+    /// This many chains of consecutive members hang from the root.
     Chains(u32),
     /// Filled level by level; a member's children lie one and two level widths after it.
     Binary,
     /// Subtrees hold consecutive members, and the last member is the root, whatever the call says.
     InOrderBinary,
-    /// Members up to 2^k hand on to those 2^k further: Open MPI's tree for broadcasts.
+    /// The members below 2^k send to those 2^k further on. This is Open MPI's binomial tree for broadcasts.
     Doubling,
-    /// Subtrees hold consecutive members; the largest is served first.
+    /// A k-nomial tree of this radix. Subtrees hold consecutive members, and the largest is served first.
     Knomial(u32),
     /// The 2-nomial tree, smallest subtree first.
     Binomial,
 }
 
-/// A member's place in a tree.
+/// A member's parent and children.
 #[derive(Default)]
 struct Links {
     parent: Option<u32>,
@@ -107,13 +107,14 @@ impl Links {
     }
 }
 
-/// The segments of `range`; an empty range has one, which signals.
+/// The segments of `range` and their number. An empty range has one empty segment, which serves as a signal.
 fn segments(range: Range<u64>, segment: u64) -> (Partition, u64) {
     let count = length(&range).div_ceil(segment).max(1);
     (Partition::every(range, segment), count)
 }
 
-/// Hands each segment on while the next one arrives. `data` says what flows to a member.
+/// Sends each segment to the children while the next one arrives. `data` gives the range that a member is to
+/// get.
 fn pipeline_down(
     step: &mut StepBuilder,
     links: &Links,
@@ -141,6 +142,7 @@ fn pipeline_down(
     index + 1 < count * batches
 }
 
+/// Sends the vector down a tree.
 pub fn bcast(step: &mut StepBuilder, tree: Tree, segment: u64, mode: CallMode) -> bool {
     let (links, total) = (tree.links(step), step.total());
     pipeline_down(step, &links, segment, mode, |_| 0..total)
@@ -188,11 +190,12 @@ pub fn reduce(step: &mut StepBuilder, tree: Tree, segment: u64) -> bool {
     current < count
 }
 
-/// The members in the subtree of `member`, not the root, of a binomial tree.
+/// The number of members in the subtree of `member` in a binomial tree. It must not be the root.
 fn subtree(step: &StepBuilder, member: u32) -> u32 {
     (1 << member.trailing_zeros()).min(step.size - member)
 }
 
+/// Gathers the blocks up a binomial tree.
 pub fn gather(step: &mut StepBuilder) -> bool {
     let links = Tree::Binomial.links(step);
     if step.index == 0 && step.me.is_multiple_of(2) {
@@ -211,6 +214,7 @@ pub fn gather(step: &mut StepBuilder) -> bool {
     false
 }
 
+/// Scatters the blocks down a binomial tree.
 pub fn scatter(step: &mut StepBuilder, blocks: Blocks) -> bool {
     let is_owned = blocks == Blocks::Owned;
     if is_owned {

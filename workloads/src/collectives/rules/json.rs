@@ -25,12 +25,12 @@ pub struct JsonRules {
     pub(super) needs_distribution: bool,
 }
 
-/// The rules for some communicators.
+/// The rules for the communicators of some sizes and one distribution.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Communicators {
     ranks: RangeInclusive<u64>,
     distribution: Distribution,
-    /// Each with the largest size that it covers.
+    /// Each rule with the largest message size that it covers.
     rules: Vec<(Rule, u64)>,
 }
 
@@ -44,8 +44,9 @@ impl JsonRules {
     }
 }
 
-// The file as it is written. Values that are checked later stay raw, which tells their line.
-// Open MPI skips keys that it does not know. Within the rules, such a key is a mistyped bound or setting.
+// The next three types are the file as it is written. Values that are checked later stay raw text, whose
+// address tells their line. Open MPI skips keys that it does not know; inside the rules they are refused
+// here, since such a key is a mistyped bound or setting.
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `collectives`")]
@@ -103,7 +104,7 @@ fn range(min: Option<Bound>, max: Option<Bound>) -> RangeInclusive<u64> {
     min.map_or(0, |min| min.0)..=max.map_or(u64::MAX, |max| max.0)
 }
 
-/// All entries of an object, also those whose keys repeat.
+/// Reads all entries of an object, including those whose keys repeat.
 fn entries<'de, D: Deserializer<'de>, K: Deserialize<'de>, V: Deserialize<'de>>(
     input: D,
 ) -> Result<Vec<(K, V)>, D::Error> {
@@ -134,7 +135,7 @@ fn word(value: &RawValue) -> &str {
     value.get().trim_matches('"')
 }
 
-/// `None` for those that Open MPI knows and has no algorithms to choose from.
+/// The collective called `name`. `None` for one that Open MPI knows, but has no choice of algorithms for.
 fn collective(name: &str) -> Result<Option<Kind>, String> {
     if name == "alltoallw" || name.starts_with("neighbor_all") {
         return Ok(None);
@@ -160,6 +161,7 @@ fn algorithm_number(kind: Option<Kind>, name: &str) -> Result<usize, String> {
     }
 }
 
+/// A rule, with the largest message size that it covers.
 fn checked_rule(kind: Option<Kind>, written: &WrittenRule) -> Result<(Rule, u64), String> {
     let algorithm = algorithm_numbered(kind, algorithm_number(kind, word(written.alg))?)?;
     let &WrittenRule { faninout: fanout, seg_size: segment, reqs: window, .. } = written;

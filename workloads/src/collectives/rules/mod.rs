@@ -19,7 +19,8 @@ use super::{Algorithm, Flavour};
 const MAX_FILE_MIB: u32 = 16;
 /// Open MPI's trees have no more children than this.
 const MAX_CHAINS: u32 = 32;
-/// What Open MPI 6.0 adds to a collective's algorithms, each with the next number.
+/// The algorithms that Open MPI 6.0 adds. Each has the number after the last one that is modelled for its
+/// collective.
 const NOT_MODELLED: [(Kind, &str); 3] =
     [(Kind::Allgather, "direct-messaging"), (Kind::Allreduce, "allgather_reduce"), (Kind::Reduce, "knomial")];
 
@@ -62,7 +63,7 @@ pub fn rule_size(kind: Kind, ranks: u32, block: u64, element: u64) -> u64 {
 }
 
 impl RulesFile {
-    /// Reads either format, and refuses what Open MPI would drop or misread without a word.
+    /// Reads either format. Refuses what Open MPI would silently drop or misread.
     pub fn read(path: &Path) -> Result<RulesFile> {
         let text = hopsim_files::read_text(path, MAX_FILE_MIB, "give an Open MPI rules file")?;
         // JSON has no comments, but a file that starts with one is meant as JSON.
@@ -73,11 +74,12 @@ impl RulesFile {
         }
     }
 
-    /// Whether a choice can depend on [`Call::distribution`].
+    /// Whether a choice can depend on [`CallInfo::distribution`].
     pub(super) fn needs_distribution(&self) -> bool {
         matches!(self, RulesFile::Json(rules) if rules.needs_distribution)
     }
 
+    /// What the rules choose for a call, if anything.
     pub(super) fn choice(&self, call: &CallInfo) -> Option<Choice> {
         let size = match call.kind {
             Kind::ReduceScatter => call.total,
@@ -95,7 +97,8 @@ impl RulesFile {
     }
 }
 
-/// The algorithm that a file means by `number`; `None` for 0. A collective that hopsim lacks has no `kind`.
+/// The algorithm with this number in a rules file; `None` for 0. `kind` is `None` for a collective that
+/// hopsim does not model.
 fn algorithm_numbered(kind: Option<Kind>, number: usize) -> Result<Option<Algorithm>, String> {
     let numbered = kind.map(Algorithm::numbered).unwrap_or_default();
     if number <= numbered.len() {

@@ -12,7 +12,8 @@ use crate::collectives::Algorithm;
 use crate::collectives::call::CallInfo;
 use crate::input::shown;
 
-/// With a number, the optional first word. From version 2 on, a rule may end with a limit on requests.
+/// The optional first word of a file, before its number. From version 2 on, a rule may end with a limit on
+/// requests.
 const VERSION: &str = "rule-file-version-";
 
 /// The collectives by their number in the file. Alltoallw (5) and the neighbourhood collectives
@@ -49,6 +50,7 @@ impl Rules {
         Ok(())
     }
 
+    /// The rule for a call whose size, as the file measures it, is `size`.
     pub(super) fn matching(&self, call: &CallInfo, size: u64) -> Option<&Rule> {
         let by_ranks = self.0.get(&call.kind)?;
         // A communicator smaller than every entry gets the first.
@@ -117,12 +119,13 @@ impl<'a> Words<'a> {
         Error::line(self.path, self.line, message)
     }
 
+    /// Reads the next word as a number, which errors call `what`.
     fn number<T: TryFrom<u64>>(&mut self, what: &str) -> Result<T> {
         let Some((line, word)) = self.rest.next() else {
             return Err(self.bad(format!("the file ends where {what} should follow; check the counts above")));
         };
         self.line = line;
-        // As C's `%li`, which Open MPI reads with.
+        // Open MPI reads with C's `%li`, which takes 0x for hexadecimal and a leading 0 for octal.
         let (digits, radix) = match word.strip_prefix("0x").or(word.strip_prefix("0X")) {
             Some(digits) => (digits, 16),
             None => (word, if word.starts_with('0') { 8 } else { 10 }),

@@ -11,36 +11,41 @@ use rustc_hash::FxHashMap;
 use super::{Fault, FaultKind, Position, Repairs, reread};
 use crate::trace::Options;
 use crate::trace::comms::{Comms, Members};
-use crate::trace::recent::Recent;
+use crate::trace::recent::RecentCache;
 
-/// One member's calls on a communicator.
+/// The checksums of one member's calls on a communicator.
 struct Member {
     members: Arc<Members>,
     /// A hash of all that the members must have in common.
     digest: u64,
+    /// A hash of the blocks that it sends, minus that of those it expects. Over all members it adds up to 0.
     balance: u64,
 }
 
-/// All members' so far.
+/// The checksums of all members that have been read so far.
 struct Communicator {
-    /// The first member, with the balances of all.
+    /// Those of the first member, but with the sum of all members' balances.
     first: Member,
+    /// How many members have made any call.
     callers: u32,
+    /// Whether all their digests are equal.
     agrees: bool,
 }
 
 #[derive(Default)]
-pub struct Sums {
+pub struct Checksums {
+    /// Those of the rank that is being read.
     of_rank: FxHashMap<CommId, Member>,
     all: FxHashMap<CommId, Communicator>,
-    /// By the address of lists that many ranks may share. They are kept, so that no others get that address.
-    checksums: Recent<usize, (Arc<Counts>, [u64; 2])>,
+    /// The checksums of lists of sizes, which many ranks may share, by the list's address. The list is kept,
+    /// so that no other can get that address.
+    checksums: RecentCache<usize, (Arc<Counts>, [u64; 2])>,
 }
 
-impl Sums {
-    /// Those of the whole trace, with `repairs` made.
-    pub fn repaired(options: &Options, repairs: &Repairs) -> Result<Sums> {
-        let mut sums = Sums::default();
+impl Checksums {
+    /// The checksums of the whole trace, with `repairs` applied.
+    pub fn repaired(options: &Options, repairs: &Repairs) -> Result<Checksums> {
+        let mut sums = Checksums::default();
         reread(options, repairs, |at, op, comms| match op {
             Op::Collective { call, request } => sums.add(at.rank, &call, request.is_none(), comms),
             Op::End => sums.end_rank(),
@@ -69,6 +74,7 @@ impl Sums {
         }
     }
 
+    /// Adds the checksums of the rank that has just been read to those of its communicators.
     pub fn end_rank(&mut self) {
         for (comm, member) in self.of_rank.drain() {
             let Member { digest, balance, .. } = member;
@@ -169,7 +175,8 @@ impl Suspect<'_> {
         unbalanced.map_or(Ok(None), |number| self.compare_blocks(number))
     }
 
-    /// Finds a member that expects other sizes than it is sent, and then a sender that it is wrong about.
+    /// In collective number `wanted`, finds a member that expects other sizes than it is sent, and then a
+    /// sender whose size it gets wrong.
     fn compare_blocks(&self, wanted: usize) -> Result<Option<Fault>> {
         let (options, size) = (self.options, self.members.size());
         let mut sums = vec![0u64; size as usize];

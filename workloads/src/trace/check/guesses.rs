@@ -1,6 +1,7 @@
 //! Replaces the sizes that a reader had to guess by those that the collective's other members state.
 //!
-//! An algorithm needs members that agree, so a guess cannot simply be left as it is when a loss is skipped.
+//! An algorithm needs all members to agree on the sizes. So when a loss is skipped, the guess cannot simply
+//! be left as it is.
 
 use std::sync::Arc;
 
@@ -22,51 +23,55 @@ pub fn announces_guess(remark: &str) -> bool {
     UNKNOWN_SIZES.contains(&remark) || remark.starts_with(SPREAD_EVENLY)
 }
 
-/// A rank, and how many collectives it has called before.
-pub type Turn = (Rank, u64);
+/// A collective call, by its rank and by how many collectives that rank has called before it.
+pub type CallId = (Rank, u64);
 
-/// How far the sizes of a call can be believed, from least to most.
+/// How reliable the sizes of a call are, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Trust {
+enum Reliability {
     /// A remark says that they are a guess.
-    Announced,
-    /// Of a gather or scatter, where hopsim 0.1.0 took the wrong argument if it was in place or had a count of 0.
+    Guessed,
+    /// The root of a gather or scatter that hopsim 0.1.0 converted. That version took the wrong argument if
+    /// the call was in place or had a count of 0.
     EarlyRoot,
-    /// Any other that 0.1.0 converted. It took collectives on several communicators for one on the world.
+    /// Any other call that 0.1.0 converted. That version mistook collectives on several communicators for one
+    /// on the world.
     Early,
     Known,
 }
 
 /// One member's call.
 #[derive(Clone)]
-struct Part {
-    turn: Turn,
+struct MemberCall {
+    id: CallId,
     position: u32,
     call: Collective,
-    trust: Trust,
+    reliability: Reliability,
     /// Whether the trace marks it as a loss.
     is_loss: bool,
 }
 
 /// What the members of one collective state.
-struct Meeting {
-    /// The first of the calls that can be trusted most.
-    model: Part,
+struct Instance {
+    /// The first of the most reliable calls.
+    best: MemberCall,
+    /// Whether any call disagrees with it.
     differs: bool,
     has_guess: bool,
+    /// A checksum of the blocks sent minus those expected, which is 0 if they match.
     balance: u64,
 }
 
 /// The calls that take the place of guesses which do not fit.
 #[derive(Default)]
 pub struct Repairs {
-    calls: FxHashMap<Turn, Collective>,
+    calls: FxHashMap<CallId, Collective>,
     /// How many of those guesses the trace does not mark as losses.
     pub unmarked: u64,
 }
 
-/// Visits each call, with its communicator and its number there.
-fn each_part(options: &Options, mut visit: impl FnMut((CommId, u64), Part)) -> Result<()> {
+/// Visits each collective call, with its communicator and its number on that communicator.
+fn each_call(options: &Options, mut visit: impl FnMut((CommId, u64), MemberCall)) -> Result<()> {
     let (mut numbers, mut earlier, mut announced) = (FxHashMap::<CommId, u64>::default(), 0, None);
     reread_calls(options, |at, call, reader| {
         let call = match call {
@@ -78,14 +83,17 @@ fn each_part(options: &Options, mut visit: impl FnMut((CommId, u64), Part)) -> R
         };
         let position = reader.comms().members(call.comm).position(at.rank).unwrap_or_default();
         let (remark, number) = (announced.take(), numbers.entry(call.comm).or_default());
-        let trust = match call.kind {
-            _ if remark.is_some() => Trust::Announced,
-            _ if !reader.origin().is_early_conversion => Trust::Known,
-            Kind::Gather | Kind::Scatter if position == call.root => Trust::EarlyRoot,
-            _ => Trust::Early,
+        let reliability = match call.kind {
+            _ if remark.is_some() => Reliability::Guessed,
+            _ if !reader.origin().is_early_conversion => Reliability::Known,
+            Kind::Gather | Kind::Scatter if position == call.root => Reliability::EarlyRoot,
+            _ => Reliability::Early,
         };
         let is_loss = remark.is_some_and(|remark| remark.is_gap());
-        visit((call.comm, *number), Part { turn: (at.rank, earlier), position, call, trust, is_loss });
+        visit(
+            (call.comm, *number),
+            MemberCall { id: (at.rank, earlier), position, call, reliability, is_loss },
+        );
         (*number, earlier) = (*number + 1, earlier + 1);
     })
 }
@@ -93,45 +101,49 @@ fn each_part(options: &Options, mut visit: impl FnMut((CommId, u64), Part)) -> R
 impl Repairs {
     /// Reads the trace once, and again if it has guesses that do not fit.
     pub fn find(options: &Options) -> Result<Repairs> {
-        let mut meetings = FxHashMap::default();
-        each_part(options, |key, part| {
-            let new = || Meeting { model: part.clone(), differs: false, has_guess: false, balance: 0 };
-            let meeting = meetings.entry(key).or_insert_with(new);
-            meeting.has_guess |= part.trust < Trust::Known;
-            meeting.differs |= part.call.disagreement(&meeting.model.call).is_some();
+        let mut instances = FxHashMap::default();
+        each_call(options, |key, part| {
+            let new = || Instance { best: part.clone(), differs: false, has_guess: false, balance: 0 };
+            let instance = instances.entry(key).or_insert_with(new);
+            instance.has_guess |= part.reliability < Reliability::Known;
+            instance.differs |= part.call.disagreement(&instance.best.call).is_some();
             if part.call.has_own_sizes() {
-                meeting.balance =
-                    meeting.balance.wrapping_add(part.call.balance(part.position, Counts::checksums));
+                instance.balance =
+                    instance.balance.wrapping_add(part.call.balance(part.position, Counts::checksums));
             }
-            if part.trust > meeting.model.trust {
-                meeting.model = part;
+            if part.reliability > instance.best.reliability {
+                instance.best = part;
             }
         })?;
-        meetings.retain(|_, meeting| meeting.has_guess && (meeting.differs || meeting.balance != 0));
-        let (mut repairs, mut exchanges) = (Repairs::default(), FxHashMap::<_, Vec<Part>>::default());
-        if meetings.is_empty() {
+        instances.retain(|_, instance| instance.has_guess && (instance.differs || instance.balance != 0));
+        let (mut repairs, mut exchanges) = (Repairs::default(), FxHashMap::<_, Vec<MemberCall>>::default());
+        if instances.is_empty() {
             return Ok(repairs);
         }
-        each_part(options, |key, part| {
-            let Some(Meeting { model: Part { call: model, .. }, .. }) = meetings.get(&key) else { return };
-            match ((model.kind, model.root) == (part.call.kind, part.call.root), model.has_own_sizes()) {
+        each_call(options, |key, part| {
+            let Some(Instance { best: MemberCall { call: best, .. }, .. }) = instances.get(&key) else {
+                return;
+            };
+            match ((best.kind, best.root) == (part.call.kind, part.call.root), best.has_own_sizes()) {
                 (true, true) => exchanges.entry(key).or_default().push(part),
-                (true, false) if part.trust < Trust::Known => repairs.replace(&part, model.clone()),
+                (true, false) if part.reliability < Reliability::Known => {
+                    repairs.replace(&part, best.clone())
+                }
                 _ => {}
             }
         })?;
         for parts in exchanges.values() {
-            for part in parts.iter().filter(|part| part.trust < Trust::Known) {
+            for part in parts.iter().filter(|part| part.reliability < Reliability::Known) {
                 repairs.replace(part, fit_blocks(part, parts));
             }
         }
         Ok(repairs)
     }
 
-    fn replace(&mut self, part: &Part, call: Collective) {
+    fn replace(&mut self, part: &MemberCall, call: Collective) {
         if call != part.call {
             self.unmarked += u64::from(!part.is_loss);
-            self.calls.insert(part.turn, call);
+            self.calls.insert(part.id, call);
         }
     }
 
@@ -139,18 +151,20 @@ impl Repairs {
         self.calls.is_empty()
     }
 
-    /// Keeps the call's communicator, which each reading of a trace may number differently.
-    pub fn apply(&self, turn: Turn, call: &mut Collective) {
-        if let Some(repaired) = self.calls.get(&turn) {
+    /// Replaces `call` by its repair, if it has one. The communicator is kept, since each reading of a trace
+    /// may number those differently.
+    pub fn apply(&self, id: CallId, call: &mut Collective) {
+        if let Some(repaired) = self.calls.get(&id) {
             *call = Collective { comm: call.comm, ..repaired.clone() };
         }
     }
 }
 
-/// The size of a block, from the side that is trusted more, or else from the sender unless it has none.
-fn block(from: &Part, to: &Part) -> u64 {
+/// The size of the block from one member to another, as the more reliable of the two states it. If they are
+/// equally reliable the sender decides, unless it states 0.
+fn block(from: &MemberCall, to: &MemberCall) -> u64 {
     let sent = from.call.blocks(from.position, to.position).0;
-    if from.trust > to.trust || (from.trust == to.trust && sent > 0) {
+    if from.reliability > to.reliability || (from.reliability == to.reliability && sent > 0) {
         sent
     } else {
         to.call.blocks(to.position, from.position).1
@@ -158,7 +172,7 @@ fn block(from: &Part, to: &Part) -> u64 {
 }
 
 /// A member's gatherv, scatterv or alltoallv, with the blocks that it and its peers can agree on.
-fn fit_blocks(own: &Part, all: &[Part]) -> Collective {
+fn fit_blocks(own: &MemberCall, all: &[MemberCall]) -> Collective {
     let mut call = own.call.clone();
     let (sends, receives) = lists(call.kind, own.position == call.root);
     let mut counts = call.counts.as_deref().cloned().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Finds calls that do not fit together, without simulating.
 //!
-//! One pass keeps a few sums for each rank and communicator. Only where they do not come out is the
-//! trace read again, to find the calls and their places.
+//! One pass keeps a few checksums for each rank and communicator, which cancel out if the calls match. Only
+//! if they do not is the trace read again, to find the calls at fault and their places.
 
 mod collectives;
 mod guesses;
@@ -22,32 +22,37 @@ pub struct Fault {
     pub kind: FaultKind,
 }
 
-/// The text of a fault without its remedy, for a trace that may be to blame and not its program.
+/// The text of a fault without its remedy. The remedy is about the program, and does not apply if the
+/// recording may be to blame.
 pub fn without_remedy(text: &str) -> &str {
     text.rsplit_once("; ").map_or(text, |(finding, _)| finding)
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum FaultKind {
-    /// Calls meet with other sizes, but only because of a guess that the trace does not mark as a loss.
+    /// Matching calls have different sizes, but only because of a guess that the trace does not mark as a
+    /// loss.
     Guess,
-    /// Calls meet, but with other arguments.
+    /// Matching calls have different arguments.
     Disagreement,
-    /// A message has no receive, or a member lacks a collective or has its other form.
+    /// A message has no receive, a member lacks a collective, or its call blocks where the others' do not.
     Leftover,
     /// A receive or probe that its rank waits for has no send.
     NoSend,
 }
 
-/// The sums of the calls so far. Ranks come one after another.
-pub struct Sums {
-    pub messages: messages::Sums,
-    pub collectives: collectives::Sums,
+/// The checksums of the calls so far. All calls of one rank must be added before those of the next.
+pub struct Checksums {
+    pub messages: messages::Checksums,
+    pub collectives: collectives::Checksums,
 }
 
-impl Sums {
-    pub fn new(ranks: u32) -> Sums {
-        Sums { messages: messages::Sums::new(ranks), collectives: collectives::Sums::default() }
+impl Checksums {
+    pub fn new(ranks: u32) -> Checksums {
+        Checksums {
+            messages: messages::Checksums::new(ranks),
+            collectives: collectives::Checksums::default(),
+        }
     }
 
     #[inline(always)]
@@ -58,14 +63,17 @@ impl Sums {
         }
     }
 
-    /// A fault that no replay can avoid. The rank at which one has failed is looked at more closely.
+    /// Finds a fault that no replay can avoid. If a replay has failed, `failure` gives its error and the
+    /// rank, which is examined more closely.
     pub fn fault(&self, options: &Options, failure: Option<(&Error, Rank)>) -> Result<Option<Fault>> {
         if let Some(fault) = self.collectives.fault(options, &Repairs::default())? {
             let repairs = Repairs::find(options)?;
             if repairs.is_empty() {
                 return Ok(Some(fault));
             }
-            if let Some(other) = collectives::Sums::repaired(options, &repairs)?.fault(options, &repairs)? {
+            if let Some(other) =
+                collectives::Checksums::repaired(options, &repairs)?.fault(options, &repairs)?
+            {
                 return Ok(Some(other));
             }
             if repairs.unmarked > 0 && !options.skip_unmodelled {
@@ -89,7 +97,8 @@ struct Position {
     index: u64,
 }
 
-/// Reads the whole trace again, as the first time, so that its communicators get the same numbers.
+/// Reads the whole trace again. It does so in the same order as the first time, so that the communicators get
+/// the same numbers.
 fn reread_calls(options: &Options, mut visit: impl FnMut(Position, Call, &dyn Reader)) -> Result<()> {
     let mut reader = locate::open(options)?;
     for rank in (0..reader.comms().ranks()).map(Rank) {
@@ -105,7 +114,7 @@ fn reread_calls(options: &Options, mut visit: impl FnMut(Position, Call, &dyn Re
     Ok(())
 }
 
-/// The same for its operations alone, with `repairs` made.
+/// Reads the trace again, and visits only its operations, with `repairs` applied.
 fn reread(options: &Options, repairs: &Repairs, mut visit: impl FnMut(Position, Op, &Comms)) -> Result<()> {
     let mut collectives = 0;
     reread_calls(options, |at, call, reader| {
@@ -127,7 +136,7 @@ fn reread(options: &Options, repairs: &Repairs, mut visit: impl FnMut(Position, 
 }
 
 impl Position {
-    /// Such as `rank 3 (trace.hop:12)`.
+    /// The rank with the call's place, such as `rank 3 (trace.hop:12)`.
     fn describe(self, options: &Options) -> Result<String> {
         let mut reader = locate::open(options)?;
         (0..=self.index).try_for_each(|_| reader.next(self.rank, Purpose::Count).map(drop))?;

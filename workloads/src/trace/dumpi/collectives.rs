@@ -1,4 +1,4 @@
-//! Collective calls. Sizes come from the arguments that count even with `MPI_IN_PLACE`.
+//! Collective calls. Sizes are taken from those arguments that are valid even with `MPI_IN_PLACE`.
 
 use std::sync::Arc;
 
@@ -10,14 +10,14 @@ use super::Context;
 use super::file::Record;
 use super::functions::Role;
 use crate::trace::limits::{check_counts, element};
-use crate::trace::sequence::Queue;
+use crate::trace::stream::Queue;
 
 const NULL_DATATYPE: i64 = 1;
 
 pub fn read(record: &Record, context: &mut Context) -> Result<()> {
     let kind = if let Role::Collective(kind) = record.role() { kind } else { Kind::Alltoallv };
     let (get, types) = (|index| record.get(index), context.types);
-    // Where the communicator and the root stand among the arguments.
+    // The indices of the communicator and the root among the arguments.
     let (comm, root) = match kind {
         Kind::Barrier => (0, None),
         Kind::Bcast => (3, Some(2)),
@@ -36,7 +36,7 @@ pub fn read(record: &Record, context: &mut Context) -> Result<()> {
         record.list(index).map(|count| types.bytes(count, get(datatype), out)).collect::<Result<Vec<_>>>()
     };
     let mut counts = Counts::default();
-    // Where the count and the datatype of the call's own size stand.
+    // The index of the count that gives the call's own size. Its datatype comes next.
     let own = match kind {
         Kind::Barrier => None,
         Kind::Gather | Kind::Scatter => Some(if is_root { 5 } else { 1 }),

@@ -1,8 +1,9 @@
-//! Rebuilds communicators, whose members DUMPI does not store, from the calls that made them.
+//! Rebuilds communicators from the calls that made them, since DUMPI does not store their members.
 //!
-//! A split needs the colour and key of ranks that have not got there yet, so a scout reads ahead on
-//! each. Scouts know no members. They name a call by its lineage (the k-th communicator made from
-//! the j-th made from the world), which is the same on all ranks that take part in it.
+//! A split needs the colour and key of ranks that the replay has not brought there yet, so a second reader
+//! looks ahead in each of their files. Those readers know no members. They identify a call by its lineage
+//! (the k-th communicator made from the j-th made from the world), which is the same on all ranks that take
+//! part.
 
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -16,21 +17,23 @@ use super::functions::Role;
 use super::groups::Groups;
 use crate::trace::comms::{Comms, Members};
 use crate::trace::reader::Call;
-use crate::trace::sequence::Queue;
+use crate::trace::stream::Queue;
 
 const NULL: i64 = 1;
 const WORLD: i64 = 2;
 const SELF: i64 = 3;
 
+/// A hash of the chain of calls that led from the world to a communicator.
 type Lineage = u64;
 /// A call that makes communicators: the parent on which it is called, and its lineage.
 type Creation = (CommId, Lineage);
 
 #[derive(Clone, Copy)]
 struct Handle {
-    /// `None` in a scout, and for `MPI_COMM_SELF` until it is used.
+    /// `None` when looking ahead, and for `MPI_COMM_SELF`, which is made on first use.
     comm: Option<CommId>,
     lineage: Lineage,
+    /// How many calls have made communicators from it.
     children: u32,
 }
 
@@ -57,7 +60,7 @@ fn parent_and_child(record: &Record) -> (i64, i64) {
 }
 
 impl Handles {
-    /// `None` if the trace does not say how it was made.
+    /// The communicator with this handle; `None` if the trace does not say how it was made.
     #[inline]
     pub fn get(&self, handle: i64, rank: Rank, comms: &mut Comms) -> Option<CommId> {
         match handle {
@@ -72,7 +75,7 @@ impl Handles {
     }
 
     /// Counts a call that makes a communicator, and gives its lineage.
-    fn descend(&mut self, parent: i64, child: i64) -> Option<Lineage> {
+    fn derive(&mut self, parent: i64, child: i64) -> Option<Lineage> {
         let lineage = self.0.get_mut(&parent).map(|parent| {
             parent.children += 1;
             BuildHasherDefault::<DefaultHasher>::default().hash_one((parent.lineage, parent.children))
@@ -88,14 +91,16 @@ impl Handles {
     }
 }
 
-struct Scout {
+/// Reads ahead in one rank's file for the colours and keys of its splits.
+struct Lookahead {
     records: Records,
     handles: Handles,
     /// The colour and key of the splits passed; `None` where the rank joined nothing.
     splits: FxHashMap<Lineage, Option<(i64, i64)>>,
 }
 
-impl Scout {
+impl Lookahead {
+    /// The rank's colour and key in the split with this lineage.
     fn split(&mut self, wanted: Lineage) -> Result<Option<(i64, i64)>> {
         loop {
             if let Some(found) = self.splits.remove(&wanted) {
@@ -109,7 +114,7 @@ impl Scout {
                 Role::NewComm => {
                     let (parent, child) = parent_and_child(&record);
                     if let (Some(lineage), "MPI_Comm_split") =
-                        (self.handles.descend(parent, child), record.name())
+                        (self.handles.derive(parent, child), record.name())
                     {
                         self.splits.insert(lineage, (child != NULL).then(|| (record.get(1), record.get(2))));
                     }
@@ -121,23 +126,24 @@ impl Scout {
 }
 
 /// Makes each communicator once, when its first member asks.
-pub struct Builder {
+pub struct CommBuilder {
     pub comms: Comms,
-    /// By parent, call and first member.
+    /// The communicators that are not made by splitting, by their call and their first member.
     whole: FxHashMap<(Creation, Rank), CommId>,
-    /// By parent and call: what each position in the parent joins.
+    /// For each split, the communicator that each position of the parent joins.
     parts: FxHashMap<Creation, Vec<Option<CommId>>>,
+    /// The dimensions of the Cartesian communicators.
     grids: FxHashMap<CommId, Vec<i64>>,
-    scouts: FxHashMap<Rank, Scout>,
+    lookaheads: FxHashMap<Rank, Lookahead>,
 }
 
-impl Builder {
-    pub fn new(ranks: u32) -> Builder {
-        let (whole, parts, grids, scouts) = Default::default();
-        Builder { comms: Comms::new(ranks), whole, parts, grids, scouts }
+impl CommBuilder {
+    pub fn new(ranks: u32) -> CommBuilder {
+        let (whole, parts, grids, lookaheads) = Default::default();
+        CommBuilder { comms: Comms::new(ranks), whole, parts, grids, lookaheads }
     }
 
-    /// Follows a call that makes a communicator.
+    /// Reads a call that makes a communicator.
     pub fn read(
         &mut self,
         files: &[File],
@@ -148,7 +154,7 @@ impl Builder {
     ) -> Result<()> {
         let (parent, child) = parent_and_child(record);
         let comm = handles.get(parent, rank, &mut self.comms);
-        let (Some(parent), Some(lineage)) = (comm, handles.descend(parent, child)) else {
+        let (Some(parent), Some(lineage)) = (comm, handles.derive(parent, child)) else {
             out.lost(super::UNKNOWN_COMM);
             return Ok(());
         };
@@ -176,15 +182,15 @@ impl Builder {
                 (comm, Some(dims.iter().filter(|(_, kept)| *kept).map(|(size, _)| *size).collect()))
             }
             _ => {
-                let ask = |scouts: &mut FxHashMap<Rank, Scout>, position: i64| {
+                let ask = |lookaheads: &mut FxHashMap<Rank, Lookahead>, position: i64| {
                     let member = members.rank(position)?;
                     let file = &files[member.index()];
-                    let scout = scouts.entry(member).or_insert_with(|| Scout {
+                    let lookahead = lookaheads.entry(member).or_insert_with(|| Lookahead {
                         records: file.records(files.len()),
                         handles: Handles::default(),
                         splits: FxHashMap::default(),
                     });
-                    scout.split(lineage).map_err(|error| error.at(file.source.place()))
+                    lookahead.split(lineage).map_err(|error| error.at(file.source.place()))
                 };
                 (self.split(call, rank, ask)?, None)
             }
@@ -220,18 +226,19 @@ impl Builder {
         self.once((call, all.list[0]), members).map(Some)
     }
 
-    /// What `rank` joins when `parent` is split by the colour and key of each position.
+    /// The communicator that `rank` joins in a split, where `choice` gives the colour and key of each
+    /// position.
     fn split(
         &mut self,
         call: Creation,
         rank: Rank,
-        mut choice: impl FnMut(&mut FxHashMap<Rank, Scout>, i64) -> Result<Option<(i64, i64)>>,
+        mut choice: impl FnMut(&mut FxHashMap<Rank, Lookahead>, i64) -> Result<Option<(i64, i64)>>,
     ) -> Result<Option<CommId>> {
         let all = self.comms.members(call.0).clone();
         if !self.parts.contains_key(&call) {
             let mut chosen = Vec::new();
             for position in 0..all.list.len() {
-                let joined = choice(&mut self.scouts, position as i64)?;
+                let joined = choice(&mut self.lookaheads, position as i64)?;
                 chosen.extend(joined.map(|(colour, key)| (colour, key, position)));
             }
             chosen.sort_unstable();
@@ -247,7 +254,8 @@ impl Builder {
     }
 }
 
-/// A number that positions in a row-major grid share if they differ only in the dimensions kept.
+/// The colour for `MPI_Cart_sub`: positions of a row-major grid share it if they differ only in the
+/// dimensions that are kept.
 fn dropped_coordinates(dims: &[(i64, bool)], mut position: i64) -> i64 {
     dims.iter().rev().fold(0, |colour, &(size, kept)| {
         let coordinate = position % size;

@@ -1,4 +1,4 @@
-//! One rank's DUMPI file: its index, and its records cut into arguments. All is big-endian.
+//! One rank's DUMPI file: its index, and its records with their arguments. All numbers are big-endian.
 
 use hopsim_sim::{Error, Result};
 
@@ -8,9 +8,10 @@ use crate::input::{Source, Stream};
 pub const MAGIC: &[u8; 8] = b"\xff\xaa\xddDUMPI";
 const STATUS_LEN: usize = 14;
 
-/// What the index at the end of a file leads to.
+/// A rank's file, with the offsets from the index at its end.
 pub struct File {
     pub source: Source,
+    /// The offset of the records.
     body: u64,
     /// The offset of the table of datatype sizes; 0 if there is none.
     sizes: u64,
@@ -54,15 +55,18 @@ impl File {
         Ok(File { source, body, sizes, footer, cancels })
     }
 
-    /// The functions that a replay needs, and of which the footer says that calls were not recorded.
+    /// The functions that matter to a replay and whose calls, by the footer's counts, DUMPI was configured
+    /// not to record.
     pub fn ignored_calls(&self) -> Result<Vec<&'static str>> {
-        // After its mark, the footer counts the calls of each function and of all, and then those ignored.
+        // After its magic number, the footer has a count of calls for each function and a total. The counts
+        // of ignored calls follow in the same layout.
         const COUNTED: usize = 290;
         if self.footer == 0 {
             return Ok(Vec::new());
         }
         let counts = self.source.bytes(self.footer + 8 + 4 * (COUNTED as u64 + 1), 4 * COUNTED)?;
-        // DUMPI can leave out the polls that failed. Whatever else is lost shows where it is needed.
+        // Tests and probes that failed may be left out harmlessly. The loss of any other function that is not
+        // listed here shows up at the call that needs it.
         let is_needed = |role| {
             use Role::*;
             matches!(
@@ -91,7 +95,7 @@ impl File {
     }
 }
 
-/// A list of integers in a record.
+/// Where a list lies among the bytes of a record.
 #[derive(Clone, Copy, Default)]
 struct Span {
     start: u32,
@@ -166,7 +170,7 @@ impl Record<'_> {
         self.slice(self.fields.lists[index]).chunks_exact(2).map(|item| unsigned(item) as i64)
     }
 
-    /// `None` if the program or the tracer ignored it.
+    /// The status at `index`; `None` if the program or the tracer ignored it.
     pub fn status(&self, index: usize) -> Option<Status> {
         let status = self.slice(self.fields.statuses).chunks_exact(STATUS_LEN).nth(index)?;
         let [source, tag] = [4, 10].map(|at| signed(&status[at..at + 4]));
@@ -195,6 +199,7 @@ impl Decoder<'_> {
         Some(unsigned(bytes))
     }
 
+    /// Skips a list of items of `item_len` bytes, nested `depth` times in further lists.
     fn list(&mut self, item_len: usize, depth: u32) -> Option<Span> {
         // DUMPI writes a negative count, such as MPI_UNDEFINED, with no items.
         let count = (self.number::<4>()? as i32).max(0) as usize;
@@ -210,6 +215,7 @@ impl Decoder<'_> {
         Some((self.number::<2>()? * 1_000_000_000 + self.number::<4>()?) as i64)
     }
 
+    /// Decodes a record by the layout of its function.
     #[inline]
     fn record(&mut self, fields: &mut Fields) -> Option<()> {
         fields.function = self.number::<2>()? as usize;
@@ -218,7 +224,7 @@ impl Decoder<'_> {
         if mask & 0x40 != 0 {
             fields.thread = self.number::<2>()? as u16;
         }
-        // Wall time follows CPU time, and so is preferred.
+        // A record may have CPU time and then wall time. The last one read is kept, which prefers wall time.
         for _ in 0..(mask & 0x0c).count_ones() {
             fields.times = Some([self.instant()?, self.instant()?]);
         }

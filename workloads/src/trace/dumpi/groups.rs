@@ -6,7 +6,7 @@ use hopsim_sim::{Rank, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::Record;
-use crate::trace::recent::Recent;
+use crate::trace::recent::RecentCache;
 
 const EMPTY: i64 = 2;
 
@@ -14,17 +14,17 @@ const EMPTY: i64 = 2;
 #[derive(Default)]
 pub struct Groups(FxHashMap<i64, Arc<[Rank]>>);
 
-/// A group that equals only itself, which is quick to tell.
-pub struct Identity(Arc<[Rank]>);
+/// A group that is compared by its address, which is quick.
+pub struct ByAddress(Arc<[Rank]>);
 
-impl PartialEq for Identity {
-    fn eq(&self, other: &Identity) -> bool {
+impl PartialEq for ByAddress {
+    fn eq(&self, other: &ByAddress) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-/// The groups of all ranks, by the function, the groups and the list that they were made from.
-pub type Derived = Recent<(&'static str, [Option<Identity>; 2], Vec<i64>), Option<Arc<[Rank]>>>;
+/// Recent groups, shared by all ranks, by the function, the groups and the list that they were made from.
+pub type DerivedGroups = RecentCache<(&'static str, [Option<ByAddress>; 2], Vec<i64>), Option<Arc<[Rank]>>>;
 
 /// The ranks of `a` that are in `b`, or those that are not.
 fn filter(a: &[Rank], b: &[Rank], inside: bool) -> Vec<Rank> {
@@ -48,6 +48,7 @@ fn pick(group: &[Rank], record: &Record, ranges: bool) -> Option<Vec<Rank>> {
     Some(picked)
 }
 
+/// The group that `MPI_Group_NAME` makes. `None` if an input is unknown or out of range.
 fn derive(name: &str, [first, second]: [Option<Arc<[Rank]>>; 2], record: &Record) -> Option<Vec<Rank>> {
     let first = first?;
     Some(match name {
@@ -64,8 +65,14 @@ impl Groups {
         if handle == EMPTY { Some([].into()) } else { self.0.get(&handle).cloned() }
     }
 
-    /// Follows a call that makes or frees a group. `comm` is the members of its first argument.
-    pub fn read(&mut self, record: &Record, comm: Option<Arc<[Rank]>>, derived: &mut Derived) -> Result<()> {
+    /// Reads a call that makes or frees a group. For `MPI_Comm_group`, `comm` holds the communicator's
+    /// members.
+    pub fn read(
+        &mut self,
+        record: &Record,
+        comm: Option<Arc<[Rank]>>,
+        derived: &mut DerivedGroups,
+    ) -> Result<()> {
         // Libraries hand out one handle many times, so a freed group stays until its handle is reused.
         let (handle, group) = match record.name().trim_start_matches("MPI_Group_") {
             "free" => return Ok(()),
@@ -73,7 +80,7 @@ impl Groups {
             name => {
                 let takes_two = matches!(name, "union" | "intersection" | "difference");
                 let inputs = [self.get(record.get(0)), self.get(record.get(1)).filter(|_| takes_two)];
-                let key = (name, inputs.clone().map(|group| group.map(Identity)), record.list(0).collect());
+                let key = (name, inputs.clone().map(|group| group.map(ByAddress)), record.list(0).collect());
                 (record.get(2), derived.get(key, || Ok(derive(name, inputs, record).map(Arc::from)))?)
             }
         };

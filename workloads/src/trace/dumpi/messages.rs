@@ -10,14 +10,14 @@ use super::functions::Role;
 use crate::trace::limits::{capacity, checked_tag};
 use crate::trace::reader::{Call, Remark};
 use crate::trace::requests::{Requests, nonblocking};
-use crate::trace::sequence::{Queue, Ticket};
+use crate::trace::stream::{Queue, SlotId};
 
 const NULL_REQUEST: i64 = 1;
 
 /// DUMPI's wildcard, and also `MPI_PROC_NULL` under MPICH, which it does not translate.
 const ANY: i64 = -1;
 
-/// How many records are searched for a sign that -1 means the null process.
+/// How many records are searched for a sign that -1 means the null process and not a wildcard.
 const SEARCH: u64 = 20_000;
 
 /// What a request does when it is started.
@@ -30,31 +30,35 @@ enum Start {
     Nothing,
 }
 
+/// An open request.
 enum Open {
-    /// The engine has it.
+    /// Its operation has been queued.
     Posted,
     /// The same, for a send that the program has tried to cancel.
     Cancelling,
     Nothing,
-    /// A receive that is held until its completion tells what it was.
-    Held {
-        ticket: Ticket,
+    /// A receive with a reserved slot. Only its completion tells what it matched, or whether it was
+    /// cancelled.
+    Reserved {
+        slot: SlotId,
         pattern: Pattern,
         capacity: u64,
         cancelled: bool,
     },
 }
 
+/// The requests of one rank.
 #[derive(Default)]
 pub struct Messages {
     requests: Requests<i64, Open>,
     persistent: FxHashMap<i64, Start>,
-    /// Whether this rank names the null process -1; `None` until that matters.
+    /// Whether -1 is this rank's null process; `None` until that matters.
     null_is_any: Option<bool>,
 }
 
-/// Whether the rank sends to -1 or finds it as a neighbour, which a wildcard cannot explain.
-fn names_null(file: &File) -> Result<bool> {
+/// Whether the rank sends to -1 or is given it as a neighbour. It cannot be a wildcard there, so it is the
+/// null process.
+fn sends_to_minus_one(file: &File) -> Result<bool> {
     let mut records = file.records(1);
     for _ in 0..SEARCH {
         let Some(record) = records.next()? else { break };
@@ -73,13 +77,13 @@ fn names_null(file: &File) -> Result<bool> {
 }
 
 impl Messages {
-    /// Requests that are still open when the rank ends never mattered to it.
+    /// Frees the requests that are still open when the rank ends, since it never waited for them.
     pub fn finish(&mut self, out: &mut Queue) {
         for (id, open) in self.requests.iter() {
             match *open {
-                Open::Held { ticket, cancelled: true, .. } => out.fill(ticket, None),
-                Open::Held { ticket, pattern, capacity, .. } => {
-                    out.fill(ticket, Some(Call::Op(Op::Recv { pattern, capacity, request: Some(id) })));
+                Open::Reserved { slot, cancelled: true, .. } => out.fill(slot, None),
+                Open::Reserved { slot, pattern, capacity, .. } => {
+                    out.fill(slot, Some(Call::Op(Op::Recv { pattern, capacity, request: Some(id) })));
                     out.op(Op::Free(id));
                 }
                 Open::Posted | Open::Cancelling => out.op(Op::Free(id)),
@@ -90,7 +94,8 @@ impl Messages {
 }
 
 impl Context<'_> {
-    /// The send whose count, datatype, destination and tag open the record.
+    /// The send whose count, datatype, destination and tag are the first arguments, and whose communicator is
+    /// argument `comm`. `None` for the null process.
     #[inline]
     fn send(&mut self, record: &Record, comm: usize, mode: SendMode) -> Result<Option<Op>> {
         let Some(comm) = self.comm(record.get(comm)).filter(|_| record.get(2) >= 0) else {
@@ -114,7 +119,7 @@ impl Context<'_> {
 
     /// The capacity of the receive whose count and datatype start at argument `first`.
     #[inline]
-    fn room(&self, record: &Record, first: usize) -> u64 {
+    fn capacity_at(&self, record: &Record, first: usize) -> u64 {
         capacity(record.get(first), self.types.known(record.get(first + 1)))
     }
 
@@ -127,7 +132,7 @@ impl Context<'_> {
                 pattern.from = Some(self.comms.members(pattern.comm).rank(status.source)?)
             }
             (None, None) => {
-                let null = self.messages.null_is_any.map_or_else(|| names_null(self.file), Ok)?;
+                let null = self.messages.null_is_any.map_or_else(|| sends_to_minus_one(self.file), Ok)?;
                 if *self.messages.null_is_any.insert(null) && pattern.tag.is_some() {
                     self.out
                         .remark(Remark::Doubt, "a receive from -1 was read as one from MPICH's null process");
@@ -142,7 +147,7 @@ impl Context<'_> {
         Ok(Some(pattern))
     }
 
-    /// The pattern of a blocking call.
+    /// The pattern of a blocking call, with its wildcards replaced by what they matched.
     fn matched(&mut self, record: &Record, first: usize) -> Result<Option<Pattern>> {
         self.pattern(record, first)?.map_or(Ok(None), |pattern| self.resolve(pattern, record.status(0)))
     }
@@ -156,7 +161,7 @@ impl Context<'_> {
             {
                 self.messages.requests.post(
                     handle,
-                    Open::Held { ticket: self.out.hold(), pattern, capacity, cancelled: false },
+                    Open::Reserved { slot: self.out.reserve(), pattern, capacity, cancelled: false },
                 );
             }
             Start::Receive(pattern, capacity) => {
@@ -169,7 +174,8 @@ impl Context<'_> {
         }
     }
 
-    /// Closes a request, and gives its number if the engine has it.
+    /// Closes a request. Returns its number if an operation was queued for it, which then needs a wait or a
+    /// free.
     #[inline]
     fn close(&mut self, handle: i64, status: Option<Status>) -> Result<Option<RequestId>> {
         if handle == NULL_REQUEST {
@@ -184,12 +190,12 @@ impl Context<'_> {
                 }
                 return Ok(Some(id));
             }
-            Some((id, Open::Held { ticket, pattern, capacity, cancelled })) => {
+            Some((id, Open::Reserved { slot, pattern, capacity, cancelled })) => {
                 // With no status to say otherwise, a cancel is taken to have succeeded.
                 let cancelled = cancelled && status.is_none_or(|status| status.cancelled);
                 let pattern = if cancelled { None } else { self.resolve(pattern, status)? };
                 let receive = pattern.map(|pattern| Op::Recv { pattern, capacity, request: Some(id) });
-                self.out.fill(ticket, receive.map(Call::Op));
+                self.out.fill(slot, receive.map(Call::Op));
                 return Ok(pattern.map(|_| id));
             }
             None if !self.messages.persistent.contains_key(&handle) => {
@@ -208,6 +214,7 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// Reads a call that sends, receives, probes or completes requests.
     #[inline]
     pub fn message(&mut self, record: &Record) -> Result<()> {
         let (get, role) = (|index| record.get(index), record.role());
@@ -215,15 +222,15 @@ impl Context<'_> {
             Role::Send(mode) => self.send(record, 4, mode)?.into_iter().for_each(|op| self.out.op(op)),
             Role::Recv => {
                 if let Some(pattern) = self.matched(record, 2)? {
-                    self.out.op(Op::Recv { pattern, capacity: self.room(record, 0), request: None });
+                    self.out.op(Op::Recv { pattern, capacity: self.capacity_at(record, 0), request: None });
                 }
             }
             Role::Isend(_) | Role::SendInit(_) | Role::Irecv | Role::RecvInit => {
                 let start = match role {
                     Role::Isend(mode) | Role::SendInit(mode) => self.send(record, 4, mode)?.map(Start::Send),
-                    _ => {
-                        self.pattern(record, 2)?.map(|pattern| Start::Receive(pattern, self.room(record, 0)))
-                    }
+                    _ => self
+                        .pattern(record, 2)?
+                        .map(|pattern| Start::Receive(pattern, self.capacity_at(record, 0))),
                 };
                 match (role, start.unwrap_or(Start::Nothing)) {
                     (Role::Isend(_) | Role::Irecv, start) => self.start(get(5), start),
@@ -242,7 +249,7 @@ impl Context<'_> {
                 let (buffer, source) = if role == Role::Sendrecv { (4, 6) } else { (0, 4) };
                 let send = self.send(record, source + 2, SendMode::Standard)?;
                 let receive = self.matched(record, source)?;
-                let capacity = self.room(record, buffer);
+                let capacity = self.capacity_at(record, buffer);
                 let receive = receive.map(|pattern| Op::Recv { pattern, capacity, request: None });
                 self.messages.requests.exchange(receive, send, self.out);
             }
@@ -271,7 +278,7 @@ impl Context<'_> {
                 self.matched(record, 0)?.into_iter().for_each(|found| self.out.op(Op::Probe(found)))
             }
             Role::Cancel => match self.messages.requests.oldest(&get(0)) {
-                Some((_, Open::Held { cancelled, .. })) => *cancelled = true,
+                Some((_, Open::Reserved { cancelled, .. })) => *cancelled = true,
                 Some((_, open @ Open::Posted)) => *open = Open::Cancelling,
                 _ => {}
             },

@@ -1,7 +1,7 @@
-//! SST DUMPI: a `.meta` file and a binary file of MPI calls for each rank.
+//! SST DUMPI: a `.meta` file, and a binary file of MPI calls for each rank.
 //!
-//! Compute is the time between calls that communicate. DUMPI knows no MPI-3 call, and not what a
-//! wildcard matched if the program ignored the status.
+//! Compute is the time between calls that communicate. DUMPI records no MPI-3 calls. Nor does it record what
+//! a wildcard matched if the program ignored the status.
 
 mod collectives;
 mod comms;
@@ -17,9 +17,9 @@ use hopsim_sim::{CommId, Error, Place, Rank, Result, Time};
 use super::comms::Comms;
 use super::limits::{MAX_STREAMED_RANKS, checked_ranks, cut_short};
 use super::reader::{Origin, Reader, Remark};
-use super::sequence::{Format, Queue, Sequence};
+use super::stream::{Format, Queue, StreamReader};
 use crate::input::{Lines, Source, integer};
-use comms::{Builder, Handles};
+use comms::{CommBuilder, Handles};
 pub use file::MAGIC;
 use file::{File, Record, Records};
 use functions::Role;
@@ -34,8 +34,8 @@ const CLOCK_PERIOD: i64 = 65_536_000_000_000;
 
 pub struct Dumpi {
     files: Vec<File>,
-    builder: Builder,
-    derived: groups::Derived,
+    builder: CommBuilder,
+    derived: groups::DerivedGroups,
 }
 
 pub struct Cursor {
@@ -47,6 +47,7 @@ pub struct Cursor {
 struct State {
     /// When the last call that communicated returned.
     resumed: Option<i64>,
+    /// The thread that made that call.
     thread: Option<u16>,
     /// Whether an `MPI_Init` is waiting for its `MPI_Finalize`.
     unfinished: bool,
@@ -56,7 +57,7 @@ struct State {
     messages: Messages,
 }
 
-/// What the reading of one call needs beside the rank's open requests.
+/// All that is needed to read one message, wait or collective of a rank.
 struct Context<'a> {
     rank: Rank,
     file: &'a File,
@@ -68,6 +69,7 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// The communicator with this handle. If its creation was not recorded, this remarks on the loss.
     #[inline]
     fn comm(&mut self, handle: i64) -> Option<CommId> {
         let comm = self.handles.get(handle, self.rank, self.comms);
@@ -104,11 +106,11 @@ pub fn open(meta: &Source) -> Result<Box<dyn Reader>> {
     let prefix = if !path(&prefix, 0).exists() && path(&stem, 0).exists() { &*stem } else { &*prefix };
     let file = |rank| File::open(Source::part(&path(prefix, rank), rank)?);
     let files = (0..ranks).map(file).collect::<Result<_>>()?;
-    Ok(Sequence::boxed(Dumpi { files, builder: Builder::new(ranks), derived: Default::default() }))
+    Ok(StreamReader::boxed(Dumpi { files, builder: CommBuilder::new(ranks), derived: Default::default() }))
 }
 
 impl State {
-    /// Hands over the compute before a call that communicates.
+    /// Queues the compute that came before a call that communicates.
     #[inline]
     fn enter(&mut self, record: &Record, out: &mut Queue) {
         let mut overlaps = true;

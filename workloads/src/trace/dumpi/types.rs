@@ -1,5 +1,5 @@
-//! The sizes of datatypes. A file's table keeps one size for a number that may have been reused,
-//! so the constructor calls overrule it.
+//! The sizes of datatypes. A file's table has one size for each handle, but a handle may have been reused. So
+//! the calls that build datatypes take precedence over the table.
 
 use hopsim_sim::Result;
 use rustc_hash::FxHashMap;
@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::file::Record;
 use crate::trace::limits::checked_bytes;
 use crate::trace::reader::UNKNOWN_SIZES;
-use crate::trace::sequence::Queue;
+use crate::trace::stream::Queue;
 
 /// The predefined types on 64-bit machines, for those that a table leaves at 0.
 const PREDEFINED: [u32; 28] =
@@ -17,6 +17,7 @@ const PREDEFINED: [u32; 28] =
 pub struct Types {
     /// The sizes that the file lists.
     pub table: Vec<u32>,
+    /// The sizes that the calls so far have given.
     built: FxHashMap<i64, u64>,
 }
 
@@ -30,6 +31,7 @@ impl Types {
         }
     }
 
+    /// The size of a datatype. If it is unknown, this remarks on the loss and gives 0.
     #[inline]
     pub fn size(&self, datatype: i64, out: &mut Queue) -> u64 {
         self.known(datatype).unwrap_or_else(|| {
@@ -43,7 +45,7 @@ impl Types {
         if count == 0 { Ok(0) } else { checked_bytes(count, self.size(datatype, out)) }
     }
 
-    /// Follows a call that makes, measures or frees a datatype.
+    /// Reads a call that makes, measures or frees a datatype.
     pub fn read(&mut self, record: &Record) {
         let get = |index| record.get(index);
         let times = |count: i64, datatype| self.known(datatype)?.checked_mul(u64::try_from(count).ok()?);

@@ -61,6 +61,7 @@ fn operation(name: &[u8], amount: &[u8], tokens: &mut Tokens, ranks: u32) -> Res
     })
 }
 
+/// The error for a line that is no statement.
 #[cold]
 fn usage(line: &[u8]) -> Error {
     Error::input(format!(

@@ -1,6 +1,6 @@
 //! Splits a line of GOAL into words and the marks `:`, `{` and `}`, leaving comments out.
 
-/// Blanks, marks and the start of a comment, by byte.
+/// For each byte, whether it ends a word: blanks, marks and the start of a comment do.
 static ENDS_WORD: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0);
     while byte < 256 {

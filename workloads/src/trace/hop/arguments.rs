@@ -22,7 +22,7 @@ pub enum Key {
 
 const KEYS: [&str; 8] = ["tag", "comm", "req", "root", "element", "send", "recv", "sizes"];
 
-/// What is left of a statement. Whatever its reader does not take is an error.
+/// The arguments that have not been taken yet. Any that are left at the end are an error.
 pub struct Arguments<'a> {
     values: Words<'a>,
     options: [Option<&'a [u8]>; KEYS.len()],
@@ -61,13 +61,13 @@ impl<'a> Arguments<'a> {
         self.values.next().ok_or_else(|| Error::input(format!("a value is missing; write `{usage}`")))
     }
 
-    /// All remaining values as one, since a unit may stand apart from its number.
+    /// All remaining values as one text, since a unit may be a word of its own.
     #[inline]
     pub fn rest(&mut self) -> Option<&'a [u8]> {
         Some(std::mem::take(&mut self.values.0).trim_ascii()).filter(|rest| !rest.is_empty())
     }
 
-    /// As [`Arguments::rest`], where it must be there.
+    /// As [`Arguments::rest`], but an error if no value is left.
     #[inline]
     pub fn last(&mut self, usage: &str) -> Result<&'a [u8]> {
         self.rest().map_or_else(|| self.value(usage), Ok)
@@ -78,6 +78,7 @@ impl<'a> Arguments<'a> {
         self.options[key as usize].take()
     }
 
+    /// Refuses any value or option that has not been taken.
     #[inline]
     pub fn finish(mut self) -> Result<()> {
         if let Some(index) = self.options.iter().position(Option::is_some) {
@@ -116,7 +117,7 @@ pub fn peer(word: &[u8], own: Rank, ranks: u32) -> Result<Rank> {
     checked_rank(value, ranks)
 }
 
-/// The handle of a request's name. Short names, which are the usual ones, are their own.
+/// The handle for a request's name: a short name packed into a number, or else its hash.
 #[inline]
 pub fn handle(name: &[u8]) -> u64 {
     packed(name).unwrap_or_else(|| BuildHasherDefault::<DefaultHasher>::default().hash_one(name))
@@ -126,7 +127,7 @@ fn split_once(text: &[u8], mark: u8) -> Option<(&[u8], &[u8])> {
     text.iter().position(|&byte| byte == mark).map(|at| (&text[..at], &text[at + 1..]))
 }
 
-/// `8,1KiB,3*0`: sizes, each of which may be repeated. Stops soon after `most` of them.
+/// Reads a list such as `8,1KiB,3*0`, where `3*` repeats a size. Refuses more than `most` sizes.
 pub fn size_list(text: &[u8], most: u32) -> Result<Vec<u64>> {
     let mut sizes = Vec::new();
     for item in text.split(|&byte| byte == b',') {

@@ -3,25 +3,25 @@
 use hopsim_sim::{Error, Rank, Result};
 
 use super::arguments::rank_list;
-use super::names::Names;
-use super::shared::Shared;
+use super::names::CommNames;
+use super::shared::SharedBlocks;
 use super::{GRAPH, Hop, MAGIC};
-use crate::input::{Lines, Sorter, Source, Words, integer, is_plain, lowercase, quoted};
+use crate::input::{Lines, RankSorter, Source, Words, integer, is_plain, lowercase, quoted};
 use crate::trace::comms::Members;
 use crate::trace::limits::{MAX_STREAMED_RANKS, checked_ranks};
 use crate::trace::reader::{Origin, Reader};
-use crate::trace::sequence::Sequence;
+use crate::trace::stream::StreamReader;
 
 /// What the files have declared so far.
 #[derive(Default)]
 struct Loader {
-    names: Option<Names>,
+    names: Option<CommNames>,
     is_recording: bool,
-    shared: Shared,
-    sorter: Sorter,
+    shared: SharedBlocks,
+    sorter: RankSorter,
 }
 
-/// The next part of a file that a [`Loader`] expects.
+/// The part of a file that a [`Loader`] expects next.
 #[derive(PartialEq)]
 enum Part {
     Magic,
@@ -31,7 +31,7 @@ enum Part {
 }
 
 impl Loader {
-    /// Reads a line that gives the file its structure; false for any other.
+    /// Reads a header line, a `comm` or a `rank`. False if the line is a statement of the current ranks.
     fn structure(&mut self, part: &mut Part, line: &[u8]) -> Result<bool> {
         let (mut words, mut buffer) = (Words(line), [0; 24]);
         let Some(first) = words.next() else { return Ok(true) };
@@ -46,7 +46,7 @@ impl Loader {
             }
             (b"ranks", Part::Ranks, names) => {
                 let ranks = checked_ranks(integer(words.next().unwrap_or_default())?, MAX_STREAMED_RANKS)?;
-                let names = names.get_or_insert_with(|| Names::new(ranks));
+                let names = names.get_or_insert_with(|| CommNames::new(ranks));
                 if names.comms.ranks() != ranks {
                     return Err(Error::input(
                         "other files have another number of ranks; keep one trace in a folder",
@@ -74,7 +74,8 @@ impl Loader {
         Ok(true)
     }
 
-    /// The rank of a plain file that opens with the block of one rank.
+    /// Reads the header of a file. Returns the rank if the file is plain text and its first block is that of
+    /// one rank.
     fn single_rank(&mut self, lines: &mut Lines) -> Result<Option<Rank>> {
         let mut part = Part::Magic;
         lines.each(|_, line| {
@@ -99,7 +100,7 @@ impl Loader {
                     (_, true) => {
                         let start = self.shared.open(number, ranks.len())?.to_string();
                         let refer =
-                            |&rank| self.sorter.push(rank, source, Shared::REFERENCE, start.as_bytes());
+                            |&rank| self.sorter.push(rank, source, SharedBlocks::REFERENCE, start.as_bytes());
                         ranks.iter().try_for_each(refer)?;
                     }
                 }
@@ -121,7 +122,8 @@ pub fn holds_graph(source: &Source) -> Result<bool> {
     Ok(is_graph)
 }
 
-/// Whether the file starts exactly as all did that hopsim 0.1.0 converted. Later ones have a comment there.
+/// Whether hopsim 0.1.0 converted the file. All its conversions start with exactly these lines; later ones
+/// have a comment among them.
 fn is_early_conversion(source: &Source, ranks: u32) -> Result<bool> {
     let start = [&format!("{MAGIC} 1"), &format!("ranks {ranks}"), "", "rank 0", "init"];
     let (mut lines, mut expected) = (Lines::decoded(source)?, start.iter().peekable());
@@ -153,5 +155,5 @@ pub fn open(files: &[Source]) -> Result<Box<dyn Reader>> {
     let texts = sorter.finish(names.comms.ranks() as usize, files)?;
     let is_early_conversion = files.len() == 1 && is_early_conversion(&files[0], names.comms.ranks())?;
     let origin = Origin { format: "hopsim", is_recording, is_early_conversion };
-    Ok(Sequence::boxed(Hop { texts, shared, names, origin }))
+    Ok(StreamReader::boxed(Hop { texts, shared, names, origin }))
 }

@@ -14,13 +14,13 @@ use hopsim_sim::{Place, Rank, RequestId, Result};
 
 use super::comms::Comms;
 use super::limits::cut_short;
-use super::named::Named;
+use super::named::NamedRequests;
 use super::reader::Origin;
-use super::sequence::{Format, Queue};
-use crate::input::{Lines, Texts, Words, digits};
+use super::stream::{Format, Queue};
+use crate::input::{Lines, RankTexts, Words, digits};
 pub use load::{holds_graph, open};
-use names::Names;
-use shared::Shared;
+use names::CommNames;
+use shared::SharedBlocks;
 
 pub use write::convert;
 
@@ -31,16 +31,16 @@ pub const MAGIC: &str = "hopsim-trace";
 pub const GRAPH: &str = "graph";
 
 pub struct Hop {
-    texts: Texts,
-    shared: Shared,
-    names: Names,
+    texts: RankTexts,
+    shared: SharedBlocks,
+    names: CommNames,
 
     origin: Origin,
 }
 
 pub struct Cursor {
     lines: Lines,
-    /// Where the rank is in a shared block.
+    /// The offset of the rank's next line in a shared block, while it is in one.
     inside: Option<usize>,
     state: State,
 }
@@ -50,13 +50,13 @@ struct State {
     /// Whether an `init` is waiting for its `finalize`.
     unfinished: bool,
     finalized: bool,
-    requests: Named<u64>,
+    requests: NamedRequests<u64>,
 }
 
 impl Format for Hop {
     type Cursor = Cursor;
 
-    const HOLDS: bool = false;
+    const RESERVES_SLOTS: bool = false;
 
     fn origin(&self) -> Origin {
         self.origin
@@ -66,7 +66,7 @@ impl Format for Hop {
         &self.names.comms
     }
 
-    /// Called once for each rank: this format holds no places, so nothing scouts ahead in it.
+    /// Called once for each rank, since this format reserves no slots and so needs no reading ahead.
     fn start(&mut self, rank: Rank) -> Result<Cursor> {
         Ok(Cursor { lines: self.texts.lines(rank), inside: None, state: State::default() })
     }
@@ -81,14 +81,14 @@ impl Format for Hop {
             None => lines.next()?,
         };
         match next {
-            Some((Shared::REFERENCE, start)) => {
+            Some((SharedBlocks::REFERENCE, start)) => {
                 *inside = digits(start.trim_ascii()).map(|start| start as usize)
             }
             Some((number, line)) => {
                 out.at = number;
                 if let Err(error) = statements::read(Words(line), rank, &mut self.names, state, out) {
                     let goes_on = inside.is_some_and(|offset| self.shared.line(offset).is_some());
-                    return Err(lines.blame_end(error, state.unfinished && !goes_on));
+                    return Err(lines.explain_if_truncated(error, state.unfinished && !goes_on));
                 }
             }
             None if state.unfinished => return Err(cut_short(rank, "init", "finalize")),

@@ -9,31 +9,33 @@ use rustc_hash::FxHashMap;
 use super::arguments::rank_list;
 use crate::input::{Words, quoted};
 use crate::trace::comms::{Comms, Members};
-use crate::trace::recent::Recent;
+use crate::trace::recent::RecentCache;
 
 type SizeListKey = (u32, [Option<Vec<u8>>; 2], bool);
 
-pub struct Names {
+pub struct CommNames {
     pub comms: Comms,
     by_name: FxHashMap<Vec<u8>, CommId>,
-    /// Members by their text, which every rank and every duplicate of a communicator repeats.
+    /// Lists of members by their text. Every rank repeats that text, and so does every duplicate of a
+    /// communicator.
     by_text: FxHashMap<Vec<u8>, Arc<Members>>,
     /// The members of all those lists together.
     listed: usize,
     /// Recent lists of sizes, by the number of members, the text of `send=` and `recv=`, and whether they are estimated.
-    pub size_lists: Recent<SizeListKey, Arc<Counts>>,
+    pub size_lists: RecentCache<SizeListKey, Arc<Counts>>,
 }
 
-/// Ranges make long lists out of a few bytes, so their sum is bounded: 64 lists of a million ranks.
+/// The most members of all lists together: 64 lists of a million ranks. A range makes a long list out of a
+/// few bytes, so the size of the file is no bound.
 const MAX_LISTED: usize = 1 << 26;
 
-impl Names {
-    pub fn new(ranks: u32) -> Names {
+impl CommNames {
+    pub fn new(ranks: u32) -> CommNames {
         let (by_name, by_text, listed, size_lists) = Default::default();
-        Names { comms: Comms::new(ranks), by_name, by_text, listed, size_lists }
+        CommNames { comms: Comms::new(ranks), by_name, by_text, listed, size_lists }
     }
 
-    /// `comm NAME RANKS...`
+    /// Reads the rest of a line `comm NAME RANKS...`.
     pub fn define(&mut self, mut words: Words) -> Result<()> {
         let name = words
             .next()

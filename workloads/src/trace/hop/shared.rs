@@ -7,18 +7,19 @@ const MAX_BYTES: usize = 256 << 20;
 /// The most blocks, counted once for each of their ranks.
 const MAX_USES: usize = 1 << 24;
 
-/// Lines, each after its number. An empty one opens each block.
+/// The text of the blocks. Each line follows its number in 8 bytes, and an empty line separates the blocks.
 #[derive(Default)]
-pub struct Shared {
+pub struct SharedBlocks {
     text: Vec<u8>,
     uses: usize,
 }
 
-impl Shared {
-    /// The number of a line that stands for a block among a rank's own lines. Its text is where that starts.
+impl SharedBlocks {
+    /// Among a rank's own lines, a line with this number refers to a shared block. Its text is the block's
+    /// offset.
     pub const REFERENCE: u64 = 0;
 
-    /// Opens a block for so many ranks on line `number`, and says where it starts.
+    /// Opens a block for `ranks` ranks on line `number`, and returns its offset.
     pub fn open(&mut self, number: u64, ranks: usize) -> Result<usize> {
         self.uses += ranks;
         if self.uses > MAX_USES {

@@ -8,13 +8,13 @@ use hopsim_sim::{CommId, Error, Rank, RequestId, Result, unknown_name};
 use rustc_hash::FxHashSet;
 
 use super::arguments::{Arguments, Key, handle, peer, size, size_list, time};
-use super::{Names, State};
+use super::{CommNames, State};
 use crate::collectives::has_root;
 use crate::input::{Words, integer, lowercase, number, quoted, shown};
 use crate::trace::limits::{check_counts, checked_rank, checked_tag, lists};
 use crate::trace::reader::{Call, Remark};
 
-use crate::trace::sequence::Queue;
+use crate::trace::stream::Queue;
 
 const STATEMENTS: &str = "compute flops sleep send ssend bsend recv sendrecv isend irecv probe wait waitall waitany \
     poll free cancel comm newcomm init finalize";
@@ -23,13 +23,19 @@ const STATEMENTS: &str = "compute flops sleep send ssend bsend recv sendrecv ise
 struct Statement<'a> {
     arguments: Arguments<'a>,
     rank: Rank,
-    names: &'a mut Names,
+    names: &'a mut CommNames,
     state: &'a mut State,
     nonblocking: bool,
 }
 
 /// Reads one line of `rank`.
-pub fn read(line: Words, rank: Rank, names: &mut Names, state: &mut State, out: &mut Queue) -> Result<()> {
+pub fn read(
+    line: Words,
+    rank: Rank,
+    names: &mut CommNames,
+    state: &mut State,
+    out: &mut Queue,
+) -> Result<()> {
     let mut words = line;
     let Some(first) = words.next() else { return Ok(()) };
     let mut buffer = [0; 24];
@@ -86,7 +92,8 @@ pub fn read(line: Words, rank: Rank, names: &mut Names, state: &mut State, out: 
 }
 
 impl Statement<'_> {
-    /// `word` has lost the `i` of a nonblocking form. False if it is no statement.
+    /// Reads the statement called `word`, which is given without the `i` of a nonblocking form. False if
+    /// there is no such statement.
     #[inline]
     fn read(&mut self, word: &[u8], out: &mut Queue) -> Result<bool> {
         let hyphenated = || word.iter().map(|&c| if c == b'_' { b'-' } else { c });
@@ -101,7 +108,7 @@ impl Statement<'_> {
                 let to = self.arguments.value("send TO SIZE").and_then(|to| self.member(to, comm))?;
                 let bytes = size(self.arguments.last("send TO SIZE")?)?;
                 let request = self.request(out);
-                out.op(Op::Send { to, tag: plain(tag)?, comm, bytes, mode, request });
+                out.op(Op::Send { to, tag: send_tag(tag)?, comm, bytes, mode, request });
             }
             b"recv" => {
                 let (comm, tag) = (self.comm()?, self.tag()?);
@@ -137,8 +144,14 @@ impl Statement<'_> {
                 let to = self.arguments.value(usage).and_then(|to| self.member(to, comm))?;
                 let pattern = Pattern { from: self.source(usage, comm)?, tag, comm };
                 let bytes = size(self.arguments.last(usage)?)?;
-                let send =
-                    Op::Send { to, tag: plain(tag)?, comm, bytes, mode: SendMode::Standard, request: None };
+                let send = Op::Send {
+                    to,
+                    tag: send_tag(tag)?,
+                    comm,
+                    bytes,
+                    mode: SendMode::Standard,
+                    request: None,
+                };
                 let receive = Op::Recv { pattern, capacity: ANY_SIZE, request: None };
                 self.state.requests.table.exchange(Some(receive), Some(send), out);
             }
@@ -159,6 +172,7 @@ impl Statement<'_> {
         Ok(true)
     }
 
+    /// Opens the request of a nonblocking statement.
     #[inline]
     fn request(&mut self, out: &mut Queue) -> Option<RequestId> {
         self.nonblocking
@@ -182,6 +196,7 @@ impl Statement<'_> {
         }
     }
 
+    /// A peer, which must be a member of `comm`.
     #[inline]
     fn member(&self, word: &[u8], comm: CommId) -> Result<Rank> {
         let rank = peer(word, self.rank, self.names.comms.ranks())?;
@@ -191,6 +206,7 @@ impl Statement<'_> {
         Ok(rank)
     }
 
+    /// The sender of a receive or probe; `None` for `any`.
     #[inline]
     fn source(&mut self, usage: &str, comm: CommId) -> Result<Option<Rank>> {
         let word = self.arguments.value(usage)?;
@@ -205,7 +221,8 @@ impl Statement<'_> {
             Some(word) => members.position(checked_rank(integer(word)?, self.names.comms.ranks())?)?,
             None => 0,
         };
-        // Members other than the root may repeat its list, so that all can share one block.
+        // Members other than the root may give its list too, so that all ranks can share one block of
+        // statements.
         let (sends, receives) = lists(kind, true);
         let texts = [(sends, Key::Send), (receives, Key::Recv)]
             .map(|(wanted, key)| wanted.then(|| arguments.option(key)).flatten());
@@ -253,6 +270,6 @@ fn unknown_request(name: &[u8]) -> Error {
 }
 
 /// The tag of a send.
-fn plain(tag: Option<u32>) -> Result<u32> {
+fn send_tag(tag: Option<u32>) -> Result<u32> {
     tag.ok_or_else(|| Error::input("a send cannot have `tag=any`; give a number"))
 }

@@ -1,6 +1,7 @@
 //! Writes any trace in hopsim's format.
 
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -13,39 +14,41 @@ use super::{GRAPH, MAGIC};
 use crate::collectives::has_root;
 use crate::input::{Lines, Source, Words};
 use crate::trace::comms::Comms;
-use crate::trace::info::{self, Census};
+use crate::trace::info::{self, TraceCounter};
 use crate::trace::reader::{Call, Purpose, Reader, Remark};
 use crate::trace::{Info, Options, locate};
 
-/// Writes a trace in hopsim's own format, and says what it holds. Its gaps and faults stay in it.
-pub fn convert(options: &Options, output: impl Write, gzip: bool) -> Result<Info> {
-    let reader = &mut *locate::open(options)?;
-    let census = if gzip {
+/// Writes a trace to `output` in hopsim's own format, and counts what it holds. Its gaps and faults stay in it.
+/// `name` is the output's name in errors. If it ends in `.gz`, the text is gzipped.
+pub fn convert(options: &Options, output: impl Write, name: &Path) -> Result<Info> {
+    let (reader, failed) =
+        (&mut *locate::open(options)?, &|cause| Error::io(name, "cannot be written", cause));
+    let counter = if name.extension().is_some_and(|ending| ending == "gz") {
         let mut encoder = GzEncoder::new(output, Compression::fast());
-        let census = write(reader, &mut encoder)?;
+        let counter = write(reader, &mut encoder, failed)?;
         encoder.try_finish().map_err(failed)?;
-        census
+        counter
     } else {
-        write(reader, output)?
+        write(reader, output, failed)?
     };
-    census.conclude(options, reader.origin())
+    counter.conclude(options, reader.origin())
 }
 
-fn failed(error: io::Error) -> Error {
-    Error::input(format!("cannot be written: {error}"))
-}
+/// Makes the error for a write that has failed.
+type Failed<'a> = &'a dyn Fn(io::Error) -> Error;
 
-fn write(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
+fn write(reader: &mut dyn Reader, output: impl Write, failed: Failed) -> Result<TraceCounter> {
     let mut output = BufWriter::with_capacity(1 << 16, output);
-    let census = match reader.graph_file() {
-        Some(source) => write_graph(source, &mut output).and_then(|()| info::count(reader))?,
-        None => write_calls(reader, &mut output)?,
+    let counter = match reader.graph_file() {
+        Some(source) => write_graph(source, &mut output, failed).and_then(|()| info::count(reader))?,
+        None => write_calls(reader, &mut output, failed)?,
     };
-    output.flush().map_err(failed).map(|()| census)
+    output.flush().map_err(failed).map(|()| counter)
 }
 
-/// The order in which a graph runs depends on the machine, so no sequence of calls can stand for it.
-fn write_graph(source: &Source, output: &mut impl Write) -> Result<()> {
+/// Copies a GOAL file behind hopsim's header. The order in which a graph runs depends on the machine, so it
+/// cannot be written as a sequence of calls.
+fn write_graph(source: &Source, output: &mut impl Write, failed: Failed) -> Result<()> {
     writeln!(output, "{MAGIC} 1\n{GRAPH}").map_err(failed)?;
     let mut lines = Lines::decoded(source)?;
     while let Some((_, line)) = lines.next()? {
@@ -58,13 +61,14 @@ fn write_graph(source: &Source, output: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
+fn write_calls(reader: &mut dyn Reader, output: impl Write, failed: Failed) -> Result<TraceCounter> {
     let mut writer = Writer { output, defined: FxHashSet::default(), names: RequestNames::default() };
-    let mut census = Census::new(reader);
+    let mut counter = TraceCounter::new(reader);
     let (ranks, is_recording) = (reader.comms().ranks(), reader.origin().is_recording);
     let recorded = if is_recording { "\nrecorded" } else { "" };
     writeln!(writer.output, "{MAGIC} 1\nranks {ranks}{recorded}").map_err(failed)?;
-    // A file without this line is taken for one of 0.1.0's, and so keeps their allowances.
+    // A file without this line is taken for a conversion by hopsim 0.1.0. Leaving it out keeps that status
+    // for a file which had it.
     if !reader.origin().is_early_conversion {
         writeln!(writer.output, "# Written by hopsim trace convert").map_err(failed)?;
     }
@@ -74,7 +78,7 @@ fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
         loop {
             let call = reader.next(rank, Purpose::Convert)?;
             writer.call(&call, reader.comms()).map_err(failed)?;
-            if !census.add(rank, &call, reader.comms()) {
+            if !counter.add(rank, &call, reader.comms()) {
                 break;
             }
         }
@@ -82,7 +86,7 @@ fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
     if reader.origin().is_recording && !is_recording {
         writeln!(writer.output, "\nrecorded").map_err(failed)?;
     }
-    Ok(census)
+    Ok(counter)
 }
 
 /// What one rank's requests are called. Those that share a name in the source share one here.
@@ -90,8 +94,9 @@ fn write_calls(reader: &mut dyn Reader, output: impl Write) -> Result<Census> {
 struct RequestNames {
     /// A short number for each name of the source.
     numbers: FxHashMap<u64, usize>,
-    /// That of the request that is posted next, and of each open one. `None` if it goes by its own number.
+    /// The name of the request that is posted next; `None` if it is called by its own number.
     next: Option<usize>,
+    /// The same for each open request.
     open: Vec<Option<usize>>,
 }
 

@@ -1,8 +1,9 @@
-//! A collective from the two totals that OTF2 keeps of it: the bytes that the rank sent and received.
+//! Works out a collective's sizes from the two totals that OTF2 keeps: the bytes that the rank sent and
+//! received.
 //!
-//! Score-P counts a block once for each rank that it reaches; other producers count it once.
-//! The lists of most v-forms follow from all members' totals, which [`super::lists`] collects. Where they
-//! do not, the totals are spread evenly.
+//! Score-P counts a block once for each rank that it reaches; other producers count it once. The lists of
+//! most v-forms follow from the totals of all members, which [`super::lists`] collects. Where they do not,
+//! the totals are spread evenly over the members.
 
 use std::sync::Arc;
 
@@ -10,12 +11,12 @@ use hopsim_sim::collective::Kind::{self, *};
 use hopsim_sim::collective::{Collective, Counts};
 use hopsim_sim::{CommId, Result};
 
-use crate::trace::recent::Recent;
+use crate::trace::recent::RecentCache;
 
 /// Lists of sizes, by the members and by the totals to send and to receive.
-pub type Lists = Recent<(u64, [u64; 2]), Arc<Counts>>;
+pub type Lists = RecentCache<(u64, [u64; 2]), Arc<Counts>>;
 
-/// By OTF2's number. Those that follow create or destroy a handle.
+/// The collectives by OTF2's numbers. Higher numbers create or destroy a handle.
 pub const KINDS: [Kind; 17] = [
     Barrier,
     Bcast,
@@ -45,8 +46,9 @@ pub struct Totals {
     pub score_p: bool,
 }
 
-/// The block of which `total` holds `blocks`, or `in_place` if the rank's own was left out. Nothing
-/// marks that, so it is assumed only where it makes a rounder size.
+/// The size of one block, where `total` holds `blocks` of them, or only `in_place` if the rank worked in
+/// place. OTF2 does not record which. In place is assumed only if it makes the size a multiple of a higher
+/// power of two, up to 4.
 pub fn block(total: u64, blocks: u64, in_place: u64) -> u64 {
     let roundness = |blocks: u64| {
         (blocks > 0 && total.is_multiple_of(blocks)).then(|| (total / blocks).trailing_zeros().min(2))
@@ -54,11 +56,13 @@ pub fn block(total: u64, blocks: u64, in_place: u64) -> u64 {
     total / if roundness(in_place) > roundness(blocks) { in_place } else { blocks.max(1) }
 }
 
-/// No share is 0, since a rank's peers must agree with it on which messages exist.
+/// Spreads `total` evenly over the members. No share is 0, since a rank's peers must agree with it on which
+/// messages exist.
 pub fn spread(total: u64, members: u64) -> Vec<u64> {
     (0..members).map(|member| (total / members + u64::from(member < total % members)).max(1)).collect()
 }
 
+/// The call that one rank's totals stand for.
 pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals, known: &mut Lists) -> Result<Collective> {
     let &Totals { sent, received, members, is_root, score_p } = totals;
     let others = (members - 1).max(1);

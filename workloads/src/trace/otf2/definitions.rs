@@ -17,6 +17,7 @@ const MPI: u64 = 4;
 /// The types of location after this one are GPUs and metrics.
 const CPU_THREAD: u64 = 1;
 
+/// What the anchor file says.
 pub struct Anchor {
     pub event_chunk: u64,
     definition_chunk: u64,
@@ -49,6 +50,7 @@ impl Anchor {
         Ok(Anchor { event_chunk, definition_chunk, score_p: fields.string()?.starts_with(b"Score-P") })
     }
 
+    /// Visits the records of a definition file.
     fn each(&self, source: &Source, mut read: impl FnMut(u8, Fields) -> Result<()>) -> Result<()> {
         let mut records = Records::definitions(source, self.definition_chunk);
         let mut all = || {
@@ -66,21 +68,21 @@ impl Anchor {
 #[derive(Clone, Copy)]
 pub enum Comm {
     /// With `world_ranks`, events name peers by world rank.
-    Members {
-        id: CommId,
-        world_ranks: bool,
-    },
+    Members { id: CommId, world_ranks: bool },
+    /// `MPI_COMM_SELF`.
     Own,
+    /// An intercommunicator, which is not modelled.
     Inter,
 }
 
+/// The global definitions.
 pub struct Definitions {
     pub picos_per_tick: f64,
     /// The location of each rank's main thread.
     pub locations: Vec<u64>,
     /// The other locations that have events, by the rank of their process.
     pub threads: FxHashMap<Rank, Vec<u64>>,
-    /// Only those of MPI calls.
+    /// The regions that are MPI calls, by their global numbers.
     pub regions: FxHashMap<u64, Region>,
     pub comm_of: FxHashMap<u64, Comm>,
     pub comms: Comms,
@@ -92,10 +94,12 @@ type Group = (u64, Vec<u64>, u64);
 struct Location {
     id: u64,
     process: u64,
+    /// Whether it is a CPU thread with events, and so could call MPI.
     may_call: bool,
 }
 
-/// The threads beside the `main` ones. Those of a process that is no rank count as rank 0's.
+/// For each rank, its threads other than the `main` one. Those of a process that is no rank count as rank
+/// 0's.
 fn threads(all: &[Location], main: &[u64]) -> FxHashMap<Rank, Vec<u64>> {
     let mut threads = FxHashMap::<_, Vec<_>>::default();
     if all.len() > main.len() {
@@ -179,13 +183,13 @@ impl Definitions {
     }
 }
 
-/// One location's own numbers and clock.
+/// A location's mapping of its own numbers to global ones, and the offsets of its clock.
 #[derive(Default)]
 pub struct Local {
-    /// Global by local number, where they differ and an MPI call is concerned.
+    /// The global number for each local one, where the two differ. Of the regions, only MPI calls are kept.
     pub regions: FxHashMap<u64, u64>,
     pub comms: FxHashMap<u64, u64>,
-    /// Times at which the clock was compared, and what to add to it then.
+    /// The times at which the clock was synchronised, each with its offset then.
     offsets: Vec<(u64, i64)>,
 }
 
@@ -225,7 +229,7 @@ impl Local {
         global.regions.get(self.regions.get(&id).unwrap_or(&id))
     }
 
-    /// The ticks from `start` to `end`. Offsets cancel out of an interval, but their drift does not.
+    /// The ticks from `start` to `end`, corrected for the drift of the clock. A constant offset cancels out.
     #[inline]
     pub fn ticks(&self, start: u64, end: u64) -> f64 {
         let ticks = end.saturating_sub(start) as f64;

@@ -12,7 +12,7 @@ use crate::collectives::has_root;
 use crate::trace::limits::{checked_bytes, checked_rank, checked_tag, cut_short};
 use crate::trace::reader::{Call, Remark};
 use crate::trace::requests::Requests;
-use crate::trace::sequence::{Queue, Ticket};
+use crate::trace::stream::{Queue, SlotId};
 
 const BUFFER_FLUSH: u8 = 10;
 const MEASUREMENT: u8 = 11;
@@ -44,6 +44,7 @@ pub fn is_mpi_record(kind: u8) -> bool {
 /// The collective operation that makes a communicator.
 const CREATE_HANDLE: u64 = 17;
 
+/// All that is needed to interpret the events of one rank.
 pub struct Context<'a> {
     pub rank: Rank,
     pub global: &'a mut Definitions,
@@ -70,6 +71,7 @@ impl Context<'_> {
         None
     }
 
+    /// The world rank of a peer on a communicator.
     #[inline]
     fn peer(&self, peer: u64, (comm, world_ranks): (CommId, bool)) -> Result<Rank> {
         let (comms, peer) = (&self.global.comms, peer as i64);
@@ -94,6 +96,7 @@ impl Context<'_> {
         Ok(envelope.map(|(from, comm, tag)| Pattern { from: Some(from), tag: Some(tag), comm }))
     }
 
+    /// Reads the fields of a collective. `None` if it plays no part in a replay.
     fn collective(&mut self, fields: &mut Fields, out: &mut Queue) -> Result<Option<Call>> {
         let (operation, comm, root) = (fields.raw(1)?, fields.packed()?, fields.packed()?);
         let (sent, received) = (fields.packed()?, fields.packed()?);
@@ -121,33 +124,36 @@ impl Context<'_> {
 }
 
 /// The MPI region that a rank is in.
-struct Inside {
+struct OpenRegion {
     region: u64,
     role: Role,
+    /// Whether any message or collective has been recorded in it.
     has_records: bool,
-    /// The halves of a sendrecv, which go out together when it ends.
+    /// The halves of a sendrecv, which are queued together when the region ends.
     send: Option<Op>,
     receive: Option<Op>,
 }
 
+/// What the events of one rank have shown so far.
 #[derive(Default)]
 pub struct State {
     now: u64,
-    /// When the compute that has not been handed over began; `None` while none is being measured.
+    /// When the present stretch of compute began; `None` inside MPI, and while measurement is off.
     resumed: Option<u64>,
-    inside: Option<Inside>,
+    inside: Option<OpenRegion>,
     initialized: bool,
     finalized: bool,
-    /// Whether measurement is off, whether the rank has communicated, and whether it was off since then.
+    /// Whether the program has switched measurement off.
     is_off: bool,
     has_communicated: bool,
-    has_hole: bool,
+    /// Whether it did so after it had communicated, so that calls may be missing before the next one.
+    has_gap: bool,
     probes: Option<Box<Probes>>,
-    /// With a ticket if the completion has yet to say what the request was.
-    requests: Requests<Handle, Option<Ticket>>,
+    /// The open requests. One has a reserved slot if only its completion will say what it was.
+    requests: Requests<Handle, Option<SlotId>>,
 }
 
-/// A receive that is as large as the record, whose next field that is, says its message was.
+/// A receive whose capacity is the size of its message, which is the next field.
 #[inline]
 fn receive(pattern: Option<Pattern>, fields: &mut Fields) -> Result<Option<Op>> {
     let bytes = fields.packed()?;
@@ -157,16 +163,16 @@ fn receive(pattern: Option<Pattern>, fields: &mut Fields) -> Result<Option<Op>> 
 }
 
 /// Closes a request of which no completion was recorded.
-fn abandon((id, ticket): (RequestId, Option<Ticket>), out: &mut Queue) {
+fn abandon((id, slot): (RequestId, Option<SlotId>), out: &mut Queue) {
     let lost = "a nonblocking receive or collective with no record of its completion, and so no peer or size";
-    match ticket {
-        Some(ticket) => out.fill(ticket, Some(Call::Remark(Remark::Lost, lost.into()))),
+    match slot {
+        Some(slot) => out.fill(slot, Some(Call::Remark(Remark::Lost, lost.into()))),
         None => out.op(Op::Free(id)),
     }
 }
 
 impl State {
-    /// Hands over the compute up to now.
+    /// Ends the present stretch of compute, and queues it.
     #[inline]
     fn pause(&mut self, context: &Context, out: &mut Queue) {
         if let Some(resumed) = self.resumed.take().filter(|_| !self.finalized) {
@@ -175,26 +181,27 @@ impl State {
         }
     }
 
-    fn post(&mut self, handle: Handle, held: bool, out: &mut Queue) -> RequestId {
+    /// Opens a request, and reserves a slot for its operation if that is not known yet.
+    fn post(&mut self, handle: Handle, reserves: bool, out: &mut Queue) -> RequestId {
         // A handle names one request at a time, so its reuse ends the last.
         self.requests.take(handle).into_iter().for_each(|old| abandon(old, out));
-        self.requests.post(handle, held.then(|| out.hold()))
+        self.requests.post(handle, reserves.then(|| out.reserve()))
     }
 
-    /// Completes a request. `call` is what it turns out to have been, if it was held.
+    /// Completes a request. If it has a reserved slot, `call` is what it turns out to have been.
     fn complete(&mut self, handle: Handle, mut call: Option<Call>, out: &mut Queue) {
-        let Some((id, ticket)) = self.requests.take(handle) else {
+        let Some((id, slot)) = self.requests.take(handle) else {
             if let Some(call) = call {
                 out.lost("a nonblocking receive or collective with no record of its start");
                 out.call(call);
             }
             return;
         };
-        let mut posted = ticket.is_none();
+        let mut posted = slot.is_none();
         if let Some(Call::Op(Op::Recv { request, .. } | Op::Collective { request, .. })) = &mut call {
             (*request, posted) = (Some(id), true);
         }
-        ticket.into_iter().for_each(|ticket| out.fill(ticket, call.take()));
+        slot.into_iter().for_each(|slot| out.fill(slot, call.take()));
         let freed = self.inside.as_ref().is_some_and(|inside| inside.role == Role::Free);
         if posted {
             out.op(if freed { Op::Free(id) } else { Op::Wait(id) });
@@ -210,7 +217,8 @@ impl State {
                 }
                 self.pause(context, out);
                 self.finalized |= role == Role::Finalize;
-                self.inside = Some(Inside { region, role, has_records: false, send: None, receive: None });
+                self.inside =
+                    Some(OpenRegion { region, role, has_records: false, send: None, receive: None });
             }
             None => {}
         }
@@ -225,7 +233,7 @@ impl State {
             _ if inside.has_records => {}
             Role::Test => out.op(Op::Poll),
             Role::Collective => out.lost(format!("{} with no record of its communicator or size", name())),
-            // Score-P writes nothing for the null process, and is known to miss nothing else.
+            // Score-P writes no record for the null process, and is not known to miss any other message.
             Role::Message(_) | Role::Sendrecv if !context.score_p => {
                 out.lost(format!("{} with no record of its message", name()));
             }
@@ -233,6 +241,7 @@ impl State {
         }
     }
 
+    /// Ends the rank, or refuses it if its events are cut short.
     pub fn finish(&mut self, context: &Context, out: &mut Queue) -> Result<()> {
         // A program that has switched measurement off ends its trace there on purpose.
         if !self.finalized && !self.is_off {
@@ -247,7 +256,7 @@ impl State {
             }
         }
         self.pause(context, out);
-        self.requests.iter().for_each(|(id, &ticket)| abandon((id, ticket), out));
+        self.requests.iter().for_each(|(id, &slot)| abandon((id, slot), out));
         out.op(Op::End);
         Ok(())
     }
@@ -271,13 +280,13 @@ impl State {
             MEASUREMENT if fields.raw(1)? == 1 => (self.resumed, self.is_off) = (Some(self.now), false),
             MEASUREMENT => {
                 self.pause(context, out);
-                (self.is_off, self.has_hole) = (true, self.has_communicated);
+                (self.is_off, self.has_gap) = (true, self.has_communicated);
                 let note =
                     "the program switched measurement off; the time is that of the part that it recorded";
                 out.remark(Remark::Note, note);
             }
             _ if is_mpi_record(kind) => {
-                if std::mem::take(&mut self.has_hole) && !self.finalized {
+                if std::mem::take(&mut self.has_gap) && !self.finalized {
                     out.lost("a stretch between its calls in which measurement was switched off");
                 }
                 self.has_communicated |= self.inside.as_ref().is_none_or(|inside| inside.role != Role::Init);

@@ -1,7 +1,7 @@
-//! Rebuilds the lists of gatherv, scatterv, allgatherv and reduce-scatter.
+//! Rebuilds the lists of sizes of gatherv, scatterv, allgatherv and reduce-scatter.
 //!
-//! Each member's totals give its own block. The first member to reach such a call has a second reader
-//! scout ahead on all of them.
+//! Each member's totals give the size of its own block. When the first member reaches such a call, a second
+//! reader looks ahead for the totals of all the others.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -18,7 +18,7 @@ use crate::input::Source;
 use crate::trace::comms::Comms;
 use crate::trace::limits::lists;
 use crate::trace::reader::{Call, Origin, Purpose, Reader, Remark};
-use crate::trace::recent::Recent;
+use crate::trace::recent::RecentCache;
 
 /// The bytes of each member.
 type Blocks = Arc<[u64]>;
@@ -26,38 +26,40 @@ type Blocks = Arc<[u64]>;
 /// The kind and root of a member's call, and what it sent and received.
 type Record = ((Kind, u32), [u64; 2]);
 
-pub struct WithLists {
+/// Wraps the reader of the events, and fills in the lists of its calls.
+pub struct ListRebuilder {
     source: Source,
     reader: Box<dyn Reader>,
     score_p: bool,
     /// A call that has to follow the remark that its list is lost.
-    held: Option<(Rank, Call)>,
+    deferred: Option<(Rank, Call)>,
     lists: ListCache,
 }
 
 /// What has been read ahead, and the lists that have been made from it.
 #[derive(Default)]
 struct ListCache {
-    scout: Option<Box<dyn Reader>>,
-    /// The totals that the scout has passed.
+    lookahead: Option<Box<dyn Reader>>,
+    /// The totals that the second reader has passed and that have not been used yet.
     ahead: FxHashMap<(CommId, Rank), VecDeque<Record>>,
     /// How many such calls each member has made.
     made: FxHashMap<(CommId, Rank), u64>,
     /// By the number of the call: its list, whether that is lost, and how many members have yet to make it.
     open: FxHashMap<(CommId, u64), (Blocks, bool, usize)>,
-    /// A program mostly repeats its lists.
-    blocks: Recent<Vec<u64>, Blocks>,
-    /// By the address of the blocks, which are kept so that no others get it, and by whether they are sent.
-    counts: Recent<(usize, bool), (Blocks, Arc<Counts>)>,
+    /// Recent lists, since a program mostly repeats the same ones.
+    blocks: RecentCache<Vec<u64>, Blocks>,
+    /// Recent counts, by the address of their blocks and by whether those are sent. The blocks are kept, so
+    /// that no others can get that address.
+    counts: RecentCache<(usize, bool), (Blocks, Arc<Counts>)>,
 }
 
-/// The side on which a member counts its own block, and that on which it counts all.
+/// Which of a member's totals (0 sent, 1 received) is its own block, and which is the sum of all blocks.
 fn sides(kind: Kind) -> (usize, usize) {
     if matches!(kind, Kind::Gatherv | Kind::Allgatherv) { (0, 1) } else { (1, 0) }
 }
 
-/// Refuses totals that no legal call has. False if they are legal but do not give the blocks, as those of
-/// members that work in place may not.
+/// Refuses totals that no legal call can have. False if they are legal but do not determine the blocks, which
+/// can happen if members work in place.
 fn check_totals(call: &Collective, members: &[Rank], totals: &[[u64; 2]], score_p: bool) -> Result<bool> {
     let ((own, all), root, n) = (sides(call.kind), call.root as usize, totals.len() as u128);
     let totals: Vec<_> = totals.iter().map(|total| total.map(u128::from)).collect();
@@ -74,9 +76,9 @@ fn check_totals(call: &Collective, members: &[Rank], totals: &[[u64; 2]], score_
         (root, format!("the {} {other_verb} {least}", if is_exact { "members" } else { "other members" }))
     } else {
         let uneven = differing(&|total| total[all] == totals[0][all]);
-        let apart = differing(&|total| total[all] * if score_p { n } else { 1 } == sum);
+        let mismatch = differing(&|total| total[all] * if score_p { n } else { 1 } == sum);
         let is_in_place = score_p && differing(&|total| total[all] * (n - 1) + total[own] == sum).is_none();
-        match (apart.filter(|_| !is_in_place), uneven) {
+        match (mismatch.filter(|_| !is_in_place), uneven) {
             (None, _) => return Ok(true),
             (Some(_), Some(member)) => (member, format!("rank {} {verb} {}", members[0], totals[0][all])),
             (Some(member), None) if score_p && sum > 0 => {
@@ -113,25 +115,31 @@ fn blocks(kind: Kind, root: usize, totals: &[[u64; 2]], score_p: bool) -> Vec<u6
     blocks
 }
 
-impl WithLists {
-    pub fn new(source: &Source) -> Result<WithLists> {
+impl ListRebuilder {
+    pub fn new(source: &Source) -> Result<ListRebuilder> {
         let (reader, score_p) = open_with_totals(source)?;
-        Ok(WithLists { source: source.clone(), reader, score_p, held: None, lists: ListCache::default() })
+        Ok(ListRebuilder {
+            source: source.clone(),
+            reader,
+            score_p,
+            deferred: None,
+            lists: ListCache::default(),
+        })
     }
 
-    /// A member's next such call, if it has one.
-    fn scout(&mut self, comm: CommId, member: Rank) -> Result<Option<Record>> {
-        let scout = match &mut self.lists.scout {
-            Some(scout) => scout,
-            None => self.lists.scout.insert(open_with_totals(&self.source)?.0),
+    /// Looks ahead for a member's next call that needs a list, if it has one.
+    fn peek(&mut self, comm: CommId, member: Rank) -> Result<Option<Record>> {
+        let lookahead = match &mut self.lists.lookahead {
+            Some(lookahead) => lookahead,
+            None => self.lists.lookahead.insert(open_with_totals(&self.source)?.0),
         };
         loop {
             if let Some(found) = self.lists.ahead.get_mut(&(comm, member)).and_then(VecDeque::pop_front) {
                 return Ok(Some(found));
             }
-            match scout.next(member, Purpose::Count)? {
+            match lookahead.next(member, Purpose::Count)? {
                 Call::Op(Op::End) => return Ok(None),
-                Call::Op(Op::Collective { call, .. }) if scout.comms().members(call.comm).size() > 1 => {
+                Call::Op(Op::Collective { call, .. }) if lookahead.comms().members(call.comm).size() > 1 => {
                     let record = totals(&call).map(|totals| ((call.kind, call.root), totals));
                     self.lists.ahead.entry((call.comm, member)).or_default().extend(record)
                 }
@@ -155,13 +163,13 @@ impl WithLists {
             return Ok((blocks(call.kind, 0, &[own], self.score_p).into(), false));
         }
         let records =
-            members.iter().map(|&member| self.scout(call.comm, member)).collect::<Result<Vec<_>>>()?;
+            members.iter().map(|&member| self.peek(call.comm, member)).collect::<Result<Vec<_>>>()?;
         let totals: Vec<_> =
             records.iter().map(|record| record.map_or([0; 2], |(_, totals)| totals)).collect();
-        // A member that makes another call, or none, is for the replay to find.
-        let is_met =
+        // If a member makes another call or none, the replay will report that.
+        let all_agree =
             records.iter().all(|record| record.is_some_and(|(made, _)| made == (call.kind, call.root)));
-        let is_lost = is_met
+        let is_lost = all_agree
             && !check_totals(call, &members, &totals, self.score_p)
                 .map_err(|error| error.at(self.place(rank)))?;
         let blocks = match is_lost {
@@ -173,7 +181,7 @@ impl WithLists {
         Ok((blocks, is_lost))
     }
 
-    /// False if the list is lost, and has been spread evenly.
+    /// Gives `call` its lists. False if they are lost, and the total has been spread evenly.
     fn fill_in(&mut self, rank: Rank, call: &mut Collective, own: [u64; 2]) -> Result<bool> {
         let (blocks, is_lost) = self.next_blocks(rank, call, own)?;
         let is_root = self.reader.comms().members(call.comm).list[call.root as usize] == rank;
@@ -189,7 +197,7 @@ impl WithLists {
     }
 }
 
-impl Reader for WithLists {
+impl Reader for ListRebuilder {
     fn origin(&self) -> Origin {
         self.reader.origin()
     }
@@ -200,7 +208,7 @@ impl Reader for WithLists {
 
     #[inline]
     fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
-        if let Some((_, call)) = self.held.take_if(|(owner, _)| *owner == rank) {
+        if let Some((_, call)) = self.deferred.take_if(|(owner, _)| *owner == rank) {
             return Ok(call);
         }
         let mut next = self.reader.next(rank, purpose);
@@ -210,7 +218,7 @@ impl Reader for WithLists {
         {
             let loss =
                 format!("only the total size of {}, as in place OTF2 may keep no blocks", call.kind.name());
-            self.held = Some((rank, next?));
+            self.deferred = Some((rank, next?));
             return Ok(Call::Remark(Remark::Lost, loss.into()));
         }
         next

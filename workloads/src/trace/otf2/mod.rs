@@ -17,7 +17,7 @@ use hopsim_sim::{Place, Rank, Result};
 
 use super::comms::Comms;
 use super::reader::{Origin, Reader};
-use super::sequence::{Format, Queue, Sequence};
+use super::stream::{Format, Queue, StreamReader};
 use crate::input::Source;
 pub use definitions::is_anchor;
 use definitions::{Anchor, Definitions, Local};
@@ -25,13 +25,16 @@ use events::{Context, State};
 use records::Records;
 use threads::Thread;
 
-/// A place is a byte of an event file, under the number of its thread; the main one is 0.
+/// A place in the trace holds the offset in an event file in this many low bits, and the number of the thread
+/// above them. The main thread is 0.
 const THREAD_SHIFT: u32 = 44;
 
 pub struct Otf2 {
     anchor: Anchor,
     global: Definitions,
+    /// The folder of the locations' files.
     folder: PathBuf,
+    /// The event file and the local definitions of each rank's main thread.
     ranks: Vec<(Source, Local)>,
     lists: collectives::Lists,
 }
@@ -46,10 +49,11 @@ pub struct Cursor {
 }
 
 pub fn open(source: &Source) -> Result<Box<dyn Reader>> {
-    Ok(Box::new(lists::WithLists::new(source)?))
+    Ok(Box::new(lists::ListRebuilder::new(source)?))
 }
 
-/// A reader whose v-collectives have only their ranks' totals, and whether Score-P wrote those.
+/// Opens a reader whose v-collectives hold only the rank's own totals in place of their lists. Also says
+/// whether Score-P wrote the trace.
 fn open_with_totals(source: &Source) -> Result<(Box<dyn Reader>, bool)> {
     let anchor = Anchor::read(source).map_err(|error| error.at(source.place()))?;
     let definitions = Source::file(&source.path.with_extension("def"))?;
@@ -58,7 +62,7 @@ fn open_with_totals(source: &Source) -> Result<(Box<dyn Reader>, bool)> {
     let mut otf2 = Otf2 { anchor, global, folder, ranks: Vec::new(), lists: Default::default() };
     let locations = (0..).zip(&otf2.global.locations);
     otf2.ranks = locations.map(|(rank, &id)| otf2.location(Rank(rank), id)).collect::<Result<_>>()?;
-    Ok((Sequence::boxed(otf2), score_p))
+    Ok((StreamReader::boxed(otf2), score_p))
 }
 
 impl Otf2 {

@@ -1,7 +1,7 @@
 //! Messages that `MPI_Mprobe` has claimed, until their receives complete.
 //!
-//! No other receive may take such a message. Its own is therefore posted at `MPI_Mrecv` or, if the rank
-//! posts another first, just before that one.
+//! No other receive may take such a message. Its own receive is therefore posted at `MPI_Mrecv` or, if the
+//! rank posts another receive before then, just ahead of that one.
 
 use hopsim_sim::program::Pattern;
 use rustc_hash::FxHashMap;
@@ -13,6 +13,7 @@ pub enum Handle {
     Probed(u64),
 }
 
+/// A claimed message, with the handle that its receive will have.
 #[derive(Clone, Copy)]
 pub struct Claim {
     pub handle: Handle,
@@ -22,8 +23,9 @@ pub struct Claim {
 #[derive(Default)]
 pub struct Probes {
     count: u64,
+    /// The claims by OTF2's number for the message.
     pub by_message: FxHashMap<u64, Claim>,
-    /// After `MPI_Imrecv`.
+    /// The claims after their `MPI_Imrecv`, by its request.
     pub by_request: FxHashMap<u64, Claim>,
     /// The claim whose receive has yet to be posted.
     pub unposted: Option<Claim>,

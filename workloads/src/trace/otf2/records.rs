@@ -35,7 +35,7 @@ impl<'a> Fields<'a> {
         Ok(if self.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) })
     }
 
-    /// An integer after its length; all ones stands for "undefined".
+    /// An integer that follows its length in one byte. A length of 0xff stands for "undefined".
     #[inline]
     pub fn packed(&mut self) -> Result<u64> {
         match self.raw(1)? {
@@ -69,6 +69,7 @@ impl Records {
         Records { events: false, ..Records::events(source, chunk, 1) }
     }
 
+    /// The buffered bytes, after reading until there are at least `count`.
     #[inline]
     fn need(&mut self, count: usize) -> Result<&[u8]> {
         if count >= MAX_RECORD || !self.stream.fill(count)? {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::program::SendMode;
 
+/// What an MPI call means to a replay.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Init,
@@ -33,6 +34,7 @@ fn is_collective(call: &str) -> bool {
 }
 
 impl Region {
+    /// The region with this name; `None` if its time simply counts as compute.
     pub fn named(name: &[u8]) -> Option<Region> {
         let name = str::from_utf8(name).ok().filter(|name| name.len() < 64)?;
         let lower = name.to_ascii_lowercase();

@@ -8,9 +8,9 @@ use super::records::Records;
 use super::regions::Role;
 
 use crate::trace::reader::Remark;
-use crate::trace::sequence::Queue;
+use crate::trace::stream::Queue;
 
-/// The search of one thread's events.
+/// Searches one thread's events for communication.
 pub struct Thread {
     pub records: Records,
     pub local: Local,

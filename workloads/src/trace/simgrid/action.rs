@@ -1,11 +1,12 @@
-//! The arguments of an action. Nearly all are whole numbers, so a line is read as those in one pass.
+//! One line of a trace: an action with its arguments. Nearly all arguments are whole numbers, so the line is
+//! read as such in one pass.
 
 use hopsim_sim::{Error, Rank, Result};
 
 use crate::input::{NOT_WHOLE, Words, integer, number, quoted};
 use crate::trace::limits::{capacity, checked_bytes};
 use crate::trace::reader::UNKNOWN_SIZES;
-use crate::trace::sequence::Queue;
+use crate::trace::stream::Queue;
 
 /// The sizes of SimGrid's datatype codes on x86-64; 0 for codes that have none.
 const TYPE_SIZES: [u8; 60] = [
@@ -25,7 +26,9 @@ pub struct Action<'a> {
     pub keyword: &'a [u8],
     /// Its name as it is spelt.
     pub name: &'a [u8],
+    /// The arguments as text.
     pub words: Words<'a>,
+    /// The arguments as whole numbers, or [`NOT_WHOLE`].
     pub values: &'a [i64],
     /// Whether counts without a datatype are doubles rather than bytes.
     pub doubles: bool,
@@ -73,19 +76,21 @@ impl Action<'_> {
         self.values.get(index).map_or(Some(if self.doubles { 8 } else { 1 }), |&code| size_of_type(code))
     }
 
-    /// The size of a count and a datatype. That of no elements needs no datatype.
+    /// The bytes of the count and the datatype at these indices. A count of 0 needs no datatype.
     #[inline(always)]
     pub fn size(&self, count: usize, datatype: usize, out: &mut Queue) -> Result<u64> {
         if self.values[count] == 0 { Ok(0) } else { self.bytes(count, self.type_size(datatype, out)?) }
     }
 
-    /// The same for a receive. A count is unknown if it is negative, or 0 with no datatype.
+    /// The same for the capacity of a receive. Its count is unknown if it is negative, or is 0 with no
+    /// datatype.
     #[inline(always)]
     pub fn capacity(&self, count: usize, datatype: usize) -> Result<u64> {
         let count = self.integer(count)?;
         Ok(capacity(count, self.known_size(datatype).filter(|_| count > 0 || datatype < self.len())))
     }
 
+    /// The size 0, with a remark, for a derived datatype; an error for any other unknown code.
     #[cold]
     fn unknown_type(&self, index: usize, out: &mut Queue) -> Result<u64> {
         let code = self.integer(index)?;

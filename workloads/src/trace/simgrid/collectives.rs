@@ -9,7 +9,7 @@ use hopsim_sim::{Error, Rank, Result};
 use super::{Action, SimGrid, State};
 use crate::trace::limits::{checked_rank, element};
 
-use crate::trace::sequence::Queue;
+use crate::trace::stream::Queue;
 
 fn kind(keyword: &[u8]) -> Option<Kind> {
     match keyword {
@@ -20,11 +20,11 @@ fn kind(keyword: &[u8]) -> Option<Kind> {
 }
 
 impl SimGrid {
-    /// Reads a collective; false if `action` is something else.
+    /// Reads a collective; false if the action is something else.
     pub(super) fn collective(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<bool> {
         let nonblocking = action.keyword.strip_prefix(b"i");
         let Some(written) = kind(nonblocking.unwrap_or(action.keyword)) else { return Ok(false) };
-        state.meets_limits = true;
+        state.may_hide_calls = true;
         if std::mem::take(&mut state.has_split) {
             out.lost("a collective after a comm_split, with no record of its communicator");
         }
@@ -43,7 +43,8 @@ impl SimGrid {
     }
 }
 
-/// Checks that a rank that both sends and receives blocks gives them one size. `types` is where those start.
+/// Checks that a rank which both sends and receives blocks gives them the same size. `types` is the index of
+/// the first datatype.
 fn check_sides(kind: Kind, action: &Action, types: usize) -> Result<()> {
     // A line with one datatype means it for both sides.
     let size = |side: usize| {
@@ -59,7 +60,7 @@ fn check_sides(kind: Kind, action: &Action, types: usize) -> Result<()> {
     }
 }
 
-/// A call in the usual form, and the flops that follow it.
+/// Reads a call in the form that current SimGrid writes. Also returns the flops that follow it.
 fn read(ranks: u32, kind: Kind, action: &Action, out: &mut Queue) -> Result<(Collective, f64)> {
     let (rank, n) = (action.rank, ranks as usize);
     let root = |index: usize| {
@@ -95,7 +96,7 @@ fn read(ranks: u32, kind: Kind, action: &Action, out: &mut Queue) -> Result<(Col
             let usage = if rooted { "COUNT COUNT [ROOT [TYPE TYPE]]" } else { "COUNT COUNT [TYPE TYPE]" };
             action.expect(2, types + 2, usage)?;
             call.root = if rooted { root(2)?.0 } else { 0 };
-            // Every rank gives its own side. A root that works in place gives only the other.
+            // Take the count of the rank's own block. A root that works in place gives only the other count.
             let own = usize::from(kind == Kind::Scatter);
             let side = if action.integer(own)? > 0 || rooted && rank.0 != call.root { own } else { 1 - own };
             call.bytes = action.size(side, types + side, out)?;

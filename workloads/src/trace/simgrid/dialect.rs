@@ -2,14 +2,15 @@
 
 use hopsim_sim::{Error, Result};
 
-use super::survey::search;
-use crate::input::{Texts, integer};
+use super::scan::search;
+use crate::input::{RankTexts, integer};
 use crate::trace::Dialect;
 
 /// The old syntax knows no higher datatype code.
 const LAST_OLD_TYPE: i64 = 6;
 
-/// With nothing else to go by, smaller numbers are tags: a whole trace of such counts is unlikely.
+/// If no line settles the dialect, numbers below this are taken for tags: a whole trace of such small counts
+/// is unlikely.
 const SMALL_TAGS: i64 = 100;
 
 /// Whether an action is spelt as it was up to SimGrid 3.19.
@@ -18,7 +19,7 @@ pub fn is_old_name(name: &[u8]) -> bool {
         || matches!(name, b"gatherV" | b"scatterV" | b"allGather" | b"allGatherV" | b"reduceScatter")
 }
 
-/// What one line proves.
+/// The dialect that a line proves, if any.
 pub fn evidence(name: &[u8], arguments: &[&[u8]]) -> Option<Dialect> {
     let is_message =
         ["send", "recv", "isend", "irecv"].iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
@@ -38,7 +39,7 @@ pub fn evidence(name: &[u8], arguments: &[&[u8]]) -> Option<Dialect> {
 }
 
 /// Reads until some line settles the question.
-pub fn detect(texts: &Texts) -> Result<Dialect> {
+pub fn detect(texts: &RankTexts) -> Result<Dialect> {
     let mut largest = 0;
     let found = search(texts, |line| {
         if let (true, [_, second, _]) = (line.name.eq_ignore_ascii_case(b"send"), line.words) {

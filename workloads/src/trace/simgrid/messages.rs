@@ -9,7 +9,7 @@ use crate::trace::Dialect;
 use crate::trace::limits::{checked_rank, checked_tag};
 
 use crate::trace::requests::nonblocking;
-use crate::trace::sequence::Queue;
+use crate::trace::stream::Queue;
 
 /// SimGrid's `MPI_PROC_NULL`, `MPI_ANY_TAG` and `MPI_UNDEFINED`. Since 3.30 it writes the last for
 /// any source and for the null process.
@@ -17,14 +17,14 @@ pub const NO_PEER: i64 = -666;
 pub const ANY_TAG: i64 = -444;
 pub const UNDEFINED: i64 = -333;
 
-/// The tag of sendRecvs that match only each other. No program has it, as MPI's tags are `int`s.
+/// The tag for sendRecvs that must match only each other. No program can use it, since MPI's tags are `int`s.
 const EXCHANGE_TAG: u32 = 1 << 31;
 
 impl SimGrid {
     /// Reads a message or a wait; false if `action` is something else.
     #[inline]
     pub(super) fn message(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<bool> {
-        let (&Action { rank, keyword, .. }, State { pending, meets_limits, .. }) = (action, state);
+        let (&Action { rank, keyword, .. }, State { pending, may_hide_calls, .. }) = (action, state);
         let mode = match keyword {
             b"send" | b"isend" | b"rsend" | b"irsend" => Some(SendMode::Standard),
             b"ssend" | b"issend" => Some(SendMode::Synchronous),
@@ -36,7 +36,7 @@ impl SimGrid {
                     b"waitall" => pending.wait_all(request_count(action), self.is_from_tracer, out),
                     b"waitany" => pending.wait_any(request_count(action), out),
                     b"sendrecv" | b"isendrecv" => {
-                        *meets_limits = true;
+                        *may_hide_calls = true;
                         self.exchange(action, pending, out)?
                     }
                     _ => return Ok(false),
@@ -73,7 +73,7 @@ impl SimGrid {
                 if peer == UNDEFINED {
                     self.is_recording = true;
                     // A blocking receive from the null process is not written at all.
-                    if keyword[0] == b'i' && self.survey.is_null_process(&self.texts, rank, pattern.tag)? {
+                    if keyword[0] == b'i' && self.scan.is_null_process(&self.texts, rank, pattern.tag)? {
                         return Ok(true);
                     }
                 }
@@ -97,14 +97,15 @@ impl SimGrid {
         let key = if tag < 0 && !matches!(tag, ANY_TAG | -1) {
             pending.find_collective(tag)
         } else {
-            let first = i64::from(self.survey.is_before_3_29(&self.texts)?);
+            let first = i64::from(self.scan.is_before_3_29(&self.texts)?);
             let [from, to, tag] = [from.saturating_sub(first), to.saturating_sub(first), tag]
                 .map(|value| u32::try_from(value).unwrap_or(ANY));
             // The wait for a wildcard receive may name what it matched.
             let receives =
                 [(from, tag), (ANY, tag), (from, ANY), (ANY, ANY)].map(|(from, tag)| Key::Receive(from, tag));
             let receives = receives.into_iter().filter(|_| to == rank.0);
-            // That for an isendRecv takes ranks for process ids, and so names each one too low.
+            // In the wait for an isendRecv, SimGrid mistakes ranks for process ids, and so writes each one
+            // too low.
             let (source, destination) = (from.wrapping_add(1), to.wrapping_add(1));
             let exchanges = [(source, destination), (from, destination), (from, to)]
                 .map(|(from, to)| Key::Exchange(from, to));
@@ -138,18 +139,20 @@ impl SimGrid {
         Ok(Some(Pattern { from, tag, comm: CommId::WORLD }))
     }
 
-    /// A `sendRecv` has no tags. SimGrid's replay takes 0, which lets it meet a plain send or receive. In a
-    /// recording, those to a rank whose own sendRecvs can take them all are kept apart from other messages.
+    /// The tag for a sendRecv to `to`, since the trace records none. SimGrid's own replay uses 0, which can
+    /// match a plain send or receive. In a recording, they get a tag of their own if the sendRecvs of `to`
+    /// can receive them all.
     fn exchange_tag(&mut self, to: Rank) -> Result<u32> {
-        let is_apart = self.is_from_tracer && self.survey.exchanges_pair_up(&self.texts, to)?;
-        Ok(if is_apart { EXCHANGE_TAG } else { 0 })
+        let has_own_tag = self.is_from_tracer && self.scan.exchanges_pair_up(&self.texts, to)?;
+        Ok(if has_own_tag { EXCHANGE_TAG } else { 0 })
     }
 
+    /// A `sendRecv` or an `isendRecv`.
     fn exchange(&mut self, action: &Action, pending: &mut Pending, out: &mut Queue) -> Result<()> {
         let (rank, returns_at_once) = (action.rank, action.keyword[0] == b'i');
         action.expect(4, 6, "COUNT DESTINATION COUNT SOURCE [TYPE TYPE]")?;
         self.is_recording = true;
-        let first = i64::from(!returns_at_once && self.survey.exchanges_count_from_1(&self.texts)?);
+        let first = i64::from(!returns_at_once && self.scan.exchanges_count_from_1(&self.texts)?);
         let peer = |index| action.integer(index).map(|peer| if peer > 0 { peer - first } else { peer });
         let (to, bytes) = (self.destination(peer(1)?)?, action.size(0, 4, out)?);
         let tag = self.exchange_tag(rank)?;
@@ -173,7 +176,7 @@ impl SimGrid {
     }
 }
 
-/// How many requests a `waitall` or `waitAny` was given, those that were null included.
+/// How many requests a `waitall` or `waitAny` was given, including null ones.
 #[inline]
 fn request_count(action: &Action) -> Option<usize> {
     usize::try_from(*action.values.first()?).ok()

@@ -7,7 +7,7 @@ mod collectives;
 mod dialect;
 mod messages;
 mod pending;
-mod survey;
+mod scan;
 mod versions;
 
 use hopsim_sim::program::Op;
@@ -18,11 +18,11 @@ use super::Dialect;
 use super::comms::Comms;
 use super::limits::{MAX_STREAMED_RANKS, checked_rank, cut_short};
 use super::reader::{Origin, Reader, Remark};
-use super::sequence::{Format, Queue, Sequence};
-use crate::input::{Lines, Sorter, Source, Texts, Words, integer, is_plain, lowercase, shown};
+use super::stream::{Format, Queue, StreamReader};
+use crate::input::{Lines, RankSorter, RankTexts, Source, Words, integer, is_plain, lowercase, shown};
 use action::Action;
 use pending::Pending;
-use survey::Survey;
+use scan::TraceScan;
 
 pub const NAME: &str = "simgrid";
 
@@ -30,7 +30,8 @@ pub const NAME: &str = "simgrid";
 pub const UNRECORDED: &str = "SimGrid records no communicator, no cancel, no tag of a sendRecv, and no sendRecv that has \
     MPI_PROC_NULL on one side";
 
-/// The note on the tracer's files, if they hold a collective or a sendRecv. These losses leave no sign.
+/// The note for a trace from SimGrid's tracer that holds a collective or a sendRecv. The trace itself shows
+/// no sign of these losses.
 pub const LIMITS: &str = "SimGrid's traces cannot show communicators, the tags of a sendRecv, or a sendRecv with \
     MPI_PROC_NULL on one side; every collective is replayed on all ranks. If the program has these, record it with \
     `hopsim trace record`";
@@ -44,13 +45,13 @@ const UNMODELLED: &str = "start startall probe put get accumulate rput rget racc
     alltoallw ialltoallw reduce_scatter_block ireduce_scatter_block compare_and_swap rget_accumulate migrate";
 
 pub struct SimGrid {
-    texts: Texts,
+    texts: RankTexts,
     comms: Comms,
     dialect: Option<Dialect>,
-    survey: Survey,
+    scan: TraceScan,
     /// Whether the files are named as SimGrid's tracer names them.
     is_from_tracer: bool,
-    /// Whether that, or a line that people do not write, has shown it to be a recording.
+    /// Whether it is known to be a recording: by those names, or by a line that nobody writes by hand.
     is_recording: bool,
 }
 
@@ -64,9 +65,9 @@ struct State {
     started: bool,
     /// Whether a `comm_split` has yet to be reported.
     has_split: bool,
-    /// Whether the rank has called a collective or a sendRecv.
-    meets_limits: bool,
-    /// What `init` has made of [`Arguments::doubles`].
+    /// Whether the rank has called a collective or a sendRecv, to which [`LIMITS`] applies.
+    may_hide_calls: bool,
+    /// Whether `init` had an argument, which makes the default datatype a double.
     doubles: bool,
     pending: Pending,
 }
@@ -85,7 +86,7 @@ fn rank_of(line: &[u8]) -> Result<Option<Rank>> {
 /// Opens a file that holds all ranks, or files that hold one each.
 pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader>> {
     let count = files.len();
-    let mut sorter = Sorter::default();
+    let mut sorter = RankSorter::default();
     for source in files {
         let (mut lines, mut own) = (Lines::new(source, count), None);
         if count > 1 {
@@ -108,8 +109,8 @@ pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader
     let texts = sorter.finish(count, files)?;
     let is_from_tracer =
         files[0].path.file_name().is_some_and(|name| name.to_string_lossy().contains("_rank-"));
-    let (comms, survey, is_recording) = (Comms::new(texts.ranks), Survey::default(), is_from_tracer);
-    Ok(Sequence::boxed(SimGrid { comms, texts, dialect, survey, is_from_tracer, is_recording }))
+    let (comms, scan, is_recording) = (Comms::new(texts.ranks), TraceScan::default(), is_from_tracer);
+    Ok(StreamReader::boxed(SimGrid { comms, texts, dialect, scan, is_from_tracer, is_recording }))
 }
 
 impl SimGrid {
@@ -119,7 +120,7 @@ impl SimGrid {
         }
         self.texts
             .check_ending(rank, finalized, |rank| format!("copy the file again, or add `{rank} finalize`"))?;
-        if state.meets_limits && self.is_from_tracer && self.comms.ranks() > 1 {
+        if state.may_hide_calls && self.is_from_tracer && self.comms.ranks() > 1 {
             out.remark(Remark::Note, LIMITS);
         }
         state.pending.finish(self.is_from_tracer, out);
@@ -206,7 +207,7 @@ impl Format for SimGrid {
         let Some((number, line)) = lines.next()? else { return self.finish(rank, false, state, out) };
         out.at = number;
         let outcome = self.line(rank, Words(line), state, out);
-        if !outcome.map_err(|error| lines.blame_end(error, state.started))? {
+        if !outcome.map_err(|error| lines.explain_if_truncated(error, state.started))? {
             return Ok(());
         }
         while let Some((number, line)) = lines.next()? {

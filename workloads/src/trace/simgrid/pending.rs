@@ -9,13 +9,14 @@ use hopsim_sim::program::Op;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::trace::named::Named;
+use crate::trace::named::NamedRequests;
 use crate::trace::reader::{Call, Remark};
-use crate::trace::sequence::{Queue, Ticket};
+use crate::trace::stream::{Queue, SlotId};
 
 /// Any source or any tag.
 pub const ANY: u32 = u32::MAX;
 
+/// How a wait names a request.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Key {
     /// The old syntax names no request, and its waits take the newest.
@@ -62,22 +63,23 @@ struct Open {
 
 #[derive(Default)]
 pub struct Pending {
-    pub requests: Named<Key>,
-    /// A place for each half of the request.
-    tests: FxHashMap<Key, SmallVec<[Ticket; 2]>>,
+    pub requests: NamedRequests<Key>,
+    /// The tests whose outcome is not known yet, with a reserved slot for each half of the request.
+    tests: FxHashMap<Key, SmallVec<[SlotId; 2]>>,
     /// The `isendRecv`s that are open.
     exchanges: usize,
-    /// From a `waitAny` to the next `waitall`.
+    /// Kept only from a `waitAny` until the next `waitall`.
     open: Option<Open>,
 }
 
+/// How many of the engine's requests stand for one of the program's.
 fn halves(key: Key) -> usize {
     if let Key::Exchange(..) = key { 2 } else { 1 }
 }
 
 /// Makes polls of tests that have turned out to have failed.
-fn tests_failed(tests: impl IntoIterator<Item = SmallVec<[Ticket; 2]>>, out: &mut Queue) {
-    tests.into_iter().flatten().for_each(|ticket| out.fill(ticket, Some(Call::Op(Op::Poll))));
+fn tests_failed(tests: impl IntoIterator<Item = SmallVec<[SlotId; 2]>>, out: &mut Queue) {
+    tests.into_iter().flatten().for_each(|slot| out.fill(slot, Some(Call::Op(Op::Poll))));
 }
 
 impl Pending {
@@ -117,7 +119,8 @@ impl Pending {
         keys.into_iter().find(|&key| self.requests.knows(key))
     }
 
-    /// The collective that a negative tag names; another if this version of SimGrid had other tags.
+    /// The open collective that a negative tag names. Failing that, any open collective, since some versions
+    /// of SimGrid had other tags.
     pub fn find_collective(&mut self, tag: i64) -> Option<Key> {
         let tags = Kind::ALL.map(|(kind, _)| collective_tag(kind));
         self.find([(tag.unsigned_abs() - 1) as u32].into_iter().chain(tags).map(Key::Collective))
@@ -126,7 +129,8 @@ impl Pending {
     /// A `wait` or `test` that names no request.
     pub fn complete_unnamed(&mut self, blocks: bool, out: &mut Queue) {
         if self.open.is_some() {
-            // What a waitAny has left is not known, and SimGrid's rule for the newest cannot say.
+            // After a waitAny it is unknown which requests are left, so SimGrid's rule of taking the newest
+            // cannot be applied.
             return if blocks { self.wait_any(None, out) } else { out.op(Op::Poll) };
         }
         let table = &self.requests.table;
@@ -158,10 +162,11 @@ impl Pending {
         }
     }
 
+    /// Makes a wait of the pending test of `key`, if there is one.
     #[cold]
     fn test_succeeded(&mut self, key: Key, out: &mut Queue) {
-        if let Some(tickets) = self.tests.remove(&key) {
-            tickets.into_iter().for_each(|ticket| out.fill(ticket, Some(Call::Op(self.close(key)))));
+        if let Some(slots) = self.tests.remove(&key) {
+            slots.into_iter().for_each(|slot| out.fill(slot, Some(Call::Op(self.close(key)))));
             self.count_as_closed(key);
         }
     }
@@ -182,7 +187,7 @@ impl Pending {
             (0..halves(key)).for_each(|_| out.op(self.close(key)));
             self.count_as_closed(key);
         } else {
-            self.tests.insert(key, (0..halves(key)).map(|_| out.hold()).collect());
+            self.tests.insert(key, (0..halves(key)).map(|_| out.reserve()).collect());
         }
     }
 
@@ -191,17 +196,18 @@ impl Pending {
         self.open.map_or(self.requests.table.len().saturating_sub(self.exchanges), |open| open.all)
     }
 
-    /// Before a wait on `count` requests: those tested are among them, unless that makes too many.
+    /// Settles the pending tests before a wait on `count` requests. They failed, and their requests are among
+    /// those waited for, unless that would make more than `count`.
     #[cold]
     fn settle_tests(&mut self, count: Option<usize>, out: &mut Queue) {
         if count.is_some_and(|count| count < self.len()) {
             self.tests_succeeded(out);
         }
-        tests_failed(self.tests.drain().map(|(_, tickets)| tickets), out);
+        tests_failed(self.tests.drain().map(|(_, slots)| slots), out);
     }
 
-    /// Waits for all open requests whatever the `count`, as SimGrid's own replay does. A program that
-    /// the tracer followed waited only for so many, and the trace has lost which.
+    /// Waits for all open requests whatever the `count`, as SimGrid's own replay does. If the tracer wrote a
+    /// smaller count, the program waited for only some, and the trace has lost which.
     #[inline]
     pub fn wait_all(&mut self, count: Option<usize>, is_from_tracer: bool, out: &mut Queue) {
         if !self.tests.is_empty() {
@@ -217,7 +223,8 @@ impl Pending {
         (self.exchanges, self.open) = (0, None);
     }
 
-    /// A `waitAny` on `count` requests. If more are open, it can only be told to be on the receives.
+    /// A `waitAny` on `count` requests. If more are open, it is read as a wait on the receives where their
+    /// number allows that; otherwise it is a loss.
     pub fn wait_any(&mut self, count: Option<usize>, out: &mut Queue) {
         self.settle_tests(count, out);
         let (all, table) = (self.len(), &self.requests.table);
@@ -241,7 +248,7 @@ impl Pending {
         self.requests.wait_any(out);
     }
 
-    /// In what the tracer wrote, a receive that is still open has lost its wait.
+    /// Ends the rank. If the tracer wrote the trace, a receive that is still open has lost its wait.
     pub fn finish(&mut self, is_from_tracer: bool, out: &mut Queue) {
         self.tests_succeeded(out);
         let listed = || self.requests.table.iter().any(|(_, entry)| entry.receives);

@@ -7,12 +7,12 @@ use hopsim_sim::Result;
 use hopsim_sim::collective::Kind;
 
 use super::action::size_of_type;
-use super::survey::Line;
+use super::scan::Line;
 use super::{Action, SimGrid, dialect};
 use crate::input::{NOT_WHOLE, lowercase};
 use crate::trace::Dialect;
 
-/// What one line says of the version, among `n` ranks.
+/// Whether a line of a trace of `n` ranks shows it to be older than SimGrid 3.29; `None` if it shows nothing.
 pub fn is_before_3_29(line: &Line, n: usize) -> Option<bool> {
     let (len, mut buffer) = (line.words.len(), [0; 24]);
     match lowercase(line.name, &mut buffer) {
@@ -38,14 +38,14 @@ pub fn is_before_3_29(line: &Line, n: usize) -> Option<bool> {
 impl SimGrid {
     fn is_untagged(&mut self) -> Result<bool> {
         self.dialect
-            .map_or_else(|| self.survey.is_untagged(&self.texts), |dialect| Ok(dialect == Dialect::Untagged))
+            .map_or_else(|| self.scan.is_untagged(&self.texts), |dialect| Ok(dialect == Dialect::Untagged))
     }
 
-    /// The kind and arguments of a line in the usual form, if it has another.
+    /// If a line has an older or a shortened form, its kind and its arguments in the usual form.
     pub(super) fn usual_form(&mut self, kind: Kind, action: &Action) -> Result<Option<(Kind, Vec<i64>)>> {
         let (n, values) = (self.comms.ranks() as usize, action.values);
         let zeros = || vec![0; n];
-        let is_old = |reader: &mut SimGrid| reader.survey.is_before_3_29(&reader.texts);
+        let is_old = |reader: &mut SimGrid| reader.scan.is_before_3_29(&reader.texts);
         let usual = match (kind, values) {
             // Since 3.28 a receive count of 0 is left out. Before 3.20, it was the datatype of bytes.
             (Kind::Gather | Kind::Scatter, [count, rest @ ..])
@@ -86,7 +86,7 @@ impl SimGrid {
             }
             _ => return Ok(None),
         };
-        // A word that is no whole number is reported where it stands.
+        // A line with a word that is no whole number keeps its form, so that the error points at that word.
         Ok((!usual.contains(&NOT_WHOLE)).then_some((kind, usual)))
     }
 }

@@ -5,6 +5,7 @@ use crate::collectives::Flavour;
 use crate::collectives::primitives::{Blocks, doublings};
 use crate::collectives::step_builder::{SentData, StepBuilder};
 
+/// In each round, partners exchange their whole vectors and reduce them.
 #[inline]
 pub fn allreduce(step: &mut StepBuilder, flavour: Flavour) -> bool {
     let fold = Fold::new(step, 1);
@@ -33,7 +34,8 @@ pub fn allreduce(step: &mut StepBuilder, flavour: Flavour) -> bool {
     true
 }
 
-/// Members beyond the largest power of two report to those that far below them, and wait.
+/// Partners signal each other in each round. A member beyond the largest power of two only signals the member
+/// that far below it, and waits for the answer.
 pub fn barrier(step: &mut StepBuilder) -> bool {
     let (me, rounds, round) = (step.me, step.size.ilog2(), step.index as u32);
     let extra = me ^ 1 << rounds;
@@ -53,6 +55,8 @@ pub fn barrier(step: &mut StepBuilder) -> bool {
     round <= rounds
 }
 
+/// In each round, partners exchange their partial results. The higher one also adds what it receives to its
+/// own prefix.
 pub fn scan(step: &mut StepBuilder, is_inclusive: bool) -> bool {
     let (me, total, distance) = (step.me, step.total(), 1 << step.index);
     if distance == 1 {
@@ -80,7 +84,8 @@ struct Merge {
     has_more: bool,
 }
 
-/// The upper group may be short, and then members of the lower one pass its data among themselves.
+/// What a member does in a merge. If the size is no power of two, the upper group may be short. Members of
+/// the lower group without a partner then get its data from those that had one.
 enum Action {
     Exchange(u32),
     Relay(u32),
@@ -89,6 +94,7 @@ enum Action {
 }
 
 impl Merge {
+    /// The step that `step.index` stands for. It also sets the index of the next one.
     fn current(step: &mut StepBuilder) -> Merge {
         // The index holds the round, and the step within it.
         const STEP_BITS: u32 = 5;
@@ -116,6 +122,7 @@ impl Merge {
     }
 }
 
+/// Merging groups exchange all the blocks that they hold.
 pub fn allgather(step: &mut StepBuilder, blocks: Blocks) -> bool {
     blocks.apply(step);
     let Merge { own, other, action, has_more } = Merge::current(step);
@@ -131,7 +138,7 @@ pub fn allgather(step: &mut StepBuilder, blocks: Blocks) -> bool {
     has_more
 }
 
-/// A group sends all blocks but those of its own members.
+/// Merging groups exchange and reduce all blocks except those of the sender's own group.
 pub fn reduce_scatter(step: &mut StepBuilder) -> bool {
     let Merge { own, other, action, has_more } = Merge::current(step);
     let incoming = |step: &StepBuilder| step.total() - step.bytes(other.0, other.1);

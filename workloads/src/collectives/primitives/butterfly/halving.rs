@@ -6,7 +6,8 @@ use super::{Fold, mirror};
 use crate::collectives::Flavour;
 use crate::collectives::step_builder::{Partition, SentData, StepBuilder, length};
 
-/// The distance halves with the data, so that each seat ends with its own blocks. Nothing empty is sent.
+/// The distance between partners halves with the data, so that each virtual rank ends with its own blocks.
+/// Empty messages are not sent.
 pub fn reduce_scatter(step: &mut StepBuilder) -> bool {
     let (fold, me) = (Fold::new(step, 1), step.me);
     match (step.index as u32, fold.vrank(me)) {
@@ -40,8 +41,8 @@ pub fn reduce_scatter(step: &mut StepBuilder) -> bool {
     true
 }
 
-/// The distance doubles while the data halves, so that a seat ends with the blocks of its mirror image,
-/// and the two swap (Träff).
+/// The distance between partners doubles while the data halves. A virtual rank so ends with the blocks of the
+/// one whose bits are its own in reverse, and the two swap (Träff).
 pub fn mirrored_reduce_scatter(step: &mut StepBuilder) -> bool {
     let (fold, me, round) = (Fold::new(step, 1), step.me, step.index as u32);
     if round == 0 {
@@ -72,6 +73,8 @@ pub fn mirrored_reduce_scatter(step: &mut StepBuilder) -> bool {
     round < fold.rounds + 2
 }
 
+/// The butterfly for a power of two of equal blocks. They are permuted beforehand, so that each ends with its
+/// owner and no swap is needed.
 pub fn permuted_reduce_scatter(step: &mut StepBuilder) -> bool {
     let stride = 2 << step.index;
     let (partner, bytes) = (step.me ^ (stride / 2), step.bytes(0, step.size / stride));
@@ -92,7 +95,7 @@ impl Rabenseifner {
     /// The steps before the first halving.
     const FOLDING: u32 = 2;
 
-    /// What `seat` is reducing after so many `halvings`.
+    /// The range of the vector that `vrank` is reducing after this many `halvings`.
     fn window(&self, step: &StepBuilder, vrank: u32, halvings: u32) -> Range<u64> {
         let (total, element) = (step.total(), step.element);
         if self.flavour == Flavour::Mpich {
@@ -109,7 +112,7 @@ impl Rabenseifner {
         Partition::every(0..total, element).blocks(first, first + count)
     }
 
-    /// In Open MPI both members of a pair reduce one half.
+    /// Reduces each pair into its active member. In Open MPI both members first reduce one half each.
     fn fold_in(&self, step: &mut StepBuilder) {
         let me = step.me;
         let (own, other) = (self.window(step, me, 1), self.window(step, me ^ 1, 1));
@@ -142,6 +145,7 @@ impl Rabenseifner {
     }
 }
 
+/// Rabenseifner's reduce-scatter, then an allgather that retraces it.
 pub fn allreduce(step: &mut StepBuilder, flavour: Flavour) -> bool {
     let fold = Fold::new(step, (flavour == Flavour::Mpich).into());
     let rabenseifner = Rabenseifner { fold, flavour };
@@ -160,11 +164,12 @@ pub fn allreduce(step: &mut StepBuilder, flavour: Flavour) -> bool {
     }
 }
 
+/// Rabenseifner's reduce-scatter, then a binomial gather to the root.
 pub fn reduce(step: &mut StepBuilder, flavour: Flavour) -> bool {
     let (fold, me, root) = (Fold::new(step, 0), step.me, step.root);
     let rabenseifner = Rabenseifner { fold, flavour };
     let Some(round) = rabenseifner.scatter(step) else { return true };
-    // A root without a seat takes over the first.
+    // A root that is not active takes over virtual rank 0.
     let (root_vrank, takes_over) = (fold.vrank(root).unwrap_or(0), fold.vrank(root).is_none());
     if round == 0 {
         if takes_over && me == 0 {

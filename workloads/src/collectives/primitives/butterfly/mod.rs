@@ -5,13 +5,14 @@ pub mod halving;
 
 use crate::collectives::step_builder::StepBuilder;
 
-/// How the first members pair up so that a power of two of them remain, each in a seat.
+/// A butterfly needs a power of two of members. So the first members form pairs, and only one of each pair
+/// stays active. The active members are numbered from 0 by their virtual rank, or `vrank`.
 #[derive(Clone, Copy)]
 struct Fold {
-    /// There are 2^rounds seats.
+    /// 2^rounds members are active.
     rounds: u32,
     pairs: u32,
-    /// Which of a pair keeps the seat: 0 for the first, 1 for the second.
+    /// Which member of a pair stays active: 0 for the first, 1 for the second.
     active: u32,
 }
 
@@ -25,6 +26,7 @@ impl Fold {
         member < 2 * self.pairs
     }
 
+    /// The virtual rank of a member; `None` if it is not active.
     fn vrank(self, member: u32) -> Option<u32> {
         if self.is_paired(member) {
             (member % 2 == self.active).then_some(member / 2)
@@ -33,17 +35,18 @@ impl Fold {
         }
     }
 
+    /// The active member with this virtual rank.
     fn member(self, vrank: u32) -> u32 {
         if vrank < self.pairs { 2 * vrank + self.active } else { vrank + self.pairs }
     }
 
-    /// The members that `count` seats from `first` stand for, as the first and their number.
+    /// The members that `count` virtual ranks from `first` stand for, as the first member and their number.
     fn members(self, first: u32, count: u32) -> (u32, u32) {
         let start = |vrank: u32| vrank + vrank.min(self.pairs);
         (start(first), start(first + count) - start(first))
     }
 
-    /// The member without a seat hands its vector to its partner.
+    /// Before the butterfly, the inactive member of a pair sends its vector to the active one.
     fn fold_in(self, step: &mut StepBuilder) {
         match self.vrank(step.me) {
             None => step.send_all(step.me ^ 1),
@@ -52,7 +55,7 @@ impl Fold {
         }
     }
 
-    /// The member without a seat gets the result from its partner.
+    /// After the butterfly, the inactive member of a pair gets the result from the active one.
     fn fold_out(self, step: &mut StepBuilder) {
         match self.vrank(step.me) {
             None => step.recv(step.me ^ 1),

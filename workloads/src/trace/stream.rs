@@ -1,9 +1,12 @@
 //! Streams a format in which each rank is a sequence of calls.
 //!
-//! Some calls are described only by a later record: a receive learns its sender, or that it was
-//! cancelled, when it completes. The format then holds a place in the rank's queue and fills it
-//! later. So that a request that lives for the whole run cannot pull the whole trace into memory,
-//! the queue stops growing at [`WINDOW`], and a second cursor scouts ahead for the late answers only.
+//! Some calls are fully described only by a later record. For example, the sender of a wildcard receive is
+//! recorded when the receive completes. The format then reserves a slot in the rank's queue of calls, and
+//! fills it when it reaches that record.
+//!
+//! A request that stays open for the whole run must not pull the whole trace into memory. So the queue stops
+//! growing at [`WINDOW`] slots, and a second cursor reads ahead. That cursor drops the calls, and keeps only
+//! what fills the slots that stayed reserved for so long.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
@@ -15,6 +18,7 @@ use hopsim_sim::{Place, Rank, RequestId, Result, Time, fetch};
 use super::comms::Comms;
 use super::reader::{Call, Origin, Purpose, Reader, Remark};
 
+/// The most slots that a queue takes on while it waits for its first one to be filled.
 const WINDOW: u64 = 256;
 
 /// A trace whose ranks can each be read from the start, more than once and with the same result.
@@ -22,37 +26,41 @@ pub trait Format: Send {
     /// How far one rank has been read.
     type Cursor: Send;
 
-    /// Whether it may [hold](Queue::hold) places, and so be scouted.
-    const HOLDS: bool = true;
+    /// Whether it may [reserve](Queue::reserve) slots, in which case a rank may be started twice.
+    const RESERVES_SLOTS: bool = true;
 
     fn origin(&self) -> Origin;
 
     fn comms(&self) -> &Comms;
 
+    /// A cursor at the first record of `rank`.
     fn start(&mut self, rank: Rank) -> Result<Self::Cursor>;
 
-    /// Reads one record. After the last, it fills every held place and queues [`Op::End`].
+    /// Reads one record, and queues its calls. After the last record it fills every reserved slot and queues
+    /// [`Op::End`].
     fn read(&mut self, rank: Rank, cursor: &mut Self::Cursor, out: &mut Queue) -> Result<()>;
 
-    /// Tells which request a replay's [`Op::WaitAny`] completed, before anything more is read. That
-    /// operation must be the last of its record, with no place held.
+    /// Tells which request a replay's [`Op::WaitAny`] completed, before anything more is read. That operation
+    /// must be the last of its record, and no slot may be reserved at that point.
     fn completed(_cursor: &mut Self::Cursor, _request: RequestId) {}
 
-    /// Names the record that [`Queue::at`] numbered.
+    /// The place in the input that a value of [`Queue::at`] stands for.
     fn place(&self, rank: Rank, at: u64) -> Place;
 
     fn progress(&self, cursor: &Self::Cursor) -> f64;
 }
 
-/// A held place in a [`Queue`]: the number of the call within its rank.
+/// A reserved slot of a [`Queue`], by its number among all slots of its rank.
 #[derive(Clone, Copy)]
-pub struct Ticket(u64);
+pub struct SlotId(u64);
 
 enum Slot {
-    Held,
-    Void,
+    Reserved,
+    /// It was reserved for a call that turned out not to have happened.
+    Empty,
     Ready(Call),
-    /// A wait for each of these requests. One slot, since a waitall would otherwise fill the queue.
+    /// A wait for each of these requests. They share one slot, since a waitall could otherwise fill the
+    /// queue.
     Waits(Range<u32>),
 }
 
@@ -63,9 +71,11 @@ pub struct Queue {
     pub at: u64,
     /// Whether the purpose is [`Purpose::Convert`].
     pub converts: bool,
+    /// Each slot with the line or record that it came from.
     slots: VecDeque<(u64, Slot)>,
+    /// The number of the first slot.
     first: u64,
-    /// In a scout: what filled the places that were held for longer than the window.
+    /// Only when reading ahead: what filled the slots that stayed reserved for longer than the window.
     late: Option<BTreeMap<u64, Slot>>,
 }
 
@@ -85,6 +95,7 @@ impl Queue {
         self.slots.push_back((self.at, Slot::Waits(0..count)));
     }
 
+    /// Queues compute, unless it takes no time.
     #[inline]
     pub fn compute(&mut self, time: Time) {
         if time > Time::ZERO {
@@ -103,14 +114,15 @@ impl Queue {
         self.call(Call::Remark(Remark::Lost, text.into()));
     }
 
-    pub fn hold(&mut self) -> Ticket {
-        self.slots.push_back((self.at, Slot::Held));
-        Ticket(self.end() - 1)
+    /// Reserves a slot for a call that a later record will describe.
+    pub fn reserve(&mut self) -> SlotId {
+        self.slots.push_back((self.at, Slot::Reserved));
+        SlotId(self.end() - 1)
     }
 
-    /// Says what happened at a held place; `None` if nothing did.
-    pub fn fill(&mut self, Ticket(number): Ticket, call: Option<Call>) {
-        let (slot, age) = (call.map_or(Slot::Void, Slot::Ready), self.end() - number);
+    /// Fills a reserved slot; `None` if there turned out to be no call.
+    pub fn fill(&mut self, SlotId(number): SlotId, call: Option<Call>) {
+        let (slot, age) = (call.map_or(Slot::Empty, Slot::Ready), self.end() - number);
         match &mut self.late {
             Some(late) if age >= WINDOW => drop(late.insert(number, slot)),
             _ if number >= self.first => self.slots[(number - self.first) as usize].1 = slot,
@@ -124,55 +136,64 @@ impl Queue {
 }
 
 /// A rank that is being read.
-struct Lane<C> {
+struct RankStream<C> {
     cursor: C,
     queue: Queue,
-    scout: Option<Box<Scout<C>>>,
+    lookahead: Option<Box<Lookahead<C>>>,
     at: u64,
+    /// Whether the last call was a wait for any request, whose outcome the format must be told.
     waits_for_any: bool,
 }
 
-struct Scout<C> {
-    /// `None` until a place has been held for too long.
+/// The second cursor of a rank, which reads ahead.
+struct Lookahead<C> {
+    /// `None` until a slot has stayed reserved for too long.
     cursor: Option<C>,
     queue: Queue,
-    /// What the waits for any request completed, from the one that it passes next.
+    /// The requests that the replay's waits for any completed, starting with the wait that this cursor passes
+    /// next.
     completed: VecDeque<RequestId>,
 }
 
-impl<C> Scout<C> {
-    fn new(converts: bool) -> Box<Scout<C>> {
+impl<C> Lookahead<C> {
+    fn new(converts: bool) -> Box<Lookahead<C>> {
         let queue = Queue { late: Some(BTreeMap::new()), converts, ..Queue::default() };
-        Box::new(Scout { cursor: None, queue, completed: VecDeque::new() })
+        Box::new(Lookahead { cursor: None, queue, completed: VecDeque::new() })
     }
 }
 
-/// A rank holds memory only between its first call and its last.
+/// How far a rank has been read. It holds memory only between its first call and its last.
 enum Stage<C> {
     Unread,
-    Reading(Box<Lane<C>>),
-    /// At this line or record.
+    Reading(Box<RankStream<C>>),
+    /// It ended at this line or record.
     Ended(u64),
 }
 
 /// The [`Reader`] of a [`Format`].
-pub struct Sequence<F: Format> {
+pub struct StreamReader<F: Format> {
     format: F,
     ranks: Vec<Stage<F::Cursor>>,
 }
 
-impl<F: Format + 'static> Sequence<F> {
+impl<F: Format + 'static> StreamReader<F> {
     pub fn boxed(format: F) -> Box<dyn Reader> {
         let ranks = (0..format.comms().ranks()).map(|_| Stage::Unread).collect();
-        Box::new(Sequence { format, ranks })
+        Box::new(StreamReader { format, ranks })
     }
 }
 
 #[cold]
-fn lane<F: Format>(format: &mut F, rank: Rank, purpose: Purpose) -> Result<Box<Lane<F::Cursor>>> {
+fn start_rank<F: Format>(format: &mut F, rank: Rank, purpose: Purpose) -> Result<Box<RankStream<F::Cursor>>> {
     let converts = matches!(purpose, Purpose::Convert);
     let queue = Queue { converts, slots: VecDeque::with_capacity(1), ..Queue::default() };
-    Ok(Box::new(Lane { cursor: format.start(rank)?, queue, scout: None, at: 0, waits_for_any: false }))
+    Ok(Box::new(RankStream {
+        cursor: format.start(rank)?,
+        queue,
+        lookahead: None,
+        at: 0,
+        waits_for_any: false,
+    }))
 }
 
 #[inline(never)]
@@ -180,10 +201,15 @@ fn read<F: Format>(format: &mut F, rank: Rank, cursor: &mut F::Cursor, queue: &m
     format.read(rank, cursor, queue).map_err(|error| error.at(format.place(rank, queue.at)))
 }
 
-/// Finds what fills the held place `number`.
+/// Reads ahead to find what fills the reserved slot `number`.
 #[cold]
-fn scout<F: Format>(format: &mut F, rank: Rank, ahead: &mut Scout<F::Cursor>, number: u64) -> Result<Slot> {
-    let Scout { cursor, queue, completed } = ahead;
+fn resolve<F: Format>(
+    format: &mut F,
+    rank: Rank,
+    lookahead: &mut Lookahead<F::Cursor>,
+    number: u64,
+) -> Result<Slot> {
+    let Lookahead { cursor, queue, completed } = lookahead;
     let cursor = match cursor {
         Some(cursor) => cursor,
         None => cursor.insert(format.start(rank)?),
@@ -199,7 +225,7 @@ fn scout<F: Format>(format: &mut F, rank: Rank, ahead: &mut Scout<F::Cursor>, nu
             }
         }
         match queue.slots.back() {
-            Some((_, Slot::Ready(Call::Op(Op::End)))) => return Ok(Slot::Void),
+            Some((_, Slot::Ready(Call::Op(Op::End)))) => return Ok(Slot::Empty),
             Some((_, Slot::Ready(Call::Op(Op::WaitAny(_))))) => {
                 completed.pop_front().into_iter().for_each(|request| F::completed(cursor, request))
             }
@@ -211,7 +237,7 @@ fn scout<F: Format>(format: &mut F, rank: Rank, ahead: &mut Scout<F::Cursor>, nu
     }
 }
 
-impl<F: Format> Reader for Sequence<F> {
+impl<F: Format> Reader for StreamReader<F> {
     fn origin(&self) -> Origin {
         self.format.origin()
     }
@@ -223,31 +249,31 @@ impl<F: Format> Reader for Sequence<F> {
     fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
         let stage = &mut self.ranks[rank.index()];
         if let Stage::Unread = stage {
-            *stage = Stage::Reading(lane(&mut self.format, rank, purpose)?);
+            *stage = Stage::Reading(start_rank(&mut self.format, rank, purpose)?);
         }
-        let Stage::Reading(lane) = stage else { return Ok(Call::Op(Op::End)) };
-        let Lane { cursor, queue, scout: ahead, at, waits_for_any } = &mut **lane;
+        let Stage::Reading(stream) = stage else { return Ok(Call::Op(Op::End)) };
+        let RankStream { cursor, queue, lookahead, at, waits_for_any } = &mut **stream;
         if std::mem::take(waits_for_any)
             && let Some(status) = purpose.status()
         {
             F::completed(cursor, status.request);
-            if F::HOLDS {
-                ahead.get_or_insert_with(|| Scout::new(false)).completed.push_back(status.request);
+            if F::RESERVES_SLOTS {
+                lookahead.get_or_insert_with(|| Lookahead::new(false)).completed.push_back(status.request);
             }
         }
         loop {
             let is_long = queue.slots.len() as u64 > WINDOW;
             let Some((number, slot)) =
-                queue.slots.front_mut().filter(|(_, slot)| is_long || !matches!(slot, Slot::Held))
+                queue.slots.front_mut().filter(|(_, slot)| is_long || !matches!(slot, Slot::Reserved))
             else {
                 read(&mut self.format, rank, cursor, queue)?;
                 continue;
             };
             *at = *number;
             match slot {
-                Slot::Held => {
-                    let ahead = ahead.get_or_insert_with(|| Scout::new(queue.converts));
-                    *slot = scout(&mut self.format, rank, ahead, queue.first)?;
+                Slot::Reserved => {
+                    let lookahead = lookahead.get_or_insert_with(|| Lookahead::new(queue.converts));
+                    *slot = resolve(&mut self.format, rank, lookahead, queue.first)?;
                     continue;
                 }
                 Slot::Waits(ids) => {
@@ -270,18 +296,18 @@ impl<F: Format> Reader for Sequence<F> {
     }
 
     fn prefetch(&self, ranks: &[Rank]) {
-        let lanes = ranks.iter().filter_map(|rank| match &self.ranks[rank.index()] {
-            Stage::Reading(lane) => Some(&**lane),
+        let streams = ranks.iter().filter_map(|rank| match &self.ranks[rank.index()] {
+            Stage::Reading(stream) => Some(&**stream),
             _ => None,
         });
-        lanes.clone().for_each(fetch);
-        lanes.filter_map(|lane| lane.queue.slots.front()).for_each(fetch);
+        streams.clone().for_each(fetch);
+        streams.filter_map(|stream| stream.queue.slots.front()).for_each(fetch);
     }
 
     fn place(&self, rank: Rank) -> Place {
         let at = match &self.ranks[rank.index()] {
             Stage::Unread => 0,
-            Stage::Reading(lane) => lane.at,
+            Stage::Reading(stream) => stream.at,
             Stage::Ended(at) => *at,
         };
         self.format.place(rank, at)
@@ -290,7 +316,7 @@ impl<F: Format> Reader for Sequence<F> {
     fn progress(&self, rank: Rank) -> f64 {
         match &self.ranks[rank.index()] {
             Stage::Unread => 0.0,
-            Stage::Reading(lane) => self.format.progress(&lane.cursor),
+            Stage::Reading(stream) => self.format.progress(&stream.cursor),
             Stage::Ended(_) => 1.0,
         }
     }

@@ -1,4 +1,5 @@
-//! What one line leaves open and other lines settle. Each question is asked at most once, when it arises.
+//! Answers the questions that one line leaves open by scanning other lines. Each scan happens at most once,
+//! when its question first arises.
 
 use hopsim_sim::random::mix;
 use hopsim_sim::{Rank, Result};
@@ -7,12 +8,13 @@ use smallvec::SmallVec;
 
 use super::messages::{ANY_TAG, UNDEFINED};
 use super::{dialect, versions};
-use crate::input::{NOT_WHOLE, Texts, Words, integer, lowercase};
+use crate::input::{NOT_WHOLE, RankTexts, Words, integer, lowercase};
 use crate::trace::Dialect;
 
+/// A line as a scan sees it.
 pub struct Line<'a> {
     pub rank: i64,
-    /// As it is spelt.
+    /// The name of the action, as it is spelt.
     pub name: &'a [u8],
     pub words: &'a [&'a [u8]],
     pub ends_in_blank: bool,
@@ -25,47 +27,54 @@ impl Line<'_> {
 }
 
 /// Reads until some line gives an answer.
-pub fn search<T>(texts: &Texts, mut answer: impl FnMut(&Line) -> Option<T>) -> Result<Option<T>> {
+pub fn search<T>(texts: &RankTexts, mut answer: impl FnMut(&Line) -> Option<T>) -> Result<Option<T>> {
     texts.find(|Rank(rank), text| {
         let [_, name, words @ ..] = &Words(text).collect::<SmallVec<[_; 8]>>()[..] else { return None };
         answer(&Line { rank: rank.into(), name, words, ends_in_blank: text.ends_with(b" ") })
     })
 }
 
-/// The messages to a rank that its other receives leave over, by tag; under `None`, with any tag.
-type Spare = FxHashMap<(i64, Option<i64>), i64>;
+/// By rank and tag, the messages that are left after the receives with a known source. The tag `None` counts
+/// those of all tags.
+type Unclaimed = FxHashMap<(i64, Option<i64>), i64>;
 
+/// The answers so far; `None` until a question arises.
 #[derive(Default)]
-pub struct Survey {
+pub struct TraceScan {
     is_untagged: Option<bool>,
     is_before_3_29: Option<bool>,
     exchanges_count_from_1: Option<bool>,
-    spare: Option<Spare>,
-    /// By rank.
+    unclaimed: Option<Unclaimed>,
+    /// The answer for each rank.
     exchanges_pair_up: Option<Vec<bool>>,
 }
 
-fn once(known: &mut Option<bool>, texts: &Texts, answer: impl FnMut(&Line) -> Option<bool>) -> Result<bool> {
+/// The known answer, or else that of the first line that gives one; false if none does.
+fn once(
+    known: &mut Option<bool>,
+    texts: &RankTexts,
+    answer: impl FnMut(&Line) -> Option<bool>,
+) -> Result<bool> {
     Ok(match *known {
         Some(known) => known,
         None => *known.insert(search(texts, answer)?.unwrap_or(false)),
     })
 }
 
-impl Survey {
-    pub fn is_untagged(&mut self, texts: &Texts) -> Result<bool> {
+impl TraceScan {
+    pub fn is_untagged(&mut self, texts: &RankTexts) -> Result<bool> {
         once(&mut self.is_untagged, texts, |line| {
             Some(dialect::evidence(line.name, line.words)? == Dialect::Untagged)
         })
     }
 
     #[inline]
-    pub fn is_before_3_29(&mut self, texts: &Texts) -> Result<bool> {
+    pub fn is_before_3_29(&mut self, texts: &RankTexts) -> Result<bool> {
         once(&mut self.is_before_3_29, texts, |line| versions::is_before_3_29(line, texts.ranks as usize))
     }
 
-    /// Up to SimGrid 3.29, a sendRecv names process ids, which are one above the ranks.
-    pub fn exchanges_count_from_1(&mut self, texts: &Texts) -> Result<bool> {
+    /// Whether sendRecvs name process ids, which are one above the ranks. They did so up to SimGrid 3.29.
+    pub fn exchanges_count_from_1(&mut self, texts: &RankTexts) -> Result<bool> {
         if self.exchanges_count_from_1.is_none() {
             let mut names_last = false;
             let names_zero = search(texts, |line| {
@@ -79,8 +88,9 @@ impl Survey {
         Ok(self.exchanges_count_from_1 == Some(true))
     }
 
-    /// Whether the sendRecvs to `rank` are just what its own expect, while plain messages with tag 0 reach it too.
-    pub fn exchanges_pair_up(&mut self, texts: &Texts, rank: Rank) -> Result<bool> {
+    /// Whether the sendRecvs to `rank` are exactly those that its own sendRecvs expect, and it also receives
+    /// plain messages with tag 0, with which they could be confused.
+    pub fn exchanges_pair_up(&mut self, texts: &RankTexts, rank: Rank) -> Result<bool> {
         if self.exchanges_pair_up.is_none() {
             let first = self.exchanges_count_from_1(texts)?.into();
             self.exchanges_pair_up = Some(pair_exchanges(texts, first)?);
@@ -88,21 +98,21 @@ impl Survey {
         Ok(self.exchanges_pair_up.as_ref().is_some_and(|ranks| ranks[rank.index()]))
     }
 
-    /// SimGrid writes an `irecv` from -333 both for any source and for the null process. It is the second
-    /// if no message is left for it, in a program that also sends to the null process.
-    pub fn is_null_process(&mut self, texts: &Texts, rank: Rank, tag: Option<u32>) -> Result<bool> {
-        let spare = match &self.spare {
-            Some(spare) => spare,
-            None => self.spare.insert(count_spare(texts)?),
+    /// Whether an `irecv` from -333 is one from the null process; SimGrid writes the same for any source. It
+    /// is taken to be if no message is left for it and the program also sends to the null process.
+    pub fn is_null_process(&mut self, texts: &RankTexts, rank: Rank, tag: Option<u32>) -> Result<bool> {
+        let unclaimed = match &self.unclaimed {
+            Some(unclaimed) => unclaimed,
+            None => self.unclaimed.insert(count_unclaimed(texts)?),
         };
         let is_left = |tag: Option<u32>| {
-            spare.get(&(rank.0.into(), tag.map(i64::from))).is_some_and(|&count| count > 0)
+            unclaimed.get(&(rank.0.into(), tag.map(i64::from))).is_some_and(|&count| count > 0)
         };
-        Ok(spare.contains_key(&(UNDEFINED, None)) && !(is_left(None) && is_left(tag)))
+        Ok(unclaimed.contains_key(&(UNDEFINED, None)) && !(is_left(None) && is_left(tag)))
     }
 }
 
-/// The sendRecvs to a rank, less its own.
+/// The sums over the sendRecvs to a rank, minus those over its own.
 #[derive(Clone, Default)]
 struct Exchanges {
     count: i64,
@@ -112,8 +122,9 @@ struct Exchanges {
     has_plain_tag_0: bool,
 }
 
-/// Answers [`Survey::exchanges_pair_up`] for each rank. `first` is what a sendRecv calls rank 0.
-fn pair_exchanges(texts: &Texts, first: i64) -> Result<Vec<bool>> {
+/// Answers [`TraceScan::exchanges_pair_up`] for each rank. `first` is the number by which a sendRecv names
+/// rank 0.
+fn pair_exchanges(texts: &RankTexts, first: i64) -> Result<Vec<bool>> {
     let mut ranks = vec![Exchanges::default(); texts.ranks as usize];
     texts.find(|Rank(rank), text| {
         // This pass sees every line, so it splits no more of them than it needs.
@@ -143,12 +154,12 @@ fn pair_exchanges(texts: &Texts, first: i64) -> Result<Vec<bool>> {
     Ok(ranks.iter().map(pair_up).collect())
 }
 
-fn count_spare(texts: &Texts) -> Result<Spare> {
-    let mut spare = Spare::default();
+fn count_unclaimed(texts: &RankTexts) -> Result<Unclaimed> {
+    let mut unclaimed = Unclaimed::default();
     search(texts, |line| {
         let mut add = |to: i64, tag: i64, count: i64| {
             for tag in [None].into_iter().chain((tag != ANY_TAG).then_some(Some(tag))) {
-                *spare.entry((to, tag)).or_default() += count;
+                *unclaimed.entry((to, tag)).or_default() += count;
             }
         };
         match lowercase(line.name, &mut [0; 24]) {
@@ -165,5 +176,5 @@ fn count_spare(texts: &Texts) -> Result<Spare> {
         }
         None::<()>
     })?;
-    Ok(spare)
+    Ok(unclaimed)
 }
