@@ -1,6 +1,7 @@
-//! The wired network: switches, the nodes' NICs and the directed channels between them.
+//! The structure of a network: switches, the nodes' NICs and the directed channels between them.
 //!
-//! A fabric knows no routes and no particular topology.
+//! A fabric knows no routes and no particular topology. Its methods take only the numbers of nodes,
+//! NICs, switches and channels that it has; like a slice, it may panic on any other.
 
 use std::ops::Range;
 
@@ -24,7 +25,7 @@ pub struct Link {
     pub latency: Time,
 }
 
-/// A cable's direction between two switches, or between a NIC and its switch.
+/// One direction of a cable between two switches, or between a NIC and its switch.
 ///
 /// With `n` NICs, channel `i` leaves NIC `i`, channel `n + i` enters it, and those from `2n` on
 /// join switches, in the order in which they were added.
@@ -39,9 +40,9 @@ pub struct Channel {
 /// The speeds of a range of channels.
 #[derive(Clone, Debug, Default)]
 struct Speeds {
-    /// The distinct ones.
+    /// The distinct speeds.
     links: Vec<Link>,
-    /// The one that each channel has. Channels past its end have the first.
+    /// Each channel's index into `links`. Channels past the end of this list have the first speed.
     of: Vec<u32>,
 }
 
@@ -55,7 +56,7 @@ impl Speeds {
         if !self.links.is_empty() && self.get(index) == link {
             return;
         }
-        // Looking back only a little keeps a fabric whose links all differ linear to build.
+        // Searching only the last few keeps the time to build linear, even if all links differ.
         let recent = self.links.iter().rev().take(16).position(|known| *known == link);
         self.links.extend(recent.is_none().then_some(link));
         if self.links.len() > 1 {
@@ -125,10 +126,10 @@ impl Fabric {
 
     /// Makes [joints](Fabric::is_joint) of the last `count` switches.
     pub fn with_joints(self, count: u32) -> Fabric {
-        Fabric { first_joint: self.switches - count, ..self }
+        Fabric { first_joint: self.switches.saturating_sub(count), ..self }
     }
 
-    /// Makes room for exactly so many more channels.
+    /// Reserves memory for exactly this many more channels.
     pub fn reserve(&mut self, channels: usize) {
         self.channels.reserve_exact(channels);
     }
@@ -168,8 +169,8 @@ impl Fabric {
         self.switches
     }
 
-    /// Whether this is no real switch, but the place where the two NICs of a cable between hosts
-    /// meet. A joint has no other channels, and passing it takes no time.
+    /// Whether this switch is a joint: not a real switch, but the middle of a cable that connects two
+    /// hosts directly. Only their two NICs plug into it, and passing it takes no time.
     #[inline]
     pub fn is_joint(&self, switch: SwitchId) -> bool {
         switch.0 >= self.first_joint
@@ -255,23 +256,28 @@ impl Fabric {
         ChannelId(self.nics() + nic.0)
     }
 
-    /// Its name in an imported file, or as in `node 3`.
+    /// Whether a channel leads from a switch to a NIC.
+    pub(crate) fn is_ejection(&self, channel: ChannelId) -> bool {
+        (self.nics..2 * self.nics).contains(&channel.0)
+    }
+
+    /// A node's name in an imported file, or else a name such as `node 3`.
     pub fn node_name(&self, node: NodeId) -> String {
         self.node_names.get(node.index()).cloned().unwrap_or_else(|| format!("node {node}"))
     }
 
-    /// Its name in an imported file, or as in `switch 3`.
+    /// A switch's name in an imported file, or else a name such as `switch 3`.
     pub fn switch_name(&self, switch: SwitchId) -> String {
         self.switch_names.get(switch.index()).cloned().unwrap_or_else(|| format!("switch {switch}"))
     }
 
-    /// The names of what a channel leaves and enters.
+    /// The names of the node or switch at the start of a channel, and at its end.
     pub fn ends(&self, id: ChannelId) -> (String, String) {
         let Channel { from, to } = self.channels[id.index()];
         let node = || self.node_name(self.node_of(NicId(id.0 % self.nics)));
-        match id.0 / self.nics {
-            0 => (node(), self.switch_name(to)),
-            1 => (self.switch_name(from), node()),
+        match id.0.checked_div(self.nics) {
+            Some(0) => (node(), self.switch_name(to)),
+            Some(1) => (self.switch_name(from), node()),
             _ => (self.switch_name(from), self.switch_name(to)),
         }
     }

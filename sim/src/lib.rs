@@ -14,7 +14,7 @@ mod node;
 mod outcome;
 mod prefetch;
 pub mod program;
-pub mod queue;
+mod queue;
 pub mod random;
 pub mod routing;
 mod scheduler;

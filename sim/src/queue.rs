@@ -6,9 +6,9 @@ use crate::prefetch::BATCH;
 /// The bits in one digit of a time. An event moves at most once for each digit of its delay.
 const DIGIT: u32 = 6;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT) as usize;
-/// Buckets give back their memory above this many events. Otherwise each would in time hold on to
-/// the peak number.
-const KEPT: usize = 1 << 10;
+/// A bucket that has grown beyond this many events frees its memory when it is emptied. Otherwise
+/// every bucket would end up as large as the largest.
+const MAX_IDLE_CAPACITY: usize = 1 << 10;
 
 #[derive(Debug)]
 struct Bucket<E> {
@@ -78,7 +78,7 @@ impl<E: Copy> Queue<E> {
         self.levels |= 1 << level;
     }
 
-    /// Makes room in a bucket, or at `base`. Kept apart, so that a push has no registers to save.
+    /// Makes room in a bucket, or at `base`. A function of its own, so that `push` saves no registers.
     #[cold]
     #[inline(never)]
     fn grow_and_push(&mut self, time: Time, event: E) {
@@ -114,14 +114,14 @@ impl<E: Copy> Queue<E> {
                 self.taken += 1;
                 event
             }
-            None => self.move_on()?,
+            None => self.advance_base()?,
         };
         Some((Time(self.base), event))
     }
 
-    /// Adds the next events to an empty `batch`, in no order. It may find too few or none, where
-    /// a large bucket has yet to be spread.
-    pub(crate) fn upcoming(&self, batch: &mut Vec<E>) {
+    /// Adds the next events to an empty `batch`, in no order, for prefetching. It may find few or none
+    /// if they are in a large bucket that has yet to be spread.
+    pub fn upcoming(&self, batch: &mut Vec<E>) {
         batch.extend(self.current[self.taken..].iter().take(BATCH.start).map(|&(_, event)| event));
         for (buckets, mut occupied) in self.buckets.iter().zip(self.occupied) {
             while occupied != 0 {
@@ -142,9 +142,9 @@ impl<E: Copy> Queue<E> {
         Some((level, self.occupied.get(level)?.trailing_zeros() as usize % (1 << DIGIT)))
     }
 
-    /// Moves on to the earliest time and takes its first event.
+    /// Moves `base` to the earliest time and takes its first event.
     #[inline]
-    fn move_on(&mut self) -> Option<E> {
+    fn advance_base(&mut self) -> Option<E> {
         let (level, digit) = self.first_bucket()?;
         self.occupied[level] &= !(1 << digit);
         self.levels &= !(u32::from(self.occupied[level] == 0) << level);
@@ -163,7 +163,7 @@ impl<E: Copy> Queue<E> {
         Some(self.current[0].1)
     }
 
-    /// Spreads a bucket that holds `base` over the lower ones.
+    /// Spreads the events of the bucket that contains `base` over the buckets of lower levels.
     #[inline(never)]
     fn spread(&mut self, level: usize, digit: usize) {
         let mut events = std::mem::take(&mut self.buckets[level][digit].events);
@@ -173,7 +173,7 @@ impl<E: Copy> Queue<E> {
         for (time, event) in events.drain(..) {
             self.push(Time(time), event);
         }
-        if events.capacity() <= KEPT {
+        if events.capacity() <= MAX_IDLE_CAPACITY {
             self.buckets[level][digit].events = events;
         }
     }

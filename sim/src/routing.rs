@@ -1,6 +1,7 @@
-//! The one routing function of a topology.
+//! The routing function of a topology, which all models share.
 //!
-//! Packets ask it at every switch, flows walk it once, and the deadlock check reads its graph.
+//! The packet model calls it at every switch, the flow model follows it once for each flow, and the
+//! deadlock check builds its graph of channel dependencies from it.
 
 use smallvec::SmallVec;
 
@@ -11,7 +12,7 @@ use crate::{ChannelId, NicId, SwitchId};
 /// What a packet carries for its routing, such as the hops left in each dimension.
 pub type RouteState = u64;
 
-/// One way to leave a switch.
+/// An output that a packet may take from a switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hop {
     /// The channel to take: to another switch, or the destination's ejection channel.
@@ -40,7 +41,7 @@ pub type Hops = SmallVec<[Hop; 8]>;
 /// What a route's random choices are keyed on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Draw {
-    /// Mixed bits from the seed, the source and the message's number.
+    /// Random bits derived from the seed, the source and the message's number.
     pub message: u64,
     /// How many packets the source NIC has sent before this one. A flow counts as one packet.
     pub packet: u32,
@@ -61,18 +62,19 @@ pub struct RoutingInfo {
     pub bubble: bool,
     /// Whether packets of one message can take different paths.
     pub spreads_packets: bool,
-    /// What it becomes in the flow and analytic models, if that differs from what packets do.
+    /// How the flow and analytic models route instead, in words, if they cannot do what packets do.
     pub as_flow: Option<&'static str>,
-    /// What it draws by the seed on this network, such as "half-way ties". `None` if the seed changes no route.
+    /// What it chooses at random on this network, such as "half-way ties". `None` if the seed changes no route.
     pub random: Option<&'static str>,
 }
 
-/// Chooses the way from switch to switch.
+/// Chooses a packet's path from switch to switch.
 pub trait Routing: Send + Sync {
     /// What it needs and does.
     fn info(&self) -> RoutingInfo;
 
-    /// Makes the choices at the source, or finds `to` unreachable. `from` may equal `to`.
+    /// Makes the choices at the source, and returns a packet's first state; `None` if `to` is
+    /// unreachable. `from` may equal `to`.
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState>;
 
     /// Appends the candidates at a switch to an empty `hops`: one, or several if adaptive, with
@@ -80,7 +82,7 @@ pub trait Routing: Send + Sync {
     fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops);
 
     /// Appends the channels between switches that one flow takes; false if `to` is unreachable.
-    /// Where there is a choice it takes the least loaded, with ties drawn.
+    /// Where there is a choice it takes the least loaded, with ties broken at random.
     fn walk(
         &self,
         fabric: &Fabric,
@@ -96,18 +98,19 @@ pub trait Routing: Send + Sync {
         })
     }
 
-    /// How many channels `walk` gives on an idle network, where arithmetic tells it. With `None`, walk.
+    /// How many channels `walk` gives on an idle network, if that can be computed without walking.
     fn hops(&self, _from: NicId, _to: NicId, _draw: Draw) -> Option<u32> {
         None
     }
 
-    /// Whether `start`, in giving `state`, chose a longer route than it had to.
+    /// Whether the `state` that `start` returned stands for a route that is longer than the shortest.
     fn is_non_minimal(&self, _from: NicId, _to: NicId, _state: RouteState) -> bool {
         false
     }
 }
 
-/// Takes the least loaded of `next`'s candidates until one leaves the network; false at a dead end.
+/// Walks from the switch `at`, taking the least loaded of `next`'s candidates each time, until one leads
+/// to a NIC. Appends the channels between switches to `path`, and returns false at a dead end.
 #[inline]
 pub fn follow(
     fabric: &Fabric,

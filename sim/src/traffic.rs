@@ -4,40 +4,52 @@
 //! bypasses MPI and the node. A source queue takes no memory: a source only remembers when its
 //! oldest unsent message was created.
 
-mod carriers;
 mod destinations;
+mod drivers;
 mod sources;
 
 use std::ops::Range;
 
-use self::carriers::{Carrier, Flows, Packets};
 pub use self::destinations::Destinations;
+use self::drivers::{Driver, FlowDriver, PacketDriver};
 use self::sources::Sources;
+use crate::fabric::Fabric;
 use crate::network::{Model, NetworkConfig, NetworkStats};
 use crate::{ChannelId, Error, NodeId, Progress, Result, Time, Watch};
-
-/// With this many flits waiting in switches, saturation is beyond doubt.
-const MAX_QUEUED: u64 = 1 << 21;
-/// The most flits that a run keeps in memory.
-const MAX_IN_FLIGHT: usize = 1 << 25;
 
 /// One run at one load.
 #[derive(Clone, Copy, Debug)]
 pub struct Experiment<'a> {
     /// Who sends to whom.
     pub destinations: &'a Destinations,
-    /// What each NIC offers, headers included, as a share of its host link.
+    /// What each NIC offers, headers included, as a share of its host link. Above 0.
     pub load: f64,
     /// The payload of a message.
     pub size: u64,
-    /// The time before the window.
+    /// The time before the window in which messages are measured.
     pub warmup: Time,
-    /// The length of the window.
+    /// The length of the window. Above 0.
     pub measure: Time,
     /// What all random choices depend on.
     pub seed: u64,
     /// Whether to run again and fill [`Slowest::trail`]. Only the packet model does.
     pub trace_slowest: bool,
+}
+
+impl Experiment<'_> {
+    fn check(&self, fabric: &Fabric) -> Result<()> {
+        let has_nic = |node: u32| !fabric.nics_of(NodeId(node)).is_empty();
+        let (key, problem) = if !(self.load > 0.0 && self.load.is_finite()) {
+            ("load", "the load must be above 0; give a share of the host link such as 0.3")
+        } else if self.measure == Time::ZERO {
+            ("measure", "nothing can be measured in no time; give a time such as 50us")
+        } else if !self.destinations.fits(fabric.nodes()) || !(0..fabric.nodes()).all(has_nic) {
+            ("pattern", "every node needs a NIC, and destinations among the machine's nodes")
+        } else {
+            return Ok(());
+        };
+        Err(Error::key(format!("workload.traffic.{key}"), problem))
+    }
 }
 
 /// What one run measured.
@@ -50,11 +62,11 @@ pub struct Outcome {
     pub saturated: bool,
     /// Whether very deep buffers grew so full that the window was ended early.
     pub cut_short: bool,
-    /// The window as it turned out.
+    /// The window that was measured, which is shorter than asked if it was cut short.
     pub window: Range<Time>,
     /// Of the messages created during the window; `None` if none arrived.
     pub latency: Option<Latency>,
-    /// The share of measured packets that took a longer way than the shortest (packet model).
+    /// The share of measured packets that took a longer route than the shortest (packet model).
     pub non_minimal: Option<f64>,
     /// All messages that arrived, measured or not.
     pub messages: u64,
@@ -67,7 +79,7 @@ pub struct Outcome {
 /// Times from a message's creation to the arrival of its tail.
 #[derive(Clone, Debug)]
 pub struct Latency {
-    /// How many messages they are of.
+    /// The number of messages measured.
     pub count: u64,
     /// The mean, in seconds.
     pub mean: f64,
@@ -94,19 +106,20 @@ pub struct Slowest {
     pub trail: Vec<(ChannelId, Time)>,
 }
 
-/// Runs an experiment until the network is empty again. A deadlock is an error that shows its cycle.
-pub fn run(wire: NetworkConfig, model: Model, experiment: &Experiment, watch: Watch) -> Result<Outcome> {
-    let mut sources = Sources::new(&wire, experiment)?;
+/// Runs an experiment until the network is empty again. Fails if the experiment does not fit the network,
+/// and on a deadlock, with an error that shows its cycle.
+pub fn run(config: NetworkConfig, model: Model, experiment: &Experiment, watch: Watch) -> Result<Outcome> {
+    let mut sources = Sources::new(&config, experiment)?;
     if model != Model::Packet {
-        return conduct(&mut Flows::new(wire, model, &sources)?, &mut sources, watch);
+        return measure(&mut FlowDriver::new(config, model, &sources)?, &mut sources, watch);
     }
-    let mut outcome = conduct(&mut Packets::new(wire, &sources, None)?, &mut sources, watch)?;
+    let mut outcome = measure(&mut PacketDriver::new(config, &sources, None)?, &mut sources, watch)?;
     if let Some(latency) = outcome.latency.as_mut().filter(|_| experiment.trace_slowest) {
-        // Runs repeat exactly, so a second one can follow the message that the first singled out.
+        // Runs repeat exactly, so a second one can follow the message that was slowest in the first.
         let traced = sources.slowest_id();
-        let mut sources = Sources::new(&wire, experiment)?;
-        let mut packets = Packets::new(wire, &sources, traced)?;
-        conduct(&mut packets, &mut sources, watch)?;
+        let mut sources = Sources::new(&config, experiment)?;
+        let mut packets = PacketDriver::new(config, &sources, traced)?;
+        measure(&mut packets, &mut sources, watch)?;
         latency.slowest.trail = packets.into_trail();
     }
     Ok(outcome)
@@ -120,19 +133,15 @@ struct Backlog {
     total: u64,
 }
 
-fn conduct(carrier: &mut impl Carrier, sources: &mut Sources, watch: Watch) -> Result<Outcome> {
+fn measure(driver: &mut impl Driver, sources: &mut Sources, watch: Watch) -> Result<Outcome> {
     let window = sources.window.clone();
     let length = window.end - window.start;
-    let mut run_to = |carrier: &mut _, sources: &mut Sources, until: Time| -> Result<bool> {
-        while let Some(now) = Carrier::advance(carrier, sources, until)? {
+    // Returns false if it had to stop early because too much waits in the network.
+    let mut run_to = |driver: &mut _, sources: &mut Sources, until: Time| -> Result<bool> {
+        while let Some(now) = Driver::advance(driver, sources, until)? {
             let done = Some((now.secs() / window.end.secs()).min(1.0));
-            watch(Progress { now, events: Carrier::stats(carrier).events, done, crawls: false })?;
-            if Carrier::in_flight(carrier) > MAX_IN_FLIGHT {
-                return Err(Error::unfinished(format!(
-                    "more than {MAX_IN_FLIGHT} packets are in flight; raise workload.traffic.size or lower the load"
-                )));
-            }
-            if until < Time::NEVER && Carrier::overflows(carrier) {
+            watch(Progress { now, events: Driver::stats(driver).events, done, crawls: false })?;
+            if Driver::is_overfull(driver)? && until < Time::NEVER {
                 sources.end_window(now);
                 return Ok(false);
             }
@@ -142,11 +151,14 @@ fn conduct(carrier: &mut impl Carrier, sources: &mut Sources, watch: Watch) -> R
 
     let mut backlogs = Vec::new();
     for time in [window.start, window.start + Time(length.0 / 2), window.end] {
-        if !run_to(carrier, sources, time)? {
+        if !run_to(driver, sources, time)? {
             break;
         }
         let waiting = sources.waiting(time);
-        backlogs.push(Backlog { total: waiting.iter().sum::<u64>() + carrier.queued(), sources: waiting });
+        backlogs.push(Backlog {
+            total: waiting.iter().sum::<u64>() + driver.waiting_messages(),
+            sources: waiting,
+        });
     }
     let cut_short = backlogs.len() < 3;
     let saturated = cut_short || keeps_growing(&backlogs, sources, Time(length.0 / 2));
@@ -155,34 +167,34 @@ fn conduct(carrier: &mut impl Carrier, sources: &mut Sources, watch: Watch) -> R
     } else {
         // The load stays on while measured messages are under way, but not for ever.
         let (mut time, limit) = (window.end, window.end + window.end);
-        while time < limit && !sources.measured_all() && run_to(carrier, sources, time)? {
+        while time < limit && !sources.measured_all() && run_to(driver, sources, time)? {
             time += Time(length.0 / 64 + 1);
         }
         sources.close(window.end);
     }
-    run_to(carrier, sources, Time::NEVER)?;
+    run_to(driver, sources, Time::NEVER)?;
     Ok(Outcome {
         accepted: sources.accepted(),
         saturated,
         cut_short,
         window: sources.window.clone(),
         latency: sources.latency(),
-        non_minimal: carrier.non_minimal(),
+        non_minimal: driver.non_minimal(),
         messages: sources.arrived,
         end: sources.last_arrival,
-        stats: carrier.stats().clone(),
+        stats: driver.stats().clone(),
     })
 }
 
 /// Whether one source's queue, or all queues together, grew in both halves of the window by more
-/// than chance explains. A queue at the edge of stability drifts by the root of its arrivals.
+/// than chance explains. A queue at the edge of stability drifts by about the square root of its arrivals.
 fn keeps_growing(backlogs: &[Backlog], sources: &Sources, half: Time) -> bool {
-    let grows = |arrivals: f64, roots: f64, backlog: &dyn Fn(&Backlog) -> u64| {
-        let chance = roots * arrivals.sqrt() + 8.0;
+    let grows = |arrivals: f64, deviations: f64, backlog: &dyn Fn(&Backlog) -> u64| {
+        let chance = deviations * arrivals.sqrt() + 8.0;
         backlogs.windows(2).all(|pair| backlog(&pair[1]) as f64 > backlog(&pair[0]) as f64 + chance)
     };
     let arrivals = || sources.expected_in(half);
-    // One of many sources needs the wider margin.
+    // Among many sources one may drift far by chance, so a single source gets the wider margin.
     grows(arrivals().sum(), 2.0, &|backlog| backlog.total)
         || arrivals().enumerate().any(|(nic, arrivals)| grows(arrivals, 3.0, &|backlog| backlog.sources[nic]))
 }

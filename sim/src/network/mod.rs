@@ -1,9 +1,10 @@
-//! The seam between the node and the three network models.
+//! The three network models, behind the one trait [`Network`].
 //!
-//! The node starts a transfer and later hears that it has left the source and when it arrives.
+//! The caller starts a [`Transfer`], and later gets two [`TransferEvent`]s: that it has left its
+//! source, and when it arrives.
 
 mod fluid;
-pub mod packet;
+pub(crate) mod packet;
 mod resources;
 mod sharing;
 mod switch;
@@ -36,18 +37,24 @@ impl Model {
 
     /// Its name in scenarios and results.
     pub fn name(self) -> &'static str {
-        ["analytic", "flow", "packet"][self as usize]
+        match self {
+            Model::Analytic => "analytic",
+            Model::Flow => "flow",
+            Model::Packet => "packet",
+        }
     }
 
-    /// An idle network.
+    /// An idle network. Fails if the model cannot run with these switches and packets.
     pub fn build<'a>(
         self,
-        wire: NetworkConfig<'a>,
+        config: NetworkConfig<'a>,
         resources: NodeResources,
     ) -> Result<Box<dyn Network + 'a>> {
+        config.packet.check()?;
         Ok(match self {
-            Model::Packet => Box::new(packet::PacketNetwork::new(wire, resources)?),
-            _ => Box::new(fluid::FluidNetwork::new(wire, resources, self == Model::Flow)),
+            Model::Packet => Box::new(packet::PacketNetwork::new(config, resources)?),
+            Model::Flow => Box::new(fluid::FluidNetwork::new(config, resources, true)),
+            Model::Analytic => Box::new(fluid::FluidNetwork::new(config, resources, false)),
         })
     }
 }
@@ -57,11 +64,11 @@ impl Model {
 pub struct NetworkConfig<'a> {
     /// Switches and channels.
     pub fabric: &'a Fabric,
-    /// The ways through them.
+    /// The routes through them.
     pub routing: &'a dyn Routing,
     /// What the switches are like.
     pub switch: &'a Switch,
-    /// How messages are cut up.
+    /// How messages are cut into packets.
     pub packet: Packet,
     /// Whether to fill [`NetworkStats::carried`], and to find each transfer's [`Bottleneck`].
     pub count_bytes: bool,
@@ -86,11 +93,11 @@ impl NetworkConfig<'_> {
         Ok(())
     }
 
-    /// What a message of `bytes` meets on `path` when the network is empty. The path includes
-    /// both host channels.
+    /// What a [path](NetworkConfig::path) costs a message of `bytes` when the network is empty.
     #[inline]
-    pub fn route_cost(&self, path: &[ChannelId], bytes: u64) -> RouteCost {
-        let (hosts, between) = ([path[0], path[path.len() - 1]], &path[1..path.len() - 1]);
+    pub(crate) fn route_cost(&self, path: &[ChannelId], bytes: u64) -> RouteCost {
+        let &[injection, ref between @ .., ejection] = path else { return RouteCost::default() };
+        let hosts = [injection, ejection];
         match self.fabric.common_link() {
             Some(link) => self.route_cost_over(hosts, std::iter::once((link, between.len() as u32)), bytes),
             None => self.route_cost_over(
@@ -101,7 +108,7 @@ impl NetworkConfig<'_> {
         }
     }
 
-    /// The same from the two host channels and the links between switches, each with its count.
+    /// The same, given the two host channels and each kind of link between switches with its count.
     #[inline]
     fn route_cost_over(
         &self,
@@ -115,28 +122,28 @@ impl NetworkConfig<'_> {
             true => rate.time_for(self.packet.wire_bytes(bytes.min(self.packet.payload.0))),
             false => Time::ZERO,
         };
-        let mut idle = RouteCost { host_is_slowest: true, ..RouteCost::default() };
+        let mut cost = RouteCost { host_is_slowest: true, ..RouteCost::default() };
         for link in hosts.map(|channel| self.fabric.link(channel)) {
-            idle.host_links += link.latency;
-            idle.switches += resend(link.bandwidth);
-            idle.rate = idle.rate.min(link.bandwidth);
+            cost.host_links += link.latency;
+            cost.switches += resend(link.bandwidth);
+            cost.rate = cost.rate.min(link.bandwidth);
         }
         for (link, count) in between.filter(|(_, count)| *count > 0) {
-            idle.hops += count;
-            idle.links += link.latency * count.into();
-            idle.switches += resend(link.bandwidth) * count.into();
-            idle.host_is_slowest &= link.bandwidth >= idle.rate;
-            idle.rate = idle.rate.min(link.bandwidth);
+            cost.hops += count;
+            cost.links += link.latency * count.into();
+            cost.switches += resend(link.bandwidth) * count.into();
+            cost.host_is_slowest &= link.bandwidth >= cost.rate;
+            cost.rate = cost.rate.min(link.bandwidth);
         }
-        idle.switches = idle.switches - resend(idle.rate) + self.switch.latency * (u64::from(idle.hops) + 1);
+        cost.switches = cost.switches - resend(cost.rate) + self.switch.latency * (u64::from(cost.hops) + 1);
         if self.fabric.is_joint(self.fabric.channels()[hosts[0].index()].to) {
-            idle.switches = Time::ZERO;
+            cost.switches = Time::ZERO;
         }
-        idle
+        cost
     }
 
-    /// The error for a pair that the routing cannot join.
-    pub fn unreachable(&self, from: NicId, to: NicId) -> Error {
+    /// The error for two NICs between which the routing finds no path.
+    pub(crate) fn unreachable(&self, from: NicId, to: NicId) -> Error {
         let (from, to) = (self.fabric.node_of(from), self.fabric.node_of(to));
         let (from, to) = (self.fabric.node_name(from), self.fabric.node_name(to));
         Error::unfinished(format!(
@@ -157,12 +164,14 @@ pub struct Endpoints {
     pub draw: u64,
 }
 
-/// What the transfers that start soon will use, each list in any order.
+/// What the transfers that start soon will use, for [`Network::prefetch`]. Each list is in any order.
 #[derive(Debug, Default)]
-#[allow(missing_docs)]
 pub struct UpcomingTransfers {
+    /// The numbers that they will get.
     pub ids: Vec<TransferId>,
+    /// The ends of those that go between NICs.
     pub endpoints: Vec<Endpoints>,
+    /// The parts of the nodes that they will share.
     pub resources: Vec<ResourceId>,
 }
 
@@ -173,14 +182,28 @@ pub struct Transfer {
     pub nics: Option<(NicId, NicId)>,
     /// The payload.
     pub bytes: u64,
-    /// The most payload per second that it can take when it is alone.
+    /// Its highest rate of payload, which it reaches only if nothing else limits it.
     pub cap: Rate,
     /// The parts of both nodes that it shares with other transfers. None is named twice.
     pub resources: Vec<ResourceId>,
     /// Without `nics`: the channels of a collective that runs in the switches.
     pub tree: Vec<ChannelId>,
-    /// Mixed bits for its random choices.
+    /// Random bits, on which the routing's random choices for it are keyed.
     pub draw: u64,
+}
+
+impl Transfer {
+    /// Its size and its cap as the max-min solver counts them: in bytes on the wire, headers included.
+    #[inline]
+    fn with_headers(&self, packet: Packet) -> (f64, Rate) {
+        let factor = packet.wire_factor();
+        let bytes = if self.nics.is_some() {
+            packet.wire_bytes(self.bytes) as f64
+        } else {
+            self.bytes as f64 * factor
+        };
+        (bytes, Rate(self.cap.0 * factor))
+    }
 }
 
 /// What a transfer's route costs when the network is empty.
@@ -201,7 +224,7 @@ pub struct RouteCost {
 }
 
 impl RouteCost {
-    /// From the last byte's leaving to its arrival.
+    /// The time from when the last byte leaves until it arrives.
     #[inline]
     pub fn latency(&self) -> Time {
         self.host_links + self.links + self.switches
@@ -228,7 +251,7 @@ pub struct Bottleneck {
     pub held: Time,
 }
 
-/// News of a transfer. `Left` comes first; after `Arrives` its number is free.
+/// What happens to a transfer. `Left` comes first; after `Arrives` its number may be used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransferEvent {
     /// Its last byte has left the source, now.
@@ -250,28 +273,48 @@ pub struct NetworkStats {
     pub carried: Vec<u64>,
 }
 
+impl NetworkStats {
+    fn new(config: &NetworkConfig) -> NetworkStats {
+        let carried = vec![0; if config.count_bytes { config.fabric.channels().len() } else { 0 }];
+        NetworkStats { carried, ..NetworkStats::default() }
+    }
+
+    /// Adds `bytes` to what each of `channels` has carried, if that is being counted.
+    fn count(&mut self, channels: &[ChannelId], bytes: u64) {
+        for channel in channels {
+            if let Some(carried) = self.carried.get_mut(channel.index()) {
+                *carried = carried.saturating_add(bytes);
+            }
+        }
+    }
+}
+
 /// A network model.
 pub trait Network {
-    /// Starts a transfer. `now` is no earlier than the time that [`Network::advance`] last returned.
+    /// Starts a transfer, and returns what its route costs on an empty network.
+    ///
+    /// `now` must be no earlier than the time that [`Network::advance`] last returned, `id` must not be
+    /// in use, and the transfer must name only NICs, channels and resources that the network has.
     fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<RouteCost>;
 
-    /// Sends an empty transfer between NICs, if the model can tell at once what its route costs.
-    /// No notices follow then. With `None`, start it like any other.
+    /// Sends an empty transfer between NICs, if the model can tell at once what its route costs. No
+    /// events follow then. If it returns `None`, nothing was sent: start the transfer like any other.
     fn send_empty(&mut self, _ends: Endpoints) -> Result<Option<RouteCost>> {
         Ok(None)
     }
 
-    /// Fetches the state that transfers will need.
-    fn prefetch(&mut self, _starts: &UpcomingTransfers) {}
+    /// Brings the state that these transfers will need into the cache. It changes no result.
+    fn prefetch(&mut self, _upcoming: &UpcomingTransfers) {}
 
-    /// Adds transfers that are about to leave and have not been named yet.
+    /// Appends transfers that are about to leave, each once, so that the caller can prefetch for them.
     fn leaving_soon(&mut self, _transfers: &mut Vec<TransferId>) {}
 
-    /// Runs on until something is to be noticed, and returns that time; or, if nothing is up to and
-    /// including `until`, returns `None`. It may also pause, with a time and no notices, so that the
-    /// caller can show progress. All transfers that start before `until` have been started.
-    /// A deadlock is an error.
-    fn advance(&mut self, until: Time, notices: &mut Vec<TransferEvent>) -> Result<Option<Time>>;
+    /// Runs up to the next time at which something happens to a transfer, appends those events, and
+    /// returns that time. Returns `None` if nothing happens up to and including `until`. It may also
+    /// pause, returning a time and no events, so that the caller can show progress.
+    ///
+    /// The caller must have started all transfers that start before `until`. A deadlock is an error.
+    fn advance(&mut self, until: Time, events: &mut Vec<TransferEvent>) -> Result<Option<Time>>;
 
     /// What has held back a transfer that has left and whose number is not yet free, if anything has.
     /// Needs [`NetworkConfig::count_bytes`].

@@ -1,24 +1,24 @@
-//! What transfers share, as links of the max-min solver: the channels, and after them the nodes' parts.
+//! Numbers all that transfers share as links of [`Sharing`]: first the channels, then the nodes' resources.
 
-use super::sharing::Sharing;
+use super::sharing::{Capacities, Options, Sharing};
 use super::{Bottleneck, Contended, NetworkConfig};
 use crate::{ChannelId, Rate, ResourceId, TransferId};
 
-/// The shared parts of the nodes, and how they are shared.
+/// The parts of the nodes that transfers share, such as PCIe links, and how their rates are solved.
 #[derive(Clone, Debug, Default)]
 pub struct NodeResources {
     /// The capacities of one node's parts. A [`ResourceId`] counts through them node by node.
     pub capacities: Vec<Rate>,
     /// The number of nodes that have them.
     pub nodes: u32,
-    /// The share by which a link may be under or over its capacity before its rates are solved anew.
+    /// The fraction by which a link may be under or over its capacity before its rates are solved again.
     pub tolerance: f64,
-    /// Whether the run is so large that its state should be fetched before it is needed.
+    /// Whether the run is so large that its state should be prefetched.
     pub prefetch: bool,
 }
 
 impl<'a> NetworkConfig<'a> {
-    /// The solver counts bytes on the wire, so a node's payload rates grow by the headers.
+    /// Idle links. They count bytes on the wire, so the nodes' payload rates grow by the headers.
     pub(super) fn sharing(self, resources: NodeResources) -> Sharing<'a> {
         let NodeResources { capacities: parts, nodes, tolerance, prefetch } = resources;
         let channels = self.fabric.channels().len();
@@ -27,10 +27,8 @@ impl<'a> NetworkConfig<'a> {
             Some(resource) => parts[resource % parts.len()].0 * self.packet.wire_factor(),
             None => self.fabric.link(ChannelId(link)).bandwidth.0,
         };
-        let mut sharing = Sharing::new(links, Box::new(capacity), tolerance);
-        sharing.finds_bottlenecks = self.count_bytes;
-        sharing.prefetch(prefetch);
-        sharing
+        let options = Options { tolerance, prefetch, find_bottlenecks: self.count_bytes };
+        Sharing::new(links, Capacities(Box::new(capacity)), options)
     }
 
     /// The solver's number for a resource.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Size, Time};
+use crate::{Error, Result, Size, Time};
 
 /// What every switch is like.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,7 +39,7 @@ impl Default for Switch {
 }
 
 impl Switch {
-    /// The keys that are set here and that only the packet model heeds.
+    /// The keys that are set here and that only the packet model uses.
     /// Each comes with whether it differs from its default.
     pub fn packet_only_keys(&self) -> impl Iterator<Item = (&'static str, bool)> {
         let wormhole = (self.switching == Switching::Wormhole).then_some(("machine.switch.switching", true));
@@ -83,18 +83,30 @@ impl Default for Packet {
 }
 
 impl Packet {
+    /// Refuses packets into which no message can be cut.
+    pub(crate) fn check(self) -> Result<()> {
+        let problem = "a packet must hold some data; give a size such as 4KiB";
+        if self.payload.0 == 0 { Err(Error::key("machine.packet.payload", problem)) } else { Ok(()) }
+    }
+
+    /// The number of packets in a message. An empty message is one packet.
+    #[inline]
+    pub fn count(self, bytes: u64) -> u64 {
+        bytes.div_ceil(self.payload.0.max(1)).max(1)
+    }
+
     /// The bytes on the wire for each byte of payload in a full packet.
     #[inline]
     pub fn wire_factor(self) -> f64 {
         1.0 + self.header.0 as f64 / self.payload.0 as f64
     }
 
-    /// The bytes on the wire for a message. An empty message is one packet.
+    /// The bytes on the wire for a message, headers included.
     #[inline]
     pub fn wire_bytes(self, bytes: u64) -> u64 {
         if self.header.0 == 0 {
             return bytes;
         }
-        bytes.saturating_add(bytes.div_ceil(self.payload.0).max(1).saturating_mul(self.header.0))
+        bytes.saturating_add(self.count(bytes).saturating_mul(self.header.0))
     }
 }

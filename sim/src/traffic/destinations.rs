@@ -20,6 +20,16 @@ pub enum Destinations {
 }
 
 impl Destinations {
+    /// Whether it gives each node of a machine of `count` nodes destinations on that machine.
+    pub(super) fn fits(&self, count: u32) -> bool {
+        let exist = |nodes: &[NodeId]| !nodes.is_empty() && nodes.iter().all(|node| node.0 < count);
+        match self {
+            Destinations::Uniform => count > 0,
+            Destinations::Fixed(nodes) => nodes.len() >= count as usize && exist(nodes),
+            Destinations::HotSpots { nodes, share } => (0.0..=1.0).contains(share) && exist(nodes),
+        }
+    }
+
     /// The share of each source's messages that is spread evenly over all nodes.
     pub fn uniform_share(&self) -> f64 {
         match self {
@@ -31,27 +41,28 @@ impl Destinations {
 
     /// Where the rest of a source's messages go, with each node's share.
     pub fn targets(&self, source: NodeId) -> impl Iterator<Item = (NodeId, f64)> {
-        let nodes = self.favourites(source);
+        let nodes = self.targeted_nodes(source);
         let share = (1.0 - self.uniform_share()) / nodes.len() as f64;
         nodes.iter().map(move |&node| (node, share))
     }
 
     #[inline]
-    fn favourites(&self, source: NodeId) -> &[NodeId] {
+    fn targeted_nodes(&self, source: NodeId) -> &[NodeId] {
         match self {
             Destinations::Uniform => &[],
-            Destinations::Fixed(nodes) => std::slice::from_ref(&nodes[source.index()]),
+            Destinations::Fixed(nodes) => nodes.get(source.index()).map_or(&[], std::slice::from_ref),
             Destinations::HotSpots { nodes, .. } => nodes,
         }
     }
 
-    /// Draws the destination of one message, on a machine of `nodes`, from mixed bits.
+    /// Draws the destination of one message from random `bits`, on a machine of `nodes`. A source for
+    /// which no node is listed sends uniformly.
     #[inline]
     pub fn pick(&self, source: NodeId, nodes: u32, bits: u64) -> NodeId {
-        if f64::from(bits as u32) < self.uniform_share() * 2f64.powi(32) {
+        let targets = self.targeted_nodes(source);
+        if targets.is_empty() || f64::from(bits as u32) < self.uniform_share() * 2f64.powi(32) {
             return NodeId(below(bits, nodes));
         }
-        let favourites = self.favourites(source);
-        favourites[below(bits, favourites.len() as u32) as usize]
+        targets[below(bits, targets.len() as u32) as usize]
     }
 }

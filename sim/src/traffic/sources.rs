@@ -10,7 +10,7 @@ use crate::fabric::Fabric;
 use crate::network::NetworkConfig;
 use crate::random::{Generator, generator, mix};
 use crate::slots::Slots;
-use crate::{Error, NicId, NodeId, Result, Time};
+use crate::{Error, NicId, NodeId, Result, Time, TransferId};
 
 struct Source {
     /// Draws the gaps between its messages.
@@ -21,13 +21,17 @@ struct Source {
     gap: f64,
     sent: u64,
     node: NodeId,
-    /// Its place among its node's NICs.
+    /// Its index among its node's NICs.
     rail: u32,
 }
 
 impl Source {
+    fn next_created(&self) -> Time {
+        Time::from_picos(self.next)
+    }
+
     #[inline]
-    fn move_on(&mut self) {
+    fn draw_next(&mut self) {
         let draw: f64 = Exp1.sample(&mut self.generator);
         self.next += draw * self.gap;
     }
@@ -35,24 +39,24 @@ impl Source {
 
 /// A message that has left its source queue.
 #[derive(Clone, Copy)]
-pub(super) struct Message {
+pub struct Message {
     pub from: NicId,
     pub to: NicId,
-    /// Bits for its random choices, which also tell it from any other.
+    /// The random bits for its routing. They also identify it in a second run.
     pub draw: u64,
     pub created: Time,
-    /// The packets that have yet to arrive, and when the others did.
+    /// The number of its packets that have yet to arrive, and the latest arrival of the others.
     parts: u64,
     arrives: Time,
 }
 
-pub(super) struct Sources<'a> {
+pub struct Sources<'a> {
     pub experiment: &'a Experiment<'a>,
     fabric: &'a Fabric,
     sources: Vec<Source>,
     /// No message that is created from this time on is sent.
     closed: Time,
-    pub messages: Slots<Message>,
+    pub messages: Slots<Message, TransferId>,
     pub window: Range<Time>,
     /// The sources that have yet to send a message from before the window's end, plus the measured
     /// messages that are under way.
@@ -67,8 +71,9 @@ pub(super) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(wire: &NetworkConfig<'a>, experiment: &'a Experiment<'a>) -> Result<Sources<'a>> {
-        let (fabric, bytes) = (wire.fabric, wire.packet.wire_bytes(experiment.size));
+    pub fn new(config: &NetworkConfig<'a>, experiment: &'a Experiment<'a>) -> Result<Sources<'a>> {
+        config.packet.check()?;
+        let (fabric, bytes) = (config.fabric, config.packet.wire_bytes(experiment.size));
         let window = experiment.warmup..experiment.warmup + experiment.measure;
         if window.end * 4 == Time::NEVER {
             return Err(Error::clock_overflow());
@@ -89,15 +94,15 @@ impl<'a> Sources<'a> {
                 let generator = generator(experiment.seed, "traffic", nic.into());
                 let gap = bytes as f64 * 1e12 / (rate.0 * experiment.load);
                 let mut source = Source { generator, next: 0.0, gap, sent: 0, node, rail };
-                source.move_on();
+                source.draw_next();
                 sources.push(source);
             }
         }
+        experiment.check(fabric)?;
         Ok(Sources {
             experiment,
             fabric,
-            unmeasured: sources.iter().filter(|source| Time::from_picos(source.next) < window.end).count()
-                as u64,
+            unmeasured: sources.iter().filter(|source| source.next_created() < window.end).count() as u64,
             sources,
             closed: Time::NEVER,
             messages: Slots::default(),
@@ -118,35 +123,35 @@ impl<'a> Sources<'a> {
     /// When a NIC's oldest unsent message was or will be created.
     #[inline]
     pub fn due(&self, nic: NicId) -> Time {
-        let next = Time::from_picos(self.sources[nic.index()].next);
+        let next = self.sources[nic.index()].next_created();
         if next < self.closed { next } else { Time::NEVER }
     }
 
-    /// Takes that message, which will arrive in `parts`, and returns its number in `messages`.
+    /// Takes that message, which will arrive in `parts`, and returns it with its key in `messages`.
     #[inline]
-    pub fn take(&mut self, nic: NicId, parts: u64) -> u32 {
+    pub fn take(&mut self, nic: NicId, parts: u64) -> (TransferId, Message) {
         let source = &mut self.sources[nic.index()];
-        let created = Time::from_picos(source.next);
+        let created = source.next_created();
         let draw = mix(mix(self.experiment.seed, nic.0.into()), source.sent);
         let node = self.experiment.destinations.pick(source.node, self.fabric.nodes(), mix(draw, 0));
         let nics = self.fabric.nics_of(node);
         let to = NicId(nics.start + if source.rail == 0 { 0 } else { source.rail % nics.len() as u32 });
         source.sent += 1;
-        source.move_on();
+        source.draw_next();
         self.unmeasured += u64::from(self.window.contains(&created));
-        self.unmeasured -=
-            u64::from(created < self.window.end && Time::from_picos(source.next) >= self.window.end);
-        self.messages.insert(Message { from: nic, to, draw, created, parts, arrives: Time::ZERO })
+        self.unmeasured -= u64::from(created < self.window.end && source.next_created() >= self.window.end);
+        let message = Message { from: nic, to, draw, created, parts, arrives: Time::ZERO };
+        (self.messages.insert(message), message)
     }
 
     /// Notes that a part of a message arrives at `time`.
     #[inline]
-    pub fn arrive(&mut self, number: u32, time: Time) {
-        let entry = &mut self.messages[number];
+    pub fn arrive(&mut self, id: TransferId, time: Time) {
+        let entry = &mut self.messages[id];
         (entry.parts, entry.arrives) = (entry.parts - 1, entry.arrives.max(time));
         let message = *entry;
         if message.parts == 0 {
-            self.messages.release(number);
+            self.messages.release(id);
             self.arrived += 1;
             self.last_arrival = self.last_arrival.max(message.arrives);
             if message.arrives < self.window.end {
@@ -204,11 +209,13 @@ impl<'a> Sources<'a> {
         self.sources.iter().map(move |source| time.0 as f64 / source.gap)
     }
 
+    /// What arrived during the window, as a share of the host links.
     pub fn accepted(&self) -> f64 {
         let offered: f64 = self.expected_in(self.window.end - self.window.start).sum();
         self.experiment.load * self.arrived_by_phase[1] as f64 / offered
     }
 
+    /// The random bits of the slowest measured message.
     pub fn slowest_id(&self) -> Option<u64> {
         self.slowest.map(|message| message.draw)
     }

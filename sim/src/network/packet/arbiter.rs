@@ -1,156 +1,149 @@
 //! Arbitration among the flits that wait in a switch.
 //!
-//! The first flit of each buffer asks for every output that its routing offers. An output grants
-//! the oldest request that has room downstream and whose input is idle. A buffer asks again only
-//! after a grant, and then from the back, so the buffers take turns. An output that finds a
-//! request's input busy for the second time waits for it, or the two might never be idle together.
+//! The first flit of each buffer requests every output that its routing offers. An output grants
+//! the oldest request that has room downstream and whose input is idle. A buffer requests again only
+//! after a grant, and then joins the back of the list, so the buffers take turns. An output that
+//! finds a request's input busy for the second time waits for that input, since otherwise the two
+//! might never be idle together.
 
-use super::crossing::Way;
-use super::engine::{Engine, Flit};
-use crate::slots::List;
-use crate::slots::NONE;
+use super::crossbar::{earliest_start, input_free_at};
+use super::flit::{OutputCandidate, Vc};
+use super::flow_control::FlowControl;
+use super::ports::{OutputPort, Port};
+use super::virtual_channels::{FlitKey, VirtualChannels};
+use crate::slots::{Lists, slot_keys};
 use crate::{ChannelId, Time};
 
-/// A flit in a buffer or in the central queue.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Waiting {
-    pub flit: Flit,
-    /// When its last byte is through the switch.
-    pub whole: Time,
-    /// The flit behind it.
-    pub next: u32,
-    /// Whether it is in the central queue.
-    pub parked: bool,
+slot_keys! {
+    pub struct RequestKey;
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Request {
-    pub way: Way,
-    /// `NONE` once the flit has left another way.
-    pub flit: u32,
-    /// Several requests of one flit form a ring.
-    sibling: u32,
-    /// Whether its input has been found busy.
-    passed: bool,
+#[derive(Clone, Copy)]
+struct Request {
+    candidate: OutputCandidate,
+    /// `NONE` once the flit has been granted another output.
+    flit: FlitKey,
+    /// The next in the ring of one flit's requests, or `NONE` if this is its only one.
+    sibling: RequestKey,
+    /// Whether it has been passed over because its input was busy.
+    passed_over: bool,
 }
 
-impl Engine<'_> {
-    /// Asks for the way that [`Engine::route`] has just returned, and for the other candidates.
+/// What an output does next.
+pub enum Decision {
+    /// It sends this flit on this virtual channel.
+    Grant(FlitKey, OutputCandidate, Vc),
+    /// It looks again at `retry`, and also when a credit arrives if a request `lacks_room`.
+    Wait { retry: Time, lacks_room: bool },
+}
+
+#[derive(Default)]
+pub struct Arbiter {
+    requests: Lists<Request, RequestKey>,
+}
+
+impl Arbiter {
+    /// Requests an output for a flit.
     #[inline(always)]
-    pub(super) fn ask_all(&mut self, flit: u32, best: Way) {
-        let first = self.ask(flit, best, NONE);
-        if self.hops.len() > 1 && self.waiting[flit].flit.head {
-            self.ask_others(flit, first);
-        }
+    pub fn request(
+        &mut self,
+        flit: FlitKey,
+        candidate: OutputCandidate,
+        output: &mut OutputPort,
+    ) -> RequestKey {
+        let request = Request { candidate, flit, sibling: RequestKey::NONE, passed_over: false };
+        self.requests.push(&mut output.requests, request)
     }
 
-    #[inline(never)]
-    fn ask_others(&mut self, flit: u32, first: u32) {
-        let mut last = first;
-        for index in 1..self.hops.len() {
-            last = self.ask(flit, self.way(&self.waiting[flit].flit, &self.hops[index]), last);
-        }
-        self.requests[first].sibling = last;
+    /// Makes `other` an alternative to a flit's `first` request: granting any of them cancels the rest.
+    pub fn add_alternative(&mut self, first: RequestKey, other: RequestKey) {
+        let next = std::mem::replace(&mut self.requests[first].sibling, other);
+        self.requests[other].sibling = if next == RequestKey::NONE { first } else { next };
     }
 
+    /// The flits that request an output, oldest first.
+    pub fn requests(&self, output: &OutputPort) -> impl Iterator<Item = (FlitKey, &OutputCandidate)> {
+        let open = self.requests.iter(output.requests).filter(|request| request.flit != FlitKey::NONE);
+        open.map(|request| (request.flit, &request.candidate))
+    }
+
+    /// Grants a free output to the oldest request that can use it now.
     #[inline(always)]
-    pub(super) fn ask(&mut self, flit: u32, way: Way, sibling: u32) -> u32 {
-        let request = Request { way, flit, sibling, passed: false };
-        let id = self.requests.push(&mut self.ports[way.channel.index()].requests, request);
-        let (fed, idle) = self.ready(flit, way.channel);
-        self.wake(way.channel, fed.max(idle));
-        id
-    }
-
-    /// When enough of a waiting flit is in, and when its input is idle.
-    #[inline(always)]
-    fn ready(&self, flit: u32, channel: ChannelId) -> (Time, Time) {
-        let Waiting { flit, whole, parked, .. } = &self.waiting[flit];
-        let idle = if *parked { Time::ZERO } else { self.ports[flit.channel.index()].input_free };
-        (self.fed(flit, *whole, channel), idle)
-    }
-
-    /// Grants a channel to the oldest request that can use it, or waits until one might.
-    #[inline(never)]
-    pub(super) fn serve(&mut self, channel: ChannelId) {
-        if self.ports[channel.index()].free > self.now {
-            return self.wake(channel, self.now);
-        }
-        self.absorb(channel);
-        let (mut retry, mut short_of_room) = (Time::NEVER, false);
-        let last = self.requests.last(self.ports[channel.index()].requests).unwrap_or(NONE);
-        let (mut before, mut id) = (last, NONE);
-        while id != last {
-            id = self.requests.after(before);
-            let request = &self.requests[id];
-            if request.flit == NONE {
-                self.requests.remove_after(&mut self.ports[channel.index()].requests, before);
+    pub fn arbitrate(
+        &mut self,
+        now: Time,
+        channel: ChannelId,
+        ports: &mut [Port],
+        vcs: &mut VirtualChannels,
+        flow_control: &mut FlowControl,
+    ) -> Decision {
+        flow_control.collect(now, channel, ports, vcs);
+        let (mut retry, mut lacks_room) = (Time::NEVER, false);
+        let last = self.requests.last(ports[channel.index()].output.requests).unwrap_or_default();
+        let (mut before, mut key) = (last, RequestKey::NONE);
+        while key != last {
+            key = self.requests.after(before);
+            let Request { flit, ref candidate, .. } = self.requests[key];
+            if flit == FlitKey::NONE {
+                self.requests.remove_after(&mut ports[channel.index()].output.requests, before);
                 continue;
             }
-            if let Some(vc) = self.room_for(&request.way) {
-                let (mut allowed, idle) = self.ready(request.flit, channel);
-                if request.way.escape {
-                    allowed = allowed.max(self.escape_opens(id));
+            if let Some(vc) = vcs.with_room(candidate) {
+                let input_free = input_free_at(&vcs[flit], ports);
+                let mut allowed =
+                    earliest_start(&vcs[flit].flit, vcs[flit].complete, &ports[channel.index()]);
+                if candidate.escape {
+                    allowed = allowed.max(self.escape_opens_at(now, key, ports, vcs, flow_control));
                 }
-                if allowed.max(idle) <= self.now {
-                    return self.grant(channel, before, id, vc);
+                if allowed.max(input_free) <= now {
+                    return self.grant(before, key, vc, &mut ports[channel.index()].output);
                 }
-                retry = retry.min(allowed.max(idle));
-                if allowed <= self.now && std::mem::replace(&mut self.requests[id].passed, true) {
+                retry = retry.min(allowed.max(input_free));
+                if allowed <= now && std::mem::replace(&mut self.requests[key].passed_over, true) {
                     break;
                 }
             } else {
-                short_of_room = true;
+                lacks_room = true;
             }
-            before = id;
+            before = key;
         }
-        self.wake(channel, retry);
-        if short_of_room {
-            self.await_credit(channel);
-        }
+        Decision::Wait { retry, lacks_room }
     }
 
-    /// Now, if none of the flit's other candidates has room; else the time to look again.
+    /// When a request for an escape may be granted: now, if none of its alternatives has room.
+    /// Otherwise it gives the time at which to check again.
     #[inline(never)]
-    fn escape_opens(&mut self, id: u32) -> Time {
-        let mut other = self.requests[id].sibling;
-        while other != id {
-            let Request { way, sibling, .. } = self.requests[other];
-            self.absorb(way.channel);
-            if !way.escape && self.room_for(&way).is_some() {
-                let port = &self.ports[way.channel.index()];
-                // That output grants or looks again by its next wake.
-                return if port.wake == Time::NEVER { self.now } else { port.wake.max(self.now + Time(1)) };
+    fn escape_opens_at(
+        &self,
+        now: Time,
+        escape: RequestKey,
+        ports: &mut [Port],
+        vcs: &mut VirtualChannels,
+        flow_control: &mut FlowControl,
+    ) -> Time {
+        let mut key = self.requests[escape].sibling;
+        while key != escape {
+            let Request { candidate, sibling, .. } = self.requests[key];
+            flow_control.collect(now, candidate.channel, ports, vcs);
+            if !candidate.escape && vcs.with_room(&candidate).is_some() {
+                // By its next wake, that output has granted the flit or will look at it again.
+                let wake = ports[candidate.channel.index()].output.wakes_at();
+                return if wake == Time::NEVER { now } else { wake.max(now + Time(1)) };
             }
-            other = sibling;
+            key = sibling;
         }
-        self.now
+        now
     }
 
+    /// Removes the request `key`, which follows `before`, and cancels its alternatives.
     #[inline(always)]
-    fn grant(&mut self, channel: ChannelId, before: u32, id: u32, vc: u8) {
-        let requests = &mut self.ports[channel.index()].requests;
-        let Request { way, flit, sibling: mut other, .. } = self.requests.remove_after(requests, before);
-        let has_rivals = *requests != List::EMPTY;
-        while other != NONE && other != id {
-            let sibling = &mut self.requests[other];
-            (sibling.flit, other) = (NONE, sibling.sibling);
+    fn grant(&mut self, before: RequestKey, key: RequestKey, vc: Vc, output: &mut OutputPort) -> Decision {
+        let Request { candidate, flit, mut sibling, .. } =
+            self.requests.remove_after(&mut output.requests, before);
+        while sibling != RequestKey::NONE && sibling != key {
+            let cancelled = &mut self.requests[sibling];
+            (cancelled.flit, sibling) = (FlitKey::NONE, cancelled.sibling);
         }
-        let left = *self.waiting.release(flit);
-        self.queued -= 1;
-        self.forward(&left.flit, left.whole, left.parked, &way, vc);
-        if self.worms.are_possible() {
-            self.worm_left(&left, channel, vc);
-        } else {
-            self.promote(self.lane(left.flit.channel, left.flit.vc), left.next);
-        }
-        if has_rivals {
-            self.wake(channel, self.now);
-        }
-    }
-
-    /// The standing requests for a channel.
-    pub(super) fn requests_for(&self, channel: ChannelId) -> impl Iterator<Item = &Request> {
-        self.requests.iter(self.ports[channel.index()].requests).filter(|request| request.flit != NONE)
+        Decision::Grant(flit, candidate, vc)
     }
 }

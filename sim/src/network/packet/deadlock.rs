@@ -1,65 +1,51 @@
-//! Finds out why flits are left when no event is.
+//! Explains why flits are left in the network when no event is.
 
 use rustc_hash::FxHashMap;
 
-use super::engine::Engine;
-use crate::{ChannelId, Error, Result, Time};
+use super::flit::Vc;
+use crate::network::NetworkConfig;
+use crate::{ChannelId, Error, Time};
 
 /// The most links of a cycle that an error lists.
 const SHOWN: usize = 64;
 
-impl Engine<'_> {
-    /// An error if packets are in the network and nothing will ever move them.
-    pub fn check_alive(&self) -> Result<()> {
-        if !self.calendar.is_empty() || self.flits == 0 {
-            return Ok(());
-        }
-        if self.ports.iter().any(|port| port.free.max(port.input_free) == Time::NEVER) {
-            return Err(Error::clock_overflow());
-        }
-        let (cycle, routing) = (self.cycle(), self.wire.routing.info().name);
-        if cycle.is_empty() {
-            return Err(Error::unfinished(format!(
-                "`{routing}` routing led a packet to a switch with no way on; restore a link or choose another routing"
-            )));
-        }
-        let mut text = format!(
-            "deadlock: nothing has moved since {:.4}. The packets in each of these {} buffers wait for room in \
-             the next, and the last for the first:\n",
-            self.now,
-            cycle.len()
-        );
-        for &(channel, vc) in cycle.iter().take(SHOWN) {
-            let (from, to) = self.wire.fabric.ends(channel);
-            text += &format!("  {from} -> {to}, virtual channel {vc}\n");
-        }
-        if cycle.len() > SHOWN {
-            text += &format!("  and {} more\n", cycle.len() - SHOWN);
-        }
-        text += &format!(
-            "`{routing}` routing allows this cycle; choose one that `hopsim topology` calls deadlock-free"
-        );
-        Err(Error::unfinished(text))
-    }
+/// For each buffer whose first flit is stuck, a buffer in which that flit needs room.
+pub type WaitsFor = FxHashMap<(ChannelId, Vc), (ChannelId, Vc)>;
 
-    /// Buffers that wait for each other. Every buffer that a stuck flit asks for is stuck itself,
-    /// so following any request leads into a cycle.
-    fn cycle(&self) -> Vec<(ChannelId, u8)> {
-        let requests = self.wire.fabric.switch_channels().flat_map(|id| self.requests_for(ChannelId(id)));
-        let waits = requests.map(|request| {
-            let flit = &self.waiting[request.flit].flit;
-            ((flit.channel, flit.vc), (request.way.channel, request.way.vcs.0))
-        });
-        let waits: FxHashMap<_, _> = waits.collect();
-        let (mut path, mut place) = (Vec::new(), FxHashMap::default());
-        let mut at = waits.keys().min();
-        while let Some(&buffer) = at {
-            if let Some(start) = place.insert(buffer, path.len()) {
-                return path.split_off(start);
-            }
-            path.push(buffer);
-            at = waits.get(&buffer);
-        }
-        Vec::new()
+/// The error for a network in which nothing has moved since `now`.
+pub fn error(config: &NetworkConfig, now: Time, waits_for: &WaitsFor) -> Error {
+    let (cycle, routing) = (cycle(waits_for), config.routing.info().name);
+    if cycle.is_empty() {
+        return Error::unfinished(format!(
+            "`{routing}` routing led a packet to a switch with no way on; restore a link or choose another routing"
+        ));
     }
+    let mut text = format!(
+        "deadlock: nothing has moved since {now:.4}. The packets in each of these {} buffers wait for room in \
+         the next, and the last for the first:\n",
+        cycle.len()
+    );
+    for &(channel, Vc(vc)) in cycle.iter().take(SHOWN) {
+        let (from, to) = config.fabric.ends(channel);
+        text += &format!("  {from} -> {to}, virtual channel {vc}\n");
+    }
+    if cycle.len() > SHOWN {
+        text += &format!("  and {} more\n", cycle.len() - SHOWN);
+    }
+    Error::unfinished(format!(
+        "{text}`{routing}` routing allows this cycle; choose one that `hopsim topology` calls deadlock-free"
+    ))
+}
+
+/// Buffers that wait for each other. Every buffer that a stuck flit needs is stuck itself, so
+/// following the waits from any buffer leads into a cycle, unless a flit has met a dead end.
+fn cycle(waits_for: &WaitsFor) -> Vec<(ChannelId, Vc)> {
+    let (mut path, mut position) = (Vec::new(), FxHashMap::default());
+    for &buffer in std::iter::successors(waits_for.keys().min(), |buffer| waits_for.get(buffer)) {
+        if let Some(start) = position.insert(buffer, path.len()) {
+            return path.split_off(start);
+        }
+        path.push(buffer);
+    }
+    Vec::new()
 }

@@ -1,205 +1,299 @@
-//! The state of the packet network, its event loop, and a flit's way over a link.
+//! The event loop of the packet model. It joins the parts: here for a flit's way out of a NIC and
+//! over a link, and in [`switching`] for its way through a switch.
 
-use super::arbiter::{Request, Waiting};
+mod switching;
+
+use smallvec::SmallVec;
+
+use super::arbiter::Arbiter;
 use super::calendar::{Calendar, Event};
-use super::credits::Credit;
-use super::injection::Nic;
-use super::ports::{Lane, Port, wire_up};
-use super::prefetch::first_batch;
-use super::rules::Rules;
-use super::worms::Worms;
-use crate::network::{NetworkConfig, NetworkStats, Switching};
-use crate::routing::{Hops, RouteState};
-use crate::slots::Slots;
-use crate::{ChannelId, NicId, Result, Time};
+use super::crossbar::Crossbar;
+use super::deadlock;
+use super::flit::{Flit, OutputCandidate, Vc, VcRange};
+use super::flow_control::FlowControl;
+use super::injection::{Injector, OutgoingMessage};
+use super::monitor::Monitor;
+use super::parameters::Parameters;
+use super::ports::Port;
+use super::router::Router;
+use super::virtual_channels::VirtualChannels;
+use super::wormhole::{CentralQueues, HeadRoutes};
+use crate::network::NetworkConfig;
+use crate::prefetch::{BATCH, fetch};
+use crate::routing::{Draw, RouteState};
+use crate::{ChannelId, Error, NicId, Result, Time, TransferId};
 
-/// A packet, or with wormhole switching a piece of one.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Flit {
-    pub state: RouteState,
-    pub to: NicId,
-    pub bytes: u32,
-    pub tag: u32,
-    /// The channel and virtual channel that it is on or came on.
-    pub channel: ChannelId,
-    pub vc: u8,
-    pub head: bool,
-    pub tail: bool,
-    pub traced: bool,
-    /// The links that it has entered.
-    pub hops: u32,
-}
+/// A channel's load counts no more requests than this, so that it takes constant time at any radix.
+const COUNTED_REQUESTS: usize = 64;
+/// The state of up to this many channels stays in the caches, and needs no prefetching.
+const CACHED_CHANNELS: usize = 1 << 13;
+
+type Batch<T> = SmallVec<[T; BATCH.start]>;
 
 /// What the engine's user has to act on.
-pub(crate) enum Step {
-    /// A NIC that was [called](Engine::call) can take a packet now.
+pub enum Step {
+    /// A NIC can take a packet now, as [requested](Engine::request_ready).
     Ready(NicId),
-    /// The packet with this tag has been granted its last link, and its tail arrives at this time.
-    Delivered(u32, Time),
+    /// A packet of this message has been granted its last link, and its tail arrives at this time.
+    Delivered(TransferId, Time),
 }
 
-/// Switches and links, moving the packets that its user injects.
-pub(crate) struct Engine<'a> {
-    pub wire: NetworkConfig<'a>,
-    pub now: Time,
-    pub stats: NetworkStats,
-    /// When the traced packet entered each channel.
-    pub trail: Vec<(ChannelId, Time)>,
-    pub(super) rules: Rules,
-    pub(super) calendar: Calendar,
-    pub(super) ports: Vec<Port>,
-    pub(super) lanes: Vec<Lane>,
-    pub(super) waiting: Slots<Waiting>,
-    pub(super) requests: crate::slots::Lists<Request>,
-    pub(super) credits: crate::slots::Lists<Credit>,
-    pub(super) nics: Vec<Nic>,
-    pub(super) worms: Worms,
-    /// Boxed, so that the routing gets no pointer into the engine and the compiler can keep its
-    /// fields in registers.
-    pub(super) hops: Box<Hops>,
-    /// An event leads to at most one step.
-    pub(super) step: Option<Step>,
-    /// The flits in the network, and those of them that wait in switches.
-    pub flits: usize,
-    pub queued: usize,
+/// Switches and links that move the packets which the engine's user injects.
+pub struct Engine<'a> {
+    pub config: NetworkConfig<'a>,
+    pub parameters: Parameters,
+    pub monitor: Monitor,
+    now: Time,
+    calendar: Calendar,
+    /// By NIC, and by channel.
+    injectors: Vec<Injector>,
+    ports: Vec<Port>,
+    vcs: VirtualChannels,
+    flow_control: FlowControl,
+    router: Router<'a>,
+    arbiter: Arbiter,
+    crossbar: Crossbar,
+    head_routes: HeadRoutes,
+    central_queues: CentralQueues,
     /// The latency of most links.
     usual_latency: Time,
-    /// The events of each kind to handle before the next are read ahead.
-    heads_read: usize,
-    wakes_read: usize,
+    /// The events to take from the calendar's FIFO, and from its queue, before prefetching for more.
+    until_prefetch: [usize; 2],
 }
 
 impl<'a> Engine<'a> {
     /// An empty network for packets of at most `payload` bytes of data.
-    pub fn new(wire: NetworkConfig<'a>, payload: u64) -> Result<Engine<'a>> {
-        let (rules, fabric) = (Rules::new(&wire, payload)?, wire.fabric);
-        let ports = wire_up(fabric, rules.flit)?;
-        let lanes = ports.len() * usize::from(rules.vcs);
-        let carried = vec![0; if wire.count_bytes { ports.len() } else { 0 }];
+    pub fn new(config: NetworkConfig<'a>, payload: u64) -> Result<Engine<'a>> {
+        let (parameters, fabric) = (Parameters::new(&config, payload)?, config.fabric);
+        let ports = Port::for_each_channel(fabric, parameters.flit)?;
+        let buffers = ports.len() * usize::from(parameters.vcs);
         Ok(Engine {
-            wire,
+            config,
+            parameters,
+            monitor: Monitor::new(&config),
             now: Time::ZERO,
-            stats: NetworkStats { carried, ..NetworkStats::default() },
-            trail: Vec::new(),
-            calendar: Calendar::new(),
-            usual_latency: ports.last().map_or(Time::ZERO, |port| port.latency),
-            lanes: vec![Lane::EMPTY; lanes],
-            waiting: Default::default(),
-            requests: Default::default(),
-            credits: Default::default(),
-            nics: vec![Nic::IDLE; fabric.nics() as usize],
-            worms: Worms::new(&rules, lanes, fabric.switches()),
-            hops: Box::default(),
-            step: None,
-            flits: 0,
-            queued: 0,
-            heads_read: first_batch(ports.len()),
-            wakes_read: first_batch(ports.len()),
-            rules,
+            calendar: Calendar::default(),
+            injectors: vec![Injector::IDLE; fabric.nics() as usize],
+            vcs: VirtualChannels::new(parameters, buffers),
+            flow_control: FlowControl::default(),
+            router: Router::new(config.routing, parameters),
+            arbiter: Arbiter::default(),
+            crossbar: Crossbar::new(config.switch),
+            head_routes: HeadRoutes::new(parameters, buffers),
+            central_queues: CentralQueues::new(parameters.central_flits, buffers, fabric.switches()),
+            usual_latency: ports.last().map_or(Time::ZERO, |port| port.link.latency),
+            until_prefetch: [if ports.len() > CACHED_CHANNELS { 1 } else { usize::MAX }; 2],
             ports,
         })
     }
 
-    /// Runs on to the next step, unless that lies after `until`.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Moves the clock on to the time of something outside the engine. No event may lie before it.
+    pub fn advance_clock(&mut self, time: Time) {
+        self.now = self.now.max(time);
+    }
+
+    /// The number of flits that wait in switches.
+    pub fn waiting_flits(&self) -> usize {
+        self.vcs.waiting()
+    }
+
+    /// Handles events up to the next step, unless that lies after `until`.
     pub fn step(&mut self, until: Time) -> Option<Step> {
-        while self.step.is_none() {
-            if let Some((now, flit)) = self.calendar.pop_head(until) {
-                (self.now, self.heads_read) = (now, self.heads_read - 1);
-                if self.heads_read == 0 {
-                    self.heads_read = self.read_heads();
+        loop {
+            let step = if let Some((now, flit)) = self.calendar.pop_fifo(until) {
+                (self.now, self.until_prefetch[0]) = (now, self.until_prefetch[0] - 1);
+                if self.until_prefetch[0] == 0 {
+                    self.until_prefetch[0] = self.prefetch_arrivals();
                 }
-                self.arrive(&flit);
+                self.arrive(&flit)
             } else {
-                let (now, event) = self.calendar.others.pop_until(until)?;
-                (self.now, self.wakes_read) = (now, self.wakes_read - 1);
-                if self.wakes_read == 0 {
-                    self.wakes_read = self.read_wakes();
+                let (now, event) = self.calendar.pop_queue(until)?;
+                (self.now, self.until_prefetch[1]) = (now, self.until_prefetch[1] - 1);
+                if self.until_prefetch[1] == 0 {
+                    self.until_prefetch[1] = self.prefetch_wakes();
                 }
                 match event {
-                    Event::Head(id) => {
-                        let flit = *self.calendar.strays.release(id);
-                        self.arrive(&flit);
+                    Event::Arrival(key) => {
+                        let flit = self.calendar.take_flit(key);
+                        self.arrive(&flit)
                     }
-                    Event::Wake(channel) => self.awake(channel),
+                    Event::Wake(channel) if !self.ports[channel.index()].output.take_wake(now) => None,
+                    Event::Wake(channel) if channel.index() < self.injectors.len() => {
+                        self.run_nic(NicId(channel.0))
+                    }
+                    Event::Wake(channel) => self.run_output(channel),
                 }
+            };
+            self.monitor.stats.events += 1;
+            if step.is_some() {
+                return step;
             }
-            self.stats.events += 1;
-        }
-        self.step.take()
-    }
-
-    #[inline(always)]
-    fn awake(&mut self, channel: ChannelId) {
-        let port = &mut self.ports[channel.index()];
-        // An earlier wake may have replaced this one.
-        if port.wake == self.now {
-            port.wake = Time::NEVER;
-            if channel.index() < self.nics.len() { self.feed(NicId(channel.0)) } else { self.serve(channel) }
         }
     }
 
-    /// The most bytes in a flit.
-    pub fn flit_bytes(&self) -> u64 {
-        self.rules.flit.into()
-    }
-
-    #[inline(always)]
-    pub(super) fn lane(&self, channel: ChannelId, vc: u8) -> usize {
-        channel.index() * usize::from(self.rules.vcs) + usize::from(vc)
-    }
-
-    #[inline(always)]
-    pub(super) fn is_ejection(&self, channel: ChannelId) -> bool {
-        channel.index().wrapping_sub(self.nics.len()) < self.nics.len()
-    }
-
-    /// Sees to it that a channel's sender looks for work no later than `time`.
-    #[inline(always)]
-    pub(super) fn wake(&mut self, channel: ChannelId, time: Time) {
-        let port = &mut self.ports[channel.index()];
-        let time = time.max(port.free).max(self.now);
-        if time < port.wake {
-            port.wake = time;
-            self.calendar.push(time, Event::Wake(channel));
+    /// Asks for a [`Step::Ready`] once it is `time` and the NIC's last packet has left. The earliest
+    /// request counts, and that step answers all of them.
+    #[inline]
+    pub fn request_ready(&mut self, nic: NicId, time: Time) {
+        self.injectors[nic.index()].want_at(time);
+        if self.injectors[nic.index()].is_idle() {
+            self.wake(ChannelId(nic.0), time);
         }
     }
 
-    /// Sends a flit on a channel that is free and has room. Its tail leaves no earlier than `whole`.
-    #[inline(always)]
-    pub(super) fn launch(&mut self, flit: &Flit, whole: Time, channel: ChannelId, vc: u8, state: RouteState) {
-        let (lane, is_ejection) = (self.lane(channel, vc), self.is_ejection(channel));
-        let (lane, port) = (&mut self.lanes[lane], &mut self.ports[channel.index()]);
-        port.occupy(self.now, flit.bytes);
-        lane.held = !flit.tail;
-        if is_ejection {
-            self.flits -= 1;
-            if flit.tail {
-                self.stats.packet_hops += u64::from(flit.hops);
-                self.step = Some(Step::Delivered(flit.tag, port.free.max(whole) + port.latency));
+    /// What the random choices of a NIC's next packet are keyed on, given those of the message.
+    pub fn draw(&self, nic: NicId, message: u64) -> Draw {
+        self.injectors[nic.index()].draw(message)
+    }
+
+    /// Has a NIC that is ready send the next packet of a message. Returns the route chosen for it.
+    #[inline]
+    pub fn inject(&mut self, nic: NicId, message: &mut OutgoingMessage) -> Result<RouteState> {
+        let draw = self.draw(nic, message.draw);
+        let Some(state) = self.config.routing.start(nic, message.to, draw, &|channel| self.load(channel))
+        else {
+            return Err(self.config.unreachable(nic, message.to));
+        };
+        self.injectors[nic.index()].start_packet(message, self.config.packet, state);
+        self.run_nic(nic);
+        Ok(state)
+    }
+
+    /// Sends a NIC's next flit if there is room for it. A NIC that has none may be ready for a packet.
+    #[inline]
+    fn run_nic(&mut self, nic: NicId) -> Option<Step> {
+        let (channel, injector) = (ChannelId(nic.0), &mut self.injectors[nic.index()]);
+        let wanted_at = injector.wanted_at();
+        let Some(flit) = injector.next_flit(self.parameters.flit) else {
+            if wanted_at.max(self.ports[channel.index()].output.free_at()) <= self.now {
+                injector.clear_wanted();
+                return Some(Step::Ready(nic));
             }
+            self.wake(channel, wanted_at);
+            return None;
+        };
+        let (Flit { state, head, .. }, space) = (flit, self.parameters.space(flit.bytes).into());
+        let vcs = if head { VcRange(Vc(0), Vc(self.parameters.vcs)) } else { VcRange::only(flit.vc) };
+        let candidate = OutputCandidate { channel, vcs, space, state, head, escape: false };
+        if let Some(vc) = self.find_room(&candidate) {
+            self.injectors[nic.index()].flit_sent(&flit, vc);
+            self.monitor.injected();
+            self.send(&flit, self.now, &candidate, vc);
+            self.wake(channel, if flit.tail { wanted_at } else { self.now });
         } else {
-            lane.used += u64::from(self.rules.space(flit.bytes));
-            // The middle of a cable between two hosts is no switch, and costs nothing.
-            let is_switch = !self.wire.fabric.is_joint(port.to);
-            let stores = is_switch && self.rules.switching == Switching::StoreAndForward;
-            let enters = if stores { self.now + port.time_for(flit.bytes) } else { self.now };
-            let passing = if is_switch { self.rules.latency } else { Time::ZERO };
-            let usual = is_switch && port.latency == self.usual_latency;
-            let sent = self.calendar.push_head(enters + port.latency + passing, flit, usual);
-            (sent.state, sent.channel, sent.vc, sent.hops) = (state, channel, vc, flit.hops + 1);
+            self.await_credit(channel);
         }
-        if self.wire.count_bytes | flit.traced {
-            self.record(flit, channel);
+        None
+    }
+
+    /// Sends a flit on a channel that is free and has room. Its last byte leaves no earlier than `complete`.
+    #[inline(always)]
+    fn send(&mut self, flit: &Flit, complete: Time, candidate: &OutputCandidate, vc: Vc) -> Option<Step> {
+        let OutputCandidate { channel, state, .. } = *candidate;
+        if self.config.count_bytes | flit.traced {
+            self.monitor.sent(self.now, flit, channel);
+        }
+        let Port { link, output, input } = &mut self.ports[channel.index()];
+        output.occupy(self.now, *link, flit.bytes);
+        self.vcs.allocate(self.vcs.buffer(channel, vc), flit, output.is_ejection);
+        if output.is_ejection {
+            self.monitor.ejected(flit);
+            return flit
+                .tail
+                .then(|| Step::Delivered(flit.message, output.free_at().max(complete) + link.latency));
+        }
+        // The middle of a cable between two hosts is no switch, and costs nothing.
+        let is_switch = !self.config.fabric.is_joint(input.switch);
+        let delay = if is_switch { self.crossbar.delay(flit, *link) } else { Time::ZERO };
+        let usual = is_switch && link.latency == self.usual_latency;
+        let sent = self.calendar.push_arrival(self.now + link.latency + delay, flit, usual);
+        (sent.state, sent.channel, sent.vc, sent.hops) = (state, channel, vc, flit.hops + 1);
+        None
+    }
+
+    /// A virtual channel that has room for a flit, counting all credits that have arrived.
+    #[inline(always)]
+    fn find_room(&mut self, candidate: &OutputCandidate) -> Option<Vc> {
+        self.flow_control.collect(self.now, candidate.channel, &mut self.ports, &mut self.vcs);
+        self.vcs.with_room(candidate)
+    }
+
+    /// Makes sure that a channel's sender looks for work no later than `time`, or than it is free.
+    #[inline(always)]
+    fn wake(&mut self, channel: ChannelId, time: Time) {
+        if let Some(time) = self.ports[channel.index()].output.wake_by(self.now, time) {
+            self.calendar.push_wake(time, channel);
         }
     }
 
+    /// Wakes a channel's sender when its next credit arrives.
     #[inline(never)]
-    fn record(&mut self, flit: &Flit, channel: ChannelId) {
-        if let Some(carried) = self.stats.carried.get_mut(channel.index()) {
-            *carried += u64::from(flit.bytes);
+    fn await_credit(&mut self, channel: ChannelId) {
+        let arrives = self.flow_control.await_credit(&mut self.ports[channel.index()]);
+        self.wake(channel, arrives);
+    }
+
+    /// How busy a channel is: the bytes that its sender has no credits for, and those that request it.
+    pub fn load(&self, channel: ChannelId) -> u64 {
+        let port = &self.ports[channel.index()];
+        let requests = self.arbiter.requests(&port.output).take(COUNTED_REQUESTS).count() as u64;
+        let in_buffers = self.vcs.used(channel) - self.flow_control.uncollected(self.now, port);
+        in_buffers + requests * u64::from(self.parameters.flit)
+    }
+
+    /// Fails if flits are in the network and nothing will ever move them.
+    pub fn check_for_deadlock(&self) -> Result<()> {
+        if !self.calendar.is_empty() || self.monitor.flits_in_network() == 0 {
+            return Ok(());
         }
-        if flit.traced {
-            self.trail.push((channel, self.now));
+        if self.ports.iter().any(|port| port.output.free_at().max(port.input.free_at()) == Time::NEVER) {
+            return Err(Error::clock_overflow());
         }
+        let outputs =
+            self.config.fabric.switch_channels().map(|channel| &self.ports[channel as usize].output);
+        let waits = outputs.flat_map(|output| self.arbiter.requests(output)).map(|(key, candidate)| {
+            let Flit { channel, vc, .. } = self.vcs[key].flit;
+            ((channel, vc), (candidate.channel, candidate.vcs.0))
+        });
+        Err(deadlock::error(&self.config, self.now, &waits.collect()))
+    }
+
+    /// [Prefetches](crate::prefetch) the inputs and likely outputs of the next flits in the calendar's
+    /// FIFO. Returns the number of flits that this covers.
+    #[inline(never)]
+    fn prefetch_arrivals(&mut self) -> usize {
+        self.prefetch_channels(&self.calendar.upcoming_flits().map(|flit| flit.channel).collect());
+        let heads = self.calendar.upcoming_flits().filter(|flit| flit.head);
+        let outputs =
+            heads.filter_map(|head| Some(self.router.route(head, &self.ports).first()?.channel)).collect();
+        self.prefetch_channels(&outputs);
+        BATCH.start
+    }
+
+    /// Prefetches the outputs that wake next, and the inputs of their oldest requests. Returns the
+    /// number of events that this covers.
+    #[inline(never)]
+    fn prefetch_wakes(&self) -> usize {
+        let events = self.calendar.upcoming_events();
+        let woken = |event: &Event| if let Event::Wake(channel) = event { Some(*channel) } else { None };
+        let outputs = events.iter().filter_map(woken).collect();
+        self.prefetch_channels(&outputs);
+        let oldest =
+            |output: &ChannelId| Some(self.arbiter.requests(&self.ports[output.index()].output).next()?.0);
+        let flits: Batch<_> = outputs.iter().filter_map(oldest).collect();
+        self.prefetch_channels(&flits.iter().map(|&key| self.vcs[key].flit.channel).collect());
+        events.len().max(1)
+    }
+
+    fn prefetch_channels(&self, channels: &Batch<ChannelId>) {
+        for &channel in channels {
+            fetch(&self.ports[channel.index()]);
+            self.vcs.prefetch(channel);
+        }
+        channels.iter().for_each(|channel| self.flow_control.prefetch(&self.ports[channel.index()]));
     }
 }

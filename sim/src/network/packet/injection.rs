@@ -1,93 +1,88 @@
-//! A NIC's sending side: one packet at a time, flit by flit, on any virtual channel.
+//! The sending side of a NIC. It cuts one packet at a time off a message, and sends it flit by flit.
 
-use super::engine::{Engine, Flit, Step};
+use super::flit::{Flit, Vc};
+use crate::network::Packet;
 use crate::routing::{Draw, RouteState};
-use crate::{ChannelId, NicId, Result, Time};
+use crate::{NicId, Time, TransferId};
 
-/// A packet to send.
-#[derive(Clone, Copy)]
-pub(crate) struct Outgoing {
+/// A message whose packets are being injected.
+#[derive(Clone, Copy, Default)]
+pub struct OutgoingMessage {
+    /// Reported back when each of its packets is delivered.
+    pub id: TransferId,
     pub to: NicId,
-    pub payload: u64,
-    /// Its message's bits for random choices.
+    /// The payload that has not yet gone into packets. An empty message is one packet.
+    pub unsent: u64,
+    /// The random bits for its routing.
     pub draw: u64,
-    /// Comes back in its delivery.
-    pub tag: u32,
-    /// Whether to note its way in [`Engine::trail`].
+    /// Whether the [monitor](super::monitor) records the route of its last packet.
     pub traced: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Nic {
+pub struct Injector {
     /// The unsent part of its packet, as one long flit.
     rest: Option<Flit>,
-    /// From when on the user wants to hear that it is ready.
-    called: Time,
-    packets: u32,
+    /// From when on the engine's user wants to hear that the NIC is ready for another packet.
+    wanted_at: Time,
+    packets_sent: u32,
 }
 
-impl Nic {
-    pub const IDLE: Nic = Nic { rest: None, called: Time::NEVER, packets: 0 };
-}
+impl Injector {
+    pub const IDLE: Injector = Injector { rest: None, wanted_at: Time::NEVER, packets_sent: 0 };
 
-impl Engine<'_> {
-    /// Asks for a [`Step::Ready`] once it is `time` and the NIC's last packet has left. The
-    /// earliest call counts, and that step uses up all calls.
-    #[inline]
-    pub fn call(&mut self, nic: NicId, time: Time) {
-        let state = &mut self.nics[nic.index()];
-        state.called = state.called.min(time);
-        if state.rest.is_none() {
-            self.wake(ChannelId(nic.0), time);
-        }
+    pub fn is_idle(&self) -> bool {
+        self.rest.is_none()
     }
 
-    /// What the random choices of a NIC's next packet are keyed on.
-    #[inline]
-    pub fn draw(&self, nic: NicId, message: u64) -> Draw {
-        Draw { message, packet: self.nics[nic.index()].packets }
+    pub fn wanted_at(&self) -> Time {
+        self.wanted_at
     }
 
-    /// Gives a packet to a NIC that is ready, and returns the route chosen for it.
-    #[inline]
-    pub fn inject(&mut self, nic: NicId, packet: Outgoing) -> Result<RouteState> {
-        let Outgoing { to, tag, traced, .. } = packet;
-        let draw = self.draw(nic, packet.draw);
-        let Some(state) = self.wire.routing.start(nic, to, draw, &|channel| self.load(channel)) else {
-            return Err(self.wire.unreachable(nic, to));
-        };
-        let bytes = (packet.payload + self.wire.packet.header.0) as u32;
-        let rest = Some(Flit { state, to, bytes, tag, traced, head: true, ..Flit::default() });
-        self.nics[nic.index()] = Nic { rest, packets: draw.packet.wrapping_add(1), ..self.nics[nic.index()] };
-        self.feed(nic);
-        Ok(state)
+    /// Notes that the user has a packet from `time` on. The earliest such time counts.
+    pub fn want_at(&mut self, time: Time) {
+        self.wanted_at = self.wanted_at.min(time);
     }
 
-    /// Sends a NIC's next flit, or tells the user that it is ready.
-    #[inline]
-    pub(super) fn feed(&mut self, nic: NicId) {
-        let (channel, state) = (ChannelId(nic.0), &mut self.nics[nic.index()]);
-        let called = state.called;
-        let Some(rest) = state.rest else {
-            if called.max(self.ports[channel.index()].free) <= self.now {
-                state.called = Time::NEVER;
-                self.step = Some(Step::Ready(nic));
-            } else {
-                self.wake(channel, called);
+    /// Forgets that time, once the user has been told that the NIC is ready.
+    pub fn clear_wanted(&mut self) {
+        self.wanted_at = Time::NEVER;
+    }
+
+    /// What the random choices of its next packet are keyed on, given those of the message.
+    pub fn draw(&self, message: u64) -> Draw {
+        Draw { message, packet: self.packets_sent }
+    }
+
+    /// Cuts the next packet off a message. `state` is the packet's route.
+    #[inline(always)]
+    pub fn start_packet(&mut self, message: &mut OutgoingMessage, packet: Packet, state: RouteState) {
+        let payload = message.unsent.min(packet.payload.0);
+        message.unsent -= payload;
+        let (bytes, traced) = ((payload + packet.header.0) as u32, message.traced && message.unsent == 0);
+        let OutgoingMessage { id: message, to, .. } = *message;
+        self.rest = Some(Flit { state, to, bytes, message, traced, head: true, ..Flit::default() });
+        self.packets_sent = self.packets_sent.wrapping_add(1);
+    }
+
+    /// Its next flit, of at most `most_bytes`. Unless that is a head, it has the head's virtual channel.
+    #[inline(always)]
+    pub fn next_flit(&self, most_bytes: u32) -> Option<Flit> {
+        self.rest.map(|rest| Flit {
+            bytes: rest.bytes.min(most_bytes),
+            tail: rest.bytes <= most_bytes,
+            ..rest
+        })
+    }
+
+    /// Notes that its next flit has been sent on `vc`.
+    #[inline(always)]
+    pub fn flit_sent(&mut self, flit: &Flit, vc: Vc) {
+        match &mut self.rest {
+            Some(rest) if !flit.tail => {
+                (rest.bytes, rest.vc, rest.head, rest.traced) = (rest.bytes - flit.bytes, vc, false, false);
             }
-            return;
-        };
-        self.absorb(channel);
-        let bytes = rest.bytes.min(self.rules.flit);
-        let vcs = if rest.head { (0, self.rules.vcs) } else { (rest.vc, rest.vc + 1) };
-        let Some(vc) = self.room(channel, vcs, self.rules.space(bytes).into(), rest.head) else {
-            return self.await_credit(channel);
-        };
-        let tail = bytes == rest.bytes;
-        self.flits += 1;
-        self.launch(&Flit { bytes, tail, ..rest }, self.now, channel, vc, rest.state);
-        self.nics[nic.index()].rest =
-            (!tail).then(|| Flit { bytes: rest.bytes - bytes, vc, head: false, traced: false, ..rest });
-        self.wake(channel, if tail { called } else { self.now });
+            _ => self.rest = None,
+        }
     }
 }

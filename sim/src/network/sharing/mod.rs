@@ -1,10 +1,8 @@
-//! Max-min fair sharing of links among flows, and the times at which the flows finish.
+//! Flows that share links max-min fairly, and the times at which they finish.
 //!
-//! It knows nothing of networks: a link is anything with a capacity.
+//! It knows nothing of networks: a link is anything with a capacity. The [`solver`] finds the rates,
+//! and [`Sharing`] turns them into progress over time.
 
-mod bundles;
-mod prefetch;
-mod repair;
 mod solver;
 #[cfg(test)]
 mod tests;
@@ -12,13 +10,14 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use self::solver::{Capacities, Pace, Solver};
-use crate::prefetch::{Batch, fetch_at};
+pub use self::solver::Capacities;
+use self::solver::{RateSource, Solver};
+use crate::prefetch::{Batch, PAUSE, fetch_at, is_in_order};
 use crate::queue::Queue;
 use crate::slots::NONE;
 use crate::{Rate, Time, TransferId};
 
-/// Marks a bundle's number in the queue of finishes.
+/// Set in an entry of the queue of finishes if the rest is the number of a bundle, not of a flow.
 const BUNDLE: u32 = 1 << 31;
 
 /// A count of bytes that falls at a steady rate.
@@ -34,7 +33,7 @@ impl Countdown {
         if now > self.since { self.left - self.rate * (now - self.since).0 as f64 / 1e12 } else { self.left }
     }
 
-    /// When it is down to `bytes`; no later than `since` if that is past.
+    /// When it is down to `bytes`; `since` if it was there already.
     fn reaches(&self, bytes: f64) -> Time {
         self.since + Time::from_picos((self.left - bytes) * 1e12 / self.rate)
     }
@@ -42,11 +41,12 @@ impl Countdown {
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-struct Progress {
+struct FlowProgress {
     /// In a bundle only `left` counts: the flow has that much more left than the bundle's countdown.
     countdown: Countdown,
+    /// The bundle that it is in, or [`NONE`].
     bundle: u32,
-    /// Whether it has an entry in `blame`, as those do that a link has owned.
+    /// Whether a link has ever limited it. Only then is its entry in `Sharing::votes` valid.
     held_back: bool,
     /// The time of its entry in the queue, which is never after its finish.
     queued: Option<Time>,
@@ -61,62 +61,84 @@ pub struct Finish {
     pub latency: Time,
 }
 
-/// Finds the link that held a flow back for longest, by a running majority vote.
+/// Finds the link that held a flow back for longest, in constant space: by the Boyer-Moore majority
+/// vote, weighted by time.
 #[derive(Clone, Copy)]
-struct Blame {
-    owner: u32,
+struct BottleneckVote {
+    /// The link that limits the flow now, or [`NONE`], and since when.
+    bottleneck: u32,
     since: Time,
+    /// The link that leads the vote, and by how much.
     leader: u32,
     lead: Time,
     /// How long any link has held it back.
     held: Time,
 }
 
-impl Blame {
-    const NOBODY: Blame =
-        Blame { owner: NONE, since: Time::ZERO, leader: NONE, lead: Time::ZERO, held: Time::ZERO };
+impl BottleneckVote {
+    const EMPTY: BottleneckVote = BottleneckVote {
+        bottleneck: NONE,
+        since: Time::ZERO,
+        leader: NONE,
+        lead: Time::ZERO,
+        held: Time::ZERO,
+    };
 
-    fn pass_to(&mut self, owner: u32, now: Time) {
-        let held = if self.owner == NONE { Time::ZERO } else { now - self.since };
+    fn switch_to(&mut self, bottleneck: u32, now: Time) {
+        let held = if self.bottleneck == NONE { Time::ZERO } else { now - self.since };
         (self.leader, self.lead) = match self.leader {
-            leader if leader == self.owner => (leader, self.lead + held),
-            _ if held > self.lead => (self.owner, held - self.lead),
+            leader if leader == self.bottleneck => (leader, self.lead + held),
+            _ if held > self.lead => (self.bottleneck, held - self.lead),
             leader => (leader, self.lead - held),
         };
-        (self.owner, self.since, self.held) = (owner, now, self.held + held);
+        (self.bottleneck, self.since, self.held) = (bottleneck, now, self.held + held);
     }
 }
 
 /// The flows of a bundle all advance alike, so one countdown, which runs below zero, serves them all.
 #[derive(Default)]
-struct Clock {
+struct BundleProgress {
     countdown: Countdown,
-    /// Its flows by the bits of their `left`, which sort like it, and some that have gone.
+    /// Its flows, keyed by the bits of their `left`, which sort like its value. Flows that have left the
+    /// bundle are removed lazily; `size` counts the true members.
     members: BinaryHeap<Reverse<(u64, u32)>>,
     size: usize,
     queued: Option<Time>,
 }
 
-/// Flows in progress.
-pub struct Sharing<'a> {
-    pub finds_bottlenecks: bool,
-
-    solver: Solver<'a>,
-    flows: Vec<Progress>,
-    blame: Vec<Blame>,
-    clocks: Vec<Clock>,
-    /// Bundles whose next finish may have moved.
-    moved: Vec<u32>,
-    finishes: Queue<u32>,
-    /// The time of the starts and finishes that the solver has yet to take in.
-    now: Time,
-    finished: Vec<Finish>,
-    upcoming: Batch<u32>,
-    /// Room for the places of a batch's links.
-    reading: Vec<u32>,
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// The fraction of its capacity by which a link's load may be off; 0 for exact rates.
+    pub tolerance: f64,
+    /// Whether to prefetch the state of flows and links.
+    pub prefetch: bool,
+    /// Whether to gather what [`Sharing::bottleneck`] needs.
+    pub find_bottlenecks: bool,
 }
 
-/// A finish that moves later keeps its entry in the queue, and is put back when that comes up.
+/// Flows in progress.
+#[derive(Default)]
+pub struct Sharing<'a> {
+    options: Options,
+    solver: Solver<'a>,
+    /// By flow.
+    flows: Vec<FlowProgress>,
+    votes: Vec<BottleneckVote>,
+    /// By bundle.
+    bundles: Vec<BundleProgress>,
+    /// Bundles whose next finish may have moved.
+    moved: Vec<u32>,
+    /// Flows and bundles by the time of their next finish, or an earlier time.
+    finishes: Queue<u32>,
+    /// The time of the starts and finishes for which the rates have yet to be solved.
+    now: Time,
+    finished: Vec<Finish>,
+    /// The next entries of `finishes`, for prefetching.
+    upcoming: Batch<u32>,
+}
+
+/// Makes sure that `entry` is queued for no later than `finish`. An entry whose finish has moved later
+/// stays where it is, and is queued again when it comes up.
 #[inline]
 fn schedule(finishes: &mut Queue<u32>, queued: &mut Option<Time>, finish: Time, entry: u32) {
     if queued.is_none_or(|queued| finish < queued) {
@@ -126,37 +148,21 @@ fn schedule(finishes: &mut Queue<u32>, queued: &mut Option<Time>, finish: Time, 
 }
 
 impl<'a> Sharing<'a> {
-    /// Idle links, numbered from 0. With a `tolerance` of 0 the rates are exact.
-    pub fn new(links: usize, capacities: Capacities<'a>, tolerance: f64) -> Self {
-        Sharing {
-            finds_bottlenecks: false,
-
-            upcoming: Batch::default(),
-            reading: Vec::new(),
-            solver: Solver::new(links, capacities, tolerance),
-            flows: Vec::new(),
-            blame: Vec::new(),
-            clocks: Vec::new(),
-            moved: Vec::new(),
-            finishes: Queue::default(),
-            now: Time::ZERO,
-            finished: Vec::new(),
-        }
+    /// `links` idle links, numbered from 0.
+    pub fn new(links: usize, capacities: Capacities<'a>, options: Options) -> Self {
+        let solver = Solver::new(links, capacities, options.tolerance, options.prefetch);
+        Sharing { options, solver, ..Sharing::default() }
     }
 
     /// Starts a flow over `links` that never exceeds `cap`. Its `latency` is only kept for the caller.
     pub fn start(&mut self, now: Time, id: TransferId, bytes: f64, cap: Rate, links: &[u32], latency: Time) {
         self.move_to(now);
         if self.flows.len() <= id.index() {
-            self.flows.resize(id.index() + 1, Progress::default());
+            self.flows.resize(id.index() + 1, FlowProgress::default());
         }
-        self.flows[id.index()] = Progress {
-            countdown: Countdown { left: bytes, since: now, rate: 0.0 },
-            bundle: NONE,
-            held_back: false,
-            queued: None,
-            latency,
-        };
+        let countdown = Countdown { left: bytes, since: now, rate: 0.0 };
+        self.flows[id.index()] =
+            FlowProgress { countdown, bundle: NONE, held_back: false, queued: None, latency };
         self.solver.insert(id.0, cap.0, if bytes > 0.0 { links } else { &[] });
     }
 
@@ -169,20 +175,20 @@ impl<'a> Sharing<'a> {
     #[inline]
     fn end(&mut self, id: u32) {
         let flow = &mut self.flows[id as usize];
-        if let Some(clock) = self.clocks.get_mut(flow.bundle as usize) {
-            clock.size -= 1;
+        if let Some(shared) = self.bundles.get_mut(flow.bundle as usize) {
+            shared.size -= 1;
         }
         (flow.queued, flow.bundle) = (None, NONE);
         self.solver.remove(id);
     }
 
-    /// When a flow, at its present rate, has `bytes` left; no later than now if that is past.
+    /// When a flow, at its present rate, will have `bytes` left; no later than now if it has fewer.
     #[inline]
     pub fn time_with_left(&mut self, id: TransferId, bytes: f64) -> Time {
-        self.settle();
-        let Progress { countdown, bundle, .. } = self.flows[id.index()];
-        match self.clocks.get(bundle as usize) {
-            Some(clock) => clock.countdown.reaches(bytes - countdown.left),
+        self.update_rates();
+        let FlowProgress { countdown, bundle, .. } = self.flows[id.index()];
+        match self.bundles.get(bundle as usize) {
+            Some(shared) => shared.countdown.reaches(bytes - countdown.left),
             None => countdown.reaches(bytes),
         }
     }
@@ -190,22 +196,17 @@ impl<'a> Sharing<'a> {
     /// A time before which no flow finishes.
     #[inline]
     pub fn earliest(&mut self) -> Time {
-        self.settle();
+        self.update_rates();
         self.finishes.peek().unwrap_or(Time::NEVER)
     }
 
-    /// Has it fetch the state of flows and links before it needs them.
-    pub fn prefetch(&mut self, on: bool) {
-        self.solver.prefetches = on;
-    }
-
-    /// The flows and bundles that it has gone over.
+    /// The number of flows and bundles that the solver has gone over.
     pub fn visits(&self) -> u64 {
-        self.solver.visits
+        self.solver.visits()
     }
 
     pub fn capacity(&self, link: u32) -> Rate {
-        Rate((self.solver.capacities)(link))
+        Rate(self.solver.capacity(link))
     }
 
     /// The number of flows on a link.
@@ -217,14 +218,14 @@ impl<'a> Sharing<'a> {
     /// Runs on to the next time at which flows finish, unless that lies after `until`.
     pub fn advance(&mut self, mut until: Time) -> Option<Time> {
         self.finished.clear();
-        self.settle();
+        self.update_rates();
         while let Some((time, entry)) = self.finishes.pop_until(until) {
-            if self.solver.prefetches && self.upcoming.refill(&self.finishes) {
-                self.read_finishes();
+            if self.options.prefetch && self.upcoming.refill(&self.finishes) {
+                self.prefetch_finishes();
             }
             if entry & BUNDLE != 0 {
                 self.finish_in_bundle(entry & !BUNDLE, time);
-            } else if let Progress { countdown, queued, .. } = &mut self.flows[entry as usize]
+            } else if let FlowProgress { countdown, queued, .. } = &mut self.flows[entry as usize]
                 && queued.take_if(|queued| *queued == time).is_some()
             {
                 match countdown.reaches(0.0) {
@@ -247,32 +248,27 @@ impl<'a> Sharing<'a> {
     #[inline]
     fn finish(&mut self, id: u32, time: Time) {
         self.end(id);
-        let Progress { held_back, latency, .. } = self.flows[id as usize];
+        let FlowProgress { held_back, latency, .. } = self.flows[id as usize];
         if held_back {
-            self.blame[id as usize].pass_to(NONE, time);
+            self.votes[id as usize].switch_to(NONE, time);
         }
         self.finished.push(Finish { id: TransferId(id), latency });
     }
 
     /// The link that held a finished flow back for longest, and for how long any did. Needs
-    /// [`Sharing::finds_bottlenecks`].
+    /// [`Options::find_bottlenecks`].
     pub fn bottleneck(&self, id: TransferId) -> Option<(u32, Time)> {
-        let blame = self.flows.get(id.index())?.held_back.then(|| self.blame[id.index()])?;
-        Some((self.solver.number_of(blame.leader)?, blame.held))
+        let vote = self.flows.get(id.index())?.held_back.then(|| self.votes[id.index()])?;
+        (vote.leader != NONE).then_some((vote.leader, vote.held))
     }
 
     fn finish_in_bundle(&mut self, bundle: u32, time: Time) {
-        if self.clocks[bundle as usize].queued.take_if(|queued| *queued == time).is_none() {
+        if self.bundles[bundle as usize].queued.take_if(|queued| *queued == time).is_none() {
             return;
         }
         while let Some((finish, id)) = self.next_in_bundle(bundle) {
             if finish > time {
-                return schedule(
-                    &mut self.finishes,
-                    &mut self.clocks[bundle as usize].queued,
-                    finish,
-                    bundle | BUNDLE,
-                );
+                return self.schedule_bundle(bundle, finish);
             }
             self.finish(id, time);
         }
@@ -280,93 +276,125 @@ impl<'a> Sharing<'a> {
 
     /// The flow of a bundle that finishes first, and when.
     fn next_in_bundle(&mut self, bundle: u32) -> Option<(Time, u32)> {
-        let clock = &mut self.clocks[bundle as usize];
+        let shared = &mut self.bundles[bundle as usize];
         let is_member = |&Reverse((left, id)): &Reverse<(u64, u32)>| {
             let flow = &self.flows[id as usize];
             flow.bundle == bundle && flow.countdown.left.to_bits() == left
         };
-        if clock.members.len() > 2 * clock.size + 16 {
-            clock.members.retain(is_member);
+        if shared.members.len() > 2 * shared.size + 16 {
+            shared.members.retain(is_member);
         }
-        while !is_member(clock.members.peek()?) {
-            clock.members.pop();
+        while !is_member(shared.members.peek()?) {
+            shared.members.pop();
         }
-        clock.members.peek().map(|&Reverse((left, id))| (clock.countdown.reaches(-f64::from_bits(left)), id))
+        shared
+            .members
+            .peek()
+            .map(|&Reverse((left, id))| (shared.countdown.reaches(-f64::from_bits(left)), id))
     }
 
     #[inline]
     fn move_to(&mut self, now: Time) {
         if now != self.now {
-            self.settle();
+            self.update_rates();
             self.now = now;
         }
     }
 
     /// Solves for all starts and finishes of one time together, and moves the finishes that changed.
     #[inline]
-    fn settle(&mut self) {
+    fn update_rates(&mut self) {
         if self.solver.has_changed() {
             self.solve();
         }
     }
 
     fn solve(&mut self) {
-        let Sharing { solver, flows, blame, clocks, moved, finishes, now, finds_bottlenecks, .. } = self;
+        let Sharing { solver, flows, votes, bundles, moved, finishes, now, options, .. } = self;
         let now = *now;
         solver.solve();
-        if solver.prefetches {
-            solver.changed.iter().for_each(|&id| fetch_at(flows, id as usize));
+        if options.prefetch {
+            solver.changed_flows().iter().for_each(|&id| fetch_at(flows, id as usize));
         }
-        solver.bundles.take_changes(|bundle, rate| {
-            clocks.resize_with(clocks.len().max(bundle as usize + 1), Clock::default);
-            let clock = &mut clocks[bundle as usize];
-            // Starting an empty one from zero keeps its precision.
-            let left = if clock.size == 0 { 0.0 } else { clock.countdown.left_at(now) };
-            clock.countdown = Countdown { left, since: now, rate };
+        solver.take_bundle_changes(|bundle, rate| {
+            bundles.resize_with(bundles.len().max(bundle as usize + 1), BundleProgress::default);
+            let shared = &mut bundles[bundle as usize];
+            // Restarting the countdown of an empty bundle from zero keeps its precision.
+            let left = if shared.size == 0 { 0.0 } else { shared.countdown.left_at(now) };
+            shared.countdown = Countdown { left, since: now, rate };
             moved.push(bundle);
         });
-        solver.take_changes(|id, pace, owner| {
+        solver.take_flow_changes(|id, source, bottleneck| {
             let flow = &mut flows[id as usize];
-            if *finds_bottlenecks && owner != NONE && !std::mem::replace(&mut flow.held_back, true) {
-                blame.resize(blame.len().max(id as usize + 1), Blame::NOBODY);
-                blame[id as usize] = Blame::NOBODY;
+            if options.find_bottlenecks && bottleneck != NONE && !std::mem::replace(&mut flow.held_back, true)
+            {
+                votes.resize(votes.len().max(id as usize + 1), BottleneckVote::EMPTY);
+                votes[id as usize] = BottleneckVote::EMPTY;
             }
             if flow.held_back {
-                blame[id as usize].pass_to(owner, now);
+                votes[id as usize].switch_to(bottleneck, now);
             }
-            let left = match (clocks.get_mut(flow.bundle as usize), pace) {
-                (Some(_), Pace::Bundle(bundle)) if bundle == flow.bundle => return,
-                (None, Pace::Own(rate)) if rate == flow.countdown.rate => return,
-                (Some(clock), _) => {
-                    clock.size -= 1;
-                    flow.countdown.left + clock.countdown.left_at(now)
+            let left = match (bundles.get_mut(flow.bundle as usize), source) {
+                (Some(_), RateSource::Bundle(bundle)) if bundle == flow.bundle => return,
+                (None, RateSource::Own(rate)) if rate == flow.countdown.rate => return,
+                (Some(shared), _) => {
+                    shared.size -= 1;
+                    flow.countdown.left + shared.countdown.left_at(now)
                 }
                 (None, _) => flow.countdown.left_at(now),
             };
-            match pace {
-                Pace::Own(rate) => {
+            match source {
+                RateSource::Own(rate) => {
                     (flow.countdown, flow.bundle) = (Countdown { left, since: now, rate }, NONE);
                     schedule(finishes, &mut flow.queued, flow.countdown.reaches(0.0), id);
                 }
-                Pace::Bundle(bundle) => {
-                    let clock = &mut clocks[bundle as usize];
-                    let left = (left - clock.countdown.left_at(now)).abs();
+                RateSource::Bundle(bundle) => {
+                    let shared = &mut bundles[bundle as usize];
+                    let left = (left - shared.countdown.left_at(now)).abs();
                     (flow.countdown.left, flow.bundle, flow.queued) = (left, bundle, None);
-                    clock.members.push(Reverse((left.to_bits(), id)));
-                    clock.size += 1;
+                    shared.members.push(Reverse((left.to_bits(), id)));
+                    shared.size += 1;
                     moved.push(bundle);
                 }
             }
         });
         while let Some(bundle) = self.moved.pop() {
             if let Some((finish, _)) = self.next_in_bundle(bundle) {
-                schedule(
-                    &mut self.finishes,
-                    &mut self.clocks[bundle as usize].queued,
-                    finish.max(now),
-                    bundle | BUNDLE,
-                );
+                self.schedule_bundle(bundle, finish.max(now));
             }
         }
+    }
+
+    fn schedule_bundle(&mut self, bundle: u32, finish: Time) {
+        schedule(&mut self.finishes, &mut self.bundles[bundle as usize].queued, finish, bundle | BUNDLE);
+    }
+
+    /// [Prefetches](crate::prefetch) for flows that will start with these numbers, on these links.
+    pub fn prefetch_starts(&mut self, ids: &[TransferId], links: &[u32]) {
+        self.solver
+            .prefetch_inserts(ids.iter().map(|id| id.0), links, |id| fetch_at(&self.flows, id as usize));
+    }
+
+    /// Prefetches for a new batch of finishes.
+    #[inline(never)]
+    fn prefetch_finishes(&mut self) {
+        let (ids, prefetch) = (&mut self.upcoming.events, |id: u32| fetch_at(&self.flows, id as usize));
+        if is_in_order(ids.iter().copied()) {
+            self.upcoming.left = PAUSE;
+            return ids.clear();
+        }
+        ids.retain(|entry| entry & BUNDLE == 0);
+        ids.iter().inspect(|&&id| prefetch(id)).for_each(|&id| self.solver.prefetch_flow(id));
+        // Many entries are out of date, or will only be put back into the queue.
+        ids.retain(|&id| {
+            let flow = &self.flows[id as usize];
+            flow.queued.is_some_and(|queued| flow.countdown.reaches(0.0) <= queued)
+        });
+        self.solver.prefetch_removals(ids, prefetch);
+    }
+
+    /// Appends the flows of the last prefetched batch of finishes, once.
+    pub fn finishing_soon(&mut self, flows: &mut Vec<TransferId>) {
+        flows.extend(self.upcoming.events.drain(..).map(TransferId));
     }
 }

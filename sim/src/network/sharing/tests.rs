@@ -77,10 +77,9 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool, tolerance: f64)
         .collect();
     cases.sort_by_key(|case| case.start);
     let expected = oracle(&capacities, &cases);
-    let (mut sharing, mut finished) =
-        (Sharing::new(links, Box::new(|link| capacities[link as usize]), tolerance), 0);
-    let mut worst = 0.0;
-    sharing.prefetch(seed.is_multiple_of(2));
+    let options = Options { tolerance, prefetch: seed.is_multiple_of(2), ..Options::default() };
+    let mut sharing = Sharing::new(links, Capacities(Box::new(|link| capacities[link as usize])), options);
+    let (mut finished, mut worst) = (0, 0.0);
     for next in 0..=flows {
         while let Some(time) = sharing.advance(cases.get(next).map_or(Time::NEVER, |case| case.start)) {
             for Finish { id, .. } in sharing.finished() {
@@ -93,7 +92,7 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool, tolerance: f64)
                 finished += 1;
             }
             if restart && finished % 7 == 0 {
-                sharing.solver.start_afresh();
+                sharing.solver.reset_rates();
             }
         }
         if let Some(case) = cases.get(next) {
@@ -108,7 +107,7 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool, tolerance: f64)
         }
     }
     assert_eq!(finished, flows);
-    (!sharing.clocks.is_empty(), worst)
+    (!sharing.bundles.is_empty(), worst)
 }
 
 #[test]
@@ -124,7 +123,7 @@ fn bundled_flows_agree_with_a_full_solve() {
 }
 
 #[test]
-fn starting_afresh_changes_nothing() {
+fn resetting_the_rates_changes_nothing() {
     (0..4).for_each(|seed| _ = compare(seed, 200, 12, true, 0.0));
 }
 

@@ -1,28 +1,31 @@
-//! Restoring fairness. Links are repaired from the lowest rate upwards, as progressive filling would.
+//! Restores max-min fairness after a change. Links are repaired from the lowest rate upwards, as progressive filling would.
 
 use std::cmp::Reverse;
 
-use super::solver::{Flow, ROUNDING, SEARCHED, Solver};
-use crate::prefetch::{fetch, fetch_list};
+use super::{Flow, MAX_SEARCHED, ROUNDING, Solver};
+use crate::prefetch::fetch;
 use crate::slots::NONE;
 
-/// A link bundles its flows once it has changed the rate of so many, so often.
+/// A link bundles its flows once it has changed the rate of at least `BUNDLE_FROM` of them more than
+/// `BUNDLE_AFTER` times in a row.
 const BUNDLE_FROM: u32 = 24;
 const BUNDLE_AFTER: u8 = 3;
 
 impl Solver<'_> {
+    /// Makes the rates max-min fair again after insertions and removals.
     #[inline]
     pub fn solve(&mut self) {
-        if !self.touched.is_empty() {
+        if !self.dirty.is_empty() {
             self.repair_all();
         }
     }
 
     fn repair_all(&mut self) {
-        // No proof bounds the repairs, so a budget does; starting afresh needs a few for each link.
+        // The number of repairs has no proven bound. If it exceeds this budget, all rates are reset,
+        // after which each link needs only a few.
         let mut budget = 64 * (self.links.len() + self.flows.len());
-        self.queue_touched();
-        while let Some(Reverse(entry)) = self.heap.pop() {
+        self.queue_dirty();
+        while let Some(Reverse(entry)) = self.repairs.pop() {
             let (key, at) = ((entry >> 32) as u32, entry as u32);
             if self.links[at as usize].queued.to_bits() != key {
                 continue;
@@ -31,14 +34,14 @@ impl Solver<'_> {
             self.repair(at);
             budget = budget.wrapping_sub(1);
             if budget == 0 {
-                self.start_afresh();
+                self.reset_rates();
             }
-            self.queue_touched();
+            self.queue_dirty();
         }
     }
 
-    /// Puts every flow back at its cap, from where repairs only ever lower rates: progressive filling.
-    pub fn start_afresh(&mut self) {
+    /// Puts every flow back at its cap. From there repairs only lower rates, as in progressive filling.
+    pub fn reset_rates(&mut self) {
         for id in 0..self.flows.len() as u32 {
             if !self.flows[id as usize].route.is_empty() {
                 if self.flows[id as usize].bundled {
@@ -49,20 +52,20 @@ impl Solver<'_> {
         }
     }
 
-    /// Queues each link under a lower bound of the rates that its repair can change.
-    fn queue_touched(&mut self) {
-        while let Some(at) = self.touched.pop() {
-            self.links[at as usize].touched = false;
+    /// Queues each dirty link, keyed by a lower bound of the rates that its repair can change.
+    fn queue_dirty(&mut self) {
+        while let Some(at) = self.dirty.pop() {
+            self.links[at as usize].dirty = false;
             let link = &self.links[at as usize];
             if (link.load - link.capacity).abs() < link.capacity * self.tolerance {
                 continue;
             }
             if self.prefetches {
-                link.singles.iter().take(SEARCHED).for_each(|&id| fetch(&self.flows[id as usize]));
+                link.unbundled.iter().take(MAX_SEARCHED).for_each(|&id| fetch(&self.flows[id as usize]));
             }
             let even = link.capacity / f64::from(self.flows_on(at));
-            if link.owned > 0 {
-                let excess = (link.load - link.capacity).max(0.0) / f64::from(link.owned);
+            if link.limited > 0 {
+                let excess = (link.load - link.capacity).max(0.0) / f64::from(link.limited);
                 self.enqueue(at, even.max(link.level - excess).min(link.level) as f32);
             } else if link.is_overloaded() {
                 self.enqueue(at, even as f32);
@@ -74,68 +77,61 @@ impl Solver<'_> {
         let link = &mut self.links[at as usize];
         if link.queued == 0.0 || key < link.queued {
             link.queued = key;
-            self.heap.push(Reverse(u64::from(key.to_bits()) << 32 | u64::from(at)));
+            self.repairs.push(Reverse(u64::from(key.to_bits()) << 32 | u64::from(at)));
         }
     }
 
-    /// Sets the flows that a link owns to its level, and takes over any that run above it.
+    /// Finds a link's level, sets the flows that it limits to that, and becomes the bottleneck of any
+    /// flow that runs faster.
     fn repair(&mut self, at: u32) {
         let mut level = self.level_of(at);
         if self.dissolve_if_capped(at, level) {
             level = self.level_of(at);
         }
         let link = &self.links[at as usize];
-        let key = if link.owned > 0 { level.min(link.level) } else { level };
+        let key = if link.limited > 0 { level.min(link.level) } else { level };
         if key.is_infinite() {
             return;
         }
-        // If another link turns out to come first, let it.
-        if self.heap.peek().is_some_and(|Reverse(next)| ((next >> 32) as u32) < (key as f32).to_bits()) {
+        // If another link turns out to have a lower rate, repair that one first.
+        if self.repairs.peek().is_some_and(|Reverse(next)| ((next >> 32) as u32) < (key as f32).to_bits()) {
             return self.enqueue(at, key as f32);
         }
-        let moved = link.owned == 0 || (level - link.level).abs() > link.level * ROUNDING;
+        let moved = link.limited == 0 || (level - link.level).abs() > link.level * ROUNDING;
         let level = if moved { level } else { link.level };
         let above = level * (1.0 + ROUNDING + self.tolerance);
         if moved && self.prefetches {
-            self.fetch_changes(at, above);
+            self.prefetch_changes(at, above);
         }
-        // Marked as touched meanwhile, so that its own changes do not list it again.
-        self.links[at as usize].touched = true;
+        // Marked as dirty meanwhile, so that its own changes do not list it again.
+        self.links[at as usize].dirty = true;
         let mut load = self.level_bundles(at, level, above);
-        for position in 0..self.links[at as usize].singles.len() {
-            let id = self.links[at as usize].singles[position];
-            let Flow { rate, cap, owner, .. } = self.flows[id as usize];
-            if owner == at || rate > above {
+        for position in 0..self.links[at as usize].unbundled.len() {
+            let id = self.links[at as usize].unbundled[position];
+            let Flow { rate, cap, bottleneck, .. } = self.flows[id as usize];
+            if bottleneck == at || rate > above {
                 self.assign(id, if level < cap { at } else { NONE }, level.min(cap));
             }
             load += self.flows[id as usize].rate;
         }
         let link = &mut self.links[at as usize];
-        (link.level, link.load, link.touched) = (level, load, false);
+        (link.level, link.load, link.dirty) = (level, load, false);
         link.large_changes =
-            if link.owned < BUNDLE_FROM { 0 } else { link.large_changes.saturating_add(moved.into()) };
+            if link.limited < BUNDLE_FROM { 0 } else { link.large_changes.saturating_add(moved.into()) };
         if link.large_changes > BUNDLE_AFTER {
-            self.bundle_owned(at, level);
+            self.bundle_limited(at, level);
         }
-    }
-
-    /// Fetches the links of the flows that a repair is about to change.
-    fn fetch_changes(&self, at: u32, above: f64) {
-        let flows = self.links[at as usize].singles.iter().take(SEARCHED).map(|&id| &self.flows[id as usize]);
-        let changing = flows.filter(|flow| flow.owner == at || flow.rate > above);
-        changing.clone().for_each(|flow| fetch_list(&flow.route));
-        changing.flat_map(|flow| &flow.route).for_each(|&other| fetch(&self.links[other as usize]));
     }
 
     /// The rate `s` that fills the link when each flow takes `min(s, what it is otherwise allowed)`.
     fn level_of(&mut self, at: u32) -> f64 {
         let (link, mut count) = (&self.links[at as usize], f64::from(self.flows_on(at)));
         self.demands.clear();
-        self.demands.extend(link.singles.iter().map(|&id| {
+        self.demands.extend(link.unbundled.iter().map(|&id| {
             let flow = &self.flows[id as usize];
-            (if flow.owner == at { flow.cap } else { flow.rate }, 1.0)
+            (if flow.bottleneck == at { flow.cap } else { flow.rate }, 1.0)
         }));
-        self.demands.extend(self.bundles.demands(link.crowd));
+        self.demands.extend(self.bundles.demands(link.bundle));
         self.visits += self.demands.len() as u64;
         let mut left = link.capacity;
         while count > 0.0 {
@@ -158,23 +154,23 @@ impl Solver<'_> {
     }
 
     #[inline]
-    fn assign(&mut self, id: u32, owner: u32, rate: f64) {
+    fn assign(&mut self, id: u32, bottleneck: u32, rate: f64) {
         let flow = &mut self.flows[id as usize];
-        if flow.owner != owner {
-            if flow.owner != NONE {
-                self.links[flow.owner as usize].owned -= 1;
+        if flow.bottleneck != bottleneck {
+            if flow.bottleneck != NONE {
+                self.links[flow.bottleneck as usize].limited -= 1;
             }
-            if owner != NONE {
-                self.links[owner as usize].owned += 1;
+            if bottleneck != NONE {
+                self.links[bottleneck as usize].limited += 1;
             }
-            flow.owner = owner;
+            flow.bottleneck = bottleneck;
         }
         let change = rate - flow.rate;
         if change != 0.0 {
             flow.rate = rate;
             self.note_change(id);
             for &at in &self.flows[id as usize].route {
-                self.links[at as usize].add_load(at, change, &mut self.touched);
+                self.links[at as usize].add_load(at, change, &mut self.dirty);
             }
         }
     }

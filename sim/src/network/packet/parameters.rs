@@ -1,18 +1,16 @@
 //! The switch's settings, checked against the routing and the packet size.
 
 use crate::network::{NetworkConfig, Switching};
-use crate::{Error, Result, Size, Time};
+use crate::{Error, Result, Size};
 
 const MAX_PACKET: u64 = 1 << 30;
-const MAX_LANES: u64 = 1 << 27;
+const MAX_VIRTUAL_CHANNELS: u64 = 1 << 27;
 
-pub(super) struct Rules {
-    /// Virtual channels on each link.
+#[derive(Clone, Copy)]
+pub struct Parameters {
+    /// The virtual channels on each link, and the routing's classes among which they are divided.
     pub vcs: u8,
-    /// For each class, its first virtual channel and the one after its last.
-    classes: [(u8, u8); 256],
-    /// The time to pass a switch.
-    pub latency: Time,
+    pub classes: u8,
     /// The bytes in each virtual channel's buffer.
     pub buffer: u64,
     /// The most bytes in a flit.
@@ -20,18 +18,18 @@ pub(super) struct Rules {
     /// The least buffer space that a flit takes. Under the bubble rule every packet takes a full
     /// slot, since short ones would split a bubble into pieces too small for a long one.
     pub slot: u32,
-    pub switching: Switching,
+    pub wormhole: bool,
     /// How many flits a switch's central queue holds.
     pub central_flits: u64,
 }
 
-impl Rules {
+impl Parameters {
     /// `payload` is the most data that any packet will carry.
-    pub fn new(wire: &NetworkConfig, payload: u64) -> Result<Rules> {
-        let (switch, routing) = (wire.switch, wire.routing.info());
+    pub fn new(config: &NetworkConfig, payload: u64) -> Result<Parameters> {
+        let (switch, routing) = (config.switch, config.routing.info());
         let refuse = |key: &str, message: String| Err(Error::key(format!("machine.{key}"), message));
-        let packet = payload.saturating_add(wire.packet.header.0);
-        if wire.packet.payload.0 == 0 || packet > MAX_PACKET {
+        let packet = payload.saturating_add(config.packet.header.0);
+        if config.packet.payload.0 == 0 || packet > MAX_PACKET {
             let problem = "the packet model takes packets of 1B to 1GiB; give a size such as 4KiB";
             return refuse("packet.payload", problem.into());
         }
@@ -42,9 +40,9 @@ impl Rules {
             let problem = format!("{vcs} are too few for `{name}` routing; give at least {classes}");
             return refuse("switch.virtual_channels", problem);
         }
-        let channels = wire.fabric.channels().len() as u64;
-        if channels * u64::from(vcs) > MAX_LANES {
-            let most = MAX_LANES / channels;
+        let channels = config.fabric.channels().len() as u64;
+        if channels * u64::from(vcs) > MAX_VIRTUAL_CHANNELS {
+            let most = MAX_VIRTUAL_CHANNELS / channels;
             let problem = format!("{vcs} are too many on {channels} channels; give at most {most}");
             return refuse("switch.virtual_channels", problem);
         }
@@ -88,26 +86,12 @@ impl Rules {
             return refuse("switch.central_queue", problem);
         }
 
-        let bound = |class: usize| (class * usize::from(vcs) / usize::from(classes)).min(vcs.into()) as u8;
-        Ok(Rules {
-            vcs,
-            classes: std::array::from_fn(|class| (bound(class), bound(class + 1))),
-            latency: switch.latency,
-            buffer: buffer.0,
-            flit: flit as u32,
-            slot: if routing.bubble { packet as u32 } else { 0 },
-            switching: switch.switching,
-            central_flits: switch.central_queue.0 / flit.max(1),
-        })
-    }
-
-    #[inline]
-    pub fn vcs_of(&self, class: u8) -> (u8, u8) {
-        self.classes[usize::from(class)]
+        let slot = if routing.bubble { packet as u32 } else { 0 };
+        let central_flits = switch.central_queue.0 / flit.max(1);
+        Ok(Parameters { vcs, classes, buffer: buffer.0, flit: flit as u32, slot, wormhole, central_flits })
     }
 
     /// The buffer space that a flit of `bytes` takes.
-    #[inline]
     pub fn space(&self, bytes: u32) -> u32 {
         bytes.max(self.slot)
     }
@@ -116,6 +100,6 @@ impl Rules {
 impl NetworkConfig<'_> {
     /// Refuses switches on which the packet model cannot run this routing.
     pub fn check_switches(&self) -> Result<()> {
-        Rules::new(self, self.packet.payload.0).map(drop)
+        Parameters::new(self, self.packet.payload.0).map(drop)
     }
 }

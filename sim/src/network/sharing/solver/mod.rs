@@ -1,0 +1,309 @@
+//! Exact max-min fair rates, kept up to date by touching only what a change reaches.
+//!
+//! Every flow either runs at its own cap, or has a bottleneck: a full link on which no flow is
+//! faster. That is the definition of max-min fairness, so after a change the solver [repairs](repair)
+//! links until it holds again. This file has the state, and adds and removes flows.
+//!
+//! The solver knows neither time nor bytes. Its user calls [`Solver::insert`] and [`Solver::remove`],
+//! then [`Solver::solve`], and reads the new rates with [`Solver::take_bundle_changes`] and
+//! [`Solver::take_flow_changes`]. The other public methods answer questions or prefetch.
+//!
+//! The user names a link by its `number`. Inside, `at` is the link's index in `Solver::links`.
+
+mod bundles;
+mod prefetch;
+mod repair;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use smallvec::SmallVec;
+
+use self::bundles::Bundles;
+use crate::prefetch::fetch_list;
+use crate::slots::NONE;
+
+/// Relative differences below this are rounding errors.
+const ROUNDING: f64 = 1e-12;
+/// Searching this many of a link's flows is cheaper than storing their positions.
+const MAX_SEARCHED: usize = 32;
+
+/// A link that has been used. It fills one cache line.
+#[derive(Clone, Default)]
+#[repr(align(64))]
+struct Link {
+    capacity: f64,
+    /// The sum of its flows' rates.
+    load: f64,
+    /// The water level: the rate of the flows whose bottleneck it is.
+    level: f64,
+    /// The number of those flows.
+    limited: u32,
+    /// Its key in `Solver::repairs`, or 0.
+    queued: f32,
+    /// Its flows that are in no bundle.
+    unbundled: SmallVec<[u32; 4]>,
+    /// The number of its record in [`Bundles`], and so of its own bundle; or [`NONE`].
+    bundle: u32,
+    /// How often in a row it has changed the rate of many flows.
+    large_changes: u8,
+    /// Whether it is listed in `Solver::dirty`.
+    dirty: bool,
+}
+
+/// A flow. It fills one cache line too.
+#[derive(Clone, Default)]
+#[repr(align(64))]
+struct Flow {
+    /// Out of date while it is bundled.
+    rate: f64,
+    cap: f64,
+    /// The link that limits it, or [`NONE`] if it runs at its cap.
+    bottleneck: u32,
+    /// Whether it is in the bundle of that link.
+    bundled: bool,
+    changed: bool,
+    /// Its links; while it is bundled, its bundle's shares of them.
+    route: SmallVec<[u32; 8]>,
+}
+
+/// Where a flow's rate comes from.
+#[derive(Clone, Copy)]
+pub enum RateSource {
+    /// It has this rate of its own.
+    Own(f64),
+    /// It has whatever rate this bundle of flows has.
+    Bundle(u32),
+}
+
+/// Gives the capacity of each link by its number. By default all are unlimited.
+pub struct Capacities<'a>(pub Box<dyn Fn(u32) -> f64 + 'a>);
+
+impl Default for Capacities<'_> {
+    fn default() -> Self {
+        Capacities(Box::new(|_| f64::INFINITY))
+    }
+}
+
+#[derive(Default)]
+pub struct Solver<'a> {
+    capacities: Capacities<'a>,
+    /// The fraction of its capacity by which a link's load may be off; 0 for exact rates.
+    tolerance: f64,
+    prefetches: bool,
+    /// By link number: 0 before the link is used, then 1 + its index in `links`, or [`NONE`] if it
+    /// is unlimited.
+    indices: Vec<u32>,
+    /// Only the links that have been used, so that a small job on a large machine starts quickly.
+    links: Vec<Link>,
+    /// The number of each of those links.
+    numbers: Vec<u32>,
+    flows: Vec<Flow>,
+    /// By flow and hop: its position in a share, or among a link's unbundled flows if that is
+    /// beyond [`MAX_SEARCHED`].
+    positions: Vec<Vec<u32>>,
+    bundles: Bundles,
+    /// Links whose load has changed and that may need repair.
+    dirty: Vec<u32>,
+    /// Links to repair, lowest rate first. The high half of an entry has the bits of a positive
+    /// `f32`, which sort like its value, and the low half has the link.
+    repairs: BinaryHeap<Reverse<u64>>,
+    /// Flows whose rate may have changed since the changes were last taken.
+    changed: Vec<u32>,
+    /// Scratch space: rates that a link's flows are allowed elsewhere, each with a number of flows.
+    demands: Vec<(f64, f64)>,
+    visits: u64,
+    /// Scratch space: the links that are being prefetched.
+    upcoming_links: Vec<u32>,
+}
+
+impl Link {
+    fn is_overloaded(&self) -> bool {
+        self.load > self.capacity * (1.0 + ROUNDING)
+    }
+
+    /// Adds to the load, and lists the link as dirty if it may now need repair.
+    #[inline]
+    fn add_load(&mut self, id: u32, rate: f64, dirty: &mut Vec<u32>) {
+        self.load += rate;
+        if !self.dirty && (self.limited > 0 || self.is_overloaded()) {
+            self.dirty = true;
+            dirty.push(id);
+            fetch_list(&self.unbundled);
+        }
+    }
+}
+
+impl<'a> Solver<'a> {
+    /// `links` idle links, numbered from 0. With a `tolerance` of 0 the rates are exact.
+    pub fn new(links: usize, capacities: Capacities<'a>, tolerance: f64, prefetches: bool) -> Self {
+        Solver { capacities, tolerance, prefetches, indices: vec![0; links], ..Solver::default() }
+    }
+
+    pub fn capacity(&self, number: u32) -> f64 {
+        self.capacities.0(number)
+    }
+
+    /// The number of flows on a link.
+    #[inline]
+    pub fn users(&self, number: u32) -> u64 {
+        self.index_of(number).map_or(0, |at| self.flows_on(at).into())
+    }
+
+    /// A measure of its work so far: the number of flows and bundles that repairs have gone over.
+    pub fn visits(&self) -> u64 {
+        self.visits
+    }
+
+    /// The index of a link, if it has been used and is limited.
+    #[inline]
+    fn index_of(&self, number: u32) -> Option<u32> {
+        Some(self.indices[number as usize].wrapping_sub(1)).filter(|&at| (at as usize) < self.links.len())
+    }
+
+    #[inline(never)]
+    fn first_use(&mut self, number: u32) -> Option<u32> {
+        let entry = &mut self.indices[number as usize];
+        if std::mem::replace(entry, NONE) == NONE {
+            return None;
+        }
+        let capacity = Some(self.capacities.0(number)).filter(|capacity| capacity.is_finite())?;
+        self.links.push(Link { capacity, bundle: NONE, ..Link::default() });
+        self.numbers.push(number);
+        *entry = self.links.len() as u32;
+        Some(*entry - 1)
+    }
+
+    #[inline]
+    fn flows_on(&self, at: u32) -> u32 {
+        let link = &self.links[at as usize];
+        link.unbundled.len() as u32 + self.bundles.crossing_flows(link.bundle)
+    }
+
+    /// Adds a flow at the rate that it would have alone.
+    pub fn insert(&mut self, id: u32, mut cap: f64, numbers: &[u32]) {
+        if self.flows.len() <= id as usize {
+            self.flows.resize(id as usize + 1, Flow::default());
+        }
+        let mut route = std::mem::take(&mut self.flows[id as usize].route);
+        route.reserve_exact(numbers.len());
+        route.extend(numbers.iter().filter_map(|&number| {
+            let at = self.index_of(number).or_else(|| self.first_use(number))?;
+            let capacity = self.links[at as usize].capacity;
+            cap = if capacity < cap { capacity } else { cap };
+            Some(at)
+        }));
+        for (hop, &at) in route.iter().enumerate() {
+            self.attach(at, id, hop);
+            self.links[at as usize].add_load(at, cap, &mut self.dirty);
+        }
+        self.flows[id as usize] =
+            Flow { rate: cap, cap, bottleneck: NONE, bundled: false, changed: true, route };
+        self.changed.push(id);
+    }
+
+    fn position(&self, id: u32, hop: usize) -> usize {
+        self.positions[id as usize][hop] as usize
+    }
+
+    #[inline(never)]
+    fn set_position(&mut self, id: u32, hop: usize, position: usize) {
+        self.positions.resize(self.positions.len().max(id as usize + 1), Vec::new());
+        let positions = &mut self.positions[id as usize];
+        positions.resize(positions.len().max(hop + 1), 0);
+        positions[hop] = position as u32;
+    }
+
+    /// Lists a flow among a link's unbundled flows.
+    #[inline(always)]
+    fn attach(&mut self, at: u32, id: u32, hop: usize) {
+        let link = &mut self.links[at as usize];
+        let (position, has_bundles) = (link.unbundled.len(), link.bundle != NONE);
+        link.unbundled.push(id);
+        if has_bundles {
+            self.track_load(at);
+        }
+        if position >= MAX_SEARCHED {
+            self.set_position(id, hop, position);
+        }
+    }
+
+    #[inline(always)]
+    fn detach(&mut self, at: u32, id: u32, hop: usize) {
+        let unbundled = &mut self.links[at as usize].unbundled;
+        let Some((&mut last, others)) =
+            unbundled.split_last_mut().filter(|(_, others)| others.len() < MAX_SEARCHED)
+        else {
+            return self.detach_among_many(at, id, hop);
+        };
+        if let Some(entry) = others.iter_mut().find(|other| **other == id) {
+            *entry = last;
+        }
+        unbundled.pop();
+    }
+
+    #[inline(never)]
+    fn detach_among_many(&mut self, at: u32, id: u32, hop: usize) {
+        let near = self.links[at as usize].unbundled.iter().take(MAX_SEARCHED).position(|&other| other == id);
+        let position = near.unwrap_or_else(|| self.position(id, hop));
+        let unbundled = &mut self.links[at as usize].unbundled;
+        unbundled.swap_remove(position);
+        if near.is_none()
+            && let Some(&moved) = unbundled.get(position)
+        {
+            let hop = self.flows[moved as usize].route.iter().take_while(|&&link| link != at).count();
+            self.set_position(moved, hop, position);
+            self.prefetch_last_unbundled(at);
+        }
+    }
+
+    pub fn remove(&mut self, id: u32) {
+        if self.flows[id as usize].bundled {
+            self.unbundle(id);
+        }
+        let flow = &mut self.flows[id as usize];
+        flow.changed = false;
+        let Flow { rate, bottleneck, .. } = *flow;
+        if bottleneck != NONE {
+            self.links[bottleneck as usize].limited -= 1;
+        }
+        let mut route = std::mem::take(&mut self.flows[id as usize].route);
+        for (hop, &at) in route.iter().enumerate().rev() {
+            self.detach(at, id, hop);
+            // An empty link drops the rounding errors that its load has gathered.
+            let less = if self.flows_on(at) == 0 { self.links[at as usize].load } else { rate };
+            self.links[at as usize].add_load(at, -less, &mut self.dirty);
+        }
+        route.clear();
+        self.flows[id as usize].route = route;
+    }
+
+    /// Whether there is anything to solve, or any change to take.
+    #[inline]
+    pub fn has_changed(&self) -> bool {
+        !(self.dirty.is_empty() && self.changed.is_empty())
+    }
+
+    /// Reports each flow that is new or whose rate may have changed, with the number of its
+    /// bottleneck or [`NONE`]. A flow is not reported when only the rate of its bundle has changed.
+    #[inline]
+    pub fn take_flow_changes(&mut self, mut report: impl FnMut(u32, RateSource, u32)) {
+        for id in self.changed.drain(..) {
+            let Flow { rate, bottleneck, bundled, ref mut changed, .. } = self.flows[id as usize];
+            if std::mem::take(changed) {
+                let source = match bundled {
+                    true => RateSource::Bundle(self.links[bottleneck as usize].bundle),
+                    false => RateSource::Own(rate),
+                };
+                report(id, source, self.numbers.get(bottleneck as usize).copied().unwrap_or(NONE));
+            }
+        }
+    }
+
+    #[inline]
+    fn note_change(&mut self, id: u32) {
+        if !std::mem::replace(&mut self.flows[id as usize].changed, true) {
+            self.changed.push(id);
+        }
+    }
+}
