@@ -39,15 +39,22 @@ impl Axis {
         self
     }
 
+    /// The first `most` categories as an axis of their own, their number, and the number of the rest.
+    pub(crate) fn first_categories(&self, most: usize) -> (Axis, usize, usize) {
+        let names = self.categories.as_deref().unwrap_or_default();
+        let shown = names.len().min(most);
+        (Axis::categories(&self.label, &names[..shown]), shown, names.len() - shown)
+    }
+
     /// Whether `value` has a place on this axis.
-    pub(crate) fn holds(&self, value: f64) -> bool {
+    pub(crate) fn can_show(&self, value: f64) -> bool {
         match &self.categories {
             Some(names) => value >= -0.5 && value < names.len() as f64 - 0.5,
             None => value.abs() < LIMIT && (!self.log || value > 1.0 / LIMIT),
         }
     }
 
-    /// The scale that just holds `values`.
+    /// The narrowest scale that covers `values`.
     pub(crate) fn scale(&self, values: &mut dyn Iterator<Item = f64>) -> Scale<'_> {
         let mut scale = Scale { axis: self, low: -0.5, high: 0.5, binary: false, reversed: false };
         if let Some(names) = &self.categories {
@@ -55,7 +62,7 @@ impl Axis {
             return scale;
         }
         let (mut low, mut high, mut powers_of_two) = (f64::INFINITY, f64::NEG_INFINITY, true);
-        for value in values.chain(self.included.iter().copied()).filter(|&value| self.holds(value)) {
+        for value in values.chain(self.included.iter().copied()).filter(|&value| self.can_show(value)) {
             (low, high) = (low.min(value), high.max(value));
             powers_of_two = powers_of_two && value.log2().fract() == 0.0;
         }
@@ -69,7 +76,7 @@ impl Axis {
             };
         }
         scale.binary = self.unit == Unit::Bytes || (self.unit == Unit::Count && powers_of_two);
-        (scale.low, scale.high) = (scale.straighten(low), scale.straighten(high));
+        (scale.low, scale.high) = (scale.linearize(low), scale.linearize(high));
         scale
     }
 }
@@ -92,7 +99,8 @@ pub(crate) struct Tick {
 }
 
 impl Scale<'_> {
-    fn straighten(&self, value: f64) -> f64 {
+    /// The coordinate in which the axis is linear: the value itself, or its logarithm.
+    fn linearize(&self, value: f64) -> f64 {
         if self.axis.log { value.log2() } else { value }
     }
 
@@ -107,7 +115,7 @@ impl Scale<'_> {
     }
 
     /// Starts at zero if the data come near it anyway, so that heights can be compared.
-    pub fn grounded(mut self) -> Self {
+    pub fn starting_at_zero(mut self) -> Self {
         if !self.axis.log && self.low > 0.0 && self.low < self.high / 2.0 {
             self.low = 0.0;
         }
@@ -119,17 +127,17 @@ impl Scale<'_> {
         Self { reversed: true, ..self }
     }
 
-    /// Where `value` lies, from 0 to 1. What is off the axis is put at its nearer end.
+    /// Where `value` lies, from 0 to 1. A value that is off the axis is put at its nearer end.
     pub fn fraction(&self, value: f64) -> f64 {
-        let fraction = (self.straighten(value) - self.low) / (self.high - self.low);
+        let fraction = (self.linearize(value) - self.low) / (self.high - self.low);
         let fraction = if fraction.is_nan() { 0.0 } else { fraction.clamp(0.0, 1.0) };
         if self.reversed { 1.0 - fraction } else { fraction }
     }
 
     /// The value at `fraction` of the way from the low end to the high end.
     pub fn value(&self, fraction: f64) -> f64 {
-        let straight = self.low + fraction * (self.high - self.low);
-        if self.axis.log { straight.exp2() } else { straight }
+        let linear = self.low + fraction * (self.high - self.low);
+        if self.axis.log { linear.exp2() } else { linear }
     }
 
     /// Every category, or up to about `most` round values.

@@ -4,11 +4,11 @@ use crate::Axis;
 use crate::draw::canvas::{Anchor, Canvas, Rect, Text};
 use crate::draw::color::{self, MUTED};
 use crate::draw::frame::Frame;
-use crate::draw::legend::{Look, legend};
+use crate::draw::legend::fill_legend;
 use crate::draw::text::SMALL;
 
-const MOST_ROWS: usize = 60;
-const MOST_COLUMNS: usize = 300;
+const MAX_ROWS: usize = 60;
+const MAX_COLUMNS: usize = 300;
 /// The share of a category's slot that its bars fill.
 const FILL: f64 = 0.76;
 
@@ -19,7 +19,6 @@ pub struct Bars {
     categories: Axis,
     values: Axis,
     series: Vec<(String, Vec<f64>)>,
-
     horizontal: bool,
 }
 
@@ -47,12 +46,9 @@ impl Bars {
     }
 
     pub(crate) fn draw(&self, canvas: &mut Canvas) {
-        let entries =
-            self.series.iter().enumerate().map(|(i, s)| (s.0.as_str(), Look::fill(color::series(i))));
-        legend(canvas, &entries.collect::<Vec<_>>());
-        let names = self.categories.categories.as_deref().unwrap_or_default();
-        let shown = names.len().min(if self.horizontal { MOST_ROWS } else { MOST_COLUMNS });
-        let categories = Axis::categories(&self.categories.label, &names[..shown]);
+        fill_legend(canvas, self.series.iter().map(|(name, _)| name));
+        let most = if self.horizontal { MAX_ROWS } else { MAX_COLUMNS };
+        let (categories, shown, hidden) = self.categories.first_categories(most);
         let (bars, left_out) = self.bars(shown);
 
         // Bars start at zero or, on a log axis, well below the shortest. The far end has room for a number.
@@ -62,9 +58,9 @@ impl Bars {
         let far = tight.value(if self.horizontal { 1.1 } else { 1.04 });
         let values = self.values.scale(&mut ends().chain([base, far]));
         let slots = categories.scale(&mut std::iter::empty());
-        let lanes = self.series.len().max(1);
+        let per_group = self.series.len().max(1);
         let frame = if self.horizontal {
-            let slot = (lanes as f64 * 18.0 + 8.0).clamp(if shown <= 8 { 40.0 } else { 22.0 }, 120.0);
+            let slot = (per_group as f64 * 18.0 + 8.0).clamp(if shown <= 8 { 40.0 } else { 22.0 }, 120.0);
             Frame::new(canvas, values, slots.reversed(), (shown as f64 * slot).max(60.0))
         } else {
             Frame::new(canvas, slots, values, (canvas.width * 0.38).clamp(250.0, 320.0).round())
@@ -72,22 +68,22 @@ impl Bars {
 
         let mut numbers = Vec::new();
         for &Bar { category, series, value } in &bars {
-            let edge = |lane: usize| category as f64 + FILL * (lane as f64 / lanes as f64 - 0.5);
-            let corner = |lane, value| {
-                frame.at(if self.horizontal { (value, edge(lane)) } else { (edge(lane), value) })
+            let edge = |position: usize| category as f64 + FILL * (position as f64 / per_group as f64 - 0.5);
+            let corner = |position, value| {
+                frame.at(if self.horizontal { (value, edge(position)) } else { (edge(position), value) })
             };
             let area = |from, to| Rect::between(corner(series, from), corner(series + 1, to));
             canvas.rect(area(0.0, value), color::series(series));
             numbers.push(self.number(canvas, value, area(value.max(0.0), value.max(0.0))));
         }
-        // Numbers on only some bars would single those out.
+        // Either all bars get their number or none does: numbers on only some would single those out.
         for number in numbers.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default() {
             canvas.text(number);
         }
         if bars.is_empty() {
             canvas.note("No data.");
         }
-        canvas.note_left_out(names.len() - shown, "further bars");
+        canvas.note_left_out(hidden, "further bars");
         canvas.note_left_out(left_out, "of the bars (no value, or negative on a log axis)");
     }
 
@@ -96,7 +92,7 @@ impl Bars {
         let (mut bars, mut left_out) = (Vec::new(), 0);
         for (series, (_, values)) in self.series.iter().enumerate() {
             for (category, &value) in values.iter().take(shown).enumerate() {
-                match self.values.holds(value) {
+                match self.values.can_show(value) {
                     true => bars.push(Bar { category, series, value }),
                     false => left_out += usize::from(value != 0.0),
                 }
@@ -109,10 +105,9 @@ impl Bars {
     fn number(&self, canvas: &Canvas, value: f64, end: Rect) -> Option<Text> {
         let (label, (x, y)) = (self.values.unit.format(value), end.centre());
         let width = SMALL.width(&label);
+        let right = x + 6.0 + width;
         let (fits, at, anchor) = match self.horizontal {
-            true => {
-                (end.height() > SMALL.size && x + 6.0 + width < canvas.width, (x + 6.0, y), Anchor::Start)
-            }
+            true => (end.height() > SMALL.size && right < canvas.width, (x + 6.0, y), Anchor::Start),
             false => (end.width() >= width + 2.0, (x, y - 8.0), Anchor::Middle),
         };
         fits.then(|| Text::new(&label, at, anchor, SMALL, MUTED))

@@ -1,17 +1,17 @@
 //! Line and point charts.
 
 use crate::Axis;
-use crate::draw::canvas::{Anchor, Canvas, MARGIN, Point, Rect, Shape, Text, spread};
+use crate::draw::canvas::{Anchor, Canvas, MARGIN, Point, Rect, Shape, Text, thin_out};
 use crate::draw::color::{self, INK, MUTED};
 use crate::draw::frame::Frame;
-use crate::draw::legend::{Look, Stroke, legend};
+use crate::draw::legend::{Stroke, Style, legend};
 use crate::draw::text::SMALL;
 
 /// A line with more points than this is drawn without markers.
-const MOST_LINE_MARKERS: usize = 40;
-/// The markers that the series of one chart share.
-const MOST_MARKERS: usize = 6000;
-const MOST_LABELS: usize = 100;
+const MAX_LINE_MARKERS: usize = 40;
+/// The most markers in all series of one chart together.
+const MAX_MARKERS: usize = 6000;
+const MAX_LABELS: usize = 100;
 
 /// Named points, and how to draw them. A series with an empty name is not in the legend.
 #[derive(Clone, Debug)]
@@ -20,15 +20,18 @@ pub struct Series {
     points: Vec<(f64, f64)>,
     stroke: Stroke,
     markers: bool,
-    tint: Tint,
+    color: ColorChoice,
     ranges: Vec<(f64, f64)>,
     band: bool,
     labels: Vec<String>,
 }
 
+/// Which colour and marker a series gets.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Tint {
+enum ColorChoice {
+    /// The next that no series has taken.
     Next,
+    /// Those of the series before it.
     Previous,
     Palette(usize),
     Grey,
@@ -41,10 +44,10 @@ impl Series {
         let points: Vec<_> = points.into_iter().collect();
         Self {
             name: name.into(),
-            markers: points.len() <= MOST_LINE_MARKERS,
+            markers: points.len() <= MAX_LINE_MARKERS,
             points,
             stroke: Stroke::Solid,
-            tint: Tint::Next,
+            color: ColorChoice::Next,
             ranges: Vec::new(),
             band: false,
             labels: Vec::new(),
@@ -58,7 +61,7 @@ impl Series {
 
     /// A grey dashed line to compare against, such as ideal speed-up or `y = x`.
     pub fn reference(name: impl Into<String>, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        Self { tint: Tint::Grey, markers: false, ..Self::line(name, points).dashed() }
+        Self { color: ColorChoice::Grey, markers: false, ..Self::line(name, points).dashed() }
     }
 
     /// Dashes the line.
@@ -68,7 +71,7 @@ impl Series {
 
     /// Takes the `index`th colour and marker instead of the next, to tie related series together.
     pub fn color(self, index: usize) -> Self {
-        Self { tint: Tint::Palette(index), ..self }
+        Self { color: ColorChoice::Palette(index), ..self }
     }
 
     /// Adds a bar from a low to a high value at each point.
@@ -111,15 +114,15 @@ impl Chart {
 
     /// Adds measurements as markers and their model as a line, in one colour and under one name.
     pub fn measured_and_model(self, name: &str, measured: Vec<(f64, f64)>, model: Vec<(f64, f64)>) -> Self {
-        let model = Series { tint: Tint::Previous, markers: false, ..Series::line("", model) };
+        let model = Series { color: ColorChoice::Previous, markers: false, ..Series::line("", model) };
         self.series(Series::points(name, measured)).series(model)
     }
 
-    /// Adds a scatter in which the labelled points of `front` are joined and the `others` are grey.
+    /// Adds a Pareto front: its labelled points are joined by a line, and the `others` are grey.
     pub fn front(self, name: &str, mut front: Vec<(f64, f64, String)>, others: Series) -> Self {
         front.sort_by(|a, b| a.0.total_cmp(&b.0));
         let line = Series::line(name, front.iter().map(|point| (point.0, point.1)));
-        self.series(Series { tint: Tint::Grey, ..others })
+        self.series(Series { color: ColorChoice::Grey, ..others })
             .series(line.labels(front.iter().map(|point| &point.2)))
     }
 
@@ -129,34 +132,33 @@ impl Chart {
         self
     }
 
-    fn holds(&self, (x, y): (f64, f64)) -> bool {
-        self.x.holds(x) && self.y.holds(y)
+    fn can_show(&self, (x, y): (f64, f64)) -> bool {
+        self.x.can_show(x) && self.y.can_show(y)
     }
 
     pub(crate) fn draw(&self, canvas: &mut Canvas) {
-        let looks = self.looks();
-        let entries = self.series.iter().zip(&looks).map(|(series, look)| (series.name.as_str(), *look));
-        legend(canvas, &entries.collect::<Vec<_>>());
+        let styles = self.styles();
+        legend(canvas, self.series.iter().map(|series| &series.name).zip(styles.iter().copied()));
         let all = || self.series.iter().flat_map(|series| &series.points);
-        let drawn = || all().filter(|point| self.holds(**point));
+        let drawn = || all().filter(|point| self.can_show(**point));
         let ranges =
             self.series.iter().flat_map(|series| &series.ranges).flat_map(|range| [range.0, range.1]);
         let x = self.x.scale(&mut drawn().map(|p| p.0).chain(self.x_marks.iter().map(|mark| mark.0)));
         let y = self.y.scale(&mut drawn().map(|p| p.1).chain(ranges));
 
-        let lanes = self.x_marks.len().min(3);
-        canvas.bottom += lanes as f64 * SMALL.line_height();
+        let rows = self.x_marks.len().min(3);
+        canvas.bottom += rows as f64 * SMALL.line_height();
         let height = (canvas.width * 0.42).clamp(250.0, 360.0).round();
-        let frame = Frame::new(canvas, x.padded(), y.grounded().padded(), height);
-        self.draw_x_marks(canvas, &frame, lanes);
+        let frame = Frame::new(canvas, x.padded(), y.starting_at_zero().padded(), height);
+        self.draw_x_marks(canvas, &frame, rows);
         let mut taken = Vec::new();
 
         let visible: Vec<_> = self.series.iter().map(|series| self.visible(series, &frame)).collect();
-        for ((series, look), visible) in self.series.iter().zip(&looks).zip(&visible) {
-            draw_ranges(canvas, &frame, series, visible, *look);
+        for ((series, style), visible) in self.series.iter().zip(&styles).zip(&visible) {
+            draw_ranges(canvas, &frame, series, visible, *style);
         }
-        for ((series, look), visible) in self.series.iter().zip(&looks).zip(&visible) {
-            self.draw_series(canvas, series, visible, *look, &mut taken);
+        for ((series, style), visible) in self.series.iter().zip(&styles).zip(&visible) {
+            self.draw_series(canvas, series, visible, *style, &mut taken);
         }
 
         // Later series lie on top, so their labels go first.
@@ -164,11 +166,11 @@ impl Chart {
             visible.iter().filter_map(|&(index, at)| Some((series.labels.get(index)?, at)))
         });
         let points: Vec<_> = visible.iter().flatten().map(|&(_, at)| at).collect();
-        for (label, at) in labels.take(MOST_LABELS) {
+        for (label, at) in labels.take(MAX_LABELS) {
             canvas.text_beside(label, at, &points, frame.area, &mut taken);
         }
 
-        if self.series.iter().any(|series| series.tint == Tint::Previous) {
+        if self.series.iter().any(|series| series.color == ColorChoice::Previous) {
             canvas.note("Markers are measurements; the line of the same colour is the model.");
         }
         let drawn: usize = visible.iter().map(Vec::len).sum();
@@ -180,47 +182,47 @@ impl Chart {
         canvas.note_left_out(all().count() - drawn, &format!("of the points ({why})"));
     }
 
-    fn looks(&self) -> Vec<Look> {
-        let (mut next, mut index) = (0, 0);
-        let look = |series: &Series| {
-            match series.tint {
-                Tint::Next => (index, next) = (next, next + 1),
-                Tint::Palette(chosen) => (index, next) = (chosen, next.max(chosen.saturating_add(1))),
-                Tint::Previous | Tint::Grey => {}
+    fn styles(&self) -> Vec<Style> {
+        let (mut next, mut index) = (0usize, 0);
+        let style = |series: &Series| {
+            match series.color {
+                ColorChoice::Next => (index, next) = (next, next.saturating_add(1)),
+                ColorChoice::Palette(chosen) => (index, next) = (chosen, next.max(chosen.saturating_add(1))),
+                ColorChoice::Previous | ColorChoice::Grey => {}
             }
-            let (color, kind) = match (series.tint, series.stroke) {
-                (Tint::Grey, Stroke::None) => (color::RULE, 0),
-                (Tint::Grey, _) => (MUTED, 0),
+            let (color, kind) = match (series.color, series.stroke) {
+                (ColorChoice::Grey, Stroke::None) => (color::RULE, 0),
+                (ColorChoice::Grey, _) => (MUTED, 0),
                 _ => (color::series(index), index),
             };
-            Look { color, stroke: series.stroke, marker: series.markers.then_some(kind) }
+            Style { color, stroke: series.stroke, marker: series.markers.then_some(kind) }
         };
-        self.series.iter().map(look).collect()
+        self.series.iter().map(style).collect()
     }
 
-    /// Draws the vertical marks as flags in up to `lanes` rows above the data. Going from right to left
-    /// keeps each pole clear of the flags before it.
-    fn draw_x_marks(&self, canvas: &mut Canvas, frame: &Frame, lanes: usize) {
-        let mut marks: Vec<_> = self.x_marks.iter().filter(|mark| self.x.holds(mark.0)).collect();
+    /// Draws the vertical marks with their labels in up to `rows` rows above the data. Going from right
+    /// to left keeps each line clear of the labels placed before it.
+    fn draw_x_marks(&self, canvas: &mut Canvas, frame: &Frame, rows: usize) {
+        let mut marks: Vec<_> = self.x_marks.iter().filter(|mark| self.x.can_show(mark.0)).collect();
         marks.sort_by(|a, b| b.0.total_cmp(&a.0));
         let (area, mut taken) = (frame.area, Vec::<Rect>::new());
         for (value, label) in marks {
             let x = frame.x(*value);
-            let flag = SMALL.fit(label, canvas.room() / 2.0 - 8.0);
-            let fits_right = x + 5.0 + SMALL.width(&flag) < canvas.width - MARGIN;
+            let fitted = SMALL.fit(label, canvas.inner_width() / 2.0 - 8.0);
+            let fits_right = x + 5.0 + SMALL.width(&fitted) < canvas.width - MARGIN;
             let (start, anchor) = if fits_right { (x + 5.0, Anchor::Start) } else { (x - 5.0, Anchor::End) };
-            let place = |lane: usize| {
-                let y = area.top - 8.0 - lane as f64 * SMALL.line_height();
-                let text = Text::new(&flag, (start, y), anchor, SMALL, INK);
+            let place = |row: usize| {
+                let y = area.top - 8.0 - row as f64 * SMALL.line_height();
+                let text = Text::new(&fitted, (start, y), anchor, SMALL, INK);
                 let room = Rect::around(text.bounds().centre(), text.bounds().width() + 12.0, SMALL.size);
-                let pole = Rect::between((x - 1.0, y), (x + 1.0, area.top));
-                let free = !taken.iter().any(|other| other.overlaps(&room) || other.overlaps(&pole));
-                free.then_some((text, room, pole))
+                let line = Rect::between((x - 1.0, y), (x + 1.0, area.top));
+                let free = !taken.iter().any(|other| other.overlaps(&room) || other.overlaps(&line));
+                free.then_some((text, room, line))
             };
             let mut top = area.top;
-            if let Some((text, room, pole)) = (0..lanes).find_map(place) {
+            if let Some((text, room, line)) = (0..rows).find_map(place) {
                 top = room.top;
-                taken.extend([room, pole]);
+                taken.extend([room, line]);
                 canvas.text(text);
             } else {
                 canvas.note(&format!("Dashed line at {}: {label}", self.x.unit.format(*value)));
@@ -231,7 +233,7 @@ impl Chart {
 
     /// The index and the place of each point that can be drawn.
     fn visible(&self, series: &Series, frame: &Frame) -> Vec<(usize, Point)> {
-        let points = series.points.iter().enumerate().filter(|(_, point)| self.holds(**point));
+        let points = series.points.iter().enumerate().filter(|(_, point)| self.can_show(**point));
         points.map(|(index, point)| (index, frame.at(*point))).collect()
     }
 
@@ -240,15 +242,15 @@ impl Chart {
         canvas: &mut Canvas,
         series: &Series,
         visible: &[(usize, Point)],
-        look: Look,
+        style: Style,
         taken: &mut Vec<Rect>,
     ) {
         let mut dots = Vec::new();
         for run in visible.chunk_by(|a, b| a.0 + 1 == b.0) {
             if series.stroke != Stroke::None {
-                let line = outline(run);
-                look.trace(canvas, &line);
-                taken.extend(line.windows(2).take(MOST_LABELS * 4).flat_map(footprint));
+                let line = simplify(run);
+                style.draw_line(canvas, &line);
+                taken.extend(line.windows(2).take(MAX_LABELS * 4).flat_map(boxes_along));
             }
             // A lone point has no line to show it.
             if series.markers || run.len() == 1 {
@@ -256,15 +258,15 @@ impl Chart {
             }
         }
         let radius = if dots.len() > 300 { 2.0 } else { 3.5 };
-        for index in spread(&dots, (MOST_MARKERS / self.series.len()).max(MOST_LINE_MARKERS)) {
-            canvas.marker(dots[index], look.marker.unwrap_or(0), radius, look.color);
+        for index in thin_out(&dots, (MAX_MARKERS / self.series.len()).max(MAX_LINE_MARKERS)) {
+            canvas.marker(dots[index], style.marker.unwrap_or(0), radius, style.color);
             taken.push(Rect::around(dots[index], 8.0, 8.0));
         }
     }
 }
 
 /// Small boxes along a stretch of line, which labels keep clear of.
-fn footprint(ends: &[Point]) -> impl Iterator<Item = Rect> + use<> {
+fn boxes_along(ends: &[Point]) -> impl Iterator<Item = Rect> + use<> {
     let (from, (dx, dy)) = (ends[0], (ends[1].0 - ends[0].0, ends[1].1 - ends[0].1));
     let steps = (dx.hypot(dy) / 8.0).ceil().max(1.0);
     (0..steps as u32).map(move |step| {
@@ -273,8 +275,9 @@ fn footprint(ends: &[Point]) -> impl Iterator<Item = Rect> + use<> {
     })
 }
 
-/// The line through `run` with only the ends and the extremes of each pixel column, which looks the same.
-fn outline(run: &[(usize, Point)]) -> Vec<Point> {
+/// The line through `run`, reduced to the first, last, lowest and highest point of each pixel column.
+/// It looks the same as the whole line.
+fn simplify(run: &[(usize, Point)]) -> Vec<Point> {
     let mut line = Vec::new();
     for column in run.chunk_by(|a, b| a.1.0 as i32 == b.1.0 as i32) {
         let by_height = |a: &usize, b: &usize| column[*a].1.1.total_cmp(&column[*b].1.1);
@@ -287,20 +290,26 @@ fn outline(run: &[(usize, Point)]) -> Vec<Point> {
     line
 }
 
-fn draw_ranges(canvas: &mut Canvas, frame: &Frame, series: &Series, visible: &[(usize, Point)], look: Look) {
+fn draw_ranges(
+    canvas: &mut Canvas,
+    frame: &Frame,
+    series: &Series,
+    visible: &[(usize, Point)],
+    style: Style,
+) {
     let range = |&(index, (x, _)): &(usize, Point)| {
         let (low, high) = series.ranges.get(index).filter(|range| range.0 <= range.1)?;
         Some(((index, (x, frame.y(*low))), (index, (x, frame.y(*high)))))
     };
     let (lows, highs): (Vec<_>, Vec<_>) = visible.iter().filter_map(range).unzip();
-    if lows.len() > 1 && (series.band || lows.len() > MOST_LABELS) {
-        let corners = outline(&lows).into_iter().chain(outline(&highs).into_iter().rev());
-        return canvas.shapes.push(Shape::Polygon(corners.collect(), 0.18, look.color));
+    if lows.len() > 1 && (series.band || lows.len() > MAX_LABELS) {
+        let corners = simplify(&lows).into_iter().chain(simplify(&highs).into_iter().rev());
+        return canvas.shapes.push(Shape::Polygon(corners.collect(), 0.18, style.color));
     }
     for (&(_, low), &(_, high)) in lows.iter().zip(&highs) {
-        canvas.line(&[low, high], 1.0, look.color);
+        canvas.line(&[low, high], 1.0, style.color);
         for (x, y) in [low, high] {
-            canvas.line(&[(x - 3.0, y), (x + 3.0, y)], 1.0, look.color);
+            canvas.line(&[(x - 3.0, y), (x + 3.0, y)], 1.0, style.color);
         }
     }
 }

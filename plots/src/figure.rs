@@ -31,37 +31,46 @@ impl Format {
     }
 }
 
-macro_rules! figure {
+/// A picture of any kind, with notes under it. Each kind converts with `into()`.
+#[derive(Clone, Debug)]
+pub struct Figure {
+    picture: Picture,
+    notes: Vec<String>,
+}
+
+macro_rules! pictures {
     ($($kind:ident),*) => {
-        /// A picture of any kind. Each kind converts with `into()`.
         #[derive(Clone, Debug)]
-        pub enum Figure {
-            $(#[doc = concat!("See [`", stringify!($kind), "`].")] $kind($kind),)*
+        enum Picture {
+            $($kind($kind),)*
         }
 
         $(impl From<$kind> for Figure {
             fn from(picture: $kind) -> Self {
-                Self::$kind(picture)
+                Self { picture: Picture::$kind(picture), notes: Vec::new() }
             }
         })*
 
         impl Figure {
             /// The heading of the picture.
             pub fn title(&self) -> &str {
-                match self {
-                    $(Self::$kind(picture) => &picture.title,)*
+                match &self.picture {
+                    $(Picture::$kind(picture) => &picture.title,)*
                 }
             }
 
-            fn draw_under_title(&self, canvas: &mut Canvas) {
-                match self {
-                    $(Self::$kind(picture) => picture.draw(canvas),)*
+            fn draw(&self, width: f64) -> Canvas {
+                let mut canvas = Canvas::titled(self.title(), width);
+                match &self.picture {
+                    $(Picture::$kind(picture) => picture.draw(&mut canvas),)*
                 }
+                self.notes.iter().for_each(|note| canvas.note(note));
+                canvas
             }
         }
     };
 }
-figure!(Chart, HeatMap, Bars, Graph, Timeline, Panels, Noted);
+pictures!(Chart, HeatMap, Bars, Graph, Timeline, Panels);
 
 impl Figure {
     /// The contents of a picture file.
@@ -73,14 +82,9 @@ impl Figure {
     }
 
     /// Adds a line of small print under the picture.
-    pub fn noted(self, note: impl Into<String>) -> Self {
-        Noted { title: self.title().to_owned(), figure: Box::new(self), note: note.into() }.into()
-    }
-
-    fn draw(&self, width: f64) -> Canvas {
-        let mut canvas = Canvas::titled(self.title(), width);
-        self.draw_under_title(&mut canvas);
-        canvas
+    pub fn noted(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
     }
 
     pub(crate) fn canvas(&self) -> Canvas {
@@ -89,28 +93,8 @@ impl Figure {
 
     /// The least width that the picture needs.
     fn width(&self) -> f64 {
-        match self {
-            Self::Panels(panels) => {
-                panels.columns as f64 * panels.figures.iter().map(Self::width).fold(PANEL_WIDTH, f64::max)
-            }
-            Self::Noted(noted) => noted.figure.width(),
-            _ => PANEL_WIDTH,
-        }
-    }
-}
-
-/// A picture with a note, from [`Figure::noted`].
-#[derive(Clone, Debug)]
-pub struct Noted {
-    title: String,
-    figure: Box<Figure>,
-    note: String,
-}
-
-impl Noted {
-    fn draw(&self, canvas: &mut Canvas) {
-        self.figure.draw_under_title(canvas);
-        canvas.note(&self.note);
+        let Picture::Panels(Panels { columns, figures, .. }) = &self.picture else { return PANEL_WIDTH };
+        *columns as f64 * figures.iter().map(Self::width).fold(PANEL_WIDTH, f64::max)
     }
 }
 

@@ -3,14 +3,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::draw::canvas::{Canvas, MARGIN, Point, Rect, spread};
+use crate::draw::canvas::{Canvas, MARGIN, Point, Rect, length, thin_out};
 use crate::draw::color::{self, INK, MUTED, RULE, SEQUENTIAL};
-use crate::draw::legend::{Look, Stroke, color_bar, legend};
+use crate::draw::legend::{Stroke, Style, color_bar, legend};
 use crate::{Axis, Unit, graph_labels};
 
-const MOST_EDGES: usize = 8000;
-const MOST_NODES: usize = 4096;
-const MOST_LABELS: usize = 256;
+const MAX_EDGES: usize = 8000;
+const MAX_NODES: usize = 4096;
+const MAX_LABELS: usize = 256;
 /// The room around the outermost nodes, for labels and bent edges.
 const BORDER: f64 = 28.0;
 
@@ -53,12 +53,6 @@ struct Link {
     load: Option<f64>,
 }
 
-impl Link {
-    fn length(&self) -> f64 {
-        (self.ends[1].0 - self.ends[0].0).hypot(self.ends[1].1 - self.ends[0].1)
-    }
-}
-
 impl Graph {
     /// A graph in grey. In a large one, neighbouring nodes are merged and the busiest edges shown.
     pub fn new(title: impl Into<String>, nodes: Vec<Node>, edges: Vec<Edge>) -> Self {
@@ -76,12 +70,9 @@ impl Graph {
     }
 
     pub(crate) fn draw(&self, canvas: &mut Canvas) {
-        let tint = |kind: usize| if kind == 0 { INK } else { color::series(kind - 1) };
-        let look = |kind: usize| Look { color: tint(kind), stroke: Stroke::None, marker: Some(kind) };
-        legend(
-            canvas,
-            &self.kinds.iter().enumerate().map(|(k, name)| (name.as_str(), look(k))).collect::<Vec<_>>(),
-        );
+        let color_of = |kind: usize| if kind == 0 { INK } else { color::series(kind - 1) };
+        let style = |kind: usize| Style { color: color_of(kind), stroke: Stroke::None, marker: Some(kind) };
+        legend(canvas, self.kinds.iter().zip((0..).map(style)));
         let loads = || self.edges.iter().filter_map(|edge| edge.load);
         let scale = self.loads.as_ref().map(|axis| axis.scale(&mut loads().chain([0.0])));
         if let Some(scale) = &scale {
@@ -92,8 +83,8 @@ impl Graph {
         let mut links = self.links(&exact);
         let (mut places, mut cell) = (exact.clone(), 4.0);
         // Lines that would cover most of the area show nothing.
-        let ink = |links: &[Link]| links.iter().map(Link::length).sum::<f64>();
-        while links.len() > MOST_EDGES || ink(&links) > 0.6 * area.width() * area.height() {
+        let total_length = |links: &[Link]| links.iter().map(|link| length(&link.ends)).sum::<f64>();
+        while links.len() > MAX_EDGES || total_length(&links) > 0.6 * area.width() * area.height() {
             places = merge(&exact, cell);
             links = self.links(&places);
             cell *= 1.5;
@@ -101,16 +92,13 @@ impl Graph {
         let placed: Vec<_> =
             self.nodes.iter().zip(&places).filter_map(|(node, at)| Some((node, (*at)?))).collect();
         let points: Vec<_> = placed.iter().map(|node| node.1).collect();
-        let (rows, columns) = points.iter().map(|&at| (key((at.1, at.0)), key(at))).unzip();
+        let (rows, columns) = points.iter().map(|&at| (rounded((at.1, at.0)), rounded(at))).unzip();
         let weight = (24.0 / (links.len() as f64).sqrt()).clamp(1.0, 1.5);
         let radius = (40.0 / (points.len() as f64).sqrt()).clamp(1.0, 4.0);
         let crowded = links.len() > 500;
-        let mut paths: Vec<_> = links
-            .iter()
-            .rev()
-            .map(|link| (path(link.ends, &rows, &columns, if crowded { 8 } else { 24 }), link))
-            .collect();
-        // In a crowd the long arcs would hide everything else, so they go underneath.
+        let with_path = |link| (path(link, &rows, &columns, if crowded { 8 } else { 24 }), link);
+        let mut paths: Vec<_> = links.iter().rev().map(with_path).collect();
+        // Among many edges the long arcs would hide everything else, so they go underneath.
         paths.sort_by_key(|(path, _)| crowded && path.len() == 2);
         for (path, link) in &paths {
             let (width, color) = match scale.zip(link.load).map(|(scale, load)| scale.fraction(load)) {
@@ -125,18 +113,16 @@ impl Graph {
         }
         // The markers of merged nodes would stand for nothing.
         let merged = places != exact;
-        for index in if merged { Vec::new() } else { spread(&points, MOST_NODES) } {
+        for index in if merged { Vec::new() } else { thin_out(&points, MAX_NODES) } {
             let kind = placed[index].0.kind;
-            canvas.marker(points[index], kind, radius, tint(kind));
+            canvas.marker(points[index], kind, radius, color_of(kind));
         }
-        if placed.len() <= MOST_LABELS && !merged {
+        if placed.len() <= MAX_LABELS && !merged {
             let taken = points.iter().map(|&at| Rect::around(at, 8.0, 8.0)).collect();
-            let labels = placed
-                .iter()
-                .map(|(node, at)| (node.label.as_str(), *at))
-                .filter(|label| !label.0.is_empty());
+            let labelled = placed.iter().filter(|(node, _)| !node.label.is_empty());
+            let labels: Vec<_> = labelled.map(|(node, at)| (node.label.as_str(), *at)).collect();
             let lines: Vec<_> = paths.iter().flat_map(|(path, _)| path.windows(2)).collect();
-            graph_labels::write(canvas, &Vec::from_iter(labels), &lines, area, taken);
+            graph_labels::write(canvas, &labels, &lines, area, taken);
         }
 
         if merged {
@@ -147,27 +133,19 @@ impl Graph {
         canvas.note_left_out(self.nodes.len() - placed.len(), "of the nodes (no finite position)");
     }
 
-    /// Takes room on `canvas` and says where each node goes. Proportions are kept unless they are extreme.
+    /// Reserves an area of `canvas`, and returns it with the position of each node.
+    /// Proportions are kept unless they are extreme.
     fn place_nodes(&self, canvas: &mut Canvas) -> (Rect, Vec<Option<Point>>) {
         let axis = Axis::linear("", Unit::Plain);
-        let valid = |node: &&Node| axis.holds(node.at.0) && axis.holds(node.at.1);
+        let valid = |node: &&Node| axis.can_show(node.at.0) && axis.can_show(node.at.1);
         let corners = self.nodes.iter().filter(valid).map(|node| Rect::between(node.at, node.at));
-        let extent = corners
-            .reduce(|a, b| {
-                Rect::between(
-                    (a.left.min(b.left), a.top.min(b.top)),
-                    (a.right.max(b.right), a.bottom.max(b.bottom)),
-                )
-            })
-            .unwrap_or(Rect::around((0.0, 0.0), 0.0, 0.0));
-        let room = canvas.room() - 2.0 * BORDER;
+        let extent = corners.reduce(Rect::union).unwrap_or(Rect::around((0.0, 0.0), 0.0, 0.0));
+        let room = canvas.inner_width() - 2.0 * BORDER;
         let slope =
             if extent.height() > 0.0 { (extent.height() / extent.width()).clamp(0.4, 2.0) } else { 0.05 };
         let height = (room * slope).min(room * 0.75).min(600.0);
-        let area = Rect::between(
-            (MARGIN, canvas.bottom),
-            (canvas.width - MARGIN, canvas.bottom + height + 2.0 * BORDER),
-        );
+        let bottom = canvas.bottom + height + 2.0 * BORDER;
+        let area = Rect::between((MARGIN, canvas.bottom), (canvas.width - MARGIN, bottom));
         canvas.bottom = area.bottom + 4.0;
 
         let to = area.centre();
@@ -184,13 +162,13 @@ impl Graph {
     fn links(&self, places: &[Option<Point>]) -> Vec<Link> {
         let link = |edge: &Edge| {
             let mut ends = [(*places.get(edge.from)?)?, (*places.get(edge.to)?)?];
-            ends.sort_by_key(|&end| key(end));
+            ends.sort_by_key(|&end| rounded(end));
             Some(Link { ends, load: edge.load.filter(|load| !load.is_nan()) })
         };
         let load = |link: &Link| link.load.unwrap_or(f64::NEG_INFINITY);
         let mut busiest = HashMap::new();
         for link in self.edges.iter().filter_map(link) {
-            let known = busiest.entry(link.ends.map(key)).or_insert(link);
+            let known = busiest.entry(link.ends.map(rounded)).or_insert(link);
             *known = if load(&link) > load(known) { link } else { *known };
         }
         let mut links = Vec::from_iter(busiest);
@@ -211,27 +189,23 @@ fn merge(places: &[Option<Point>], cell: f64) -> Vec<Option<Point>> {
     places.iter().map(|place| place.and_then(centre)).collect()
 }
 
-/// A place to the nearest half pixel.
-fn key((x, y): Point) -> (i32, i32) {
+/// A position rounded to half a pixel, for comparing and hashing.
+fn rounded((x, y): Point) -> (i32, i32) {
     ((x * 2.0).round() as i32, (y * 2.0).round() as i32)
 }
 
 /// A straight line, or an arc in `steps` pieces if other nodes lie on it, as they do on the link that
 /// closes a ring. `rows` holds every node's (y, x) and `columns` its (x, y).
-fn path(
-    [from, to]: [Point; 2],
-    rows: &BTreeSet<(i32, i32)>,
-    columns: &BTreeSet<(i32, i32)>,
-    steps: u8,
-) -> Vec<Point> {
+fn path(link: &Link, rows: &BTreeSet<(i32, i32)>, columns: &BTreeSet<(i32, i32)>, steps: u8) -> Vec<Point> {
+    let [from, to] = link.ends;
     let blocked = |nodes: &BTreeSet<(i32, i32)>, a: (i32, i32), b: (i32, i32)| {
         a.0 == b.0 && a.1 < b.1 && nodes.range((a.0, a.1 + 1)..b).next().is_some()
     };
     let (dx, dy) = (to.0 - from.0, to.1 - from.1);
     let bulge = (dx.hypot(dy) * 0.07).clamp(4.0, BORDER - 6.0);
-    let bend = if blocked(rows, key((from.1, from.0)), key((to.1, to.0))) {
+    let bend = if blocked(rows, rounded((from.1, from.0)), rounded((to.1, to.0))) {
         (0.0, -bulge)
-    } else if blocked(columns, key(from), key(to)) {
+    } else if blocked(columns, rounded(from), rounded(to)) {
         (-bulge, 0.0)
     } else {
         return vec![from, to];

@@ -7,8 +7,8 @@ use crate::draw::canvas::{Canvas, Point, Rect, SIDES, Side, Text};
 use crate::draw::color::WHITE;
 use crate::draw::text::SMALL;
 
-/// Fewer nodes at one height, as on a circle, are no row.
-const LEAST_IN_ROW: usize = 3;
+/// Fewer nodes than this at one height, as on a circle, do not count as a row.
+const MIN_IN_ROW: usize = 3;
 
 /// Writes `labels` inside `area`, clear of one another and of all that is `taken`.
 pub fn write(
@@ -26,14 +26,14 @@ pub fn write(
     };
     for row in rows.values_mut() {
         row.sort_by(|a, b| a.1.0.total_cmp(&b.1.0));
-        for row in row.chunks(if row.len() < LEAST_IN_ROW { 1 } else { row.len() }) {
+        for row in row.chunks(if row.len() < MIN_IN_ROW { 1 } else { row.len() }) {
             let is_free = |text: &Text| text.is_free(area, &taken);
             let on_side = |side| {
                 Vec::from_iter(thinned(row).map(|&(label, at)| Text::beside(label, at, side)).filter(is_free))
             };
             let cost =
                 |texts: &Vec<Text>| (row.len() - texts.len(), texts.iter().map(crossings).sum::<usize>());
-            // Of equally good sides, a row takes that above or below, and a lone node the outer one.
+            // Of equally good sides, a row takes the one above or below, and a lone node the outer one.
             let mut sides = SIDES;
             sides.rotate_left(4);
             if let [(_, at)] = row {
@@ -45,10 +45,8 @@ pub fn write(
                 let bounds = text.bounds();
                 if text.is_free(area, &taken) {
                     if crossings(&text) > 0 {
-                        canvas.rect(
-                            Rect::around(bounds.centre(), bounds.width() + 2.0, bounds.height()),
-                            WHITE,
-                        );
+                        let backing = Rect::around(bounds.centre(), bounds.width() + 2.0, bounds.height());
+                        canvas.rect(backing, WHITE);
                     }
                     taken.push(bounds);
                     canvas.text(text);
@@ -65,7 +63,7 @@ fn thinned<'a>(row: &'a [(&'a str, Point)]) -> impl Iterator<Item = &'a (&'a str
     row.iter().step_by((((widest + 4.0) / gap.max(1.0)).ceil() as usize).next_power_of_two())
 }
 
-/// Whether the stretch between two points runs through `area`.
+/// Whether the line between two points runs through `area`.
 fn crosses(from: Point, to: Point, area: Rect) -> bool {
     let is_left = |(x, y): Point| (to.0 - from.0) * (y - from.1) < (to.1 - from.1) * (x - from.0);
     let corners =

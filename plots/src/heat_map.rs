@@ -9,7 +9,7 @@ use crate::draw::text::SMALL;
 use crate::unit::count;
 
 /// The most rows, and the most columns, that are drawn.
-const MOST_CELLS: usize = 128;
+const MAX_CELLS: usize = 128;
 
 /// A value, shown as a colour, for each row and column. The first row is at the top.
 #[derive(Clone, Debug)]
@@ -21,7 +21,7 @@ pub struct HeatMap {
     cells: Vec<Vec<Option<f64>>>,
     texts: Vec<Vec<String>>,
     centre: Option<f64>,
-    /// For a matrix, the rows and columns that each cell adds up.
+    /// For a matrix, the number of its rows, and of its columns, that each cell adds up.
     bin: Option<usize>,
 }
 
@@ -48,7 +48,7 @@ impl HeatMap {
         size: usize,
         entries: impl IntoIterator<Item = (usize, usize, f64)>,
     ) -> Self {
-        let bin = size.div_ceil(MOST_CELLS).max(1);
+        let bin = size.div_ceil(MAX_CELLS).max(1);
         let mut cells = vec![vec![None; size.div_ceil(bin)]; size.div_ceil(bin)];
         for (row, column, value) in entries.into_iter().filter(|entry| entry.0 < size && entry.1 < size) {
             *cells[row / bin][column / bin].get_or_insert(0.0) += value;
@@ -75,13 +75,13 @@ impl HeatMap {
     }
 
     pub(crate) fn draw(&self, canvas: &mut Canvas) {
-        let (columns, column_count, hidden_columns) = shown(&self.columns);
-        let (rows, row_count, hidden_rows) = shown(&self.rows);
+        let (columns, column_count, hidden_columns) = self.columns.first_categories(MAX_CELLS);
+        let (rows, row_count, hidden_rows) = self.rows.first_categories(MAX_CELLS);
         let present =
             || self.cells.iter().take(row_count).flat_map(|row| row.iter().take(column_count)).flatten();
         let scale = self.values.scale(&mut present().copied().chain(self.centre));
         let shade = |value: f64| match self.centre.map(|centre| scale.fraction(centre)) {
-            // Both sides share one slope, so that equal departures look equally strong.
+            // Both sides share one slope, so that equal distances from the centre look equally strong.
             Some(centre) => color::ramp(
                 DIVERGING,
                 0.5 + 0.5 * (scale.fraction(value) - centre) / centre.max(1.0 - centre),
@@ -116,7 +116,7 @@ impl HeatMap {
         for row in 0..row_count {
             let color = |column: usize| {
                 let value = (*self.cells.get(row)?.get(column)?)?;
-                self.values.holds(value).then(|| shade(value))
+                self.values.can_show(value).then(|| shade(value))
             };
             let colors: Vec<_> = (0..column_count).map(color).collect();
             canvas.strip(Rect { left: frame.area.left, right: frame.area.right, ..cell(row, 0) }, &colors);
@@ -142,21 +142,13 @@ impl HeatMap {
         if let Some(bin) = self.bin.filter(|&bin| bin > 1) {
             canvas.note(&format!("Each cell adds up a block of {0} × {0}.", count(bin)));
         }
-        if present().filter(|value| self.values.holds(**value)).count() < row_count * column_count {
-            canvas.note(if self.values.log {
-                "Grey cells have no positive value."
-            } else {
-                "Grey cells have no value."
-            });
+        if present().filter(|value| self.values.can_show(**value)).count() < row_count * column_count {
+            canvas.note(&format!(
+                "Grey cells have no {}value.",
+                if self.values.log { "positive " } else { "" }
+            ));
         }
         canvas.note_left_out(hidden_rows, "further rows");
         canvas.note_left_out(hidden_columns, "further columns");
     }
-}
-
-/// The part of a category axis that is drawn, its length, and the length of the rest.
-fn shown(axis: &Axis) -> (Axis, usize, usize) {
-    let names = axis.categories.as_deref().unwrap_or_default();
-    let length = names.len().min(MOST_CELLS);
-    (Axis::categories(&axis.label, &names[..length]), length, names.len() - length)
 }

@@ -36,7 +36,7 @@ mod unit;
 pub use axis::Axis;
 pub use bars::Bars;
 pub use chart::{Chart, Series};
-pub use figure::{Figure, Format, Noted, Panels};
+pub use figure::{Figure, Format, Panels};
 pub use graph::{Edge, Graph, Node};
 pub use heat_map::HeatMap;
 pub use report::{Report, Table};

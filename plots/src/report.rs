@@ -7,7 +7,7 @@ use crate::draw::{backend, text};
 use crate::unit::count;
 use crate::{Error, Figure, Result};
 
-const MOST_ROWS: usize = 500;
+const MAX_ROWS: usize = 500;
 
 /// Rows of text under a heading. A column of numbers is aligned to the right.
 #[derive(Clone, Debug)]
@@ -31,13 +31,9 @@ impl Table {
         header: impl IntoIterator<Item = impl ToString>,
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> Self {
-        let mut rows = rows.into_iter().fuse();
-        let kept: Vec<_> = rows.by_ref().take(MOST_ROWS).collect();
-        let total = kept.len() + rows.count();
-        Self::from_rows(title, crate::strings(header), &kept, total)
-    }
-
-    fn from_rows(title: &str, mut header: Vec<String>, rows: &[Vec<String>], total: usize) -> Self {
+        let (mut header, mut all) = (crate::strings(header), rows.into_iter().fuse());
+        let rows: Vec<_> = all.by_ref().take(MAX_ROWS).collect();
+        let total = rows.len() + all.count();
         let width = rows.iter().map(Vec::len).fold(header.len(), usize::max);
         header.resize(width, String::new());
         let pad = |row: &Vec<String>| {

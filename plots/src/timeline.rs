@@ -6,13 +6,13 @@ use std::io::{self, Write};
 use crate::draw::canvas::{Canvas, Rect};
 use crate::draw::color::{self, Color};
 use crate::draw::frame::Frame;
-use crate::draw::legend::{Look, legend};
+use crate::draw::legend::fill_legend;
 use crate::unit::count;
 use crate::{Axis, Unit};
 
-const MOST_RANKS: usize = 64;
+const MAX_RANKS: usize = 64;
 /// Time is drawn more coarsely until the picture needs no more rectangles than this.
-const MOST_RUNS: usize = 14_000;
+const MAX_RUNS: usize = 14_000;
 
 /// A stretch of one rank's time. The spans of a rank should not overlap.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +46,7 @@ impl Timeline {
     ) -> Self {
         let (categories, time, given) = (crate::strings(categories), time_axis(), spans.len());
         spans.retain(|span| {
-            let ordered = time.holds(span.start) && time.holds(span.end) && span.start <= span.end;
+            let ordered = time.can_show(span.start) && time.can_show(span.end) && span.start <= span.end;
             ordered && (span.category as usize) < categories.len()
         });
         Self { title: title.into(), categories, left_out: given - spans.len(), spans }
@@ -90,28 +90,24 @@ impl Timeline {
     }
 
     pub(crate) fn draw(&self, canvas: &mut Canvas) {
-        let entries =
-            self.categories.iter().enumerate().map(|(i, name)| (name.as_str(), Look::fill(color::series(i))));
-        legend(canvas, &entries.collect::<Vec<_>>());
+        fill_legend(canvas, &self.categories);
         let ranks = self.ranks();
-        let stride = if ranks.len() > MOST_RANKS { ranks.len().div_ceil(MOST_RANKS / 2) } else { 1 };
+        let stride = if ranks.len() > MAX_RANKS { ranks.len().div_ceil(MAX_RANKS / 2) } else { 1 };
         let last = self.spans.iter().max_by(|a, b| a.end.total_cmp(&b.end)).map(|span| span.rank);
         let mut shown: Vec<_> = ranks.iter().copied().step_by(stride).chain(last).collect();
         shown.sort_unstable();
         shown.dedup();
 
         let (time, rows) = (time_axis(), Axis::categories("Rank", &shown));
-        let scale = time.scale(&mut self.spans.iter().flat_map(|span| [span.start, span.end])).grounded();
+        let scale =
+            time.scale(&mut self.spans.iter().flat_map(|span| [span.start, span.end])).starting_at_zero();
         let height = (shown.len() as f64 * 28.0).clamp(56.0, 450.0);
         let frame = Frame::new(canvas, scale, rows.scale(&mut std::iter::empty()).reversed(), height);
         let mut by_row = vec![Vec::new(); shown.len()];
         for span in &self.spans {
             if let Ok(row) = shown.binary_search(&span.rank) {
-                by_row[row].push(Span {
-                    start: scale.fraction(span.start),
-                    end: scale.fraction(span.end),
-                    ..*span
-                });
+                let (start, end) = (scale.fraction(span.start), scale.fraction(span.end));
+                by_row[row].push(Span { start, end, ..*span });
             }
         }
 
@@ -119,7 +115,7 @@ impl Timeline {
         let strips = loop {
             let strips: Vec<_> =
                 by_row.iter().map(|spans| strip(spans, self.categories.len(), columns)).collect();
-            if strips.iter().map(|strip| strip.chunk_by(|a, b| a == b).count()).sum::<usize>() <= MOST_RUNS {
+            if strips.iter().map(|strip| strip.chunk_by(|a, b| a == b).count()).sum::<usize>() <= MAX_RUNS {
                 break strips;
             }
             columns = columns * 2 / 3;
@@ -148,8 +144,9 @@ fn time_axis() -> Axis {
     Axis::linear("Time", Unit::Seconds)
 }
 
-/// The colours of one rank's row, whose spans run from 0 to 1. A column goes to the category in it that
-/// is owed the most time, so one that is always in the minority still gets its share of the row.
+/// The colours of one rank's row, whose spans run from 0 to 1. It dithers by error diffusion: a
+/// column takes the colour of the category in it that has been drawn least compared with its time. So
+/// a category that is in the minority in every column still gets its share of the row.
 fn strip(spans: &[Span], categories: usize, columns: usize) -> Vec<Option<Color>> {
     let mut cover = vec![0.0; columns * categories];
     for span in spans {
@@ -160,18 +157,18 @@ fn strip(spans: &[Span], categories: usize, columns: usize) -> Vec<Option<Color>
         }
     }
     // Idle time is one more category, after the others.
-    let mut owed = vec![0.0; categories + 1];
+    let mut undrawn = vec![0.0; categories + 1];
     let color = |cover: &[f64]| {
         let idle = (1.0 - cover.iter().sum::<f64>()).max(0.0);
         let (mut chosen, mut most) = (categories, f64::NEG_INFINITY);
         for (category, &share) in cover.iter().chain([&idle]).enumerate().filter(|(_, share)| **share > 1e-9)
         {
-            owed[category] += share;
-            if owed[category] > most {
-                (chosen, most) = (category, owed[category]);
+            undrawn[category] += share;
+            if undrawn[category] > most {
+                (chosen, most) = (category, undrawn[category]);
             }
         }
-        owed[chosen] -= 1.0;
+        undrawn[chosen] -= 1.0;
         (chosen < categories).then(|| color::series(chosen))
     };
     cover.chunks(categories).map(color).collect()

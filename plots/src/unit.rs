@@ -25,7 +25,7 @@ impl Unit {
         if !value.is_finite() {
             return value.to_string();
         }
-        // The nudge writes 999.9 ns as 1 µs rather than as 1000 ns.
+        // The factor of 1.0005 writes 999.9 ns as 1 µs rather than as 1000 ns.
         let (factor, suffix) = self.prefix(value.abs() * 1.0005);
         let scaled = value / factor;
         write(scaled, 10f64.powf(scaled.abs().log10().floor() - 2.0), suffix)

@@ -1,4 +1,4 @@
-//! Plays a canvas to plotters, as SVG or as PNG.
+//! Renders a canvas through plotters, as SVG or as PNG.
 
 use ab_glyph::Font as _;
 use plotters::prelude::{BitMapBackend, DrawingBackend, SVGBackend};
@@ -9,18 +9,18 @@ use super::canvas::{Anchor, Canvas, Point, Shape, Text};
 use super::text::UNITS_PER_EM;
 use crate::{Error, Result};
 
-/// plotters takes whole coordinates, so all is drawn at twice its size. That also makes a sharp PNG.
+/// plotters takes whole coordinates, so everything is drawn at twice its size. That also makes a sharp PNG.
 const ZOOM: f64 = 2.0;
 /// From the middle of a digit down to its baseline, in ems.
 const BASELINE: f64 = 0.36;
 
 /// Draws a text whose panel has its corner at the given point.
-type Writer<B> = fn(&mut B, &Text, Point) -> Result<()>;
+type DrawText<B> = fn(&mut B, &Text, Point) -> Result<()>;
 
 pub fn svg(canvas: &Canvas) -> Result<String> {
     let (width, height) = size(canvas);
     let mut drawn = String::new();
-    play(&mut SVGBackend::with_string(&mut drawn, (width, height)), canvas, (0.0, 0.0), svg_text)?;
+    render(&mut SVGBackend::with_string(&mut drawn, (width, height)), canvas, (0.0, 0.0), svg_text)?;
     // Our own opening tag shows the picture at its true size. Crisp edges leave no seams between cells.
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" viewBox=\"0 0 {width} {height}\" \
@@ -38,7 +38,7 @@ pub fn svg(canvas: &Canvas) -> Result<String> {
 pub fn png(canvas: &Canvas) -> Result<Vec<u8>> {
     let (width, height) = size(canvas);
     let mut pixels = vec![u8::MAX; width as usize * height as usize * 3];
-    play(&mut BitMapBackend::with_buffer(&mut pixels, (width, height)), canvas, (0.0, 0.0), bitmap_text)?;
+    render(&mut BitMapBackend::with_buffer(&mut pixels, (width, height)), canvas, (0.0, 0.0), bitmap_text)?;
     let mut file = Vec::new();
     let mut encoder = png::Encoder::new(&mut file, width, height);
     encoder.set_color(png::ColorType::Rgb);
@@ -61,7 +61,12 @@ fn place(origin: Point, (x, y): Point) -> (i32, i32) {
     (((origin.0 + x) * ZOOM).round() as i32, ((origin.1 + y) * ZOOM).round() as i32)
 }
 
-fn play<B: DrawingBackend>(backend: &mut B, canvas: &Canvas, origin: Point, write: Writer<B>) -> Result<()> {
+fn render<B: DrawingBackend>(
+    backend: &mut B,
+    canvas: &Canvas,
+    origin: Point,
+    draw_text: DrawText<B>,
+) -> Result<()> {
     let at = |point: &Point| place(origin, *point);
     for shape in &canvas.shapes {
         match shape {
@@ -81,7 +86,7 @@ fn play<B: DrawingBackend>(backend: &mut B, canvas: &Canvas, origin: Point, writ
                 backend.draw_circle(at(centre), length(*radius), &color.filled(), true)
             }
             Shape::Text(text) => {
-                write(backend, text, origin)?;
+                draw_text(backend, text, origin)?;
                 Ok(())
             }
         }
@@ -90,7 +95,7 @@ fn play<B: DrawingBackend>(backend: &mut B, canvas: &Canvas, origin: Point, writ
     canvas
         .panels
         .iter()
-        .try_for_each(|((x, y), panel)| play(backend, panel, (origin.0 + x, origin.1 + y), write))
+        .try_for_each(|((x, y), panel)| render(backend, panel, (origin.0 + x, origin.1 + y), draw_text))
 }
 
 fn svg_text(backend: &mut SVGBackend, text: &Text, origin: Point) -> Result<()> {
@@ -104,21 +109,24 @@ fn svg_text(backend: &mut SVGBackend, text: &Text, origin: Point) -> Result<()> 
         Anchor::Middle => HPos::Center,
         Anchor::End => HPos::Right,
     };
-    let ((x, y), drop) = (text.at, (BASELINE - HALF_X_HEIGHT) * text.font.size);
-    let (turn, at) = match text.upright {
-        true => (FontTransform::Rotate270, (x + drop, y)),
-        false => (FontTransform::None, (x, y + drop)),
+    let ((x, y), baseline) = (text.at, (BASELINE - HALF_X_HEIGHT) * text.font.size);
+    let (turn, at) = match text.vertical {
+        true => (FontTransform::Rotate270, (x + baseline, y)),
+        false => (FontTransform::None, (x, y + baseline)),
     };
     let font = FontDesc::new(family, text.font.size * ZOOM * SIZE_PER_EM, weight).transform(turn);
     let style = font.color(&text.color).pos(Pos::new(anchor, VPos::Center));
     backend.draw_text(&text.text, &style, place(origin, at)).map_err(Error::render)
 }
 
-/// Sets the glyphs one by one: plotters' own bitmap text drops their side bearings, which spaces them unevenly.
+/// Draws the glyphs one by one: plotters' own bitmap text drops their side bearings, which spaces them unevenly.
 fn bitmap_text(backend: &mut BitMapBackend, text: &Text, origin: Point) -> Result<()> {
-    let (face, bounds, drop) = (text.font.face(), text.bounds(), BASELINE * text.font.size);
-    let start =
-        if text.upright { (text.at.0 + drop, bounds.bottom) } else { (bounds.left, text.at.1 + drop) };
+    let (face, bounds, baseline) = (text.font.face(), text.bounds(), BASELINE * text.font.size);
+    let start = if text.vertical {
+        (text.at.0 + baseline, bounds.bottom)
+    } else {
+        (bounds.left, text.at.1 + baseline)
+    };
     let (x, y) = place(origin, start);
     let scale = (text.font.size * ZOOM / UNITS_PER_EM) as f32 * face.height_unscaled();
     let (mut pen, mut outcome) = (0.0, Ok(()));
@@ -129,7 +137,7 @@ fn bitmap_text(backend: &mut BitMapBackend, text: &Text, origin: Point) -> Resul
         let corner = outline.px_bounds().min;
         outline.draw(|column, row, coverage| {
             let (along, down) = (corner.x as i32 + column as i32, corner.y as i32 + row as i32);
-            let pixel = if text.upright { (x + down, y - along) } else { (x + along, y + down) };
+            let pixel = if text.vertical { (x + down, y - along) } else { (x + along, y + down) };
             if coverage > 0.0 && outcome.is_ok() {
                 outcome =
                     backend.draw_pixel(pixel, text.color.mix(coverage.min(1.0).into()).to_backend_color());

@@ -31,6 +31,11 @@ impl Rect {
         Self::between((x - width / 2.0, y - height / 2.0), (x + width / 2.0, y + height / 2.0))
     }
 
+    pub fn union(self, other: Self) -> Self {
+        let corner = (self.left.min(other.left), self.top.min(other.top));
+        Self::between(corner, (self.right.max(other.right), self.bottom.max(other.bottom)))
+    }
+
     pub fn width(&self) -> f64 {
         self.right - self.left
     }
@@ -66,7 +71,7 @@ pub enum Anchor {
     End,
 }
 
-/// Where a label stands from its point: to the right, down, and which part of it.
+/// The offset of a label from its point, to the right and down, and the part of the label that sits there.
 pub type Side = (f64, f64, Anchor);
 
 /// Diagonals come first, since a chart's lines mostly leave a point sideways or straight up and down.
@@ -89,12 +94,12 @@ pub struct Text {
     pub font: Font,
     pub color: Color,
     /// Reads from the bottom up.
-    pub upright: bool,
+    pub vertical: bool,
 }
 
 impl Text {
     pub fn new(text: &str, at: Point, anchor: Anchor, font: Font, color: Color) -> Self {
-        Self { text: text.chars().map(text::visible).collect(), at, anchor, font, color, upright: false }
+        Self { text: text.chars().map(text::visible).collect(), at, anchor, font, color, vertical: false }
     }
 
     /// The label of a point.
@@ -108,8 +113,8 @@ impl Text {
         area.contains(&bounds) && !taken.iter().any(|other| other.overlaps(&bounds))
     }
 
-    pub fn upright(self) -> Self {
-        Self { upright: true, ..self }
+    pub fn vertical(self) -> Self {
+        Self { vertical: true, ..self }
     }
 
     pub fn bounds(&self) -> Rect {
@@ -119,7 +124,7 @@ impl Text {
             Anchor::Middle => 0.0,
             Anchor::End => -length / 2.0,
         };
-        match self.upright {
+        match self.vertical {
             true => Rect::around((x, y - shift), self.font.size, length),
             false => Rect::around((x + shift, y), length, self.font.size),
         }
@@ -139,7 +144,7 @@ pub enum Shape {
 
 pub struct Canvas {
     pub width: f64,
-    /// Where the next part starts.
+    /// The height at which the next part starts.
     pub bottom: f64,
     pub shapes: Vec<Shape>,
     /// Other pictures, each with the place of its top left corner.
@@ -159,7 +164,7 @@ impl Canvas {
     }
 
     /// The width between the margins.
-    pub fn room(&self) -> f64 {
+    pub fn inner_width(&self) -> f64 {
         self.width - 2.0 * MARGIN
     }
 
@@ -176,7 +181,7 @@ impl Canvas {
     }
 
     fn paragraph(&mut self, text: &str, font: Font, color: Color) {
-        for line in font.wrap(text, self.room(), 3) {
+        for line in font.wrap(text, self.inner_width(), 3) {
             self.text(Text::new(&line, (MARGIN, self.bottom + font.size / 2.0), Anchor::Start, font, color));
             self.bottom += font.line_height();
         }
@@ -191,12 +196,12 @@ impl Canvas {
     /// Writes `label` in the middle of `area`, whose colour is `background`, if it fits.
     pub fn text_inside(&mut self, label: &str, area: Rect, background: Color) {
         if area.height() >= SMALL.size + 2.0 && area.width() >= SMALL.width(label) + 4.0 {
-            self.text(Text::new(label, area.centre(), Anchor::Middle, SMALL, color::on(background)));
+            self.text(Text::new(label, area.centre(), Anchor::Middle, SMALL, color::readable_on(background)));
         }
     }
 
-    /// Writes `label` next to `at`, if any side is inside `area`, clear of all that is `taken`, and no
-    /// nearer to another of the `points` that can be told from `at`.
+    /// Writes `label` next to `at`, on the first side where it is inside `area`, clear of all that is
+    /// `taken`, and nearer to `at` than to any other of the `points`. With no such side it is left out.
     pub fn text_beside(
         &mut self,
         label: &str,
@@ -205,13 +210,13 @@ impl Canvas {
         area: Rect,
         taken: &mut Vec<Rect>,
     ) {
-        let is_plain = |&(right, down, _): &Side| {
+        let is_unambiguous = |&(right, down, _): &Side| {
             let offsets = points.iter().map(|other| (other.0 - at.0, other.1 - at.1));
             offsets
                 .filter(|(x, y)| x.hypot(*y) > 3.0)
                 .all(|(x, y)| (x - right).hypot(y - down) > right.hypot(down))
         };
-        let mut texts = SIDES.into_iter().filter(is_plain).map(|side| Text::beside(label, at, side));
+        let mut texts = SIDES.into_iter().filter(is_unambiguous).map(|side| Text::beside(label, at, side));
         if let Some(text) = texts.find(|text| text.is_free(area, taken)) {
             taken.push(text.bounds());
             self.text(text);
@@ -243,8 +248,7 @@ impl Canvas {
     pub fn dashed_line(&mut self, points: &[Point], width: f64, color: Color) {
         const DASH: f64 = 6.0;
         const GAP: f64 = 4.0;
-        let length = |pair: &[Point]| (pair[1].0 - pair[0].0).hypot(pair[1].1 - pair[0].1);
-        // A line this long is a scribble, on which dashes would only swell the file.
+        // A line this long zigzags so densely that dashes would not show, and would only swell the file.
         if points.windows(2).map(length).sum::<f64>() > 10.0 * self.width {
             return self.line(points, width, color);
         }
@@ -266,7 +270,7 @@ impl Canvas {
 
     /// Draws the `kind`th marker, so that series differ in more than colour.
     pub fn marker(&mut self, (x, y): Point, kind: usize, radius: f64, color: Color) {
-        // Corners, the turn of the first, and the radius that looks as large as the circle.
+        // The number of corners, the angle of the first in turns, and the radius that looks as large as a circle of 1.
         const POLYGONS: [(u8, f64, f64); 4] =
             [(4, 0.125, 1.25), (3, 0.75, 1.4), (4, 0.0, 1.3), (3, 0.25, 1.4)];
         let Some(kind) = (kind % (POLYGONS.len() + 1)).checked_sub(1) else {
@@ -281,9 +285,14 @@ impl Canvas {
     }
 }
 
+/// The distance between a pair of points.
+pub fn length(pair: &[Point]) -> f64 {
+    (pair[1].0 - pair[0].0).hypot(pair[1].1 - pair[0].1)
+}
+
 /// The indices of at most `most` of `points`: one for each cell of the finest grid that leaves so few.
 /// Unlike a sample, this keeps every outlier.
-pub fn spread(points: &[Point], most: usize) -> Vec<usize> {
+pub fn thin_out(points: &[Point], most: usize) -> Vec<usize> {
     let mut kept: Vec<usize> = (0..points.len()).collect();
     let mut cell = 1.0;
     while kept.len() > most.max(4) {

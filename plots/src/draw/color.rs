@@ -43,7 +43,7 @@ pub fn blend(from: Color, to: Color, share: f64) -> Color {
 }
 
 /// A text colour that can be read on `background`.
-pub fn on(RGBColor(red, green, blue): Color) -> Color {
+pub fn readable_on(RGBColor(red, green, blue): Color) -> Color {
     let luma = 0.299 * f64::from(red) + 0.587 * f64::from(green) + 0.114 * f64::from(blue);
     if luma > 135.0 { INK } else { WHITE }
 }

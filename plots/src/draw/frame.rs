@@ -21,10 +21,10 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// Adds an area `height` high with its axes to `canvas`. Numeric axes get grid lines.
     pub fn new(canvas: &mut Canvas, x: Scale<'a>, y: Scale<'a>, height: f64) -> Self {
-        let label_room = canvas.room() * 0.36;
+        let label_room = canvas.inner_width() * 0.36;
         let mut ticks = y.ticks(height / 40.0);
         if y.axis.categories.is_some() {
-            // Once names must be skipped anyway, they are given more air.
+            // Once names must be skipped anyway, the rest are spaced more widely.
             let crowding = ticks.len() as f64 * (SMALL.size + 2.0) / height;
             ticks = thin(ticks, if crowding > 1.0 { 2.0 * crowding } else { 1.0 });
         }
@@ -39,17 +39,12 @@ impl<'a> Frame<'a> {
             if y.axis.categories.is_none() {
                 canvas.line(&[(left, at), (area.right, at)], 1.0, GRID);
             }
-            canvas.text(Text::new(
-                &SMALL.fit(&tick.label, widest),
-                (left - 8.0, at),
-                Anchor::End,
-                SMALL,
-                MUTED,
-            ));
+            let label = SMALL.fit(&tick.label, widest);
+            canvas.text(Text::new(&label, (left - 8.0, at), Anchor::End, SMALL, MUTED));
         }
         let (middle_x, middle_y) = area.centre();
         let label = LABEL.fit(&y.axis.label, height + 20.0);
-        canvas.text(Text::new(&label, (MARGIN + 6.0, middle_y), Anchor::Middle, LABEL, INK).upright());
+        canvas.text(Text::new(&label, (MARGIN + 6.0, middle_y), Anchor::Middle, LABEL, INK).vertical());
 
         let marked = ticks_below(canvas, &x, area);
         if x.axis.categories.is_none() {
@@ -79,7 +74,7 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// At most one tick in `crowding`. A power of two keeps the labels of ranks and sizes round.
+/// Keeps at most one tick in `crowding`. Keeping one in a power of two leaves the labels of ranks and sizes round.
 fn thin(ticks: Vec<Tick>, crowding: f64) -> Vec<Tick> {
     ticks.into_iter().step_by((crowding.ceil() as usize).next_power_of_two()).collect()
 }
@@ -96,9 +91,9 @@ pub fn ticks_below(canvas: &mut Canvas, scale: &Scale, area: Rect) -> Vec<f64> {
     let words_fit =
         || ticks.iter().flat_map(|t| t.label.split(' ')).all(|word| SMALL.width(word) <= slot - 6.0);
     let wrapped = named && slot >= 60.0 && words_fit();
-    // Short names that would be thinned even when turned, such as rank numbers, stay level.
-    let level_room = if slot >= SMALL.size + 2.0 { slot - 6.0 } else { 36.0 };
-    let turned = named && !wrapped && widest(&ticks) > level_room;
+    // Short names that would be thinned even when turned, such as rank numbers, stay horizontal.
+    let horizontal_room = if slot >= SMALL.size + 2.0 { slot - 6.0 } else { 36.0 };
+    let turned = named && !wrapped && widest(&ticks) > horizontal_room;
     let crowding = match (named && !wrapped, turned) {
         (false, _) => 1.0,
         (true, true) => (SMALL.size + 2.0) / slot,
@@ -112,7 +107,7 @@ pub fn ticks_below(canvas: &mut Canvas, scale: &Scale, area: Rect) -> Vec<f64> {
         let at = area.left + scale.fraction(tick.value) * area.width();
         let lines: Vec<Text> = if turned {
             let label = SMALL.fit(&tick.label, LONGEST_TURNED_LABEL);
-            vec![Text::new(&label, (at, top), Anchor::End, SMALL, MUTED).upright()]
+            vec![Text::new(&label, (at, top), Anchor::End, SMALL, MUTED).vertical()]
         } else {
             let lines =
                 if wrapped { SMALL.wrap(&tick.label, slot - 6.0, 3) } else { vec![tick.label.clone()] };

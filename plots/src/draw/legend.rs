@@ -7,7 +7,7 @@ use super::text::LABEL;
 use crate::axis::Scale;
 use crate::unit::count;
 
-const MOST_ENTRIES: usize = 30;
+const MAX_ENTRIES: usize = 30;
 const LINE_WIDTH: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,22 +17,17 @@ pub enum Stroke {
     Dashed,
 }
 
-/// How one thing in a picture looks.
+/// How a series is drawn. With neither stroke nor marker, it is a filled area.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Look {
+pub struct Style {
     pub color: Color,
     pub stroke: Stroke,
     pub marker: Option<usize>,
 }
 
-impl Look {
-    /// A filled area.
-    pub fn fill(color: Color) -> Self {
-        Self { color, stroke: Stroke::None, marker: None }
-    }
-
-    /// Draws this look's line, if it has one.
-    pub fn trace(&self, canvas: &mut Canvas, points: &[(f64, f64)]) {
+impl Style {
+    /// Draws a line in this style, if it has one.
+    pub fn draw_line(&self, canvas: &mut Canvas, points: &[(f64, f64)]) {
         match self.stroke {
             Stroke::None => {}
             Stroke::Solid => canvas.line(points, LINE_WIDTH, self.color),
@@ -42,41 +37,47 @@ impl Look {
 }
 
 /// Lists the entries that have a name, in as many rows as they need.
-pub fn legend(canvas: &mut Canvas, entries: &[(&str, Look)]) {
-    let named: Vec<_> = entries.iter().filter(|(name, _)| !name.is_empty()).collect();
+pub fn legend<'a>(canvas: &mut Canvas, entries: impl Iterator<Item = (&'a String, Style)>) {
+    let named: Vec<_> = entries.filter(|(name, _)| !name.is_empty()).collect();
     let mut x = MARGIN;
-    for (name, look) in named.iter().take(MOST_ENTRIES) {
-        let key = if look.stroke == Stroke::None { 12.0 } else { 26.0 };
-        let name = LABEL.fit(name, canvas.room() - key - 6.0);
-        let width = key + 6.0 + LABEL.width(&name);
+    for (name, style) in named.iter().take(MAX_ENTRIES) {
+        let swatch = if style.stroke == Stroke::None { 12.0 } else { 26.0 };
+        let name = LABEL.fit(name, canvas.inner_width() - swatch - 6.0);
+        let width = swatch + 6.0 + LABEL.width(&name);
         if x > MARGIN && x + width > canvas.width - MARGIN {
             x = MARGIN;
             canvas.bottom += LABEL.line_height() + 2.0;
         }
-        let (middle, y) = (x + key / 2.0, canvas.bottom + LABEL.size / 2.0);
-        look.trace(canvas, &[(x, y), (x + key, y)]);
-        match look.marker {
-            Some(kind) => canvas.marker((middle, y), kind, 3.5, look.color),
-            None if look.stroke == Stroke::None => {
-                canvas.rect(Rect::around((middle, y), key, key), look.color)
+        let (middle, y) = (x + swatch / 2.0, canvas.bottom + LABEL.size / 2.0);
+        style.draw_line(canvas, &[(x, y), (x + swatch, y)]);
+        match style.marker {
+            Some(kind) => canvas.marker((middle, y), kind, 3.5, style.color),
+            None if style.stroke == Stroke::None => {
+                canvas.rect(Rect::around((middle, y), swatch, swatch), style.color)
             }
             None => {}
         }
-        canvas.text(Text::new(&name, (x + key + 6.0, y), Anchor::Start, LABEL, color::INK));
+        canvas.text(Text::new(&name, (x + swatch + 6.0, y), Anchor::Start, LABEL, color::INK));
         x += width + 18.0;
     }
     if !named.is_empty() {
         canvas.bottom += LABEL.line_height() + 4.0;
     }
-    if named.len() > MOST_ENTRIES {
-        canvas.note(&format!("and {} more", count(named.len() - MOST_ENTRIES)));
+    if named.len() > MAX_ENTRIES {
+        canvas.note(&format!("and {} more", count(named.len() - MAX_ENTRIES)));
     }
+}
+
+/// The legend of filled areas in the colours of the first series.
+pub fn fill_legend<'a>(canvas: &mut Canvas, names: impl IntoIterator<Item = &'a String>) {
+    let fill = |index| Style { color: color::series(index), stroke: Stroke::None, marker: None };
+    legend(canvas, names.into_iter().zip((0..).map(fill)));
 }
 
 /// Draws a labelled bar that shows the `shade` of each value on `scale`.
 pub fn color_bar(canvas: &mut Canvas, scale: &Scale, shade: &dyn Fn(f64) -> Color) {
     const STEPS: u8 = 64;
-    let label = LABEL.fit(&scale.axis.label, canvas.room() / 3.0);
+    let label = LABEL.fit(&scale.axis.label, canvas.inner_width() / 3.0);
     let (left, top) = (MARGIN + LABEL.width(&label) + 12.0, canvas.bottom + 2.0);
     let bar = Rect::between((left, top), ((left + 340.0).min(canvas.width - 2.0 * MARGIN), top + 12.0));
     canvas.text(Text::new(&label, (MARGIN, bar.centre().1), Anchor::Start, LABEL, color::INK));

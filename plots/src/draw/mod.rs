@@ -1,5 +1,5 @@
 //! What every kind of picture shares. A picture is first laid out as a list of shapes, with no generics and
-//! no failures; `backend` then plays that list to plotters as SVG or as a bitmap.
+//! no failures; `backend` then renders that list through plotters as SVG or as a bitmap.
 
 pub mod backend;
 pub mod canvas;

@@ -213,3 +213,10 @@ fn a_png_decodes_and_shows_the_series() {
         assert!(pixels.chunks(3).filter(|pixel| *pixel == [color.0, color.1, color.2]).count() > 1000);
     }
 }
+
+#[test]
+fn any_colour_index_is_accepted() {
+    let line = || Series::line("", [(0.0, 0.0), (1.0, 1.0)]);
+    let chart = Chart::new("", Axis::linear("", Plain), Axis::linear("", Plain));
+    assert_tidy(&Figure::from(chart.series(line().color(usize::MAX)).series(line())).canvas(), "");
+}
