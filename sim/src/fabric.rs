@@ -256,11 +256,6 @@ impl Fabric {
         ChannelId(self.nics() + nic.0)
     }
 
-    /// Whether a channel leads from a switch to a NIC.
-    pub(crate) fn is_ejection(&self, channel: ChannelId) -> bool {
-        (self.nics..2 * self.nics).contains(&channel.0)
-    }
-
     /// A node's name in an imported file, or else a name such as `node 3`.
     pub fn node_name(&self, node: NodeId) -> String {
         self.node_names.get(node.index()).cloned().unwrap_or_else(|| format!("node {node}"))

@@ -86,7 +86,7 @@ impl<E: Copy> Batch<E> {
 
     fn fill(&mut self, queue: &Queue<E>) -> bool {
         self.events.clear();
-        queue.upcoming(&mut self.events);
+        queue.upcoming(&mut self.events, BATCH);
         self.left = self.events.len();
         self.left > 0
     }

@@ -1,7 +1,8 @@
 //! The event queue: a monotone radix queue that keeps ties in the order in which they were pushed.
 
+use std::ops::Range;
+
 use crate::Time;
-use crate::prefetch::BATCH;
 
 /// The bits in one digit of a time. An event moves at most once for each digit of its delay.
 const DIGIT: u32 = 6;
@@ -119,14 +120,14 @@ impl<E: Copy> Queue<E> {
         Some((Time(self.base), event))
     }
 
-    /// Adds the next events to an empty `batch`, in no order, for prefetching. It may find few or none
-    /// if they are in a large bucket that has yet to be spread.
-    pub fn upcoming(&self, batch: &mut Vec<E>) {
-        batch.extend(self.current[self.taken..].iter().take(BATCH.start).map(|&(_, event)| event));
+    /// Adds the next events to an empty `batch`, in no order, until it has `size.start`. It finds
+    /// fewer if it meets a bucket with more than `size.end`.
+    pub fn upcoming(&self, batch: &mut Vec<E>, size: Range<usize>) {
+        batch.extend(self.current[self.taken..].iter().take(size.start).map(|&(_, event)| event));
         for (buckets, mut occupied) in self.buckets.iter().zip(self.occupied) {
             while occupied != 0 {
                 let events = &buckets[occupied.trailing_zeros() as usize % (1 << DIGIT)].events;
-                if batch.len() >= BATCH.start || events.len() > BATCH.end {
+                if batch.len() >= size.start || events.len() > size.end {
                     return;
                 }
                 batch.extend(events.iter().map(|&(_, event)| event));

@@ -108,8 +108,9 @@ impl<T, K: Key> Slots<T, K> {
     /// Frees a slot. Its item stays readable, and is not dropped, until the slot is used again.
     #[inline(always)]
     pub fn release(&mut self, key: K) -> &mut T {
+        let item = &mut self.items[key.index()];
         self.unused.push(key.number());
-        &mut self[key]
+        item
     }
 
     /// The item under `key`, or `None` if the key is [`NONE`].
@@ -130,13 +131,10 @@ impl<T, K: Key> Slots<T, K> {
 
     /// The items in use, lowest key first. It sorts the free slots, so keep it off hot paths.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        let (mut unused, items) = (Vec::new(), if self.in_use() == 0 { &[] } else { &self.items[..] });
-        unused.extend(self.unused.iter().take(items.len()));
+        let mut unused = if self.in_use() > 0 { self.unused.clone() } else { Vec::new() };
         unused.sort_unstable();
-        (0u32..)
-            .zip(items)
-            .filter(move |(number, _)| unused.binary_search(number).is_err())
-            .map(|(_, item)| item)
+        let used = (0u32..).filter(move |number| unused.binary_search(number).is_err());
+        used.take(self.in_use()).map(|number| &self.items[number as usize])
     }
 }
 
@@ -234,8 +232,9 @@ impl<T: Copy, K: Key> Lists<T, K> {
     #[inline(always)]
     pub fn remove_after(&mut self, list: &mut List, before: K) -> T {
         let key = self.after(before);
-        let (item, next) = *self.slots.release(key);
+        let (item, next) = self.slots[key];
         self.slots[before].1 = next;
+        self.slots.release(key);
         let last = if before == key { NONE } else { before.number() };
         list.last = if list.last == key.number() { last } else { list.last };
         item
@@ -266,5 +265,46 @@ impl<T, K: Key> IndexMut<K> for Lists<T, K> {
     #[inline(always)]
     fn index_mut(&mut self, key: K) -> &mut T {
         &mut self.slots[key].0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use super::*;
+    use crate::random::mix;
+
+    #[test]
+    fn iterates_over_the_slots_in_use_and_reuses_the_last_released() {
+        let mut slots = Slots::<char>::default();
+        let keys = ['a', 'b', 'c', 'd'].map(|item| slots.insert(item));
+        slots.release(keys[2]);
+        slots.release(keys[0]);
+        assert_eq!(String::from_iter(slots.iter()), "bd");
+        assert_eq!(slots.insert('e'), keys[0]);
+        assert_eq!(String::from_iter(slots.iter()), "ebd");
+    }
+
+    #[test]
+    fn lists_agree_with_a_deque_for_each() {
+        let (mut lists, mut handles) = (Lists::<u64>::default(), [List::EMPTY; 3]);
+        let mut oracle = [const { VecDeque::new() }; 3];
+        for item in 0..5000 {
+            let bits = mix(1, item);
+            let (list, expected) = (&mut handles[bits as usize % 3], &mut oracle[bits as usize % 3]);
+            match (bits >> 32) % 4 {
+                0 => assert_eq!(lists.pop(list), expected.pop_front()),
+                1 if expected.len() > 1 => {
+                    let first = lists.after(lists.last(*list).unwrap());
+                    assert_eq!(Some(lists.remove_after(list, first)), expected.remove(1));
+                }
+                _ => {
+                    lists.push(list, item);
+                    expected.push_back(item);
+                }
+            }
+            assert!(lists.iter(*list).eq(expected.iter()) && lists.front(*list) == expected.front());
+        }
     }
 }

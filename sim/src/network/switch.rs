@@ -98,7 +98,7 @@ impl Packet {
     /// The bytes on the wire for each byte of payload in a full packet.
     #[inline]
     pub fn wire_factor(self) -> f64 {
-        1.0 + self.header.0 as f64 / self.payload.0 as f64
+        if self.header.0 == 0 { 1.0 } else { 1.0 + self.header.0 as f64 / self.payload.0 as f64 }
     }
 
     /// The bytes on the wire for a message, headers included.

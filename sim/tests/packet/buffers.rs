@@ -75,9 +75,9 @@ fn a_blocked_worm_fills_the_central_queue_and_then_backs_up() {
             "topology": {"star": {"nodes": 3}}, "link": {"bandwidth": "1GB/s"}, "packet": {"payload": 256},
             "switch": {"switching": "wormhole", "flit": 8, "buffer": 32, "central_queue": central_queue},
         }));
-        let fates = machine.together([message(0, 2, 256), message(1, 2, 256)]).unwrap();
-        assert_eq!([fates[0].arrives, fates[1].arrives], [256, 512].map(Time::from_nanos));
-        fates[1].left.0 / 1000
+        let deliveries = machine.together([message(0, 2, 256), message(1, 2, 256)]).unwrap();
+        assert_eq!([deliveries[0].arrives, deliveries[1].arrives], [256, 512].map(Time::from_nanos));
+        deliveries[1].left.0 / 1000
     };
     // The second sender is done once the rest of its packet fits into the switch.
     assert_eq!([left(0), left(64), left(1024)], [512 - 24, 512 - 24 - 64, 256]);

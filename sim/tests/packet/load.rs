@@ -83,8 +83,8 @@ fn the_slowest_packet_can_be_followed_hop_by_hop() {
         (Time::from_nanos(1000), Time::from_nanos(5000), &Destinations::Uniform);
     let experiment =
         Experiment { destinations, load: 0.5, size: 8, warmup, measure, seed: 7, trace_slowest: true };
-    let outcome = traffic::run(tree.wire(), Model::Packet, &experiment, &mut |_| Ok(())).unwrap();
-    let (slowest, fabric) = (outcome.latency.unwrap().slowest, &tree.wired.fabric);
+    let outcome = traffic::run(tree.config(), Model::Packet, &experiment, &mut |_| Ok(())).unwrap();
+    let (slowest, fabric) = (outcome.latency.unwrap().slowest, &tree.topology.fabric);
     let ends: Vec<_> = slowest.trail.iter().map(|&(channel, _)| fabric.ends(channel)).collect();
     assert!(ends.windows(2).all(|pair| pair[0].1 == pair[1].0), "{ends:?}");
     assert_eq!(ends[0].0, format!("node {}", slowest.from));
@@ -132,7 +132,7 @@ fn the_watch_can_stop_a_run() {
     };
     for model in Model::ALL {
         let stopped =
-            traffic::run(star.wire(), model, &experiment, &mut |_| Err(Error::unfinished("stopped")));
+            traffic::run(star.config(), model, &experiment, &mut |_| Err(Error::unfinished("stopped")));
         assert_eq!(stopped.unwrap_err().to_string(), "stopped");
     }
 }

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod load;
+mod misuse;
 mod transfers;
 
 use hopsim_sim::fabric::Link;
@@ -16,7 +17,7 @@ use serde_json::{Value, from_value};
 
 /// A network, from the keys of a machine file.
 struct Machine {
-    wired: BuiltTopology,
+    topology: BuiltTopology,
     switch: Switch,
     packet: Packet,
     resources: Vec<Rate>,
@@ -24,7 +25,7 @@ struct Machine {
 
 /// What became of a transfer.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Fate {
+struct Delivery {
     left: Time,
     arrives: Time,
     contended: Option<Contended>,
@@ -46,7 +47,7 @@ fn assert_near(found: f64, expected: f64, tolerance: f64) {
 impl Machine {
     fn new(keys: Value) -> Machine {
         let link: Link = section(&keys, "link").unwrap();
-        let design = TopologySpec {
+        let spec = TopologySpec {
             topology: &section(&keys, "topology").unwrap(),
             routing: None,
             link,
@@ -58,46 +59,46 @@ impl Machine {
         };
         let routing = section(&keys, "routing");
         Machine {
-            wired: hopsim_topologies::build(&TopologySpec { routing: routing.as_ref(), ..design }).unwrap(),
+            topology: hopsim_topologies::build(&TopologySpec { routing: routing.as_ref(), ..spec }).unwrap(),
             switch: section(&keys, "switch").unwrap_or_default(),
             packet: section(&keys, "packet").unwrap_or_default(),
             resources: section(&keys, "resources").unwrap_or_default(),
         }
     }
 
-    fn wire(&self) -> NetworkConfig<'_> {
-        let Machine { wired, switch, packet, .. } = self;
+    fn config(&self) -> NetworkConfig<'_> {
+        let Machine { topology, switch, packet, .. } = self;
         NetworkConfig {
-            fabric: &wired.fabric,
-            routing: &*wired.routing,
+            fabric: &topology.fabric,
+            routing: &*topology.routing,
             switch,
             packet: *packet,
             count_bytes: true,
         }
     }
 
-    /// Runs transfers, listed by their start, and checks the order of their notices.
-    fn run(&self, model: Model, transfers: &[(Time, Transfer)]) -> Result<(Vec<Fate>, NetworkStats)> {
+    /// Runs transfers, listed by their start, and checks the order of their events.
+    fn run(&self, model: Model, transfers: &[(Time, Transfer)]) -> Result<(Vec<Delivery>, NetworkStats)> {
         let mut network = model.build(
-            self.wire(),
+            self.config(),
             NodeResources { capacities: self.resources.clone(), nodes: 1, ..NodeResources::default() },
         )?;
-        let unknown = Fate { left: Time::NEVER, arrives: Time::NEVER, contended: None };
-        let (mut fates, mut notices) = (vec![unknown; transfers.len()], Vec::new());
+        let unknown = Delivery { left: Time::NEVER, arrives: Time::NEVER, contended: None };
+        let (mut deliveries, mut events) = (vec![unknown; transfers.len()], Vec::new());
         for id in 0..=transfers.len() {
             let until = transfers.get(id).map_or(Time::NEVER, |(start, _)| *start);
-            while let Some(now) = network.advance(until, &mut notices)? {
-                for notice in notices.drain(..) {
-                    match notice {
+            while let Some(now) = network.advance(until, &mut events)? {
+                for event in events.drain(..) {
+                    match event {
                         TransferEvent::Left(id) => {
                             let contended = network.bottleneck(id).map(|bottleneck| bottleneck.place);
-                            assert_eq!(fates[id.index()], unknown);
-                            fates[id.index()] = Fate { left: now, contended, ..unknown };
+                            assert_eq!(deliveries[id.index()], unknown);
+                            deliveries[id.index()] = Delivery { left: now, contended, ..unknown };
                         }
                         TransferEvent::Arrives(id, time) => {
-                            let fate = &mut fates[id.index()];
-                            assert!(fate.left <= now && now <= time && fate.arrives == Time::NEVER);
-                            fate.arrives = time;
+                            let delivery = &mut deliveries[id.index()];
+                            assert!(delivery.left <= now && now <= time && delivery.arrives == Time::NEVER);
+                            delivery.arrives = time;
                         }
                     }
                 }
@@ -106,12 +107,12 @@ impl Machine {
                 network.start(*start, TransferId(id as u32), transfer)?;
             }
         }
-        assert!(fates.iter().all(|fate| fate.arrives < Time::NEVER), "a transfer never arrived");
-        Ok((fates, network.stats().clone()))
+        assert!(deliveries.iter().all(|delivery| delivery.arrives < Time::NEVER), "a transfer never arrived");
+        Ok((deliveries, network.stats().clone()))
     }
 
     /// Runs transfers that start together in the packet model.
-    fn together(&self, transfers: impl IntoIterator<Item = Transfer>) -> Result<Vec<Fate>> {
+    fn together(&self, transfers: impl IntoIterator<Item = Transfer>) -> Result<Vec<Delivery>> {
         let transfers: Vec<_> = transfers.into_iter().map(|transfer| (Time::ZERO, transfer)).collect();
         Ok(self.run(Model::Packet, &transfers)?.0)
     }
@@ -122,6 +123,6 @@ impl Machine {
         let size = self.packet.payload.0;
         let experiment =
             Experiment { destinations, load, size, warmup, measure, seed: 1, trace_slowest: false };
-        traffic::run(self.wire(), model, &experiment, &mut |_| Ok(()))
+        traffic::run(self.config(), model, &experiment, &mut |_| Ok(()))
     }
 }

@@ -7,14 +7,14 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::{Fate, Machine, assert_near, message};
+use crate::{Delivery, Machine, assert_near, message};
 
 fn using(resources: &[u32], transfer: Transfer) -> Transfer {
     Transfer { resources: resources.iter().copied().map(ResourceId).collect(), ..transfer }
 }
 
-/// One transfer's fate in the flow and in the packet model.
-fn both(machine: &Machine, transfer: Transfer) -> [Fate; 2] {
+/// One transfer's delivery in the flow and in the packet model.
+fn both(machine: &Machine, transfer: Transfer) -> [Delivery; 2] {
     let transfers = [(Time(12_345), transfer)];
     [Model::Flow, Model::Packet].map(|model| machine.run(model, &transfers).unwrap().0[0])
 }
@@ -78,8 +78,11 @@ fn rounding_does_not_pile_up_over_a_million_packets() {
     let machine = star(
         json!({"link": {"bandwidth": "7.5GB/s"}, "packet": {"payload": 256}, "switch": {"buffer": 1024}}),
     );
-    let fates = machine.together([message(0, 2, 30_000_000), message(1, 2, 30_000_000)]).unwrap();
-    assert!(fates[0].arrives.max(fates[1].arrives).0.abs_diff(8_000_000_000) <= 5, "{fates:?}");
+    let deliveries = machine.together([message(0, 2, 30_000_000), message(1, 2, 30_000_000)]).unwrap();
+    assert!(
+        deliveries[0].arrives.max(deliveries[1].arrives).0.abs_diff(8_000_000_000) <= 5,
+        "{deliveries:?}"
+    );
 }
 
 #[test]
@@ -99,13 +102,13 @@ fn a_long_message_costs_one_event_a_hop_and_one_to_send_each_packet() {
 
 #[test]
 fn messages_of_one_nic_take_turns() {
-    let fates = star(json!({}))
+    let deliveries = star(json!({}))
         .together([message(0, 1, 4_096_000), message(0, 2, 1_024_000), message(0, 3, 0)])
         .unwrap();
-    assert_near(fates[1].left.secs(), 204.8e-6, 0.003);
-    assert_eq!(fates[0].left, Time::from_nanos(512_000));
-    assert_eq!(fates[1].contended, Some(Contended::Channel(ChannelId(0))));
-    assert!(fates[2].arrives < Time::from_nanos(1100));
+    assert_near(deliveries[1].left.secs(), 204.8e-6, 0.003);
+    assert_eq!(deliveries[0].left, Time::from_nanos(512_000));
+    assert_eq!(deliveries[1].contended, Some(Contended::Channel(ChannelId(0))));
+    assert!(deliveries[2].arrives < Time::from_nanos(1100));
 }
 
 #[test]
@@ -132,8 +135,8 @@ fn a_transfer_that_the_network_holds_back_leaves_the_node_to_others() {
     // Five senders meet at node 7, so the first gets 2 GB/s and leaves 6 of its node's 8 GB/s.
     let machine = star(json!({"resources": ["8GB/s"], "switch": {"buffer": "16KiB"}}));
     let incast = (0..5).map(|from| using(&[0][..usize::from(from == 0)], message(from, 7, 20_000_000)));
-    let fates = machine.together(incast.chain([using(&[0], message(5, 6, 30_000_000))])).unwrap();
-    assert_near(fates[5].left.secs(), 30e6 / 6e9, 0.02);
+    let deliveries = machine.together(incast.chain([using(&[0], message(5, 6, 30_000_000))])).unwrap();
+    assert_near(deliveries[5].left.secs(), 30e6 / 6e9, 0.02);
 }
 
 #[test]

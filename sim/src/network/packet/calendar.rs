@@ -89,7 +89,7 @@ impl Calendar {
     /// Some of the next events of the general queue, for prefetching.
     pub fn upcoming_events(&self) -> Vec<Event> {
         let mut events = Vec::with_capacity(BATCH.start);
-        self.queue.upcoming(&mut events);
+        self.queue.upcoming(&mut events, BATCH);
         events
     }
 }

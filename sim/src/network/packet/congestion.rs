@@ -32,7 +32,7 @@ impl RouteCounters {
 /// The highest rate at which a channel carries messages of `bytes`, given that it can send only one
 /// buffer's worth in each round trip of the credits.
 fn credit_rate(Engine { config, parameters, .. }: &Engine, channel: ChannelId, bytes: u64) -> Rate {
-    if config.fabric.is_ejection(channel) || parameters.buffer == Size::UNLIMITED.0 || bytes == 0 {
+    if parameters.is_ejection(channel) || parameters.buffer == Size::UNLIMITED.0 || bytes == 0 {
         return Rate::UNLIMITED;
     }
     let (flit, is_injection) = (bytes.min(parameters.flit.into()) as u32, channel.0 < config.fabric.nics());

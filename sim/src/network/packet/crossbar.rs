@@ -1,7 +1,7 @@
 //! How long a flit takes from the input of a switch to its output.
 
 use super::flit::Flit;
-use super::ports::{LinkTiming, Port};
+use super::ports::{LinkTiming, Port, Receiver};
 use super::virtual_channels::WaitingFlit;
 use crate::Time;
 use crate::network::{Switch, Switching};
@@ -44,7 +44,7 @@ impl Crossbar {
 /// host link need not wait, since a flit that trickles through it keeps no other flit off.
 #[inline(always)]
 pub fn earliest_start(flit: &Flit, complete: Time, output: &Port) -> Time {
-    let is_unlimited_host_link = output.link.per_byte == 0 && output.output.is_ejection;
+    let is_unlimited_host_link = output.link.per_byte == 0 && output.output.receiver == Receiver::Nic;
     if is_unlimited_host_link { Time::ZERO } else { complete - output.link.time_for(flit.bytes) }
 }
 

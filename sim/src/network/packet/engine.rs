@@ -14,7 +14,7 @@ use super::flow_control::FlowControl;
 use super::injection::{Injector, OutgoingMessage};
 use super::monitor::Monitor;
 use super::parameters::Parameters;
-use super::ports::Port;
+use super::ports::{Port, Receiver};
 use super::router::Router;
 use super::virtual_channels::VirtualChannels;
 use super::wormhole::{CentralQueues, HeadRoutes};
@@ -55,8 +55,6 @@ pub struct Engine<'a> {
     crossbar: Crossbar,
     head_routes: HeadRoutes,
     central_queues: CentralQueues,
-    /// The latency of most links.
-    usual_latency: Time,
     /// The events to take from the calendar's FIFO, and from its queue, before prefetching for more.
     until_prefetch: [usize; 2],
 }
@@ -65,7 +63,7 @@ impl<'a> Engine<'a> {
     /// An empty network for packets of at most `payload` bytes of data.
     pub fn new(config: NetworkConfig<'a>, payload: u64) -> Result<Engine<'a>> {
         let (parameters, fabric) = (Parameters::new(&config, payload)?, config.fabric);
-        let ports = Port::for_each_channel(fabric, parameters.flit)?;
+        let ports = Port::for_each_channel(fabric, parameters)?;
         let buffers = ports.len() * usize::from(parameters.vcs);
         Ok(Engine {
             config,
@@ -81,7 +79,6 @@ impl<'a> Engine<'a> {
             crossbar: Crossbar::new(config.switch),
             head_routes: HeadRoutes::new(parameters, buffers),
             central_queues: CentralQueues::new(parameters.central_flits, buffers, fabric.switches()),
-            usual_latency: ports.last().map_or(Time::ZERO, |port| port.link.latency),
             until_prefetch: [if ports.len() > CACHED_CHANNELS { 1 } else { usize::MAX }; 2],
             ports,
         })
@@ -122,8 +119,8 @@ impl<'a> Engine<'a> {
                         self.arrive(&flit)
                     }
                     Event::Wake(channel) if !self.ports[channel.index()].output.take_wake(now) => None,
-                    Event::Wake(channel) if channel.index() < self.injectors.len() => {
-                        self.run_nic(NicId(channel.0))
+                    Event::Wake(ChannelId(nic)) if (nic as usize) < self.injectors.len() => {
+                        self.run_nic(NicId(nic))
                     }
                     Event::Wake(channel) => self.run_output(channel),
                 }
@@ -197,19 +194,18 @@ impl<'a> Engine<'a> {
         if self.config.count_bytes | flit.traced {
             self.monitor.sent(self.now, flit, channel);
         }
-        let Port { link, output, input } = &mut self.ports[channel.index()];
+        let Port { link, output, .. } = &mut self.ports[channel.index()];
         output.occupy(self.now, *link, flit.bytes);
-        self.vcs.allocate(self.vcs.buffer(channel, vc), flit, output.is_ejection);
-        if output.is_ejection {
-            self.monitor.ejected(flit);
-            return flit
-                .tail
-                .then(|| Step::Delivered(flit.message, output.free_at().max(complete) + link.latency));
-        }
-        // The middle of a cable between two hosts is no switch, and costs nothing.
-        let is_switch = !self.config.fabric.is_joint(input.switch);
-        let delay = if is_switch { self.crossbar.delay(flit, *link) } else { Time::ZERO };
-        let usual = is_switch && link.latency == self.usual_latency;
+        self.vcs.allocate(self.vcs.buffer(channel, vc), flit, output.receiver == Receiver::Nic);
+        let (delay, usual) = match output.receiver {
+            Receiver::Switch { usual_latency } => (self.crossbar.delay(flit, *link), usual_latency),
+            Receiver::Joint => (Time::ZERO, false),
+            Receiver::Nic => {
+                self.monitor.ejected(flit);
+                let arrives = output.free_at().max(complete) + link.latency;
+                return flit.tail.then_some(Step::Delivered(flit.message, arrives));
+            }
+        };
         let sent = self.calendar.push_arrival(self.now + link.latency + delay, flit, usual);
         (sent.state, sent.channel, sent.vc, sent.hops) = (state, channel, vc, flit.hops + 1);
         None
@@ -267,9 +263,10 @@ impl<'a> Engine<'a> {
     #[inline(never)]
     fn prefetch_arrivals(&mut self) -> usize {
         self.prefetch_channels(&self.calendar.upcoming_flits().map(|flit| flit.channel).collect());
-        let heads = self.calendar.upcoming_flits().filter(|flit| flit.head);
-        let outputs =
-            heads.filter_map(|head| Some(self.router.route(head, &self.ports).first()?.channel)).collect();
+        let mut outputs = Batch::new();
+        for head in self.calendar.upcoming_flits().filter(|flit| flit.head) {
+            outputs.extend(self.router.route(head, &self.ports).first().map(|hop| hop.channel));
+        }
         self.prefetch_channels(&outputs);
         BATCH.start
     }

@@ -1,7 +1,7 @@
 //! The switch's settings, checked against the routing and the packet size.
 
 use crate::network::{NetworkConfig, Switching};
-use crate::{Error, Result, Size};
+use crate::{ChannelId, Error, Result, Size};
 
 const MAX_PACKET: u64 = 1 << 30;
 const MAX_VIRTUAL_CHANNELS: u64 = 1 << 27;
@@ -21,6 +21,7 @@ pub struct Parameters {
     pub wormhole: bool,
     /// How many flits a switch's central queue holds.
     pub central_flits: u64,
+    nics: u32,
 }
 
 impl Parameters {
@@ -88,7 +89,13 @@ impl Parameters {
 
         let slot = if routing.bubble { packet as u32 } else { 0 };
         let central_flits = switch.central_queue.0 / flit.max(1);
-        Ok(Parameters { vcs, classes, buffer: buffer.0, flit: flit as u32, slot, wormhole, central_flits })
+        let (buffer, flit, nics) = (buffer.0, flit as u32, config.fabric.nics());
+        Ok(Parameters { vcs, classes, buffer, flit, slot, wormhole, central_flits, nics })
+    }
+
+    /// Whether a channel leads from a switch to a NIC.
+    pub fn is_ejection(&self, channel: ChannelId) -> bool {
+        channel.0.wrapping_sub(self.nics) < self.nics
     }
 
     /// The buffer space that a flit of `bytes` takes.

@@ -1,6 +1,7 @@
 //! The two ends of each channel, and the link between them.
 
 use super::flow_control::InputPort;
+use super::parameters::Parameters;
 use crate::fabric::{Fabric, Link};
 use crate::slots::List;
 use crate::{ChannelId, Error, Result, Time};
@@ -20,20 +21,40 @@ pub struct Port {
 const _: () = assert!(size_of::<Port>() == 64);
 
 impl Port {
-    /// An idle port for each channel, for flits of up to `flit_bytes`.
-    pub fn for_each_channel(fabric: &Fabric, flit_bytes: u32) -> Result<Vec<Port>> {
-        let mut ports = Vec::with_capacity(fabric.channels().len());
+    /// An idle port for each channel.
+    pub fn for_each_channel(fabric: &Fabric, parameters: Parameters) -> Result<Vec<Port>> {
+        let count = fabric.channels().len();
+        // In most networks, most links are like the last one.
+        let usual_latency = count.checked_sub(1).map(|last| fabric.link(ChannelId(last as u32)).latency);
+        let mut ports = Vec::with_capacity(count);
         for (id, channel) in (0..).map(ChannelId).zip(fabric.channels()) {
-            let (link, is_ejection) = (fabric.link(id), fabric.is_ejection(id));
-            if link.bandwidth.time_for(flit_bytes.into()) == Time::NEVER {
+            let link = fabric.link(id);
+            if link.bandwidth.time_for(parameters.flit.into()) == Time::NEVER {
                 return Err(Error::clock_overflow());
             }
+            let receiver = match channel.to {
+                _ if parameters.is_ejection(id) => Receiver::Nic,
+                switch if fabric.is_joint(switch) => Receiver::Joint,
+                _ => Receiver::Switch { usual_latency: Some(link.latency) == usual_latency },
+            };
             let (free, wake, requests) = (Time::ZERO, Time::NEVER, List::EMPTY);
-            let output = OutputPort { free, fraction: 0, wake, requests, is_ejection };
+            let output = OutputPort { free, fraction: 0, wake, requests, receiver };
             ports.push(Port { link: LinkTiming::new(link), output, input: InputPort::new(channel.to) });
         }
         Ok(ports)
     }
+}
+
+/// What a channel leads to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Receiver {
+    Nic,
+    /// The middle of a cable between two hosts, which takes no time to pass.
+    Joint,
+    /// A switch. Over a link of the usual latency, arrivals can use the [calendar's](super::calendar) FIFO.
+    Switch {
+        usual_latency: bool,
+    },
 }
 
 /// The speed of a link, in the form that is quickest to compute with.
@@ -68,8 +89,7 @@ pub struct OutputPort {
     wake: Time,
     /// The [arbiter's](super::arbiter) list of requests for this output.
     pub requests: List,
-    /// Whether the channel leads to a NIC.
-    pub is_ejection: bool,
+    pub receiver: Receiver,
 }
 
 impl OutputPort {

@@ -33,18 +33,21 @@ impl<'a> Router<'a> {
         &self.hops
     }
 
-    /// The number of those candidates.
-    pub fn candidates(&self) -> usize {
-        self.hops.len()
+    /// The candidates that [`Router::route`] found last.
+    pub fn hops(&self) -> &[Hop] {
+        &self.hops
     }
 
-    /// One of those candidates.
+    /// What a head needs to take one of those hops.
     #[inline(always)]
-    pub fn candidate(&self, index: usize, head: &Flit, ports: &[Port]) -> OutputCandidate {
-        let Hop { channel, class, bubble, escape, state } = self.hops[index];
+    pub fn candidate(
+        &self,
+        head: &Flit,
+        Hop { channel, class, bubble, escape, state }: Hop,
+    ) -> OutputCandidate {
         let Parameters { vcs, buffer, wormhole, .. } = self.parameters;
         let has_escape = || self.hops.last().is_some_and(|last| last.escape);
-        let (vcs, space) = if ports[channel.index()].output.is_ejection {
+        let (vcs, space) = if self.parameters.is_ejection(channel) {
             // A NIC takes whatever comes, on any virtual channel.
             (VcRange(Vc(0), Vc(vcs)), 0)
         } else if wormhole && !escape && buffer < Size::UNLIMITED.0 && has_escape() {
@@ -62,14 +65,9 @@ impl<'a> Router<'a> {
 
     /// The only candidate of a later flit, whose head has left on this channel and virtual channel.
     #[inline(always)]
-    pub fn behind_head(
-        &self,
-        flit: &Flit,
-        (channel, vc): (ChannelId, Vc),
-        ports: &[Port],
-    ) -> OutputCandidate {
-        let is_ejection = ports[channel.index()].output.is_ejection;
-        let space = if is_ejection { 0 } else { self.parameters.space(flit.bytes).into() };
+    pub fn behind_head(&self, flit: &Flit, (channel, vc): (ChannelId, Vc)) -> OutputCandidate {
+        let space =
+            if self.parameters.is_ejection(channel) { 0 } else { self.parameters.space(flit.bytes).into() };
         OutputCandidate { channel, vcs: VcRange::only(vc), space, state: 0, head: false, escape: false }
     }
 

@@ -259,7 +259,7 @@ impl<'a> Sharing<'a> {
     /// [`Options::find_bottlenecks`].
     pub fn bottleneck(&self, id: TransferId) -> Option<(u32, Time)> {
         let vote = self.flows.get(id.index())?.held_back.then(|| self.votes[id.index()])?;
-        (vote.leader != NONE).then_some((vote.leader, vote.held))
+        Some((self.solver.number_of(vote.leader)?, vote.held))
     }
 
     fn finish_in_bundle(&mut self, bundle: u32, time: Time) {
@@ -384,7 +384,7 @@ impl<'a> Sharing<'a> {
             return ids.clear();
         }
         ids.retain(|entry| entry & BUNDLE == 0);
-        ids.iter().inspect(|&&id| prefetch(id)).for_each(|&id| self.solver.prefetch_flow(id));
+        ids.iter().for_each(|&id| self.solver.prefetch_flow(id, prefetch));
         // Many entries are out of date, or will only be put back into the queue.
         ids.retain(|&id| {
             let flow = &self.flows[id as usize];

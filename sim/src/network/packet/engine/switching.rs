@@ -55,15 +55,18 @@ impl Engine<'_> {
     fn route(&mut self, flit: &Flit) -> Option<OutputCandidate> {
         if !flit.head {
             let output = self.head_routes.get(self.vcs.buffer(flit.channel, flit.vc));
-            return Some(self.router.behind_head(flit, output, &self.ports));
+            return Some(self.router.behind_head(flit, output));
         }
-        match self.router.route(flit, &self.ports).len() {
-            0 => return None,
-            1 => {}
-            _ => self.choose_adaptively(flit),
-        }
+        let hop = match *self.router.route(flit, &self.ports) {
+            [] => return None,
+            [only] => only,
+            _ => {
+                self.choose_adaptively(flit);
+                self.router.hops()[0]
+            }
+        };
         // If even the first candidate is an escape, there is nothing else to wait for.
-        Some(OutputCandidate { escape: false, ..self.router.candidate(0, flit, &self.ports) })
+        Some(OutputCandidate { escape: false, ..self.router.candidate(flit, hop) })
     }
 
     /// Puts a head's best candidate first: one that can be taken now, and among those the least loaded.
@@ -71,7 +74,7 @@ impl Engine<'_> {
     fn choose_adaptively(&mut self, head: &Flit) {
         let Some(choices) = self.router.choices(self.now, head) else { return };
         let best = choices.min_by_key(|&index| {
-            let candidate = self.router.candidate(index, head, &self.ports);
+            let candidate = self.router.candidate(head, self.router.hops()[index]);
             let channel = candidate.channel;
             self.flow_control.collect(self.now, channel, &mut self.ports, &mut self.vcs);
             let is_busy = self.ports[channel.index()].output.free_at() > self.now;
@@ -84,15 +87,16 @@ impl Engine<'_> {
     #[inline(always)]
     fn request_all(&mut self, key: FlitKey, best: OutputCandidate) {
         let first = self.request(key, best);
-        if best.head && self.router.candidates() > 1 {
+        if best.head && self.router.hops().len() > 1 {
             self.request_alternatives(key, first);
         }
     }
 
     #[inline(never)]
     fn request_alternatives(&mut self, key: FlitKey, first: RequestKey) {
-        for index in 1..self.router.candidates() {
-            let other = self.request(key, self.router.candidate(index, &self.vcs[key].flit, &self.ports));
+        for index in 1..self.router.hops().len() {
+            let other =
+                self.request(key, self.router.candidate(&self.vcs[key].flit, self.router.hops()[index]));
             self.arbiter.add_alternative(first, other);
         }
     }
@@ -197,9 +201,7 @@ impl Engine<'_> {
                 self.head_routes.set(buffer, output);
                 self.vcs.mark_empty(buffer);
             }
-            (false, _) => {
-                _ = self.request(next, self.router.behind_head(&self.vcs[next].flit, output, &self.ports))
-            }
+            (false, _) => _ = self.request(next, self.router.behind_head(&self.vcs[next].flit, output)),
         }
         if in_central_queue {
             let switch = self.ports[flit.channel.index()].input.switch;

@@ -155,6 +155,11 @@ impl<'a> Solver<'a> {
         self.visits
     }
 
+    /// The number of the link with an index that [`Solver::take_flow_changes`] has reported.
+    pub fn number_of(&self, at: u32) -> Option<u32> {
+        self.numbers.get(at as usize).copied()
+    }
+
     /// The index of a link, if it has been used and is limited.
     #[inline]
     fn index_of(&self, number: u32) -> Option<u32> {
@@ -284,7 +289,7 @@ impl<'a> Solver<'a> {
         !(self.dirty.is_empty() && self.changed.is_empty())
     }
 
-    /// Reports each flow that is new or whose rate may have changed, with the number of its
+    /// Reports each flow that is new or whose rate may have changed, with the index of its
     /// bottleneck or [`NONE`]. A flow is not reported when only the rate of its bundle has changed.
     #[inline]
     pub fn take_flow_changes(&mut self, mut report: impl FnMut(u32, RateSource, u32)) {
@@ -295,7 +300,7 @@ impl<'a> Solver<'a> {
                     true => RateSource::Bundle(self.links[bottleneck as usize].bundle),
                     false => RateSource::Own(rate),
                 };
-                report(id, source, self.numbers.get(bottleneck as usize).copied().unwrap_or(NONE));
+                report(id, source, bottleneck);
             }
         }
     }

@@ -4,8 +4,10 @@ use super::{MAX_SEARCHED, Solver};
 use crate::prefetch::{fetch, fetch_at, fetch_list};
 
 impl Solver<'_> {
+    /// Prefetches a flow. Here and below, `also` prefetches the caller's own state of a flow.
     #[inline]
-    pub fn prefetch_flow(&self, id: u32) {
+    pub fn prefetch_flow(&self, id: u32, also: impl Fn(u32)) {
+        also(id);
         fetch_at(&self.flows, id as usize);
     }
 
@@ -15,7 +17,6 @@ impl Solver<'_> {
     }
 
     /// Prefetches for flows that will be inserted on these links, and for the repairs that follow.
-    /// `also` is called with each flow that is prefetched.
     pub fn prefetch_inserts(
         &mut self,
         ids: impl Iterator<Item = u32> + Clone,
@@ -23,7 +24,7 @@ impl Solver<'_> {
         also: impl Fn(u32),
     ) {
         numbers.iter().for_each(|&number| fetch(&self.indices[number as usize]));
-        ids.clone().inspect(|&id| also(id)).for_each(|id| self.prefetch_flow(id));
+        ids.clone().for_each(|id| self.prefetch_flow(id, &also));
         let mut links = std::mem::take(&mut self.upcoming_links);
         links.extend(numbers.iter().filter_map(|&number| self.index_of(number)));
         links.iter().for_each(|&at| fetch(&self.links[at as usize]));
@@ -58,11 +59,7 @@ impl Solver<'_> {
             (least..=MAX_SEARCHED).contains(&flows.len())
         });
         for at in links.drain(..) {
-            self.links[at as usize]
-                .unbundled
-                .iter()
-                .inspect(|&&id| also(id))
-                .for_each(|&id| self.prefetch_flow(id));
+            self.links[at as usize].unbundled.iter().for_each(|&id| self.prefetch_flow(id, &also));
         }
         self.upcoming_links = links;
     }
