@@ -39,8 +39,8 @@ impl Default for Switch {
 }
 
 impl Switch {
-    /// The keys that are set here and that only the packet model uses.
-    /// Each comes with whether it differs from its default.
+    /// The keys that are set here and that only the packet model uses, each with whether it differs
+    /// from its default.
     pub fn packet_only_keys(&self) -> impl Iterator<Item = (&'static str, bool)> {
         let wormhole = (self.switching == Switching::Wormhole).then_some(("machine.switch.switching", true));
         wormhole.into_iter().chain([

@@ -8,6 +8,7 @@ use crate::slots::{List, Lists};
 use crate::{ChannelId, SwitchId, Time};
 
 /// The receiving end of a channel, with the credits that it has sent back.
+#[derive(Default)]
 pub struct InputPort {
     /// The switch that it belongs to.
     pub switch: SwitchId,
@@ -23,8 +24,7 @@ pub struct InputPort {
 
 impl InputPort {
     pub fn new(switch: SwitchId) -> InputPort {
-        let (free, older_credits) = (Time::ZERO, List::EMPTY);
-        InputPort { switch, free, credit_space: 0, credit_vc: Vc(0), older_credits, sender_waits: false }
+        InputPort { switch, ..InputPort::default() }
     }
 
     /// When the switch can read another flit from this input.

@@ -16,6 +16,7 @@ use crate::network::sharing::{Finish, Sharing};
 use crate::network::{
     Bottleneck, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost, Transfer, TransferEvent,
 };
+use crate::slots::grow_to;
 use crate::{ChannelId, NicId, Rate, Result, Size, Time, TransferId};
 
 /// The flow may run ahead of the wire by this many packets, or by this many bytes if that is more.
@@ -248,14 +249,10 @@ impl Network for PacketNetwork<'_> {
             cap = cap.min(if self.capped_by_route { route.rate } else { hosts });
         }
         if config.count_bytes {
-            self.routes.resize_with(self.routes.len().max(id.index() + 1), RouteCounters::default);
-            self.routes[id.index()].start(&self.engine.monitor.stats.carried, &self.path);
+            grow_to(&mut self.routes, id.index()).start(&self.engine.monitor.stats.carried, &self.path);
             self.engine.monitor.stats.count(&transfer.tree, config.packet.wire_bytes(bytes));
         }
-        if self.messages.len() <= id.index() {
-            self.messages.resize(id.index() + 1, Message::default());
-        }
-        let (message, to) = (&mut self.messages[id.index()], nics.unwrap_or_default().1);
+        let (message, to) = (grow_to(&mut self.messages, id.index()), nics.unwrap_or_default().1);
         let resources = transfer.resources.iter().map(|&resource| config.link_of(resource));
         *message = Message {
             outgoing: OutgoingMessage { id, to, unsent: bytes, draw, traced: false },

@@ -14,7 +14,7 @@ pub use self::solver::Capacities;
 use self::solver::{RateSource, Solver};
 use crate::prefetch::{Batch, PAUSE, fetch_at, is_in_order};
 use crate::queue::Queue;
-use crate::slots::NONE;
+use crate::slots::{NONE, grow_to};
 use crate::{Rate, Time, TransferId};
 
 /// Set in an entry of the queue of finishes if the rest is the number of a bundle, not of a flow.
@@ -157,11 +157,8 @@ impl<'a> Sharing<'a> {
     /// Starts a flow over `links` that never exceeds `cap`. Its `latency` is only kept for the caller.
     pub fn start(&mut self, now: Time, id: TransferId, bytes: f64, cap: Rate, links: &[u32], latency: Time) {
         self.move_to(now);
-        if self.flows.len() <= id.index() {
-            self.flows.resize(id.index() + 1, FlowProgress::default());
-        }
         let countdown = Countdown { left: bytes, since: now, rate: 0.0 };
-        self.flows[id.index()] =
+        *grow_to(&mut self.flows, id.index()) =
             FlowProgress { countdown, bundle: NONE, held_back: false, queued: None, latency };
         self.solver.insert(id.0, cap.0, if bytes > 0.0 { links } else { &[] });
     }
@@ -317,8 +314,7 @@ impl<'a> Sharing<'a> {
             solver.changed_flows().iter().for_each(|&id| fetch_at(flows, id as usize));
         }
         solver.take_bundle_changes(|bundle, rate| {
-            bundles.resize_with(bundles.len().max(bundle as usize + 1), BundleProgress::default);
-            let shared = &mut bundles[bundle as usize];
+            let shared = grow_to(bundles, bundle as usize);
             // Restarting the countdown of an empty bundle from zero keeps its precision.
             let left = if shared.size == 0 { 0.0 } else { shared.countdown.left_at(now) };
             shared.countdown = Countdown { left, since: now, rate };

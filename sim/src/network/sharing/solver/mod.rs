@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 
 use self::bundles::Bundles;
 use crate::prefetch::fetch_list;
-use crate::slots::NONE;
+use crate::slots::{NONE, grow_to};
 
 /// Relative differences below this are rounding errors.
 const ROUNDING: f64 = 1e-12;
@@ -187,10 +187,7 @@ impl<'a> Solver<'a> {
 
     /// Adds a flow at the rate that it would have alone.
     pub fn insert(&mut self, id: u32, mut cap: f64, numbers: &[u32]) {
-        if self.flows.len() <= id as usize {
-            self.flows.resize(id as usize + 1, Flow::default());
-        }
-        let mut route = std::mem::take(&mut self.flows[id as usize].route);
+        let mut route = std::mem::take(&mut grow_to(&mut self.flows, id as usize).route);
         route.reserve_exact(numbers.len());
         route.extend(numbers.iter().filter_map(|&number| {
             let at = self.index_of(number).or_else(|| self.first_use(number))?;
@@ -213,10 +210,7 @@ impl<'a> Solver<'a> {
 
     #[inline(never)]
     fn set_position(&mut self, id: u32, hop: usize, position: usize) {
-        self.positions.resize(self.positions.len().max(id as usize + 1), Vec::new());
-        let positions = &mut self.positions[id as usize];
-        positions.resize(positions.len().max(hop + 1), 0);
-        positions[hop] = position as u32;
+        *grow_to(grow_to(&mut self.positions, id as usize), hop) = position as u32;
     }
 
     /// Lists a flow among a link's unbundled flows.
