@@ -137,7 +137,7 @@ impl Collective {
     }
 }
 
-/// Where ranks are, as far as a workload may know it.
+/// Where the ranks are placed. This is all that a workload knows of the topology.
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
     /// The sizes of a torus or mesh, where node = x + X * (y + Y * z); empty for other topologies.
@@ -185,6 +185,9 @@ pub enum Plan {
 }
 
 /// Chooses an algorithm for each collective and generates its steps on demand.
+///
+/// It is asked for each call with its communicator, so different communicators can follow different
+/// libraries.
 pub trait Algorithms {
     /// Called once for each collective, with the call of the first rank to enter it.
     fn choose(&mut self, call: &Collective, group: Group) -> Result<Plan>;

@@ -1,4 +1,4 @@
-//! Typed indices into the simulator's vectors.
+//! The numbers of ranks, nodes, channels and so on, each with a type of its own.
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(

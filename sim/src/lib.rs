@@ -1,7 +1,14 @@
 //! The core of hopsim: units, the event engine, three network models, the node and MPI semantics.
 //!
-//! It reads no files, writes to no terminal and knows no particular topology or workload.
-//! The same input and seed always give the same result.
+//! [`simulate`] runs a [`Program`](program::Program) on the machine of a [`Setup`]. Most callers use
+//! `hopsim-scenario` instead, which builds both from a scenario file.
+//!
+//! # Guarantees
+//!
+//! - It reads no files, writes to no terminal and knows no particular topology or workload.
+//! - The same input and seed always give the same result, whether or not the run is explained.
+//! - Time is whole picoseconds. A run that passes the end of the clock is an error.
+//! - A program that deadlocks, or whose calls do not fit together, is an error and never a time.
 
 pub mod cause;
 pub mod collective;
@@ -29,8 +36,8 @@ mod watch;
 pub use error::{Error, ErrorKind, Place, Result, unknown_name};
 pub use ids::*;
 pub use mpi::simulate;
-pub use node::Sent;
-pub use outcome::{Outcome, Span};
+
+pub use outcome::{Outcome, Sent, Span};
 pub use prefetch::{fetch, fetch_at};
 pub use setup::Setup;
 pub use units::{FineTime, FlopRate, MessageRate, Rate, Size, Time};

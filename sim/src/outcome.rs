@@ -1,9 +1,9 @@
 //! The result of a simulation.
 
 use crate::network::NetworkStats;
-use crate::node::Sent;
+
 use crate::usage::Usage;
-use crate::{Rank, Time};
+use crate::{NicId, Rank, Time};
 
 /// A stretch of one rank's time.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +14,17 @@ pub struct Span {
     pub end: Time,
     /// The operation that it was in.
     pub label: &'static str,
+}
+
+/// A payload that went from one NIC to another.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Sent {
+    pub from: NicId,
+    pub to: NicId,
+    pub bytes: u64,
+    /// As [`Transfer::draw`](crate::network::Transfer::draw).
+    pub draw: u64,
 }
 
 /// The result of a run that finished.

@@ -1,12 +1,13 @@
-//! Fetching the state that the next events will need, in runs too large for the nearer caches.
+//! Prefetching the state that the next events will need, in runs too large for the processor's caches.
 //!
-//! Memory answers many independent reads side by side, where the events would wait for one read
-//! after another. So each layer goes over a batch of events once for every pointer that it has to
-//! follow. None of this changes a result.
+//! Once the ranks drift apart, each event reads state from all over memory, and waits for one cache
+//! miss after another. But memory can serve many independent reads at once. So each layer takes a batch
+//! of the next events and goes over it once for every pointer that it has to follow, asking for the
+//! cache lines ahead of time. None of this changes a result.
 
 use crate::queue::Queue;
 
-/// From so many ranks on, reading ahead saves more than it costs.
+/// From so many ranks on, prefetching saves more than it costs.
 pub const LARGE: u32 = 4000;
 
 const LINE: usize = 64;
@@ -21,13 +22,13 @@ pub fn fetch<T>(item: &T) {
     }
 }
 
-/// The same for an element, if there is one.
+/// Asks for the element at `index`, if there is one.
 #[inline(always)]
 pub fn fetch_at<T>(items: &[T], index: usize) {
     items.get(index).into_iter().for_each(fetch);
 }
 
-/// The same for a list, or the start and end of a long one.
+/// Asks for a list; of a long one, only its start and end.
 #[inline(always)]
 pub fn fetch_list<T>(items: &[T]) {
     let ends = items.as_ptr_range();
@@ -51,10 +52,10 @@ fn fetch_line(address: *const i8) {
 /// What a larger batch fetches is evicted again before it is used.
 pub const BATCH: std::ops::Range<usize> = 32..96;
 
-/// The events for which reading ahead stops after a batch that [is in order](is_in_order).
+/// The events for which prefetching stops after a batch that [is in order](is_in_order).
 pub const PAUSE: usize = 2048;
 
-/// Whether most of these numbers lie near the one before. The processor then reads ahead by itself.
+/// Whether most of these numbers lie near the one before. The processor then prefetches by itself.
 pub fn is_in_order(numbers: impl Iterator<Item = u32>) -> bool {
     let (mut near, mut count, mut last) = (0, 0, 0u32);
     for number in numbers {

@@ -121,7 +121,7 @@ impl Op {
     }
 }
 
-/// What a rank has learnt from its operations so far.
+/// What a rank's program can observe of its operations so far, as through `MPI_Status`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
     /// The rank's clock.
@@ -144,7 +144,7 @@ pub trait Program {
     /// The next operation of `rank`, whose previous one has returned. Not called after [`Op::End`].
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op>;
 
-    /// A hint that these ranks are about to be asked, for a program that can [fetch](crate::fetch) their state.
+    /// A hint that these ranks are about to be asked, for a program that can [prefetch](crate::fetch) their state.
     fn prefetch(&self, _ranks: &[Rank]) {}
 
     /// The members of a communicator other than the world, in its own order. Asked once, after

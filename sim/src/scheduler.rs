@@ -57,25 +57,22 @@ pub struct Counters {
 }
 
 impl Scheduler {
-    #[inline]
     pub fn now(&self) -> Time {
         self.now
     }
 
     /// Schedules an event for now or later. Events at the same time keep the order of these calls.
-    #[inline]
     pub fn schedule(&mut self, time: Time, event: Event) {
         self.queue.push(time, event);
     }
 
     /// Reports a transfer as the network would, for one that takes no time to leave.
-    #[inline]
     pub fn report_instant(&mut self, id: TransferId, latency: Time) {
         self.notices.extend([TransferEvent::Left(id), TransferEvent::Arrives(id, self.now + latency)]);
     }
 
     /// Moves on to the next thing that happens; `None` when nothing is left.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, network: &mut dyn Network) -> Result<Option<Due>> {
         if let Some(&notice) = self.notices.get(self.handled) {
             self.handled += 1;
@@ -95,14 +92,12 @@ impl Scheduler {
         self.move_to(time).map(|()| Some(Due::Event(event)))
     }
 
-    #[inline]
     fn move_to(&mut self, time: Time) -> Result<()> {
         self.now = time;
         if time == Time::NEVER { Err(Error::clock_overflow()) } else { Ok(()) }
     }
 
     /// What lies ahead, for a prefetcher: the queue, the notices, and how many of those are handled.
-    #[inline]
     pub fn outlook(&self) -> (&Queue<Event>, &[TransferEvent], usize, Counters) {
         (&self.queue, &self.notices, self.handled, self.activity)
     }

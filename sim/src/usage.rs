@@ -1,4 +1,4 @@
-//! Which parts of a machine a run made use of, so that a setting of any other can be named as unused.
+//! Which parts of a machine a run used. A key that sets any other part is reported as having no effect.
 
 use std::ops::BitOrAssign;
 
@@ -9,7 +9,7 @@ use crate::cause::Cause;
 pub enum Feature {
     /// A message went between nodes.
     Remote,
-    /// One that had a payload did.
+    /// A message with a payload went between nodes.
     RemoteData,
     /// A message crossed a link between switches.
     Cable,
@@ -19,13 +19,13 @@ pub enum Feature {
     GpuDirect,
     /// A message went through shared memory.
     Local,
-    /// One that had a payload did.
+    /// A message with a payload went through shared memory.
     LocalData,
     /// A message with a GPU buffer went between nodes.
     GpuRemote,
-    /// One went inside a node.
+    /// A message with a GPU buffer stayed inside a node.
     GpuLocal,
-    /// One went through host memory in chunks.
+    /// A message with a GPU buffer went through host memory in chunks.
     GpuPipelined,
     /// A collective had GPU buffers.
     GpuCollective,
@@ -57,7 +57,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Notes that `feature` was used, if it `was`.
+    /// Notes that `feature` was used, if `was` is true.
     #[inline]
     pub fn note(&mut self, feature: Feature, was: bool) {
         self.features |= u32::from(was) << feature as u32;

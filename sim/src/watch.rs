@@ -1,4 +1,4 @@
-//! How a long simulation shows that it is alive, and how it is stopped.
+//! How a long simulation shows its progress, and how it is stopped.
 
 use crate::{Error, Result, Time};
 
@@ -11,7 +11,7 @@ pub struct Progress {
     pub events: u64,
     /// The share that is done, from 0 to 1, if the workload knows it.
     pub done: Option<f64>,
-    /// Whether the last events have each made the solver go over very many flows.
+    /// Whether the run is slow because each recent event has changed the rates of very many flows.
     pub crawls: bool,
 }
 

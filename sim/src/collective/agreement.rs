@@ -1,7 +1,7 @@
 //! What the members of a collective must agree on.
 //!
 //! The blocks of gatherv, scatterv and alltoallv form a matrix, of which each member states a row and
-//! a column. They are compared by one checksum, so that no member's lists have to be kept.
+//! a column. They are compared through one weighted sum, so that no member's lists have to be kept.
 
 use crate::collective::{Collective, Counts, Kind};
 use crate::random::mix;
@@ -61,7 +61,8 @@ impl Collective {
         None
     }
 
-    /// The same if only one of them blocks, as MPI never matches the two forms. `blocks` is this member's.
+    /// What each of two members calls, where one calls the blocking form and the other the nonblocking
+    /// one, which MPI never matches. `blocks` is true if this member's call blocks.
     pub fn both_forms(&self, blocks: bool) -> [String; 2] {
         [blocks, !blocks]
             .map(|blocks| format!("{}{}", if blocks { "" } else { "the nonblocking i" }, self.kind.name()))

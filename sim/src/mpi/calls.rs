@@ -44,7 +44,6 @@ pub struct Call {
 }
 
 impl Call {
-    #[inline]
     pub fn member(&self, position: u32) -> Rank {
         if self.in_order { Rank(position) } else { self.members[position as usize] }
     }
@@ -65,7 +64,6 @@ impl<'a> Calls<'a> {
         Calls { shape, communicators: FxHashMap::default(), calls: Slots::default() }
     }
 
-    #[inline]
     pub fn get(&self, id: CallId) -> &Call {
         &self.calls[id]
     }

@@ -13,7 +13,7 @@ use super::envelope::{Envelope, Side};
 use super::event::{CallId, MessageId, Owner, RequestKey, TaskId};
 use super::machine::Machine;
 use super::match_queues::MatchQueues;
-use super::protocol::Protocol;
+use super::protocol::Messages;
 use crate::cause::{Breakdown, Cause};
 use crate::collective::{Algorithms, Collective, Plan, Step};
 use crate::prefetch::BATCH;
@@ -73,15 +73,17 @@ pub enum TaskProgress {
     Done,
 }
 
+/// Messages or else receiving tasks, by destination and then by call and source. There are no
+/// wildcards, so a message can match as soon as both sides have issued it, before it arrives.
+type Unmatched = MatchQueues<(CallId, Rank), TaskId>;
+
 pub struct CollectiveRunner<'a> {
     pub calls: Calls<'a>,
-    host: &'a Host,
     algorithms: &'a mut dyn Algorithms,
     tasks: Slots<Task, TaskId>,
     extras: FxHashMap<TaskId, TaskExtras>,
-    /// Messages or else receiving tasks, by destination and then by call and source. There are no
-    /// wildcards, so a message can match as soon as both sides have issued it, before it arrives.
-    unmatched: MatchQueues<(CallId, Rank), TaskId>,
+
+    unmatched: Unmatched,
     /// Sends that have yet to look for their receive. They do so in batches, once the queues of their
     /// destinations have been prefetched, and at the latest when one of them arrives.
     pending_sends: Vec<(CallId, MessageId)>,
@@ -92,11 +94,17 @@ pub struct CollectiveRunner<'a> {
 impl<'a> CollectiveRunner<'a> {
     pub fn new(setup: &Setup<'a>, algorithms: &'a mut dyn Algorithms) -> Self {
         let (tasks, extras, unmatched, pending_sends, step) = Default::default();
-        let (calls, host) = (Calls::new(setup.shape), setup.host);
-        CollectiveRunner { calls, host, algorithms, tasks, extras, unmatched, pending_sends, step }
+        CollectiveRunner {
+            calls: Calls::new(setup.shape),
+            algorithms,
+            tasks,
+            extras,
+            unmatched,
+            pending_sends,
+            step,
+        }
     }
 
-    #[inline]
     pub fn member(&self, task: TaskId) -> Member<'_> {
         let Task { call, position, .. } = self.tasks[task];
         Member { task, call: self.calls.get(call), position }
@@ -133,27 +141,24 @@ impl<'a> CollectiveRunner<'a> {
 
     /// Counts a send or receive of a task as complete. Returns whether the task is to run its next step now.
     #[inline]
-    pub fn complete_message<B: Breakdown>(&mut self, id: TaskId, side: Side, cpus: &mut Cpus<B>) -> bool {
+    pub fn complete_message(&mut self, id: TaskId, side: Side, cpus: &mut Cpus<impl Breakdown>) -> bool {
         let task = &mut self.tasks[id];
         task.open[side as usize] -= 1;
         if task.is_deferred || task.must_wait() {
             return false;
         }
         let rank = self.calls.get(task.call).member(task.position);
-        task.is_deferred = !cpus.can_progress(rank);
-        if task.is_deferred {
-            cpus.defer(rank, DeferredWork::Advance(id));
-        }
+        task.is_deferred = cpus.defers(rank, DeferredWork::Advance(id));
         !task.is_deferred
     }
 
     /// Runs a task's next step, unless it has to wait or is done.
     #[inline]
-    pub fn run_step<B: Breakdown>(
+    pub fn run_step(
         &mut self,
         id: TaskId,
-        protocol: &mut Protocol,
-        machine: &mut Machine<B>,
+        messages: &mut Messages,
+        machine: &mut Machine<impl Breakdown>,
     ) -> Result<TaskProgress> {
         let (task, step) = (&mut self.tasks[id], &mut self.step);
         task.is_deferred = false;
@@ -173,23 +178,23 @@ impl<'a> CollectiveRunner<'a> {
         (task.last_step_issued, task.window) = (!has_step, if has_step { step.open } else { 0 });
         let (reduce, copy) =
             (std::mem::replace(&mut task.reduce, step.reduce), if has_step { step.copy } else { 0 });
-        charge_reduce_and_copy(self.host, &mut machine.cpus, rank, task.on_gpu, reduce, copy);
+        charge_reduce_and_copy(machine, rank, task.on_gpu, [reduce, copy]);
         if !has_step {
             return Ok(TaskProgress::Sent(0));
         }
-        self.issue_messages(id, rank, protocol, machine)?;
+        self.issue_messages(id, rank, messages, machine)?;
         Ok(TaskProgress::Sent(self.step.sends.len() as u64))
     }
 
     /// Posts the receives of the present step, and then issues its sends.
-    fn issue_messages<B: Breakdown>(
+    fn issue_messages(
         &mut self,
         id: TaskId,
         rank: Rank,
-        protocol: &mut Protocol,
-        machine: &mut Machine<B>,
+        messages: &mut Messages,
+        machine: &mut Machine<impl Breakdown>,
     ) -> Result<()> {
-        let (task, step, mpi) = (&mut self.tasks[id], &self.step, &self.host.mpi);
+        let (task, step, mpi) = (&mut self.tasks[id], &self.step, &machine.host.mpi);
         let call = self.calls.get(task.call);
         let member = |peer: u32| match (peer as usize) < call.members.len() {
             true => Ok(call.member(peer)),
@@ -205,30 +210,30 @@ impl<'a> CollectiveRunner<'a> {
         }
         for &peer in &step.recvs {
             if let Some(message) = self.unmatched.post(rank, (call.id, member(peer)?), id)
-                && protocol.on_receive_posted(message, Owner::Task(id), machine)?.is_some()
+                && messages[message].on_receive_posted(Owner::Task(id), machine)?
             {
+                messages.release_if_complete(message);
                 task.open[Side::Receive as usize] -= 1;
             }
         }
         for &(peer, bytes) in &step.sends {
             let envelope = Envelope { from: rank, to: member(peer)?, tag: 0, comm: CommId::WORLD, bytes };
             let message =
-                protocol.create(envelope, Owner::Task(id), SendMode::Standard, task.on_gpu, machine);
+                messages.create(envelope, Owner::Task(id), SendMode::Standard, task.on_gpu, machine);
             if self.pending_sends.len() == BATCH.start {
-                match_sends(&mut self.pending_sends, &mut self.unmatched, protocol);
+                match_sends(&mut self.pending_sends, &mut self.unmatched, messages);
             }
             self.unmatched.prefetch(envelope.to);
             self.pending_sends.push((call.id, message));
-            protocol.start_send(message, machine)?;
+            messages[message].start(machine)?;
             machine.cpus.work(rank, Cause::IssueOverhead, mpi.issue_overhead);
         }
         Ok(())
     }
 
     /// Lets all sends that have been issued look for their receives.
-    #[inline]
-    pub fn match_pending_sends(&mut self, protocol: &mut Protocol) {
-        match_sends(&mut self.pending_sends, &mut self.unmatched, protocol);
+    pub fn match_pending_sends(&mut self, messages: &mut Messages) {
+        match_sends(&mut self.pending_sends, &mut self.unmatched, messages);
     }
 
     /// Ends a task. Returns its rank, and its request if it has one.
@@ -244,39 +249,26 @@ impl<'a> CollectiveRunner<'a> {
         self.unmatched.some_waiting(rank).map(|(_, from)| from)
     }
 
-    #[inline]
     pub fn prefetch(&self, task: TaskId) {
         self.tasks.prefetch(task);
     }
 
-    #[inline]
     pub fn prefetch_rank(&self, rank: Rank) {
         self.unmatched.prefetch(rank);
     }
 }
 
-fn match_sends(
-    sends: &mut Vec<(CallId, MessageId)>,
-    unmatched: &mut MatchQueues<(CallId, Rank), TaskId>,
-    protocol: &mut Protocol,
-) {
+fn match_sends(sends: &mut Vec<(CallId, MessageId)>, unmatched: &mut Unmatched, messages: &mut Messages) {
     for (call, message) in sends.drain(..) {
-        let Envelope { from, to, .. } = *protocol.envelope(message);
-        protocol.note_offered(message, unmatched.offer(to, (call, from), message).map(Owner::Task));
+        let Envelope { from, to, .. } = messages[message].envelope;
+        messages[message].note_offered(unmatched.offer(to, (call, from), message).map(Owner::Task));
     }
 }
 
 /// Charges `rank` for reducing and then copying so many bytes. On a GPU, each is a kernel.
 #[inline]
-fn charge_reduce_and_copy<B: Breakdown>(
-    host: &Host,
-    cpus: &mut Cpus<B>,
-    rank: Rank,
-    on_gpu: bool,
-    reduce: u64,
-    copy: u64,
-) {
-    let Host { node, gpu, .. } = host;
+fn charge_reduce_and_copy(machine: &mut Machine<impl Breakdown>, rank: Rank, on_gpu: bool, bytes: [u64; 2]) {
+    let (Host { node, gpu, .. }, cpus, [reduce, copy]) = (machine.host, &mut machine.cpus, bytes);
     for (bytes, by_host, by_gpu) in [
         (reduce, (Cause::Reduction, node.reduce_rate), (Cause::GpuReduction, gpu.reduce_rate)),
         (copy, (Cause::LocalCopy, node.copy_rate), (Cause::GpuCopy, gpu.copy_rate)),

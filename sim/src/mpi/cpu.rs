@@ -94,18 +94,15 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
         (0..self.cpus.len() as u32).map(Rank)
     }
 
-    #[inline]
     pub fn activity(&self, rank: Rank) -> Activity {
         self.cpus[rank.index()].activity
     }
 
-    #[inline]
     pub fn set_activity(&mut self, rank: Rank, activity: Activity) {
         self.cpus[rank.index()].activity = activity;
     }
 
     /// The clock of the rank's program.
-    #[inline]
     pub fn clock(&self, rank: Rank) -> &Clock<B> {
         &self.cpus[rank.index()].clock
     }
@@ -120,13 +117,17 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
     }
 
     /// Whether the library can work for `rank` now. If not, [defer](Cpus::defer) the work.
-    #[inline]
     pub fn can_progress(&self, rank: Rank) -> bool {
         self.activity(rank) != Activity::Computing || self.progresses_in_background
     }
 
     pub fn defer(&mut self, rank: Rank, work: DeferredWork) {
         self.cold(rank).deferred.push(work);
+    }
+
+    /// Defers `work` if the library cannot work for `rank` now, and returns whether it did.
+    pub fn defers(&mut self, rank: Rank, work: DeferredWork) -> bool {
+        (!self.can_progress(rank)).then(|| self.defer(rank, work)).is_some()
     }
 
     /// Enters an MPI call, and returns the work that has waited for one.
@@ -209,7 +210,6 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
     }
 
     /// Adds to the time that the result reports as the rank's compute.
-    #[inline]
     pub fn count_compute(&mut self, rank: Rank, time: Time) {
         self.computed.resize(self.cpus.len(), Time::ZERO);
         self.computed[rank.index()] += time;
@@ -232,19 +232,16 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
     }
 
     /// The number that the rank's next message will get.
-    #[inline]
     pub fn next_message_number(&self, rank: Rank) -> u32 {
         self.cpus[rank.index()].sent
     }
 
     /// Counts a message, and returns its number.
-    #[inline]
     pub fn number_message(&mut self, rank: Rank) -> u32 {
         let sent = &mut self.cpus[rank.index()].sent;
         std::mem::replace(sent, sent.wrapping_add(1))
     }
 
-    #[inline]
     pub fn prefetch(&self, rank: Rank) {
         fetch(&self.cpus[rank.index()]);
     }
@@ -261,7 +258,6 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
     }
 
     /// The time that detours of the operating system add to `work`.
-    #[inline]
     fn noise_during(&mut self, rank: Rank, work: Time) -> Time {
         self.noise.map_or(Time::ZERO, |noise| noise.during(work, self.noise_bits(rank)))
     }

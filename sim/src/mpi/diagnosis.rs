@@ -35,13 +35,13 @@ pub fn mismatch(program: &mut dyn Program, rank: Rank, problem: String) -> Error
 }
 
 /// Checks, when no event is left, that all ranks have finished and that every call has met its other side.
-pub(super) fn check_end<B: Breakdown>(engine: &mut Engine<B>) -> Result<()> {
+pub(super) fn check_end(engine: &mut Engine<impl Breakdown>) -> Result<()> {
     let cpus = &engine.machine.cpus;
     let stuck: Vec<_> = cpus.ranks().filter(|&rank| cpus.activity(rank) != Activity::Finished).collect();
     if !stuck.is_empty() {
         return Err(deadlock(engine, stuck));
     }
-    let Engine { program, collectives, protocol, .. } = engine;
+    let Engine { program, collectives, messages, .. } = engine;
     let is_whole = |rank: Rank| !program.has_skipped_calls(rank);
     if let Some(call) = collectives.calls.iter().find(|call| !call.all_have_entered() && is_whole(call.first))
     {
@@ -49,7 +49,8 @@ pub(super) fn check_end<B: Breakdown>(engine: &mut Engine<B>) -> Result<()> {
         let problem = format!("calls a {} that rank {absent} never calls", call.arguments.kind.name());
         return Err(mismatch(*program, call.first, problem));
     }
-    match protocol.some_unfinished() {
+    let unreceived = messages.iter().next().map(|message| message.envelope);
+    match unreceived {
         Some(Envelope { from, to, tag, bytes, .. }) if is_whole(to) => {
             let problem =
                 format!("ends, and the {bytes} bytes from rank {from} with tag {tag} are never received");
@@ -60,7 +61,7 @@ pub(super) fn check_end<B: Breakdown>(engine: &mut Engine<B>) -> Result<()> {
 }
 
 /// Says what each of the `stuck` ranks waits for.
-fn deadlock<B: Breakdown>(engine: &mut Engine<B>, mut stuck: Vec<Rank>) -> Error {
+fn deadlock(engine: &mut Engine<impl Breakdown>, mut stuck: Vec<Rank>) -> Error {
     // Ranks in a collective mostly wait for those that are stuck elsewhere, so those come first.
     stuck.sort_by_key(|&rank| matches!(awaited(engine, rank), Some(RequestKind::Collective { .. })));
     let cpus = &engine.machine.cpus;
@@ -86,8 +87,8 @@ fn deadlock<B: Breakdown>(engine: &mut Engine<B>, mut stuck: Vec<Rank>) -> Error
     engine.program.diagnose_failure(Error::deadlock(report), stuck[0])
 }
 
-fn describe_collective<B: Breakdown>(
-    Engine { collectives, .. }: &Engine<B>,
+fn describe_collective(
+    Engine { collectives, .. }: &Engine<impl Breakdown>,
     rank: Rank,
     task: TaskId,
 ) -> String {
@@ -103,7 +104,7 @@ fn describe_collective<B: Breakdown>(
 }
 
 /// What a rank waits for; one of them if it is several.
-fn awaited<B: Breakdown>(engine: &Engine<B>, rank: Rank) -> Option<RequestKind> {
+fn awaited(engine: &Engine<impl Breakdown>, rank: Rank) -> Option<RequestKind> {
     let request = match engine.machine.cpus.activity(rank) {
         Activity::Waiting(request) => request,
         Activity::WaitingForAny => engine.requests.some_awaited(rank)?,

@@ -40,7 +40,6 @@ pub struct Filter {
 }
 
 impl From<Pattern> for Filter {
-    #[inline]
     fn from(Pattern { from, tag, comm }: Pattern) -> Filter {
         Filter { from: from.map_or(ANY, |rank| rank.0), tag: tag.unwrap_or(ANY), comm }
     }
@@ -48,7 +47,6 @@ impl From<Pattern> for Filter {
 
 impl Filter {
     /// The filter without wildcards that accepts a message.
-    #[inline]
     pub fn exactly(envelope: &Envelope) -> Filter {
         Filter { from: envelope.from.0, tag: envelope.tag, comm: envelope.comm }
     }
@@ -58,7 +56,6 @@ impl Filter {
         Pattern { from: stated(self.from).map(Rank), tag: stated(self.tag), comm: self.comm }
     }
 
-    #[inline]
     pub fn has_wildcard(self) -> bool {
         self.from == ANY || self.tag == ANY
     }

@@ -3,7 +3,7 @@
 use crate::slots::slot_keys;
 
 slot_keys! {
-    /// A message in the [`Protocol`](super::protocol::Protocol).
+    /// A [`Message`](super::protocol::Message).
     pub struct MessageId;
     /// A request in the [`RequestTable`](super::requests::RequestTable). The program knows it by its
     /// own [`RequestId`](crate::RequestId), if at all.

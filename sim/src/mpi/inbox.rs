@@ -88,7 +88,6 @@ impl Inboxes {
         self.index.range((rank, filter, 0)..=(rank, filter, u64::MAX)).next().map(|(_, &message)| message)
     }
 
-    #[inline]
     fn is_indexed(&self, message: MessageId) -> bool {
         !self.serials.is_empty() && self.serials.contains_key(&message)
     }

@@ -3,14 +3,17 @@
 use super::cpu::{Activity, Cpus};
 use super::event::MpiEvent;
 use crate::cause::{Breakdown, Clock};
-use crate::node::{Nodes, PayloadKind, Reports, Transmission, Work};
+use crate::node::{Nodes, PayloadKind, Reports, StageKind, Transmission};
 use crate::outcome::Outcome;
 use crate::scheduler::{Event, Scheduler};
 use crate::setup::Setup;
+use crate::slots::grow_to;
+use crate::spec::Host;
 use crate::usage::Usage;
 use crate::{Rank, Result};
 
 pub struct Machine<'a, B> {
+    pub host: &'a Host,
     pub scheduler: Scheduler,
     pub cpus: Cpus<'a, B>,
     pub nodes: Nodes<'a, MpiEvent, B>,
@@ -19,23 +22,18 @@ pub struct Machine<'a, B> {
     /// The messages so far, without control messages, and their payload.
     messages: u64,
     bytes: u64,
+    /// By rank: the largest buffer that it has pinned, if registrations are cached.
+    pinned: Vec<u64>,
 }
 
 impl<'a, B: Breakdown> Machine<'a, B> {
     pub fn new(setup: &'a Setup<'a>) -> Result<Self> {
-        let (nodes, cpus) = (Nodes::new(setup)?, Cpus::new(setup));
-        Ok(Machine {
-            scheduler: Scheduler::default(),
-            cpus,
-            nodes,
-            usage: Usage::default(),
-            messages: 0,
-            bytes: 0,
-        })
+        let (host, nodes, cpus) = (setup.host, Nodes::new(setup)?, Cpus::new(setup));
+        let (scheduler, usage, messages, bytes, pinned) = Default::default();
+        Ok(Machine { host, scheduler, cpus, nodes, usage, messages, bytes, pinned })
     }
 
     /// Counts so many `messages` of `bytes` each for the result.
-    #[inline]
     pub fn count(&mut self, messages: u64, bytes: u64) {
         self.messages += messages;
         self.bytes = self.bytes.saturating_add(messages.saturating_mul(bytes));
@@ -58,13 +56,24 @@ impl<'a, B: Breakdown> Machine<'a, B> {
         self.nodes.send(message, reports, self.cpus.library_clock(from), &mut self.scheduler)
     }
 
-    /// Hands other work to the nodes.
-    pub fn start(&mut self, work: Work, start: &Clock<B>, done: MpiEvent) -> Result<()> {
-        self.nodes.start(work, start, done, &mut self.scheduler)
+    /// The same for a message without data that is part of a protocol.
+    #[inline(never)]
+    pub fn send_control(&mut self, ends: (Rank, Rank), arrived: MpiEvent) -> Result<()> {
+        self.send(ends, 0, PayloadKind::Control, Reports { left: None, arrived })
+    }
+
+    /// Hands the nodes work that is not a message. `done` comes back when it is over.
+    pub fn start(&mut self, kind: StageKind, bytes: u64, start: Clock<B>, done: MpiEvent) -> Result<()> {
+        self.nodes.start(kind, bytes, start, done, &mut self.scheduler)
+    }
+
+    /// Notes that `rank` needs a pinned buffer of `bytes`. Returns whether that is larger than any it has.
+    pub fn pin(&mut self, rank: Rank, bytes: u64) -> bool {
+        let largest = grow_to(&mut self.pinned, rank.index());
+        bytes > std::mem::replace(largest, bytes.max(*largest))
     }
 
     /// Lets a blocked rank go on with its program as soon as its CPU is free.
-    #[inline]
     pub fn wake(&mut self, rank: Rank) {
         self.cpus.set_activity(rank, Activity::InCall);
         self.scheduler.schedule(self.cpus.clock(rank).time, Event::Resume(rank));
@@ -72,25 +81,12 @@ impl<'a, B: Breakdown> Machine<'a, B> {
 
     /// An outcome with all that the hardware has counted.
     pub fn into_outcome(self) -> Outcome {
-        let Machine { cpus, mut nodes, mut usage, messages, bytes, .. } = self;
-        let (stats, network) = (nodes.take_stats(), nodes.network().stats().clone());
-        // Freed first, so that the lists of the outcome do not add to the peak of memory.
-        drop((nodes, self.scheduler));
-        usage |= stats.usage;
+        let Machine { cpus, nodes, mut usage, messages, bytes, .. } = self;
+        let outcome = nodes.into_outcome();
+        drop(self.scheduler);
+        usage |= outcome.usage;
         usage |= cpus.usage();
         let (finish, compute) = cpus.into_times();
-        let (network_bytes, hop_bytes, rounds) = (stats.network_bytes, stats.hop_bytes, stats.rounds);
-        Outcome {
-            finish,
-            compute,
-            messages,
-            bytes,
-            network_bytes,
-            hop_bytes,
-            network,
-            rounds,
-            usage,
-            ..Outcome::default()
-        }
+        Outcome { finish, compute, messages, bytes, usage, ..outcome }
     }
 }

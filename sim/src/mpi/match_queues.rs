@@ -85,18 +85,15 @@ impl<K, R> Default for MatchQueues<K, R> {
 
 impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
     /// Takes the oldest receiver, or else leaves the message to wait for one.
-    #[inline]
     pub fn offer(&mut self, rank: Rank, key: K, message: MessageId) -> Option<R> {
         self.meet(rank, key, Side::Send, message.number()).map(R::from_number)
     }
 
     /// Takes the oldest message, or else leaves the receiver to wait for one.
-    #[inline]
     pub fn post(&mut self, rank: Rank, key: K, receiver: R) -> Option<MessageId> {
         self.meet(rank, key, Side::Receive, receiver.number()).map(MessageId::from_number)
     }
 
-    #[inline]
     pub fn take_message(&mut self, rank: Rank, key: K) -> Option<MessageId> {
         self.pop(rank, key, Side::Send).map(MessageId::from_number)
     }
@@ -110,13 +107,11 @@ impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
     }
 
     /// Takes the oldest value of the other side, or else leaves `value` to wait for one.
-    #[inline]
     fn meet(&mut self, rank: Rank, key: K, side: Side, value: u32) -> Option<u32> {
         self.exchange(rank, key, side.other(), Some(Entry::new(side, value)))
     }
 
     /// Takes the oldest value of a side.
-    #[inline]
     fn pop(&mut self, rank: Rank, key: K, side: Side) -> Option<u32> {
         self.exchange(rank, key, side, None)
     }
@@ -177,12 +172,10 @@ impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
         first.into_iter().chain(self.more.get(rank.index()).into_iter().flatten())
     }
 
-    #[inline]
     fn has_hashed(&self, rank: Rank) -> bool {
         self.hashed_counts.get(rank.index()).is_some_and(|&queues| queues > 0)
     }
 
-    #[inline]
     fn peek(&self, rank: Rank, key: K, side: Side) -> Option<u32> {
         let unhashed = self.unhashed(rank).find(|(known, _)| *known == key).map(|(_, queue)| queue);
         unhashed.or_else(|| self.has_hashed(rank).then(|| self.hashed.get(&(rank, key)))?)?.oldest.on(side)
@@ -210,7 +203,6 @@ impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
         queues.find(|(_, queue)| queue.oldest.on(Side::Receive).is_some()).map(|(key, _)| key)
     }
 
-    #[inline]
     pub fn prefetch(&self, rank: Rank) {
         fetch_at(&self.first, rank.index());
         fetch_at(&self.more, rank.index());

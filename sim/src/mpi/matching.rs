@@ -27,13 +27,11 @@ pub struct Matching {
 }
 
 impl Matching {
-    #[inline]
     pub fn note_sent(&mut self, from: Rank, to: Rank, message: MessageId) {
         self.in_order.offer(from, to, message);
     }
 
     /// Takes the oldest message between two ranks that has yet to be [offered](Matching::offer).
-    #[inline]
     pub fn next_in_order(&mut self, from: Rank, to: Rank) -> Option<MessageId> {
         self.in_order.take_message(from, to)
     }
@@ -108,14 +106,12 @@ impl Matching {
     }
 
     /// Prefetches the first level of the queues for a message between two ranks.
-    #[inline]
     pub fn prefetch(&self, from: Rank, to: Rank) {
         self.in_order.prefetch(from);
         self.unmatched.prefetch(to);
     }
 
     /// Prefetches the second level.
-    #[inline]
     pub fn prefetch_further(&self, from: Rank, to: Rank) {
         self.in_order.prefetch_further(from);
         self.unmatched.prefetch_further(to);

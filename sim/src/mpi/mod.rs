@@ -28,19 +28,20 @@ mod timeline;
 use self::collectives::{CollectiveRunner, TaskProgress};
 use self::cpu::{Activity, DeferredWork};
 use self::diagnosis::mismatch;
-use self::envelope::Side;
+use self::envelope::{Envelope, Side};
 use self::event::{MessageId, MpiEvent, Owner, RequestKey, TaskId};
 use self::machine::Machine;
 use self::matching::Matching;
 use self::offload::OffloadRunner;
-use self::prefetch::Prefetcher;
+
 use self::progress::ProgressReporter;
-use self::protocol::Protocol;
+use self::protocol::Messages;
 use self::requests::{Completion, RequestTable};
 use self::staging::GpuStaging;
 use self::timeline::Timeline;
 use crate::cause::{Breakdown, Clock, TimeByCause};
 use crate::collective::Algorithms;
+use crate::node::StagePrefetcher;
 use crate::outcome::Outcome;
 use crate::program::Program;
 use crate::scheduler::{Due, Event};
@@ -72,9 +73,9 @@ struct Engine<'a, B> {
     machine: Machine<'a, B>,
     requests: RequestTable,
     matching: Matching,
-    protocol: Protocol<'a>,
+    messages: Messages,
     collectives: CollectiveRunner<'a>,
-    offload: OffloadRunner<'a, B>,
+    offload: OffloadRunner<B>,
     staging: GpuStaging<'a>,
     timeline: Timeline,
     progress: ProgressReporter<'a>,
@@ -97,9 +98,9 @@ impl<'a, B: Breakdown> Engine<'a, B> {
             machine,
             requests: RequestTable::default(),
             matching: Matching::default(),
-            protocol: Protocol::new(setup),
+            messages: Messages::with_capacity(2 * setup.shape.node_of.len()),
             collectives: CollectiveRunner::new(setup, algorithms),
-            offload: OffloadRunner::new(setup.host),
+            offload: OffloadRunner::default(),
             timeline: Timeline::new(setup),
             progress: ProgressReporter::new(watch),
             last: Default::default(),
@@ -108,10 +109,10 @@ impl<'a, B: Breakdown> Engine<'a, B> {
 
     fn run(mut self) -> Result<Outcome> {
         self.machine.cpus.ranks().try_for_each(|rank| self.resume(rank))?;
-        let mut prefetcher = self.setup.is_large().then(Prefetcher::new);
+        let mut prefetcher = self.setup.is_large().then(StagePrefetcher::new);
         loop {
             if let Some(prefetcher) = &mut prefetcher {
-                prefetcher.look_ahead(&mut self);
+                prefetch::look_ahead(&mut self, prefetcher);
             }
             let Machine { scheduler, nodes, .. } = &mut self.machine;
             let report = match scheduler.next(nodes.network())? {
@@ -138,7 +139,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     fn into_outcome(self) -> Outcome {
         let Engine { machine, timeline, progress, last: (last, clock), .. } = self;
         // Freed first, so that the lists of the outcome do not add to the peak of memory.
-        drop((self.requests, self.matching, self.protocol, self.collectives));
+        drop((self.requests, self.matching, self.messages, self.collectives));
         let (timeline, timeline_is_cut) = timeline.into_spans();
         Outcome {
             time: clock.time,
@@ -156,7 +157,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     #[inline]
     fn count_steps(&mut self, steps: u64) -> Result<()> {
         if self.progress.count(steps) {
-            self.progress.report(&mut self.machine, self.program, self.protocol.in_flight())?;
+            self.progress.report(&mut self.machine, self.program, self.messages.in_use())?;
         }
         Ok(())
     }
@@ -165,53 +166,52 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     #[inline]
     fn on_event(&mut self, event: MpiEvent, at: &Clock<B>) -> Result<()> {
         match event {
-            MpiEvent::EnvelopeArrived(message) => {
-                self.match_arrival(message, at);
-                let receiver = self.protocol.on_envelope(message, at, &mut self.machine)?;
-                self.complete_receive(message, receiver)
-            }
-            MpiEvent::ClearToSendArrived(message) => {
-                self.protocol.on_clear_to_send(message, at, &mut self.machine)
-            }
-            MpiEvent::DataArrived(message) => {
-                let receiver = self.protocol.on_data(message, at, &mut self.machine)?;
-                self.complete_receive(message, receiver)
-            }
-            MpiEvent::SendDone(message) => {
-                match self.protocol.end(message, Side::Send) {
-                    (_, Some(Owner::Request(request))) => self.catch_up_if_waiting(request, at),
-                    (rank, _) => self.machine.cpus.catch_up(rank, at),
+            MpiEvent::EnvelopeArrived(id) => {
+                self.match_arrival(id, at);
+                if self.messages[id].on_envelope(at, &mut self.machine)? {
+                    self.complete(id, Side::Receive)?;
                 }
-                let sender = self.protocol.on_send_done(message, &mut self.machine);
-                self.complete(sender, Side::Send)
+            }
+            MpiEvent::ClearToSendArrived(id) => self.messages[id].on_clear_to_send(at, &mut self.machine)?,
+            MpiEvent::DataArrived(id) => {
+                if self.messages[id].on_data(at, &mut self.machine)? {
+                    self.complete(id, Side::Receive)?;
+                }
+            }
+            MpiEvent::SendDone(id) => {
+                match self.messages[id].sender {
+                    Owner::Request(request) => self.catch_up_if_waiting(request, at),
+                    Owner::Task(_) => self.machine.cpus.catch_up(self.messages[id].envelope.from, at),
+                }
+                self.messages[id].on_send_done(&mut self.machine);
+                self.complete(id, Side::Send)?;
             }
             MpiEvent::LocalWorkDone(request) => {
                 self.catch_up_if_waiting(request, at);
                 self.complete_request(request);
-                Ok(())
             }
             MpiEvent::TreeStreamed(call) => {
-                self.offload.on_streamed(self.collectives.calls.get(call), at, &mut self.machine)
+                self.offload.on_streamed(self.collectives.calls.get(call), at, &mut self.machine)?
             }
             MpiEvent::OffloadResultArrived(task) => {
-                self.offload.on_result(self.collectives.member(task), at, &mut self.machine);
+                offload::on_result(self.collectives.member(task), at, &mut self.machine);
                 self.finish_task(task);
-                Ok(())
             }
-            MpiEvent::InjectionArrived => Ok(()),
+            MpiEvent::InjectionArrived => {}
         }
+        Ok(())
     }
 
     /// Does the library's work that had to wait while a rank was computing.
     fn do_deferred(&mut self, work: DeferredWork) -> Result<()> {
         match work {
-            DeferredWork::AnswerRequestToSend(message) => {
-                self.protocol.answer_request_to_send(message, &mut self.machine)
+            DeferredWork::AnswerRequestToSend(id) => {
+                self.messages[id].answer_request_to_send(&mut self.machine)
             }
-            DeferredWork::SendData(message) => self.protocol.send_rendezvous_data(message, &mut self.machine),
-            DeferredWork::Receive(message) => {
-                let receiver = self.protocol.receive_waiting(message, &mut self.machine)?;
-                self.complete_receive(message, receiver)
+            DeferredWork::SendData(id) => self.messages[id].send_rendezvous_data(&mut self.machine),
+            DeferredWork::Receive(id) => {
+                self.messages[id].receive_waiting(&mut self.machine)?;
+                self.complete(id, Side::Receive)
             }
             DeferredWork::Advance(task) => self.advance_task(task),
         }
@@ -221,53 +221,47 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     /// messages, so all earlier ones from the same rank get their turn first.
     #[inline]
     fn match_arrival(&mut self, arrived: MessageId, at: &Clock<B>) {
-        if self.protocol.was_offered(arrived) {
-            return;
+        let (message, Envelope { from, to, .. }) = (&self.messages[arrived], self.messages[arrived].envelope);
+        match message.sender {
+            _ if message.was_offered() => return,
+            Owner::Task(_) => return self.collectives.match_pending_sends(&mut self.messages),
+            Owner::Request(_) => {}
         }
-        if self.protocol.is_of_collective(arrived) {
-            return self.collectives.match_pending_sends(&mut self.protocol);
-        }
-        let (from, to) = (self.protocol.envelope(arrived).from, self.protocol.envelope(arrived).to);
-        while let Some(message) = self.matching.next_in_order(from, to) {
-            let envelope = *self.protocol.envelope(message);
-            let request = self.matching.offer(message, &envelope, &self.requests);
-            self.protocol.note_offered(message, request.map(Owner::Request));
+        while let Some(id) = self.matching.next_in_order(from, to) {
+            let message = &mut self.messages[id];
+            let request = self.matching.offer(id, &message.envelope, &self.requests);
+            message.note_offered(request.map(Owner::Request));
             let is_probing = request.is_none() && self.machine.cpus.activity(to) == Activity::Probing;
-            if is_probing && self.matching.answers_probe(&envelope) {
+            if is_probing && self.matching.answers_probe(&message.envelope) {
                 self.machine.cpus.catch_up(to, at);
-                self.requests.note_message(&envelope);
+                self.requests.note_message(&message.envelope);
                 self.machine.wake(to);
             }
-            if message == arrived {
+            if id == arrived {
                 break;
             }
         }
     }
 
-    /// Completes the receive of a message, if the protocol has returned its `receiver`.
-    #[inline]
-    fn complete_receive(&mut self, message: MessageId, receiver: Option<Owner>) -> Result<()> {
-        if let Some(Owner::Request(request)) = receiver {
-            // The size is checked here and not at matching, since only now is the request in the cache.
-            let envelope = self.protocol.envelope(message);
-            self.requests
-                .fill(request, envelope)
-                .map_err(|problem| mismatch(self.program, envelope.to, problem))?;
-        }
-        self.complete(receiver, Side::Receive)
-    }
-
     /// Tells the owner of one end of a message that this end is complete.
-    #[inline]
-    fn complete(&mut self, owner: Option<Owner>, side: Side) -> Result<()> {
-        match owner {
-            Some(Owner::Request(request)) => self.complete_request(request),
-            Some(Owner::Task(task))
+    #[inline(always)]
+    fn complete(&mut self, id: MessageId, side: Side) -> Result<()> {
+        self.messages.release_if_complete(id);
+        match self.messages[id].end(side) {
+            (rank, Some(Owner::Request(request))) => {
+                // The size is checked here and not at matching, since only now is the request in the cache.
+                if let Side::Receive = side {
+                    let fits = self.requests.fill(request, &self.messages[id].envelope);
+                    fits.map_err(|problem| mismatch(self.program, rank, problem))?;
+                }
+                self.complete_request(request);
+            }
+            (_, Some(Owner::Task(task)))
                 if self.collectives.complete_message(task, side, &mut self.machine.cpus) =>
             {
-                self.advance_task(task)?;
+                self.advance_task(task)?
             }
-            Some(Owner::Task(_)) | None => {}
+            _ => {}
         }
         Ok(())
     }
@@ -302,7 +296,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     /// Runs the steps of a rank's part in a collective, until one has to wait.
     fn advance_task(&mut self, task: TaskId) -> Result<()> {
         loop {
-            match self.collectives.run_step(task, &mut self.protocol, &mut self.machine)? {
+            match self.collectives.run_step(task, &mut self.messages, &mut self.machine)? {
                 TaskProgress::Sent(messages) => self.count_steps(messages)?,
                 TaskProgress::Waiting => return Ok(()),
                 TaskProgress::Done => break,

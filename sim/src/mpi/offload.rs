@@ -14,8 +14,8 @@ use super::event::{CallId, MpiEvent, TaskId};
 use super::machine::Machine;
 use crate::cause::{Breakdown, Cause, Clock};
 use crate::collective::{Collective, Kind};
-use crate::node::{SwitchTree, TreeFlow, TreeId, Work};
-use crate::spec::Host;
+use crate::node::{StageKind, TreeFlow, TreeId};
+
 use crate::{CommId, Result};
 
 #[derive(Default)]
@@ -29,8 +29,8 @@ struct OffloadedCall<B> {
     waiting: Vec<(TaskId, u32)>,
 }
 
-pub struct OffloadRunner<'a, B> {
-    host: &'a Host,
+#[derive(Default)]
+pub struct OffloadRunner<B> {
     /// By communicator and root.
     trees: FxHashMap<(CommId, u32, TreeFlow), TreeId>,
     calls: FxHashMap<CallId, OffloadedCall<B>>,
@@ -49,15 +49,11 @@ fn gets_result(call: &Call, position: u32) -> bool {
         || (flow_of(call) == TreeFlow::ToRoot) == (position == call.arguments.root)
 }
 
-impl<'a, B: Breakdown> OffloadRunner<'a, B> {
-    pub fn new(host: &'a Host) -> Self {
-        OffloadRunner { host, trees: FxHashMap::default(), calls: FxHashMap::default() }
-    }
-
+impl<B: Breakdown> OffloadRunner<B> {
     /// A member has entered a call. The last contribution starts the stream.
     pub fn enter(&mut self, Member { task, call, position }: Member, machine: &mut Machine<B>) -> Result<()> {
         let (&Collective { root, comm, bytes, .. }, flow) = (&call.arguments, flow_of(call));
-        let (rank, mpi) = (call.member(position), &self.host.mpi);
+        let (rank, mpi) = (call.member(position), &machine.host.mpi);
         let tree = match self.trees.entry((comm, root, flow)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
@@ -71,14 +67,15 @@ impl<'a, B: Breakdown> OffloadRunner<'a, B> {
             machine.cpus.work(rank, Cause::SendOverhead, mpi.send_overhead);
             let mut first_byte = *machine.cpus.library_clock(rank);
             if flow != TreeFlow::FromRoot {
-                add_time_in_node(self.host, machine.nodes.tree(tree), bytes, true, &mut first_byte);
+                add_time_in_node(machine, tree, bytes, true, &mut first_byte);
             }
             machine.nodes.tree(tree).add_latency(position, &mut first_byte);
             state.top.wait_for(&first_byte);
         }
-        if if flow == TreeFlow::FromRoot { position == root } else { call.all_have_entered() } {
+        let is_last = if flow == TreeFlow::FromRoot { position == root } else { call.all_have_entered() };
+        if is_last {
             machine.count(machine.nodes.tree(tree).senders, bytes);
-            return machine.start(Work::Stream { tree, bytes }, &state.top, MpiEvent::TreeStreamed(call.id));
+            return machine.start(StageKind::Tree(tree), bytes, state.top, MpiEvent::TreeStreamed(call.id));
         }
         // The receivers of a broadcast may enter after the data has passed.
         if state.has_streamed { self.hand_out(call, machine) } else { Ok(()) }
@@ -98,38 +95,43 @@ impl<'a, B: Breakdown> OffloadRunner<'a, B> {
             if gets_result(call, position) {
                 tree.add_latency(position, &mut end);
                 if flow_of(call) != TreeFlow::ToRoot {
-                    add_time_in_node(self.host, tree, call.arguments.bytes, false, &mut end);
+                    add_time_in_node(machine, state.tree, call.arguments.bytes, false, &mut end);
                 }
             }
             if end.time < machine.scheduler.now() {
                 end = *machine.cpus.clock(call.member(position));
             }
-            machine.start(Work::Timer, &end, MpiEvent::OffloadResultArrived(task))?;
+            machine.start(StageKind::Timer, 0, end, MpiEvent::OffloadResultArrived(task))?;
         }
         if call.all_have_entered() {
             self.calls.remove(&call.id);
         }
         Ok(())
     }
+}
 
-    /// The result has reached a member, whose part is then over.
-    pub fn on_result(&self, Member { call, position, .. }: Member, at: &Clock<B>, machine: &mut Machine<B>) {
-        machine.cpus.catch_up(call.member(position), at);
-        if gets_result(call, position) {
-            machine.cpus.work(call.member(position), Cause::ReceiveOverhead, self.host.mpi.receive_overhead);
-        }
+/// The result has reached a member, whose part is then over.
+pub fn on_result<B: Breakdown>(
+    Member { call, position, .. }: Member,
+    at: &Clock<B>,
+    machine: &mut Machine<B>,
+) {
+    machine.cpus.catch_up(call.member(position), at);
+    if gets_result(call, position) {
+        machine.cpus.work(call.member(position), Cause::ReceiveOverhead, machine.host.mpi.receive_overhead);
     }
 }
 
 /// Adds the time through the binary tree of a node's ranks.
 fn add_time_in_node<B: Breakdown>(
-    host: &Host,
-    tree: &SwitchTree,
+    machine: &Machine<B>,
+    tree: TreeId,
     bytes: u64,
     reduces: bool,
     clock: &mut Clock<B>,
 ) {
-    let (node, levels) = (&host.node, u64::from(tree.members_per_node.next_power_of_two().ilog2()));
+    let (node, ranks) = (&machine.host.node, machine.nodes.tree(tree).members_per_node);
+    let levels = u64::from(ranks.next_power_of_two().ilog2());
     clock.advance(Cause::SharedLatency, node.shared_memory.latency * levels);
     clock.advance(Cause::SharedRate, node.shared_memory.rate.time_for(bytes) * levels);
     if reduces {

@@ -6,9 +6,9 @@ use super::diagnosis::{at_last_op, fault};
 use super::envelope::{Envelope, Filter, Side};
 use super::event::{MpiEvent, Owner, RequestKey};
 use super::requests::RequestKind;
-use crate::cause::{Breakdown, Cause, Clock};
+use crate::cause::{Breakdown, Cause};
 use crate::collective::{Collective, Kind, Plan};
-use crate::node::{PayloadKind, Reports, Work};
+use crate::node::{GpuWork, PayloadKind, Reports, StageKind};
 use crate::program::{Buffer, Op, SendMode};
 use crate::scheduler::Event;
 use crate::usage::Feature;
@@ -103,7 +103,7 @@ impl<B: Breakdown> Engine<'_, B> {
             Op::Probe(pattern) => {
                 self.check_peer(rank, pattern.from)?;
                 match self.matching.probe(rank, pattern.into()) {
-                    Some(message) => self.requests.note_message(self.protocol.envelope(message)),
+                    Some(message) => self.requests.note_message(&self.messages[message].envelope),
                     None => self.machine.cpus.set_activity(rank, Activity::Probing),
                 }
             }
@@ -118,23 +118,25 @@ impl<B: Breakdown> Engine<'_, B> {
                 }
             }
             Op::GpuCopy { direction, bytes, pinned, gpu, request } => {
-                let work = Work::Copy { gpu: self.machine.nodes.gpu(rank, gpu)?, direction, pinned, bytes };
-                self.start_local(rank, work, *self.machine.cpus.clock(rank), request)?;
+                let copy = GpuWork::HostCopy { gpu: self.machine.nodes.gpu(rank, gpu)?, direction, pinned };
+                let done = self.open_local(rank, request)?;
+                self.machine.start(StageKind::Gpu(copy), bytes, *self.machine.cpus.clock(rank), done)?;
             }
             Op::Kernel { time, gpu, request } => {
-                let work = Work::Kernel { gpu: self.machine.nodes.gpu(rank, gpu)?, time };
-                self.machine.cpus.work(rank, Cause::Launch, self.setup.host.gpu.launch_latency);
+                let kernel = GpuWork::Kernel { gpu: self.machine.nodes.gpu(rank, gpu)?, time };
+                self.machine.cpus.work(rank, Cause::Launch, self.machine.host.gpu.launch_latency);
                 self.machine.cpus.count_compute(rank, if request.is_none() { time } else { Time::ZERO });
-                self.start_local(rank, work, *self.machine.cpus.clock(rank), request)?;
+                let done = self.open_local(rank, request)?;
+                self.machine.start(StageKind::Gpu(kernel), 0, *self.machine.cpus.clock(rank), done)?;
             }
             Op::Background { time, request } => {
                 let end = self.machine.cpus.end_on_other_core(rank, time);
-                self.start_local(rank, Work::Timer, end, Some(request))?;
+                let done = self.open_local(rank, Some(request))?;
+                self.machine.start(StageKind::Timer, 0, end, done)?;
             }
             Op::Inject { to, bytes } => {
                 self.check_peer(rank, Some(to))?;
-                let left =
-                    Some(MpiEvent::LocalWorkDone(self.open_request(rank, RequestKind::Local, None)?));
+                let left = Some(self.open_local(rank, None)?);
                 self.machine.count(1, bytes);
                 let reports = Reports { left, arrived: MpiEvent::InjectionArrived };
                 self.machine.send((rank, to), bytes, PayloadKind::Inline, reports)?;
@@ -158,7 +160,7 @@ impl<B: Breakdown> Engine<'_, B> {
 
     fn run_flops(&mut self, rank: Rank, flops: f64) -> Result<bool> {
         self.machine.usage.note(Feature::Flops, flops > 0.0);
-        match self.setup.host.node.flop_rate {
+        match self.machine.host.node.flop_rate {
             _ if flops < 0.0 || flops.is_nan() => {
                 Err(fault(self.program, rank, format!("computes {flops} flops; give 0 or more")))
             }
@@ -178,13 +180,12 @@ impl<B: Breakdown> Engine<'_, B> {
         self.check_peer(from, Some(to))?;
         let owner = Owner::Request(self.open_request(from, RequestKind::Send { to, tag, bytes }, number)?);
         let on_gpu = self.staging.buffer(from) == Buffer::Device;
-        let message = self.protocol.create(envelope, owner, mode, on_gpu, &mut self.machine);
-        self.matching.note_sent(from, to, message);
+        let id = self.messages.create(envelope, owner, mode, on_gpu, &mut self.machine);
+        self.matching.note_sent(from, to, id);
         if mode == SendMode::Buffered {
-            let sender = self.protocol.copy_to_buffer(message, &mut self.machine);
-            self.complete(sender, Side::Send)?;
+            self.complete(id, Side::Send)?;
         }
-        self.protocol.start_send(message, &mut self.machine)
+        self.messages[id].start(&mut self.machine)
     }
 
     /// `MPI_Recv` and `MPI_Irecv`.
@@ -197,10 +198,12 @@ impl<B: Breakdown> Engine<'_, B> {
         number: Option<RequestId>,
     ) -> Result<()> {
         let request = self.open_request(rank, RequestKind::Recv { filter, capacity }, number)?;
-        let Some(message) = self.matching.post(rank, filter, request) else { return Ok(()) };
-        let receiver =
-            self.protocol.on_receive_posted(message, Owner::Request(request), &mut self.machine)?;
-        self.complete_receive(message, receiver)
+        if let Some(id) = self.matching.post(rank, filter, request)
+            && self.messages[id].on_receive_posted(Owner::Request(request), &mut self.machine)?
+        {
+            self.complete(id, Side::Receive)?;
+        }
+        Ok(())
     }
 
     fn enter_collective(
@@ -223,7 +226,7 @@ impl<B: Breakdown> Engine<'_, B> {
             self.machine.cpus.work(
                 rank,
                 Cause::GpuCollectiveOverhead,
-                self.setup.host.mpi.gpu.collective_overhead,
+                self.machine.host.mpi.gpu.collective_overhead,
             );
         }
         let member = self.collectives.member(task);
@@ -242,16 +245,9 @@ impl<B: Breakdown> Engine<'_, B> {
         }
     }
 
-    /// Starts work in the rank's own node, under a request.
-    fn start_local(
-        &mut self,
-        rank: Rank,
-        work: Work,
-        start: Clock<B>,
-        number: Option<RequestId>,
-    ) -> Result<()> {
-        let request = self.open_request(rank, RequestKind::Local, number)?;
-        self.machine.start(work, &start, MpiEvent::LocalWorkDone(request))
+    /// Opens a request for work in the rank's own node, and returns the event that completes it.
+    fn open_local(&mut self, rank: Rank, number: Option<RequestId>) -> Result<MpiEvent> {
+        self.open_request(rank, RequestKind::Local, number).map(MpiEvent::LocalWorkDone)
     }
 
     /// Returns from a wait that has `claimed` a request, or else blocks the rank. Returns whether it goes on.
@@ -280,7 +276,6 @@ impl<B: Breakdown> Engine<'_, B> {
         Ok(request)
     }
 
-    #[inline]
     fn find_request(&self, rank: Rank, number: RequestId) -> Result<RequestKey> {
         self.requests.find(rank, number).map_err(|problem| fault(self.program, rank, problem))
     }

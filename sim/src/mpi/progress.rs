@@ -32,7 +32,6 @@ impl<'a> ProgressReporter<'a> {
     }
 
     /// Counts steps, and returns whether a report is due.
-    #[inline]
     pub fn count(&mut self, steps: u64) -> bool {
         self.steps += steps;
         self.steps >= self.next_report
@@ -40,9 +39,9 @@ impl<'a> ProgressReporter<'a> {
 
     /// An error stops the run: too many messages are `in_flight`, or the caller has had enough.
     #[cold]
-    pub fn report<B: Breakdown>(
+    pub fn report(
         &mut self,
-        machine: &mut Machine<B>,
+        machine: &mut Machine<impl Breakdown>,
         program: &dyn Program,
         in_flight: usize,
     ) -> Result<()> {

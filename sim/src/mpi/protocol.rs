@@ -2,20 +2,20 @@
 //!
 //! An *eager* message is sent at once, and carries its envelope with it:
 //!
-//! 1. [`Protocol::start_send`] hands the data to the nodes.
-//! 2. [`Protocol::on_send_done`] completes the send when the data has left.
-//! 3. [`Protocol::on_envelope`] completes the receive when it arrives. If the receive is posted only
-//!    later, [`Protocol::on_receive_posted`] does.
+//! 1. [`Message::start`] hands the data to the nodes.
+//! 2. [`Message::on_send_done`] completes the send when the data has left.
+//! 3. [`Message::on_envelope`] completes the receive when it arrives. If the receive is posted only
+//!    later, [`Message::on_receive_posted`] does.
 //!
 //! A message above the eager limit is a *rendezvous*:
 //!
-//! 1. [`Protocol::start_send`] sends only a request to send.
-//! 2. [`Protocol::answer_request_to_send`] sends a clear to send, once the request has both arrived
-//!    ([`Protocol::on_envelope`]) and found its receive ([`Protocol::on_receive_posted`]).
-//! 3. [`Protocol::on_clear_to_send`] hands the data to the nodes.
-//! 4. [`Protocol::on_send_done`] completes the send, and [`Protocol::on_data`] the receive.
+//! 1. [`Message::start`] sends only a request to send.
+//! 2. [`Message::answer_request_to_send`] sends a clear to send, once the request has both arrived
+//!    ([`Message::on_envelope`]) and found its receive ([`Message::on_receive_posted`]).
+//! 3. [`Message::on_clear_to_send`] hands the data to the nodes.
+//! 4. [`Message::on_send_done`] completes the send, and [`Message::on_data`] the receive.
 //!
-//! A method that may complete one end returns the [`Owner`] of that end if it has.
+//! A method that may complete the receive returns whether it has. The caller then tells the [`Owner`].
 
 use super::cpu::{Activity, DeferredWork};
 use super::envelope::{Envelope, Side};
@@ -24,120 +24,57 @@ use super::machine::Machine;
 use crate::cause::{Breakdown, Cause, Clock};
 use crate::node::{PayloadKind, Reports};
 use crate::program::SendMode;
-use crate::setup::Setup;
-use crate::slots::{Slots, grow_to};
+use crate::slots::Slots;
 use crate::spec::{GpuTransfer, Host};
 use crate::usage::Feature;
 use crate::{Rank, Result};
 
+/// The messages that are under way.
+pub type Messages = Slots<Message, MessageId>;
+
 /// It fills one cache line.
 #[repr(align(64))]
-struct Message {
-    envelope: Envelope,
-    /// `None` once the send is complete.
-    sender: Option<Owner>,
+pub struct Message {
+    pub envelope: Envelope,
+    pub sender: Owner,
+    pub is_rendezvous: bool,
+    id: MessageId,
     /// `None` until it has matched a receive.
     receiver: Option<Owner>,
     mode: SendMode,
     payload: PayloadKind,
-    is_of_collective: bool,
-    is_rendezvous: bool,
     /// Whether it goes to another node.
     is_remote: bool,
     is_on_gpu: bool,
-    /// Whether it has looked for a receive, with or without success.
-    was_offered: bool,
+    past: Past,
+}
+
+/// What has happened to a message so far.
+#[derive(Default)]
+struct Past {
+    /// It has looked for a receive, with or without success.
+    offered: bool,
     envelope_arrived: bool,
-    /// Whether its envelope arrived before its receive was posted.
-    was_unexpected: bool,
-    /// Whether the receiver has acknowledged it, as a synchronous eager send needs.
-    was_acknowledged: bool,
-    was_received: bool,
+    /// Its envelope arrived before its receive was posted.
+    unexpected: bool,
+    /// The receiver has acknowledged it, as a synchronous eager send needs.
+    acknowledged: bool,
+    sent: bool,
+    received: bool,
 }
 
-impl Message {
-    #[inline]
-    fn needs_acknowledgement(&self) -> bool {
-        self.mode == SendMode::Synchronous && !self.is_rendezvous && !self.was_acknowledged
-    }
-}
-
-/// The messages that are under way. One stays readable after it is complete, until the next is created.
-pub struct Protocol<'a> {
-    host: &'a Host,
-    messages: Slots<Message, MessageId>,
-    /// By rank: the largest buffer that it has registered, if registrations are cached.
-    registered: Vec<u64>,
-}
-
-impl<'a> Protocol<'a> {
-    pub fn new(setup: &Setup<'a>) -> Self {
-        let messages = Slots::with_capacity(2 * setup.shape.node_of.len());
-        Protocol { host: setup.host, messages, registered: Vec::new() }
-    }
-
-    #[inline]
-    pub fn envelope(&self, id: MessageId) -> &Envelope {
-        &self.messages[id].envelope
-    }
-
-    /// The rank at one end of a message, and the owner there.
-    #[inline]
-    pub fn end(&self, id: MessageId, side: Side) -> (Rank, Option<Owner>) {
-        let message = &self.messages[id];
-        match side {
-            Side::Send => (message.envelope.from, message.sender),
-            Side::Receive => (message.envelope.to, message.receiver),
-        }
-    }
-
-    #[inline]
-    pub fn is_of_collective(&self, id: MessageId) -> bool {
-        self.messages[id].is_of_collective
-    }
-
-    #[inline]
-    pub fn is_rendezvous(&self, id: MessageId) -> bool {
-        self.messages[id].is_rendezvous
-    }
-
-    /// Whether a message has looked for a receive.
-    #[inline]
-    pub fn was_offered(&self, id: MessageId) -> bool {
-        self.messages[id].was_offered
-    }
-
-    /// A message has looked for a receive before its envelope is handled, and has found `receiver`.
-    #[inline]
-    pub fn note_offered(&mut self, id: MessageId, receiver: Option<Owner>) {
-        let message = &mut self.messages[id];
-        (message.was_offered, message.receiver) = (true, receiver);
-    }
-
-    pub fn in_flight(&self) -> usize {
-        self.messages.in_use()
-    }
-
-    pub fn some_unfinished(&self) -> Option<Envelope> {
-        self.messages.iter().next().map(|message| message.envelope)
-    }
-
-    #[inline]
-    pub fn prefetch(&self, id: MessageId) {
-        self.messages.prefetch(id);
-    }
-
+impl Messages {
     /// Creates a message, chooses its protocol, and charges the sender for preparing it.
     #[inline]
-    pub fn create<B: Breakdown>(
+    pub fn create(
         &mut self,
         envelope: Envelope,
         sender: Owner,
         mode: SendMode,
         on_gpu: bool,
-        machine: &mut Machine<B>,
+        machine: &mut Machine<impl Breakdown>,
     ) -> MessageId {
-        let (Host { mpi, node, .. }, Envelope { from, to, bytes, .. }) = (self.host, envelope);
+        let (Host { mpi, node, .. }, Envelope { from, to, bytes, .. }) = (machine.host, envelope);
         let (is_remote, is_on_gpu) = (!machine.nodes.same_node(from, to), on_gpu && bytes > 0);
         let local_limit = node.shared_memory.eager_limit.filter(|_| !is_remote);
         let is_rendezvous = bytes > local_limit.unwrap_or(mpi.eager_limit).0;
@@ -152,253 +89,218 @@ impl<'a> Protocol<'a> {
             GpuTransfer::BySize if is_remote && bytes <= mpi.gpu.direct_limit.0 => PayloadKind::GpuDirect,
             _ => PayloadKind::GpuPipelined,
         };
-        let is_of_collective = matches!(sender, Owner::Task(_));
-        let id = self.messages.insert(Message {
+        let (id, receiver, past) = Default::default();
+        let id = self.insert(Message {
             envelope,
-            sender: Some(sender),
-            receiver: None,
+            sender,
+            is_rendezvous,
+            id,
+            receiver,
             mode,
             payload,
-            is_of_collective,
-            is_rendezvous,
             is_remote,
             is_on_gpu,
-            was_offered: false,
-            envelope_arrived: false,
-            was_unexpected: false,
-            was_acknowledged: false,
-            was_received: false,
+            past,
         });
+        let message = &mut self[id];
+        message.id = id;
         machine.count(1, bytes);
         machine.cpus.work(from, Cause::SendOverhead, mpi.send_overhead);
         // The rank of a blocking send is waiting already.
-        if is_of_collective || machine.cpus.activity(from) == Activity::InCall {
+        if matches!(sender, Owner::Task(_)) || machine.cpus.activity(from) == Activity::InCall {
             machine.cpus.work(from, Cause::NonblockingOverhead, mpi.nonblocking_overhead);
         }
-        self.charge_copies(id, from, machine);
+        message.charge_copies(from, machine);
+        if mode == SendMode::Buffered {
+            machine.cpus.work_on(from, Cause::LocalCopy, node.copy_rate, bytes);
+            message.past.sent = true;
+        }
         id
     }
 
-    /// Copies the data of a buffered send, which completes that send before the message starts.
-    pub fn copy_to_buffer<B: Breakdown>(&mut self, id: MessageId, machine: &mut Machine<B>) -> Option<Owner> {
-        let Envelope { from, bytes, .. } = *self.envelope(id);
-        machine.cpus.work_on(from, Cause::LocalCopy, self.host.node.copy_rate, bytes);
-        self.messages[id].sender.take()
+    /// To be called when one end of a message has completed. After the second, the message is freed.
+    pub fn release_if_complete(&mut self, id: MessageId) {
+        if self[id].past.sent && self[id].past.received {
+            self.release(id);
+        }
+    }
+}
+
+impl Message {
+    /// The rank at one end, and the owner there.
+    pub fn end(&self, side: Side) -> (Rank, Option<Owner>) {
+        match side {
+            Side::Send => (self.envelope.from, Some(self.sender)),
+            Side::Receive => (self.envelope.to, self.receiver),
+        }
+    }
+
+    /// Whether it has looked for a receive.
+    pub fn was_offered(&self) -> bool {
+        self.past.offered
+    }
+
+    /// It has looked for a receive before its envelope is handled, and has found `receiver`.
+    pub fn note_offered(&mut self, receiver: Option<Owner>) {
+        (self.past.offered, self.receiver) = (true, receiver);
     }
 
     /// Sends the data of an eager message, or the request to send of a rendezvous.
-    #[inline]
-    pub fn start_send<B: Breakdown>(&mut self, id: MessageId, machine: &mut Machine<B>) -> Result<()> {
-        let arrived = MpiEvent::EnvelopeArrived(id);
-        if !self.is_rendezvous(id) {
-            return self.send_data(id, arrived, machine);
+    #[inline(always)]
+    pub fn start(&self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+        let arrived = MpiEvent::EnvelopeArrived(self.id);
+        if !self.is_rendezvous {
+            return self.send_data(arrived, machine);
         }
-        let Envelope { from, to, .. } = *self.envelope(id);
-        self.charge_rendezvous(id, from, machine);
-        send_control((from, to), arrived, machine)
+        self.charge_rendezvous(self.envelope.from, machine);
+        machine.send_control((self.envelope.from, self.envelope.to), arrived)
     }
 
     /// An eager message or a request to send has arrived, and has looked for its receive.
     #[inline]
-    pub fn on_envelope<B: Breakdown>(
-        &mut self,
-        id: MessageId,
-        at: &Clock<B>,
-        machine: &mut Machine<B>,
-    ) -> Result<Option<Owner>> {
-        let message = &mut self.messages[id];
-        (message.envelope_arrived, message.was_unexpected) = (true, message.receiver.is_none());
-        match (message.was_unexpected, message.is_rendezvous) {
-            (true, _) => Ok(None),
-            (false, false) => self.on_data(id, at, machine),
+    pub fn on_envelope<B: Breakdown>(&mut self, at: &Clock<B>, machine: &mut Machine<B>) -> Result<bool> {
+        (self.past.envelope_arrived, self.past.unexpected) = (true, self.receiver.is_none());
+        match (self.past.unexpected, self.is_rendezvous) {
+            (true, _) => Ok(false),
+            (false, false) => self.on_data(at, machine),
             (false, true) => {
-                machine.cpus.catch_up(message.envelope.to, at);
-                self.answer_request_to_send(id, machine).map(|()| None)
+                machine.cpus.catch_up(self.envelope.to, at);
+                self.answer_request_to_send(machine).map(|()| false)
             }
         }
     }
 
-    /// A receive has been posted that matches a message. The message may not have arrived yet.
+    /// A receive has been posted that matches it. It may not have arrived yet.
     #[inline]
-    pub fn on_receive_posted<B: Breakdown>(
-        &mut self,
-        id: MessageId,
-        receiver: Owner,
-        machine: &mut Machine<B>,
-    ) -> Result<Option<Owner>> {
-        let message = &mut self.messages[id];
-        message.receiver = Some(receiver);
-        match (message.envelope_arrived, message.is_rendezvous) {
-            (false, _) => Ok(None),
-            (true, false) => self.receive_waiting(id, machine),
-            (true, true) => self.answer_request_to_send(id, machine).map(|()| None),
+    pub fn on_receive_posted(&mut self, owner: Owner, machine: &mut Machine<impl Breakdown>) -> Result<bool> {
+        self.receiver = Some(owner);
+        match (self.past.envelope_arrived, self.is_rendezvous) {
+            (false, _) => Ok(false),
+            (true, false) => self.receive_waiting(machine).map(|()| true),
+            (true, true) => self.answer_request_to_send(machine).map(|()| false),
         }
     }
 
     /// Sends the clear to send for a request that has arrived and has its receive.
-    pub fn answer_request_to_send<B: Breakdown>(
-        &mut self,
-        id: MessageId,
-        machine: &mut Machine<B>,
-    ) -> Result<()> {
-        let to = self.envelope(id).to;
-        if !machine.cpus.can_progress(to) {
-            machine.cpus.defer(to, DeferredWork::AnswerRequestToSend(id));
+    pub fn answer_request_to_send(&self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+        let to = self.envelope.to;
+        if machine.cpus.defers(to, DeferredWork::AnswerRequestToSend(self.id)) {
             return Ok(());
         }
-        self.charge_control(id, to, Side::Receive, machine);
-        self.charge_rendezvous(id, to, machine);
-        self.answer(id, MpiEvent::ClearToSendArrived(id), machine)
+        self.charge_control(to, Side::Receive, machine);
+        self.charge_rendezvous(to, machine);
+        self.answer(MpiEvent::ClearToSendArrived(self.id), machine)
     }
 
     /// The clear to send has reached the sender.
-    pub fn on_clear_to_send<B: Breakdown>(
-        &mut self,
-        id: MessageId,
-        at: &Clock<B>,
-        machine: &mut Machine<B>,
-    ) -> Result<()> {
-        let from = self.envelope(id).from;
-        if !machine.cpus.can_progress(from) {
-            machine.cpus.defer(from, DeferredWork::SendData(id));
+    pub fn on_clear_to_send<B: Breakdown>(&self, at: &Clock<B>, machine: &mut Machine<B>) -> Result<()> {
+        if machine.cpus.defers(self.envelope.from, DeferredWork::SendData(self.id)) {
             return Ok(());
         }
-        machine.cpus.catch_up(from, at);
-        self.send_rendezvous_data(id, machine)
+        machine.cpus.catch_up(self.envelope.from, at);
+        self.send_rendezvous_data(machine)
     }
 
-    pub fn send_rendezvous_data<B: Breakdown>(
-        &mut self,
-        id: MessageId,
-        machine: &mut Machine<B>,
-    ) -> Result<()> {
-        let from = self.envelope(id).from;
-        self.charge_control(id, from, Side::Receive, machine);
-        self.charge_control(id, from, Side::Send, machine);
-        self.send_data(id, MpiEvent::DataArrived(id), machine)
+    #[inline]
+    pub fn send_rendezvous_data(&self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+        self.charge_control(self.envelope.from, Side::Receive, machine);
+        self.charge_control(self.envelope.from, Side::Send, machine);
+        self.send_data(MpiEvent::DataArrived(self.id), machine)
     }
 
     /// Hands the data to the nodes.
-    fn send_data<B: Breakdown>(
-        &self,
-        id: MessageId,
-        arrived: MpiEvent,
-        machine: &mut Machine<B>,
-    ) -> Result<()> {
-        let message = &self.messages[id];
-        let Envelope { from, to, bytes, .. } = message.envelope;
-        if message.is_remote && message.payload == PayloadKind::Inline {
-            machine.cpus.work_on(from, Cause::Pio, self.host.nic.pio_rate, bytes);
+    fn send_data(&self, arrived: MpiEvent, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+        let Envelope { from, to, bytes, .. } = self.envelope;
+        if self.is_remote && self.payload == PayloadKind::Inline {
+            machine.cpus.work_on(from, Cause::Pio, machine.host.nic.pio_rate, bytes);
         }
-        let completes_on_leaving = message.sender.is_some() && !message.needs_acknowledgement();
-        let left = completes_on_leaving.then_some(MpiEvent::SendDone(id));
-        machine.send((from, to), bytes, message.payload, Reports { left, arrived })?;
-        self.charge_pio(id, from, machine);
+        let left = (!self.past.sent && !self.needs_acknowledgement()).then_some(MpiEvent::SendDone(self.id));
+        machine.send((from, to), bytes, self.payload, Reports { left, arrived })?;
+        self.charge_pio(from, machine);
         Ok(())
     }
 
     /// The data has left the sender, or the acknowledgement that the send waited for has come.
-    #[inline]
-    pub fn on_send_done<B: Breakdown>(&mut self, id: MessageId, machine: &mut Machine<B>) -> Option<Owner> {
-        if self.messages[id].was_acknowledged {
-            self.charge_control(id, self.envelope(id).from, Side::Receive, machine);
+    pub fn on_send_done(&mut self, machine: &mut Machine<impl Breakdown>) {
+        if self.past.acknowledged {
+            self.charge_control(self.envelope.from, Side::Receive, machine);
         }
-        if self.messages[id].was_received {
-            self.messages.release(id);
-        }
-        self.messages[id].sender.take()
+        self.past.sent = true;
     }
 
     /// The data of a message that has its receive has just arrived.
-    pub fn on_data<B: Breakdown>(
-        &mut self,
-        id: MessageId,
-        at: &Clock<B>,
-        machine: &mut Machine<B>,
-    ) -> Result<Option<Owner>> {
-        let message = &self.messages[id];
-        let (to, can_progress) = (message.envelope.to, machine.cpus.can_progress(message.envelope.to));
+    pub fn on_data<B: Breakdown>(&mut self, at: &Clock<B>, machine: &mut Machine<B>) -> Result<bool> {
+        let (to, can_progress) = (self.envelope.to, machine.cpus.can_progress(self.envelope.to));
         // The program's own receives cost its own CPU, so they wait for its next call in any case.
-        let waits_for_call = !message.is_of_collective && machine.cpus.activity(to) == Activity::Computing;
-        if waits_for_call && can_progress && message.needs_acknowledgement() {
-            machine.cpus.catch_up(to, at);
-            self.acknowledge(id, machine)?;
-        }
-        if waits_for_call || !can_progress {
-            machine.cpus.defer(to, DeferredWork::Receive(id));
-            return Ok(None);
+        let is_own = matches!(self.receiver, Some(Owner::Request(_)));
+        if !can_progress || (is_own && machine.cpus.activity(to) == Activity::Computing) {
+            if can_progress && self.needs_acknowledgement() {
+                machine.cpus.catch_up(to, at);
+                self.acknowledge(machine)?;
+            }
+            machine.cpus.defer(to, DeferredWork::Receive(self.id));
+            return Ok(false);
         }
         // This comes before catching up, since an idle CPU reads the NIC while the data comes in.
-        self.charge_pio(id, to, machine);
+        self.charge_pio(to, machine);
         machine.cpus.catch_up(to, at);
-        self.receive(id, machine)
+        self.receive(machine).map(|()| true)
     }
 
-    /// Receives a message whose data arrived earlier.
-    pub fn receive_waiting<B: Breakdown>(
-        &mut self,
-        id: MessageId,
-        machine: &mut Machine<B>,
-    ) -> Result<Option<Owner>> {
-        self.charge_pio(id, self.envelope(id).to, machine);
-        self.receive(id, machine)
+    /// Completes the receive of a message whose data arrived earlier.
+    pub fn receive_waiting(&mut self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+        self.charge_pio(self.envelope.to, machine);
+        self.receive(machine)
     }
 
     /// Charges the receiver, and completes its end.
-    fn receive<B: Breakdown>(&mut self, id: MessageId, machine: &mut Machine<B>) -> Result<Option<Owner>> {
-        let (Host { mpi, nic, .. }, message) = (self.host, &self.messages[id]);
-        let (Envelope { to, bytes, .. }, needs_acknowledgement) =
-            (message.envelope, message.needs_acknowledgement());
+    fn receive(&mut self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+        let (Host { mpi, nic, .. }, Envelope { to, bytes, .. }) = (machine.host, self.envelope);
         // A NIC acknowledges at once. A CPU that drives the NIC does so once it has taken the message in.
-        if needs_acknowledgement && !nic.cpu_driven {
-            self.acknowledge(id, machine)?;
+        if self.needs_acknowledgement() && !nic.cpu_driven {
+            self.acknowledge(machine)?;
         }
         machine.cpus.work(to, Cause::ReceiveOverhead, mpi.receive_overhead);
-        if needs_acknowledgement && nic.cpu_driven {
-            self.acknowledge(id, machine)?;
+        if self.needs_acknowledgement() {
+            self.acknowledge(machine)?;
         }
-        self.charge_copies(id, to, machine);
-        let message = &mut self.messages[id];
-        if message.was_unexpected && !message.is_rendezvous {
+        self.charge_copies(to, machine);
+        if self.past.unexpected && !self.is_rendezvous {
             machine.cpus.work_on(to, Cause::UnexpectedCopy, mpi.unexpected_copy_rate, bytes);
         }
-        message.was_received = true;
-        let receiver = message.receiver;
-        if message.sender.is_none() {
-            self.messages.release(id);
-        }
-        Ok(receiver)
+        self.past.received = true;
+        Ok(())
+    }
+
+    fn needs_acknowledgement(&self) -> bool {
+        self.mode == SendMode::Synchronous && !self.is_rendezvous && !self.past.acknowledged
     }
 
     /// Tells the sender of a synchronous eager message that it has matched.
-    fn acknowledge<B: Breakdown>(&mut self, id: MessageId, machine: &mut Machine<B>) -> Result<()> {
-        self.messages[id].was_acknowledged = true;
-        self.answer(id, MpiEvent::SendDone(id), machine)
+    fn acknowledge(&mut self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+        self.past.acknowledged = true;
+        self.answer(MpiEvent::SendDone(self.id), machine)
     }
 
-    /// Sends a control message from the receiver of a message to its sender.
-    #[inline]
-    fn answer<B: Breakdown>(&self, id: MessageId, arrived: MpiEvent, machine: &mut Machine<B>) -> Result<()> {
-        let Envelope { from, to, .. } = *self.envelope(id);
-        self.charge_control(id, to, Side::Send, machine);
-        send_control((to, from), arrived, machine)
+    /// Sends a control message from the receiver to the sender.
+    fn answer(&self, arrived: MpiEvent, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+        self.charge_control(self.envelope.to, Side::Send, machine);
+        machine.send_control((self.envelope.to, self.envelope.from), arrived)
     }
 
     /// Charges `rank` for the copies and the GPU handling that both ends of a message pay.
-    #[inline]
-    fn charge_copies<B: Breakdown>(&self, id: MessageId, rank: Rank, machine: &mut Machine<B>) {
-        let (Host { mpi, node, .. }, Machine { cpus, usage, .. }) = (self.host, machine);
-        let Message {
-            envelope: Envelope { bytes, .. }, payload, is_rendezvous, is_remote, is_on_gpu, ..
-        } = self.messages[id];
-        if is_on_gpu {
+    #[inline(always)]
+    fn charge_copies(&self, rank: Rank, machine: &mut Machine<impl Breakdown>) {
+        let (Host { mpi, node, .. }, Machine { cpus, usage, .. }) = (machine.host, machine);
+        let Message { envelope: Envelope { bytes, .. }, payload, is_remote, .. } = *self;
+        if self.is_on_gpu {
             let mapped = if matches!(payload, PayloadKind::Inline | PayloadKind::Host) { bytes } else { 0 };
             usage.note(if is_remote { Feature::GpuRemote } else { Feature::GpuLocal }, true);
             usage.note(Feature::GpuPipelined, payload == PayloadKind::GpuPipelined);
             cpus.work(rank, Cause::GpuOverhead, mpi.gpu.overhead);
             cpus.work_on(rank, Cause::MappedCopy, mpi.gpu.mapped_rate, mapped);
         }
-        if is_rendezvous {
+        if self.is_rendezvous {
             return;
         }
         if is_remote && payload == PayloadKind::Host && bytes <= mpi.copy_limit.0 {
@@ -409,50 +311,35 @@ impl<'a> Protocol<'a> {
     }
 
     /// Charges `rank` for what both ends of a rendezvous pay: its overhead, and pinning the memory.
-    fn charge_rendezvous<B: Breakdown>(&mut self, id: MessageId, rank: Rank, machine: &mut Machine<B>) {
-        let (Host { mpi, node, .. }, cpus) = (self.host, &mut machine.cpus);
-        let Message { envelope: Envelope { bytes, .. }, is_remote, .. } = self.messages[id];
+    fn charge_rendezvous(&self, rank: Rank, machine: &mut Machine<impl Breakdown>) {
+        let (Host { mpi, node, .. }, bytes) = (machine.host, self.envelope.bytes);
         match node.shared_memory.rendezvous_overhead {
-            Some(overhead) if !is_remote => cpus.work(rank, Cause::SharedRendezvous, overhead),
-            _ => cpus.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead),
+            Some(overhead) if !self.is_remote => machine.cpus.work(rank, Cause::SharedRendezvous, overhead),
+            _ => machine.cpus.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead),
         }
-        if !is_remote {
-            return;
+        if self.is_remote && (!mpi.registration.cached || machine.pin(rank, bytes)) {
+            machine.cpus.work(rank, Cause::Registration, mpi.registration.latency);
+            machine.cpus.work_on(rank, Cause::Pinning, mpi.registration.rate, bytes);
         }
-        if mpi.registration.cached {
-            let largest = grow_to(&mut self.registered, rank.index());
-            if bytes <= *largest {
-                return;
-            }
-            *largest = bytes;
-        }
-        cpus.work(rank, Cause::Registration, mpi.registration.latency);
-        cpus.work_on(rank, Cause::Pinning, mpi.registration.rate, bytes);
     }
 
     /// Where the CPU drives the NIC, each further message of a protocol costs it the usual overhead.
-    #[inline]
-    fn charge_control<B: Breakdown>(&self, id: MessageId, rank: Rank, side: Side, machine: &mut Machine<B>) {
-        if self.host.nic.cpu_driven && self.messages[id].is_remote {
+    #[inline(always)]
+    fn charge_control(&self, rank: Rank, side: Side, machine: &mut Machine<impl Breakdown>) {
+        let Host { mpi, nic, .. } = machine.host;
+        if nic.cpu_driven && self.is_remote {
             match side {
-                Side::Send => machine.cpus.work(rank, Cause::SendOverhead, self.host.mpi.send_overhead),
-                Side::Receive => {
-                    machine.cpus.work(rank, Cause::ReceiveOverhead, self.host.mpi.receive_overhead)
-                }
+                Side::Send => machine.cpus.work(rank, Cause::SendOverhead, mpi.send_overhead),
+                Side::Receive => machine.cpus.work(rank, Cause::ReceiveOverhead, mpi.receive_overhead),
             }
         }
     }
 
     /// Where the NIC has no DMA, charges `rank` for moving the data to or from it by programmed I/O.
-    #[inline]
-    fn charge_pio<B: Breakdown>(&self, id: MessageId, rank: Rank, machine: &mut Machine<B>) {
-        let message = &self.messages[id];
-        if self.host.nic.cpu_driven && message.is_remote && message.payload != PayloadKind::Inline {
-            machine.cpus.work_on(rank, Cause::Pio, machine.nodes.pio_rate(rank), message.envelope.bytes);
+    #[inline(always)]
+    fn charge_pio(&self, rank: Rank, machine: &mut Machine<impl Breakdown>) {
+        if machine.host.nic.cpu_driven && self.is_remote && self.payload != PayloadKind::Inline {
+            machine.cpus.work_on(rank, Cause::Pio, machine.nodes.pio_rate(rank), self.envelope.bytes);
         }
     }
-}
-
-fn send_control<B: Breakdown>(ends: (Rank, Rank), arrived: MpiEvent, machine: &mut Machine<B>) -> Result<()> {
-    machine.send(ends, 0, PayloadKind::Control, Reports { left: None, arrived })
 }

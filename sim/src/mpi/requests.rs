@@ -112,12 +112,10 @@ pub struct RequestTable {
 }
 
 impl RequestTable {
-    #[inline]
     pub fn rank(&self, key: RequestKey) -> Rank {
         self.requests[key].rank
     }
 
-    #[inline]
     pub fn kind(&self, key: RequestKey) -> &RequestKind {
         &self.requests[key].kind
     }
@@ -143,7 +141,7 @@ impl RequestTable {
     }
 
     /// Opens a request, under the program's `number` if it is nonblocking.
-    #[inline]
+    #[inline(always)]
     pub fn open(
         &mut self,
         rank: Rank,
@@ -207,14 +205,13 @@ impl RequestTable {
     }
 
     /// Whether a request keeps its rank from going on, or from ending.
-    #[inline]
     pub fn holds_up_rank(&self, key: RequestKey, activity: Activity) -> bool {
         self.is_awaited(key, activity)
             || (self.requests[key].state == State::Freed && activity == Activity::Finished)
     }
 
     /// Completes a request whose rank is in this `activity`.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, key: RequestKey, activity: Activity) -> Completion {
         let rank = self.rank(key);
         if self.is_awaited(key, activity) {
@@ -309,7 +306,6 @@ impl RequestTable {
     }
 
     /// Frees a request's slot. It no longer counts as done, should [`WaitAny::completed`] still list it.
-    #[inline]
     fn release(&mut self, key: RequestKey) {
         self.requests.release(key).state = State::Pending;
     }
@@ -337,18 +333,15 @@ impl RequestTable {
         self.open_requests(rank).min_by_key(|&key| self.requests[key].state != State::Listed)
     }
 
-    #[inline]
     pub fn prefetch(&self, key: RequestKey) {
         self.requests.prefetch(key);
     }
 
-    #[inline]
     pub fn prefetch_rank(&self, rank: Rank) {
         fetch_at(&self.ranks, rank.index());
     }
 
     /// Prefetches a rank's numbers, some time after [`RequestTable::prefetch_rank`].
-    #[inline]
     pub fn prefetch_numbers(&self, rank: Rank) {
         self.ranks.get(rank.index()).into_iter().for_each(|known| fetch_list(&known.numbered));
     }

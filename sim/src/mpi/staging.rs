@@ -24,7 +24,7 @@ fn copy(direction: Direction, bytes: u64) -> Op {
 }
 
 impl<'a> GpuStaging<'a> {
-    pub fn new<B: Breakdown>(setup: &Setup<'a>, program: &dyn Program, machine: &Machine<B>) -> Result<Self> {
+    pub fn new(setup: &Setup<'a>, program: &dyn Program, machine: &Machine<impl Breakdown>) -> Result<Self> {
         let buffer = |rank| setup.buffer.unwrap_or_else(|| program.buffer(rank));
         let all_on_host = machine.cpus.ranks().all(|rank| buffer(rank) == Buffer::Host);
         let buffers: Vec<_> =
@@ -37,7 +37,6 @@ impl<'a> GpuStaging<'a> {
         Ok(GpuStaging { spec: &setup.host.mpi.gpu, buffers, inserted: Vec::new() })
     }
 
-    #[inline]
     pub fn buffer(&self, rank: Rank) -> Buffer {
         self.buffers.get(rank.index()).copied().unwrap_or_default()
     }
@@ -55,7 +54,6 @@ impl<'a> GpuStaging<'a> {
     }
 
     /// Takes the operation that `rank` has to run before its program is asked again.
-    #[inline]
     pub fn take_inserted(&mut self, rank: Rank) -> Option<Box<Op>> {
         self.inserted.get_mut(rank.index())?.take()
     }

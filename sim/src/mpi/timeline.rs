@@ -19,7 +19,6 @@ impl Timeline {
         Timeline { open, spans: Vec::new(), most_spans: setup.timeline, is_cut: false }
     }
 
-    #[inline]
     pub fn is_kept(&self) -> bool {
         self.most_spans > 0
     }

@@ -4,10 +4,11 @@
 //! it is queueing. For as long as a shared part held the stage back, that part gets the blame instead.
 
 use super::pcie::RateCap;
-use super::rounds::{Rounds, Sent};
+use super::rounds::Rounds;
 use super::stage::{StageKind, TransferStage};
 use crate::cause::{Breakdown, Cause, Clock};
 use crate::network::RouteCost;
+use crate::outcome::Sent;
 use crate::prefetch::fetch_at;
 use crate::setup::Setup;
 use crate::slots::grow_to;
@@ -130,10 +131,10 @@ impl<'a> Attribution<'a> {
     }
 
     /// Charges the time from the leaving of a stage's last byte until its `arrival`.
-    pub fn charge_propagation<B: Breakdown>(
+    pub fn charge_propagation(
         &self,
         id: TransferId,
-        clock: &mut Clock<B>,
+        clock: &mut Clock<impl Breakdown>,
         arrival: Time,
         hindrance: impl FnOnce() -> Option<Hindrance>,
     ) {
@@ -145,7 +146,6 @@ impl<'a> Attribution<'a> {
         }
     }
 
-    #[inline]
     pub fn prefetch(&self, id: TransferId) {
         fetch_at(&self.alone, id.index());
     }

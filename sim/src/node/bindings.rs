@@ -17,7 +17,6 @@ pub struct DeviceBinding {
 
 impl DeviceBinding {
     /// As one end of a stage between nodes, whose data is `on_gpu` or else in host memory.
-    #[inline]
     pub fn endpoint(self, on_gpu: bool) -> Endpoint {
         Endpoint { node: self.node, rail: self.rail, memory: if on_gpu { self.gpu } else { HOST_MEMORY } }
     }
@@ -32,9 +31,12 @@ pub struct Bindings<'a> {
     node_of: &'a [NodeId],
     /// The NIC and GPU of each rank; empty where nodes offer no choice.
     devices: Vec<(u8, u8)>,
-    nodes: u32,
-    most_nics: u32,
-    ranks_share_nodes: bool,
+    /// The nodes up to the last that holds a rank.
+    pub nodes: u32,
+    /// The most NICs that one of the ranks' nodes has.
+    pub most_nics: u32,
+    /// Whether a node holds several ranks. Known only where nodes offer a choice of devices.
+    pub ranks_share_nodes: bool,
 }
 
 impl<'a> Bindings<'a> {
@@ -77,27 +79,10 @@ impl<'a> Bindings<'a> {
         Ok(bindings)
     }
 
-    /// The nodes up to the last that holds a rank.
-    pub fn nodes(&self) -> u32 {
-        self.nodes
-    }
-
-    /// The most NICs that one of the ranks' nodes has.
-    pub fn most_nics(&self) -> u32 {
-        self.most_nics
-    }
-
-    /// Whether a node holds several ranks. Known only where nodes offer a choice of devices.
-    pub fn ranks_share_nodes(&self) -> bool {
-        self.ranks_share_nodes
-    }
-
-    #[inline]
     pub fn node(&self, rank: Rank) -> NodeId {
         self.node_of.get(rank.index()).copied().unwrap_or(NodeId(rank.0))
     }
 
-    #[inline]
     pub fn of(&self, rank: Rank) -> DeviceBinding {
         let (rail, gpu) = self.devices.get(rank.index()).copied().unwrap_or_default();
         DeviceBinding { node: self.node(rank), rail, gpu }

@@ -1,23 +1,23 @@
 //! The devices of all nodes, and which of them each kind of stage uses.
 
-use super::NodeStats;
 use super::engines::EnginePool;
 use super::gpu::Gpus;
 use super::nic::{NicSide, Nics};
 use super::pcie::{NodeLayout, RateCap};
 use super::stage::{DataMover, StageKind};
-use super::tree::{SwitchTree, TreeFlow, TreeId, Trees};
+use super::tree::Trees;
 use crate::cause::Cause;
 use crate::network::{NodeResources, Transfer};
+use crate::outcome::Outcome;
 use crate::setup::Setup;
 use crate::usage::Feature;
-use crate::{Error, NodeId, Result, Time};
+use crate::{Error, Result, Time};
 
 pub struct Devices<'a> {
     pub layout: NodeLayout,
     pub nics: Nics<'a>,
     gpus: Gpus<'a>,
-    trees: Trees,
+    pub trees: Trees,
     setup: &'a Setup<'a>,
 }
 
@@ -43,16 +43,8 @@ impl<'a> Devices<'a> {
         })
     }
 
-    pub fn add_tree(&mut self, members: &[NodeId], root: NodeId, flow: TreeFlow) -> Result<TreeId> {
-        self.trees.add(self.setup, &self.layout, members, root, flow)
-    }
-
-    pub fn tree(&self, id: TreeId) -> &SwitchTree {
-        self.trees.get(id)
-    }
-
     /// The pool from which a stage needs an engine, if their number is limited.
-    #[inline]
+    #[inline(always)]
     pub fn engines(&mut self, kind: StageKind) -> Option<EnginePool<'_>> {
         match kind {
             StageKind::Network(hop) if hop.mover != DataMover::Control => self.nics.engines_at(hop.from),
@@ -64,7 +56,7 @@ impl<'a> Devices<'a> {
     }
 
     /// The time from now, when a stage has its engine, until its first byte moves.
-    #[inline]
+    #[inline(always)]
     pub fn start_up(&mut self, kind: StageKind, bytes: u64, now: Time) -> (Cause, Time) {
         match kind {
             StageKind::Network(hop) => {
@@ -84,7 +76,7 @@ impl<'a> Devices<'a> {
         kind: StageKind,
         bytes: u64,
         transfer: &mut Transfer,
-        stats: &mut NodeStats,
+        stats: &mut Outcome,
     ) -> RateCap {
         match kind {
             StageKind::SharedMemory(node) => {
@@ -95,7 +87,7 @@ impl<'a> Devices<'a> {
             StageKind::Gpu(work) => {
                 self.gpus.occupy(work, &self.layout, &mut transfer.resources, &mut stats.usage)
             }
-            StageKind::Tree(id) => self.tree(id).occupy(bytes, transfer, stats),
+            StageKind::Tree(id) => self.trees.get(id).occupy(bytes, transfer, stats),
             StageKind::Network(_) | StageKind::Timer => RateCap::unlimited(Cause::Compute),
         }
     }

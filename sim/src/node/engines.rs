@@ -35,7 +35,6 @@ impl Engines {
     }
 
     /// The pool with the number that `index` gives; `None` if there is no limit.
-    #[inline]
     pub fn pool(&mut self, index: impl FnOnce() -> usize) -> Option<EnginePool<'_>> {
         self.size.map(|_| EnginePool { all: self, index: index() })
     }
@@ -69,7 +68,6 @@ impl EnginePool<'_> {
         *grow_to(&mut self.all.kept_by, self.index) = cause;
     }
 
-    #[inline]
     pub fn prefetch(self) {
         fetch_at(&self.all.pools, self.index);
     }

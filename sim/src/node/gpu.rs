@@ -42,6 +42,7 @@ impl<'a> Gpus<'a> {
     }
 
     /// The pool in which `work` queues, if its engines are limited.
+    #[inline(never)]
     pub fn engines(&mut self, work: GpuWork) -> Option<EnginePool<'_>> {
         let index = |GpuId { node, number }| node.index() * self.spec.count as usize + usize::from(number);
         match work {
@@ -56,6 +57,7 @@ impl<'a> Gpus<'a> {
     }
 
     /// The time before the first byte moves. For a kernel, which moves none, that is all of its time.
+    #[inline(never)]
     pub fn start_up(&self, work: GpuWork, bytes: u64, layout: &NodeLayout) -> (Cause, Time) {
         match work {
             GpuWork::HostCopy { direction, pinned: true, .. } => {

@@ -23,23 +23,25 @@ mod tree;
 
 use self::bindings::Bindings;
 use self::chunked::{Chunk, ChunkedTransfer};
-use self::gpu::{GpuId, GpuWork};
+use self::devices::Devices;
+use self::gpu::GpuId;
+pub(crate) use self::gpu::GpuWork;
 pub(crate) use self::prefetch::StagePrefetcher;
 use self::rails::{Rails, StripedTransfer};
-pub use self::rounds::Sent;
-pub(crate) use self::stage::Reports;
-use self::stage::{ChunkedId, DataMover, NetworkStage, StageKind, StageOwner, StripedId, TransferStage};
+
+use self::stage::{ChunkedId, DataMover, NetworkStage, StageOwner, StripedId, TransferStage};
+pub(crate) use self::stage::{Reports, StageKind};
 use self::stages::{Milestone, Stages};
 pub(crate) use self::tree::{SwitchTree, TreeFlow, TreeId};
 use crate::cause::{Breakdown, Cause, Clock};
 use crate::network::{Network, TransferEvent};
-use crate::program::Direction;
+use crate::outcome::Outcome;
 use crate::random::mix;
 use crate::scheduler::{NodeEvent, Scheduler};
 use crate::setup::Setup;
 use crate::slots::Slots;
-use crate::usage::Usage;
-use crate::{Error, Rank, Rate, Result, Time, TransferId};
+
+use crate::{Error, Rank, Rate, Result, TransferId};
 
 /// What a message carries, and from which memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,18 +69,6 @@ pub(crate) struct Transmission {
     pub number: u32,
 }
 
-/// What the nodes have counted in a run.
-#[derive(Default)]
-pub(crate) struct NodeStats {
-    pub usage: Usage,
-    /// The payload that went from one node to another.
-    pub network_bytes: u64,
-    /// The same, with each message weighted by its hops between switches.
-    pub hop_bytes: f64,
-    /// The heaviest rounds of transfers between nodes, if the run is explained.
-    pub rounds: Vec<Vec<Sent>>,
-}
-
 /// An event that the caller asked for, and the stage that set it off; see [`Nodes::clock`].
 pub(crate) type Report<E> = Option<(E, TransferId)>;
 
@@ -99,19 +89,17 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
         Ok(Nodes { setup, bindings, rails, stages, chunked: Slots::default(), striped: Slots::default() })
     }
 
-    #[inline]
     pub fn same_node(&self, a: Rank, b: Rank) -> bool {
         self.bindings.node(a) == self.bindings.node(b)
     }
 
-    #[inline]
     pub fn network(&mut self) -> &mut dyn Network {
         self.stages.network()
     }
 
-    /// Takes the counts, at the end of a run.
-    pub fn take_stats(&mut self) -> NodeStats {
-        self.stages.take_stats()
+    /// An outcome with what the nodes and the network have counted.
+    pub fn into_outcome(self) -> Outcome {
+        self.stages.into_outcome()
     }
 
     /// The GPU with this number in the node of `rank`; without a number, the rank's own GPU.
@@ -159,7 +147,7 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
                 stage.clock.advance(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
             }
             let mut hop = NetworkStage { from: source.endpoint(direct), to: target.endpoint(direct), mover };
-            if self.rails.offer_a_choice() {
+            if self.bindings.most_nics > 1 {
                 (hop, is_striped) = self.rails.choose(hop, number, bytes);
             }
             stage.kind = StageKind::Network(hop);
@@ -178,72 +166,66 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
     }
 
     /// The bits for the random choices of a rank's message.
-    #[inline]
     fn draw(&self, from: Rank, number: u32) -> u64 {
         mix(self.setup.seed, u64::from(from.0) << 32 | u64::from(number))
     }
 
-    /// Starts work that is not a message. `done` comes back when it is over.
-    pub fn start(&mut self, work: Work, start: &Clock<B>, done: E, scheduler: &mut Scheduler) -> Result<()> {
-        let (kind, bytes) = match work {
-            Work::Copy { gpu, direction, pinned, bytes } => {
-                (StageKind::Gpu(GpuWork::HostCopy { gpu, direction, pinned }), bytes)
-            }
-            Work::Kernel { gpu, time } => (StageKind::Gpu(GpuWork::Kernel { gpu, time }), 0),
-            Work::Stream { tree, bytes } => (StageKind::Tree(tree), bytes),
-            Work::Timer => (StageKind::Timer, 0),
-        };
+    /// Starts work that is not a message, at the time of `clock`. `done` comes back when it is over.
+    pub fn start(
+        &mut self,
+        kind: StageKind,
+        bytes: u64,
+        clock: Clock<B>,
+        done: E,
+        scheduler: &mut Scheduler,
+    ) -> Result<()> {
         let owner = StageOwner::Caller(Reports { left: None, arrived: done });
-        self.stages.start(TransferStage { kind, bytes, draw: 0, owner, clock: *start }, scheduler)
+        self.stages.start(TransferStage { kind, bytes, draw: 0, owner, clock }, scheduler)
     }
 
     /// Builds the tree of switches that joins the nodes of `members`.
     pub fn add_tree(&mut self, members: &[Rank], root: Rank, flow: TreeFlow) -> Result<TreeId> {
         let nodes: Vec<_> = members.iter().map(|&member| self.bindings.node(member)).collect();
-        self.stages.devices.add_tree(&nodes, self.bindings.node(root), flow)
+        let Devices { trees, layout, .. } = &mut self.stages.devices;
+        trees.add(self.setup, layout, &nodes, self.bindings.node(root), flow)
     }
 
     pub fn tree(&self, id: TreeId) -> &SwitchTree {
-        self.stages.devices.tree(id)
+        self.stages.devices.trees.get(id)
     }
 
     /// The clock of the stage in a [`Report`]. Read it before anything else is started.
-    #[inline]
     pub fn clock(&self, stage: TransferId) -> &Clock<B> {
         &self.stages.get(stage).clock
     }
 
     /// Takes a stage one step further, at a time that it has scheduled.
-    #[inline]
+    #[inline(always)]
     pub fn on_event(&mut self, event: NodeEvent, scheduler: &mut Scheduler) -> Result<Report<E>> {
         let Some(id) = self.stages.on_event(event, scheduler)? else { return Ok(None) };
-        self.tell_owner(id, Milestone::Arrived, scheduler)
+        self.report(id, Milestone::Arrived, scheduler)
     }
 
     /// Takes a stage one step further, on a report from the network.
-    #[inline]
+    #[inline(always)]
     pub fn on_notice(&mut self, notice: TransferEvent, scheduler: &mut Scheduler) -> Result<Report<E>> {
         let Some(id) = self.stages.on_notice(notice, scheduler)? else { return Ok(None) };
-        self.tell_owner(id, Milestone::Left, scheduler)
+        self.report(id, Milestone::Left, scheduler)
     }
 
-    /// Tells the owner of a stage that it has left or arrived. That may start the next chunks.
+    /// The caller's event, if any, for a stage that has left or arrived.
     #[inline(always)]
-    fn tell_owner(
-        &mut self,
-        id: TransferId,
-        what: Milestone,
-        scheduler: &mut Scheduler,
-    ) -> Result<Report<E>> {
+    fn report(&mut self, id: TransferId, what: Milestone, scheduler: &mut Scheduler) -> Result<Report<E>> {
         let event = match self.stages.get(id).owner {
             StageOwner::Caller(reports) => reports.on(what),
-            owner => self.tell_split_transfer(owner, id, what, scheduler)?,
+            owner => self.tell_owner(owner, id, what, scheduler)?,
         };
         Ok(event.map(|event| (event, id)))
     }
 
+    /// Counts a stripe or a chunk towards its message. That may start the next chunks.
     #[inline(never)]
-    fn tell_split_transfer(
+    fn tell_owner(
         &mut self,
         owner: StageOwner<E>,
         id: TransferId,
@@ -257,7 +239,7 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
                 if what == Milestone::Arrived {
                     self.striped.release(striped);
                 }
-                self.tell_split_transfer(owner, id, what, scheduler)
+                self.tell_owner(owner, id, what, scheduler)
             }
             StageOwner::Chunk(chunk) => {
                 let (event, next) = self.chunked[chunk.transfer].count(chunk.stage, what);
@@ -293,17 +275,4 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
             self.stages.start(TransferStage { kind, bytes, draw, owner, clock: whole.clock }, scheduler)
         })
     }
-}
-
-/// What the nodes can do besides moving a message.
-#[derive(Clone, Copy)]
-pub(crate) enum Work {
-    /// A copy between host memory and a GPU.
-    Copy { gpu: GpuId, direction: Direction, pinned: bool, bytes: u64 },
-    /// A kernel, which runs once the GPU is free.
-    Kernel { gpu: GpuId, time: Time },
-    /// Data that flows through a tree of switches. It is over when the last byte has passed the top.
-    Stream { tree: TreeId, bytes: u64 },
-    /// Nothing: it is over at its start time.
-    Timer,
 }

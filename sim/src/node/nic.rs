@@ -40,18 +40,15 @@ impl<'a> Nics<'a> {
     }
 
     /// The sending engines of a NIC, if their number is limited.
-    #[inline]
     pub fn engines(&mut self, nic: NicId) -> Option<EnginePool<'_>> {
         self.engines.pool(|| nic.index())
     }
 
     /// The same for the NIC at one end of a stage.
-    #[inline]
     pub fn engines_at(&mut self, end: Endpoint) -> Option<EnginePool<'_>> {
         self.engines.pool(|| end.nic(self.fabric).index())
     }
 
-    #[inline]
     pub fn limits_message_rate(&self) -> bool {
         self.message_interval.is_some()
     }
@@ -68,7 +65,7 @@ impl<'a> Nics<'a> {
 
     /// Adds the latency of both NICs and both PCIe links, the DMA's start-up, and any jitter.
     #[inline]
-    pub fn add_latency<B: Breakdown>(&self, mover: DataMover, draw: u64, clock: &mut Clock<B>) {
+    pub fn add_latency(&self, mover: DataMover, draw: u64, clock: &mut Clock<impl Breakdown>) {
         let Host { nic, pcie, noise, .. } = self.host;
         clock.advance(Cause::NicLatency, nic.latency + nic.latency);
         clock.advance(Cause::PcieLatency, pcie.latency + pcie.latency);
@@ -80,7 +77,6 @@ impl<'a> Nics<'a> {
         }
     }
 
-    #[inline]
     pub fn prefetch(&self, nic: NicId, side: NicSide) {
         fetch_at(&self.next_message[side as usize], nic.index());
     }

@@ -30,7 +30,6 @@ impl RateCap {
     }
 
     /// The lower of the two; the first if they are equal.
-    #[inline]
     pub fn min(self, other: RateCap) -> RateCap {
         if other.rate < self.rate { other } else { self }
     }
@@ -228,13 +227,11 @@ impl NodeLayout {
     }
 
     /// From a GPU, or from host memory, out through a NIC.
-    #[inline]
     pub fn sending(&self, rail: u8, memory: u8) -> &NodePath {
         &self.sending[usize::from(rail) * (self.gpus + 1) + self.gpus.min(memory.into())]
     }
 
     /// In through a NIC to a GPU, or to host memory.
-    #[inline]
     pub fn receiving(&self, rail: u8, memory: u8) -> &NodePath {
         &self.receiving[usize::from(rail) * (self.gpus + 1) + self.gpus.min(memory.into())]
     }

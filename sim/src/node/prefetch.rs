@@ -35,7 +35,7 @@ impl<E: Copy> StagePrefetcher<E> {
 
     /// To be called before each step of the scheduler.
     #[inline]
-    pub fn look_ahead<B: Breakdown>(&mut self, nodes: &mut Nodes<E, B>, scheduler: &Scheduler) {
+    pub fn look_ahead(&mut self, nodes: &mut Nodes<E, impl Breakdown>, scheduler: &Scheduler) {
         if self.pause > 0 {
             self.pause -= 1;
             return;
@@ -55,9 +55,9 @@ impl<E: Copy> StagePrefetcher<E> {
     }
 
     #[inline(never)]
-    fn prefetch_leaving<B: Breakdown>(
+    fn prefetch_leaving(
         &mut self,
-        stages: &mut Stages<E, B>,
+        stages: &mut Stages<E, impl Breakdown>,
         notices: &[TransferEvent],
         handled: usize,
     ) {
@@ -81,7 +81,7 @@ impl<E: Copy> StagePrefetcher<E> {
     }
 
     #[inline(never)]
-    fn prefetch_batch<B: Breakdown>(&mut self, nodes: &mut Nodes<E, B>) {
+    fn prefetch_batch(&mut self, nodes: &mut Nodes<E, impl Breakdown>) {
         use NodeEvent::*;
         let (events, stages) = (std::mem::take(&mut self.batch.events), &mut nodes.stages);
         for &event in &events {
@@ -111,7 +111,7 @@ impl<E: Copy> StagePrefetcher<E> {
     }
 
     #[inline]
-    fn prefetch_start<B: Breakdown>(&mut self, nodes: &mut Nodes<E, B>, id: TransferId) {
+    fn prefetch_start(&mut self, nodes: &mut Nodes<E, impl Breakdown>, id: TransferId) {
         let &TransferStage { kind, bytes, draw, owner, .. } = nodes.stages.get(id);
         let StageKind::Network(hop) = kind else { return };
         let devices = &mut nodes.stages.devices;
@@ -126,7 +126,7 @@ impl<E: Copy> StagePrefetcher<E> {
     }
 
     #[inline]
-    fn prefetch_arrival<B: Breakdown>(&mut self, nodes: &Nodes<E, B>, id: TransferId) {
+    fn prefetch_arrival(&mut self, nodes: &Nodes<E, impl Breakdown>, id: TransferId) {
         let (stage, nics) = (nodes.stages.get(id), &nodes.stages.devices.nics);
         if let StageKind::Network(hop) = stage.kind {
             let nic = hop.to.nic(nodes.setup.network.fabric);
@@ -148,7 +148,7 @@ impl<E: Copy> StagePrefetcher<E> {
     }
 
     /// Adds a message that the caller may send as soon as it gets one of the batch's events.
-    pub fn expect_message<B: Breakdown>(&mut self, nodes: &Nodes<E, B>, from: Rank, to: Rank, number: u32) {
+    pub fn expect_message(&mut self, nodes: &Nodes<E, impl Breakdown>, from: Rank, to: Rank, number: u32) {
         let [source, target] = [from, to].map(|rank| nodes.bindings.of(rank));
         if source.node != target.node {
             let hop = NetworkStage {
@@ -161,7 +161,7 @@ impl<E: Copy> StagePrefetcher<E> {
     }
 
     #[inline]
-    fn expect_route<B: Breakdown>(&mut self, nodes: &Nodes<E, B>, hop: NetworkStage, draw: u64) {
+    fn expect_route(&mut self, nodes: &Nodes<E, impl Breakdown>, hop: NetworkStage, draw: u64) {
         let fabric = nodes.setup.network.fabric;
         self.starts.endpoints.push(Endpoints { from: hop.from.nic(fabric), to: hop.to.nic(fabric), draw });
         nodes.stages.devices.layout.occupy_both_ends(hop, &mut self.starts.resources);
@@ -169,7 +169,7 @@ impl<E: Copy> StagePrefetcher<E> {
 
     /// Ends a batch with the routes of the transfers that it starts.
     #[inline]
-    pub fn prefetch_routes<B: Breakdown>(&mut self, nodes: &mut Nodes<E, B>) {
+    pub fn prefetch_routes(&mut self, nodes: &mut Nodes<E, impl Breakdown>) {
         let starts = &mut self.starts;
         if !starts.ids.is_empty() {
             nodes.network().prefetch(starts);

@@ -16,7 +16,7 @@ use crate::{NicId, NodeId, Rate, Result};
 pub struct Rails<'a> {
     network: NetworkConfig<'a>,
     spec: &'a Nic,
-    offer_a_choice: bool,
+
     ranks_share_nodes: bool,
 }
 
@@ -25,14 +25,7 @@ type Stripe = (NetworkStage, u64, u64);
 
 impl<'a> Rails<'a> {
     pub fn new(setup: &Setup<'a>, bindings: &Bindings) -> Self {
-        let (offer_a_choice, ranks_share_nodes) = (bindings.most_nics() > 1, bindings.ranks_share_nodes());
-        Rails { network: setup.network, spec: &setup.host.nic, offer_a_choice, ranks_share_nodes }
-    }
-
-    /// Whether any node of the run has more than one NIC.
-    #[inline]
-    pub fn offer_a_choice(&self) -> bool {
-        self.offer_a_choice
+        Rails { network: setup.network, spec: &setup.host.nic, ranks_share_nodes: bindings.ranks_share_nodes }
     }
 
     /// Applies the rail policy to a rank's message with this `number`, which so far goes between the

@@ -7,21 +7,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{NicId, NodeId};
+use crate::NodeId;
+use crate::outcome::Sent;
 
 /// Beyond so many transfers, only the rounds with the most bytes are kept; always at least one, whole.
 const KEPT: usize = 1 << 15;
-
-/// A payload that went from one NIC to another.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct Sent {
-    pub from: NicId,
-    pub to: NicId,
-    pub bytes: u64,
-    /// As [`Transfer::draw`](crate::network::Transfer::draw).
-    pub draw: u64,
-}
 
 #[derive(Default)]
 pub struct Rounds {

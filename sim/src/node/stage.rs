@@ -31,7 +31,6 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    #[inline]
     pub fn nic(self, fabric: &Fabric) -> NicId {
         NicId(fabric.nics_of(self.node).start + u32::from(self.rail))
     }

@@ -3,7 +3,6 @@
 //!
 //! Copies inside a node go to the network model too, since its solver shares the nodes' parts.
 
-use super::NodeStats;
 use super::attribution::Attribution;
 use super::bindings::Bindings;
 use super::devices::Devices;
@@ -11,6 +10,7 @@ use super::nic::NicSide;
 use super::stage::{DataMover, HOST_MEMORY, NetworkStage, StageKind, TransferStage};
 use crate::cause::{Breakdown, Cause};
 use crate::network::{Endpoints, Network, Transfer, TransferEvent};
+use crate::outcome::{Outcome, Sent};
 use crate::scheduler::{Event, NodeEvent, Scheduler};
 use crate::setup::Setup;
 use crate::slots::Slots;
@@ -34,44 +34,46 @@ pub struct Stages<'a, E, B> {
     table: Slots<TransferStage<E, B>, TransferId>,
     /// Used only if the run is explained.
     attribution: Attribution<'a>,
-    stats: NodeStats,
+    /// The bytes and the usage so far.
+    stats: Outcome,
     /// Reused for each transfer, so that its lists are allocated once.
     transfer: Transfer,
 }
 
 impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
     pub fn new(setup: &'a Setup<'a>, bindings: &Bindings) -> Result<Self> {
-        let devices = Devices::new(setup, bindings.most_nics());
+        let devices = Devices::new(setup, bindings.most_nics);
         Ok(Stages {
-            network: setup.model.build(setup.network, devices.shared_parts(bindings.nodes())?)?,
+            network: setup.model.build(setup.network, devices.shared_parts(bindings.nodes)?)?,
             devices,
             setup,
             table: Slots::with_capacity(2 * setup.shape.node_of.len()),
             attribution: Attribution::new(setup),
-            stats: NodeStats::default(),
+            stats: Outcome::default(),
             transfer: Transfer::default(),
         })
     }
 
-    #[inline]
     pub fn network(&mut self) -> &mut dyn Network {
         &mut *self.network
     }
 
     /// A stage that is under way, or that has arrived since the last [`Stages::start`].
-    #[inline]
     pub fn get(&self, id: TransferId) -> &TransferStage<E, B> {
         &self.table[id]
     }
 
-    #[inline]
     pub fn prefetch(&self, id: TransferId) {
         self.table.prefetch(id);
         self.attribution.prefetch(id);
     }
 
-    pub fn take_stats(&mut self) -> NodeStats {
-        NodeStats { rounds: self.attribution.take_rounds(), ..std::mem::take(&mut self.stats) }
+    pub fn into_outcome(mut self) -> Outcome {
+        Outcome {
+            rounds: self.attribution.take_rounds(),
+            network: self.network.stats().clone(),
+            ..self.stats
+        }
     }
 
     /// Starts a stage at the time of its clock, which is now or later.
@@ -124,7 +126,6 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
     }
 
     /// If all engines are busy, the stage queues and [`Stages::hand_over_engine`] goes on with it.
-    #[inline]
     fn request_engine(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
         let has_engine = self.devices.engines(self.table[id].kind).is_none_or(|pool| pool.acquire(id));
         if has_engine { self.start_up(id, scheduler) } else { Ok(()) }
@@ -203,7 +204,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         }
         if B::KEPT {
             self.attribution.began(id, route, bytes, layout.cap(hop));
-            self.attribution.sent(id, hop.from.node, super::Sent { from, to, bytes: payload, draw });
+            self.attribution.sent(id, hop.from.node, Sent { from, to, bytes: payload, draw });
         }
         if instant.is_some() && hop.mover == DataMover::Control {
             // Nobody waits for a control message to leave, so only its arrival needs an event.

@@ -6,11 +6,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::NodeStats;
 use super::pcie::{NodeLayout, RateCap};
 use super::stage::HOST_MEMORY;
 use crate::cause::{Breakdown, Cause, Clock};
 use crate::network::Transfer;
+use crate::outcome::Outcome;
 use crate::routing::Draw;
 use crate::setup::Setup;
 use crate::slots::{Key, slot_keys};
@@ -60,7 +60,7 @@ impl SwitchTree {
     }
 
     /// Adds the whole tree to a `transfer` of `bytes`, counts that, and returns its rate when it is alone.
-    pub(super) fn occupy(&self, bytes: u64, transfer: &mut Transfer, stats: &mut NodeStats) -> RateCap {
+    pub(super) fn occupy(&self, bytes: u64, transfer: &mut Transfer, stats: &mut Outcome) -> RateCap {
         let (is_remote, is_local) = (self.senders > 0, self.members_per_node > 1);
         stats.network_bytes = stats.network_bytes.saturating_add(bytes.saturating_mul(self.senders));
         stats.usage.note(Feature::Offload, true);

@@ -1,4 +1,4 @@
-//! What the types of the sections cannot refuse by themselves.
+//! Checking the values of a [`Host`] beyond what their types guarantee.
 
 use super::{Host, Pcie};
 use crate::{Error, Result, Time};
