@@ -90,3 +90,16 @@ impl<'a, B: Breakdown> Machine<'a, B> {
         Outcome { finish, compute, messages, bytes, usage, ..outcome }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::MpiEvent;
+    use crate::mpi::protocol::Message;
+    use crate::node::stage::TransferStage;
+
+    /// Large runs spend most of their time waiting for these two to come from memory.
+    #[test]
+    fn a_message_and_a_stage_each_fill_one_cache_line() {
+        assert_eq!((size_of::<Message>(), size_of::<TransferStage<MpiEvent, ()>>()), (64, 64));
+    }
+}

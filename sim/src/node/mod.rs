@@ -17,7 +17,7 @@ mod pcie;
 mod prefetch;
 mod rails;
 mod rounds;
-mod stage;
+pub(crate) mod stage;
 mod stages;
 mod tree;
 
