@@ -198,17 +198,6 @@ pub(crate) fn library(host: &Host, options: &collectives::Options) -> Result<Lib
     Ok(Library::new(options, host.offload.is_some())?.with_nic_engines(host.nic.engines.is_some()))
 }
 
-/// Refuses a program that has another number of ranks than were placed for it.
-pub(crate) fn check_ranks(program: &dyn Program, placed: u32) -> Result<()> {
-    match program.ranks() {
-        own if own == placed => Ok(()),
-        own => Err(Error::key(
-            "ranks",
-            format!("the workload has {own} ranks, not {placed}; leave the number out"),
-        )),
-    }
-}
-
 impl Platform {
     /// Builds the machine of `scenario` for `ranks` ranks; without a number, for as many as its
     /// placement holds.
@@ -284,13 +273,11 @@ impl Platform {
         recording: Recording,
         watch: Watch,
     ) -> Result<Outcome> {
-        check_ranks(program, self.ranks())?;
         hopsim_sim::simulate(&self.setup(seed, recording), program, algorithms, watch)
     }
 
     /// Runs a program on this network and placement with other costs.
     pub fn simulate_at(&self, costs: &Costs, program: &mut dyn Program, seed: u64) -> Result<Outcome> {
-        check_ranks(program, self.ranks())?;
         costs.check()?;
         let Costs { host, switch, packet, collectives } = costs;
         let own = self.setup(seed, Recording::default());

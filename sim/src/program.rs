@@ -190,6 +190,16 @@ pub trait Program {
     }
 }
 
+/// Refuses a program that has no ranks, or another number of them than were `placed` for it.
+pub fn check_ranks(program: &dyn Program, placed: u32) -> Result<()> {
+    let problem = match program.ranks() {
+        0 => "the workload has no ranks; give at least one".to_owned(),
+        own if own != placed => format!("the workload has {own} ranks, not {placed}; leave the number out"),
+        _ => return Ok(()),
+    };
+    Err(Error::key("ranks", problem))
+}
+
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.from {

@@ -5,7 +5,7 @@ use crate::collective::Shape;
 use crate::fabric::Link;
 use crate::network::{Model, NetworkConfig};
 use crate::prefetch::LARGE;
-use crate::program::Buffer;
+use crate::program::{Buffer, Program, check_ranks};
 use crate::spec::Host;
 use crate::{ChannelId, Error, Rate, Result};
 
@@ -35,17 +35,10 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// Refuses parts that do not fit each other, or a program with so many `ranks`.
-    pub(crate) fn check(&self, ranks: u32) -> Result<()> {
+    /// Refuses parts that do not fit each other, or the program.
+    pub(crate) fn check(&self, program: &dyn Program) -> Result<()> {
         let (placed, nodes) = (&self.shape.node_of, self.network.fabric.nodes());
-        if ranks == 0 {
-            return Err(Error::key("ranks", "the workload has no ranks; give at least one"));
-        }
-        if ranks as usize != placed.len() {
-            let problem =
-                format!("the workload has {ranks} ranks, not {}; leave the number out", placed.len());
-            return Err(Error::key("ranks", problem));
-        }
+        check_ranks(program, placed.len() as u32)?;
         if let Some(node) = placed.iter().find(|node| node.0 >= nodes) {
             let problem =
                 format!("a rank is on node {node}, but the machine has {nodes} nodes, numbered from 0");

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use self::background::Background;
 use self::combined::{Combined, JobProgram, Libraries, PlacedJob};
 use crate::placement::Request;
-use crate::platform::{check_ranks, library};
+use crate::platform::library;
 use crate::result::{Totals, by_name};
 use crate::settings::unused_by_workload;
 use crate::{
@@ -185,7 +185,7 @@ impl JobSet {
                     "a job has one size; sweep this key to try several",
                 ));
             };
-            check_ranks(&*program, context.ranks())?;
+            hopsim_sim::program::check_ranks(&*program, context.ranks())?;
             Ok((JobProgram::Program(program), Some(library(&platform.host, &collectives)?)))
         };
         build().map_err(|error| locate_in_job(self.unlisted, job, error))

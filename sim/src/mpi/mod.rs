@@ -58,7 +58,7 @@ pub fn simulate(
     algorithms: &mut dyn Algorithms,
     watch: Watch,
 ) -> Result<Outcome> {
-    setup.check(program.ranks())?;
+    setup.check(program)?;
     if setup.explain {
         Engine::<TimeByCause>::new(setup, program, algorithms, watch)?.run()
     } else {
