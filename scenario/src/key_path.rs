@@ -12,7 +12,7 @@
 //! assert_eq!(key_path::get(&machine, "topology.torus.dims"), Some(&json!([4, 8])));
 //! let keys: Vec<_> = key_path::leaves(&machine, "machine").into_iter().map(|(key, _)| key).collect();
 //! assert_eq!(keys[1..], ["machine.topology.torus.dims.1", "machine.link.latency"]);
-//! assert_eq!(key_path::strip(&keys[2], "machine"), Some("link.latency"));
+//! assert!(key_path::is_within(&keys[2], "machine.link"));
 //! # Ok::<(), hopsim_scenario::Error>(())
 //! ```
 
@@ -37,15 +37,10 @@ pub fn join(section: &str, key: impl Display) -> String {
     if section.is_empty() || key.is_empty() { format!("{section}{key}") } else { format!("{section}.{key}") }
 }
 
-/// What follows `section` in `key`, if `key` is that section or lies inside it.
-pub fn strip<'a>(key: &'a str, section: &str) -> Option<&'a str> {
-    let rest = key.strip_prefix(section)?;
-    if rest.is_empty() || section.is_empty() { Some(rest) } else { rest.strip_prefix('.') }
-}
-
 /// Whether `key` is `section` or lies inside it.
 pub fn is_within(key: &str, section: &str) -> bool {
-    strip(key, section).is_some()
+    section.is_empty()
+        || key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// The value under `key`.

@@ -208,10 +208,9 @@ impl Topology {
     fn smaller(&self, nics: u32) -> Option<Topology> {
         match self {
             Topology::Torus(torus) => torus.smaller().map(Topology::Torus),
-            Topology::Mesh(mesh) => mesh
-                .as_torus()
-                .smaller()
-                .map(|small| Topology::Mesh(Mesh { dims: small.dims, ..mesh.clone() })),
+            Topology::Mesh(mesh) => {
+                Some(Topology::Mesh(Mesh { dims: mesh.as_torus().smaller()?.dims, ..mesh.clone() }))
+            }
             Topology::FatTree(tree) => tree.smaller(nics).map(Topology::FatTree),
             Topology::Dragonfly(dragonfly) => dragonfly.smaller().map(Topology::Dragonfly),
             Topology::Star(_) | Topology::Sp(_) | Topology::File(_) => None,

@@ -84,8 +84,7 @@ fn describe(error: &ScanError, text: &str) -> (u64, String) {
 /// The value of a scalar. `tag` is the name in a standard tag such as `!!int`, or empty for an untagged plain
 /// scalar, whose type follows from its spelling.
 fn scalar(text: &str, tag: &str) -> Result<Value, String> {
-    let number = text.parse::<serde_yaml::Number>();
-    Ok(match (tag, text, number) {
+    Ok(match (tag, text, text.parse::<serde_yaml::Number>()) {
         ("" | "null", "null" | "Null" | "NULL" | "~", _) => Value::Null,
         ("" | "bool", "true" | "True" | "TRUE", _) => json!(true),
         ("" | "bool", "false" | "False" | "FALSE", _) => json!(false),
@@ -222,11 +221,9 @@ impl<'a> TreeBuilder<'a> {
         let Some((merged, mut merged_lines)) = map.shift_remove("<<").zip(lines.inner.remove("<<")) else {
             return Ok(Value::Object(map));
         };
+        let items = (0..).map_while(|item| merged_lines.inner.remove(&format!("{item}")));
         let defaults = match merged {
-            Value::Array(maps) => maps
-                .into_iter()
-                .zip((0..).map_while(|item| merged_lines.inner.remove(&format!("{item}"))))
-                .collect(),
+            Value::Array(maps) => maps.into_iter().zip(items).collect(),
             one => vec![(one, merged_lines)],
         };
         // The map's own keys win, and then those of the earlier maps.
