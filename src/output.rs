@@ -60,7 +60,7 @@ impl Outputs {
             let html = translate(&view.report()?.html().map_err(input)?);
             write_file(path, |out| out.write_all(html.as_bytes()))?;
         }
-        if self.json { print_json(&view.versioned_json()) } else { print(&translate(&view.text())) }
+        if self.json { print_json(&view.json()) } else { print(&translate(&view.text())) }
     }
 
     /// As [`Outputs::show`], with a `footer` line below the text.

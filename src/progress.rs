@@ -1,10 +1,10 @@
 //! The progress bar, and stopping cleanly on Ctrl-C or after a time limit.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use hopsim_scenario::{Observer, TIME_IS_UP};
+use hopsim_scenario::Observer;
 use hopsim_sim::{Error, Progress, Result, Time};
 use hopsim_views::table::count;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -18,12 +18,11 @@ const STEPS: u64 = 1000;
 /// How long the work gets to stop by itself before the process exits. One solve over millions of
 /// flows reports no progress, and so cannot be stopped otherwise.
 const GRACE: Duration = Duration::from_secs(1);
+const TIME_IS_UP: &str = "--time-limit was reached; raise it to finish";
 const INTERRUPTED: &str = "it was interrupted";
 
-/// A time that a flag gave, as a span of real time.
-pub fn real_time(time: Time) -> Duration {
-    Duration::from_secs_f64(time.secs())
-}
+/// Set by the handler of Ctrl-C.
+static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 fn give_up(reason: &str) -> ! {
     remark(&format!("error: incomplete: {reason}"));
@@ -35,7 +34,6 @@ fn give_up(reason: &str) -> ! {
 pub struct Monitor {
     started: Instant,
     limit: Option<Duration>,
-    interrupted: Arc<AtomicBool>,
     bar: OnceLock<ProgressBar>,
     /// Dropping it ends the thread that exits the process when the time limit has passed.
     _alive: mpsc::Sender<()>,
@@ -44,7 +42,7 @@ pub struct Monitor {
 impl Monitor {
     /// `limit` is in real time.
     pub fn new(limit: Option<Time>) -> Monitor {
-        let limit = limit.map(real_time);
+        let limit = limit.map(|limit| Duration::from_secs_f64(limit.secs()));
         let (alive, ended) = mpsc::channel::<()>();
         if let Some(limit) = limit {
             std::thread::spawn(move || {
@@ -53,21 +51,14 @@ impl Monitor {
                 }
             });
         }
-        Monitor {
-            _alive: alive,
-            started: Instant::now(),
-            limit,
-            interrupted: Arc::default(),
-            bar: OnceLock::new(),
-        }
+        Monitor { _alive: alive, started: Instant::now(), limit, bar: OnceLock::new() }
     }
 
     fn bar(&self) -> Option<&ProgressBar> {
         (self.started.elapsed() > QUIET).then(|| {
             self.bar.get_or_init(|| {
-                let interrupted = self.interrupted.clone();
-                _ = ctrlc::set_handler(move || {
-                    interrupted.store(true, Ordering::Relaxed);
+                _ = ctrlc::set_handler(|| {
+                    WAS_INTERRUPTED.store(true, Ordering::Relaxed);
                     std::thread::sleep(GRACE);
                     give_up(INTERRUPTED);
                 });
@@ -75,17 +66,6 @@ impl Monitor {
                 ProgressBar::new(STEPS).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
             })
         })
-    }
-
-    /// Fails if the work is to stop.
-    pub fn check(&self, progress: Progress) -> Result<()> {
-        if self.interrupted.load(Ordering::Relaxed) {
-            return Err(progress.stopped(INTERRUPTED));
-        }
-        match self.limit {
-            Some(limit) if self.started.elapsed() > limit => Err(progress.stopped(TIME_IS_UP)),
-            _ => Ok(()),
-        }
     }
 
     /// Prints without breaking up the bar.
@@ -97,7 +77,7 @@ impl Monitor {
     }
 
     /// Shows that the share `done` of the work is finished.
-    pub fn show(&self, done: f64, message: impl FnOnce() -> String) {
+    fn show(&self, done: f64, message: impl FnOnce() -> String) {
         if let Some(bar) = self.bar().filter(|bar| !bar.is_hidden()) {
             bar.set_position((done * STEPS as f64) as u64);
             bar.set_message(message());
@@ -109,17 +89,21 @@ impl Observer for Monitor {
     fn progress(&self, progress: Progress) -> Result<()> {
         let message = || format!("{:.4} simulated, {} events", progress.now, count(progress.events));
         self.show(progress.done.unwrap_or(0.0), message);
-        self.check(progress)
+        self.simulating(progress)
     }
 
     fn advance(&self, done: f64, stage: &str) -> Result<()> {
         self.show(done, || stage.to_owned());
         let stopped = || Error::unfinished(format!("incomplete: {INTERRUPTED}"));
-        if self.interrupted.load(Ordering::Relaxed) { Err(stopped()) } else { Ok(()) }
+        if WAS_INTERRUPTED.load(Ordering::Relaxed) { Err(stopped()) } else { Ok(()) }
     }
 
     fn simulating(&self, progress: Progress) -> Result<()> {
-        self.check(progress)
+        match self.limit {
+            _ if WAS_INTERRUPTED.load(Ordering::Relaxed) => Err(progress.stopped(INTERRUPTED)),
+            Some(limit) if self.started.elapsed() > limit => Err(progress.stopped(TIME_IS_UP)),
+            _ => Ok(()),
+        }
     }
 
     fn warn(&self, warning: &str) {

@@ -79,7 +79,7 @@ pub use observer::Observer;
 pub use placement::{Placement, SubTorus};
 pub use platform::{Costs, Platform, PlatformBuilder, Recording};
 pub use result::{RankTimes, RunResult};
-pub use run::{RunOptions, TIME_IS_UP, check, run, run_with};
+pub use run::{RunOptions, check, run, run_with};
 pub use schema::{Limits, Scenario, json_schema};
 pub use settings::{Settings, Unused};
 pub use version::{FORMAT_VERSION, VERSION, versioned};

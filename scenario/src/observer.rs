@@ -2,7 +2,8 @@
 
 use hopsim_sim::{Progress, Result};
 
-/// Follows a long call, from any thread. An error from one of its methods stops the call.
+/// Follows a long call, from any thread. An error from one of its methods stops the call, which is how a
+/// caller implements Ctrl-C and the `time_limit=` that some warnings mention.
 ///
 /// Pass `&()` to ignore everything, or a closure that takes a [`Progress`] to see only that.
 #[allow(unused_variables)]

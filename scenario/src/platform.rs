@@ -71,7 +71,11 @@ impl Costs {
 }
 
 /// Fails if `value` would be refused when read from a file under `key`.
-fn check_as_if_read<T: Serialize + DeserializeOwned>(value: &T, key: &str) -> Result<()> {
+fn check_as_if_read<T: Serialize + DeserializeOwned + PartialEq>(value: &T, key: &str) -> Result<()> {
+    // Only NaN differs from itself. As a rate, it would be written as `unlimited`.
+    if value.ne(value) {
+        return Err(Error::key(key, "one of its numbers is NaN; give a real one"));
+    }
     let written = serde_json::to_value(value).map_err(|cause| Error::key(key, cause.to_string()))?;
     checked::<T>(&written, key).map(drop)
 }
@@ -159,10 +163,9 @@ impl<'a> PlatformBuilder<'a> {
             scenario.check_values()?;
         }
         if matches!(scenario.buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
-            return Err(Error::key(
-                "buffer",
-                "`pinned` and `pageable` are for the copy benchmarks; choose `host`, `device` or `staged`",
-            ));
+            let remedy =
+                "`pinned` and `pageable` are for the copy benchmarks; choose `host`, `device` or `staged`";
+            return Err(Error::key("buffer", remedy));
         }
         let tolerance = scenario.rate_tolerance.unwrap_or(0.0);
         if !(0.0..=0.1).contains(&tolerance) {
@@ -186,10 +189,9 @@ impl<'a> PlatformBuilder<'a> {
         let shape = Shape { dims: network.dims.clone(), node_of: placed.concat() };
         let model = scenario.model.unwrap_or(if scenario.is_traffic() { Model::Packet } else { Model::Flow });
         let buffer = scenario.buffer;
-        Ok((
-            Platform { machine, network, allocated_nodes, seed, note, host, shape, model, tolerance, buffer },
-            counts,
-        ))
+        let platform =
+            Platform { machine, network, allocated_nodes, seed, note, host, shape, model, tolerance, buffer };
+        Ok((platform, counts))
     }
 }
 

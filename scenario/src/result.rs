@@ -157,10 +157,7 @@ impl RunResult {
         let (routing, is_flow_level) = (network.routing.info(), *model != Model::Packet);
         let mut used = vec![false; network.fabric.nodes() as usize];
         shape.node_of.iter().for_each(|node| used[node.index()] = true);
-        let as_flow = routing
-            .as_flow
-            .filter(|_| is_flow_level)
-            .map(|how| format!("{} routing in this model: {how}", routing.name));
+        let as_flow = routing.as_flow.map(|how| format!("{} routing in this model: {how}", routing.name));
         let uncontended = (*model == Model::Analytic && network.cables > 0)
             .then(|| "links between switches are not shared in this model".to_owned());
         let packet_only = machine.switch.packet_only_keys().filter(|&(_, is_set)| is_flow_level && is_set);
@@ -175,26 +172,22 @@ impl RunResult {
             scenario: Arc::new(scenario.clone()),
             ideal: machine.ideal_parts(&network.fabric),
             ignored: packet_only.map(|(key, _)| key.to_owned()).collect(),
-            notes: notes.chain(as_flow).chain(uncontended).collect(),
+            notes: notes.chain(as_flow.filter(|_| is_flow_level)).chain(uncontended).collect(),
             seed: scenario.seed,
             ..RunResult::default()
         }
     }
 
     /// Adds what a model says about the simulation that was added last.
-    pub(crate) fn add_model_summary(
-        &mut self,
-        Summary { description, metrics, busy }: Summary,
-        outcome: &Outcome,
-    ) {
-        self.workload = description;
-        self.figures.extend(metrics.into_iter().filter(|metric| metric.value.is_finite()));
-        if let Some(&compute) = busy.iter().max() {
+    pub(crate) fn add_model_summary(&mut self, summary: Summary, outcome: &Outcome) {
+        self.workload = summary.description;
+        self.figures.extend(summary.metrics.into_iter().filter(|metric| metric.value.is_finite()));
+        if let Some(&compute) = summary.busy.iter().max() {
             (self.compute_s, self.communication_s, self.waiting_s, self.network_and_mpi_s) =
                 (0.0, 0.0, 0.0, 0.0);
             self.add_split(outcome, compute);
         }
-        self.rank_times.iter_mut().zip(busy).for_each(|(rank, busy)| rank.compute_s = busy.secs());
+        self.rank_times.iter_mut().zip(summary.busy).for_each(|(rank, busy)| rank.compute_s = busy.secs());
     }
 
     /// Splits a simulation's time into compute, waiting and communication, as seen by a rank that computed
@@ -217,10 +210,9 @@ impl RunResult {
         self.events += outcome.events + outcome.network.events;
         self.packet_hops += outcome.network.packet_hops;
         self.rank_times.resize(outcome.finish.len(), RankTimes::default());
-        for ((rank, finish), compute) in self.rank_times.iter_mut().zip(&outcome.finish).zip(&outcome.compute)
-        {
-            rank.finish_s += finish.secs();
-            rank.compute_s += compute.secs();
+        for (index, rank) in self.rank_times.iter_mut().enumerate() {
+            rank.finish_s += outcome.finish[index].secs();
+            rank.compute_s += outcome.compute[index].secs();
         }
         let max_spans = self.options.recording().timeline;
         let later =

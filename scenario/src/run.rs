@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use hopsim_sim::program::Program;
 use hopsim_sim::usage::Feature;
 use hopsim_sim::{Error, Progress, Result, Time, Watch};
 use hopsim_workloads::model::JobContext;
-use hopsim_workloads::traffic::Options as TrafficOptions;
+use hopsim_workloads::trace::Trace;
 
 use crate::jobs::JobSet;
 use crate::result::Totals;
@@ -19,8 +20,6 @@ use crate::{
 const MANY_MESSAGES: f64 = 2e7;
 /// A run that ends sooner needs no advice on its speed.
 const LONG_RUN: Duration = Duration::from_secs(3);
-/// Why work stops at its time limit.
-pub const TIME_IS_UP: &str = "`time_limit=` was reached; raise it to finish";
 /// The most spans of a timeline.
 const MAX_SPANS: usize = 2_000_000;
 
@@ -43,8 +42,6 @@ pub struct RunOptions {
     pub for_figures: bool,
     /// Record what the report needs, likewise.
     pub for_report: bool,
-    /// Stop as incomplete after this much real time.
-    pub time_limit: Option<Duration>,
 }
 
 impl RunOptions {
@@ -94,10 +91,6 @@ pub fn run_with(scenario: &Scenario, options: RunOptions, observer: &dyn Observe
         ));
     }
     let (started, mut could_approximate) = (Instant::now(), scenario.rate_tolerance.is_none());
-    let watch = |progress: Progress| match options.time_limit {
-        Some(limit) if started.elapsed() >= limit => Err(progress.stopped(TIME_IS_UP)),
-        _ => observer.progress(progress),
-    };
     let mut result = run.execute(options, &mut |progress| {
         if could_approximate && progress.crawls && started.elapsed() > LONG_RUN {
             could_approximate = false;
@@ -106,9 +99,9 @@ pub fn run_with(scenario: &Scenario, options: RunOptions, observer: &dyn Observe
                  `rate_tolerance=0.01` makes it much shorter, and its rates approximate",
             );
         }
-        watch(progress)
+        observer.progress(progress)
     })?;
-    let rerun = |changed: &Scenario| Run::new(changed)?.execute(RunOptions::default(), &mut &watch);
+    let rerun = |changed: &Scenario| run_with(changed, RunOptions::default(), &|now| observer.progress(now));
     if options.sensitivity {
         let gains = explain::sensitivity(scenario, &result, rerun)?;
         result.explanation = result.explanation.map(|own| explain::Explanation { sensitivity: gains, ..own });
@@ -127,13 +120,13 @@ pub fn check(scenario: &Scenario) -> Result<()> {
 struct Run<'a> {
     scenario: &'a Scenario,
     platform: Platform,
-    work: Work<'a>,
+    work: Work,
 }
 
-enum Work<'a> {
-    /// One workload, as programs that run one after the other. A benchmark has one for each size.
-    Programs(&'a Workload, Vec<Box<dyn WorkloadProgram>>),
-    Traffic(&'a Workload, &'a TrafficOptions),
+enum Work {
+    /// One workload, as programs that run one after the other. A benchmark has one for each size,
+    /// and open-loop traffic none.
+    Programs(Vec<Box<dyn WorkloadProgram>>),
     Jobs(JobSet),
 }
 
@@ -148,25 +141,22 @@ impl<'a> Run<'a> {
                           `workload.benchmark.name=NAME` or `workload=NAME`, or a `workload` section";
             return Err(Error::key("workload", remedy));
         };
-        let opened = workload.open()?;
+        let trace = workload.open_trace()?;
         // A `loggp` machine has no size of its own.
         let Machine { loggp, topology, .. } = &scenario.machine;
         let pair = (loggp.is_some() && topology.is_none() && workload.is_between_two()).then_some(2);
-        let mut platform = Platform::new(scenario, scenario.ranks.or(opened.ranks()).or(pair))?;
+        let own_ranks = trace.as_ref().map(Trace::ranks);
+        let mut platform = Platform::new(scenario, scenario.ranks.or(own_ranks).or(pair))?;
         let Platform { shape, host, buffer, machine, .. } = &mut platform;
         let context = JobContext { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
-        let work = match workload {
-            Workload::Traffic(options) => Work::Traffic(workload, options),
-            _ => Work::Programs(workload, opened.programs(&context, &mut machine.collectives)?),
-        };
+        let work = Work::Programs(workload.programs(trace, &context, &mut machine.collectives)?);
         Ok(Run { platform, scenario, work })
     }
 
     /// Roughly how many messages it will send, as far as that is known.
     fn expected_messages(&self) -> f64 {
         match &self.work {
-            Work::Programs(_, all) => all.iter().filter_map(|program| program.expected_messages()).sum(),
-            Work::Traffic(..) => 0.0,
+            Work::Programs(all) => all.iter().filter_map(|program| program.expected_messages()).sum(),
             Work::Jobs(jobs) => jobs.expected_messages,
         }
     }
@@ -175,31 +165,28 @@ impl<'a> Run<'a> {
         let Run { scenario, platform, work } = self;
         let watch = &mut |progress| scenario.limits.check(progress).and_then(|()| watch(progress));
         let mut result = RunResult { options, ..RunResult::before_run(scenario, &platform) };
-        if let Work::Programs(workload, _) | Work::Traffic(workload, _) = &work {
-            result.workload = workload.describe();
-            result.unused = unused_by_workload(workload, &platform.host);
-        }
         let totals = match work {
-            Work::Programs(workload, all) => run_programs(workload, all, &platform, &mut result, watch)?,
-            Work::Traffic(_, traffic) => traffic::run(traffic, &platform, &mut result, watch)?,
-            Work::Jobs(jobs) => {
-                let totals = jobs.run(&platform, &mut result, watch)?;
-                scenario.limits.check_end(totals.time, result.events).map(|()| totals)?
-            }
+            Work::Programs(programs) => run_workload(programs, &platform, &mut result, watch)?,
+            Work::Jobs(jobs) => jobs.run(&platform, &mut result, watch)?,
         };
         result.finish(&platform, totals);
         Ok(result)
     }
 }
 
-/// Simulates the `programs` of a workload one after the other, and adds them to `result`.
-fn run_programs(
-    workload: &Workload,
+/// Simulates the scenario's own workload, whose `programs` run one after the other, and adds it to `result`.
+fn run_workload(
     programs: Vec<Box<dyn WorkloadProgram>>,
     platform: &Platform,
     result: &mut RunResult,
     watch: Watch,
 ) -> Result<Totals> {
+    let scenario = result.scenario.clone();
+    let workload = scenario.workload.as_ref().expect("a scenario without jobs has a workload");
+    (result.workload, result.unused) = (workload.describe(), unused_by_workload(workload, &platform.host));
+    if let Workload::Traffic(options) = workload {
+        return traffic::run(options, platform, result, watch);
+    }
     let (mut library, mut totals, count) = (platform.library()?, Totals::default(), programs.len() as f64);
     for (mut program, finished) in programs.into_iter().zip(0u32..) {
         let watch = &mut |progress: Progress| {
@@ -210,7 +197,7 @@ fn run_programs(
         let mut outcome =
             platform.simulate_with(&mut *program, &mut library, result.seed, recording, watch)?;
         result.add(&mut outcome, &mut totals);
-        result.scenario.limits.check_end(outcome.time, result.events)?;
+        scenario.limits.check_end(outcome.time, result.events)?;
         program.add_to_result(&outcome, result)?;
     }
     result.algorithms = library.used();
@@ -218,19 +205,19 @@ fn run_programs(
     result.unused.extend(library.unused_keys().into_iter().map(Into::into));
     let is_copy = matches!(workload, Workload::Benchmark(options) if options.name.is_copy());
     if !totals.usage.any(&[Feature::Remote]) && !is_copy {
-        let mut warning = "nothing crossed the network, so it has no influence on this result".to_owned();
-        if let Some(peer) = platform.first_remote_rank().filter(|_| workload.is_between_two()) {
-            warning +=
-                &format!("; rank 0 and its peer share a node, so set workload.benchmark.peer to {peer}");
-        }
-        result.warnings.push(warning);
+        let peer = platform.first_remote_rank().filter(|_| workload.is_between_two());
+        let remedy = peer.map(|peer| {
+            format!("; rank 0 and its peer share a node, so set workload.benchmark.peer to {peer}")
+        });
+        let warning = "nothing crossed the network, so it has no influence on this result";
+        result.warnings.push(format!("{warning}{}", remedy.unwrap_or_default()));
     }
     Ok(totals)
 }
 
 impl Limits {
     /// Checks a finished simulation. Only its time counts, since it did finish within its events.
-    fn check_end(self, now: Time, events: u64) -> Result<()> {
+    pub(crate) fn check_end(self, now: Time, events: u64) -> Result<()> {
         Limits { events: None, ..self }.check(Progress { now, events, done: Some(1.0), crawls: false })
     }
 

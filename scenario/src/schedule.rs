@@ -6,8 +6,8 @@
 //!
 //! let text = "machine: {topology: {star: {nodes: 8}}}";
 //! let scenario = ScenarioBuilder::parse(text, "star.yaml".as_ref())?.scenario()?;
-//! let options = ScheduleOptions { algorithm: Some("binomial".into()), ..ScheduleOptions::new(Kind::Bcast) };
-//! assert_eq!(schedule::list(&scenario, &options)?.messages, 7);
+//! let options = ScheduleOptions { algorithm: Some("binomial".into()), ..ScheduleOptions::default() };
+//! assert_eq!(schedule::list(&scenario, Kind::Bcast, hopsim_sim::Size(1024), &options)?.messages, 7);
 //! # Ok::<(), hopsim_scenario::Error>(())
 //! ```
 
@@ -24,13 +24,9 @@ use crate::{Platform, Scenario};
 /// The most receives and pieces of sent data that are listed.
 const MAX_LISTED: usize = 2_000_000;
 
-/// Which collective to list. The scenario gives the number of ranks, their placement and the MPI library.
-#[derive(Clone, Debug)]
+/// How to run the collective, and what to list of it.
+#[derive(Clone, Debug, Default)]
 pub struct ScheduleOptions {
-    /// The collective.
-    pub collective: Kind,
-    /// The vector, or the block of one rank or pair, as in the benchmark of that name.
-    pub size: Size,
     /// The algorithm; `None` for the library's choice.
     pub algorithm: Option<String>,
     /// Its segment size; `None` for the whole message.
@@ -39,20 +35,6 @@ pub struct ScheduleOptions {
     pub root: u32,
     /// The ranks to list; empty for all.
     pub rank: Vec<u32>,
-}
-
-impl ScheduleOptions {
-    /// All ranks of a collective of 1 KiB with root 0, in the library's choice of algorithm.
-    pub fn new(collective: Kind) -> ScheduleOptions {
-        ScheduleOptions {
-            collective,
-            size: Size(1024),
-            algorithm: None,
-            segment: None,
-            root: 0,
-            rank: Vec::new(),
-        }
-    }
 }
 
 /// The steps of one collective.
@@ -116,9 +98,15 @@ pub struct Receive {
     pub reduced: bool,
 }
 
-/// Lists the steps of a collective on the scenario's machine.
-pub fn list(scenario: &Scenario, options: &ScheduleOptions) -> Result<Schedule> {
-    let &ScheduleOptions { collective, size, ref algorithm, segment, root, rank: ref wanted } = options;
+/// Lists the steps of a collective. The scenario gives the number of ranks, their placement and the MPI
+/// library. `size` is the vector, or the block of one rank or pair, as in the benchmark of that collective.
+pub fn list(
+    scenario: &Scenario,
+    collective: Kind,
+    size: Size,
+    options: &ScheduleOptions,
+) -> Result<Schedule> {
+    let &ScheduleOptions { ref algorithm, segment, root, rank: ref wanted } = options;
     let mut platform = Platform::new(scenario, scenario.ranks)?;
     let ranks = platform.ranks();
     if let Some(rank) = wanted.iter().chain([&root]).find(|rank| **rank >= ranks) {

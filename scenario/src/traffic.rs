@@ -143,10 +143,8 @@ pub(crate) fn run(
     let size = options.size.unwrap_or(network.packet.payload).0;
     let measure = options.measure.unwrap_or_else(|| default_window(&network, size));
     if measure == Time::ZERO && options.measure.is_some() {
-        return Err(Error::key(
-            "workload.traffic.measure",
-            "nothing can be measured in no time; give a time such as 50us",
-        ));
+        let problem = "nothing can be measured in no time; give a time such as 50us";
+        return Err(Error::key("workload.traffic.measure", problem));
     }
     if options.trace_slowest && model != Model::Packet {
         let problem = "only the packet model has hops to show; set `model: packet`, or leave this out";
@@ -156,28 +154,24 @@ pub(crate) fn run(
     let destinations = &destinations;
     let experiment =
         Experiment { destinations, load: 0.0, size, warmup, measure, seed, trace_slowest: false };
-    let planned = loads.len() + if loads.len() > 1 { MAX_BISECTIONS / 2 } else { 0 };
+    let is_curve = loads.len() > 1;
+    let planned = loads.len() + if is_curve { MAX_BISECTIONS / 2 } else { 0 };
     let total = NetworkStats::default();
     let mut runner = Runner { network, model, options, experiment, watch, planned, finished: 0, total };
 
     let (mut curve, mut chosen) = (Vec::new(), None);
     for &load in &loads {
-        let outcome = runner.run(load, options.trace_slowest && loads.len() == 1)?;
+        let outcome = runner.run(load, options.trace_slowest && !is_curve)?;
         result.warnings.extend(reliability_warning(load, &outcome));
-        curve.push(point(load, &outcome));
+        curve.extend(is_curve.then(|| point(load, &outcome)));
         if chosen.is_none() || !outcome.saturated {
             chosen = Some((load, outcome));
         }
     }
     let (load, mut outcome) = chosen.expect("there is at least one load");
-    let mut saturation = None;
-    if loads.len() == 1 {
-        curve.clear();
-    } else {
-        saturation = runner.saturation(&curve)?;
-        if options.trace_slowest {
-            outcome = runner.run(load, true)?;
-        }
+    let saturation = if is_curve { runner.saturation(&curve)? } else { None };
+    if is_curve && options.trace_slowest {
+        outcome = runner.run(load, true)?;
     }
     let traffic = Traffic {
         pattern: options.pattern.name().into(),
@@ -221,8 +215,7 @@ impl Runner<'_, '_> {
         let mut experiment = Experiment { load, trace_slowest, ..self.experiment };
         let mut outcome = self.run_once(&experiment)?;
         for _ in 0..MAX_LENGTHENINGS {
-            let (count, latency) =
-                outcome.latency.as_ref().map_or((0, 0.0), |found| (found.count, found.mean));
+            let (count, latency) = count_and_mean(&outcome);
             let Experiment { warmup, measure, .. } = &mut experiment;
             if outcome.saturated || outcome.cut_short {
                 break;
@@ -278,6 +271,11 @@ fn default_window(network: &NetworkConfig, size: u64) -> Time {
     host.bandwidth.time_for(network.packet.wire_bytes(size).saturating_mul(messages)).max(hop * 100)
 }
 
+/// The messages that were measured, and their mean latency in seconds.
+fn count_and_mean(outcome: &Outcome) -> (u64, f64) {
+    outcome.latency.as_ref().map_or((0, 0.0), |latency| (latency.count, latency.mean))
+}
+
 fn point(offered: f64, outcome: &Outcome) -> Point {
     let latency = outcome.latency.as_ref();
     Point {
@@ -295,23 +293,19 @@ fn point(offered: f64, outcome: &Outcome) -> Point {
 
 /// Why the figures at `load` may mislead, if they may.
 fn reliability_warning(load: f64, outcome: &Outcome) -> Option<String> {
-    let warmup = outcome.window.start;
-    let problem = match &outcome.latency {
-        _ if outcome.cut_short => {
-            "millions of packets piled up in the switches, so the run ended early; set machine.switch.buffer"
-                .into()
-        }
-        _ if outcome.saturated => return None,
-        Some(latency) if latency.count >= ENOUGH_MESSAGES && latency.mean <= warmup.secs() => return None,
-        Some(latency) if latency.count >= ENOUGH_MESSAGES => format!(
-            "the warm-up is shorter than the mean latency of {:.3}, so the window saw the network fill; \
-             raise workload.traffic.warmup",
-            Time::from_secs(latency.mean)
-        ),
-        latency => format!(
-            "too few messages were measured ({}); raise workload.traffic.measure",
-            latency.as_ref().map_or(0, |latency| latency.count)
-        ),
+    let (count, mean) = count_and_mean(outcome);
+    let problem = if outcome.cut_short {
+        "millions of packets piled up in the switches, so the run ended early; set machine.switch.buffer"
+            .into()
+    } else if outcome.saturated || (count >= ENOUGH_MESSAGES && mean <= outcome.window.start.secs()) {
+        return None;
+    } else if count < ENOUGH_MESSAGES {
+        format!("too few messages were measured ({count}); raise workload.traffic.measure")
+    } else {
+        let (mean, remedy) = (Time::from_secs(mean), "raise workload.traffic.warmup");
+        format!(
+            "the warm-up is shorter than the mean latency of {mean:.3}, so the window saw the network fill; {remedy}"
+        )
     };
     Some(format!("at load {load}, {problem}"))
 }
@@ -323,10 +317,6 @@ fn slowest(Platform { network, machine, .. }: &Platform, message: &traffic::Slow
         earliest = entered + network.fabric.link(channel).latency + machine.switch.latency;
         Hop { from, to, entered_s: (entered - message.created).secs(), waited_s: waited.secs() }
     });
-    Slowest {
-        from: message.from.0,
-        to: message.to.0,
-        created_s: message.created.secs(),
-        hops: hops.collect(),
-    }
+    let (from, to) = (message.from.0, message.to.0);
+    Slowest { from, to, created_s: message.created.secs(), hops: hops.collect() }
 }

@@ -69,34 +69,21 @@ impl Workload {
         matches!(self, Workload::Benchmark(options) if options.name.is_between_two())
     }
 
-    /// Opens its input, which may decide the number of ranks.
-    pub(crate) fn open(&self) -> Result<OpenedWorkload<'_>> {
-        let trace = if let Workload::Trace(options) = self { Some(trace::open(options)?) } else { None };
-        Ok(OpenedWorkload { workload: self, trace })
-    }
-}
-
-/// A workload whose ranks have yet to be placed.
-pub(crate) struct OpenedWorkload<'a> {
-    workload: &'a Workload,
-    trace: Option<Trace>,
-}
-
-impl OpenedWorkload<'_> {
-    /// The number of ranks, if the workload has its own.
-    pub fn ranks(&self) -> Option<u32> {
-        self.trace.as_ref().map(Trace::ranks)
+    /// Opens its trace, if it is one. That comes before the ranks are placed, since a trace knows their number.
+    pub(crate) fn open_trace(&self) -> Result<Option<Trace>> {
+        if let Workload::Trace(options) = self { trace::open(options).map(Some) } else { Ok(None) }
     }
 
     /// The programs that run in `context`, one after the other: a program for each size of a benchmark, none for
     /// traffic, else one. An algorithm that a benchmark names is put into `collectives`.
-    pub fn programs(
-        self,
+    pub(crate) fn programs(
+        &self,
+        trace: Option<Trace>,
         context: &JobContext,
         collectives: &mut collectives::Options,
     ) -> Result<Vec<Box<dyn WorkloadProgram>>> {
-        match self.workload {
-            Workload::Trace(_) | Workload::Traffic(_) => Ok(self.trace.into_iter().map(boxed).collect()),
+        match self {
+            Workload::Trace(_) | Workload::Traffic(_) => Ok(trace.into_iter().map(boxed).collect()),
             Workload::Benchmark(options) => {
                 if let Name::Collective(kind) = options.name {
                     let algorithm = options.algorithm.as_deref().filter(|name| !name.is_empty());

@@ -10,7 +10,7 @@ use hopsim_views::table::write_csv;
 
 use crate::flags::{self, Overrides, WorkloadFlags};
 use crate::output::{Outputs, warn, write_figure, write_file};
-use crate::progress::{Monitor, real_time};
+use crate::progress::Monitor;
 
 /// Simulate one workload on one machine
 #[derive(clap::Args)]
@@ -82,7 +82,6 @@ pub fn run(args: Args) -> Result<()> {
         timeline: args.timeline.is_some(),
         for_figures: args.links.is_some() || outputs.plot.is_some(),
         for_report: outputs.report.is_some(),
-        time_limit: args.time_limit.map(real_time),
     };
     let result =
         merged.with_scenario(|scenario| run_with(scenario, options, &Monitor::new(args.time_limit)))?;

@@ -55,6 +55,6 @@ pub fn run(args: Args) -> Result<()> {
     let merged = builder.merge()?;
     args.outputs.check(&merged.inputs, &[])?;
     let Args { collective, size, algorithm, segment, root, rank, outputs, .. } = args;
-    let options = ScheduleOptions { collective, size, algorithm, segment, root, rank };
-    outputs.show(&merged.with_scenario(|scenario| schedule::list(scenario, &options))?)
+    let options = ScheduleOptions { algorithm, segment, root, rank };
+    outputs.show(&merged.with_scenario(|scenario| schedule::list(scenario, collective, size, &options))?)
 }

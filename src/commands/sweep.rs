@@ -52,13 +52,8 @@ pub struct Args {
     #[arg(conflicts_with_all = FILES, conflicts_with_all = ["merge", "shard", "fresh"])]
     submit: Option<NonZeroUsize>,
     /// An option for sbatch, as in --sbatch=--partition=short; may be repeated
-    #[arg(
-        long,
-        value_name = "OPTION",
-        help_heading = "Slurm",
-        requires = "submit",
-        allow_hyphen_values = true
-    )]
+    #[arg(long, value_name = "OPTION", help_heading = "Slurm")]
+    #[arg(requires = "submit", allow_hyphen_values = true)]
     sbatch: Vec<String>,
     /// Run and save only one shard, such as 3/8
     #[arg(long, value_name = "I/N", help_heading = "Slurm")]
@@ -76,12 +71,8 @@ impl Args {
         let scenario = if scenario.starts_with('-') { format!("./{scenario}") } else { scenario };
         let machine = self.machine.iter().map(|name| format!("--machine={name}"));
         let store = self.store.iter().map(|path| format!("--store={}", path.display()));
-        ["sweep".to_owned(), scenario]
-            .into_iter()
-            .chain(machine)
-            .chain(self.overrides.arguments())
-            .chain(store)
-            .collect()
+        let flags = machine.chain(self.overrides.arguments()).chain(store);
+        ["sweep".to_owned(), scenario].into_iter().chain(flags).collect()
     }
 
     fn submit(&self, sweep: &Sweep, options: &SweepOptions, shards: NonZeroUsize) -> Result<()> {
@@ -122,16 +113,13 @@ pub fn run(mut args: Args) -> Result<()> {
     if let Some(shards) = args.submit {
         return args.submit(&sweep, &options, shards);
     }
+    let monitor = || Monitor::new(args.time_limit);
     if let Some(shard) = args.shard {
-        let saved = sweep.run_shard(shard, &options, &Monitor::new(args.time_limit))?;
+        let saved = sweep.run_shard(shard, &options, &monitor())?;
         mention_reused(saved.reused, saved.points);
         return print(&format!("Saved {} points, of which {} failed.\n", saved.points, saved.failed));
     }
-    let result = if args.merge {
-        sweep.merge(&options)?
-    } else {
-        sweep.run(&options, &Monitor::new(args.time_limit))?
-    };
+    let result = if args.merge { sweep.merge(&options)? } else { sweep.run(&options, &monitor())? };
     mention_reused(result.reused, sweep.points());
     if let Some((picture, path)) = args.picture.and_then(|picture| Some((picture, args.outputs.plot.take()?)))
     {

@@ -12,7 +12,7 @@
 //! let scenario = ScenarioBuilder::parse(text, "allreduce.yaml".as_ref())?.scenario()?;
 //! let result = run_with(&scenario, RunOptions { for_report: true, ..RunOptions::default() }, &())?;
 //! assert!(result.text().starts_with("Predicted time"));
-//! assert_eq!(serde_json::to_value(result.versioned_json())?["format_version"], 1);
+//! assert_eq!(serde_json::to_value(result.json())?["format_version"], 1);
 //! assert!(result.report()?.html()?.contains("Critical path"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -28,7 +28,7 @@ mod topology;
 mod trace;
 pub mod validation;
 
-use hopsim_plots::{Figure, Report};
+use hopsim_plots::{Figure, Panels, Report};
 pub use hopsim_scenario::VERSION;
 use hopsim_sim::Result;
 use serde::Serialize;
@@ -36,12 +36,10 @@ use serde::Serialize;
 use crate::table::Rows;
 
 /// A result in each of its forms. Only those that are asked for are made.
-pub trait View {
-    /// The fields of its JSON object.
-    fn json(&self) -> impl Serialize;
-    /// Its whole JSON object, as the command line prints it: the versions, then those fields.
-    fn versioned_json(&self) -> impl Serialize {
-        hopsim_scenario::versioned(self.json())
+pub trait View: Serialize {
+    /// Its JSON object, as the command line prints it: the versions, then its own fields.
+    fn json(&self) -> impl Serialize {
+        hopsim_scenario::versioned(self)
     }
     /// What may make it mislead, to be shown beside any of its forms.
     fn warnings(&self) -> Vec<String> {
@@ -59,4 +57,9 @@ pub trait View {
     fn figure(&self) -> Result<Figure>;
     /// A page with its tables and pictures.
     fn report(&self) -> Result<Report>;
+}
+
+/// A single figure as it is, or several as panels in so many `columns`.
+fn combined(title: &str, columns: usize, mut figures: Vec<Figure>) -> Figure {
+    if figures.len() == 1 { figures.remove(0) } else { Panels::new(title, columns, figures).into() }
 }

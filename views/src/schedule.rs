@@ -4,7 +4,6 @@ use hopsim_plots::{Axis, Figure, HeatMap, Report, Unit};
 use hopsim_scenario::schedule::{Kind, Message, Schedule};
 use hopsim_sim::{Result, Size};
 use hopsim_workloads::collectives::{Algorithm, DataPart};
-use serde::Serialize;
 
 use crate::table::{Rows, count};
 use crate::{VERSION, View};
@@ -22,18 +21,9 @@ fn content(message: &Message, most: usize) -> String {
     names.chain((pieces.len() > most).then(|| "...".to_owned())).collect::<Vec<_>>().join(" ")
 }
 
-fn title(schedule: &Schedule) -> String {
-    let size = if schedule.algorithm.collective == Kind::Barrier {
-        String::new()
-    } else {
-        format!(" of {}", schedule.size)
-    };
-    format!(
-        "{}{size} on {} ranks: {}",
-        schedule.algorithm.collective.name(),
-        schedule.ranks,
-        schedule.algorithm
-    )
+fn title(Schedule { algorithm, size, ranks, .. }: &Schedule) -> String {
+    let size = if algorithm.collective == Kind::Barrier { String::new() } else { format!(" of {size}") };
+    format!("{}{size} on {ranks} ranks: {algorithm}", algorithm.collective.name())
 }
 
 fn answer(schedule: &Schedule) -> String {
@@ -70,10 +60,6 @@ fn short_table(schedule: &Schedule) -> Rows {
 }
 
 impl View for Schedule {
-    fn json(&self) -> impl Serialize {
-        self
-    }
-
     fn notes(&self) -> Vec<String> {
         self.notes.clone()
     }

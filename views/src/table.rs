@@ -60,9 +60,10 @@ impl Rows {
         write_csv(out, [self.header].into_iter().chain(self.rows))
     }
 
-    /// The same table for a report.
+    /// The same table for a report, in which a list of facts gets two columns without names.
     pub fn titled(&self, title: &str) -> hopsim_plots::Table {
-        hopsim_plots::Table::new(title, &self.header, self.rows.iter().cloned())
+        let header = if self.header.is_empty() { &[String::new(), String::new()][..] } else { &self.header };
+        hopsim_plots::Table::new(title, header, self.rows.iter().cloned())
     }
 }
 

@@ -4,7 +4,6 @@ use hopsim_plots::{Axis, Bars, Figure, HeatMap, Panels, Report, Unit};
 use hopsim_scenario::trace::{Info, TraceSummary};
 use hopsim_sim::{Result, Size};
 use hopsim_workloads::trace::SizeClass;
-use serde::Serialize;
 
 use crate::table::{Rows, count, percent, seconds};
 use crate::{VERSION, View};
@@ -56,10 +55,8 @@ fn histogram(info: &Info) -> Rows {
 fn figures(info: &Info) -> Vec<Figure> {
     let bin = info.traffic.bin as usize;
     let cells = info.traffic.bytes.iter().enumerate().flat_map(|(from, row)| {
-        row.iter()
-            .enumerate()
-            .filter(|(_, bytes)| **bytes > 0)
-            .map(move |(to, &bytes)| (from * bin, to * bin, bytes as f64))
+        let used = row.iter().enumerate().filter(|(_, bytes)| **bytes > 0);
+        used.map(move |(to, &bytes)| (from * bin, to * bin, bytes as f64))
     });
     let bytes = Axis::log("Sent", Unit::Bytes);
     let (title, ranks) = ("Point-to-point traffic", info.ranks as usize);
@@ -72,10 +69,6 @@ fn figures(info: &Info) -> Vec<Figure> {
 }
 
 impl View for TraceSummary {
-    fn json(&self) -> impl Serialize {
-        self
-    }
-
     fn warnings(&self) -> Vec<String> {
         let Info { warnings, unmodelled, fault, .. } = &self.info;
         let gaps = unmodelled.iter().map(|(call, &times)| {
@@ -87,12 +80,8 @@ impl View for TraceSummary {
     }
 
     fn text(&self) -> String {
-        let histogram = if self.info.sizes.is_empty() {
-            String::new()
-        } else {
-            format!("\n{}", histogram(&self.info).text())
-        };
-        Rows::facts(facts(&self.info)).text() + &histogram
+        let histogram = (!self.info.sizes.is_empty()).then(|| format!("\n{}", histogram(&self.info).text()));
+        Rows::facts(facts(&self.info)).text() + &histogram.unwrap_or_default()
     }
 
     fn rows(&self) -> Rows {
@@ -106,15 +95,14 @@ impl View for TraceSummary {
 
     fn report(&self) -> Result<Report> {
         let info = &self.info;
+        let [ranks, messages, calls] =
+            [info.ranks.into(), info.p2p_messages, info.collective_calls].map(count);
         let answer = format!(
-            "{} ranks send {} point-to-point messages and make {} collective calls.",
-            count(info.ranks),
-            count(info.p2p_messages),
-            count(info.collective_calls)
+            "{ranks} ranks send {messages} point-to-point messages and make {calls} collective calls."
         );
         let report = Report::new(&format!("Trace {}", self.path.display()), &answer, VERSION);
         let report =
-            facts(&self.info).into_iter().fold(report, |report, (label, value)| report.fact(label, &value));
+            facts(info).into_iter().fold(report, |report, (label, value)| report.fact(label, &value));
         let report = figures(&self.info).into_iter().fold(report, Report::figure);
         let report = self.warnings().iter().fold(report, |report, note| report.note(note));
         Ok(report.table(self.rows().titled("Messages by size")))

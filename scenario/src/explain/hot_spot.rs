@@ -38,11 +38,15 @@ pub struct HotSpot {
 /// The routing that relieves the busiest links of `rounds` most, if any does so by much.
 pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot> {
     let (own, spec) = (&*platform.network, platform.topology_spec().ok()?);
-    let own_seconds = mean_seconds(rounds, own, platform, f64::INFINITY)?;
+    let (in_packets, usual) = (platform.model == Model::Packet, platform.network_config(false));
+    let mean_seconds = |BuiltTopology { fabric, routing, .. }: &BuiltTopology, most| {
+        mean_seconds(rounds, &NetworkConfig { fabric, routing: &**routing, ..usual }, in_packets, most)
+    };
+    let own_seconds = mean_seconds(own, f64::INFINITY)?;
     let relieve = |&routing: &&'static str| {
         let choice = RoutingChoice::from(routing);
         let network = hopsim_topologies::build(&TopologySpec { routing: Some(&choice), ..spec }).ok()?;
-        let seconds = mean_seconds(rounds, &network, platform, (1.0 - LEAST_RELIEF) * own_seconds)?;
+        let seconds = mean_seconds(&network, (1.0 - LEAST_RELIEF) * own_seconds)?;
         let random = network.routing.info().random.is_some();
         Some(HotSpot { own: own.routing.info().name, routing, relief: 1.0 - seconds / own_seconds, random })
     };
@@ -52,34 +56,18 @@ pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot>
 }
 
 /// The mean of [`busiest_seconds`] over a routing's draws; `None` as soon as that must exceed `most`.
-fn mean_seconds(
-    rounds: &[Vec<Sent>],
-    network: &BuiltTopology,
-    platform: &Platform,
-    most: f64,
-) -> Option<f64> {
+fn mean_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, in_packets: bool, most: f64) -> Option<f64> {
     let transfers = rounds.iter().map(Vec::len).sum::<usize>().max(1);
-    let most_draws = if network.routing.info().random.is_some() { MOST_DRAWS } else { 1 };
+    let most_draws = if config.routing.info().random.is_some() { MOST_DRAWS } else { 1 };
     let draws = (DRAWN_TRANSFERS / transfers).clamp(1, most_draws) as u64;
     (0..draws).try_fold(0.0, |sum, draw| {
-        Some(sum + busiest_seconds(rounds, network, platform, draw)? / draws as f64)
+        Some(sum + busiest_seconds(rounds, config, in_packets, draw)? / draws as f64)
             .filter(|sum| *sum <= most)
     })
 }
 
 /// The time that the busiest channel of each round needs, summed; `None` if the routing cannot be used.
-fn busiest_seconds(
-    rounds: &[Vec<Sent>],
-    network: &BuiltTopology,
-    platform: &Platform,
-    draw: u64,
-) -> Option<f64> {
-    let config = NetworkConfig {
-        fabric: &network.fabric,
-        routing: &*network.routing,
-        ..platform.network_config(false)
-    };
-    let in_packets = platform.model == Model::Packet;
+fn busiest_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, in_packets: bool, draw: u64) -> Option<f64> {
     if in_packets {
         config.check_switches().ok()?;
     }
@@ -91,11 +79,9 @@ fn busiest_seconds(
         let pieces = |sent: &Sent| sent.bytes.div_ceil(config.packet.payload.0).min(most_pieces);
         for piece in 0..most_pieces {
             for sent in round.iter().filter(|sent| piece < pieces(sent)) {
-                let draw = Draw {
-                    message: mix(sent.draw, draw * PIECES + piece),
-                    packet: started[sent.from.index()],
-                };
-                started[sent.from.index()] += 1;
+                let started = &mut started[sent.from.index()];
+                let draw = Draw { message: mix(sent.draw, draw * PIECES + piece), packet: *started };
+                *started += 1;
                 config.path(sent.from, sent.to, draw, &|channel| loads[channel.index()], &mut path).ok()?;
                 for channel in &path {
                     let load = &mut loads[channel.index()];

@@ -46,10 +46,9 @@ impl Background {
         let bytes = options.size.map_or(DEFAULT_SIZE, |size| size.0);
         let mean_interval = rate.time_for(bytes).scaled(1.0 / load);
         if !rate.is_limited() {
-            return refuse(
-                ".load",
-                "it is a share of the host link, which is unlimited; set machine.host_link.bandwidth",
-            );
+            let remedy =
+                "it is a share of the host link, which is unlimited; set machine.host_link.bandwidth";
+            return refuse(".load", remedy);
         }
         if mean_interval == Time::ZERO || mean_interval == Time::NEVER {
             return refuse(".size", "at this load it is out of range; give a size such as 64KiB");
@@ -60,9 +59,8 @@ impl Background {
         let destinations = options.destinations(ranks, &dims, context.seed)?;
         let mut background =
             Background { destinations, sources: Vec::new(), bytes, load, mean_interval, seed: context.seed };
-        background.sources = (0..ranks)
-            .map(|rank| Source { due: background.interarrival_time(Rank(rank), 0), sent: 0 })
-            .collect();
+        let source = |rank| Source { due: background.interarrival_time(Rank(rank), 0), sent: 0 };
+        background.sources = (0..ranks).map(source).collect();
         Ok(background)
     }
 
@@ -91,11 +89,9 @@ impl Background {
 
     /// The load that it offered, and the load that it sent in `time`.
     pub fn loads(&self, time: Time) -> (f64, f64) {
-        let each =
-            self.sources.iter().map(|source| source.sent).sum::<u64>() as f64 / self.sources.len() as f64;
-        (
-            self.load,
-            if time == Time::ZERO { 0.0 } else { self.load * each * self.mean_interval.secs() / time.secs() },
-        )
+        let sent = self.sources.iter().map(|source| source.sent).sum::<u64>() as f64;
+        let accepted =
+            self.load * (sent / self.sources.len() as f64) * self.mean_interval.secs() / time.secs();
+        (self.load, if time == Time::ZERO { 0.0 } else { accepted })
     }
 }

@@ -6,7 +6,7 @@ mod background;
 mod combined;
 
 use hopsim_sim::collective::Shape;
-use hopsim_sim::program::Buffer;
+use hopsim_sim::program::{Buffer, Program};
 use hopsim_sim::random::mix;
 use hopsim_sim::{Error, Outcome, Progress, Rank, Result, Time, Watch};
 use hopsim_workloads::benchmark::BenchmarkResult;
@@ -136,15 +136,15 @@ impl JobSet {
         if jobs.len() > MAX_JOBS || jobs.iter().all(JobOptions::is_background) {
             return Err(Error::key("jobs", format!("give 1 to {MAX_JOBS} jobs, not all of them `traffic`")));
         }
-        let mut requests = Vec::new();
+        let (mut requests, locate) = (Vec::new(), |job, error| locate_in_job(unlisted, job, error));
         for (index, job) in jobs.iter().enumerate() {
-            let own = job.workload.open().map_err(|error| locate_in_job(unlisted, index, error))?.ranks();
+            let trace = job.workload.open_trace().map_err(|error| locate(index, error))?;
             let default = if job.is_background() { None } else { scenario.stated_ranks_per_node() };
-            let (ranks, per_node) = (job.ranks.or(own), job.ranks_per_node.or(default));
+            let (ranks, per_node) =
+                (job.ranks.or(trace.map(|trace| trace.ranks())), job.ranks_per_node.or(default));
             requests.push(Request { placement: &job.placement, ranks, per_node, seed: scenario.seed });
         }
-        let (mut platform, counts) = PlatformBuilder::new(scenario)
-            .for_jobs(&requests, &|job, error| locate_in_job(unlisted, job, error))?;
+        let (mut platform, counts) = PlatformBuilder::new(scenario).for_jobs(&requests, &locate)?;
         let (default, mut end) = (platform.buffer.take(), 0);
         let place = |(index, (job, count)): (usize, (&JobOptions, u32))| {
             end += count;
@@ -178,12 +178,10 @@ impl JobSet {
                 return Err(Error::key("buffer", "choose `host`, `device` or `staged`"));
             }
             let mut collectives = platform.machine.collectives.clone();
-            let Ok([program]) = <[_; 1]>::try_from(workload.open()?.programs(&context, &mut collectives)?)
-            else {
-                return Err(Error::key(
-                    "workload.benchmark.size",
-                    "a job has one size; sweep this key to try several",
-                ));
+            let programs = workload.programs(workload.open_trace()?, &context, &mut collectives)?;
+            let Ok([program]) = <[_; 1]>::try_from(programs) else {
+                let remedy = "a job has one size; sweep this key to try several";
+                return Err(Error::key("workload.benchmark.size", remedy));
             };
             hopsim_sim::program::check_ranks(&*program, context.ranks())?;
             Ok((JobProgram::Program(program), Some(library(&platform.host, &collectives)?)))
@@ -227,9 +225,8 @@ impl JobSet {
         let mut simulate = |only, recording, horizon| {
             let done = Some(f64::from(finished) / (programs.len() + 1) as f64);
             finished += 1;
-            self.simulate(platform, only, recording, horizon, &mut |progress| {
-                watch(Progress { done, ..progress })
-            })
+            let watch = &mut |progress| watch(Progress { done, ..progress });
+            self.simulate(platform, only, recording, horizon, watch)
         };
         for &job in &programs {
             alone[job] = self.outcome_of(job, &simulate(Some(job), Recording::default(), Time::ZERO)?.0).time;
@@ -250,62 +247,45 @@ impl JobSet {
         // A key of the machine's collectives is unused only if no job's library used it.
         let mut unused_by_all: Option<Vec<Unused>> = None;
         for (job, (program, library)) in ran.into_iter().enumerate() {
-            let (found, mut own) = self.job_result(job, program, &outcome, alone[job])?;
+            let PlacedJob { name, ranks, start, .. } = &self.placed[job];
+            let mut own = RunResult { workload: self.jobs[job].workload.describe(), ..RunResult::default() };
+            let mut found = JobResult { name: name.clone(), start_s: start.secs(), ..JobResult::default() };
+            if let JobProgram::Program(mut program) = program {
+                let outcome = self.outcome_of(job, &outcome);
+                program.add_to_result(&outcome, &mut own)?;
+                (found.time_s, found.alone_s) = (outcome.time.secs(), Some(alone[job].secs()));
+                found.slowdown = Some(outcome.time.0.max(1) as f64 / alone[job].0.max(1) as f64);
+            } else if let JobProgram::Background(traffic) = program {
+                found.time_s = (outcome.time - *start).secs();
+                (found.offered, found.accepted) = Some(traffic.loads(outcome.time - *start)).unzip();
+            }
             own.unused.extend(unused_by_workload(&self.jobs[job].workload, &platform.host));
             own.unused.extend(library.iter().flat_map(Library::unused_keys).map(Into::into));
-            let of_machine = self.add_remarks(job, own, result);
+            let of_machine = self.add_remarks(job, &own, result);
             if library.is_some() {
                 let all = unused_by_all.get_or_insert_with(|| of_machine.clone());
                 all.retain(|unused| of_machine.iter().any(|own| own.key == unused.key));
             }
             let algorithms = library.map_or(Vec::new(), |library| library.used());
-            result.jobs.push(JobResult { algorithms, ..found });
+            let (RunResult { workload, benchmark, figures, .. }, ranks) = (own, ranks.len() as u32);
+            result.jobs.push(JobResult { workload, ranks, benchmark, figures, algorithms, ..found });
         }
         result.unused.extend(unused_by_all.unwrap_or_default());
-        Ok(totals)
+        result.scenario.limits.check_end(outcome.time, result.events).map(|()| totals)
     }
 
-    /// The figures of one job in the shared `outcome`, and a result that holds its notes and warnings.
-    fn job_result(
-        &self,
-        job: usize,
-        program: JobProgram,
-        outcome: &Outcome,
-        alone: Time,
-    ) -> Result<(JobResult, RunResult)> {
-        let PlacedJob { name, ranks, start, .. } = &self.placed[job];
-        let mut own = RunResult { workload: self.jobs[job].workload.describe(), ..RunResult::default() };
-        let mut found = JobResult::default();
-        match program {
-            JobProgram::Program(mut program) => {
-                let outcome = self.outcome_of(job, outcome);
-                program.add_to_result(&outcome, &mut own)?;
-                (found.time_s, found.alone_s) = (outcome.time.secs(), Some(alone.secs()));
-                found.slowdown = Some(outcome.time.0.max(1) as f64 / alone.0.max(1) as f64);
-            }
-            JobProgram::Background(traffic) => {
-                found.time_s = (outcome.time - *start).secs();
-                (found.offered, found.accepted) = Some(traffic.loads(outcome.time - *start)).unzip();
-            }
-            JobProgram::Absent => {}
-        }
-        (found.name, found.ranks, found.start_s) = (name.clone(), ranks.len() as u32, start.secs());
-        let RunResult { workload, benchmark, figures, .. } = own.clone();
-        Ok((JobResult { workload, benchmark, figures, ..found }, own))
-    }
-
-    /// Moves a job's `own` warnings, notes, skipped calls and unused keys into `result`. Returns the
+    /// Copies a job's `own` warnings, notes, skipped calls and unused keys into `result`. Returns the
     /// unused keys of the machine instead, since another job may have used them.
-    fn add_remarks(&self, job: usize, mut own: RunResult, result: &mut RunResult) -> Vec<Unused> {
+    fn add_remarks(&self, job: usize, own: &RunResult, result: &mut RunResult) -> Vec<Unused> {
         let name = &self.placed[job].name;
         result.warnings.extend(own.warnings.iter().map(|warning| format!("{name}: {warning}")));
-        own.notes.retain(|note| !result.notes.contains(note));
-        result.notes.append(&mut own.notes);
-        for (call, times) in own.skipped {
-            *result.skipped.entry(call).or_default() += times;
+        let notes: Vec<_> = own.notes.iter().filter(|note| !result.notes.contains(note)).cloned().collect();
+        result.notes.extend(notes);
+        for (call, times) in &own.skipped {
+            *result.skipped.entry(call.clone()).or_default() += times;
         }
         let (of_machine, of_job): (Vec<_>, Vec<_>) =
-            own.unused.into_iter().partition(|unused| unused.key.starts_with("machine"));
+            own.unused.iter().cloned().partition(|unused| unused.key.starts_with("machine"));
         let section = job.checked_sub(self.unlisted).map_or(String::new(), |index| format!("jobs.{index}"));
         let in_section = |own: Unused| Unused { key: key_path::join(&section, &own.key), ..own };
         result.unused.extend(of_job.into_iter().map(in_section));

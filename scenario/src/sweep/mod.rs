@@ -121,11 +121,8 @@ impl Point {
     }
 }
 
-/// The scenario of a point, which has passed the checks of reading.
-struct ValidPoint {
-    merged: Merged,
-    scenario: Scenario,
-}
+/// Runs a point or loads it from the store, given its merged keys and its checked scenario.
+type FindPoint<'a, E> = dyn Fn(&Merged, &Scenario) -> Result<Point, E> + 'a;
 
 impl Sweep {
     /// Reads the `sweep` section of `builder`, whose overrides hold at every point.
@@ -163,12 +160,8 @@ impl Sweep {
 
     /// The name of the scenario's file, without its folder and ending.
     pub fn title(&self) -> String {
-        self.builder
-            .file()
-            .and_then(|file| file.file_stem())
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
+        let stem = self.builder.file().and_then(|file| file.file_stem());
+        stem.unwrap_or_default().to_string_lossy().into_owned()
     }
 
     /// The scenario as YAML, with all its defaults if it is complete without the keys that vary.
@@ -197,8 +190,8 @@ impl Sweep {
         choices
     }
 
-    /// The point with this `index`. If its scenario is valid, `find` runs it or loads it from the store.
-    fn point<E>(&self, index: usize, find: impl FnOnce(&ValidPoint) -> Result<Point, E>) -> Result<Point, E> {
+    /// The point with this `index`. `find` is called only if its scenario is valid.
+    fn point<E>(&self, index: usize, find: &FindPoint<E>) -> Result<Point, E> {
         let (mut changes, mut names) = (Vec::new(), Map::new());
         for (axis, choice) in self.axes().iter().zip(self.choices(index)) {
             let Choice { label, set, origin } = &axis.choices[choice];
@@ -219,19 +212,14 @@ impl Sweep {
             overruled = overruled::keys(&changes, &self.builder, &merged);
             let scenario = merged.scenario()?;
             scenario.prices.iter().try_for_each(Prices::check).map_err(|error| merged.locate(error))?;
-            Ok(ValidPoint { merged, scenario })
+            Ok((merged, scenario))
         });
         let (point, prices) = match valid {
-            Ok(valid) => (find(&valid)?, valid.scenario.prices),
+            Ok((merged, scenario)) => (find(&merged, &scenario)?, scenario.prices),
             Err(error) => (Point::failed(&error), None),
         };
-        Ok(Point {
-            set,
-            names,
-            overruled,
-            cost: prices.zip(point.parts).map(|(prices, parts)| prices.of(parts)),
-            ..point
-        })
+        let cost = prices.zip(point.parts).map(|(prices, parts)| prices.of(parts));
+        Ok(Point { set, names, overruled, cost, ..point })
     }
 
     /// Runs every point that is not in the store, and sums up all. A point that fails is part of the
@@ -265,14 +253,12 @@ impl Sweep {
 
     /// A point's file in the store. Neither the prices nor the text of the scenario's file go into the
     /// name, so that changing a price or adding a value runs no point again.
-    fn file_name(&self, ValidPoint { merged, scenario }: &ValidPoint, store: &Store) -> String {
+    fn file_name(&self, merged: &Merged, scenario: &Scenario, store: &Store) -> String {
         let mut keys = merged.value.clone();
         keys.as_object_mut().map(|keys| keys.shift_remove("prices"));
         let inputs = merged.inputs.iter().filter(|path| Some(*path) != self.builder.file());
-        store.name(
-            &json!([keys, scenario.settings, self.run_options().explain]),
-            &Vec::from_iter(inputs.cloned()),
-        )
+        let decisive = json!([keys, scenario.settings, self.run_options().explain]);
+        store.name(&decisive, &Vec::from_iter(inputs.cloned()))
     }
 
     /// Runs the points with these `indices` in parallel, and says how many of them were in the store.
@@ -291,37 +277,33 @@ impl Sweep {
             let verdict = observer.advance(done, &count_text()).and_then(|()| observer.simulating(progress));
             verdict.inspect_err(|_| _ = stopped.set(()))
         };
-        // An error of the run is the point's outcome, unless the observer has stopped it.
-        let simulate = |ValidPoint { merged, scenario }: &ValidPoint| match run_with(
-            scenario,
-            self.run_options(),
-            &watch,
-        ) {
-            Ok(run) => {
-                Ok(Point { parts: Some(run.parts), result: json!(versioned(run)), ..Point::default() })
-            }
-            Err(error) if stopped.get().is_some() => Err(error),
-            Err(error) => Ok(Point::failed(&merged.locate(error))),
-        };
-        let load_or_simulate = |valid: &ValidPoint| {
-            let Some(store) = store else { return simulate(valid) };
-            let name = self.file_name(valid, store);
-            if let Some(saved) =
-                store.load(&name).filter(|saved: &Point| !options.fresh && saved.result.is_object())
-            {
+        let load_or_simulate = |merged: &Merged, scenario: &Scenario| {
+            let file = || store.map(|store| (store, self.file_name(merged, scenario, store)));
+            let before = file();
+            let saved = before.as_ref().filter(|_| !options.fresh).and_then(|(store, name)| store.load(name));
+            if let Some(saved) = saved.filter(|saved: &Point| saved.result.is_object()) {
                 reused.fetch_add(1, Ordering::Relaxed);
                 return Ok(saved);
             }
-            let point = simulate(valid)?;
+            // An error of the run is the point's outcome, unless the observer has stopped it.
+            let point = match run_with(scenario, self.run_options(), &watch) {
+                Ok(run) => {
+                    Point { parts: Some(run.parts), result: json!(versioned(run)), ..Point::default() }
+                }
+                Err(error) if stopped.get().is_some() => return Err(error),
+                Err(error) => Point::failed(&merged.locate(error)),
+            };
             // If an input changed during the run, nobody knows which contents it saw.
-            if self.file_name(valid, store) == name {
-                store.save(&name, &point)?;
+            match before.zip(file()) {
+                Some(((store, name), (_, after))) if name == after => {
+                    store.save(&name, &point).map(|()| point)
+                }
+                _ => Ok(point),
             }
-            Ok(point)
         };
         let run = |&index: &usize| {
             watch(Progress::default())?;
-            self.point(index, load_or_simulate).inspect(|_| _ = finished.fetch_add(1, Ordering::Relaxed))
+            self.point(index, &load_or_simulate).inspect(|_| _ = finished.fetch_add(1, Ordering::Relaxed))
         };
         let threads = options.jobs.map_or(0, usize::from).min(MAX_THREADS).min(indices.len());
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();

@@ -63,6 +63,13 @@ pub struct Estimate {
     pub ratio: Option<f64>,
 }
 
+impl Row {
+    /// Its choices on the axes that `keep` accepts.
+    pub fn choices_on(&self, keep: impl Fn(usize) -> bool) -> Vec<usize> {
+        (0..self.choices.len()).filter(|&axis| keep(axis)).map(|axis| self.choices[axis]).collect()
+    }
+}
+
 impl Estimate {
     fn of(samples: &[f64]) -> Option<Estimate> {
         let (count, first) = (samples.len() as f64, samples.first()?);
@@ -100,10 +107,15 @@ impl SweepResult {
         &self.sweep
     }
 
-    /// A row's first metric, unless a run failed or it is a latency that only tells how long the run was.
+    /// A metric of a row, unless it is the latency of a saturated run, which only tells how long that was.
+    pub fn estimate(&self, row: &Row, metric: usize) -> Option<Estimate> {
+        let is_endless = row.saturated && self.metrics.get(metric)?.is_latency();
+        row.values.get(metric)?.filter(|_| !is_endless)
+    }
+
+    /// The same for the first metric, unless a run of the row failed.
     pub fn comparable(&self, row: &Row) -> Option<Estimate> {
-        let is_endless = row.saturated && self.metrics[0].is_latency();
-        (*row.values.first()?).filter(|_| row.failed == 0 && !is_endless)
+        self.estimate(row, 0).filter(|_| row.failed == 0)
     }
 
     /// The mean of that, negated if more is better.
@@ -115,17 +127,15 @@ impl SweepResult {
     /// Marks the rows on the Pareto front of cost and score. Rows compete only if they run the same task,
     /// that is, if they agree on all axes that leave the machine alone.
     fn mark_pareto_front(&mut self) {
-        let designs: Vec<_> = self.sweep.axes().iter().map(Axis::is_design).collect();
-        let task = |row: &Row| {
-            Vec::from_iter((0..designs.len()).filter(|&axis| !designs[axis]).map(|axis| row.choices[axis]))
-        };
+        let is_task: Vec<_> = self.sweep.axes().iter().map(|axis| !axis.is_design()).collect();
         let rows = self.rows.iter().enumerate();
         let mut priced: Vec<_> =
             rows.filter_map(|(index, row)| Some((row.cost?, self.score(row)?, index))).collect();
         priced.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
         let mut bests = HashMap::new();
         for (cost, score, index) in priced {
-            let best = bests.entry(task(&self.rows[index])).or_insert((cost, score));
+            let best =
+                bests.entry(self.rows[index].choices_on(|axis| is_task[axis])).or_insert((cost, score));
             let slack = TOLERANCE * best.1.abs();
             if score < best.1 - slack {
                 *best = (cost, score);

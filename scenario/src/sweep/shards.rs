@@ -28,10 +28,9 @@ impl FromStr for Shard {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Shard> {
-        let parts =
-            text.split_once('/').and_then(|(number, count)| number.parse().ok().zip(count.parse().ok()));
-        match parts {
-            Some((number, count)) if (1..=count).contains(&number) => Ok(Shard { number, count }),
+        let (number, count) = text.split_once('/').unwrap_or_default();
+        match (number.parse(), count.parse()) {
+            (Ok(number), Ok(count)) if (1..=count).contains(&number) => Ok(Shard { number, count }),
             _ => Err(Error::input("write it like 3/8, from 1/8 to 8/8")),
         }
     }
@@ -136,15 +135,15 @@ impl Sweep {
         let (store, count) = (self.open_store(options)?, self.points().min(slurm.shards.get()));
         let saved = self.saved(&store);
         let (shards, missing) = missing_shards(&saved, count);
+        let submission = Submission { job: None, shards, of: count };
         if missing == 0 {
             // A scenario that is wrong at every point counts as saved, and is refused here.
-            self.summarise(saved.into_iter().flatten().collect(), 0)?;
-            return Ok(Submission { job: None, shards, of: count });
+            return self.summarise(saved.into_iter().flatten().collect(), 0).map(|_| submission);
         }
         store.save(&self.shard_count_file(&store), &count)?;
-        let (job, succeeded) = sbatch(slurm, &store, &shards, count, options.jobs.map_or(1, usize::from))?;
+        let (job, succeeded) = sbatch(slurm, &store, &submission, options.jobs.map_or(1, usize::from))?;
         if succeeded {
-            return Ok(Submission { job: Some(job), shards, of: count });
+            return Ok(Submission { job: Some(job), ..submission });
         }
         let rest = match missing_shards(&self.saved(&store), count) {
             (_, 0) => "every point is saved, so `merge=` gives the result".to_owned(),
@@ -158,9 +157,8 @@ impl Sweep {
 
     /// Every point as the store has it. One whose scenario is invalid needs no run, and so is never missing.
     fn saved(&self, store: &Store) -> Vec<Option<Point>> {
-        let load =
-            |index| self.point(index, |valid| store.load(&self.file_name(valid, store)).ok_or(())).ok();
-        (0..self.points()).into_par_iter().map(load).collect()
+        let load = |merged: &_, scenario: &_| store.load(&self.file_name(merged, scenario, store)).ok_or(());
+        (0..self.points()).into_par_iter().map(|index| self.point(index, &load).ok()).collect()
     }
 
     /// The file in which the store remembers into how many shards this sweep was last split.
@@ -169,15 +167,10 @@ impl Sweep {
     }
 }
 
-/// Submits the `shards` of `count` with `cores` each. Gives the job's number, and whether sbatch succeeded:
+/// Submits the shards of `array` with `cores` each. Gives the job's number, and whether sbatch succeeded:
 /// with its `--wait` it ends as the tasks did.
-fn sbatch(
-    slurm: &SlurmOptions,
-    store: &Store,
-    shards: &str,
-    count: usize,
-    cores: usize,
-) -> Result<(String, bool)> {
+fn sbatch(slurm: &SlurmOptions, store: &Store, array: &Submission, cores: usize) -> Result<(String, bool)> {
+    let Submission { shards, of: count, .. } = array;
     let call = || {
         // Relative paths keep their meaning, even with sbatch's `--chdir`.
         let folder = std::env::current_dir()?;
@@ -199,10 +192,7 @@ fn sbatch(
         Error::io("".as_ref(), "cannot run sbatch", io::Error::new(cause.kind(), with_remedy))
     })?;
     let reply = String::from_utf8_lossy(&output.stdout);
-    match reply.lines().last().and_then(|line| line.trim().split(';').next()) {
-        Some(job) if job.parse::<u64>().is_ok() => Ok((job.to_owned(), output.status.success())),
-        _ => Err(Error::input(
-            "sbatch did not accept the job; see its message, and pass options with `sbatch=`",
-        )),
-    }
+    let job = reply.lines().last().and_then(|line| line.trim().split(';').next()?.parse::<u64>().ok());
+    let refusal = "sbatch did not accept the job; see its message, and pass options with `sbatch=`";
+    Ok((job.ok_or_else(|| Error::input(refusal))?.to_string(), output.status.success()))
 }

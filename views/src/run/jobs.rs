@@ -10,10 +10,8 @@ use crate::table::{Rows, count, percent, seconds};
 
 pub fn table(result: &RunResult) -> Rows {
     let row = |job: &JobResult| {
-        let loads = job
-            .offered
-            .zip(job.accepted)
-            .map(|(offered, accepted)| format!(": {} offered, {} sent", percent(offered), percent(accepted)));
+        let loads = job.offered.map(percent).zip(job.accepted.map(percent));
+        let loads = loads.map(|(offered, accepted)| format!(": {offered} offered, {accepted} sent"));
         [
             job.name.clone(),
             count(job.ranks),
@@ -54,10 +52,7 @@ pub fn report(result: &RunResult) -> Report {
     let time = seconds(result.time_s);
     let answer =
         format!("The last job ends after {time}. The largest slowdown is {worst:.3}, that of {name}.");
-    let report = Report::new(&result.workload, &answer, VERSION).figure(figure(result));
-    let report = pictures::timeline(result)
-        .into_iter()
-        .fold(report, Report::figure)
-        .table(table(result).titled("Jobs"));
+    let report = Report::new(&result.workload, &answer, VERSION).table(table(result).titled("Jobs"));
+    let report = pictures::timeline(result).into_iter().fold(report.figure(figure(result)), Report::figure);
     finish_report(result, report, explanation_tables(result, usize::MAX), circumstances(result))
 }

@@ -13,17 +13,12 @@ use hopsim_sim::{Error, Result};
 use hopsim_validation::readers::{COLUMNS, DETAILS, cells};
 use hopsim_validation::simulated;
 use hopsim_workloads::benchmark;
-use serde::Serialize;
 
 pub use self::pictures::{link_figure, timeline};
 use crate::View;
 use crate::table::Rows;
 
 impl View for RunResult {
-    fn json(&self) -> impl Serialize {
-        self
-    }
-
     fn warnings(&self) -> Vec<String> {
         self.warnings.clone()
     }
@@ -72,12 +67,8 @@ impl View for RunResult {
 
 /// The run's benchmark, if its rows are measurement rows.
 fn measured_benchmark(result: &RunResult) -> Option<&benchmark::Options> {
-    match &result.scenario.workload {
-        Some(Workload::Benchmark(options)) if result.jobs.is_empty() && !result.options.per_rank => {
-            Some(options)
-        }
-        _ => None,
-    }
+    let Some(Workload::Benchmark(options)) = &result.scenario.workload else { return None };
+    (result.jobs.is_empty() && !result.options.per_rank).then_some(options)
 }
 
 /// A warning for whoever saves the rows, if they leave out settings that shaped them.

@@ -7,10 +7,14 @@ use hopsim_sim::{Error, Result};
 
 use crate::topology::picture::{Shading, picture};
 
+/// Whether the run's benchmark measures a bandwidth, and not a time.
+pub fn is_bandwidth(result: &RunResult) -> bool {
+    result.sizes.iter().any(|figure| figure.unit == "MB/s")
+}
+
 /// A benchmark's figure against size.
 pub fn against_size(result: &RunResult) -> Chart {
-    let bandwidth = result.sizes.iter().any(|figure| figure.unit == "MB/s");
-    let (y, factor) = match bandwidth {
+    let (y, factor) = match is_bandwidth(result) {
         true => (Axis::linear("Bandwidth", Unit::BytesPerSecond), 1e6),
         false => (Axis::log("Time", Unit::Seconds), 1e-6),
     };
@@ -36,7 +40,9 @@ pub fn link_figure(result: &RunResult) -> Result<Figure> {
 /// What each rank did when. It converts into a [`Figure`], and writes itself for Perfetto.
 pub fn timeline(result: &RunResult) -> Result<Timeline> {
     if !result.options.timeline && !result.options.for_report {
-        return Err(Error::input("this run did not record a timeline; run it with the option `timeline`"));
+        return Err(Error::input(
+            "this run did not record a timeline; run it with the option `timeline` set",
+        ));
     }
     // These come first, so that they keep their colours from run to run.
     let mut labels = vec!["compute", "wait", "send", "receive"];

@@ -31,15 +31,11 @@ fn headline(result: &RunResult) -> Vec<(String, String)> {
         facts.push(("Over the seeds", format!("{} to {}", seconds(*min), seconds(*max))));
     }
     if let ([figure], Some(Workload::Benchmark(options))) = (&result.sizes[..], &result.scenario.workload) {
-        facts.push((
-            "Benchmark",
-            format!("{:.3} {} ({})", figure.value, figure.unit, options.timing.statistic()),
-        ));
+        let statistic = options.timing.statistic();
+        facts.push(("Benchmark", format!("{:.3} {} ({statistic})", figure.value, figure.unit)));
     }
-    let own = result
-        .figures
-        .iter()
-        .map(|figure| (capitalised(&figure.name.replace('_', " ")), amount(figure.value, figure.unit)));
+    let label = |name: &str| capitalised(&name.replace('_', " "));
+    let own = result.figures.iter().map(|figure| (label(figure.name), amount(figure.value, figure.unit)));
     facts.into_iter().map(|(label, value)| (label.to_owned(), value)).chain(own).collect()
 }
 
@@ -58,23 +54,17 @@ fn limit(result: &RunResult) -> Option<String> {
     let relief = explanation.hot_spot.as_ref().map(|HotSpot { own, routing, relief, random }| {
         let mean = if *random { ", on average over seeds" } else { "" };
         let plain = if own == routing { " without its options" } else { "" };
-        format!(
-            " `{routing}` routing{plain} would take {} of the load off the busiest links{mean}.",
-            percent(*relief)
-        )
+        let relief = percent(*relief);
+        format!(" `{routing}` routing{plain} would take {relief} of the load off the busiest links{mean}.")
     });
     let share = share(result, first.time_s);
     Some(format!("The limit is {what}, with {share} of the critical path.{}", relief.unwrap_or_default()))
 }
 
 fn size_table(result: &RunResult) -> Rows {
-    let sizes = &result.sizes;
-    let unit =
-        if sizes.iter().any(|figure| figure.unit == "MB/s") { "Bandwidth (MB/s)" } else { "Time (us)" };
-    Rows::new(
-        ["Size", unit],
-        sizes.iter().map(|figure| [figure.bytes.to_string(), format!("{:.2}", figure.value)]),
-    )
+    let unit = if pictures::is_bandwidth(result) { "Bandwidth (MB/s)" } else { "Time (us)" };
+    let rows = result.sizes.iter().map(|figure| [figure.bytes.to_string(), format!("{:.2}", figure.value)]);
+    Rows::new(["Size", unit], rows)
 }
 
 /// A row for each rank, in which `time` writes the seconds.

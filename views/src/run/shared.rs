@@ -1,6 +1,7 @@
 //! The tables that every kind of run has.
 
 use hopsim_plots::Report;
+use hopsim_scenario::explain::LinkLoad;
 use hopsim_scenario::seeds::Range;
 use hopsim_scenario::{RunResult, Unused};
 use hopsim_sim::{FlopRate, Size};
@@ -74,10 +75,8 @@ pub fn seed_table(result: &RunResult) -> Option<Rows> {
         let [min, mean, max] = [range.min, range.mean, range.max].map(|value| amount(value, &range.unit));
         [range.name.clone(), min, mean, max]
     };
-    Some(Rows::new(
-        [&*format!("Over {} seeds", spread.count), "least", "mean", "most"],
-        spread.figures.iter().map(row),
-    ))
+    let title = format!("Over {} seeds", spread.count);
+    Some(Rows::new([&*title, "least", "mean", "most"], spread.figures.iter().map(row)))
 }
 
 /// Whether the text shows the explanation. One that was only recorded for a figure is left out.
@@ -95,12 +94,8 @@ pub fn explanation_tables(result: &RunResult, most: usize) -> Vec<(&'static str,
         let value = key.value.clone().unwrap_or_default();
         [key.key.clone(), value, seconds(key.time_s), share(key.time_s), seconds(key.queueing_s)]
     });
-    let links = explanation.busiest_links.iter().map(|link| {
-        [
-            format!("{} > {}", link.from, link.to),
-            format!("{:.4}", Size(link.bytes)),
-            percent(link.utilisation),
-        ]
+    let links = explanation.busiest_links.iter().map(|LinkLoad { from, to, bytes, utilisation, .. }| {
+        [format!("{from} > {to}"), format!("{:.4}", Size(*bytes)), percent(*utilisation)]
     });
     let gains = explanation.sensitivity.iter().take(most).map(|gain| {
         [gain.key.clone(), gain.from.clone(), gain.to.clone(), seconds(gain.time_s), percent(gain.gain)]
@@ -122,8 +117,7 @@ pub fn finish_report(
     circumstances: Vec<(&str, String)>,
 ) -> Report {
     tables.extend(seed_table(result).map(|rows| ("Seeds", rows)));
-    tables
-        .push(("What was simulated", Rows { header: vec![String::new(); 2], ..Rows::facts(circumstances) }));
+    tables.push(("What was simulated", Rows::facts(circumstances)));
     let report = tables.iter().fold(report, |report, (title, rows)| report.table(rows.titled(title)));
     let report = result.warnings.iter().fold(report, |report, warning| report.note(warning));
     report.seed(result.seed).configuration(&hopsim_scenario::to_yaml(&*result.scenario))

@@ -69,11 +69,9 @@ fn tables(result: &RunResult, traffic: &Traffic, links: bool) -> Vec<(&'static s
             if point.saturated { "saturated" } else { "" }.to_owned(),
         ]
     });
-    let hops = traffic
-        .slowest
-        .iter()
-        .flat_map(|message| &message.hops)
-        .map(|hop| [format!("{} > {}", hop.from, hop.to), seconds(hop.entered_s), seconds(hop.waited_s)]);
+    let hops = traffic.slowest.iter().flat_map(|message| &message.hops);
+    let hops =
+        hops.map(|hop| [format!("{} > {}", hop.from, hop.to), seconds(hop.entered_s), seconds(hop.waited_s)]);
     let header = ["Offered", "accepted", "mean latency", "p50", "p99", "maximum", "non-minimal", ""];
     let mut tables = vec![
         ("Latency against load", Rows::new(header, curve)),

@@ -5,17 +5,20 @@ use hopsim_sim::{Result, Size};
 use hopsim_validation::guidelines::{Check, Guidelines, MONOTONY, SIGNIFICANCE, SPLIT_ROBUSTNESS};
 use serde::Serialize;
 
-use super::{Cell, heat_map, records, report, size_range, stacked, times};
+use super::{Cell, heat_map, records, report, size_range, times};
 use crate::View;
 use crate::table::{Rows, count, percent, seconds};
 
 const TITLE: &str = "Performance guidelines";
 
 /// The guidelines on a machine or on measurements.
+#[derive(Serialize)]
+#[serde(transparent)]
 pub struct GuidelinesView<'a> {
     /// What to show.
     pub guidelines: &'a Guidelines,
     /// Whether the text lists every violation, and not only the worst at each size.
+    #[serde(skip)]
     pub all: bool,
 }
 
@@ -101,10 +104,6 @@ impl GuidelinesView<'_> {
 }
 
 impl View for GuidelinesView<'_> {
-    fn json(&self) -> impl Serialize {
-        self.guidelines
-    }
-
     fn notes(&self) -> Vec<String> {
         self.guidelines.simulated.iter().flat_map(|conditions| conditions.remarks.clone()).collect()
     }
@@ -121,7 +120,7 @@ impl View for GuidelinesView<'_> {
     }
 
     fn figure(&self) -> Result<Figure> {
-        Ok(stacked(TITLE, self.figures()))
+        Ok(crate::combined(TITLE, 1, self.figures()))
     }
 
     fn report(&self) -> Result<Report> {

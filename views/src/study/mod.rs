@@ -5,7 +5,7 @@ mod tuning;
 
 use std::collections::BTreeSet;
 
-use hopsim_plots::{Axis, Figure, HeatMap, Panels, Report, Unit};
+use hopsim_plots::{Axis, Figure, HeatMap, Report, Unit};
 use hopsim_scenario::{grouped, to_yaml};
 use hopsim_sim::Size;
 use hopsim_validation::study::Conditions;
@@ -63,14 +63,6 @@ fn heat_map<'a>(title: String, ratio: &str, cells: impl Iterator<Item = Cell<'a>
     let map =
         HeatMap::new(title, columns, Axis::categories("", &names), Axis::log(ratio, Unit::Ratio), ratios);
     (!names.is_empty()).then(|| map.diverging(1.0).texts(texts).into())
-}
-
-/// Figures one below the other.
-fn stacked(title: &str, figures: Vec<Figure>) -> Figure {
-    match <[Figure; 1]>::try_from(figures) {
-        Ok([figure]) => figure,
-        Err(figures) => Panels::new(title, 1, figures).into(),
-    }
 }
 
 /// Flat records as rows, with the names and values that they have in JSON.

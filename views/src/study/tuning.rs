@@ -3,9 +3,8 @@
 use hopsim_plots::{Figure, Report};
 use hopsim_sim::{Result, Size};
 use hopsim_validation::tune::{Tuned, Tuning, mean_gain};
-use serde::Serialize;
 
-use super::{Cell, heat_map, records, report, size_range, stacked, times};
+use super::{Cell, heat_map, records, report, size_range, times};
 use crate::View;
 use crate::table::Rows;
 
@@ -58,10 +57,6 @@ fn figures(rows: &[Tuned]) -> Vec<Figure> {
 }
 
 impl View for Tuning {
-    fn json(&self) -> impl Serialize {
-        self
-    }
-
     fn warnings(&self) -> Vec<String> {
         let losses = self.rows.iter().filter(|row| row.gain * NOTABLE_GAIN < 1.0);
         let Some(worst) = losses.min_by(|a, b| a.gain.total_cmp(&b.gain)) else { return Vec::new() };
@@ -83,7 +78,7 @@ impl View for Tuning {
     }
 
     fn figure(&self) -> Result<Figure> {
-        Ok(stacked(TITLE, figures(&self.rows)))
+        Ok(crate::combined(TITLE, 1, figures(&self.rows)))
     }
 
     fn report(&self) -> Result<Report> {

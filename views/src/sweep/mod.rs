@@ -6,7 +6,6 @@ mod remarks;
 use hopsim_plots::{Figure, Report, Unit};
 use hopsim_scenario::sweep::{Metric, Row, SweepResult};
 use hopsim_sim::Result;
-use serde::Serialize;
 
 pub use self::pictures::Picture;
 use self::remarks::{SHOWN, TOPICS, circumstances, remarks_on};
@@ -125,10 +124,6 @@ fn answer(result: &SweepResult) -> String {
 }
 
 impl View for SweepResult {
-    fn json(&self) -> impl Serialize {
-        self
-    }
-
     fn warnings(&self) -> Vec<String> {
         remarks::warnings(self, SHOWN).collect()
     }
@@ -141,11 +136,8 @@ impl View for SweepResult {
     fn rows(&self) -> Rows {
         let mut columns = axis_columns(self);
         for (index, Metric { field, unit, .. }) in self.metrics().iter().enumerate() {
-            let header = if unit.is_empty() || field.ends_with("_s") {
-                field.clone()
-            } else {
-                format!("{field} ({unit})")
-            };
+            let needs_unit = !unit.is_empty() && !field.ends_with("_s");
+            let header = if needs_unit { format!("{field} ({unit})") } else { field.clone() };
             columns.add(&header, |row| Some(row.values[index]?.mean.to_string()));
             columns.add(&format!("{field}.margin"), |row| Some(row.values[index]?.margin?.to_string()));
             columns.add(&format!("{field}.ratio"), |row| Some(row.values[index]?.ratio?.to_string()));
@@ -187,7 +179,7 @@ impl View for SweepResult {
         }
         report =
             Picture::in_report(sweep).flat_map(|picture| picture.draw(self)).fold(report, Report::figure);
-        let facts = Rows { header: vec![String::new(); 2], ..Rows::facts(circumstances(self, usize::MAX)) };
+        let facts = Rows::facts(circumstances(self, usize::MAX));
         if !facts.rows.is_empty() {
             report = report.table(facts.titled("What was simulated"));
         }

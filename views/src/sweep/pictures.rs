@@ -1,11 +1,12 @@
 //! The pictures of a sweep. Each runs along one axis, with a line or a row for every combination of the others.
 
-use hopsim_plots::{Axis, Bars, Chart, Figure, HeatMap, Panels, Series, Unit};
+use hopsim_plots::{Axis, Bars, Chart, Figure, HeatMap, Series, Unit};
 use hopsim_scenario::grouped;
-use hopsim_scenario::sweep::{self, Estimate, Metric, Quantity, Row, Sweep, SweepResult};
+use hopsim_scenario::sweep::{self, Metric, Quantity, Row, Sweep, SweepResult};
 use hopsim_sim::{Error, Result};
 
 use super::label;
+use crate::combined;
 use crate::table::capitalised;
 
 /// Metrics share a chart if that makes no more lines than this.
@@ -97,7 +98,7 @@ impl Picture {
 
     /// This picture of a sweep, in position of the default figure.
     pub fn figure(self, result: &SweepResult) -> Result<Figure> {
-        self.check(result.sweep()).map(|()| side_by_side(result, self.draw(result)))
+        self.check(result.sweep()).map(|()| combined(&result.sweep().title(), 2, self.draw(result)))
     }
 
     /// Those that a report shows.
@@ -129,23 +130,12 @@ impl Picture {
 pub fn default_figure(result: &SweepResult) -> Figure {
     let shown = Picture::in_report(result.sweep())
         .filter(|picture| !matches!(picture, Picture::Scaling | Picture::HeatMap));
-    side_by_side(result, shown.flat_map(|picture| picture.draw(result)).collect())
-}
-
-fn side_by_side(result: &SweepResult, mut figures: Vec<Figure>) -> Figure {
-    if figures.len() == 1 {
-        figures.remove(0)
-    } else {
-        Panels::new(result.sweep().title(), 2, figures).into()
-    }
+    combined(&result.sweep().title(), 2, shown.flat_map(|picture| picture.draw(result)).collect())
 }
 
 /// The rows in named groups that agree on the axes that `by` accepts.
 fn named_groups(result: &SweepResult, by: impl Fn(usize) -> bool) -> Vec<(String, Vec<&Row>)> {
-    let key = |row: &Row| {
-        Vec::from_iter((0..row.choices.len()).filter(|&axis| by(axis)).map(|axis| row.choices[axis]))
-    };
-    let groups = grouped(result.rows().iter().map(|row| (key(row), row)));
+    let groups = grouped(result.rows().iter().map(|row| (row.choices_on(&by), row)));
     groups.into_iter().map(|(_, rows)| (label(result, rows[0], &by), rows)).collect()
 }
 
@@ -158,11 +148,6 @@ struct Layout<'a> {
 }
 
 impl Layout<'_> {
-    /// A metric of a row, unless it is the latency of a saturated run.
-    fn estimate(&self, row: &Row, metric: usize) -> Option<Estimate> {
-        row.values[metric].filter(|_| !(row.saturated && self.result.metrics()[metric].is_latency()))
-    }
-
     /// Says why a picture of `metrics` lacks the saturated rows, if it does.
     fn with_saturation_note(&self, figure: impl Into<Figure>, metrics: &[usize]) -> Figure {
         let result = self.result;
@@ -176,7 +161,8 @@ impl Layout<'_> {
     /// A metric's mean in the unit of plots, and its margin. NaN leaves a gap.
     fn value(&self, row: &Row, metric: usize) -> (f64, f64) {
         let factor = unit(&self.result.metrics()[metric]).1;
-        self.estimate(row, metric)
+        self.result
+            .estimate(row, metric)
             .map_or((f64::NAN, 0.0), |value| (value.mean * factor, value.margin.unwrap_or(0.0) * factor))
     }
 
@@ -192,11 +178,8 @@ impl Layout<'_> {
     /// As in "Time against link latency".
     fn title(&self, subject: &str) -> String {
         let Some(along) = self.along else { return subject.to_owned() };
-        format!(
-            "{subject} {} {}",
-            if along.scale.is_some() { "against" } else { "by" },
-            in_words(&along.name)
-        )
+        let relation = if along.scale.is_some() { "against" } else { "by" };
+        format!("{subject} {relation} {}", in_words(&along.name))
     }
 
     fn value_axis(&self, metrics: &[usize]) -> Axis {
@@ -210,13 +193,8 @@ impl Layout<'_> {
     }
 
     fn categories(&self) -> Axis {
-        match self.along {
-            Some(along) => Axis::categories(
-                capitalised(&in_words(&along.name)),
-                along.choices.iter().map(sweep::Choice::text),
-            ),
-            None => Axis::categories("", ["all seeds"]),
-        }
+        let Some(along) = self.along else { return Axis::categories("", ["all seeds"]) };
+        Axis::categories(capitalised(&in_words(&along.name)), along.choices.iter().map(sweep::Choice::text))
     }
 
     /// The axis that the lines run along and their positions on it, if it has numbers.
@@ -253,15 +231,16 @@ impl Layout<'_> {
         let shared = metrics.iter().all(|metric| kind(metric) == kind(&metrics[0]))
             && metrics.len() * self.lines.len() <= MOST_SHARED_LINES;
         let all = Vec::from_iter(0..metrics.len());
-        all.chunks(if shared { all.len() } else { 1 })
-            .map(|together| self.chart(together, as_ratio))
-            .collect()
+        let per_chart = if shared { all.len() } else { 1 };
+        all.chunks(per_chart).map(|together| self.chart(together, as_ratio)).collect()
     }
 
     fn chart(&self, metrics: &[usize], as_ratio: bool) -> Figure {
         let result = self.result;
         let value = |row: &Row, metric: usize| match as_ratio {
-            true => (self.estimate(row, metric).and_then(|value| value.ratio).unwrap_or(f64::NAN), 0.0),
+            true => {
+                (self.result.estimate(row, metric).and_then(|value| value.ratio).unwrap_or(f64::NAN), 0.0)
+            }
             false => self.value(row, metric),
         };
         let own = |metric: usize| result.metrics()[metric].name.as_str();
@@ -304,11 +283,8 @@ impl Layout<'_> {
         named_groups(self.result, |axis| !designs[axis]).into_iter().fold(chart, |chart, (name, rows)| {
             let (front, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.pareto);
             let front = front.iter().map(|row| (position(row).0, position(row).1, label(row))).collect();
-            chart.front(
-                &name,
-                front,
-                Series::points("", others.iter().map(position)).labels(others.iter().map(label)),
-            )
+            let others = Series::points("", others.iter().map(position)).labels(others.iter().map(label));
+            chart.front(&name, front, others)
         })
     }
 
@@ -323,12 +299,8 @@ impl Layout<'_> {
         });
         let ends = [positions[fewest], positions.iter().copied().fold(0.0, f64::max)];
         let ideal = Series::reference("in proportion to ranks", ends.map(|ranks| (ranks, ranks / ends[0])));
-        let chart = Chart::new(
-            "Scaling: speed-up against ranks",
-            Axis::log("Ranks", Unit::Count),
-            Axis::log("Speed-up", Unit::Ratio),
-        );
-        lines.fold(chart.series(ideal), Chart::series)
+        let (x, y) = (Axis::log("Ranks", Unit::Count), Axis::log("Speed-up", Unit::Ratio));
+        lines.fold(Chart::new("Scaling: speed-up against ranks", x, y).series(ideal), Chart::series)
     }
 
     fn heat_map(&self) -> HeatMap {

@@ -40,11 +40,8 @@ fn describe_rows(result: &SweepResult, rows: &[usize]) -> String {
     }
     let narrowed = axes.iter().zip(values).filter(|(axis, values)| values.len() < axis.choices.len());
     let conditions = narrowed.map(|(axis, values)| {
-        format!(
-            "{} {}",
-            axis.name,
-            first_few(values.into_iter().map(|value| axis.choices[value].text()), " or ")
-        )
+        let choices = first_few(values.into_iter().map(|value| axis.choices[value].text()), " or ");
+        format!("{} {choices}", axis.name)
     });
     conditions.collect::<Vec<_>>().join(", ")
 }
@@ -70,17 +67,14 @@ pub fn sentences(result: &SweepResult, topic: Topic, most: usize) -> impl Iterat
 /// Labels and sentences, for all topics but the warnings.
 pub fn circumstances(result: &SweepResult, most: usize) -> Vec<(&'static str, String)> {
     let topics = TOPICS.into_iter().filter(|(topic, ..)| *topic != Topic::Warning);
-    topics
-        .flat_map(|(topic, label, _)| sentences(result, topic, most).map(move |text| (label, text)))
-        .collect()
+    let labelled = |(topic, label, _)| sentences(result, topic, most).map(move |text| (label, text));
+    topics.flat_map(labelled).collect()
 }
 
 /// The first `most` warnings of the runs, and one on the points that failed.
 pub fn warnings(result: &SweepResult, most: usize) -> impl Iterator<Item = String> {
-    let points = result.points();
-    let mut errors = points.iter().filter_map(|point| point.error.as_ref());
-    let failed = errors
-        .next()
-        .map(|first| format!("{} of {} points failed; the first: {first}", 1 + errors.count(), points.len()));
+    let errors: Vec<_> = result.points().iter().filter_map(|point| point.error.as_ref()).collect();
+    let (count, all) = (errors.len(), result.points().len());
+    let failed = errors.first().map(|first| format!("{count} of {all} points failed; the first: {first}"));
     sentences(result, Topic::Warning, most).chain(failed)
 }

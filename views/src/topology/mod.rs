@@ -7,7 +7,6 @@ use hopsim_scenario::to_yaml;
 use hopsim_scenario::topology::{ChannelLoads, TopologyResult};
 use hopsim_sim::{ChannelId, Result};
 use hopsim_topologies::Certainty;
-use serde::Serialize;
 
 use self::picture::{Shading, picture};
 use crate::table::{Rows, count};
@@ -123,10 +122,6 @@ fn channel_table(result: &TopologyResult, most: usize) -> Rows {
 }
 
 impl View for TopologyResult {
-    fn json(&self) -> impl Serialize {
-        self
-    }
-
     fn text(&self) -> String {
         let mut text = format!("{}\n\n{}\n", title(self), Rows::facts(facts(self)).text());
         let cycle = &self.deadlock_cycle;

@@ -3,7 +3,6 @@
 use hopsim_plots::{Figure, Report};
 use hopsim_sim::Result;
 use hopsim_validation::calibrate::{Calibration, Fitted};
-use serde::Serialize;
 
 use super::comparison::{add_to_report, csv_rows, findings, panels};
 use crate::table::{Rows, cell};
@@ -23,10 +22,6 @@ fn unseen(keys: &[&str]) -> Option<String> {
 }
 
 impl View for Calibration {
-    fn json(&self) -> impl Serialize {
-        self
-    }
-
     fn warnings(&self) -> Vec<String> {
         let warning = "the fit is poor, so do not rely on this machine; check the link rate, each file's nodes and the pins";
         let is_poor = self.comparison.scores.iter().any(|score| score.median > POOR_FIT);

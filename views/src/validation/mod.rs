@@ -18,10 +18,13 @@ use crate::{VERSION, View};
 const MAX_LISTED: usize = 40;
 
 /// One machine against measurements.
+#[derive(Serialize)]
+#[serde(transparent)]
 pub struct ValidationView<'a> {
     /// What to show.
     pub validation: &'a Validation,
     /// Whether the text lists every row, however many there are.
+    #[serde(skip)]
     pub rows: bool,
 }
 
@@ -32,10 +35,6 @@ impl ValidationView<'_> {
 }
 
 impl View for ValidationView<'_> {
-    fn json(&self) -> impl Serialize {
-        self.validation
-    }
-
     fn notes(&self) -> Vec<String> {
         self.validation.comparison.remarks.clone()
     }

@@ -5,7 +5,6 @@ use hopsim_sim::Result;
 use hopsim_validation::measurement::Role;
 use hopsim_validation::score::{Comparison, Score};
 use hopsim_validation::validate::{ShippedValidation, Validation};
-use serde::Serialize;
 
 use super::comparison::{csv_rows, panels, scores};
 use crate::table::Rows;
@@ -31,10 +30,6 @@ fn predicted(sets: &[Validation]) -> impl Iterator<Item = (&Validation, Score)> 
 }
 
 impl View for ShippedValidation {
-    fn json(&self) -> impl Serialize {
-        self
-    }
-
     fn text(&self) -> String {
         format!("{}\n{ANCHORS}\n", stacked(&self.0, "Set", scores).text())
     }
