@@ -148,7 +148,7 @@ fn given(flags: &impl Serialize) -> impl Iterator<Item = (String, Value)> {
 /// Sets the key of the flag whose field is called `name`, if that flag was given.
 pub fn set(builder: &mut ScenarioBuilder, name: &str, value: Option<impl Into<Value>>) {
     if let Some(value) = value {
-        builder.set(selected_key(name).unwrap_or(name), value, &flag_of(name));
+        builder.set(selected_key(name).unwrap_or(name), value, flag_of(name));
     }
 }
 
@@ -156,9 +156,8 @@ impl Overrides {
     /// Applies them. Call it after the command's own flags.
     pub fn apply(&self, builder: &mut ScenarioBuilder) -> Result<()> {
         given(self).for_each(|(name, value)| set(builder, &name, Some(value)));
-        self.set
-            .iter()
-            .try_for_each(|assignment| builder.assign(assignment, format!("--set {assignment}")).map(drop))
+        let assign = |text: &String| builder.assign(text, format!("--set {text}")).map(drop);
+        self.set.iter().try_for_each(assign)
     }
 
     /// The arguments that give another process the same overrides.
@@ -200,7 +199,7 @@ impl WorkloadFlags {
         }
         let kind = kind.as_deref().unwrap_or("benchmark");
         for (name, value) in others {
-            builder.set(&format!("workload.{kind}.{name}"), value, &flag_of(&name));
+            builder.set(&format!("workload.{kind}.{name}"), value, flag_of(&name));
         }
         overrides.apply(builder)
     }

@@ -125,6 +125,7 @@ impl<'a> PlatformBuilder<'a> {
     /// The machine with `ranks` ranks, `per_node` on each node; without a number, with as many as its
     /// placement holds.
     pub fn platform(&mut self, ranks: Option<u32>, per_node: u32) -> Result<Platform> {
+        self.scenario.check_values()?;
         self.for_one_job(ranks, Some(per_node))
     }
 
@@ -142,7 +143,7 @@ impl<'a> PlatformBuilder<'a> {
         Ok(platform)
     }
 
-    fn for_one_job(&mut self, ranks: Option<u32>, per_node: Option<u32>) -> Result<Platform> {
+    pub(crate) fn for_one_job(&mut self, ranks: Option<u32>, per_node: Option<u32>) -> Result<Platform> {
         let Scenario { placement, seed, .. } = self.scenario;
         if self.scenario.is_traffic() && *placement != Placement::Block {
             return Err(Error::key("placement", "traffic runs on every node; leave this out"));
@@ -159,9 +160,6 @@ impl<'a> PlatformBuilder<'a> {
         name_job: &dyn Fn(usize, Error) -> Error,
     ) -> Result<(Platform, Vec<u32>)> {
         let scenario = self.scenario;
-        if self.networks.is_empty() {
-            scenario.check_values()?;
-        }
         if matches!(scenario.buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
             let remedy =
                 "`pinned` and `pageable` are for the copy benchmarks; choose `host`, `device` or `staged`";
@@ -204,6 +202,7 @@ impl Platform {
     /// Builds the machine of `scenario` for `ranks` ranks; without a number, for as many as its
     /// placement holds.
     pub fn new(scenario: &Scenario, ranks: Option<u32>) -> Result<Platform> {
+        scenario.check_values()?;
         PlatformBuilder::new(scenario).for_one_job(ranks, scenario.stated_ranks_per_node())
     }
 

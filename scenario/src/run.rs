@@ -13,7 +13,8 @@ use crate::result::Totals;
 use crate::settings::unused_by_workload;
 use crate::workload::WorkloadProgram;
 use crate::{
-    Limits, Machine, Observer, Platform, Recording, RunResult, Scenario, Workload, explain, seeds, traffic,
+    Limits, Machine, Observer, Platform, PlatformBuilder, Recording, RunResult, Scenario, Workload, explain,
+    seeds, traffic,
 };
 
 /// More messages than this take ten seconds at the very least.
@@ -74,6 +75,15 @@ pub fn run(scenario: &Scenario) -> Result<RunResult> {
 /// # Ok::<(), hopsim_scenario::Error>(())
 /// ```
 pub fn run_with(scenario: &Scenario, options: RunOptions, observer: &dyn Observer) -> Result<RunResult> {
+    scenario.check_values().and_then(|()| run_checked(scenario, options, observer))
+}
+
+/// As [`run_with`], for a scenario whose values have been checked or have just been read.
+pub(crate) fn run_checked(
+    scenario: &Scenario,
+    options: RunOptions,
+    observer: &dyn Observer,
+) -> Result<RunResult> {
     if scenario.is_traffic() && (options.per_rank || options.timeline || options.sensitivity) {
         return Err(Error::input(
             "traffic has no ranks and no finish time; leave out `per_rank=`, `timeline=` and `sensitivity=`",
@@ -101,7 +111,8 @@ pub fn run_with(scenario: &Scenario, options: RunOptions, observer: &dyn Observe
         }
         observer.progress(progress)
     })?;
-    let rerun = |changed: &Scenario| run_with(changed, RunOptions::default(), &|now| observer.progress(now));
+    let rerun =
+        |changed: &Scenario| run_checked(changed, RunOptions::default(), &|now| observer.progress(now));
     if options.sensitivity {
         let gains = explain::sensitivity(scenario, &result, rerun)?;
         result.explanation = result.explanation.map(|own| explain::Explanation { sensitivity: gains, ..own });
@@ -112,7 +123,7 @@ pub fn run_with(scenario: &Scenario, options: RunOptions, observer: &dyn Observe
 
 /// Makes every check that needs no simulation: builds the machine, places the ranks and opens the workload.
 pub fn check(scenario: &Scenario) -> Result<()> {
-    Run::new(scenario).map(drop)
+    scenario.check_values().and_then(|()| Run::new(scenario)).map(drop)
 }
 
 /// A scenario whose machine has been built and whose input has been opened. Its programs can be read
@@ -145,8 +156,9 @@ impl<'a> Run<'a> {
         // A `loggp` machine has no size of its own.
         let Machine { loggp, topology, .. } = &scenario.machine;
         let pair = (loggp.is_some() && topology.is_none() && workload.is_between_two()).then_some(2);
-        let own_ranks = trace.as_ref().map(Trace::ranks);
-        let mut platform = Platform::new(scenario, scenario.ranks.or(own_ranks).or(pair))?;
+        let ranks = scenario.ranks.or(trace.as_ref().map(Trace::ranks)).or(pair);
+        let mut platform =
+            PlatformBuilder::new(scenario).for_one_job(ranks, scenario.stated_ranks_per_node())?;
         let Platform { shape, host, buffer, machine, .. } = &mut platform;
         let context = JobContext { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
         let work = Work::Programs(workload.programs(trace, &context, &mut machine.collectives)?);

@@ -1,7 +1,6 @@
 //! The reference of all keys, made from the JSON Schema so that it cannot drift from the code.
 
-use std::fmt::Write;
-
+use hopsim_scenario::{grouped, key_path};
 use serde_json::Value;
 
 const HEAD: &str = "# Keys
@@ -12,8 +11,8 @@ optional, unless its meaning says otherwise, and `[]` stands for an item of a li
 
 struct Reference<'a> {
     definitions: &'a Value,
-    /// Each table's title, and its text so far.
-    tables: Vec<(String, String)>,
+    /// The rows so far, each with the title of its table.
+    rows: Vec<(String, String)>,
     /// The sections that have been listed, each with its first key.
     listed: Vec<(&'a Value, String)>,
 }
@@ -69,15 +68,14 @@ impl<'a> Reference<'a> {
             let Some(properties) = form["properties"].as_object() else { continue };
             // A link's two keys are shorter to repeat than to point to.
             let first = self.listed.iter().find(|(known, _)| std::ptr::eq(*known, form));
-            if let Some((_, first)) =
-                first.filter(|_| !properties.contains_key("latency") || properties.len() > 2)
-            {
+            let is_link = properties.contains_key("latency") && properties.len() <= 2;
+            if let Some((_, first)) = first.filter(|_| !is_link) {
                 let row = format!("| `{path}.*` | | | As under `{first}`. |\n");
-                return self.add(path, &row);
+                return self.rows.push((table_of(path), row));
             }
             self.listed.push((form, path.to_owned()));
             for (name, property) in properties {
-                let key = format!("{path}.{name}").trim_start_matches('.').to_owned();
+                let key = key_path::join(path, name);
                 let mut kinds: Vec<_> =
                     self.forms(property, "").into_iter().flat_map(|form| self.kind(form)).collect();
                 kinds.dedup();
@@ -88,34 +86,31 @@ impl<'a> Reference<'a> {
                 };
                 // An alternative's description stands on the alternative, not on its one key.
                 let meaning = one_line(if property.get("description").is_some() { property } else { form });
-                self.add(&key, &format!("| `{key}` | {} | {default} | {meaning} |\n", kinds.join(", ")));
+                let row = format!("| `{key}` | {} | {default} | {meaning} |\n", kinds.join(", "));
+                self.rows.push((table_of(&key), row));
                 self.section(property, &key);
             }
         }
     }
+}
 
-    /// Adds a row to the table of its section: one for each part of a machine and each workload.
-    fn add(&mut self, key: &str, row: &str) {
-        let parts: Vec<_> = key.split('.').collect();
-        let title = match parts[..] {
-            ["machine" | "workload", _, _, ..] => parts[..2].join("."),
-            [_] => "Top level".to_owned(),
-            _ => parts[0].trim_end_matches("[]").to_owned(),
-        };
-        match self.tables.iter_mut().find(|(known, _)| *known == title) {
-            Some((_, text)) => text.push_str(row),
-            None => self.tables.push((title, row.to_owned())),
-        }
+/// The title of the table that lists `key`. There is one for each part of a machine and each workload.
+fn table_of(key: &str) -> String {
+    match Vec::from_iter(key_path::parts(key))[..] {
+        [section @ ("machine" | "workload"), part, _, ..] => format!("{section}.{part}"),
+        [section, _, ..] => section.trim_end_matches("[]").to_owned(),
+        _ => "Top level".to_owned(),
     }
 }
 
 /// A page with every key of a scenario, its unit and its default.
 pub fn markdown() -> String {
     let schema = &hopsim_scenario::json_schema();
-    let mut reference = Reference { definitions: &schema["$defs"], tables: Vec::new(), listed: Vec::new() };
+    let mut reference = Reference { definitions: &schema["$defs"], rows: Vec::new(), listed: Vec::new() };
     reference.section(schema, "");
-    reference.tables.iter().fold(HEAD.to_owned(), |mut page, (title, rows)| {
-        _ = write!(page, "\n## {title}\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n{rows}");
-        page
+    let header = "| Key | Takes | Default | Meaning |\n|---|---|---|---|";
+    let tables = grouped(reference.rows.into_iter());
+    tables.into_iter().fold(HEAD.to_owned(), |page, (title, rows)| {
+        format!("{page}\n## {title}\n\n{header}\n{}", rows.concat())
     })
 }

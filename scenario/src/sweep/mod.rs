@@ -47,7 +47,8 @@ use self::section::Section;
 pub use self::section::{Axis, Choice};
 pub use self::shards::{Shard, ShardResult, SlurmOptions, Submission, shell_line};
 use self::store::Store;
-use crate::{Merged, Observer, RunOptions, Scenario, ScenarioBuilder, run_with, to_yaml, versioned};
+use crate::run::run_checked;
+use crate::{Merged, Observer, RunOptions, Scenario, ScenarioBuilder, to_yaml, versioned};
 
 /// The name of the store beside a scenario's file.
 const DEFAULT_STORE: &str = ".hopsim-sweep";
@@ -286,7 +287,7 @@ impl Sweep {
                 return Ok(saved);
             }
             // An error of the run is the point's outcome, unless the observer has stopped it.
-            let point = match run_with(scenario, self.run_options(), &watch) {
+            let point = match run_checked(scenario, self.run_options(), &watch) {
                 Ok(run) => {
                     Point { parts: Some(run.parts), result: json!(versioned(run)), ..Point::default() }
                 }

@@ -1,7 +1,7 @@
 //! Reading the `sweep` section.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use hopsim_sim::{Error, Place, Result, unknown_name};
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::MAX_POINTS;
 use super::range::{Quantity, Range};
-use crate::{Merged, Scenario, ScenarioBuilder, json_schema, presets};
+use crate::{Merged, Scenario, ScenarioBuilder, json_schema, key_path, presets};
 
 /// The keys of the section that are not axes.
 const SETTINGS: [&str; 3] = ["seeds", "baseline", "metric"];
@@ -46,7 +46,7 @@ impl Axis {
     /// Whether any choice sets a key in this section of the scenario.
     pub fn sets(&self, section: &str) -> bool {
         let mut keys = self.choices.iter().flat_map(|choice| &choice.set);
-        keys.any(|(key, _)| key.split('.').next() == Some(section))
+        keys.any(|(key, _)| key_path::is_within(key, section))
     }
 }
 
@@ -90,12 +90,12 @@ impl Section {
         let known: Vec<_> =
             schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
         for (key, value) in keys.iter().filter(|(key, _)| !SETTINGS.contains(&key.as_str())) {
-            let first = key.split('.').next().unwrap_or_default();
+            let first = key_path::parts(key).next().unwrap_or_default();
             match value.as_object() {
                 _ if first == "sweep" => return Err(reader.refuse(&[key], "a sweep cannot vary itself")),
-                _ if known.contains(&first) => reader.key(&[key], value)?,
+                _ if known.contains(&first) => reader.add_key(&[key], value)?,
                 Some(alternatives) if !alternatives.contains_key("from") => {
-                    reader.named(key, alternatives)?
+                    reader.add_named(key, alternatives)?
                 }
                 _ => {
                     let valid = known.iter().copied().chain(SETTINGS);
@@ -103,7 +103,7 @@ impl Section {
                 }
             }
         }
-        reader.settings(keys)?;
+        reader.read_settings(keys)?;
         let Section { axes, seeds, .. } = &reader.section;
         let points =
             axes.iter().map(|axis| axis.choices.len() as f64).product::<f64>() * seeds.len().max(1) as f64;
@@ -126,24 +126,23 @@ impl Reader<'_> {
         Error::key([&["sweep"], path].concat().join("."), problem).at(self.origin(path))
     }
 
-    /// A scenario key with a list, a range, one value, or further keys under it.
-    fn key(&mut self, path: &[&str], value: &Value) -> Result<()> {
+    /// Adds the axis of a scenario key that has a list, a range, one value, or further keys under it.
+    fn add_key(&mut self, path: &[&str], value: &Value) -> Result<()> {
         let name = path.join(".");
         let values = match value {
             Value::Object(map) if map.contains_key("from") || map.contains_key("to") => {
-                Range::deserialize(value)
-                    .map_err(|cause| format!("{cause}; {}", Range::FORMS))
-                    .and_then(|range| range.values())
+                let range = Range::deserialize(value).map_err(|cause| format!("{cause}; {}", Range::FORMS));
+                range.and_then(|range| range.values())
             }
             Value::Object(map) => {
-                return map.iter().try_for_each(|(key, value)| self.key(&[path, &[key]].concat(), value));
+                return map.iter().try_for_each(|(key, value)| self.add_key(&[path, &[key]].concat(), value));
             }
             Value::Array(values) => Ok(values.clone()),
             Value::Null => Ok(Vec::new()),
-            one => one
-                .as_str()
-                .and_then(|text| Range::short(text, !name.ends_with("seed")))
-                .unwrap_or_else(|| Ok(vec![one.clone()])),
+            Value::String(text) => {
+                Range::short(text, !name.ends_with("seed")).unwrap_or(Ok(vec![value.clone()]))
+            }
+            one => Ok(vec![one.clone()]),
         };
         let values = values.map_err(|problem| self.refuse(path, problem))?;
         if values.is_empty() {
@@ -159,14 +158,17 @@ impl Reader<'_> {
             return Ok(());
         }
         let origin = self.origin(path);
-        let choice =
-            |label: Value| Choice { set: vec![self.change(&name, &label)], label, origin: origin.clone() };
+        let choice = |label: Value| Choice {
+            set: vec![self.assignment(&name, &label)],
+            label,
+            origin: origin.clone(),
+        };
         let choices = values.into_iter().map(choice).collect();
-        self.add(name, choices)
+        self.add_axis(name, choices)
     }
 
-    /// Named alternatives, each with the keys that it sets.
-    fn named(&mut self, name: &str, alternatives: &Map<String, Value>) -> Result<()> {
+    /// Adds an axis of named alternatives, each with the keys that it sets.
+    fn add_named(&mut self, name: &str, alternatives: &Map<String, Value>) -> Result<()> {
         let remedy = "name each alternative and give its keys, as in `slow: {machine.link.bandwidth: 1GB/s}`";
         let mut choices = Vec::new();
         for (label, keys) in alternatives {
@@ -180,7 +182,7 @@ impl Reader<'_> {
                     Some(map) => {
                         set.extend(map.iter().map(|(key, value)| (format!("machine.{key}"), value.clone())))
                     }
-                    None => set.push(self.change(key, value)),
+                    None => set.push(self.assignment(key, value)),
                 }
             }
             choices.push(Choice { label: json!(label), set, origin: self.origin(&[name, label]) });
@@ -188,17 +190,17 @@ impl Reader<'_> {
         if choices.is_empty() {
             return Err(self.refuse(&[name], format!("it is empty; {remedy}")));
         }
-        self.add(name.to_owned(), choices)
+        self.add_axis(name.to_owned(), choices)
     }
 
-    /// A key and its value, in which a machine's file is found from the scenario's folder.
-    fn change(&mut self, key: &str, value: &Value) -> (String, Value) {
+    /// A key and its value. If that names a machine file, its path is made relative to the working folder.
+    fn assignment(&mut self, key: &str, value: &Value) -> (String, Value) {
         let mut value = value.clone();
         let pointer = if value.is_object() { "/base" } else { "" };
         if let ("machine" | "machine.base", Some(Value::String(name))) = (key, value.pointer_mut(pointer))
             && presets::text(name).is_none()
         {
-            let path = self.builder.folder().join(Path::new(name));
+            let path = self.builder.folder().join(&name);
             if path.is_file() {
                 *name = path.to_string_lossy().into_owned();
                 self.section.machines.insert(path);
@@ -208,7 +210,7 @@ impl Reader<'_> {
     }
 
     /// A later axis of the same name, from an override of `sweep.KEY`, replaces the earlier.
-    fn add(&mut self, name: String, choices: Vec<Choice>) -> Result<()> {
+    fn add_axis(&mut self, name: String, choices: Vec<Choice>) -> Result<()> {
         let axis = Axis { scale: Quantity::of(choices.iter().map(|choice| &choice.label)), name, choices };
         match self.section.axes.iter_mut().find(|known| known.name == axis.name) {
             Some(known) => *known = axis,
@@ -224,7 +226,8 @@ impl Reader<'_> {
         Err(self.refuse(&[], format!("it has more than {limit}, the limit; vary less, or split it")))
     }
 
-    fn settings(&mut self, keys: &Map<String, Value>) -> Result<()> {
+    /// Reads `seeds`, `metric` and `baseline`, once the axes are known.
+    fn read_settings(&mut self, keys: &Map<String, Value>) -> Result<()> {
         let stated = |key: &str| keys.get(key).filter(|value| !value.is_null());
         if let Some(seeds) = stated("seeds") {
             let count = seeds.as_u64().filter(|count| (1..=MAX_POINTS as u64).contains(count));
@@ -243,26 +246,24 @@ impl Reader<'_> {
             None => Vec::new(),
         };
         let Some(baseline) = stated("baseline") else { return Ok(()) };
-        let baseline = baseline.as_object().ok_or_else(|| {
-            self.refuse(&["baseline"], "give axes with a value each, as in {network: torus}")
-        })?;
+        let remedy = "give axes with a value each, as in {network: torus}";
+        let baseline = baseline.as_object().ok_or_else(|| self.refuse(&["baseline"], remedy))?;
         for (name, wanted) in baseline.iter().filter(|(name, _)| !self.builder.overrides(name)) {
-            let found =
-                self.find(name, wanted).map_err(|problem| self.refuse(&["baseline", name], problem))?;
-            self.section.baseline.push(found);
+            let refuse = |problem| self.refuse(&["baseline", name], problem);
+            self.section.baseline.push(self.find_choice(name, wanted).map_err(refuse)?);
         }
         Ok(())
     }
 
     /// The axis called `name`, and its choice that equals `wanted` in any spelling.
-    fn find(&self, name: &str, wanted: &Value) -> Result<(usize, usize), String> {
+    fn find_choice(&self, name: &str, wanted: &Value) -> Result<(usize, usize), String> {
         let axes = &self.section.axes;
         let axis = axes.iter().position(|axis| axis.name == name);
         let axis =
             axis.ok_or_else(|| unknown_name("axis", name, axes.iter().map(|axis| axis.name.as_str())))?;
         let same = |choice: &Choice| {
             choice.label == *wanted
-                // Under an axis called `path`, a name has been taken for a file.
+                // If the axis is called `path`, reading the file has put the scenario's folder before the baseline.
                 || *wanted == json!(self.builder.folder().join(choice.text()))
                 || Quantity::of([&choice.label, wanted].into_iter())
                     .is_some_and(|(_, both)| both[0] == both[1])

@@ -29,9 +29,8 @@ fn throughput(result: &TopologyResult, loads: &ChannelLoads) -> String {
     let fabric = &result.network().fabric;
     let limited = (0..fabric.nics()).any(|nic| fabric.link(ChannelId(nic)).bandwidth.is_limited());
     let whole = if limited { "the host links" } else { "a link's rate" };
-    let lost = (loads.unroutable_traffic > 0.0).then(|| {
-        format!(" ({}% of the traffic has no route)", four_digits(100.0 * loads.unroutable_traffic))
-    });
+    let lost = four_digits(100.0 * loads.unroutable_traffic);
+    let lost = (lost > 0.0).then(|| format!(" ({lost}% of the traffic has no route)"));
     format!("{} of {whole}{}", four_digits(loads.ideal_throughput), lost.unwrap_or_default())
 }
 
@@ -113,9 +112,8 @@ fn channel_table(result: &TopologyResult, most: usize) -> Rows {
         let (link, (from, to)) = (fabric.link(channel), fabric.ends(channel));
         let kind = ["injection", "ejection", "switch"][(channel.0 / fabric.nics()).min(2) as usize];
         let numbers = [link.bandwidth.0, link.latency.secs()].into_iter().chain(load(channel));
-        [channel.to_string(), kind.into(), from, to]
-            .into_iter()
-            .chain(numbers.map(|number| number.to_string()))
+        let names = [channel.to_string(), kind.into(), from, to];
+        names.into_iter().chain(numbers.map(|number| number.to_string()))
     };
     let header = ["channel", "kind", "from", "to", "bandwidth_bytes_per_s", "latency_s", "load"];
     Rows::new(&header[..6 + usize::from(result.traffic.is_some())], channels.into_iter().take(most).map(row))

@@ -27,9 +27,9 @@ impl Case {
     }
 
     fn run(&self, options: RunOptions) -> Result<RunResult> {
-        let mut draft = ScenarioBuilder::default();
-        self.0.iter().for_each(|(key, value)| _ = draft.set(key, value.clone(), "test"));
-        run_with(&draft.scenario()?, RunOptions { per_rank_json: true, ..options }, &|_| Ok(()))
+        let mut builder = ScenarioBuilder::default();
+        self.0.iter().for_each(|(key, value)| _ = builder.set(key, value.clone(), "test"));
+        run_with(&builder.scenario()?, RunOptions { per_rank_json: true, ..options }, &|_| Ok(()))
     }
 }
 
