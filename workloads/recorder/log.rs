@@ -68,7 +68,7 @@ impl Log {
         if nanos > 0 {
             self.number("compute ", nanos).text("ns\n");
         }
-        let offset = self.offset();
+        let offset = self.flushed + self.buffer.len() as u64;
         self.text(statement);
         offset
     }
@@ -82,10 +82,6 @@ impl Log {
         if self.computed >= POLL_INTERVAL {
             self.line("poll");
         }
-    }
-
-    pub fn offset(&self) -> u64 {
-        self.flushed + self.buffer.len() as u64
     }
 
     pub fn text(&mut self, text: &str) -> &mut Log {

@@ -73,13 +73,9 @@ fn sent(call: &Call, comm: Arc<Comm>, state: &State) -> Option<Message> {
         b"bs" => "bsend",
         _ => "send",
     };
+    let envelope = Some((call.int(3), call.int(4)));
     let bytes = || Some(state.mpi.bytes(call.count(1), call.word(2)));
-    (call.int(3) >= 0).then(|| Message {
-        statement,
-        comm,
-        envelope: Some((call.int(3), call.int(4))),
-        bytes: bytes(),
-    })
+    (call.int(3) >= 0).then(|| Message { statement, comm, envelope, bytes: bytes() })
 }
 
 /// Whether the argument at `source` is a rank or the wildcard, rather than the null process.
@@ -89,13 +85,8 @@ fn has_source(call: &Call, source: usize, state: &State) -> bool {
 
 /// What the status in the last argument says was received; `None` for the null process.
 fn received(call: &Call, source: usize, comm: Arc<Comm>, state: &State) -> Option<Message> {
-    let envelope = state.mpi.matched(call.last());
-    has_source(call, source, state).then_some(Message {
-        statement: "recv",
-        comm,
-        envelope: Some(envelope),
-        bytes: None,
-    })
+    let envelope = Some(state.mpi.matched(call.last()));
+    has_source(call, source, state).then_some(Message { statement: "recv", comm, envelope, bytes: None })
 }
 
 /// Starts a message, or keeps it for `MPI_Start`.
@@ -163,11 +154,8 @@ pub fn probe(call: &mut Call) {
         Message { statement: "probe", ..message.clone() }.write(&mut state.log);
         // A matched probe takes the message, so its receive is posted here and waited for later.
         if matches!(call.name, "Mprobe" | "Improbe") {
-            state.requests.post_message(
-                state.mpi.handle_at(call.word(call.len - 2), 0),
-                message,
-                &mut state.log,
-            );
+            let handle = state.mpi.handle_at(call.word(call.len - 2), 0);
+            state.requests.post_message(handle, message, &mut state.log);
         }
     });
 }

@@ -116,10 +116,8 @@ impl FromStr for Pattern {
     type Err = String;
     fn from_str(text: &str) -> Result<Pattern, String> {
         let name = text.to_lowercase().replace("neighbor", "neighbour");
-        let known = Pattern::ALL.iter().find(|(_, known)| *known == name);
-        known
-            .map(|&(pattern, _)| pattern)
-            .ok_or_else(|| unknown_name("pattern", text, Pattern::ALL.map(|(_, name)| name)))
+        let known = Pattern::ALL.into_iter().find(|(_, known)| *known == name);
+        Ok(known.ok_or_else(|| unknown_name("pattern", text, Pattern::ALL.map(|(_, name)| name)))?.0)
     }
 }
 

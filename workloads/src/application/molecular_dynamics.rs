@@ -46,9 +46,10 @@ pub struct MolecularDynamics {
     pub skin: f64,
     /// The work for each pair in the neighbour lists, in flops. Default 30.
     pub flops: f64,
-    /// Atoms move between ranks and lists are rebuilt in the first of so many steps. Default 20.
+    /// The steps between rebuilds, in which atoms move between ranks and neighbour lists are made anew. The
+    /// first step has one. Default 20.
     pub rebuild_every: u32,
-    /// An allreduce follows the last of so many steps, and the last of all. Default 100.
+    /// The steps between outputs, each of which is an allreduce. The last step has one. Default 100.
     pub output_every: u32,
     /// Time steps. Default 20.
     pub iterations: u32,

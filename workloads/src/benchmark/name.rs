@@ -101,9 +101,7 @@ impl FromStr for Name {
     fn from_str(text: &str) -> Result<Name, String> {
         let bare = |text: &str| text.trim().to_lowercase().replace(['-', '_'], "");
         let known = Name::all().find(|(_, name)| bare(name) == bare(text));
-        known
-            .map(|(name, _)| name)
-            .ok_or_else(|| unknown_name("benchmark", text, Name::all().map(|(_, name)| name)))
+        Ok(known.ok_or_else(|| unknown_name("benchmark", text, Name::all().map(|(_, name)| name)))?.0)
     }
 }
 

@@ -102,10 +102,8 @@ impl Serialize for Algorithm {
 /// The collective called `name`, which may be spelt as in MPI (`MPI_Reduce_scatter`).
 pub fn collective_named(name: &str) -> Result<Kind, String> {
     let plain = plain(name);
-    let found = Kind::ALL.iter().find(|(_, known)| *known == plain.trim_start_matches("mpi-"));
-    found
-        .map(|(kind, _)| *kind)
-        .ok_or_else(|| unknown_name("collective", name, Kind::ALL.map(|(_, name)| name)))
+    let found = Kind::ALL.into_iter().find(|(_, known)| *known == plain.trim_start_matches("mpi-"));
+    Ok(found.ok_or_else(|| unknown_name("collective", name, Kind::ALL.map(|(_, name)| name)))?.0)
 }
 
 /// Whether the collective has a root, which is the source or the destination of its data.

@@ -77,10 +77,8 @@ const _: () = {
         }
         kind += 1;
     }
-    assert!(
-        listed.count_ones() as usize == Algorithm::COUNT,
-        "an algorithm has no steps; add its row in this file"
-    );
+    let is_complete = listed.count_ones() as usize == Algorithm::COUNT;
+    assert!(is_complete, "an algorithm has no steps; add its row in this file");
 };
 
 const ALLGATHER: Table = &[

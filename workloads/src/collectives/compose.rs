@@ -39,7 +39,12 @@ pub(super) fn plan(
             Some(steps) if steps.needs_placement() => {
                 let (index, ranks) = placements.of(comm, group);
                 placement = Some(index);
-                composer.placed(&call, choice.algorithm, steps, ranks)?
+                if composer.placed(&call, steps, ranks)? {
+                    choice.algorithm
+                } else {
+                    chooser.usage.record(kind, Event::Misplaced);
+                    composer.flat(&call, chooser.flat(&call))?
+                }
             }
             _ => composer.flat(&call, choice)?,
         };
@@ -152,15 +157,8 @@ impl Composer<'_> {
         Ok(())
     }
 
-    /// Adds an algorithm that depends on where the ranks are, or a flat one if their placement does not suit
-    /// it. Returns the one that runs.
-    fn placed(
-        &mut self,
-        call: &CallInfo,
-        wanted: Algorithm,
-        steps: Steps,
-        ranks: &Placement,
-    ) -> Result<Algorithm> {
+    /// Adds an algorithm that depends on where the ranks are. False if their placement does not suit it.
+    fn placed(&mut self, call: &CallInfo, steps: Steps, ranks: &Placement) -> Result<bool> {
         match steps {
             Steps::OnTorus(primitives) if ranks.grid.is_some() => {
                 self.level = Level::Grid;
@@ -169,12 +167,9 @@ impl Composer<'_> {
             Steps::NodeAware(before, after) if ranks.nodes.has_two_levels() => {
                 self.two_level(call, &ranks.nodes, [before, Some(call.kind), after])?
             }
-            _ => {
-                self.chooser.usage.record(call.kind, Event::Misplaced);
-                return self.flat(call, self.chooser.flat(call));
-            }
+            _ => return Ok(false),
         }
-        Ok(wanted)
+        Ok(true)
     }
 
     /// Adds up to three collectives: within nodes, between the nodes' leaders, and within nodes again.
@@ -244,11 +239,8 @@ impl Composer<'_> {
             Some(Steps::Tuned(primitives)) => self.push(&split, &primitives(&settings)),
             Some(Steps::Collectives(kinds)) => kinds.iter().try_for_each(|&kind| self.nested(kind, call))?,
             Some(Steps::NodeAware(..) | Steps::OnTorus(_) | Steps::InSwitches) | None => {
-                return Err(Error::input(format!(
-                    "{} has no flat algorithm `{}`",
-                    kind.name(),
-                    algorithm.name()
-                )));
+                let (kind, algorithm) = (kind.name(), algorithm.name());
+                return Err(Error::input(format!("{kind} has no flat algorithm `{algorithm}`")));
             }
         }
         Ok(algorithm)

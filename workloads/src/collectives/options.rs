@@ -113,10 +113,6 @@ impl Options {
         Some(Forced { algorithm, segment: segment.or(own.segment), ..own })
     }
 
-    pub(super) fn forced_kinds(&self) -> impl Iterator<Item = Kind> {
-        Kind::ALL.into_iter().map(|(kind, _)| kind).filter(|kind| self.forced(*kind).is_some())
-    }
-
     pub(super) fn is_named_by_benchmark(&self, kind: Kind) -> bool {
         self.benchmark.get(&kind).is_some_and(|asked| asked.algorithm.is_some())
     }

@@ -232,11 +232,9 @@ impl StepBuilder<'_> {
                     .saturating_mul(larger)
                     .saturating_add(small.saturating_mul(u64::from(end - first) - larger))
             }
-            (Layout::TwoSizes(_) | Layout::Listed, sizes) => sizes
-                .iter()
-                .take(end as usize)
-                .skip(first as usize)
-                .fold(0, |sum, size| sum.saturating_add(*size)),
+            (Layout::TwoSizes(_) | Layout::Listed, sizes) => {
+                sizes.iter().take(end as usize).skip(first as usize).copied().fold(0, u64::saturating_add)
+            }
             _ => self.call.bytes.saturating_mul((end - first).into()),
         }
     }

@@ -8,6 +8,7 @@ use super::select::Source;
 use super::{Algorithm, Flavour, Options};
 
 const NO_CALLS: &str = "no collective had data to send";
+const SAME_IN_ALL_RELEASES: &str = "the releases differ only in Open MPI's alltoallv, which did not run";
 const OVERRULED: &str = "another setting chose the algorithm";
 
 /// Something that happened in a call of a collective.
@@ -69,8 +70,9 @@ impl Usage {
     pub fn name(&self, options: &Options) -> String {
         let is_named = |source| self.any(source) || !self.any(Event::Called);
         let forces = |by_benchmark: bool| {
-            options.forced_kinds().any(|kind| {
-                options.is_named_by_benchmark(kind) == by_benchmark
+            Kind::ALL.iter().any(|&(kind, _)| {
+                options.forced(kind).is_some()
+                    && options.is_named_by_benchmark(kind) == by_benchmark
                     && (self.has(kind, Source::Force) || !self.any(Event::Called))
             })
         };
@@ -96,20 +98,15 @@ impl Usage {
         };
         let no_rule = if self.any(Event::RulesMatched) { OVERRULED } else { "no rule matched a call" };
         let is_offloaded = self.any(Source::Hardware);
+        let is_limit_unused =
+            options.hardware_limit.is_some() && !is_offloaded && !self.any(Event::OverHardwareLimit);
+        let is_version_unused = options.open_mpi_version.is_some() && !self.any(Event::UsedVersion);
         let settings = [
             ("selector", !self.any(Source::Selector), unless_idle(OVERRULED)),
             ("rules", options.rules.is_some() && !self.any(Source::Rules), unless_idle(no_rule)),
             ("prefer_hardware", !is_offloaded && (options.prefer_hardware || !has_hardware), no_hardware),
-            (
-                "hardware_limit",
-                options.hardware_limit.is_some() && !is_offloaded && !self.any(Event::OverHardwareLimit),
-                no_hardware,
-            ),
-            (
-                "open_mpi_version",
-                options.open_mpi_version.is_some() && !self.any(Event::UsedVersion),
-                "the releases differ only in Open MPI's alltoallv, which did not run",
-            ),
+            ("hardware_limit", is_limit_unused, no_hardware),
+            ("open_mpi_version", is_version_unused, SAME_IN_ALL_RELEASES),
         ];
         let unused = settings.into_iter().filter(|(_, is_unused, _)| *is_unused);
         let mut keys: Vec<_> = unused

@@ -116,13 +116,8 @@ impl GraphBuilder {
             return Err(Error::input(format!("rank {rank} does not exist, or has a graph already")));
         }
         let first = self.first_cell();
-        if let Some((node, _)) = self
-            .current
-            .nodes
-            .iter()
-            .zip(&self.graphs.cells[first..])
-            .find(|(node, cell)| !self.exists(node.work, cell.argument))
-        {
+        let mut operations = self.current.nodes.iter().zip(&self.graphs.cells[first..]);
+        if let Some((node, _)) = operations.find(|(node, cell)| !self.exists(node.work, cell.argument)) {
             return Err(Error::input("this peer or communicator does not exist").at(place(node.label)));
         }
         self.link()?;
@@ -189,12 +184,9 @@ impl GraphBuilder {
     /// Completes the current template with its edges.
     fn link(&mut self) -> Result<()> {
         let (total, Template { nodes, edges, has_cpus }) = (self.operations(), &mut self.current);
-        if total > MAX_OPERATIONS
-            || self.edges.iter().any(|(from, edge)| edge.to.max(*from) as usize >= nodes.len())
-        {
-            return Err(Error::input(
-                "there are over 2^31 operations, or a dependency names one of another rank",
-            ));
+        let is_foreign = |(from, edge): &(u32, Edge)| edge.to.max(*from) as usize >= nodes.len();
+        if total > MAX_OPERATIONS || self.edges.iter().any(is_foreign) {
+            return Err(Error::input("there are over 2^31 operations, or a dependency on another rank"));
         }
         self.edges.sort_by_key(|(from, _)| *from);
         edges.clear();

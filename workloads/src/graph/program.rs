@@ -56,10 +56,8 @@ impl GraphProgram {
     /// The peers of all messages, rank by rank in the order in which those were built.
     pub(crate) fn peers(&self) -> impl Iterator<Item = Rank> {
         let nodes = self.graphs.states.iter().flat_map(|state| &state.template.nodes);
-        let peers = nodes
-            .zip(&self.graphs.cells)
-            .filter(|(node, cell)| node.work != Work::Collective && cell.argument != NONE);
-        peers.map(|(_, cell)| Rank(cell.argument))
+        let messages = nodes.zip(&self.graphs.cells).filter(|(node, _)| node.work != Work::Collective);
+        messages.map(|(_, cell)| Rank(cell.argument)).filter(|peer| peer.0 != NONE)
     }
 
     /// The next operation of `rank`. Without a status, nothing is being simulated: every operation then blocks,

@@ -51,12 +51,12 @@ pub struct Hybrid {
     /// The threads of each rank that run iterations, at `node.flop_rate` each.
     /// Default: none on a rank with a GPU, else 1.
     pub threads: Option<u32>,
-    /// For each node, the speeds of the GPUs that it uses; the list is repeated as needed. A node's
-    /// GPUs are dealt to its ranks in turn. Default: all of the machine's, at `gpu.flop_rate`.
+    /// For each node, the speeds of the GPUs that it uses; the list is repeated as needed. A node's GPUs go
+    /// round-robin to its ranks. Default: all of the machine's, at `gpu.flop_rate`.
     pub gpus: Option<Vec<Vec<FlopRate>>>,
 }
 
-/// How iterations are divided among workers: the GPUs, and the threads of each rank as one team.
+/// How iterations are divided among workers. Each GPU is a worker, and so are all threads of a rank together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Schedule {

@@ -155,13 +155,6 @@ struct Lookahead<C> {
     completed: VecDeque<RequestId>,
 }
 
-impl<C> Lookahead<C> {
-    fn new(converts: bool) -> Box<Lookahead<C>> {
-        let queue = Queue { late: Some(BTreeMap::new()), converts, ..Queue::default() };
-        Box::new(Lookahead { cursor: None, queue, completed: VecDeque::new() })
-    }
-}
-
 /// How far a rank has been read. It holds memory only between its first call and its last.
 enum Stage<C> {
     Unread,
@@ -201,39 +194,41 @@ fn read<F: Format>(format: &mut F, rank: Rank, cursor: &mut F::Cursor, queue: &m
     format.read(rank, cursor, queue).map_err(|error| error.at(format.place(rank, queue.at)))
 }
 
-/// Reads ahead to find what fills the reserved slot `number`.
-#[cold]
-fn resolve<F: Format>(
-    format: &mut F,
-    rank: Rank,
-    lookahead: &mut Lookahead<F::Cursor>,
-    number: u64,
-) -> Result<Slot> {
-    let Lookahead { cursor, queue, completed } = lookahead;
-    let cursor = match cursor {
-        Some(cursor) => cursor,
-        None => cursor.insert(format.start(rank)?),
-    };
-    loop {
-        while let Some(answer) =
-            queue.late.as_mut().and_then(BTreeMap::first_entry).filter(|e| *e.key() <= number)
-        {
-            if let (key, slot) = answer.remove_entry()
-                && key == number
+impl<C> Lookahead<C> {
+    fn new(converts: bool) -> Box<Lookahead<C>> {
+        let queue = Queue { late: Some(BTreeMap::new()), converts, ..Queue::default() };
+        Box::new(Lookahead { cursor: None, queue, completed: VecDeque::new() })
+    }
+
+    /// Reads ahead to find what fills the reserved slot `number`.
+    #[cold]
+    fn resolve<F: Format<Cursor = C>>(&mut self, format: &mut F, rank: Rank, number: u64) -> Result<Slot> {
+        let Lookahead { cursor, queue, completed } = self;
+        let cursor = match cursor {
+            Some(cursor) => cursor,
+            None => cursor.insert(format.start(rank)?),
+        };
+        loop {
+            while let Some(answer) =
+                queue.late.as_mut().and_then(BTreeMap::first_entry).filter(|e| *e.key() <= number)
             {
-                return Ok(slot);
+                if let (key, slot) = answer.remove_entry()
+                    && key == number
+                {
+                    return Ok(slot);
+                }
             }
-        }
-        match queue.slots.back() {
-            Some((_, Slot::Ready(Call::Op(Op::End)))) => return Ok(Slot::Empty),
-            Some((_, Slot::Ready(Call::Op(Op::WaitAny(_))))) => {
-                completed.pop_front().into_iter().for_each(|request| F::completed(cursor, request))
+            match queue.slots.back() {
+                Some((_, Slot::Ready(Call::Op(Op::End)))) => return Ok(Slot::Empty),
+                Some((_, Slot::Ready(Call::Op(Op::WaitAny(_))))) => {
+                    completed.pop_front().into_iter().for_each(|request| F::completed(cursor, request))
+                }
+                _ => {}
             }
-            _ => {}
+            queue.first = queue.end();
+            queue.slots.clear();
+            read(format, rank, cursor, queue)?;
         }
-        queue.first = queue.end();
-        queue.slots.clear();
-        read(format, rank, cursor, queue)?;
     }
 }
 
@@ -273,7 +268,7 @@ impl<F: Format> Reader for StreamReader<F> {
             match slot {
                 Slot::Reserved => {
                     let lookahead = lookahead.get_or_insert_with(|| Lookahead::new(queue.converts));
-                    *slot = resolve(&mut self.format, rank, lookahead, queue.first)?;
+                    *slot = lookahead.resolve(&mut self.format, rank, queue.first)?;
                     continue;
                 }
                 Slot::Waits(ids) => {

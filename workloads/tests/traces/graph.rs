@@ -76,7 +76,7 @@ fn a_graph_that_cannot_run_is_refused() {
             ..Collective::world(Kind::Barrier, 0, 1)
         }));
     });
-    refuses("another rank", &|builder| {
+    refuses("on another rank", &|builder| {
         let other = builder.add(compute(1));
         builder.end_rank(Rank(1)).unwrap();
         builder.depend(other, Trigger::End, other);

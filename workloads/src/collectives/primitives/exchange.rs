@@ -63,9 +63,8 @@ pub fn bruck_alltoall(step: &mut StepBuilder, flavour: Flavour) -> bool {
     let (me, size, block, distance) = (step.me, step.size, step.call.bytes, 1 << step.index);
     let all = block.saturating_mul(size.into());
     let moving = |distance: u32| {
-        block.saturating_mul(
-            (size / (2 * distance) * distance + (size % (2 * distance)).saturating_sub(distance)).into(),
-        )
+        let blocks = size / (2 * distance) * distance + (size % (2 * distance)).saturating_sub(distance);
+        block.saturating_mul(blocks.into())
     };
     // Blocks that are not contiguous are packed by the sender and unpacked by the receiver.
     let packing = |distance: u32| if 3 * distance < size { moving(distance) } else { 0 };

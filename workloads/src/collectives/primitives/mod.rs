@@ -35,11 +35,9 @@ impl Blocks {
     fn apply(self, step: &mut StepBuilder) {
         if self == Blocks::OfBcast {
             step.count_from_root();
-            let total = step.total();
-            step.partition = Some(Partition::every(
-                0..total,
-                total.div_ceil(step.element * u64::from(step.size)) * step.element,
-            ));
+            let (total, element) = (step.total(), step.element);
+            let size = total.div_ceil(element * u64::from(step.size)) * element;
+            step.partition = Some(Partition::every(0..total, size));
         }
     }
 }

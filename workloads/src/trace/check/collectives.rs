@@ -111,13 +111,8 @@ impl Suspect<'_> {
         let mut number = 0;
         reread(self.options, self.repairs, |at, op, _| match op {
             Op::Collective { call, request } if call.comm == self.comm => {
-                visit(
-                    at,
-                    self.members.position(at.rank).unwrap_or_default(),
-                    number,
-                    call,
-                    request.is_none(),
-                );
+                let position = self.members.position(at.rank).unwrap_or_default();
+                visit(at, position, number, call, request.is_none());
                 number += 1;
             }
             Op::End => number = 0,

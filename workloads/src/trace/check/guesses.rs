@@ -90,10 +90,8 @@ fn each_call(options: &Options, mut visit: impl FnMut((CommId, u64), MemberCall)
             _ => Reliability::Early,
         };
         let is_loss = remark.is_some_and(|remark| remark.is_gap());
-        visit(
-            (call.comm, *number),
-            MemberCall { id: (at.rank, earlier), position, call, reliability, is_loss },
-        );
+        let id = (at.rank, earlier);
+        visit((call.comm, *number), MemberCall { id, position, call, reliability, is_loss });
         (*number, earlier) = (*number + 1, earlier + 1);
     })
 }

@@ -73,59 +73,50 @@ impl Checksums {
     pub fn add(&mut self, rank: Rank, op: &Op) {
         match *op {
             Op::Send { to, tag, comm, bytes, .. } => {
-                let balance = &mut self.balances[to.index()];
-                (balance.count, balance.bytes) =
-                    (balance.count + 1, balance.bytes.wrapping_add_unsigned(bytes));
-                balance.checksum = balance.checksum.wrapping_add(checksum(rank, tag, comm));
+                let sums = &mut self.balances[to.index()];
+                (sums.count, sums.bytes) = (sums.count + 1, sums.bytes.wrapping_add_unsigned(bytes));
+                sums.checksum = sums.checksum.wrapping_add(checksum(rank, tag, comm));
             }
             Op::Recv { pattern: Pattern { from, tag, comm }, capacity, .. } => {
-                let balance = &mut self.balances[rank.index()];
-                (balance.count, balance.bytes) =
-                    (balance.count - 1, balance.bytes.wrapping_sub_unsigned(capacity));
-                balance.has_any_size |= capacity == ANY_SIZE;
+                let sums = &mut self.balances[rank.index()];
+                (sums.count, sums.bytes) = (sums.count - 1, sums.bytes.wrapping_sub_unsigned(capacity));
+                sums.has_any_size |= capacity == ANY_SIZE;
                 match from.zip(tag) {
                     Some((from, tag)) => {
-                        balance.checksum = balance.checksum.wrapping_sub(checksum(from, tag, comm))
+                        sums.checksum = sums.checksum.wrapping_sub(checksum(from, tag, comm))
                     }
-                    None => balance.has_wildcards = true,
+                    None => sums.has_wildcards = true,
                 }
             }
             _ => {}
         }
         if self.receives.follow(op, ()).is_some() {
-            let balance = &mut self.balances[rank.index()];
-            balance.optional = balance.optional.saturating_add(1);
+            let sums = &mut self.balances[rank.index()];
+            sums.optional = sums.optional.saturating_add(1);
         }
     }
 
     /// How many messages exceed their destinations' receives, and how many receives exceed their ranks'
     /// messages.
     pub fn unmatched(&self) -> (u64, u64) {
-        let sum = |surplus: fn(&Balance) -> i64| {
-            self.balances.iter().map(|balance| surplus(balance).max(0) as u64).sum()
-        };
-        (sum(|balance| balance.count), sum(|balance| -balance.count - i64::from(balance.optional)))
+        let sum =
+            |surplus: fn(&Balance) -> i64| self.balances.iter().map(|sums| surplus(sums).max(0) as u64).sum();
+        (sum(|sums| sums.count), sum(|sums| -sums.count - i64::from(sums.optional)))
     }
 
     /// Examines the ranks whose balances are off. `failure` is the rank at which a replay failed, and whether
     /// it failed over a call rather than in a deadlock.
     pub fn fault(&self, options: &Options, failure: Option<(Rank, bool)>) -> Result<Option<Fault>> {
         let ranks_where = |test: fn(&Balance) -> bool| {
-            (0..)
-                .map(Rank)
-                .zip(&self.balances)
-                .filter(move |(_, balance)| test(balance))
-                .map(|(rank, _)| rank)
+            (0..).zip(&self.balances).filter(move |(_, sums)| test(sums)).map(|(rank, _)| Rank(rank))
         };
-        let overflows = |balance: &Balance| !balance.has_any_size && balance.bytes > 0;
-        let suspects = ranks_where(|balance| balance.count > 0)
-            .chain(ranks_where(|balance| {
-                balance.checksum != 0 && !balance.has_wildcards && balance.optional == 0
-            }))
-            .chain(ranks_where(|balance| -balance.count > balance.optional.into()))
+        let overflows = |sums: &Balance| !sums.has_any_size && sums.bytes > 0;
+        let suspects = ranks_where(|sums| sums.count > 0)
+            .chain(ranks_where(|sums| sums.checksum != 0 && !sums.has_wildcards && sums.optional == 0))
+            .chain(ranks_where(|sums| -sums.count > sums.optional.into()))
             .chain(ranks_where(overflows))
             // Legal wildcards and cancels upset the checksum too, so it counts only after a failure.
-            .chain(ranks_where(|balance| balance.checksum != 0).filter(|_| failure.is_some()));
+            .chain(ranks_where(|sums| sums.checksum != 0).filter(|_| failure.is_some()));
         let suspects = failure.map(|(rank, _)| rank).into_iter().chain(suspects).take(EXAMINED);
         let mut ranks: BTreeMap<_, _> = suspects.map(|rank| (rank, Traffic::default())).collect();
         if ranks.is_empty() {

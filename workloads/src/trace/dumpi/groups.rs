@@ -10,12 +10,15 @@ use crate::trace::recent::RecentCache;
 
 const EMPTY: i64 = 2;
 
+/// The world ranks of a group's members.
+type Group = Arc<[Rank]>;
+
 /// World ranks by group handle. A group whose origin is unknown is left out.
 #[derive(Default)]
-pub struct Groups(FxHashMap<i64, Arc<[Rank]>>);
+pub struct Groups(FxHashMap<i64, Group>);
 
 /// A group that is compared by its address, which is quick.
-pub struct ByAddress(Arc<[Rank]>);
+pub struct ByAddress(Group);
 
 impl PartialEq for ByAddress {
     fn eq(&self, other: &ByAddress) -> bool {
@@ -24,7 +27,7 @@ impl PartialEq for ByAddress {
 }
 
 /// Recent groups, shared by all ranks, by the function, the groups and the list that they were made from.
-pub type DerivedGroups = RecentCache<(&'static str, [Option<ByAddress>; 2], Vec<i64>), Option<Arc<[Rank]>>>;
+pub type DerivedGroups = RecentCache<(&'static str, [Option<ByAddress>; 2], Vec<i64>), Option<Group>>;
 
 /// The ranks of `a` that are in `b`, or those that are not.
 fn filter(a: &[Rank], b: &[Rank], inside: bool) -> Vec<Rank> {
@@ -49,7 +52,7 @@ fn pick(group: &[Rank], record: &Record, ranges: bool) -> Option<Vec<Rank>> {
 }
 
 /// The group that `MPI_Group_NAME` makes. `None` if an input is unknown or out of range.
-fn derive(name: &str, [first, second]: [Option<Arc<[Rank]>>; 2], record: &Record) -> Option<Vec<Rank>> {
+fn derive(name: &str, [first, second]: [Option<Group>; 2], record: &Record) -> Option<Vec<Rank>> {
     let first = first?;
     Some(match name {
         "union" => [&first[..], &filter(&second?, &first, false)].concat(),
@@ -61,18 +64,13 @@ fn derive(name: &str, [first, second]: [Option<Arc<[Rank]>>; 2], record: &Record
 }
 
 impl Groups {
-    pub fn get(&self, handle: i64) -> Option<Arc<[Rank]>> {
+    pub fn get(&self, handle: i64) -> Option<Group> {
         if handle == EMPTY { Some([].into()) } else { self.0.get(&handle).cloned() }
     }
 
     /// Reads a call that makes or frees a group. For `MPI_Comm_group`, `comm` holds the communicator's
     /// members.
-    pub fn read(
-        &mut self,
-        record: &Record,
-        comm: Option<Arc<[Rank]>>,
-        derived: &mut DerivedGroups,
-    ) -> Result<()> {
+    pub fn read(&mut self, record: &Record, comm: Option<Group>, derived: &mut DerivedGroups) -> Result<()> {
         // Libraries hand out one handle many times, so a freed group stays until its handle is reused.
         let (handle, group) = match record.name().trim_start_matches("MPI_Group_") {
             "free" => return Ok(()),

@@ -159,10 +159,8 @@ impl Context<'_> {
             Start::Receive(pattern, capacity)
                 if self.file.cancels || pattern.from.is_none() || pattern.tag.is_none() =>
             {
-                self.messages.requests.post(
-                    handle,
-                    Open::Reserved { slot: self.out.reserve(), pattern, capacity, cancelled: false },
-                );
+                let open = Open::Reserved { slot: self.out.reserve(), pattern, capacity, cancelled: false };
+                self.messages.requests.post(handle, open);
             }
             Start::Receive(pattern, capacity) => {
                 let request = Some(self.messages.requests.post(handle, Open::Posted));

@@ -3,7 +3,7 @@
 use hopsim_sim::{Error, Rank, Result};
 
 use super::arguments::rank_list;
-use super::names::CommNames;
+use super::names::Names;
 use super::shared::SharedBlocks;
 use super::{GRAPH, Hop, MAGIC};
 use crate::input::{Lines, RankSorter, Source, Words, integer, is_plain, lowercase, quoted};
@@ -15,7 +15,7 @@ use crate::trace::stream::StreamReader;
 /// What the files have declared so far.
 #[derive(Default)]
 struct Loader {
-    names: Option<CommNames>,
+    names: Option<Names>,
     is_recording: bool,
     shared: SharedBlocks,
     sorter: RankSorter,
@@ -46,7 +46,7 @@ impl Loader {
             }
             (b"ranks", Part::Ranks, names) => {
                 let ranks = checked_ranks(integer(words.next().unwrap_or_default())?, MAX_STREAMED_RANKS)?;
-                let names = names.get_or_insert_with(|| CommNames::new(ranks));
+                let names = names.get_or_insert_with(|| Names::new(ranks));
                 if names.comms.ranks() != ranks {
                     return Err(Error::input(
                         "other files have another number of ranks; keep one trace in a folder",

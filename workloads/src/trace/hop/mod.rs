@@ -17,9 +17,9 @@ use super::limits::cut_short;
 use super::named::NamedRequests;
 use super::reader::Origin;
 use super::stream::{Format, Queue};
-use crate::input::{Lines, RankTexts, Words, digits};
+use crate::input::{Lines, RankTexts, digits};
 pub use load::{holds_graph, open};
-use names::CommNames;
+use names::Names;
 use shared::SharedBlocks;
 
 pub use write::convert;
@@ -33,7 +33,7 @@ pub const GRAPH: &str = "graph";
 pub struct Hop {
     texts: RankTexts,
     shared: SharedBlocks,
-    names: CommNames,
+    names: Names,
 
     origin: Origin,
 }
@@ -86,7 +86,7 @@ impl Format for Hop {
             }
             Some((number, line)) => {
                 out.at = number;
-                if let Err(error) = statements::read(Words(line), rank, &mut self.names, state, out) {
+                if let Err(error) = statements::read(line, rank, &mut self.names, state, out) {
                     let goes_on = inside.is_some_and(|offset| self.shared.line(offset).is_some());
                     return Err(lines.explain_if_truncated(error, state.unfinished && !goes_on));
                 }

@@ -13,7 +13,8 @@ use crate::trace::recent::RecentCache;
 
 type SizeListKey = (u32, [Option<Vec<u8>>; 2], bool);
 
-pub struct CommNames {
+/// What a trace's text has defined so far.
+pub struct Names {
     pub comms: Comms,
     by_name: FxHashMap<Vec<u8>, CommId>,
     /// Lists of members by their text. Every rank repeats that text, and so does every duplicate of a
@@ -29,10 +30,10 @@ pub struct CommNames {
 /// few bytes, so the size of the file is no bound.
 const MAX_LISTED: usize = 1 << 26;
 
-impl CommNames {
-    pub fn new(ranks: u32) -> CommNames {
+impl Names {
+    pub fn new(ranks: u32) -> Names {
         let (by_name, by_text, listed, size_lists) = Default::default();
-        CommNames { comms: Comms::new(ranks), by_name, by_text, listed, size_lists }
+        Names { comms: Comms::new(ranks), by_name, by_text, listed, size_lists }
     }
 
     /// Reads the rest of a line `comm NAME RANKS...`.

@@ -8,7 +8,7 @@ use hopsim_sim::{CommId, Error, Rank, RequestId, Result, unknown_name};
 use rustc_hash::FxHashSet;
 
 use super::arguments::{Arguments, Key, handle, peer, size, size_list, time};
-use super::{CommNames, State};
+use super::{Names, State};
 use crate::collectives::has_root;
 use crate::input::{Words, integer, lowercase, number, quoted, shown};
 use crate::trace::limits::{check_counts, checked_rank, checked_tag, lists};
@@ -23,20 +23,14 @@ const STATEMENTS: &str = "compute flops sleep send ssend bsend recv sendrecv ise
 struct Statement<'a> {
     arguments: Arguments<'a>,
     rank: Rank,
-    names: &'a mut CommNames,
+    names: &'a mut Names,
     state: &'a mut State,
     nonblocking: bool,
 }
 
 /// Reads one line of `rank`.
-pub fn read(
-    line: Words,
-    rank: Rank,
-    names: &mut CommNames,
-    state: &mut State,
-    out: &mut Queue,
-) -> Result<()> {
-    let mut words = line;
+pub fn read(line: &[u8], rank: Rank, names: &mut Names, state: &mut State, out: &mut Queue) -> Result<()> {
+    let mut words = Words(line);
     let Some(first) = words.next() else { return Ok(()) };
     let mut buffer = [0; 24];
     let word = lowercase(first, &mut buffer);

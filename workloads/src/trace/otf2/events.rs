@@ -157,9 +157,8 @@ pub struct State {
 #[inline]
 fn receive(pattern: Option<Pattern>, fields: &mut Fields) -> Result<Option<Op>> {
     let bytes = fields.packed()?;
-    pattern
-        .map(|pattern| Ok(Op::Recv { pattern, capacity: checked_bytes(bytes as i64, 1)?, request: None }))
-        .transpose()
+    let Some(pattern) = pattern else { return Ok(None) };
+    Ok(Some(Op::Recv { pattern, capacity: checked_bytes(bytes as i64, 1)?, request: None }))
 }
 
 /// Closes a request of which no completion was recorded.
@@ -372,9 +371,9 @@ impl State {
             let message = Some(fields.packed()?).filter(|&message| message != u64::MAX);
             self.post_claimed(|claimed| message.is_some() || claimed == pattern, out);
             out.op(Op::Probe(pattern));
-            message
-                .into_iter()
-                .for_each(|message| self.probes.get_or_insert_default().claim(message, pattern));
+            if let Some(message) = message {
+                self.probes.get_or_insert_default().claim(message, pattern);
+            }
             return Ok(());
         }
         let probes = self.probes.get_or_insert_default();

@@ -80,11 +80,8 @@ fn read(ranks: u32, kind: Kind, action: &Action, out: &mut Queue) -> Result<(Col
         Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan | Kind::ReduceScatterBlock => {
             let rooted = kind == Kind::Reduce;
             let last = 2 + usize::from(rooted);
-            action.expect(
-                2,
-                last + 1,
-                if rooted { "COUNT FLOPS [ROOT [TYPE]]" } else { "COUNT FLOPS [TYPE]" },
-            )?;
+            let usage = if rooted { "COUNT FLOPS [ROOT [TYPE]]" } else { "COUNT FLOPS [TYPE]" };
+            action.expect(2, last + 1, usage)?;
             let size = action.type_size(last, out)?;
             (call.bytes, call.element, flops) =
                 (action.bytes(0, size)?, element(kind, size), action.amount(1)?);

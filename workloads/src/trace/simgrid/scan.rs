@@ -50,14 +50,10 @@ pub struct TraceScan {
 }
 
 /// The known answer, or else that of the first line that gives one; false if none does.
-fn once(
-    known: &mut Option<bool>,
-    texts: &RankTexts,
-    answer: impl FnMut(&Line) -> Option<bool>,
-) -> Result<bool> {
+fn once(known: &mut Option<bool>, texts: &RankTexts, ask: impl Fn(&Line) -> Option<bool>) -> Result<bool> {
     Ok(match *known {
         Some(known) => known,
-        None => *known.insert(search(texts, answer)?.unwrap_or(false)),
+        None => *known.insert(search(texts, ask)?.unwrap_or(false)),
     })
 }
 
