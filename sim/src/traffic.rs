@@ -155,10 +155,8 @@ fn measure(driver: &mut impl Driver, sources: &mut Sources, watch: Watch) -> Res
             break;
         }
         let waiting = sources.waiting(time);
-        backlogs.push(Backlog {
-            total: waiting.iter().sum::<u64>() + driver.waiting_messages(),
-            sources: waiting,
-        });
+        let total = waiting.iter().sum::<u64>() + driver.waiting_messages();
+        backlogs.push(Backlog { sources: waiting, total });
     }
     let cut_short = backlogs.len() < 3;
     let saturated = cut_short || keeps_growing(&backlogs, sources, Time(length.0 / 2));

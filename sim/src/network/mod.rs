@@ -98,13 +98,10 @@ impl NetworkConfig<'_> {
     pub(crate) fn route_cost(&self, path: &[ChannelId], bytes: u64) -> RouteCost {
         let &[injection, ref between @ .., ejection] = path else { return RouteCost::default() };
         let hosts = [injection, ejection];
+        let each_link = between.iter().map(|&channel| (self.fabric.link(channel), 1));
         match self.fabric.common_link() {
             Some(link) => self.route_cost_over(hosts, std::iter::once((link, between.len() as u32)), bytes),
-            None => self.route_cost_over(
-                hosts,
-                between.iter().map(|&channel| (self.fabric.link(channel), 1)),
-                bytes,
-            ),
+            None => self.route_cost_over(hosts, each_link, bytes),
         }
     }
 

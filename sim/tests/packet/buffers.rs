@@ -58,8 +58,8 @@ fn saturated_fifo_inputs_give_the_textbook_throughput() {
 
 #[test]
 fn virtual_channels_and_a_central_queue_lift_head_of_line_blocking() {
-    let lanes = saturated_star(8, json!({"buffer": 64, "virtual_channels": 8}));
-    assert!(lanes > 1.1 * 0.618, "{lanes}");
+    let with_vcs = saturated_star(8, json!({"buffer": 64, "virtual_channels": 8}));
+    assert!(with_vcs > 1.1 * 0.618, "{with_vcs}");
     // The same memory: 1 KiB shared, or 128 more bytes at each of the 8 inputs.
     let private = saturated_star(8, json!({"switching": "wormhole", "flit": 8, "buffer": 31 + 128}));
     let shared =

@@ -1,4 +1,4 @@
-//! Transfers through the `Network` seam.
+//! Transfers through the `Network` trait.
 
 use hopsim_sim::network::{Contended, Model, Transfer};
 use hopsim_sim::random::{below, mix};

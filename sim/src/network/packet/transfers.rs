@@ -40,6 +40,8 @@ enum NodeFlow {
 struct Message {
     outgoing: OutgoingMessage,
     bytes: u64,
+    /// The bytes on the wire of its unsent packets. Stored, since computing it for each packet is slower.
+    unsent_on_wire: u64,
     /// Its source, until its last packet has left. `None` from the start if it has no packets.
     sending_nic: Option<NicId>,
     /// The flow's highest rate, headers included, and its links in [`Sharing`].
@@ -170,7 +172,7 @@ impl<'a> PacketNetwork<'a> {
         if message.flow != NodeFlow::Running || message.sent() == 0 {
             return now;
         }
-        let due = self.sharing.time_with_left(id, packet.wire_bytes(message.outgoing.unsent) as f64);
+        let due = self.sharing.time_with_left(id, message.unsent_on_wire as f64);
         // The rate rises when others finish, so a long wait is taken in steps that grow with age.
         let step = Time((now - message.started).0 / 4);
         if due <= now + step {
@@ -189,6 +191,9 @@ impl<'a> PacketNetwork<'a> {
             message.serial = 0;
             self.queues[nic.index()].finishing = Some(id);
         } else {
+            // Every packet but the last is full.
+            message.unsent_on_wire -=
+                self.engine.config.packet.payload.0 + self.engine.config.packet.header.0;
             let due = self.next_packet_due(id);
             if due <= self.engine.now() {
                 self.pause_or_resume(id);
@@ -257,6 +262,7 @@ impl Network for PacketNetwork<'_> {
         *message = Message {
             outgoing: OutgoingMessage { id, to, unsent: bytes, draw, traced: false },
             bytes,
+            unsent_on_wire: config.packet.wire_bytes(bytes),
             sending_nic: nics.map(|(from, _)| from),
             cap,
             links: resources.chain(transfer.tree.iter().map(|channel| channel.0)).collect(),

@@ -6,12 +6,14 @@
 mod solver;
 #[cfg(test)]
 mod tests;
+mod vote;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 pub use self::solver::Capacities;
 use self::solver::{RateSource, Solver};
+use self::vote::BottleneckVote;
 use crate::prefetch::{Batch, PAUSE, fetch_at, is_in_order};
 use crate::queue::Queue;
 use crate::slots::{NONE, grow_to};
@@ -57,42 +59,8 @@ struct FlowProgress {
 #[derive(Clone, Copy)]
 pub struct Finish {
     pub id: TransferId,
-    /// As it was started with.
+    /// The latency that was given to [`Sharing::start`].
     pub latency: Time,
-}
-
-/// Finds the link that held a flow back for longest, in constant space: by the Boyer-Moore majority
-/// vote, weighted by time.
-#[derive(Clone, Copy)]
-struct BottleneckVote {
-    /// The link that limits the flow now, or [`NONE`], and since when.
-    bottleneck: u32,
-    since: Time,
-    /// The link that leads the vote, and by how much.
-    leader: u32,
-    lead: Time,
-    /// How long any link has held it back.
-    held: Time,
-}
-
-impl BottleneckVote {
-    const EMPTY: BottleneckVote = BottleneckVote {
-        bottleneck: NONE,
-        since: Time::ZERO,
-        leader: NONE,
-        lead: Time::ZERO,
-        held: Time::ZERO,
-    };
-
-    fn switch_to(&mut self, bottleneck: u32, now: Time) {
-        let held = if self.bottleneck == NONE { Time::ZERO } else { now - self.since };
-        (self.leader, self.lead) = match self.leader {
-            leader if leader == self.bottleneck => (leader, self.lead + held),
-            _ if held > self.lead => (self.bottleneck, held - self.lead),
-            leader => (leader, self.lead - held),
-        };
-        (self.bottleneck, self.since, self.held) = (bottleneck, now, self.held + held);
-    }
 }
 
 /// The flows of a bundle all advance alike, so one countdown, which runs below zero, serves them all.
@@ -284,10 +252,8 @@ impl<'a> Sharing<'a> {
         while !is_member(shared.members.peek()?) {
             shared.members.pop();
         }
-        shared
-            .members
-            .peek()
-            .map(|&Reverse((left, id))| (shared.countdown.reaches(-f64::from_bits(left)), id))
+        let &Reverse((left, id)) = shared.members.peek()?;
+        Some((shared.countdown.reaches(-f64::from_bits(left)), id))
     }
 
     #[inline]

@@ -233,11 +233,8 @@ impl Solver<'_> {
     #[inline]
     pub(super) fn dissolve_if_capped(&mut self, at: u32, level: f64) -> bool {
         let bundle = self.links[at as usize].bundle;
-        let capped = self
-            .bundles
-            .records
-            .get(bundle as usize)
-            .filter(|record| record.size > 0 && level >= record.least_cap);
+        let record = self.bundles.records.get(bundle as usize);
+        let capped = record.filter(|record| record.size > 0 && level >= record.least_cap);
         let own =
             capped.and_then(|record| record.crossing.iter().find(|entry| entry.other == bundle)).copied();
         own.map(|own| self.unbundle_share(own)).is_some()
