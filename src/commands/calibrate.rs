@@ -6,7 +6,7 @@ use hopsim_sim::Result;
 use hopsim_validation::Measurements;
 use hopsim_validation::calibrate::{Options, calibrate, can_pin, pinned_key};
 
-use super::validate::files::Files;
+use super::validate::Files;
 use crate::flags::Overrides;
 use crate::output::{Outputs, write_file};
 use crate::progress::Monitor;
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<()> {
     let builder = overrides.on_machine(&machine)?;
     outputs.check(&files.inputs(builder.merge()?.inputs), &[&output])?;
     pin.extend(overrides.set.iter().filter(|set| can_pin(set)).map(|set| pinned_key(set).to_owned()));
-    let options = Options { pin, hints: files.hints() };
+    let options = Options { pin, hints: files.hints };
     let calibration = calibrate(&builder, &Measurements::Files(files.files), &options, &Monitor::new(None))?;
     let Some(path) = output else {
         return outputs.show_with_footer(&calibration, "Nothing was written; -o FILE keeps the machine.");

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use hopsim_sim::Result;
 use hopsim_validation::tune::tune;
 
-use super::guidelines::study::Study;
+use super::guidelines::Study;
 use crate::output::{Outputs, write_file};
 use crate::progress::Monitor;
 

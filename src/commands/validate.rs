@@ -1,15 +1,14 @@
 //! `hopsim validate`.
 
-pub mod files;
+use std::path::PathBuf;
 
 use hopsim_scenario::ScenarioBuilder;
 use hopsim_sim::Result;
-use hopsim_validation::Measurements;
+use hopsim_validation::readers::{Hints, Measurements, split_name};
 use hopsim_validation::sets::Set;
 use hopsim_validation::validate::{Options, validate, validate_shipped};
 use hopsim_views::validation::ValidationView;
 
-use self::files::Files;
 use crate::flags::Overrides;
 use crate::output::Outputs;
 use crate::progress::Monitor;
@@ -41,10 +40,30 @@ pub struct Args {
     outputs: Outputs,
 }
 
+/// The measurements of `validate` and `calibrate`. `--ranks-per-node` is a hint too, and comes with the overrides.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Where a file does not say")]
+pub struct Files {
+    /// Output of OSU, IMB, NetPIPE, ReproMPI, nccl-tests or bandwidthTest, or CSV.
+    /// FILE@2x16 says that it ran on 2 nodes with 16 ranks on each; a mapping, buffer or benchmark may
+    /// follow, as in FILE@2x16,device
+    #[arg(value_name = "FILE", help_heading = "Arguments", requires = "machine")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub hints: Hints,
+}
+
+impl Files {
+    /// The files that are read: these, and the `others`.
+    pub fn inputs(&self, others: Vec<PathBuf>) -> Vec<PathBuf> {
+        self.files.iter().map(|name| split_name(name, &self.hints).0).chain(others).collect()
+    }
+}
+
 pub fn run(args: Args) -> Result<()> {
     let Args { machine, context, placements, rows, overrides, files, outputs } = args;
     let placements = placements.unwrap_or(0);
-    let options = Options { machine_name: machine.clone(), context, placements, hints: files.hints() };
+    let options = Options { machine_name: machine.clone(), context, placements, hints: files.hints.clone() };
     let prepare = |builder: &mut ScenarioBuilder| {
         overrides.apply(builder)?;
         outputs.check(&files.inputs(builder.merge()?.inputs), &[])

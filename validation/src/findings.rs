@@ -65,9 +65,8 @@ pub(crate) fn speedup_over_bound(row: &Row, replayer: &Replayer) -> Result<f64> 
 
 /// What is wrong with a row, if anything, and by what factor.
 fn symptom(scored: &Scored, replayer: &Replayer) -> Result<Option<(Symptom, f64)>> {
-    let Some(slowdown) = scored.slowdown().filter(|_| scored.row.role != Role::Context) else {
-        return Ok(None);
-    };
+    let is_scored = scored.row.role != Role::Context;
+    let Some(slowdown) = scored.slowdown().filter(|_| is_scored) else { return Ok(None) };
     let speedup = if slowdown < 1.0 { speedup_over_bound(&scored.row, replayer)? } else { 0.0 };
     if speedup > TIMER_ERROR {
         return Ok(Some((Symptom::BreaksBound, speedup)));
@@ -82,19 +81,17 @@ fn describe_times(row: &Row, slowdown: f64, against: &str) -> String {
     let (measured, simulated) = (row.seconds(), row.seconds() / slowdown);
     let [own, other] = [measured, simulated].map(|seconds| FineTime(seconds * 1e12));
     let times = format!("{own:.4} measured against {other:.4} {against}");
-    let benchmark = row.experiment.benchmark;
+    let (benchmark, size) = (row.experiment.benchmark, Size(row.bytes));
     if !(benchmark.is_bandwidth() || benchmark.is_copy() || benchmark == Name::Pingpong) || row.bytes == 0 {
-        return format!("at {}, {times}", Size(row.bytes));
+        return format!("at {size}, {times}");
     }
     let (messages, bytes) = (row.experiment.counted_messages(), row.counted_bytes());
     let rate = |seconds: f64| match bytes * 8e-9 / seconds {
         gigabits if gigabits >= 1.0 => format!("{:.3} ({gigabits:.1} Gb/s)", Rate(bytes / seconds)),
         _ => format!("{:.3}", Rate(bytes / seconds)),
     };
-    let what = match messages {
-        1 => Size(row.bytes).to_string(),
-        _ => format!("{messages} messages of {}, {bytes} bytes in all", Size(row.bytes)),
-    };
+    let several = format!("{messages} messages of {size}, {bytes} bytes in all");
+    let what = if messages == 1 { size.to_string() } else { several };
     format!("for {what}, {times}, which implies {} against {}", rate(measured), rate(simulated))
 }
 
@@ -121,13 +118,12 @@ fn finding(symptom: Symptom, run: &[(usize, f64)], rows: &[Scored], series_lengt
     let (last, last_factor) = run[run.len() - 1];
     let (first, last, factor) = (&rows[run[0].0].row, &rows[last].row, median(run.iter().map(|row| row.1)));
     let sizes = if run.len() == 1 { String::new() } else { format!(" to {}", Size(last.bytes)) };
-    let (what, times) = match symptom {
-        Symptom::BreaksBound => {
-            ("faster than the links allow", describe_times(last, 1.0 / last_factor, "at best"))
-        }
-        Symptom::Slower => ("slower than the model", describe_times(last, last_factor, "simulated")),
-        Symptom::Faster => ("faster than the model", describe_times(last, 1.0 / last_factor, "simulated")),
+    let (what, slowdown, against) = match symptom {
+        Symptom::BreaksBound => ("faster than the links allow", 1.0 / last_factor, "at best"),
+        Symptom::Slower => ("slower than the model", last_factor, "simulated"),
+        Symptom::Faster => ("faster than the model", 1.0 / last_factor, "simulated"),
     };
+    let times = describe_times(last, slowdown, against);
     let cause = likely_cause(symptom, &first.experiment, run.len() == 1 && series_length > 1);
     let text =
         format!("{}: {}{sizes}: {factor:.2} times {what}\n  {times}\n  {cause}", first.place, first.label());
@@ -137,8 +133,8 @@ fn finding(symptom: Symptom, run: &[(usize, f64)], rows: &[Scored], series_lengt
 /// The findings among `rows`, the most serious first.
 pub(crate) fn find(rows: &[Scored], replayer: &Replayer) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for (_, mut series) in grouped(rows.iter().map(|scored| scored.row.experiment.label()).zip(0..rows.len()))
-    {
+    let labels = rows.iter().map(|scored| scored.row.experiment.label());
+    for (_, mut series) in grouped(labels.zip(0..rows.len())) {
         series.retain(|&index| rows[index].error.is_some());
         series.sort_by_key(|&index| rows[index].row.bytes);
         let symptoms = series.iter().map(|&index| Ok((index, symptom(&rows[index], replayer)?)));

@@ -1,5 +1,6 @@
 //! One measured figure, with all that is needed to simulate it.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use hopsim_sim::collective::Kind;
@@ -53,7 +54,7 @@ impl Mapping {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct Unit {
-    text: String,
+    text: Cow<'static, str>,
     /// The seconds, or bytes per second, in one.
     #[serde(skip)]
     factor: f64,
@@ -62,19 +63,14 @@ pub struct Unit {
 }
 
 impl Unit {
+    /// `us`.
+    pub const MICROSECONDS: Unit = Unit { text: Cow::Borrowed("us"), factor: 1e-6, is_rate: false };
+    /// `MB/s`.
+    pub const MEGABYTES_PER_SECOND: Unit = Unit { text: Cow::Borrowed("MB/s"), factor: 1e6, is_rate: true };
+
     /// The unit in which `benchmark` usually prints its figures.
     pub fn of(benchmark: Name) -> Unit {
-        if benchmark.is_bandwidth() { Unit::megabytes_per_second() } else { Unit::microseconds() }
-    }
-
-    /// `us`.
-    pub fn microseconds() -> Unit {
-        Unit { text: "us".to_owned(), factor: 1e-6, is_rate: false }
-    }
-
-    /// `MB/s`.
-    pub fn megabytes_per_second() -> Unit {
-        Unit { text: "MB/s".to_owned(), factor: 1e6, is_rate: true }
+        if benchmark.is_bandwidth() { Unit::MEGABYTES_PER_SECOND } else { Unit::MICROSECONDS }
     }
 
     /// As it was written.
@@ -97,14 +93,12 @@ impl FromStr for Unit {
     type Err = String;
     fn from_str(text: &str) -> Result<Unit, String> {
         let one = format!("1 {text}");
-        let (factor, is_rate) = match (one.parse(), one.parse()) {
-            (Ok(FineTime(picos)), _) => (picos / 1e12, false),
-            (_, Ok(Rate(rate))) => (rate, true),
-            _ => {
-                return Err(format!("`{text}` is not a unit; give a time such as us or a rate such as MB/s"));
-            }
-        };
-        Ok(Unit { text: text.to_owned(), factor, is_rate })
+        let unit = |factor, is_rate| Unit { text: text.to_owned().into(), factor, is_rate };
+        match (one.parse(), one.parse()) {
+            (Ok(FineTime(picos)), _) => Ok(unit(picos / 1e12, false)),
+            (_, Ok(Rate(rate))) => Ok(unit(rate, true)),
+            _ => Err(format!("`{text}` is not a unit; give a time such as us or a rate such as MB/s")),
+        }
     }
 }
 
@@ -211,15 +205,12 @@ impl Experiment {
 
     /// Whether it is known that no message leaves its node.
     pub(crate) fn is_within_nodes(&self) -> bool {
-        let node_of = |rank| self.mapping.node_of(rank, self.nodes, self.ranks_per_node);
+        let is_with_first = |rank| self.mapping.node_of(rank, self.nodes, self.ranks_per_node) == 0;
+        let is_cyclic_in_pairs = self.benchmark.is_in_pairs() && self.mapping == Mapping::Cyclic;
         match self.peer {
             _ if self.nodes == 1 => true,
-            Some(peer) if self.benchmark.is_between_two() => node_of(peer) == 0,
-            _ => {
-                self.benchmark.is_in_pairs()
-                    && self.mapping == Mapping::Cyclic
-                    && node_of(self.ranks() / 2) == 0
-            }
+            Some(peer) if self.benchmark.is_between_two() => is_with_first(peer),
+            _ => is_cyclic_in_pairs && is_with_first(self.ranks() / 2),
         }
     }
 
@@ -325,23 +316,20 @@ impl Row {
     pub(crate) fn checked(self) -> Result<Row, String> {
         let Row { ref experiment, bytes, value, ref unit, .. } = self;
         let (nodes, each, ranks) = (experiment.nodes, experiment.ranks_per_node, experiment.ranks());
-        let problem = match () {
-            () if !experiment.takes_its_nodes() => &format!(
-                "ranks: {ranks} ranks, {each} on a node, do not take {nodes} nodes; mend one of the three"
-            ),
-            () if value.is_nan() || value < 0.0 => "value: it is not a figure; give 0 or more",
-            // A simulated row states its calls, and on an ideal machine these can take no time.
-            () if experiment.calls.is_some() && self.seconds() == 0.0 => {
-                return Ok(Row { role: Role::Context, ..self });
-            }
-            () if value.is_infinite() => {
-                "value: a time cannot be infinite; give the figure or delete the row"
-            }
-            () if value == 0.0 && (bytes > 0 || !unit.is_rate && !experiment.is_collective()) => {
-                "value: nothing measures 0; give the figure or delete the row"
-            }
-            () if value > 0.0 && bytes == 0 && unit.is_rate => "unit: no data has no rate; give a time",
-            () => return Ok(self.context_if_empty()),
+        if !experiment.takes_its_nodes() {
+            let problem = format!("{ranks} ranks, {each} on a node, do not take {nodes} nodes");
+            return Err(format!("ranks: {problem}; mend one of the three"));
+        }
+        // A simulated row states its calls, and on an ideal machine these can take no time.
+        let is_ideal = experiment.calls.is_some() && self.seconds() == 0.0;
+        let may_be_zero = bytes == 0 && (unit.is_rate || experiment.is_collective());
+        let problem = match value {
+            _ if value.is_nan() || value < 0.0 => "value: it is not a figure; give 0 or more",
+            _ if is_ideal => return Ok(Row { role: Role::Context, ..self }),
+            f64::INFINITY => "value: a time cannot be infinite; give the figure or delete the row",
+            0.0 if !may_be_zero => "value: nothing measures 0; give the figure or delete the row",
+            _ if value > 0.0 && bytes == 0 && unit.is_rate => "unit: no data has no rate; give a time",
+            _ => return Ok(self.context_if_empty()),
         };
         Err(problem.to_owned())
     }

@@ -37,7 +37,7 @@ pub(crate) struct Replayed {
 
 /// A machine that is built once for each job layout among some rows, and simulates those rows.
 pub(crate) struct Replayer {
-    platforms: BTreeMap<(u32, u32, u32, Mapping), Platform>,
+    pub platforms: BTreeMap<(u32, u32, u32, Mapping), Platform>,
     seed: u64,
 }
 
@@ -57,8 +57,7 @@ pub(crate) fn messages_per_call(experiment: &Experiment) -> f64 {
     let options = Options { iterations: 1, warmup: 0, ..experiment.options(0) };
     let once = Benchmark::new(&options, 0, experiment.ranks(), 0);
     let usual = once.ok().and_then(|once| once.expected_messages()).unwrap_or(0.0);
-    let is_ring = experiment.algorithm.contains("ring");
-    if is_ring { f64::from(experiment.ranks()).powi(2) } else { usual }
+    if experiment.algorithm.contains("ring") { f64::from(experiment.ranks()).powi(2) } else { usual }
 }
 
 /// Roughly the messages of all the calls that an experiment states, or else of one.
@@ -70,15 +69,6 @@ pub(crate) fn messages_in_all_calls(experiment: &Experiment) -> f64 {
 /// Its nodes, ranks on each node, ranks in all, and mapping.
 fn layout_of(experiment: &Experiment) -> (u32, u32, u32, Mapping) {
     (experiment.nodes, experiment.ranks_per_node, experiment.ranks(), experiment.mapping)
-}
-
-/// The machine with the ranks of `experiment`. The scenario's placement chooses their nodes.
-fn place(builder: &mut PlatformBuilder, experiment: &Experiment) -> Result<Platform> {
-    let (nodes, ranks_per_node, ranks, mapping) = layout_of(experiment);
-    match mapping {
-        Mapping::Block => builder.platform(Some(ranks), ranks_per_node),
-        Mapping::Cyclic => builder.cyclic_platform(ranks, nodes, ranks_per_node),
-    }
 }
 
 /// The numbers of untimed and of timed calls: those stated, or else enough to give a long loop's figure.
@@ -103,20 +93,20 @@ fn calls(experiment: &Experiment, host: &Host) -> (u32, u32) {
 }
 
 impl Replayer {
-    /// Builds the machine of `scenario` for the jobs of `rows`.
+    /// Builds the machine of `scenario` for the jobs of `rows`. The scenario's placement chooses their nodes.
     pub fn new<'a>(scenario: &Scenario, rows: impl IntoIterator<Item = &'a Row>) -> Result<Replayer> {
         let bare = Scenario { buffer: None, workload: None, ..scenario.clone() };
         let (mut platforms, mut builder) = (BTreeMap::new(), PlatformBuilder::new(&bare));
         for row in rows {
-            if let Entry::Vacant(slot) = platforms.entry(layout_of(&row.experiment)) {
-                slot.insert(place(&mut builder, &row.experiment).map_err(|error| in_row(row, error))?);
-            }
+            let layout @ (nodes, ranks_per_node, ranks, mapping) = layout_of(&row.experiment);
+            let Entry::Vacant(slot) = platforms.entry(layout) else { continue };
+            let platform = match mapping {
+                Mapping::Block => builder.platform(Some(ranks), ranks_per_node),
+                Mapping::Cyclic => builder.cyclic_platform(ranks, nodes, ranks_per_node),
+            };
+            slot.insert(platform.map_err(|error| in_row(row, error))?);
         }
         Ok(Replayer { platforms, seed: scenario.seed })
-    }
-
-    pub fn platforms(&self) -> impl Iterator<Item = &Platform> {
-        self.platforms.values()
     }
 
     /// The platform of a row that it was built for.
@@ -138,10 +128,9 @@ impl Replayer {
         let (platform, experiment) = (self.platform(row), &row.experiment);
         let (warmup, iterations) = calls(experiment, &costs.host);
         let mut options = Options { warmup, iterations, ..experiment.options(row.bytes) };
-        let is_long_alltoall =
-            matches!(experiment.benchmark, Name::Collective(Kind::Alltoall | Kind::Alltoallv))
-                && row.bytes.saturating_mul(experiment.ranks().into()) >= LONG_BYTES
-                && messages_per_call(experiment) > LONG_CALL;
+        let is_long_alltoall = matches!(options.name, Name::Collective(Kind::Alltoall | Kind::Alltoallv))
+            && row.bytes.saturating_mul(experiment.ranks().into()) >= LONG_BYTES
+            && messages_per_call(experiment) > LONG_CALL;
         if is_long_alltoall && experiment.calls.is_none() {
             options.timing = Timing::BackToBack;
         }
@@ -163,10 +152,7 @@ impl Replayer {
             let (messages, bytes) = (experiment.counted_messages(), row.counted_bytes());
             return Ok(Replayed { seconds: bytes / (figure * 1e6), messages, bytes: bytes as u64 });
         }
-        Ok(Replayed {
-            seconds: figure / 1e6,
-            messages: outcome.messages / calls,
-            bytes: outcome.bytes / calls,
-        })
+        let (messages, bytes) = (outcome.messages / calls, outcome.bytes / calls);
+        Ok(Replayed { seconds: figure / 1e6, messages, bytes })
     }
 }

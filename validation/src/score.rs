@@ -75,9 +75,8 @@ impl Comparison {
 pub(crate) fn warn_if_long<'a>(rows: impl Iterator<Item = &'a Row>, passes: u32, observer: &dyn Observer) {
     let messages = rows.map(|row| messages_in_all_calls(&row.experiment)).sum::<f64>() * f64::from(passes);
     if messages > MANY_MESSAGES {
-        observer.warn(&format!(
-            "these rows send up to {messages:.1e} messages, which may take minutes; Ctrl-C stops it"
-        ));
+        let warning = format!("these rows send up to {messages:.1e} messages, which may take minutes");
+        observer.warn(&format!("{warning}; Ctrl-C stops it"));
     }
 }
 
@@ -139,9 +138,8 @@ pub(crate) fn compare(
         let placed = Scenario { placement: Placement::Random, seed, ..scenario.clone() };
         let replayed = replay_all(&Replayer::new(&placed, rows.iter().filter(is_wanted))?)?;
         for (scored, replayed) in scored.iter_mut().zip(replayed) {
-            let Some(figure) = replayed.map(|replayed| scored.row.figure_for(replayed.seconds)) else {
-                continue;
-            };
+            let Some(Replayed { seconds, .. }) = replayed else { continue };
+            let figure = scored.row.figure_for(seconds);
             let [low, high] = scored.spread.unwrap_or([figure; 2]);
             scored.spread = Some([low.min(figure), high.max(figure)]);
         }
@@ -152,6 +150,6 @@ pub(crate) fn compare(
         (!errors.is_empty()).then(|| Score { role, rows: errors.len(), median: at(0.5), p90: at(0.9) })
     };
     let scores = [Role::Fit, Role::Predict, Role::Context].into_iter().filter_map(score).collect();
-    let remarks = scenario.remarks(replayer.platforms(), &[]);
+    let remarks = scenario.remarks(replayer.platforms.values(), &[]);
     Ok(Comparison { scores, findings: findings::find(&scored, &replayer)?, remarks, rows: scored })
 }

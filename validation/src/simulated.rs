@@ -33,16 +33,12 @@ fn experiment(scenario: &Scenario, options: &Options, result: &RunResult) -> Exp
 
 /// A row for each size of the benchmark that `options` describe and that gave `result`.
 pub fn rows(scenario: &Scenario, options: &Options, result: &RunResult) -> Vec<Row> {
-    let experiment = experiment(scenario, options, result);
-    let rows = result.sizes.iter().map(|figure| Row {
-        experiment: experiment.clone(),
-        bytes: figure.bytes,
-        value: figure.value,
-        unit: Unit::of(options.name),
-        role: Role::Fit,
-        place: result.workload.as_str().into(),
-    });
-    rows.collect()
+    let (experiment, place) = (experiment(scenario, options, result), result.workload.as_str());
+    let row = |bytes, value| {
+        let (experiment, unit) = (experiment.clone(), Unit::of(options.name));
+        Row { experiment, bytes, value, unit, role: Role::Fit, place: place.into() }
+    };
+    result.sizes.iter().map(|figure| row(figure.bytes, figure.value)).collect()
 }
 
 /// The keys of `scenario`, beside its machine, that can change those rows and that no row states.

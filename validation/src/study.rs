@@ -35,14 +35,8 @@ pub struct Cases {
 
 impl Default for Cases {
     fn default() -> Cases {
-        Cases {
-            machine_name: None,
-            ranks: vec![],
-            collective: vec![],
-            size: vec![],
-            element: 4,
-            repetitions: 10,
-        }
+        let (machine_name, ranks, collective, size) = Default::default();
+        Cases { machine_name, ranks, collective, size, element: 4, repetitions: 10 }
     }
 }
 
@@ -99,9 +93,8 @@ impl Cases {
         mut work: impl FnMut(&Timer) -> Result<Vec<Row>>,
     ) -> Result<(Conditions, Vec<Row>)> {
         if self.element == 0 || !(1..=MAX_SEEDS).contains(&self.repetitions) {
-            return Err(Error::input(format!(
-                "give `element=` 1 byte or more, and `repetitions=` 1 to {MAX_SEEDS}"
-            )));
+            let remedy = format!("give `element=` 1 byte or more, and `repetitions=` 1 to {MAX_SEEDS}");
+            return Err(Error::input(remedy));
         }
         let merged = builder.merge()?;
         let (scenario, locate) = (merged.scenario()?, |error| merged.locate(error));

@@ -64,11 +64,10 @@ impl Timer<'_> {
     pub fn time_with(&self, library: &Library, limit: f64, parts: &[Part], bytes: u64) -> Result<Timing> {
         let Timer { platform, observer, .. } = *self;
         let (size, node) = (CallSize::new(bytes, self.element, platform.ranks()), &platform.host().node);
-        let counts: Vec<_> = parts.iter().map(|part| counts(*part, size)).collect();
+        let parts = &Vec::from_iter(parts.iter().map(|&part| (part, counts(part, size))));
         let mut timing = Timing::default();
         for seed in seeds::successive(self.seed, self.repetitions) {
-            let mut program =
-                Sequence { node, parts, counts: &counts, size, begun: vec![0; size.ranks as usize] };
+            let mut program = Sequence { node, parts, size, begun: vec![0; size.ranks as usize] };
             let (mut library, mut is_late) = (library.fresh(), false);
             let mut watch = |progress: Progress| {
                 is_late = progress.now.secs() > limit;
@@ -99,8 +98,8 @@ fn counts(part: Part, size: CallSize) -> Option<Arc<Counts>> {
 /// The program in which every rank runs the parts once, in order.
 struct Sequence<'a> {
     node: &'a Node,
-    parts: &'a [Part],
-    counts: &'a [Option<Arc<Counts>>],
+    /// Each with its [`counts`].
+    parts: &'a [(Part, Option<Arc<Counts>>)],
     size: CallSize,
     /// The parts that each rank has begun.
     begun: Vec<u8>,
@@ -112,21 +111,21 @@ impl Program for Sequence<'_> {
     }
 
     fn next(&mut self, rank: Rank, _: &Status) -> Result<Op> {
-        let (index, size, node) = (usize::from(self.begun[rank.index()]), self.size, self.node);
+        let Sequence { node, parts, size, .. } = *self;
+        let Some((part, counts)) = parts.get(self.begun[rank.index()] as usize) else { return Ok(Op::End) };
         self.begun[rank.index()] += 1;
         let at_root = size.of(Amount::RootOnly, rank.0);
-        Ok(match self.parts.get(index) {
-            None => Op::End,
-            Some(&Part::Copy(amount)) => Op::Compute(node.copy_rate.time_for(size.of(amount, rank.0))),
-            Some(Part::RootCopy) => Op::Compute(node.copy_rate.time_for(at_root)),
-            Some(Part::ReduceLocal) => Op::Compute(node.reduce_rate.time_for(size.bytes - at_root)),
-            Some(&Part::Call(kind, amount)) => {
+        Ok(match *part {
+            Part::Copy(amount) => Op::Compute(node.copy_rate.time_for(size.of(amount, rank.0))),
+            Part::RootCopy => Op::Compute(node.copy_rate.time_for(at_root)),
+            Part::ReduceLocal => Op::Compute(node.reduce_rate.time_for(size.bytes - at_root)),
+            Part::Call(kind, amount) => {
                 let (bytes, has_counts) = match kind {
                     Kind::Allgatherv | Kind::Alltoallv | Kind::Barrier | Kind::ReduceScatter => (0, true),
                     _ => (size.of(amount, rank.0), rank.0 == 0),
                 };
                 let element = if amount == Amount::AllAsBytes { 1 } else { size.element };
-                let counts = self.counts[index].clone().filter(|_| has_counts);
+                let counts = counts.clone().filter(|_| has_counts);
                 let call = Collective { counts, ..Collective::world(kind, bytes, element) };
                 Op::Collective { call, request: None }
             }

@@ -115,9 +115,8 @@ pub fn tune(builder: &ScenarioBuilder, cases: &Cases, observer: &dyn Observer) -
     // By default, the sizes of the guidelines and the powers of two that they leave out.
     let sizes = chosen_or(&cases.size, DEFAULT_SIZES.into_iter().chain((16..20).map(|power| 1 << power)));
     if sizes.contains(&0) {
-        return Err(Error::input(
-            "a collective of 0 bytes sends nothing and cannot be tuned; give sizes from 1",
-        ));
+        let problem = "a collective of 0 bytes sends nothing and cannot be tuned; give sizes from 1";
+        return Err(Error::input(problem));
     }
     let mut rules = Rules::default();
     let (simulated, rows) = cases.run(builder, observer, |timer| {

@@ -93,8 +93,8 @@ pub fn validate(
         warn_if_long(rows.iter().filter(is_wanted), 1 + placements, observer);
     }
     let machine_name = machine_name.as_deref().unwrap_or(UNNAMED).to_owned();
-    let comparison =
-        compare(&scenario, &rows, is_wanted, placements, &|done| observer.advance(done, &machine_name));
+    let report = |done| observer.advance(done, &machine_name);
+    let comparison = compare(&scenario, &rows, is_wanted, placements, &report);
     let comparison = comparison.map_err(|error| merged.locate(error))?;
     Ok(Validation { machine_name, configuration: to_yaml(&merged.value), comparison })
 }

@@ -84,14 +84,11 @@ pub fn discrete_keys(half_steps: bool) -> Vec<DiscreteKey> {
         DiscreteKey::mode(key!(mpi.gpu.stage_collectives), [true], DEVICE_COLLECTIVE),
         DiscreteKey::mode(key!(nic.engines), [1, 2, 4], SHARES_NIC),
         DiscreteKey::mode(key!(mpi.gpu.reduce_on), ["host"], DEVICE_REDUCES),
-        DiscreteKey::mode(key!(collectives.selector), selectors, |e| {
-            e.is_collective() && e.named_algorithm().is_none()
-        }),
+        DiscreteKey::mode(key!(collectives.selector), selectors, LIBRARY_CHOOSES),
     ];
     keys.extend(ALGORITHMS.map(|(kind, algorithms)| {
-        DiscreteKey::mode(&algorithm_key(kind), algorithms.iter().copied(), move |e| {
-            e.benchmark == Name::Collective(kind) && e.named_algorithm().is_none()
-        })
+        let affects = move |e: &Experiment| LIBRARY_CHOOSES(e) && e.benchmark == Name::Collective(kind);
+        DiscreteKey::mode(&algorithm_key(kind), algorithms.iter().copied(), affects)
     }));
     // An `initial` size of 0 starts with the key left out.
     let size = |key, effect, powers: RangeInclusive<u32>, initial: u64, affects: Affects| {

@@ -220,6 +220,8 @@ pub const SHARES_NIC: Affects = |e| BETWEEN_NODES(e) && e.benchmark != Name::Pin
 const NONBLOCKING: Affects =
     |e| USES_MPI(e) && !matches!(e.benchmark, Name::Pingpong | Name::MultiPingpong | Name::SendrecvRing);
 const COLLECTIVE: Affects = Experiment::is_collective;
+/// The library chooses the algorithm of a collective.
+pub const LIBRARY_CHOOSES: Affects = |e| COLLECTIVE(e) && e.named_algorithm().is_none();
 const ALLTOALL: Affects = |e| e.benchmark == Name::Collective(Kind::Alltoall);
 const REDUCES: Affects = |e| matches!(e.benchmark, Name::Collective(kind) if kind.reduces());
 /// MPI is given buffers in the GPU's memory.

@@ -46,6 +46,9 @@ impl LinearModel {
     }
 }
 
+/// For each unknown, its slope at one target if that is known.
+type Slopes = Vec<Option<f64>>;
+
 impl Problem {
     /// By how much an unknown is raised from `cost` to measure its slopes.
     fn difference_step(&self, unknown: usize, cost: f64) -> f64 {
@@ -53,26 +56,17 @@ impl Problem {
         if is_size { (cost * DIFFERENCE_STEP).ceil() } else { cost * DIFFERENCE_STEP }
     }
 
-    /// The slopes of the target `index` that need not be measured at `parameters`, where it takes `time`.
-    /// These are zero, or can be kept from the `previous` model.
-    fn known_slopes(
-        &self,
-        index: usize,
-        parameters: &Parameters,
-        time: f64,
-        previous: Option<&LinearModel>,
-    ) -> Result<Vec<Option<f64>>> {
-        let target = &self.targets[index];
+    /// The slopes of the target `index` that need not be measured for the `new` model, which has its times.
+    /// These are zero, or can be kept from the `old` model.
+    fn known_slopes(&self, index: usize, new: &LinearModel, old: Option<&LinearModel>) -> Result<Slopes> {
+        let (target, parameters, time) = (&self.targets[index], &new.parameters, new.seconds[index]);
         let affects = |unknown: usize| (self.unknowns[unknown].spec.affects)(&target.row.experiment);
         let kept = |unknown: usize| match parameters.costs[unknown].is_some() && affects(unknown) {
-            true => {
-                previous.and_then(|old| old.parameters.costs[unknown].map(|_| old.slopes[index][unknown]))
-            }
+            true => old.and_then(|old| old.parameters.costs[unknown].map(|_| old.slopes[index][unknown])),
             false => Some(0.0),
         };
-        let mut known: Vec<_> = (0..self.unknowns.len()).map(kept).collect();
-        if previous.is_some_and(|old| (old.predict(index, &parameters.costs) / time - 1.0).abs() > TOLERANCE)
-        {
+        let mut known: Slopes = (0..self.unknowns.len()).map(kept).collect();
+        if old.is_some_and(|old| (old.predict(index, &parameters.costs) / time - 1.0).abs() > TOLERANCE) {
             // The critical path has changed, so the large slopes are measured again. Most costs hardly touch
             // a target, and one run that raises all of those shows whether that is still so.
             let (mut raised, mut minor) = (parameters.clone(), Vec::new());
@@ -101,6 +95,8 @@ impl Problem {
         seconds: Vec<f64>,
         previous: Option<&LinearModel>,
     ) -> Result<LinearModel> {
+        let model = LinearModel { parameters, seconds, slopes: Vec::new() };
+        let LinearModel { parameters, seconds, .. } = &model;
         // For each unknown, the costs with that one raised. They are made when a target first needs them.
         let raised: Vec<OnceLock<Result<Costs>>> = self.unknowns.iter().map(|_| OnceLock::new()).collect();
         let measure = |index: usize, unknown: usize| {
@@ -116,10 +112,10 @@ impl Problem {
             Ok(((later - seconds[index]) / step).clamp(0.0, seconds[index] / cost))
         };
         let slopes = (0..self.targets.len()).into_par_iter().with_max_len(1).map(|index| {
-            let known = self.known_slopes(index, &parameters, seconds[index], previous)?;
+            let known = self.known_slopes(index, &model, previous)?;
             let slope = |unknown: usize| known[unknown].map_or_else(|| measure(index, unknown), Ok);
             (0..known.len()).map(slope).collect()
         });
-        Ok(LinearModel { slopes: slopes.collect::<Result<_>>()?, parameters, seconds })
+        Ok(LinearModel { slopes: slopes.collect::<Result<_>>()?, ..model })
     }
 }

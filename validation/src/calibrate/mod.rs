@@ -31,7 +31,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use self::keys::key;
-use self::problem::Problem;
 pub use self::verdict::{Fitted, Verdict};
 use crate::measurement::{Role, Row};
 use crate::score::{Comparison, compare, warn_if_long};
@@ -85,8 +84,24 @@ pub fn can_pin(pin: &str) -> bool {
     fittable_keys().iter().any(|key| is_held_by(pin, key))
 }
 
-fn with_machine(scenario: &Scenario, machine: &Value) -> Result<Scenario> {
-    Ok(Scenario { machine: Machine::from_keys(machine)?, ..scenario.clone() })
+/// What a fit starts from.
+struct Start<'a> {
+    scenario: Scenario,
+    /// The keys that its machine states, and those that are added before the search.
+    machine: Value,
+    pins: &'a [String],
+}
+
+impl Start<'_> {
+    /// Whether `key` may change.
+    fn is_free(&self, key: &str) -> bool {
+        !self.pins.iter().any(|pin| is_held_by(pin, key))
+    }
+
+    /// The scenario with the machine that has the keys `machine`.
+    fn on(&self, machine: &Value) -> Result<Scenario> {
+        Ok(Scenario { machine: Machine::from_keys(machine)?, ..self.scenario.clone() })
+    }
 }
 
 /// Fits the machine of `start` to `measurements`. The values that it states are starting points, unless they
@@ -123,8 +138,8 @@ pub fn calibrate(
                 unknown_name("fitted key", pinned_key(pin), fittable_keys().iter().map(String::as_str));
             return Err(Error::input(problem).at("`pin=`"));
         } else if pin.contains('=') {
-            start
-                .assign(&format!("machine.{}", pin.trim_start_matches("machine.")), format!("`pin={pin}`"))?;
+            let assignment = format!("machine.{}", pin.trim_start_matches("machine."));
+            start.assign(&assignment, format!("`pin={pin}`"))?;
         }
     }
     let start = start.merge()?;
@@ -134,57 +149,46 @@ pub fn calibrate(
         return Err(Error::input("no row has the role `fit`, so there is nothing to fit; give some that do"));
     }
     warn_if_long(rows.iter(), 1, observer);
-    let is_free = |key: &str| !options.pin.iter().any(|pin| is_held_by(pin, key));
-    fit(&start, &rows, &is_free, &|done| observer.advance(done, "fitting"))
-        .map_err(|error| start.locate(error))
+    let report = |done| observer.advance(done, "fitting");
+    fit(&start, &rows, &options.pin, &report).map_err(|error| start.locate(error))
 }
 
-fn fit(
-    start: &Merged,
-    rows: &[Row],
-    is_free: &dyn Fn(&str) -> bool,
-    report: ReportProgress,
-) -> Result<Calibration> {
-    let (scenario, mut machine) = (start.scenario()?, start.stated("machine").cloned().unwrap_or_default());
+fn fit(merged: &Merged, rows: &[Row], pins: &[String], report: ReportProgress) -> Result<Calibration> {
+    let (scenario, mut machine) = (merged.scenario()?, merged.stated("machine").cloned().unwrap_or_default());
     if scenario.machine.loggp.is_some() {
         let problem = "calibration needs a network; give `topology` and `link` instead";
         return Err(Error::key("machine.loggp", problem));
     }
     // The files that the machine names get absolute paths, so that it can be stored anywhere.
     for (key, value) in key_path::leaves(&machine.clone(), "") {
-        let file = value.as_str().filter(|text| start.inputs.iter().any(|file| file == Path::new(text)));
+        let file = value.as_str().filter(|text| merged.inputs.iter().any(|file| file == Path::new(text)));
         if let Some(Ok(file)) = file.map(path::absolute) {
             key_path::set(&mut machine, &key, json!(file.to_string_lossy()))?;
         }
     }
-    let mut values = devices::add_devices(&scenario, &mut machine, rows, is_free)?;
-    let with_devices = with_machine(&scenario, &machine)?;
-    let make_problem = |rows: &[Row]| Problem::new(&with_devices, &machine, rows, is_free);
-    let (machine, fitted) = starts::search(rows, &make_problem, report)?.conclude()?;
+    let mut start = Start { scenario, machine, pins };
+    let mut values = devices::add_devices(&mut start, rows)?;
+    let (machine, fitted) = starts::search(&start, rows, report)?.conclude()?;
     values.extend(fitted);
 
     let stated = |key: &str| key_path::get(&machine, key);
     values.iter_mut().for_each(|fitted| fitted.value = stated(&fitted.key).cloned().unwrap_or_default());
     let is_absent_gpu = |key: &str| key_path::is_within(key, key!(gpu)) && stated(key!(gpu)).is_none();
     let unseen = keys::EXPECTED_COSTS.into_iter().filter(|key| stated(key).is_none() && !is_absent_gpu(key));
-    let comparison = compare(&with_machine(&scenario, &machine)?, rows, |_| true, 0, &|_| report(1.0))?;
+    let comparison = compare(&start.on(&machine)?, rows, |_| true, 0, &|_| report(1.0))?;
     let mut result =
         Calibration { unseen: unseen.collect(), machine, values, comparison, yaml: String::new() };
-    result.yaml = machine_file::write(&result, start.text());
+    result.yaml = machine_file::write(&result, merged.text());
     Ok(result)
 }
 
 impl Calibration {
     /// One line on how well it fits.
     pub fn summary(&self) -> String {
-        let Some(score) = self.comparison.score(Role::Fit) else {
-            return "No row could be scored.".to_owned();
-        };
+        let Some(score) = self.comparison.score(Role::Fit) else { return "No row could be scored.".into() };
         let (rows, median, p90) = (score.rows, score.median * 100.0, score.p90 * 100.0);
-        let s = if rows == 1 { "" } else { "s" };
-        format!(
-            "Fitted to {rows} row{s}, with a median error of {median:.1}% and a 90th percentile of {p90:.1}%."
-        )
+        let errors = format!("a median error of {median:.1}% and a 90th percentile of {p90:.1}%");
+        format!("Fitted to {rows} {}, with {errors}.", if rows == 1 { "row" } else { "rows" })
     }
 }
 

@@ -1,10 +1,11 @@
 //! One calibration: its unknowns, its targets, and the simulated times at given parameters.
 
-use hopsim_scenario::{Costs, Machine, Scenario, key_path};
+use hopsim_scenario::{Costs, Machine, key_path};
 use hopsim_sim::Result;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use super::Start;
 use super::discrete::{DiscreteKey, discrete_keys, implied_keys};
 use super::keys::{CONTINUOUS_KEYS, ContinuousKey, Dimension, KNOWN_TO_OWNER, Presence, key};
 use super::prior::PriorScale;
@@ -45,6 +46,9 @@ pub struct Parameters {
     pub options: Vec<usize>,
 }
 
+/// Gives the time of the target with some index, if that is known without simulating it.
+type KnownTime<'a> = &'a (dyn Fn(usize) -> Option<f64> + Sync);
+
 /// What is to be fitted, and to what.
 pub struct Problem {
     pub unknowns: Vec<Unknown>,
@@ -56,26 +60,20 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// `start` holds the keys that the machine of `scenario` states, and `is_free` says whether a key may
-    /// change. There is at least one row.
-    pub fn new(
-        scenario: &Scenario,
-        start: &Value,
-        rows: &[Row],
-        is_free: &dyn Fn(&str) -> bool,
-    ) -> Result<Problem> {
+    /// The problem of fitting `rows`, of which there is at least one.
+    pub(super) fn new(start: &Start, rows: &[Row]) -> Result<Problem> {
         let targets = targets(rows);
-        let replayer =
-            Replayer::new(scenario, targets.iter().flat_map(|target| [&target.row, &target.proxy]))?;
+        let jobs = targets.iter().flat_map(|target| [&target.row, &target.proxy]);
+        let replayer = Replayer::new(&start.on(&start.machine)?, jobs)?;
         let fabric = &replayer.platform(&rows[0]).network().fabric;
         let has_rails = fabric.nics() > fabric.nodes();
         // Without a bandwidth test, registration looks just like a slower NIC, which is likelier.
         let has_bandwidth_test = rows.iter().any(|row| row.experiment.benchmark.is_bandwidth());
-        let stated = |key: &str| key_path::get(start, key);
+        let stated = |key: &str| key_path::get(&start.machine, key);
         let is_fitted = |key: &str, affects: &dyn Fn(&Experiment) -> bool| {
-            is_free(key)
-                && !(KNOWN_TO_OWNER.iter().any(|known| key_path::is_within(key, known))
-                    && stated(key).is_some())
+            let is_known = KNOWN_TO_OWNER.iter().any(|known| key_path::is_within(key, known));
+            start.is_free(key)
+                && !(is_known && stated(key).is_some())
                 && (has_rails || ![key!(nic.total_bandwidth), key!(nic.rail_policy)].contains(&key))
                 && (has_bandwidth_test || key != key!(mpi.registration.rate))
                 && rows.iter().any(|row| affects(&row.experiment))
@@ -84,22 +82,18 @@ impl Problem {
         for spec in CONTINUOUS_KEYS.iter().filter(|spec| is_fitted(spec.key, &spec.affects)) {
             let given = stated(spec.key).and_then(|value| spec.dimension.cost(&word(value)));
             let (typical, prior_sigma) = scale.prior(spec);
+            let prior_cost = given.unwrap_or(typical);
             let is_optional = spec.presence != Presence::Always && given.is_none();
             // A cost that is stated to be zero stays so.
             if given != Some(0.0) {
-                unknowns.push(Unknown {
-                    spec,
-                    prior_cost: given.unwrap_or(typical),
-                    prior_sigma,
-                    is_optional,
-                });
+                unknowns.push(Unknown { spec, prior_cost, prior_sigma, is_optional });
             }
         }
         let is_between_powers = |row: &Row| row.bytes.count_ones() > 1 && !row.experiment.benchmark.is_copy();
         let mut discrete = discrete_keys(rows.iter().any(is_between_powers));
         discrete.retain(|key| is_fitted(&key.key, &key.affects));
         discrete.iter_mut().filter(|key| stated(&key.key).is_some()).for_each(|key| key.initial = 0);
-        Ok(Problem { unknowns, discrete, targets, replayer, start: start.clone() })
+        Ok(Problem { unknowns, discrete, targets, replayer, start: start.machine.clone() })
     }
 
     /// Whether the starting machine does not state `key`.
@@ -128,8 +122,8 @@ impl Problem {
             let Some(cost) = *cost else { continue };
             key_path::set(&mut machine, spec.key, spec.dimension.value(cost, digits))?;
         }
-        for (key, &option) in self.discrete.iter().zip(&parameters.options).filter(|(_, option)| **option > 0)
-        {
+        let chosen = self.discrete.iter().zip(&parameters.options);
+        for (key, &option) in chosen.filter(|(_, option)| **option > 0) {
             key_path::set(&mut machine, &key.key, key.options[option].clone())?;
             for (implied, value) in implied_keys(&key.options[option]) {
                 if key_path::get(&machine, &implied).is_none() {
@@ -152,20 +146,13 @@ impl Problem {
 
     /// The simulated time of every target.
     pub fn times(&self, parameters: &Parameters) -> Result<Vec<f64>> {
-        self.updated_times(parameters, &[], &|_| true)
+        self.times_unless(parameters, &|_| None)
     }
 
-    /// The same, but only the targets that `may_differ` are simulated. The others keep their `previous` time.
-    pub fn updated_times(
-        &self,
-        parameters: &Parameters,
-        previous: &[f64],
-        may_differ: &(dyn Fn(&Target) -> bool + Sync),
-    ) -> Result<Vec<f64>> {
+    /// The same, but a target is simulated only if `known` gives no time for its index.
+    pub fn times_unless(&self, parameters: &Parameters, known: KnownTime) -> Result<Vec<f64>> {
         let costs = self.costs(parameters)?;
-        let time = |(index, target)| {
-            if may_differ(target) { self.time(target, &costs) } else { Ok(previous[index]) }
-        };
+        let time = |(index, target)| known(index).map_or_else(|| self.time(target, &costs), Ok);
         self.targets.par_iter().enumerate().map(time).collect()
     }
 

@@ -28,6 +28,13 @@ const NEGLIGIBLE_GAIN: f64 = 0.2;
 /// A cost that is switched on starts where it changes some target by this share, so that it has a slope.
 const NOTICEABLE_CHANGE: f64 = 0.04;
 
+/// Where a search starts.
+pub struct Origin {
+    pub parameters: Parameters,
+    /// The indices of the discrete keys that do not change in the coarse rounds.
+    pub held: Vec<usize>,
+}
+
 /// A search, and the best that it has found.
 pub struct Search {
     pub problem: Problem,
@@ -53,13 +60,9 @@ fn can_alter(key: &DiscreteKey, options: [usize; 2], target: &Target) -> bool {
 }
 
 impl Search {
-    /// Searches from `start`. The discrete keys with the indices `held` do not change in the coarse rounds.
-    pub fn run(
-        mut problem: Problem,
-        start: Parameters,
-        held: &[usize],
-        report: ReportProgress,
-    ) -> Result<Search> {
+    /// Runs all the rounds.
+    pub fn run(mut problem: Problem, origin: Origin, report: ReportProgress) -> Result<Search> {
+        let Origin { parameters: start, held } = origin;
         problem.rescale_proxies(&start)?;
         let best = problem.linearise(start.clone(), problem.times(&start)?, None)?;
         // The modes come first, or a rate cap would make up for a wrong mode. Then one step switches the
@@ -114,17 +117,16 @@ impl Search {
         let problem = &self.problem;
         'steps: for _ in 0..steps {
             let loss = self.loss(&model);
-            let (optimum, predicted_loss) = problem.solve(&model, self.noise, |_| true);
+            let (optimum, predicted_loss) = problem.solve(&model, self.noise, None);
             if predicted_loss > loss - NEGLIGIBLE_GAIN {
                 break;
             }
             // Shares of the way to the optimum. `None` solves again with the rate caps held, because raising
             // a cap helps only until the next one is reached, which no slope shows.
             for share in [Some(1.0), Some(0.4), None, Some(0.1)] {
-                let is_smooth = |unknown: usize| problem.unknowns[unknown].spec.presence != Presence::RateCap;
                 let parameters = match share {
                     Some(share) => self.interpolated(&model.parameters, &optimum, share),
-                    None => problem.solve(&model, self.noise, is_smooth).0,
+                    None => problem.solve(&model, self.noise, Some(Presence::RateCap)).0,
                 };
                 let seconds = problem.times(&parameters)?;
                 if loss - problem.loss(&parameters, &seconds, self.noise) > NEGLIGIBLE_GAIN / 2.0 {
@@ -137,6 +139,7 @@ impl Search {
         Ok(model)
     }
 
+    /// The parameters that lie a `share` of the way from one set to another.
     fn interpolated(&self, from: &Parameters, to: &Parameters, share: f64) -> Parameters {
         let pairs = from.costs.iter().zip(&to.costs).map(|(from, to)| from.zip(*to));
         let costs = pairs.map(|pair| pair.map(|(from, to)| from + (to - from) * share));
@@ -156,7 +159,7 @@ impl Search {
     /// A change to try: the loss that its linear model predicts after a refit, and that model.
     fn trial(&self, model: LinearModel) -> (f64, LinearModel) {
         let model = self.pruned(model);
-        (self.problem.solve(&model, self.noise, |_| true).1, model)
+        (self.problem.solve(&model, self.noise, None).1, model)
     }
 
     /// Refits the trials that predict a gain, and takes the best if it has one. Of two that are about as
@@ -177,8 +180,7 @@ impl Search {
             // A pruned rate cap may have been hidden behind another, so the times are simulated again.
             self.best = self.resimulated(winner)?;
         }
-        self.alternatives[self.step] =
-            plausible.iter().filter_map(|trial| self.as_alternative(trial)).collect();
+        self.alternatives[self.step] = plausible.iter().filter_map(|own| self.as_alternative(own)).collect();
         Ok(winner.is_some())
     }
 
@@ -190,7 +192,7 @@ impl Search {
         if has_same_costs && own.options == best.options {
             return None;
         }
-        let (refitted, loss) = self.problem.solve(other, self.noise, |_| true);
+        let (refitted, loss) = self.problem.solve(other, self.noise, None);
         let shift = |index: usize| match refitted.costs[index].zip(best.costs[index]) {
             Some((cost, best)) if other.influence(index) > 0.0 => (cost / best).ln().abs(),
             _ if self.best.influence(index) == 0.0 => 0.0,
@@ -201,10 +203,9 @@ impl Search {
 
     /// Switches optional costs on or off, the best change first, for as long as the loss falls.
     fn toggle_optional_costs(&mut self) -> Result<bool> {
-        let count = self.problem.unknowns.len();
-        let mut untried: Vec<_> =
-            (0..count).filter(|&index| self.problem.unknowns[index].is_optional).collect();
-        for changes in 0..=count {
+        let unknowns = &self.problem.unknowns;
+        let mut untried = Vec::from_iter((0..unknowns.len()).filter(|&index| unknowns[index].is_optional));
+        for changes in 0..=unknowns.len() {
             let (before, loss) = (self.best.parameters.costs.clone(), self.loss(&self.best));
             let mut trials = Vec::new();
             for index in std::mem::take(&mut untried) {
@@ -224,16 +225,15 @@ impl Search {
     fn toggled(&self, index: usize) -> Result<LinearModel> {
         let (problem, mut parameters) = (&self.problem, self.best.parameters.clone());
         let unknown = &problem.unknowns[index];
-        let is_affected = |target: &Target| (unknown.spec.affects)(&target.row.experiment);
-        let times =
-            |parameters: &Parameters| problem.updated_times(parameters, &self.best.seconds, &is_affected);
+        let is_affected = |target: usize| (unknown.spec.affects)(&problem.targets[target].row.experiment);
+        let known = |target| (!is_affected(target)).then(|| self.best.seconds[target]);
         if parameters.costs[index].take().is_none() {
             // A rate cap has no slope until it is reached. So the cost starts far too high, and the target
             // that it slows most tells how far it must fall to be just noticeable.
             let mut cost = unknown.prior_cost * 30.0;
             for _ in 0..2 {
                 parameters.costs[index] = Some(cost);
-                let slowed = times(&parameters)?.into_iter().zip(&self.best.seconds);
+                let slowed = problem.times_unless(&parameters, &known)?.into_iter().zip(&self.best.seconds);
                 let slowdown = slowed.map(|(new, old)| new / old).fold(1.0, f64::max);
                 if slowdown < 1.0 + NOTICEABLE_CHANGE / 2.0 {
                     break;
@@ -245,7 +245,7 @@ impl Search {
             }
             parameters.costs[index] = Some(unknown.bounded(cost));
         }
-        let seconds = times(&parameters)?;
+        let seconds = problem.times_unless(&parameters, &known)?;
         problem.linearise(parameters, seconds, Some(&self.best))
     }
 
@@ -255,12 +255,13 @@ impl Search {
         let before = std::mem::replace(&mut parameters.options[index], option);
         // One collective's algorithm may also run as a part of another collective.
         let is_algorithm = key_path::is_within(&key.key, key!(collectives));
-        let may_differ = |target: &Target| {
+        let known = |number: usize| {
+            let target = &self.problem.targets[number];
             let experiment = &target.row.experiment;
-            (is_algorithm && experiment.is_collective() || (key.affects)(experiment))
-                && can_alter(key, [before, option], target)
+            let is_affected = is_algorithm && experiment.is_collective() || (key.affects)(experiment);
+            (!is_affected || !can_alter(key, [before, option], target)).then(|| model.seconds[number])
         };
-        let seconds = self.problem.updated_times(&parameters, &model.seconds, &may_differ)?;
+        let seconds = self.problem.times_unless(&parameters, &known)?;
         self.problem.linearise(parameters, seconds, Some(model))
     }
 

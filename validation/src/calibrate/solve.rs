@@ -3,7 +3,7 @@
 use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
 use nalgebra::{DMatrix, DVector, Dyn, Owned};
 
-use super::keys::Dimension;
+use super::keys::{Dimension, Presence};
 use super::linear::LinearModel;
 use super::loss::{COMPLEXITY_PENALTY, prior_residual, target_residual};
 use super::problem::{Parameters, Problem};
@@ -29,14 +29,10 @@ struct LeastSquares<'a> {
 }
 
 impl<'a> LeastSquares<'a> {
-    fn new(
-        problem: &'a Problem,
-        model: &'a LinearModel,
-        noise: f64,
-        is_free: impl Fn(usize) -> bool,
-    ) -> Self {
+    /// The squares over the costs that are on and may `vary`.
+    fn new(problem: &'a Problem, model: &'a LinearModel, noise: f64, vary: impl Fn(usize) -> bool) -> Self {
         let costs = model.parameters.costs.clone();
-        let free = (0..costs.len()).filter(|&unknown| is_free(unknown));
+        let free = (0..costs.len()).filter(|&unknown| vary(unknown));
         let (free, logs) = free.filter_map(|unknown| Some((unknown, costs[unknown]?.ln()))).unzip();
         LeastSquares { problem, model, noise, target_weight: 1.0, free, logs: DVector::from_vec(logs), costs }
     }
@@ -59,17 +55,17 @@ impl<'a> LeastSquares<'a> {
     /// The Jacobian: a row for each target, and below those a diagonal with what `of_prior` gives.
     fn derivatives(&self, of_prior: impl Fn(usize) -> f64) -> DMatrix<f64> {
         let (rows, columns) = (self.problem.targets.len(), self.free.len());
-        let mut matrix = vec![0.0; (rows + columns) * columns];
+        let mut matrix = DMatrix::zeros(rows + columns, columns);
         for row in 0..rows {
             let seconds = self.seconds(row);
             let factor = self.residual(row, seconds).1 / seconds;
             for (column, &unknown) in self.free.iter().enumerate() {
                 let slope = self.model.slopes[row][unknown] * self.costs[unknown].unwrap_or(0.0);
-                matrix[column * (rows + columns) + row] = factor * slope;
+                matrix[(row, column)] = factor * slope;
             }
         }
-        (0..columns).for_each(|column| matrix[column * (rows + columns) + rows + column] = of_prior(column));
-        DMatrix::from_vec(rows + columns, columns, matrix)
+        (0..columns).for_each(|column| matrix[(rows + column, column)] = of_prior(column));
+        matrix
     }
 }
 
@@ -101,23 +97,18 @@ impl LeastSquaresProblem<f64, Dyn, Dyn> for LeastSquares<'_> {
 }
 
 impl Problem {
-    /// The best parameters if `model` held everywhere, and their loss. Only unknowns that `may_move` change.
-    pub fn solve(
-        &self,
-        model: &LinearModel,
-        noise: f64,
-        may_move: impl Fn(usize) -> bool,
-    ) -> (Parameters, f64) {
+    /// The best parameters if `model` held everywhere, and their loss. Costs of the `held` kind do not change.
+    pub fn solve(&self, model: &LinearModel, noise: f64, held: Option<Presence>) -> (Parameters, f64) {
+        let may_move = |index: usize| held != Some(self.unknowns[index].spec.presence);
         // A rate cap that nothing reaches would only drift back to its prior.
         let is_free =
             |index| may_move(index) && (!self.unknowns[index].is_optional || model.influence(index) > 0.0);
+        let solver = LevenbergMarquardt::new().with_ftol(1e-3).with_stepbound(0.1).with_scale_diag(false);
         let minimise = |stages: &[(f64, f64)]| {
             let mut squares = LeastSquares::new(self, model, noise, is_free);
             for &(noise, target_weight) in if squares.free.is_empty() { &[] } else { stages } {
-                let solver =
-                    LevenbergMarquardt::new().with_ftol(1e-3).with_stepbound(0.1).with_scale_diag(false);
-                squares =
-                    solver.with_patience(3).minimize(LeastSquares { noise, target_weight, ..squares }).0;
+                (squares.noise, squares.target_weight) = (noise, target_weight);
+                squares = solver.with_patience(3).minimize(squares).0;
             }
             let seconds: Vec<_> = (0..self.targets.len()).map(|target| squares.seconds(target)).collect();
             let parameters = self.with_costs(&model.parameters, squares.costs);
@@ -130,9 +121,8 @@ impl Problem {
         let has_gross_errors = self.log_errors(&model.seconds).filter(|error| error.abs() > 1.0).count() > 1;
         let stages = [(0.5, 30.0), (WIDE_NOISE, 1.0), (noise, 1.0)];
         let mut best = minimise(&stages[2..]);
-        for first in
-            [1, 0].into_iter().filter(|&first| noise < WIDE_NOISE && (first == 1 || has_gross_errors))
-        {
+        let first_stages = if has_gross_errors { &[1, 0][..] } else { &[1] };
+        for &first in first_stages.iter().filter(|_| noise < WIDE_NOISE) {
             let other = minimise(&stages[first..]);
             if other.1 < best.1 - COMPLEXITY_PENALTY / 4.0 {
                 best = other;

@@ -8,10 +8,11 @@ use hopsim_sim::{Result, Size};
 use hopsim_workloads::benchmark::Name;
 use serde_json::{Value, json};
 
+use super::Start;
 use super::discrete::Effect;
 use super::keys::key;
 use super::problem::{Parameters, Problem};
-use super::search::Search;
+use super::search::{Origin, Search};
 use crate::ReportProgress;
 use crate::measurement::Row;
 
@@ -22,40 +23,36 @@ const STARTS: [[u64; 3]; 4] = [[4096, 0, 0], [32768, 8192, 512], [8192, 8192, 16
 /// Roughly the share of the whole work that the fits of the simple rows take.
 const SIMPLE_SHARE: f64 = 0.2;
 
-/// Makes the problem of fitting some rows.
-type MakeProblem<'a> = &'a dyn Fn(&[Row]) -> Result<Problem>;
-
 fn is_simple(row: &Row) -> bool {
     let benchmark = row.experiment.benchmark;
     benchmark.is_copy() || matches!(benchmark, Name::Pingpong | Name::Pingping | Name::Bandwidth)
 }
 
-/// The initial parameters of `problem` with the options that `value_of` gives for some discrete keys, and the
-/// indices of those keys.
-fn with_options(problem: &Problem, value_of: impl Fn(&str) -> Option<Value>) -> (Parameters, Vec<usize>) {
-    let (mut start, mut held) = (problem.initial_parameters(), Vec::new());
+/// The initial parameters of `problem`, holding the sizes that `value_of` gives for some discrete keys.
+fn with_options(problem: &Problem, value_of: impl Fn(&str) -> Option<Value>) -> Origin {
+    let mut origin = Origin { parameters: problem.initial_parameters(), held: Vec::new() };
     for (index, key) in problem.discrete.iter().enumerate().filter(|(_, key)| key.effect != Effect::Mode) {
         if let Some(option) = value_of(&key.key).and_then(|value| key.index_of(&value)) {
-            start.options[index] = option;
-            held.push(index);
+            origin.parameters.options[index] = option;
+            origin.held.push(index);
         }
     }
-    (start, held)
+    origin
 }
 
 /// The best of the searches from all the starts.
-fn from_each_start(rows: &[Row], make_problem: MakeProblem, report: ReportProgress) -> Result<Search> {
+fn from_each_start(given: &Start, rows: &[Row], report: ReportProgress) -> Result<Search> {
     let (mut searches, mut tried) = (Vec::new(), Vec::new());
     for (sizes, done) in STARTS.into_iter().zip(0..) {
-        let problem = make_problem(rows)?;
-        let (start, held) = with_options(&problem, |key| {
+        let problem = Problem::new(given, rows)?;
+        let origin = with_options(&problem, |key| {
             let size = sizes[VARIED.iter().position(|varied| *varied == key && problem.is_left_out(key))?];
             Some(json!((size > 0).then_some(Size(size))))
         });
-        if !tried.contains(&start) {
-            tried.push(start.clone());
+        if !tried.contains(&origin.parameters) {
+            tried.push(origin.parameters.clone());
             let done = f64::from(done) / STARTS.len() as f64;
-            searches.push(Search::run(problem, start, &held, &|_| report(done))?);
+            searches.push(Search::run(problem, origin, &|_| report(done))?);
         }
     }
     let noise = searches.iter().map(|search| search.noise).fold(f64::INFINITY, f64::min);
@@ -67,31 +64,30 @@ fn from_each_start(rows: &[Row], make_problem: MakeProblem, report: ReportProgre
 }
 
 /// A start for `problem` with the sizes and the costs that an `earlier` search found, apart from optional
-/// costs, and the indices of those sizes.
-fn continuing(earlier: &Search, problem: &Problem) -> (Parameters, Vec<usize>) {
+/// costs.
+fn continuing(earlier: &Search, problem: &Problem) -> Origin {
     let Parameters { costs, options } = &earlier.best.parameters;
-    let (mut start, held) = with_options(problem, |key| {
-        let (found, &option) =
-            earlier.problem.discrete.iter().zip(options).find(|(own, _)| own.key == key)?;
-        Some(found.options[option].clone())
+    let mut origin = with_options(problem, |key| {
+        let index = earlier.problem.discrete.iter().position(|own| own.key == key)?;
+        Some(earlier.problem.discrete[index].options[options[index]].clone())
     });
     for (found, cost) in earlier.problem.unknowns.iter().zip(costs).filter(|(found, _)| !found.is_optional) {
-        problem.unknown_index(found.spec.key).into_iter().for_each(|index| start.costs[index] = *cost);
+        let Some(index) = problem.unknown_index(found.spec.key) else { continue };
+        origin.parameters.costs[index] = *cost;
     }
-    (start, held)
+    origin
 }
 
 /// The finished search over `rows`.
-pub fn search(rows: &[Row], make_problem: MakeProblem, report: ReportProgress) -> Result<Search> {
+pub(super) fn search(given: &Start, rows: &[Row], report: ReportProgress) -> Result<Search> {
     let simple: Vec<_> = rows.iter().filter(|row| is_simple(row)).cloned().collect();
     if simple.len() == rows.len() {
-        return from_each_start(rows, make_problem, report);
+        return from_each_start(given, rows, report);
     }
-    let problem = make_problem(rows)?;
-    let (mut start, mut held) = (problem.initial_parameters(), Vec::new());
-    if !simple.is_empty() {
-        let earlier = from_each_start(&simple, make_problem, &|done| report(done * SIMPLE_SHARE))?;
-        (start, held) = continuing(&earlier, &problem);
-    }
-    Search::run(problem, start, &held, &|done| report(SIMPLE_SHARE + done * (1.0 - SIMPLE_SHARE)))
+    let problem = Problem::new(given, rows)?;
+    let origin = match simple[..] {
+        [] => with_options(&problem, |_| None),
+        _ => continuing(&from_each_start(given, &simple, &|done| report(done * SIMPLE_SHARE))?, &problem),
+    };
+    Search::run(problem, origin, &|done| report(SIMPLE_SHARE + done * (1.0 - SIMPLE_SHARE)))
 }

@@ -130,11 +130,7 @@ pub struct CallSize {
 impl CallSize {
     /// The size of an element is the greatest common divisor of `element` and `bytes`.
     pub fn new(bytes: u64, element: u32, ranks: u32) -> CallSize {
-        let (mut divisor, mut rest) = (u64::from(element.max(1)), bytes);
-        while rest > 0 {
-            (divisor, rest) = (rest, divisor % rest);
-        }
-        CallSize { bytes, element: divisor as u32, ranks }
+        CallSize { bytes, element: num_integer::gcd(element.max(1).into(), bytes) as u32, ranks }
     }
 
     /// The bytes of `amount` that belong to `rank`.
@@ -147,8 +143,8 @@ impl CallSize {
             Share => count.div_ceil(ranks) * element,
             Cyclic => {
                 let (chunks, with_extra) = (count / 4 / ranks, count / 4 % ranks);
-                (4 * (chunks + u64::from(rank < with_extra)) + if rank == with_extra { count % 4 } else { 0 })
-                    * element
+                let rest = if rank == with_extra { count % 4 } else { 0 };
+                (4 * (chunks + u64::from(rank < with_extra)) + rest) * element
             }
             RootOnly if rank == 0 => self.bytes,
             RootOnly => 0,

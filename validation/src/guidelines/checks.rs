@@ -61,9 +61,7 @@ type MockUp<'a> = (String, String, f64, Option<&'a Timing>);
 /// All that the case `nth` of a collective's `series` of rising sizes can be compared with.
 fn mock_ups<'a>(collective: Kind, series: &[Case<'a>], nth: usize, timings: &'a Timings) -> Vec<MockUp<'a>> {
     let (bytes, mut found) = (series[nth].0, Vec::new());
-    for (index, pattern) in
-        PATTERNS.iter().enumerate().filter(|(_, pattern)| pattern.collective == collective)
-    {
+    for (pattern, index) in PATTERNS.iter().zip(0..).filter(|(own, _)| own.collective == collective) {
         let timing = timings.get(&(Subject::MockUp(index), bytes));
         found.extend(timing.map(|own| (pattern.guideline(), pattern.mock_up(), own.seconds(), timing)));
     }
@@ -84,9 +82,8 @@ pub fn checks(ranks: u32, timings: &Timings, tolerance: Tolerance) -> Vec<Check>
     let mut checks = Vec::new();
     for (collective, _) in Kind::ALL.into_iter().filter(|(kind, _)| *kind != Kind::Barrier) {
         let own = Subject::Collective(collective);
-        let series = timings.range((own, 0)..=(own, u64::MAX));
-        let series: Vec<Case> =
-            series.map(|(&(_, bytes), timing)| (bytes, timing, timing.seconds())).collect();
+        let sizes = timings.range((own, 0)..=(own, u64::MAX));
+        let series = Vec::from_iter(sizes.map(|(&(_, bytes), timing)| (bytes, timing, timing.seconds())));
         for (nth, &(bytes, timing, time_s)) in series.iter().enumerate() {
             let first = checks.len();
             for (guideline, mock_up, mock_up_time_s, other) in mock_ups(collective, &series, nth, timings) {

@@ -25,8 +25,7 @@ struct Job {
 impl Job {
     /// Its times. A mock-up that was not measured gets the sum of its collectives' times, if it can.
     fn timings(self, ranks: u32) -> Timings {
-        let mut timings: Timings =
-            self.series.into_iter().map(|(key, launches)| (key, pooled(launches))).collect();
+        let mut timings = Timings::from_iter(self.series.into_iter().map(|(key, runs)| (key, pooled(runs))));
         for bytes in BTreeSet::from_iter(timings.keys().map(|(_, bytes)| *bytes)) {
             for (index, pattern) in PATTERNS.iter().enumerate() {
                 if let Some(timing) = summed(pattern, CallSize::new(bytes, self.element, ranks), &timings) {
@@ -89,9 +88,8 @@ pub fn check_measured(paths: &[PathBuf], options: &Options, observer: &dyn Obser
             && (cases.size.is_empty() || cases.size.contains(&check.bytes))
     });
     if checks.is_empty() {
-        return Err(Error::input(
-            "nothing was measured at those `ranks=`, `collective=` and `size=`; leave them out",
-        ));
+        let problem = "nothing was measured at those `ranks=`, `collective=` and `size=`; leave them out";
+        return Err(Error::input(problem));
     }
     Ok(Guidelines { simulated: None, files: paths.to_vec(), tolerance, checks })
 }
@@ -114,15 +112,12 @@ fn pooled(launches: Vec<Vec<f64>>) -> Timing {
 
 /// A mock-up's times as the sums of those of its collectives, if all were measured at the right sizes.
 fn summed(pattern: &Pattern, size: CallSize, timings: &Timings) -> Option<Timing> {
-    let mut samples: Option<Vec<f64>> = None;
-    for (kind, amount) in pattern.calls() {
-        let is_regular = !matches!(amount, Amount::Cyclic | Amount::RootOnly);
-        let part =
-            &timings.get(&(Subject::Collective(kind), size.of(amount, 0))).filter(|_| is_regular)?.samples;
-        samples = Some(match samples {
-            Some(sums) => sums.iter().zip(part).map(|(sum, sample)| sum + sample).collect(),
-            None => part.clone(),
-        });
-    }
-    Some(Timing { samples: samples?, used: Vec::new(), is_summed: pattern.parts.len() > 1 })
+    let samples_of = |(kind, amount)| match amount {
+        Amount::Cyclic | Amount::RootOnly => None,
+        _ => Some(timings.get(&(Subject::Collective(kind), size.of(amount, 0)))?.samples.clone()),
+    };
+    let parts: Vec<_> = pattern.calls().map(samples_of).collect::<Option<_>>()?;
+    let add = |sums: Vec<f64>, part: Vec<f64>| sums.iter().zip(part).map(|(a, b)| a + b).collect();
+    let samples = parts.into_iter().reduce(add)?;
+    Some(Timing { samples, used: Vec::new(), is_summed: pattern.parts.len() > 1 })
 }

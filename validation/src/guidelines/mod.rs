@@ -63,10 +63,8 @@ impl Tolerance {
         if stated.is_some_and(|share| !share.is_finite() || share < 0.0) {
             return Err(Error::input("it is out of range; give a share of 0 or more").at("`tolerance=`"));
         }
-        Ok(Tolerance {
-            plain: stated.unwrap_or(DEFAULT_TOLERANCE),
-            tested: stated.unwrap_or(default_if_tested),
-        })
+        let [plain, tested] = [DEFAULT_TOLERANCE, default_if_tested].map(|default| stated.unwrap_or(default));
+        Ok(Tolerance { plain, tested })
     }
 }
 

@@ -6,7 +6,7 @@ use hopsim_sim::collective::Kind;
 use hopsim_workloads::collectives::Algorithm;
 
 use super::launcher::{Job, MPIRUNS, OTHER_LAUNCHERS, is_launcher};
-use super::{Line, LineError, shell, starts_with_digit};
+use super::{Line, LineResult, shell, starts_with_digit};
 
 /// What job scripts commonly launch beside a benchmark. Such a command says nothing about the next table.
 const UTILITIES: [&str; 8] = ["hostname", "date", "echo", "mkdir", "cp", "rm", "lscpu", "nvidia-smi"];
@@ -69,9 +69,8 @@ impl<'a> Command<'a> {
     /// The commands on one line, and on the lines that continue it.
     fn all_of(lines: &[Line<'a>]) -> Vec<Command<'a>> {
         let pieces = Vec::from_iter(lines.iter().map(|line| line.text.trim_end_matches('\\')));
-        let is_program = |word: &str| is_launcher(word) || is_benchmark(word);
         let (mut commands, mut exported, mut loops) = (Vec::new(), Vec::new(), (0, 0));
-        for words in shell::commands(&pieces, is_program) {
+        for words in shell::commands(&pieces, |word| is_launcher(word) || is_benchmark(word), 0) {
             match words.first() {
                 Some(&"do") => loops.0 += 1,
                 Some(&"done") => loops.1 += 1,
@@ -80,11 +79,9 @@ impl<'a> Command<'a> {
             if words.contains(&"export") && exported.len() < MAX_WAITING {
                 exported.extend(words.iter().filter(|word| word.starts_with("OMPI_MCA_")).take(MAX_WAITING));
             }
-            if let Some(mut command) =
-                Command::of(lines[0].number, words).filter(|_| commands.len() < MAX_WAITING)
-            {
-                (command.launch, command.loops) = ([&exported[..], &command.launch].concat(), loops);
-                commands.push(command);
+            if commands.len() < MAX_WAITING {
+                let command = Command::of(lines[0].number, words, &exported);
+                commands.extend(command.map(|command| Command { loops, ..command }));
             }
         }
         commands
@@ -103,8 +100,9 @@ impl<'a> Command<'a> {
         (self.program, &self.arguments, launch(self)) == (other.program, &other.arguments, launch(other))
     }
 
-    /// The command that `words` hold, if they start a benchmark or give a launcher options.
-    fn of(line: u64, mut words: Vec<&'a str>) -> Option<Command<'a>> {
+    /// The command that `words` hold, if they start a benchmark or give a launcher options. `exported` are
+    /// the variables that were set before it on its line.
+    fn of(line: u64, mut words: Vec<&'a str>, exported: &[&'a str]) -> Option<Command<'a>> {
         let launcher = words.iter().position(|word| is_launcher(word));
         let start = launcher.or(words.iter().position(|word| is_benchmark(word)))?;
         let ends = |word: &&str| word.trim_start_matches(['1', '2']).starts_with(['>', '<']);
@@ -130,13 +128,12 @@ impl<'a> Command<'a> {
         if program.is_none() && words[start..].iter().any(|word| UTILITIES.contains(&file_name(word))) {
             return None;
         }
-        let end = program.unwrap_or(words.len());
         Some(Command {
             line,
             job: launcher.map_or(Job::default(), |_| Job::of(file_name(words[start]), &words[start + 1..])),
             program: program.map(|index| file_name(words[index])),
             arguments: program.map_or(Vec::new(), |index| words[index + 1..].to_vec()),
-            launch: words[..end].to_vec(),
+            launch: [exported, &words[..program.unwrap_or(words.len())]].concat(),
             loops: (0, 0),
         })
     }
@@ -211,20 +208,13 @@ impl<'a> Commands<'a> {
             other.line == last.line
                 && (other.loops == last.loops || !other.is_in_loop() && !last.is_in_loop())
         };
-        let ambiguous_with =
-            own.iter().find(|other| !is_ordered(other) && !other.is_like(&last)).map(|other| other.line);
-        Some(CommandQueue {
-            commands: own.into_iter().filter(|other| other.line == last.line).collect(),
-            ambiguous_with,
-        })
+        let rival = own.iter().find(|other| !is_ordered(other) && !other.is_like(&last));
+        let commands = own.iter().filter(|other| other.line == last.line).cloned().collect();
+        Some(CommandQueue { commands, ambiguous_with: rival.map(|other| other.line) })
     }
 
     /// The command of the next table of `program`, whose file names `is_own` recognises.
-    pub fn take(
-        &mut self,
-        program: &str,
-        is_own: impl Fn(&str) -> bool,
-    ) -> Result<Option<Command<'a>>, LineError> {
+    pub fn take(&mut self, program: &str, is_own: impl Fn(&str) -> bool) -> LineResult<Option<Command<'a>>> {
         if let Some(queue) = self.newest(is_own) {
             self.current.insert(program.to_owned(), queue);
         } else if self.unnamed.is_some() {

@@ -5,10 +5,12 @@ use hopsim_workloads::benchmark::Name;
 
 use super::command::Command;
 use super::rows::{self, Cells, RowFormat};
-use super::{Line, LineError, Point, Section, Table};
+use super::{Line, LineResult, Point, Section, Table};
 use crate::measurement::Unit;
 
 const RECORD: &str = "bandwidthTest-";
+const FORMAT: RowFormat =
+    RowFormat { columns: 2, decimals: 1, starts_with_count: true, ends_with_count: false };
 
 /// The start of a `--csv` line, such as `H2D-Pinned`.
 fn record(line: Line<'_>) -> Option<&str> {
@@ -21,28 +23,23 @@ pub fn starts_table(line: Line, above: Option<&[Line]>) -> bool {
     is_heading || record(line).is_some_and(|kind| above.is_none_or(|lines| record(lines[0]) != Some(kind)))
 }
 
-pub fn read(lines: &[Line]) -> Result<Section, LineError> {
-    let says = |words: &[&str]| words.iter().any(|word| lines.iter().take(4).any(|line| line.has(word)));
-    let heading = |words: [&str; 2]| words.iter().any(|word| lines[0].has(word));
+pub fn read(lines: &[Line]) -> LineResult<Section> {
+    let says = |words: &[&str]| lines.iter().take(4).any(|line| line.has_any(words));
     let name = match () {
-        () if heading(["H2D", "Host to Device"]) => Name::MemcpyH2d,
-        () if heading(["D2H", "Device to Host"]) => Name::MemcpyD2h,
+        () if lines[0].has_any(&["H2D", "Host to Device"]) => Name::MemcpyH2d,
+        () if lines[0].has_any(&["D2H", "Device to Host"]) => Name::MemcpyD2h,
         () => return Ok(Section::Unsupported("a copy within the GPU".to_owned())),
     };
     let mut table = Table::new(lines[0].number, Some(name), &Command::default());
-    table.unit = Some(Unit::megabytes_per_second());
+    table.unit = Some(Unit::MEGABYTES_PER_SECOND);
     let pageable = says(&["Paged", "Pageable"]).then_some(Buffer::Pageable);
     table.stated.buffer = pageable.or(says(&["Pinned"]).then_some(Buffer::Pinned));
     // The versions that print MB/s mean 2^20 bytes.
     let megabytes = if says(&["GB/s"]) { 1e3 } else { 1.048576 };
+    let start = lines.iter().take(4).position(|line| line.has("Transfer Size")).unwrap_or(0) + 1;
     let rows = match record(lines[0]) {
         Some(_) => records(lines, &mut table),
-        None => {
-            let start = lines.iter().take(4).position(|line| line.has("Transfer Size")).unwrap_or(0) + 1;
-            let format =
-                RowFormat { columns: 2, decimals: 1, starts_with_count: true, ends_with_count: false };
-            rows::read(&lines[start..], &format, &mut table)
-        }
+        None => rows::read(&lines[start..], &FORMAT, &mut table),
     };
     for Cells { line, words } in rows {
         let point = line.point(&words, 1)?;
@@ -51,7 +48,7 @@ pub fn read(lines: &[Line]) -> Result<Section, LineError> {
         let scale = megabytes / f64::from(devices.unwrap_or(1).max(1));
         table.points.push(Point { value: point.value * scale, ..point });
     }
-    Ok(table.into())
+    Ok(Section::Read(table.into()))
 }
 
 /// The size and the rate of each whole `--csv` line, which ends with the number of devices.

@@ -7,8 +7,8 @@ use hopsim_workloads::benchmark::Name;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::hints::{HintTracker, StatedDetails};
-use super::{CUT, Parsed};
+use super::hints::{HintTracker, Hints};
+use super::{CUT, Parsed, non_negative};
 use crate::measurement::{Calls, Experiment, Row, word};
 
 /// The columns of a table of measurements.
@@ -45,10 +45,9 @@ fn column_name(cell: &str) -> String {
 /// The choice that a scenario would write as `text`, in any letter case.
 pub fn parse_choice<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let word = text.to_lowercase().replace([' ', '_'], "-");
-    serde_json::from_value(word.into()).map_err(|error| {
-        let message = error.to_string();
-        unknown_name("word", text, message.split('`').skip(3).step_by(2))
-    })
+    // Serde's message quotes the unknown word, and then each valid one.
+    let explain = |message: String| unknown_name("word", text, message.split('`').skip(3).step_by(2));
+    serde_json::from_value(word.into()).map_err(|error| explain(error.to_string()))
 }
 
 /// What `row` has in each of `columns`, which are among [`COLUMNS`] and [`DETAILS`].
@@ -62,9 +61,8 @@ pub fn cells<'a>(row: &'a Row, columns: &'a [&str]) -> impl Iterator<Item = Stri
 impl Cells<'_> {
     /// The value of a cell that is not empty.
     fn get<T>(&self, column: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
-        let cell =
-            self.columns.iter().position(|name| name == column).and_then(|index| self.record.get(index));
-        let cell = cell.filter(|cell| !cell.is_empty());
+        let index = self.columns.iter().position(|name| name == column);
+        let cell = index.and_then(|index| self.record.get(index)).filter(|cell| !cell.is_empty());
         cell.map(|cell| read(cell).map_err(|problem| format!("{column}: {problem}"))).transpose()
     }
 
@@ -74,21 +72,19 @@ impl Cells<'_> {
 
     fn number(&self, text: &str) -> Result<f64, String> {
         if self.has_decimal_commas && text.contains('.') {
-            return Err(format!(
-                "`{text}` has a point, and this file has decimal commas; write no thousands separator"
-            ));
+            let remedy = "write no thousands separator";
+            return Err(format!("`{text}` has a point, and this file has decimal commas; {remedy}"));
         }
         let plain = if self.has_decimal_commas { text.replace(',', ".") } else { text.to_owned() };
-        let number = plain.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-        number.ok_or_else(|| format!("`{text}` is not a number; give 0 or more, with a point for decimals and no thousands separator"))
+        let remedy = "give 0 or more, with a point for decimals and no thousands separator";
+        non_negative(&plain).ok_or_else(|| format!("`{text}` is not a number; {remedy}"))
     }
 
     /// The whole number in a cell, which is `least` or more.
     fn count(&self, column: &str, least: u32) -> Result<Option<u32>, String> {
+        let allowed = f64::from(least)..=f64::from(u32::MAX);
         self.get(column, |text| match self.number(text)? {
-            count if count.fract() == 0.0 && (least.into()..=f64::from(u32::MAX)).contains(&count) => {
-                Ok(count as u32)
-            }
+            count if count.fract() == 0.0 && allowed.contains(&count) => Ok(count as u32),
             _ => Err(format!("`{text}` is not a count; give a whole number, {least} or more")),
         })
     }
@@ -97,8 +93,8 @@ impl Cells<'_> {
     fn job(&self, tracker: &mut HintTracker, line: u64) -> Result<Experiment, String> {
         let hints = tracker.hints;
         let missing = |name: &str| format!("this row has no `{name}`; fill it in or give `{name}=`");
-        let benchmark =
-            tracker.resolve("benchmark", line, self.get::<Name>("benchmark", str::parse)?, hints.benchmark);
+        let stated = self.get::<Name>("benchmark", str::parse)?;
+        let benchmark = tracker.resolve("benchmark", line, stated, hints.benchmark);
         let benchmark = benchmark.ok_or_else(|| missing("benchmark"))?;
         let mut count = |name, given: Option<u32>| {
             let stated = self.count(name, 1)?;
@@ -114,30 +110,26 @@ impl Cells<'_> {
         let full = Experiment::new(benchmark, nodes, each);
         let ranks = self.count("ranks", 1)?.unwrap_or(full.ranks());
         let given = hints.mapping.filter(|_| nodes > 1 && ranks > nodes);
-        let mapping =
-            tracker.resolve("mapping", line, self.get("mapping", parse_choice)?, given).unwrap_or_default();
-        Ok(Experiment { mapping, ..full.with_ranks(ranks) })
+        let mapping = tracker.resolve("mapping", line, self.get("mapping", parse_choice)?, given);
+        Ok(Experiment { mapping: mapping.unwrap_or_default(), ..full.with_ranks(ranks) })
     }
 
     fn experiment(&self, tracker: &mut HintTracker, line: u64) -> Result<Experiment, String> {
-        let job = self.job(tracker, line)?;
+        let mut experiment = self.job(tracker, line)?;
         let (iterations, warmup) = (self.count("iterations", 1)?, self.count("warmup", 0)?);
         let calls = Calls { iterations: iterations.unwrap_or(1), warmup: warmup.unwrap_or(0) };
-        let mut experiment = Experiment {
-            timing: self.get("timing", parse_choice)?.unwrap_or(job.timing),
-            element: tracker.element(job.benchmark, self.get("element", str::parse)?, line),
-            peer: self.count("peer", 1)?,
-            calls: iterations.or(warmup).map(|_| calls),
-            ..job
-        };
-        let stated = StatedDetails {
+        experiment.calls = iterations.or(warmup).map(|_| calls);
+        experiment.timing = self.get("timing", parse_choice)?.unwrap_or(experiment.timing);
+        experiment.element = tracker.element(experiment.benchmark, self.get("element", str::parse)?, line);
+        experiment.peer = self.count("peer", 1)?;
+        let stated = Hints {
             buffer: self.get("buffer", parse_choice)?,
             algorithm: self.get("algorithm", |text| Ok(text.to_owned()))?,
             segment: self.get("segment", str::parse)?,
             window: self.count("window", 1)?,
+            ..Hints::default()
         };
-        tracker.complete(&mut experiment, stated, line);
-        Ok(experiment)
+        Ok(tracker.complete(experiment, &stated, line))
     }
 
     fn row(&self, tracker: &mut HintTracker, path: &Path, line: u64) -> Result<Row, String> {
@@ -145,10 +137,10 @@ impl Cells<'_> {
             return Err("this row has more cells than the header; mend it, with a point for decimals".into());
         }
         let experiment = self.experiment(tracker, line)?;
-        let bytes = match self.need("bytes", str::parse)? {
-            Size::UNLIMITED => return Err("bytes: a message cannot be unlimited; give its size".to_owned()),
-            Size(bytes) => bytes,
-        };
+        let size @ Size(bytes) = self.need("bytes", str::parse)?;
+        if size == Size::UNLIMITED {
+            return Err("bytes: a message cannot be unlimited; give its size".to_owned());
+        }
         // A simulated row states its calls, and on an ideal machine its rate can be infinite.
         let may_be_ideal = experiment.calls.is_some();
         let value = self.need("value", |text| match text {
@@ -161,19 +153,24 @@ impl Cells<'_> {
     }
 }
 
+/// The delimiter of the first line that names three columns or more, and the bytes and the lines above it.
+fn find_header(text: &str) -> Option<(u8, usize, u64)> {
+    let mut offset = 0;
+    for (line, above) in text.split_inclusive('\n').zip(0..) {
+        for &delimiter in b",;\t|".iter().filter(|delimiter| line.as_bytes().contains(delimiter)) {
+            let names = line.split(char::from(delimiter)).map(column_name);
+            if names.filter(|name| COLUMNS.contains(&name.as_str())).count() >= 3 {
+                return Some((delimiter, offset, above));
+            }
+        }
+        offset += line.len();
+    }
+    None
+}
+
 /// Adds the rows of `text` if it is such a table, and returns whether it is. Lines above its header are passed over.
 pub(super) fn read(text: &str, path: &Path, tracker: &mut HintTracker, parsed: &mut Parsed) -> Result<bool> {
-    let (mut offset, mut lines) = (0, text.split_inclusive('\n').zip(0..));
-    let found = lines.find_map(|(line, above)| {
-        let splits_header = |delimiter: &u8| {
-            let names = line.split(char::from(*delimiter)).map(column_name);
-            line.as_bytes().contains(delimiter)
-                && names.filter(|name| COLUMNS.contains(&name.as_str())).count() >= 3
-        };
-        offset += line.len();
-        b",;\t|".iter().copied().find(splits_header).map(|delimiter| (delimiter, offset - line.len(), above))
-    });
-    let Some((delimiter, start, above)) = found else { return Ok(false) };
+    let Some((delimiter, start, above)) = find_header(text) else { return Ok(false) };
     let mut builder = csv::ReaderBuilder::new();
     builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All).comment(Some(b'#'));
     // Only where commas cannot separate cells may they be decimal points.
@@ -186,36 +183,32 @@ pub(super) fn read(text: &str, path: &Path, tracker: &mut HintTracker, parsed: &
     for record in builder.from_reader(&text.as_bytes()[start..]).into_records() {
         let record = record.map_err(|error| Error::file(path, error))?;
         // A record's position lies before the empty lines and comments above it.
-        let (byte, line) =
-            record.position().map_or((0, 1), |position| (position.byte() as usize, position.line()));
-        let skipped =
-            text[start + byte..].lines().take_while(|line| line.is_empty() || line.starts_with('#'));
-        let line = above + line + skipped.count() as u64;
+        let (byte, line) = record.position().map_or((0, 1), |at| (at.byte() as usize, at.line()));
+        let is_skipped = |line: &&str| line.is_empty() || line.starts_with('#');
+        let line = above + line + text[start + byte..].lines().take_while(is_skipped).count() as u64;
+        let located = |problem| Error::line(path, line, problem);
         // Files that were joined repeat their header.
         if columns.is_empty() || record.iter().any(|cell| column_name(cell) == "bytes") {
             columns = record.iter().map(column_name).collect();
-            check_header(&columns, tracker.hints.benchmark.is_some())
-                .map_err(|problem| Error::line(path, line, problem))?;
+            check_header(&columns, tracker.hints.benchmark.is_some()).map_err(located)?;
             let known = [&COLUMNS[..], &DETAILS, &RESULTS, &[""]].concat();
             for name in columns.iter().filter(|name| !known.contains(&name.as_str())) {
-                parsed.note_on_file(path, &format!("the column `{name}` is ignored"));
+                parsed.note_on_file(&format!("the column `{name}` is ignored"));
             }
         } else if record.iter().any(|cell| !cell.is_empty()) {
             // Rows may leave out their last cells, so only the others can show that one lacks some.
-            if unended == Some(line)
-                && fewest_cells.is_some_and(|fewest| record.len() < columns.len().min(fewest))
-            {
-                parsed.note(path, line, CUT);
+            let is_short = fewest_cells.is_some_and(|fewest| record.len() < columns.len().min(fewest));
+            if is_short && unended == Some(line) {
+                parsed.note(line, CUT);
                 continue;
             }
             fewest_cells = Some(record.len().min(fewest_cells.unwrap_or(usize::MAX)));
-            let row =
-                Cells { columns: &columns, record: &record, has_decimal_commas }.row(tracker, path, line);
-            let row = row.map_err(|problem| Error::line(path, line, problem))?;
+            let cells = Cells { columns: &columns, record: &record, has_decimal_commas };
+            let row = cells.row(tracker, path, line).map_err(located)?;
             // Every row states a size and a buffer, whether or not it has a use for them.
             let unused = row.experiment.options(row.bytes).unused_keys();
             for (key, reason) in unused.into_iter().filter(|(key, _)| !["size", "buffer"].contains(key)) {
-                parsed.note_on_file(path, &format!("`{key}` is ignored where it has no use: {reason}"));
+                parsed.note_on_file(&format!("`{key}` is ignored where it has no use: {reason}"));
             }
             parsed.rows.push(row);
         }
@@ -229,8 +222,6 @@ fn check_header(columns: &[String], knows_benchmark: bool) -> Result<(), String>
         return Err(format!("two columns are called `{name}`; keep one"));
     }
     let needed = ["benchmark", "bytes", "value", "unit"];
-    match needed.iter().skip(knows_benchmark.into()).find(|name| times(name) == 0) {
-        Some(name) => Err(format!("there is no column `{name}`; add it")),
-        None => Ok(()),
-    }
+    let missing = needed.iter().skip(knows_benchmark.into()).find(|name| times(name) == 0);
+    missing.map_or(Ok(()), |name| Err(format!("there is no column `{name}`; add it")))
 }

@@ -8,29 +8,39 @@ use hopsim_workloads::benchmark::Name;
 use serde::Serialize;
 use serde_json::json;
 
-use super::LineError;
+use super::LineResult;
 use crate::measurement::{Experiment, Mapping, word};
 
 /// How measurements were made, for files that do not say so themselves.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
 pub struct Hints {
-    /// The nodes of the job.
+    /// The nodes that the job had
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub nodes: Option<u32>,
-    /// The ranks on each.
+    /// The ranks on each
+    #[cfg_attr(feature = "clap", arg(skip))]
     pub ranks_per_node: Option<u32>,
-    /// How ranks were assigned to nodes.
+    /// How ranks were dealt to nodes: block or cyclic
+    #[cfg_attr(feature = "clap", arg(long, value_parser = super::parse_choice::<Mapping>))]
     pub mapping: Option<Mapping>,
-    /// Where the data lived.
+    /// Where the buffers lived: host, device or staged; for the copies, pinned or pageable
+    #[cfg_attr(feature = "clap", arg(long, value_parser = super::parse_choice::<Buffer>))]
     pub buffer: Option<Buffer>,
-    /// What was run.
+    /// What was run, such as the collective in an older log of nccl-tests
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
     pub benchmark: Option<Name>,
-    /// The algorithm that the collectives were made to use.
+    /// The algorithm that the collectives were made to use [default: the library's choice]
+    #[cfg_attr(feature = "clap", arg(long))]
     pub algorithm: Option<String>,
-    /// Its segment size.
+    /// The segment size of that algorithm [default: unsegmented]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE"))]
     pub segment: Option<Size>,
-    /// The size of an element of the reductions and broadcasts.
+    /// The size of an element of the reductions and broadcasts [default: 4B]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE"))]
     pub element: Option<Size>,
-    /// Messages in flight in the bandwidth tests.
+    /// Messages in flight in the bandwidth tests [default: 64]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub window: Option<u32>,
 }
 
@@ -40,15 +50,6 @@ impl Hints {
         let fields = json!(self).as_object().cloned().unwrap_or_default().into_iter();
         fields.map(|(name, value)| (name, word(value))).filter(|(_, value)| !value.is_empty())
     }
-}
-
-/// What a file says of the details of a measurement; `None` where it is silent.
-#[derive(Clone, Default)]
-pub(super) struct StatedDetails {
-    pub buffer: Option<Buffer>,
-    pub algorithm: Option<String>,
-    pub segment: Option<Size>,
-    pub window: Option<u32>,
 }
 
 /// The hints for one file, and what became of each. A hint is known by the name of its field.
@@ -62,7 +63,7 @@ pub(super) struct HintTracker<'a> {
     /// The hints that decided something, here or in another file of the job.
     pub needed: BTreeSet<&'static str>,
     /// For each hint, the first line that contradicts it, and how.
-    conflicts: BTreeMap<&'static str, LineError>,
+    conflicts: BTreeMap<&'static str, (u64, String)>,
 }
 
 impl<'a> HintTracker<'a> {
@@ -72,16 +73,13 @@ impl<'a> HintTracker<'a> {
     }
 
     /// What `line` of the file has `stated`, or else what the hint `name` has `given`.
-    pub fn resolve<T>(
+    pub fn resolve<T: PartialEq + Serialize>(
         &mut self,
         name: &'static str,
         line: u64,
         stated: Option<T>,
         given: Option<T>,
-    ) -> Option<T>
-    where
-        T: PartialEq + Serialize,
-    {
+    ) -> Option<T> {
         if stated.is_some() && given.is_some() && stated != given {
             self.contradict(name, line, || {
                 let (what, stated, given) = (name.replace('_', " "), word(&stated), word(&given));
@@ -99,25 +97,23 @@ impl<'a> HintTracker<'a> {
         self.conflicts.entry(name).or_insert_with(|| (line, how()));
     }
 
-    /// Fills in the details of `experiment` from the file or the hints, and leaves those that neither gives.
+    /// `experiment` with the buffer, window, algorithm and segment that the file has `stated` or the hints give.
     /// A hint counts only for the benchmarks that have a use for it.
-    pub fn complete(&mut self, experiment: &mut Experiment, stated: StatedDetails, line: u64) {
+    pub fn complete(&mut self, mut experiment: Experiment, stated: &Hints, line: u64) -> Experiment {
         let (hints, name) = (self.hints, experiment.benchmark);
         let suits = |buffer: &Buffer| matches!(buffer, Buffer::Pinned | Buffer::Pageable) == name.is_copy();
         let buffer = self.resolve("buffer", line, stated.buffer, hints.buffer.filter(suits));
         experiment.buffer = buffer.unwrap_or(experiment.buffer);
-        let window =
-            self.resolve("window", line, stated.window, hints.window.filter(|_| name.is_bandwidth()));
-        experiment.window = window.or(experiment.window);
+        let given = hints.window.filter(|_| name.is_bandwidth());
+        experiment.window = self.resolve("window", line, stated.window, given).or(experiment.window);
 
         let normalised = |name: &String| name.to_lowercase().replace('_', "-");
         let given = hints.algorithm.as_ref().filter(|_| experiment.is_collective()).map(normalised);
-        if let Some(name) = self.resolve("algorithm", line, stated.algorithm.as_ref().map(normalised), given)
-        {
-            experiment.algorithm = name;
-        }
+        let algorithm = self.resolve("algorithm", line, stated.algorithm.as_ref().map(normalised), given);
+        experiment.algorithm = algorithm.unwrap_or(experiment.algorithm);
         let segment = hints.segment.filter(|_| experiment.named_algorithm().is_some());
         experiment.segment = self.resolve("segment", line, stated.segment, segment);
+        experiment
     }
 
     /// The size of an element of `benchmark`, from the file or the hints.
@@ -127,10 +123,10 @@ impl<'a> HintTracker<'a> {
 
     /// A hint that the file contradicts is an error, unless another part of the file needs it, since no hint
     /// could single out that part. Gives a note for each such hint.
-    pub fn check(&self) -> Result<Vec<LineError>, LineError> {
+    pub fn check(&self) -> LineResult<Vec<(u64, String)>> {
         let remedy = "correct the flag or the name after `@`, or give it only to the files that need it, as in \
                       FILE@2x16,device";
-        let outcome = |(name, (line, how)): (&&str, &LineError)| match self.needed.contains(name) {
+        let outcome = |(name, (line, how)): (&&str, &(u64, String))| match self.needed.contains(name) {
             true => Ok((*line, format!("{how}, so the file is followed here"))),
             false => Err((*line, format!("{how}; {remedy}"))),
         };

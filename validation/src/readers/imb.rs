@@ -9,7 +9,7 @@ use hopsim_workloads::collectives::has_root;
 use super::command::{Command, Commands, file_name, option};
 use super::rows::{self, Cells, RowFormat};
 use super::table::{MANAGED, UNEVEN, size_of_type};
-use super::{Line, LineError, Point, Section, Table, starts_with_digit};
+use super::{Line, LineResult, Point, Section, Table, starts_with_digit};
 
 /// A year and its update. Those before 2017 have small numbers, such as 4.1.
 type Release = (u32, u32);
@@ -22,6 +22,9 @@ const BLOCKS_SINCE: Release = (2019, 1);
 const WIDE_WINDOW_SINCE: Release = (2021, 2);
 /// The release from which IMB-MPI1-GPU uses the device's memory unless it is told otherwise.
 const DEVICE_SINCE: Release = (2021, 3);
+
+/// What stands in a row that IMB gave up.
+const GIVEN_UP: [&str; 3] = ["time-out", "out-of-mem", "int-overflow"];
 
 pub fn starts_table(line: Line) -> bool {
     line.text.starts_with('#') && line.words().len() == 3 && line.has("Benchmarking ")
@@ -65,14 +68,14 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     /// Reads the lines since the last heading, which may begin another launch.
-    pub fn update(&mut self, lines: &[Line<'a>], commands: &mut Commands<'a>) -> Result<(), LineError> {
+    pub fn update(&mut self, lines: &[Line<'a>], commands: &mut Commands<'a>) -> LineResult<()> {
+        let mut called = None;
         let banner = lines.iter().rposition(|&line| release(line).is_some());
         if let Some(banner) = banner {
             *self = Launch::of(&lines[banner..]);
+            let mut names = self.arguments.iter().flatten().copied().map(file_name);
+            called = names.find(|name| name.starts_with("IMB-"));
         }
-        let called =
-            self.arguments.iter().flatten().map(|word| file_name(word)).find(|name| name.starts_with("IMB-"));
-        let called = called.filter(|_| banner.is_some());
         let is_own = |program: &str| called.map_or(program.starts_with("IMB-"), |called| program == called);
         // Commands that were printed ahead belong to later banners.
         if (banner.is_some() || self.release.is_none())
@@ -90,20 +93,15 @@ impl<'a> Launch<'a> {
     fn of(lines: &[Line<'a>]) -> Launch<'a> {
         let ends = ["message length", "MPI_Datatype", "List of Benchmarks", "#--"];
         let arguments = lines.iter().position(|line| line.has("Calling sequence")).map(|above| {
-            let own = lines[above + 1..].iter().take_while(|line| !ends.iter().any(|end| line.has(end)));
+            let own = lines[above + 1..].iter().take_while(|line| !line.has_any(&ends));
             own.filter_map(|line| line.text.strip_prefix('#')).flat_map(str::split_whitespace).collect()
         });
         let element = |of_reductions: bool| {
             let is_own = |line: &&Line| line.has("MPI_Datatype") && line.has("reductions") == of_reductions;
             size_of_type(lines.iter().find(is_own)?.after(":")?)
         };
-        Launch {
-            command: Command::default(),
-            release: release(lines[0]),
-            is_for_gpus: lines[0].has("(GPU)"),
-            arguments,
-            elements: [element(false), element(true)],
-        }
+        let (is_for_gpus, elements) = (lines[0].has("(GPU)"), [false, true].map(element));
+        Launch { command: Command::default(), release: release(lines[0]), is_for_gpus, arguments, elements }
     }
 
     fn option(&self, name: &str) -> Option<&'a str> {
@@ -160,7 +158,7 @@ impl<'a> Launch<'a> {
     }
 
     /// The table under the heading that `lines` start with.
-    pub fn read(&self, lines: &[Line]) -> Result<Section, LineError> {
+    pub fn read(&self, lines: &[Line]) -> LineResult<Section> {
         let title = lines[0].after("Benchmarking ").unwrap_or_default();
         let columns = lines.iter().position(|line| line.has("#repetitions")).unwrap_or(lines.len() - 1);
         let (heading, left_out) = (&lines[..=columns], |note| Ok(Section::LeftOut(lines[0].number, note)));
@@ -171,9 +169,8 @@ impl<'a> Launch<'a> {
         let ranks = heading.iter().find_map(|line| line.count_after("#processes ="));
         let Some(name) = named(title, ranks) else { return Ok(Section::Unsupported(title.to_owned())) };
         if name == Name::Collective(Kind::ReduceScatter) && self.release.is_none() {
-            return left_out(format!(
-                "{title} is left out: what its sizes mean depends on the release; keep the banner of IMB's output"
-            ));
+            let why = "what its sizes mean depends on the release; keep the banner of IMB's output";
+            return left_out(format!("{title} is left out: {why}"));
         }
         let mut table = Table::new(lines[0].number, Some(name), &self.command);
         let waiting = heading.iter().find(|line| line.has("additional process"));
@@ -189,21 +186,18 @@ impl<'a> Launch<'a> {
         }
         self.apply_settings(&mut table, name);
         add_points(&mut table, name, &lines[columns..], self.element(name))?;
-        Ok(table.into())
+        Ok(Section::Read(table.into()))
     }
 }
 
 /// `lines` start with the names of the columns.
-fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Size>) -> Result<(), LineError> {
+fn add_points(table: &mut Table, name: Name, lines: &[Line], element: Option<Size>) -> LineResult<()> {
     let columns = lines[0].words();
     let column = |name: &str| columns.iter().position(|column| column.to_lowercase().starts_with(name));
     // The message rate has more digits than the bandwidth.
     let Some(figure) = column("t_max").or(column("t[")).or(column("msg/sec")) else { return Ok(()) };
     let (has_sizes, defects) = (column("#bytes").is_some(), column("defects"));
-    let is_given_up = |line: &Line| {
-        starts_with_digit(line.text)
-            && ["time-out", "out-of-mem", "int-overflow"].iter().any(|word| line.has(word))
-    };
+    let is_given_up = |line: &Line| starts_with_digit(line.text) && line.has_any(&GIVEN_UP);
     let own = lines.iter().copied().take_while(|line| !line.text.starts_with("# All processes entering"));
     let (given_up, others): (Vec<_>, Vec<_>) = own.partition(is_given_up);
     table.failed.extend(given_up.iter().map(|line| line.number));

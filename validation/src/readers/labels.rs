@@ -16,17 +16,13 @@ impl<'a> Labels<'a> {
         let mut labels = Vec::<&str>::new();
         for line in text.lines().filter(|line| line.contains('#')) {
             let line = without_known(line, &mut None);
-            let Some(label) = HEADINGS.iter().find_map(|heading| Some(line.split_once(heading)?.0.trim()))
-            else {
-                continue;
-            };
+            let before_heading = HEADINGS.iter().find_map(|heading| line.split_once(heading));
+            let label = before_heading.map_or("", |(label, _)| label.trim());
             // A bare number could not be told from a size, nor a `#` from a comment.
             let is_label = label.contains(|c: char| !c.is_ascii_digit()) && !label.starts_with('#');
-            if is_label && !labels.iter().any(|known| after_pattern(known, label) == Some("")) {
+            let is_new = || !labels.iter().any(|known| after_pattern(known, label) == Some(""));
+            if is_label && labels.len() < MAX_LEARNT && is_new() {
                 labels.push(label);
-            }
-            if labels.len() == MAX_LEARNT {
-                break;
             }
         }
         Labels(labels)
@@ -45,12 +41,12 @@ impl<'a> Labels<'a> {
 fn after_pattern<'a>(mut pattern: &str, mut text: &'a str) -> Option<&'a str> {
     let kinds: [fn(char) -> bool; 2] = [|c| c.is_ascii_digit(), char::is_whitespace];
     while let Some(next) = pattern.chars().next() {
-        (pattern, text) = match kinds.into_iter().find(|kind| kind(next)) {
-            Some(kind) => {
-                (pattern.trim_start_matches(kind), text.strip_prefix(kind)?.trim_start_matches(kind))
-            }
-            None => (&pattern[next.len_utf8()..], text.strip_prefix(next)?),
-        };
+        if let Some(kind) = kinds.into_iter().find(|kind| kind(next)) {
+            pattern = pattern.trim_start_matches(kind);
+            text = text.strip_prefix(kind)?.trim_start_matches(kind);
+        } else {
+            (pattern, text) = (&pattern[next.len_utf8()..], text.strip_prefix(next)?);
+        }
     }
     Some(text)
 }
@@ -65,23 +61,19 @@ fn is_clock(word: &str) -> bool {
 
 /// `line` without Open MPI's tags, the ranks of `srun --label` and `mpiexec -l`, and clocks.
 fn without_known<'a>(line: &'a str, rank: &mut Option<u32>) -> &'a str {
-    let tag = line
-        .split_once('<')
-        .and_then(|(_, rest)| rest.strip_prefix("stdout>:").or(rest.strip_prefix("stderr>:")));
-    let mut line = tag.unwrap_or(line).trim();
+    let tag = line.split_once('<').map_or("", |(_, rest)| rest);
+    let mut line = tag.strip_prefix("stdout>:").or(tag.strip_prefix("stderr>:")).unwrap_or(line).trim();
     loop {
         let bracketed = line.strip_prefix('[').and_then(|line| line.split_once(']'));
         let (label, rest) = bracketed.or(line.split_once(char::is_whitespace)).unwrap_or((line, ""));
         let number = if bracketed.is_some() { Some(label.trim()) } else { label.strip_suffix(':') };
-        if let Some(number) = number.and_then(|number| number.parse().ok()) {
-            *rank = Some(number);
-        } else if let Some(rest) = after_spelt_date(line) {
-            line = rest;
-            continue;
-        } else if !label.split(' ').any(is_clock) {
-            return line;
-        }
-        line = rest.trim_start();
+        let number = number.and_then(|number| number.parse().ok());
+        *rank = number.or(*rank);
+        line = match after_spelt_date(line) {
+            Some(after_date) if number.is_none() => after_date,
+            _ if number.is_some() || label.split(' ').any(is_clock) => rest.trim_start(),
+            _ => return line,
+        };
     }
 }
 

@@ -80,23 +80,20 @@ fn own_options<'a, 'b>(launcher: &str, words: &'b [&'a str]) -> &'b [&'a str] {
 }
 
 impl Job {
-    /// Its ranks, as they are stated or follow from its nodes.
-    pub fn all_ranks(self) -> Option<u32> {
-        self.ranks.or(self.nodes.zip(self.ranks_per_node).map(|(nodes, each)| nodes.saturating_mul(each)))
+    /// The ranks that fill its nodes.
+    pub fn room(self) -> Option<u32> {
+        Some(self.nodes?.saturating_mul(self.ranks_per_node?))
     }
 
     /// The job as it ran if it had only this number of `hosts`.
     pub fn on(self, hosts: u32) -> Job {
-        match self.ranks.zip(self.ranks_per_node) {
-            Some((ranks, each)) if self.may_wrap && hosts > 0 && hosts.saturating_mul(each) < ranks => Job {
-                nodes: Some(hosts),
-                ranks: Some(ranks),
-                mapping: Some(Mapping::Cyclic),
-                is_irregular: self.is_irregular || each > 1,
-                ..Job::default()
-            },
-            _ => Job { may_wrap: false, ..self },
+        let job = Job { may_wrap: false, ..self };
+        let Some((ranks, each)) = self.ranks.zip(self.ranks_per_node) else { return job };
+        if !self.may_wrap || hosts == 0 || hosts.saturating_mul(each) >= ranks {
+            return job;
         }
+        let is_irregular = self.is_irregular || each > 1;
+        Job { nodes: Some(hosts), ranks_per_node: None, mapping: Some(Mapping::Cyclic), is_irregular, ..job }
     }
 
     /// The job that `launcher` starts when `words` follow its name.
@@ -155,9 +152,8 @@ impl Job {
             may_wrap: per_turn.is_some(),
         };
         let list = option(options, &["-hosts", "--hosts", "-hostlist", "-host", "--host"]);
-        let Some(list) = list.filter(|list| job.may_wrap && !list.contains(['$', '`', '[', '/'])) else {
-            return job;
-        };
+        let is_literal = |list: &&str| !list.contains(['$', '`', '[', '/']);
+        let Some(list) = list.filter(|list| job.may_wrap && is_literal(list)) else { return job };
         let hosts: HashSet<_> = list.split(',').map(|host| host.split(':').next()).collect();
         match hosts.len() == list.split(',').count() {
             true => job.on(hosts.len() as u32),

@@ -63,10 +63,9 @@ impl Table {
         }
         let (own, job) = (self.ranks.map(|ranks| ranks.saturating_add(self.idle)), self.job);
         let fits = |own: u32| {
-            let room = job.nodes.zip(job.ranks_per_node).map(|(nodes, each)| nodes.saturating_mul(each));
             job.ranks.is_none_or(|ranks| ranks == own)
                 && job.nodes.is_none_or(|nodes| nodes <= own)
-                && room.is_none_or(|room| room >= own)
+                && job.room().is_none_or(|room| room >= own)
         };
         // A command for another number of ranks started something else.
         let job = if own.is_none_or(fits) { job } else { Job::default() };
@@ -118,9 +117,9 @@ impl Table {
             return Ok((nodes, each, ranks));
         }
 
-        let nodes = hints.nodes.or(hints.ranks_per_node.map(|each| ranks.div_ceil(each)));
-        let nodes =
-            nodes.ok_or_else(|| ask(&format!("on how many nodes its {ranks} ranks ran"), "`nodes=`"))?;
+        let Some(nodes) = hints.nodes.or(hints.ranks_per_node.map(|each| ranks.div_ceil(each))) else {
+            return Err(ask(&format!("on how many nodes its {ranks} ranks ran"), "`nodes=`"));
+        };
         let said = u64::from(nodes) * u64::from(hints.ranks_per_node.unwrap_or((ranks / nodes).max(1)));
         if said == u64::from(ranks) {
             resolve(tracker, None, None);
@@ -156,16 +155,14 @@ impl Table {
             if job.is_irregular {
                 return Ok(None);
             }
-            match tracker.resolve("mapping", self.line, job.mapping, tracker.hints.mapping) {
-                Some(mapping) => whole.mapping = mapping,
-                None if ranks == all && self.order.is_empty() => {}
-                None => {
-                    return Err(format!(
-                        "{ranks} of {all} ranks took part, and the output does not say where they ran; give \
-                         `mapping=block` if ranks fill a node before the next, or `mapping=cyclic`"
-                    ));
-                }
+            let mapping = tracker.resolve("mapping", self.line, job.mapping, tracker.hints.mapping);
+            if mapping.is_none() && (ranks != all || !self.order.is_empty()) {
+                return Err(format!(
+                    "{ranks} of {all} ranks took part, and the output does not say where they ran; give \
+                     `mapping=block` if ranks fill a node before the next, or `mapping=cyclic`"
+                ));
             }
+            whole.mapping = mapping.unwrap_or(Mapping::Block);
         }
         Ok(match &self.order[..] {
             [] => (ranks > 0).then(|| whole.first(ranks)),

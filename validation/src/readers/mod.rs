@@ -16,7 +16,6 @@ mod nccl;
 mod netpipe;
 mod osu;
 mod reprompi;
-mod reprompi_launch;
 mod rows;
 mod shell;
 mod sources;
@@ -24,7 +23,7 @@ mod table;
 mod text;
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hopsim_sim::{Error, Result};
 
@@ -32,7 +31,7 @@ use self::command::Commands;
 pub use self::csv_rows::{COLUMNS, DETAILS, cells, parse_choice};
 use self::hints::HintTracker;
 pub use self::hints::Hints;
-pub use self::reprompi_launch::{Launch, read_launches};
+pub use self::reprompi::{Launch, read_launches};
 pub use self::sources::{Measurements, split_name};
 use self::table::{Point, Table};
 use self::text::Line;
@@ -44,6 +43,9 @@ const FORMATS: &str = "OSU, Intel MPI Benchmarks, NetPIPE, ReproMPI, nccl-tests 
 /// The note on a row that is not whole.
 pub(crate) const CUT: &str = "this row is left out: it is cut short";
 
+/// The note on a table of a test that hopsim cannot run, after its name.
+const UNSUPPORTED: &str = "is left out: hopsim has no such benchmark";
+
 /// What a file holds.
 #[derive(Debug, Default)]
 pub struct Parsed {
@@ -51,20 +53,21 @@ pub struct Parsed {
     pub rows: Vec<Row>,
     /// What was passed over, and why.
     pub notes: Vec<String>,
+    path: PathBuf,
 }
 
 impl Parsed {
-    fn note(&mut self, path: &Path, line: u64, note: &str) {
-        self.notes.push(format!("{}:{line}: {note}", path.display()));
+    fn note(&mut self, line: u64, note: &str) {
+        self.notes.push(format!("{}:{line}: {note}", self.path.display()));
     }
 
-    fn note_on_file(&mut self, path: &Path, note: &str) {
-        self.notes.push(format!("{}: {note}", path.display()));
+    fn note_on_file(&mut self, note: &str) {
+        self.notes.push(format!("{}: {note}", self.path.display()));
     }
 }
 
-/// The number of a line, and what is wrong with it.
-type LineError = (u64, String);
+/// A result whose error is the number of a line, and what is wrong with it.
+type LineResult<T> = Result<T, (u64, String)>;
 
 /// The outcome of reading the lines under one heading.
 enum Section {
@@ -75,70 +78,13 @@ enum Section {
     LeftOut(u64, String),
 }
 
-impl From<Table> for Section {
-    fn from(table: Table) -> Section {
-        Section::Read(Box::new(table))
-    }
-}
-
 fn starts_with_digit(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit())
 }
 
-impl<'a> Line<'a> {
-    fn words(self) -> Vec<&'a str> {
-        self.text.split_whitespace().collect()
-    }
-
-    /// The text after `label`, in any letter case.
-    fn after(self, label: &str) -> Option<&'a str> {
-        let (text, label) = (self.text.as_bytes(), label.as_bytes());
-        let first = *label.first()?;
-        let mut starts = memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), text);
-        let start = starts.find(|&start| {
-            text[start..].get(..label.len()).is_some_and(|piece| piece.eq_ignore_ascii_case(label))
-        })?;
-        Some(self.text[start + label.len()..].trim_start())
-    }
-
-    /// Whether it holds `text`, in any letter case.
-    fn has(self, text: &str) -> bool {
-        self.after(text).is_some()
-    }
-
-    /// Whether it is a comment that holds `text`, in any letter case.
-    fn comment_has(self, text: &str) -> bool {
-        self.text.starts_with('#') && self.has(text)
-    }
-
-    /// The whole number that follows `label`.
-    fn count_after(self, label: &str) -> Option<u32> {
-        self.after(label)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-    }
-
-    /// Its words, if it starts with two numbers as a table's row does.
-    fn row(self) -> Option<Vec<&'a str>> {
-        let words = self.words();
-        let numeric = |word: &&str| starts_with_digit(word) && !word.contains([':', '/']);
-        (words.first()?.parse::<u64>().is_ok() && words.get(1).is_some_and(numeric)).then_some(words)
-    }
-
-    /// The measured number that one of its words holds.
-    fn figure(self, word: Option<&&str>) -> Result<f64, LineError> {
-        let Some(word) = word else {
-            return Err((self.number, "this row is cut short; mend it or delete it".to_owned()));
-        };
-        let value = word.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0);
-        value.ok_or_else(|| {
-            (self.number, format!("`{word}` is not a figure; give a number with a point for decimals"))
-        })
-    }
-
-    /// The row whose size is the first of `words`, and whose figure is in `column`.
-    fn point(self, words: &[&str], column: usize) -> Result<Point, LineError> {
-        let (bytes, value) = (self.figure(words.first())? as u64, self.figure(words.get(column))?);
-        Ok(Point { line: self.number, bytes, value, element: None })
-    }
+/// The finite number, 0 or more, that `word` holds.
+fn non_negative(word: &str) -> Option<f64> {
+    word.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -173,10 +119,10 @@ fn sections(path: &Path, lines: &[Line]) -> Result<Vec<Section>> {
         starts.extend(format_starting_at(line, above).map(|format| (format, index)));
     }
     let has_reprompi = starts.iter().any(|(format, _)| *format == Format::ReproMpi);
-    let launches = reprompi_launch::launches(lines.iter().copied().filter(|_| has_reprompi), path)?;
+    let launches = reprompi::launches(lines.iter().copied().filter(|_| has_reprompi), path)?;
     let (mut sections, mut previous) = (Vec::new(), 0);
     let (mut commands, mut imb) = (Commands::default(), imb::Launch::default());
-    let mut reprompi = reprompi::Header::default();
+    let mut reprompi = reprompi::Settings::default();
     for (number, &(format, start)) in starts.iter().enumerate() {
         let own = &lines[start..starts.get(number + 1).map_or(lines.len(), |next| next.1)];
         let before = &lines[std::mem::replace(&mut previous, start)..start];
@@ -208,20 +154,18 @@ pub fn parse(text: &str, path: &Path, hints: &Hints) -> Result<Parsed> {
 }
 
 fn parse_with(text: &str, path: &Path, tracker: &mut HintTracker) -> Result<Parsed> {
-    let (text, mut parsed) = (text::cleaned(text, path)?, Parsed::default());
-    let located = |(line, problem): LineError| Error::line(path, line, problem);
+    let (text, mut parsed) = (text::cleaned(text, path)?, Parsed { path: path.into(), ..Parsed::default() });
+    let located = |(line, problem): (u64, String)| Error::line(path, line, problem);
     if !csv_rows::read(&text, path, tracker, &mut parsed)? {
         for section in sections(path, &Vec::from_iter(text::lines(&text)))? {
             match section {
-                Section::Read(table) => table.add_to(&mut parsed, path, tracker).map_err(located)?,
-                Section::LeftOut(line, note) => parsed.note(path, line, &note),
-                Section::Unsupported(name) => {
-                    parsed.note_on_file(path, &format!("{name} is left out: hopsim has no such benchmark"));
-                }
+                Section::Read(table) => table.add_to(&mut parsed, tracker).map_err(located)?,
+                Section::LeftOut(line, note) => parsed.note(line, &note),
+                Section::Unsupported(name) => parsed.note_on_file(&format!("{name} {UNSUPPORTED}")),
             }
         }
     }
-    tracker.check().map_err(located)?.iter().for_each(|(line, note)| parsed.note(path, *line, note));
+    tracker.check().map_err(located)?.iter().for_each(|(line, note)| parsed.note(*line, note));
     let mut said = HashSet::new();
     parsed.notes.retain(|note| said.insert(note.clone()));
     if parsed.rows.is_empty() {

@@ -8,12 +8,14 @@ use hopsim_workloads::benchmark::Name;
 
 use super::command::{Command, Commands};
 use super::getopt::Syntax;
+use super::launcher::Job;
 use super::layout::Layout;
 use super::table::{UNEVEN, size_of_type};
-use super::{Line, LineError, Point, Section, Table, starts_with_digit};
+use super::{Line, LineResult, Point, Section, Table, starts_with_digit};
 use crate::measurement::Unit;
 
 const STARTING: &str = "Collective test starting:";
+const FOOTERS: [&str; 2] = ["# Out of bounds", "# Avg bus"];
 const PROGRAMS: [(&str, Name); 9] = [
     ("all_reduce_perf", Name::Collective(Kind::Allreduce)),
     ("all_gather_perf", Name::Collective(Kind::Allgather)),
@@ -38,7 +40,7 @@ pub fn starts_table(line: Line, above: Option<&[Line]>) -> bool {
 }
 
 /// The hosts of each group's ranks, in order. A job has one group unless `NCCL_TESTS_SPLIT` divided it.
-fn groups<'a>(lines: &[Line<'a>]) -> Result<Vec<Vec<&'a str>>, LineError> {
+fn groups<'a>(lines: &[Line<'a>]) -> LineResult<Vec<Vec<&'a str>>> {
     let (mut ranks, mut groups) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
     for line in lines.iter().filter(|line| line.text.starts_with('#')) {
         let host = line.after(" on ").and_then(|rest| rest.split_whitespace().next());
@@ -86,16 +88,17 @@ struct Record<'a> {
 fn records<'a>(lines: &[Line<'a>]) -> Vec<Record<'a>> {
     let (mut records, mut is_open) = (Vec::<Record>::new(), false);
     let is_word = |word: &str| word.starts_with(|c: char| c.is_ascii_alphabetic());
+    let is_count = |word: &str| starts_with_digit(word) && !word.contains([':', '/']);
     for &line in lines.iter().filter(|line| starts_with_digit(line.text)) {
         let words = line.words();
-        if line.row().is_some() && words.get(2).is_some_and(|word| is_word(word)) {
+        if words.len() > 2 && words[0].parse::<u64>().is_ok() && is_count(words[1]) && is_word(words[2]) {
             // Not every version and test prints the operation.
             let start = if words.get(3).is_some_and(|word| is_word(word)) { 4 } else { 3 };
             let (own, is_cut) = figures(&words[start..]);
             is_open = is_cut || own.len() < 8;
             records.push(Record { line, head: [words[0], words[1], words[2]], figures: own });
-        } else if let (Some(record), (more, is_cut)) =
-            (records.last_mut().filter(|_| is_open), figures(&words))
+        } else if let Some(record) = records.last_mut().filter(|_| is_open)
+            && let (more, is_cut) = figures(&words)
             && more.len() >= 4
         {
             record.figures.extend(more);
@@ -121,7 +124,7 @@ fn take_cut(records: &mut Vec<Record>, lines: &[Line]) -> Option<u64> {
 impl Record<'_> {
     /// Its out-of-place time, unless it is unfinished or either half found wrong values.
     /// `half` is the number of figures in a half.
-    fn point(&self, half: usize) -> Result<Option<Point>, LineError> {
+    fn point(&self, half: usize) -> LineResult<Option<Point>> {
         let figures = &self.figures;
         // A root may stand before the time. It has no point, but a long time has none either, so the time is
         // found as the figure before the two bandwidths.
@@ -151,10 +154,9 @@ impl Record<'_> {
 }
 
 /// Why its times are not those of one call after another, averaged over ranks.
-fn unmodelled(lines: &[Line], command: &Command) -> Option<&'static str> {
+/// `grouped` is the number of calls that it was told to run at once.
+fn unmodelled(lines: &[Line], command: &Command, grouped: Option<u32>) -> Option<&'static str> {
     let says = |text| lines.iter().any(|line| line.comment_has(text));
-    let grouped =
-        lines.iter().find(|line| has_settings(line)).and_then(|line| line.count_after("agg iters:"));
     match OPTIONS.read(&command.arguments).get("average") {
         _ if says("cputime") => Some("they give the time to launch a call, and not to finish it"),
         _ if says("Blocking Enabled") => Some("the ranks waited for the GPU after each call"),
@@ -164,7 +166,7 @@ fn unmodelled(lines: &[Line], command: &Command) -> Option<&'static str> {
     }
 }
 
-pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineError> {
+pub fn read(lines: &[Line], commands: &mut Commands) -> LineResult<Section> {
     let title = lines[0].after(STARTING).and_then(|path| path.rsplit('/').next());
     let is_own = |program: &str| title.map_or(program.contains("_perf"), |title| program == title);
     let command = commands.take(title.unwrap_or("nccl-tests"), is_own)?.unwrap_or_default();
@@ -176,30 +178,28 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineErro
     let line = lines[0].number;
     let mut table = Table::new(line, name.map(|(_, name)| *name), &Command::default());
     (table.stated.buffer, table.sizes_are_totals) = (Some(Buffer::Device), Some(true));
-    (table.unit, table.unmodelled) = (Some(Unit::microseconds()), unmodelled(lines, &command));
+    let setting = |name| lines.iter().find(|line| has_settings(line))?.count_after(name);
+    table.unit = Some(Unit::MICROSECONDS);
+    table.unmodelled = unmodelled(lines, &command, setting("agg iters:"));
 
     // The launcher counts processes, each of which may drive several GPUs.
-    let setting = |name| lines.iter().find(|line| has_settings(line))?.count_after(name);
     let gpus = setting("nThread").unwrap_or(1).saturating_mul(setting("nGpus").unwrap_or(1));
-    let in_gpus = |processes: Option<u32>| processes.map(|processes| processes.saturating_mul(gpus));
-    table.job = command.job;
-    (table.job.ranks, table.job.ranks_per_node) =
-        (in_gpus(table.job.ranks), in_gpus(table.job.ranks_per_node));
+    let [ranks, ranks_per_node] = [command.job.ranks, command.job.ranks_per_node]
+        .map(|processes| Some(processes?.saturating_mul(gpus)));
+    table.job = Job { ranks, ranks_per_node, ..command.job };
 
     let groups = groups(lines)?;
     if let Some(first) = groups.first() {
+        let left_out = |why: &str| Ok(Section::LeftOut(line, format!("this table is left out: {why}")));
         let layout_of = |hosts: &Vec<&str>| Layout::of(hosts.iter());
         table.hosts = layout_of(first);
         let Some(layout) = table.hosts else { return Ok(Section::LeftOut(line, UNEVEN.to_owned())) };
         if groups.iter().any(|other| layout_of(other) != table.hosts) {
-            let note =
-                format!("this table is left out: its {} groups differ in size or layout", groups.len());
-            return Ok(Section::LeftOut(line, note));
+            return left_out(&format!("its {} groups differ in size or layout", groups.len()));
         }
         if layout.ranks == 1 {
-            let note = "this table is left out: each GPU ran alone, so nothing was sent; to use several \
-                        processes, build nccl-tests with MPI=1";
-            return Ok(Section::LeftOut(line, note.to_owned()));
+            let remedy = "to use several processes, build nccl-tests with MPI=1";
+            return left_out(&format!("each GPU ran alone, so nothing was sent; {remedy}"));
         }
         let hosts = groups.iter().flatten().collect::<HashSet<_>>().len();
         table.all_groups = (groups.len() > 1).then(|| (hosts as u32, groups.len() as u32 * layout.ranks));
@@ -209,17 +209,15 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineErro
         }
     }
 
-    let is_footer =
-        |line: &Line| ["# Out of bounds", "# Avg bus"].iter().any(|end| line.text.starts_with(end));
+    let is_footer = |line: &Line| FOOTERS.iter().any(|footer| line.text.starts_with(footer));
     let own = &lines[..lines.iter().position(is_footer).unwrap_or(lines.len())];
     let mut records = records(own);
     table.cut.extend(take_cut(&mut records, own));
     if let Some((record, blocks)) = records.iter().find_map(|record| Some((record, record.blocks()?))) {
         if let Some(listed) = table.hosts.map(|layout| layout.ranks).filter(|listed| *listed != blocks) {
-            let problem = format!(
-                "this size holds {blocks} blocks, but {listed} ranks are listed as one group; give the whole output"
-            );
-            return Err((record.line.number, problem));
+            let problem =
+                format!("this size holds {blocks} blocks, but {listed} ranks are listed as one group");
+            return Err((record.line.number, problem + "; give the whole output"));
         }
         table.ranks = Some(blocks);
     }
@@ -230,5 +228,5 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineErro
             None => table.failed.push(record.line.number),
         }
     }
-    Ok(table.into())
+    Ok(Section::Read(table.into()))
 }

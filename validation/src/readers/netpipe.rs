@@ -6,7 +6,7 @@ use hopsim_workloads::benchmark::Name;
 use super::command::Commands;
 use super::layout::Layout;
 use super::rows::is_clipped;
-use super::{Line, LineError, Point, Section, Table, starts_with_digit};
+use super::{Line, LineResult, Point, Section, Table, starts_with_digit};
 
 /// The size and the microseconds of a line such as `8 bytes 1000 times --> 32.00 Mbps in 2.00 usec`.
 /// Each version has its own units.
@@ -39,10 +39,7 @@ fn output_line(words: &[&str]) -> Option<(u64, f64)> {
 }
 
 fn point(line: Line) -> Option<Point> {
-    if !starts_with_digit(line.text) {
-        return None;
-    }
-    let words = line.words();
+    let words = starts_with_digit(line.text).then(|| line.words())?;
     let (bytes, value) = progress_line(&words).or_else(|| output_line(&words))?;
     Some(Point { line: line.number, bytes, value, element: None })
 }
@@ -67,10 +64,10 @@ fn hosts(before: &[Line]) -> Option<Layout> {
 }
 
 /// `before` are the lines since the last heading, where NetPIPE says how it runs.
-pub fn read(lines: &[Line], before: &[Line], commands: &mut Commands) -> Result<Section, LineError> {
+pub fn read(lines: &[Line], before: &[Line], commands: &mut Commands) -> LineResult<Section> {
     let command = commands.take("NetPIPE", |program| program.starts_with("NP"))?.unwrap_or_default();
     let says = |texts: &[&str], options: &[&str]| {
-        texts.iter().any(|text| before.iter().any(|line| line.has(text)))
+        before.iter().any(|line| line.has_any(texts))
             || command.arguments.iter().any(|word| options.contains(word))
     };
     if says(&["data in both directions", "Bidirectional mode"], &["-2", "--bidir", "--bidirectional"]) {
@@ -85,21 +82,17 @@ pub fn read(lines: &[Line], before: &[Line], commands: &mut Commands) -> Result<
         table.unmodelled = Some("the ping-pong used synchronous sends");
     }
     for (index, &line) in lines.iter().enumerate() {
+        let above = &lines[..index];
+        let is_below_row = || above.last().is_some_and(|&line| point(line).is_some());
         match point(line) {
-            Some(_) if line.has("failures") || line.has("integrity problems") => {
-                table.failed.push(line.number)
-            }
-            Some(_) if line.may_be_truncated && lacks_decimals(line, &lines[..index]) => {
-                table.cut.push(line.number)
-            }
+            Some(_) if line.has_any(&["failures", "integrity problems"]) => table.failed.push(line.number),
+            Some(_) if line.may_be_truncated && lacks_decimals(line, above) => table.cut.push(line.number),
             Some(point) => table.points.push(point),
-            None if index > 0 && is_part_of_row(line) && point(lines[index - 1]).is_some() => {
-                table.cut.push(line.number)
-            }
+            None if is_part_of_row(line) && is_below_row() => table.cut.push(line.number),
             None => {}
         }
     }
-    Ok(table.into())
+    Ok(Section::Read(table.into()))
 }
 
 /// Whether the time that ends a line of `np.out` is shorter than those `above`.
@@ -113,5 +106,5 @@ fn lacks_decimals<'a>(line: Line, above: &[Line<'a>]) -> bool {
 /// Whether a line that is no row starts as one. NetPIPE prints up to the arrow before it times a size.
 fn is_part_of_row(line: Line) -> bool {
     starts_with_digit(line.text)
-        && (line.may_be_truncated || line.has(" bytes") || line.has(" times") || line.words().len() < 3)
+        && (line.may_be_truncated || line.has_any(&[" bytes", " times"]) || line.words().len() < 3)
 }

@@ -10,7 +10,7 @@ use super::command::{Command, Commands};
 use super::getopt::{Arguments, Syntax};
 use super::rows::{self, Cells, RowFormat};
 use super::table::{MANAGED, size_of_type};
-use super::{Line, LineError, Point, Section, Table};
+use super::{Line, LineResult, Point, Section, Table};
 use crate::measurement::USUAL_WINDOW;
 
 /// From this version on the datatype can be chosen, and is printed.
@@ -36,34 +36,23 @@ pub fn starts_table(line: Line) -> bool {
     line.comment_has("OSU ") && line.has(" test")
 }
 
-/// The benchmark with a title such as `Allreduce Latency`.
-fn named(title: &str) -> Option<Name> {
-    Some(match title {
-        "latency" => Name::Pingpong,
-        "bandwidth" => Name::Bandwidth,
-        "bi-directional bandwidth" => Name::Bibandwidth,
-        "multiple bandwidth / message rate" => Name::MultiBandwidth,
-        "multi latency" => Name::MultiPingpong,
-        "broadcast latency" => Name::Collective(Kind::Bcast),
-        "all-to-all personalized exchange latency" => Name::Collective(Kind::Alltoall),
-        "all-to-allv personalized exchange latency" => Name::Collective(Kind::Alltoallv),
-        _ => {
-            title.strip_suffix(" latency")?.parse().ok().filter(|name| matches!(name, Name::Collective(_)))?
-        }
-    })
-}
-
-/// The program that runs `name`.
-fn program(name: Name) -> String {
-    let own = match name {
-        Name::Pingpong => "latency",
-        Name::Bandwidth => "bw",
-        Name::Bibandwidth => "bibw",
-        Name::MultiBandwidth => "mbw_mr",
-        Name::MultiPingpong => "multi_lat",
-        _ => name.as_str(),
+/// The benchmark with a title such as `allreduce latency`, and the program that runs it.
+fn named(title: &str) -> Option<(Name, String)> {
+    let (name, program) = match title {
+        "latency" => (Name::Pingpong, "latency"),
+        "bandwidth" => (Name::Bandwidth, "bw"),
+        "bi-directional bandwidth" => (Name::Bibandwidth, "bibw"),
+        "multiple bandwidth / message rate" => (Name::MultiBandwidth, "mbw_mr"),
+        "multi latency" => (Name::MultiPingpong, "multi_lat"),
+        "broadcast latency" => (Name::Collective(Kind::Bcast), "bcast"),
+        "all-to-all personalized exchange latency" => (Name::Collective(Kind::Alltoall), "alltoall"),
+        "all-to-allv personalized exchange latency" => (Name::Collective(Kind::Alltoallv), "alltoallv"),
+        _ => match title.strip_suffix(" latency")?.parse().ok()? {
+            Name::Collective(kind) => (Name::Collective(kind), kind.name()),
+            _ => return None,
+        },
     };
-    format!("osu_{}", own.replace('-', "_"))
+    Some((name, format!("osu_{}", program.replace('-', "_"))))
 }
 
 /// Where each of the two ends kept its data, as the heading or the command line says: `H` on the host,
@@ -103,36 +92,19 @@ fn usual_element(name: Name, heading: Line, arguments: &Arguments) -> Option<Siz
     (version < DATATYPES_SINCE).then_some(Size(if reduces { 4 } else { 1 }))
 }
 
-/// Sets the messages in flight of a bandwidth test, which only osu_mbw_mr prints.
-fn set_window(table: &mut Table, lines: &[Line], command: &Command, arguments: &Arguments) {
-    let printed = lines.iter().find_map(|line| line.count_after("window size:"));
-    table.stated.window = printed.or(match arguments.get("window-size") {
-        Some(window) => {
-            table.needs_window = true;
-            window.parse().ok()
-        }
-        None => shows_all(command, arguments).then_some(USUAL_WINDOW),
-    });
-}
-
 /// The format of the rows under `heading`, whose names of columns have spaces in them.
 fn format(heading: Option<&Line>, has_sizes: bool) -> RowFormat {
     let names = heading.map_or(String::new(), |line| line.text.to_lowercase());
     let marks = ["(us)", "mb/s", "messages/s", "iterations", "validation"];
     let figures: usize = marks.iter().map(|mark| names.matches(mark).count()).sum();
-    RowFormat {
-        columns: usize::from(has_sizes) + figures.max(1),
-        decimals: 2,
-        starts_with_count: has_sizes,
-        ends_with_count: names.ends_with("iterations"),
-    }
+    let (columns, ends_with_count) = (usize::from(has_sizes) + figures.max(1), names.ends_with("iterations"));
+    RowFormat { columns, decimals: 2, starts_with_count: has_sizes, ends_with_count }
 }
 
-fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> Result<(), LineError> {
-    let has_sizes = table.benchmark != Some(Name::Collective(Kind::Barrier));
-    let names_columns = |line: &Line| {
-        line.text.starts_with('#') && if has_sizes { line.has("# Size") } else { line.has("latency(us)") }
-    };
+fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> LineResult<()> {
+    let has_sizes = table.stated.benchmark != Some(Name::Collective(Kind::Barrier));
+    let first_column = if has_sizes { "# Size" } else { "latency(us)" };
+    let names_columns = |line: &Line| line.comment_has(first_column);
     // `-T all` prints a table for each datatype under one title.
     let starts_part = |line: &Line| names_columns(line) || line.text.starts_with("# Datatype:");
     let mut heading = None;
@@ -156,17 +128,14 @@ fn add_points(table: &mut Table, lines: &[Line], mut element: Option<Size>) -> R
     Ok(())
 }
 
-pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineError> {
+pub fn read(lines: &[Line], commands: &mut Commands) -> LineResult<Section> {
     let heading = lines[0].after("OSU ").unwrap_or_default().to_lowercase();
-    let title = heading.split(" test").next().and_then(|title| title.split_once(' '));
-    let unknown =
-        |why| Ok(Section::Unsupported(format!("`{}`{why}", lines[0].text.trim_start_matches(['#', ' ']))));
-    let known = title.filter(|(edition, _)| edition.split('-').next() == Some("mpi"));
-    let Some((edition, name)) = known.and_then(|(edition, title)| Some((edition, named(title.trim())?)))
-    else {
-        return unknown("");
-    };
-    let program = program(name);
+    let (edition, title) =
+        heading.split(" test").next().and_then(|title| title.split_once(' ')).unwrap_or_default();
+    let printed = lines[0].text.trim_start_matches(['#', ' ']);
+    let unknown = |why| Ok(Section::Unsupported(format!("`{printed}`{why}")));
+    let is_mpi = edition.split('-').next() == Some("mpi");
+    let Some((name, program)) = named(title.trim()).filter(|_| is_mpi) else { return unknown("") };
     let command = commands.take(&program, |own| own == program)?.unwrap_or_default();
     let arguments = OPTIONS.read(&command.arguments);
     let says = |text| lines.iter().any(|line| line.comment_has(text));
@@ -192,7 +161,12 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineErro
         None => (edition == "mpi" && !name.is_in_pairs()).then_some(Buffer::Host),
     };
     if name.is_bandwidth() {
-        set_window(&mut table, lines, &command, &arguments);
+        // Only osu_mbw_mr prints its window.
+        let printed = lines.iter().find_map(|line| line.count_after("window size:"));
+        let chosen = arguments.get("window-size");
+        let usual = shows_all(&command, &arguments).then_some(USUAL_WINDOW);
+        table.stated.window = printed.or(chosen.map_or(usual, |window| window.parse().ok()));
+        table.needs_window = chosen.is_some();
     }
     match name {
         Name::Collective(Kind::Barrier) => {}
@@ -207,11 +181,11 @@ pub fn read(lines: &[Line], commands: &mut Commands) -> Result<Section, LineErro
             let pairs = lines.iter().find_map(|line| line.count_after("pairs:"));
             table.ranks = pairs.map(|pairs| pairs.saturating_mul(2));
             // With fewer pairs than the job holds, its first ranks run.
-            table.idle =
-                table.ranks.zip(command.job.all_ranks()).map_or(0, |(ranks, all)| all.saturating_sub(ranks));
+            let all = command.job.ranks.or(command.job.room()).unwrap_or(0);
+            table.idle = table.ranks.map_or(0, |ranks| all.saturating_sub(ranks));
         }
         _ => table.ranks = Some(2),
     }
     add_points(&mut table, lines, usual_element(name, lines[0], &arguments))?;
-    Ok(table.into())
+    Ok(Section::Read(table.into()))
 }

@@ -86,11 +86,8 @@ pub(super) fn read<'a>(lines: &[Line<'a>], format: &RowFormat, table: &mut Table
                 is_clipped(last, above, (!format.ends_with_count).then_some(format.decimals))
             };
         // Right below a row, matching decimals or a fitting size make a line a row. After other output it needs both.
-        let belongs = if has_only_cells && !is_interrupted {
-            decimals_match || size_follows
-        } else {
-            decimals_match && size_follows
-        };
+        let is_adjacent = has_only_cells && !is_interrupted;
+        let belongs = decimals_match && size_follows || is_adjacent && (decimals_match || size_follows);
         if is_short && (line.may_be_truncated && has_only_cells || size_follows && !is_interrupted) {
             table.cut.push(line.number);
         } else if words.len() == width && belongs {

@@ -39,29 +39,26 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
 
 /// The commands of a line, which may go on in further `pieces`. Those that only read a program's output through
 /// a pipe, and comments after a program, are left out. Quotes that hold a program, as after `bash -c`, are opened.
-pub fn commands<'a>(pieces: &[&'a str], is_program: fn(&str) -> bool) -> Vec<Vec<&'a str>> {
-    split(pieces, is_program, 0)
-}
-
-fn split<'a>(pieces: &[&'a str], is_program: fn(&str) -> bool, depth: usize) -> Vec<Vec<&'a str>> {
-    let (mut commands, mut words) = (Vec::new(), Vec::new());
+/// `depth` counts the quotes that are open around `pieces`.
+pub fn commands<'a>(pieces: &[&'a str], is_program: fn(&str) -> bool, depth: usize) -> Vec<Vec<&'a str>> {
+    let (mut found, mut words) = (Vec::new(), Vec::new());
     let (mut has_program, mut is_piped) = (false, false);
     for token in pieces.iter().flat_map(|piece| tokens(piece)) {
         if has_program && token.starts_with('#') {
             break;
         } else if [";", "&", "|", "||", "(", ")"].contains(&token) {
             is_piped = token == "|" && has_program;
-            commands.push(std::mem::take(&mut words));
+            found.push(std::mem::take(&mut words));
         } else if !is_piped {
             let quoted = token.split_once(['"', '\'']).map_or("", |(_, rest)| rest);
             let quoted = quoted.strip_suffix(['"', '\'']).unwrap_or(quoted);
             if depth < MAX_DEPTH && quoted.contains(' ') && quoted.split([' ', ';']).any(is_program) {
-                let mut inner = split(&[quoted], is_program, depth + 1);
+                let mut inner = commands(&[quoted], is_program, depth + 1);
                 inner.retain(|command| command.iter().any(|word| is_program(word)));
                 let outer = std::mem::take(&mut words);
                 // A command is far shorter than this, and so is a list of them in quotes.
                 let outer = &outer[outer.len().saturating_sub(256)..];
-                commands.extend(inner.iter().take(16).map(|command| [outer, command].concat()));
+                found.extend(inner.iter().take(16).map(|command| [outer, command].concat()));
                 has_program = true;
             } else {
                 words.push(token.trim_matches(['"', '\'']));
@@ -69,6 +66,6 @@ fn split<'a>(pieces: &[&'a str], is_program: fn(&str) -> bool, depth: usize) -> 
             }
         }
     }
-    commands.push(words);
-    commands
+    found.push(words);
+    found
 }

@@ -27,11 +27,12 @@ pub enum Measurements {
     Shipped(&'static Set),
 }
 
-/// The file that a name such as `bw.out@2x16,device` stands for, and the hints that it gives.
-pub fn split_name(name: &Path) -> (PathBuf, Hints) {
+/// The file that a name such as `bw.out@2x16,device` stands for, and the hints that it gives on top of
+/// the `others`.
+pub fn split_name(name: &Path, others: &Hints) -> (PathBuf, Hints) {
     let with_hints = || {
         let (file, words) = name.to_str().filter(|_| !name.exists())?.rsplit_once('@')?;
-        let mut hints = Hints::default();
+        let mut hints = others.clone();
         for word in words.split(',') {
             let layout = word.split_once(['x', 'X']);
             if let Some((Ok(nodes), Ok(each))) = layout.map(|(nodes, each)| (nodes.parse(), each.parse())) {
@@ -46,25 +47,18 @@ pub fn split_name(name: &Path) -> (PathBuf, Hints) {
         }
         Some((file.into(), hints))
     };
-    with_hints().unwrap_or((name.to_owned(), Hints::default()))
+    with_hints().unwrap_or((name.to_owned(), others.clone()))
 }
 
 /// The rows of all files, in order. The hints in a file's name override the `shared` ones.
 fn read_files(names: &[PathBuf], shared: &Hints, observer: &dyn Observer) -> Result<Vec<Row>> {
-    let files: Vec<_> = names.iter().map(|name| split_name(name)).collect();
-    let sharing_the_job = files.iter().filter(|(_, own)| own.nodes.is_none()).count();
+    let own_hints = Vec::from_iter(names.iter().map(|name| split_name(name, &Hints::default()).1));
+    let sharing_the_job = own_hints.iter().filter(|own| own.nodes.is_none()).count();
     let (mut rows, mut applied) = (Vec::new(), BTreeSet::new());
-    for (path, own) in &files {
-        let hints = Hints {
-            nodes: own.nodes.or(shared.nodes),
-            ranks_per_node: own.ranks_per_node.or(shared.ranks_per_node),
-            mapping: own.mapping.or(shared.mapping),
-            buffer: own.buffer.or(shared.buffer),
-            benchmark: own.benchmark.or(shared.benchmark),
-            ..shared.clone()
-        };
+    for (name, own) in names.iter().zip(own_hints) {
+        let (path, hints) = split_name(name, shared);
         let mut tracker = HintTracker::new(&hints, own.nodes.is_none() && sharing_the_job > 1);
-        let parsed = parse_with(&text::read(path)?, path, &mut tracker)?;
+        let parsed = parse_with(&text::read(&path)?, &path, &mut tracker)?;
         parsed.notes.iter().for_each(|note| observer.warn(note));
         for (name, value) in own.given().filter(|(name, _)| !tracker.applied.remove(name.as_str())) {
             let name = name.replace('_', "-");
@@ -84,9 +78,8 @@ impl Measurements {
     pub(crate) fn rows(&self, merged: &Merged, hints: &Hints, observer: &dyn Observer) -> Result<Vec<Row>> {
         let (scenario, is_set) = (merged.scenario()?, |key: &str| merged.stated(key).is_some());
         if let Some(key) = UNUSED_KEYS.into_iter().find(|key| is_set(key)) {
-            return Err(Error::input(format!(
-                "`{key}` has no effect here, since each row says what ran; leave it out"
-            )));
+            let problem = format!("`{key}` has no effect here, since each row says what ran; leave it out");
+            return Err(Error::input(problem));
         }
         let ranks_per_node =
             is_set("ranks_per_node").then_some(scenario.ranks_per_node).or(hints.ranks_per_node);
@@ -98,9 +91,8 @@ impl Measurements {
             (Measurements::Rows(rows), None) => rows.iter().map(checked).collect::<Result<_>>()?,
             (Measurements::Shipped(set), None) => set.rows()?,
             (Measurements::Rows(_) | Measurements::Shipped(_), Some((name, _))) => {
-                return Err(Error::input(format!(
-                    "`{name}=` describes a file, and none is named; leave it out"
-                )));
+                let problem = format!("`{name}=` describes a file, and none is named; leave it out");
+                return Err(Error::input(problem));
             }
         };
         let problem = "there are no measurements; name at least one file of benchmark output";

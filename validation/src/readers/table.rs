@@ -1,17 +1,15 @@
 //! One table of a benchmark's output, and how it becomes rows.
 
-use std::path::Path;
-
 use hopsim_sim::collective::Kind;
 use hopsim_sim::program::Buffer;
 use hopsim_sim::{Place, Size};
 use hopsim_workloads::benchmark::{Name, Timing};
 
 use super::command::Command;
-use super::hints::{HintTracker, StatedDetails};
+use super::hints::{HintTracker, Hints};
 use super::launcher::Job;
 use super::layout::Layout;
-use super::{CUT, LineError, Parsed};
+use super::{CUT, LineResult, Parsed};
 use crate::measurement::{Experiment, Role, Row, Unit};
 
 /// Why rows with managed or shared GPU memory are `context`.
@@ -36,7 +34,6 @@ pub struct Point {
 #[derive(Default)]
 pub struct Table {
     pub line: u64,
-    pub benchmark: Option<Name>,
     pub job: Job,
     /// The ranks that took part.
     pub ranks: Option<u32>,
@@ -48,7 +45,8 @@ pub struct Table {
     pub hosts: Option<Layout>,
     /// The nodes and ranks of the whole job, if `hosts` are those of one of its several groups.
     pub all_groups: Option<(u32, u32)>,
-    pub stated: StatedDetails,
+    /// Its benchmark, buffer, algorithm, segment and window, which a hint may not contradict.
+    pub stated: Hints,
     /// Whether the buffer or the window has no usual value, so that the user must give it if the file does not.
     pub needs_buffer: bool,
     pub needs_window: bool,
@@ -86,15 +84,15 @@ impl Table {
     pub fn new(line: u64, benchmark: Option<Name>, command: &Command) -> Table {
         let forced = if let Some(Name::Collective(kind)) = benchmark { command.forced(kind) } else { None };
         let (algorithm, segment) = forced.map_or((None, None), |(name, bytes)| (Some(name), bytes.map(Size)));
-        let stated = StatedDetails { buffer: Some(Buffer::Host), algorithm, segment, window: None };
-        Table { line, benchmark, job: command.job, stated, ..Table::default() }
+        let stated = Hints { benchmark, buffer: Some(Buffer::Host), algorithm, segment, ..Hints::default() };
+        Table { line, job: command.job, stated, ..Table::default() }
     }
 
     /// How its rows were made; `None` if a row cannot describe where its ranks ran.
     fn experiment(&self, tracker: &mut HintTracker) -> Result<Option<Experiment>, String> {
         let ask = |what, hint| format!("the output does not say {what}; give {hint}");
         let hints = tracker.hints;
-        let benchmark = tracker.resolve("benchmark", self.line, self.benchmark, hints.benchmark);
+        let benchmark = tracker.resolve("benchmark", self.line, self.stated.benchmark, hints.benchmark);
         let benchmark =
             benchmark.ok_or_else(|| ask("which collective ran", "`benchmark=`, such as allreduce"))?;
         if self.needs_buffer && self.stated.buffer.or(hints.buffer).is_none() {
@@ -104,20 +102,12 @@ impl Table {
             return Err(ask("how many messages were in flight", "`window=`, such as 64"));
         }
         // A copy uses one GPU, whatever job it was a part of.
-        let alone = Layout::of([0].into_iter());
-        let Some(layout) = (if benchmark.is_copy() { alone } else { self.layout(tracker)? }) else {
-            return Ok(None);
-        };
-        let mut experiment = Experiment {
-            timing: self.timing,
-            mapping: layout.mapping,
-            ..Experiment::new(benchmark, layout.nodes, layout.ranks_per_node).with_ranks(layout.ranks)
-        };
-        if experiment.is_collective() {
-            experiment.algorithm = "default".to_owned();
-        }
-        tracker.complete(&mut experiment, self.stated.clone(), self.line);
-        Ok(Some(experiment))
+        let layout = if benchmark.is_copy() { Layout::of([0].into_iter()) } else { self.layout(tracker)? };
+        let Some(Layout { nodes, ranks_per_node, ranks, mapping }) = layout else { return Ok(None) };
+        let usual = Experiment::new(benchmark, nodes, ranks_per_node).with_ranks(ranks);
+        let algorithm = if usual.is_collective() { "default" } else { "" }.to_owned();
+        let experiment = Experiment { algorithm, timing: self.timing, mapping, ..usual };
+        Ok(Some(tracker.complete(experiment, &self.stated, self.line)))
     }
 
     /// The size of a row, for one that the table prints as `bytes`. Benchmarks round down to whole elements.
@@ -135,50 +125,39 @@ impl Table {
     }
 
     /// Adds its rows, and notes on those that are left out or not scored.
-    pub fn add_to(
-        self,
-        parsed: &mut Parsed,
-        path: &Path,
-        tracker: &mut HintTracker,
-    ) -> Result<(), LineError> {
+    pub fn add_to(self, parsed: &mut Parsed, tracker: &mut HintTracker) -> LineResult<()> {
         if let [first, more @ ..] = &self.failed[..] {
-            let rows = match more.len() {
-                0 => "this row is".to_owned(),
-                count => format!("this row and {count} more of its table are"),
-            };
-            let note = format!("{rows} left out: the benchmark failed there, or gave wrong data");
-            parsed.note(path, *first, &note);
+            let several = format!("this row and {} more of its table are", more.len());
+            let rows = if more.is_empty() { "this row is" } else { &several };
+            parsed.note(*first, &format!("{rows} left out: the benchmark failed there, or gave wrong data"));
         }
-        self.cut.iter().for_each(|&line| parsed.note(path, line, CUT));
-        self.stray.into_iter().for_each(|line| parsed.note(path, line, STRAY));
+        self.cut.iter().for_each(|&line| parsed.note(line, CUT));
+        self.stray.into_iter().for_each(|line| parsed.note(line, STRAY));
         if self.points.is_empty() {
-            parsed.note(path, self.line, "this table has no rows");
+            parsed.note(self.line, "this table has no rows");
             return Ok(());
         }
         let Some(experiment) = self.experiment(tracker).map_err(|problem| (self.line, problem))? else {
-            parsed.note(path, self.line, UNEVEN);
+            parsed.note(self.line, UNEVEN);
             return Ok(());
         };
         if let Some(reason) = self.unmodelled {
-            parsed.note(path, self.line, &format!("these rows count as `context`: {reason}"));
+            parsed.note(self.line, &format!("these rows count as `context`: {reason}"));
         }
         // A figure that was printed as 0.00 says nothing.
-        for &Point { line, bytes: printed, value, element } in
-            self.points.iter().filter(|row| row.value > 0.0)
-        {
+        let points = self.points.iter().filter(|point| point.value > 0.0);
+        for &Point { line, bytes: printed, value, element } in points {
             let stated = element.filter(|_| experiment.benchmark.has_elements());
             let element = tracker.element(experiment.benchmark, stated, line);
             let experiment = Experiment { element, ..experiment.clone() };
             let bytes = self.size(&experiment, printed);
             if bytes == 0 && printed > 0 {
-                let note = format!(
-                    "this row counts as `context`: its {printed} B round down to no whole element for a rank, so the call was empty"
-                );
-                parsed.note(path, line, &note);
+                let why = "round down to no whole element for a rank, so the call was empty";
+                parsed.note(line, &format!("this row counts as `context`: its {printed} B {why}"));
             }
             let unit = self.unit.clone().unwrap_or_else(|| Unit::of(experiment.benchmark));
             let role = if self.unmodelled.is_some() { Role::Context } else { Role::Fit };
-            let place = Place::Line(path.to_owned(), line);
+            let place = Place::Line(parsed.path.clone(), line);
             parsed.rows.push(Row { experiment, bytes, value, unit, role, place }.context_if_empty());
         }
         Ok(())

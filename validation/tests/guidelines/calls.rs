@@ -17,7 +17,7 @@ use hopsim_workloads::benchmark::Name;
 use crate::{cases, machine};
 
 fn pingpong() -> Row {
-    let (experiment, unit) = (Experiment::new(Name::Pingpong, 2, 1), Unit::microseconds());
+    let (experiment, unit) = (Experiment::new(Name::Pingpong, 2, 1), Unit::MICROSECONDS);
     Row { experiment, bytes: 1000, value: 3.0, unit, role: Role::Fit, place: "my row".into() }
 }
 

@@ -29,17 +29,14 @@ fn named_guideline(check: &Check) -> Option<&'static str> {
 
 impl GuidelinesView<'_> {
     fn answer(&self) -> String {
-        let (checks, violations) =
-            (count(self.guidelines.checks.len() as u64), || self.guidelines.violations());
-        let Some(worst) = violations().max_by(|a, b| a.slowdown.total_cmp(&b.slowdown)) else {
+        let (checks, violations) = (count(self.guidelines.checks.len() as u64), self.guidelines.violations());
+        let Some(worst) = violations.max_by(|a, b| a.slowdown.total_cmp(&b.slowdown)) else {
             return format!("None of {checks} checks finds a violation.");
         };
-        let (found, name) = (count(violations().count() as u64), worst.collective.name());
-        let (size, slowdown, Check { ranks, mock_up, .. }) =
-            (Size(worst.bytes), times(worst.slowdown), worst);
-        format!(
-            "{found} of {checks} checks find a violation. The worst: {name} of {size} on {ranks} ranks takes {slowdown} as long as {mock_up}."
-        )
+        let found = count(self.guidelines.violations().count() as u64);
+        let case = format!("{} of {} on {} ranks", worst.collective.name(), Size(worst.bytes), worst.ranks);
+        let loss = format!("{case} takes {} as long as {}", times(worst.slowdown), worst.mock_up);
+        format!("{found} of {checks} checks find a violation. The worst: {loss}.")
     }
 
     /// Where the times come from, and what counts as a violation.
@@ -56,8 +53,8 @@ impl GuidelinesView<'_> {
     /// With `all`, a row for every violation. Otherwise, neighbouring sizes that lose most to the same mock-up
     /// share a row, which shows the worst of them.
     fn table(&self, all: bool) -> Rows {
-        let (Guidelines { checks, simulated, .. }, is_tested) =
-            (self.guidelines, self.guidelines.is_tested());
+        let Guidelines { checks, simulated, .. } = self.guidelines;
+        let is_tested = self.guidelines.is_tested();
         let by_size =
             checks.chunk_by(|a, b| (a.ranks, a.collective, a.bytes) == (b.ranks, b.collective, b.bytes));
         let shown: Vec<Option<&Check>> = match all {

@@ -21,12 +21,10 @@ const LOWEST_RATIO: f64 = 0.25;
 
 /// A report with `figures`, which records the machine if there is one.
 fn report(title: &str, answer: &str, conditions: Option<&Conditions>, figures: Vec<Figure>) -> Report {
-    let mut report = Report::new(title, answer, VERSION);
-    if let Some(Conditions { scenario, remarks, .. }) = conditions {
-        report = remarks.iter().fold(report, |report, remark| report.note(remark));
-        report = report.seed(scenario.seed).configuration(&to_yaml(scenario));
-    }
-    figures.into_iter().fold(report, Report::figure)
+    let report = figures.into_iter().fold(Report::new(title, answer, VERSION), Report::figure);
+    let Some(Conditions { scenario, remarks, .. }) = conditions else { return report };
+    let report = remarks.iter().fold(report, |report, remark| report.note(remark));
+    report.seed(scenario.seed).configuration(&to_yaml(scenario))
 }
 
 /// One size, or the first and last of several.

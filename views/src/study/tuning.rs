@@ -60,8 +60,8 @@ impl View for Tuning {
     fn warnings(&self) -> Vec<String> {
         let losses = self.rows.iter().filter(|row| row.gain * NOTABLE_GAIN < 1.0);
         let Some(worst) = losses.min_by(|a, b| a.gain.total_cmp(&b.gain)) else { return Vec::new() };
-        let (name, default, loss) =
-            (worst.collective.name(), &worst.default_algorithm, times(1.0 / worst.gain));
+        let (name, default) = (worst.collective.name(), &worst.default_algorithm);
+        let loss = times(1.0 / worst.gain);
         vec![format!("rules cannot always match the default: for {name}, {default} is up to {loss} as fast")]
     }
 

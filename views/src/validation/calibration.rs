@@ -17,8 +17,8 @@ fn table(values: &[Fitted]) -> Rows {
 }
 
 fn unseen(keys: &[&str]) -> Option<String> {
-    (!keys.is_empty())
-        .then(|| format!("No row shows these costs, so they are left out: {}.", keys.join(", ")))
+    let names = keys.join(", ");
+    (!keys.is_empty()).then(|| format!("No row shows these costs, so they are left out: {names}."))
 }
 
 impl View for Calibration {

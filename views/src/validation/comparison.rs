@@ -63,14 +63,8 @@ pub fn by_series(rows: &[&Scored]) -> Rows {
     let lines = series.into_iter().filter_map(|((label, role), members)| {
         let worst = members.iter().max_by(|a, b| magnitude(a).total_cmp(&magnitude(b)))?;
         let median = percent(median(members.iter().copied().map(magnitude)));
-        Some([
-            label,
-            role,
-            word(members.len()),
-            median,
-            signed_percent(worst.error?),
-            Size(worst.row.bytes).to_string(),
-        ])
+        let (error, size) = (signed_percent(worst.error?), Size(worst.row.bytes).to_string());
+        Some([label, role, word(members.len()), median, error, size])
     });
     Rows::new(["Benchmark", "Role", "Rows", "Median error", "Worst", "At"], lines)
 }
@@ -151,8 +145,8 @@ pub fn panels(title: &str, comparison: &Comparison) -> Figure {
         return distribution(title, comparison).into();
     }
     let columns = (charts.len() as f64).sqrt().ceil().min(3.0) as usize;
-    Panels::new(format!("{title} (nodes x ranks on each{})", more.unwrap_or_default()), columns, charts)
-        .into()
+    let title = format!("{title} (nodes x ranks on each{})", more.unwrap_or_default());
+    Panels::new(title, columns, charts).into()
 }
 
 /// Adds every table, chart and finding of a comparison.

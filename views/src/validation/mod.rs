@@ -28,10 +28,8 @@ pub struct ValidationView<'a> {
     pub rows: bool,
 }
 
-impl ValidationView<'_> {
-    fn title(&self) -> String {
-        format!("Measured against {}", self.validation.machine_name)
-    }
+fn title(validation: &Validation) -> String {
+    format!("Measured against {}", validation.machine_name)
 }
 
 impl View for ValidationView<'_> {
@@ -54,7 +52,7 @@ impl View for ValidationView<'_> {
     }
 
     fn figure(&self) -> Result<Figure> {
-        Ok(panels(&self.title(), &self.validation.comparison))
+        Ok(panels(&title(self.validation), &self.validation.comparison))
     }
 
     fn report(&self) -> Result<Report> {
@@ -63,7 +61,7 @@ impl View for ValidationView<'_> {
             let (role, median, p90) = (word(score.role), percent(score.median), percent(score.p90));
             format!("On the {role} rows, half the errors are within {median} and nine in ten within {p90}.")
         });
-        let report = Report::new(&self.title(), &Vec::from_iter(sentences).join(" "), VERSION);
+        let report = Report::new(&title(self.validation), &Vec::from_iter(sentences).join(" "), VERSION);
         Ok(add_to_report(report, comparison).configuration(configuration))
     }
 }
