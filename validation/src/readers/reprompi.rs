@@ -14,8 +14,7 @@ use super::rows::is_clipped;
 use super::{CUT, Line, LineResult, Point, Section, Table, non_negative, text};
 use crate::statistics::median;
 
-const NO_TABLE: &str =
-    "holds no ReproMPI results; expected a table from_heading `test nrep count runtime_sec`";
+const NO_TABLE: &str = "holds no ReproMPI results; expected a table headed `test nrep count runtime_sec`";
 
 /// The columns that may hold a time, the preferred first.
 const TIMES: [&str; 3] = ["runtime_sec", "median_sec", "mean_sec"];

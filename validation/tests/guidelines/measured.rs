@@ -136,7 +136,7 @@ fn bad_files_are_refused_with_their_line() {
         ("nprocs=4", "nprocs=many", ":3: `nprocs` is `many`"),
         ("#@nprocs=4", "", "give the number with `ranks=`"),
         ("runtime_sec", "loc_tend_sec", ":4: this table has no `runtime_sec`"),
-        ("test", "name", "holds no ReproMPI results"),
+        ("test", "name", "holds no ReproMPI results; expected a table headed `test"),
         ("MPI_Bcast", "pingpong_Send_Recv", "no guideline can be checked"),
     ];
     for (good, bad, expected) in faults {
