@@ -39,10 +39,8 @@ impl JobContext<'_> {
     pub(crate) fn nodes_for_offload(&self, what: &str) -> Result<NodeGroups> {
         checked_ranks(self.ranks())?;
         if self.buffer != Buffer::Host {
-            return Err(Error::key(
-                "buffer",
-                format!("{what} makes its own copies to and from GPUs; leave this out"),
-            ));
+            let problem = format!("{what} makes its own copies to and from GPUs; leave this out");
+            return Err(Error::key("buffer", problem));
         }
         Ok(NodeGroups::new(self.shape.node_of.iter().copied()))
     }

@@ -3,14 +3,14 @@
 //! The patterns agree with BookSim's wherever BookSim defines them. Bit-complement and transpose
 //! also take node counts that are not powers of two.
 
-use std::str::FromStr;
-
 use hopsim_sim::random::generator;
 use hopsim_sim::traffic::Destinations;
 use hopsim_sim::{NodeId, Result, Size, Time, unknown_name};
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+use strum::{EnumString, IntoStaticStr, VariantNames};
 
 use crate::model::Keys;
 
@@ -18,13 +18,15 @@ const KEYS: Keys = Keys("traffic");
 const MAX_LOAD: f64 = 10.0;
 
 /// Open-loop traffic: every node creates messages at random times, without MPI.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
     /// Who sends to whom. Default `uniform`.
+    #[default(Pattern::Uniform)]
     pub pattern: Pattern,
     /// What each node offers, as a share of its host link. A list gives a load-latency curve and
     /// its saturation point. Default 0.1.
+    #[default(Loads::One(0.1))]
     pub load: Loads,
     /// The payload of a message. Default: one full packet.
     pub size: Option<Size>,
@@ -34,26 +36,13 @@ pub struct Options {
     /// for 2,000 messages, less on machines of over 1,024 nodes, and at least 100 hops' latency.
     pub measure: Option<Time>,
     /// The hot nodes of the `hot-spot` pattern. Default: node 0.
+    #[default(vec![0])]
     pub hot_spots: Vec<u32>,
     /// The share of messages that go to them; the rest are uniform. Default 1.
+    #[default(1.0)]
     pub hot_share: f64,
     /// Whether to show the slowest packet hop by hop, which takes a second run. Default false.
     pub trace_slowest: bool,
-}
-
-impl Default for Options {
-    fn default() -> Options {
-        Options {
-            pattern: Pattern::Uniform,
-            load: Loads::One(0.1),
-            size: None,
-            warmup: None,
-            measure: None,
-            hot_spots: vec![0],
-            hot_share: 1.0,
-            trace_slowest: false,
-        }
-    }
 }
 
 /// One load or several.
@@ -70,6 +59,9 @@ pub enum Loads {
 /// fat-tree; any other network counts as one ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[derive(EnumString, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[strum(parse_err_ty = String, parse_err_fn = unknown_pattern)]
 pub enum Pattern {
     /// To any node alike, the source included.
     Uniform,
@@ -85,6 +77,7 @@ pub enum Pattern {
     Shuffle,
     /// One further in every dimension.
     #[serde(alias = "neighbor")]
+    #[strum(to_string = "neighbour", serialize = "neighbor")]
     Neighbour,
     /// To the nodes in `hot_spots`.
     HotSpot,
@@ -93,32 +86,14 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    /// Every pattern with its name, in declaration order.
-    pub const ALL: [(Pattern, &'static str); 9] = [
-        (Pattern::Uniform, "uniform"),
-        (Pattern::Tornado, "tornado"),
-        (Pattern::Transpose, "transpose"),
-        (Pattern::BitComplement, "bit-complement"),
-        (Pattern::BitReverse, "bit-reverse"),
-        (Pattern::Shuffle, "shuffle"),
-        (Pattern::Neighbour, "neighbour"),
-        (Pattern::HotSpot, "hot-spot"),
-        (Pattern::RandomPermutation, "random-permutation"),
-    ];
-
     /// Its name in scenarios and results.
     pub fn name(self) -> &'static str {
-        Pattern::ALL[self as usize].1
+        self.into()
     }
 }
 
-impl FromStr for Pattern {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Pattern, String> {
-        let name = text.to_lowercase().replace("neighbor", "neighbour");
-        let known = Pattern::ALL.into_iter().find(|(_, known)| *known == name);
-        Ok(known.ok_or_else(|| unknown_name("pattern", text, Pattern::ALL.map(|(_, name)| name)))?.0)
-    }
+fn unknown_pattern(name: &str) -> String {
+    unknown_name("pattern", name, Pattern::VARIANTS.iter().copied())
 }
 
 impl Options {
@@ -151,11 +126,8 @@ impl Options {
         let fixed =
             |to: &dyn Fn(u32) -> u32| Ok(Destinations::Fixed((0..nodes).map(to).map(NodeId).collect()));
         let unfit = |needs: &str| {
-            let name = self.pattern.name();
-            KEYS.refuse(
-                "pattern",
-                format!("`{name}` needs {needs} of nodes, not {nodes}; change the pattern or the machine"),
-            )
+            let problem = format!("`{}` needs {needs} of nodes, not {nodes}", self.pattern.name());
+            KEYS.refuse("pattern", format!("{problem}; change the pattern or the machine"))
         };
         let (bits, side) = (nodes.trailing_zeros(), nodes.isqrt());
         match self.pattern {

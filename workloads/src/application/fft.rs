@@ -3,14 +3,15 @@
 //! A transpose is an alltoall along one axis of the grid. Where the ranks do not divide the points,
 //! its blocks are padded to one size.
 
+use hopsim_sim::Result;
 use hopsim_sim::collective::Kind;
-use hopsim_sim::{Rank, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::grid::{join_sizes, share};
 use super::script::Call;
-use super::{Application, DOUBLE, Grid, ModelInfo, Phases, Script};
+use super::{Application, DOUBLE, Grid, ModelInfo, Script};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("fft");
@@ -18,7 +19,7 @@ const KEYS: Keys = Keys("fft");
 const DIVIDED: [[usize; 2]; 3] = [[1, 2], [0, 2], [0, 1]];
 
 /// A 3D FFT of complex doubles.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fft {
     /// Ranks in the first and in the second transpose; `[1, N]` gives slabs and one transpose.
@@ -27,22 +28,11 @@ pub struct Fft {
     /// Points along x, y and z. Default: a cube of 256, doubled until every rank has some.
     pub points: Option<[u32; 3]>,
     /// A transform of n points takes this many times n log2 n flops. Default 5.
+    #[default(5.0)]
     pub flops: f64,
     /// Transforms. Default 1.
+    #[default(1)]
     pub iterations: u32,
-}
-
-impl Default for Fft {
-    fn default() -> Fft {
-        Fft { grid: None, points: None, flops: 5.0, iterations: 1 }
-    }
-}
-
-struct FftPhases {
-    options: Fft,
-    points: [u32; 3],
-    /// The bytes that each pair of ranks exchanges in each transpose.
-    blocks: [u64; 2],
 }
 
 impl Fft {
@@ -51,43 +41,37 @@ impl Fft {
         let grid = Grid::new(KEYS, self.grid.as_deref(), 2, context.ranks())?;
         let [p, q, _] = grid.sizes;
         let points = self.points.unwrap_or([p.max(q).next_power_of_two().max(256); 3]);
-        let ([x, y, z], least) = (points, [p, p.max(q), q]);
-        if points.iter().zip(least).any(|(&points, least)| points < least) {
-            let problem = format!("{} points leave some of {grid} ranks with none", join_sizes(&points));
-            return KEYS.refuse("points", format!("{problem}; give at least {}", join_sizes(&least)));
-        }
+        grid.check_filled(KEYS, "points", points, [p, p.max(q), q])?;
+        let [x, y, z] = points;
         let block = |middle: u32| {
             let sides = [x.div_ceil(p), y.div_ceil(middle), z.div_ceil(q)].map(f64::from);
             KEYS.bytes("points", sides.iter().product::<f64>() * 2.0 * DOUBLE as f64)
         };
-        let model = FftPhases { options: self.clone(), points, blocks: [block(p)?, block(q)?] };
+        // The bytes that each pair of ranks exchanges in each transpose.
+        let (blocks, flops) = ([block(p)?, block(q)?], self.flops);
         let all: f64 = points.map(f64::from).iter().product();
         let iterations = f64::from(KEYS.count("iterations", self.iterations)?);
         let info = ModelInfo {
             description: format!("FFT of {} points on {grid} ranks", join_sizes(&points)),
             grid,
             phases: self.iterations.into(),
-            flops: KEYS.flops("flops", self.flops)? * all * all.log2() * iterations,
+            flops: KEYS.flops("flops", flops)? * all * all.log2() * iterations,
             messages: f64::from(context.ranks()) * f64::from(p + q - 2) * iterations,
             iterations: Some(self.iterations),
             items: None,
         };
-        Application::new(model, info, context)
-    }
-}
-
-impl Phases for FftPhases {
-    fn write(&self, grid: &Grid, rank: Rank, _: u64, script: &mut Script) {
-        let here = grid.position(rank);
-        for (stage, divided) in DIVIDED.into_iter().enumerate() {
-            let own = [0, 1].map(|axis| share(self.points[divided[axis]], grid.sizes[axis], here[axis]));
-            let length = f64::from(self.points[stage]);
-            script.flops(self.options.flops * (own[0] * own[1]) as f64 * length * length.log2());
-            if let Some(&block) = self.blocks.get(stage)
-                && let Some(line) = grid.line(here, stage)
-            {
-                script.collective(Call::new(Kind::Alltoall, line, 0, block), true);
+        let write_phase = move |grid: &Grid, here: [u32; 3], _, script: &mut Script| {
+            for (stage, divided) in DIVIDED.into_iter().enumerate() {
+                let own = [0, 1].map(|axis| share(points[divided[axis]], grid.sizes[axis], here[axis]));
+                let length = f64::from(points[stage]);
+                script.flops(flops * (own[0] * own[1]) as f64 * length * length.log2());
+                if let Some(&block) = blocks.get(stage)
+                    && let Some(line) = grid.line(here, stage)
+                {
+                    script.collective(Call::new(Kind::Alltoall, line, 0, block), true);
+                }
             }
-        }
+        };
+        Application::new(info, context, Box::new(write_phase))
     }
 }

@@ -52,6 +52,15 @@ impl Grid {
         Ok(Grid { sizes: std::array::from_fn(|axis| stated.get(axis).copied().unwrap_or(1)), axes })
     }
 
+    /// Refuses a problem that has fewer items than `least` along some axis. `key` also names the items.
+    pub fn check_filled(&self, keys: Keys, key: &str, items: [u32; 3], least: [u32; 3]) -> Result<()> {
+        if items.iter().zip(least).all(|(&items, least)| items >= least) {
+            return Ok(());
+        }
+        let problem = format!("{} {key} leave some of {self} ranks with none", join_sizes(&items));
+        keys.refuse(key, format!("{problem}; give at least {}", join_sizes(&least)))
+    }
+
     /// The coordinates of a rank.
     pub fn position(&self, Rank(rank): Rank) -> [u32; 3] {
         let [x, y, _] = self.sizes;

@@ -1,16 +1,17 @@
 //! A stencil code: each rank exchanges the surface of its block with its neighbours, and then computes.
 
-use hopsim_sim::{Rank, Result, Size, Time};
+use hopsim_sim::{Result, Size, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-use super::{Application, Grid, ModelInfo, Phases, Script};
+use super::{Application, Grid, ModelInfo, Script};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("halo");
 
 /// Halo exchange on a 2D or 3D grid of ranks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Halo {
     /// 2 or 3. Default: as many as `grid` has, else 3.
@@ -18,12 +19,14 @@ pub struct Halo {
     /// Ranks along each axis. Default: as even as the number of ranks allows.
     pub grid: Option<Vec<u32>>,
     /// The message across each face, or each side in 2D. Default 64KiB.
+    #[default(Size(64 << 10))]
     pub size: Size,
     /// The message across each of the 12 edges in 3D. Default: none is sent.
     pub edge_size: Option<Size>,
     /// The message across each corner. Default: none is sent.
     pub corner_size: Option<Size>,
     /// Whether the grid wraps round. Default true.
+    #[default(true)]
     pub periodic: bool,
     /// The time that a rank works in each iteration. Default 0.
     pub compute: Time,
@@ -34,31 +37,8 @@ pub struct Halo {
     /// Whether each iteration ends with an allreduce of one double. Default false.
     pub residual: bool,
     /// Default 1.
+    #[default(1)]
     pub iterations: u32,
-}
-
-impl Default for Halo {
-    fn default() -> Halo {
-        Halo {
-            dimensions: None,
-            grid: None,
-            size: Size(64 << 10),
-            edge_size: None,
-            corner_size: None,
-            periodic: true,
-            compute: Time::ZERO,
-            flops: 0.0,
-            overlap: false,
-            residual: false,
-            iterations: 1,
-        }
-    }
-}
-
-struct Exchange {
-    options: Halo,
-    /// The offset of each neighbour, with the bytes for it. A message's tag is its index here.
-    directions: Vec<([i32; 3], u64)>,
 }
 
 impl Halo {
@@ -74,9 +54,10 @@ impl Halo {
         if axes == 2 && self.edge_size.is_some() {
             return KEYS.refuse("edge_size", "a 2D block has only sides and corners; use `corner_size`");
         }
+        // The offset of each neighbour, with the bytes for it. A message's tag is its index here.
         let mut directions = Vec::new();
         for code in 0..27 {
-            let offset = [code % 3 - 1, code / 3 % 3 - 1, code / 9 - 1];
+            let offset: [i32; 3] = [code % 3 - 1, code / 3 % 3 - 1, code / 9 - 1];
             let (key, size) = match offset.iter().filter(|&&step| step != 0).count() {
                 crossed if crossed == 0 || (axes == 2 && offset[2] != 0) => continue,
                 1 => ("size", Some(self.size)),
@@ -97,29 +78,25 @@ impl Halo {
             iterations: Some(self.iterations),
             items: None,
         };
-        Application::new(Exchange { options: self.clone(), directions }, info, context)
-    }
-}
-
-impl Phases for Exchange {
-    fn write(&self, grid: &Grid, rank: Rank, _: u64, script: &mut Script) {
-        let (Halo { periodic, compute, flops, overlap, residual, .. }, here) =
-            (&self.options, grid.position(rank));
-        for (tag, (offset, _)) in (0..).zip(&self.directions) {
-            script.recv(grid.neighbour(here, offset.map(|step| -step), *periodic), tag, false);
-        }
-        for (tag, &(offset, bytes)) in (0..).zip(&self.directions) {
-            script.send(grid.neighbour(here, offset, *periodic), tag, bytes, false);
-        }
-        if *overlap {
-            script.work(*compute, *flops);
-            script.wait_all();
-        } else {
-            script.wait_all();
-            script.work(*compute, *flops);
-        }
-        if *residual {
-            script.sum(1);
-        }
+        let Halo { periodic, compute, flops, overlap, residual, .. } = *self;
+        let write_phase = move |grid: &Grid, here, _, script: &mut Script| {
+            for (tag, (offset, _)) in (0..).zip(&directions) {
+                script.recv(grid.neighbour(here, offset.map(|step| -step), periodic), tag, false);
+            }
+            for (tag, &(offset, bytes)) in (0..).zip(&directions) {
+                script.send(grid.neighbour(here, offset, periodic), tag, bytes, false);
+            }
+            if overlap {
+                script.work(compute, flops);
+                script.wait_all();
+            } else {
+                script.wait_all();
+                script.work(compute, flops);
+            }
+            if residual {
+                script.sum(1);
+            }
+        };
+        Application::new(info, context, Box::new(write_phase))
     }
 }

@@ -4,13 +4,14 @@
 //! rows. Every column then swaps rows by a scatter and an allgather, as if the pivots lay evenly
 //! over its ranks, and updates the trailing matrix. The final triangular solve is left out.
 
+use hopsim_sim::Result;
 use hopsim_sim::collective::Kind;
-use hopsim_sim::{Rank, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::script::Call;
-use super::{Application, DOUBLE, Grid, ModelInfo, Phases, Script, butterfly_messages};
+use super::{Application, DOUBLE, Grid, ModelInfo, Script, butterfly_messages};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("hpl");
@@ -19,7 +20,7 @@ const ROW: usize = 0;
 const COLUMN: usize = 1;
 
 /// An HPL-like LU factorisation of doubles.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hpl {
     /// Rows and columns of ranks, P and Q. Default: as even as the number of ranks allows, with P <= Q.
@@ -27,17 +28,13 @@ pub struct Hpl {
     /// The order N of the matrix. Default: 4096 times the square root of the ranks, up to 32768.
     pub order: Option<u32>,
     /// The columns NB of a panel. Default 256.
+    #[default(256)]
     pub block: u32,
     /// Whether the next panel is factored first and travels during the update. Default true.
+    #[default(true)]
     pub look_ahead: bool,
     /// Stop after this many panels, to sample a long run. Default: all.
     pub panels: Option<u32>,
-}
-
-impl Default for Hpl {
-    fn default() -> Hpl {
-        Hpl { grid: None, order: None, block: 256, look_ahead: true, panels: None }
-    }
 }
 
 struct Factorisation {
@@ -79,7 +76,10 @@ impl Hpl {
             items: None,
         };
         let (order, block, panels) = (order.into(), block.into(), panels.into());
-        Application::new(Factorisation { order, block, panels, look_ahead: self.look_ahead }, info, context)
+        let model = Factorisation { order, block, panels, look_ahead: self.look_ahead };
+        let write_phase =
+            move |grid: &Grid, here, next, script: &mut Script| model.write(grid, here, next, script);
+        Application::new(info, context, Box::new(write_phase))
     }
 }
 
@@ -120,12 +120,9 @@ impl Factorisation {
             script.collective(Call::new(Kind::Bcast, row, root, bytes), !self.look_ahead);
         }
     }
-}
 
-impl Phases for Factorisation {
     /// Updates the matrix with the panel before `next`, and factors panel `next`.
-    fn write(&self, grid: &Grid, rank: Rank, next: u64, script: &mut Script) {
-        let here = grid.position(rank);
+    fn write(&self, grid: &Grid, here: [u32; 3], next: u64, script: &mut Script) {
         let (mut columns, mut flops_per_column) = (0, 0.0);
         if let Some(panel) = next.checked_sub(1) {
             let (width, height) = (self.width(panel), u64::from(grid.sizes[COLUMN]));

@@ -48,15 +48,13 @@ struct ModelInfo {
     items: Option<(f64, &'static str)>,
 }
 
-/// An application as a sequence of short phases, the same number on every rank.
-trait Phases: Send {
-    /// Writes what `rank` does in a phase. This must not take longer for a larger problem.
-    fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script);
-}
+/// An application is a sequence of short phases, the same number on every rank. This writes what the rank at
+/// some position in the grid does in a phase. It must not take longer for a larger problem.
+type WritePhase = dyn Fn(&Grid, [u32; 3], u64, &mut Script) + Send;
 
 /// A model, ready to run.
 pub struct Application {
-    model: Box<dyn Phases>,
+    write_phase: Box<WritePhase>,
     info: ModelInfo,
     processor: Processor,
     buffer: Buffer,
@@ -68,11 +66,11 @@ pub struct Application {
 }
 
 impl Application {
-    fn new(model: impl Phases + 'static, info: ModelInfo, context: &JobContext) -> Result<Application> {
+    fn new(info: ModelInfo, context: &JobContext, write_phase: Box<WritePhase>) -> Result<Application> {
         let on_gpu = context.buffer != Buffer::Host;
         let rate = if info.flops > 0.0 { context.flop_rate(on_gpu)? } else { FlopRate(f64::INFINITY) };
         Ok(Application {
-            model: Box::new(model),
+            write_phase,
             info,
             processor: Processor { on_gpu, rate },
             buffer: context.buffer,
@@ -110,7 +108,7 @@ impl Program for Application {
             if *phase == self.info.phases {
                 return self.completion.end_rank(status.now);
             }
-            self.model.write(&self.info.grid, rank, *phase, script);
+            (self.write_phase)(&self.info.grid, self.info.grid.position(rank), *phase, script);
             *phase += 1;
         }
     }

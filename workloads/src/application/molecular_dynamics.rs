@@ -7,11 +7,12 @@
 
 use std::f64::consts::PI;
 
-use hopsim_sim::{Rank, Result};
+use hopsim_sim::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-use super::{Application, DOUBLE, Grid, ModelInfo, Phases, Script};
+use super::{Application, DOUBLE, Grid, ModelInfo, Script};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("molecular_dynamics");
@@ -31,7 +32,7 @@ const MAX_REACH: f64 = 8.0;
 
 /// A LAMMPS-like molecular dynamics run. The defaults are those of its Lennard-Jones benchmark, and
 /// lengths are in its reduced units.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MolecularDynamics {
     /// Ranks along x, y and z. Default: as even as the number of ranks allows, with the most along z.
@@ -39,36 +40,27 @@ pub struct MolecularDynamics {
     /// All atoms. Default: 32,000 for each rank.
     pub atoms: Option<u64>,
     /// Atoms in a unit of volume. Default 0.8442.
+    #[default(0.8442)]
     pub density: f64,
     /// The range of the force. Default 2.5.
+    #[default(2.5)]
     pub cutoff: f64,
     /// How much further ghosts and neighbour lists reach. Default 0.3.
+    #[default(0.3)]
     pub skin: f64,
     /// The work for each pair in the neighbour lists, in flops. Default 30.
+    #[default(30.0)]
     pub flops: f64,
     /// The steps between rebuilds, in which atoms move between ranks and neighbour lists are made anew. The
     /// first step has one. Default 20.
+    #[default(20)]
     pub rebuild_every: u32,
     /// The steps between outputs, each of which is an allreduce. The last step has one. Default 100.
+    #[default(100)]
     pub output_every: u32,
     /// Time steps. Default 20.
+    #[default(20)]
     pub iterations: u32,
-}
-
-impl Default for MolecularDynamics {
-    fn default() -> MolecularDynamics {
-        MolecularDynamics {
-            grid: None,
-            atoms: None,
-            density: 0.8442,
-            cutoff: 2.5,
-            skin: 0.3,
-            flops: 30.0,
-            rebuild_every: 20,
-            output_every: 100,
-            iterations: 20,
-        }
-    }
 }
 
 /// Atoms that every rank passes to its neighbour one step along an axis.
@@ -77,15 +69,6 @@ struct Swap {
     axis: usize,
     step: i32,
     atoms: u64,
-}
-
-struct TimeSteps {
-    options: MolecularDynamics,
-    ghosts: Vec<Swap>,
-    migrants: Vec<Swap>,
-    /// The work of a rank for the forces of one step, and for one rebuild.
-    force_flops: f64,
-    list_flops: f64,
 }
 
 impl MolecularDynamics {
@@ -125,6 +108,7 @@ impl MolecularDynamics {
             sides[axis] += 2.0 * reach;
         }
         let pairs = atoms / ranks * density * 2.0 / 3.0 * PI * reach.powi(3);
+        // The work of a rank for the forces of one step, and for one rebuild.
         let force_flops = pairs * KEYS.flops("flops", self.flops)?;
         let list_flops = if force_flops > 0.0 { pairs * LIST_FLOPS } else { 0.0 };
         KEYS.count("output_every", self.output_every)?;
@@ -139,37 +123,34 @@ impl MolecularDynamics {
             iterations: Some(self.iterations),
             items: Some((atoms * steps, "atom-steps/s")),
         };
-        let model = TimeSteps { options: self.clone(), ghosts, migrants, force_flops, list_flops };
-        Application::new(model, info, context)
-    }
-}
-
-impl Phases for TimeSteps {
-    /// A time step is two phases: the exchange before the forces, and the forces with the exchange after
-    /// them.
-    fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script) {
-        let (here, step, options) = (grid.position(rank), (phase / 2) as u32, &self.options);
-        let pass = |script: &mut Script, swap: &Swap, direction: i32, bytes: u64| {
-            script.recv(grid.along(here, swap.axis, -swap.step * direction, true), 0, false);
-            script.send(grid.along(here, swap.axis, swap.step * direction, true), 0, bytes, true);
-            script.wait_all();
-        };
-        if phase % 2 == 1 {
-            script.flops(self.force_flops);
-            self.ghosts.iter().rev().for_each(|swap| pass(script, swap, -1, swap.atoms * VECTOR * DOUBLE));
-            if (step + 1).is_multiple_of(options.output_every) || step + 1 == options.iterations {
-                script.sum(OUTPUT_DOUBLES);
-            }
-        } else if step.is_multiple_of(options.rebuild_every) {
-            for (swaps, doubles) in [(&self.migrants, MIGRANT), (&self.ghosts, NEW_GHOST)] {
-                for swap in swaps {
-                    pass(script, swap, 1, COUNT_BYTES);
-                    pass(script, swap, 1, swap.atoms * doubles * DOUBLE);
+        let MolecularDynamics { rebuild_every, output_every, iterations, .. } = *self;
+        // A time step is two phases: the exchange before the forces, and the forces with the exchange after
+        // them.
+        let write_phase = move |grid: &Grid, here: [u32; 3], phase: u64, script: &mut Script| {
+            let step = (phase / 2) as u32;
+            let pass = |script: &mut Script, swap: &Swap, direction: i32, bytes: u64| {
+                script.recv(grid.along(here, swap.axis, -swap.step * direction, true), 0, false);
+                script.send(grid.along(here, swap.axis, swap.step * direction, true), 0, bytes, true);
+                script.wait_all();
+            };
+            if phase % 2 == 1 {
+                script.flops(force_flops);
+                ghosts.iter().rev().for_each(|swap| pass(script, swap, -1, swap.atoms * VECTOR * DOUBLE));
+                if (step + 1).is_multiple_of(output_every) || step + 1 == iterations {
+                    script.sum(OUTPUT_DOUBLES);
                 }
+            } else if step.is_multiple_of(rebuild_every) {
+                for (swaps, doubles) in [(&migrants, MIGRANT), (&ghosts, NEW_GHOST)] {
+                    for swap in swaps {
+                        pass(script, swap, 1, COUNT_BYTES);
+                        pass(script, swap, 1, swap.atoms * doubles * DOUBLE);
+                    }
+                }
+                script.flops(list_flops);
+            } else {
+                ghosts.iter().for_each(|swap| pass(script, swap, 1, swap.atoms * VECTOR * DOUBLE));
             }
-            script.flops(self.list_flops);
-        } else {
-            self.ghosts.iter().for_each(|swap| pass(script, swap, 1, swap.atoms * VECTOR * DOUBLE));
-        }
+        };
+        Application::new(info, context, Box::new(write_phase))
     }
 }

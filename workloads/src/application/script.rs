@@ -17,38 +17,21 @@ pub struct Processor {
 
 #[derive(Clone, Copy)]
 enum Step {
-    Work {
-        time: Time,
-        flops: f64,
-    },
+    /// Work that takes `time`, plus the time for `flops`.
+    Work { time: Time, flops: f64 },
     /// Work that is done in `slices` equal parts, with a poll after each. `polls` says that the poll comes
     /// next.
-    Overlapped {
-        flops: f64,
-        slices: u32,
-        polls: bool,
-    },
-    Send {
-        to: Rank,
-        tag: u32,
-        bytes: u64,
-        blocks: bool,
-    },
-    Recv {
-        from: Rank,
-        tag: u32,
-        blocks: bool,
-    },
-    Collective {
-        call: Call,
-        blocks: bool,
-    },
+    Overlapped { flops: f64, slices: u32, polls: bool },
+    /// A send. Unless it `blocks`, it starts a request.
+    Send { to: Rank, tag: u32, bytes: u64, blocks: bool },
+    /// A receive, likewise.
+    Recv { from: Rank, tag: u32, blocks: bool },
+    /// A collective, likewise.
+    Collective { call: Call, blocks: bool },
+    /// Waits for all open requests.
     WaitAll,
     /// Jumps back by `steps`, and does so `times` more times.
-    Repeat {
-        steps: u32,
-        times: u32,
-    },
+    Repeat { steps: u32, times: u32 },
 }
 
 /// A collective without lists of counts.

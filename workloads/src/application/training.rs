@@ -4,53 +4,40 @@
 //! Each full bucket of them starts a nonblocking allreduce. Loading data and the optimiser are free.
 
 use hopsim_sim::collective::Kind;
-use hopsim_sim::{CommId, Rank, Result, Size};
+use hopsim_sim::{CommId, Result, Size};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::script::Call;
-use super::{Application, Grid, ModelInfo, Phases, Script, butterfly_messages};
+use super::{Application, Grid, ModelInfo, Script, butterfly_messages};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("training");
 const MAX_BUCKETS: u64 = 1 << 20;
 
 /// Data-parallel training of a neural network. The defaults are about those of ResNet-50.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Training {
     /// All gradients together. Default 100MB.
+    #[default(Size(100_000_000))]
     pub size: Size,
     /// The gradients of one allreduce. Default 25MiB.
+    #[default(Size(25 << 20))]
     pub bucket: Size,
     /// The samples of one rank in one iteration. Default 32.
+    #[default(32)]
     pub batch: u32,
     /// The forward pass of one sample, in flops. Default 8e9.
+    #[default(8e9)]
     pub flops: f64,
     /// Whether the backward pass goes on during an allreduce. Default true.
+    #[default(true)]
     pub overlap: bool,
     /// Default 1.
+    #[default(1)]
     pub iterations: u32,
-}
-
-impl Default for Training {
-    fn default() -> Training {
-        Training {
-            size: Size(100_000_000),
-            bucket: Size(25 << 20),
-            batch: 32,
-            flops: 8e9,
-            overlap: true,
-            iterations: 1,
-        }
-    }
-}
-
-struct TrainingPhases {
-    options: Training,
-
-    /// The buckets of one iteration. Each bucket is a phase.
-    buckets: u64,
 }
 
 impl Training {
@@ -65,6 +52,7 @@ impl Training {
             let problem = format!("it makes more than {MAX_BUCKETS} buckets");
             return KEYS.refuse("bucket", format!("{problem}; give at least {least}"));
         }
+        // The buckets of one iteration. Each bucket is a phase.
         let buckets = size.div_ceil(self.bucket.0);
         let phases = buckets * u64::from(KEYS.count("iterations", self.iterations)?);
         let samples = f64::from(KEYS.count("batch", self.batch)?) * ranks * f64::from(self.iterations);
@@ -77,23 +65,21 @@ impl Training {
             iterations: Some(self.iterations),
             items: Some((samples, "samples/s")),
         };
-        Application::new(TrainingPhases { options: self.clone(), buckets }, info, context)
-    }
-}
-
-impl Phases for TrainingPhases {
-    fn write(&self, _: &Grid, _: Rank, phase: u64, script: &mut Script) {
-        let &Training { size: Size(size), bucket: Size(bucket), batch, flops, overlap, .. } = &self.options;
-        let (index, forward) = (phase % self.buckets, flops * f64::from(batch));
-        let bytes = bucket.min(size - index * bucket);
-        if index == 0 {
-            script.flops(forward);
-        }
-        script.overlap(2.0 * forward * bytes as f64 / size as f64);
-        let element = if bytes.is_multiple_of(4) { 4 } else { 1 };
-        script.collective(Call { element, ..Call::new(Kind::Allreduce, CommId::WORLD, 0, bytes) }, !overlap);
-        if index + 1 == self.buckets {
-            script.wait_all();
-        }
+        let Training { size: Size(size), bucket: Size(bucket), batch, flops, overlap, .. } = *self;
+        let write_phase = move |_: &Grid, _, phase: u64, script: &mut Script| {
+            let (index, forward) = (phase % buckets, flops * f64::from(batch));
+            let bytes = bucket.min(size - index * bucket);
+            if index == 0 {
+                script.flops(forward);
+            }
+            script.overlap(2.0 * forward * bytes as f64 / size as f64);
+            let element = if bytes.is_multiple_of(4) { 4 } else { 1 };
+            let call = Call { element, ..Call::new(Kind::Allreduce, CommId::WORLD, 0, bytes) };
+            script.collective(call, !overlap);
+            if index + 1 == buckets {
+                script.wait_all();
+            }
+        };
+        Application::new(info, context, Box::new(write_phase))
     }
 }

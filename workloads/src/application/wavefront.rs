@@ -1,12 +1,13 @@
 //! A transport sweep in the manner of Koch, Baker and Alcouffe, as in Sweep3D: a rank holds a column
 //! of cells, and blocks of planes move through the grid in a pipeline from each of eight octants.
 
-use hopsim_sim::{Rank, Result};
+use hopsim_sim::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::grid::{join_sizes, share};
-use super::{Application, DOUBLE, Grid, ModelInfo, Phases, Script};
+use super::{Application, DOUBLE, Grid, ModelInfo, Script};
 use crate::model::{JobContext, Keys};
 
 const KEYS: Keys = Keys("wavefront");
@@ -15,7 +16,7 @@ const KEYS: Keys = Keys("wavefront");
 const CORNERS: [[i32; 2]; 4] = [[1, 1], [1, -1], [-1, 1], [-1, -1]];
 
 /// A wavefront sweep over a 2D grid of ranks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wavefront {
     /// Ranks along x and y. Default: as even as the number of ranks allows.
@@ -23,26 +24,17 @@ pub struct Wavefront {
     /// The cells of the whole problem along x, y and z. Default: 16 x 16 x 64 for each rank.
     pub cells: Option<[u32; 3]>,
     /// The planes that a rank works on between messages. Default 8.
+    #[default(8)]
     pub block: u32,
     /// Angles in each octant. Default 6.
+    #[default(6)]
     pub angles: u32,
     /// The work for one cell and angle, in flops. Default 40.
+    #[default(40.0)]
     pub flops: f64,
     /// Sweeps through all octants, each followed by an allreduce of one double. Default 1.
+    #[default(1)]
     pub iterations: u32,
-}
-
-impl Default for Wavefront {
-    fn default() -> Wavefront {
-        Wavefront { grid: None, cells: None, block: 8, angles: 6, flops: 40.0, iterations: 1 }
-    }
-}
-
-struct Sweep {
-    options: Wavefront,
-    cells: [u32; 3],
-    /// The blocks of planes in one octant. Each block is a phase.
-    blocks: u64,
 }
 
 impl Wavefront {
@@ -50,10 +42,8 @@ impl Wavefront {
     pub fn build(&self, context: &JobContext) -> Result<Application> {
         let grid = Grid::new(KEYS, self.grid.as_deref(), 2, context.ranks())?;
         let cells = self.cells.unwrap_or([16 * grid.sizes[0], 16 * grid.sizes[1], 64]);
-        if cells.iter().zip(grid.sizes).any(|(&cells, ranks)| cells < ranks) {
-            let problem = format!("{} cells leave some of {grid} ranks with none", join_sizes(&cells));
-            return KEYS.refuse("cells", format!("{problem}; give at least {}", join_sizes(&grid.sizes)));
-        }
+        grid.check_filled(KEYS, "cells", cells, grid.sizes)?;
+        // The blocks of planes in one octant. Each block is a phase.
         let blocks = u64::from(cells[2].div_ceil(KEYS.count("block", self.block)?));
         let angles = f64::from(KEYS.count("angles", self.angles)?);
         let [x, y, z] = cells.map(f64::from);
@@ -68,26 +58,23 @@ impl Wavefront {
             iterations: Some(self.iterations),
             items: None,
         };
-        Application::new(Sweep { options: self.clone(), cells, blocks }, info, context)
-    }
-}
-
-impl Phases for Sweep {
-    fn write(&self, grid: &Grid, rank: Rank, phase: u64, script: &mut Script) {
-        let (Wavefront { block, angles, flops, .. }, here) = (&self.options, grid.position(rank));
-        let (octant, index) = (phase / self.blocks % 8, phase % self.blocks);
-        let planes = (u64::from(self.cells[2]) - index * u64::from(*block)).min((*block).into());
-        let own = [0, 1].map(|axis| share(self.cells[axis], grid.sizes[axis], here[axis]));
-        let (steps, values) = (CORNERS[octant as usize / 2], planes * u64::from(*angles));
-        for (axis, step) in steps.into_iter().enumerate() {
-            script.recv(grid.along(here, axis, -step, false), 0, true);
-        }
-        script.flops(flops * (own[0] * own[1]) as f64 * values as f64);
-        for (axis, step) in steps.into_iter().enumerate() {
-            script.send(grid.along(here, axis, step, false), 0, own[1 - axis] * values * DOUBLE, true);
-        }
-        if octant == 7 && index + 1 == self.blocks {
-            script.sum(1);
-        }
+        let Wavefront { block, angles, flops, .. } = *self;
+        let write_phase = move |grid: &Grid, here: [u32; 3], phase: u64, script: &mut Script| {
+            let (octant, index) = (phase / blocks % 8, phase % blocks);
+            let planes = (u64::from(cells[2]) - index * u64::from(block)).min(block.into());
+            let own = [0, 1].map(|axis| share(cells[axis], grid.sizes[axis], here[axis]));
+            let (steps, values) = (CORNERS[octant as usize / 2], planes * u64::from(angles));
+            for (axis, step) in steps.into_iter().enumerate() {
+                script.recv(grid.along(here, axis, -step, false), 0, true);
+            }
+            script.flops(flops * (own[0] * own[1]) as f64 * values as f64);
+            for (axis, step) in steps.into_iter().enumerate() {
+                script.send(grid.along(here, axis, step, false), 0, own[1 - axis] * values * DOUBLE, true);
+            }
+            if octant == 7 && index + 1 == blocks {
+                script.sum(1);
+            }
+        };
+        Application::new(info, context, Box::new(write_phase))
     }
 }

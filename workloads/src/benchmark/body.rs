@@ -53,25 +53,22 @@ fn element(options: &Options, bytes: u64) -> Result<u64> {
 
 /// The call that a collective benchmark makes.
 fn call(kind: Kind, bytes: u64, element: u64, ranks: u32) -> Collective {
-    let (each, ranks) =
-        (vec![bytes; if kind.name().ends_with('v') { ranks as usize } else { 0 }], u64::from(ranks));
-    let (bytes, send, recv) = match kind {
-        Kind::Barrier => return Collective::world(kind, 0, 1),
-        Kind::ReduceScatterBlock => {
-            return Collective::world(kind, (bytes / element).div_ceil(ranks) * element, element as u32);
-        }
+    let each = || vec![bytes; ranks as usize];
+    let ranks = u64::from(ranks);
+    let (bytes, counts) = match kind {
+        Kind::Barrier => (0, None),
+        Kind::ReduceScatterBlock => ((bytes / element).div_ceil(ranks) * element, None),
         Kind::ReduceScatter => {
             let share = |rank| (bytes / element + ranks - 1 - rank) / ranks * element;
-            (0, Vec::new(), (0..ranks).map(share).collect())
+            (0, Some(Counts::new(Vec::new(), (0..ranks).map(share).collect())))
         }
-        Kind::Alltoallv => (0, each.clone(), each),
-        Kind::Allgatherv => (0, Vec::new(), each),
-        Kind::Gatherv => (bytes, Vec::new(), each),
-        Kind::Scatterv => (bytes, each, Vec::new()),
-        _ => return Collective::world(kind, bytes, element as u32),
+        Kind::Alltoallv => (0, Some(Counts::new(each(), each()))),
+        Kind::Allgatherv => (0, Some(Counts::new(Vec::new(), each()))),
+        Kind::Gatherv => (bytes, Some(Counts::new(Vec::new(), each()))),
+        Kind::Scatterv => (bytes, Some(Counts::new(each(), Vec::new()))),
+        _ => (bytes, None),
     };
-    let counts = Some(Arc::new(Counts::new(send, recv)));
-    Collective { counts, ..Collective::world(kind, bytes, element as u32) }
+    Collective { counts: counts.map(Arc::new), ..Collective::world(kind, bytes, element as u32) }
 }
 
 /// For each rank, the rank that it sends to and the one that it receives from.
@@ -125,12 +122,10 @@ impl LoopBody {
 
     /// Whether a rank's time counts towards the result. A rank that only answers sees just a part of an iteration.
     pub fn holds_timer(&self, rank: Rank) -> bool {
-        match self.name.participants() {
-            Participants::Two if matches!(self.name, Name::Pingping | Name::Bibandwidth) => {
-                self.takes_part(rank)
-            }
-            Participants::Two | Participants::Pairs => self.partner(rank) > Some(rank),
-            Participants::First | Participants::All => self.takes_part(rank),
+        match self.name {
+            Name::Pingping | Name::Bibandwidth => self.takes_part(rank),
+            name if name.is_between_two() || name.is_in_pairs() => self.partner(rank) > Some(rank),
+            _ => self.takes_part(rank),
         }
     }
 
@@ -181,15 +176,10 @@ impl LoopBody {
             Name::MemcpyD2h => (rank.0 == 0 && index == 0).then(|| copy(Direction::ToHost)),
             Name::Pingpong | Name::MultiPingpong => {
                 let partner = self.partner(rank).filter(|_| index < 2)?;
-                Some(if (rank < partner) == (index == 0) {
-                    Op::send(partner, 0, bytes, None)
-                } else {
-                    Op::recv(partner, 0, None)
-                })
+                let sends = (rank < partner) == (index == 0);
+                Some(if sends { Op::send(partner, 0, bytes, None) } else { Op::recv(partner, 0, None) })
             }
-            Name::Pingping => {
-                self.partner(rank).and_then(|partner| rounds(1, bytes, index, |_| (partner, partner)))
-            }
+            Name::Pingping => self.partner(rank).and_then(|peer| rounds(1, bytes, index, |_| (peer, peer))),
             Name::SendrecvRing => exchange(ring(1), bytes, index),
             Name::Permutation => {
                 let slot = iteration % (MAX_PERMUTED / ranks);
@@ -227,10 +217,8 @@ impl LoopBody {
 
 /// Operation `index` of a sendrecv.
 fn exchange((to, from): (Rank, Rank), bytes: u64, index: u32) -> Option<Op> {
-    let request = RequestId(0);
-    [Op::recv(from, 0, Some(request)), Op::send(to, 0, bytes, None), Op::Wait(request)]
-        .into_iter()
-        .nth(index as usize)
+    let ops = [Op::recv(from, 0, Some(RequestId(0))), Op::send(to, 0, bytes, None), Op::Wait(RequestId(0))];
+    ops.into_iter().nth(index as usize)
 }
 
 /// Operation `index` of `count` rounds. In each, a rank starts a send without waiting for it, and then

@@ -22,9 +22,8 @@ pub fn messages(call: &Collective, algorithms: &mut dyn Algorithms, shape: &Shap
         let mut cursor = 0;
         let steps = std::iter::from_fn(|| {
             let mut step = Step::default();
-            algorithms
-                .step(plan, call, ranks, position, &mut cursor, &mut step)
-                .then_some(step.sends.len() + step.recvs.len())
+            let has_step = algorithms.step(plan, call, ranks, position, &mut cursor, &mut step);
+            has_step.then_some(step.sends.len() + step.recvs.len())
         });
         steps.take(MAX_STEPS).sum::<usize>() as f64 / 2.0
     };

@@ -4,15 +4,17 @@ use std::str::FromStr;
 
 use hopsim_sim::collective::Kind;
 use hopsim_sim::unknown_name;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Declares the benchmarks that are no collectives, each with its name and the ranks that take part.
 macro_rules! benchmarks {
     ($($variant:ident $name:literal $ranks:ident,)*) => {
         /// What a benchmark does.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "String", into = "String")]
+        #[schemars(rename = "BenchmarkName", description = "", extend("enum" = Name::names()))]
         #[allow(missing_docs)]
         pub enum Name { $($variant,)* Collective(Kind) }
 
@@ -64,6 +66,10 @@ pub(super) enum Participants {
 }
 
 impl Name {
+    fn names() -> Vec<&'static str> {
+        Name::all().map(|(_, name)| name).collect()
+    }
+
     /// Whether its result is a bandwidth in MB/s, and not a time in microseconds.
     pub fn is_bandwidth(self) -> bool {
         matches!(self, Name::Bandwidth | Name::Bibandwidth | Name::MultiBandwidth | Name::MultiBibandwidth)
@@ -101,7 +107,7 @@ impl FromStr for Name {
     fn from_str(text: &str) -> Result<Name, String> {
         let bare = |text: &str| text.trim().to_lowercase().replace(['-', '_'], "");
         let known = Name::all().find(|(_, name)| bare(name) == bare(text));
-        Ok(known.ok_or_else(|| unknown_name("benchmark", text, Name::all().map(|(_, name)| name)))?.0)
+        known.map(|(name, _)| name).ok_or_else(|| unknown_name("benchmark", text, Name::names()))
     }
 }
 
@@ -115,14 +121,5 @@ impl TryFrom<String> for Name {
 impl From<Name> for String {
     fn from(name: Name) -> String {
         name.as_str().to_owned()
-    }
-}
-
-impl JsonSchema for Name {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "BenchmarkName".into()
-    }
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "enum": Name::all().map(|(_, name)| name).collect::<Vec<_>>()})
     }
 }

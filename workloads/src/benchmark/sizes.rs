@@ -1,22 +1,18 @@
 //! One size, a list of sizes, or a range that doubles.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
 use hopsim_sim::Size;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use smart_default::SmartDefault;
 
 /// Sizes, written as `64KiB`, `[8, 1KiB]` or `1..4MiB`. Never empty.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Sizes(pub Vec<Size>);
-
-impl Default for Sizes {
-    fn default() -> Sizes {
-        Sizes(vec![Size(8)])
-    }
-}
+#[derive(Clone, Debug, SmartDefault, PartialEq, JsonSchema)]
+#[schemars(with = "serde_json::Value", description = "")]
+#[schemars(extend("type" = ["string", "number", "array"], "items" = {"type": ["string", "number"]}))]
+pub struct Sizes(#[default(vec![Size(8)])] pub Vec<Size>);
 
 impl FromStr for Sizes {
     type Err = String;
@@ -70,14 +66,5 @@ impl Serialize for Sizes {
             [size] => size.serialize(output),
             sizes => sizes.serialize(output),
         }
-    }
-}
-
-impl JsonSchema for Sizes {
-    fn schema_name() -> Cow<'static, str> {
-        "Sizes".into()
-    }
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number", "array"], "items": {"type": ["string", "number"]}})
     }
 }

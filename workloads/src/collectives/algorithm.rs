@@ -2,7 +2,7 @@
 
 use hopsim_sim::collective::Kind;
 use hopsim_sim::unknown_name;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::catalogue::catalogue;
 
@@ -10,9 +10,9 @@ use super::catalogue::catalogue;
 macro_rules! algorithms {
     ($($variant:ident $name:literal $(| $alias:literal)*,)*) => {
         /// A way to carry out a collective. What it does depends on the collective.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
         #[allow(missing_docs)]
-        pub enum Algorithm { $($variant),* }
+        pub enum Algorithm { $(#[serde(rename = $name)] $variant),* }
 
         impl Algorithm {
             pub(super) const COUNT: usize = [$($name),*].len();
@@ -90,12 +90,6 @@ impl Algorithm {
             }
             found => Ok(found),
         }
-    }
-}
-
-impl Serialize for Algorithm {
-    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        output.serialize_str(self.name())
     }
 }
 

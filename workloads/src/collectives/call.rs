@@ -64,10 +64,8 @@ impl CallInfo {
             Kind::Allgatherv | Kind::ReduceScatter => {
                 let sizes = call.counts.as_deref().map_or(&[][..], |counts| &counts.recv);
                 if sizes.len() != ranks as usize {
-                    return refuse(format!(
-                        "lists {} counts for {ranks} ranks; give one for each",
-                        sizes.len()
-                    ));
+                    let listed = sizes.len();
+                    return refuse(format!("lists {listed} counts for {ranks} ranks; give one for each"));
                 }
                 let leading = sizes.iter().take_while(|size| **size == sizes[0]).count();
                 let has_two_sizes = sizes[leading..].windows(2).all(|pair| pair[0] == pair[1]);

@@ -135,14 +135,10 @@ impl Composer<'_> {
     }
 
     fn push(&mut self, call: &CallInfo, primitives: &[Primitive]) {
-        let element = call.element.try_into().unwrap_or(u32::MAX);
+        let (level, element) = (self.level, call.element.try_into().unwrap_or(u32::MAX));
         // A vector of one element is never split. Leaving its size out lets calls of all sizes share a plan.
-        let element = if call.count() > 1 || self.level == Level::Grid { element } else { u32::MAX };
-        self.stages.extend(primitives.iter().map(|&primitive| Stage {
-            primitive,
-            level: self.level,
-            element,
-        }));
+        let element = if call.count() > 1 || level == Level::Grid { element } else { u32::MAX };
+        self.stages.extend(primitives.iter().map(|&primitive| Stage { primitive, level, element }));
     }
 
     /// Adds the collective `kind` on the data of `outer`, with the algorithm that the library chooses for it.
@@ -230,10 +226,8 @@ impl Composer<'_> {
         }
         let (kind, algorithm) = (call.kind, settings.choice.algorithm);
         // MPICH broadcasts bytes, whatever the datatype.
-        let split = CallInfo {
-            element: if kind == Kind::Bcast && settings.is_mpich() { 1 } else { call.element },
-            ..*call
-        };
+        let element = if kind == Kind::Bcast && settings.is_mpich() { 1 } else { call.element };
+        let split = CallInfo { element, ..*call };
         match steps_of(kind, algorithm) {
             Some(Steps::Fixed(primitives)) => self.push(&split, primitives),
             Some(Steps::Tuned(primitives)) => self.push(&split, &primitives(&settings)),

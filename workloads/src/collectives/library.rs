@@ -5,7 +5,8 @@ use std::fmt;
 
 use hopsim_sim::collective::{Algorithms, Collective, Group, Kind, Plan, Step};
 use hopsim_sim::{Error, Result};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
 use super::placement::Placements;
@@ -49,10 +50,8 @@ impl fmt::Display for UsedAlgorithm {
 pub struct Library {
     chooser: Chooser,
     placements: Placements,
-    /// The number by which the engine knows each plan.
-    numbers: FxHashMap<CallPlan, u32>,
-    /// The plans by their numbers, each with the calls that have used it.
-    plans: Vec<(CallPlan, u64)>,
+    /// Each plan with the calls that have used it. The engine knows a plan by its index here.
+    plans: IndexMap<CallPlan, u64, FxBuildHasher>,
 }
 
 impl Library {
@@ -63,12 +62,7 @@ impl Library {
     }
 
     fn start(chooser: Chooser) -> Library {
-        Library {
-            chooser,
-            placements: Placements::default(),
-            numbers: FxHashMap::default(),
-            plans: Vec::new(),
-        }
+        Library { chooser, placements: Placements::default(), plans: IndexMap::default() }
     }
 
     /// A library with the same settings for another run. The two share their record of the settings that had
@@ -143,7 +137,8 @@ impl Library {
 
     #[inline]
     fn member<'a>(&'a self, plan: u32, call: &'a Collective, size: u32, position: u32) -> MemberCall<'a> {
-        MemberCall { plan: &self.plans[plan as usize].0, placements: &self.placements, call, size, position }
+        let (plan, _) = self.plans.get_index(plan as usize).expect("only `choose` numbers plans");
+        MemberCall { plan, placements: &self.placements, call, size, position }
     }
 }
 
@@ -161,9 +156,8 @@ impl Schedule<'_> {
     pub fn steps(&self, position: u32) -> Result<impl Iterator<Item = (Step, StepData)>> {
         let &Schedule { library, plan, call, size } = self;
         if position >= size {
-            return Err(Error::input(format!(
-                "there is no rank {position} among {size}; ranks count from 0"
-            )));
+            let problem = format!("there is no rank {position} among {size}; ranks count from 0");
+            return Err(Error::input(problem));
         }
         let mut cursor = 0;
         Ok(std::iter::from_fn(move || {
@@ -179,11 +173,9 @@ impl Algorithms for Library {
     fn choose(&mut self, call: &Collective, group: Group) -> Result<Plan> {
         let plan = compose::plan(&self.chooser, &mut self.placements, call, group)?;
         let is_hardware = plan.algorithm == Algorithm::Hardware;
-        let number = *self.numbers.entry(plan).or_insert_with_key(|plan| {
-            self.plans.push((plan.clone(), 0));
-            self.plans.len() as u32 - 1
-        });
-        self.plans[number as usize].1 += 1;
+        let calls = self.plans.entry(plan);
+        let number = calls.index() as u32;
+        *calls.or_default() += 1;
         Ok(if is_hardware { Plan::Hardware } else { Plan::Steps(number) })
     }
 

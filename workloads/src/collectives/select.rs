@@ -128,7 +128,6 @@ impl Chooser {
             options: Arc::new(options.clone()),
             has_hardware,
             usage: Arc::default(),
-
             rules: options.rules.as_deref().map(RulesFile::read).transpose()?.map(Arc::new),
             forced,
             hardware_limit: (options.prefer_hardware && has_hardware)
@@ -150,7 +149,6 @@ impl Chooser {
     /// The choice of the first setting that has one for the call. With `is_flat`, algorithms that depend on
     /// where the ranks are do not count.
     fn by_settings(&self, call: &CallInfo, is_flat: bool) -> Option<Choice> {
-        use Algorithm::Hardware;
         let kind = call.kind;
         self.usage.record(kind, Event::Called);
         let by_rules = self.rules.as_ref().and_then(|rules| rules.choice(call));
@@ -161,18 +159,20 @@ impl Chooser {
             Source::Force => self.forced[kind as usize].filter(|forced| {
                 !is_flat || !steps_of(kind, forced.algorithm).is_some_and(Steps::needs_placement)
             }),
-            Source::Hardware
-                if is_flat || self.hardware_limit.is_none() || steps_of(kind, Hardware).is_none() =>
-            {
-                None
-            }
-            Source::Hardware if call.total > self.hardware_limit? => {
-                self.usage.record(kind, Event::OverHardwareLimit);
-                None
-            }
-            Source::Hardware => Some(Choice { source: *source, ..Choice::plain(Hardware, Flavour::OpenMpi) }),
+            Source::Hardware if is_flat => None,
+            Source::Hardware => self.by_hardware(call),
             Source::Rules | Source::Selector => by_rules,
         })
+    }
+
+    /// The switches, if they are preferred and can run the call.
+    fn by_hardware(&self, call: &CallInfo) -> Option<Choice> {
+        let limit = self.hardware_limit.filter(|_| steps_of(call.kind, Algorithm::Hardware).is_some())?;
+        if call.total > limit {
+            self.usage.record(call.kind, Event::OverHardwareLimit);
+            return None;
+        }
+        Some(Choice { source: Source::Hardware, ..Choice::plain(Algorithm::Hardware, Flavour::OpenMpi) })
     }
 
     fn by_selector(&self, call: &CallInfo) -> Choice {

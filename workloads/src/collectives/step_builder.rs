@@ -77,13 +77,8 @@ impl Partition {
     /// Splits `range` into `parts` blocks that differ by at most one element.
     pub fn balanced(range: Range<u64>, parts: u64, element: u64) -> Partition {
         let count = (range.end - range.start).div_ceil(element);
-        Partition {
-            start: range.start,
-            end: range.end,
-            size: count / parts * element,
-            extra: element,
-            leading: count % parts,
-        }
+        let smaller = Partition::every(range, count / parts * element);
+        Partition { extra: element, leading: count % parts, ..smaller }
     }
 
     /// Splits `range` into blocks of `size`. The last ones may be short or empty.
@@ -179,9 +174,9 @@ impl StepBuilder<'_> {
         self.after(member, self.size - by)
     }
 
-    /// Renumbers the members so that the root is 0.
+    /// Renumbers the members so that the root is 0. Doing so again changes nothing.
     pub fn count_from_root(&mut self) {
-        (self.me, self.origin, self.root) = (self.before(self.me, self.root), self.root, 0);
+        (self.me, self.origin, self.root) = (self.before(self.me, self.root), self.origin + self.root, 0);
     }
 
     /// The length of the vector, or of all blocks together.
@@ -203,7 +198,7 @@ impl StepBuilder<'_> {
             (None, Subgroup::Leaders { nodes, .. }) => {
                 self.owned_bytes(0, nodes.members(first, end).len() as u32)
             }
-            // The other teams only occur with equal blocks.
+            // The other subgroups only occur with equal blocks.
             (None, _) => self.owned_bytes(first, end),
         };
         bytes(first, first + count - wrapped).saturating_add(if wrapped > 0 { bytes(0, wrapped) } else { 0 })
@@ -211,10 +206,7 @@ impl StepBuilder<'_> {
 
     /// The size of `block` as its receiver knows it.
     pub fn incoming(&self, block: u32) -> u64 {
-        match self.layout {
-            Layout::Pairwise => self.listed().get(block as usize).copied().unwrap_or(self.call.bytes),
-            _ => self.bytes(block, 1),
-        }
+        self.block_size(block, self.listed())
     }
 
     /// The sizes of the blocks that the call receives.
@@ -228,9 +220,8 @@ impl StepBuilder<'_> {
         match (self.layout, self.listed()) {
             (Layout::TwoSizes(leading), [large, .., small]) => {
                 let larger = u64::from(end.min(leading).saturating_sub(first));
-                large
-                    .saturating_mul(larger)
-                    .saturating_add(small.saturating_mul(u64::from(end - first) - larger))
+                let smaller = u64::from(end - first) - larger;
+                large.saturating_mul(larger).saturating_add(small.saturating_mul(smaller))
             }
             (Layout::TwoSizes(_) | Layout::Listed, sizes) => {
                 sizes.iter().take(end as usize).skip(first as usize).copied().fold(0, u64::saturating_add)
@@ -294,12 +285,9 @@ impl StepBuilder<'_> {
     /// Sends `block`. Under [`Layout::Pairwise`] it sends the member's block for `to` instead.
     #[inline]
     pub fn send_block(&mut self, to: u32, block: u32) {
+        let for_receiver = |step: &Self| SentData::Parts(vec![DataPart::Block { from: step.me, to }]);
         match self.layout {
-            Layout::Pairwise => {
-                self.send(to, self.outgoing(to), |step| {
-                    SentData::Parts(vec![DataPart::Block { from: step.me, to }])
-                });
-            }
+            Layout::Pairwise => self.send(to, self.outgoing(to), for_receiver),
             _ => self.send_blocks(to, block, 1),
         }
     }
@@ -307,11 +295,14 @@ impl StepBuilder<'_> {
     /// The size of `block` as its sender knows it.
     #[inline]
     pub fn outgoing(&self, block: u32) -> u64 {
-        match (self.layout, &self.call.counts) {
-            (Layout::Pairwise, Some(counts)) => {
-                counts.send.get(block as usize).copied().unwrap_or(self.call.bytes)
-            }
-            (Layout::Pairwise, None) => self.call.bytes,
+        self.block_size(block, self.call.counts.as_deref().map_or(&[], |counts| &counts.send))
+    }
+
+    /// The size of `block`, where `known` are the sizes that only this member and its peers know.
+    #[inline]
+    fn block_size(&self, block: u32, known: &[u64]) -> u64 {
+        match self.layout {
+            Layout::Pairwise => known.get(block as usize).copied().unwrap_or(self.call.bytes),
             _ => self.bytes(block, 1),
         }
     }

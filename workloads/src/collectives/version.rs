@@ -1,10 +1,9 @@
 //! The releases of Open MPI that can be followed, and what differs between them.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -12,7 +11,8 @@ use serde_json::Value;
 use super::Algorithm;
 
 /// A release of Open MPI 4.1 or 5.0, the two series that share their fixed rules.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "Value", description = "", extend("type" = ["string", "number"]))]
 pub struct Version {
     major: u32,
     /// `None` stands for the newest of the series.
@@ -66,15 +66,5 @@ impl Serialize for Version {
 impl<'de> Deserialize<'de> for Version {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Version, D::Error> {
         Value::deserialize(input)?.to_string().trim_matches('"').parse().map_err(D::Error::custom)
-    }
-}
-
-impl JsonSchema for Version {
-    fn schema_name() -> Cow<'static, str> {
-        "Version".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number"]})
     }
 }

@@ -15,6 +15,7 @@ use hopsim_sim::program::{Op, Program, Status};
 use hopsim_sim::{FlopRate, Rank, Result, Size, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use self::workers::Worker;
 use crate::completion::Completion;
@@ -28,18 +29,23 @@ const BOUNDS_BYTES: u64 = 16;
 
 /// A loop whose iterations are split over ranks, threads and GPUs. The defaults multiply two
 /// matrices of 4096 x 4096 floats, a row in each iteration.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hybrid {
     /// The iterations of the loop. Default 4096.
+    #[default(4096)]
     pub iterations: u32,
     /// The work of one iteration, in flops. Default 2 x 4096 x 4096.
+    #[default(2.0 * 4096.0 * 4096.0)]
     pub flops: f64,
     /// What one iteration reads. Default 16KiB.
+    #[default(Size(16 << 10))]
     pub input: Size,
     /// What one iteration writes. Default 16KiB.
+    #[default(Size(16 << 10))]
     pub output: Size,
     /// What all iterations read: broadcast, and copied once to each GPU. Default 64MiB.
+    #[default(Size(64 << 20))]
     pub shared: Size,
     /// The work of one core of rank 0 after the loop, such as a merge, in flops. Default 0.
     pub serial_flops: f64,
@@ -69,23 +75,6 @@ pub enum Schedule {
     Chunked,
     /// Self-scheduling: half of the worker's share, by speed, of what is left.
     Guided,
-}
-
-impl Default for Hybrid {
-    fn default() -> Hybrid {
-        Hybrid {
-            iterations: 4096,
-            flops: 2.0 * 4096.0 * 4096.0,
-            input: Size(16 << 10),
-            output: Size(16 << 10),
-            shared: Size(64 << 20),
-            serial_flops: 0.0,
-            schedule: Schedule::default(),
-            chunk: None,
-            threads: None,
-            gpus: None,
-        }
-    }
 }
 
 /// What a rank does next, once its workers are idle and its messages are done.

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use hopsim_sim::{Result, Size, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 pub use self::runtime::Runtime;
 use self::tree::Tree;
@@ -25,7 +26,7 @@ use crate::model::{JobContext, Keys, MAX_THREADS};
 const KEYS: Keys = Keys("tasks");
 
 /// Tasks that spawn tasks, balanced by work stealing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tasks {
     /// A file that lists the tasks, in place of `tree`.
@@ -33,29 +34,28 @@ pub struct Tasks {
     /// The generator of the tasks. Default: its own defaults, unless there is a `path`.
     pub tree: Option<Generator>,
     /// The threads of each rank that run tasks. Default 1.
+    #[default(1)]
     pub threads: u32,
     /// How many ranks, chosen at random, an idle rank asks before it turns to its lifelines. Default 2.
+    #[default(2)]
     pub attempts: u32,
 }
 
-impl Default for Tasks {
-    fn default() -> Tasks {
-        Tasks { path: None, tree: None, threads: 1, attempts: 2 }
-    }
-}
-
 /// A tree of tasks, drawn from the scenario's seed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "TaskTree")]
 pub struct Generator {
     /// How many tasks there are. Default 10,000.
+    #[default(10_000)]
     pub count: u32,
     /// The most children of one task. Default 2.
+    #[default(2)]
     pub fanout: u32,
     /// How a task divides its descendants among its children. Default `random`.
     pub split: Split,
     /// The mean time of a task on a CPU thread, before it spawns. Default 1ms.
+    #[default(Time::from_nanos(1_000_000))]
     pub cpu: Time,
     /// The mean time of the same work on a GPU. Default: tasks have no GPU version.
     pub gpu: Option<Time>,
@@ -64,8 +64,10 @@ pub struct Generator {
     /// The CPU time that a task with children takes once their values are ready. Default 0.
     pub join: Time,
     /// The arguments of a task. Default 64B.
+    #[default(Size(64))]
     pub input: Size,
     /// Its value. Default 8B.
+    #[default(Size(8))]
     pub output: Size,
 }
 
@@ -78,22 +80,6 @@ pub enum Split {
     /// At random points, as quicksort does.
     #[default]
     Random,
-}
-
-impl Default for Generator {
-    fn default() -> Generator {
-        Generator {
-            count: 10_000,
-            fanout: 2,
-            split: Split::default(),
-            cpu: Time::from_nanos(1_000_000),
-            gpu: None,
-            sigma: 0.0,
-            join: Time::ZERO,
-            input: Size(64),
-            output: Size(8),
-        }
-    }
 }
 
 impl Tasks {

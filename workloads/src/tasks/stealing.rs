@@ -21,23 +21,18 @@ const HEADER_BYTES: u64 = 16;
 
 pub enum Message {
     /// A request for tasks, to a random rank or to the lifeline 2^n before the sender.
-    Request {
-        lifeline: Option<u32>,
-    },
+    Request { lifeline: Option<u32> },
     /// The reply to it; a refusal has no tasks.
-    Reply {
-        lifeline: Option<u32>,
-        tasks: Vec<TaskId>,
-    },
+    Reply { lifeline: Option<u32>, tasks: Vec<TaskId> },
     /// Tasks from a lifeline that had refused.
-    LifelineTasks {
-        lifeline: u32,
-        tasks: Vec<TaskId>,
-    },
+    LifelineTasks { lifeline: u32, tasks: Vec<TaskId> },
     /// The value of a finished task, for the rank on which its parent waits.
     Value(TaskId),
+    /// The last value is ready: ask for no more tasks.
     Stop,
+    /// No request of the sender or its subtree is unanswered.
     Quiet,
+    /// The run is over.
     Exit,
 }
 
@@ -137,19 +132,12 @@ impl Runtime {
     /// some, and then asks for tasks or takes the next step towards exit.
     pub(super) fn balance(&mut self, rank: Rank) {
         let ranks = self.states.len() as u32;
-        loop {
-            let state = &mut self.states[rank.index()];
-            let Some(lifeline) = state.stealing.owed.checked_ilog2().filter(|_| !state.ready.is_empty())
-            else {
-                break;
-            };
-            state.stealing.owed -= 1 << lifeline;
-            let tasks = self.take_half(rank);
-            self.send(
-                rank,
-                Rank((rank.0 + (1 << lifeline)) % ranks),
-                Message::LifelineTasks { lifeline, tasks },
-            );
+        while !self.states[rank.index()].ready.is_empty()
+            && let Some(lifeline) = self.states[rank.index()].stealing.owed.checked_ilog2()
+        {
+            self.states[rank.index()].stealing.owed -= 1 << lifeline;
+            let (to, tasks) = (Rank((rank.0 + (1 << lifeline)) % ranks), self.take_half(rank));
+            self.send(rank, to, Message::LifelineTasks { lifeline, tasks });
         }
         let state = &mut self.states[rank.index()];
         let is_free = state.free_threads > 0 || !state.free_gpus.is_empty();

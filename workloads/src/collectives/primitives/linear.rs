@@ -5,12 +5,11 @@ use std::ops::Range;
 use super::CallMode;
 use crate::collectives::step_builder::{DataPart, SentData, StepBuilder};
 
-/// The members that the root serves in this step.
-fn current(step: &StepBuilder, mode: CallMode) -> Range<u32> {
-    match mode {
-        CallMode::Blocking => step.index as u32..step.index as u32 + 1,
-        CallMode::Nonblocking => 0..step.size,
-    }
+/// Which way the blocks go: to the root in a gather, and from it in a scatter.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    ToRoot,
+    FromRoot,
 }
 
 /// The last member sends the vector to the root.
@@ -51,44 +50,25 @@ pub fn reduce(step: &mut StepBuilder) -> bool {
     member > 0
 }
 
-/// The root receives each member's block. With `skips_empty`, an empty block needs no message.
-pub fn gather(step: &mut StepBuilder, mode: CallMode, skips_empty: bool) -> bool {
-    let (me, root) = (step.me, step.root);
-    if me != root {
-        if !skips_empty || step.outgoing(me) > 0 {
-            step.send_block(root, me);
-        }
-        return false;
-    }
-    let current = current(step, mode);
-    for member in current.clone() {
-        if member == root {
-            step.copy(step.incoming(root));
-        } else if !skips_empty || step.incoming(member) > 0 {
-            step.recv(member);
-        }
-    }
-    current.end < step.size
-}
-
-/// The root sends each member its block. With `skips_empty`, an empty block needs no message.
-pub fn scatter(step: &mut StepBuilder, mode: CallMode, skips_empty: bool) -> bool {
-    let (me, root) = (step.me, step.root);
-    if me != root {
-        if !skips_empty || step.incoming(me) > 0 {
-            step.recv(root);
-        }
-        return false;
-    }
-    let current = current(step, mode);
-    for member in current.clone() {
-        if member == root {
-            step.copy(step.outgoing(root));
-        } else if !skips_empty || step.outgoing(member) > 0 {
-            step.send_block(member, member);
+/// The root receives or sends each member's block. With `skips_empty`, an empty block needs no message.
+pub fn move_blocks(step: &mut StepBuilder, flow: Flow, mode: CallMode, skips_empty: bool) -> bool {
+    let (is_root, root) = (step.me == step.root, step.root);
+    let sends = is_root == (flow == Flow::FromRoot);
+    let size = |step: &StepBuilder, block| if sends { step.outgoing(block) } else { step.incoming(block) };
+    let blocks = match mode {
+        _ if !is_root => step.me..step.me + 1,
+        CallMode::Blocking => step.index as u32..step.index as u32 + 1,
+        CallMode::Nonblocking => 0..step.size,
+    };
+    for block in blocks.clone() {
+        let peer = if is_root { block } else { root };
+        if block == root {
+            step.copy(size(step, block));
+        } else if !skips_empty || size(step, block) > 0 {
+            if sends { step.send_block(peer, block) } else { step.recv(peer) }
         }
     }
-    current.end < step.size
+    is_root && blocks.end < step.size
 }
 
 /// The root asks each member in turn for its block, and waits only for the first segment.

@@ -14,6 +14,7 @@ mod tree;
 use hopsim_sim::collective::Kind;
 
 pub(super) use self::exchange::InFlight;
+use self::linear::Flow;
 pub(super) use self::tree::Tree;
 use super::Flavour;
 use super::step_builder::{Partition, StepBuilder};
@@ -117,10 +118,10 @@ impl Primitive {
             LastToRoot => linear::last_to_root(step),
             LinearBcast => linear::bcast(step),
             LinearReduce => linear::reduce(step),
-            LinearGather(mode) => linear::gather(step, mode, false),
-            LinearGatherv(mode) => linear::gather(step, mode, true),
-            LinearScatter(mode) => linear::scatter(step, mode, false),
-            LinearScatterv(mode) => linear::scatter(step, mode, true),
+            LinearGather(mode) => linear::move_blocks(step, Flow::ToRoot, mode, false),
+            LinearGatherv(mode) => linear::move_blocks(step, Flow::ToRoot, mode, true),
+            LinearScatter(mode) => linear::move_blocks(step, Flow::FromRoot, mode, false),
+            LinearScatterv(mode) => linear::move_blocks(step, Flow::FromRoot, mode, true),
             SynchronisedGather { segment } => linear::synchronised_gather(step, segment),
             LinearScan => linear::scan(step, step.call.kind == Kind::Scan),
             TokenRing => ring::double_ring(step),

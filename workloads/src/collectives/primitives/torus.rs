@@ -4,6 +4,8 @@
 //! direction, so that all links of a node work at once. In every stream, the first ring is that of the ranks
 //! within a node. Empty messages are not sent.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use crate::collectives::placement::{Axis, Grid};
@@ -58,8 +60,8 @@ impl RingRound {
 
     /// How many places `cell` lies downstream of the member at which the root's data enters its ring. `None`
     /// if that data does not reach this ring.
-    fn distance_from_root(&self, step: &StepBuilder, cell: u32) -> Option<u32> {
-        let (axis, root) = (self.axis(), step.root);
+    fn distance_from_root(&self, root: u32, cell: u32) -> Option<u32> {
+        let axis = self.axis();
         let ahead = (coordinate(cell, axis) + axis.size - coordinate(root, axis)) % axis.size;
         let has_root_data =
             self.axes[self.ring + 1..].iter().all(|axis| coordinate(cell, *axis) == coordinate(root, *axis));
@@ -107,25 +109,24 @@ impl RingRound {
         self.axes.iter().rfold((0, number), digit).0
     }
 
-    /// Sends the share of the member `by` places upstream, and receives the one before it. `sends` says
-    /// which members send.
-    fn write(
-        &self,
-        step: &mut StepBuilder,
-        by: u32,
-        is_reducing: bool,
-        sends: impl Fn(&StepBuilder, u32) -> bool,
-    ) {
+    /// Sends the share of the member `by` places upstream, and receives the one before it. With `senders`,
+    /// only the members at those distances from the root send.
+    fn write(&self, step: &mut StepBuilder, by: u32, is_reducing: bool, senders: Option<Range<u32>>) {
+        let root = step.root;
+        let sends = |cell| match &senders {
+            Some(senders) => self.distance_from_root(root, cell).is_some_and(|at| senders.contains(&at)),
+            None => true,
+        };
         let (from, to) =
             (self.member_upstream(step.me, 1), self.member_upstream(step.me, self.axis().size - 1));
         let (incoming, _) = self.data(step, by + 1);
-        match incoming > 0 && sends(step, from) {
+        match incoming > 0 && sends(from) {
             true if is_reducing => step.combine(from, incoming),
             true => step.recv(from),
             false => {}
         }
         let (bytes, content) = self.data(step, by);
-        if bytes > 0 && sends(step, step.me) {
+        if bytes > 0 && sends(step.me) {
             step.send(to, bytes, content);
         }
     }
@@ -145,10 +146,7 @@ pub fn scatter(step: &mut StepBuilder, is_rooted: bool) -> bool {
     let (Subgroup::Grid(grid), index) = (step.subgroup, step.index as u32) else { return false };
     for ring in RingRound::all(grid, index) {
         // The root's data advances by one member in each round.
-        let sends = |step: &StepBuilder, cell| {
-            !is_rooted || ring.distance_from_root(step, cell).is_some_and(|offset| offset <= ring.round)
-        };
-        ring.write(step, ring.round + 1, !is_rooted, sends);
+        ring.write(step, ring.round + 1, !is_rooted, is_rooted.then_some(0..ring.round + 1));
     }
     index + 1 < steps(grid)
 }
@@ -159,10 +157,7 @@ pub fn gather(step: &mut StepBuilder, is_rooted: bool) -> bool {
     for ring in RingRound::all(grid, steps(grid) - 1 - index) {
         let round = ring.axis().size - 2 - ring.round;
         // A share goes no further than the root.
-        let sends = |step: &StepBuilder, cell| {
-            !is_rooted || ring.distance_from_root(step, cell).is_some_and(|offset| offset > round)
-        };
-        ring.write(step, round, false, sends);
+        ring.write(step, round, false, is_rooted.then_some(round + 1..ring.axis().size));
     }
     index + 1 < steps(grid)
 }

@@ -216,13 +216,8 @@ pub fn gather(step: &mut StepBuilder) -> bool {
 
 /// Scatters the blocks down a binomial tree.
 pub fn scatter(step: &mut StepBuilder, blocks: Blocks) -> bool {
-    let is_owned = blocks == Blocks::Owned;
-    if is_owned {
-        step.count_from_root();
-    }
+    let (links, is_owned) = (Tree::Knomial(2).links(step), blocks == Blocks::Owned);
     blocks.apply(step);
-    let mut links = Links::default();
-    links.knomial(step.me.into(), step.size.into(), 2);
     let has_data = |step: &StepBuilder, member: u32| is_owned || step.bytes(member, 1) > 0;
     let Some(nth) = step.index.checked_sub(1) else {
         match links.parent {

@@ -4,7 +4,6 @@ mod json;
 mod numeric;
 
 use std::collections::BTreeMap;
-
 use std::path::Path;
 
 use hopsim_sim::Result;
@@ -105,10 +104,10 @@ fn algorithm_numbered(kind: Option<Kind>, number: usize) -> Result<Option<Algori
         return Ok(number.checked_sub(1).map(|index| numbered[index]));
     }
     let collective = kind.map_or("this collective", Kind::name);
-    let problem = match NOT_MODELLED.iter().find(|(of, _)| Some(*of) == kind && number == numbered.len() + 1)
-    {
-        Some((_, name)) => {
-            format!("the {collective} algorithm {number} of Open MPI 6, {name}, is not modelled")
+    let added = NOT_MODELLED.iter().find(|(of, _)| Some(*of) == kind && number == numbered.len() + 1);
+    let problem = match added {
+        Some((_, new)) => {
+            format!("the {collective} algorithm {number} of Open MPI 6, {new}, is not modelled")
         }
         None => format!("{collective} has no algorithm {number}"),
     };

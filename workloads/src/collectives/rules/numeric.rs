@@ -16,20 +16,23 @@ use crate::input::shown;
 /// requests.
 const VERSION: &str = "rule-file-version-";
 
-/// The collectives by their number in the file. Alltoallw (5) and the neighbourhood collectives
-/// (17 to 21) have numbers, but no algorithms to choose from.
-const NUMBERED: [Option<Kind>; 22] = {
-    let mut numbered = [None; 22];
-    let mut index = 0;
-    while index < Kind::ALL.len() {
-        numbered[if index < 5 { index } else { index + 1 }] = Some(Kind::ALL[index].0);
-        index += 1;
-    }
-    numbered
-};
+/// How many collectives have a number in the file. Alltoallw and the neighbourhood collectives (17 to 21)
+/// have numbers, but no algorithms to choose from.
+const NUMBERS: usize = 22;
+const ALLTOALLW: usize = 5;
+
+/// The number of a collective in the file.
+fn number_of(kind: Kind) -> usize {
+    kind as usize + usize::from(kind as usize >= ALLTOALLW)
+}
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Rules> {
-    Words::new(path, text).rules()
+    let words = hopsim_files::numbered_lines(text).flat_map(|(number, line)| {
+        let code = line.split('#').next().unwrap_or_default();
+        let words = code.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
+        words.filter(|word| !word.is_empty()).map(move |word| (number, word))
+    });
+    Words { path, rest: words.collect::<Vec<_>>().into_iter().peekable(), line: 1 }.rules()
 }
 
 impl Rules {
@@ -40,11 +43,8 @@ impl Rules {
             let mut named = by_ranks.values().flatten().filter_map(|rule| rule.algorithm);
             if let Some(other) = named.find(|algorithm| !numbered.contains(algorithm)) {
                 let what = format!("Open MPI {} algorithm", kind.name());
-                return Err(Error::input(unknown_name(
-                    &what,
-                    other.name(),
-                    numbered.iter().map(|a| a.name()),
-                )));
+                let valid = numbered.into_iter().map(Algorithm::name);
+                return Err(Error::input(unknown_name(&what, other.name(), valid)));
             }
         }
         Ok(())
@@ -68,29 +68,18 @@ impl fmt::Display for Rules {
         }
         writeln!(f, "{} # collectives", self.0.len())?;
         for (&kind, by_ranks) in &self.0 {
-            let number = NUMBERED.iter().position(|known| *known == Some(kind)).ok_or(fmt::Error)?;
-            writeln!(f, "{number} # {}\n{} # communicator sizes", kind.name(), by_ranks.len())?;
+            let numbered = Algorithm::numbered(kind);
+            writeln!(f, "{} # {}\n{} # communicator sizes", number_of(kind), kind.name(), by_ranks.len())?;
             for (ranks, rules) in by_ranks {
-                writeln!(
-                    f,
-                    "  {ranks} # ranks\n  {} # rules: from bytes, algorithm, fan-out, segment",
-                    rules.len()
-                )?;
-                for rule in rules {
-                    let index =
-                        Algorithm::numbered(kind).iter().position(|known| Some(*known) == rule.algorithm);
-                    write!(
-                        f,
-                        "    {} {} {} {}",
-                        rule.from,
-                        index.map_or(0, |i| i + 1),
-                        rule.fanout,
-                        rule.segment
-                    )?;
+                writeln!(f, "  {ranks} # ranks")?;
+                writeln!(f, "  {} # rules: from bytes, algorithm, fan-out, segment", rules.len())?;
+                for &Rule { from, algorithm, fanout, segment, window } in rules {
+                    let index = numbered.iter().position(|known| Some(*known) == algorithm);
+                    write!(f, "    {from} {} {fanout} {segment}", index.map_or(0, |index| index + 1))?;
                     if has_windows {
-                        write!(f, " {}", rule.window)?;
+                        write!(f, " {window}")?;
                     }
-                    writeln!(f, " # {}", rule.algorithm.map_or("default", Algorithm::name))?;
+                    writeln!(f, " # {}", algorithm.map_or("default", Algorithm::name))?;
                 }
             }
         }
@@ -105,24 +94,16 @@ struct Words<'a> {
     line: u64,
 }
 
-impl<'a> Words<'a> {
-    fn new(path: &'a Path, text: &'a str) -> Words<'a> {
-        let words = hopsim_files::numbered_lines(text).flat_map(|(number, line)| {
-            let code = line.split('#').next().unwrap_or_default();
-            let words = code.split(|c: char| c.is_whitespace() || c == ',' || c == ';');
-            words.filter(|word| !word.is_empty()).map(move |word| (number, word))
-        });
-        Words { path, rest: words.collect::<Vec<_>>().into_iter().peekable(), line: 1 }
-    }
-
-    fn bad(&self, message: impl Into<String>) -> Error {
-        Error::line(self.path, self.line, message)
+impl Words<'_> {
+    /// An error on the line of the last word that was read.
+    fn refuse<T>(&self, message: String) -> Result<T> {
+        Err(Error::line(self.path, self.line, message))
     }
 
     /// Reads the next word as a number, which errors call `what`.
     fn number<T: TryFrom<u64>>(&mut self, what: &str) -> Result<T> {
         let Some((line, word)) = self.rest.next() else {
-            return Err(self.bad(format!("the file ends where {what} should follow; check the counts above")));
+            return self.refuse(format!("the file ends where {what} should follow; check the counts above"));
         };
         self.line = line;
         // Open MPI reads with C's `%li`, which takes 0x for hexadecimal and a leading 0 for octal.
@@ -130,12 +111,9 @@ impl<'a> Words<'a> {
             Some(digits) => (digits, 16),
             None => (word, if word.starts_with('0') { 8 } else { 10 }),
         };
-        u64::from_str_radix(digits, radix).ok().and_then(|number| number.try_into().ok()).ok_or_else(|| {
-            let word = shown(word);
-            self.bad(format!(
-                "`{word}` is not {what}; write a whole number of 0 or more, and start comments with #"
-            ))
-        })
+        let remedy = "write a whole number of 0 or more, and start comments with #";
+        let number = u64::from_str_radix(digits, radix).ok().and_then(|number| number.try_into().ok());
+        number.map_or_else(|| self.refuse(format!("`{}` is not {what}; {remedy}", shown(word))), Ok)
     }
 
     fn rules(mut self) -> Result<Rules> {
@@ -145,23 +123,19 @@ impl<'a> Words<'a> {
         let mut rules = Rules::default();
         for _ in 0..self.number::<u32>("the number of collectives")? {
             let number: usize = self.number("a collective's number")?;
-            let Some(&kind) = NUMBERED.get(number) else {
-                let known = (0..).zip(NUMBERED).filter_map(|(n, kind)| Some(format!("{n} {}", kind?.name())));
-                let known = known.collect::<Vec<_>>().join(", ");
-                return Err(self.bad(format!("there is no collective {number}; choose from: {known}")));
-            };
+            if number >= NUMBERS {
+                let known = Kind::ALL.map(|(kind, name)| format!("{} {name}", number_of(kind))).join(", ");
+                return self.refuse(format!("there is no collective {number}; choose from: {known}"));
+            }
+            let kind = Kind::ALL.into_iter().map(|(kind, _)| kind).find(|kind| number_of(*kind) == number);
             if let Some(kind) = kind.filter(|kind| rules.0.contains_key(kind)) {
-                return Err(self.bad(format!("{} appears twice; merge its rules", kind.name())));
+                return self.refuse(format!("{} appears twice; merge its rules", kind.name()));
             }
             let by_ranks = self.collective(kind, has_windows)?;
             rules.0.extend(kind.map(|kind| (kind, by_ranks)));
         }
-        match self.rest.next() {
-            None => Ok(rules),
-            Some((line, _)) => {
-                Err(Error::line(self.path, line, "text follows the last rule; check the counts above"))
-            }
-        }
+        let Some((line, _)) = self.rest.next() else { return Ok(rules) };
+        Err(Error::line(self.path, line, "text follows the last rule; check the counts above"))
     }
 
     fn collective(&mut self, kind: Option<Kind>, has_windows: bool) -> Result<BTreeMap<u32, Vec<Rule>>> {
@@ -169,9 +143,8 @@ impl<'a> Words<'a> {
         for _ in 0..self.number::<u32>("the number of communicator sizes")? {
             let ranks: u32 = self.number("a communicator size")?;
             if let Some((last, _)) = by_ranks.last_key_value().filter(|(last, _)| **last >= ranks) {
-                return Err(
-                    self.bad(format!("communicator size {ranks} follows {last}; list them in rising order"))
-                );
+                let problem = format!("communicator size {ranks} follows {last}; list them in rising order");
+                return self.refuse(problem);
             }
             let mut rules: Vec<Rule> = Vec::new();
             for _ in 0..self.number::<u32>("the number of rules")? {
@@ -184,19 +157,14 @@ impl<'a> Words<'a> {
 
     fn rule(&mut self, kind: Option<Kind>, last: Option<&Rule>, has_windows: bool) -> Result<Rule> {
         let from = self.number("a message size")?;
-        match last {
-            None if from > 0 => {
-                return Err(self.bad(format!("the first rule starts at {from} bytes; start it at 0")));
-            }
-            Some(last) if from <= last.from => {
-                return Err(
-                    self.bad(format!("size {from} follows {}; list rules in rising order", last.from))
-                );
-            }
-            _ => {}
+        if last.is_none() && from > 0 {
+            return self.refuse(format!("the first rule starts at {from} bytes; start it at 0"));
+        }
+        if let Some(last) = last.filter(|last| from <= last.from) {
+            return self.refuse(format!("size {from} follows {}; list rules in rising order", last.from));
         }
         let number: usize = self.number("an algorithm's number")?;
-        let algorithm = algorithm_numbered(kind, number).map_err(|problem| self.bad(problem))?;
+        let algorithm = algorithm_numbered(kind, number).or_else(|problem| self.refuse(problem))?;
         let (fanout, segment) = (self.number("a fan-out")?, self.number("a segment size")?);
         let line = self.line;
         let has_window = has_windows && self.rest.peek().is_some_and(|(next, _)| *next == line);
