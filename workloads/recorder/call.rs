@@ -61,13 +61,8 @@ pub fn dispatch(
     handler: fn(&mut Call),
 ) -> c_int {
     let entered = Instant::now();
-    let Some(real) = real
-        .get()
-        .copied()
-        .or_else(|| mpi::function(&format!("{name}{suffix}")).map(|found| *real.get_or_init(|| found)))
-    else {
-        return ERROR;
-    };
+    let look_up = || mpi::function(&format!("{name}{suffix}")).map(|found| *real.get_or_init(|| found));
+    let Some(real) = real.get().copied().or_else(look_up) else { return ERROR };
     if MPI.get().is_none() && !name.starts_with("Init") || IN_MPI.replace(true) {
         return invoke(real, arguments);
     }

@@ -53,9 +53,8 @@ fn record(call: &Call, state: &mut State) {
     if let Some(root) = root {
         log.number(" root=", root.into());
     }
-    if (name.contains("reduce") || name.contains("scan"))
-        && own.iter().chain(&receive).any(|&bytes| bytes > 0)
-    {
+    let reduces = name.contains("reduce") || name.contains("scan");
+    if reduces && own.iter().chain(&receive).any(|&bytes| bytes > 0) {
         log.number(" element=", mpi.bytes(1, call.word(3)));
     }
     list(" send=", &send, log);

@@ -45,18 +45,15 @@ impl Comms {
         let by_handle = [(mpi.world, Some(Arc::new(world)))].into();
         Comms { rank: mpi.rank(mpi.world) as u32, by_handle, made: BTreeMap::new() }
     }
+}
 
+impl State {
     /// Names a new communicator, and writes its `comm` line.
-    fn define(
-        &mut self,
-        handle: usize,
-        parent: Option<u64>,
-        members: Option<Vec<u32>>,
-        log: &mut Log,
-    ) -> Option<Arc<Comm>> {
+    fn define(&mut self, handle: usize, parent: Option<u64>, members: Option<Vec<u32>>) -> Option<Arc<Comm>> {
+        let State { comms, log, .. } = self;
         let comm = members.map(|members| {
             let kind = hash((parent, &members));
-            let earlier = self.made.entry(kind).and_modify(|count| *count += 1).or_default();
+            let earlier = comms.made.entry(kind).and_modify(|count| *count += 1).or_default();
             let name = hash((kind, *earlier)) | 1;
             log.number("comm c", name);
             for run in members.chunk_by(|a, b| a + 1 == *b) {
@@ -68,19 +65,17 @@ impl Comms {
             log.text("\n");
             Arc::new(Comm { name, members })
         });
-        self.by_handle.insert(handle, comm.clone());
+        comms.by_handle.insert(handle, comm.clone());
         comm
     }
-}
 
-impl State {
     /// The communicator with this handle. One whose creation was not seen, such as `MPI_COMM_SELF`, is
     /// defined on first use.
     fn find(&mut self, word: usize) -> Option<Arc<Comm>> {
         let handle = self.mpi.handle(word);
         match self.comms.by_handle.get(&handle) {
             Some(comm) => comm.clone(),
-            None => self.comms.define(handle, None, self.mpi.members(handle), &mut self.log),
+            None => self.define(handle, None, self.mpi.members(handle)),
         }
     }
 
@@ -99,15 +94,11 @@ pub fn create(call: &mut Call) {
     call.run(|call, state| {
         let (parent, handle) = (state.find(call.word(0)), state.mpi.handle_at(call.last(), 0));
         let name = parent.as_ref().map(|parent| parent.name);
-        let made = (handle != state.mpi.null_comm)
-            .then(|| state.comms.define(handle, name, state.mpi.members(handle), &mut state.log));
+        let made =
+            (handle != state.mpi.null_comm).then(|| state.define(handle, name, state.mpi.members(handle)));
         // These two are called by the members of the new communicator, and not by all of the parent.
-        let callers = if matches!(call.name, "Comm_create_group" | "Intercomm_merge") {
-            made.flatten()
-        } else {
-            parent
-        };
-        if let Some(comm) = callers {
+        let is_among_members = matches!(call.name, "Comm_create_group" | "Intercomm_merge");
+        if let Some(comm) = if is_among_members { made.flatten() } else { parent } {
             state.log.begin("newcomm");
             comm.write(&mut state.log);
             state.log.text("\n");
@@ -121,7 +112,7 @@ pub fn duplicate_later(call: &mut Call) {
     call.run(|call, state| {
         let (parent, handle) = (state.find(call.word(0)), state.mpi.handle_at(call.word(call.len - 2), 0));
         let (name, members) = parent.map(|parent| (parent.name, parent.members.clone())).unzip();
-        state.comms.define(handle, name, members, &mut state.log);
+        state.define(handle, name, members);
     });
 }
 

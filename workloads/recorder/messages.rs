@@ -92,21 +92,18 @@ fn received(call: &Call, source: usize, comm: Arc<Comm>, state: &State) -> Optio
 /// Starts a message, or keeps it for `MPI_Start`.
 fn post(call: &Call, message: Option<Message>, state: &mut State) {
     let handle = state.mpi.handle_at(call.last(), 0);
-    match message {
-        _ if call.name.ends_with("_init") => drop(state.requests.persistent.insert(handle, message)),
-        Some(message) => state.requests.post_message(handle, message, &mut state.log),
-        None => {}
+    if call.name.ends_with("_init") {
+        state.requests.persistent.insert(handle, message);
+    } else if let Some(message) = message {
+        state.requests.post_message(handle, message, &mut state.log);
     }
 }
 
 pub fn send(call: &mut Call) {
-    call.run(|call, state| {
-        let message = state.comm(call, 5).and_then(|comm| sent(call, comm, state));
-        match message {
-            _ if call.len == 7 => post(call, message, state),
-            Some(message) => message.write(&mut state.log),
-            None => {}
-        }
+    call.run(|call, state| match state.comm(call, 5).and_then(|comm| sent(call, comm, state)) {
+        message if call.len == 7 => post(call, message, state),
+        Some(message) => message.write(&mut state.log),
+        None => {}
     });
 }
 
@@ -148,9 +145,8 @@ pub fn probe(call: &mut Call) {
         if call.name.starts_with('I') && load::<i32>(call.word(3), 0) == 0 {
             return state.log.poll();
         }
-        let Some(message) = state.comm(call, 2).and_then(|comm| received(call, 0, comm, state)) else {
-            return;
-        };
+        let message = state.comm(call, 2).and_then(|comm| received(call, 0, comm, state));
+        let Some(message) = message else { return };
         Message { statement: "probe", ..message.clone() }.write(&mut state.log);
         // A matched probe takes the message, so its receive is posted here and waited for later.
         if matches!(call.name, "Mprobe" | "Improbe") {

@@ -28,12 +28,11 @@ fn find(first: *mut c_void, name: &str) -> Option<usize> {
     lookup(first).or_else(|| {
         let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
         let paths = maps.lines().filter_map(|line| line.get(line.find('/')?..));
-        paths.filter(|path| path.rsplit('/').next().is_some_and(|file| file.starts_with("libmpi"))).find_map(
-            |path| {
-                let library = unsafe { dlopen(CString::new(path).ok()?.as_ptr(), RTLD_LAZY_NOLOAD) };
-                if library.is_null() { None } else { lookup(library) }
-            },
-        )
+        let is_mpi = |path: &&str| path.rsplit('/').next().is_some_and(|file| file.starts_with("libmpi"));
+        paths.filter(is_mpi).find_map(|path| {
+            let library = unsafe { dlopen(CString::new(path).ok()?.as_ptr(), RTLD_LAZY_NOLOAD) };
+            if library.is_null() { None } else { lookup(library) }
+        })
     })
 }
 
@@ -164,10 +163,8 @@ impl Mpi {
         let mut ranks = positions.clone();
         let mut groups = [comm, self.world].map(|comm| ask::<usize>(self.comm_group, comm));
         let [group, world] = [0, 1].map(|index| self.handle_at(&raw const groups[index] as usize, 0));
-        invoke(
-            self.translate_ranks,
-            &[group, ranks.len(), positions.as_ptr() as usize, world, ranks.as_mut_ptr() as usize],
-        );
+        let arguments = [group, ranks.len(), positions.as_ptr() as usize, world, ranks.as_mut_ptr() as usize];
+        invoke(self.translate_ranks, &arguments);
         for group in &mut groups {
             invoke(self.group_free, &[ptr::from_mut(group) as usize]);
         }

@@ -135,11 +135,8 @@ pub fn complete(call: &mut Call) {
 pub fn cancel(call: &mut Call) {
     let handles = call.handles(0, 1);
     call.run(|_, state| {
-        if let Some(request) =
-            handles.first().and_then(|handle| state.requests.open.get_mut(handle)?.front_mut())
-        {
-            request.cancelled = true;
-        }
+        let request = handles.first().and_then(|handle| state.requests.open.get_mut(handle)?.front_mut());
+        request.into_iter().for_each(|request| request.cancelled = true);
     });
 }
 

@@ -87,11 +87,8 @@ impl GraphProgram {
             return match (work, status) {
                 (Work::Send { tag, bytes }, _) => Op::send(Rank(argument), tag, bytes, (!blocks).then(open)),
                 (Work::Recv { tag, capacity }, _) => {
-                    let pattern = Pattern {
-                        from: (argument != NONE).then_some(Rank(argument)),
-                        tag,
-                        comm: CommId::WORLD,
-                    };
+                    let from = (argument != NONE).then_some(Rank(argument));
+                    let pattern = Pattern { from, tag, comm: CommId::WORLD };
                     Op::Recv { pattern, capacity, request: (!blocks).then(open) }
                 }
                 // A blocking collective would not match another member's nonblocking one.

@@ -109,10 +109,8 @@ impl RankTexts {
     pub fn check_ending(&mut self, rank: Rank, finalized: bool, remedy: fn(Rank) -> String) -> Result<()> {
         self.endings = if finalized { (true, self.endings.1) } else { (self.endings.0, Some(rank)) };
         let (true, Some(rank)) = self.endings else { return Ok(()) };
-        let problem = format!("rank {rank} ends without the `finalize` that other ranks have");
-        Err(Error::file(
-            &self.source(rank).path,
-            format!("the trace is cut short: {problem}; {}", remedy(rank)),
-        ))
+        let problem =
+            format!("rank {rank} ends without the `finalize` that other ranks have; {}", remedy(rank));
+        Err(Error::file(&self.source(rank).path, format!("the trace is cut short: {problem}")))
     }
 }

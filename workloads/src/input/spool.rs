@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use hopsim_sim::{Error, Rank, Result};
 
-use super::Source;
+use super::{Source, get_or_try};
 
 const BLOCK: u64 = 4096;
 
@@ -107,10 +107,7 @@ impl Spool {
 
 /// Moves a rank's full block to the temporary file, which is created if there is none yet.
 fn write_block(file: &mut Option<File>, end: &mut u64, lines: &mut RankLines) -> io::Result<()> {
-    let file = match file {
-        Some(file) => file,
-        None => file.insert(tempfile::tempfile()?),
-    };
+    let file = get_or_try(file, tempfile::tempfile)?;
     let (extent, inside) = locate(lines.on_disk);
     if inside == 0 {
         lines.extents.push(*end);

@@ -166,11 +166,9 @@ impl Stream {
                 Err(cause) => {
                     self.buffer.truncate(filled);
                     // Without a code from the operating system, the fault lies in the data, such as a damaged gzip stream.
-                    let damaged = Error::input(format!("cannot be read to its end: {cause}"));
-                    return Err(if cause.raw_os_error().is_some() {
-                        unreadable(&self.path)(cause)
-                    } else {
-                        damaged
+                    return Err(match cause.raw_os_error() {
+                        Some(_) => unreadable(&self.path)(cause),
+                        None => Error::input(format!("cannot be read to its end: {cause}")),
                     });
                 }
             }
@@ -182,11 +180,7 @@ impl Stream {
     /// Makes the window at least `count` bytes long; false if the input ends first.
     #[inline]
     pub fn fill(&mut self, count: usize) -> Result<bool> {
-        while self.window().len() < count {
-            if !self.more()? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        while self.window().len() < count && self.more()? {}
+        Ok(self.window().len() >= count)
     }
 }

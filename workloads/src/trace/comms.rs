@@ -21,7 +21,7 @@ impl Members {
             let mut pairs =
                 by_rank.windows(2).map(|pair| [pair[0], pair[1]].map(|position| list[position as usize]));
             if let Some([rank, _]) = pairs.find(|[a, b]| a == b) {
-                return Err(Error::input(format!("a communicator lists rank {rank} twice")));
+                bail!("a communicator lists rank {rank} twice");
             }
         }
         Ok(Members { list, by_rank })
@@ -82,11 +82,9 @@ impl Comms {
 
     /// The `MPI_COMM_SELF` of `rank`.
     pub fn own(&mut self, rank: Rank) -> CommId {
-        if let Some(&comm) = self.selves.get(&rank) {
-            return comm;
-        }
-        let comm = self.add(Members { list: [rank].into(), by_rank: Vec::new() });
-        self.selves.insert(rank, comm);
-        comm
+        *self.selves.entry(rank).or_insert_with(|| {
+            self.all.push(Arc::new(Members { list: [rank].into(), by_rank: Vec::new() }));
+            CommId(self.all.len() as u32 - 1)
+        })
     }
 }

@@ -104,7 +104,6 @@ impl TraceCounter {
             info: Info { format: reader.origin().format, ranks, traffic, ..Info::default() },
             remarks: Remarks::default(),
             sums: Checksums::new(ranks),
-
             sizes: [SizeClass::default(); 64],
             kinds: [0; Kind::ALL.len()],
             comms: FxHashSet::default(),

@@ -40,8 +40,7 @@ pub fn checked_tag(value: i64) -> Result<u32> {
 /// The size of `count` elements of `size` bytes.
 #[inline]
 pub fn checked_bytes(count: i64, size: u64) -> Result<u64> {
-    let bytes = u64::try_from(count).ok().and_then(|count| count.checked_mul(size));
-    match bytes {
+    match u64::try_from(count).ok().and_then(|count| count.checked_mul(size)) {
         Some(bytes @ ..=MAX_BYTES) => Ok(bytes),
         _ => fail(move || {
             format!("a size of {count} x {size} bytes is out of range; a message has 0 bytes to 8 PiB")
@@ -87,9 +86,7 @@ pub fn check_counts(kind: Kind, is_root: bool, counts: &Counts, size: u32) -> Re
     for (needed, list, name) in [(sends, &counts.send, "send"), (receives, &counts.recv, "recv")] {
         if needed && list.len() != size as usize {
             let (kind, found) = (kind.name(), list.len());
-            return Err(Error::input(format!(
-                "{kind} has {found} `{name}` sizes; it needs {size}, one for each member"
-            )));
+            bail!("{kind} has {found} `{name}` sizes; it needs {size}, one for each member");
         }
     }
     Ok(())

@@ -19,6 +19,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+/// Returns an input error with this formatted message.
+macro_rules! bail {
+    ($($message:tt)+) => { return Err(hopsim_sim::Error::input(format!($($message)+))) };
+}
+
+/// Returns an input error with this formatted message unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => { let true = ($condition) else { bail!($($message)+) }; };
+}
+
 mod check;
 mod comms;
 mod diagnosis;

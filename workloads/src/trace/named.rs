@@ -24,6 +24,7 @@ pub struct Entry<Name> {
 }
 
 /// The open requests of one rank. Of those that share a name, a wait takes the oldest.
+#[derive(Default)]
 pub struct NamedRequests<Name> {
     pub table: Requests<Name, Entry<Name>>,
     /// How many have been posted since the last wait for all.
@@ -34,12 +35,6 @@ pub struct NamedRequests<Name> {
     /// For each name, how many of its requests a wait for any has completed. As in MPI, a later wait for one
     /// of those returns at once.
     finished: FxHashMap<Name, u64>,
-}
-
-impl<Name> Default for NamedRequests<Name> {
-    fn default() -> Self {
-        NamedRequests { table: Requests::default(), posted: 0, unknown: 0, finished: FxHashMap::default() }
-    }
 }
 
 impl<Name: Copy + Hash + Eq> NamedRequests<Name> {

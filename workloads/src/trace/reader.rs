@@ -42,13 +42,6 @@ pub enum Purpose<'a> {
     Convert,
 }
 
-impl<'a> Purpose<'a> {
-    #[inline]
-    pub fn status(self) -> Option<&'a Status> {
-        if let Purpose::Replay(status) = self { Some(status) } else { None }
-    }
-}
-
 /// The collective that models creating a communicator: the members exchange their colours and keys.
 pub fn new_comm(parent: CommId) -> Collective {
     Collective { comm: parent, ..Collective::world(Kind::Allgather, 8, 1) }
@@ -68,13 +61,10 @@ pub enum Remark {
 }
 
 impl Remark {
-    /// Each remark with its statement in hopsim's format, in declaration order.
-    pub const ALL: [(Remark, &'static str); 4] = [
-        (Remark::Unmodelled, "unmodelled"),
-        (Remark::Lost, "lost"),
-        (Remark::Doubt, "doubt"),
-        (Remark::Note, "note"),
-    ];
+    /// All of them, in declaration order.
+    pub const ALL: [Remark; 4] = [Remark::Unmodelled, Remark::Lost, Remark::Doubt, Remark::Note];
+    /// Their statements in hopsim's format, in the same order.
+    pub const STATEMENTS: [&'static str; 4] = ["unmodelled", "lost", "doubt", "note"];
 
     /// Whether the trace has a gap here: a call at which a replay stops, unless it was told to skip such
     /// calls.

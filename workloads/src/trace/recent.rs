@@ -5,8 +5,6 @@
 
 use std::collections::VecDeque;
 
-use hopsim_sim::Result;
-
 const KEPT: usize = 16;
 
 /// The values that were last made, newest first.
@@ -20,13 +18,13 @@ impl<K, V> Default for RecentCache<K, V> {
 
 impl<K: PartialEq, V: Clone> RecentCache<K, V> {
     /// The value for `key`, which `make` builds unless it is among the most recent.
-    pub fn get(&mut self, key: K, make: impl FnOnce() -> Result<V>) -> Result<V> {
+    pub fn get(&mut self, key: K, make: impl FnOnce() -> V) -> V {
         if let Some((_, value)) = self.0.iter().find(|(known, _)| *known == key) {
-            return Ok(value.clone());
+            return value.clone();
         }
-        let value = make()?;
+        let value = make();
         self.0.truncate(KEPT - 1);
         self.0.push_front((key, value.clone()));
-        Ok(value)
+        value
     }
 }

@@ -62,10 +62,10 @@ fn is_empty(folder: &Path) -> Result<bool> {
 /// which must be new or empty and visible to all nodes.
 pub fn record(folder: &Path, command: &[OsString]) -> Result<Info> {
     let Some((program, arguments)) = command.split_first() else {
-        return Err(Error::input("no command to record; give one such as `mpirun -n 4 ./app`"));
+        bail!("no command to record; give one such as `mpirun -n 4 ./app`");
     };
     if LIBRARY.is_empty() {
-        return Err(Error::input("recording needs a hopsim built for 64-bit Linux with glibc"));
+        bail!("recording needs a hopsim built for 64-bit Linux with glibc");
     }
     let absolute = std::path::absolute(folder).map_err(unreadable(folder))?;
     if absolute.to_string_lossy().contains([':', ';', '$']) {

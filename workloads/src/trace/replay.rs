@@ -131,10 +131,9 @@ impl Trace {
             _ => {}
         }
         if *op == Op::Compute(Time::NEVER) {
-            Err(Error::clock_overflow().at(self.reader.place(rank)))
-        } else {
-            Ok(true)
+            return Err(Error::clock_overflow().at(self.reader.place(rank)));
         }
+        Ok(true)
     }
 
     /// The error for a call that cannot be replayed. It also lists the other gaps among the rank's next

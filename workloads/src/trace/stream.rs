@@ -9,14 +9,17 @@
 //! what fills the slots that stayed reserved for so long.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use hopsim_sim::collective::Collective;
 use hopsim_sim::program::Op;
 use hopsim_sim::{Place, Rank, RequestId, Result, Time, fetch};
 
 use super::comms::Comms;
 use super::reader::{Call, Origin, Purpose, Reader, Remark};
+use crate::input::get_or_try;
 
 /// The most slots that a queue takes on while it waits for its first one to be filled.
 const WINDOW: u64 = 256;
@@ -43,6 +46,12 @@ pub trait Format: Send {
     /// Tells which request a replay's [`Op::WaitAny`] completed, before anything more is read. That operation
     /// must be the last of its record, and no slot may be reserved at that point.
     fn completed(_cursor: &mut Self::Cursor, _request: RequestId) {}
+
+    /// Finishes a collective just before it is handed over. This may return a remark, which is handed over
+    /// first; it is then called for the same collective again.
+    fn finish_collective(&mut self, _rank: Rank, _call: &mut Collective) -> Result<Option<Call>> {
+        Ok(None)
+    }
 
     /// The place in the input that a value of [`Queue::at`] stands for.
     fn place(&self, rank: Rank, at: u64) -> Place;
@@ -155,6 +164,39 @@ struct Lookahead<C> {
     completed: VecDeque<RequestId>,
 }
 
+impl<C> Lookahead<C> {
+    fn new(converts: bool) -> Box<Lookahead<C>> {
+        let queue = Queue { late: Some(BTreeMap::new()), converts, ..Queue::default() };
+        Box::new(Lookahead { cursor: None, queue, completed: VecDeque::new() })
+    }
+
+    /// Reads ahead to find what fills the reserved slot `number`.
+    #[cold]
+    fn resolve<F: Format<Cursor = C>>(&mut self, format: &mut F, rank: Rank, number: u64) -> Result<Slot> {
+        let Lookahead { cursor, queue, completed } = self;
+        let cursor = get_or_try(cursor, || format.start(rank))?;
+        loop {
+            while let Some(answer) = queue.late.as_mut().and_then(BTreeMap::first_entry) {
+                match answer.key().cmp(&number) {
+                    Ordering::Less => drop(answer.remove()),
+                    Ordering::Equal => return Ok(answer.remove()),
+                    Ordering::Greater => break,
+                }
+            }
+            match queue.slots.back() {
+                Some((_, Slot::Ready(Call::Op(Op::End)))) => return Ok(Slot::Empty),
+                Some((_, Slot::Ready(Call::Op(Op::WaitAny(_))))) => {
+                    completed.pop_front().into_iter().for_each(|request| F::completed(cursor, request))
+                }
+                _ => {}
+            }
+            queue.first = queue.end();
+            queue.slots.clear();
+            read(format, rank, cursor, queue)?;
+        }
+    }
+}
+
 /// How far a rank has been read. It holds memory only between its first call and its last.
 enum Stage<C> {
     Unread,
@@ -180,56 +222,13 @@ impl<F: Format + 'static> StreamReader<F> {
 fn start_rank<F: Format>(format: &mut F, rank: Rank, purpose: Purpose) -> Result<Box<RankStream<F::Cursor>>> {
     let converts = matches!(purpose, Purpose::Convert);
     let queue = Queue { converts, slots: VecDeque::with_capacity(1), ..Queue::default() };
-    Ok(Box::new(RankStream {
-        cursor: format.start(rank)?,
-        queue,
-        lookahead: None,
-        at: 0,
-        waits_for_any: false,
-    }))
+    let cursor = format.start(rank)?;
+    Ok(Box::new(RankStream { cursor, queue, lookahead: None, at: 0, waits_for_any: false }))
 }
 
 #[inline(never)]
 fn read<F: Format>(format: &mut F, rank: Rank, cursor: &mut F::Cursor, queue: &mut Queue) -> Result<()> {
     format.read(rank, cursor, queue).map_err(|error| error.at(format.place(rank, queue.at)))
-}
-
-impl<C> Lookahead<C> {
-    fn new(converts: bool) -> Box<Lookahead<C>> {
-        let queue = Queue { late: Some(BTreeMap::new()), converts, ..Queue::default() };
-        Box::new(Lookahead { cursor: None, queue, completed: VecDeque::new() })
-    }
-
-    /// Reads ahead to find what fills the reserved slot `number`.
-    #[cold]
-    fn resolve<F: Format<Cursor = C>>(&mut self, format: &mut F, rank: Rank, number: u64) -> Result<Slot> {
-        let Lookahead { cursor, queue, completed } = self;
-        let cursor = match cursor {
-            Some(cursor) => cursor,
-            None => cursor.insert(format.start(rank)?),
-        };
-        loop {
-            while let Some(answer) =
-                queue.late.as_mut().and_then(BTreeMap::first_entry).filter(|e| *e.key() <= number)
-            {
-                if let (key, slot) = answer.remove_entry()
-                    && key == number
-                {
-                    return Ok(slot);
-                }
-            }
-            match queue.slots.back() {
-                Some((_, Slot::Ready(Call::Op(Op::End)))) => return Ok(Slot::Empty),
-                Some((_, Slot::Ready(Call::Op(Op::WaitAny(_))))) => {
-                    completed.pop_front().into_iter().for_each(|request| F::completed(cursor, request))
-                }
-                _ => {}
-            }
-            queue.first = queue.end();
-            queue.slots.clear();
-            read(format, rank, cursor, queue)?;
-        }
-    }
 }
 
 impl<F: Format> Reader for StreamReader<F> {
@@ -249,7 +248,7 @@ impl<F: Format> Reader for StreamReader<F> {
         let Stage::Reading(stream) = stage else { return Ok(Call::Op(Op::End)) };
         let RankStream { cursor, queue, lookahead, at, waits_for_any } = &mut **stream;
         if std::mem::take(waits_for_any)
-            && let Some(status) = purpose.status()
+            && let Purpose::Replay(status) = purpose
         {
             F::completed(cursor, status.request);
             if F::RESERVES_SLOTS {
@@ -274,6 +273,12 @@ impl<F: Format> Reader for StreamReader<F> {
                 Slot::Waits(ids) => {
                     if let Some(id) = ids.next() {
                         return Ok(Call::Op(Op::Wait(RequestId(id))));
+                    }
+                }
+                Slot::Ready(Call::Op(Op::Collective { call, .. })) => {
+                    let remark = self.format.finish_collective(rank, call);
+                    if let Some(remark) = remark.map_err(|error| error.at(self.format.place(rank, *at)))? {
+                        return Ok(remark);
                     }
                 }
                 Slot::Ready(Call::Op(Op::WaitAny(_))) => *waits_for_any = true,

@@ -13,30 +13,22 @@ use crate::trace::Options;
 use crate::trace::comms::{Comms, Members};
 use crate::trace::recent::RecentCache;
 
-/// The checksums of one member's calls on a communicator.
-struct Member {
+/// The checksums of the calls on a communicator, by one member or by all that have been read so far.
+struct Sums {
     members: Arc<Members>,
     /// A hash of all that the members must have in common.
     digest: u64,
-    /// A hash of the blocks that it sends, minus that of those it expects. Over all members it adds up to 0.
+    /// A hash of the blocks sent, minus that of those expected. Over all members it adds up to 0.
     balance: u64,
-}
-
-/// The checksums of all members that have been read so far.
-struct Communicator {
-    /// Those of the first member, but with the sum of all members' balances.
-    first: Member,
-    /// How many members have made any call.
-    callers: u32,
-    /// Whether all their digests are equal.
-    agrees: bool,
+    /// How many members have made calls with this digest.
+    agreeing: u32,
 }
 
 #[derive(Default)]
 pub struct Checksums {
     /// Those of the rank that is being read.
-    of_rank: FxHashMap<CommId, Member>,
-    all: FxHashMap<CommId, Communicator>,
+    of_rank: FxHashMap<CommId, Sums>,
+    all: FxHashMap<CommId, Sums>,
     /// The checksums of lists of sizes, which many ranks may share, by the list's address. The list is kept,
     /// so that no other can get that address.
     checksums: RecentCache<usize, (Arc<Counts>, [u64; 2])>,
@@ -55,12 +47,11 @@ impl Checksums {
     }
 
     pub fn add(&mut self, rank: Rank, call: &Collective, blocks: bool, comms: &Comms) {
-        let checksums = call.counts.as_ref().and_then(|counts| {
-            self.checksums.get(Arc::as_ptr(counts) as usize, || Ok((counts.clone(), counts.checksums()))).ok()
+        let checksums = call.counts.as_ref().map_or([0; 2], |counts| {
+            self.checksums.get(Arc::as_ptr(counts) as usize, || (counts.clone(), counts.checksums())).1
         });
-        let checksums = checksums.map_or([0; 2], |(_, sums)| sums);
         let members = comms.members(call.comm);
-        let new = || Member { members: members.clone(), digest: 0, balance: 0 };
+        let new = || Sums { members: members.clone(), digest: 0, balance: 0, agreeing: 1 };
         let member = self.of_rank.entry(call.comm).or_insert_with(new);
         member.digest =
             mix(member.digest, u64::from(blocks) << 63 | (call.kind as u64) << 32 | u64::from(call.root));
@@ -77,22 +68,18 @@ impl Checksums {
     /// Adds the checksums of the rank that has just been read to those of its communicators.
     pub fn end_rank(&mut self) {
         for (comm, member) in self.of_rank.drain() {
-            let Member { digest, balance, .. } = member;
-            let new = Communicator { first: Member { balance: 0, ..member }, callers: 0, agrees: true };
-            let comm = self.all.entry(comm).or_insert(new);
-            comm.callers += 1;
-            comm.agrees &= digest == comm.first.digest;
-            comm.first.balance = comm.first.balance.wrapping_add(balance);
+            let (digest, balance) = (member.digest, member.balance);
+            let all = self.all.entry(comm).or_insert(Sums { balance: 0, agreeing: 0, ..member });
+            all.agreeing += u32::from(digest == all.digest);
+            all.balance = all.balance.wrapping_add(balance);
         }
     }
 
     pub fn fault(&self, options: &Options, repairs: &Repairs) -> Result<Option<Fault>> {
-        let is_sound = |comm: &Communicator| {
-            comm.agrees && comm.callers == comm.first.members.size() && comm.first.balance == 0
-        };
-        let faulty = self.all.iter().filter(|(_, comm)| !is_sound(comm)).min_by_key(|(id, _)| id.0);
-        let Some((&comm, Communicator { first, .. })) = faulty else { return Ok(None) };
-        Suspect { options, repairs, comm, members: &first.members }.compare_members()
+        let is_sound = |sums: &Sums| sums.agreeing == sums.members.size() && sums.balance == 0;
+        let faulty = self.all.iter().filter(|(_, sums)| !is_sound(sums)).min_by_key(|(id, _)| id.0);
+        let Some((&comm, Sums { members, .. })) = faulty else { return Ok(None) };
+        Suspect { options, repairs, comm, members }.compare_members()
     }
 }
 
@@ -146,23 +133,20 @@ impl Suspect<'_> {
         let size = members.size();
         let on = if comm == CommId::WORLD { "the world".into() } else { format!("a communicator of {size}") };
         if let Some((number, at, [own, theirs], kind)) = differing {
+            let (rank, other, nth) = (at.describe(options)?, first[number].0.describe(options)?, number + 1);
             let text = format!(
-                "{} calls {own} where {} calls {theirs}, as collective {} on {on}; all members must call the same \
-             collectives in the same order, with the same sizes",
-                at.describe(options)?,
-                first[number].0.describe(options)?,
-                number + 1
+                "{rank} calls {own} where {other} calls {theirs}, as collective {nth} on {on}; all members must \
+                 call the same collectives in the same order, with the same sizes"
             );
             return Ok(Some(Fault { text, kind }));
         }
         let fewest = counts.into_iter().zip(members.list.iter()).min();
         if let Some((calls, absent)) = fewest.filter(|(calls, _)| *calls < first.len()) {
             let (at, call, _) = &first[calls];
+            let (rank, kind, nth) = (at.describe(options)?, call.kind.name(), calls + 1);
             let text = format!(
-                "{} calls a {} that rank {absent} never calls, as collective {} on {on}; every member must call it",
-                at.describe(options)?,
-                call.kind.name(),
-                calls + 1
+                "{rank} calls a {kind} that rank {absent} never calls, as collective {nth} on {on}; every member \
+                 must call it"
             );
             return Ok(Some(Fault { text, kind: FaultKind::Leftover }));
         }
@@ -189,23 +173,20 @@ impl Suspect<'_> {
         let Some(to) = (0..size).find(|&position| sums[position as usize] != 0) else { return Ok(None) };
         let (mut senders, mut receiver) = (Vec::new(), None);
         self.each_call(|at, position, number, call, _| {
-            if number != wanted {
-                return;
-            }
-            senders.push((at, position, call.blocks(position, to).0));
-            if position == to {
-                receiver = Some((at, call));
+            if number == wanted {
+                senders.push((at, position, call.blocks(position, to).0));
+                if position == to {
+                    receiver = Some((at, call));
+                }
             }
         })?;
         let Some((receiver, call)) = receiver else { return Ok(None) };
         let differing = senders.into_iter().find(|&(_, from, sent)| call.blocks(to, from).1 != sent);
         let Some((sender, from, sent)) = differing else { return Ok(None) };
+        let (sender, receiver) = (sender.describe(options)?, receiver.describe(options)?);
+        let (kind, expected) = (call.kind.name(), call.blocks(to, from).1);
         let text = format!(
-            "in {}, {} sends {sent} bytes to {}, which expects {}; the sizes must be equal",
-            call.kind.name(),
-            sender.describe(options)?,
-            receiver.describe(options)?,
-            call.blocks(to, from).1
+            "in {kind}, {sender} sends {sent} bytes to {receiver}, which expects {expected}; the sizes must be equal"
         );
         Ok(Some(Fault { text, kind: FaultKind::Disagreement }))
     }

@@ -119,15 +119,12 @@ impl Repairs {
             return Ok(repairs);
         }
         each_call(options, |key, part| {
-            let Some(Instance { best: MemberCall { call: best, .. }, .. }) = instances.get(&key) else {
-                return;
-            };
-            match ((best.kind, best.root) == (part.call.kind, part.call.root), best.has_own_sizes()) {
-                (true, true) => exchanges.entry(key).or_default().push(part),
-                (true, false) if part.reliability < Reliability::Known => {
-                    repairs.replace(&part, best.clone())
-                }
-                _ => {}
+            let Some(best) = instances.get(&key).map(|instance| &instance.best.call) else { return };
+            let is_same_call = (best.kind, best.root) == (part.call.kind, part.call.root);
+            if is_same_call && best.has_own_sizes() {
+                exchanges.entry(key).or_default().push(part);
+            } else if is_same_call && part.reliability < Reliability::Known {
+                repairs.replace(&part, best.clone());
             }
         })?;
         for parts in exchanges.values() {

@@ -123,19 +123,13 @@ impl Checksums {
             return Ok(None);
         }
         collect(options, &mut ranks)?;
-        for (&rank, traffic) in &ranks {
-            if let Some(fault) = traffic.unreceived(rank, options)? {
-                return Ok(Some(fault));
-            }
-        }
-        for (&rank, traffic) in &ranks {
-            if (failure == Some((rank, true)) || overflows(&self.balances[rank.index()]))
-                && let Some(fault) = traffic.truncated(options)?
-            {
-                return Ok(Some(fault));
-            }
-        }
-        ranks.values().find_map(|traffic| traffic.unsent(options).transpose()).transpose()
+        let may_truncate =
+            |rank: Rank| failure == Some((rank, true)) || overflows(&self.balances[rank.index()]);
+        let unreceived = ranks.iter().map(|(&rank, traffic)| traffic.unreceived(rank, options));
+        let truncated =
+            ranks.keys().filter(|&&rank| may_truncate(rank)).map(|rank| ranks[rank].truncated(options));
+        let unsent = ranks.values().map(|traffic| traffic.unsent(options));
+        unreceived.chain(truncated).chain(unsent).find_map(Result::transpose).transpose()
     }
 }
 
@@ -181,26 +175,20 @@ struct Traffic {
 fn collect(options: &Options, ranks: &mut BTreeMap<Rank, Traffic>) -> Result<()> {
     let mut open = Receives(Vec::new());
     reread(options, &Repairs::default(), |at, op, _| {
-        let mut receive = None;
-        match op {
-            Op::Send { to, tag, comm, bytes, .. } => {
-                if let Some(traffic) = ranks.get_mut(&to) {
-                    let list = traffic.sends.entry((comm, Some(at.rank), Some(tag))).or_default();
-                    list.push(Posted { at, bytes, ending: Ending::Waited });
-                }
+        let owner = if let Op::Send { to, .. } = op { to } else { at.rank };
+        let (mut receive, posted) = (None, |bytes| Posted { at, bytes, ending: Ending::Waited });
+        match (&op, ranks.get_mut(&owner)) {
+            (&Op::Send { tag, comm, bytes, .. }, Some(Traffic { sends, .. })) => {
+                sends.entry((comm, Some(at.rank), Some(tag))).or_default().push(posted(bytes))
             }
-            Op::Recv { pattern: Pattern { from, tag, comm }, capacity: bytes, .. } => {
-                if let Some(traffic) = ranks.get_mut(&at.rank) {
-                    let list = traffic.receives.entry((comm, from, tag)).or_default();
-                    receive = Some(((comm, from, tag), list.len()));
-                    list.push(Posted { at, bytes, ending: Ending::Waited });
-                }
+            (&Op::Recv { pattern: Pattern { from, tag, comm }, capacity, .. }, Some(traffic)) => {
+                let list = traffic.receives.entry((comm, from, tag)).or_default();
+                receive = Some(((comm, from, tag), list.len()));
+                list.push(posted(capacity));
             }
-            Op::Probe(Pattern { from, tag, comm }) => {
-                if let Some(Traffic { receives, probes, .. }) = ranks.get_mut(&at.rank) {
-                    let key = (comm, from, tag);
-                    probes.insert(key, (at, receives.get(&key).map_or(0, Vec::len)));
-                }
+            (&Op::Probe(Pattern { from, tag, comm }), Some(Traffic { receives, probes, .. })) => {
+                let key = (comm, from, tag);
+                probes.insert(key, (at, receives.get(&key).map_or(0, Vec::len)));
             }
             _ => {}
         }
@@ -242,11 +230,10 @@ impl Traffic {
                 && list.len() > self.receives.get(key).map_or(0, Vec::len)
         });
         let Some(((_, _, tag), send)) = certain.or(competing).and_then(last) else { return Ok(None) };
+        let (sender, bytes, tag) = (send.at.describe(options)?, send.bytes, tag.unwrap_or_default());
         let text = format!(
-            "{} sends {} bytes with tag {} to rank {rank}, and they are never received; every message needs a receive",
-            send.at.describe(options)?,
-            send.bytes,
-            tag.unwrap_or_default()
+            "{sender} sends {bytes} bytes with tag {tag} to rank {rank}, and they are never received; every \
+             message needs a receive"
         );
         Ok(Some(Fault { text, kind: FaultKind::Leftover }))
     }
@@ -294,13 +281,11 @@ impl Traffic {
             }
         });
         let Some((send, receive)) = pair else { return Ok(None) };
+        let (sender, receiver) = (send.at.describe(options)?, receive.at.describe(options)?);
         let text = format!(
-            "{} sends {} bytes to {}, which receives only {}, so the message would be truncated; make the receive \
-             large enough",
-            send.at.describe(options)?,
-            send.bytes,
-            receive.at.describe(options)?,
-            receive.bytes
+            "{sender} sends {} bytes to {receiver}, which receives only {}, so the message would be truncated; \
+             make the receive large enough",
+            send.bytes, receive.bytes
         );
         Ok(Some(Fault { text, kind: FaultKind::Disagreement }))
     }

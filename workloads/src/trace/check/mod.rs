@@ -49,10 +49,7 @@ pub struct Checksums {
 
 impl Checksums {
     pub fn new(ranks: u32) -> Checksums {
-        Checksums {
-            messages: messages::Checksums::new(ranks),
-            collectives: collectives::Checksums::default(),
-        }
+        Checksums { messages: messages::Checksums::new(ranks), collectives: Default::default() }
     }
 
     #[inline(always)]
@@ -71,9 +68,8 @@ impl Checksums {
             if repairs.is_empty() {
                 return Ok(Some(fault));
             }
-            if let Some(other) =
-                collectives::Checksums::repaired(options, &repairs)?.fault(options, &repairs)?
-            {
+            let repaired = collectives::Checksums::repaired(options, &repairs)?;
+            if let Some(other) = repaired.fault(options, &repairs)? {
                 return Ok(Some(other));
             }
             if repairs.unmarked > 0 && !options.skip_unmodelled {

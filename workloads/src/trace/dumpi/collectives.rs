@@ -36,46 +36,36 @@ pub fn read(record: &Record, context: &mut Context) -> Result<()> {
         record.list(index).map(|count| types.bytes(count, get(datatype), out)).collect::<Result<Vec<_>>>()
     };
     let mut counts = Counts::default();
-    // The index of the count that gives the call's own size. Its datatype comes next.
-    let own = match kind {
-        Kind::Barrier => None,
-        Kind::Gather | Kind::Scatter => Some(if is_root { 5 } else { 1 }),
-        Kind::Allgather | Kind::Alltoall => Some(2),
-        Kind::Gatherv if !is_root => Some(2),
-        Kind::Scatterv if !is_root => Some(3),
-        Kind::Gatherv | Kind::Allgatherv | Kind::ReduceScatter => {
-            let datatype =
-                if kind == Kind::Gatherv { 6 } else { 1 + 2 * usize::from(kind == Kind::Allgatherv) };
-            counts.recv = list(0, datatype, out)?;
-            None
-        }
-        Kind::Scatterv => {
-            counts.send = list(0, 2, out)?;
-            None
-        }
+    match kind {
+        Kind::Gatherv if is_root => counts.recv = list(0, 6, out)?,
+        Kind::Scatterv if is_root => counts.send = list(0, 2, out)?,
+        Kind::Allgatherv => counts.recv = list(0, 3, out)?,
+        Kind::ReduceScatter => counts.recv = list(0, 1, out)?,
         Kind::Alltoallv if record.role() == Role::Alltoallw => {
             for (list, index) in [(&mut counts.send, 0), (&mut counts.recv, 3)] {
                 let blocks = record.list(index).zip(record.types(index + 2));
                 let sizes = blocks.map(|(count, datatype)| types.bytes(count, datatype, out));
                 *list = sizes.collect::<Result<_>>()?;
             }
-            None
         }
         Kind::Alltoallv => {
             // In place, the arguments of the send are ignored, and its datatype is usually the null one.
             let (send, datatype) = if get(1) == NULL_DATATYPE { (2, 2) } else { (0, 1) };
             counts = Counts::new(list(send, datatype, out)?, list(2, 2, out)?);
-            None
         }
-        _ => Some(0),
-    };
+        _ => {}
+    }
     check_counts(kind, is_root, &counts, members.size())?;
-    let bytes = match own {
-        Some(count) => types.bytes(get(count), get(count + 1), out)?,
-        None if matches!(kind, Kind::Gatherv | Kind::Scatterv) => {
-            counts.recv.get(root as usize).copied().unwrap_or_else(|| counts.send[root as usize])
-        }
-        None => 0,
+    // The size that the count at this index gives, with the datatype that comes next.
+    let mut size = |count| types.bytes(get(count), get(count + 1), out);
+    let bytes = match kind {
+        Kind::Barrier | Kind::Allgatherv | Kind::Alltoallv | Kind::ReduceScatter => 0,
+        Kind::Gatherv if is_root => counts.recv[root as usize],
+        Kind::Scatterv if is_root => counts.send[root as usize],
+        Kind::Gather | Kind::Scatter => size(if is_root { 5 } else { 1 })?,
+        Kind::Allgather | Kind::Alltoall | Kind::Gatherv => size(2)?,
+        Kind::Scatterv => size(3)?,
+        _ => size(0)?,
     };
     let element = element(kind, types.known(get(1)).unwrap_or(1));
     let counts = (counts != Counts::default()).then(|| Arc::new(counts));

@@ -12,9 +12,9 @@ use std::sync::Arc;
 use hopsim_sim::{CommId, Error, Rank, Result};
 use rustc_hash::FxHashMap;
 
-use super::file::{File, Record, Records};
+use super::file::{Record, Records};
 use super::functions::Role;
-use super::groups::Groups;
+use super::{Dumpi, State};
 use crate::trace::comms::{Comms, Members};
 use crate::trace::reader::Call;
 use crate::trace::stream::Queue;
@@ -81,11 +81,9 @@ impl Handles {
             BuildHasherDefault::<DefaultHasher>::default().hash_one((parent.lineage, parent.children))
         });
         match lineage {
-            Some(lineage) if child > SELF => {
-                self.0.insert(child, Handle { comm: None, lineage, children: 0 })
-            }
-            _ if child > SELF => self.0.remove(&child),
-            _ => None,
+            _ if child <= SELF => None,
+            Some(lineage) => self.0.insert(child, Handle { comm: None, lineage, children: 0 }),
+            None => self.0.remove(&child),
         };
         lineage
     }
@@ -125,9 +123,9 @@ impl Lookahead {
     }
 }
 
-/// Makes each communicator once, when its first member asks.
-pub struct CommBuilder {
-    pub comms: Comms,
+/// What the calls so far have created. Each communicator is made once, when its first member asks.
+#[derive(Default)]
+pub struct Creations {
     /// The communicators that are not made by splitting, by their call and their first member.
     whole: FxHashMap<(Creation, Rank), CommId>,
     /// For each split, the communicator that each position of the parent joins.
@@ -137,21 +135,10 @@ pub struct CommBuilder {
     lookaheads: FxHashMap<Rank, Lookahead>,
 }
 
-impl CommBuilder {
-    pub fn new(ranks: u32) -> CommBuilder {
-        let (whole, parts, grids, lookaheads) = Default::default();
-        CommBuilder { comms: Comms::new(ranks), whole, parts, grids, lookaheads }
-    }
-
+impl Dumpi {
     /// Reads a call that makes a communicator.
-    pub fn read(
-        &mut self,
-        files: &[File],
-        rank: Rank,
-        record: &Record,
-        (handles, groups): (&mut Handles, &Groups),
-        out: &mut Queue,
-    ) -> Result<()> {
+    pub fn create(&mut self, rank: Rank, record: &Record, state: &mut State, out: &mut Queue) -> Result<()> {
+        let State { handles, groups, .. } = state;
         let (parent, child) = parent_and_child(record);
         let comm = handles.get(parent, rank, &mut self.comms);
         let (Some(parent), Some(lineage)) = (comm, handles.derive(parent, child)) else {
@@ -160,10 +147,10 @@ impl CommBuilder {
         };
         out.call(Call::NewComm(parent));
         let Some(handle) = handles.0.get_mut(&child).filter(|_| child > SELF) else { return Ok(()) };
-        let members = self.comms.members(parent).clone();
-        let (call, grid) = ((parent, lineage), self.grids.get(&parent).cloned());
+        let size = self.comms.members(parent).size();
+        let (call, grid) = ((parent, lineage), self.creations.grids.get(&parent).cloned());
         let (comm, grid) = match record.name() {
-            "MPI_Comm_dup" => (self.prefix(call, members.size().into())?, grid),
+            "MPI_Comm_dup" => (self.prefix(call, size.into())?, grid),
             "MPI_Graph_create" => (self.prefix(call, record.get(2))?, None),
             "MPI_Cart_create" => {
                 let size =
@@ -177,41 +164,24 @@ impl CommBuilder {
             "MPI_Cart_sub" => {
                 let Some(grid) = grid else { return Ok(()) };
                 let dims: Vec<_> = grid.into_iter().zip(record.list(0).map(|kept| kept != 0)).collect();
-                let comm = self
-                    .split(call, rank, |_, position| Ok(Some((dropped_coordinates(&dims, position), 0))))?;
+                let comm = self.split(call, rank, Some(&dims))?;
                 (comm, Some(dims.iter().filter(|(_, kept)| *kept).map(|(size, _)| *size).collect()))
             }
-            _ => {
-                let ask = |lookaheads: &mut FxHashMap<Rank, Lookahead>, position: i64| {
-                    let member = members.rank(position)?;
-                    let file = &files[member.index()];
-                    let lookahead = lookaheads.entry(member).or_insert_with(|| Lookahead {
-                        records: file.records(files.len()),
-                        handles: Handles::default(),
-                        splits: FxHashMap::default(),
-                    });
-                    lookahead.split(lineage).map_err(|error| error.at(file.source.place()))
-                };
-                (self.split(call, rank, ask)?, None)
-            }
+            _ => (self.split(call, rank, None)?, None),
         };
         if let Some(comm) = comm {
             self.comms.members(comm).position(rank)?;
-            self.grids.extend(grid.map(|grid| (comm, grid)));
+            self.creations.grids.extend(grid.map(|grid| (comm, grid)));
         }
         handle.comm = comm;
         Ok(())
     }
 
-    /// The communicator of a call that starts with this rank. `members` is asked only by the first member to get here.
-    fn once(
-        &mut self,
-        key: (Creation, Rank),
-        members: impl FnOnce() -> Result<Arc<Members>>,
-    ) -> Result<CommId> {
-        Ok(match self.whole.entry(key) {
+    /// The communicator of a call that starts with this rank. Only the first member to get here calls `make`.
+    fn once(&mut self, key: (Creation, Rank), make: impl FnOnce() -> Result<Arc<Members>>) -> Result<CommId> {
+        Ok(match self.creations.whole.entry(key) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(self.comms.add(members()?)),
+            Entry::Vacant(new) => *new.insert(self.comms.add(make()?)),
         })
     }
 
@@ -226,19 +196,28 @@ impl CommBuilder {
         self.once((call, all.list[0]), members).map(Some)
     }
 
-    /// The communicator that `rank` joins in a split, where `choice` gives the colour and key of each
-    /// position.
-    fn split(
-        &mut self,
-        call: Creation,
-        rank: Rank,
-        mut choice: impl FnMut(&mut FxHashMap<Rank, Lookahead>, i64) -> Result<Option<(i64, i64)>>,
-    ) -> Result<Option<CommId>> {
+    /// Looks ahead for a member's colour and key in an `MPI_Comm_split`.
+    fn colour_and_key(&mut self, member: Rank, split: Lineage) -> Result<Option<(i64, i64)>> {
+        let file = &self.files[member.index()];
+        let lookahead = self.creations.lookaheads.entry(member).or_insert_with(|| Lookahead {
+            records: file.records(self.files.len()),
+            handles: Handles::default(),
+            splits: FxHashMap::default(),
+        });
+        lookahead.split(split).map_err(|error| error.at(file.source.place()))
+    }
+
+    /// The communicator that `rank` joins in an `MPI_Comm_split` or, given the sizes of a grid's dimensions and
+    /// whether each is kept, in an `MPI_Cart_sub`.
+    fn split(&mut self, call: Creation, rank: Rank, dims: Option<&[(i64, bool)]>) -> Result<Option<CommId>> {
         let all = self.comms.members(call.0).clone();
-        if !self.parts.contains_key(&call) {
+        if !self.creations.parts.contains_key(&call) {
             let mut chosen = Vec::new();
-            for position in 0..all.list.len() {
-                let joined = choice(&mut self.lookaheads, position as i64)?;
+            for (position, &member) in all.list.iter().enumerate() {
+                let joined = match dims {
+                    Some(dims) => Some((dropped_coordinates(dims, position as i64), 0)),
+                    None => self.colour_and_key(member, call.1)?,
+                };
                 chosen.extend(joined.map(|(colour, key)| (colour, key, position)));
             }
             chosen.sort_unstable();
@@ -248,9 +227,9 @@ impl CommBuilder {
                 let comm = self.comms.add(Members::new(list)?);
                 part.iter().for_each(|&(.., position)| joins[position] = Some(comm));
             }
-            self.parts.insert(call, joins);
+            self.creations.parts.insert(call, joins);
         }
-        Ok(self.parts[&call][all.position(rank)? as usize])
+        Ok(self.creations.parts[&call][all.position(rank)? as usize])
     }
 }
 

@@ -1,5 +1,7 @@
 //! One rank's DUMPI file: its index, and its records with their arguments. All numbers are big-endian.
 
+use std::ops::Range;
+
 use hopsim_sim::{Error, Result};
 
 use super::functions::{CANCEL, FUNCTIONS, Role};
@@ -96,26 +98,18 @@ impl File {
 }
 
 /// Where a list lies among the bytes of a record.
-#[derive(Clone, Copy, Default)]
-struct Span {
-    start: u32,
-    end: u32,
-}
+type Span = Range<u32>;
 
-/// A decoded record, without the bytes that its lists lie in.
+/// One call.
 #[derive(Default)]
-struct Fields {
+pub struct Record<'a> {
     function: usize,
-    thread: u16,
-    times: Option<[i64; 2]>,
+    pub thread: u16,
+    /// When the call began and ended, in nanoseconds on a clock that wraps after 65,536 s.
+    pub times: Option<[i64; 2]>,
     scalars: [i32; 10],
     lists: [Span; 6],
     statuses: Span,
-}
-
-/// One call.
-pub struct Record<'a> {
-    fields: Fields,
     bytes: &'a [u8],
 }
 
@@ -129,50 +123,41 @@ pub struct Status {
 
 impl Record<'_> {
     pub fn name(&self) -> &'static str {
-        FUNCTIONS[self.fields.function].0
+        FUNCTIONS[self.function].0
     }
 
     pub fn role(&self) -> Role {
-        FUNCTIONS[self.fields.function].2
-    }
-
-    pub fn thread(&self) -> u16 {
-        self.fields.thread
-    }
-
-    /// When the call began and ended, in nanoseconds on a clock that wraps after 65,536 s.
-    pub fn times(&self) -> Option<[i64; 2]> {
-        self.fields.times
+        FUNCTIONS[self.function].2
     }
 
     /// The argument at `index` among those that are not lists.
     #[inline]
     pub fn get(&self, index: usize) -> i64 {
-        self.fields.scalars[index].into()
+        self.scalars[index].into()
     }
 
-    fn slice(&self, span: Span) -> &[u8] {
+    fn slice(&self, span: &Span) -> &[u8] {
         &self.bytes[span.start as usize..span.end as usize]
     }
 
     /// The list at `index`, of 32-bit integers. Lists of lists are flattened, each after its length.
     pub fn list(&self, index: usize) -> impl Iterator<Item = i64> {
-        self.slice(self.fields.lists[index]).chunks_exact(4).map(signed)
+        self.slice(&self.lists[index]).chunks_exact(4).map(signed)
     }
 
     /// One item of [`Record::list`].
-    pub fn item(&self, index: usize, position: usize) -> Option<i64> {
-        self.slice(self.fields.lists[index]).chunks_exact(4).nth(position).map(signed)
+    pub fn item(&self, index: usize, position: i64) -> Option<i64> {
+        self.slice(&self.lists[index]).chunks_exact(4).nth(position.try_into().ok()?).map(signed)
     }
 
     /// The list at `index`, of datatypes.
     pub fn types(&self, index: usize) -> impl Iterator<Item = i64> {
-        self.slice(self.fields.lists[index]).chunks_exact(2).map(|item| unsigned(item) as i64)
+        self.slice(&self.lists[index]).chunks_exact(2).map(|item| unsigned(item) as i64)
     }
 
     /// The status at `index`; `None` if the program or the tracer ignored it.
     pub fn status(&self, index: usize) -> Option<Status> {
-        let status = self.slice(self.fields.statuses).chunks_exact(STATUS_LEN).nth(index)?;
+        let status = self.slice(&self.statuses).chunks_exact(STATUS_LEN).nth(index)?;
         let [source, tag] = [4, 10].map(|at| signed(&status[at..at + 4]));
         Some(Status { source, tag, cancelled: status[8] != 0 })
     }
@@ -189,7 +174,7 @@ impl Decoder<'_> {
     fn skip(&mut self, len: usize) -> Option<Span> {
         let start = self.at;
         self.at = start.checked_add(len).filter(|&end| end <= self.bytes.len())?;
-        Some(Span { start: start as u32, end: self.at as u32 })
+        Some(start as u32..self.at as u32)
     }
 
     #[inline]
@@ -208,7 +193,7 @@ impl Decoder<'_> {
         }
         let start = self.at as u32;
         (0..count).try_for_each(|_| self.list(item_len, depth - 1).map(drop))?;
-        Some(Span { start, end: self.at as u32 })
+        Some(start..self.at as u32)
     }
 
     fn instant(&mut self) -> Option<i64> {
@@ -217,16 +202,16 @@ impl Decoder<'_> {
 
     /// Decodes a record by the layout of its function.
     #[inline]
-    fn record(&mut self, fields: &mut Fields) -> Option<()> {
-        fields.function = self.number::<2>()? as usize;
-        let Some((_, layout, _)) = FUNCTIONS.get(fields.function) else { return Some(()) };
+    fn record(&mut self, record: &mut Record) -> Option<()> {
+        record.function = self.number::<2>()? as usize;
+        let Some((_, layout, _)) = FUNCTIONS.get(record.function) else { return Some(()) };
         let mask = self.number::<1>()?;
         if mask & 0x40 != 0 {
-            fields.thread = self.number::<2>()? as u16;
+            record.thread = self.number::<2>()? as u16;
         }
         // A record may have CPU time and then wall time. The last one read is kept, which prefers wall time.
         for _ in 0..(mask & 0x0c).count_ones() {
-            fields.times = Some([self.instant()?, self.instant()?]);
+            record.times = Some([self.instant()?, self.instant()?]);
         }
         if mask & 0x80 != 0 {
             let counters = self.number::<1>()? as usize;
@@ -242,10 +227,10 @@ impl Decoder<'_> {
                 b'q' => self.number::<8>()?,
                 _ => {
                     match letter {
-                        b'S' if mask & 3 != 0 => fields.statuses = self.list(STATUS_LEN, 0)?,
+                        b'S' if mask & 3 != 0 => record.statuses = self.list(STATUS_LEN, 0)?,
                         b'I' | b'H' | b'B' => {
                             let item_len = if letter == b'I' { 4 } else { 1 + usize::from(letter == b'H') };
-                            fields.lists[lists] = self.list(item_len, std::mem::take(&mut depth))?;
+                            record.lists[lists] = self.list(item_len, std::mem::take(&mut depth))?;
                             lists += 1;
                         }
                         b'*' => depth += 1,
@@ -260,7 +245,7 @@ impl Decoder<'_> {
                 b'r' => is_root = value == me,
                 _ => {}
             }
-            fields.scalars[scalars] = value as i32;
+            record.scalars[scalars] = value as i32;
             scalars += 1;
         }
         Some(())
@@ -278,23 +263,20 @@ impl Records {
     #[inline]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         self.count += 1;
-        let mut fields = Fields::default();
+        let mut record = Record::default();
         let len = loop {
             let mut decoder = Decoder { bytes: self.stream.window(), at: 0 };
-            if decoder.record(&mut fields).is_some() {
+            if decoder.record(&mut record).is_some() {
                 break decoder.at;
             }
             if !self.stream.more()? {
                 return Err(self.damaged("a record runs past the end of the file"));
             }
         };
-        if fields.function == FUNCTIONS.len() {
-            return Ok(None);
+        if record.function > FUNCTIONS.len() {
+            return Err(self.damaged(&format!("no function has the number {}", record.function)));
         }
-        if fields.function > FUNCTIONS.len() {
-            return Err(self.damaged(&format!("no function has the number {}", fields.function)));
-        }
-        Ok(Some(Record { fields, bytes: self.stream.take(len) }))
+        Ok((record.function < FUNCTIONS.len()).then(|| Record { bytes: self.stream.take(len), ..record }))
     }
 
     fn damaged(&self, problem: &str) -> Error {

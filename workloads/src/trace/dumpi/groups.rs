@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopsim_sim::{Rank, Result};
+use hopsim_sim::Rank;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::Record;
@@ -70,22 +70,21 @@ impl Groups {
 
     /// Reads a call that makes or frees a group. For `MPI_Comm_group`, `comm` holds the communicator's
     /// members.
-    pub fn read(&mut self, record: &Record, comm: Option<Group>, derived: &mut DerivedGroups) -> Result<()> {
+    pub fn read(&mut self, record: &Record, comm: Option<Group>, derived: &mut DerivedGroups) {
         // Libraries hand out one handle many times, so a freed group stays until its handle is reused.
         let (handle, group) = match record.name().trim_start_matches("MPI_Group_") {
-            "free" => return Ok(()),
+            "free" => return,
             "MPI_Comm_group" => (record.get(1), comm),
             name => {
                 let takes_two = matches!(name, "union" | "intersection" | "difference");
                 let inputs = [self.get(record.get(0)), self.get(record.get(1)).filter(|_| takes_two)];
                 let key = (name, inputs.clone().map(|group| group.map(ByAddress)), record.list(0).collect());
-                (record.get(2), derived.get(key, || Ok(derive(name, inputs, record).map(Arc::from)))?)
+                (record.get(2), derived.get(key, || derive(name, inputs, record).map(Arc::from)))
             }
         };
         match group {
             Some(group) => self.0.insert(handle, group),
             None => self.0.remove(&handle),
         };
-        Ok(())
     }
 }

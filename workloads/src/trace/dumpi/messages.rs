@@ -20,16 +20,6 @@ const ANY: i64 = -1;
 /// How many records are searched for a sign that -1 means the null process and not a wildcard.
 const SEARCH: u64 = 20_000;
 
-/// What a request does when it is started.
-#[derive(Clone)]
-enum Start {
-    Send(Op),
-    /// With its capacity.
-    Receive(Pattern, u64),
-    /// Nothing: its peer is the null process.
-    Nothing,
-}
-
 /// An open request.
 enum Open {
     /// Its operation has been queued.
@@ -51,7 +41,8 @@ enum Open {
 #[derive(Default)]
 pub struct Messages {
     requests: Requests<i64, Open>,
-    persistent: FxHashMap<i64, Start>,
+    /// The send or receive that each persistent request starts; `None` if its peer is the null process.
+    persistent: FxHashMap<i64, Option<Op>>,
     /// Whether -1 is this rank's null process; `None` until that matters.
     null_is_any: Option<bool>,
 }
@@ -117,10 +108,11 @@ impl Context<'_> {
         Ok(Some(Pattern { from, tag: (tag != ANY).then(|| checked_tag(tag)).transpose()?, comm }))
     }
 
-    /// The capacity of the receive whose count and datatype start at argument `first`.
+    /// The receive with this pattern, whose count and datatype start at argument `first`.
     #[inline]
-    fn capacity_at(&self, record: &Record, first: usize) -> u64 {
-        capacity(record.get(first), self.types.known(record.get(first + 1)))
+    fn receive(&self, pattern: Option<Pattern>, record: &Record, first: usize) -> Option<Op> {
+        let capacity = capacity(record.get(first), self.types.known(record.get(first + 1)));
+        pattern.map(|pattern| Op::Recv { pattern, capacity, request: None })
     }
 
     /// Replaces wildcards by what they matched. `None` if it was a receive from the null process.
@@ -152,41 +144,36 @@ impl Context<'_> {
         self.pattern(record, first)?.map_or(Ok(None), |pattern| self.resolve(pattern, record.status(0)))
     }
 
+    /// Opens a request for a send or receive; `None` if its peer is the null process.
     #[inline]
-    fn start(&mut self, handle: i64, start: Start) {
-        match start {
-            Start::Nothing => drop(self.messages.requests.post(handle, Open::Nothing)),
-            Start::Receive(pattern, capacity)
+    fn start(&mut self, handle: i64, op: Option<Op>) {
+        let requests = &mut self.messages.requests;
+        match op {
+            None => drop(requests.post(handle, Open::Nothing)),
+            Some(Op::Recv { pattern, capacity, .. })
                 if self.file.cancels || pattern.from.is_none() || pattern.tag.is_none() =>
             {
-                let open = Open::Reserved { slot: self.out.reserve(), pattern, capacity, cancelled: false };
-                self.messages.requests.post(handle, open);
+                let slot = self.out.reserve();
+                requests.post(handle, Open::Reserved { slot, pattern, capacity, cancelled: false });
             }
-            Start::Receive(pattern, capacity) => {
-                let request = Some(self.messages.requests.post(handle, Open::Posted));
-                self.out.op(Op::Recv { pattern, capacity, request })
-            }
-            Start::Send(op) => {
-                self.out.op(nonblocking(op, self.messages.requests.post(handle, Open::Posted)))
-            }
+            Some(op) => self.out.op(nonblocking(op, requests.post(handle, Open::Posted))),
         }
     }
 
-    /// Closes a request. Returns its number if an operation was queued for it, which then needs a wait or a
-    /// free.
+    /// Closes a request. If an operation was queued for it, queues the wait or free that `with` makes.
     #[inline]
-    fn close(&mut self, handle: i64, status: Option<Status>) -> Result<Option<RequestId>> {
+    fn close(&mut self, handle: i64, status: Option<Status>, with: impl Fn(RequestId) -> Op) -> Result<()> {
         if handle == NULL_REQUEST {
-            return Ok(None);
+            return Ok(());
         }
         match self.messages.requests.take(handle) {
-            Some((id, Open::Posted)) => return Ok(Some(id)),
+            Some((id, Open::Posted)) => self.out.op(with(id)),
             Some((id, Open::Cancelling)) => {
                 // Without a status, a cancel that succeeded shows as a message that is never received.
                 if status.is_some_and(|status| status.cancelled) {
                     self.out.remark(Remark::Unmodelled, "MPI_Cancel of a send");
                 }
-                return Ok(Some(id));
+                self.out.op(with(id));
             }
             Some((id, Open::Reserved { slot, pattern, capacity, cancelled })) => {
                 // With no status to say otherwise, a cancel is taken to have succeeded.
@@ -194,20 +181,12 @@ impl Context<'_> {
                 let pattern = if cancelled { None } else { self.resolve(pattern, status)? };
                 let receive = pattern.map(|pattern| Op::Recv { pattern, capacity, request: Some(id) });
                 self.out.fill(slot, receive.map(Call::Op));
-                return Ok(pattern.map(|_| id));
+                pattern.inspect(|_| self.out.op(with(id)));
             }
             None if !self.messages.persistent.contains_key(&handle) => {
                 self.out.lost("a wait for a call that DUMPI did not record, such as a nonblocking collective")
             }
             _ => {}
-        }
-        Ok(None)
-    }
-
-    #[inline]
-    fn wait(&mut self, handle: i64, status: Option<Status>) -> Result<()> {
-        if let Some(id) = self.close(handle, status)? {
-            self.out.op(Op::Wait(id));
         }
         Ok(())
     }
@@ -219,26 +198,23 @@ impl Context<'_> {
         match role {
             Role::Send(mode) => self.send(record, 4, mode)?.into_iter().for_each(|op| self.out.op(op)),
             Role::Recv => {
-                if let Some(pattern) = self.matched(record, 2)? {
-                    self.out.op(Op::Recv { pattern, capacity: self.capacity_at(record, 0), request: None });
-                }
+                let pattern = self.matched(record, 2)?;
+                self.receive(pattern, record, 0).into_iter().for_each(|op| self.out.op(op));
             }
             Role::Isend(_) | Role::SendInit(_) | Role::Irecv | Role::RecvInit => {
-                let start = match role {
-                    Role::Isend(mode) | Role::SendInit(mode) => self.send(record, 4, mode)?.map(Start::Send),
-                    _ => self
-                        .pattern(record, 2)?
-                        .map(|pattern| Start::Receive(pattern, self.capacity_at(record, 0))),
+                let op = match role {
+                    Role::Isend(mode) | Role::SendInit(mode) => self.send(record, 4, mode)?,
+                    _ => self.pattern(record, 2).map(|pattern| self.receive(pattern, record, 0))?,
                 };
-                match (role, start.unwrap_or(Start::Nothing)) {
-                    (Role::Isend(_) | Role::Irecv, start) => self.start(get(5), start),
-                    (_, start) => drop(self.messages.persistent.insert(get(5), start)),
+                match role {
+                    Role::Isend(_) | Role::Irecv => self.start(get(5), op),
+                    _ => drop(self.messages.persistent.insert(get(5), op)),
                 }
             }
             Role::Start | Role::Startall => {
                 for handle in record.list(0).chain((role == Role::Start).then(|| get(0))) {
                     match self.messages.persistent.get(&handle) {
-                        Some(start) => self.start(handle, start.clone()),
+                        Some(op) => self.start(handle, op.clone()),
                         None => self.out.lost("MPI_Start of a request whose creation was not recorded"),
                     }
                 }
@@ -246,29 +222,24 @@ impl Context<'_> {
             Role::Sendrecv | Role::SendrecvReplace => {
                 let (buffer, source) = if role == Role::Sendrecv { (4, 6) } else { (0, 4) };
                 let send = self.send(record, source + 2, SendMode::Standard)?;
-                let receive = self.matched(record, source)?;
-                let capacity = self.capacity_at(record, buffer);
-                let receive = receive.map(|pattern| Op::Recv { pattern, capacity, request: None });
-                self.messages.requests.exchange(receive, send, self.out);
+                let pattern = self.matched(record, source)?;
+                self.messages.requests.exchange(self.receive(pattern, record, buffer), send, self.out);
             }
-            Role::Test | Role::Testall if get(1) == 0 => self.out.op(Op::Poll),
+            Role::Test | Role::Testall | Role::Waitsome if get(1) == 0 => self.out.op(Op::Poll),
             Role::Testany if get(2) == 0 => self.out.op(Op::Poll),
             Role::Iprobe if get(3) == 0 => self.out.op(Op::Poll),
-            Role::Waitsome if get(1) == 0 => self.out.op(Op::Poll),
             Role::Poll => self.out.op(Op::Poll),
-            Role::Wait | Role::Test => self.wait(get(0), record.status(0))?,
+            Role::Wait | Role::Test => self.close(get(0), record.status(0), Op::Wait)?,
             Role::Waitall | Role::Testall => {
                 for (index, handle) in record.list(0).enumerate() {
-                    self.wait(handle, record.status(index))?;
+                    self.close(handle, record.status(index), Op::Wait)?;
                 }
             }
             Role::Waitany | Role::Testany | Role::Waitsome => {
                 let completed = record.list(1).chain((role != Role::Waitsome).then(|| get(1)));
                 for (index, position) in completed.enumerate() {
-                    if let Some(handle) =
-                        usize::try_from(position).ok().and_then(|position| record.item(0, position))
-                    {
-                        self.wait(handle, record.status(index))?;
+                    if let Some(handle) = record.item(0, position) {
+                        self.close(handle, record.status(index), Op::Wait)?;
                     }
                 }
             }
@@ -281,7 +252,7 @@ impl Context<'_> {
                 _ => {}
             },
             Role::Free => {
-                self.close(get(0), None)?.into_iter().for_each(|id| self.out.op(Op::Free(id)));
+                self.close(get(0), None, Op::Free)?;
                 self.messages.persistent.remove(&get(0));
             }
             _ => {}

@@ -19,7 +19,7 @@ use super::limits::{MAX_STREAMED_RANKS, checked_ranks, cut_short};
 use super::reader::{Origin, Reader, Remark};
 use super::stream::{Format, Queue, StreamReader};
 use crate::input::{Lines, Source, integer};
-use comms::{CommBuilder, Handles};
+use comms::{Creations, Handles};
 pub use file::MAGIC;
 use file::{File, Record, Records};
 use functions::Role;
@@ -34,7 +34,8 @@ const CLOCK_PERIOD: i64 = 65_536_000_000_000;
 
 pub struct Dumpi {
     files: Vec<File>,
-    builder: CommBuilder,
+    comms: Comms,
+    creations: Creations,
     derived: groups::DerivedGroups,
 }
 
@@ -44,7 +45,7 @@ pub struct Cursor {
 }
 
 #[derive(Default)]
-struct State {
+pub struct State {
     /// When the last call that communicated returned.
     resumed: Option<i64>,
     /// The thread that made that call.
@@ -106,7 +107,8 @@ pub fn open(meta: &Source) -> Result<Box<dyn Reader>> {
     let prefix = if !path(&prefix, 0).exists() && path(&stem, 0).exists() { &*stem } else { &*prefix };
     let file = |rank| File::open(Source::part(&path(prefix, rank), rank)?);
     let files = (0..ranks).map(file).collect::<Result<_>>()?;
-    Ok(StreamReader::boxed(Dumpi { files, builder: CommBuilder::new(ranks), derived: Default::default() }))
+    let (creations, derived) = Default::default();
+    Ok(StreamReader::boxed(Dumpi { files, comms: Comms::new(ranks), creations, derived }))
 }
 
 impl State {
@@ -114,7 +116,7 @@ impl State {
     #[inline]
     fn enter(&mut self, record: &Record, out: &mut Queue) {
         let mut overlaps = true;
-        match (record.times(), self.resumed) {
+        match (record.times, self.resumed) {
             (Some([start, _]), Some(resumed)) => {
                 let gap =
                     start - resumed + if start - resumed < -CLOCK_PERIOD / 2 { CLOCK_PERIOD } else { 0 };
@@ -124,9 +126,9 @@ impl State {
             (None, _) if self.thread.is_none() => out.lost("no timestamps, and so no compute"),
             _ => {}
         }
-        self.resumed = record.times().map(|[_, stop]| stop);
+        self.resumed = record.times.map(|[_, stop]| stop);
         // Threads that take turns are one sequence of calls.
-        if self.thread.replace(record.thread()).is_some_and(|last| last != record.thread()) && overlaps {
+        if self.thread.replace(record.thread).is_some_and(|last| last != record.thread) && overlaps {
             out.remark(Remark::Unmodelled, "MPI from several threads at the same time");
         }
     }
@@ -140,7 +142,7 @@ impl Format for Dumpi {
     }
 
     fn comms(&self) -> &Comms {
-        &self.builder.comms
+        &self.comms
     }
 
     fn start(&mut self, rank: Rank) -> Result<Cursor> {
@@ -165,10 +167,10 @@ impl Format for Dumpi {
             out.op(Op::End);
             return Ok(());
         };
-        let comms = &mut self.builder.comms;
+        let comms = &mut self.comms;
         match record.role() {
             Role::Local => {}
-            Role::Init => (state.resumed, state.unfinished) = (record.times().map(|[_, stop]| stop), true),
+            Role::Init => (state.resumed, state.unfinished) = (record.times.map(|[_, stop]| stop), true),
             Role::Finalize => {
                 state.enter(record, out);
                 state.unfinished = false;
@@ -179,7 +181,7 @@ impl Format for Dumpi {
                 let is_comm = record.name() == "MPI_Comm_group";
                 let comm = is_comm.then(|| state.handles.get(record.get(0), rank, comms)).flatten();
                 let members = comm.map(|comm| comms.members(comm).list.clone());
-                state.groups.read(record, members, &mut self.derived)?;
+                state.groups.read(record, members, &mut self.derived);
             }
             Role::CommFree => state.handles.free(record.get(0)),
             Role::CommRank => {
@@ -190,7 +192,7 @@ impl Format for Dumpi {
             }
             Role::NewComm => {
                 state.enter(record, out);
-                self.builder.read(&self.files, rank, record, (&mut state.handles, &state.groups), out)?;
+                self.create(rank, record, state, out)?;
             }
             role => {
                 if !matches!(role, Role::CartShift | Role::SendInit(_) | Role::RecvInit) {

@@ -42,7 +42,8 @@ impl Reader for Goal {
     }
 
     fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
-        Ok(Call::Op(self.program.next_op(rank, purpose.status())))
+        let status = if let Purpose::Replay(status) = purpose { Some(status) } else { None };
+        Ok(Call::Op(self.program.next_op(rank, status)))
     }
 
     fn prefetch(&self, ranks: &[Rank]) {

@@ -55,7 +55,7 @@ fn operation(name: &[u8], amount: &[u8], tokens: &mut Tokens, ranks: u32) -> Res
         None if is(name, "calc") => match u64::try_from(integer(amount)?).map(Time::from_nanos) {
             Ok(Time::NEVER) => return Err(Error::clock_overflow()),
             Ok(time) => Some(Operation::Compute { time, cpu }),
-            Err(_) => return Err(Error::input("a calc cannot be negative")),
+            Err(_) => bail!("a calc cannot be negative"),
         },
         _ => None,
     })
@@ -118,9 +118,8 @@ impl Parser {
         let has_label = second == b":";
         let head = if has_label { tokens.word().zip(tokens.word()) } else { Some((first, second)) };
         let Some((name, amount)) = head else { return Ok(None) };
-        let Some(mut operation) = operation(name, amount, tokens, self.builder.ranks())? else {
-            return Ok(None);
-        };
+        let ranks = self.builder.ranks();
+        let Some(mut operation) = operation(name, amount, tokens, ranks)? else { return Ok(None) };
         if let Operation::Compute { time, .. } = &mut operation {
             *time = time.scaled(self.compute_scale);
         }
@@ -148,11 +147,10 @@ impl Parser {
             }
             (Some(rank), None) if is(key, "rank") && ranks > 0 => {
                 let rank = *self.open.insert(checked_rank(integer(rank)?, ranks)?);
-                if std::mem::replace(&mut self.block_lines[rank.index()], line) > 0 {
-                    return Err(Error::input(format!("rank {rank} has two blocks; join them")));
-                }
+                let earlier = std::mem::replace(&mut self.block_lines[rank.index()], line);
+                ensure!(earlier == 0, "rank {rank} has two blocks; join them");
             }
-            _ => return Err(Error::input("expected `num_ranks N` once, and then blocks `rank R { ... }`")),
+            _ => bail!("expected `num_ranks N` once, and then blocks `rank R {{ ... }}`"),
         }
         Ok(())
     }
@@ -176,11 +174,8 @@ impl Parser {
 
     #[inline]
     fn line(&mut self, source: &Source, number: u64, text: &[u8], tokens: &mut Tokens) -> Result<()> {
-        if self.builder.operations().max(number as usize) > MAX_OPERATIONS {
-            return Err(Error::input(format!(
-                "there are over {MAX_OPERATIONS} lines or operations; use fewer"
-            )));
-        }
+        let count = self.builder.operations().max(number as usize);
+        ensure!(count <= MAX_OPERATIONS, "there are over {MAX_OPERATIONS} lines or operations; use fewer");
         loop {
             match (tokens.word(), self.open) {
                 (None, _) => {}

@@ -36,10 +36,7 @@ impl<'a> Arguments<'a> {
         while let Some(word) = words.next() {
             let Some(equals) = word.iter().position(|&byte| byte == b'=') else {
                 if has_options {
-                    return Err(Error::input(format!(
-                        "{} follows an option; write `key=value` with no spaces, last",
-                        quoted(word)
-                    )));
+                    bail!("{} follows an option; write `key=value` with no spaces, last", quoted(word));
                 }
                 arguments.values = Words(&all[..all.len() - words.0.len()]);
                 continue;
@@ -47,9 +44,8 @@ impl<'a> Arguments<'a> {
             let key = &word[..equals];
             let index = KEYS.iter().position(|known| key.eq_ignore_ascii_case(known.as_bytes()));
             let index = index.ok_or_else(|| Error::input(unknown_name("option", &shown(key), KEYS)))?;
-            if arguments.options[index].replace(&word[equals + 1..]).is_some() {
-                return Err(Error::input(format!("`{}` is given twice; keep one", KEYS[index])));
-            }
+            let earlier = arguments.options[index].replace(&word[equals + 1..]);
+            ensure!(earlier.is_none(), "`{}` is given twice; keep one", KEYS[index]);
             has_options = true;
         }
         Ok(arguments)
@@ -82,11 +78,10 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub fn finish(mut self) -> Result<()> {
         if let Some(index) = self.options.iter().position(Option::is_some) {
-            return Err(Error::input(format!("this statement takes no `{}=`; remove it", KEYS[index])));
+            bail!("this statement takes no `{}=`; remove it", KEYS[index]);
         }
-        self.rest().map_or(Ok(()), |rest| {
-            Err(Error::input(format!("{} is one value too many; remove it", quoted(rest))))
-        })
+        let Some(rest) = self.rest() else { return Ok(()) };
+        bail!("{} is one value too many; remove it", quoted(rest))
     }
 }
 
@@ -133,11 +128,8 @@ pub fn size_list(text: &[u8], most: u32) -> Result<Vec<u64>> {
     for item in text.split(|&byte| byte == b',') {
         let (times, item) = split_once(item, b'*')
             .map_or(Ok((1, item)), |(times, item)| integer(times).map(|times| (times, item)))?;
-        if times < 0 || times > i64::from(most) - sizes.len() as i64 {
-            return Err(Error::input(format!(
-                "a list of sizes is too long; it needs {most}, one for each member"
-            )));
-        }
+        let fits = (0..=i64::from(most) - sizes.len() as i64).contains(&times);
+        ensure!(fits, "a list of sizes is too long; it needs {most}, one for each member");
         sizes.extend(std::iter::repeat_n(size(item)?, times as usize));
     }
     Ok(sizes)
@@ -157,17 +149,12 @@ pub fn rank_list(words: Words, ranks: u32) -> Result<Vec<Rank>> {
             (checked_rank(integer(first)?, ranks)?, checked_rank(integer(last)?, ranks)?)
         };
         let stride = digits(stride).filter(|&stride| stride > 0 && first <= last);
-        let stride = stride.ok_or_else(|| {
-            Error::input(format!("{} is no range; write one such as 0-6 or 0-6:2", quoted(item)))
-        })?;
+        let Some(stride) = stride else {
+            bail!("{} is no range; write one such as 0-6 or 0-6:2", quoted(item))
+        };
         list.extend((first.0..=last.0).step_by(stride as usize).map(Rank));
-        if list.len() > ranks as usize {
-            return Err(Error::input("a rank is listed twice"));
-        }
+        ensure!(list.len() <= ranks as usize, "a rank is listed twice");
     }
-    if list.is_empty() {
-        Err(Error::input("no rank is named; write `rank 0`, `rank 0-3` or `rank all`"))
-    } else {
-        Ok(list)
-    }
+    ensure!(!list.is_empty(), "no rank is named; write `rank 0`, `rank 0-3` or `rank all`");
+    Ok(list)
 }

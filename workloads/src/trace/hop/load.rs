@@ -37,26 +37,19 @@ impl Loader {
         let Some(first) = words.next() else { return Ok(true) };
         match (lowercase(first, &mut buffer), &*part, &mut self.names) {
             (first, Part::Magic, _) => {
-                if first != MAGIC.as_bytes() || words.next() != Some(b"1") {
-                    return Err(Error::input(format!(
-                        "this hopsim reads version 1; start the file with `{MAGIC} 1`"
-                    )));
-                }
+                let is_known = first == MAGIC.as_bytes() && words.next() == Some(b"1");
+                ensure!(is_known, "this hopsim reads version 1; start the file with `{MAGIC} 1`");
                 *part = Part::Ranks;
             }
             (b"ranks", Part::Ranks, names) => {
                 let ranks = checked_ranks(integer(words.next().unwrap_or_default())?, MAX_STREAMED_RANKS)?;
                 let names = names.get_or_insert_with(|| Names::new(ranks));
                 if names.comms.ranks() != ranks {
-                    return Err(Error::input(
-                        "other files have another number of ranks; keep one trace in a folder",
-                    ));
+                    bail!("other files have another number of ranks; keep one trace in a folder");
                 }
                 *part = Part::Block(Vec::new());
             }
-            (_, Part::Ranks, _) | (_, _, None) => {
-                return Err(Error::input("expected `ranks N` after the first line"));
-            }
+            (_, Part::Ranks, _) | (_, _, None) => bail!("expected `ranks N` after the first line"),
             (b"recorded", ..) => self.is_recording = true,
             (b"comm", _, Some(names)) => names.define(words)?,
             (b"rank", _, Some(names)) => {
@@ -64,10 +57,7 @@ impl Loader {
                 *part = Part::Block(ranks.map_err(|_| Error::input("a rank is listed twice"))?.list.to_vec());
             }
             (_, Part::Block(ranks), _) if ranks.is_empty() => {
-                return Err(Error::input(format!(
-                    "{} belongs to no rank; put `rank R` or `rank all` above it",
-                    quoted(line.trim_ascii())
-                )));
+                bail!("{} belongs to no rank; put `rank R` or `rank all` above it", quoted(line.trim_ascii()))
             }
             _ => return Ok(false),
         }
@@ -126,17 +116,15 @@ pub fn holds_graph(source: &Source) -> Result<bool> {
 /// have a comment among them.
 fn is_early_conversion(source: &Source, ranks: u32) -> Result<bool> {
     let start = [&format!("{MAGIC} 1"), &format!("ranks {ranks}"), "", "rank 0", "init"];
-    let (mut lines, mut expected) = (Lines::decoded(source)?, start.iter().peekable());
-    while let Some(wanted) = expected.peek()
-        && let Some((_, line)) = lines.next()?
-    {
-        match line.trim_ascii() {
-            b"recorded" => {}
-            line if line == wanted.as_bytes() => _ = expected.next(),
+    let (mut lines, mut matched) = (Lines::decoded(source)?, 0);
+    while matched < start.len() {
+        match lines.next()?.map(|(_, line)| line.trim_ascii()) {
+            Some(b"recorded") => {}
+            Some(line) if line == start[matched].as_bytes() => matched += 1,
             _ => return Ok(false),
         }
     }
-    Ok(expected.peek().is_none())
+    Ok(true)
 }
 
 /// Opens a file that holds all ranks, or files that hold one each.

@@ -34,7 +34,6 @@ pub struct Hop {
     texts: RankTexts,
     shared: SharedBlocks,
     names: Names,
-
     origin: Origin,
 }
 
@@ -47,6 +46,7 @@ pub struct Cursor {
 
 #[derive(Default)]
 struct State {
+    rank: Rank,
     /// Whether an `init` is waiting for its `finalize`.
     unfinished: bool,
     finalized: bool,
@@ -68,7 +68,7 @@ impl Format for Hop {
 
     /// Called once for each rank, since this format reserves no slots and so needs no reading ahead.
     fn start(&mut self, rank: Rank) -> Result<Cursor> {
-        Ok(Cursor { lines: self.texts.lines(rank), inside: None, state: State::default() })
+        Ok(Cursor { lines: self.texts.lines(rank), inside: None, state: State { rank, ..State::default() } })
     }
 
     fn read(&mut self, rank: Rank, cursor: &mut Cursor, out: &mut Queue) -> Result<()> {
@@ -86,7 +86,7 @@ impl Format for Hop {
             }
             Some((number, line)) => {
                 out.at = number;
-                if let Err(error) = statements::read(line, rank, &mut self.names, state, out) {
+                if let Err(error) = statements::read(line, &mut self.names, state, out) {
                     let goes_on = inside.is_some_and(|offset| self.shared.line(offset).is_some());
                     return Err(lines.explain_if_truncated(error, state.unfinished && !goes_on));
                 }

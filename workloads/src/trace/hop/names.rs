@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use hopsim_sim::collective::Counts;
-use hopsim_sim::{CommId, Error, Result};
+use hopsim_sim::{CommId, Result};
 use rustc_hash::FxHashMap;
 
 use super::arguments::rank_list;
 use crate::input::{Words, quoted};
 use crate::trace::comms::{Comms, Members};
 use crate::trace::recent::RecentCache;
+
+const USAGE: &str = "write `comm NAME RANKS`, such as `comm evens 0-6:2`; `world` is taken";
 
 type SizeListKey = (u32, [Option<Vec<u8>>; 2], bool);
 
@@ -23,7 +25,7 @@ pub struct Names {
     /// The members of all those lists together.
     listed: usize,
     /// Recent lists of sizes, by the number of members, the text of `send=` and `recv=`, and whether they are estimated.
-    pub size_lists: RecentCache<SizeListKey, Arc<Counts>>,
+    pub size_lists: RecentCache<SizeListKey, Result<Arc<Counts>>>,
 }
 
 /// The most members of all lists together: 64 lists of a million ranks. A range makes a long list out of a
@@ -38,33 +40,22 @@ impl Names {
 
     /// Reads the rest of a line `comm NAME RANKS...`.
     pub fn define(&mut self, mut words: Words) -> Result<()> {
-        let name = words
-            .next()
-            .filter(|name| !name.eq_ignore_ascii_case(b"world") && words.clone().next().is_some());
-        let name = name.ok_or_else(|| {
-            Error::input("write `comm NAME RANKS`, such as `comm evens 0-6:2`; `world` is taken")
-        })?;
+        let (Some(name), Some(_)) = (words.next(), words.clone().next()) else { bail!("{USAGE}") };
+        ensure!(!name.eq_ignore_ascii_case(b"world"), "{USAGE}");
         let members = match self.by_text.get(words.0) {
             Some(members) => members.clone(),
             None => {
                 let members = Arc::new(Members::new(rank_list(words, self.comms.ranks())?.into())?);
                 self.listed += members.list.len();
                 if self.listed > MAX_LISTED {
-                    return Err(Error::input(format!(
-                        "the communicators have over {MAX_LISTED} members together; define fewer"
-                    )));
+                    bail!("the communicators have over {MAX_LISTED} members together; define fewer");
                 }
                 self.by_text.entry(words.0.into()).or_insert(members).clone()
             }
         };
         match self.by_name.get(name).map(|&comm| self.comms.members(comm)) {
             Some(known) if Arc::ptr_eq(known, &members) || known.list == members.list => {}
-            Some(_) => {
-                return Err(Error::input(format!(
-                    "{} has other members elsewhere; use another name",
-                    quoted(name)
-                )));
-            }
+            Some(_) => bail!("{} has other members elsewhere; use another name", quoted(name)),
             None => _ = self.by_name.insert(name.into(), self.comms.add(members)),
         }
         Ok(())
@@ -75,10 +66,7 @@ impl Names {
         match self.by_name.get(name) {
             Some(comm) => Ok(*comm),
             None if name.eq_ignore_ascii_case(b"world") => Ok(CommId::WORLD),
-            None => Err(Error::input(format!(
-                "no communicator is called {}; define it with `comm NAME RANKS`",
-                quoted(name)
-            ))),
+            None => bail!("no communicator is called {}; define it with `comm NAME RANKS`", quoted(name)),
         }
     }
 }

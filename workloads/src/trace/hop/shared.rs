@@ -1,6 +1,6 @@
 //! The blocks that several ranks run, each of which is kept once.
 
-use hopsim_sim::{Error, Result};
+use hopsim_sim::Result;
 
 /// The most bytes of such blocks.
 const MAX_BYTES: usize = 256 << 20;
@@ -23,16 +23,14 @@ impl SharedBlocks {
     pub fn open(&mut self, number: u64, ranks: usize) -> Result<usize> {
         self.uses += ranks;
         if self.uses > MAX_USES {
-            return Err(Error::input(format!(
-                "there are over {MAX_USES} shared blocks, counted for each of their ranks; join some"
-            )));
+            bail!("there are over {MAX_USES} shared blocks, counted for each of their ranks; join some");
         }
         self.push(number, &[]).map(|()| self.text.len())
     }
 
     pub fn push(&mut self, number: u64, line: &[u8]) -> Result<()> {
         if self.text.len() + line.len() > MAX_BYTES {
-            return Err(Error::input("the blocks that ranks share exceed 256 MiB; give each rank its own"));
+            bail!("the blocks that ranks share exceed 256 MiB; give each rank its own");
         }
         [&number.to_le_bytes(), line, b"\n"].iter().for_each(|part| self.text.extend_from_slice(part));
         Ok(())

@@ -13,23 +13,21 @@ use crate::collectives::has_root;
 use crate::input::{Words, integer, lowercase, number, quoted, shown};
 use crate::trace::limits::{check_counts, checked_rank, checked_tag, lists};
 use crate::trace::reader::{Call, Remark};
-
 use crate::trace::stream::Queue;
 
 const STATEMENTS: &str = "compute flops sleep send ssend bsend recv sendrecv isend irecv probe wait waitall waitany \
     poll free cancel comm newcomm init finalize";
 
-/// One statement of `rank`, after its first word.
+/// One statement of a rank, after its first word.
 struct Statement<'a> {
     arguments: Arguments<'a>,
-    rank: Rank,
     names: &'a mut Names,
     state: &'a mut State,
     nonblocking: bool,
 }
 
-/// Reads one line of `rank`.
-pub fn read(line: &[u8], rank: Rank, names: &mut Names, state: &mut State, out: &mut Queue) -> Result<()> {
+/// Reads one line of a rank.
+pub fn read(line: &[u8], names: &mut Names, state: &mut State, out: &mut Queue) -> Result<()> {
     let mut words = Words(line);
     let Some(first) = words.next() else { return Ok(()) };
     let mut buffer = [0; 24];
@@ -38,15 +36,10 @@ pub fn read(line: &[u8], rank: Rank, names: &mut Names, state: &mut State, out: 
         b"compute" if !words.0.contains(&b'#') => out.compute(time(words.0.trim_ascii())?),
         b"comm" => names.define(words)?,
         b"init" | b"finalize" => (state.unfinished, state.finalized) = (word == b"init", word != b"init"),
-        b"rank" => {
-            return Err(Error::input(
-                "a second `rank` in a rank's own file; use one file for each rank, or one for all",
-            ));
-        }
+        b"rank" => bail!("a second `rank` in a rank's own file; use one file for each rank, or one for all"),
         b"wait" | b"free" | b"cancel" => {
-            if words.clone().next().is_none() {
-                return Err(Error::input("no request is named; give the `req=` of one, or write `waitall`"));
-            }
+            let is_named = words.clone().next().is_some();
+            ensure!(is_named, "no request is named; give the `req=` of one, or write `waitall`");
             for name in words {
                 let requests = &mut state.requests;
                 let op = match word {
@@ -68,16 +61,17 @@ pub fn read(line: &[u8], rank: Rank, names: &mut Names, state: &mut State, out: 
         b"unmodelled" | b"lost" | b"doubt" | b"note" => {
             let text = String::from_utf8_lossy(words.0.trim_ascii());
             let text: String = text.chars().filter(|c| !c.is_control()).take(300).collect();
-            let remarks = Remark::ALL.iter().filter(|(_, name)| name.as_bytes() == word);
-            remarks.for_each(|(remark, _)| out.remark(*remark, text.clone()));
+            let remarks =
+                Remark::STATEMENTS.iter().zip(Remark::ALL).filter(|(name, _)| name.as_bytes() == word);
+            remarks.for_each(|(_, remark)| out.remark(remark, text.clone()));
         }
         _ => {
             let blocking = word.strip_prefix(b"i");
             let (arguments, nonblocking) = (Arguments::new(words)?, blocking.is_some());
-            let mut statement = Statement { arguments, rank, names, state, nonblocking };
+            let mut statement = Statement { arguments, names, state, nonblocking };
             if !statement.read(blocking.unwrap_or(word), out)? {
                 let known = STATEMENTS.split(' ').chain(Kind::ALL.map(|(_, name)| name));
-                return Err(Error::input(unknown_name("statement", &shown(first), known)));
+                bail!("{}", unknown_name("statement", &shown(first), known));
             }
             statement.arguments.finish()?;
         }
@@ -137,15 +131,8 @@ impl Statement<'_> {
                 let (usage, comm, tag) = ("sendrecv TO FROM SIZE", self.comm()?, self.tag()?);
                 let to = self.arguments.value(usage).and_then(|to| self.member(to, comm))?;
                 let pattern = Pattern { from: self.source(usage, comm)?, tag, comm };
-                let bytes = size(self.arguments.last(usage)?)?;
-                let send = Op::Send {
-                    to,
-                    tag: send_tag(tag)?,
-                    comm,
-                    bytes,
-                    mode: SendMode::Standard,
-                    request: None,
-                };
+                let (bytes, tag) = (size(self.arguments.last(usage)?)?, send_tag(tag)?);
+                let send = Op::Send { to, tag, comm, bytes, mode: SendMode::Standard, request: None };
                 let receive = Op::Recv { pattern, capacity: ANY_SIZE, request: None };
                 self.state.requests.table.exchange(Some(receive), Some(send), out);
             }
@@ -155,7 +142,7 @@ impl Statement<'_> {
             }
             b"flops" => match number(self.arguments.value("flops COUNT")?)? {
                 flops if flops >= 0.0 => out.op(Op::Flops(flops)),
-                _ => return Err(Error::input("the flops are negative; give zero or more")),
+                _ => bail!("the flops are negative; give zero or more"),
             },
             b"sleep" => out.op(Op::Sleep(time(self.arguments.last("sleep TIME")?)?)),
             b"waitall" => self.state.requests.wait_all(out),
@@ -177,7 +164,7 @@ impl Statement<'_> {
     fn comm(&mut self) -> Result<CommId> {
         let Some(name) = self.arguments.option(Key::Comm) else { return Ok(CommId::WORLD) };
         let comm = self.names.get(name)?;
-        self.names.comms.members(comm).position(self.rank).map(|_| comm)
+        self.names.comms.members(comm).position(self.state.rank).map(|_| comm)
     }
 
     /// `None` for `any`.
@@ -193,7 +180,7 @@ impl Statement<'_> {
     /// A peer, which must be a member of `comm`.
     #[inline]
     fn member(&self, word: &[u8], comm: CommId) -> Result<Rank> {
-        let rank = peer(word, self.rank, self.names.comms.ranks())?;
+        let rank = peer(word, self.state.rank, self.names.comms.ranks())?;
         if comm != CommId::WORLD {
             self.names.comms.members(comm).position(rank)?;
         }
@@ -220,12 +207,9 @@ impl Statement<'_> {
         let (sends, receives) = lists(kind, true);
         let texts = [(sends, Key::Send), (receives, Key::Recv)]
             .map(|(wanted, key)| wanted.then(|| arguments.option(key)).flatten());
-        let estimated = match (sends || receives).then(|| arguments.option(Key::Sizes)).flatten() {
-            Some(word) if !word.eq_ignore_ascii_case(b"estimated") => {
-                return Err(Error::input("write `sizes=estimated`, or leave it out"));
-            }
-            word => word.is_some(),
-        };
+        let sizes = (sends || receives).then(|| arguments.option(Key::Sizes)).flatten();
+        let estimated = sizes.is_some_and(|word| word.eq_ignore_ascii_case(b"estimated"));
+        ensure!(estimated || sizes.is_none(), "write `sizes=estimated`, or leave it out");
         let parse = || {
             let [send, recv] =
                 texts.map(|text| text.map_or(Ok(Vec::new()), |text| size_list(text, members.size())));
@@ -233,7 +217,7 @@ impl Statement<'_> {
         };
         let key = || (members.size(), texts.map(|text| text.map(Vec::from)), estimated);
         let counts = (texts != [None; 2]).then(|| self.names.size_lists.get(key(), parse)).transpose()?;
-        let is_root = members.list[root as usize] == self.rank;
+        let is_root = members.list[root as usize] == self.state.rank;
         let none = Counts::default();
         let listed = counts.as_deref().unwrap_or(&none);
         check_counts(kind, is_root, listed, members.size())?;
@@ -241,7 +225,7 @@ impl Statement<'_> {
         let bytes = match kind {
             Kind::Barrier | Kind::Allgatherv | Kind::Alltoallv | Kind::ReduceScatter => 0,
             Kind::Gatherv | Kind::Scatterv => {
-                let own = members.position(self.rank)? as usize;
+                let own = members.position(self.state.rank)? as usize;
                 match (arguments.rest(), listed.send.get(own).or(listed.recv.get(own))) {
                     (None, Some(&bytes)) => bytes,
                     (text, _) => size(text.map_or_else(|| arguments.value(usage), Ok)?)?,
@@ -250,9 +234,8 @@ impl Statement<'_> {
             _ => size(arguments.last(usage)?)?,
         };
         let element = arguments.option(Key::Element).map_or(Ok(1), size)?;
-        if element > u32::MAX.into() || element == 0 || !bytes.is_multiple_of(element) {
-            return Err(Error::input("`element` must be at least 1 and divide the size"));
-        }
+        let fits = (1..=u32::MAX.into()).contains(&element) && bytes.is_multiple_of(element);
+        ensure!(fits, "`element` must be at least 1 and divide the size");
         let counts = counts.filter(|_| lists(kind, is_root) != (false, false));
         Ok(Collective { kind, comm, root, bytes, element: element as u32, counts })
     }

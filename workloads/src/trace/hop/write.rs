@@ -101,16 +101,6 @@ struct RequestNames {
 }
 
 impl RequestNames {
-    fn announce(&mut self, name: u64) {
-        let new = self.numbers.len();
-        self.next = Some(*self.numbers.entry(name).or_insert(new));
-    }
-
-    fn post(&mut self, request: RequestId) {
-        self.open.resize(self.open.len().max(request.index() + 1), None);
-        self.open[request.index()] = self.next.take();
-    }
-
     fn write(&self, out: &mut impl Write, before: &str, request: RequestId) -> io::Result<()> {
         match self.open.get(request.index()) {
             Some(Some(number)) => write!(out, "{before}n{number}"),
@@ -135,7 +125,8 @@ impl<W: Write> Writer<W> {
             Call::Op(Op::Probe(Pattern { comm, .. })) | Call::NewComm(comm) => (comm, None),
             Call::Op(Op::Background { request, .. }) => (CommId::WORLD, Some(request)),
             Call::RequestName(name) => {
-                self.names.announce(name);
+                let new = self.names.numbers.len();
+                self.names.next = Some(*self.names.numbers.entry(name).or_insert(new));
                 return Ok(());
             }
             _ => (CommId::WORLD, None),
@@ -159,13 +150,15 @@ impl<W: Write> Writer<W> {
             Call::WaitAll => write!(out, "waitall")?,
             Call::RequestName(_) => {}
             Call::NewComm(_) => write!(out, "newcomm")?,
-            Call::Remark(remark, text) => write!(out, "{} {text}", Remark::ALL[*remark as usize].1)?,
+            Call::Remark(remark, text) => write!(out, "{} {text}", Remark::STATEMENTS[*remark as usize])?,
         }
         if comm != CommId::WORLD {
             write!(out, " comm=c{comm}")?;
         }
         if let Some(request) = request {
-            self.names.post(request);
+            let RequestNames { next, open, .. } = &mut self.names;
+            open.resize(open.len().max(request.index() + 1), None);
+            open[request.index()] = next.take();
             self.names.write(out, " req=", request)?;
         }
         out.write_all(b"\n")
@@ -206,12 +199,11 @@ fn collective(out: &mut impl Write, call: &Collective, comms: &Comms) -> io::Res
     if call.element > 1 {
         write!(out, " element={}", call.element)?;
     }
-    if call.counts.as_ref().is_some_and(|counts| counts.estimated) {
+    let Some(counts) = &call.counts else { return Ok(()) };
+    if counts.estimated {
         write!(out, " sizes=estimated")?;
     }
-    for (key, sizes) in
-        call.counts.iter().flat_map(|counts| [(" send=", &counts.send), (" recv=", &counts.recv)])
-    {
+    for (key, sizes) in [(" send=", &counts.send), (" recv=", &counts.recv)] {
         for (index, run) in sizes.chunk_by(|a, b| a == b).enumerate() {
             out.write_all(if index == 0 { key } else { "," }.as_bytes())?;
             if run.len() > 1 {

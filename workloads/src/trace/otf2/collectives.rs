@@ -7,9 +7,9 @@
 
 use std::sync::Arc;
 
+use hopsim_sim::CommId;
 use hopsim_sim::collective::Kind::{self, *};
 use hopsim_sim::collective::{Collective, Counts};
-use hopsim_sim::{CommId, Result};
 
 use crate::trace::recent::RecentCache;
 
@@ -63,7 +63,7 @@ pub fn spread(total: u64, members: u64) -> Vec<u64> {
 }
 
 /// The call that one rank's totals stand for.
-pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals, known: &mut Lists) -> Result<Collective> {
+pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals, known: &mut Lists) -> Collective {
     let &Totals { sent, received, members, is_root, score_p } = totals;
     let others = (members - 1).max(1);
     let bytes = match kind {
@@ -82,23 +82,18 @@ pub fn call(kind: Kind, comm: CommId, root: u32, totals: &Totals, known: &mut Li
         Exscan => (sent + received) / others,
         Allreduce | Allgather | Alltoall | ReduceScatterBlock => block(received, members, members - 1),
     };
+    let estimate = |send, recv| Arc::new(Counts { send, recv: spread(recv, members), estimated: true });
     let counts = match kind {
-        Alltoallv => Some(known.get((members, [sent, received]), || {
-            Ok(Arc::new(Counts {
-                send: spread(sent, members),
-                recv: spread(received, members),
-                estimated: true,
-            }))
-        })?),
-        ReduceScatter if !score_p => Some(known.get((members, [u64::MAX, sent]), || {
-            Ok(Arc::new(Counts { send: Vec::new(), recv: spread(sent, members), estimated: true }))
-        })?),
+        Alltoallv => {
+            Some(known.get((members, [sent, received]), || estimate(spread(sent, members), received)))
+        }
+        ReduceScatter if !score_p => Some(known.get((members, [u64::MAX, sent]), || estimate(vec![], sent))),
         Gatherv | Scatterv | Allgatherv | ReduceScatter => {
             Some(Arc::new(Counts::new(vec![sent], vec![received])))
         }
         _ => None,
     };
-    Ok(Collective { kind, comm, root, bytes, element: 1, counts })
+    Collective { kind, comm, root, bytes, element: 1, counts }
 }
 
 /// What a rank sent and received in a call whose lists have yet to be made from all members' totals.

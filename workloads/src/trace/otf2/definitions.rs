@@ -1,6 +1,5 @@
 //! The anchor file, and the global and per-location definitions that MPI events refer to.
 
-use std::collections::hash_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::records::{BIG_ENDIAN, Fields, Records, damaged};
 use super::regions::Region;
-use crate::input::Source;
+use crate::input::{Source, get_or_try};
 use crate::trace::comms::{Comms, Members};
 use crate::trace::limits::{MAX_STREAMED_RANKS, checked_rank, checked_ranks};
 
@@ -39,9 +38,7 @@ impl Anchor {
         fields.raw(5)?;
         let (event_chunk, definition_chunk) = (fields.raw(8)?, fields.raw(8)?);
         if (fields.raw(1)?, fields.raw(1)?) != (1, 1) {
-            return Err(Error::input(
-                "SION and compressed archives are not read; record with SCOREP_TRACING_USE_SION=false",
-            ));
+            bail!("SION and compressed archives are not read; record with SCOREP_TRACING_USE_SION=false");
         }
         if event_chunk == 0 || definition_chunk == 0 {
             return Err(damaged("the chunk size is 0"));
@@ -88,8 +85,8 @@ pub struct Definitions {
     pub comms: Comms,
 }
 
-/// A group's type, members and flags.
-type Group = (u64, Vec<u64>, u64);
+/// A group's type, ranks and flags, and its members once a communicator has used it.
+type Group = (u64, Vec<u64>, u64, Option<Arc<Members>>);
 
 struct Location {
     id: u64,
@@ -141,7 +138,9 @@ impl Definitions {
                     let members = (0..count).map(|_| fields.packed()).collect::<Result<Vec<_>>>()?;
                     match (fields.raw(1)?, fields.raw(1)?) {
                         (4, MPI) => locations = members,
-                        (kind @ (5 | 6), MPI) => drop(groups.insert(id, (kind, members, fields.packed()?))),
+                        (kind @ (5 | 6), MPI) => {
+                            groups.insert(id, (kind, members, fields.packed()?, None));
+                        }
                         _ => {}
                     }
                 }
@@ -152,29 +151,26 @@ impl Definitions {
             Ok(())
         })?;
         if locations.is_empty() || ticks_per_second == 0 {
-            return Err(Error::input(
-                "the trace defines no MPI ranks or no clock; record an MPI program with MPI events on",
-            ));
+            bail!("the trace defines no MPI ranks or no clock; record an MPI program with MPI events on");
         }
         let ranks = checked_ranks(locations.len() as i64, MAX_STREAMED_RANKS)?;
         let mut comms = Comms::new(ranks);
-        let (mut built, mut has_world) = (FxHashMap::<u64, Arc<Members>>::default(), false);
+        let mut has_world = false;
         for (id, _name, group) in comm_groups {
-            let Some((kind, positions, flags)) = groups.get(&group) else { continue };
+            let Some((kind, positions, flags, built)) = groups.get_mut(&group) else { continue };
             if *kind == 6 {
                 comm_of.insert(id, Comm::Own);
                 continue;
             }
-            if let Entry::Vacant(entry) = built.entry(group) {
-                let list =
-                    positions.iter().map(|&rank| checked_rank(rank as i64, ranks)).collect::<Result<_>>()?;
-                entry.insert(Arc::new(Members::new(list)?));
-            }
+            let members = get_or_try(built, || {
+                let list = positions.iter().map(|&rank| checked_rank(rank as i64, ranks));
+                Members::new(list.collect::<Result<_>>()?).map(Arc::new)
+            })?;
             // Any communicator of all ranks in order will do as the world.
-            let is_world = !has_world && built[&group].list.iter().copied().eq((0..ranks).map(Rank));
+            let is_world = !has_world && members.list.iter().copied().eq((0..ranks).map(Rank));
             has_world |= is_world;
-            let comm = if is_world { CommId::WORLD } else { comms.add(built[&group].clone()) };
-            comm_of.insert(id, Comm::Members { id: comm, world_ranks: flags & 1 != 0 });
+            let comm = if is_world { CommId::WORLD } else { comms.add(members.clone()) };
+            comm_of.insert(id, Comm::Members { id: comm, world_ranks: *flags & 1 != 0 });
         }
         let regions =
             regions.into_iter().filter_map(|(id, name)| Some((id, strings.get(&name)?.clone()))).collect();

@@ -1,7 +1,7 @@
 //! Turns one rank's events into calls.
 
 use hopsim_sim::program::{Op, Pattern, SendMode};
-use hopsim_sim::{CommId, Error, Rank, RequestId, Result, Time};
+use hopsim_sim::{CommId, Rank, RequestId, Result, Time};
 
 use super::collectives::{self, KINDS, Lists, Totals};
 use super::definitions::{Comm, Definitions, Local};
@@ -108,14 +108,10 @@ impl Context<'_> {
         members.position(self.rank)?;
         let Some(&kind) = KINDS.get(operation as usize) else { return Ok(Some(Call::NewComm(comm.0))) };
         let root = if has_root(kind) { self.peer(root, comm)? } else { members.list[0] };
-        let totals = Totals {
-            sent: checked_bytes(sent as i64, 1)?,
-            received: checked_bytes(received as i64, 1)?,
-            members: members.size().into(),
-            is_root: root == self.rank,
-            score_p: self.score_p,
-        };
-        let call = collectives::call(kind, comm.0, members.position(root)?, &totals, self.lists)?;
+        let (sent, received) = (checked_bytes(sent as i64, 1)?, checked_bytes(received as i64, 1)?);
+        let (is_root, score_p) = (root == self.rank, self.score_p);
+        let totals = Totals { sent, received, members: members.size().into(), is_root, score_p };
+        let call = collectives::call(kind, comm.0, members.position(root)?, &totals, self.lists);
         if totals.members > 1 && call.counts.as_ref().is_some_and(|counts| counts.estimated) {
             out.lost(format!("only the total sizes of {}, as OTF2 keeps no lists", kind.name()));
         }
@@ -248,10 +244,10 @@ impl State {
                 return Err(cut_short(context.rank, "MPI_Init", "MPI_Finalize"));
             }
             if let Some(region) = self.inside.as_ref().and_then(|inside| context.region(inside.region)) {
-                return Err(Error::input(format!(
-                    "the trace is cut short: rank {} ends inside {}; record a run that reaches its end",
-                    context.rank, region.name
-                )));
+                let (rank, name) = (context.rank, &region.name);
+                bail!(
+                    "the trace is cut short: rank {rank} ends inside {name}; record a run that reaches its end"
+                );
             }
         }
         self.pause(context, out);
@@ -382,7 +378,7 @@ impl State {
             out.lost("a matched receive with no record of its probe");
             return Ok(());
         };
-        let is_unposted = probes.take_unposted(claim);
+        let is_unposted = probes.unposted.take_if(|unposted| unposted.handle == claim.handle).is_some();
         if kind == IMRECV_REQUEST {
             probes.by_request.insert(fields.packed()?, claim);
             if is_unposted {

@@ -5,19 +5,19 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::Op;
-use hopsim_sim::{CommId, Error, Place, Rank, Result};
+use hopsim_sim::{CommId, Rank, Result};
 use rustc_hash::FxHashMap;
 
 use super::collectives::{block, spread, totals};
-use super::open_with_totals;
-use crate::input::Source;
-use crate::trace::comms::Comms;
+use super::open_with;
+use crate::input::{Source, get_or_try};
 use crate::trace::limits::lists;
-use crate::trace::reader::{Call, Origin, Purpose, Reader, Remark};
+use crate::trace::reader::{Call, Purpose, Reader, Remark};
 use crate::trace::recent::RecentCache;
 
 /// The bytes of each member.
@@ -26,19 +26,20 @@ type Blocks = Arc<[u64]>;
 /// The kind and root of a member's call, and what it sent and received.
 type Record = ((Kind, u32), [u64; 2]);
 
-/// Wraps the reader of the events, and fills in the lists of its calls.
-pub struct ListRebuilder {
-    source: Source,
-    reader: Box<dyn Reader>,
-    score_p: bool,
-    /// A call that has to follow the remark that its list is lost.
-    deferred: Option<(Rank, Call)>,
-    lists: ListCache,
+/// The rank that makes a call, the members of its communicator, and whether Score-P recorded it.
+pub struct Caller<'a> {
+    pub rank: Rank,
+    pub members: &'a [Rank],
+    pub score_p: bool,
 }
 
 /// What has been read ahead, and the lists that have been made from it.
 #[derive(Default)]
-struct ListCache {
+pub struct ListRebuilder {
+    /// The trace's anchor file.
+    path: PathBuf,
+    /// Whether the last call was filled in but held back, behind the remark that its list is lost.
+    is_deferred: bool,
     lookahead: Option<Box<dyn Reader>>,
     /// The totals that the second reader has passed and that have not been used yet.
     ahead: FxHashMap<(CommId, Rank), VecDeque<Record>>,
@@ -87,12 +88,8 @@ fn check_totals(call: &Collective, members: &[Rank], totals: &[[u64; 2]], score_
             (Some(_), None) => return Ok(false),
         }
     };
-    Err(Error::input(format!(
-        "in {}, rank {} {verb} {} bytes in all where {others}; the sizes must be equal",
-        call.kind.name(),
-        members[member],
-        totals[member][all]
-    )))
+    let (kind, rank, bytes) = (call.kind.name(), members[member], totals[member][all]);
+    bail!("in {kind}, rank {rank} {verb} {bytes} bytes in all where {others}; the sizes must be equal")
 }
 
 /// Each member's block, from what all sent and received.
@@ -116,51 +113,41 @@ fn blocks(kind: Kind, root: usize, totals: &[[u64; 2]], score_p: bool) -> Vec<u6
 }
 
 impl ListRebuilder {
-    pub fn new(source: &Source) -> Result<ListRebuilder> {
-        let (reader, score_p) = open_with_totals(source)?;
-        Ok(ListRebuilder {
-            source: source.clone(),
-            reader,
-            score_p,
-            deferred: None,
-            lists: ListCache::default(),
-        })
+    pub fn new(source: &Source) -> ListRebuilder {
+        ListRebuilder { path: source.path.to_path_buf(), ..ListRebuilder::default() }
     }
 
     /// Looks ahead for a member's next call that needs a list, if it has one.
     fn peek(&mut self, comm: CommId, member: Rank) -> Result<Option<Record>> {
-        let lookahead = match &mut self.lists.lookahead {
-            Some(lookahead) => lookahead,
-            None => self.lists.lookahead.insert(open_with_totals(&self.source)?.0),
-        };
+        let lookahead = get_or_try(&mut self.lookahead, || open_with(&Source::file(&self.path)?, None))?;
         loop {
-            if let Some(found) = self.lists.ahead.get_mut(&(comm, member)).and_then(VecDeque::pop_front) {
+            if let Some(found) = self.ahead.get_mut(&(comm, member)).and_then(VecDeque::pop_front) {
                 return Ok(Some(found));
             }
             match lookahead.next(member, Purpose::Count)? {
                 Call::Op(Op::End) => return Ok(None),
                 Call::Op(Op::Collective { call, .. }) if lookahead.comms().members(call.comm).size() > 1 => {
                     let record = totals(&call).map(|totals| ((call.kind, call.root), totals));
-                    self.lists.ahead.entry((call.comm, member)).or_default().extend(record)
+                    self.ahead.entry((call.comm, member)).or_default().extend(record)
                 }
                 _ => {}
             }
         }
     }
 
-    /// The blocks of the next such call that `rank` makes on its communicator, and whether they are lost.
-    fn next_blocks(&mut self, rank: Rank, call: &Collective, own: [u64; 2]) -> Result<(Blocks, bool)> {
-        let members = self.reader.comms().members(call.comm).list.clone();
-        let made = self.lists.made.entry((call.comm, rank)).or_default();
+    /// The blocks of the next such call that the caller makes on its communicator, and whether they are lost.
+    fn next_blocks(&mut self, call: &Collective, caller: &Caller, own: [u64; 2]) -> Result<(Blocks, bool)> {
+        let &Caller { rank, members, score_p } = caller;
+        let made = self.made.entry((call.comm, rank)).or_default();
         *made += 1;
         let key = (call.comm, *made);
-        if let Entry::Occupied(mut open) = self.lists.open.entry(key) {
+        if let Entry::Occupied(mut open) = self.open.entry(key) {
             open.get_mut().2 -= 1;
             let (blocks, is_lost, _) = if open.get().2 == 0 { open.remove() } else { open.get().clone() };
             return Ok((blocks, is_lost));
         }
         if members.len() == 1 {
-            return Ok((blocks(call.kind, 0, &[own], self.score_p).into(), false));
+            return Ok((blocks(call.kind, 0, &[own], score_p).into(), false));
         }
         let records =
             members.iter().map(|&member| self.peek(call.comm, member)).collect::<Result<Vec<_>>>()?;
@@ -169,70 +156,30 @@ impl ListRebuilder {
         // If a member makes another call or none, the replay will report that.
         let all_agree =
             records.iter().all(|record| record.is_some_and(|(made, _)| made == (call.kind, call.root)));
-        let is_lost = all_agree
-            && !check_totals(call, &members, &totals, self.score_p)
-                .map_err(|error| error.at(self.place(rank)))?;
+        let is_lost = all_agree && !check_totals(call, members, &totals, score_p)?;
         let blocks = match is_lost {
             true => spread(own[sides(call.kind).1], members.len() as u64),
-            false => blocks(call.kind, call.root as usize, &totals, self.score_p),
+            false => blocks(call.kind, call.root as usize, &totals, score_p),
         };
-        let blocks = self.lists.blocks.get(blocks.clone(), || Ok(blocks.into()))?;
-        self.lists.open.insert(key, (blocks.clone(), is_lost, members.len() - 1));
+        let blocks = self.blocks.get(blocks.clone(), || blocks.into());
+        self.open.insert(key, (blocks.clone(), is_lost, members.len() - 1));
         Ok((blocks, is_lost))
     }
 
-    /// Gives `call` its lists. False if they are lost, and the total has been spread evenly.
-    fn fill_in(&mut self, rank: Rank, call: &mut Collective, own: [u64; 2]) -> Result<bool> {
-        let (blocks, is_lost) = self.next_blocks(rank, call, own)?;
-        let is_root = self.reader.comms().members(call.comm).list[call.root as usize] == rank;
-        let (sends, receives) = lists(call.kind, is_root);
-        let make = || {
-            let list = |wanted: bool| if wanted { blocks.to_vec() } else { Vec::new() };
-            Ok((blocks.clone(), Arc::new(Counts::new(list(sends), list(receives)))))
-        };
-        let counts =
-            (sends || receives).then(|| self.lists.counts.get((blocks.as_ptr() as usize, sends), make));
-        call.counts = counts.transpose()?.map(|(_, counts)| counts);
-        Ok(!is_lost)
-    }
-}
-
-impl Reader for ListRebuilder {
-    fn origin(&self) -> Origin {
-        self.reader.origin()
-    }
-
-    fn comms(&self) -> &Comms {
-        self.reader.comms()
-    }
-
-    #[inline]
-    fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
-        if let Some((_, call)) = self.deferred.take_if(|(owner, _)| *owner == rank) {
-            return Ok(call);
+    /// Gives `call` its lists, if it needs any. If they are lost, spreads the total evenly and returns a remark.
+    pub fn fill_in(&mut self, call: &mut Collective, caller: &Caller) -> Result<Option<Call>> {
+        if std::mem::take(&mut self.is_deferred) {
+            return Ok(None);
         }
-        let mut next = self.reader.next(rank, purpose);
-        if let Ok(Call::Op(Op::Collective { call, .. })) = &mut next
-            && let Some(own) = totals(call)
-            && !self.fill_in(rank, call, own)?
-        {
-            let loss =
-                format!("only the total size of {}, as in place OTF2 may keep no blocks", call.kind.name());
-            self.deferred = Some((rank, next?));
-            return Ok(Call::Remark(Remark::Lost, loss.into()));
-        }
-        next
-    }
-
-    fn prefetch(&self, ranks: &[Rank]) {
-        self.reader.prefetch(ranks);
-    }
-
-    fn place(&self, rank: Rank) -> Place {
-        self.reader.place(rank)
-    }
-
-    fn progress(&self, rank: Rank) -> f64 {
-        self.reader.progress(rank)
+        let Some(own) = totals(call) else { return Ok(None) };
+        let (blocks, is_lost) = self.next_blocks(call, caller, own)?;
+        let (sends, receives) = lists(call.kind, caller.members[call.root as usize] == caller.rank);
+        let list = |wanted: bool| if wanted { blocks.to_vec() } else { Vec::new() };
+        let make = || (blocks.clone(), Arc::new(Counts::new(list(sends), list(receives))));
+        call.counts = (sends || receives).then(|| self.counts.get((blocks.as_ptr() as usize, sends), make).1);
+        self.is_deferred = is_lost;
+        let loss =
+            || format!("only the total size of {}, as in place OTF2 may keep no blocks", call.kind.name());
+        Ok(is_lost.then(|| Call::Remark(Remark::Lost, loss().into())))
     }
 }

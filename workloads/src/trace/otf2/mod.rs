@@ -13,15 +13,17 @@ mod threads;
 
 use std::path::PathBuf;
 
+use hopsim_sim::collective::Collective;
 use hopsim_sim::{Place, Rank, Result};
 
 use super::comms::Comms;
-use super::reader::{Origin, Reader};
+use super::reader::{Call, Origin, Reader};
 use super::stream::{Format, Queue, StreamReader};
-use crate::input::Source;
+use crate::input::{Source, get_or_try};
 pub use definitions::is_anchor;
 use definitions::{Anchor, Definitions, Local};
 use events::{Context, State};
+use lists::{Caller, ListRebuilder};
 use records::Records;
 use threads::Thread;
 
@@ -37,6 +39,8 @@ pub struct Otf2 {
     /// The event file and the local definitions of each rank's main thread.
     ranks: Vec<(Source, Local)>,
     lists: collectives::Lists,
+    /// `None` in the reader that looks ahead for it, whose v-collectives hold only the rank's own totals.
+    rebuilder: Option<ListRebuilder>,
 }
 
 pub struct Cursor {
@@ -49,20 +53,18 @@ pub struct Cursor {
 }
 
 pub fn open(source: &Source) -> Result<Box<dyn Reader>> {
-    Ok(Box::new(lists::ListRebuilder::new(source)?))
+    open_with(source, Some(ListRebuilder::new(source)))
 }
 
-/// Opens a reader whose v-collectives hold only the rank's own totals in place of their lists. Also says
-/// whether Score-P wrote the trace.
-fn open_with_totals(source: &Source) -> Result<(Box<dyn Reader>, bool)> {
+fn open_with(source: &Source, rebuilder: Option<ListRebuilder>) -> Result<Box<dyn Reader>> {
     let anchor = Anchor::read(source).map_err(|error| error.at(source.place()))?;
     let definitions = Source::file(&source.path.with_extension("def"))?;
     let global = Definitions::read(&anchor, &definitions).map_err(|error| error.at(definitions.place()))?;
-    let (score_p, folder) = (anchor.score_p, source.path.with_extension(""));
-    let mut otf2 = Otf2 { anchor, global, folder, ranks: Vec::new(), lists: Default::default() };
+    let folder = source.path.with_extension("");
+    let mut otf2 = Otf2 { anchor, global, folder, ranks: Vec::new(), lists: Default::default(), rebuilder };
     let locations = (0..).zip(&otf2.global.locations);
     otf2.ranks = locations.map(|(rank, &id)| otf2.location(Rank(rank), id)).collect::<Result<_>>()?;
-    Ok((StreamReader::boxed(otf2), score_p))
+    Ok(StreamReader::boxed(otf2))
 }
 
 impl Otf2 {
@@ -79,14 +81,12 @@ impl Otf2 {
     /// Reads one record of the rank's other threads, of which some are still unread.
     fn search_threads(&self, rank: Rank, cursor: &mut Cursor, out: &mut Queue) -> Result<()> {
         out.at = (cursor.threads_left as u64) << THREAD_SHIFT;
-        let thread = match &mut cursor.thread {
-            Some(thread) => thread,
-            None => {
-                let (events, local) =
-                    self.location(rank, self.global.threads[&rank][cursor.threads_left - 1])?;
-                cursor.thread.insert(Box::new(Thread { records: self.records(&events), local, inside: None }))
-            }
-        };
+        let thread = get_or_try(&mut cursor.thread, || {
+            let location = self.location(rank, self.global.threads[&rank][cursor.threads_left - 1]);
+            location.map(|(events, local)| {
+                Box::new(Thread { records: self.records(&events), local, inside: None })
+            })
+        })?;
         out.at += thread.records.stream.position();
         if !thread.read(&self.global, out)? {
             (cursor.threads_left, cursor.thread) = (cursor.threads_left - 1, None);
@@ -108,12 +108,8 @@ impl Format for Otf2 {
 
     fn start(&mut self, rank: Rank) -> Result<Cursor> {
         let (records, state) = (self.records(&self.ranks[rank.index()].0), State::default());
-        Ok(Cursor {
-            records,
-            state,
-            threads_left: self.global.threads.get(&rank).map_or(0, Vec::len),
-            thread: None,
-        })
+        let threads_left = self.global.threads.get(&rank).map_or(0, Vec::len);
+        Ok(Cursor { records, state, threads_left, thread: None })
     }
 
     fn read(&mut self, rank: Rank, cursor: &mut Cursor, out: &mut Queue) -> Result<()> {
@@ -128,6 +124,12 @@ impl Format for Otf2 {
             Some(record) => cursor.state.read(record, context, out),
             None => cursor.state.finish(context, out),
         }
+    }
+
+    fn finish_collective(&mut self, rank: Rank, call: &mut Collective) -> Result<Option<Call>> {
+        let Some(rebuilder) = &mut self.rebuilder else { return Ok(None) };
+        let members = &self.global.comms.members(call.comm).list;
+        rebuilder.fill_in(call, &Caller { rank, members, score_p: self.anchor.score_p })
     }
 
     fn place(&self, rank: Rank, at: u64) -> Place {

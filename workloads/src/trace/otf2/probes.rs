@@ -38,9 +38,4 @@ impl Probes {
         self.by_message.insert(message, claim);
         self.unposted = Some(claim);
     }
-
-    /// Whether the receive of `claim` is still to be posted, which the caller then does.
-    pub fn take_unposted(&mut self, claim: Claim) -> bool {
-        self.unposted.take_if(|unposted| unposted.handle == claim.handle).is_some()
-    }
 }

@@ -6,7 +6,6 @@ use super::definitions::{Definitions, Local};
 use super::events::{ENTER, LEAVE, is_mpi_record};
 use super::records::Records;
 use super::regions::Role;
-
 use crate::trace::reader::Remark;
 use crate::trace::stream::Queue;
 

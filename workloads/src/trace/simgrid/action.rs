@@ -94,11 +94,7 @@ impl Action<'_> {
     #[cold]
     fn unknown_type(&self, index: usize, out: &mut Queue) -> Result<u64> {
         let code = self.integer(index)?;
-        if code != -1 {
-            return Err(Error::input(format!(
-                "{code} is not a SimGrid datatype; use 6 for bytes, 0 for doubles"
-            )));
-        }
+        ensure!(code == -1, "{code} is not a SimGrid datatype; use 6 for bytes, 0 for doubles");
         out.lost(UNKNOWN_SIZES[0]);
         Ok(0)
     }
@@ -112,9 +108,8 @@ impl Action<'_> {
     #[inline]
     pub fn amount(&self, index: usize) -> Result<f64> {
         let value = self.values[index];
-        match if value == NOT_WHOLE { number(self.word(index))? } else { value as f64 } {
-            amount if amount >= 0.0 => Ok(amount),
-            _ => Err(Error::input(format!("{} is negative; give zero or more", quoted(self.word(index))))),
-        }
+        let amount = if value == NOT_WHOLE { number(self.word(index))? } else { value as f64 };
+        ensure!(amount >= 0.0, "{} is negative; give zero or more", quoted(self.word(index)));
+        Ok(amount)
     }
 }

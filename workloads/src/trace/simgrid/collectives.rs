@@ -8,7 +8,6 @@ use hopsim_sim::{Error, Rank, Result};
 
 use super::{Action, SimGrid, State};
 use crate::trace::limits::{checked_rank, element};
-
 use crate::trace::stream::Queue;
 
 fn kind(keyword: &[u8]) -> Option<Kind> {
@@ -28,12 +27,10 @@ impl SimGrid {
         if std::mem::take(&mut state.has_split) {
             out.lost("a collective after a comm_split, with no record of its communicator");
         }
-        let (call, flops) = match self.usual_form(written, action)? {
-            Some((kind, values)) => {
-                read(self.comms.ranks(), kind, &Action { values: &values, ..*action }, out)?
-            }
-            None => read(self.comms.ranks(), written, action, out)?,
-        };
+        let usual = self.usual_form(written, action)?;
+        let (kind, values) =
+            usual.as_ref().map_or((written, action.values), |(kind, values)| (*kind, values));
+        let (call, flops) = read(self.comms.ranks(), kind, &Action { values, ..*action }, out)?;
         let request = nonblocking.map(|_| state.pending.post_collective(written, out));
         out.op(Op::Collective { call, request });
         if flops > 0.0 {
@@ -102,20 +99,20 @@ fn read(ranks: u32, kind: Kind, action: &Action, out: &mut Queue) -> Result<(Col
             }
         }
         Kind::Gatherv | Kind::Scatterv => {
-            let gathers = kind == Kind::Gatherv;
-            let usage = if gathers {
-                "COUNT COUNTS... [ROOT [TYPE TYPE]]"
-            } else {
-                "COUNTS... COUNT [ROOT [TYPE TYPE]]"
+            // The indices of the rank's own count and its datatype, and then those of the root's list.
+            let (usage, (own, own_type), (all, all_type), sizes) = match kind {
+                Kind::Gatherv => {
+                    ("COUNT COUNTS... [ROOT [TYPE TYPE]]", (0, n + 2), (1, n + 3), &mut counts.recv)
+                }
+                _ => ("COUNTS... COUNT [ROOT [TYPE TYPE]]", (n, n + 3), (0, n + 2), &mut counts.send),
             };
             action.expect(n + 1, n + 4, usage)?;
             call.root = root(n + 1)?.0;
             if rank.0 == call.root {
-                let all = list(usize::from(gathers), action.type_size(n + 2 + usize::from(gathers), out)?)?;
-                call.bytes = all[rank.index()];
-                *(if gathers { &mut counts.recv } else { &mut counts.send }) = all;
+                *sizes = list(all, action.type_size(all_type, out)?)?;
+                call.bytes = sizes[rank.index()];
             } else {
-                call.bytes = action.size(if gathers { 0 } else { n }, n + 3 - usize::from(gathers), out)?;
+                call.bytes = action.size(own, own_type, out)?;
             }
         }
         Kind::Allgatherv => {

@@ -1,6 +1,6 @@
 //! Tells `send PEER COUNT TYPE` (SimGrid 3.19) from `send PEER TAG COUNT`; a trace names no version.
 
-use hopsim_sim::{Error, Result};
+use hopsim_sim::Result;
 
 use super::scan::search;
 use crate::input::{RankTexts, integer};
@@ -47,14 +47,10 @@ pub fn detect(texts: &RankTexts) -> Result<Dialect> {
         }
         evidence(line.name, line.words)
     })?;
-    if let Some(dialect) = found {
-        return Ok(dialect);
-    }
-    if largest < SMALL_TAGS {
-        return Ok(Dialect::Tagged);
-    }
-    Err(Error::input(
+    ensure!(
+        found.is_some() || largest < SMALL_TAGS,
         "this line is `PEER TAG COUNT` since SimGrid 3.20 and `PEER COUNT TYPE` before, and no other line tells \
-         which; set workload.trace.dialect (`dialect=` for `hopsim trace`) to tagged or untagged",
-    ))
+         which; set workload.trace.dialect (`dialect=` for `hopsim trace`) to tagged or untagged"
+    );
+    Ok(found.unwrap_or(Dialect::Tagged))
 }

@@ -7,7 +7,6 @@ use super::pending::{ANY, Key, Pending};
 use super::{Action, SimGrid, State, dialect};
 use crate::trace::Dialect;
 use crate::trace::limits::{checked_rank, checked_tag};
-
 use crate::trace::requests::nonblocking;
 use crate::trace::stream::Queue;
 
@@ -24,25 +23,13 @@ impl SimGrid {
     /// Reads a message or a wait; false if `action` is something else.
     #[inline]
     pub(super) fn message(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<bool> {
-        let (&Action { rank, keyword, .. }, State { pending, may_hide_calls, .. }) = (action, state);
+        let &Action { rank, keyword, .. } = action;
         let mode = match keyword {
             b"send" | b"isend" | b"rsend" | b"irsend" => Some(SendMode::Standard),
             b"ssend" | b"issend" => Some(SendMode::Synchronous),
             b"bsend" | b"ibsend" => Some(SendMode::Buffered),
             b"recv" | b"irecv" => None,
-            _ => {
-                match keyword {
-                    b"wait" | b"test" => self.complete(action, pending, out)?,
-                    b"waitall" => pending.wait_all(request_count(action), self.is_from_tracer, out),
-                    b"waitany" => pending.wait_any(request_count(action), out),
-                    b"sendrecv" | b"isendrecv" => {
-                        *may_hide_calls = true;
-                        self.exchange(action, pending, out)?
-                    }
-                    _ => return Ok(false),
-                }
-                return Ok(true);
-            }
+            _ => return self.wait_or_exchange(action, state, out),
         };
         let dialect = match (self.dialect, action.len()) {
             (Some(dialect), _) => dialect,
@@ -58,7 +45,7 @@ impl SimGrid {
         let tag = if tagged { action.integer(1)? } else { 0 };
         let mut request = |key, out: &mut Queue| {
             (keyword[0] == b'i')
-                .then(|| pending.post(if tagged { key } else { Key::Unnamed }, mode.is_none(), out))
+                .then(|| state.pending.post(if tagged { key } else { Key::Unnamed }, mode.is_none(), out))
         };
         match mode {
             Some(mode) => {
@@ -81,6 +68,21 @@ impl SimGrid {
                 let request = request(key, out);
                 out.op(Op::Recv { pattern, capacity, request });
             }
+        }
+        Ok(true)
+    }
+
+    /// Reads a wait, a test or a sendRecv; false if `action` is something else.
+    #[inline]
+    fn wait_or_exchange(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<bool> {
+        // How many requests a `waitall` or `waitAny` was given, including null ones.
+        let count = action.values.first().and_then(|&count| usize::try_from(count).ok());
+        match action.keyword {
+            b"wait" | b"test" => self.complete(action, &mut state.pending, out)?,
+            b"waitall" => state.pending.wait_all(count, self.is_from_tracer, out),
+            b"waitany" => state.pending.wait_any(count, out),
+            b"sendrecv" | b"isendrecv" => self.exchange(action, state, out)?,
+            _ => return Ok(false),
         }
         Ok(true)
     }
@@ -148,10 +150,10 @@ impl SimGrid {
     }
 
     /// A `sendRecv` or an `isendRecv`.
-    fn exchange(&mut self, action: &Action, pending: &mut Pending, out: &mut Queue) -> Result<()> {
+    fn exchange(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<()> {
         let (rank, returns_at_once) = (action.rank, action.keyword[0] == b'i');
         action.expect(4, 6, "COUNT DESTINATION COUNT SOURCE [TYPE TYPE]")?;
-        self.is_recording = true;
+        (self.is_recording, state.may_hide_calls) = (true, true);
         let first = i64::from(!returns_at_once && self.scan.exchanges_count_from_1(&self.texts)?);
         let peer = |index| action.integer(index).map(|peer| if peer > 0 { peer - first } else { peer });
         let (to, bytes) = (self.destination(peer(1)?)?, action.size(0, 4, out)?);
@@ -163,21 +165,15 @@ impl SimGrid {
         let send =
             to.map(|to| self.exchange_tag(to).map(|tag| Op::send(to, tag, bytes, None))).transpose()?;
         if !returns_at_once {
-            pending.requests.table.exchange(receive, send, out);
+            state.pending.requests.table.exchange(receive, send, out);
             return Ok(());
         }
         let from = pattern.and_then(|pattern| pattern.from);
         let key = Key::Exchange(from.map_or(ANY, |from| from.0), to.map_or(ANY, |to| to.0));
         for (half, op) in receive.into_iter().chain(send).enumerate() {
-            let id = pending.post_exchange(key, half == 0, out);
+            let id = state.pending.post_exchange(key, half == 0, out);
             out.op(nonblocking(op, id));
         }
         Ok(())
     }
-}
-
-/// How many requests a `waitall` or `waitAny` was given, including null ones.
-#[inline]
-fn request_count(action: &Action) -> Option<usize> {
-    usize::try_from(*action.values.first()?).ok()
 }

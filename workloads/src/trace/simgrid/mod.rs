@@ -11,7 +11,7 @@ mod scan;
 mod versions;
 
 use hopsim_sim::program::Op;
-use hopsim_sim::{Error, Place, Rank, RequestId, Result, Time, unknown_name};
+use hopsim_sim::{Place, Rank, RequestId, Result, Time, unknown_name};
 use smallvec::SmallVec;
 
 use super::Dialect;
@@ -134,13 +134,12 @@ impl SimGrid {
         let line = words;
         let Some(owner) = words.next_integer() else { return Ok(false) };
         if owner != i64::from(rank.0) {
-            return Err(Error::input(format!(
-                "a line of rank {} in the file of rank {rank}; use one file for each rank, or one for all",
-                integer(line.clone().next().unwrap_or_default())?
-            )));
+            let owner = integer(line.clone().next().unwrap_or_default())?;
+            bail!(
+                "a line of rank {owner} in the file of rank {rank}; use one file for each rank, or one for all"
+            );
         }
-        let name =
-            words.next().ok_or_else(|| Error::input("the line has no action; write `RANK ACTION ...`"))?;
+        let Some(name) = words.next() else { bail!("the line has no action; write `RANK ACTION ...`") };
         let (mut values, mut rest) = (SmallVec::<[i64; 8]>::new(), words);
         while let Some(value) = rest.next_integer() {
             values.push(value);
@@ -157,7 +156,6 @@ impl SimGrid {
             _ if self.message(&action, state, out)? || self.collective(&action, state, out)? => {}
             _ => self.other(&action, state, out)?,
         }
-
         Ok(false)
     }
 
@@ -180,9 +178,7 @@ impl SimGrid {
                 out.remark(Remark::Unmodelled, String::from_utf8_lossy(action.name).into_owned())
             }
             _ if keyword.starts_with(b"win_") => out.remark(Remark::Unmodelled, "a one-sided window"),
-            _ => {
-                return Err(Error::input(unknown_name("action", &shown(action.name), ACTIONS.split(' '))));
-            }
+            _ => bail!("{}", unknown_name("action", &shown(action.name), ACTIONS.split(' '))),
         }
         Ok(())
     }
@@ -213,7 +209,7 @@ impl Format for SimGrid {
         while let Some((number, line)) = lines.next()? {
             if Words(line).next().is_some() {
                 out.at = number;
-                return Err(Error::input("an action after `finalize`; make `finalize` the rank's last line"));
+                bail!("an action after `finalize`; make `finalize` the rank's last line");
             }
         }
         self.finish(rank, true, state, out)

@@ -17,9 +17,10 @@ use crate::trace::stream::{Queue, SlotId};
 pub const ANY: u32 = u32::MAX;
 
 /// How a wait names a request.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Key {
     /// The old syntax names no request, and its waits take the newest.
+    #[default]
     Unnamed,
     /// To a destination, with a tag.
     Send(u32, u32),
@@ -104,12 +105,11 @@ impl Pending {
 
     /// Opens one half of an `isendRecv`. Both halves have the same key, and count as one request of the program.
     pub fn post_exchange(&mut self, key: Key, is_first_half: bool, out: &mut Queue) -> RequestId {
-        let id = if is_first_half {
-            self.post(key, false, out)
-        } else {
-            self.requests.post(Some(key), false, out)
-        };
-        self.exchanges += usize::from(is_first_half);
+        if !is_first_half {
+            return self.requests.post(Some(key), false, out);
+        }
+        let id = self.post(key, false, out);
+        self.exchanges += 1;
         id
     }
 

@@ -6,9 +6,9 @@ use hopsim_sim::{Rank, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::messages::{ANY_TAG, UNDEFINED};
+use super::messages::{ANY_TAG, NO_PEER, UNDEFINED};
 use super::{dialect, versions};
-use crate::input::{NOT_WHOLE, RankTexts, Words, integer, lowercase};
+use crate::input::{NOT_WHOLE, RankTexts, Words, get_or_try, integer, lowercase};
 use crate::trace::Dialect;
 
 /// A line as a scan sees it.
@@ -41,32 +41,25 @@ type Unclaimed = FxHashMap<(i64, Option<i64>), i64>;
 /// The answers so far; `None` until a question arises.
 #[derive(Default)]
 pub struct TraceScan {
-    is_untagged: Option<bool>,
-    is_before_3_29: Option<bool>,
+    /// For these two, the inner `None` means that no line tells.
+    dialect: Option<Option<Dialect>>,
+    is_before_3_29: Option<Option<bool>>,
     exchanges_count_from_1: Option<bool>,
     unclaimed: Option<Unclaimed>,
     /// The answer for each rank.
     exchanges_pair_up: Option<Vec<bool>>,
 }
 
-/// The known answer, or else that of the first line that gives one; false if none does.
-fn once(known: &mut Option<bool>, texts: &RankTexts, ask: impl Fn(&Line) -> Option<bool>) -> Result<bool> {
-    Ok(match *known {
-        Some(known) => known,
-        None => *known.insert(search(texts, ask)?.unwrap_or(false)),
-    })
-}
-
 impl TraceScan {
     pub fn is_untagged(&mut self, texts: &RankTexts) -> Result<bool> {
-        once(&mut self.is_untagged, texts, |line| {
-            Some(dialect::evidence(line.name, line.words)? == Dialect::Untagged)
-        })
+        let answer = |line: &Line| dialect::evidence(line.name, line.words);
+        Ok(*get_or_try(&mut self.dialect, || search(texts, answer))? == Some(Dialect::Untagged))
     }
 
     #[inline]
     pub fn is_before_3_29(&mut self, texts: &RankTexts) -> Result<bool> {
-        once(&mut self.is_before_3_29, texts, |line| versions::is_before_3_29(line, texts.ranks as usize))
+        let answer = |line: &Line| versions::is_before_3_29(line, texts.ranks as usize);
+        Ok(*get_or_try(&mut self.is_before_3_29, || search(texts, answer))? == Some(true))
     }
 
     /// Whether sendRecvs name process ids, which are one above the ranks. They did so up to SimGrid 3.29.
@@ -87,20 +80,14 @@ impl TraceScan {
     /// Whether the sendRecvs to `rank` are exactly those that its own sendRecvs expect, and it also receives
     /// plain messages with tag 0, with which they could be confused.
     pub fn exchanges_pair_up(&mut self, texts: &RankTexts, rank: Rank) -> Result<bool> {
-        if self.exchanges_pair_up.is_none() {
-            let first = self.exchanges_count_from_1(texts)?.into();
-            self.exchanges_pair_up = Some(pair_exchanges(texts, first)?);
-        }
-        Ok(self.exchanges_pair_up.as_ref().is_some_and(|ranks| ranks[rank.index()]))
+        let first = self.exchanges_count_from_1(texts)?.into();
+        Ok(get_or_try(&mut self.exchanges_pair_up, || pair_exchanges(texts, first))?[rank.index()])
     }
 
     /// Whether an `irecv` from -333 is one from the null process; SimGrid writes the same for any source. It
     /// is taken to be if no message is left for it and the program also sends to the null process.
     pub fn is_null_process(&mut self, texts: &RankTexts, rank: Rank, tag: Option<u32>) -> Result<bool> {
-        let unclaimed = match &self.unclaimed {
-            Some(unclaimed) => unclaimed,
-            None => self.unclaimed.insert(count_unclaimed(texts)?),
-        };
+        let unclaimed = get_or_try(&mut self.unclaimed, || count_unclaimed(texts))?;
         let is_left = |tag: Option<u32>| {
             unclaimed.get(&(rank.0.into(), tag.map(i64::from))).is_some_and(|&count| count > 0)
         };
@@ -160,9 +147,7 @@ fn count_unclaimed(texts: &RankTexts) -> Result<Unclaimed> {
         };
         match lowercase(line.name, &mut [0; 24]) {
             b"irecv" if line.value(0) == UNDEFINED => {}
-            b"recv" | b"irecv" if line.value(0) != super::messages::NO_PEER => {
-                add(line.rank, line.value(1), -1)
-            }
+            b"recv" | b"irecv" if line.value(0) != NO_PEER => add(line.rank, line.value(1), -1),
             b"sendrecv" | b"isendrecv" => {
                 add(line.value(1), 0, 1);
                 add(line.rank, 0, -i64::from(line.value(3) >= 0));
