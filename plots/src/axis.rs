@@ -1,5 +1,7 @@
 //! Axes: what the caller asks for, and the range and ticks that follow from the data.
 
+use itertools::iproduct;
+
 use crate::unit::{self, Unit};
 
 /// Beyond this magnitude, differences and padded ranges could overflow.
@@ -161,10 +163,8 @@ impl Scale<'_> {
         let stride = ((high - low) / most - 0.2).ceil().max(1.0);
         let fine = !self.binary && (high - low) * 3.0 <= most + 1.0;
         let multiples: &[f64] = if fine { &[1.0, 2.0, 5.0] } else { &[1.0] };
-        ((low / stride).floor() as i32..=(high / stride).ceil() as i32)
-            .flat_map(|power| {
-                multiples.iter().map(move |multiple| multiple * base.powi(power * stride as i32))
-            })
+        iproduct!((low / stride).floor() as i32..=(high / stride).ceil() as i32, multiples)
+            .map(|(power, multiple)| multiple * base.powi(power * stride as i32))
             .filter(|value| (self.low - 1e-9..=self.high + 1e-9).contains(&value.log2()))
             .collect()
     }

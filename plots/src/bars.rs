@@ -49,7 +49,9 @@ impl Bars {
         fill_legend(canvas, self.series.iter().map(|(name, _)| name));
         let most = if self.horizontal { MAX_ROWS } else { MAX_COLUMNS };
         let (categories, shown, hidden) = self.categories.first_categories(most);
-        let (bars, left_out) = self.bars(shown);
+        let (bars, left_out): (Vec<_>, Vec<_>) =
+            self.bars(shown).partition(|bar| self.values.can_show(bar.value));
+        let left_out = left_out.iter().filter(|bar| bar.value != 0.0).count();
 
         // Bars start at zero or, on a log axis, well below the shortest. The far end has room for a number.
         let ends = || bars.iter().map(|bar| bar.value);
@@ -80,25 +82,16 @@ impl Bars {
         for number in numbers.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default() {
             canvas.text(number);
         }
-        if bars.is_empty() {
-            canvas.note("No data.");
-        }
+        canvas.note_if(bars.is_empty(), "No data.");
         canvas.note_left_out(hidden, "further bars");
         canvas.note_left_out(left_out, "of the bars (no value, or negative on a log axis)");
     }
 
-    /// The bars of the first `shown` categories, and the number of values that have no place.
-    fn bars(&self, shown: usize) -> (Vec<Bar>, usize) {
-        let (mut bars, mut left_out) = (Vec::new(), 0);
-        for (series, (_, values)) in self.series.iter().enumerate() {
-            for (category, &value) in values.iter().take(shown).enumerate() {
-                match self.values.can_show(value) {
-                    true => bars.push(Bar { category, series, value }),
-                    false => left_out += usize::from(value != 0.0),
-                }
-            }
-        }
-        (bars, left_out)
+    /// The bars of the first `shown` categories.
+    fn bars(&self, shown: usize) -> impl Iterator<Item = Bar> {
+        self.series.iter().enumerate().flat_map(move |(series, (_, values))| {
+            (0..shown).zip(values).map(move |(category, &value)| Bar { category, series, value })
+        })
     }
 
     /// A bar's value, placed beyond its `end`, if that takes no more room than the bar has.
@@ -107,8 +100,8 @@ impl Bars {
         let width = SMALL.width(&label);
         let right = x + 6.0 + width;
         let (fits, at, anchor) = match self.horizontal {
-            true => (end.height() > SMALL.size && right < canvas.width, (x + 6.0, y), Anchor::Start),
-            false => (end.width() >= width + 2.0, (x, y - 8.0), Anchor::Middle),
+            true => (end.height() > SMALL.size && right < canvas.width, (x + 6.0, y), Anchor::Left),
+            false => (end.width() >= width + 2.0, (x, y - 8.0), Anchor::Center),
         };
         fits.then(|| Text::new(&label, at, anchor, SMALL, MUTED))
     }

@@ -1,9 +1,12 @@
 //! Line and point charts.
 
+use itertools::Itertools;
+
 use crate::Axis;
 use crate::draw::canvas::{Anchor, Canvas, MARGIN, Point, Rect, Shape, Text, thin_out};
 use crate::draw::color::{self, INK, MUTED};
 use crate::draw::frame::Frame;
+use crate::draw::labels::LabelRoom;
 use crate::draw::legend::{Stroke, Style, legend};
 use crate::draw::text::SMALL;
 
@@ -14,7 +17,7 @@ const MAX_MARKERS: usize = 6000;
 const MAX_LABELS: usize = 100;
 
 /// Named points, and how to draw them. A series with an empty name is not in the legend.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Series {
     name: String,
     points: Vec<(f64, f64)>,
@@ -27,9 +30,10 @@ pub struct Series {
 }
 
 /// Which colour and marker a series gets.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum ColorChoice {
     /// The next that no series has taken.
+    #[default]
     Next,
     /// Those of the series before it.
     Previous,
@@ -42,16 +46,7 @@ impl Series {
     /// drawn, such as NaN, leaves a gap.
     pub fn line(name: impl Into<String>, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
         let points: Vec<_> = points.into_iter().collect();
-        Self {
-            name: name.into(),
-            markers: points.len() <= MAX_LINE_MARKERS,
-            points,
-            stroke: Stroke::Solid,
-            color: ColorChoice::Next,
-            ranges: Vec::new(),
-            band: false,
-            labels: Vec::new(),
-        }
+        Self { name: name.into(), markers: points.len() <= MAX_LINE_MARKERS, points, ..Self::default() }
     }
 
     /// Markers that are not joined.
@@ -151,35 +146,29 @@ impl Chart {
         let height = (canvas.width * 0.42).clamp(250.0, 360.0).round();
         let frame = Frame::new(canvas, x.padded(), y.starting_at_zero().padded(), height);
         self.draw_x_marks(canvas, &frame, rows);
-        let mut taken = Vec::new();
 
-        let visible: Vec<_> = self.series.iter().map(|series| self.visible(series, &frame)).collect();
-        for ((series, style), visible) in self.series.iter().zip(&styles).zip(&visible) {
-            draw_ranges(canvas, &frame, series, visible, *style);
-        }
-        for ((series, style), visible) in self.series.iter().zip(&styles).zip(&visible) {
-            self.draw_series(canvas, series, visible, *style, &mut taken);
-        }
+        let place = |(series, style)| Placed { series, style, visible: self.visible(series, &frame) };
+        let placed = self.series.iter().zip(styles).map(place).collect_vec();
+        let mut room = LabelRoom { area: frame.area, taken: Vec::new() };
+        let most_markers = (MAX_MARKERS / placed.len().max(1)).max(MAX_LINE_MARKERS);
+        placed.iter().for_each(|series| series.draw_ranges(canvas, &frame));
+        placed.iter().for_each(|series| series.draw(canvas, most_markers, &mut room.taken));
 
         // Later series lie on top, so their labels go first.
-        let labels = self.series.iter().zip(&visible).rev().flat_map(|(series, visible)| {
+        let labels = placed.iter().rev().flat_map(|Placed { series, visible, .. }| {
             visible.iter().filter_map(|&(index, at)| Some((series.labels.get(index)?, at)))
         });
-        let points: Vec<_> = visible.iter().flatten().map(|&(_, at)| at).collect();
+        let points = placed.iter().flat_map(|series| &series.visible).map(|&(_, at)| at).collect_vec();
         for (label, at) in labels.take(MAX_LABELS) {
-            canvas.text_beside(label, at, &points, frame.area, &mut taken);
+            room.write_beside(canvas, label, at, &points);
         }
 
-        if self.series.iter().any(|series| series.color == ColorChoice::Previous) {
-            canvas.note("Markers are measurements; the line of the same colour is the model.");
-        }
-        let drawn: usize = visible.iter().map(Vec::len).sum();
-        if drawn == 0 {
-            canvas.note("No data.");
-        }
+        let has_model = self.series.iter().any(|series| series.color == ColorChoice::Previous);
+        canvas.note_if(has_model, "Markers are measurements; the line of the same colour is the model.");
+        canvas.note_if(points.is_empty(), "No data.");
         let why =
             if self.x.log || self.y.log { "no value, or not positive on a log axis" } else { "no value" };
-        canvas.note_left_out(all().count() - drawn, &format!("of the points ({why})"));
+        canvas.note_left_out(all().count() - points.len(), &format!("of the points ({why})"));
     }
 
     fn styles(&self) -> Vec<Style> {
@@ -203,14 +192,13 @@ impl Chart {
     /// Draws the vertical marks with their labels in up to `rows` rows above the data. Going from right
     /// to left keeps each line clear of the labels placed before it.
     fn draw_x_marks(&self, canvas: &mut Canvas, frame: &Frame, rows: usize) {
-        let mut marks: Vec<_> = self.x_marks.iter().filter(|mark| self.x.can_show(mark.0)).collect();
-        marks.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let marks = self.x_marks.iter().filter(|mark| self.x.can_show(mark.0));
         let (area, mut taken) = (frame.area, Vec::<Rect>::new());
-        for (value, label) in marks {
+        for (value, label) in marks.sorted_by(|a, b| b.0.total_cmp(&a.0)) {
             let x = frame.x(*value);
             let fitted = SMALL.fit(label, canvas.inner_width() / 2.0 - 8.0);
             let fits_right = x + 5.0 + SMALL.width(&fitted) < canvas.width - MARGIN;
-            let (start, anchor) = if fits_right { (x + 5.0, Anchor::Start) } else { (x - 5.0, Anchor::End) };
+            let (start, anchor) = if fits_right { (x + 5.0, Anchor::Left) } else { (x - 5.0, Anchor::Right) };
             let place = |row: usize| {
                 let y = area.top - 8.0 - row as f64 * SMALL.line_height();
                 let text = Text::new(&fitted, (start, y), anchor, SMALL, INK);
@@ -236,15 +224,20 @@ impl Chart {
         let points = series.points.iter().enumerate().filter(|(_, point)| self.can_show(**point));
         points.map(|(index, point)| (index, frame.at(*point))).collect()
     }
+}
 
-    fn draw_series(
-        &self,
-        canvas: &mut Canvas,
-        series: &Series,
-        visible: &[(usize, Point)],
-        style: Style,
-        taken: &mut Vec<Rect>,
-    ) {
+/// A series on the page.
+struct Placed<'a> {
+    series: &'a Series,
+    style: Style,
+    /// The index and the place of each point that can be drawn.
+    visible: Vec<(usize, Point)>,
+}
+
+impl Placed<'_> {
+    /// Draws the line and the markers, and adds the room that they cover to `taken`.
+    fn draw(&self, canvas: &mut Canvas, most_markers: usize, taken: &mut Vec<Rect>) {
+        let Placed { series, style, visible } = self;
         let mut dots = Vec::new();
         for run in visible.chunk_by(|a, b| a.0 + 1 == b.0) {
             if series.stroke != Stroke::None {
@@ -258,9 +251,29 @@ impl Chart {
             }
         }
         let radius = if dots.len() > 300 { 2.0 } else { 3.5 };
-        for index in thin_out(&dots, (MAX_MARKERS / self.series.len()).max(MAX_LINE_MARKERS)) {
+        for index in thin_out(&dots, most_markers) {
             canvas.marker(dots[index], style.marker.unwrap_or(0), radius, style.color);
             taken.push(Rect::around(dots[index], 8.0, 8.0));
+        }
+    }
+
+    /// Draws the error bars or the band.
+    fn draw_ranges(&self, canvas: &mut Canvas, frame: &Frame) {
+        let Placed { series, style, visible } = self;
+        let range = |&(index, (x, _)): &(usize, Point)| {
+            let (low, high) = series.ranges.get(index).filter(|range| range.0 <= range.1)?;
+            Some(((index, (x, frame.y(*low))), (index, (x, frame.y(*high)))))
+        };
+        let (lows, highs): (Vec<_>, Vec<_>) = visible.iter().filter_map(range).unzip();
+        if lows.len() > 1 && (series.band || lows.len() > MAX_LABELS) {
+            let corners = simplify(&lows).into_iter().chain(simplify(&highs).into_iter().rev());
+            return canvas.shapes.push(Shape::Polygon(corners.collect(), 0.18, style.color));
+        }
+        for (&(_, low), &(_, high)) in lows.iter().zip(&highs) {
+            canvas.line(&[low, high], 1.0, style.color);
+            for (x, y) in [low, high] {
+                canvas.line(&[(x - 3.0, y), (x + 3.0, y)], 1.0, style.color);
+            }
         }
     }
 }
@@ -288,28 +301,4 @@ fn simplify(run: &[(usize, Point)]) -> Vec<Point> {
     }
     line.dedup();
     line
-}
-
-fn draw_ranges(
-    canvas: &mut Canvas,
-    frame: &Frame,
-    series: &Series,
-    visible: &[(usize, Point)],
-    style: Style,
-) {
-    let range = |&(index, (x, _)): &(usize, Point)| {
-        let (low, high) = series.ranges.get(index).filter(|range| range.0 <= range.1)?;
-        Some(((index, (x, frame.y(*low))), (index, (x, frame.y(*high)))))
-    };
-    let (lows, highs): (Vec<_>, Vec<_>) = visible.iter().filter_map(range).unzip();
-    if lows.len() > 1 && (series.band || lows.len() > MAX_LABELS) {
-        let corners = simplify(&lows).into_iter().chain(simplify(&highs).into_iter().rev());
-        return canvas.shapes.push(Shape::Polygon(corners.collect(), 0.18, style.color));
-    }
-    for (&(_, low), &(_, high)) in lows.iter().zip(&highs) {
-        canvas.line(&[low, high], 1.0, style.color);
-        for (x, y) in [low, high] {
-            canvas.line(&[(x - 3.0, y), (x + 3.0, y)], 1.0, style.color);
-        }
-    }
 }

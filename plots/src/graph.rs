@@ -3,10 +3,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
+
 use crate::draw::canvas::{Canvas, MARGIN, Point, Rect, length, thin_out};
 use crate::draw::color::{self, INK, MUTED, RULE, SEQUENTIAL};
+use crate::draw::labels::LabelRoom;
 use crate::draw::legend::{Stroke, Style, color_bar, legend};
-use crate::{Axis, Unit, graph_labels};
+use crate::{Axis, Unit};
 
 const MAX_EDGES: usize = 8000;
 const MAX_NODES: usize = 4096;
@@ -122,14 +125,11 @@ impl Graph {
             let labelled = placed.iter().filter(|(node, _)| !node.label.is_empty());
             let labels: Vec<_> = labelled.map(|(node, at)| (node.label.as_str(), *at)).collect();
             let lines: Vec<_> = paths.iter().flat_map(|(path, _)| path.windows(2)).collect();
-            graph_labels::write(canvas, &labels, &lines, area, taken);
+            LabelRoom { area, taken }.write_rows(canvas, &labels, &lines);
         }
 
-        if merged {
-            let loads =
-                if scale.is_some() { " Each line or dot shows the busiest of its links." } else { "" };
-            canvas.note(&format!("Neighbouring nodes are merged.{loads}"));
-        }
+        let busiest = if scale.is_some() { " Each line or dot shows the busiest of its links." } else { "" };
+        canvas.note_if(merged, &format!("Neighbouring nodes are merged.{busiest}"));
         canvas.note_left_out(self.nodes.len() - placed.len(), "of the nodes (no finite position)");
     }
 
@@ -166,14 +166,11 @@ impl Graph {
             Some(Link { ends, load: edge.load.filter(|load| !load.is_nan()) })
         };
         let load = |link: &Link| link.load.unwrap_or(f64::NEG_INFINITY);
-        let mut busiest = HashMap::new();
-        for link in self.edges.iter().filter_map(link) {
-            let known = busiest.entry(link.ends.map(rounded)).or_insert(link);
-            *known = if load(&link) > load(known) { link } else { *known };
-        }
-        let mut links = Vec::from_iter(busiest);
-        links.sort_unstable_by(|a, b| load(&b.1).total_cmp(&load(&a.1)).then(a.0.cmp(&b.0)));
-        links.into_iter().map(|(_, link)| link).collect()
+        let by_ends = self.edges.iter().filter_map(link).into_grouping_map_by(|link| link.ends.map(rounded));
+        let busiest = by_ends.reduce(|known, _, link| if load(&link) > load(&known) { link } else { known });
+        let links =
+            busiest.into_iter().sorted_by(|a, b| load(&b.1).total_cmp(&load(&a.1)).then(a.0.cmp(&b.0)));
+        links.map(|(_, link)| link).collect()
     }
 }
 

@@ -82,10 +82,10 @@ impl HeatMap {
         let scale = self.values.scale(&mut present().copied().chain(self.centre));
         let shade = |value: f64| match self.centre.map(|centre| scale.fraction(centre)) {
             // Both sides share one slope, so that equal distances from the centre look equally strong.
-            Some(centre) => color::ramp(
-                DIVERGING,
-                0.5 + 0.5 * (scale.fraction(value) - centre) / centre.max(1.0 - centre),
-            ),
+            Some(centre) => {
+                let offset = 0.5 * (scale.fraction(value) - centre) / centre.max(1.0 - centre);
+                color::ramp(DIVERGING, 0.5 + offset)
+            }
             None => color::ramp(SEQUENTIAL, scale.fraction(value)),
         };
         color_bar(canvas, &scale, &shade);
@@ -139,15 +139,11 @@ impl HeatMap {
             }
         }
 
-        if let Some(bin) = self.bin.filter(|&bin| bin > 1) {
-            canvas.note(&format!("Each cell adds up a block of {0} × {0}.", count(bin)));
-        }
-        if present().filter(|value| self.values.can_show(**value)).count() < row_count * column_count {
-            canvas.note(&format!(
-                "Grey cells have no {}value.",
-                if self.values.log { "positive " } else { "" }
-            ));
-        }
+        let bin = self.bin.unwrap_or(1);
+        canvas.note_if(bin > 1, &format!("Each cell adds up a block of {0} × {0}.", count(bin)));
+        let colored = present().filter(|value| self.values.can_show(**value)).count();
+        let positive = if self.values.log { "positive " } else { "" };
+        canvas.note_if(colored < row_count * column_count, &format!("Grey cells have no {positive}value."));
         canvas.note_left_out(hidden_rows, "further rows");
         canvas.note_left_out(hidden_columns, "further columns");
     }

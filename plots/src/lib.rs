@@ -25,7 +25,6 @@ mod chart;
 mod draw;
 mod figure;
 mod graph;
-mod graph_labels;
 mod heat_map;
 mod report;
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //! script and loads nothing.
 
 use askama::Template;
+use itertools::Itertools;
 
 use crate::draw::{backend, text};
 use crate::unit::count;
@@ -37,16 +38,14 @@ impl Table {
         let width = rows.iter().map(Vec::len).fold(header.len(), usize::max);
         header.resize(width, String::new());
         let pad = |row: &Vec<String>| {
-            (0..width).map(|index| row.get(index).map_or(String::new(), |c| clean(c))).collect()
+            row.iter().map(|cell| clean(cell)).pad_using(width, |_| String::new()).collect()
         };
         let rows: Vec<Vec<String>> = rows.iter().map(pad).collect();
         let column = |(index, name): (usize, &String)| {
             let cells = || rows.iter().map(|row| row[index].trim_start_matches(['-', '−', '+']));
             let numbers = cells().filter(|cell| cell.starts_with(|c: char| c.is_ascii_digit())).count();
-            Column {
-                name: clean(name),
-                numeric: 2 * numbers > cells().filter(|cell| !cell.is_empty()).count(),
-            }
+            let filled = cells().filter(|cell| !cell.is_empty()).count();
+            Column { name: clean(name), numeric: 2 * numbers > filled }
         };
         Self { title: clean(title), columns: header.iter().enumerate().map(column).collect(), rows, total }
     }
@@ -75,12 +74,8 @@ pub struct Report {
 #[template(path = "report.html")]
 struct Page<'a> {
     report: &'a Report,
-    pictures: Vec<Picture>,
-}
-
-struct Picture {
-    title: String,
-    svg: String,
+    /// The title and the SVG of each figure.
+    pictures: Vec<(String, String)>,
 }
 
 impl Report {
@@ -125,9 +120,7 @@ impl Report {
 
     /// The contents of the HTML file.
     pub fn html(&self) -> Result<String> {
-        let picture = |figure: &Figure| {
-            Ok(Picture { title: clean(figure.title()), svg: backend::svg(&figure.canvas())? })
-        };
+        let picture = |figure: &Figure| Ok((clean(figure.title()), backend::svg(&figure.canvas())?));
         let pictures = self.figures.iter().map(picture).collect::<Result<_>>()?;
         Page { report: self, pictures }.render().map_err(Error::render)
     }

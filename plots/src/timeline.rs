@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use itertools::Itertools;
+use serde_json::json;
+
 use crate::draw::canvas::{Canvas, Rect};
 use crate::draw::color::{self, Color};
 use crate::draw::frame::Frame;
@@ -55,23 +58,15 @@ impl Timeline {
     /// Writes every span in the Chrome trace-event format, with a thread for each rank.
     pub fn write_trace_events(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut out = io::BufWriter::new(out);
-        let quote = |text: &String| serde_json::Value::from(text.as_str()).to_string();
-        let names: Vec<_> = self.categories.iter().map(quote).collect();
+        let names = self.categories.iter().map(|name| json!(name).to_string()).collect_vec();
         writeln!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
-        write!(
-            out,
-            r#"{{"ph":"M","pid":1,"name":"process_name","args":{{"name":{}}}}}"#,
-            quote(&self.title)
-        )?;
+        write!(out, r#"{{"ph":"M","pid":1,"name":"process_name","args":{}}}"#, json!({"name": self.title}))?;
         // Thread 0 is the idle task to Perfetto, so threads count from 1.
         let thread = |rank: u32| u64::from(rank) + 1;
         for rank in self.ranks() {
-            let tid = thread(rank);
+            let (tid, args) = (thread(rank), json!({"name": format!("rank {rank}")}));
             writeln!(out, ",")?;
-            write!(
-                out,
-                r#"{{"ph":"M","pid":1,"tid":{tid},"name":"thread_name","args":{{"name":"rank {rank}"}}}}"#
-            )?;
+            write!(out, r#"{{"ph":"M","pid":1,"tid":{tid},"name":"thread_name","args":{args}}}"#)?;
         }
         for span in &self.spans {
             // Perfetto keeps nanoseconds. Rounding both ends first keeps neighbours from overlapping there.
@@ -94,9 +89,7 @@ impl Timeline {
         let ranks = self.ranks();
         let stride = if ranks.len() > MAX_RANKS { ranks.len().div_ceil(MAX_RANKS / 2) } else { 1 };
         let last = self.spans.iter().max_by(|a, b| a.end.total_cmp(&b.end)).map(|span| span.rank);
-        let mut shown: Vec<_> = ranks.iter().copied().step_by(stride).chain(last).collect();
-        shown.sort_unstable();
-        shown.dedup();
+        let shown = ranks.iter().copied().step_by(stride).chain(last).sorted().dedup().collect_vec();
 
         let (time, rows) = (time_axis(), Axis::categories("Rank", &shown));
         let scale =
@@ -125,17 +118,14 @@ impl Timeline {
             canvas.strip(Rect { top, bottom, ..frame.area }, strip);
         }
 
-        if ranks.is_empty() {
-            canvas.note("No data.");
-        } else if shown.len() < ranks.len() {
+        canvas.note_if(ranks.is_empty(), "No data.");
+        if shown.len() < ranks.len() {
             let (shown, all) = (count(shown.len()), count(ranks.len()));
-            canvas.note(&format!(
-                "Shown: {shown} of {all} ranks, evenly spaced and with the one that ends last."
-            ));
+            let which = "evenly spaced and with the one that ends last";
+            canvas.note(&format!("Shown: {shown} of {all} ranks, {which}."));
         }
-        if by_row.iter().any(|spans| spans.len() > columns / 2) {
-            canvas.note("Spans too short to see are merged; each colour keeps its share of the time.");
-        }
+        let merged = by_row.iter().any(|spans| spans.len() > columns / 2);
+        canvas.note_if(merged, "Spans too short to see are merged; each colour keeps its share of the time.");
         canvas.note_left_out(self.left_out, "of the spans (no valid time or category)");
     }
 }

@@ -5,7 +5,8 @@ use hopsim_sim::{ChannelId, NicId, NodeId, SwitchId};
 
 use crate::Router;
 use crate::analysis::ClosedForm;
-use crate::tree::HopByHop;
+use crate::grid::Axis;
+use crate::tree::TreeRouter;
 
 /// How the switches are numbered, which tells the kind of each cable between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,10 +45,10 @@ pub struct BuiltTopology {
     /// Whether each channel is dead; empty if none is.
     pub(crate) dead: Vec<bool>,
     pub(crate) layout: Layout,
-    /// Whether each dimension of a torus or mesh is a ring.
-    pub(crate) rings: Vec<bool>,
+    /// The axes of a torus or mesh.
+    pub(crate) axes: Vec<Axis>,
     /// For a fat-tree with random routes: the same routes in a form that is faster to analyse.
-    pub(crate) hop_by_hop: Option<HopByHop>,
+    pub(crate) hop_by_hop: Option<TreeRouter>,
     /// Whether a cable between switches is one channel, not two.
     pub(crate) one_way: bool,
     pub(crate) closed_form: ClosedForm,
@@ -67,7 +68,7 @@ impl BuiltTopology {
             dead_cables: 0,
             dead: Vec::new(),
             layout: Layout::Any,
-            rings: Vec::new(),
+            axes: Vec::new(),
             hop_by_hop: None,
             one_way: false,
             closed_form: ClosedForm::default(),

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::{ChannelLoads, LoadAnalysis};
 use crate::built::Layout;
-use crate::router::{IDLE, info, may_start_with};
-use crate::{BuiltTopology, Chooser, LinkChange, Router, RoutingOptions, TopologySpec, check_size, product};
+use crate::router::{IDLE, info};
+use crate::{BuiltTopology, Chooser, LinkChange, Router, TopologySpec, check_size, product};
 
 const KEY: &str = "machine.topology.dragonfly";
 
@@ -101,8 +101,8 @@ struct DragonflyRouter {
 }
 
 impl Dragonfly {
-    pub(crate) fn build(&self, spec: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
-        let (name, kind) = options.choose_simple("dragonfly", &KINDS)?;
+    pub(crate) fn build(&self, spec: &TopologySpec) -> Result<BuiltTopology> {
+        let (name, kind) = spec.options().choose_simple("dragonfly", &KINDS)?;
         let Dragonfly { nodes_per_switch, switches_per_group: size, global_ports, .. } = *self;
         let ports = size.saturating_mul(global_ports);
         let groups = self.groups.unwrap_or(ports.saturating_add(1));
@@ -237,7 +237,7 @@ impl Router for DragonflyRouter {
 
     fn may_take(&self, fabric: &Fabric, channel: ChannelId, to: NicId) -> bool {
         let from = NicId(fabric.channels()[channel.index()].from.0 * self.nics_per_switch);
-        self.kind != Kind::Minimal || may_start_with(self, fabric, [from, to], channel)
+        self.kind != Kind::Minimal || self.may_start_with(fabric, from, to, channel)
     }
 
     /// Uses symmetry. Rotating the groups' numbers maps routes onto routes, so the routes into group 0 stand

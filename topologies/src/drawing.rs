@@ -6,6 +6,7 @@ use std::f64::consts::TAU;
 use std::fmt;
 
 use hopsim_sim::{ChannelId, NicId, NodeId};
+use itertools::Itertools;
 
 use crate::BuiltTopology;
 use crate::built::Layout;
@@ -113,9 +114,8 @@ impl BuiltTopology {
         let line = |id| (ChannelId(id), ends(id).from.index(), ends(id).to.index());
         let mut lines: Vec<_> = fabric.switch_channels().map(line).collect();
         if self.layout != Layout::Grid && fabric.nodes() <= MOST_NODES {
-            let mut nodes: Vec<_> = (0..fabric.nodes()).map(NodeId).collect();
-            nodes.sort_by_key(|&node| fabric.nics_of(node).next().map(|nic| fabric.switch_of(NicId(nic))));
-            for (place, node) in (0..).zip(nodes) {
+            let first_switch = |&node: &NodeId| graph.switches_of(fabric, node).next();
+            for (place, node) in (0..).zip((0..fabric.nodes()).map(NodeId).sorted_by_key(first_switch)) {
                 for nic in fabric.nics_of(node).map(NicId) {
                     let switch = fabric.switch_of(nic).index();
                     lines.push((fabric.injection(nic), points.len(), switch));
@@ -134,9 +134,7 @@ impl BuiltTopology {
     /// host links that are not drawn.
     pub fn is_crowded(&self) -> bool {
         match self.layout {
-            Layout::Grid => {
-                self.cables > MOST_GRID_CABLES && self.dims.iter().filter(|&&size| size > 1).count() > 2
-            }
+            Layout::Grid => self.cables > MOST_GRID_CABLES && self.axes.len() > 2,
             _ => self.cables > MOST_CABLES || (self.cables == 0 && self.fabric.nodes() > MOST_NODES),
         }
     }
@@ -145,8 +143,8 @@ impl BuiltTopology {
     pub fn tiers(&self) -> BTreeMap<Tier, Vec<ChannelId>> {
         let (fabric, mut tiers) = (&self.fabric, BTreeMap::<_, Vec<_>>::new());
         let levels = std::cell::LazyCell::new(|| Graph::new(fabric, &[]).levels());
-        for (id, channel) in (0..).map(ChannelId).zip(fabric.channels()).filter(|(id, _)| !self.is_dead(*id))
-        {
+        let channels = (0..).map(ChannelId).zip(fabric.channels());
+        for (id, channel) in channels.filter(|(id, _)| !self.is_dead(*id)) {
             let (from, to) = (channel.from, channel.to);
             let tier = match self.layout {
                 _ if id.0 < fabric.nics() => Tier::Injection,
@@ -188,8 +186,7 @@ fn in_row(index: u32, count: u32, height: f64) -> (f64, f64) {
 /// The two longest dimensions span the page. The others run at a slant inside each cell, on a curve
 /// so that the cable that closes a ring hides no other.
 fn grid_places(dims: &[u32]) -> Vec<(f64, f64)> {
-    let mut axes: Vec<_> = (0..dims.len()).collect();
-    axes.sort_by_key(|&axis| Reverse(dims[axis]));
+    let mut axes = (0..dims.len()).sorted_by_key(|&axis| Reverse(dims[axis])).collect_vec();
     axes[..dims.len().min(2)].sort_unstable();
     let mut places = vec![(0.0, 0.0)];
     for (axis, &size) in dims.iter().enumerate() {
@@ -212,11 +209,10 @@ fn grid_places(dims: &[u32]) -> Vec<(f64, f64)> {
 /// A row for each level.
 fn level_places(graph: &Graph) -> Vec<(f64, f64)> {
     let levels = graph.levels();
-    let mut counts = vec![0; levels.len()];
-    let number = |&level: &usize| {
-        counts[level] += 1;
-        (level, counts[level] - 1)
+    let (sizes, mut placed) = (levels.iter().counts(), vec![0; levels.len()]);
+    let place = |level: &usize| {
+        placed[*level] += 1;
+        in_row(placed[*level] - 1, sizes[level] as u32, *level as f64)
     };
-    let numbered: Vec<_> = levels.iter().map(number).collect();
-    numbered.into_iter().map(|(level, index)| in_row(index, counts[level], level as f64)).collect()
+    levels.iter().map(place).collect()
 }

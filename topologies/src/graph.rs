@@ -1,8 +1,12 @@
 //! The working part of a fabric as a graph, with adjacency lists and connected components.
 
+use std::cmp::Reverse;
+
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::{ChannelId, NicId, NodeId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 /// A switch next to another, and the parallel channels that lead to it.
@@ -27,7 +31,7 @@ pub struct Graph {
     first_neighbour: Vec<u32>,
     neighbours: Vec<Neighbour>,
     /// The working channels between switches, sorted by their ends.
-    channels: Vec<ChannelId>,
+    pub channels: Vec<ChannelId>,
     /// By NIC: its switch, unless its cable is dead.
     nic_switches: Vec<Option<u32>>,
     /// Every switch, breadth first from the root of each connected component in turn.
@@ -42,10 +46,7 @@ impl Graph {
     /// `dead` says for each channel whether it is dead, or is empty if none is.
     pub fn new(fabric: &Fabric, dead: &[bool]) -> Graph {
         let works = |channel: &u32| dead.get(*channel as usize) != Some(&true);
-        let ends = |id: &ChannelId| {
-            let channel = fabric.channels()[id.index()];
-            (channel.from, channel.to)
-        };
+        let ends = |id: &ChannelId| (fabric.channels()[id.index()].from, fabric.channels()[id.index()].to);
         let mut channels: Vec<_> = fabric.switch_channels().filter(works).map(ChannelId).collect();
         channels.sort_by_key(ends);
         let switches = fabric.switches() as usize;
@@ -63,7 +64,7 @@ impl Graph {
             (0..fabric.nics()).map(|nic| works(&nic).then(|| fabric.switch_of(NicId(nic)).0)).collect();
         let mut nics_on = vec![0; switches];
         nic_switches.iter().flatten().for_each(|&switch| nics_on[switch as usize] += 1);
-        let (order, roots) = (Vec::with_capacity(switches), vec![u32::MAX; switches]);
+        let (order, roots) = (Vec::with_capacity(switches), Vec::new());
         let mut graph = Graph { first_neighbour, neighbours, channels, nic_switches, order, roots, nics_on };
         graph.find_components();
         graph
@@ -73,19 +74,16 @@ impl Graph {
     /// such a leaf, every shortest route between the leaves of a fat-tree first nears the root and then
     /// leaves it, and so is an up/down route.
     fn find_components(&mut self) {
-        let mut candidates: Vec<_> = (0..self.switches()).collect();
-        candidates
-            .sort_by_key(|&s| std::cmp::Reverse((self.nics_on[s as usize] > 0, self.neighbours(s).len())));
-        for root in candidates {
-            if self.roots[root as usize] == u32::MAX {
-                let mut roots = std::mem::take(&mut self.roots);
+        let mut roots = vec![u32::MAX; self.nics_on.len()];
+        let merit = |&switch: &u32| Reverse((self.has_nodes(switch), self.neighbours(switch).len()));
+        for root in (0..self.switches()).sorted_by_key(merit) {
+            if roots[root as usize] == u32::MAX {
                 roots[root as usize] = root;
-                let component =
-                    self.breadth_first(vec![root], |_, to| std::mem::replace(&mut roots[to], root) != root);
-                self.order.extend(component);
-                self.roots = roots;
+                let is_new = |_, to: usize| std::mem::replace(&mut roots[to], root) != root;
+                self.order.extend(self.breadth_first(vec![root], is_new));
             }
         }
+        self.roots = roots;
     }
 
     /// Searches breadth first from `queue`, going on wherever `enter(from, to)` is true. Returns
@@ -110,7 +108,7 @@ impl Graph {
 
     /// For each switch, its distance from the nearest switch that has nodes.
     pub fn levels(&self) -> Vec<usize> {
-        let leaves = (0..self.switches()).filter(|&switch| self.nics_on[switch as usize] > 0).collect();
+        let leaves = (0..self.switches()).filter(|&switch| self.has_nodes(switch)).collect();
         let mut levels = vec![0; self.switches() as usize];
         self.breadth_first(leaves, |from, to| {
             let new = levels[to] == 0 && self.nics_on[to] == 0;
@@ -124,6 +122,11 @@ impl Graph {
 
     pub fn switches(&self) -> u32 {
         self.nics_on.len() as u32
+    }
+
+    /// Whether a working NIC plugs into a switch.
+    pub fn has_nodes(&self, switch: u32) -> bool {
+        self.nics_on[switch as usize] > 0
     }
 
     pub fn nics(&self) -> u32 {
@@ -148,11 +151,6 @@ impl Graph {
         &self.channels[neighbour.first_channel as usize..][..neighbour.cables as usize]
     }
 
-    /// The number of working channels between switches.
-    pub fn channels(&self) -> usize {
-        self.channels.len()
-    }
-
     /// A NIC's switch, unless its cable is dead.
     #[inline]
     pub fn switch_of(&self, nic: NicId) -> Option<u32> {
@@ -174,9 +172,8 @@ impl Graph {
     /// For each node, the number of nodes that it has a path to, itself included.
     pub fn reach(&self, fabric: &Fabric) -> Vec<u32> {
         let roots = |node| {
-            let nic_switches = self.switches_of(fabric, NodeId(node));
-            let mut roots: SmallVec<[u32; 4]> =
-                nic_switches.map(|switch| self.roots[switch as usize]).collect();
+            let switches = self.switches_of(fabric, NodeId(node));
+            let mut roots: SmallVec<[u32; 4]> = switches.map(|switch| self.roots[switch as usize]).collect();
             roots.sort_unstable();
             roots.dedup();
             roots
@@ -203,18 +200,15 @@ impl Graph {
 
     /// The nodes that have a working NIC, grouped.
     pub fn node_groups(&self, fabric: &Fabric) -> Vec<NodeGroup> {
-        let mut numbers = FxHashMap::<SmallVec<[Option<u32>; 2]>, usize>::default();
-        let mut groups = Vec::new();
+        let mut groups = IndexMap::<SmallVec<[Option<u32>; 2]>, NodeGroup, FxBuildHasher>::default();
         for node in (0..fabric.nodes()).map(NodeId) {
             let nic_switches: SmallVec<_> =
                 fabric.nics_of(node).map(|nic| self.switch_of(NicId(nic))).collect();
             if nic_switches.iter().any(Option::is_some) {
-                let number = *numbers.entry(nic_switches).or_insert(groups.len());
-                groups.resize(groups.len().max(number + 1), NodeGroup { first: node, count: 0 });
-                groups[number].count += 1;
+                groups.entry(nic_switches).or_insert(NodeGroup { first: node, count: 0 }).count += 1;
             }
         }
-        groups
+        groups.into_values().collect()
     }
 
     /// By switch: the indices of the `groups` that have a working NIC on it.

@@ -112,6 +112,13 @@ pub struct TopologySpec<'a> {
     pub seed: u64,
 }
 
+impl TopologySpec<'_> {
+    /// The routing's name and options; all are unset if no routing is given.
+    fn options(&self) -> RoutingOptions {
+        self.routing.cloned().unwrap_or_default().0
+    }
+}
+
 /// What a network is built for. It decides how ties are broken, and whether a file may lack speeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Purpose {
@@ -158,21 +165,20 @@ pub fn build_for_analysis(spec: &TopologySpec) -> Result<BuiltTopology> {
 /// Builds the topology with its own routing, applies the failures, and then replaces or wraps that routing if
 /// tables were asked for or something is dead.
 fn assemble(spec: &TopologySpec, purpose: Purpose) -> Result<BuiltTopology> {
-    if spec.nics == 0 {
-        return Err(Error::key("machine.nic.count", "a node needs a NIC; give 1 or more"));
-    }
-    let chosen = spec.routing.map(|choice| choice.0.clone()).unwrap_or_default();
+    refuse_if(spec.nics == 0, "machine.nic.count", "a node needs a NIC; give 1 or more")?;
+    let chosen = spec.options();
     let is_file = matches!(spec.topology, Topology::File(_));
     let asks_for_tables = TABLE_ROUTINGS.iter().any(|(name, _)| chosen.name.as_deref() == Some(name));
-    let options = if asks_for_tables && !is_file { &RoutingOptions::default() } else { &chosen };
+    // A built-in topology starts with its default routing, which the tables then replace.
+    let own = &TopologySpec { routing: spec.routing.filter(|_| is_file || !asks_for_tables), ..*spec };
     let mut network = match spec.topology {
-        Topology::Torus(torus) => torus.build("torus", spec, options, purpose),
-        Topology::Mesh(mesh) => mesh.as_torus().build("mesh", spec, options, purpose),
-        Topology::Star(star) => star.build(spec, options),
-        Topology::FatTree(tree) => tree.build(spec, options),
-        Topology::Sp(sp) => sp.build(spec, options),
-        Topology::Dragonfly(dragonfly) => dragonfly.build(spec, options),
-        Topology::File(file) => file.build(spec, options, purpose != Purpose::Analysis),
+        Topology::Torus(torus) => torus.build("torus", own, purpose),
+        Topology::Mesh(mesh) => mesh.as_torus().build("mesh", own, purpose),
+        Topology::Star(star) => star.build(own),
+        Topology::FatTree(tree) => tree.build(own),
+        Topology::Sp(sp) => sp.build(own),
+        Topology::Dragonfly(dragonfly) => dragonfly.build(own),
+        Topology::File(file) => file.build(own, purpose),
     }?;
     // Routes do not avoid degraded cables, so tables are balanced by the speeds before that.
     let undegraded =
@@ -183,10 +189,9 @@ fn assemble(spec: &TopologySpec, purpose: Purpose) -> Result<BuiltTopology> {
         network.closed_form = ClosedForm::default();
     }
     network.unused_if(chosen.repair.is_some() && !damaged, "machine.routing.repair", "nothing has failed");
-    if network.one_way && (damaged || asks_for_tables) {
-        let key = if damaged { "machine.failures" } else { "machine.routing" };
-        return Err(Error::key(key, "routing by tables needs two-way cables; remove this or `one_way`"));
-    }
+    let key = if damaged { "machine.failures" } else { "machine.routing" };
+    let problem = "routing by tables needs two-way cables; remove this or `one_way`";
+    refuse_if(network.one_way && (damaged || asks_for_tables), key, problem)?;
     if (is_file && damaged) || (!is_file && asks_for_tables) {
         let (_, up_down_class) = chosen.choose_simple("graph", &TABLE_ROUTINGS)?;
         let fabric = undegraded.as_ref().unwrap_or(&network.fabric);
@@ -223,24 +228,24 @@ fn product(factors: impl IntoIterator<Item = u32>) -> u64 {
     factors.into_iter().fold(1, |product: u64, factor| product.saturating_mul(factor.into()))
 }
 
+/// Fails with `message` about the scenario's `key`, if that `applies`.
+fn refuse_if(applies: bool, key: &str, message: &str) -> Result<()> {
+    if applies { Err(Error::key(key, message)) } else { Ok(()) }
+}
+
 /// Refuses a network that is empty or too large, before any memory is spent on it.
 fn check_size(key: &str, nodes: u64, nics: u32, switch_channels: u64) -> Result<()> {
     let channels = nodes.saturating_mul(2 * u64::from(nics)).saturating_add(switch_channels);
-    let problem = match nodes {
-        0 => return Err(Error::key(key, "the network has no nodes; give sizes of 1 or more")),
-        _ if nodes > MAX_NODES => format!("{MAX_NODES} nodes"),
-        _ if channels > MAX_CHANNELS => format!("{MAX_CHANNELS} directed channels"),
-        _ => return Ok(()),
-    };
-    Err(Error::key(key, format!("the network has over {problem}, the limit; make it smaller")))
+    let too_many = |what| format!("the network has over {what}, the limit; make it smaller");
+    refuse_if(nodes == 0, key, "the network has no nodes; give sizes of 1 or more")?;
+    refuse_if(nodes > MAX_NODES, key, &too_many(format!("{MAX_NODES} nodes")))?;
+    refuse_if(channels > MAX_CHANNELS, key, &too_many(format!("{MAX_CHANNELS} directed channels")))
 }
 
 /// Refuses a list that is given but lacks one entry for each `what`.
 fn check_length(key: String, found: usize, wanted: usize, what: &str) -> Result<()> {
-    if found == 0 || found == wanted {
-        return Ok(());
-    }
-    Err(Error::key(key, format!("the list has {found} entries; give {wanted}, one for each {what}")))
+    let message = format!("the list has {found} entries; give {wanted}, one for each {what}");
+    refuse_if(found != 0 && found != wanted, &key, &message)
 }
 
 /// "what: count" for each count that is not 0.

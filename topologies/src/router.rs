@@ -10,12 +10,7 @@ use hopsim_sim::{ChannelId, NicId, SwitchId};
 use smallvec::SmallVec;
 
 use crate::analysis::{ChannelLoads, Flow, LoadAnalysis};
-use crate::graph::Graph;
-
-/// Where the ordered part of a route starts, and the route's state there.
-pub(crate) type OrderedStart = (u32, RouteState);
-/// Tells whether a channel works.
-pub(crate) type Works<'a> = &'a dyn Fn(ChannelId) -> bool;
+use crate::grid::GridRouter;
 
 /// A routing that can be analysed, and led around dead parts. Its route states must leave the top three bits
 /// clear, since the repair uses them.
@@ -28,14 +23,8 @@ pub trait Router: Routing {
         self.next(at, to, state, hops);
     }
 
-    /// Whether it gets around dead parts by [`route_with_steps`](Self::route_with_steps).
-    fn takes_steps(&self) -> bool {
-        false
-    }
-
-    /// An ordered route between two switches over channels that work, with one hop in any direction allowed
-    /// before it and one after it.
-    fn route_with_steps(&self, _: &Graph, _from: u32, _to: u32, _: Works) -> Option<OrderedStart> {
+    /// Itself, if it is the routing of a torus or mesh and gets around dead parts by first and last steps.
+    fn stepping_grid(&self) -> Option<&GridRouter> {
         None
     }
 
@@ -43,6 +32,17 @@ pub trait Router: Routing {
     /// no.
     fn may_take(&self, _: &Fabric, _channel: ChannelId, _to: NicId) -> bool {
         true
+    }
+
+    /// Whether a route from `from` can start with `channel`. That answers [`may_take`](Self::may_take) for a
+    /// routing whose next hop depends only on the switch and the destination.
+    fn may_start_with(&self, fabric: &Fabric, from: NicId, to: NicId, channel: ChannelId) -> bool {
+        let outcomes = Chooser::outcomes(|chooser| self.start_with(from, to, chooser, IDLE));
+        outcomes.filter_map(|(state, _)| state).any(|state| {
+            let mut hops = Hops::new();
+            self.next(fabric.switch_of(from), to, state, &mut hops);
+            hops.iter().any(|hop| hop.channel == channel)
+        })
     }
 
     /// The channel loads of uniform traffic, if the routing has a faster way to them than following every
@@ -75,23 +75,6 @@ pub(crate) fn walk_preferred(
     router.start(from, to, draw, load).is_some_and(|state| {
         let next = |at, state, hops: &mut Hops| router.preferred(at, to, state, hops);
         follow(fabric, fabric.switch_of(from), state, next, draw, load, path)
-    })
-}
-
-/// Whether a route from `from` can start with `channel`. That answers [`Router::may_take`] for a routing
-/// whose next hop depends only on the switch and the destination.
-pub(crate) fn may_start_with(
-    router: &impl Router,
-    fabric: &Fabric,
-    [from, to]: [NicId; 2],
-    channel: ChannelId,
-) -> bool {
-    let mut states = Chooser::outcomes(|chooser| router.start_with(from, to, chooser, IDLE))
-        .filter_map(|(state, _)| state);
-    states.any(|state| {
-        let mut hops = Hops::new();
-        router.next(fabric.switch_of(from), to, state, &mut hops);
-        hops.iter().any(|hop| hop.channel == channel)
     })
 }
 

@@ -8,10 +8,11 @@
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
+use itertools::iproduct;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BuiltTopology, Chooser, Router, RoutingOptions, TopologySpec, check_size};
+use crate::{BuiltTopology, Chooser, Router, TopologySpec, check_size, refuse_if};
 
 /// IBM SP frames of 16 nodes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,12 +48,10 @@ struct SpRouter {
 }
 
 impl Sp {
-    pub(crate) fn build(&self, spec: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
-        options.choose_simple("SP", &[("four-routes", ())])?;
+    pub(crate) fn build(&self, spec: &TopologySpec) -> Result<BuiltTopology> {
+        spec.options().choose_simple("SP", &[("four-routes", ())])?;
         let key = "machine.topology.sp.nodes";
-        if self.nodes > 512 {
-            return Err(Error::key(key, "an SP has at most 512 nodes; give fewer, or use a `fat_tree`"));
-        }
+        refuse_if(self.nodes > 512, key, "an SP has at most 512 nodes; give fewer, or use a `fat_tree`")?;
         check_size(key, self.nodes.into(), spec.nics, 0)?;
         let cables @ (4 | 8 | 12 | 16) = self.frame_cables.unwrap_or(16) else {
             return Err(Error::key("machine.topology.sp.frame_cables", "give 4, 8, 12 or 16"));
@@ -90,20 +89,17 @@ impl Sp {
 impl SpRouter {
     /// The chip and port at both ends of every cable.
     fn cables(&self, all_boards: u32) -> Vec<[(u32, u32); 2]> {
-        let pairs = |outer: u32, inner: u32| (0..outer).flat_map(move |a| (0..inner).map(move |b| (a, b)));
         let mut cables = Vec::new();
-        for board in 0..all_boards {
-            cables.extend(
-                pairs(4, 4).map(|(i, j)| [(chip(board, 0, i), INNER + j), (chip(board, 1, j), INNER + i)]),
-            );
+        for (board, i, j) in iproduct!(0..all_boards, 0..4, 0..4) {
+            cables.push([(chip(board, NODE_SIDE, i), INNER + j), (chip(board, LINK_SIDE, j), INNER + i)]);
         }
-        for (frame, plane) in pairs(self.frames, self.planes) {
+        for (frame, plane) in iproduct!(0..self.frames, 0..self.planes) {
             let link_chip = |frame| chip(frame, LINK_SIDE, plane);
             if self.boards == 0 {
-                cables.extend(pairs(frame, self.direct_cables()).map(|(other, cable)| {
-                    [(frame, other), (other, frame)]
-                        .map(|(a, b)| (link_chip(a), self.direct_port(a, b, cable)))
-                }));
+                let end = |from, to, cable| (link_chip(from), self.direct_port(from, to, cable));
+                for (other, cable) in iproduct!(0..frame, 0..self.direct_cables()) {
+                    cables.push([end(frame, other, cable), end(other, frame, cable)]);
+                }
                 continue;
             }
             for port in 0..4 {

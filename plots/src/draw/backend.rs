@@ -2,10 +2,10 @@
 
 use ab_glyph::Font as _;
 use plotters::prelude::{BitMapBackend, DrawingBackend, SVGBackend};
-use plotters::style::text_anchor::{HPos, Pos, VPos};
+use plotters::style::text_anchor::{Pos, VPos};
 use plotters::style::{Color as _, FontDesc, FontFamily, FontStyle, FontTransform};
 
-use super::canvas::{Anchor, Canvas, Point, Shape, Text};
+use super::canvas::{Canvas, Point, Shape, Text};
 use super::text::UNITS_PER_EM;
 use crate::{Error, Result};
 
@@ -85,10 +85,7 @@ fn render<B: DrawingBackend>(
             Shape::Circle(centre, radius, color) => {
                 backend.draw_circle(at(centre), length(*radius), &color.filled(), true)
             }
-            Shape::Text(text) => {
-                draw_text(backend, text, origin)?;
-                Ok(())
-            }
+            Shape::Text(text) => Ok(draw_text(backend, text, origin)?),
         }
         .map_err(Error::render)?;
     }
@@ -104,28 +101,22 @@ fn svg_text(backend: &mut SVGBackend, text: &Text, origin: Point) -> Result<()> 
     const HALF_X_HEIGHT: f64 = 0.27;
     let weight = if text.font.bold { FontStyle::Bold } else { FontStyle::Normal };
     let family = FontFamily::Name("DejaVu Sans,Verdana,sans-serif");
-    let anchor = match text.anchor {
-        Anchor::Start => HPos::Left,
-        Anchor::Middle => HPos::Center,
-        Anchor::End => HPos::Right,
-    };
     let ((x, y), baseline) = (text.at, (BASELINE - HALF_X_HEIGHT) * text.font.size);
     let (turn, at) = match text.vertical {
         true => (FontTransform::Rotate270, (x + baseline, y)),
         false => (FontTransform::None, (x, y + baseline)),
     };
     let font = FontDesc::new(family, text.font.size * ZOOM * SIZE_PER_EM, weight).transform(turn);
-    let style = font.color(&text.color).pos(Pos::new(anchor, VPos::Center));
+    let style = font.color(&text.color).pos(Pos::new(text.anchor, VPos::Center));
     backend.draw_text(&text.text, &style, place(origin, at)).map_err(Error::render)
 }
 
 /// Draws the glyphs one by one: plotters' own bitmap text drops their side bearings, which spaces them unevenly.
 fn bitmap_text(backend: &mut BitMapBackend, text: &Text, origin: Point) -> Result<()> {
     let (face, bounds, baseline) = (text.font.face(), text.bounds(), BASELINE * text.font.size);
-    let start = if text.vertical {
-        (text.at.0 + baseline, bounds.bottom)
-    } else {
-        (bounds.left, text.at.1 + baseline)
+    let start = match text.vertical {
+        true => (text.at.0 + baseline, bounds.bottom),
+        false => (bounds.left, text.at.1 + baseline),
     };
     let (x, y) = place(origin, start);
     let scale = (text.font.size * ZOOM / UNITS_PER_EM) as f32 * face.height_unscaled();

@@ -49,42 +49,18 @@ impl Rect {
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.left < other.right
-            && other.left < self.right
-            && self.top < other.bottom
-            && other.top < self.bottom
+        let across = self.left < other.right && other.left < self.right;
+        across && self.top < other.bottom && other.top < self.bottom
     }
 
     pub fn contains(&self, other: &Self) -> bool {
-        self.left <= other.left
-            && other.right <= self.right
-            && self.top <= other.top
-            && other.bottom <= self.bottom
+        let across = self.left <= other.left && other.right <= self.right;
+        across && self.top <= other.top && other.bottom <= self.bottom
     }
 }
 
-/// The part of a text that sits at its position.
-#[derive(Clone, Copy)]
-pub enum Anchor {
-    Start,
-    Middle,
-    End,
-}
-
-/// The offset of a label from its point, to the right and down, and the part of the label that sits there.
-pub type Side = (f64, f64, Anchor);
-
-/// Diagonals come first, since a chart's lines mostly leave a point sideways or straight up and down.
-pub const SIDES: [Side; 8] = [
-    (6.0, 11.0, Anchor::Start),
-    (6.0, -11.0, Anchor::Start),
-    (-6.0, 11.0, Anchor::End),
-    (-6.0, -11.0, Anchor::End),
-    (0.0, 13.0, Anchor::Middle),
-    (0.0, -13.0, Anchor::Middle),
-    (7.0, 0.0, Anchor::Start),
-    (-7.0, 0.0, Anchor::End),
-];
+/// The part of a text that sits at its position, as seen by its reader.
+pub type Anchor = plotters::style::text_anchor::HPos;
 
 /// One line of text, centred on `at` across its direction.
 pub struct Text {
@@ -102,17 +78,6 @@ impl Text {
         Self { text: text.chars().map(text::visible).collect(), at, anchor, font, color, vertical: false }
     }
 
-    /// The label of a point.
-    pub fn beside(label: &str, at: Point, (right, down, anchor): Side) -> Self {
-        Self::new(&SMALL.fit(label, 180.0), (at.0 + right, at.1 + down), anchor, SMALL, color::INK)
-    }
-
-    /// Whether it lies inside `area` and clear of all that is `taken`.
-    pub fn is_free(&self, area: Rect, taken: &[Rect]) -> bool {
-        let bounds = self.bounds();
-        area.contains(&bounds) && !taken.iter().any(|other| other.overlaps(&bounds))
-    }
-
     pub fn vertical(self) -> Self {
         Self { vertical: true, ..self }
     }
@@ -120,9 +85,9 @@ impl Text {
     pub fn bounds(&self) -> Rect {
         let (length, (x, y)) = (self.font.width(&self.text), self.at);
         let shift = match self.anchor {
-            Anchor::Start => length / 2.0,
-            Anchor::Middle => 0.0,
-            Anchor::End => -length / 2.0,
+            Anchor::Left => length / 2.0,
+            Anchor::Center => 0.0,
+            Anchor::Right => -length / 2.0,
         };
         match self.vertical {
             true => Rect::around((x, y - shift), self.font.size, length),
@@ -173,16 +138,21 @@ impl Canvas {
         self.paragraph(note, SMALL, color::MUTED);
     }
 
+    /// Adds a [`note`](Self::note), if that `applies`.
+    pub fn note_if(&mut self, applies: bool, note: &str) {
+        if applies {
+            self.note(note);
+        }
+    }
+
     /// Says how many of `what` could not be drawn, if any.
     pub fn note_left_out(&mut self, number: usize, what: &str) {
-        if number > 0 {
-            self.note(&format!("Not drawn: {} {what}.", count(number)));
-        }
+        self.note_if(number > 0, &format!("Not drawn: {} {what}.", count(number)));
     }
 
     fn paragraph(&mut self, text: &str, font: Font, color: Color) {
         for line in font.wrap(text, self.inner_width(), 3) {
-            self.text(Text::new(&line, (MARGIN, self.bottom + font.size / 2.0), Anchor::Start, font, color));
+            self.text(Text::new(&line, (MARGIN, self.bottom + font.size / 2.0), Anchor::Left, font, color));
             self.bottom += font.line_height();
         }
     }
@@ -196,30 +166,7 @@ impl Canvas {
     /// Writes `label` in the middle of `area`, whose colour is `background`, if it fits.
     pub fn text_inside(&mut self, label: &str, area: Rect, background: Color) {
         if area.height() >= SMALL.size + 2.0 && area.width() >= SMALL.width(label) + 4.0 {
-            self.text(Text::new(label, area.centre(), Anchor::Middle, SMALL, color::readable_on(background)));
-        }
-    }
-
-    /// Writes `label` next to `at`, on the first side where it is inside `area`, clear of all that is
-    /// `taken`, and nearer to `at` than to any other of the `points`. With no such side it is left out.
-    pub fn text_beside(
-        &mut self,
-        label: &str,
-        at: Point,
-        points: &[Point],
-        area: Rect,
-        taken: &mut Vec<Rect>,
-    ) {
-        let is_unambiguous = |&(right, down, _): &Side| {
-            let offsets = points.iter().map(|other| (other.0 - at.0, other.1 - at.1));
-            offsets
-                .filter(|(x, y)| x.hypot(*y) > 3.0)
-                .all(|(x, y)| (x - right).hypot(y - down) > right.hypot(down))
-        };
-        let mut texts = SIDES.into_iter().filter(is_unambiguous).map(|side| Text::beside(label, at, side));
-        if let Some(text) = texts.find(|text| text.is_free(area, taken)) {
-            taken.push(text.bounds());
-            self.text(text);
+            self.text(Text::new(label, area.centre(), Anchor::Center, SMALL, color::readable_on(background)));
         }
     }
 

@@ -40,11 +40,11 @@ impl<'a> Frame<'a> {
                 canvas.line(&[(left, at), (area.right, at)], 1.0, GRID);
             }
             let label = SMALL.fit(&tick.label, widest);
-            canvas.text(Text::new(&label, (left - 8.0, at), Anchor::End, SMALL, MUTED));
+            canvas.text(Text::new(&label, (left - 8.0, at), Anchor::Right, SMALL, MUTED));
         }
         let (middle_x, middle_y) = area.centre();
         let label = LABEL.fit(&y.axis.label, height + 20.0);
-        canvas.text(Text::new(&label, (MARGIN + 6.0, middle_y), Anchor::Middle, LABEL, INK).vertical());
+        canvas.text(Text::new(&label, (MARGIN + 6.0, middle_y), Anchor::Center, LABEL, INK).vertical());
 
         let marked = ticks_below(canvas, &x, area);
         if x.axis.categories.is_none() {
@@ -55,7 +55,7 @@ impl<'a> Frame<'a> {
         canvas.line(&[(left, area.bottom), (area.right, area.bottom)], 1.0, RULE);
         if !x.axis.label.is_empty() {
             let label = LABEL.fit(&x.axis.label, area.width());
-            canvas.text(Text::new(&label, (middle_x, canvas.bottom + 8.0), Anchor::Middle, LABEL, INK));
+            canvas.text(Text::new(&label, (middle_x, canvas.bottom + 8.0), Anchor::Center, LABEL, INK));
             canvas.bottom += LABEL.line_height() + 6.0;
         }
         frame
@@ -107,14 +107,14 @@ pub fn ticks_below(canvas: &mut Canvas, scale: &Scale, area: Rect) -> Vec<f64> {
         let at = area.left + scale.fraction(tick.value) * area.width();
         let lines: Vec<Text> = if turned {
             let label = SMALL.fit(&tick.label, LONGEST_TURNED_LABEL);
-            vec![Text::new(&label, (at, top), Anchor::End, SMALL, MUTED).vertical()]
+            vec![Text::new(&label, (at, top), Anchor::Right, SMALL, MUTED).vertical()]
         } else {
             let lines =
                 if wrapped { SMALL.wrap(&tick.label, slot - 6.0, 3) } else { vec![tick.label.clone()] };
             let line = |(row, line): (usize, &String)| {
                 let half = SMALL.width(line) / 2.0 + 2.0;
                 let y = top + SMALL.size / 2.0 + row as f64 * SMALL.line_height();
-                Text::new(line, (at.min(canvas.width - half).max(half), y), Anchor::Middle, SMALL, MUTED)
+                Text::new(line, (at.min(canvas.width - half).max(half), y), Anchor::Center, SMALL, MUTED)
             };
             lines.iter().enumerate().map(line).collect()
         };

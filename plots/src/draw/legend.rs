@@ -10,9 +10,10 @@ use crate::unit::count;
 const MAX_ENTRIES: usize = 30;
 const LINE_WIDTH: f64 = 2.0;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Stroke {
     None,
+    #[default]
     Solid,
     Dashed,
 }
@@ -50,14 +51,12 @@ pub fn legend<'a>(canvas: &mut Canvas, entries: impl Iterator<Item = (&'a String
         }
         let (middle, y) = (x + swatch / 2.0, canvas.bottom + LABEL.size / 2.0);
         style.draw_line(canvas, &[(x, y), (x + swatch, y)]);
-        match style.marker {
-            Some(kind) => canvas.marker((middle, y), kind, 3.5, style.color),
-            None if style.stroke == Stroke::None => {
-                canvas.rect(Rect::around((middle, y), swatch, swatch), style.color)
-            }
-            None => {}
+        if let Some(kind) = style.marker {
+            canvas.marker((middle, y), kind, 3.5, style.color);
+        } else if style.stroke == Stroke::None {
+            canvas.rect(Rect::around((middle, y), swatch, swatch), style.color);
         }
-        canvas.text(Text::new(&name, (x + swatch + 6.0, y), Anchor::Start, LABEL, color::INK));
+        canvas.text(Text::new(&name, (x + swatch + 6.0, y), Anchor::Left, LABEL, color::INK));
         x += width + 18.0;
     }
     if !named.is_empty() {
@@ -80,7 +79,7 @@ pub fn color_bar(canvas: &mut Canvas, scale: &Scale, shade: &dyn Fn(f64) -> Colo
     let label = LABEL.fit(&scale.axis.label, canvas.inner_width() / 3.0);
     let (left, top) = (MARGIN + LABEL.width(&label) + 12.0, canvas.bottom + 2.0);
     let bar = Rect::between((left, top), ((left + 340.0).min(canvas.width - 2.0 * MARGIN), top + 12.0));
-    canvas.text(Text::new(&label, (MARGIN, bar.centre().1), Anchor::Start, LABEL, color::INK));
+    canvas.text(Text::new(&label, (MARGIN, bar.centre().1), Anchor::Left, LABEL, color::INK));
     let step = |step: u8| Some(shade(scale.value((f64::from(step) + 0.5) / f64::from(STEPS))));
     canvas.strip(bar, &(0..STEPS).map(step).collect::<Vec<_>>());
     frame::ticks_below(canvas, scale, bar);

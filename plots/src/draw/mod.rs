@@ -5,5 +5,6 @@ pub mod backend;
 pub mod canvas;
 pub mod color;
 pub mod frame;
+pub mod labels;
 pub mod legend;
 pub mod text;

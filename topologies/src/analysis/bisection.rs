@@ -4,12 +4,13 @@
 //! finds the fewest cables that part the halves.
 
 use hopsim_sim::NicId;
+use itertools::Itertools;
 use petgraph::algo::dinics;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::BuiltTopology;
-use crate::built::Layout;
 use crate::graph::Graph;
+use crate::grid::Axis;
 
 /// How far a bisection can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -35,24 +36,16 @@ pub struct Bisection {
 pub(super) fn search(network: &BuiltTopology, graph: &Graph) -> Bisection {
     // Taking switches by their first node keeps the rails of a node on one side.
     let mut seen = vec![false; graph.switches() as usize];
-    let mut by_node: Vec<_> = (0..graph.nics()).filter_map(|nic| graph.switch_of(NicId(nic))).collect();
-    by_node.retain(|&switch| !std::mem::replace(&mut seen[switch as usize], true));
+    let switches = (0..graph.nics()).filter_map(|nic| graph.switch_of(NicId(nic)));
+    let by_node = switches.filter(|&at| !std::mem::replace(&mut seen[at as usize], true)).collect_vec();
     if by_node.len() < 2 {
         return Bisection { cables: 0, certainty: Certainty::Exact };
     }
-    let by_distance = graph.order.iter().copied().filter(|&switch| seen[switch as usize]).collect();
-    let mut orders = vec![by_distance, by_node.clone()];
-    let mut stride = 1;
-    for &size in network.dims.iter().filter(|&&size| network.layout == Layout::Grid && size > 1) {
-        let mut along_axis = by_node.clone();
-        along_axis.sort_by_key(|switch| switch / stride % size);
-        orders.push(along_axis);
-        stride *= size;
-    }
-    orders.dedup();
-    let cuts = orders.iter().map(|order| halve(network, graph, order));
-    cuts.reduce(|a, b| std::cmp::min_by_key(a, b, |cut| (cut.certainty, cut.cables)))
-        .expect("there are orders")
+    let by_distance = graph.order.iter().copied().filter(|&switch| graph.has_nodes(switch)).collect();
+    let along = |axis: &Axis| by_node.iter().copied().sorted_by_key(|&at| axis.coordinate(at)).collect();
+    let orders = [by_distance, by_node.clone()].into_iter().chain(network.axes.iter().map(along));
+    let cuts = orders.dedup().map(|order| halve(network, graph, &order));
+    cuts.min_by_key(|cut| (cut.certainty, cut.cables)).expect("there are orders")
 }
 
 /// The minimum cut between the first switches of `order`, which hold half the NICs, and the rest.

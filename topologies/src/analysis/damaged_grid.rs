@@ -10,43 +10,31 @@ use hopsim_sim::ChannelId;
 
 use crate::BuiltTopology;
 use crate::graph::Graph;
+use crate::grid::Axis;
 
 const UNREACHABLE: u32 = u32::MAX;
 
 /// The intact grid.
-struct IntactGrid {
-    /// The size of each dimension of 2 or more, and whether it is a ring.
-    axes: Vec<(u32, bool)>,
-    /// By switch and axis.
-    coordinates: Vec<u32>,
+struct IntactGrid<'a> {
+    axes: &'a [Axis],
+    /// By switch: its packed position.
+    positions: Vec<u32>,
 }
 
-impl IntactGrid {
-    fn new(network: &BuiltTopology) -> IntactGrid {
-        let axes = network.dims.iter().copied().zip(network.rings.iter().copied());
-        let (axes, mut coordinates) = (Vec::from_iter(axes.filter(|axis| axis.0 > 1)), Vec::new());
-        for mut switch in 0..network.fabric.switches() {
-            for &(size, _) in &axes {
-                coordinates.push(switch % size);
-                switch /= size;
-            }
-        }
-        IntactGrid { axes, coordinates }
-    }
-
+impl IntactGrid<'_> {
     #[inline]
     fn distance(&self, from: u32, to: u32) -> u32 {
-        let [from, to] = [from, to].map(|switch| &self.coordinates[switch as usize * self.axes.len()..]);
-        self.axes.iter().zip(from).zip(to).map(|((&axis, from), &to)| hops(axis, from.abs_diff(to))).sum()
+        let [from, to] = [from, to].map(|switch| self.positions[switch as usize]);
+        self.axes.iter().map(|axis| axis.shortest(axis.of(from).abs_diff(axis.of(to)))).sum()
     }
 
     /// By distance: the ordered pairs of switches that lie so far apart.
     fn pairs(&self) -> Vec<u64> {
-        self.axes.iter().fold(vec![1], |so_far, &axis @ (size, _)| {
+        self.axes.iter().fold(vec![1], |so_far, axis @ &Axis { size, .. }| {
             let mut pairs = vec![0; so_far.len() + size as usize];
             for offset in 0..size {
                 let ways = u64::from(if offset == 0 { size } else { 2 * (size - offset) });
-                let further = &mut pairs[hops(axis, offset) as usize..];
+                let further = &mut pairs[axis.shortest(offset) as usize..];
                 further.iter_mut().zip(&so_far).for_each(|(sum, count)| *sum += ways * count);
             }
             pairs
@@ -54,14 +42,9 @@ impl IntactGrid {
     }
 }
 
-#[inline]
-fn hops((size, is_ring): (u32, bool), offset: u32) -> u32 {
-    if is_ring { offset.min(size - offset) } else { offset }
-}
-
 /// Finds the switches that lie further from one source than they did in the intact grid.
 struct Search<'a> {
-    intact: &'a IntactGrid,
+    intact: &'a IntactGrid<'a>,
     graph: &'a Graph,
     /// The ends of the dead channels.
     cuts: Vec<(u32, u32)>,
@@ -107,24 +90,24 @@ impl Search<'_> {
 /// By distance: the ordered pairs of nodes that are joined, self included. `None` if the damage is
 /// such that searching from every node is faster.
 pub(super) fn pairs_by_distance(network: &BuiltTopology, graph: &Graph) -> Option<Vec<u64>> {
-    let (intact, switches) = (&IntactGrid::new(network), graph.switches());
+    let (axes, switches) = (&network.axes, graph.switches());
+    let position = |switch| axes.iter().map(|axis| axis.coordinate(switch) << axis.shift).sum();
+    let intact = &IntactGrid { axes, positions: (0..switches).map(position).collect() };
     let dead = network.fabric.switch_channels().filter(|&channel| network.is_dead(ChannelId(channel)));
     let cuts = dead.map(|channel| network.fabric.channels()[channel as usize]).map(|c| (c.from.0, c.to.0));
     let (distances, lengthened, queue) = (vec![None; switches as usize], Vec::new(), BinaryHeap::new());
     let mut search = Search { intact, graph, cuts: cuts.collect(), lengthened, distances, queue };
-    let has_node = |switch: u32| graph.nics_on[switch as usize] > 0;
     // What the general search costs for each source, in units of what one dead channel costs here. This
     // search gives up once it has spent more.
     let steps_each = i64::from(switches / 64).max(256);
     let (mut pairs, mut steps_left) = (intact.pairs(), 1024 * steps_each);
     for source in 0..switches {
-        if has_node(source) {
+        if graph.has_nodes(source) {
             search.run(source);
             steps_left -= (search.cuts.len() + 8 * search.lengthened.len()) as i64;
             for at in search.lengthened.drain(..) {
-                let Some(distance) = search.distances[at as usize].take().filter(|_| has_node(at)) else {
-                    continue;
-                };
+                let distance = search.distances[at as usize].take();
+                let Some(distance) = distance.filter(|_| graph.has_nodes(at)) else { continue };
                 pairs[intact.distance(source, at) as usize] -= 1;
                 if distance != UNREACHABLE {
                     pairs.resize(pairs.len().max(distance as usize + 1), 0);
@@ -133,8 +116,8 @@ pub(super) fn pairs_by_distance(network: &BuiltTopology, graph: &Graph) -> Optio
             }
         } else {
             // Its pairs with a working node are taken away in both directions.
-            (0..switches)
-                .for_each(|to| pairs[intact.distance(source, to) as usize] -= 1 + u64::from(has_node(to)));
+            let lost = |to| 1 + u64::from(graph.has_nodes(to));
+            (0..switches).for_each(|to| pairs[intact.distance(source, to) as usize] -= lost(to));
             steps_left -= i64::from(switches / 8);
         }
         steps_left += steps_each;

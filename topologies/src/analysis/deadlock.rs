@@ -7,6 +7,7 @@
 
 use hopsim_sim::routing::Hop;
 use hopsim_sim::{ChannelId, NicId, Result};
+use itertools::Itertools;
 use petgraph::algo::{astar, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashSet;
@@ -40,8 +41,8 @@ pub fn check_deadlock(
     let needed = network.routing.info().classes;
     let classes = virtual_channels.map_or(needed, |given| given.clamp(1, needed));
     let graph = Graph::new(&network.fabric, &network.dead);
-    if let Ok(dependencies) = Dependencies::collect(network, &graph, classes, 1, MAX_STEPS) {
-        return Ok(Verdict { cycle: dependencies.cycle(network), checked_on: None });
+    if let Some(cycle) = find_cycle(network, &graph, classes, 1) {
+        return Ok(Verdict { cycle, checked_on: None });
     }
     if let Some(topology) = spec.topology.smaller(spec.nics) {
         let failures =
@@ -58,10 +59,8 @@ pub fn check_deadlock(
     let mut stride = 1;
     loop {
         stride = 4 * stride + 1;
-        let limit = if stride < graph.nics() as usize { MAX_STEPS } else { i64::MAX / 2 };
-        if let Ok(dependencies) = Dependencies::collect(network, &graph, classes, stride, limit) {
-            let checked_on = Some(format!("the routes to one NIC in {stride}"));
-            return Ok(Verdict { cycle: dependencies.cycle(network), checked_on });
+        if let Some(cycle) = find_cycle(network, &graph, classes, stride) {
+            return Ok(Verdict { cycle, checked_on: Some(format!("the routes to one NIC in {stride}")) });
         }
     }
 }
@@ -78,35 +77,32 @@ struct Dependencies {
     open: FxHashSet<u32>,
 }
 
-impl Dependencies {
-    /// Collects the dependencies of the routes to every `stride`th NIC, in at most `limit` steps.
-    fn collect(
-        network: &BuiltTopology,
-        graph: &Graph,
-        classes: u8,
-        stride: usize,
-        limit: i64,
-    ) -> Result<Dependencies, TooLarge> {
-        let (needed, classes) = (network.routing.info().classes.into(), classes.into());
-        let mut found = Dependencies { needed, classes, ..Dependencies::default() };
-        let nics = |group: NodeGroup| network.fabric.nics_of(group.first).map(NicId);
-        let mut sources: Vec<_> = graph.node_groups(&network.fabric).into_iter().flat_map(nics).collect();
-        sources.sort_by_key(|&nic| graph.switch_of(nic));
-        sources.dedup_by_key(|nic| graph.switch_of(*nic));
-        let destinations = (0..graph.nics()).step_by(stride);
-        let steps_each = limit / destinations.len().max(1) as i64;
-        let mut routes = Routes::new(&network.fabric, &*network.routing, limit / 100);
-        for to in destinations {
-            routes.steps_left += steps_each;
-            routes.reset(NicId(to));
-            sources.iter().try_for_each(|&from| routes.start(from, 0.0))?;
-            let starts = routes.positions.len();
-            routes.follow(true)?;
-            found.add(&mut routes, starts)?;
-        }
-        Ok(found)
+/// A cycle among the dependencies of the routes to every `stride`th NIC; empty if there is none. `None` if
+/// the routes are too many.
+fn find_cycle(network: &BuiltTopology, graph: &Graph, classes: u8, stride: usize) -> Option<Vec<String>> {
+    // A sample of one destination is the last resort, and may take any time.
+    let limit = if stride == 1 || stride < graph.nics() as usize { MAX_STEPS } else { i64::MAX / 2 };
+    let (needed, classes) = (network.routing.info().classes.into(), classes.into());
+    let mut found = Dependencies { needed, classes, ..Dependencies::default() };
+    let nics = |group: NodeGroup| network.fabric.nics_of(group.first).map(NicId);
+    let mut sources: Vec<_> = graph.node_groups(&network.fabric).into_iter().flat_map(nics).collect();
+    sources.sort_by_key(|&nic| graph.switch_of(nic));
+    sources.dedup_by_key(|nic| graph.switch_of(*nic));
+    let destinations = (0..graph.nics()).step_by(stride);
+    let steps_each = limit / destinations.len().max(1) as i64;
+    let mut routes = Routes::new(&network.fabric, &*network.routing, limit / 100);
+    for to in destinations {
+        routes.steps_left += steps_each;
+        routes.reset(NicId(to));
+        sources.iter().try_for_each(|&from| routes.start(from, 0.0)).ok()?;
+        let starts = routes.positions.len();
+        routes.follow(true).ok()?;
+        found.add(&mut routes, starts).ok()?;
     }
+    Some(found.cycle(network))
+}
 
+impl Dependencies {
     fn add(&mut self, routes: &mut Routes, starts: usize) -> Result<(), TooLarge> {
         let vertex =
             |hop: &Hop| hop.channel.0 * self.classes + u32::from(hop.class) * self.classes / self.needed;
@@ -122,9 +118,7 @@ impl Dependencies {
             let has_escape = choices.last().is_some_and(|(hop, _)| hop.escape);
             let wanted = &choices[if has_escape { choices.len() - 1 } else { 0 }..];
             routes.steps_left -= wanted.len().saturating_sub(1) as i64;
-            if routes.steps_left < 0 {
-                return Err(TooLarge);
-            }
+            routes.check_budget()?;
             self.waits.extend(wanted.iter().map(|(hop, _)| (vertex(held), vertex(hop), hop.bubble)));
         }
         Ok(())
@@ -132,8 +126,7 @@ impl Dependencies {
 
     /// The dependency graph, with each ring that the bubble rule protects contracted to one vertex.
     fn graph(&self) -> DiGraph<(), ()> {
-        let mut waits: Vec<_> = self.waits.iter().copied().collect();
-        waits.sort_unstable();
+        let waits = self.waits.iter().copied().sorted_unstable().collect_vec();
         let plain =
             DiGraph::<(), ()>::from_edges(waits.iter().filter(|wait| !wait.2).map(|wait| (wait.0, wait.1)));
         let mut stands_for: Vec<_> = (0..plain.node_count() as u32).collect();
@@ -156,20 +149,15 @@ impl Dependencies {
 
     /// A shortest cycle through the first vertex that lies on any.
     fn cycle(&self, network: &BuiltTopology) -> Vec<String> {
-        let graph = self.graph();
+        let (graph, classes) = (self.graph(), self.classes);
         let is_cyclic = |part: &Vec<NodeIndex>| part.len() > 1 || graph.contains_edge(part[0], part[0]);
         let cyclic = kosaraju_scc(&graph).into_iter().filter(is_cyclic);
         let closed = |first| astar(&graph, first, |last| graph.contains_edge(last, first), |_| 1, |_| 0);
         let (_, cycle) = cyclic.flatten().min().and_then(closed).unwrap_or_default();
         let name = |vertex: NodeIndex| {
             let vertex = vertex.index() as u32;
-            let ((from, to), class) =
-                (network.fabric.ends(ChannelId(vertex / self.classes)), vertex % self.classes);
-            if self.classes > 1 {
-                format!("{from} -> {to} (class {class})")
-            } else {
-                format!("{from} -> {to}")
-            }
+            let ((from, to), class) = (network.fabric.ends(ChannelId(vertex / classes)), vertex % classes);
+            if classes > 1 { format!("{from} -> {to} (class {class})") } else { format!("{from} -> {to}") }
         };
         cycle.into_iter().map(name).collect()
     }

@@ -4,6 +4,7 @@
 //! only they are followed: taken away as they were, and added as they are.
 
 use hopsim_sim::{ChannelId, NicId, NodeId};
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::loads::{ChannelLoads, Flow, LoadAnalysis, LoadSum, MAX_STEPS};
@@ -34,8 +35,7 @@ impl<'a> Search<'a> {
         let is_impaired =
             |group: &NodeGroup| fabric.nics_of(group.first).any(|nic| graph.switch_of(NicId(nic)).is_none());
         let nodes = (0..fabric.nodes()).map(|node| NodeGroup { first: NodeId(node), count: 1 });
-        let healthy: Vec<_> =
-            graph.node_groups(fabric).into_iter().filter(|group| !is_impaired(group)).collect();
+        let healthy = graph.node_groups(fabric).into_iter().filter(|group| !is_impaired(group)).collect_vec();
         let (mut entries, healthy_on) = (vec![Vec::new(); switches], graph.groups_on(fabric, &healthy));
         for channel in fabric.switch_channels() {
             entries[fabric.channels()[channel as usize].to.index()].push(ChannelId(channel));
@@ -73,9 +73,8 @@ impl<'a> Search<'a> {
             let switches = self.upstream_of_dead(NicId(nic));
             indices.extend(switches.into_iter().flat_map(|switch| &self.healthy_on[switch]).copied());
         }
-        indices.sort_unstable();
-        indices.dedup();
-        indices.into_iter().map(|i| self.healthy[i as usize]).chain(self.impaired.iter().copied()).collect()
+        let healthy = indices.into_iter().sorted_unstable().dedup().map(|index| self.healthy[index as usize]);
+        healthy.chain(self.impaired.iter().copied()).collect()
     }
 }
 

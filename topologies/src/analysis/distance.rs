@@ -103,10 +103,8 @@ pub(super) fn pairs_by_distance(fabric: &Fabric, graph: &Graph) -> Vec<u64> {
                     return;
                 }
                 for &group in &groups_on[at] {
-                    let sources: u32 = add_new(&mut reached[group as usize], &new)
-                        .iter()
-                        .map(|word| word.count_ones())
-                        .sum();
+                    let first_here = add_new(&mut reached[group as usize], &new);
+                    let sources: u32 = first_here.iter().map(|word| word.count_ones()).sum();
                     found += u64::from(sources) * u64::from(groups[group as usize].count);
                 }
                 graph.neighbours(at as u32).iter().for_each(|next| next_frontier.add(next.switch, &new));

@@ -6,6 +6,7 @@
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::traffic::Destinations;
 use hopsim_sim::{ChannelId, Error, NicId, NodeId, Result};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::routes::{Routes, TooLarge};
@@ -79,15 +80,11 @@ pub(crate) type ChannelLoads = Result<Vec<f64>, TooLarge>;
 #[derive(Clone, Copy)]
 pub struct LoadAnalysis<'a> {
     pub(crate) fabric: &'a Fabric,
-    pub(super) graph: &'a Graph,
-    pub(super) router: &'a dyn Router,
+    pub(crate) graph: &'a Graph,
+    pub(crate) router: &'a dyn Router,
 }
 
-impl<'a> LoadAnalysis<'a> {
-    pub(crate) fn routed_by(&self, router: &'a dyn Router) -> LoadAnalysis<'a> {
-        LoadAnalysis { router, ..*self }
-    }
-
+impl LoadAnalysis<'_> {
     /// Calls `each` with every pair of NICs that carries traffic between two nodes, and its share. These are
     /// the pairs with the same number on both nodes or, if none of those is joined, all pairs that are.
     #[inline]
@@ -105,8 +102,7 @@ impl<'a> LoadAnalysis<'a> {
     }
 
     pub(crate) fn flows(&self, flows: &[Flow]) -> ChannelLoads {
-        let mut flows = flows.to_vec();
-        flows.sort_by_key(|flow| flow.to);
+        let flows = flows.iter().copied().sorted_by_key(|flow| flow.to).collect_vec();
         let groups = || flows.chunk_by(|a, b| a.to == b.to);
         let mut sum = LoadSum::new(*self, groups().count());
         groups().try_for_each(|group| sum.add(group.iter().copied()))?;
@@ -220,10 +216,8 @@ impl<'a> LoadSum<'a> {
         let LoadSum { analysis, routes, steps_each, nic_pairs, loads } = self;
         routes.steps_left += *steps_each;
         nic_pairs.clear();
-        for flow in flows {
-            analysis.nic_pairs(flow.from, flow.to, |from, to, share| {
-                nic_pairs.push((to, from, flow.rate * share))
-            });
+        for Flow { from, to, rate } in flows {
+            analysis.nic_pairs(from, to, |from, to, share| nic_pairs.push((to, from, rate * share)));
         }
         nic_pairs.sort_by_key(|pair| pair.0);
         for nic_pairs in nic_pairs.chunk_by(|a, b| a.0 == b.0) {
@@ -240,8 +234,7 @@ impl<'a> LoadSum<'a> {
 /// it to the loads of the channels.
 fn propagate(routes: &mut Routes, loads: &mut [f64]) {
     let Routes { positions, steps, .. } = routes;
-    let mut ready: Vec<_> =
-        (0..positions.len()).filter(|&position| positions[position].entries == 0).collect();
+    let mut ready = positions.iter().positions(|position| position.entries == 0).collect_vec();
     while let Some(position) = ready.pop() {
         let steps = &steps[positions[position].steps.clone()];
         let share = positions[position].rate / steps.len() as f64;
@@ -267,9 +260,8 @@ pub fn channel_loads(network: &BuiltTopology, demand: &Demand) -> Result<Loads> 
     let (fabric, is_rate) = (&network.fabric, |rate: f64| rate.is_finite() && rate >= 0.0);
     let is_valid = |flow: &Flow| flow.from.max(flow.to).0 < fabric.nodes() && is_rate(flow.rate);
     if !is_rate(demand.uniform) || !demand.flows.iter().all(is_valid) {
-        return Err(Error::input(
-            "the traffic is out of range; give the network's nodes, and rates of 0 or more",
-        ));
+        let problem = "the traffic is out of range; give the network's nodes, and rates of 0 or more";
+        return Err(Error::input(problem));
     }
     let hop_by_hop = network.hop_by_hop.clone().filter(|_| !network.dead.is_empty());
     let hop_by_hop = hop_by_hop.map(|own| Repaired::new(Box::new(own), fabric, &network.dead).for_analysis());

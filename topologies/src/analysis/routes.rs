@@ -75,6 +75,11 @@ impl<'a> Routes<'a> {
         position
     }
 
+    /// Fails once more steps have been taken than were allowed.
+    pub fn check_budget(&self) -> Result<(), TooLarge> {
+        if self.steps_left < 0 { Err(TooLarge) } else { Ok(()) }
+    }
+
     /// Adds every way in which a route can start, with its share of `rate`.
     pub fn start(&mut self, from: NicId, rate: f64) -> Result<(), TooLarge> {
         let (router, to, at) = (self.router, self.to, self.fabric.switch_of(from));
@@ -84,7 +89,7 @@ impl<'a> Routes<'a> {
                 self.positions[position as usize].rate += rate * probability;
             }
         }
-        if self.steps_left < 0 { Err(TooLarge) } else { Ok(()) }
+        self.check_budget()
     }
 
     /// Follows the routes from their starts, with or without their escapes.
@@ -107,6 +112,6 @@ impl<'a> Routes<'a> {
             self.positions[done].steps = first..self.steps.len();
             done += 1;
         }
-        if self.steps_left < 0 { Err(TooLarge) } else { Ok(()) }
+        self.check_budget()
     }
 }

@@ -1,6 +1,7 @@
 //! The figures and channel loads of a torus or mesh, from its symmetry.
 
 use hopsim_sim::NodeId;
+use itertools::Itertools;
 
 use super::routing::{GridRouter, Kind};
 use super::{Axis, Grid, Torus};
@@ -61,41 +62,30 @@ impl GridRouter {
         }
     }
 
-    /// Each of Valiant's two legs is a dimension-order route.
-    fn leg(&self) -> GridRouter {
-        let mut leg = self.clone();
-        leg.kind = Kind::DimensionOrder;
-        leg
-    }
-
     pub(super) fn uniform_by_symmetry(&self, analysis: &LoadAnalysis) -> ChannelLoads {
         let axes = &self.grid.axes;
         let within_period = |axis: &Axis, position| (axis.of(position) % self.period(axis)) << axis.shift;
         if self.kind == Kind::Valiant {
             let leg = self.leg();
-            let one_leg = leg.uniform_by_symmetry(&analysis.routed_by(&leg))?;
+            let one_leg = leg.uniform_by_symmetry(&LoadAnalysis { router: &leg, ..*analysis })?;
             return Ok(one_leg.iter().map(|load| 2.0 * load).collect());
         }
         if self.kind.is_adaptive() || self.kind == Kind::DirectionOrder || self.has_fixed_ties() {
             let reduced = |position| axes.iter().map(|axis| within_period(axis, position)).sum::<u32>();
-            let distinct = (0..)
-                .zip(&self.grid.switches)
-                .filter(|(_, switch)| reduced(switch.position) == switch.position);
+            let distinct = self.grid.switches.iter().positions(|at| reduced(at.position) == at.position);
             let share = 1.0 / axes.iter().map(|axis| f64::from(self.period(axis))).product::<f64>();
-            let destinations: Vec<_> = distinct.map(|(node, _)| (NodeId(node), share)).collect();
+            let destinations: Vec<_> = distinct.map(|node| (NodeId(node as u32), share)).collect();
             let orbits = self.grid.orbits(|_, at| reduced(at));
             return Ok(analysis.averaged(analysis.towards(&destinations)?, &orbits));
         }
         // Axes that are routed in a fixed order do not affect one another. So it is enough to follow the
         // routes to a diagonal of destinations, weighted so that each coordinate of each axis has its share.
         let fractions = |period: u32| (0..=period).map(move |step| f64::from(step) / f64::from(period));
-        let mut marks: Vec<_> = axes.iter().flat_map(|axis| fractions(self.period(axis))).collect();
-        marks.sort_by(f64::total_cmp);
-        marks.dedup();
+        let marks = axes.iter().flat_map(|axis| fractions(self.period(axis))).sorted_by(f64::total_cmp);
         let node =
             |mark: f64| axes.iter().map(|a| (mark * f64::from(self.period(a))) as u32 * a.stride).sum();
-        let share = |span: &[f64]| (NodeId(node(span[0].midpoint(span[1]))), span[1] - span[0]);
-        let diagonal: Vec<_> = marks.windows(2).map(share).collect();
+        let share = |(low, high): (f64, f64)| (NodeId(node(low.midpoint(high))), high - low);
+        let diagonal = marks.dedup().tuple_windows().map(share).collect_vec();
         Ok(analysis.averaged(analysis.towards(&diagonal)?, &self.grid.orbits(within_period)))
     }
 
@@ -126,7 +116,7 @@ impl GridRouter {
     /// receives; only the routes of what a node receives beyond that are followed.
     fn valiant_loads(&self, analysis: &LoadAnalysis, flows: &[Flow]) -> ChannelLoads {
         let leg = self.leg();
-        let analysis = analysis.routed_by(&leg);
+        let analysis = LoadAnalysis { router: &leg, ..*analysis };
         let mut received = vec![0.0; flows.len()];
         flows.iter().for_each(|flow| received[flow.to.index()] += flow.rate);
         let least = received.iter().copied().fold(f64::INFINITY, f64::min);

@@ -6,15 +6,16 @@ mod steps;
 
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::built::Layout;
 use crate::{
     BuiltTopology, LinkChange, Purpose, RoutingOptions, TopologySpec, bits_for, check_length, check_size,
-    product,
+    product, refuse_if,
 };
-use routing::GridRouter;
+pub(crate) use routing::GridRouter;
 
 /// A torus. Node = x + X * (y + Y * z).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,23 +57,34 @@ impl Mesh {
 
 /// A dimension of size 2 or more.
 #[derive(Clone, Copy, Debug)]
-struct Axis {
+pub(crate) struct Axis {
     /// Its place in `dims`.
     dimension: usize,
-    size: u32,
+    pub size: u32,
     /// The difference between the numbers of neighbouring switches.
     stride: u32,
     ring: bool,
     /// The position of its coordinate's lowest bit in a packed position.
-    shift: u32,
+    pub shift: u32,
     /// The mask of its coordinate's bits in a packed position.
     field: u32,
 }
 
 impl Axis {
+    /// A switch's coordinate on this axis.
+    pub fn coordinate(&self, switch: u32) -> u32 {
+        switch / self.stride % self.size
+    }
+
+    /// The fewest hops, in either direction, between coordinates that are so far `apart`.
+    #[inline]
+    pub fn shortest(&self, apart: u32) -> u32 {
+        if self.ring { apart.min(self.size - apart) } else { apart }
+    }
+
     /// The coordinate on this axis in a packed position.
     #[inline]
-    fn of(&self, position: u32) -> u32 {
+    pub fn of(&self, position: u32) -> u32 {
         (position & self.field) >> self.shift
     }
 
@@ -147,25 +159,17 @@ impl Grid {
 
 impl Torus {
     /// Builds the network. `kind` is its key in the scenario: `torus` or `mesh`.
-    pub(crate) fn build(
-        &self,
-        kind: &str,
-        spec: &TopologySpec,
-        options: &RoutingOptions,
-        purpose: Purpose,
-    ) -> Result<BuiltTopology> {
+    pub(crate) fn build(&self, kind: &str, spec: &TopologySpec, purpose: Purpose) -> Result<BuiltTopology> {
+        let options = &spec.options();
         let key = |field: &str| format!("machine.topology.{kind}.{field}");
-        if self.dims.is_empty() {
-            return Err(Error::key(key("dims"), "the list is empty; give sizes such as [8, 8, 8]"));
-        }
+        refuse_if(self.dims.is_empty(), &key("dims"), "the list is empty; give sizes such as [8, 8, 8]")?;
         check_length(key("wrap"), self.wrap.len(), self.dims.len(), "dimension")?;
         check_length(key("links"), self.links.len(), self.dims.len(), "dimension")?;
         let nodes = product(self.dims.iter().copied());
         check_size(&key("dims"), nodes, spec.nics, 0)?;
         let axes = self.axes(options)?;
-        if self.one_way && axes.iter().any(|axis| !axis.ring) {
-            return Err(Error::key(key("one_way"), "a one-way line has no way back; remove `wrap`"));
-        }
+        let has_one_way_line = self.one_way && axes.iter().any(|axis| !axis.ring);
+        refuse_if(has_one_way_line, &key("one_way"), "a one-way line has no way back; remove `wrap`")?;
         let cables = |a: &Axis| nodes / u64::from(a.size) * u64::from(a.size - u32::from(!a.ring));
         let cables: u64 = axes.iter().map(cables).sum();
         let channels = if self.one_way { cables } else { 2 * cables };
@@ -174,41 +178,29 @@ impl Torus {
         let nics = (0..nodes as u32).map(|node| std::iter::repeat_n(SwitchId(node), spec.nics as usize));
         let mut fabric = Fabric::new(nodes as u32, nics, spec.host_link);
         fabric.reserve(channels as usize);
-        let grid = self.connect(axes, spec, &mut fabric);
-        let sizes: Vec<_> = self.dims.iter().map(u32::to_string).collect();
-        let description = format!("{} {}{kind}", sizes.join("x"), if self.one_way { "one-way " } else { "" });
-        let (closed_form, mut rings) = (grid.closed_form(), vec![false; self.dims.len()]);
-        grid.axes.iter().for_each(|axis| rings[axis.dimension] = axis.ring);
+        let grid = self.connect(axes.clone(), spec, &mut fabric);
+        let (sizes, one_way) = (self.dims.iter().join("x"), self.one_way);
+        let description = format!("{sizes} {}{kind}", if one_way { "one-way " } else { "" });
+        let closed_form = grid.closed_form();
         let router = GridRouter::new(grid, kind, options, purpose)?;
         let (routings, unused) = (router.offered(), router.unused(options));
-        let mut network = BuiltTopology { unused, ..BuiltTopology::new(fabric, router, description) };
-        let doubles = !self.one_way && self.dims.iter().zip(&rings).any(|(&size, &ring)| size == 2 && ring);
+        let network = BuiltTopology::new(fabric, router, description);
+        let mut network = BuiltTopology { routings, unused, closed_form, ..network };
+        let doubles = !one_way && axes.iter().any(|axis| axis.size == 2 && axis.ring);
         network.unused_if(self.doubled && !doubles, key("doubled"), "no two-way ring has size 2");
         for (dimension, change) in self.links.iter().enumerate() {
             let lacks_cables = self.dims[dimension] == 1 && *change != LinkChange::NONE;
             let key = key(&format!("links.{dimension}"));
             network.unused_if(lacks_cables, key, "a dimension of size 1 has no cables");
         }
-        let (dims, one_way) = (self.dims.clone(), self.one_way);
-        Ok(BuiltTopology {
-            routings,
-            dims,
-            cables,
-            layout: Layout::Grid,
-            rings,
-            one_way,
-            closed_form,
-            ..network
-        })
+        Ok(BuiltTopology { dims: self.dims.clone(), cables, layout: Layout::Grid, axes, one_way, ..network })
     }
 
     /// The dimensions of size 2 or more, in the order in which they are routed.
     fn axes(&self, options: &RoutingOptions) -> Result<Vec<Axis>> {
         let natural: Vec<u32> = (0..self.dims.len() as u32).collect();
         let order = options.order.as_ref().unwrap_or(&natural);
-        let mut sorted = order.clone();
-        sorted.sort_unstable();
-        if sorted != natural {
+        if !order.iter().sorted().eq(&natural) {
             let message = format!("list each dimension from 0 to {} once", self.dims.len() - 1);
             return Err(Error::key("machine.routing.order", message));
         }
@@ -235,7 +227,7 @@ impl Torus {
             let mut switch =
                 GridSwitch { position: 0, first_channel: fabric.channels().len() as u32, ports: 0 };
             for (index, axis) in axes.iter().enumerate() {
-                let here = at / axis.stride % axis.size;
+                let here = axis.coordinate(at);
                 switch.position |= here << axis.shift;
                 for (negative, end) in [(false, axis.size - 1), (true, 0)] {
                     if (axis.ring || here != end) && !(negative && self.one_way) {

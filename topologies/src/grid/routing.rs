@@ -6,14 +6,16 @@
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::{Axis, Grid, GridSwitch};
 use crate::analysis::{ChannelLoads, Flow, LoadAnalysis};
-use crate::graph::Graph;
-use crate::router::{IDLE, OrderedStart, Works, info, may_start_with, walk_preferred};
+use crate::router::{IDLE, info, walk_preferred};
 use crate::{Avoidance, Chooser, Purpose, Repair, Router, RoutingOptions, Ties};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The routings, each offered under its variant's name. The first is the default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub(super) enum Kind {
     DimensionOrder,
     DirectionOrder,
@@ -27,19 +29,6 @@ pub(super) enum Kind {
     NegativeFirst,
 }
 
-const KINDS: [(&str, Kind); 10] = [
-    ("dimension-order", Kind::DimensionOrder),
-    ("direction-order", Kind::DirectionOrder),
-    ("adaptive", Kind::Adaptive),
-    ("valiant", Kind::Valiant),
-    ("random-direction", Kind::RandomDirection),
-    ("weighted-direction", Kind::WeightedDirection),
-    ("xy-yx", Kind::XyYx),
-    ("west-first", Kind::WestFirst),
-    ("north-last", Kind::NorthLast),
-    ("negative-first", Kind::NegativeFirst),
-];
-
 impl Kind {
     fn is_turn_model(self) -> bool {
         matches!(self, Kind::WestFirst | Kind::NorthLast | Kind::NegativeFirst)
@@ -51,6 +40,10 @@ impl Kind {
 
     fn goes_the_long_way(self) -> bool {
         matches!(self, Kind::RandomDirection | Kind::WeightedDirection)
+    }
+
+    fn is_minimal(self) -> bool {
+        self != Kind::Valiant && !self.goes_the_long_way()
     }
 
     fn is_ordered(self) -> bool {
@@ -93,10 +86,9 @@ fn unpack(state: RouteState) -> (u32, u32) {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct GridRouter {
-    pub grid: Grid,
-    name: &'static str,
-    pub kind: Kind,
+pub struct GridRouter {
+    pub(super) grid: Grid,
+    pub(super) kind: Kind,
     pub ties: Ties,
     avoidance: Avoidance,
     repair: Repair,
@@ -120,8 +112,10 @@ pub(super) struct GridRouter {
 }
 
 impl GridRouter {
-    pub fn new(grid: Grid, topology: &str, options: &RoutingOptions, purpose: Purpose) -> Result<GridRouter> {
-        let (name, kind) = options.choose(topology, &KINDS)?;
+    /// `key` is the topology's in the scenario: `torus` or `mesh`.
+    pub(super) fn new(grid: Grid, key: &str, options: &RoutingOptions, purpose: Purpose) -> Result<Self> {
+        let named: Vec<_> = Kind::VARIANTS.iter().map(|&kind| (kind.into(), kind)).collect();
+        let (name, kind) = options.choose(key, &named)?;
         if let Some(need) = kind.missing_feature(&grid) {
             let message = format!("`{name}` needs {need}; choose `dimension-order` or `adaptive`");
             return Err(Error::key("machine.routing", message));
@@ -142,7 +136,6 @@ impl GridRouter {
         Ok(GridRouter {
             positions: grid.switches.iter().map(|switch| switch.position).collect(),
             channels_each: (0..).zip(&grid.switches).all(is_like_first).then_some(each),
-            name,
             kind,
             ties,
             avoidance,
@@ -158,11 +151,8 @@ impl GridRouter {
 
     /// The routings that this grid can have.
     pub fn offered(&self) -> Vec<&'static str> {
-        KINDS
-            .iter()
-            .filter(|(_, kind)| kind.missing_feature(&self.grid).is_none())
-            .map(|(name, _)| *name)
-            .collect()
+        let possible = Kind::VARIANTS.iter().filter(|kind| kind.missing_feature(&self.grid).is_none());
+        possible.map(Into::into).collect()
     }
 
     /// The keys among `options` that change nothing here, each with the reason.
@@ -178,6 +168,11 @@ impl GridRouter {
         ];
         let unused = keys.into_iter().filter(|(_, unused, _)| *unused);
         unused.map(|(key, _, reason)| (format!("machine.routing.{key}"), reason.to_owned())).collect()
+    }
+
+    /// Each of Valiant's two legs is a dimension-order route.
+    pub fn leg(&self) -> GridRouter {
+        GridRouter { kind: Kind::DimensionOrder, ..self.clone() }
     }
 
     /// What the seed decides.
@@ -379,19 +374,13 @@ impl Router for GridRouter {
         Some(self.state_towards(source, target, negative) | flags)
     }
 
-    fn takes_steps(&self) -> bool {
-        self.repair == Repair::FirstLastSteps && self.kind.is_ordered()
-    }
-
-    fn route_with_steps(&self, graph: &Graph, from: u32, to: u32, works: Works) -> Option<OrderedStart> {
-        self.search_steps(graph, from, to, works)
+    fn stepping_grid(&self) -> Option<&GridRouter> {
+        (self.repair == Repair::FirstLastSteps && self.kind.is_ordered()).then_some(self)
     }
 
     fn may_take(&self, fabric: &Fabric, channel: ChannelId, to: NicId) -> bool {
         let from = NicId(fabric.channels()[channel.index()].from.0 * self.grid.nics_per_node);
-        self.kind == Kind::Valiant
-            || self.has_fixed_ties()
-            || may_start_with(self, fabric, [from, to], channel)
+        self.kind == Kind::Valiant || self.has_fixed_ties() || self.may_start_with(fabric, from, to, channel)
     }
 
     fn uniform_loads(&self, analysis: &LoadAnalysis) -> Option<ChannelLoads> {
@@ -414,7 +403,7 @@ impl Routing for GridRouter {
         };
         let classes = self.upper_class + if self.kind == Kind::Adaptive { 1 } else { self.ring_classes };
         let bubble = self.avoidance == Avoidance::Bubble && self.cyclic != 0;
-        RoutingInfo { bubble, random: self.random(), ..info(self.name, classes, as_flow) }
+        RoutingInfo { bubble, random: self.random(), ..info(self.kind.into(), classes, as_flow) }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
@@ -455,26 +444,19 @@ impl Routing for GridRouter {
     }
 
     fn hops(&self, from: NicId, to: NicId, draw: Draw) -> Option<u32> {
-        if self.kind == Kind::Valiant || self.kind.goes_the_long_way() {
+        if !self.kind.is_minimal() {
             return Some(self.length(from, to, self.start(from, to, draw, IDLE)?));
         }
         let (from, to) = (self.position_of(from), self.position_of(to));
-        let shortest = |axis: &Axis| {
-            let (from, to) = (axis.of(from), axis.of(to));
-            match from.abs_diff(to) {
-                apart if !axis.ring => apart,
-                _ if self.grid.one_way => axis.span(from, to, false),
-                apart => apart.min(axis.size - apart),
-            }
+        let shortest = |axis: &Axis| match self.grid.one_way {
+            true => axis.span(axis.of(from), axis.of(to), false),
+            false => axis.shortest(axis.of(from).abs_diff(axis.of(to))),
         };
         Some(self.grid.axes.iter().map(shortest).sum())
     }
 
     fn is_non_minimal(&self, from: NicId, to: NicId, state: RouteState) -> bool {
-        if self.kind != Kind::Valiant && !self.kind.goes_the_long_way() {
-            return false;
-        }
-        let direct = self.direct(self.position_of(from), self.position_of(to), false);
-        self.length(from, to, state) > self.length(from, to, direct)
+        let direct = || self.direct(self.position_of(from), self.position_of(to), false);
+        !self.kind.is_minimal() && self.length(from, to, state) > self.length(from, to, direct())
     }
 }

@@ -4,20 +4,24 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use hopsim_sim::ChannelId;
 use hopsim_sim::random::mix;
+use hopsim_sim::routing::RouteState;
 
 use super::routing::{GridRouter, pack};
 use crate::graph::Graph;
-use crate::router::{OrderedStart, Works};
+
+/// Tells whether a channel works.
+type Works<'a> = &'a dyn Fn(ChannelId) -> bool;
 
 /// The low bits of a route's sort key, which hold its index. With up to 45 first steps and as many last ones,
 /// there are fewer than 2^12 routes.
 const NUMBER_BITS: u32 = 12;
 
 impl GridRouter {
-    /// The shortest such route whose channels all work. A route without steps may also go the long way round
-    /// one ring.
-    pub fn search_steps(&self, graph: &Graph, from: u32, to: u32, works: Works) -> Option<OrderedStart> {
+    /// The shortest such route whose channels all work, as the switch where its ordered part starts and its
+    /// state there. A route without steps may also go the long way round one ring.
+    pub fn search_steps(&self, graph: &Graph, from: u32, to: u32, works: Works) -> Option<(u32, RouteState)> {
         let position = |switch: u32| self.grid.switches[switch as usize].position;
         let around =
             |switch| graph.neighbours(switch).iter().map(|next| (next.switch, 1)).chain([(switch, 0)]);

@@ -51,10 +51,9 @@ impl DecimalMarks {
             Some(shorter) => format!("{shorter}{unit}"),
             None => format!("{digits}0{unit}"),
         };
-        let others = self.ambiguous[1..]
-            .iter()
-            .map(|(line, value)| format!(", and likewise `{value}` on line {line}"));
-        let remedy = format!("write {thousands} or {decimal}{}", String::from_iter(others));
+        let likewise = |(line, value): &(u64, String)| format!(", and likewise `{value}` on line {line}");
+        let others = String::from_iter(self.ambiguous[1..].iter().map(likewise));
+        let remedy = format!("write {thousands} or {decimal}{others}");
         Some((*line, format!("`{value}` is ambiguous in a table with {table}; {remedy}")))
     }
 }

@@ -6,7 +6,7 @@
 use hopsim_sim::{Rate, Result, Time};
 
 use super::columns::{self, DecimalMarks, Header, are_headings, decimals, is_one_of};
-use super::{HostList, HostListParser, Imported, MAX_CABLES, Names, TextFile};
+use super::{HostList, HostListParser, Imported, MAX_CABLES, Names, TextFile, number_of};
 use crate::LinkChange;
 
 const FORM: &str = "write a cable as `A B [bandwidth] [latency]`, and start a comment with #";
@@ -24,9 +24,8 @@ fn speed(words: &[String]) -> Result<LinkChange, String> {
     let (words, mut speed) = (Vec::from_iter(words.iter().map(pointed)), LinkChange::NONE);
     let is_unit =
         |word: &str| word.starts_with(char::is_alphabetic) && !word.eq_ignore_ascii_case("unlimited");
-    for value in
-        words.chunk_by(|number, unit| number.parse::<f64>().is_ok() && is_unit(unit)).map(<[_]>::concat)
-    {
+    let values = words.chunk_by(|number, unit| number.parse::<f64>().is_ok() && is_unit(unit));
+    for value in values.map(<[_]>::concat) {
         let repeated = match (value.parse::<Time>(), value.parse::<Rate>()) {
             (Ok(latency), _) => speed.latency.replace(latency).is_some(),
             (_, Ok(bandwidth)) => speed.bandwidth.replace(bandwidth).is_some(),
@@ -74,9 +73,8 @@ impl Totals {
                 let ends = [self.ends[0].parse(a)?, self.ends[1].parse(b)?];
                 self.cables += ends[0].count * ends[1].count;
                 if self.cables > MAX_CABLES as u64 {
-                    return Err(format!(
-                        "`{a} {b}` makes too many cables, over {MAX_CABLES} in all; check its ranges"
-                    ));
+                    let problem = format!("`{a} {b}` makes too many cables, over {MAX_CABLES} in all");
+                    return Err(format!("{problem}; check its ranges"));
                 }
                 Ok(Some(Statement::Cables(ends, speed(values)?)))
             }
@@ -118,36 +116,37 @@ pub(super) fn read(source: &TextFile) -> Result<Imported> {
     let (mut names, mut declared, mut edges) = (Names::default(), Vec::new(), Vec::new());
     for (line, statement) in statements(source, &mut imported.notes)? {
         match statement {
-            Statement::Hosts(hosts) => declared.extend(hosts.names().map(|host| (names.number(&host), line))),
+            Statement::Hosts(hosts) => {
+                declared.extend(hosts.names().map(|host| (number_of(&mut names, &host), line)))
+            }
             Statement::Cables([left, right], speed) => {
                 let others = Vec::from_iter(right.names());
                 for one in left.names() {
-                    let one = names.number(&one);
-                    edges.extend(others.iter().map(|other| (one, names.number(other), speed, line)));
+                    let one = number_of(&mut names, &one);
+                    edges.extend(others.iter().map(|other| (one, number_of(&mut names, other), speed, line)));
                 }
             }
         }
     }
 
-    let mut degrees = vec![0; names.list.len()];
+    let mut degrees = vec![0; names.len()];
     edges.iter().flat_map(|edge| [edge.0, edge.1]).for_each(|end| degrees[end as usize] += 1);
     if let Some(&(host, line)) = declared.iter().find(|(host, _)| degrees[*host as usize] == 0) {
-        let host = &names.list[host as usize];
+        let host = &names[host as usize];
         return Err(source.error(line, format!("host `{host}` has no cable; add one or remove it")));
     }
     let mut is_host: Vec<_> = degrees.iter().map(|&degree| declared.is_empty() && degree == 1).collect();
     declared.iter().for_each(|&(host, _)| is_host[host as usize] = true);
     let mut numbers = Vec::new();
-    for (name, &is_host) in names.list.iter().zip(&is_host) {
+    for (name, &is_host) in names.iter().zip(&is_host) {
         let list = if is_host { &mut imported.nodes } else { &mut imported.switches };
         numbers.push(list.len() as u32);
         list.push(name.clone());
     }
     for (a, b, speed, line) in edges {
         let (a, b) = (a as usize, b as usize);
-        let refuse = |problem| {
-            Err(source.error(line, format!("`{}` and `{}` {problem}", names.list[a], names.list[b])))
-        };
+        let refuse =
+            |problem| Err(source.error(line, format!("`{}` and `{}` {problem}", names[a], names[b])));
         match (is_host[a], is_host[b]) {
             _ if a == b => return refuse("are the same; remove the cable"),
             // Two bare words that appear nowhere else are more likely a title.
@@ -164,9 +163,8 @@ pub(super) fn read(source: &TextFile) -> Result<Imported> {
     }
     if imported.nodes.is_empty() {
         imported.nodes.clone_from(&imported.switches);
-        imported
-            .host_links
-            .extend((0..imported.nodes.len() as u32).map(|node| (node, node, LinkChange::NONE)));
+        let nodes = 0..imported.nodes.len() as u32;
+        imported.host_links.extend(nodes.map(|node| (node, node, LinkChange::NONE)));
         imported.note("with no `hosts` line and no name on a single cable, each switch was given one host");
     } else if declared.is_empty() {
         imported.note("with no `hosts` line, the names with a single cable were taken as the hosts");

@@ -13,14 +13,15 @@ use std::path::PathBuf;
 
 use hopsim_sim::fabric::{Fabric, Link};
 use hopsim_sim::{Error, NicId, Result, SwitchId, Time};
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::choice::{TABLE_ROUTINGS, names};
 use crate::graph::Graph;
 use crate::tables::Tables;
-use crate::{BuiltTopology, LinkChange, RoutingOptions, TopologySpec};
+use crate::{BuiltTopology, LinkChange, Purpose, TopologySpec, refuse_if};
 pub use hostlist::{HostList, HostListParser, split_outside_brackets, unknown_among};
 pub use slurm::conf::included_files;
 pub use text_file::TextFile;
@@ -52,24 +53,11 @@ pub struct FabricFile {
 }
 
 /// Names, numbered in the order in which they were met.
-#[derive(Debug, Default)]
-struct Names {
-    list: Vec<String>,
-    numbers: FxHashMap<String, u32>,
-}
+type Names = IndexSet<String, FxBuildHasher>;
 
-impl Names {
-    fn number(&mut self, name: &str) -> u32 {
-        self.find(name).unwrap_or_else(|| {
-            self.numbers.insert(name.to_owned(), self.list.len() as u32);
-            self.list.push(name.to_owned());
-            self.list.len() as u32 - 1
-        })
-    }
-
-    fn find(&self, name: &str) -> Option<u32> {
-        self.numbers.get(name).copied()
-    }
+/// The number of a name, which is added if it is new.
+fn number_of(names: &mut Names, name: &str) -> u32 {
+    names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.to_owned()).0) as u32
 }
 
 /// Two nodes or switches, and what the file says of the cable between them.
@@ -91,27 +79,18 @@ struct Imported {
 }
 
 impl FabricFile {
-    /// With `to_simulate`, a file that lacks what a simulation needs is refused; otherwise it is noted.
-    pub(crate) fn build(
-        &self,
-        spec: &TopologySpec,
-        options: &RoutingOptions,
-        to_simulate: bool,
-    ) -> Result<BuiltTopology> {
-        let (_, up_down_class) = options.choose_simple("fabric file", &TABLE_ROUTINGS)?;
+    /// A file that lacks what a simulation needs is refused, or for an analysis only noted.
+    pub(crate) fn build(&self, spec: &TopologySpec, purpose: Purpose) -> Result<BuiltTopology> {
+        let (_, up_down_class) = spec.options().choose_simple("fabric file", &TABLE_ROUTINGS)?;
         let source = TextFile::read(&self.path, PATH_KEY)?;
         let any_line = |test: fn(&str) -> bool| source.lines().any(|(_, line)| test(line));
         let is_yaml = any_line(slurm::yaml::starts_topology);
         let is_slurm = is_yaml || any_line(slurm::conf::is_statement);
-        if self.name.is_some() && !is_yaml {
-            return Err(Error::key(NAME_KEY, "only a Slurm topology.yaml takes it; remove it"));
-        }
-        if self.taper.is_some() && !is_slurm {
-            return Err(Error::key(TAPER_KEY, "only a Slurm file takes it; remove it"));
-        }
-        if self.taper.is_some_and(|taper| !(taper >= 0.01 && taper.is_finite())) {
-            return Err(Error::key(TAPER_KEY, "give nodes per uplink, such as 1 or 2"));
-        }
+        let bad_taper = self.taper.is_some_and(|taper| !(taper >= 0.01 && taper.is_finite()));
+        let bad_name = self.name.is_some() && !is_yaml;
+        refuse_if(bad_name, NAME_KEY, "only a Slurm topology.yaml takes it; remove it")?;
+        refuse_if(self.taper.is_some() && !is_slurm, TAPER_KEY, "only a Slurm file takes it; remove it")?;
+        refuse_if(bad_taper, TAPER_KEY, "give nodes per uplink, such as 1 or 2")?;
         let mut imported = match () {
             _ if is_yaml => slurm::yaml::read(&source, self.name.as_deref(), self.taper)?,
             _ if is_slurm => slurm::conf::read(&source, self.taper)?,
@@ -130,7 +109,7 @@ impl FabricFile {
             all.for_each(|cable| cable.2 = LinkChange::NONE);
         }
         match imported.missing(spec) {
-            Some(missing) if to_simulate => return Err(Error::file(&self.path, missing)),
+            Some(missing) if purpose != Purpose::Analysis => return Err(Error::file(&self.path, missing)),
             missing => imported.notes.extend(missing),
         }
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
@@ -171,19 +150,17 @@ impl Imported {
     /// Notes that say where the file's speeds replace those that the machine states.
     fn replaced_speeds(&self, spec: &TopologySpec) -> Vec<String> {
         let all = self.all_cables().count();
-        let note = |applies: bool, stated: usize, what: &str| {
-            (applies && stated > 0)
-                .then(|| format!("{stated} of {all} cables {what}; `ignore_speeds: true` changes that"))
-        };
         let has_rate = spec.link_stated || spec.host_link.bandwidth.is_limited();
         let has_latency = spec.link.latency.max(spec.host_link.latency) > Time::ZERO;
         let rates = self.all_cables().filter(|cable| cable.2.bandwidth.is_some()).count();
         let latencies = self.all_cables().filter(|cable| cable.2.latency.is_some()).count();
-        let notes = [
-            note(has_rate, rates, "run at the file's speeds, not at `machine.link.bandwidth`"),
-            note(has_latency, latencies, "have the file's latencies, not `machine.link.latency`"),
+        let kinds = [
+            (has_rate, rates, "run at the file's speeds, not at `machine.link.bandwidth`"),
+            (has_latency, latencies, "have the file's latencies, not `machine.link.latency`"),
         ];
-        notes.into_iter().flatten().collect()
+        let note =
+            |(_, count, what)| format!("{count} of {all} cables {what}; `ignore_speeds: true` changes that");
+        kinds.into_iter().filter(|&(is_stated, count, _)| is_stated && count > 0).map(note).collect()
     }
 
     fn build(mut self, spec: &TopologySpec, file_name: &str, up_down_class: u8) -> BuiltTopology {

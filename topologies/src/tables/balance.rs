@@ -14,6 +14,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use hopsim_sim::ChannelId;
 use hopsim_sim::fabric::Fabric;
+use itertools::chain;
 
 use super::shape::TreePlace;
 use crate::graph::Graph;
@@ -112,14 +113,14 @@ impl Balanced {
         tree: Option<Vec<TreePlace>>,
     ) -> Option<Balanced> {
         let entries = targets.len() as u64 * (1 + u64::from(!ranks.is_empty()));
-        let work = entries * graph.channels() as u64;
+        let work = entries * graph.channels.len() as u64;
         if work > MAX_WORK || entries * u64::from(graph.switches()) > MAX_ENTRIES {
             return None;
         }
         let rate = |channel| fabric.link(channel).bandwidth;
         let limited = fabric.switch_channels().map(ChannelId).map(rate).filter(|rate| rate.is_limited());
         let fastest = limited.fold(1.0, |most, rate| rate.0.max(most));
-        let (mut first_port, mut ports) = (vec![0], Vec::with_capacity(graph.channels()));
+        let (mut first_port, mut ports) = (vec![0], Vec::with_capacity(graph.channels.len()));
         for at in 0..graph.switches() {
             for next in graph.neighbours(at) {
                 let slowness = |channel| (fastest / rate(channel).0).clamp(1.0, 1e9) as f32;
@@ -289,9 +290,7 @@ impl Balanced {
                 let share = |port: usize| f64::from(count) * f64::from(self.ports[port].slowness);
                 path(best).for_each(|port| usage[port] -= share(port));
                 let cost = |first| path(first).map(|port| usage[port] + share(port)).sum::<f64>();
-                let costs = [(cost(best) - slack, best)]
-                    .into_iter()
-                    .chain(steps.iter().map(|&step| (cost(step), step)));
+                let costs = chain([(cost(best) - slack, best)], steps.iter().map(|&step| (cost(step), step)));
                 best = costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(best, |(_, step)| step);
                 path(best).for_each(|port| usage[port] += share(port));
                 table[position as usize] = (best.0 - self.ports_of(position).start) as u16;

@@ -16,6 +16,7 @@ use hopsim_sim::fabric::Fabric;
 use hopsim_sim::random::{below, mix};
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
+use itertools::Itertools;
 
 use crate::graph::Graph;
 use crate::router::{Chooser, Router, info, walk_preferred};
@@ -71,28 +72,13 @@ impl Phase {
     }
 }
 
-/// Which neighbours of one switch are nearer to a target.
-#[derive(Clone, Copy)]
-struct Nearer<'a> {
-    /// Neighbours' distances differ by at most one, so they are kept modulo 3, four to a byte.
-    distances: &'a [u8],
-    wanted: u8,
-}
-
-impl Nearer<'_> {
-    fn of(at: u32, distances: &[u8]) -> Nearer<'_> {
-        Nearer { distances, wanted: (Nearer::distance(distances, at) + 2) % 3 }
-    }
-
-    #[inline]
-    fn distance(distances: &[u8], switch: u32) -> u8 {
-        distances[switch as usize / 4] >> (switch % 4 * 2) & 3
-    }
-
-    #[inline]
-    fn contains(self, neighbour: u32) -> bool {
-        Nearer::distance(self.distances, neighbour) == self.wanted
-    }
+/// Tells whether a neighbour of `at` is nearer to the target that `distances` are from. Neighbours' distances
+/// differ by at most one, so they are kept modulo 3, four to a byte.
+#[inline]
+fn is_nearer(distances: &[u8], at: u32) -> impl Fn(u32) -> bool {
+    let distance = move |switch: u32| distances[switch as usize / 4] >> (switch % 4 * 2) & 3;
+    let wanted = (distance(at) + 2) % 3;
+    move |neighbour| distance(neighbour) == wanted
 }
 
 /// Entries of an up/down table: there is no route, or the distance has not been worked out.
@@ -168,8 +154,7 @@ impl Tables {
 
     /// Tables for the few routes that another routing cannot take.
     fn for_detours(graph: Graph, up_down_class: u8) -> Tables {
-        let mut nics: Vec<_> = (0..graph.nics()).map(NicId).collect();
-        nics.sort_by_key(|&nic| graph.switch_of(nic));
+        let nics = (0..graph.nics()).map(NicId).sorted_by_key(|&nic| graph.switch_of(nic)).collect_vec();
         Tables::keyed(graph, &nics, up_down_class)
     }
 
@@ -187,9 +172,8 @@ impl Tables {
         }
     }
 
-    fn with_nearer<R>(&self, at: u32, target: u32, read: impl FnOnce(Nearer) -> R) -> R {
-        let fill = || self.fill_distances(target);
-        self.distances.with(target, fill, |distances| read(Nearer::of(at, distances)))
+    fn with_distances<R>(&self, target: u32, read: impl FnOnce(&mut [u8]) -> R) -> R {
+        self.distances.with(target, || self.fill_distances(target), read)
     }
 
     fn fill_distances(&self, target: u32) -> Vec<u8> {
@@ -260,7 +244,7 @@ impl Tables {
             }
             let uplink = tree.uplink(at, leaf, self.keys[to.index()], key);
             let next = nth(uplink % count);
-            let before = if self.graph.nics_on[at as usize] > 0 { 0 } else { key };
+            let before = if self.graph.has_nodes(at) { 0 } else { key };
             let taken = before.wrapping_mul(next.cables).wrapping_add(uplink / count);
             return (next.switch, self.graph.channel(next, taken), taken);
         }
@@ -320,9 +304,9 @@ impl Tables {
         if matches!(phase, Phase::Rising | Phase::Falling) {
             return hops.push(self.up_down_hop(at, to, target, phase == Phase::Falling, key));
         }
-        let (next, channel, key) = self.look_up(at, to, false).unwrap_or_else(|| {
-            self.with_nearer(at, target, |nearer| self.pick(at, to, key, |next| nearer.contains(next)))
-        });
+        let choose = |distances: &mut [u8]| self.pick(at, to, key, is_nearer(distances, at));
+        let (next, channel, key) =
+            self.look_up(at, to, false).unwrap_or_else(|| self.with_distances(target, choose));
         let phase = match (phase, self.rises(at, next)) {
             (Phase::ShortestRising, true) => Phase::ShortestRising,
             (Phase::ShortestRising | Phase::ShortestFalling, false) => Phase::ShortestFalling,

@@ -9,7 +9,7 @@ use hopsim_sim::fabric::Fabric;
 use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
-use super::{Phase, Tables};
+use super::{Phase, Tables, is_nearer};
 use crate::analysis::{ChannelLoads, LoadAnalysis};
 use crate::graph::Graph;
 use crate::router::{Chooser, Router, walk_preferred};
@@ -72,7 +72,7 @@ impl Repaired {
             self.native.next(at, to, state, &mut hops);
             let [hop] = hops[..] else { return CHECKED };
             match self.leads_to[hop.channel.index()] {
-                None if self.native.takes_steps() => return SEARCHING,
+                None if self.native.stepping_grid().is_some() => return SEARCHING,
                 None => return CHECKED,
                 Some(_) if hop.channel.0 < 2 * self.tables.graph.nics() => return 0,
                 Some(next) => (at, state) = (next, hop.state),
@@ -85,8 +85,9 @@ impl Repaired {
         self.native.next(at, to, state, hops);
         let has_escape = |hops: &Hops| hops.last().is_some_and(|hop| hop.escape);
         let (needs_escape, candidates) = (has_escape(hops), hops.len());
-        self.tables.with_nearer(at.0, target, |nearer| {
-            hops.retain(|hop| self.leads_to[hop.channel.index()].is_some_and(|next| nearer.contains(next.0)));
+        self.tables.with_distances(target, |distances| {
+            let is_nearer = is_nearer(distances, at.0);
+            hops.retain(|hop| self.leads_to[hop.channel.index()].is_some_and(|next| is_nearer(next.0)));
         });
         if needs_escape && !has_escape(hops) {
             hops.clear();
@@ -106,10 +107,9 @@ impl Repaired {
             let next = graph.neighbours(at.0).iter().find(|next| next.switch == switch)?;
             Some(graph.channel(next, to.0))
         };
+        let works = |channel: ChannelId| self.leads_to[channel.index()].is_some();
         let (first, state) = match state & TAG {
-            SEARCHING => self
-                .native
-                .route_with_steps(graph, at.0, target, &|channel| self.leads_to[channel.index()].is_some())?,
+            SEARCHING => self.native.stepping_grid()?.search_steps(graph, at.0, target, &works)?,
             _ => (at.0, state & !TAG),
         };
         if first != at.0 {

@@ -1,10 +1,11 @@
 //! Whether a graph is a fat-tree, on which the destination's number alone spreads routes well.
 
 use hopsim_sim::fabric::Fabric;
+use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
-use crate::graph::Graph;
+use crate::graph::{Graph, Neighbour};
 use crate::tree::MAX_LEVELS;
 
 /// The least share of its cables that a nearly whole tree has.
@@ -14,6 +15,11 @@ const NEARLY_WHOLE: f64 = 0.9;
 pub(super) fn is_layered(graph: &Graph, levels: &[usize]) -> bool {
     let level = |switch: u32| levels[switch as usize];
     (0..graph.switches()).all(|at| graph.neighbours(at).iter().all(|next| level(next.switch) != level(at)))
+}
+
+/// The neighbours of `at` on higher levels.
+pub(super) fn above<'a>(graph: &'a Graph, levels: &[usize], at: u32) -> impl Iterator<Item = &'a Neighbour> {
+    graph.neighbours(at).iter().filter(move |next| levels[next.switch as usize] > levels[at as usize])
 }
 
 /// The subtrees of a whole fat-tree. Each is identified by the first of the switches at its top.
@@ -35,25 +41,21 @@ pub(super) fn whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]) -> Op
     if levels.iter().any(|&level| level >= MAX_LEVELS) {
         return None;
     }
-    let mut switches: Vec<_> = (0..graph.switches()).collect();
-    switches.sort_by_key(|&switch| level(switch));
+    let mut switches = (0..graph.switches()).sorted_by_key(|&switch| level(switch)).collect_vec();
     let mut subtrees: Vec<_> = (0..graph.switches()).collect();
     let mut parents = vec![None; switches.len()];
     for row in switches.chunk_by(|&a, &b| level(a) == level(b)) {
-        let (mut by_children, mut counts, mut bundles) = (FxHashMap::default(), None, None);
+        let rate = |channel| fabric.link(channel).bandwidth;
+        let uplinks = row.iter().flat_map(|&at| above(graph, levels, at));
+        let mut bundles =
+            uplinks.flat_map(|next| graph.bundle(next).iter().map(|&id| (next.cables, rate(id))));
+        if !bundles.all_equal() || !row.iter().map(|&at| above(graph, levels, at).count()).all_equal() {
+            return None;
+        }
+        let mut by_children = FxHashMap::default();
         for &at in row {
-            let (above, below): (Vec<_>, Vec<_>) =
-                graph.neighbours(at).iter().partition(|next| level(next.switch) > level(at));
-            let mut uplinks = above.iter().flat_map(|&next| {
-                graph.bundle(next).iter().map(|&channel| (next.cables, fabric.link(channel).bandwidth))
-            });
-            if *counts.get_or_insert(above.len()) != above.len()
-                || !uplinks.all(|uplink| *bundles.get_or_insert(uplink) == uplink)
-            {
-                return None;
-            }
-            let mut children: Vec<_> = below.iter().map(|next| subtrees[next.switch as usize]).collect();
-            children.sort_unstable();
+            let below = graph.neighbours(at).iter().filter(|next| level(next.switch) < level(at));
+            let children = below.map(|next| subtrees[next.switch as usize]).sorted_unstable().collect_vec();
             if !children.is_empty() {
                 let own = *by_children.entry(children.clone()).or_insert(at);
                 subtrees[at as usize] = own;
@@ -88,16 +90,13 @@ pub(super) struct TreePlace {
 
 /// By switch of a layered graph, if that is a fat-tree with one rate on each level and few cables missing.
 pub(super) fn nearly_whole_tree(graph: &Graph, fabric: &Fabric, levels: &[usize]) -> Option<Vec<TreePlace>> {
-    let above = |at: usize| {
-        graph.neighbours(at as u32).iter().filter(move |next| levels[next.switch as usize] > levels[at])
-    };
     // In a whole tree, switches that share one parent share all, so each set here is some children and their
     // parents. A switch is element `2 * at` as a child and `2 * at + 1` as a parent.
     let mut families = UnionFind::new(2 * levels.len());
     let height = levels.iter().max()? + 1;
     let (mut cables, mut rates, mut present) = (vec![1; height], vec![None; height], 0);
     for (at, &level) in levels.iter().enumerate() {
-        for next in above(at) {
+        for next in above(graph, levels, at as u32) {
             families.union(2 * at, 2 * next.switch as usize + 1);
             (cables[level], present) = (next.cables.max(cables[level]), present + u64::from(next.cables));
             let mut own = graph.bundle(next).iter().map(|&channel| fabric.link(channel).bandwidth);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::shape::WholeTree;
+use super::shape::{WholeTree, above};
 use crate::graph::Graph;
 use crate::tree::{UplinkShares, is_uneven};
 
@@ -29,16 +29,12 @@ impl UnevenTree {
     pub fn new(graph: &Graph, levels: &[usize], tree: &WholeTree) -> Option<UnevenTree> {
         let ancestors = |at: u32| std::iter::successors(Some(at), |&child| tree.parents[child as usize]);
         let level_on_rail = |at: u32| (levels[at as usize], ancestors(tree.subtrees[at as usize]).last());
-        let ports = |at: u32, up: bool| {
-            let is_above = move |next: u32| levels[next as usize] > levels[at as usize];
-            let neighbours = graph.neighbours(at).iter();
-            neighbours.filter(move |next| is_above(next.switch) == up).map(|next| next.cables)
-        };
+        let cables_up = |at| above(graph, levels, at).map(|next| next.cables);
         // By subtree: the NICs in it, and the cables up from it.
         let mut sizes = vec![(0u64, 0u64); levels.len()];
         for at in 0..graph.switches() {
-            ancestors(at).for_each(|above| sizes[above as usize].0 += u64::from(graph.nics_on[at as usize]));
-            sizes[tree.subtrees[at as usize] as usize].1 += u64::from(ports(at, true).sum::<u32>());
+            ancestors(at).for_each(|top| sizes[top as usize].0 += u64::from(graph.nics_on[at as usize]));
+            sizes[tree.subtrees[at as usize] as usize].1 += u64::from(cables_up(at).sum::<u32>());
         }
         let (mut tops, mut children, mut key) =
             (vec![SubtreeTop::default(); levels.len()], vec![0; levels.len()], 0);
@@ -59,11 +55,12 @@ impl UnevenTree {
             return None;
         }
         let top = |at: u32| {
-            let down = graph.nics_on[at as usize] + ports(at, false).sum::<u32>();
-            let (up, subtrees) = (ports(at, true).sum(), rows[&level_on_rail(at)].0);
+            let ports: u32 = graph.neighbours(at).iter().map(|next| next.cables).sum();
+            let (up, subtrees) = (cables_up(at).sum::<u32>(), rows[&level_on_rail(at)].0);
+            let down = graph.nics_on[at as usize] + ports - up;
             SubtreeTop {
                 level: levels[at as usize] as u32,
-                parallel: ports(at, true).next().unwrap_or(1),
+                parallel: cables_up(at).next().unwrap_or(1),
                 shares: (up > 0).then(|| UplinkShares::new(down, up, subtrees)),
                 ..tops[tree.subtrees[at as usize] as usize].clone()
             }

@@ -16,10 +16,9 @@ impl Tree {
 
     pub(super) fn closed_form(&self) -> ClosedForm {
         let pairs = f64::from(self.nodes).powi(2);
-        let apart = |level: &Level| {
-            1.0 - (0..level.subtrees).map(|subtree| self.nodes_in(level, subtree).powi(2)).sum::<f64>()
-                / pairs
-        };
+        let together =
+            |level: &Level| (0..level.subtrees).map(|at| self.nodes_in(level, at).powi(2)).sum::<f64>();
+        let apart = |level: &Level| 1.0 - together(level) / pairs;
         let split = self.levels.iter().filter(|level| level.subtrees > 1);
         let cables = |pair: &[Level]| u64::from(pair[0].subtrees * pair[0].replicas * pair[1].up_ports());
         let halves = self.levels.last().is_some_and(|top| top.span == self.nodes && top.down % 2 == 0);
@@ -29,16 +28,10 @@ impl Tree {
         }
     }
 
-    fn channels(&self) -> usize {
-        let top = self.levels[self.levels.len() - 1];
-        let children = self.levels.iter().nth_back(1).map_or(0, |below| below.subtrees * top.parallel);
-        (self.switches[self.switches.len() - 1].first_down + children) as usize
-    }
-
     /// Channel loads from `load(level, subtree, cable)`, which gives what goes up a subtree's cable and
     /// what comes down it. A cable's number is `replica * up_ports + port`.
     fn loads(&self, mut load: impl FnMut(usize, u32, u32) -> (f64, f64)) -> Vec<f64> {
-        let mut loads = vec![0.0; self.channels()];
+        let mut loads = vec![0.0; self.channels];
         for (index, pair) in self.levels.windows(2).enumerate() {
             let ports = pair[1].up_ports();
             for subtree in 0..pair[0].subtrees {
@@ -70,13 +63,10 @@ impl TreeRouter {
             let turns = levels.map(|(level, shares)| leaf * leaves.span / level.span % shares.cycle);
             alike.entry(turns.collect()).or_default().push(leaf);
         }
-        if alike.len() as i64 * tree.channels() as i64 > MAX_STEPS {
+        if alike.len() as i64 * tree.channels as i64 > MAX_STEPS {
             return Err(TooLarge);
         }
-        let add = |mut all: Vec<f64>, more: Vec<f64>| {
-            all.iter_mut().zip(more).for_each(|(load, more)| *load += more);
-            all
-        };
+        let add = |all: Vec<f64>, more: Vec<f64>| all.into_iter().zip(more).map(|(a, b)| a + b).collect();
         Ok(alike.values().map(|leaves| self.uniform_from(leaves)).reduce(add).unwrap_or_default())
     }
 

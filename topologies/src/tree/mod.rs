@@ -9,17 +9,17 @@ mod routing;
 mod sizing;
 mod uneven;
 
-use hopsim_sim::fabric::{Fabric, Link};
+use hopsim_sim::fabric::Fabric;
 use hopsim_sim::{Error, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::choice::names;
 use crate::{
-    BuiltTopology, LinkChange, RoutingOptions, TopologySpec, bits_for, check_length, check_size, product,
+    BuiltTopology, LinkChange, TopologySpec, bits_for, check_length, check_size, product, refuse_if,
 };
-pub(crate) use hop_by_hop::HopByHop;
-use routing::{KINDS, Kind, PORT_BITS, TreeRouter};
+pub(crate) use routing::TreeRouter;
+use routing::{KINDS, Kind, PORT_BITS};
 pub(crate) use uneven::{UplinkShares, is_uneven};
 
 const KEY: &str = "machine.topology.fat_tree";
@@ -119,13 +119,16 @@ struct Tree {
     switches: Vec<TreeSwitch>,
     nodes: u32,
     nics_per_node: u32,
+    /// The number of channels, host links included.
+    channels: usize,
 }
 
 impl Star {
-    pub(crate) fn build(&self, spec: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
+    pub(crate) fn build(&self, spec: &TopologySpec) -> Result<BuiltTopology> {
         check_size("machine.topology.star.nodes", self.nodes.into(), spec.nics, 0)?;
-        let routing = options.choose_simple("star", &[("direct", KINDS[0].1)])?;
-        let (tree, fabric) = Tree::connect(vec![Level::new(self.nodes, 1, 1)], self.nodes, &[], spec)?;
+        let routing = spec.options().choose_simple("star", &[("direct", KINDS[0].1)])?;
+        let one_switch = vec![Level::new(self.nodes, 1, 1)];
+        let (tree, fabric) = FatTree::default().connect(one_switch, self.nodes, spec)?;
         let router = TreeRouter::new(tree, routing, spec.seed);
         Ok(BuiltTopology::new(fabric, router, format!("{}-node star", self.nodes)))
     }
@@ -136,8 +139,8 @@ fn refuse<T>(field: &str, message: impl Into<String>) -> Result<T> {
 }
 
 impl FatTree {
-    pub(crate) fn build(&self, spec: &TopologySpec, options: &RoutingOptions) -> Result<BuiltTopology> {
-        let routing = options.choose_simple("fat-tree", &KINDS)?;
+    pub(crate) fn build(&self, spec: &TopologySpec) -> Result<BuiltTopology> {
+        let routing = spec.options().choose_simple("fat-tree", &KINDS)?;
         let mut levels = self.levels(spec.nics)?;
         check_length(format!("{KEY}.links"), self.links.len(), levels.len() - 1, "level above the leaves")?;
         let dims: Vec<_> = levels.iter().map(|level| level.down).collect();
@@ -151,12 +154,12 @@ impl FatTree {
         let other_taper = self.other_taper(&levels, spec.nics);
         let rails = levels[0].up.saturating_mul(self.rails.unwrap_or(1));
         levels[0].up = rails;
-        let links: Vec<_> = self.links.iter().map(|change| change.applied_to(spec.link)).collect();
-        let (tree, fabric) = Tree::connect(levels, nodes as u32, &links, spec)?;
+        let (tree, fabric) = self.connect(levels, nodes as u32, spec)?;
         let on_rails = if rails > 1 { format!(" on {rails} rails") } else { String::new() };
         let description = format!("{}-level fat-tree of {nodes} nodes{on_rails}", dims.len());
         let (closed_form, router) = (tree.closed_form(), TreeRouter::new(tree, routing, spec.seed));
-        let hop_by_hop = matches!(router.kind, Kind::Hashed | Kind::Random).then(|| HopByHop(router.clone()));
+        let is_random = matches!(router.kind, Kind::Hashed | Kind::Random);
+        let hop_by_hop = is_random.then(|| TreeRouter { kind: Kind::HopByHop, ..router.clone() });
         let has_no_choice = !router.tree.has_choice() && router.kind != Kind::DestinationModK;
         let network = BuiltTopology::new(fabric, router, description);
         let mut network = BuiltTopology { closed_form, hop_by_hop, routings: names(&KINDS), ..network };
@@ -174,9 +177,7 @@ impl FatTree {
     }
 
     fn levels(&self, nics: u32) -> Result<Vec<Level>> {
-        if self.rails == Some(0) {
-            return refuse("rails", "a tree needs a rail; give 1 or more");
-        }
+        refuse_if(self.rails == Some(0), &format!("{KEY}.rails"), "a tree needs a rail; give 1 or more")?;
         let listed = !(self.down.is_empty() && self.up.is_empty() && self.parallel.is_empty());
         let levels = match self.radix {
             Some(_) if listed => refuse("radix", "give either `radix` or `down` and `up`, not both"),
@@ -194,9 +195,8 @@ impl FatTree {
     fn listed_levels(&self, nics: u32) -> Result<Vec<Level>> {
         for (field, list) in [("down", &self.down), ("up", &self.up), ("parallel", &self.parallel)] {
             check_length(format!("{KEY}.{field}"), list.len(), self.down.len(), "level")?;
-            if list.iter().any(|count| !(1..=1 << 22).contains(count)) {
-                return refuse(field, "give counts from 1 to 4194304");
-            }
+            let in_range = list.iter().all(|count| (1..=1 << 22).contains(count));
+            refuse_if(!in_range, &format!("{KEY}.{field}"), "give counts from 1 to 4194304")?;
         }
         let mut cables_below: u32 = 1;
         let levels = self.down.iter().enumerate().map(|(index, &down)| {
@@ -207,6 +207,50 @@ impl FatTree {
             Level::new(down, up, parallel)
         });
         Ok(levels.collect())
+    }
+
+    /// Cables the `levels`, with this tree's `links`.
+    fn connect(&self, mut levels: Vec<Level>, nodes: u32, spec: &TopologySpec) -> Result<(Tree, Fabric)> {
+        let rails = levels[0].up;
+        let nics_per_node = spec.nics.max(rails.saturating_mul(levels[0].parallel));
+        let (switch_count, channels) = Tree::lay_out(&mut levels, nodes, nics_per_node)?;
+        if !nics_per_node.is_multiple_of(rails) {
+            let message = format!("{nics_per_node} NICs do not divide among {rails} rails; give a multiple");
+            return Err(Error::key("machine.nic.count", message));
+        }
+        let leaves = levels[0];
+        let nics = |node| (0..nics_per_node).map(move |nic| leaves.switch(node / leaves.down, nic % rails));
+        let mut fabric = Fabric::new(switch_count, (0..nodes).map(nics), spec.host_link);
+        fabric.reserve(channels as usize);
+        let mut switches = Vec::with_capacity(switch_count as usize);
+        for (index, level) in levels.iter().enumerate() {
+            for number in 0..level.subtrees * level.replicas {
+                let (subtree, replica) = (number / level.replicas, number % level.replicas);
+                let at = level.switch(subtree, replica);
+                let join = |fabric: &mut Fabric, to, upper: usize| {
+                    let link =
+                        self.links.get(upper - 1).map_or(spec.link, |change| change.applied_to(spec.link));
+                    for _ in 0..levels[upper].parallel {
+                        fabric.connect(at, to, link);
+                    }
+                };
+                let first_down = fabric.channels().len() as u32;
+                if let Some(below) = levels[..index].last() {
+                    for child in (subtree * level.down..below.subtrees).take(level.down as usize) {
+                        join(&mut fabric, below.switch(child, replica % below.replicas), index);
+                    }
+                }
+                let first_up = fabric.channels().len() as u32;
+                if let Some(above) = levels.get(index + 1) {
+                    for parent in 0..above.up {
+                        let to = above.switch(subtree / above.down, replica + parent * level.replicas);
+                        join(&mut fabric, to, index + 1);
+                    }
+                }
+                switches.push(TreeSwitch { first_down, first_up, level: index as u32 });
+            }
+        }
+        Ok((Tree { levels, switches, nodes, nics_per_node, channels: fabric.channels().len() }, fabric))
     }
 }
 
@@ -271,51 +315,5 @@ impl Tree {
             return refuse("down", "routes through this tree are too long to encode; use fewer levels");
         }
         Ok((switch_count, channels))
-    }
-
-    fn connect(
-        mut levels: Vec<Level>,
-        nodes: u32,
-        links: &[Link],
-        spec: &TopologySpec,
-    ) -> Result<(Tree, Fabric)> {
-        let rails = levels[0].up;
-        let nics_per_node = spec.nics.max(rails.saturating_mul(levels[0].parallel));
-        let (switch_count, channels) = Tree::lay_out(&mut levels, nodes, nics_per_node)?;
-        if !nics_per_node.is_multiple_of(rails) {
-            let message = format!("{nics_per_node} NICs do not divide among {rails} rails; give a multiple");
-            return Err(Error::key("machine.nic.count", message));
-        }
-        let leaves = levels[0];
-        let nics = |node| (0..nics_per_node).map(move |nic| leaves.switch(node / leaves.down, nic % rails));
-        let mut fabric = Fabric::new(switch_count, (0..nodes).map(nics), spec.host_link);
-        fabric.reserve(channels as usize);
-        let mut switches = Vec::with_capacity(switch_count as usize);
-        for (index, level) in levels.iter().enumerate() {
-            for number in 0..level.subtrees * level.replicas {
-                let (subtree, replica) = (number / level.replicas, number % level.replicas);
-                let at = level.switch(subtree, replica);
-                let join = |fabric: &mut Fabric, to, upper: usize| {
-                    for _ in 0..levels[upper].parallel {
-                        fabric.connect(at, to, links.get(upper - 1).copied().unwrap_or(spec.link));
-                    }
-                };
-                let first_down = fabric.channels().len() as u32;
-                if let Some(below) = levels[..index].last() {
-                    for child in (subtree * level.down..below.subtrees).take(level.down as usize) {
-                        join(&mut fabric, below.switch(child, replica % below.replicas), index);
-                    }
-                }
-                let first_up = fabric.channels().len() as u32;
-                if let Some(above) = levels.get(index + 1) {
-                    for parent in 0..above.up {
-                        let to = above.switch(subtree / above.down, replica + parent * level.replicas);
-                        join(&mut fabric, to, index + 1);
-                    }
-                }
-                switches.push(TreeSwitch { first_down, first_up, level: index as u32 });
-            }
-        }
-        Ok((Tree { levels, switches, nodes, nics_per_node }, fabric))
     }
 }

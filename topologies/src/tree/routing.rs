@@ -17,6 +17,8 @@ pub(super) enum Kind {
     Hashed,
     Random,
     Adaptive,
+    /// The routes of `Hashed` and `Random`, in a form that is only for analysis.
+    HopByHop,
 }
 
 pub(super) const KINDS: [(&str, Kind); 4] = [
@@ -32,25 +34,25 @@ const HOPS_UP_BITS: u32 = 5;
 pub(super) const PORT_BITS: u32 = 56;
 
 #[derive(Clone, Debug)]
-pub(super) struct TreeRouter {
-    pub tree: Tree,
-    name: &'static str,
-    pub kind: Kind,
-    seed: u64,
+pub(crate) struct TreeRouter {
+    pub(super) tree: Tree,
+    pub(super) name: &'static str,
+    pub(super) kind: Kind,
+    pub(super) seed: u64,
     /// For each level, how destination-mod-k shares uplinks that do not divide the ports below evenly. Empty
     /// on a tree whose counts all divide.
     pub shares: Vec<UplinkShares>,
 }
 
 impl TreeRouter {
-    pub fn new(tree: Tree, (name, kind): (&'static str, Kind), seed: u64) -> TreeRouter {
+    pub(super) fn new(tree: Tree, (name, kind): (&'static str, Kind), seed: u64) -> TreeRouter {
         let shares = if kind == Kind::DestinationModK { tree.shares() } else { Vec::new() };
         TreeRouter { tree, name, kind, seed, shares }
     }
 
     /// The level at which a route turns from up to down, or `None` for NICs on different rails.
     #[inline]
-    pub fn top_level(&self, from: NicId, to: NicId) -> Option<usize> {
+    fn top_level(&self, from: NicId, to: NicId) -> Option<usize> {
         let Tree { levels, nics_per_node, .. } = &self.tree;
         let rails = levels[0].up;
         if rails > 1 && from.0 % rails != to.0 % rails {
@@ -121,9 +123,8 @@ impl Router for TreeRouter {
         let levels = &self.tree.levels;
         let mut subtree = to.0 / self.tree.nics_per_node / levels[0].down;
         let (mut ups, mut up_bits, mut downs) = (0, 0, 0);
-        for (level, fixed) in
-            levels[1..=top_level].iter().zip(self.ports(from.0 / self.tree.nics_per_node, to))
-        {
+        let fixed_ports = self.ports(from.0 / self.tree.nics_per_node, to);
+        for (level, fixed) in levels[1..=top_level].iter().zip(fixed_ports) {
             let up = match self.kind {
                 Kind::DestinationModK => fixed,
                 Kind::Hashed => {
@@ -131,6 +132,7 @@ impl Router for TreeRouter {
                 }
                 Kind::Random => chooser.per_packet(level.up_ports()),
                 Kind::Adaptive => 0,
+                Kind::HopByHop => return Some(top_level as u64),
             };
             let down = subtree % level.down * level.parallel + up % level.parallel;
             subtree /= level.down;
@@ -173,13 +175,13 @@ impl Routing for TreeRouter {
     fn info(&self) -> RoutingInfo {
         let as_flow = match self.kind {
             Kind::DestinationModK | Kind::Hashed => None,
-            Kind::Random => Some("one random route per message"),
+            Kind::Random | Kind::HopByHop => Some("one random route per message"),
             Kind::Adaptive => Some("the least loaded uplink at each level, once per message"),
         };
         let random = match self.kind {
             Kind::DestinationModK => None,
             Kind::Hashed => Some("the hash of the uplinks"),
-            Kind::Random => Some("uplinks"),
+            Kind::Random | Kind::HopByHop => Some("uplinks"),
             Kind::Adaptive => Some("ties between equally loaded uplinks"),
         };
         RoutingInfo { random: random.filter(|_| self.tree.has_choice()), ..info(self.name, 1, as_flow) }
@@ -191,8 +193,11 @@ impl Routing for TreeRouter {
 
     #[inline]
     fn next(&self, at: SwitchId, to: NicId, state: RouteState, hops: &mut Hops) {
-        let Tree { levels, switches, nodes, nics_per_node } = &self.tree;
+        let Tree { levels, switches, nodes, nics_per_node, .. } = &self.tree;
         let switch = switches[at.index()];
+        if self.kind == Kind::HopByHop && (state > 0 || switch.level > 0) {
+            return self.tree.hop_by_hop(switch, to, state, hops);
+        }
         let (hops_up, ports) = (state % (1 << HOPS_UP_BITS), state >> HOPS_UP_BITS);
         let (first, bits, choices) = if hops_up > 0 {
             let above = &levels[switch.level as usize + 1];

@@ -8,7 +8,7 @@ use hopsim_sim::Result;
 use rustc_hash::FxHashMap;
 
 use super::{FatTree, KEY, Level, MAX_LEVELS, refuse};
-use crate::check_size;
+use crate::{check_size, refuse_if};
 
 /// The most ports of a switch in a tree of several.
 const MAX_RADIX: u32 = 4096;
@@ -79,9 +79,7 @@ impl FatTree {
     pub(super) fn levels_from_radix(&self, radix: u32, ports_per_node: u32) -> Result<Vec<Level>> {
         let Some(nodes) = self.nodes else { return refuse("nodes", "`radix` needs the number of `nodes`") };
         let taper = self.taper.unwrap_or(1.0);
-        if radix < 4 {
-            return refuse("radix", "a switch needs 4 ports or more");
-        }
+        refuse_if(radix < 4, &format!("{KEY}.radix"), "a switch needs 4 ports or more")?;
         if !(1.0..=f64::from(radix - 1)).contains(&taper) {
             return refuse("taper", format!("give a leaf's NICs per uplink, from 1 to {}", radix - 1));
         }
@@ -89,12 +87,8 @@ impl FatTree {
         if nodes <= radix / ports_per_node {
             return Ok(vec![Level::new(nodes, 1, 1)]);
         }
-        if radix > MAX_RADIX {
-            return refuse(
-                "radix",
-                format!("it is over {MAX_RADIX}, the limit; give `down` and `up` instead"),
-            );
-        }
+        let problem = format!("it is over {MAX_RADIX}, the limit; give `down` and `up` instead");
+        refuse_if(radix > MAX_RADIX, &format!("{KEY}.radix"), &problem)?;
         let leaves = leaves(radix, ports_per_node, taper);
         let mut search = Search { radix, known: FxHashMap::default() };
         let best = (1..MAX_LEVELS as u32).find_map(|levels| {
@@ -105,11 +99,9 @@ impl FatTree {
             });
             plans.min_by_key(|plan| plan.0)
         });
-        best.map(|plan| Ok(plan.1)).unwrap_or_else(|| {
-            let problem =
-                format!("{radix} ports cannot hold a node's {ports_per_node} NICs and their uplinks");
-            refuse("radix", format!("{problem}; give more ports, or spread the NICs over `rails`"))
-        })
+        let problem = format!("{radix} ports cannot hold a node's {ports_per_node} NICs and their uplinks");
+        let remedy = "give more ports, or spread the NICs over `rails`";
+        best.map_or_else(|| refuse("radix", format!("{problem}; {remedy}")), |(_, levels)| Ok(levels))
     }
 
     /// A note, if whole ports do not give the taper that was asked for.

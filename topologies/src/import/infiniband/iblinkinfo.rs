@@ -75,9 +75,10 @@ fn heading(line: &str) -> Option<(Kind, Option<Address>, &str)> {
 fn lines<'a>(source: &'a TextFile) -> Result<Vec<Line<'a>>> {
     let (mut lines, mut device) = (Vec::new(), None);
     for (number, text) in source.lines() {
-        let damaged = || source.error(number, "the line is damaged or cut short; run iblinkinfo again");
+        let fault = |problem| source.error(number, problem);
+        let damaged = || fault("the line is damaged or cut short; run iblinkinfo again");
         if text.starts_with(['<', '>']) {
-            return Err(source.error(number, "this compares two fabrics; run iblinkinfo without --diff"));
+            return Err(fault("this compares two fabrics; run iblinkinfo without --diff"));
         }
         let Some((own, rest)) = text.split_once("==(") else {
             // Other lines, such as warnings and a shell's prompt, are skipped.
@@ -91,18 +92,13 @@ fn lines<'a>(source: &'a TextFile) -> Result<Vec<Line<'a>>> {
         let is_whole = own.contains('"');
         let mut own = Port::parse(own).ok_or_else(damaged)?;
         if !is_whole {
-            let (kind, guid, description) = device.ok_or_else(|| {
-                source
-                    .error(number, "no heading says whose port this is; keep the whole output of iblinkinfo")
-            })?;
+            let unheaded = "no heading says whose port this is; keep the whole output of iblinkinfo";
+            let (kind, guid, description) = device.ok_or_else(|| fault(unheaded))?;
             own = Port { kind: Some(kind), guid: guid.or(own.guid), description, ..own };
         }
-        let peer = match link.contains("Down/") || peer.trim() == "\"Port not available\"" {
-            true => None,
-            false => {
-                Some((Port::parse(peer).filter(|_| peer.contains('"')).ok_or_else(damaged)?, link_rate(link)))
-            }
-        };
+        let is_down = link.contains("Down/") || peer.trim() == "\"Port not available\"";
+        let far_port = || Port::parse(peer).filter(|_| peer.contains('"')).ok_or_else(damaged);
+        let peer = if is_down { None } else { Some((far_port()?, link_rate(link))) };
         lines.push(Line { number, own, peer });
     }
     Ok(lines)
@@ -123,9 +119,8 @@ pub fn read(source: &TextFile) -> Result<Imported> {
             listed.entry(own.key(by_guid)).or_insert(End { kind, address, port: own.number, description });
         if known.address != address {
             let problem = format!("two devices called `{description}` have LID {}", own.lid);
-            return Err(
-                source.error(*number, format!("{problem}; use `iblinkinfo --line`, which gives GUIDs"))
-            );
+            let remedy = "use `iblinkinfo --line`, which gives GUIDs";
+            return Err(source.error(*number, format!("{problem}; {remedy}")));
         }
         if by_guid && known.port != own.number {
             known.kind = Kind::Switch;
@@ -136,32 +131,23 @@ pub fn read(source: &TextFile) -> Result<Imported> {
     let (mut cables, mut unlisted) = (Vec::new(), FxHashMap::default());
     for (line, (peer, rate)) in lines.iter().filter_map(|line| Some((line, line.peer?))) {
         let (key @ (address, description), port) = (peer.key(by_guid), peer.number);
-        let far = match listed.get(&key) {
-            Some(&device) => End { port, ..device },
-            None if !has_adapters
-                && port <= MAX_ADAPTER_PORT
-                && *unlisted.entry(key).or_insert(port) == port =>
-            {
-                End { kind: Kind::Adapter, address, port, description }
-            }
-            None => {
-                let problem = format!(
-                    "`{description}` has no lines of its own, so the output is cut short or filtered"
-                );
-                return Err(source.error(line.number, format!("{problem}; run iblinkinfo again")));
-            }
+        let may_be_adapter = !has_adapters && port <= MAX_ADAPTER_PORT;
+        let far = if let Some(&device) = listed.get(&key) {
+            End { port, ..device }
+        } else if may_be_adapter && *unlisted.entry(key).or_insert(port) == port {
+            End { kind: Kind::Adapter, address, port, description }
+        } else {
+            let problem = "has no lines of its own, so the output is cut short or filtered";
+            return Err(source.error(line.number, format!("`{description}` {problem}; run iblinkinfo again")));
         };
         let near = End { port: line.own.number, ..listed[&line.own.key(by_guid)] };
         cables.push(Cable { line: line.number, ends: [near, far], rate });
     }
-    let (mut dump, down) = (Dump::default(), lines.len() - cables.len());
-    dump.add_cables(source, &cables)?;
-    dump.notes = crate::count_notes(&[("unconnected ports left out", down)]);
-    dump.notes.extend((!unlisted.is_empty()).then(|| {
-        format!(
-            "only switches are listed, so {} other ports that they lead to were taken as adapters'",
-            unlisted.len()
-        )
-    }));
+    let mut dump = Dump::default();
+    dump.add_cables(source, &cables, lines.len() - cables.len())?;
+    if !unlisted.is_empty() {
+        let ports = format!("{} other ports that they lead to", unlisted.len());
+        dump.notes.push(format!("only switches are listed, so {ports} were taken as adapters'"));
+    }
     dump.finish(source, "iblinkinfo")
 }

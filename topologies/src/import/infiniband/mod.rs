@@ -9,9 +9,10 @@ pub(super) mod ports;
 use std::collections::BTreeMap;
 
 use hopsim_sim::{Error, Rate, Result};
-use rustc_hash::FxHashMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Imported, Names, TextFile};
+use super::{Imported, Names, TextFile, number_of};
 use crate::{LinkChange, count_notes};
 
 /// Each speed's name, and the Gbit/s of one lane: on the wire, and of data after line coding.
@@ -88,7 +89,8 @@ pub(super) fn starts_record(line: &str) -> bool {
 pub(super) fn read_records(source: &TextFile) -> Result<Imported> {
     let (mut dump, mut device) = (Dump::default(), None);
     for (number, line) in source.lines() {
-        let damaged = || source.error(number, "the line is damaged or cut short; run ibnetdiscover again");
+        let fault = |problem: String| source.error(number, problem);
+        let damaged = || fault("the line is damaged or cut short; run ibnetdiscover again".into());
         if let Some(kind) = line.split_whitespace().next().and_then(Kind::named) {
             let (id, comment) = between(line, '"', '"').ok_or_else(damaged)?;
             let description = comment.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"'));
@@ -98,8 +100,8 @@ pub(super) fn read_records(source: &TextFile) -> Result<Imported> {
             let (peer, rest) = between(line, '"', '"').ok_or_else(damaged)?;
             let ((device, own), far) = device.zip(port(line)).zip(port(rest)).ok_or_else(damaged)?;
             let speed = rest.rsplit('"').next().and_then(|tail| tail.split_whitespace().find_map(rate));
-            let peer = (dump.ids.number(peer), far);
-            dump.add_cable(source, number, (device, own), peer, speed)?;
+            let peer = (number_of(&mut dump.ids, peer), far);
+            dump.add_cable(number, (device, own), peer, speed).map_err(fault)?;
         }
     }
     dump.finish(source, "ibnetdiscover")
@@ -117,27 +119,20 @@ impl Dump {
         // A managed switch calls itself `MF0;name:model/U1`.
         let managed = description.strip_prefix("MF0;").filter(|rest| rest.ends_with("/U1"));
         let description = managed.and_then(|rest| rest.split(':').next()).unwrap_or(description);
-        let device = self.ids.number(id);
-        self.devices
-            .insert(device, (if aggregates { Kind::Appliance } else { kind }, description.trim().to_owned()));
+        let device = number_of(&mut self.ids, id);
+        let kind = if aggregates { Kind::Appliance } else { kind };
+        self.devices.insert(device, (kind, description.trim().to_owned()));
         device
     }
 
     /// Records a cable as one end lists it. It runs at the slower of the speeds that its ends give.
-    fn add_cable(
-        &mut self,
-        source: &TextFile,
-        line: u64,
-        own: Port,
-        peer: Port,
-        speed: Option<Rate>,
-    ) -> Result<()> {
+    fn add_cable(&mut self, line: u64, own: Port, peer: Port, speed: Option<Rate>) -> Result<(), String> {
         for (near, far) in [(own, peer), (peer, own)] {
             let known = self.ports.entry(near).or_insert((far, speed, line));
             if known.0 != far {
-                let (id, first) = (&self.ids.list[near.0 as usize], known.2);
+                let (id, first) = (&self.ids[near.0 as usize], known.2);
                 let problem = format!("port {} of {id} leads elsewhere on line {first}", near.1);
-                return Err(source.error(line, format!("{problem}; keep one dump in a file")));
+                return Err(format!("{problem}; keep one dump in a file"));
             }
             known.1 = known.1.into_iter().chain(speed).reduce(Rate::min);
         }
@@ -146,15 +141,13 @@ impl Dump {
 
     fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (u32, &str)> + Clone {
         let devices =
-            (0..self.ids.list.len() as u32).filter_map(|device| Some((device, self.devices.get(&device)?)));
+            (0..self.ids.len() as u32).filter_map(|device| Some((device, self.devices.get(&device)?)));
         devices.filter(move |(_, about)| about.0 == kind).map(|(device, about)| (device, about.1.as_str()))
     }
 
     /// The descriptions that more than one device of a kind has.
-    fn repeated(&self, kind: Kind) -> Vec<&str> {
-        let mut all: Vec<_> = self.of_kind(kind).map(|(_, description)| description).collect();
-        all.sort_unstable();
-        all.chunk_by(|a, b| a == b).filter(|same| same.len() > 1).map(|same| same[0]).collect()
+    fn repeated(&self, kind: Kind) -> impl Iterator<Item = &str> {
+        self.of_kind(kind).map(|(_, description)| description).duplicates()
     }
 
     /// The adapters that have a cable, in order, each with its host's name and whether it lacks one.
@@ -162,13 +155,12 @@ impl Dump {
         fn first_word(description: &str) -> &str {
             description.split_whitespace().next().unwrap_or_default()
         }
-        let vague: rustc_hash::FxHashSet<_> =
-            self.repeated(Kind::Adapter).into_iter().map(first_word).collect();
+        let vague: FxHashSet<_> = self.repeated(Kind::Adapter).map(first_word).collect();
         let cabled =
             |(device, _): &(u32, &str)| self.ports.range((*device, 0)..=(*device, u32::MAX)).next().is_some();
         let host = |(device, description)| {
             let unnamed = vague.contains(first_word(description)) || !names_a_host(description);
-            (unnamed, if unnamed { &self.ids.list[device as usize] } else { first_word(description) }, device)
+            (unnamed, if unnamed { &self.ids[device as usize] } else { first_word(description) }, device)
         };
         let mut adapters: Vec<_> = self.of_kind(Kind::Adapter).filter(cabled).map(host).collect();
         adapters.sort_by_cached_key(|&(unnamed, host, device)| {
@@ -180,42 +172,32 @@ impl Dump {
     fn finish(self, source: &TextFile, format: &'static str) -> Result<Imported> {
         let undescribed = self.ports.iter().find(|(port, _)| !self.devices.contains_key(&port.0));
         if let Some((&(device, _), &(.., line))) = undescribed {
-            let problem =
-                format!("{} has no record, so the dump is cut short", self.ids.list[device as usize]);
+            let problem = format!("{} has no record, so the dump is cut short", self.ids[device as usize]);
             return Err(source.error(line, format!("{problem}; run ibnetdiscover again")));
         }
         let mut imported = Imported { format, ..Imported::default() };
-        let (mut switches, repeated) = (FxHashMap::default(), self.repeated(Kind::Switch));
-        let mut in_order: Vec<_> = self.of_kind(Kind::Switch).collect();
-        in_order.sort_by_cached_key(|&(_, description)| natural_order(description));
+        let (mut switches, repeated) =
+            (FxHashMap::default(), FxHashSet::from_iter(self.repeated(Kind::Switch)));
+        let in_order = self.of_kind(Kind::Switch).sorted_by_cached_key(|switch| natural_order(switch.1));
         for (device, description) in in_order {
             switches.insert(device, imported.switches.len() as u32);
-            let unique = !description.is_empty() && repeated.binary_search(&description).is_err();
-            imported
-                .switches
-                .push(if unique { description } else { &self.ids.list[device as usize] }.to_owned());
+            let unique = !description.is_empty() && !repeated.contains(description);
+            imported.switches.push(if unique { description } else { &self.ids[device as usize] }.to_owned());
         }
         let speed = |bandwidth: &Option<Rate>| LinkChange { bandwidth: *bandwidth, latency: None };
         let (adapters, mut hosts) = (self.hosts(), Names::default());
         let nodes: FxHashMap<_, _> =
-            adapters.iter().map(|&(_, host, device)| (device, hosts.number(host))).collect();
+            adapters.iter().map(|&(_, host, device)| (device, number_of(&mut hosts, host))).collect();
         for &(_, host, device) in &adapters {
+            let node = nodes[&device];
             for (own, (peer, bandwidth, line)) in self.ports.range((device, 0)..=(device, u32::MAX)) {
-                match (switches.get(&peer.0), nodes.get(&peer.0)) {
-                    (Some(&switch), _) => {
-                        imported.host_links.push((nodes[&device], switch, speed(bandwidth)))
-                    }
-                    (_, Some(&other)) if other != nodes[&device] => {
-                        imported
-                            .direct
-                            .extend((own < peer).then(|| (nodes[&device], other, speed(bandwidth))));
-                    }
-                    _ => {
-                        let problem = format!("{host} is cabled to neither a switch nor another host");
-                        return Err(
-                            source.error(*line, format!("{problem}; remove that cable from the dump"))
-                        );
-                    }
+                if let Some(&switch) = switches.get(&peer.0) {
+                    imported.host_links.push((node, switch, speed(bandwidth)));
+                } else if let Some(&other) = nodes.get(&peer.0).filter(|&&other| other != node) {
+                    imported.direct.extend((own < peer).then(|| (node, other, speed(bandwidth))));
+                } else {
+                    let problem = format!("{host} is cabled to neither a switch nor another host");
+                    return Err(source.error(*line, format!("{problem}; remove that cable from the dump")));
                 }
             }
         }
@@ -235,7 +217,7 @@ impl Dump {
             "{} adapters make {} hosts, in the order of their names: those whose descriptions start with the same \
              word share a host, and {unnamed} whose descriptions name no host are hosts of their own",
             adapters.len(),
-            hosts.list.len()
+            hosts.len()
         ));
         let appliances = "aggregation nodes and routers, which are not hosts, left out with their links";
         imported.notes.extend(count_notes(&[
@@ -244,6 +226,6 @@ impl Dump {
         ]));
         imported.notes.extend(self.notes.iter().cloned());
         imported.note("a dump has no routes or latencies: hopsim routes it, with the machine's latencies");
-        Ok(Imported { nodes: hosts.list, ..imported })
+        Ok(Imported { nodes: Vec::from_iter(hosts), ..imported })
     }
 }

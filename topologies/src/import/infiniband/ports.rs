@@ -3,6 +3,7 @@
 //! They give the GUID of an adapter's port, not of the adapter, so its ports have to be put together again.
 
 use hopsim_sim::{Rate, Result};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Dump, Kind, names_a_host, rate};
@@ -50,9 +51,7 @@ pub(super) struct Cable<'a> {
 /// trusted to name one, the GUIDs must also count up with the ports, as vendors assign them.
 fn adapters(cables: &[Cable]) -> FxHashMap<Address, Address> {
     let ends = cables.iter().flat_map(|cable| cable.ends).filter(|end| end.kind == Kind::Adapter);
-    let mut ports: Vec<_> = ends.map(|end| (end.description, end.port, end.address)).collect();
-    ports.sort_unstable();
-    ports.dedup();
+    let ports = ends.map(|end| (end.description, end.port, end.address)).sorted().dedup().collect_vec();
     let mut adapters = FxHashMap::default();
     for alike in ports.chunk_by(|a, b| a.0 == b.0) {
         let is_one = names_a_host(alike[0].0)
@@ -72,14 +71,16 @@ fn adapters(cables: &[Cable]) -> FxHashMap<Address, Address> {
 }
 
 impl Dump {
-    pub(super) fn add_cables(&mut self, source: &TextFile, cables: &[Cable]) -> Result<()> {
+    /// Records `cables`, and notes the number of `unconnected` ports.
+    pub fn add_cables(&mut self, source: &TextFile, cables: &[Cable], unconnected: usize) -> Result<()> {
+        self.notes = crate::count_notes(&[("unconnected ports left out", unconnected)]);
         let adapters = adapters(cables);
-        for cable in cables {
-            let [own, peer] = cable.ends.map(|end| {
+        for &Cable { line, ends, rate } in cables {
+            let [own, peer] = ends.map(|end| {
                 let device = adapters.get(&end.address).unwrap_or(&end.address);
                 (self.describe(&device.name(), end.kind, end.description), end.port)
             });
-            self.add_cable(source, cable.line, own, peer, cable.rate)?;
+            self.add_cable(line, own, peer, rate).map_err(|problem| source.error(line, problem))?;
         }
         Ok(())
     }
@@ -119,7 +120,6 @@ pub fn read(source: &TextFile) -> Result<Imported> {
         let ends = end(&words[..dash], near).zip(end(&words[dash + 1..], far)).ok_or_else(damaged)?;
         cables.push(Cable { line: number, ends: ends.into(), rate: rate(&words[4..dash].concat()) });
     }
-    dump.add_cables(source, &cables)?;
-    dump.notes = crate::count_notes(&[("unconnected ports left out", unconnected)]);
+    dump.add_cables(source, &cables, unconnected)?;
     dump.finish(source, "ibnetdiscover -p")
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use hopsim_sim::{Result, unknown_name};
+use itertools::Itertools;
 
 use super::{Location, SwitchList};
 use crate::import::hostlist::split_outside_brackets;
@@ -54,8 +55,7 @@ fn values(record: &str) -> Result<[Option<String>; 6], String> {
     if record.len() > MAX_LINE_BYTES {
         return Err(LONG_LINE.into());
     }
-    let tight =
-        record.split('=').map(str::trim).collect::<Vec<_>>().join("=").replace(", ", ",").replace('"', "");
+    let tight = record.split('=').map(str::trim).join("=").replace(", ", ",").replace('"', "");
     let mut values = [const { None }; 6];
     for pair in split_outside_brackets(&tight, char::is_whitespace) {
         let Some((key, value)) = pair.split_once('=') else {
@@ -74,6 +74,9 @@ fn values(record: &str) -> Result<[Option<String>; 6], String> {
     Ok(values)
 }
 
+/// Receives a record and its place.
+type TakeRecord<'a> = dyn FnMut(Location, &str) -> Result<()> + 'a;
+
 /// Goes through a file and those that it includes.
 struct Includes<'a> {
     main: &'a Path,
@@ -90,12 +93,7 @@ impl Includes<'_> {
     }
 
     /// Gives `take` each record, with an included file's in place of the line that names it.
-    fn visit(
-        &mut self,
-        source: &TextFile,
-        depth: usize,
-        take: &mut dyn FnMut(Location, &str) -> Result<()>,
-    ) -> Result<()> {
+    fn visit(&mut self, source: &TextFile, depth: usize, take: &mut TakeRecord) -> Result<()> {
         let file = Rc::<Path>::from(source.path);
         self.bytes += source.text.len() as u64;
         for (line, record) in records(source) {

@@ -10,12 +10,13 @@ use std::path::Path;
 use std::rc::Rc;
 
 use hopsim_sim::{Error, Result};
+use itertools::Itertools;
 use petgraph::algo::toposort;
 use petgraph::graph::DiGraph;
 
 use super::text_file::error_on_line;
-use super::{HostList, HostListParser, Imported, MAX_CABLES, Names, TAPER_KEY, TextFile};
-use crate::LinkChange;
+use super::{HostList, HostListParser, Imported, MAX_CABLES, Names, TAPER_KEY, TextFile, number_of};
+use crate::{LinkChange, refuse_if};
 
 /// A line of one of the files.
 struct Location {
@@ -43,7 +44,7 @@ struct SwitchList {
 
 impl SwitchList {
     fn add(&mut self, place: Location, name: &str, hosts: &str, children: &str) -> Result<()> {
-        if self.switches.number(name) as usize != self.lists.len() {
+        if !self.switches.insert(name.to_owned()) {
             return Err(place.error(format!("`{name}` is defined twice; merge the two")));
         }
         let hosts = self.all_hosts.parse(hosts).map_err(|problem| place.error(problem))?;
@@ -56,48 +57,38 @@ impl SwitchList {
     fn finish(self, source: &TextFile, mut imported: Imported, taper: Option<f64>) -> Result<Imported> {
         let (SwitchList { switches, lists, blocks, .. }, mut nodes) = (self, Names::default());
         if let Some(empty) = lists.iter().position(|(_, hosts, children)| hosts.count + children.count == 0) {
-            imported.note(format!("`{}` has neither nodes nor switches under it", switches.list[empty]));
+            imported.note(format!("`{}` has neither nodes nor switches under it", switches[empty]));
         }
+        let (mut host_links, mut cables) = (Vec::new(), Vec::new());
         for (switch, (place, hosts, children)) in (0..).zip(lists) {
-            imported
-                .host_links
-                .extend(hosts.names().map(|host| (nodes.number(&host), switch, LinkChange::NONE)));
+            host_links.extend(hosts.names().map(|host| (number_of(&mut nodes, &host), switch)));
             for child in children.names() {
                 let problem = || format!("switch `{child}` is not defined; add it, or correct the name");
-                let child = switches.find(&child).ok_or_else(|| place.error(problem()))?;
-                imported.cables.push((child, switch, LinkChange::NONE));
+                cables.push((
+                    switches.get_index_of(&child).ok_or_else(|| place.error(problem()))? as u32,
+                    switch,
+                ));
             }
         }
         // Slurm reads these lists as sets.
-        for list in [&mut imported.host_links, &mut imported.cables] {
-            list.sort_by_key(|cable| (cable.0, cable.1));
-            list.dedup();
-        }
-        (imported.nodes, imported.switches) = (nodes.list, switches.list);
+        let cable = |(lower, upper)| (lower, upper, LinkChange::NONE);
+        let as_set = |ends: Vec<_>| ends.into_iter().sorted().dedup().map(cable).collect();
+        (imported.host_links, imported.cables) = (as_set(host_links), as_set(cables));
+        (imported.nodes, imported.switches) = (Vec::from_iter(nodes), Vec::from_iter(switches));
         if let Some(twice) = imported.host_links.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             let name = &imported.nodes[twice[0].0 as usize];
             imported.note(format!("a node under several switches, such as {name}, has a NIC on each"));
         }
-        match (blocks, taper) {
-            (0, _) => {}
-            _ if blocks != imported.switches.len() => {
+        if blocks > 0 {
+            if blocks != imported.switches.len() {
                 return Err(Error::file(source.path, "it has both blocks and switches; keep one form"));
             }
-            (_, None) => {
-                return Ok(Imported {
-                    nodes: imported.nodes,
-                    format: imported.format,
-                    ..Imported::default()
-                });
+            if taper.is_none() {
+                return Ok(Imported { nodes: imported.nodes, format: imported.format, ..Default::default() });
             }
-            (_, Some(_)) => {
-                imported
-                    .cables
-                    .extend((0..blocks as u32).map(|block| (block, blocks as u32, LinkChange::NONE)));
-                imported.switches.push("(top)".into());
-                imported
-                    .note(format!("each of the {blocks} blocks was taken as a switch under one top switch"));
-            }
+            imported.cables.extend((0..blocks as u32).map(|block| cable((block, blocks as u32))));
+            imported.switches.push("(top)".into());
+            imported.note(format!("each of the {blocks} blocks was taken as a switch under one top switch"));
         }
         apply_taper(source, &mut imported, taper)?;
         Ok(imported)
@@ -132,9 +123,8 @@ fn apply_taper(source: &TextFile, imported: &mut Imported, taper: Option<f64>) -
         return Ok(());
     };
     let count = |share: f64| (share / taper - 1e-9).ceil().max(1.0) as usize;
-    if shares.iter().map(|(_, share)| count(*share)).sum::<usize>() > MAX_CABLES {
-        return Err(Error::key(TAPER_KEY, format!("it makes over {MAX_CABLES} cables; raise it")));
-    }
+    let cables: usize = shares.iter().map(|(_, share)| count(*share)).sum();
+    refuse_if(cables > MAX_CABLES, TAPER_KEY, &format!("it makes over {MAX_CABLES} cables; raise it"))?;
     imported.cables =
         shares.into_iter().flat_map(|(cable, share)| std::iter::repeat_n(cable, count(share))).collect();
     imported.note(format!("each switch was given a cable up for every {taper} of the nodes under it"));
