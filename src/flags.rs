@@ -156,7 +156,7 @@ impl Overrides {
     /// Applies them. Call it after the command's own flags.
     pub fn apply(&self, builder: &mut ScenarioBuilder) -> Result<()> {
         given(self).for_each(|(name, value)| set(builder, &name, Some(value)));
-        let assign = |text: &String| builder.assign(text, format!("--set {text}")).map(drop);
+        let assign = |text: &String| builder.assign_from(text, format!("--set {text}")).map(drop);
         self.set.iter().try_for_each(assign)
     }
 
@@ -218,7 +218,7 @@ fn as_flag(assignment: &str) -> Option<String> {
         (None, Some(inner)) => inner.split_once('.')?.1,
         (None, None) => key,
     };
-    let flag = Some(flag_of(name)).filter(|flag| has_flag(&crate::Cli::command(), flag))?;
+    let flag = Some(flag_of(name)).filter(|flag| has_flag(&crate::Command::command(), flag))?;
     Some(if ["", "true"].contains(&value) { flag } else { format!("{flag} {value}") })
 }
 

@@ -11,7 +11,7 @@
 //!   benchmark: {name: pingpong, size: 1000}
 //! ";
 //! let mut builder = ScenarioBuilder::parse(text, "pingpong.yaml".as_ref())?;
-//! builder.assign("machine.link.bandwidth=2GB/s", "a faster link")?;
+//! builder.assign("machine.link.bandwidth=2GB/s")?;
 //! let result = hopsim_scenario::run(&builder.scenario()?)?;
 //! assert_eq!(result.benchmark.unwrap().value, 1.5);
 //! # Ok::<(), hopsim_scenario::Error>(())
@@ -84,11 +84,3 @@ pub use schema::{Limits, Scenario, json_schema};
 pub use settings::{Settings, Unused};
 pub use version::{FORMAT_VERSION, VERSION, versioned};
 pub use workload::Workload;
-
-impl Merged {
-    /// Calls a command, such as [`run`], with the checked scenario. An error that names a key gains
-    /// the file and line, or the override, that set it.
-    pub fn with_scenario<T>(&self, command: impl FnOnce(&Scenario) -> Result<T>) -> Result<T> {
-        command(&self.scenario()?).map_err(|error| self.locate(error))
-    }
-}

@@ -11,19 +11,24 @@ use hopsim_workloads::collectives;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The dotted key of a field of [`Machine`]: `key!(nic.gap)` is `"machine.nic.gap"`. It fails to compile if there
-/// is no such field. A section that may be left out takes a question mark, as in `key!(offload?.rate)`.
+/// The dotted key of a field of [`Machine`], as text: `key!(nic.gap)` is `"nic.gap"`, and `key!(machine.nic.gap)`
+/// is `"machine.nic.gap"`. It fails to compile if there is no such field. A section that may be left out takes a
+/// question mark, as in `key!(machine.offload?.rate)`.
+#[macro_export]
 macro_rules! key {
-    ($section:ident ? . $field:ident) => {{
+    (machine . $section:ident ? . $field:ident) => {{
         _ = |machine: &$crate::Machine| machine.$section.as_ref().map(|section| _ = &section.$field);
         concat!("machine.", stringify!($section), ".", stringify!($field))
     }};
-    ($($field:ident).+) => {{
-        _ = |machine: &$crate::Machine| _ = &machine$(.$field)+;
+    (machine $(. $field:ident)+) => {{
+        _ = $crate::key!($($field).+);
         concat!("machine", $(".", stringify!($field)),+)
     }};
+    ($first:ident $(. $rest:ident)*) => {{
+        let _ = |machine: &$crate::Machine| _ = &machine.$first$(.$rest)*;
+        concat!(stringify!($first) $(, ".", stringify!($rest))*)
+    }};
 }
-pub(crate) use key;
 
 /// A machine. A cost that it does not state is zero.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -119,13 +124,12 @@ impl Machine {
         {
             let remedy =
                 "it sets the links, the switch's latency and the NIC itself; leave those out, and any `base`";
-            return Err(Error::key(key!(loggp), remedy));
+            return Err(Error::key(key!(machine.loggp), remedy));
         }
-        let size = nodes.ok_or_else(|| {
-            Error::key("ranks", "a `loggp` machine has a node for each rank; say how many, as with `ranks=8`")
-        });
         if machine.topology.is_none() {
-            machine.topology = Some(Topology::Star(Star { nodes: size? }));
+            let remedy = "a `loggp` machine has a node for each rank; say how many, as with `ranks=8`";
+            let nodes = nodes.ok_or_else(|| Error::key("ranks", remedy))?;
+            machine.topology = Some(Topology::Star(Star { nodes }));
         }
         // Only the host links cost anything, so that every pair is alike on any topology.
         machine.link = LinkChange { bandwidth: Some(Rate::UNLIMITED), latency: Some(Time::ZERO) };
@@ -175,16 +179,14 @@ impl Machine {
         host.check()?;
         let has_pcie_rate = host.pcie.link_rate().is_limited() || host.pcie.bandwidth.is_some();
         let (key, problem) = if !(1..=1 << 30).contains(&packet.payload.0) || packet.header.0 > 1 << 30 {
-            (
-                key!(packet),
-                "a size is out of range; give a payload of 1B to 1GiB and a header of at most 1GiB",
-            )
+            let remedy = "a size is out of range; give a payload of 1B to 1GiB and a header of at most 1GiB";
+            (key!(machine.packet), remedy)
         } else if switch.virtual_channels == Some(0) {
-            (key!(switch.virtual_channels), "it cannot be 0; give 1 or more, or leave it out")
+            (key!(machine.switch.virtual_channels), "it cannot be 0; give 1 or more, or leave it out")
         } else if !has_pcie_rate && host.pcie.lanes != Pcie::default().lanes {
-            (key!(pcie.lanes), "lanes give no rate without `pcie.generation`; set that too")
+            (key!(machine.pcie.lanes), "lanes give no rate without `pcie.generation`; set that too")
         } else if base.is_some() {
-            (key!(base), "only a `ScenarioBuilder` reads a base; make the scenario with one")
+            (key!(machine.base), "only a `ScenarioBuilder` reads a base; make the scenario with one")
         } else {
             return Ok(host);
         };

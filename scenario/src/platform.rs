@@ -1,6 +1,5 @@
 //! A machine that has been built, with ranks placed on it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use hopsim_sim::collective::{Algorithms, Shape};
@@ -10,10 +9,12 @@ use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, Outcome, Result, Setup, Watch};
 use hopsim_topologies::{BuiltTopology, Topology, TopologySpec};
 use hopsim_workloads::collectives::{self, Library};
+use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::document::checked;
+use crate::jobs::locate_in_job;
 use crate::placement::{Allocator, Request};
 use crate::{Machine, Placement, Scenario, Workload};
 
@@ -137,9 +138,8 @@ impl<'a> PlatformBuilder<'a> {
         if !(1..=slots).contains(&ranks) {
             return Err(Error::key("ranks", format!("it is out of range; these nodes hold 1 to {slots}")));
         }
-        let (node_of, mut seen) = (&mut platform.shape.node_of, HashSet::new());
-        node_of.retain(|node| seen.insert(*node));
-        *node_of = node_of.iter().copied().cycle().take(ranks as usize).collect();
+        let distinct = platform.shape.node_of.iter().copied().unique().collect_vec();
+        platform.shape.node_of = distinct.into_iter().cycle().take(ranks as usize).collect();
         Ok(platform)
     }
 
@@ -148,17 +148,12 @@ impl<'a> PlatformBuilder<'a> {
         if self.scenario.is_traffic() && *placement != Placement::Block {
             return Err(Error::key("placement", "traffic runs on every node; leave this out"));
         }
-        let request = Request { placement, ranks, per_node, seed: *seed };
-        Ok(self.for_jobs(&[request], &|_, error| error)?.0)
+        Ok(self.for_jobs(&[Request { placement, ranks, per_node, seed: *seed, listed: None }])?.0)
     }
 
     /// The machine with the ranks of several jobs, numbered one job after the other, and the number of
-    /// ranks of each job. `name_job` adds the index of a job to an error about it.
-    pub(crate) fn for_jobs(
-        &mut self,
-        requests: &[Request],
-        name_job: &dyn Fn(usize, Error) -> Error,
-    ) -> Result<(Platform, Vec<u32>)> {
+    /// ranks of each job.
+    pub(crate) fn for_jobs(&mut self, requests: &[Request]) -> Result<(Platform, Vec<u32>)> {
         let scenario = self.scenario;
         if matches!(scenario.buffer, Some(Buffer::Pinned | Buffer::Pageable)) {
             let remedy =
@@ -171,8 +166,8 @@ impl<'a> PlatformBuilder<'a> {
             return Err(Error::key("rate_tolerance", remedy));
         }
         let mut nodes = Some(0u32);
-        for (job, request) in requests.iter().enumerate() {
-            let own = request.nodes().map_err(|error| name_job(job, error))?;
+        for request in requests {
+            let own = request.nodes().map_err(|error| locate_in_job(request.listed, error))?;
             nodes = nodes.zip(own).map(|(others, own)| others.saturating_add(own));
         }
         let (machine, seed) = (scenario.machine.with_loggp_expanded(nodes)?, scenario.seed);
@@ -182,7 +177,7 @@ impl<'a> PlatformBuilder<'a> {
         let (host, network) =
             (machine.host()?, self.network(&machine.topology_spec(allocated_nodes, seed)?)?);
         let mut allocator = Allocator::new(&network, scenario.node_names.as_deref())?;
-        let placed = allocator.place(requests).map_err(|(job, error)| name_job(job, error))?;
+        let placed = allocator.place(requests)?;
         let (note, counts) = (allocator.note(), placed.iter().map(|job| job.len() as u32).collect());
         let shape = Shape { dims: network.dims.clone(), node_of: placed.concat() };
         let model = scenario.model.unwrap_or(if scenario.is_traffic() { Model::Packet } else { Model::Flow });

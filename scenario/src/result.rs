@@ -10,6 +10,7 @@ use hopsim_sim::{Outcome, Sent, Span, Time};
 use hopsim_workloads::benchmark::BenchmarkResult;
 use hopsim_workloads::collectives::UsedAlgorithm;
 use hopsim_workloads::model::{self, Summary};
+use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
 use crate::explain::Explanation;
@@ -119,6 +120,9 @@ pub struct RunResult {
     /// The options that it ran with.
     #[serde(skip)]
     pub options: RunOptions,
+    /// Used while the run lasts, and empty afterwards.
+    #[serde(skip)]
+    pub(crate) totals: Totals,
 }
 
 /// Where one rank ran, and for how long.
@@ -131,7 +135,7 @@ pub struct RankTimes {
 }
 
 /// What the simulations of one run add up to, beside the fields of its result.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Totals {
     pub time: Time,
     pub usage: Usage,
@@ -200,7 +204,7 @@ impl RunResult {
     }
 
     /// Adds one simulation, as if it followed the earlier ones.
-    pub(crate) fn add(&mut self, outcome: &mut Outcome, totals: &mut Totals) {
+    pub(crate) fn add(&mut self, outcome: &mut Outcome) {
         self.time_s += outcome.time.secs();
         self.add_split(outcome, outcome.compute[outcome.last.index()]);
         self.messages += outcome.messages;
@@ -214,7 +218,7 @@ impl RunResult {
             rank.finish_s += outcome.finish[index].secs();
             rank.compute_s += outcome.compute[index].secs();
         }
-        let max_spans = self.options.recording().timeline;
+        let (max_spans, totals) = (self.options.recording().timeline, &mut self.totals);
         let later =
             |span: Span| Span { start: totals.time + span.start, end: totals.time + span.end, ..span };
         self.timeline.extend(outcome.timeline.drain(..).map(later));
@@ -231,19 +235,17 @@ impl RunResult {
     }
 
     /// Adds what is known only when all simulations are over.
-    pub(crate) fn finish(&mut self, platform: &Platform, totals: Totals) {
+    pub(crate) fn finish(&mut self, platform: Platform) {
         self.rank_times.iter_mut().zip(&platform.shape.node_of).for_each(|(rank, node)| rank.node = node.0);
         if self.options.per_rank || self.options.per_rank_json {
             (self.rank_finish_s, self.rank_compute_s) =
                 self.rank_times.iter().map(|rank| (rank.finish_s, rank.compute_s)).unzip();
         }
-        self.random = seeds::random_choices(&self.scenario, platform, totals.usage);
-        self.unused = self.scenario.settings.unused_in(&self.scenario, platform, self, &totals);
-        for Unused { key, .. } in &self.unused {
-            if !self.ignored.contains(key) {
-                self.ignored.push(key.clone());
-            }
-        }
-        self.explanation = self.options.recording().explain.then(|| Explanation::new(totals, platform));
+        self.random = seeds::random_choices(&self.scenario, &platform, self.totals.usage);
+        self.unused = self.scenario.settings.unused_in(&platform, self);
+        let unused_keys = self.unused.iter().map(|unused| &unused.key);
+        self.ignored = self.ignored.iter().chain(unused_keys).unique().cloned().collect();
+        let totals = std::mem::take(&mut self.totals);
+        self.explanation = self.options.recording().explain.then(|| Explanation::new(totals, &platform));
     }
 }

@@ -9,9 +9,8 @@ use hopsim_workloads::model::JobContext;
 use hopsim_workloads::trace::Trace;
 
 use crate::jobs::JobSet;
-use crate::result::Totals;
 use crate::settings::unused_by_workload;
-use crate::workload::WorkloadProgram;
+use crate::workload::Programs;
 use crate::{
     Limits, Machine, Observer, Platform, PlatformBuilder, Recording, RunResult, Scenario, Workload, explain,
     seeds, traffic,
@@ -89,19 +88,25 @@ pub(crate) fn run_checked(
             "traffic has no ranks and no finish time; leave out `per_rank=`, `timeline=` and `sensitivity=`",
         ));
     }
-    options.seeds.into_iter().try_for_each(seeds::check_count)?;
-    let run = Run::new(scenario)?;
+    if let Some(count) = options.seeds.filter(|count| !(1..=seeds::MAX_SEEDS).contains(count)) {
+        return Err(Error::input(format!("{count} seeds are out of range; give 1 to {}", seeds::MAX_SEEDS)));
+    }
+    let (platform, work) = prepare(scenario)?;
     if scenario.sweep.is_some() || scenario.prices.is_some() {
         observer.note("`sweep` and `prices` have no effect on this single run; `hopsim sweep` reads them");
     }
-    let messages = run.expected_messages();
+    let messages = match &work {
+        Work::Programs(all) => all.iter().filter_map(|program| program.expected_messages()).sum(),
+        Work::Jobs(jobs) => jobs.expected_messages,
+    };
     if messages > MANY_MESSAGES {
         observer.warn(&format!(
             "this run sends about {messages:.2e} messages, at one or two million a second at best; Ctrl-C or `time_limit=` stops it"
         ));
     }
     let (started, mut could_approximate) = (Instant::now(), scenario.rate_tolerance.is_none());
-    let mut result = run.execute(options, &mut |progress| {
+    let watch = &mut |progress: Progress| {
+        scenario.limits.check(progress)?;
         if could_approximate && progress.crawls && started.elapsed() > LONG_RUN {
             could_approximate = false;
             observer.warn(
@@ -110,96 +115,69 @@ pub(crate) fn run_checked(
             );
         }
         observer.progress(progress)
-    })?;
-    let rerun =
-        |changed: &Scenario| run_checked(changed, RunOptions::default(), &|now| observer.progress(now));
+    };
+    let mut result = RunResult { options, ..RunResult::before_run(scenario, &platform) };
+    match work {
+        Work::Programs(programs) => run_workload(programs, &platform, &mut result, watch)?,
+        Work::Jobs(jobs) => jobs.run(&platform, &mut result, watch)?,
+    }
+    result.finish(platform);
+    let rerun = |other: &Scenario| run_checked(other, RunOptions::default(), &|now| observer.progress(now));
     if options.sensitivity {
-        let gains = explain::sensitivity(scenario, &result, rerun)?;
+        let gains = explain::sensitivity(scenario, &result, &rerun)?;
         result.explanation = result.explanation.map(|own| explain::Explanation { sensitivity: gains, ..own });
     }
-    result.seeds = options.seeds.map(|count| seeds::spread(scenario, &result, count, rerun)).transpose()?;
+    result.seeds = options.seeds.map(|count| seeds::spread(scenario, &result, count, &rerun)).transpose()?;
     Ok(result)
 }
 
 /// Makes every check that needs no simulation: builds the machine, places the ranks and opens the workload.
 pub fn check(scenario: &Scenario) -> Result<()> {
-    scenario.check_values().and_then(|()| Run::new(scenario)).map(drop)
+    scenario.check_values().and_then(|()| prepare(scenario)).map(drop)
 }
 
-/// A scenario whose machine has been built and whose input has been opened. Its programs can be read
-/// only once, so executing it consumes it.
-struct Run<'a> {
-    scenario: &'a Scenario,
-    platform: Platform,
-    work: Work,
-}
+/// Runs a changed copy of a scenario, without options.
+pub(crate) type Rerun<'a> = &'a (dyn Fn(&Scenario) -> Result<RunResult> + Sync);
 
+/// What a run simulates. Programs can be read only once, so the run consumes it.
 enum Work {
     /// One workload, as programs that run one after the other. A benchmark has one for each size,
     /// and open-loop traffic none.
-    Programs(Vec<Box<dyn WorkloadProgram>>),
+    Programs(Programs),
     Jobs(JobSet),
 }
 
-impl<'a> Run<'a> {
-    fn new(scenario: &'a Scenario) -> Result<Run<'a>> {
-        if !scenario.jobs.is_empty() {
-            let (platform, jobs) = JobSet::new(scenario)?;
-            return Ok(Run { platform, scenario, work: Work::Jobs(jobs) });
-        }
-        let Some(workload) = &scenario.workload else {
-            let remedy = "there is nothing to run; give `workload.trace.path=PATH`, \
-                          `workload.benchmark.name=NAME` or `workload=NAME`, or a `workload` section";
-            return Err(Error::key("workload", remedy));
-        };
-        let trace = workload.open_trace()?;
-        // A `loggp` machine has no size of its own.
-        let Machine { loggp, topology, .. } = &scenario.machine;
-        let pair = (loggp.is_some() && topology.is_none() && workload.is_between_two()).then_some(2);
-        let ranks = scenario.ranks.or(trace.as_ref().map(Trace::ranks)).or(pair);
-        let mut platform =
-            PlatformBuilder::new(scenario).for_one_job(ranks, scenario.stated_ranks_per_node())?;
-        let Platform { shape, host, buffer, machine, .. } = &mut platform;
-        let context = JobContext { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
-        let work = Work::Programs(workload.programs(trace, &context, &mut machine.collectives)?);
-        Ok(Run { platform, scenario, work })
+/// Builds the machine, places the ranks and opens the workload.
+fn prepare(scenario: &Scenario) -> Result<(Platform, Work)> {
+    if !scenario.jobs.is_empty() {
+        return JobSet::new(scenario).map(|(platform, jobs)| (platform, Work::Jobs(jobs)));
     }
-
-    /// Roughly how many messages it will send, as far as that is known.
-    fn expected_messages(&self) -> f64 {
-        match &self.work {
-            Work::Programs(all) => all.iter().filter_map(|program| program.expected_messages()).sum(),
-            Work::Jobs(jobs) => jobs.expected_messages,
-        }
-    }
-
-    fn execute(self, options: RunOptions, watch: Watch) -> Result<RunResult> {
-        let Run { scenario, platform, work } = self;
-        let watch = &mut |progress| scenario.limits.check(progress).and_then(|()| watch(progress));
-        let mut result = RunResult { options, ..RunResult::before_run(scenario, &platform) };
-        let totals = match work {
-            Work::Programs(programs) => run_workload(programs, &platform, &mut result, watch)?,
-            Work::Jobs(jobs) => jobs.run(&platform, &mut result, watch)?,
-        };
-        result.finish(&platform, totals);
-        Ok(result)
-    }
+    let Some(workload) = &scenario.workload else {
+        let remedy = "there is nothing to run; give `workload.trace.path=PATH`, \
+                      `workload.benchmark.name=NAME` or `workload=NAME`, or a `workload` section";
+        return Err(Error::key("workload", remedy));
+    };
+    let trace = workload.open_trace()?;
+    // A `loggp` machine has no size of its own.
+    let Machine { loggp, topology, .. } = &scenario.machine;
+    let pair = (loggp.is_some() && topology.is_none() && workload.is_between_two()).then_some(2);
+    let ranks = scenario.ranks.or(trace.as_ref().map(Trace::ranks)).or(pair);
+    let mut platform = PlatformBuilder::new(scenario).for_one_job(ranks, scenario.stated_ranks_per_node())?;
+    let Platform { shape, host, buffer, machine, .. } = &mut platform;
+    let context = JobContext { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
+    let work = Work::Programs(workload.programs(trace, &context, &mut machine.collectives)?);
+    Ok((platform, work))
 }
 
 /// Simulates the scenario's own workload, whose `programs` run one after the other, and adds it to `result`.
-fn run_workload(
-    programs: Vec<Box<dyn WorkloadProgram>>,
-    platform: &Platform,
-    result: &mut RunResult,
-    watch: Watch,
-) -> Result<Totals> {
+fn run_workload(programs: Programs, platform: &Platform, result: &mut RunResult, watch: Watch) -> Result<()> {
     let scenario = result.scenario.clone();
     let workload = scenario.workload.as_ref().expect("a scenario without jobs has a workload");
     (result.workload, result.unused) = (workload.describe(), unused_by_workload(workload, &platform.host));
     if let Workload::Traffic(options) = workload {
         return traffic::run(options, platform, result, watch);
     }
-    let (mut library, mut totals, count) = (platform.library()?, Totals::default(), programs.len() as f64);
+    let (mut library, count) = (platform.library()?, programs.len() as f64);
     for (mut program, finished) in programs.into_iter().zip(0u32..) {
         let watch = &mut |progress: Progress| {
             let done = progress.done.map(|done| (f64::from(finished) + done) / count);
@@ -208,7 +186,7 @@ fn run_workload(
         let recording = result.options.recording();
         let mut outcome =
             platform.simulate_with(&mut *program, &mut library, result.seed, recording, watch)?;
-        result.add(&mut outcome, &mut totals);
+        result.add(&mut outcome);
         scenario.limits.check_end(outcome.time, result.events)?;
         program.add_to_result(&outcome, result)?;
     }
@@ -216,7 +194,7 @@ fn run_workload(
     result.library = (!result.algorithms.is_empty()).then(|| library.name().to_owned());
     result.unused.extend(library.unused_keys().into_iter().map(Into::into));
     let is_copy = matches!(workload, Workload::Benchmark(options) if options.name.is_copy());
-    if !totals.usage.any(&[Feature::Remote]) && !is_copy {
+    if !result.totals.usage.any(&[Feature::Remote]) && !is_copy {
         let peer = platform.first_remote_rank().filter(|_| workload.is_between_two());
         let remedy = peer.map(|peer| {
             format!("; rank 0 and its peer share a node, so set workload.benchmark.peer to {peer}")
@@ -224,7 +202,7 @@ fn run_workload(
         let warning = "nothing crossed the network, so it has no influence on this result";
         result.warnings.push(format!("{warning}{}", remedy.unwrap_or_default()));
     }
-    Ok(totals)
+    Ok(())
 }
 
 impl Limits {

@@ -149,7 +149,7 @@ pub fn list(
 
 impl ListedStep {
     fn new(rank: u32, number: u32, step: &Step, data: StepData) -> ListedStep {
-        let receives = step.recvs.iter().zip(data.recvs);
+        let receive = |(&from, how)| Receive { from, reduced: how == Received::Combined };
         let sends = step.sends.iter().zip(data.sends).map(|(&(to, bytes), sent)| Message {
             to,
             bytes,
@@ -159,9 +159,7 @@ impl ListedStep {
             rank,
             step: number,
             copy_bytes: step.copy,
-            receives: receives
-                .map(|(&from, how)| Receive { from, reduced: how == Received::Combined })
-                .collect(),
+            receives: step.recvs.iter().zip(data.recvs).map(receive).collect(),
             sends: sends.collect(),
             left_open: step.open,
             reduce_bytes: step.reduce,

@@ -6,12 +6,13 @@ use hopsim_sim::program::Buffer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use smart_default::SmartDefault;
 
 use crate::sweep::Prices;
 use crate::{FILE_VERSION, JobOptions, Machine, Placement, Settings, Workload};
 
 /// One workload on one machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scenario {
     /// The machine: its keys, a preset's name, or a path relative to this file.
@@ -21,6 +22,7 @@ pub struct Scenario {
     /// The number of ranks. Default: the trace's count, else enough for every node.
     pub ranks: Option<u32>,
     /// Ranks on each node. Default: 1, or a hostfile's slots.
+    #[default = 1]
     pub ranks_per_node: u32,
     /// Which nodes the ranks get. Default `block`.
     pub placement: Placement,
@@ -38,6 +40,7 @@ pub struct Scenario {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_tolerance: Option<f64>,
     /// What every random choice is drawn from. Default 1.
+    #[default = 1]
     pub seed: u64,
     /// When to give up.
     pub limits: Limits,
@@ -59,28 +62,6 @@ impl Scenario {
     /// Its own placement and those of its jobs.
     pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
         [&self.placement].into_iter().chain(self.jobs.iter().map(|job| &job.placement))
-    }
-}
-
-impl Default for Scenario {
-    fn default() -> Scenario {
-        Scenario {
-            machine: Machine::default(),
-            workload: None,
-            ranks: None,
-            ranks_per_node: 1,
-            placement: Placement::Block,
-            node_names: None,
-            buffer: None,
-            jobs: Vec::new(),
-            model: None,
-            rate_tolerance: None,
-            seed: 1,
-            limits: Limits::default(),
-            prices: None,
-            sweep: None,
-            settings: Settings::default(),
-        }
     }
 }
 

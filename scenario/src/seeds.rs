@@ -1,14 +1,14 @@
 //! Which parts of a run depend on its seed, and how much its figures vary with the seed.
 
-use std::collections::HashSet;
-
 use hopsim_sim::usage::{Feature, Usage};
-use hopsim_sim::{Error, Result, Time};
+use hopsim_sim::{Result, Time};
 use hopsim_workloads::benchmark::Name;
 use hopsim_workloads::tasks::Split;
+use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::run::Rerun;
 use crate::{Placement, Platform, RunResult, Scenario, Workload};
 
 /// The most seeds of one spread.
@@ -60,8 +60,7 @@ pub(crate) fn random_choices(scenario: &Scenario, platform: &Platform, usage: Us
         _ => None,
     };
     let all = of_machine.into_iter().chain(scenario.workloads().map(of_workload)).flatten();
-    let mut seen = HashSet::new();
-    all.filter(|choice| seen.insert(*choice)).map(str::to_owned).collect()
+    all.unique().map(str::to_owned).collect()
 }
 
 /// The figures that a user reads off a result: name, unit and value.
@@ -93,21 +92,9 @@ pub fn successive(first: u64, count: u32) -> impl Iterator<Item = u64> {
     (0..count).map(move |repetition| first.wrapping_add(repetition.into()))
 }
 
-pub(crate) fn check_count(count: u32) -> Result<()> {
-    match count {
-        1..=MAX_SEEDS => Ok(()),
-        _ => Err(Error::input(format!("{count} seeds are out of range; give 1 to {MAX_SEEDS}"))),
-    }
-}
-
 /// The range of the figures over `count` seeds. `result` is that of the first, and `run` runs the
 /// others in parallel, unless the scenario makes no random choice.
-pub(crate) fn spread(
-    scenario: &Scenario,
-    result: &RunResult,
-    count: u32,
-    run: impl Fn(&Scenario) -> Result<RunResult> + Sync,
-) -> Result<Spread> {
+pub(crate) fn spread(scenario: &Scenario, result: &RunResult, count: u32, run: Rerun) -> Result<Spread> {
     let seeds = successive(scenario.seed, if result.random.is_empty() { 1 } else { count });
     let others = Vec::from_iter(seeds.skip(1)).into_par_iter().map(|seed| {
         let result = run(&Scenario { seed, ..scenario.clone() });

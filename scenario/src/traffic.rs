@@ -132,7 +132,7 @@ pub(crate) fn run(
     platform: &Platform,
     result: &mut RunResult,
     watch: Watch,
-) -> Result<Totals> {
+) -> Result<()> {
     if platform.ranks() != platform.network.fabric.nodes().saturating_mul(result.scenario.ranks_per_node) {
         let remedy = "traffic comes from every node; leave this out, or make the topology smaller";
         return Err(Error::key("ranks", remedy));
@@ -191,9 +191,9 @@ pub(crate) fn run(
     (result.events, result.packet_hops) = (runner.total.events, runner.total.packet_hops);
     // Hop-bytes are not counted for traffic; JSON shows that as null.
     result.hop_bytes = f64::NAN;
-    let mut totals = Totals { time, carried: outcome.stats.carried, ..Totals::default() };
-    totals.usage.note(Feature::Remote, true);
-    Ok(totals)
+    result.totals = Totals { time, carried: outcome.stats.carried, ..Totals::default() };
+    result.totals.usage.note(Feature::Remote, true);
+    Ok(())
 }
 
 /// Runs one experiment at several loads, and reports their progress as that of one run.

@@ -81,7 +81,7 @@ impl Workload {
         trace: Option<Trace>,
         context: &JobContext,
         collectives: &mut collectives::Options,
-    ) -> Result<Vec<Box<dyn WorkloadProgram>>> {
+    ) -> Result<Programs> {
         match self {
             Workload::Trace(_) | Workload::Traffic(_) => Ok(trace.into_iter().map(boxed).collect()),
             Workload::Benchmark(options) => {
@@ -113,9 +113,12 @@ fn boxed(program: impl WorkloadProgram + 'static) -> Box<dyn WorkloadProgram> {
     Box::new(program)
 }
 
-fn only(program: Result<impl WorkloadProgram + 'static>) -> Result<Vec<Box<dyn WorkloadProgram>>> {
+fn only(program: Result<impl WorkloadProgram + 'static>) -> Result<Programs> {
     Ok(vec![boxed(program?)])
 }
+
+/// Programs that run one after the other.
+pub(crate) type Programs = Vec<Box<dyn WorkloadProgram>>;
 
 /// A program that has figures or notes of its own for the result.
 pub(crate) trait WorkloadProgram: Program {

@@ -14,6 +14,6 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut crate::Cli::command(), "hopsim", &mut script);
+    clap_complete::generate(args.shell, &mut super::Command::command(), "hopsim", &mut script);
     print(&String::from_utf8_lossy(&script))
 }

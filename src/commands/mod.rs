@@ -16,11 +16,15 @@ mod validate;
 
 use hopsim_sim::Result;
 
-#[derive(clap::Subcommand)]
+/// A discrete-event simulator of HPC interconnects.
+#[derive(clap::Parser)]
+#[command(version)]
+#[command(after_help = "Example:\n  hopsim run --machine angara-desmos --benchmark allreduce --size 64KiB")]
 pub enum Command {
     Run(Box<run::Args>),
     Topology(topology::Args),
-    Trace(trace::Args),
+    #[command(subcommand)]
+    Trace(trace::Command),
     Schedule(schedule::Args),
     Guidelines(guidelines::Args),
     Tune(tune::Args),

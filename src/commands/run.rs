@@ -91,12 +91,11 @@ pub fn run(args: Args) -> Result<()> {
         Some(path) => link_rows(&result).and_then(|rows| write_file(path, |out| write_csv(out, rows)))?,
         None => {}
     }
-    match &args.timeline {
-        Some(path) if is_picture(path) => write_figure(path, &timeline(&result)?.into())?,
-        Some(path) => {
-            timeline(&result).and_then(|spans| write_file(path, |out| spans.write_trace_events(out)))?
+    if let Some(path) = &args.timeline {
+        match timeline(&result)? {
+            spans if is_picture(path) => write_figure(path, &spans.into())?,
+            spans => write_file(path, |out| spans.write_trace_events(out))?,
         }
-        None => {}
     }
     outputs.show(&result)?;
     outputs.csv.and_then(|_| rows_warning(&result)).inspect(|warning| warn(warning));

@@ -11,15 +11,9 @@ use hopsim_views::View;
 use crate::output::{Outputs, check_outputs, print, warn};
 
 /// Inspect, convert or record an MPI trace
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  hopsim trace info examples/traces/lammps-melt-4")]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+#[command(after_help = "Example:\n  hopsim trace info examples/traces/lammps-melt-4")]
+pub enum Command {
     /// Count a trace's messages and collectives, and show their sizes and who talks to whom
     #[command(after_help = "Example:\n  hopsim trace info examples/traces/lammps-melt-4 --plot traffic.svg")]
     Info {
@@ -50,7 +44,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Input {
+pub struct Input {
     /// The trace's folder or main file: DUMPI, OTF2, SimGrid, GOAL or hopsim's own
     path: PathBuf,
     /// The syntax of a SimGrid trace: tagged (3.20 on) or untagged
@@ -65,8 +59,8 @@ impl Input {
     }
 }
 
-pub fn run(args: Args) -> Result<()> {
-    match args.command {
+pub fn run(command: Command) -> Result<()> {
+    match command {
         Command::Info { input, outputs } => {
             outputs.check(std::slice::from_ref(&input.path), &[])?;
             outputs.show(&trace::info(&input.options())?)

@@ -97,7 +97,7 @@ pub fn mean_gain(rows: &[Tuned]) -> f64 {
 /// use hopsim_validation::{study::Cases, tune::tune};
 ///
 /// let mut builder = ScenarioBuilder::default();
-/// builder.assign("machine=generic-edr", "example")?;
+/// builder.assign("machine=generic-edr")?;
 /// let cases = Cases { ranks: vec![8], collective: vec![Kind::Bcast], size: vec![8, 65_536], ..Cases::default() };
 ///
 /// let tuning = tune(&builder, &cases, &())?;

@@ -105,7 +105,7 @@ pub fn validate(
 /// ```no_run
 /// use hopsim_validation::validate::{Options, validate_shipped};
 ///
-/// let all = validate_shipped(&|builder| builder.assign("model=analytic", "example").map(drop), &Options::default(), &())?;
+/// let all = validate_shipped(&|builder| builder.assign("model=analytic").map(drop), &Options::default(), &())?;
 /// assert_eq!(all.0[0].machine_name, "fugaku");
 /// # Ok::<(), hopsim_scenario::Error>(())
 /// ```

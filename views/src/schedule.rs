@@ -4,6 +4,7 @@ use hopsim_plots::{Axis, Figure, HeatMap, Report, Unit};
 use hopsim_scenario::schedule::{Kind, Message, Schedule};
 use hopsim_sim::{Result, Size};
 use hopsim_workloads::collectives::{Algorithm, DataPart};
+use itertools::Itertools;
 
 use crate::table::{Rows, count};
 use crate::{VERSION, View};
@@ -18,7 +19,7 @@ fn content(message: &Message, most: usize) -> String {
         DataPart::Bytes(range) => format!("{range:?}"),
         DataPart::Block { from, to } => format!("{from}>{to}"),
     });
-    names.chain((pieces.len() > most).then(|| "...".to_owned())).collect::<Vec<_>>().join(" ")
+    names.chain((pieces.len() > most).then(|| "...".to_owned())).join(" ")
 }
 
 fn title(Schedule { algorithm, size, ranks, .. }: &Schedule) -> String {

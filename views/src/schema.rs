@@ -1,6 +1,7 @@
 //! The reference of all keys, made from the JSON Schema so that it cannot drift from the code.
 
 use hopsim_scenario::{grouped, key_path};
+use itertools::Itertools;
 use serde_json::Value;
 
 const HEAD: &str = "# Keys
@@ -76,9 +77,8 @@ impl<'a> Reference<'a> {
             self.listed.push((form, path.to_owned()));
             for (name, property) in properties {
                 let key = key_path::join(path, name);
-                let mut kinds: Vec<_> =
-                    self.forms(property, "").into_iter().flat_map(|form| self.kind(form)).collect();
-                kinds.dedup();
+                let forms = self.forms(property, "").into_iter();
+                let kinds = forms.flat_map(|form| self.kind(form)).dedup().join(", ");
                 let default = match &property["default"] {
                     Value::String(text) if !text.is_empty() => format!("`{text}`"),
                     value @ (Value::Number(_) | Value::Bool(_)) => format!("`{value}`"),
@@ -86,7 +86,7 @@ impl<'a> Reference<'a> {
                 };
                 // An alternative's description stands on the alternative, not on its one key.
                 let meaning = one_line(if property.get("description").is_some() { property } else { form });
-                let row = format!("| `{key}` | {} | {default} | {meaning} |\n", kinds.join(", "));
+                let row = format!("| `{key}` | {kinds} | {default} | {meaning} |\n");
                 self.rows.push((table_of(&key), row));
                 self.section(property, &key);
             }

@@ -73,12 +73,9 @@ pub fn write_csv(
     rows: impl Iterator<Item = impl IntoIterator<Item = String>>,
 ) -> io::Result<()> {
     // A spreadsheet would run text that starts like a formula.
-    let as_text = |cell: String| match cell.starts_with(['=', '+', '-', '@', '\t', '\r'])
-        && cell.parse::<f64>().is_err()
-    {
-        true => format!("'{cell}"),
-        false => cell,
-    };
+    let is_formula =
+        |cell: &str| cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
+    let as_text = |cell: String| if is_formula(&cell) { format!("'{cell}") } else { cell };
     let mut writer = csv::Writer::from_writer(out);
     for row in rows {
         writer.write_record(row.into_iter().map(as_text))?;

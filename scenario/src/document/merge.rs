@@ -46,14 +46,12 @@ fn remove_overruled(machine: &mut Value, layer: &Value) -> Option<String> {
 
 /// Lays a machine over its base, and returns notes on what that dropped. A topology is replaced as a whole.
 pub fn machines(base: &mut Value, top: Value) -> Vec<String> {
-    let (before, has_allocations) = (base["topology"].clone(), top.get("allocations").is_some());
-    let dropped = remove_overruled(base, &top);
+    let (before, dropped) = (base["topology"].clone(), remove_overruled(base, &top));
     if let Some(machine) = base.as_object_mut().filter(|_| top.get("topology").is_some()) {
         machine.shift_remove("topology");
     }
-    overlay(base, top);
-    let allocations = if has_allocations { None } else { topology::follow_in_allocations(base, &before) };
-    dropped.into_iter().chain(allocations).collect()
+    overlay(base, top.clone());
+    dropped.into_iter().chain(topology::follow_in_allocations(base, &top, &before)).collect()
 }
 
 /// Lays overrides, such as a sweep's keys, over a scenario, and returns notes on what that dropped. Together they are
@@ -69,10 +67,7 @@ pub(super) fn overrides(scenario: &mut Value, changes: &[&Override]) -> Result<V
     let before = scenario["machine"]["topology"].clone();
     let dropped = remove_overruled(&mut scenario["machine"], &layer["machine"]);
     of_machine.iter().try_for_each(|change| change.apply(scenario))?;
-    let allocations = match layer["machine"].get("allocations") {
-        Some(_) => None,
-        None => topology::follow_in_allocations(&mut scenario["machine"], &before),
-    };
+    let allocations = topology::follow_in_allocations(&mut scenario["machine"], &layer["machine"], &before);
     Ok(dropped.into_iter().chain(allocations).collect())
 }
 

@@ -67,10 +67,10 @@ impl Merged {
             builder.overrides.iter().partition(|change| matches!(&*change.key, "machine" | "machine.base"));
         let mut machine = self.value["machine"].take();
         for choice in &choices {
-            match machine.as_object_mut() {
-                _ if choice.key == "machine" => machine = choice.value.clone(),
-                Some(map) => _ = map.insert("base".into(), choice.value.clone()),
-                None => machine = json!({"base": choice.value}),
+            match &*choice.key {
+                "machine" => machine = choice.value.clone(),
+                _ if machine.is_object() => machine["base"] = choice.value.clone(),
+                _ => machine = json!({"base": choice.value}),
             }
         }
         let folder = if choices.is_empty() { builder.folder() } else { Path::new("") };
@@ -125,6 +125,12 @@ impl Merged {
         Ok(Scenario { settings: self.settings(), ..self.section("")? })
     }
 
+    /// Calls a command, such as [`run`](crate::run), with the checked scenario. An error that names a key gains
+    /// the file and line, or the override, that set it.
+    pub fn with_scenario<T>(&self, command: impl FnOnce(&Scenario) -> Result<T>) -> Result<T> {
+        command(&self.scenario()?).map_err(|error| self.locate(error))
+    }
+
     /// The value under a dotted `key`, checked as a `T`. An empty key is the whole scenario.
     pub fn section<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
         checked(self.stated(key).unwrap_or(&Value::Null), key).map_err(|error| self.locate(error))
@@ -142,8 +148,7 @@ impl Merged {
 
     /// Adds the file and line, or the override's origin, to an error that names a key.
     pub fn locate(&self, error: Error) -> Error {
-        let key = Vec::from_iter(key_path::parts(error.faulty_key().unwrap_or_default()));
-        self.place_of(&key).into_iter().fold(error, Error::at)
+        source::locate(error, |key| self.place_of(key))
     }
 
     /// The place that sets the key with these parts. A part may hold dots, as the keys of a sweep do.

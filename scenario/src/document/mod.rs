@@ -23,10 +23,10 @@ use crate::{Scenario, key_path};
 
 /// A value for a dotted key, and the place that an error in it names.
 #[derive(Clone, Debug)]
-struct Override {
-    key: String,
-    value: Value,
-    origin: Place,
+pub(crate) struct Override {
+    pub key: String,
+    pub value: Value,
+    pub origin: Place,
 }
 
 /// A scenario that can still be changed key by key. The default is an empty one.
@@ -37,7 +37,7 @@ struct Override {
 ///
 /// let keys = json!({"machine": "summit", "workload": {"benchmark": {"name": "allreduce"}}});
 /// let mut builder = ScenarioBuilder::from_value(&keys, ".".as_ref())?;
-/// builder.set("ranks", 64, "the rank count").assign("machine.link.latency=200ns", "a what-if")?;
+/// builder.set("ranks", 64, "the rank count").assign("machine.link.latency=200ns")?;
 /// assert_eq!(builder.scenario()?.ranks, Some(64));
 ///
 /// // An error names the key, and the place that set it.
@@ -79,12 +79,7 @@ impl ScenarioBuilder {
 
     fn new(text: &str, place: Place, folder: &Path) -> Result<ScenarioBuilder> {
         let (source, root) = Source::parse(text, place, Role::Scenario, folder)?;
-        Ok(ScenarioBuilder {
-            root,
-            source: Some(source.into()),
-            folder: folder.into(),
-            overrides: Vec::new(),
-        })
+        Ok(ScenarioBuilder { root, source: Some(source.into()), folder: folder.into(), ..Self::default() })
     }
 
     /// The folder that relative paths in the scenario file start from.
@@ -104,8 +99,14 @@ impl ScenarioBuilder {
         self
     }
 
-    /// As [`set`](Self::set), from text such as `machine.link.latency=200ns`. The value is YAML.
-    pub fn assign(&mut self, assignment: &str, origin: impl Into<Place>) -> Result<&mut Self> {
+    /// As [`set`](Self::set), from text such as `machine.link.latency=200ns`. The value is YAML. An error in it
+    /// has that text as its place.
+    pub fn assign(&mut self, assignment: &str) -> Result<&mut Self> {
+        self.assign_from(assignment, assignment)
+    }
+
+    /// As [`assign`](Self::assign), but an error has the place `origin`.
+    pub fn assign_from(&mut self, assignment: &str, origin: impl Into<Place>) -> Result<&mut Self> {
         let Some((key, text)) = assignment.split_once('=').filter(|(_, text)| !text.trim().is_empty()) else {
             return Err(Error::input("write KEY=VALUE, such as machine.link.latency=200ns").at(origin));
         };
@@ -115,11 +116,9 @@ impl ScenarioBuilder {
         }
     }
 
-    /// A copy with further overrides, each a key, a value and an origin, that yield to those it has already.
-    pub(crate) fn with_beneath(&self, changes: impl Iterator<Item = (String, Value, Place)>) -> Self {
-        let mut copy = self.clone();
-        copy.overrides.splice(..0, changes.map(|(key, value, origin)| Override { key, value, origin }));
-        copy
+    /// A copy with further overrides that yield to those it has already.
+    pub(crate) fn with_beneath(&self, changes: &[Override]) -> Self {
+        ScenarioBuilder { overrides: [changes, &self.overrides].concat(), ..self.clone() }
     }
 
     /// Drops a top-level key, and the overrides of it.

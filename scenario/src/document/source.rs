@@ -33,6 +33,12 @@ pub(super) struct Source {
     is_bare_machine: bool,
 }
 
+/// Adds to an error the place that `place_of` finds for the parts of its key.
+pub(super) fn locate(error: Error, place_of: impl Fn(&[&str]) -> Option<Place>) -> Error {
+    let key = Vec::from_iter(key_path::parts(error.faulty_key().unwrap_or_default()));
+    place_of(&key).into_iter().fold(error, Error::at)
+}
+
 /// The text of a YAML file.
 pub(super) fn read(path: &Path) -> Result<String> {
     hopsim_files::read_text(path, 4, "put a large fabric or trace in a file of its own")
@@ -47,16 +53,12 @@ impl Source {
         source.lines = lines;
         if !value.is_object() {
             let example = if role == Role::Scenario { "machine:" } else { "topology:" };
-            return Err(
-                source.error(1, format!("the file holds no keys; start it with a line such as `{example}`"))
-            );
+            let problem = format!("the file holds no keys; start it with a line such as `{example}`");
+            return Err(source.error(1, problem));
         }
         // The version comes first, because a later one may have other rules.
-        take_versions(&mut value).map_err(|error| {
-            let key = Vec::from_iter(key_path::parts(error.faulty_key().unwrap_or_default()));
-            source.place_of(&key).into_iter().fold(error.clone(), Error::at)
-        })?;
-        if let Some((line, key)) = first_blank(&source.lines, &mut Vec::new()) {
+        take_versions(&mut value).map_err(|error| locate(error, |key| source.place_of(key)))?;
+        if let Some((line, key)) = first_blank(&source.lines, &[]) {
             let remedy = "give one, remove the line, or write `null` to unset it";
             return Err(source.error(line, format!("`{key}` has no value; {remedy}")));
         }
@@ -108,21 +110,14 @@ pub(super) fn take_versions(root: &mut Value) -> Result<()> {
 
 /// The line and name of the first key with nothing after its colon, which would silently unset what a base
 /// states. It is allowed in lists, in a sweep's alternatives and for a workload that needs no keys.
-fn first_blank<'a>(lines: &'a Lines, key: &mut Vec<&'a str>) -> Option<(u64, String)> {
-    match key[..] {
-        ["sweep"] => return None,
-        [.., last] if last.parse::<usize>().is_ok() => return None,
-        [.., "workload", _] if lines.is_blank => return None,
-        _ if lines.is_blank => return Some((lines.line, key.join("."))),
-        _ => {}
+fn first_blank(lines: &Lines, key: &[&str]) -> Option<(u64, String)> {
+    match key {
+        ["sweep"] => None,
+        [.., last] if last.parse::<usize>().is_ok() => None,
+        [.., "workload", _] if lines.is_blank => None,
+        _ if lines.is_blank => Some((lines.line, key.join("."))),
+        _ => lines.inner.iter().filter_map(|(name, own)| first_blank(own, &[key, &[name]].concat())).min(),
     }
-    let blanks = lines.inner.iter().filter_map(|(name, inner)| {
-        key.push(name);
-        let found = first_blank(inner, key);
-        key.pop();
-        found
-    });
-    blanks.min()
 }
 
 /// Visits the values that name files, also under dotted keys such as a sweep's.

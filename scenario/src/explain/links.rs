@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hopsim_sim::{ChannelId, Time};
 use hopsim_topologies::BuiltTopology;
+use itertools::Itertools;
 use serde::Serialize;
 
 /// One direction of a cable over a whole run.
@@ -56,13 +57,8 @@ impl LinkLoads {
     /// The `count` channels that were busy longest, the busiest first.
     pub(super) fn busiest(&self, count: usize) -> Vec<LinkLoad> {
         let used = self.channels().filter(|channel| self.bytes[channel.index()] > 0);
-        let mut used: Vec<_> = used.map(|channel| (std::cmp::Reverse(self.busy(channel)), channel)).collect();
-        if used.len() > count {
-            used.select_nth_unstable(count);
-        }
-        used.truncate(count);
-        used.sort();
-        used.into_iter().map(|(_, channel)| self.load(channel)).collect()
+        let busiest = used.map(|channel| (std::cmp::Reverse(self.busy(channel)), channel)).k_smallest(count);
+        busiest.map(|(_, channel)| self.load(channel)).collect()
     }
 
     fn channels(&self) -> impl Iterator<Item = ChannelId> {
@@ -79,12 +75,7 @@ impl LinkLoads {
 
     fn load(&self, channel: ChannelId) -> LinkLoad {
         let ((from, to), bytes) = (self.network.fabric.ends(channel), self.bytes[channel.index()]);
-        LinkLoad {
-            from,
-            to,
-            bytes,
-            busy_s: self.busy(channel).secs(),
-            utilisation: self.utilisation(channel),
-        }
+        let (busy_s, utilisation) = (self.busy(channel).secs(), self.utilisation(channel));
+        LinkLoad { from, to, bytes, busy_s, utilisation }
     }
 }

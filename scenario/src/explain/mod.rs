@@ -6,6 +6,7 @@ mod sensitivity;
 
 use hopsim_sim::cause::{Cause, Part};
 use hopsim_sim::{Sent, Time};
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -130,9 +131,7 @@ fn key_shares(critical_path: &[Time], platform: &Platform) -> Vec<KeyShare> {
             queueing_s: queueing.fold(0.0, |sum, (.., time)| sum + time.secs()),
         }
     };
-    let mut keys: Vec<_> = grouped(by_key).into_iter().map(share).collect();
-    keys.sort_by(|a, b| b.time_s.total_cmp(&a.time_s));
-    keys
+    grouped(by_key).into_iter().map(share).sorted_by(|a, b| b.time_s.total_cmp(&a.time_s)).collect()
 }
 
 impl Explanation {

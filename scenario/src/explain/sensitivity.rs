@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::run::Rerun;
 use crate::{Machine, RunResult, Scenario, key_path};
 
 /// The effect of improving one value.
@@ -40,11 +41,7 @@ fn improved(key: &str, value: &Value) -> Option<(String, String)> {
 /// Simulates again, in parallel, with each of the machine's times halved, each rate, number of
 /// engines and buffer doubled, and the routing that its explanation suggests. `result` is the scenario's own,
 /// and `run` runs a changed one. The largest gain comes first.
-pub(crate) fn sensitivity(
-    scenario: &Scenario,
-    result: &RunResult,
-    run: impl Fn(&Scenario) -> Result<RunResult> + Sync,
-) -> Result<Vec<Gain>> {
+pub(crate) fn sensitivity(scenario: &Scenario, result: &RunResult, run: Rerun) -> Result<Vec<Gain>> {
     let (mut machine, mut changes) = (json!(scenario.machine), Vec::new());
     let pcie = &scenario.machine.pcie;
     if pcie.bandwidth.is_none() && pcie.generation.is_some() {
@@ -59,8 +56,7 @@ pub(crate) fn sensitivity(
         let doubled = Size(buffer.0.saturating_mul(2));
         changes.push(("machine.switch.buffer".to_owned(), buffer.to_string(), doubled.to_string()));
     }
-    if let Some(hot_spot) = result.explanation.as_ref().and_then(|explanation| explanation.hot_spot.as_ref())
-    {
+    if let Some(hot_spot) = result.explanation.as_ref().and_then(|own| own.hot_spot.as_ref()) {
         changes.push(("machine.routing".to_owned(), hot_spot.own.to_owned(), hot_spot.routing.to_owned()));
     }
     let gain = |(key, from, to): (String, String, String)| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hopsim_sim::collective::{Algorithms, Collective, Group, Plan, Step};
-use hopsim_sim::program::{Buffer, Op, Pattern, Program, Status};
+use hopsim_sim::program::{Buffer, Op, Program, Status};
 use hopsim_sim::{CommId, Error, Rank, Result, Time};
 use hopsim_workloads::collectives::Library;
 
@@ -21,7 +21,6 @@ pub enum JobProgram {
 }
 
 /// A job's place in the combined program.
-#[derive(Clone)]
 pub struct PlacedJob {
     pub name: String,
     pub ranks: Range<u32>,
@@ -45,16 +44,16 @@ pub struct Combined<'a> {
     /// The ranks of programs that have not ended.
     running: usize,
     /// When background traffic stops even if programs still run. Otherwise a deadlock would never end the run.
-    horizon: Time,
+    pub horizon: Time,
 }
 
 impl<'a> Combined<'a> {
-    pub fn new(placed: &'a [PlacedJob], programs: Vec<JobProgram>, horizon: Time) -> Combined<'a> {
+    pub fn new(placed: &'a [PlacedJob], programs: Vec<JobProgram>) -> Combined<'a> {
         let finite =
             placed.iter().zip(&programs).filter(|(_, program)| matches!(program, JobProgram::Program(_)));
         let running = finite.map(|(job, _)| job.ranks.len()).sum();
         let comms = (0..placed.len()).map(|job| (job, CommId::WORLD)).collect();
-        Combined { placed, programs, comms, numbers: HashMap::new(), running, horizon }
+        Combined { placed, programs, comms, numbers: HashMap::new(), running, horizon: Time::NEVER }
     }
 
     fn comm(&mut self, job: usize, own: CommId) -> CommId {
@@ -97,17 +96,12 @@ impl Program for Combined<'_> {
                 program.next(own, &Status { now, from, ..*status })?
             }
         };
+        self.running -= usize::from(matches!(op, Op::End));
         let (peer, comm) = match &mut op {
             Op::Send { to, comm, .. } => (Some(to), Some(comm)),
-            Op::Recv { pattern: Pattern { from, comm, .. }, .. } | Op::Probe(Pattern { from, comm, .. }) => {
-                (from.as_mut(), Some(comm))
-            }
+            Op::Recv { pattern, .. } | Op::Probe(pattern) => (pattern.from.as_mut(), Some(&mut pattern.comm)),
             Op::Collective { call, .. } => (None, Some(&mut call.comm)),
             Op::Inject { to, .. } => (Some(to), None),
-            Op::End => {
-                self.running -= 1;
-                (None, None)
-            }
             _ => (None, None),
         };
         if let Some(peer) = peer {

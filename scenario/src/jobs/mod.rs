@@ -19,7 +19,7 @@ use self::background::Background;
 use self::combined::{Combined, JobProgram, Libraries, PlacedJob};
 use crate::placement::Request;
 use crate::platform::library;
-use crate::result::{Totals, by_name};
+use crate::result::by_name;
 use crate::settings::unused_by_workload;
 use crate::{
     Placement, Platform, PlatformBuilder, Recording, RunResult, Scenario, Unused, Workload, key_path,
@@ -100,11 +100,11 @@ pub(crate) struct JobSet {
 /// What a job runs, with its MPI library if it has one.
 type Prepared = (JobProgram, Option<Library>);
 
-/// Makes an error about one job's keys point into the `jobs` list.
-fn locate_in_job(unlisted: usize, job: usize, error: Error) -> Error {
+/// Makes an error about a job's keys point into the `jobs` list, if the job is `listed` there.
+pub(crate) fn locate_in_job(listed: Option<usize>, error: Error) -> Error {
     let is_own =
         |key: &&str| ["workload", "ranks", "placement", "buffer"].iter().any(|own| key.starts_with(own));
-    match job.checked_sub(unlisted).zip(error.faulty_key().filter(is_own)) {
+    match listed.zip(error.faulty_key().filter(is_own)) {
         Some((index, key)) => error.clone().under(format!("jobs.{index}.{key}")),
         None => error,
     }
@@ -136,15 +136,16 @@ impl JobSet {
         if jobs.len() > MAX_JOBS || jobs.iter().all(JobOptions::is_background) {
             return Err(Error::key("jobs", format!("give 1 to {MAX_JOBS} jobs, not all of them `traffic`")));
         }
-        let (mut requests, locate) = (Vec::new(), |job, error| locate_in_job(unlisted, job, error));
+        let mut requests = Vec::new();
         for (index, job) in jobs.iter().enumerate() {
-            let trace = job.workload.open_trace().map_err(|error| locate(index, error))?;
+            let listed = index.checked_sub(unlisted);
+            let trace = job.workload.open_trace().map_err(|error| locate_in_job(listed, error))?;
             let default = if job.is_background() { None } else { scenario.stated_ranks_per_node() };
-            let (ranks, per_node) =
-                (job.ranks.or(trace.map(|trace| trace.ranks())), job.ranks_per_node.or(default));
-            requests.push(Request { placement: &job.placement, ranks, per_node, seed: scenario.seed });
+            let (placement, ranks) = (&job.placement, job.ranks.or(trace.map(|trace| trace.ranks())));
+            let per_node = job.ranks_per_node.or(default);
+            requests.push(Request { placement, ranks, per_node, seed: scenario.seed, listed });
         }
-        let (mut platform, counts) = PlatformBuilder::new(scenario).for_jobs(&requests, &locate)?;
+        let (mut platform, counts) = PlatformBuilder::new(scenario).for_jobs(&requests)?;
         let (default, mut end) = (platform.buffer.take(), 0);
         let place = |(index, (job, count)): (usize, (&JobOptions, u32))| {
             end += count;
@@ -186,28 +187,18 @@ impl JobSet {
             hopsim_sim::program::check_ranks(&*program, context.ranks())?;
             Ok((JobProgram::Program(program), Some(library(&platform.host, &collectives)?)))
         };
-        build().map_err(|error| locate_in_job(self.unlisted, job, error))
+        build().map_err(|error| locate_in_job(job.checked_sub(self.unlisted), error))
     }
 
-    /// Simulates all jobs, or `only` one. The others then keep their ranks, so that every rank
-    /// makes the same random choices as when all run. Background traffic stops at `horizon`.
-    fn simulate(
-        &self,
-        platform: &Platform,
-        only: Option<usize>,
-        recording: Recording,
-        horizon: Time,
-        watch: Watch,
-    ) -> Result<(Outcome, Vec<Prepared>)> {
+    /// The combined program of all jobs, or of `only` one. The others then keep their ranks, so that every rank
+    /// makes the same random choices as when all run.
+    fn combine(&self, platform: &Platform, only: Option<usize>) -> Result<(Combined<'_>, Libraries<'_>)> {
         let prepare = |job| match only {
             Some(only) if only != job => Ok((JobProgram::Absent, None)),
             _ => self.prepare(platform, job),
         };
         let (programs, all) = (0..self.jobs.len()).map(prepare).collect::<Result<(Vec<_>, Vec<_>)>>()?;
-        let (mut combined, mut libraries) =
-            (Combined::new(&self.placed, programs, horizon), Libraries { placed: &self.placed, all });
-        let outcome = platform.simulate_with(&mut combined, &mut libraries, self.seed, recording, watch)?;
-        Ok((outcome, combined.programs.into_iter().zip(libraries.all).collect()))
+        Ok((Combined::new(&self.placed, programs), Libraries { placed: &self.placed, all }))
     }
 
     /// A job's time since its start, and its last rank counted within the job.
@@ -219,34 +210,36 @@ impl JobSet {
     }
 
     /// Runs each program alone, then all jobs together, and adds that last simulation to `result`.
-    pub fn run(&self, platform: &Platform, result: &mut RunResult, watch: Watch) -> Result<Totals> {
+    pub fn run(&self, platform: &Platform, result: &mut RunResult, watch: Watch) -> Result<()> {
         let programs: Vec<_> = (0..self.jobs.len()).filter(|&job| !self.jobs[job].is_background()).collect();
         let (mut alone, mut finished) = (vec![Time::ZERO; self.jobs.len()], 0);
-        let mut simulate = |only, recording, horizon| {
+        let mut simulate = |combined: &mut Combined, libraries: &mut Libraries, recording| {
             let done = Some(f64::from(finished) / (programs.len() + 1) as f64);
             finished += 1;
             let watch = &mut |progress| watch(Progress { done, ..progress });
-            self.simulate(platform, only, recording, horizon, watch)
+            platform.simulate_with(combined, libraries, self.seed, recording, watch)
         };
         for &job in &programs {
-            alone[job] = self.outcome_of(job, &simulate(Some(job), Recording::default(), Time::ZERO)?.0).time;
+            let (mut combined, mut libraries) = self.combine(platform, Some(job))?;
+            let outcome = simulate(&mut combined, &mut libraries, Recording::default())?;
+            alone[job] = self.outcome_of(job, &outcome).time;
         }
         let last_start = self.placed.iter().map(|job| job.start).max().unwrap_or_default();
-        let horizon = last_start + alone.iter().copied().sum::<Time>() * MAX_SLOWDOWN;
-        let (mut outcome, ran) = simulate(None, result.options.recording(), horizon)?;
-        if outcome.time > horizon && programs.len() < self.jobs.len() {
+        let (mut combined, mut libraries) = self.combine(platform, None)?;
+        combined.horizon = last_start + alone.iter().copied().sum::<Time>() * MAX_SLOWDOWN;
+        let mut outcome = simulate(&mut combined, &mut libraries, result.options.recording())?;
+        if outcome.time > combined.horizon && programs.len() < self.jobs.len() {
             return Err(Error::unfinished(format!(
                 "the jobs take over {MAX_SLOWDOWN} times as long as alone; lower the background traffic's load or size"
             )));
         }
         // Background traffic is cut off when the last job is done.
         outcome.finish.iter_mut().for_each(|finish| *finish = outcome.time.min(*finish));
-        let mut totals = Totals::default();
         result.workload = format!("{} jobs", self.jobs.len());
-        result.add(&mut outcome, &mut totals);
+        result.add(&mut outcome);
         // A key of the machine's collectives is unused only if no job's library used it.
         let mut unused_by_all: Option<Vec<Unused>> = None;
-        for (job, (program, library)) in ran.into_iter().enumerate() {
+        for (job, (program, library)) in combined.programs.into_iter().zip(libraries.all).enumerate() {
             let PlacedJob { name, ranks, start, .. } = &self.placed[job];
             let mut own = RunResult { workload: self.jobs[job].workload.describe(), ..RunResult::default() };
             let mut found = JobResult { name: name.clone(), start_s: start.secs(), ..JobResult::default() };
@@ -271,7 +264,7 @@ impl JobSet {
             result.jobs.push(JobResult { workload, ranks, benchmark, figures, algorithms, ..found });
         }
         result.unused.extend(unused_by_all.unwrap_or_default());
-        result.scenario.limits.check_end(outcome.time, result.events).map(|()| totals)
+        result.scenario.limits.check_end(outcome.time, result.events)
     }
 
     /// Copies a job's `own` warnings, notes, skipped calls and unused keys into `result`. Returns the

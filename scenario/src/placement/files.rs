@@ -121,29 +121,23 @@ fn count(text: &str) -> Result<u32, String> {
     text.parse().map_err(|_| format!("`{text}` is no number of slots; {FORM}"))
 }
 
-/// What a line says after its hosts.
-#[derive(Default)]
-struct Options {
-    slots: Option<u32>,
-    max_slots: Option<u32>,
-}
-
 impl Hosts {
     /// Those that have a name.
     pub fn named(&self) -> impl Iterator<Item = &Host> {
         self.list.iter().filter(|host| host.empty.is_none())
     }
 
-    fn options(&mut self, words: &[&str]) -> Result<Options, String> {
-        let mut options = Options::default();
+    /// The `slots` and the `max_slots` among the words that follow a line's hosts.
+    fn options(&mut self, words: &[&str]) -> Result<(Option<u32>, Option<u32>), String> {
+        let (mut slots, mut max_slots) = (None, None);
         for word in words {
             let (key, value) = word.split_once('=').unwrap_or(("", word));
             let key = key.to_lowercase().replace('-', "_");
             let limited = key.strip_prefix("max_").or(key.strip_suffix("_max"));
             let (field, is_open_mpi) = match (limited.unwrap_or(&key), limited) {
-                ("slots" | "cpu" | "count", Some(_)) => (&mut options.max_slots, true),
-                ("slots" | "cpu" | "count", None) => (&mut options.slots, true),
-                ("", None) if value.parse::<u32>().is_ok() => (&mut options.slots, false),
+                ("slots" | "cpu" | "count", Some(_)) => (&mut max_slots, true),
+                ("slots" | "cpu" | "count", None) => (&mut slots, true),
+                ("", None) if value.parse::<u32>().is_ok() => (&mut slots, false),
                 ("", None) => return Err(format!("`{word}` is left over; {FORM}")),
                 ("username" | "user_name" | "port" | "user" | "ifhn" | "binding", None) => {
                     self.binds |= key == "binding";
@@ -157,7 +151,7 @@ impl Hosts {
             self.is_open_mpi |= is_open_mpi;
             self.is_in_order |= !is_open_mpi;
         }
-        Ok(options)
+        Ok((slots, max_slots))
     }
 }
 
@@ -177,7 +171,7 @@ pub fn hostfile(path: &Path, parser: &mut HostListParser) -> Result<Hosts> {
     let (mut hosts, mut lists, mut excluded) = (Hosts::default(), Vec::new(), Vec::new());
     each_line(path, |words, line| {
         let (first, rest) = rank_line(words).map_or((words[0], &words[1..]), |(_, name)| (name, &[][..]));
-        let Options { slots, max_slots } = hosts.options(rest)?;
+        let (slots, max_slots) = hosts.options(rest)?;
         if let Some(list) = first.strip_prefix('^').or(first.split_once("@^").map(|(_, list)| list)) {
             hosts.is_open_mpi = true;
             excluded.push(parser.parse(host_name(list)?)?);

@@ -9,12 +9,14 @@ use hopsim_sim::program::MAX_RANKS;
 use hopsim_sim::random::generator;
 use hopsim_sim::{Error, NodeId, Result};
 use hopsim_topologies::{BuiltTopology, HostListParser};
+use itertools::Itertools;
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::files::{EmptyNodes, Host, Hosts};
 use self::names::Names;
+use crate::jobs::locate_in_job;
 
 /// Which nodes the ranks get, and in which order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,6 +79,8 @@ pub(crate) struct Request<'a> {
     /// Without a number, one on each node, or as many as a hostfile gives it slots.
     pub per_node: Option<u32>,
     pub seed: u64,
+    /// Its index in the scenario's `jobs` list, if it stands there.
+    pub listed: Option<usize>,
 }
 
 /// Gives a machine's nodes to jobs, and remembers which are taken.
@@ -133,26 +137,24 @@ impl<'a> Allocator<'a> {
         Ok(Allocator { network, names: Names::new(network, node_names)?, taken, notes: Vec::new() })
     }
 
-    /// The nodes of the ranks of each request. Those that name their nodes are served first. An
-    /// error comes with the number of its request.
-    pub fn place(&mut self, requests: &[Request]) -> Result<Vec<Vec<NodeId>>, (usize, Error)> {
+    /// The nodes of the ranks of each request. Those that name their nodes are served first.
+    pub fn place(&mut self, requests: &[Request]) -> Result<Vec<Vec<NodeId>>> {
         let mut parser = HostListParser::default();
-        let read = |(job, request)| hosts(request, &mut parser).map_err(|error| (job, error));
-        let lists = requests.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
+        let read = |own: &Request| hosts(own, &mut parser).map_err(|error| locate_in_job(own.listed, error));
+        let lists = requests.iter().map(read).collect::<Result<Vec<_>>>()?;
         // One rule numbers the hosts of all jobs, so that a name means the same node in each.
         self.names.resolve(lists.iter().flatten().flat_map(Hosts::named).map(|host| host.name.as_str()));
-        let mut order: Vec<_> = (0..requests.len()).collect();
-        order.sort_by_key(|&job| !requests[job].placement.is_fixed());
-        let mut placed = vec![Vec::new(); requests.len()];
-        let mut ranks = 0;
-        for job in order {
+        let (mut placed, mut ranks) = (vec![Vec::new(); requests.len()], 0);
+        for (job, request) in requests.iter().enumerate().sorted_by_key(|(_, own)| !own.placement.is_fixed())
+        {
+            let locate = |error| locate_in_job(request.listed, error);
             let nodes = match &lists[job] {
-                Some(hosts) => self.on_hosts(&requests[job], hosts),
-                None => self.choose(&requests[job], job as u64),
+                Some(hosts) => self.on_hosts(request, hosts),
+                None => self.choose(request, job as u64),
             };
-            placed[job] = nodes.map_err(|error| (job, error))?;
+            placed[job] = nodes.map_err(locate)?;
             ranks += placed[job].len() as u64;
-            check_ranks("ranks", ranks).map_err(|error| (job, error))?;
+            check_ranks("ranks", ranks).map_err(locate)?;
             placed[job].iter().for_each(|node| self.taken[node.index()] = true);
         }
         Ok(placed)
@@ -244,8 +246,8 @@ impl<'a> Allocator<'a> {
                 Some(EmptyNodes::All) => nodes.extend(empty.by_ref().map(|node| (node, host))),
                 Some(EmptyNodes::Next(count)) => {
                     nodes.extend(empty.by_ref().take(count as usize).map(|node| (node, host)));
-                    if nodes.len() - before < count as usize {
-                        let left = nodes.len() - before;
+                    let left = nodes.len() - before;
+                    if left < count as usize {
                         return Err(fault(host, format!("only {left} empty nodes are left; ask for fewer")));
                     }
                 }

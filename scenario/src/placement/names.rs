@@ -9,6 +9,7 @@ use std::net::IpAddr;
 
 use hopsim_sim::{Error, NodeId, Result};
 use hopsim_topologies::{BuiltTopology, HostListParser, unknown_among};
+use itertools::Itertools;
 
 /// Resolves the host names that placements use to nodes.
 pub struct Names<'a> {
@@ -54,9 +55,7 @@ fn numbered(name: &str) -> Option<(&str, u32)> {
 
 /// By short name: the places of the `names` that have it.
 fn by_short_name<'b>(names: impl Iterator<Item = &'b str>) -> HashMap<&'b str, Vec<usize>> {
-    let mut places = HashMap::<_, Vec<_>>::new();
-    names.enumerate().for_each(|(place, name)| places.entry(short(name)).or_default().push(place));
-    places
+    names.map(short).zip(0..).into_group_map()
 }
 
 fn ambiguous(name: &str, one: &str, other: &str) -> Resolved {
@@ -186,8 +185,7 @@ impl<'a> Names<'a> {
         let from_one = !numbers.contains(&0) && numbers.contains(&count);
         let nodes: Vec<_> = numbers.iter().map(|number| number - u32::from(from_one)).collect();
         // `n1` and `n01` are two hosts, and addresses may start anywhere.
-        let are_distinct =
-            nodes.is_sorted_by(|a, b| a < b) || nodes.iter().collect::<HashSet<_>>().len() == nodes.len();
+        let are_distinct = nodes.is_sorted_by(|a, b| a < b) || nodes.iter().all_unique();
         let are_offset = is_address(hosts[0]) && nodes.iter().any(|&node| node >= count);
         (are_distinct && !are_offset)
             .then_some((if from_one { "by their numbers from 1" } else { "by their numbers from 0" }, nodes))

@@ -6,8 +6,7 @@ use hopsim_sim::spec::{GpuTransfer, Host, RailPolicy};
 use hopsim_sim::{ChannelId, NodeId, Time};
 
 use super::{Findings, Settings, Unused};
-use crate::Platform;
-use crate::machine::key;
+use crate::{Platform, key};
 
 /// The keys that no model uses.
 pub(super) fn unused(platform: &Platform, settings: &Settings) -> Vec<Unused> {
@@ -25,14 +24,14 @@ pub(super) fn not_in_model(Platform { machine, model, .. }: &Platform) -> Vec<Un
     }
     let needs_payload = machine.packet.header.0 > 0 || machine.switch.switching == Switching::StoreAndForward;
     let reason = "packets without a header are not in this model";
-    found.add(is_fluid && !needs_payload, &[key!(packet.payload)], reason);
+    found.add(is_fluid && !needs_payload, &[key!(machine.packet.payload)], reason);
     found.0
 }
 
 fn of_network(Platform { machine, network, .. }: &Platform, settings: &Settings, found: &mut Findings) {
     let (fabric, (link, host_link)) = (&network.fabric, machine.links());
     let (hosts, between) = (0..fabric.switch_channels().start, fabric.switch_channels());
-    found.add(between.is_empty(), &[key!(routing)], "there are no cables between switches");
+    found.add(between.is_empty(), &[key!(machine.routing)], "there are no cables between switches");
 
     let mut check = |[key, host_key]: [&str; 2], is_inherited: bool, same: fn(Link, Link) -> bool| {
         // A degraded link no longer has the stated value, so there is no telling where it came from.
@@ -44,9 +43,9 @@ fn of_network(Platform { machine, network, .. }: &Platform, settings: &Settings,
             found.add(!on_hosts, &[host_key], "every host link has its own, from `topology`");
         }
     };
-    let keys = [key!(link.bandwidth), key!(host_link.bandwidth)];
+    let keys = [key!(machine.link.bandwidth), key!(machine.host_link.bandwidth)];
     check(keys, machine.host_link.bandwidth.is_none(), |a, b| a.bandwidth == b.bandwidth);
-    let keys = [key!(link.latency), key!(host_link.latency)];
+    let keys = [key!(machine.link.latency), key!(machine.host_link.latency)];
     check(keys, machine.host_link.latency.is_none(), |a, b| a.latency == b.latency);
 }
 

@@ -4,22 +4,20 @@
 /// written as fields of [`Machine`](crate::Machine), so that the compiler checks them.
 macro_rules! machine_rules {
     ($found:expr; $(if $is_unused:expr => $($($field:ident).+),+: $reason:expr;)+) => {
-        $($found.add($is_unused, &[$($crate::machine::key!($($field).+)),+], $reason);)+
+        $($found.add($is_unused, &[$($crate::key!(machine$(.$field)+)),+], $reason);)+
     };
 }
 
 mod machine;
 mod run;
 
-use std::collections::HashSet;
-
 use hopsim_sim::usage::{Feature, Usage};
+use itertools::Itertools;
 use serde::Serialize;
 
 pub(crate) use self::run::unused_by_workload;
 use crate::grouping::grouped;
 use crate::key_path::is_within;
-use crate::result::Totals;
 use crate::{Placement, Platform, RunResult, Scenario, seeds};
 
 /// What the user set, as against what a preset or a default did.
@@ -100,34 +98,24 @@ impl Scenario {
         platforms: impl IntoIterator<Item = &'a Platform>,
         unused: &[(String, String)],
     ) -> Vec<String> {
-        let (all, mut said) =
-            (platforms.into_iter().flat_map(|platform| self.remarks_on(platform, unused)), HashSet::new());
-        all.filter(|remark| said.insert(remark.clone())).collect()
+        platforms.into_iter().flat_map(|platform| self.remarks_on(platform, unused)).unique().collect()
     }
 
     fn remarks_on(&self, platform: &Platform, unused: &[(String, String)]) -> Vec<String> {
-        let Settings { of_run, of_machine, .. } = &self.settings;
-        let always = machine::unused(platform, &self.settings);
-        let mut found = Findings([always.clone(), machine::not_in_model(platform)].concat());
-        found.0.extend(unused.iter().cloned().map(Into::into));
+        let mut found = Findings(unused.iter().cloned().map(Into::into).collect());
         found.add(true, &["workload", "jobs"], "this command does not read it");
         found.add_node_names([&self.placement].into_iter());
         let mut usage = Usage::default();
         usage.note(Feature::Remote, true);
-        let drawn = seeds::random_choices(self, platform, usage);
-        let unused: Vec<_> = among(of_run, &found.0).chain(among(of_machine, &always)).collect();
+        let (seed, drawn) = (self.seed, seeds::random_choices(self, platform, usage).join(", "));
 
         let mut remarks = RunResult::before_run(self, platform).notes;
-        remarks.extend(Unused::as_notes(&unused));
+        remarks.extend(Unused::as_notes(&self.settings.unused(platform, found.0)));
         if platform.tolerance > 0.0 {
             remarks.push(format!("rates are approximate, with a tolerance of {}", platform.tolerance));
         }
         if !drawn.is_empty() {
-            remarks.push(format!(
-                "the result depends on the seed, {}, through {}",
-                self.seed,
-                drawn.join(", ")
-            ));
+            remarks.push(format!("the result depends on the seed, {seed}, through {drawn}"));
         }
         remarks
     }
@@ -136,21 +124,15 @@ impl Scenario {
 impl Settings {
     /// The user's keys that had no effect on a run. `result.unused` holds what its workloads and
     /// its choice of collectives have found.
-    pub(crate) fn unused_in(
-        &self,
-        scenario: &Scenario,
-        platform: &Platform,
-        result: &RunResult,
-        totals: &Totals,
-    ) -> Vec<Unused> {
+    pub(crate) fn unused_in(&self, platform: &Platform, result: &RunResult) -> Vec<Unused> {
+        self.unused(platform, [result.unused.clone(), run::unused(platform, result)].concat())
+    }
+
+    /// The user's keys that the machine or the model has no use for, or that are among those `found`.
+    fn unused(&self, platform: &Platform, found: Vec<Unused>) -> Vec<Unused> {
         let always = machine::unused(platform, self);
-        let now = [
-            always.clone(),
-            machine::not_in_model(platform),
-            result.unused.clone(),
-            run::unused(scenario, platform, result, totals),
-        ];
-        among(&self.of_run, &now.concat()).chain(among(&self.of_machine, &always)).collect()
+        let now = [always.clone(), machine::not_in_model(platform), found].concat();
+        among(&self.of_run, &now).chain(among(&self.of_machine, &always)).collect()
     }
 
     fn has(&self, key: &str) -> bool {

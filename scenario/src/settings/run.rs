@@ -11,20 +11,13 @@ use hopsim_sim::usage::Usage;
 use hopsim_workloads::traffic::Pattern;
 
 use super::{Findings, Unused};
-use crate::machine::key;
-use crate::result::Totals;
-use crate::{JobOptions, Platform, RunResult, Scenario, Workload, key_path};
+use crate::{JobOptions, Platform, RunResult, Scenario, Workload, key, key_path};
 
 /// The copies between a host and its GPUs.
 const COPIES: &[Feature] = &[PinnedToGpu, PinnedToHost, PageableToGpu, PageableToHost];
 
-pub(super) fn unused(
-    scenario: &Scenario,
-    platform: &Platform,
-    result: &RunResult,
-    totals: &Totals,
-) -> Vec<Unused> {
-    let mut found = Findings::default();
+pub(super) fn unused(platform: &Platform, result: &RunResult) -> Vec<Unused> {
+    let (scenario, usage, mut found) = (&result.scenario, result.totals.usage, Findings::default());
     found.add(result.random.is_empty(), &["seed"], "nothing in this run is random");
     found.add_node_names(scenario.placements());
     if result.traffic.is_some() {
@@ -33,14 +26,18 @@ pub(super) fn unused(
         found.add(true, &["ranks_per_node", "buffer", "rate_tolerance"], reason);
         // Of the NIC, only the number of them shapes the network.
         for key in &scenario.settings.of_run {
-            found.add(key_path::is_within(key, key!(nic)) && key != key!(nic.count), &[key], reason);
+            found.add(
+                key_path::is_within(key, key!(machine.nic)) && key != key!(machine.nic.count),
+                &[key],
+                reason,
+            );
         }
         return found.0;
     }
-    of_workloads(scenario, result, totals.usage, &mut found);
-    of_network(platform, totals.usage, &mut found);
-    of_library(&platform.host, totals.usage, &mut found);
-    of_gpus(&platform.host, totals.usage, &mut found);
+    of_workloads(scenario, result, usage, &mut found);
+    of_network(platform, usage, &mut found);
+    of_library(&platform.host, usage, &mut found);
+    of_gpus(&platform.host, usage, &mut found);
     found.0
 }
 
@@ -110,7 +107,7 @@ fn of_network(Platform { machine, host, .. }: &Platform, usage: Usage, found: &m
     // The keys of `loggp` are the model's letters, not the names of its fields.
     found.add(!is_remote, &["machine.loggp.L", "machine.loggp.g", "machine.loggp.G"], NO_MESSAGE);
     found.add(!has_bytes, &["machine.loggp.G"], NO_DATA);
-    found.add(!has_data, &[key!(offload?.rate)], NO_DATA);
+    found.add(!has_data, &[key!(machine.offload?.rate)], NO_DATA);
     machine_rules! { found;
         if !is_remote => routing, link, host_link, switch, packet, nic, pcie.latency, pcie.nic_slots,
             noise.latency: NO_MESSAGE;

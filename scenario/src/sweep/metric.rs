@@ -1,6 +1,7 @@
 //! Which numbers of its runs a sweep compares, and what they are called.
 
 use hopsim_sim::{Error, Result, unknown_name};
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -79,8 +80,8 @@ impl Metric {
             _ => last.strip_suffix("_s").unwrap_or(last),
         };
         let lists = parent.split('.').skip(1).filter(|part| part.parse::<usize>().is_err());
-        let list = lists.filter(|_| field.starts_with("explanation.")).map(|list| format!(" in {list}"));
-        let word = word.to_owned() + &list.collect::<String>();
+        let lists = lists.filter(|_| field.starts_with("explanation."));
+        let word = [word].into_iter().chain(lists).join(" in ");
         let owner =
             field_of(result, parent)["name"].as_str().map_or(String::new(), |name| format!(" of {name}"));
         let gains = ["accepted", "load", "efficiency", "speedup", "utilisation"];

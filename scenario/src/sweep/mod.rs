@@ -195,15 +195,15 @@ impl Sweep {
     fn point<E>(&self, index: usize, find: &FindPoint<E>) -> Result<Point, E> {
         let (mut changes, mut names) = (Vec::new(), Map::new());
         for (axis, choice) in self.axes().iter().zip(self.choices(index)) {
-            let Choice { label, set, origin } = &axis.choices[choice];
-            changes.extend(set.iter().map(|(key, value)| (key.clone(), value.clone(), origin.clone())));
-            if !matches!(&set[..], [(key, _)] if *key == axis.name) {
+            let Choice { label, set } = &axis.choices[choice];
+            changes.extend_from_slice(set);
+            if !matches!(&set[..], [only] if only.key == axis.name) {
                 names.insert(axis.name.clone(), label.clone());
             }
         }
-        let in_force = changes.iter().filter(|(key, ..)| !self.builder.overrides(key));
-        let mut set: Map<_, _> = in_force.map(|(key, value, _)| (key.clone(), value.clone())).collect();
-        let mut builder = self.builder.with_beneath(changes.iter().cloned());
+        let in_force = changes.iter().filter(|change| !self.builder.overrides(&change.key));
+        let mut set: Map<_, _> = in_force.map(|change| (change.key.clone(), change.value.clone())).collect();
+        let mut builder = self.builder.with_beneath(&changes);
         if let Some(seed) = self.section.seeds.get(index % self.seeds()) {
             builder.set("seed", seed.clone(), "sweep");
             set.insert("seed".to_owned(), seed.clone());
@@ -295,12 +295,10 @@ impl Sweep {
                 Err(error) => Point::failed(&merged.locate(error)),
             };
             // If an input changed during the run, nobody knows which contents it saw.
-            match before.zip(file()) {
-                Some(((store, name), (_, after))) if name == after => {
-                    store.save(&name, &point).map(|()| point)
-                }
-                _ => Ok(point),
+            if let Some(((store, name), _)) = before.zip(file()).filter(|(old, new)| old.1 == new.1) {
+                store.save(&name, &point)?;
             }
+            Ok(point)
         };
         let run = |&index: &usize| {
             watch(Progress::default())?;

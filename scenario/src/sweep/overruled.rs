@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::document::Override;
 use crate::{Merged, ScenarioBuilder};
 
 /// Whether any part of the value that was `set` is still in the value that is `found` after merging.
@@ -22,14 +23,10 @@ fn remains(set: &Value, found: &Value) -> bool {
 }
 
 /// Those of a point's `changes` that a later one, or an override of `builder`, has replaced in `merged`.
-pub(super) fn keys(
-    changes: &[(String, Value, crate::Place)],
-    builder: &ScenarioBuilder,
-    merged: &Merged,
-) -> Vec<String> {
-    let overruled = changes.iter().enumerate().filter(|(index, (key, value, _))| {
+pub(super) fn keys(changes: &[Override], builder: &ScenarioBuilder, merged: &Merged) -> Vec<String> {
+    let overruled = changes.iter().enumerate().filter(|(index, Override { key, value, .. })| {
         let is_set_later =
-            |key: &str| builder.overrides(key) || changes[index + 1..].iter().any(|(later, ..)| later == key);
+            |key: &str| builder.overrides(key) || changes[index + 1..].iter().any(|later| later.key == key);
         match key.as_str() {
             // Merging replaces a machine's name by its keys, so the values cannot be compared.
             "machine" if value.is_object() => is_set_later("machine"),
@@ -37,5 +34,5 @@ pub(super) fn keys(
             key => !remains(value, merged.stated(key).unwrap_or(&Value::Null)),
         }
     });
-    overruled.map(|(_, (key, ..))| key.clone()).collect()
+    overruled.map(|(_, change)| change.key.clone()).collect()
 }

@@ -1,6 +1,7 @@
 //! Values with units as numbers, and ranges of them.
 
 use hopsim_sim::{FineTime, FlopRate, MessageRate, Rate, Size};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -77,11 +78,8 @@ impl Range {
         let (quantity, ends) = Quantity::of([&from, &to].into_iter())?;
         let range = Range { from, to, step: (!doubles).then(|| json!(1)), times: doubles.then_some(2.0) };
         // As in a benchmark's sizes, the end is always among the values.
-        Some(range.values().map(|mut values| {
-            values.push(quantity.write(ends[1]));
-            values.dedup();
-            values
-        }))
+        let end = quantity.write(ends[1]);
+        Some(range.values().map(|values| values.into_iter().chain([end]).dedup().collect()))
     }
 
     pub fn values(&self) -> Result<Vec<Value>, String> {
@@ -102,9 +100,6 @@ impl Range {
         if steps >= MAX_POINTS as f64 {
             return Err(format!("it has more than {MAX_POINTS} values, the limit; take larger steps"));
         }
-        let mut values: Vec<_> =
-            (0..=(steps + 1e-9) as u32).map(|index| quantity.write(value(index.into()))).collect();
-        values.dedup();
-        Ok(values)
+        Ok((0..=(steps + 1e-9) as u32).map(|index| quantity.write(value(index.into()))).dedup().collect())
     }
 }

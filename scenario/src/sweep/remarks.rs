@@ -1,5 +1,6 @@
 //! What the runs of a sweep say beside their figures: each remark once, with the rows that it concerns.
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -41,13 +42,9 @@ pub struct Remark {
     pub rows: Option<Vec<usize>>,
 }
 
-/// One thing that a run says. Those with the same topic, reason and rows are joined in a list.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Item {
-    topic: Topic,
-    name: String,
-    reason: String,
-}
+/// One thing that a run says: a topic, a name and a reason. The names of those that have the same topic,
+/// reason and rows are joined in a list.
+type Item = (Topic, String, String);
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
@@ -60,7 +57,7 @@ fn text(value: &Value) -> String {
 /// The remarks of one run, from its JSON object, which may have come from the store.
 fn items(Point { result, overruled, .. }: &Point) -> Vec<Item> {
     let mut items = Vec::new();
-    let mut add = |topic, name: String, reason: String| items.push(Item { topic, name, reason });
+    let mut add = |topic, name: String, reason: String| items.push((topic, name, reason));
     for (topic, field) in [(Topic::Warning, "warnings"), (Topic::Note, "notes")] {
         list(&result[field]).for_each(|sentence| add(topic, String::new(), text(sentence)));
     }
@@ -100,21 +97,19 @@ impl Sweep {
         let said = rows().flat_map(|(row, runs)| {
             runs.iter().filter(has_result).flat_map(items).map(move |item| (item, row))
         });
-        let alike = grouped(said).into_iter().map(|(Item { topic, name, reason }, mut rows)| {
+        let alike = grouped(said).into_iter().map(|((topic, name, reason), mut rows)| {
             rows.dedup();
             ((topic, reason, (rows.len() < finished).then_some(rows)), name)
         });
         let joined = grouped(alike).into_iter().map(|((topic, reason, rows), names)| {
-            let parts = [names.join(", "), reason].into_iter().filter(|part| !part.is_empty());
-            Remark { topic, text: parts.collect::<Vec<_>>().join(": "), rows }
+            let text = [names.join(", "), reason].iter().filter(|part| !part.is_empty()).join(": ");
+            Remark { topic, text, rows }
         });
         let fixed = self.section.fixed.iter().map(|key| Remark {
             topic: Topic::NoEffect,
             text: format!("sweep.{key}: a flag sets this key, so it does not vary"),
             rows: None,
         });
-        let mut remarks: Vec<_> = fixed.chain(joined).collect();
-        remarks.sort_by_key(|remark| remark.topic);
-        remarks
+        fixed.chain(joined).sorted_by_key(|remark| remark.topic).collect()
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use hopsim_sim::{Error, Result};
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use statrs::distribution::{ContinuousCDF, StudentsT};
@@ -129,11 +130,9 @@ impl SweepResult {
     fn mark_pareto_front(&mut self) {
         let is_task: Vec<_> = self.sweep.axes().iter().map(|axis| !axis.is_design()).collect();
         let rows = self.rows.iter().enumerate();
-        let mut priced: Vec<_> =
-            rows.filter_map(|(index, row)| Some((row.cost?, self.score(row)?, index))).collect();
-        priced.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let priced = rows.filter_map(|(index, row)| Some((row.cost?, self.score(row)?, index)));
         let mut bests = HashMap::new();
-        for (cost, score, index) in priced {
+        for (cost, score, index) in priced.sorted_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1))) {
             let best =
                 bests.entry(self.rows[index].choices_on(|axis| is_task[axis])).or_insert((cost, score));
             let slack = TOLERANCE * best.1.abs();
@@ -148,8 +147,7 @@ impl SweepResult {
 impl Sweep {
     /// Sums up all its points. If every one failed, so does this.
     pub(super) fn summarise(&self, points: Vec<Point>, reused: usize) -> Result<SweepResult> {
-        let results =
-            Vec::from_iter(points.iter().map(|point| &point.result).filter(|result| result.is_object()));
+        let results = points.iter().map(|point| &point.result).filter(|run| run.is_object()).collect_vec();
         if results.is_empty() {
             let Point { error, bad_input, .. } = points.first().cloned().unwrap_or_default();
             let message = format!("every point failed; the first: {}", error.unwrap_or_default());

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::MAX_POINTS;
 use super::range::{Quantity, Range};
+use crate::document::Override;
 use crate::{Merged, Scenario, ScenarioBuilder, json_schema, key_path, presets};
 
 /// The keys of the section that are not axes.
@@ -32,9 +33,7 @@ pub struct Choice {
     /// The value or the name.
     pub label: Value,
     /// The keys that it sets.
-    pub(super) set: Vec<(String, Value)>,
-    /// Where it was written.
-    pub(super) origin: Place,
+    pub(super) set: Vec<Override>,
 }
 
 impl Axis {
@@ -46,7 +45,7 @@ impl Axis {
     /// Whether any choice sets a key in this section of the scenario.
     pub fn sets(&self, section: &str) -> bool {
         let mut keys = self.choices.iter().flat_map(|choice| &choice.set);
-        keys.any(|(key, _)| key_path::is_within(key, section))
+        keys.any(|change| key_path::is_within(&change.key, section))
     }
 }
 
@@ -158,11 +157,7 @@ impl Reader<'_> {
             return Ok(());
         }
         let origin = self.origin(path);
-        let choice = |label: Value| Choice {
-            set: vec![self.assignment(&name, &label)],
-            label,
-            origin: origin.clone(),
-        };
+        let choice = |label: Value| Choice { set: vec![self.assignment(&name, &label, &origin)], label };
         let choices = values.into_iter().map(choice).collect();
         self.add_axis(name, choices)
     }
@@ -175,17 +170,16 @@ impl Reader<'_> {
             if !keys.is_object() && !keys.is_null() {
                 return Err(self.refuse(&[name, label], format!("`{name}` is no scenario key; {remedy}")));
             }
-            let mut set = Vec::new();
+            let (mut set, origin) = (Vec::new(), self.origin(&[name, label]));
+            let mut add = |key: &str, value| set.push(self.assignment(key, value, &origin));
             for (key, value) in keys.as_object().into_iter().flatten() {
                 // Keys of a machine that names no base change the scenario's machine.
                 match value.as_object().filter(|map| key == "machine" && !map.contains_key("base")) {
-                    Some(map) => {
-                        set.extend(map.iter().map(|(key, value)| (format!("machine.{key}"), value.clone())))
-                    }
-                    None => set.push(self.assignment(key, value)),
+                    Some(map) => map.iter().for_each(|(key, value)| add(&format!("machine.{key}"), value)),
+                    None => add(key, value),
                 }
             }
-            choices.push(Choice { label: json!(label), set, origin: self.origin(&[name, label]) });
+            choices.push(Choice { label: json!(label), set });
         }
         if choices.is_empty() {
             return Err(self.refuse(&[name], format!("it is empty; {remedy}")));
@@ -193,8 +187,8 @@ impl Reader<'_> {
         self.add_axis(name.to_owned(), choices)
     }
 
-    /// A key and its value. If that names a machine file, its path is made relative to the working folder.
-    fn assignment(&mut self, key: &str, value: &Value) -> (String, Value) {
+    /// The override of a key. If its value names a machine file, its path is made relative to the working folder.
+    fn assignment(&mut self, key: &str, value: &Value, origin: &Place) -> Override {
         let mut value = value.clone();
         let pointer = if value.is_object() { "/base" } else { "" };
         if let ("machine" | "machine.base", Some(Value::String(name))) = (key, value.pointer_mut(pointer))
@@ -206,7 +200,7 @@ impl Reader<'_> {
                 self.section.machines.insert(path);
             }
         }
-        (key.to_owned(), value)
+        Override { key: key.to_owned(), value, origin: origin.clone() }
     }
 
     /// A later axis of the same name, from an override of `sweep.KEY`, replaces the earlier.

@@ -1,13 +1,13 @@
 //! A sweep split into shards, by hand or as a Slurm job array. The shards share nothing but the
 //! store, which all nodes must see.
 
-use std::collections::BTreeSet;
 use std::io::{self, Seek, Write};
 use std::num::NonZeroUsize;
 use std::process::{Command, Stdio};
 use std::str::FromStr;
 
 use hopsim_sim::{Error, Result};
+use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -73,22 +73,22 @@ pub struct Submission {
 /// The shards, of `count`, that hold a point which is missing, as Slurm writes them; and the number of those points.
 fn missing_shards(saved: &[Option<Point>], count: usize) -> (String, usize) {
     let points = (0..saved.len()).filter(|&point| saved[point].is_none());
-    let numbers = Vec::from_iter(points.clone().map(|point| point % count + 1).collect::<BTreeSet<_>>());
-    let ranges = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+    let numbers = points.clone().map(|point| point % count + 1).sorted().dedup().collect_vec();
+    let mut ranges = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         one => one[0].to_string(),
     });
-    (ranges.collect::<Vec<_>>().join(","), points.count())
+    (ranges.join(","), points.count())
 }
 
 /// A command line for a POSIX shell, with each word quoted if it needs to be.
 pub fn shell_line(words: &[String]) -> String {
-    let quoted = words.iter().map(|word| {
+    let mut quoted = words.iter().map(|word| {
         let is_plain =
             !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=".contains(c));
         if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
     });
-    quoted.collect::<Vec<_>>().join(" ")
+    quoted.join(" ")
 }
 
 impl Sweep {

@@ -137,12 +137,10 @@ fn an_anchor_that_is_given_twice_is_refused_but_text_is_no_anchor() {
 fn a_base_is_overridden_key_by_key_and_another_topology_drops_its_routing() {
     let text = "machine: {base: angara-desmos, link: {latency: 1us}}";
     let mut builder = ScenarioBuilder::parse(text, "s.yaml".as_ref()).unwrap();
-    let machine =
-        builder.assign("machine.topology.torus.dims=[4, 4]", "test").unwrap().scenario().unwrap().machine;
+    let machine = builder.assign("machine.topology.torus.dims=[4, 4]").unwrap().scenario().unwrap().machine;
     assert_eq!((machine.link.bandwidth, machine.link.latency), (Some(Rate(7.5e9)), Some(Time(1_000_000))));
     assert!(machine.routing.is_some());
-    let machine =
-        builder.assign("machine.topology.star.nodes=4", "test").unwrap().scenario().unwrap().machine;
+    let machine = builder.assign("machine.topology.star.nodes=4").unwrap().scenario().unwrap().machine;
     assert!(matches!(machine.topology, Some(Topology::Star(_))) && machine.routing.is_none());
     assert_eq!(machine.packet.payload, Size(256));
 }
@@ -273,4 +271,12 @@ fn a_base_that_is_set_in_the_struct_is_not_ignored() {
     let mut scenario = read(CLEAN.as_bytes());
     scenario.machine.base = Some("summit".into());
     assert_eq!(hopsim_scenario::run(&scenario).unwrap_err().faulty_key(), Some("machine.base"));
+}
+
+#[test]
+fn an_assignment_is_the_place_of_its_error() {
+    let mut builder = ScenarioBuilder::default();
+    let error = builder.assign("machine.nic.gap=5").unwrap().scenario().unwrap_err();
+    assert_eq!(error.place(), Some(&"machine.nic.gap=5".into()));
+    assert_eq!(builder.assign_from("ranks", "mine").unwrap_err().place(), Some(&"mine".into()));
 }

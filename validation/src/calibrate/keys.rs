@@ -13,6 +13,7 @@
 //! simulated time is piecewise linear in those.
 
 use hopsim_scenario::Machine;
+pub(crate) use hopsim_scenario::key;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::network::{Packet, Switch};
 use hopsim_sim::program::Buffer;
@@ -23,15 +24,10 @@ use serde_json::{Value, json};
 
 use crate::measurement::{Experiment, Mapping};
 
-/// A dotted key within a machine, as text. `key!(nic.latency)` compiles only if `Machine` has that field.
-macro_rules! key {
-    ($first:ident $(. $rest:ident)*) => {{
-        let _ = |machine: &hopsim_scenario::Machine| _ = &machine.$first$(.$rest)*;
-        concat!(stringify!($first) $(, ".", stringify!($rest))*)
-    }};
+/// The key of a field in a section that is written in brackets, as in `key_in!((gpu.peer) latency)`.
+macro_rules! key_in {
     (($($section:tt)*) $field:ident) => { key!($($section)*.$field) };
 }
-pub(crate) use key;
 
 /// What a continuous key measures.
 #[derive(Clone, Copy, PartialEq)]
@@ -101,7 +97,7 @@ macro_rules! machine_keys {
     )*) => {
         /// Of two keys that explain the rows equally well, the search takes the earlier.
         pub const CONTINUOUS_KEYS: &[ContinuousKey] = &[$($(ContinuousKey {
-            key: key!($section $field),
+            key: key_in!($section $field),
             dimension: Dimension::$dimension,
             typical: $typical,
             spread: $spread,
@@ -109,7 +105,7 @@ macro_rules! machine_keys {
             affects: $affects,
         },)*)*];
         #[cfg(test)]
-        pub const DISCRETE_FIELDS: &[&str] = &[$($(key!($section $discrete),)*)*];
+        pub const DISCRETE_FIELDS: &[&str] = &[$($(key_in!($section $discrete),)*)*];
         const _: fn(Machine) -> Machine = |all| Machine { $($whole: all.$whole,)* $($top: all.$top,)* };
         $(const _: fn($type) -> $type = |all| {
             $(let _: Option<$dimension> = all.$field.into();)*

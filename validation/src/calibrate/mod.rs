@@ -139,7 +139,7 @@ pub fn calibrate(
             return Err(Error::input(problem).at("`pin=`"));
         } else if pin.contains('=') {
             let assignment = format!("machine.{}", pin.trim_start_matches("machine."));
-            start.assign(&assignment, format!("`pin={pin}`"))?;
+            start.assign_from(&assignment, format!("`pin={pin}`"))?;
         }
     }
     let start = start.merge()?;

@@ -117,7 +117,7 @@ impl Serialize for Guidelines {
 /// use hopsim_validation::study::Cases;
 ///
 /// let mut builder = ScenarioBuilder::default();
-/// builder.assign("machine=generic-edr", "example")?.assign("machine.collectives.force.allreduce.algorithm=ring", "example")?;
+/// builder.assign("machine=generic-edr")?.assign("machine.collectives.force.allreduce.algorithm=ring")?;
 /// let cases = Cases { ranks: vec![16], collective: vec![Kind::Allreduce], size: vec![256], ..Cases::default() };
 ///
 /// let result = check_simulated(&builder, &Options { cases, tolerance: None }, &())?;

@@ -5,8 +5,14 @@ use hopsim_scenario::explain::LinkLoad;
 use hopsim_scenario::seeds::Range;
 use hopsim_scenario::{RunResult, Unused};
 use hopsim_sim::{FlopRate, Size};
+use itertools::Itertools;
 
 use crate::table::{Rows, count, percent, seconds};
+
+/// Labels, each with its value.
+pub type Facts = Vec<(&'static str, String)>;
+/// Tables, each with its title.
+pub type Tables = Vec<(&'static str, Rows)>;
 
 /// A value with its unit.
 pub fn amount(value: f64, unit: &str) -> String {
@@ -25,7 +31,7 @@ pub fn share(result: &RunResult, secs: f64) -> String {
 }
 
 /// What was simulated.
-pub fn circumstances(result: &RunResult) -> Vec<(&'static str, String)> {
+pub fn circumstances(result: &RunResult) -> Facts {
     let approximate = match result.rate_tolerance {
         0.0 => String::new(),
         share => format!(", approximate with a rate tolerance of {share}"),
@@ -48,14 +54,13 @@ pub fn circumstances(result: &RunResult) -> Vec<(&'static str, String)> {
     for used in &result.algorithms {
         facts.push(("", format!("{} x {}: {used}", count(used.calls), used.collective.name())));
     }
-    let skipped: Vec<_> =
-        result.skipped.iter().map(|(call, &times)| format!("{} x {call}", count(times))).collect();
+    let mut skipped = result.skipped.iter().map(|(call, &times)| format!("{} x {call}", count(times)));
     let is_named = |key: &&str| result.unused.iter().any(|unused| unused.key == *key);
-    let not_in_model = result.ignored.iter().map(String::as_str).filter(|key| !is_named(key));
+    let mut not_in_model = result.ignored.iter().map(String::as_str).filter(|key| !is_named(key));
     let lists = [
         ("Skipped", skipped.join(", ")),
         ("Ideal", result.ideal.join(", ")),
-        ("Not in this model", not_in_model.collect::<Vec<_>>().join(", ")),
+        ("Not in this model", not_in_model.join(", ")),
     ];
     facts.extend(lists.into_iter().filter(|(_, list)| !list.is_empty()));
     facts.extend(Unused::by_reason(&result.unused).into_iter().map(|line| ("No effect", line)));
@@ -85,7 +90,7 @@ pub fn shows_explanation(result: &RunResult) -> bool {
 }
 
 /// The tables of the explanation with their titles, with at most `most` keys and gains. Empty ones are left out.
-pub fn explanation_tables(result: &RunResult, most: usize) -> Vec<(&'static str, Rows)> {
+pub fn explanation_tables(result: &RunResult, most: usize) -> Tables {
     let Some(explanation) = &result.explanation else { return Vec::new() };
     let share = |secs| share(result, secs);
     let parts =
@@ -110,12 +115,7 @@ pub fn explanation_tables(result: &RunResult, most: usize) -> Vec<(&'static str,
 }
 
 /// Ends a report with further `tables`, the seeds, what was simulated, the warnings and the configuration.
-pub fn finish_report(
-    result: &RunResult,
-    report: Report,
-    mut tables: Vec<(&str, Rows)>,
-    circumstances: Vec<(&str, String)>,
-) -> Report {
+pub fn finish_report(result: &RunResult, report: Report, mut tables: Tables, circumstances: Facts) -> Report {
     tables.extend(seed_table(result).map(|rows| ("Seeds", rows)));
     tables.push(("What was simulated", Rows::facts(circumstances)));
     let report = tables.iter().fold(report, |report, (title, rows)| report.table(rows.titled(title)));

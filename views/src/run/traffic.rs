@@ -4,8 +4,9 @@ use hopsim_plots::{Axis, Chart, Figure, Report, Series, Unit};
 use hopsim_scenario::RunResult;
 use hopsim_scenario::traffic::{Point, Traffic};
 use hopsim_sim::{Error, Result, Size};
+use itertools::Itertools;
 
-use super::shared::{self, explanation_tables, finish_report, seed_table, shows_explanation};
+use super::shared::{self, Facts, Tables, explanation_tables, finish_report, seed_table, shows_explanation};
 use crate::VERSION;
 use crate::table::{Rows, cell, count, percent, seconds};
 
@@ -14,7 +15,7 @@ fn time(secs: Option<f64>) -> String {
 }
 
 /// The saturation point of a curve, or the figures of a single load.
-fn headline(traffic: &Traffic) -> Vec<(&'static str, String)> {
+fn headline(traffic: &Traffic) -> Facts {
     let Traffic { point, curve, saturation, .. } = traffic;
     if !curve.is_empty() {
         let verdict = match saturation {
@@ -40,7 +41,7 @@ fn headline(traffic: &Traffic) -> Vec<(&'static str, String)> {
 }
 
 /// What was simulated.
-fn circumstances(result: &RunResult, traffic: &Traffic) -> Vec<(&'static str, String)> {
+fn circumstances(result: &RunResult, traffic: &Traffic) -> Facts {
     let Traffic { size, warmup_s, measure_s, point, slowest, .. } = traffic;
     let mut facts = shared::circumstances(result);
     facts.retain(|(label, _)| !["Ranks", "Messages"].contains(label));
@@ -56,7 +57,7 @@ fn circumstances(result: &RunResult, traffic: &Traffic) -> Vec<(&'static str, St
 }
 
 /// The curve and the slowest packet, and with `links` the busiest links, each with its title.
-fn tables(result: &RunResult, traffic: &Traffic, links: bool) -> Vec<(&'static str, Rows)> {
+fn tables(result: &RunResult, traffic: &Traffic, links: bool) -> Tables {
     let curve = traffic.curve.iter().map(|point| {
         [
             point.offered.to_string(),
@@ -109,7 +110,7 @@ pub fn text(result: &RunResult, traffic: &Traffic) -> String {
     let mut parts = vec![Rows::facts(headline(traffic).into_iter().chain(circumstances(result, traffic)))];
     parts.extend(seed_table(result));
     parts.extend(tables(result, traffic, shows_explanation(result)).into_iter().map(|(_, rows)| rows));
-    parts.iter().map(Rows::text).collect::<Vec<_>>().join("\n")
+    parts.iter().map(Rows::text).join("\n")
 }
 
 pub fn rows(traffic: &Traffic) -> Rows {

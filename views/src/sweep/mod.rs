@@ -6,11 +6,12 @@ mod remarks;
 use hopsim_plots::{Figure, Report, Unit};
 use hopsim_scenario::sweep::{Metric, Row, SweepResult};
 use hopsim_sim::Result;
+use itertools::Itertools;
 
 pub use self::pictures::Picture;
 use self::remarks::{SHOWN, TOPICS, circumstances, remarks_on};
 use crate::table::{Rows, count};
-use crate::{VERSION, View};
+use crate::{VERSION, View, combined};
 
 /// The most characters of an error that a table shows.
 const ERROR_WIDTH: usize = 100;
@@ -30,8 +31,7 @@ impl Columns<'_> {
 
     /// Adds a column only if its cells differ.
     fn add_if_varied(&mut self, name: &str, cell: impl Fn(&Row) -> Option<String>) {
-        let mut cells = self.source.iter().filter_map(&cell);
-        if cells.next().is_some_and(|first| cells.any(|other| other != first)) {
+        if !self.source.iter().filter_map(&cell).all_equal() {
             self.add(name, cell);
         }
     }
@@ -46,7 +46,7 @@ fn with_unit(metric: &Metric, value: f64) -> String {
 /// A row's choices on the axes that `keep` accepts, in a few words.
 fn label(result: &SweepResult, row: &Row, keep: impl Fn(usize) -> bool) -> String {
     let axes = result.sweep().axes();
-    let words = (0..axes.len()).filter(|&index| keep(index)).map(|index| {
+    let mut words = (0..axes.len()).filter(|&index| keep(index)).map(|index| {
         let (axis, choice) = (&axes[index], &axes[index].choices[row.choices[index]]);
         if choice.label.is_string() && axis.scale.is_none() {
             return choice.text();
@@ -56,7 +56,7 @@ fn label(result: &SweepResult, row: &Row, keep: impl Fn(usize) -> bool) -> Strin
         let mut own = ends.filter(|end| axes.iter().filter(|axis| axis.name.ends_with(end)).count() == 1);
         format!("{} {}", own.next().unwrap_or(&axis.name), choice.text())
     });
-    words.collect::<Vec<_>>().join(", ")
+    words.join(", ")
 }
 
 /// A table that starts with a column for each axis.
@@ -130,7 +130,7 @@ impl View for SweepResult {
 
     fn text(&self) -> String {
         let parts = [table(self).text(), Rows::facts(circumstances(self, SHOWN)).text(), answer(self) + "\n"];
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+        parts.into_iter().filter(|part| !part.is_empty()).join("\n")
     }
 
     fn rows(&self) -> Rows {
@@ -164,8 +164,11 @@ impl View for SweepResult {
         columns.table
     }
 
+    /// The lines, with ratios and the Pareto front where the scenario asks for them.
     fn figure(&self) -> Result<Figure> {
-        Ok(pictures::default_figure(self))
+        let is_shown = |picture: &Picture| !matches!(picture, Picture::Scaling | Picture::HeatMap);
+        let figures = Picture::in_report(self.sweep()).filter(is_shown).flat_map(|shown| shown.draw(self));
+        Ok(combined(&self.sweep().title(), 2, figures.collect()))
     }
 
     fn report(&self) -> Result<Report> {

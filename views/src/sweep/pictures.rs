@@ -4,6 +4,7 @@ use hopsim_plots::{Axis, Bars, Chart, Figure, HeatMap, Series, Unit};
 use hopsim_scenario::grouped;
 use hopsim_scenario::sweep::{self, Metric, Quantity, Row, Sweep, SweepResult};
 use hopsim_sim::{Error, Result};
+use itertools::Itertools;
 
 use super::label;
 use crate::combined;
@@ -96,7 +97,7 @@ impl Picture {
         self.missing(sweep).map(refuse).map_or(Ok(()), Err)
     }
 
-    /// This picture of a sweep, in position of the default figure.
+    /// This picture of a sweep, in place of the default figure.
     pub fn figure(self, result: &SweepResult) -> Result<Figure> {
         self.check(result.sweep()).map(|()| combined(&result.sweep().title(), 2, self.draw(result)))
     }
@@ -124,13 +125,6 @@ impl Picture {
         };
         vec![layout.with_saturation_note(of_first_metric, &[0])]
     }
-}
-
-/// The lines, with ratios and the Pareto front where the scenario asks for them.
-pub fn default_figure(result: &SweepResult) -> Figure {
-    let shown = Picture::in_report(result.sweep())
-        .filter(|picture| !matches!(picture, Picture::Scaling | Picture::HeatMap));
-    combined(&result.sweep().title(), 2, shown.flat_map(|picture| picture.draw(result)).collect())
 }
 
 /// The rows in named groups that agree on the axes that `by` accepts.
@@ -217,8 +211,7 @@ impl Layout<'_> {
 
     /// Points in the order of their positions, with their margins.
     fn series(&self, name: String, positions: &[f64], values: impl Iterator<Item = (f64, f64)>) -> Series {
-        let mut points: Vec<_> = positions.iter().zip(values).collect();
-        points.sort_by(|a, b| a.0.total_cmp(b.0));
+        let points = positions.iter().zip(values).sorted_by(|a, b| a.0.total_cmp(b.0)).collect_vec();
         let line = Series::line(name, points.iter().map(|&(&x, (mean, _))| (x, mean)));
         let ranges = points.iter().map(|(_, (mean, margin))| ((mean - margin).max(0.0), mean + margin));
         if points.iter().any(|(_, (_, margin))| *margin > 0.0) { line.error_bars(ranges) } else { line }
@@ -238,16 +231,14 @@ impl Layout<'_> {
     fn chart(&self, metrics: &[usize], as_ratio: bool) -> Figure {
         let result = self.result;
         let value = |row: &Row, metric: usize| match as_ratio {
-            true => {
-                (self.result.estimate(row, metric).and_then(|value| value.ratio).unwrap_or(f64::NAN), 0.0)
-            }
+            true => (result.estimate(row, metric).and_then(|value| value.ratio).unwrap_or(f64::NAN), 0.0),
             false => self.value(row, metric),
         };
         let own = |metric: usize| result.metrics()[metric].name.as_str();
         let lines = metrics.iter().flat_map(|&metric| {
             self.lines.iter().map(move |(name, rows)| {
                 let words = [if metrics.len() > 1 { own(metric) } else { "" }, name];
-                let name = words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(", ");
+                let name = words.into_iter().filter(|word| !word.is_empty()).join(", ");
                 (name, rows.iter().map(move |row| value(row, metric)))
             })
         });

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hopsim_scenario::sweep::{Remark, SweepResult, Topic};
+use itertools::Itertools;
 
 use super::label;
 
@@ -27,7 +28,7 @@ pub const TOPICS: [(Topic, &str, &str); 9] = [
 /// The first few of `names`, and how many more there are.
 fn first_few(names: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
     let more = names.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!("{more} more"));
-    names.take(NAMED).chain(more).collect::<Vec<_>>().join(separator)
+    names.take(NAMED).chain(more).join(separator)
 }
 
 /// Names these rows by the axes' values if those select exactly them, or else one by one.
@@ -39,11 +40,11 @@ fn describe_rows(result: &SweepResult, rows: &[usize]) -> String {
         return first_few(rows.iter().map(|&row| label(result, &all[row], |_| true)), "; ");
     }
     let narrowed = axes.iter().zip(values).filter(|(axis, values)| values.len() < axis.choices.len());
-    let conditions = narrowed.map(|(axis, values)| {
+    let mut conditions = narrowed.map(|(axis, values)| {
         let choices = first_few(values.into_iter().map(|value| axis.choices[value].text()), " or ");
         format!("{} {choices}", axis.name)
     });
-    conditions.collect::<Vec<_>>().join(", ")
+    conditions.join(", ")
 }
 
 fn sentence(result: &SweepResult, Remark { topic, text, rows }: &Remark) -> String {

@@ -31,12 +31,8 @@ fn drawing(network: &BuiltTopology, title: &str, shading: Option<&Shading>) -> G
     let load = |channel: ChannelId| shading.map(|shading| shading.by_channel[channel.index()]);
     let edges = drawing.lines.into_iter().map(|(channel, from, to)| Edge { from, to, load: load(channel) });
     let graph = Graph::new(title, nodes.collect(), edges.collect()).kinds(kinds);
-    match shading {
-        Some(Shading { name, unit, .. }) => {
-            graph.loads(Axis::linear(format!("{name} of the busier direction"), *unit))
-        }
-        None => graph,
-    }
+    let Some(Shading { name, unit, .. }) = shading else { return graph };
+    graph.loads(Axis::linear(format!("{name} of the busier direction"), *unit))
 }
 
 /// A row for each kind of channel, with those in use from the busiest to the least busy.

@@ -46,11 +46,8 @@ pub(super) fn remove_overruled(under: &mut Value, layer: &Value) {
     earlier.retain(|setting| !later.contains(setting));
     earlier.sort_by_key(|setting| listed.iter().position(|known| known == setting));
     // Those that follow the layer's in the usual order need not be listed.
-    let out_of_order = earlier.into_iter().skip_while(|setting| {
-        let previous = std::mem::replace(&mut last, usual_place(setting));
-        previous <= last
-    });
-    let tried_last: Vec<_> = out_of_order.collect();
+    let in_order = |setting: &String| std::mem::replace(&mut last, usual_place(setting)) <= last;
+    let tried_last: Vec<_> = earlier.into_iter().skip_while(in_order).collect();
     if let Some(section) = under.as_object_mut() {
         section.insert(TRIED_LAST.to_owned(), json!(Some(tried_last).filter(|list| !list.is_empty())));
     }

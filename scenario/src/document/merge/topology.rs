@@ -37,11 +37,12 @@ fn without_nulls(topology: &Value) -> Value {
 }
 
 /// Makes in each allocation the changes that turned the topology `before` into the machine's. If one of them
-/// has no meaning there, the allocations are dropped, and the note says so.
-pub(super) fn follow_in_allocations(machine: &mut Value, before: &Value) -> Option<String> {
+/// has no meaning there, the allocations are dropped, and the note says so. Nothing changes if `layer`, which
+/// made the changes, has allocations of its own.
+pub(super) fn follow_in_allocations(machine: &mut Value, layer: &Value, before: &Value) -> Option<String> {
     let (before, after) = (without_nulls(before), without_nulls(&machine["topology"]));
     let allocations = machine.get_mut("allocations")?.as_array_mut().filter(|all| !all.is_empty())?;
-    let kind = alternative(&before)?;
+    let kind = alternative(&before).filter(|_| layer.get("allocations").is_none())?;
     let (old, new) = (&before[kind], &after[kind]);
     let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|keys| keys.keys());
     let changed: BTreeSet<_> = keys.filter(|key| old[*key] != new[*key]).collect();

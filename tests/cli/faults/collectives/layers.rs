@@ -32,7 +32,7 @@ fn a_change_that_fits_any_size_reaches_the_allocations() {
 #[test]
 fn another_shape_is_the_network_of_every_job() {
     let mut draft = hopsim_scenario::ScenarioBuilder::default();
-    draft.set("machine", "fugaku", "test").assign("machine.topology.torus.dims=[8, 8]", "test").unwrap();
+    draft.set("machine", "fugaku", "test").assign("machine.topology.torus.dims=[8, 8]").unwrap();
     let merged = draft.merge().unwrap();
     assert!(merged.scenario().unwrap().machine.allocations.is_empty());
     assert!(merged.notes[0].contains("`allocations` are dropped"), "{:?}", merged.notes);
