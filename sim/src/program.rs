@@ -141,6 +141,11 @@ pub trait Program {
     /// The number of ranks.
     fn ranks(&self) -> u32;
 
+    /// Called once before a run. A program that cannot start from its beginning refuses here.
+    fn start(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// The next operation of `rank`, whose previous one has returned. Not called after [`Op::End`].
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op>;
 

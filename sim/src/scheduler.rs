@@ -21,7 +21,7 @@ pub enum NodeEvent {
     /// The stage's start time has come, so it asks for an engine.
     Ready(TransferId),
     /// It has its engine and its start-up time is over, so its data begins to move.
-    Begin(TransferId),
+    FirstByte(TransferId),
     /// The pause that a NIC's engine takes after each message is over.
     GapOver(NicId),
     /// The stage reaches a NIC whose message rate is limited, and may have to wait there.
@@ -34,7 +34,7 @@ pub enum NodeEvent {
 pub enum Due {
     Event(Event),
     /// A report from the network model.
-    Notice(TransferEvent),
+    Network(TransferEvent),
     /// The network has run for a while with nothing to report.
     Nothing,
 }
@@ -66,7 +66,7 @@ impl Scheduler {
         self.queue.push(time, event);
     }
 
-    /// Reports a transfer as the network would, for one that takes no time to leave.
+    /// Callbacks a transfer as the network would, for one that takes no time to leave.
     pub fn report_instant(&mut self, id: TransferId, latency: Time) {
         self.notices.extend([TransferEvent::Left(id), TransferEvent::Arrives(id, self.now + latency)]);
     }
@@ -76,7 +76,7 @@ impl Scheduler {
     pub fn next(&mut self, network: &mut dyn Network) -> Result<Option<Due>> {
         if let Some(&notice) = self.notices.get(self.handled) {
             self.handled += 1;
-            return Ok(Some(Due::Notice(notice)));
+            return Ok(Some(Due::Network(notice)));
         }
         self.notices.clear();
         self.handled = 0;

@@ -11,7 +11,7 @@ use super::calls::{Call, Calls};
 use super::cpu::{Cpus, DeferredWork};
 use super::envelope::{Envelope, Side};
 use super::event::{CallId, MessageId, Owner, RequestKey, TaskId};
-use super::machine::Machine;
+use super::hardware::Hardware;
 use super::match_queues::MatchQueues;
 use super::protocol::Messages;
 use crate::cause::{Breakdown, Cause};
@@ -148,7 +148,7 @@ impl<'a> CollectiveRunner<'a> {
             return false;
         }
         let rank = self.calls.get(task.call).member(task.position);
-        task.is_deferred = cpus.defers(rank, DeferredWork::Advance(id));
+        task.is_deferred = cpus.defer_if_computing(rank, DeferredWork::Advance(id));
         !task.is_deferred
     }
 
@@ -158,7 +158,7 @@ impl<'a> CollectiveRunner<'a> {
         &mut self,
         id: TaskId,
         messages: &mut Messages,
-        machine: &mut Machine<impl Breakdown>,
+        hardware: &mut Hardware<impl Breakdown>,
     ) -> Result<TaskProgress> {
         let (task, step) = (&mut self.tasks[id], &mut self.step);
         task.is_deferred = false;
@@ -178,11 +178,11 @@ impl<'a> CollectiveRunner<'a> {
         (task.last_step_issued, task.window) = (!has_step, if has_step { step.open } else { 0 });
         let (reduce, copy) =
             (std::mem::replace(&mut task.reduce, step.reduce), if has_step { step.copy } else { 0 });
-        charge_reduce_and_copy(machine, rank, task.on_gpu, [reduce, copy]);
+        charge_reduce_and_copy(hardware, rank, task.on_gpu, [reduce, copy]);
         if !has_step {
             return Ok(TaskProgress::Sent(0));
         }
-        self.issue_messages(id, rank, messages, machine)?;
+        self.issue_messages(id, rank, messages, hardware)?;
         Ok(TaskProgress::Sent(self.step.sends.len() as u64))
     }
 
@@ -192,9 +192,9 @@ impl<'a> CollectiveRunner<'a> {
         id: TaskId,
         rank: Rank,
         messages: &mut Messages,
-        machine: &mut Machine<impl Breakdown>,
+        hardware: &mut Hardware<impl Breakdown>,
     ) -> Result<()> {
-        let (task, step, mpi) = (&mut self.tasks[id], &self.step, &machine.host.mpi);
+        let (task, step, mpi) = (&mut self.tasks[id], &self.step, &hardware.host.mpi);
         let call = self.calls.get(task.call);
         let member = |peer: u32| match (peer as usize) < call.members.len() {
             true => Ok(call.member(peer)),
@@ -203,14 +203,14 @@ impl<'a> CollectiveRunner<'a> {
         task.open[Side::Send as usize] += step.sends.len() as u32;
         task.open[Side::Receive as usize] += step.recvs.len() as u32;
         if step.recvs.len() + step.sends.len() > 0 {
-            machine.cpus.work(rank, Cause::StepOverhead, mpi.step_overhead);
+            hardware.cpus.work(rank, Cause::StepOverhead, mpi.step_overhead);
         }
         if step.derived_type {
-            machine.cpus.work(rank, Cause::DatatypeOverhead, mpi.datatype_overhead);
+            hardware.cpus.work(rank, Cause::DatatypeOverhead, mpi.datatype_overhead);
         }
         for &peer in &step.recvs {
             if let Some(message) = self.unmatched.post(rank, (call.id, member(peer)?), id)
-                && messages[message].on_receive_posted(Owner::Task(id), machine)?
+                && messages[message].on_receive_posted(Owner::Task(id), hardware)?
             {
                 messages.release_if_complete(message);
                 task.open[Side::Receive as usize] -= 1;
@@ -219,14 +219,14 @@ impl<'a> CollectiveRunner<'a> {
         for &(peer, bytes) in &step.sends {
             let envelope = Envelope { from: rank, to: member(peer)?, tag: 0, comm: CommId::WORLD, bytes };
             let message =
-                messages.create(envelope, Owner::Task(id), SendMode::Standard, task.on_gpu, machine);
+                messages.create(envelope, Owner::Task(id), SendMode::Standard, task.on_gpu, hardware);
             if self.pending_sends.len() == BATCH.start {
                 match_sends(&mut self.pending_sends, &mut self.unmatched, messages);
             }
             self.unmatched.prefetch(envelope.to);
             self.pending_sends.push((call.id, message));
-            messages[message].start(machine)?;
-            machine.cpus.work(rank, Cause::IssueOverhead, mpi.issue_overhead);
+            messages[message].start(hardware)?;
+            hardware.cpus.work(rank, Cause::IssueOverhead, mpi.issue_overhead);
         }
         Ok(())
     }
@@ -267,8 +267,13 @@ fn match_sends(sends: &mut Vec<(CallId, MessageId)>, unmatched: &mut Unmatched, 
 
 /// Charges `rank` for reducing and then copying so many bytes. On a GPU, each is a kernel.
 #[inline]
-fn charge_reduce_and_copy(machine: &mut Machine<impl Breakdown>, rank: Rank, on_gpu: bool, bytes: [u64; 2]) {
-    let (Host { node, gpu, .. }, cpus, [reduce, copy]) = (machine.host, &mut machine.cpus, bytes);
+fn charge_reduce_and_copy(
+    hardware: &mut Hardware<impl Breakdown>,
+    rank: Rank,
+    on_gpu: bool,
+    bytes: [u64; 2],
+) {
+    let (Host { node, gpu, .. }, cpus, [reduce, copy]) = (hardware.host, &mut hardware.cpus, bytes);
     for (bytes, by_host, by_gpu) in [
         (reduce, (Cause::Reduction, node.reduce_rate), (Cause::GpuReduction, gpu.reduce_rate)),
         (copy, (Cause::LocalCopy, node.copy_rate), (Cause::GpuCopy, gpu.copy_rate)),

@@ -126,7 +126,7 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
     }
 
     /// Defers `work` if the library cannot work for `rank` now, and returns whether it did.
-    pub fn defers(&mut self, rank: Rank, work: DeferredWork) -> bool {
+    pub fn defer_if_computing(&mut self, rank: Rank, work: DeferredWork) -> bool {
         (!self.can_progress(rank)).then(|| self.defer(rank, work)).is_some()
     }
 

@@ -36,7 +36,7 @@ pub fn mismatch(program: &mut dyn Program, rank: Rank, problem: String) -> Error
 
 /// Checks, when no event is left, that all ranks have finished and that every call has met its other side.
 pub(super) fn check_end(engine: &mut Engine<impl Breakdown>) -> Result<()> {
-    let cpus = &engine.machine.cpus;
+    let cpus = &engine.hardware.cpus;
     let stuck: Vec<_> = cpus.ranks().filter(|&rank| cpus.activity(rank) != Activity::Finished).collect();
     if !stuck.is_empty() {
         return Err(deadlock(engine, stuck));
@@ -64,7 +64,7 @@ pub(super) fn check_end(engine: &mut Engine<impl Breakdown>) -> Result<()> {
 fn deadlock(engine: &mut Engine<impl Breakdown>, mut stuck: Vec<Rank>) -> Error {
     // Ranks in a collective mostly wait for those that are stuck elsewhere, so those come first.
     stuck.sort_by_key(|&rank| matches!(awaited(engine, rank), Some(RequestKind::Collective { .. })));
-    let cpus = &engine.machine.cpus;
+    let cpus = &engine.hardware.cpus;
     let mut report = format!("deadlock: {} of {} ranks cannot finish", stuck.len(), cpus.ranks().len());
     for &rank in stuck.iter().take(LISTED) {
         let operation = match awaited(engine, rank) {
@@ -105,7 +105,7 @@ fn describe_collective(
 
 /// What a rank waits for; one of them if it is several.
 fn awaited(engine: &Engine<impl Breakdown>, rank: Rank) -> Option<RequestKind> {
-    let request = match engine.machine.cpus.activity(rank) {
+    let request = match engine.hardware.cpus.activity(rank) {
         Activity::Waiting(request) => request,
         Activity::WaitingForAny => engine.requests.some_awaited(rank)?,
         Activity::InCollective(task) => return Some(RequestKind::Collective { task, result: 0 }),

@@ -12,8 +12,8 @@ mod cpu;
 mod diagnosis;
 mod envelope;
 mod event;
+mod hardware;
 mod inbox;
-mod machine;
 mod match_queues;
 mod matching;
 mod offload;
@@ -30,7 +30,7 @@ use self::cpu::{Activity, DeferredWork};
 use self::diagnosis::mismatch;
 use self::envelope::{Envelope, Side};
 use self::event::{MessageId, MpiEvent, Owner, RequestKey, TaskId};
-use self::machine::Machine;
+use self::hardware::Hardware;
 use self::matching::Matching;
 use self::offload::OffloadRunner;
 
@@ -59,6 +59,7 @@ pub fn simulate(
     watch: Watch,
 ) -> Result<Outcome> {
     setup.check(program)?;
+    program.start()?;
     if setup.explain {
         Engine::<TimeByCause>::new(setup, program, algorithms, watch)?.run()
     } else {
@@ -70,7 +71,7 @@ pub fn simulate(
 struct Engine<'a, B> {
     setup: &'a Setup<'a>,
     program: &'a mut dyn Program,
-    machine: Machine<'a, B>,
+    hardware: Hardware<'a, B>,
     requests: RequestTable,
     matching: Matching,
     messages: Messages,
@@ -90,12 +91,12 @@ impl<'a, B: Breakdown> Engine<'a, B> {
         algorithms: &'a mut dyn Algorithms,
         watch: Watch<'a>,
     ) -> Result<Self> {
-        let machine = Machine::new(setup)?;
+        let hardware = Hardware::new(setup)?;
         Ok(Engine {
-            staging: GpuStaging::new(setup, program, &machine)?,
+            staging: GpuStaging::new(setup, program, &hardware)?,
             setup,
             program,
-            machine,
+            hardware,
             requests: RequestTable::default(),
             matching: Matching::default(),
             messages: Messages::with_capacity(2 * setup.shape.node_of.len()),
@@ -108,13 +109,13 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     }
 
     fn run(mut self) -> Result<Outcome> {
-        self.machine.cpus.ranks().try_for_each(|rank| self.resume(rank))?;
+        self.hardware.cpus.ranks().try_for_each(|rank| self.resume(rank))?;
         let mut prefetcher = self.setup.is_large().then(StagePrefetcher::new);
         loop {
             if let Some(prefetcher) = &mut prefetcher {
                 prefetch::look_ahead(&mut self, prefetcher);
             }
-            let Machine { scheduler, nodes, .. } = &mut self.machine;
+            let Hardware { scheduler, nodes, .. } = &mut self.hardware;
             let report = match scheduler.next(nodes.network())? {
                 Some(Due::Event(Event::Resume(rank))) => {
                     self.count_steps(1)?;
@@ -122,13 +123,13 @@ impl<'a, B: Breakdown> Engine<'a, B> {
                     continue;
                 }
                 Some(Due::Event(Event::Node(event))) => nodes.on_event(event, scheduler)?,
-                Some(Due::Notice(notice)) => nodes.on_notice(notice, scheduler)?,
+                Some(Due::Network(notice)) => nodes.on_network(notice, scheduler)?,
                 Some(Due::Nothing) => None,
                 None => break,
             };
             self.count_steps(1)?;
             if let Some((event, stage)) = report {
-                let at = *self.machine.nodes.clock(stage);
+                let at = *self.hardware.nodes.clock(stage);
                 self.on_event(event, &at)?;
             }
         }
@@ -137,7 +138,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     }
 
     fn into_outcome(self) -> Outcome {
-        let Engine { machine, timeline, progress, last: (last, clock), .. } = self;
+        let Engine { hardware, timeline, progress, last: (last, clock), .. } = self;
         // Freed first, so that the lists of the outcome do not add to the peak of memory.
         drop((self.requests, self.matching, self.messages, self.collectives));
         let (timeline, timeline_is_cut) = timeline.into_spans();
@@ -149,7 +150,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
             events: progress.steps(),
             timeline,
             timeline_is_cut,
-            ..machine.into_outcome()
+            ..hardware.into_outcome()
         }
     }
 
@@ -157,7 +158,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     #[inline]
     fn count_steps(&mut self, steps: u64) -> Result<()> {
         if self.progress.count(steps) {
-            self.progress.report(&mut self.machine, self.program, self.messages.in_use())?;
+            self.progress.report(&mut self.hardware, self.program, self.messages.in_use())?;
         }
         Ok(())
     }
@@ -168,22 +169,22 @@ impl<'a, B: Breakdown> Engine<'a, B> {
         match event {
             MpiEvent::EnvelopeArrived(id) => {
                 self.match_arrival(id, at);
-                if self.messages[id].on_envelope(at, &mut self.machine)? {
+                if self.messages[id].on_envelope(at, &mut self.hardware)? {
                     self.complete(id, Side::Receive)?;
                 }
             }
-            MpiEvent::ClearToSendArrived(id) => self.messages[id].on_clear_to_send(at, &mut self.machine)?,
+            MpiEvent::ClearToSendArrived(id) => self.messages[id].on_clear_to_send(at, &mut self.hardware)?,
             MpiEvent::DataArrived(id) => {
-                if self.messages[id].on_data(at, &mut self.machine)? {
+                if self.messages[id].on_data(at, &mut self.hardware)? {
                     self.complete(id, Side::Receive)?;
                 }
             }
             MpiEvent::SendDone(id) => {
                 match self.messages[id].sender {
                     Owner::Request(request) => self.catch_up_if_waiting(request, at),
-                    Owner::Task(_) => self.machine.cpus.catch_up(self.messages[id].envelope.from, at),
+                    Owner::Task(_) => self.hardware.cpus.catch_up(self.messages[id].envelope.from, at),
                 }
-                self.messages[id].on_send_done(&mut self.machine);
+                self.messages[id].on_send_done(&mut self.hardware);
                 self.complete(id, Side::Send)?;
             }
             MpiEvent::LocalWorkDone(request) => {
@@ -191,10 +192,10 @@ impl<'a, B: Breakdown> Engine<'a, B> {
                 self.complete_request(request);
             }
             MpiEvent::TreeStreamed(call) => {
-                self.offload.on_streamed(self.collectives.calls.get(call), at, &mut self.machine)?
+                self.offload.on_streamed(self.collectives.calls.get(call), at, &mut self.hardware)?
             }
             MpiEvent::OffloadResultArrived(task) => {
-                offload::on_result(self.collectives.member(task), at, &mut self.machine);
+                offload::on_result(self.collectives.member(task), at, &mut self.hardware);
                 self.finish_task(task);
             }
             MpiEvent::InjectionArrived => {}
@@ -206,11 +207,11 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     fn do_deferred(&mut self, work: DeferredWork) -> Result<()> {
         match work {
             DeferredWork::AnswerRequestToSend(id) => {
-                self.messages[id].answer_request_to_send(&mut self.machine)
+                self.messages[id].answer_request_to_send(&mut self.hardware)
             }
-            DeferredWork::SendData(id) => self.messages[id].send_rendezvous_data(&mut self.machine),
+            DeferredWork::SendData(id) => self.messages[id].send_rendezvous_data(&mut self.hardware),
             DeferredWork::Receive(id) => {
-                self.messages[id].receive_waiting(&mut self.machine)?;
+                self.messages[id].receive_waiting(&mut self.hardware)?;
                 self.complete(id, Side::Receive)
             }
             DeferredWork::Advance(task) => self.advance_task(task),
@@ -231,11 +232,11 @@ impl<'a, B: Breakdown> Engine<'a, B> {
             let message = &mut self.messages[id];
             let request = self.matching.offer(id, &message.envelope, &self.requests);
             message.note_offered(request.map(Owner::Request));
-            let is_probing = request.is_none() && self.machine.cpus.activity(to) == Activity::Probing;
+            let is_probing = request.is_none() && self.hardware.cpus.activity(to) == Activity::Probing;
             if is_probing && self.matching.answers_probe(&message.envelope) {
-                self.machine.cpus.catch_up(to, at);
+                self.hardware.cpus.catch_up(to, at);
                 self.requests.note_message(&message.envelope);
-                self.machine.wake(to);
+                self.hardware.wake(to);
             }
             if id == arrived {
                 break;
@@ -246,6 +247,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     /// Tells the owner of one end of a message that this end is complete.
     #[inline(always)]
     fn complete(&mut self, id: MessageId, side: Side) -> Result<()> {
+        // A released message stays readable until the next one is created.
         self.messages.release_if_complete(id);
         match self.messages[id].end(side) {
             (rank, Some(Owner::Request(request))) => {
@@ -257,7 +259,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
                 self.complete_request(request);
             }
             (_, Some(Owner::Task(task)))
-                if self.collectives.complete_message(task, side, &mut self.machine.cpus) =>
+                if self.collectives.complete_message(task, side, &mut self.hardware.cpus) =>
             {
                 self.advance_task(task)?
             }
@@ -270,23 +272,23 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     #[inline]
     fn catch_up_if_waiting(&mut self, request: RequestKey, at: &Clock<B>) {
         let rank = self.requests.rank(request);
-        if self.requests.holds_up_rank(request, self.machine.cpus.activity(rank)) {
-            self.machine.cpus.catch_up(rank, at);
+        if self.requests.holds_up_rank(request, self.hardware.cpus.activity(rank)) {
+            self.hardware.cpus.catch_up(rank, at);
         }
     }
 
     #[inline]
     fn complete_request(&mut self, request: RequestKey) {
         let rank = self.requests.rank(request);
-        let activity = self.machine.cpus.activity(rank);
+        let activity = self.hardware.cpus.activity(rank);
         match self.requests.complete(request, activity) {
             Completion::Claimed => {
                 self.staging.copy_back(rank, self.requests.kind(request));
-                self.machine.wake(rank);
+                self.hardware.wake(rank);
             }
             // `MPI_Finalize` waits for freed requests, so the rank ends only now.
             Completion::Freed if activity == Activity::Finished => {
-                self.machine.cpus.wait_for_library(rank);
+                self.hardware.cpus.wait_for_library(rank);
                 self.finish_rank(rank);
             }
             Completion::Freed | Completion::Kept => {}
@@ -296,7 +298,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     /// Runs the steps of a rank's part in a collective, until one has to wait.
     fn advance_task(&mut self, task: TaskId) -> Result<()> {
         loop {
-            match self.collectives.run_step(task, &mut self.messages, &mut self.machine)? {
+            match self.collectives.run_step(task, &mut self.messages, &mut self.hardware)? {
                 TaskProgress::Sent(messages) => self.count_steps(messages)?,
                 TaskProgress::Waiting => return Ok(()),
                 TaskProgress::Done => break,
@@ -309,12 +311,12 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     fn finish_task(&mut self, task: TaskId) {
         match self.collectives.finish(task) {
             (_, Some(request)) => self.complete_request(request),
-            (rank, None) => self.machine.wake(rank),
+            (rank, None) => self.hardware.wake(rank),
         }
     }
 
     fn finish_rank(&mut self, rank: Rank) {
-        let clock = self.machine.cpus.finish(rank);
+        let clock = self.hardware.cpus.finish(rank);
         if clock.time >= self.last.1.time && !self.program.is_background(rank) {
             self.last = (rank, *clock);
         }

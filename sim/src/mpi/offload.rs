@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::calls::Call;
 use super::collectives::Member;
 use super::event::{CallId, MpiEvent, TaskId};
-use super::machine::Machine;
+use super::hardware::Hardware;
 use crate::cause::{Breakdown, Cause, Clock};
 use crate::collective::{Collective, Kind};
 use crate::node::{StageKind, TreeFlow, TreeId};
@@ -51,57 +51,61 @@ fn gets_result(call: &Call, position: u32) -> bool {
 
 impl<B: Breakdown> OffloadRunner<B> {
     /// A member has entered a call. The last contribution starts the stream.
-    pub fn enter(&mut self, Member { task, call, position }: Member, machine: &mut Machine<B>) -> Result<()> {
+    pub fn enter(
+        &mut self,
+        Member { task, call, position }: Member,
+        hardware: &mut Hardware<B>,
+    ) -> Result<()> {
         let (&Collective { root, comm, bytes, .. }, flow) = (&call.arguments, flow_of(call));
-        let (rank, mpi) = (call.member(position), &machine.host.mpi);
+        let (rank, mpi) = (call.member(position), &hardware.host.mpi);
         let tree = match self.trees.entry((comm, root, flow)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
-                *new.insert(machine.nodes.add_tree(&call.members, call.member(root), flow)?)
+                *new.insert(hardware.nodes.add_tree(&call.members, call.member(root), flow)?)
             }
         };
         let state = self.calls.entry(call.id).or_insert_with(|| OffloadedCall { tree, ..Default::default() });
         state.waiting.push((task, position));
-        machine.cpus.work(rank, Cause::StepOverhead, mpi.step_overhead);
+        hardware.cpus.work(rank, Cause::StepOverhead, mpi.step_overhead);
         if flow != TreeFlow::FromRoot || position == root {
-            machine.cpus.work(rank, Cause::SendOverhead, mpi.send_overhead);
-            let mut first_byte = *machine.cpus.library_clock(rank);
+            hardware.cpus.work(rank, Cause::SendOverhead, mpi.send_overhead);
+            let mut first_byte = *hardware.cpus.library_clock(rank);
             if flow != TreeFlow::FromRoot {
-                add_time_in_node(machine, tree, bytes, true, &mut first_byte);
+                add_time_in_node(hardware, tree, bytes, true, &mut first_byte);
             }
-            machine.nodes.tree(tree).add_latency(position, &mut first_byte);
+            hardware.nodes.tree(tree).add_latency(position, &mut first_byte);
             state.top.wait_for(&first_byte);
         }
         let is_last = if flow == TreeFlow::FromRoot { position == root } else { call.all_have_entered() };
         if is_last {
-            machine.count(machine.nodes.tree(tree).senders, bytes);
-            return machine.start(StageKind::Tree(tree), bytes, state.top, MpiEvent::TreeStreamed(call.id));
+            hardware.count(hardware.nodes.tree(tree).senders, bytes);
+            return hardware.start(StageKind::Tree(tree), bytes, state.top, MpiEvent::TreeStreamed(call.id));
         }
         // The receivers of a broadcast may enter after the data has passed.
-        if state.has_streamed { self.hand_out(call, machine) } else { Ok(()) }
+        if state.has_streamed { self.hand_out(call, hardware) } else { Ok(()) }
     }
 
     /// The last byte has passed the top of the tree `at` this time.
-    pub fn on_streamed(&mut self, call: &Call, at: &Clock<B>, machine: &mut Machine<B>) -> Result<()> {
+    pub fn on_streamed(&mut self, call: &Call, at: &Clock<B>, hardware: &mut Hardware<B>) -> Result<()> {
         self.calls.entry(call.id).and_modify(|state| (state.top, state.has_streamed) = (*at, true));
-        self.hand_out(call, machine)
+        self.hand_out(call, hardware)
     }
 
     /// Sends the result down to the members that wait for it.
-    fn hand_out(&mut self, call: &Call, machine: &mut Machine<B>) -> Result<()> {
+    fn hand_out(&mut self, call: &Call, hardware: &mut Hardware<B>) -> Result<()> {
         let Some(state) = self.calls.get_mut(&call.id) else { return Ok(()) };
         for (task, position) in state.waiting.drain(..) {
-            let (tree, mut end) = (machine.nodes.tree(state.tree), state.top);
+            let (tree, mut end) = (hardware.nodes.tree(state.tree), state.top);
             if gets_result(call, position) {
                 tree.add_latency(position, &mut end);
                 if flow_of(call) != TreeFlow::ToRoot {
-                    add_time_in_node(machine, state.tree, call.arguments.bytes, false, &mut end);
+                    add_time_in_node(hardware, state.tree, call.arguments.bytes, false, &mut end);
                 }
             }
-            if end.time < machine.scheduler.now() {
-                end = *machine.cpus.clock(call.member(position));
+            if end.time < hardware.scheduler.now() {
+                end = *hardware.cpus.clock(call.member(position));
             }
-            machine.start(StageKind::Timer, 0, end, MpiEvent::OffloadResultArrived(task))?;
+            hardware.start(StageKind::Timer, 0, end, MpiEvent::OffloadResultArrived(task))?;
         }
         if call.all_have_entered() {
             self.calls.remove(&call.id);
@@ -114,23 +118,23 @@ impl<B: Breakdown> OffloadRunner<B> {
 pub fn on_result<B: Breakdown>(
     Member { call, position, .. }: Member,
     at: &Clock<B>,
-    machine: &mut Machine<B>,
+    hardware: &mut Hardware<B>,
 ) {
-    machine.cpus.catch_up(call.member(position), at);
+    hardware.cpus.catch_up(call.member(position), at);
     if gets_result(call, position) {
-        machine.cpus.work(call.member(position), Cause::ReceiveOverhead, machine.host.mpi.receive_overhead);
+        hardware.cpus.work(call.member(position), Cause::ReceiveOverhead, hardware.host.mpi.receive_overhead);
     }
 }
 
 /// Adds the time through the binary tree of a node's ranks.
 fn add_time_in_node<B: Breakdown>(
-    machine: &Machine<B>,
+    hardware: &Hardware<B>,
     tree: TreeId,
     bytes: u64,
     reduces: bool,
     clock: &mut Clock<B>,
 ) {
-    let (node, ranks) = (&machine.host.node, machine.nodes.tree(tree).members_per_node);
+    let (node, ranks) = (&hardware.host.node, hardware.nodes.tree(tree).members_per_node);
     let levels = u64::from(ranks.next_power_of_two().ilog2());
     clock.advance(Cause::SharedLatency, node.shared_memory.latency * levels);
     clock.advance(Cause::SharedRate, node.shared_memory.rate.time_for(bytes) * levels);

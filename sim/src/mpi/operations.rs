@@ -8,7 +8,7 @@ use super::event::{MpiEvent, Owner, RequestKey};
 use super::requests::RequestKind;
 use crate::cause::{Breakdown, Cause};
 use crate::collective::{Collective, Kind, Plan};
-use crate::node::{GpuWork, PayloadKind, Reports, StageKind};
+use crate::node::{Callbacks, GpuWork, PayloadKind, StageKind};
 use crate::program::{Buffer, Op, SendMode};
 use crate::scheduler::Event;
 use crate::usage::Feature;
@@ -18,9 +18,9 @@ impl<B: Breakdown> Engine<'_, B> {
     /// Runs a rank's operations until one takes time or blocks.
     pub(super) fn resume(&mut self, rank: Rank) -> Result<()> {
         loop {
-            let (now, free_at) = (self.machine.scheduler.now(), self.machine.cpus.clock(rank).time);
+            let (now, free_at) = (self.hardware.scheduler.now(), self.hardware.cpus.clock(rank).time);
             if free_at > now {
-                self.machine.scheduler.schedule(free_at, Event::Resume(rank));
+                self.hardware.scheduler.schedule(free_at, Event::Resume(rank));
                 return Ok(());
             }
             let inserted = self.staging.take_inserted(rank);
@@ -62,7 +62,7 @@ impl<B: Breakdown> Engine<'_, B> {
     #[inline]
     fn execute(&mut self, rank: Rank, op: &mut Op) -> Result<bool> {
         if !matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Sleep(_))
-            && let Some(deferred) = self.machine.cpus.enter_library(rank)
+            && let Some(deferred) = self.hardware.cpus.enter_library(rank)
         {
             deferred.into_iter().try_for_each(|work| self.do_deferred(work))?;
         }
@@ -104,7 +104,7 @@ impl<B: Breakdown> Engine<'_, B> {
                 self.check_peer(rank, pattern.from)?;
                 match self.matching.probe(rank, pattern.into()) {
                     Some(message) => self.requests.note_message(&self.messages[message].envelope),
-                    None => self.machine.cpus.set_activity(rank, Activity::Probing),
+                    None => self.hardware.cpus.set_activity(rank, Activity::Probing),
                 }
             }
             Op::Free(number) => self.requests.free(self.find_request(rank, number)?),
@@ -118,49 +118,49 @@ impl<B: Breakdown> Engine<'_, B> {
                 }
             }
             Op::GpuCopy { direction, bytes, pinned, gpu, request } => {
-                let copy = GpuWork::HostCopy { gpu: self.machine.nodes.gpu(rank, gpu)?, direction, pinned };
+                let copy = GpuWork::HostCopy { gpu: self.hardware.nodes.gpu(rank, gpu)?, direction, pinned };
                 let done = self.open_local(rank, request)?;
-                self.machine.start(StageKind::Gpu(copy), bytes, *self.machine.cpus.clock(rank), done)?;
+                self.hardware.start(StageKind::Gpu(copy), bytes, *self.hardware.cpus.clock(rank), done)?;
             }
             Op::Kernel { time, gpu, request } => {
-                let kernel = GpuWork::Kernel { gpu: self.machine.nodes.gpu(rank, gpu)?, time };
-                self.machine.cpus.work(rank, Cause::Launch, self.machine.host.gpu.launch_latency);
-                self.machine.cpus.count_compute(rank, if request.is_none() { time } else { Time::ZERO });
+                let kernel = GpuWork::Kernel { gpu: self.hardware.nodes.gpu(rank, gpu)?, time };
+                self.hardware.cpus.work(rank, Cause::Launch, self.hardware.host.gpu.launch_latency);
+                self.hardware.cpus.count_compute(rank, if request.is_none() { time } else { Time::ZERO });
                 let done = self.open_local(rank, request)?;
-                self.machine.start(StageKind::Gpu(kernel), 0, *self.machine.cpus.clock(rank), done)?;
+                self.hardware.start(StageKind::Gpu(kernel), 0, *self.hardware.cpus.clock(rank), done)?;
             }
             Op::Background { time, request } => {
-                let end = self.machine.cpus.end_on_other_core(rank, time);
+                let end = self.hardware.cpus.end_on_other_core(rank, time);
                 let done = self.open_local(rank, Some(request))?;
-                self.machine.start(StageKind::Timer, 0, end, done)?;
+                self.hardware.start(StageKind::Timer, 0, end, done)?;
             }
             Op::Inject { to, bytes } => {
                 self.check_peer(rank, Some(to))?;
                 let left = Some(self.open_local(rank, None)?);
-                self.machine.count(1, bytes);
-                let reports = Reports { left, arrived: MpiEvent::InjectionArrived };
-                self.machine.send((rank, to), bytes, PayloadKind::Inline, reports)?;
+                self.hardware.count(1, bytes);
+                let callbacks = Callbacks { left, arrived: MpiEvent::InjectionArrived };
+                self.hardware.send((rank, to), bytes, PayloadKind::Inline, callbacks)?;
             }
             Op::End => self.finish_rank(rank),
             // Entering the library was all that a poll does, and `execute` has run the others.
             Op::Poll | Op::Compute(_) | Op::Sleep(_) | Op::Flops(_) => {}
             Op::Send { .. } | Op::Recv { .. } | Op::Collective { .. } | Op::Wait(_) => {}
         }
-        Ok(self.machine.cpus.activity(rank) == Activity::InCall)
+        Ok(self.hardware.cpus.activity(rank) == Activity::InCall)
     }
 
     #[inline]
     fn run_program(&mut self, rank: Rank, cause: Cause, time: Time) -> Result<bool> {
-        self.machine.cpus.run_program(rank, cause, time);
-        if self.machine.cpus.clock(rank).time == Time::NEVER {
+        self.hardware.cpus.run_program(rank, cause, time);
+        if self.hardware.cpus.clock(rank).time == Time::NEVER {
             return Err(at_last_op(self.program, rank, Error::clock_overflow()));
         }
         Ok(true)
     }
 
     fn run_flops(&mut self, rank: Rank, flops: f64) -> Result<bool> {
-        self.machine.usage.note(Feature::Flops, flops > 0.0);
-        match self.machine.host.node.flop_rate {
+        self.hardware.usage.note(Feature::Flops, flops > 0.0);
+        match self.hardware.host.node.flop_rate {
             _ if flops < 0.0 || flops.is_nan() => {
                 Err(fault(self.program, rank, format!("computes {flops} flops; give 0 or more")))
             }
@@ -180,12 +180,12 @@ impl<B: Breakdown> Engine<'_, B> {
         self.check_peer(from, Some(to))?;
         let owner = Owner::Request(self.open_request(from, RequestKind::Send { to, tag, bytes }, number)?);
         let on_gpu = self.staging.buffer(from) == Buffer::Device;
-        let id = self.messages.create(envelope, owner, mode, on_gpu, &mut self.machine);
+        let id = self.messages.create(envelope, owner, mode, on_gpu, &mut self.hardware);
         self.matching.note_sent(from, to, id);
         if mode == SendMode::Buffered {
             self.complete(id, Side::Send)?;
         }
-        self.messages[id].start(&mut self.machine)
+        self.messages[id].start(&mut self.hardware)
     }
 
     /// `MPI_Recv` and `MPI_Irecv`.
@@ -199,7 +199,7 @@ impl<B: Breakdown> Engine<'_, B> {
     ) -> Result<()> {
         let request = self.open_request(rank, RequestKind::Recv { filter, capacity }, number)?;
         if let Some(id) = self.matching.post(rank, filter, request)
-            && self.messages[id].on_receive_posted(Owner::Request(request), &mut self.machine)?
+            && self.messages[id].on_receive_posted(Owner::Request(request), &mut self.hardware)?
         {
             self.complete(id, Side::Receive)?;
         }
@@ -222,11 +222,11 @@ impl<B: Breakdown> Engine<'_, B> {
             self.program,
         )?;
         if has_gpu_data {
-            self.machine.usage.note(Feature::GpuCollective, true);
-            self.machine.cpus.work(
+            self.hardware.usage.note(Feature::GpuCollective, true);
+            self.hardware.cpus.work(
                 rank,
                 Cause::GpuCollectiveOverhead,
-                self.machine.host.mpi.gpu.collective_overhead,
+                self.hardware.host.mpi.gpu.collective_overhead,
             );
         }
         let member = self.collectives.member(task);
@@ -237,11 +237,11 @@ impl<B: Breakdown> Engine<'_, B> {
             let request = self.open_request(rank, RequestKind::Collective { task, result }, number)?;
             self.collectives.set_request(task, request);
         } else {
-            self.machine.cpus.set_activity(rank, Activity::InCollective(task));
+            self.hardware.cpus.set_activity(rank, Activity::InCollective(task));
         }
         match plan {
             Plan::Steps(_) => self.advance_task(task),
-            Plan::Hardware => self.offload.enter(self.collectives.member(task), &mut self.machine),
+            Plan::Hardware => self.offload.enter(self.collectives.member(task), &mut self.hardware),
         }
     }
 
@@ -255,12 +255,12 @@ impl<B: Breakdown> Engine<'_, B> {
     fn end_wait(&mut self, rank: Rank, claimed: Option<RequestKey>, blocked: Activity) -> bool {
         match claimed {
             Some(request) => self.staging.copy_back(rank, self.requests.kind(request)),
-            None => self.machine.cpus.set_activity(rank, blocked),
+            None => self.hardware.cpus.set_activity(rank, blocked),
         }
         claimed.is_some()
     }
 
-    /// Without a number the call is blocking, so the rank waits for the request from now on.
+    /// A call without a [`RequestId`] is blocking, so the rank waits for the request from now on.
     #[inline]
     fn open_request(
         &mut self,
@@ -271,7 +271,7 @@ impl<B: Breakdown> Engine<'_, B> {
         let request =
             self.requests.open(rank, kind, number).map_err(|problem| fault(self.program, rank, problem))?;
         if number.is_none() {
-            self.machine.cpus.set_activity(rank, Activity::Waiting(request));
+            self.hardware.cpus.set_activity(rank, Activity::Waiting(request));
         }
         Ok(request)
     }
@@ -282,7 +282,7 @@ impl<B: Breakdown> Engine<'_, B> {
 
     #[inline]
     fn check_peer(&self, rank: Rank, peer: Option<Rank>) -> Result<()> {
-        let ranks = self.machine.cpus.ranks().len();
+        let ranks = self.hardware.cpus.ranks().len();
         match peer {
             Some(peer) if peer.index() >= ranks => Err(fault(
                 self.program,

@@ -10,24 +10,24 @@ use crate::prefetch::is_in_order;
 /// To be called before each step of the scheduler.
 #[inline]
 pub(super) fn look_ahead(engine: &mut Engine<impl Breakdown>, batch: &mut StagePrefetcher<MpiEvent>) {
-    batch.look_ahead(&mut engine.machine.nodes, &engine.machine.scheduler);
-    if !batch.reports.is_empty() || !batch.resumed.is_empty() {
+    batch.look_ahead(&mut engine.hardware.nodes, &engine.hardware.scheduler);
+    if !batch.callbacks.is_empty() || !batch.resumed.is_empty() {
         prefetch_batch(engine, batch);
     }
-    batch.prefetch_routes(&mut engine.machine.nodes);
+    batch.prefetch_routes(&mut engine.hardware.nodes);
 }
 
 /// Goes over the batch three times, and each time follows one more pointer.
 #[inline(never)]
 fn prefetch_batch(engine: &mut Engine<impl Breakdown>, batch: &mut StagePrefetcher<MpiEvent>) {
     engine.collectives.match_pending_sends(&mut engine.messages);
-    let Engine { program, machine, requests, matching, messages, collectives, .. } = &*engine;
-    let mut events = std::mem::take(&mut batch.reports);
+    let Engine { program, hardware, requests, matching, messages, collectives, .. } = &*engine;
+    let mut events = std::mem::take(&mut batch.callbacks);
     let ends = || events.iter().filter_map(|&event| message_of(event));
 
     ends().for_each(|(id, _)| messages.prefetch(id));
     for &rank in &batch.resumed {
-        machine.cpus.prefetch(rank);
+        hardware.cpus.prefetch(rank);
         requests.prefetch_rank(rank);
         matching.prefetch(rank, rank);
         collectives.prefetch_rank(rank);
@@ -45,7 +45,7 @@ fn prefetch_batch(engine: &mut Engine<impl Breakdown>, batch: &mut StagePrefetch
         match event {
             MpiEvent::ClearToSendArrived(id) => {
                 let Envelope { from, to, .. } = messages[id].envelope;
-                batch.expect_message(&machine.nodes, from, to, machine.cpus.next_message_number(from));
+                batch.expect_message(&hardware.nodes, from, to, hardware.cpus.next_message_number(from));
             }
             MpiEvent::EnvelopeArrived(id) if !messages[id].was_offered() => {
                 matching.prefetch_further(messages[id].envelope.from, messages[id].envelope.to);
@@ -53,7 +53,7 @@ fn prefetch_batch(engine: &mut Engine<impl Breakdown>, batch: &mut StagePrefetch
             _ => {}
         }
     }
-    batch.reports = events;
+    batch.callbacks = events;
 }
 
 /// Prefetches the rank at which an event happens, and the request or task that it will complete there.
@@ -61,7 +61,7 @@ fn prefetch_batch(engine: &mut Engine<impl Breakdown>, batch: &mut StagePrefetch
 fn prefetch_owner(engine: &Engine<impl Breakdown>, event: MpiEvent) {
     let Some((id, side)) = message_of(event) else { return };
     let (message, (rank, owner)) = (&engine.messages[id], engine.messages[id].end(side));
-    engine.machine.cpus.prefetch(rank);
+    engine.hardware.cpus.prefetch(rank);
     match (event, owner) {
         (MpiEvent::ClearToSendArrived(_), _) => {}
         (MpiEvent::EnvelopeArrived(_), Some(Owner::Task(_))) if message.is_rendezvous => {}

@@ -1,6 +1,6 @@
 //! Counting the engine's steps, and showing the caller now and then how far the run is.
 
-use super::machine::Machine;
+use super::hardware::Hardware;
 use crate::cause::Breakdown;
 use crate::network::NetworkStats;
 use crate::program::Program;
@@ -41,7 +41,7 @@ impl<'a> ProgressReporter<'a> {
     #[cold]
     pub fn report(
         &mut self,
-        machine: &mut Machine<impl Breakdown>,
+        hardware: &mut Hardware<impl Breakdown>,
         program: &dyn Program,
         in_flight: usize,
     ) -> Result<()> {
@@ -50,14 +50,14 @@ impl<'a> ProgressReporter<'a> {
             let remedy = "use fewer ranks, or an algorithm that sends fewer at once, such as `pairwise`";
             return Err(Error::unfinished(format!("{problem}; {remedy}")));
         }
-        let (steps, &NetworkStats { events, visits, .. }) = (self.steps, machine.nodes.network().stats());
+        let (steps, &NetworkStats { events, visits, .. }) = (self.steps, hardware.nodes.network().stats());
         let (steps_before, visits_before) = std::mem::replace(&mut self.reported, (steps, visits));
         let crawls = visits - visits_before > CRAWLING * (steps - steps_before);
         self.next_report = steps + if crawls { REPORT_EVERY_WHILE_CRAWLING } else { REPORT_EVERY };
         // A program can be far ahead of its messages, so those in flight do not count as done.
-        let sent = machine.messages() as f64;
+        let sent = hardware.messages() as f64;
         let issued = program.progress().or(program.expected_messages().map(|all| (sent / all).min(1.0)));
         let done = issued.map(|share| share * (1.0 - in_flight as f64 / sent.max(1.0)));
-        (self.watch)(Progress { now: machine.scheduler.now(), events: steps + events, done, crawls })
+        (self.watch)(Progress { now: hardware.scheduler.now(), events: steps + events, done, crawls })
     }
 }

@@ -20,9 +20,9 @@
 use super::cpu::{Activity, DeferredWork};
 use super::envelope::{Envelope, Side};
 use super::event::{MessageId, MpiEvent, Owner};
-use super::machine::Machine;
+use super::hardware::Hardware;
 use crate::cause::{Breakdown, Cause, Clock};
-use crate::node::{PayloadKind, Reports};
+use crate::node::{Callbacks, PayloadKind};
 use crate::program::SendMode;
 use crate::slots::Slots;
 use crate::spec::{GpuTransfer, Host};
@@ -52,7 +52,7 @@ pub struct Message {
 /// What has happened to a message so far.
 #[derive(Default)]
 struct Past {
-    /// It has looked for a receive, with or without success.
+    /// Matching has been tried, with or without success.
     offered: bool,
     envelope_arrived: bool,
     /// Its envelope arrived before its receive was posted.
@@ -72,10 +72,10 @@ impl Messages {
         sender: Owner,
         mode: SendMode,
         on_gpu: bool,
-        machine: &mut Machine<impl Breakdown>,
+        hardware: &mut Hardware<impl Breakdown>,
     ) -> MessageId {
-        let (Host { mpi, node, .. }, Envelope { from, to, bytes, .. }) = (machine.host, envelope);
-        let (is_remote, is_on_gpu) = (!machine.nodes.same_node(from, to), on_gpu && bytes > 0);
+        let (Host { mpi, node, .. }, Envelope { from, to, bytes, .. }) = (hardware.host, envelope);
+        let (is_remote, is_on_gpu) = (!hardware.nodes.same_node(from, to), on_gpu && bytes > 0);
         let local_limit = node.shared_memory.eager_limit.filter(|_| !is_remote);
         let is_rendezvous = bytes > local_limit.unwrap_or(mpi.eager_limit).0;
         // The CPU copies a small GPU buffer through mapped memory, and sends it like one on the host.
@@ -104,15 +104,15 @@ impl Messages {
         });
         let message = &mut self[id];
         message.id = id;
-        machine.count(1, bytes);
-        machine.cpus.work(from, Cause::SendOverhead, mpi.send_overhead);
-        // The rank of a blocking send is waiting already.
-        if matches!(sender, Owner::Task(_)) || machine.cpus.activity(from) == Activity::InCall {
-            machine.cpus.work(from, Cause::NonblockingOverhead, mpi.nonblocking_overhead);
+        hardware.count(1, bytes);
+        hardware.cpus.work(from, Cause::SendOverhead, mpi.send_overhead);
+        // Only a nonblocking send leaves its rank `InCall`; a blocking one has made it `Waiting`.
+        if matches!(sender, Owner::Task(_)) || hardware.cpus.activity(from) == Activity::InCall {
+            hardware.cpus.work(from, Cause::NonblockingOverhead, mpi.nonblocking_overhead);
         }
-        message.charge_copies(from, machine);
+        message.charge_copies(from, hardware);
         if mode == SendMode::Buffered {
-            machine.cpus.work_on(from, Cause::LocalCopy, node.copy_rate, bytes);
+            hardware.cpus.work_on(from, Cause::LocalCopy, node.copy_rate, bytes);
             message.past.sent = true;
         }
         id
@@ -135,138 +135,142 @@ impl Message {
         }
     }
 
-    /// Whether it has looked for a receive.
+    /// Whether matching has been tried.
     pub fn was_offered(&self) -> bool {
         self.past.offered
     }
 
-    /// It has looked for a receive before its envelope is handled, and has found `receiver`.
+    /// Notes the result of matching, which comes before [`Message::on_envelope`].
     pub fn note_offered(&mut self, receiver: Option<Owner>) {
         (self.past.offered, self.receiver) = (true, receiver);
     }
 
     /// Sends the data of an eager message, or the request to send of a rendezvous.
     #[inline(always)]
-    pub fn start(&self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+    pub fn start(&self, hardware: &mut Hardware<impl Breakdown>) -> Result<()> {
         let arrived = MpiEvent::EnvelopeArrived(self.id);
         if !self.is_rendezvous {
-            return self.send_data(arrived, machine);
+            return self.send_data(arrived, hardware);
         }
-        self.charge_rendezvous(self.envelope.from, machine);
-        machine.send_control((self.envelope.from, self.envelope.to), arrived)
+        self.charge_rendezvous(self.envelope.from, hardware);
+        hardware.send_control((self.envelope.from, self.envelope.to), arrived)
     }
 
-    /// An eager message or a request to send has arrived, and has looked for its receive.
+    /// An eager message or a request to send has arrived. Matching has been tried, with or without success.
     #[inline]
-    pub fn on_envelope<B: Breakdown>(&mut self, at: &Clock<B>, machine: &mut Machine<B>) -> Result<bool> {
+    pub fn on_envelope<B: Breakdown>(&mut self, at: &Clock<B>, hardware: &mut Hardware<B>) -> Result<bool> {
         (self.past.envelope_arrived, self.past.unexpected) = (true, self.receiver.is_none());
         match (self.past.unexpected, self.is_rendezvous) {
             (true, _) => Ok(false),
-            (false, false) => self.on_data(at, machine),
+            (false, false) => self.on_data(at, hardware),
             (false, true) => {
-                machine.cpus.catch_up(self.envelope.to, at);
-                self.answer_request_to_send(machine).map(|()| false)
+                hardware.cpus.catch_up(self.envelope.to, at);
+                self.answer_request_to_send(hardware).map(|()| false)
             }
         }
     }
 
     /// A receive has been posted that matches it. It may not have arrived yet.
     #[inline]
-    pub fn on_receive_posted(&mut self, owner: Owner, machine: &mut Machine<impl Breakdown>) -> Result<bool> {
+    pub fn on_receive_posted(
+        &mut self,
+        owner: Owner,
+        hardware: &mut Hardware<impl Breakdown>,
+    ) -> Result<bool> {
         self.receiver = Some(owner);
         match (self.past.envelope_arrived, self.is_rendezvous) {
             (false, _) => Ok(false),
-            (true, false) => self.receive_waiting(machine).map(|()| true),
-            (true, true) => self.answer_request_to_send(machine).map(|()| false),
+            (true, false) => self.receive_waiting(hardware).map(|()| true),
+            (true, true) => self.answer_request_to_send(hardware).map(|()| false),
         }
     }
 
     /// Sends the clear to send for a request that has arrived and has its receive.
-    pub fn answer_request_to_send(&self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+    pub fn answer_request_to_send(&self, hardware: &mut Hardware<impl Breakdown>) -> Result<()> {
         let to = self.envelope.to;
-        if machine.cpus.defers(to, DeferredWork::AnswerRequestToSend(self.id)) {
+        if hardware.cpus.defer_if_computing(to, DeferredWork::AnswerRequestToSend(self.id)) {
             return Ok(());
         }
-        self.charge_control(to, Side::Receive, machine);
-        self.charge_rendezvous(to, machine);
-        self.answer(MpiEvent::ClearToSendArrived(self.id), machine)
+        self.charge_control(to, Side::Receive, hardware);
+        self.charge_rendezvous(to, hardware);
+        self.answer(MpiEvent::ClearToSendArrived(self.id), hardware)
     }
 
     /// The clear to send has reached the sender.
-    pub fn on_clear_to_send<B: Breakdown>(&self, at: &Clock<B>, machine: &mut Machine<B>) -> Result<()> {
-        if machine.cpus.defers(self.envelope.from, DeferredWork::SendData(self.id)) {
+    pub fn on_clear_to_send<B: Breakdown>(&self, at: &Clock<B>, hardware: &mut Hardware<B>) -> Result<()> {
+        if hardware.cpus.defer_if_computing(self.envelope.from, DeferredWork::SendData(self.id)) {
             return Ok(());
         }
-        machine.cpus.catch_up(self.envelope.from, at);
-        self.send_rendezvous_data(machine)
+        hardware.cpus.catch_up(self.envelope.from, at);
+        self.send_rendezvous_data(hardware)
     }
 
     #[inline]
-    pub fn send_rendezvous_data(&self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
-        self.charge_control(self.envelope.from, Side::Receive, machine);
-        self.charge_control(self.envelope.from, Side::Send, machine);
-        self.send_data(MpiEvent::DataArrived(self.id), machine)
+    pub fn send_rendezvous_data(&self, hardware: &mut Hardware<impl Breakdown>) -> Result<()> {
+        self.charge_control(self.envelope.from, Side::Receive, hardware);
+        self.charge_control(self.envelope.from, Side::Send, hardware);
+        self.send_data(MpiEvent::DataArrived(self.id), hardware)
     }
 
     /// Hands the data to the nodes.
-    fn send_data(&self, arrived: MpiEvent, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+    fn send_data(&self, arrived: MpiEvent, hardware: &mut Hardware<impl Breakdown>) -> Result<()> {
         let Envelope { from, to, bytes, .. } = self.envelope;
         if self.is_remote && self.payload == PayloadKind::Inline {
-            machine.cpus.work_on(from, Cause::Pio, machine.host.nic.pio_rate, bytes);
+            hardware.cpus.work_on(from, Cause::Pio, hardware.host.nic.pio_rate, bytes);
         }
         let left = (!self.past.sent && !self.needs_acknowledgement()).then_some(MpiEvent::SendDone(self.id));
-        machine.send((from, to), bytes, self.payload, Reports { left, arrived })?;
-        self.charge_pio(from, machine);
+        hardware.send((from, to), bytes, self.payload, Callbacks { left, arrived })?;
+        self.charge_pio(from, hardware);
         Ok(())
     }
 
     /// The data has left the sender, or the acknowledgement that the send waited for has come.
-    pub fn on_send_done(&mut self, machine: &mut Machine<impl Breakdown>) {
+    pub fn on_send_done(&mut self, hardware: &mut Hardware<impl Breakdown>) {
         if self.past.acknowledged {
-            self.charge_control(self.envelope.from, Side::Receive, machine);
+            self.charge_control(self.envelope.from, Side::Receive, hardware);
         }
         self.past.sent = true;
     }
 
     /// The data of a message that has its receive has just arrived.
-    pub fn on_data<B: Breakdown>(&mut self, at: &Clock<B>, machine: &mut Machine<B>) -> Result<bool> {
-        let (to, can_progress) = (self.envelope.to, machine.cpus.can_progress(self.envelope.to));
-        // The program's own receives cost its own CPU, so they wait for its next call in any case.
-        let is_own = matches!(self.receiver, Some(Owner::Request(_)));
-        if !can_progress || (is_own && machine.cpus.activity(to) == Activity::Computing) {
+    pub fn on_data<B: Breakdown>(&mut self, at: &Clock<B>, hardware: &mut Hardware<B>) -> Result<bool> {
+        let (to, can_progress) = (self.envelope.to, hardware.cpus.can_progress(self.envelope.to));
+        // Unlike a collective's, a point-to-point receive never completes in the background.
+        let is_point_to_point = matches!(self.receiver, Some(Owner::Request(_)));
+        if !can_progress || (is_point_to_point && hardware.cpus.activity(to) == Activity::Computing) {
             if can_progress && self.needs_acknowledgement() {
-                machine.cpus.catch_up(to, at);
-                self.acknowledge(machine)?;
+                hardware.cpus.catch_up(to, at);
+                self.acknowledge(hardware)?;
             }
-            machine.cpus.defer(to, DeferredWork::Receive(self.id));
+            hardware.cpus.defer(to, DeferredWork::Receive(self.id));
             return Ok(false);
         }
         // This comes before catching up, since an idle CPU reads the NIC while the data comes in.
-        self.charge_pio(to, machine);
-        machine.cpus.catch_up(to, at);
-        self.receive(machine).map(|()| true)
+        self.charge_pio(to, hardware);
+        hardware.cpus.catch_up(to, at);
+        self.receive(hardware).map(|()| true)
     }
 
     /// Completes the receive of a message whose data arrived earlier.
-    pub fn receive_waiting(&mut self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
-        self.charge_pio(self.envelope.to, machine);
-        self.receive(machine)
+    pub fn receive_waiting(&mut self, hardware: &mut Hardware<impl Breakdown>) -> Result<()> {
+        self.charge_pio(self.envelope.to, hardware);
+        self.receive(hardware)
     }
 
     /// Charges the receiver, and completes its end.
-    fn receive(&mut self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
-        let (Host { mpi, nic, .. }, Envelope { to, bytes, .. }) = (machine.host, self.envelope);
+    fn receive(&mut self, hardware: &mut Hardware<impl Breakdown>) -> Result<()> {
+        let (Host { mpi, nic, .. }, Envelope { to, bytes, .. }) = (hardware.host, self.envelope);
         // A NIC acknowledges at once. A CPU that drives the NIC does so once it has taken the message in.
         if self.needs_acknowledgement() && !nic.cpu_driven {
-            self.acknowledge(machine)?;
+            self.acknowledge(hardware)?;
         }
-        machine.cpus.work(to, Cause::ReceiveOverhead, mpi.receive_overhead);
+        hardware.cpus.work(to, Cause::ReceiveOverhead, mpi.receive_overhead);
         if self.needs_acknowledgement() {
-            self.acknowledge(machine)?;
+            self.acknowledge(hardware)?;
         }
-        self.charge_copies(to, machine);
+        self.charge_copies(to, hardware);
         if self.past.unexpected && !self.is_rendezvous {
-            machine.cpus.work_on(to, Cause::UnexpectedCopy, mpi.unexpected_copy_rate, bytes);
+            hardware.cpus.work_on(to, Cause::UnexpectedCopy, mpi.unexpected_copy_rate, bytes);
         }
         self.past.received = true;
         Ok(())
@@ -277,21 +281,21 @@ impl Message {
     }
 
     /// Tells the sender of a synchronous eager message that it has matched.
-    fn acknowledge(&mut self, machine: &mut Machine<impl Breakdown>) -> Result<()> {
+    fn acknowledge(&mut self, hardware: &mut Hardware<impl Breakdown>) -> Result<()> {
         self.past.acknowledged = true;
-        self.answer(MpiEvent::SendDone(self.id), machine)
+        self.answer(MpiEvent::SendDone(self.id), hardware)
     }
 
     /// Sends a control message from the receiver to the sender.
-    fn answer(&self, arrived: MpiEvent, machine: &mut Machine<impl Breakdown>) -> Result<()> {
-        self.charge_control(self.envelope.to, Side::Send, machine);
-        machine.send_control((self.envelope.to, self.envelope.from), arrived)
+    fn answer(&self, arrived: MpiEvent, hardware: &mut Hardware<impl Breakdown>) -> Result<()> {
+        self.charge_control(self.envelope.to, Side::Send, hardware);
+        hardware.send_control((self.envelope.to, self.envelope.from), arrived)
     }
 
     /// Charges `rank` for the copies and the GPU handling that both ends of a message pay.
     #[inline(always)]
-    fn charge_copies(&self, rank: Rank, machine: &mut Machine<impl Breakdown>) {
-        let (Host { mpi, node, .. }, Machine { cpus, usage, .. }) = (machine.host, machine);
+    fn charge_copies(&self, rank: Rank, hardware: &mut Hardware<impl Breakdown>) {
+        let (Host { mpi, node, .. }, Hardware { cpus, usage, .. }) = (hardware.host, hardware);
         let Message { envelope: Envelope { bytes, .. }, payload, is_remote, .. } = *self;
         if self.is_on_gpu {
             let mapped = if matches!(payload, PayloadKind::Inline | PayloadKind::Host) { bytes } else { 0 };
@@ -311,35 +315,35 @@ impl Message {
     }
 
     /// Charges `rank` for what both ends of a rendezvous pay: its overhead, and pinning the memory.
-    fn charge_rendezvous(&self, rank: Rank, machine: &mut Machine<impl Breakdown>) {
-        let (Host { mpi, node, .. }, bytes) = (machine.host, self.envelope.bytes);
+    fn charge_rendezvous(&self, rank: Rank, hardware: &mut Hardware<impl Breakdown>) {
+        let (Host { mpi, node, .. }, bytes) = (hardware.host, self.envelope.bytes);
         match node.shared_memory.rendezvous_overhead {
-            Some(overhead) if !self.is_remote => machine.cpus.work(rank, Cause::SharedRendezvous, overhead),
-            _ => machine.cpus.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead),
+            Some(overhead) if !self.is_remote => hardware.cpus.work(rank, Cause::SharedRendezvous, overhead),
+            _ => hardware.cpus.work(rank, Cause::RendezvousOverhead, mpi.rendezvous_overhead),
         }
-        if self.is_remote && (!mpi.registration.cached || machine.pin(rank, bytes)) {
-            machine.cpus.work(rank, Cause::Registration, mpi.registration.latency);
-            machine.cpus.work_on(rank, Cause::Pinning, mpi.registration.rate, bytes);
+        if self.is_remote && (!mpi.registration.cached || hardware.pin(rank, bytes)) {
+            hardware.cpus.work(rank, Cause::Registration, mpi.registration.latency);
+            hardware.cpus.work_on(rank, Cause::Pinning, mpi.registration.rate, bytes);
         }
     }
 
     /// Where the CPU drives the NIC, each further message of a protocol costs it the usual overhead.
     #[inline(always)]
-    fn charge_control(&self, rank: Rank, side: Side, machine: &mut Machine<impl Breakdown>) {
-        let Host { mpi, nic, .. } = machine.host;
+    fn charge_control(&self, rank: Rank, side: Side, hardware: &mut Hardware<impl Breakdown>) {
+        let Host { mpi, nic, .. } = hardware.host;
         if nic.cpu_driven && self.is_remote {
             match side {
-                Side::Send => machine.cpus.work(rank, Cause::SendOverhead, mpi.send_overhead),
-                Side::Receive => machine.cpus.work(rank, Cause::ReceiveOverhead, mpi.receive_overhead),
+                Side::Send => hardware.cpus.work(rank, Cause::SendOverhead, mpi.send_overhead),
+                Side::Receive => hardware.cpus.work(rank, Cause::ReceiveOverhead, mpi.receive_overhead),
             }
         }
     }
 
     /// Where the NIC has no DMA, charges `rank` for moving the data to or from it by programmed I/O.
     #[inline(always)]
-    fn charge_pio(&self, rank: Rank, machine: &mut Machine<impl Breakdown>) {
-        if machine.host.nic.cpu_driven && self.is_remote && self.payload != PayloadKind::Inline {
-            machine.cpus.work_on(rank, Cause::Pio, machine.nodes.pio_rate(rank), self.envelope.bytes);
+    fn charge_pio(&self, rank: Rank, hardware: &mut Hardware<impl Breakdown>) {
+        if hardware.host.nic.cpu_driven && self.is_remote && self.payload != PayloadKind::Inline {
+            hardware.cpus.work_on(rank, Cause::Pio, hardware.nodes.pio_rate(rank), self.envelope.bytes);
         }
     }
 }

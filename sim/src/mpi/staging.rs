@@ -1,7 +1,7 @@
 //! Where each rank's data lives, and the copies that *stage* GPU data through host memory around an
 //! MPI call. Such a copy is put into the rank's program as one more operation.
 
-use super::machine::Machine;
+use super::hardware::Hardware;
 use super::requests::RequestKind;
 use crate::cause::Breakdown;
 use crate::collective::Kind;
@@ -24,14 +24,18 @@ fn copy(direction: Direction, bytes: u64) -> Op {
 }
 
 impl<'a> GpuStaging<'a> {
-    pub fn new(setup: &Setup<'a>, program: &dyn Program, machine: &Machine<impl Breakdown>) -> Result<Self> {
+    pub fn new(
+        setup: &Setup<'a>,
+        program: &dyn Program,
+        hardware: &Hardware<impl Breakdown>,
+    ) -> Result<Self> {
         let buffer = |rank| setup.buffer.unwrap_or_else(|| program.buffer(rank));
-        let all_on_host = machine.cpus.ranks().all(|rank| buffer(rank) == Buffer::Host);
+        let all_on_host = hardware.cpus.ranks().all(|rank| buffer(rank) == Buffer::Host);
         let buffers: Vec<_> =
-            if all_on_host { Vec::new() } else { machine.cpus.ranks().map(buffer).collect() };
-        for (rank, buffer) in machine.cpus.ranks().zip(&buffers) {
+            if all_on_host { Vec::new() } else { hardware.cpus.ranks().map(buffer).collect() };
+        for (rank, buffer) in hardware.cpus.ranks().zip(&buffers) {
             if matches!(buffer, Buffer::Device | Buffer::Staged) {
-                machine.nodes.gpu(rank, None)?;
+                hardware.nodes.gpu(rank, None)?;
             }
         }
         Ok(GpuStaging { spec: &setup.host.mpi.gpu, buffers, inserted: Vec::new() })

@@ -122,8 +122,8 @@ impl<'a> Attribution<'a> {
 
         let moving = (taken, if held > unhindered { Some(queue) } else { slowest_part.queue() });
         let mut others = [(start_up, None); 2];
-        if let StageKind::Network(hop) = stage.kind {
-            self.reached(id, hop.from.node);
+        if let StageKind::Network(trip) = stage.kind {
+            self.reached(id, trip.from.node);
             others =
                 [(start_up, Some(Cause::MessageRateQueue)), (self.setup.host.nic.gap, Some(Cause::GapQueue))];
         }

@@ -4,7 +4,7 @@
 //! the other GPU. A stage takes one chunk at a time, so the three overlap.
 
 use super::gpu::{GpuId, GpuWork};
-use super::stage::{ChunkedId, Reports, StageKind, StageOwner, TransferStage};
+use super::stage::{Callbacks, ChunkedId, StageKind, StageOwner, TransferStage};
 use super::stages::Milestone;
 use crate::cause::Clock;
 use crate::program::Direction;
@@ -27,7 +27,7 @@ pub struct ChunkedTransfer<E> {
     chunk_bytes: u64,
     is_striped: bool,
     draw: u64,
-    reports: Reports<E>,
+    callbacks: Callbacks<E>,
 }
 
 /// How many chunks have started, left and arrived in one stage.
@@ -45,12 +45,12 @@ impl<E: Copy> ChunkedTransfer<E> {
         whole: &TransferStage<E, B>,
         chunk_bytes: u64,
         is_striped: bool,
-        reports: Reports<E>,
+        callbacks: Callbacks<E>,
     ) -> Self {
         let copy = |gpu, direction| StageKind::Gpu(GpuWork::HostCopy { gpu, direction, pinned: true });
         let stages = [copy(from, Direction::ToHost), whole.kind, copy(to, Direction::ToGpu)]
             .map(|kind| PipelineStage { kind, started: 0, left: 0, arrived: 0 });
-        ChunkedTransfer { stages, bytes: whole.bytes, chunk_bytes, is_striped, draw: whole.draw, reports }
+        ChunkedTransfer { stages, bytes: whole.bytes, chunk_bytes, is_striped, draw: whole.draw, callbacks }
     }
 
     /// Whether each chunk is spread over all NICs.
@@ -90,6 +90,6 @@ impl<E: Copy> ChunkedTransfer<E> {
             Milestone::Arrived => (&mut counts.arrived, TO_GPU, (stage < TO_GPU).then_some(stage + 1)),
         };
         *count += 1;
-        (self.reports.on(milestone).filter(|_| stage == decisive && *count == chunks), next)
+        (self.callbacks.on(milestone).filter(|_| stage == decisive && *count == chunks), next)
     }
 }

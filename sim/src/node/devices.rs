@@ -47,7 +47,7 @@ impl<'a> Devices<'a> {
     #[inline(always)]
     pub fn engines(&mut self, kind: StageKind) -> Option<EnginePool<'_>> {
         match kind {
-            StageKind::Network(hop) if hop.mover != DataMover::Control => self.nics.engines_at(hop.from),
+            StageKind::Network(trip) if trip.mover != DataMover::Control => self.nics.engines_at(trip.from),
             StageKind::Gpu(work) => self.gpus.engines(work),
             StageKind::Network(_) | StageKind::SharedMemory(_) | StageKind::Tree(_) | StageKind::Timer => {
                 None
@@ -59,8 +59,8 @@ impl<'a> Devices<'a> {
     #[inline(always)]
     pub fn start_up(&mut self, kind: StageKind, bytes: u64, now: Time) -> (Cause, Time) {
         match kind {
-            StageKind::Network(hop) => {
-                (Cause::MessageRateQueue, self.nics.next_turn(hop.from, NicSide::Send, now) - now)
+            StageKind::Network(trip) => {
+                (Cause::MessageRateQueue, self.nics.next_turn(trip.from, NicSide::Send, now) - now)
             }
             StageKind::Gpu(work) => self.gpus.start_up(work, bytes, &self.layout),
             StageKind::SharedMemory(_) | StageKind::Tree(_) | StageKind::Timer => {

@@ -29,8 +29,8 @@ pub(crate) use self::gpu::GpuWork;
 pub(crate) use self::prefetch::StagePrefetcher;
 use self::rails::{Rails, StripedTransfer};
 
+pub(crate) use self::stage::{Callbacks, StageKind};
 use self::stage::{ChunkedId, DataMover, NetworkStage, StageOwner, StripedId, TransferStage};
-pub(crate) use self::stage::{Reports, StageKind};
 use self::stages::{Milestone, Stages};
 pub(crate) use self::tree::{SwitchTree, TreeFlow, TreeId};
 use crate::cause::{Breakdown, Cause, Clock};
@@ -70,7 +70,7 @@ pub(crate) struct Transmission {
 }
 
 /// An event that the caller asked for, and the stage that set it off; see [`Nodes::clock`].
-pub(crate) type Report<E> = Option<(E, TransferId)>;
+pub(crate) type Fired<E> = Option<(E, TransferId)>;
 
 /// All nodes of a run. `E` is the caller's type of event, which the nodes only hand back.
 pub(crate) struct Nodes<'a, E, B> {
@@ -126,13 +126,13 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
     pub fn send(
         &mut self,
         message: Transmission,
-        reports: Reports<E>,
+        callbacks: Callbacks<E>,
         start: &Clock<B>,
         scheduler: &mut Scheduler,
     ) -> Result<()> {
         let Transmission { from, to, bytes, payload, number } = message;
         let (source, target, nic) = (self.bindings.of(from), self.bindings.of(to), &self.setup.host.nic);
-        let (draw, owner) = (self.draw(from, number), StageOwner::Caller(reports));
+        let (draw, owner) = (self.draw(from, number), StageOwner::Caller(callbacks));
         let mut stage =
             TransferStage { kind: StageKind::SharedMemory(source.node), bytes, draw, owner, clock: *start };
         let (direct, mut is_striped) = (payload == PayloadKind::GpuDirect, false);
@@ -146,22 +146,22 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
             if mover == DataMover::Dma {
                 stage.clock.advance(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
             }
-            let mut hop = NetworkStage { from: source.endpoint(direct), to: target.endpoint(direct), mover };
+            let mut trip = NetworkStage { from: source.endpoint(direct), to: target.endpoint(direct), mover };
             if self.bindings.most_nics > 1 {
-                (hop, is_striped) = self.rails.choose(hop, number, bytes);
+                (trip, is_striped) = self.rails.choose(trip, number, bytes);
             }
-            stage.kind = StageKind::Network(hop);
+            stage.kind = StageKind::Network(trip);
         } else if direct {
             stage.kind = StageKind::Gpu(GpuWork::PeerCopy { gpu: source.gpu(), to: target.gpu });
         }
         if payload == PayloadKind::GpuPipelined {
             let (gpus, chunk) = ([source.gpu(), target.gpu()], self.setup.host.mpi.gpu.chunk.0);
-            let id = self.chunked.insert(ChunkedTransfer::new(gpus, &stage, chunk, is_striped, reports));
+            let id = self.chunked.insert(ChunkedTransfer::new(gpus, &stage, chunk, is_striped, callbacks));
             self.start_chunk(Chunk { transfer: id, stage: 0 }, stage.clock, scheduler)
         } else if is_striped {
             self.start_stripes(stage, scheduler)
         } else {
-            self.stages.start(stage, scheduler)
+            self.stages.submit(stage, scheduler)
         }
     }
 
@@ -179,8 +179,8 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
         done: E,
         scheduler: &mut Scheduler,
     ) -> Result<()> {
-        let owner = StageOwner::Caller(Reports { left: None, arrived: done });
-        self.stages.start(TransferStage { kind, bytes, draw: 0, owner, clock }, scheduler)
+        let owner = StageOwner::Caller(Callbacks { left: None, arrived: done });
+        self.stages.submit(TransferStage { kind, bytes, draw: 0, owner, clock }, scheduler)
     }
 
     /// Builds the tree of switches that joins the nodes of `members`.
@@ -194,30 +194,30 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
         self.stages.devices.trees.get(id)
     }
 
-    /// The clock of the stage in a [`Report`]. Read it before anything else is started.
+    /// The clock of the stage in a [`Fired`]. Read it before anything else is started.
     pub fn clock(&self, stage: TransferId) -> &Clock<B> {
         &self.stages.get(stage).clock
     }
 
     /// Takes a stage one step further, at a time that it has scheduled.
     #[inline(always)]
-    pub fn on_event(&mut self, event: NodeEvent, scheduler: &mut Scheduler) -> Result<Report<E>> {
+    pub fn on_event(&mut self, event: NodeEvent, scheduler: &mut Scheduler) -> Result<Fired<E>> {
         let Some(id) = self.stages.on_event(event, scheduler)? else { return Ok(None) };
         self.report(id, Milestone::Arrived, scheduler)
     }
 
     /// Takes a stage one step further, on a report from the network.
     #[inline(always)]
-    pub fn on_notice(&mut self, notice: TransferEvent, scheduler: &mut Scheduler) -> Result<Report<E>> {
-        let Some(id) = self.stages.on_notice(notice, scheduler)? else { return Ok(None) };
+    pub fn on_network(&mut self, notice: TransferEvent, scheduler: &mut Scheduler) -> Result<Fired<E>> {
+        let Some(id) = self.stages.on_network(notice, scheduler)? else { return Ok(None) };
         self.report(id, Milestone::Left, scheduler)
     }
 
     /// The caller's event, if any, for a stage that has left or arrived.
     #[inline(always)]
-    fn report(&mut self, id: TransferId, what: Milestone, scheduler: &mut Scheduler) -> Result<Report<E>> {
+    fn report(&mut self, id: TransferId, what: Milestone, scheduler: &mut Scheduler) -> Result<Fired<E>> {
         let event = match self.stages.get(id).owner {
-            StageOwner::Caller(reports) => reports.on(what),
+            StageOwner::Caller(callbacks) => callbacks.on(what),
             owner => self.tell_owner(owner, id, what, scheduler)?,
         };
         Ok(event.map(|event| (event, id)))
@@ -233,7 +233,7 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
         scheduler: &mut Scheduler,
     ) -> Result<Option<E>> {
         match owner {
-            StageOwner::Caller(reports) => Ok(reports.on(what)),
+            StageOwner::Caller(callbacks) => Ok(callbacks.on(what)),
             StageOwner::Stripe(striped) => {
                 let Some(owner) = self.striped[striped].count(what) else { return Ok(None) };
                 if what == Milestone::Arrived {
@@ -259,7 +259,7 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
         let transfer = &mut self.chunked[chunk.transfer];
         match transfer.next_stage(chunk, start) {
             Some(stage) if transfer.is_striped() => self.start_stripes(stage, scheduler),
-            Some(stage) => self.stages.start(stage, scheduler),
+            Some(stage) => self.stages.submit(stage, scheduler),
             None => Ok(()),
         }
     }
@@ -267,12 +267,12 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
     /// Starts a stage between nodes as one stripe on each NIC, and any other stage as it is.
     #[inline(never)]
     fn start_stripes(&mut self, whole: TransferStage<E, B>, scheduler: &mut Scheduler) -> Result<()> {
-        let StageKind::Network(hop) = whole.kind else { return self.stages.start(whole, scheduler) };
-        let stripes = self.rails.stripes(hop, whole.bytes, whole.draw, &self.stages.devices.layout)?;
+        let StageKind::Network(trip) = whole.kind else { return self.stages.submit(whole, scheduler) };
+        let stripes = self.rails.stripes(trip, whole.bytes, whole.draw, &self.stages.devices.layout)?;
         let owner = StageOwner::Stripe(self.striped.insert(StripedTransfer::new(stripes.len(), whole.owner)));
-        stripes.into_iter().try_for_each(|(hop, bytes, draw)| {
-            let kind = StageKind::Network(hop);
-            self.stages.start(TransferStage { kind, bytes, draw, owner, clock: whole.clock }, scheduler)
+        stripes.into_iter().try_for_each(|(trip, bytes, draw)| {
+            let kind = StageKind::Network(trip);
+            self.stages.submit(TransferStage { kind, bytes, draw, owner, clock: whole.clock }, scheduler)
         })
     }
 }

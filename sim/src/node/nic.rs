@@ -15,6 +15,12 @@ pub enum NicSide {
     Receive,
 }
 
+/// The fixed latencies between a node's memory and its host link, in either direction. A message pays
+/// them at both ends, and so does a collective in the switches.
+pub fn latencies_in_node(host: &Host) -> impl Iterator<Item = (Cause, Time)> {
+    [(Cause::NicLatency, host.nic.latency), (Cause::PcieLatency, host.pcie.latency)].into_iter()
+}
+
 pub struct Nics<'a> {
     host: &'a Host,
     fabric: &'a Fabric,
@@ -66,9 +72,10 @@ impl<'a> Nics<'a> {
     /// Adds the latency of both NICs and both PCIe links, the DMA's start-up, and any jitter.
     #[inline]
     pub fn add_latency(&self, mover: DataMover, draw: u64, clock: &mut Clock<impl Breakdown>) {
-        let Host { nic, pcie, noise, .. } = self.host;
-        clock.advance(Cause::NicLatency, nic.latency + nic.latency);
-        clock.advance(Cause::PcieLatency, pcie.latency + pcie.latency);
+        let Host { nic, noise, .. } = self.host;
+        for (cause, time) in latencies_in_node(self.host) {
+            clock.advance(cause, time + time);
+        }
         if mover == DataMover::Dma {
             clock.advance(Cause::DmaLatency, nic.dma_latency);
         }

@@ -14,7 +14,7 @@ use crate::{Rank, TransferId};
 /// Looks at the scheduler's next events in batches, and tells the caller which of its own are coming.
 pub struct StagePrefetcher<E> {
     /// The caller's events that the batch will set off, and the ranks that it will resume.
-    pub reports: Vec<E>,
+    pub callbacks: Vec<E>,
     pub resumed: Vec<Rank>,
     /// The steps for which it still pauses.
     pause: usize,
@@ -29,8 +29,8 @@ pub struct StagePrefetcher<E> {
 
 impl<E: Copy> StagePrefetcher<E> {
     pub fn new() -> Self {
-        let (reports, resumed, pause, batch, seen, next_notices, leaving, starts) = Default::default();
-        StagePrefetcher { reports, resumed, pause, batch, seen, next_notices, leaving, starts }
+        let (callbacks, resumed, pause, batch, seen, next_notices, leaving, starts) = Default::default();
+        StagePrefetcher { callbacks, resumed, pause, batch, seen, next_notices, leaving, starts }
     }
 
     /// To be called before each step of the scheduler.
@@ -74,8 +74,8 @@ impl<E: Copy> StagePrefetcher<E> {
         for id in self.leaving.drain(..) {
             let &TransferStage { kind, owner, .. } = stages.get(id);
             stages.devices.engines(kind).into_iter().for_each(EnginePool::prefetch);
-            if let StageOwner::Caller(reports) = owner {
-                self.reports.extend(reports.left);
+            if let StageOwner::Caller(callbacks) = owner {
+                self.callbacks.extend(callbacks.left);
             }
         }
     }
@@ -90,19 +90,19 @@ impl<E: Copy> StagePrefetcher<E> {
                 Event::Node(GapOver(nic)) => {
                     stages.devices.nics.engines(nic).into_iter().for_each(EnginePool::prefetch)
                 }
-                Event::Node(Ready(id) | Begin(id) | AtReceiver(id) | Arrived(id)) => stages.prefetch(id),
+                Event::Node(Ready(id) | FirstByte(id) | AtReceiver(id) | Arrived(id)) => stages.prefetch(id),
             }
         }
         let source = |event: &Event| {
             let Event::Node(Ready(id)) = *event else { return None };
-            if let StageKind::Network(hop) = stages.get(id).kind { Some(hop.from.node.0) } else { None }
+            if let StageKind::Network(trip) = stages.get(id).kind { Some(trip.from.node.0) } else { None }
         };
         if is_in_order(events.iter().filter_map(source)) {
             self.pause();
         }
         for &event in &events {
             match event {
-                Event::Node(Ready(id) | Begin(id)) => self.prefetch_start(nodes, id),
+                Event::Node(Ready(id) | FirstByte(id)) => self.prefetch_start(nodes, id),
                 Event::Node(AtReceiver(id) | Arrived(id)) => self.prefetch_arrival(nodes, id),
                 Event::Resume(_) | Event::Node(GapOver(_)) => {}
             }
@@ -113,32 +113,32 @@ impl<E: Copy> StagePrefetcher<E> {
     #[inline]
     fn prefetch_start(&mut self, nodes: &mut Nodes<E, impl Breakdown>, id: TransferId) {
         let &TransferStage { kind, bytes, draw, owner, .. } = nodes.stages.get(id);
-        let StageKind::Network(hop) = kind else { return };
+        let StageKind::Network(trip) = kind else { return };
         let devices = &mut nodes.stages.devices;
-        devices.nics.prefetch(hop.from.nic(nodes.setup.network.fabric), NicSide::Send);
+        devices.nics.prefetch(trip.from.nic(nodes.setup.network.fabric), NicSide::Send);
         devices.engines(kind).into_iter().for_each(EnginePool::prefetch);
         if bytes > nodes.setup.host.first_byte_free.into() {
             self.starts.ids.push(id);
-            self.expect_route(nodes, hop, draw);
-        } else if let StageOwner::Caller(reports) = owner {
-            self.reports.extend(reports.left);
+            self.expect_route(nodes, trip, draw);
+        } else if let StageOwner::Caller(callbacks) = owner {
+            self.callbacks.extend(callbacks.left);
         }
     }
 
     #[inline]
     fn prefetch_arrival(&mut self, nodes: &Nodes<E, impl Breakdown>, id: TransferId) {
         let (stage, nics) = (nodes.stages.get(id), &nodes.stages.devices.nics);
-        if let StageKind::Network(hop) = stage.kind {
-            let nic = hop.to.nic(nodes.setup.network.fabric);
+        if let StageKind::Network(trip) = stage.kind {
+            let nic = trip.to.nic(nodes.setup.network.fabric);
             nics.prefetch(nic, NicSide::Receive);
-            if hop.mover == DataMover::Control {
+            if trip.mover == DataMover::Control {
                 nics.prefetch(nic, NicSide::Send);
                 // The data that a control message sets off will get the same slot.
                 self.starts.ids.push(id);
             }
         }
-        if let StageOwner::Caller(reports) = stage.owner {
-            self.reports.push(reports.arrived);
+        if let StageOwner::Caller(callbacks) = stage.owner {
+            self.callbacks.push(callbacks.arrived);
         }
     }
 
@@ -151,20 +151,20 @@ impl<E: Copy> StagePrefetcher<E> {
     pub fn expect_message(&mut self, nodes: &Nodes<E, impl Breakdown>, from: Rank, to: Rank, number: u32) {
         let [source, target] = [from, to].map(|rank| nodes.bindings.of(rank));
         if source.node != target.node {
-            let hop = NetworkStage {
+            let trip = NetworkStage {
                 from: source.endpoint(false),
                 to: target.endpoint(false),
                 mover: DataMover::Dma,
             };
-            self.expect_route(nodes, hop, nodes.draw(from, number));
+            self.expect_route(nodes, trip, nodes.draw(from, number));
         }
     }
 
     #[inline]
-    fn expect_route(&mut self, nodes: &Nodes<E, impl Breakdown>, hop: NetworkStage, draw: u64) {
+    fn expect_route(&mut self, nodes: &Nodes<E, impl Breakdown>, trip: NetworkStage, draw: u64) {
         let fabric = nodes.setup.network.fabric;
-        self.starts.endpoints.push(Endpoints { from: hop.from.nic(fabric), to: hop.to.nic(fabric), draw });
-        nodes.stages.devices.layout.occupy_both_ends(hop, &mut self.starts.resources);
+        self.starts.endpoints.push(Endpoints { from: trip.from.nic(fabric), to: trip.to.nic(fabric), draw });
+        nodes.stages.devices.layout.occupy_both_ends(trip, &mut self.starts.resources);
     }
 
     /// Ends a batch with the routes of the transfers that it starts.

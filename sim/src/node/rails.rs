@@ -30,14 +30,14 @@ impl<'a> Rails<'a> {
 
     /// Applies the rail policy to a rank's message with this `number`, which so far goes between the
     /// NICs that the two ranks are bound to. Also returns whether it is to be striped.
-    pub fn choose(&self, hop: NetworkStage, number: u32, bytes: u64) -> (NetworkStage, bool) {
-        let (policy, rails) = (self.spec.rail_policy, self.count(hop.from.node));
+    pub fn choose(&self, trip: NetworkStage, number: u32, bytes: u64) -> (NetworkStage, bool) {
+        let (policy, rails) = (self.spec.rail_policy, self.count(trip.from.node));
         let shift = if policy == RailPolicy::RoundRobin { number % u32::from(rails) } else { 0 };
-        let hop = self.shifted(hop, shift);
+        let trip = self.shifted(trip, shift);
         let is_striped = policy == RailPolicy::Stripe && bytes > self.spec.stripe_above.0 && rails > 1;
         let is_fixed = is_striped || policy == RailPolicy::RoundRobin || !self.spec.binding.is_empty();
         (
-            if is_fixed || self.network.fabric.joints() == 0 { hop } else { self.on_direct_cable(hop) },
+            if is_fixed || self.network.fabric.joints() == 0 { trip } else { self.on_direct_cable(trip) },
             is_striped,
         )
     }
@@ -47,34 +47,34 @@ impl<'a> Rails<'a> {
     }
 
     /// Moves both ends on by `shift` NICs, and further if no route joins those two.
-    fn shifted(&self, hop: NetworkStage, shift: u32) -> NetworkStage {
-        let (out, into) = (u32::from(self.count(hop.from.node)), u32::from(self.count(hop.to.node)));
+    fn shifted(&self, trip: NetworkStage, shift: u32) -> NetworkStage {
+        let (out, into) = (u32::from(self.count(trip.from.node)), u32::from(self.count(trip.to.node)));
         if out * into == 1 {
-            return hop;
+            return trip;
         }
         let moved = |end: Endpoint, by: u32, count: u32| Endpoint {
             rail: ((u32::from(end.rail) + shift + by) % count) as u8,
             ..end
         };
         let candidate = |pair: u32| NetworkStage {
-            from: moved(hop.from, pair / into, out),
-            to: moved(hop.to, pair % into, into),
-            ..hop
+            from: moved(trip.from, pair / into, out),
+            to: moved(trip.to, pair % into, into),
+            ..trip
         };
-        let is_joined = |hop: &NetworkStage| {
-            let (from, to) = self.nics(hop);
+        let is_joined = |trip: &NetworkStage| {
+            let (from, to) = self.nics(trip);
             self.network.routing.start(from, to, Draw::default(), &|_| 0).is_some()
         };
         (0..out * into).map(candidate).find(is_joined).unwrap_or(candidate(0))
     }
 
-    fn nics(&self, hop: &NetworkStage) -> (NicId, NicId) {
-        (hop.from.nic(self.network.fabric), hop.to.nic(self.network.fabric))
+    fn nics(&self, trip: &NetworkStage) -> (NicId, NicId) {
+        (trip.from.nic(self.network.fabric), trip.to.nic(self.network.fabric))
     }
 
     /// The rates of the host links at the source and at the destination.
-    fn host_link_rates(&self, hop: &NetworkStage) -> [Rate; 2] {
-        let (fabric, (from, to)) = (self.network.fabric, self.nics(hop));
+    fn host_link_rates(&self, trip: &NetworkStage) -> [Rate; 2] {
+        let (fabric, (from, to)) = (self.network.fabric, self.nics(trip));
         [fabric.injection(from), fabric.ejection(to)].map(|channel| fabric.link(channel).bandwidth)
     }
 
@@ -83,7 +83,7 @@ impl<'a> Rails<'a> {
     fn on_direct_cable(&self, usual: NetworkStage) -> NetworkStage {
         let (fabric, NetworkStage { from, to, .. }) = (self.network.fabric, usual);
         let rate =
-            |hop: &NetworkStage| self.host_link_rates(hop).into_iter().fold(Rate::UNLIMITED, Rate::min);
+            |trip: &NetworkStage| self.host_link_rates(trip).into_iter().fold(Rate::UNLIMITED, Rate::min);
         let switch = |end: Endpoint| fabric.switch_of(end.nic(fabric));
         // Each rank looks from its own NIC on, so that the ranks spread over parallel cables.
         let sources =
@@ -102,23 +102,23 @@ impl<'a> Rails<'a> {
     /// all stripes end together.
     pub fn stripes(
         &self,
-        hop: NetworkStage,
+        trip: NetworkStage,
         bytes: u64,
         draw: u64,
         layout: &NodeLayout,
     ) -> Result<SmallVec<[Stripe; 8]>> {
-        let rails = 0..u32::from(self.count(hop.from.node));
+        let rails = 0..u32::from(self.count(trip.from.node));
         let mut stripes: SmallVec<[Stripe; 8]> =
-            rails.map(|rail| (self.shifted(hop, rail), 0, mix(draw, rail.into()))).collect();
+            rails.map(|rail| (self.shifted(trip, rail), 0, mix(draw, rail.into()))).collect();
         let mut rates = SmallVec::<[f64; 8]>::new();
-        for (hop, _, draw) in &stripes {
+        for (trip, _, draw) in &stripes {
             // Stripes that meet at a NIC share it.
-            let leaving = stripes.iter().filter(|other| other.0.from.rail == hop.from.rail).count();
-            let arriving = stripes.iter().filter(|other| other.0.to.rail == hop.to.rail).count();
-            let [out, into] = self.host_link_rates(hop);
+            let leaving = stripes.iter().filter(|other| other.0.from.rail == trip.from.rail).count();
+            let arriving = stripes.iter().filter(|other| other.0.to.rail == trip.to.rail).count();
+            let [out, into] = self.host_link_rates(trip);
             let links =
-                (out.0 / leaving as f64).min(into.0 / arriving as f64).min(self.route_rate(hop, *draw)?.0);
-            rates.push(layout.cap(*hop).rate.0.min(links / self.network.packet.wire_factor()));
+                (out.0 / leaving as f64).min(into.0 / arriving as f64).min(self.route_rate(trip, *draw)?.0);
+            rates.push(layout.cap(*trip).rate.0.min(links / self.network.packet.wire_factor()));
         }
         // Scaled so that the fastest has 1, which also serves rails that have no limit.
         let fastest = rates.iter().copied().fold(0.0, f64::max);
@@ -134,8 +134,8 @@ impl<'a> Rails<'a> {
     }
 
     /// The slowest link between the switches of a route, on an idle network.
-    fn route_rate(&self, hop: &NetworkStage, message: u64) -> Result<Rate> {
-        let (fabric, (from, to), mut path) = (self.network.fabric, self.nics(hop), Vec::new());
+    fn route_rate(&self, trip: &NetworkStage, message: u64) -> Result<Rate> {
+        let (fabric, (from, to), mut path) = (self.network.fabric, self.nics(trip), Vec::new());
         match fabric.common_link() {
             _ if fabric.switch_of(from) == fabric.switch_of(to) => Ok(Rate::UNLIMITED),
             Some(link) => Ok(link.bandwidth),

@@ -71,14 +71,14 @@ pub enum StageKind {
 
 /// The events that the caller wants back for a message.
 #[derive(Clone, Copy)]
-pub struct Reports<E> {
+pub struct Callbacks<E> {
     /// When its last byte has left the source.
     pub left: Option<E>,
     /// When its last byte is at the destination.
     pub arrived: E,
 }
 
-impl<E> Reports<E> {
+impl<E> Callbacks<E> {
     #[inline]
     pub fn on(self, milestone: Milestone) -> Option<E> {
         match milestone {
@@ -92,7 +92,7 @@ impl<E> Reports<E> {
 #[derive(Clone, Copy)]
 pub enum StageOwner<E> {
     /// The stage is all that the caller asked for.
-    Caller(Reports<E>),
+    Caller(Callbacks<E>),
     Chunk(Chunk),
     Stripe(StripedId),
 }

@@ -58,7 +58,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         &mut *self.network
     }
 
-    /// A stage that is under way, or that has arrived since the last [`Stages::start`].
+    /// A stage that is under way, or that has arrived since the last [`Stages::submit`].
     pub fn get(&self, id: TransferId) -> &TransferStage<E, B> {
         &self.table[id]
     }
@@ -76,9 +76,9 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         }
     }
 
-    /// Starts a stage at the time of its clock, which is now or later.
+    /// Takes on a stage, which starts at the time of its clock: now or later.
     #[inline(always)]
-    pub fn start(&mut self, stage: TransferStage<E, B>, scheduler: &mut Scheduler) -> Result<()> {
+    pub fn submit(&mut self, stage: TransferStage<E, B>, scheduler: &mut Scheduler) -> Result<()> {
         let (time, id) = (stage.clock.time, self.table.insert(stage));
         if time > scheduler.now() {
             scheduler.schedule(time, Event::Node(NodeEvent::Ready(id)));
@@ -92,7 +92,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
     pub fn on_event(&mut self, event: NodeEvent, scheduler: &mut Scheduler) -> Result<Option<TransferId>> {
         match event {
             NodeEvent::Ready(id) => self.request_engine(id, scheduler)?,
-            NodeEvent::Begin(id) => self.begin(id, scheduler)?,
+            NodeEvent::FirstByte(id) => self.move_data(id, scheduler)?,
             NodeEvent::GapOver(nic) => {
                 let next = self.devices.nics.engines(nic).and_then(|pool| pool.release());
                 self.hand_over_engine(next, scheduler)?;
@@ -100,8 +100,8 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
             NodeEvent::AtReceiver(id) if self.waits_at_receiver(id, scheduler) => {}
             NodeEvent::AtReceiver(id) | NodeEvent::Arrived(id) => {
                 let kind = self.table.release(id).kind;
-                if let (true, StageKind::Network(hop)) = (B::KEPT, kind) {
-                    self.attribution.reached(id, hop.to.node);
+                if let (true, StageKind::Network(trip)) = (B::KEPT, kind) {
+                    self.attribution.reached(id, trip.to.node);
                 }
                 return Ok(Some(id));
             }
@@ -111,7 +111,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
 
     /// Returns the stage if it has left its source.
     #[inline]
-    pub fn on_notice(
+    pub fn on_network(
         &mut self,
         notice: TransferEvent,
         scheduler: &mut Scheduler,
@@ -128,7 +128,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
     /// If all engines are busy, the stage queues and [`Stages::hand_over_engine`] goes on with it.
     fn request_engine(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
         let has_engine = self.devices.engines(self.table[id].kind).is_none_or(|pool| pool.acquire(id));
-        if has_engine { self.start_up(id, scheduler) } else { Ok(()) }
+        if has_engine { self.wait_for_first_byte(id, scheduler) } else { Ok(()) }
     }
 
     #[inline]
@@ -139,84 +139,85 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
     ) -> Result<()> {
         let Some((id, waited_for)) = next else { return Ok(()) };
         self.table[id].clock.advance_to(waited_for, scheduler.now());
-        self.start_up(id, scheduler)
+        self.wait_for_first_byte(id, scheduler)
     }
 
     /// Waits out whatever comes before the first byte moves.
-    fn start_up(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+    fn wait_for_first_byte(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
         let (stage, now) = (&mut self.table[id], scheduler.now());
         let (cause, delay) = self.devices.start_up(stage.kind, stage.bytes, now);
         if B::KEPT {
             self.attribution.started_up(id, delay);
         }
         if delay == Time::ZERO {
-            return self.begin(id, scheduler);
+            return self.move_data(id, scheduler);
         }
         stage.clock.advance(cause, delay);
-        scheduler.schedule(now + delay, Event::Node(NodeEvent::Begin(id)));
+        scheduler.schedule(now + delay, Event::Node(NodeEvent::FirstByte(id)));
         Ok(())
     }
 
     #[inline]
-    fn begin(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+    fn move_data(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
         self.transfer.resources.clear();
         self.transfer.tree.clear();
         match self.table[id].kind {
-            StageKind::Network(hop) => self.begin_between_nodes(id, hop, scheduler),
-            _ => self.begin_other(id, scheduler),
+            StageKind::Network(trip) => self.move_between_nodes(id, trip, scheduler),
+            _ => self.move_other(id, scheduler),
         }
     }
 
     /// Hands a stage between two NICs to the network model.
-    fn begin_between_nodes(
+    fn move_between_nodes(
         &mut self,
         id: TransferId,
-        hop: NetworkStage,
+        trip: NetworkStage,
         scheduler: &mut Scheduler,
     ) -> Result<()> {
         let (config, layout, now) = (&self.setup.network, &self.devices.layout, scheduler.now());
         let TransferStage { bytes: payload, draw, .. } = self.table[id];
         let (from, to, header) =
-            (hop.from.nic(config.fabric), hop.to.nic(config.fabric), config.packet.header.0);
+            (trip.from.nic(config.fabric), trip.to.nic(config.fabric), config.packet.header.0);
         let bytes = payload.saturating_sub(self.setup.host.first_byte_free.into());
         // An empty message shares nothing, so the fluid models can say at once how long it takes.
-        let is_empty = hop.mover == DataMover::Control || (bytes == 0 && header == 0);
-        let instant = if is_empty { self.network.send_empty(Endpoints { from, to, draw })? } else { None };
-        let route = match instant {
+        let is_empty = trip.mover == DataMover::Control || (bytes == 0 && header == 0);
+        let empty_route =
+            if is_empty { self.network.send_empty(Endpoints { from, to, draw })? } else { None };
+        let route = match empty_route {
             Some(route) => route,
             None => {
                 let transfer = &mut self.transfer;
-                layout.occupy_both_ends(hop, &mut transfer.resources);
+                layout.occupy_both_ends(trip, &mut transfer.resources);
                 (transfer.nics, transfer.bytes, transfer.cap, transfer.draw) =
-                    (Some((from, to)), bytes, layout.cap(hop).rate, draw);
+                    (Some((from, to)), bytes, layout.cap(trip).rate, draw);
                 self.network.start(now, id, transfer)?
             }
         };
         let stats = &mut self.stats;
         stats.usage.note(Feature::Remote, true);
         stats.usage.note(Feature::Cable, route.hops > 0);
-        stats.usage.note(Feature::Dma, hop.mover == DataMover::Dma);
+        stats.usage.note(Feature::Dma, trip.mover == DataMover::Dma);
         if payload > 0 {
             stats.usage.note(Feature::RemoteData, true);
-            stats.usage.note(Feature::GpuDirect, hop.from.memory != HOST_MEMORY);
+            stats.usage.note(Feature::GpuDirect, trip.from.memory != HOST_MEMORY);
             stats.network_bytes = stats.network_bytes.saturating_add(payload);
             stats.hop_bytes += payload as f64 * f64::from(route.hops);
         }
         if B::KEPT {
-            self.attribution.began(id, route, bytes, layout.cap(hop));
-            self.attribution.sent(id, hop.from.node, Sent { from, to, bytes: payload, draw });
+            self.attribution.began(id, route, bytes, layout.cap(trip));
+            self.attribution.sent(id, trip.from.node, Sent { from, to, bytes: payload, draw });
         }
-        if instant.is_some() && hop.mover == DataMover::Control {
+        if empty_route.is_some() && trip.mover == DataMover::Control {
             // Nobody waits for a control message to leave, so only its arrival needs an event.
             let mut leaving = Time::ZERO;
             if header > 0 {
-                let cap = Rate(layout.cap(hop).rate.0 * config.packet.wire_factor());
+                let cap = Rate(layout.cap(trip).rate.0 * config.packet.wire_factor());
                 leaving = route.rate.min(cap).time_for(header);
                 let cause = if B::KEPT { self.attribution.slowest_part(id) } else { Cause::LinkBandwidth };
                 self.table[id].clock.advance(cause, leaving);
             }
             self.schedule_arrival(id, now + leaving + route.latency(), scheduler);
-        } else if instant.is_some() {
+        } else if empty_route.is_some() {
             scheduler.report_instant(id, route.latency());
         }
         Ok(())
@@ -224,7 +225,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
 
     /// Hands any other stage to the network model, unless it takes no time there.
     #[inline(never)]
-    fn begin_other(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+    fn move_other(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
         let (&TransferStage { kind, bytes, draw, .. }, transfer) = (&self.table[id], &mut self.transfer);
         let cap = self.devices.occupy(kind, bytes, transfer, &mut self.stats);
         if B::KEPT {
@@ -246,12 +247,13 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
             let engine_was_kept_by = self.attribution.charge_leaving(id, stage, now, held);
             self.devices.engines(stage.kind).into_iter().for_each(|pool| pool.blame(engine_was_kept_by));
         }
+        // In an explained run the clock is there already. In any other, the cause is not kept.
         stage.clock.advance_to(Cause::LinkQueue, now);
         let Some(pool) = self.devices.engines(stage.kind) else { return Ok(()) };
-        if let StageKind::Network(hop) = stage.kind
+        if let StageKind::Network(trip) = stage.kind
             && gap > Time::ZERO
         {
-            let nic = hop.from.nic(self.setup.network.fabric);
+            let nic = trip.from.nic(self.setup.network.fabric);
             scheduler.schedule(now + gap, Event::Node(NodeEvent::GapOver(nic)));
             return Ok(());
         }
@@ -267,11 +269,12 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
             let held = || self.devices.layout.hindrance(self.setup, self.network.bottleneck(id));
             self.attribution.charge_propagation(id, clock, arrival, held);
         }
+        // As in `leave_source`, this cause is never kept.
         clock.advance_to(Cause::LinkQueue, arrival);
         let mut event = NodeEvent::Arrived(id);
         match *kind {
-            StageKind::Network(hop) => {
-                self.devices.nics.add_latency(hop.mover, *draw, clock);
+            StageKind::Network(trip) => {
+                self.devices.nics.add_latency(trip.mover, *draw, clock);
                 if self.devices.nics.limits_message_rate() {
                     event = NodeEvent::AtReceiver(id);
                 }
@@ -287,8 +290,8 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
     /// Whether the receiving NIC's message rate holds the stage back. If so, it arrives later.
     fn waits_at_receiver(&mut self, id: TransferId, scheduler: &mut Scheduler) -> bool {
         let (stage, now) = (&mut self.table[id], scheduler.now());
-        let StageKind::Network(hop) = stage.kind else { return false };
-        let turn = self.devices.nics.next_turn(hop.to, NicSide::Receive, now);
+        let StageKind::Network(trip) = stage.kind else { return false };
+        let turn = self.devices.nics.next_turn(trip.to, NicSide::Receive, now);
         if turn > now {
             stage.clock.advance_to(Cause::MessageRateQueue, turn);
             scheduler.schedule(turn, Event::Node(NodeEvent::Arrived(id)));

@@ -6,6 +6,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::nic::latencies_in_node;
 use super::pcie::{NodeLayout, RateCap};
 use super::stage::HOST_MEMORY;
 use crate::cause::{Breakdown, Cause, Clock};
@@ -39,7 +40,7 @@ pub struct SwitchTree {
     /// By member: the latency between its memory and the top.
     depth: Vec<Time>,
     /// The latency of the deepest member in seconds, by cause.
-    deepest: [(Cause, f64); 6],
+    deepest: Vec<(Cause, f64)>,
     crosses_cables: bool,
     /// The number of nodes that put data on the network.
     pub senders: u64,
@@ -53,7 +54,7 @@ impl SwitchTree {
         let (depth, all) =
             (self.depth[position as usize], self.deepest.iter().map(|part| part.1).sum::<f64>());
         let end = clock.time + depth;
-        for (cause, time) in self.deepest.into_iter().filter(|part| B::KEPT && part.1 > 0.0) {
+        for (cause, time) in self.deepest.iter().copied().filter(|part| B::KEPT && part.1 > 0.0) {
             clock.advance(cause, depth.scaled(time / all).min(end - clock.time));
         }
         clock.advance_to(Cause::Offload, end);
@@ -140,7 +141,7 @@ impl Trees {
             resources: Vec::new(),
             cap: RateCap::new(offload.rate, Cause::OffloadRate),
             depth: Vec::new(),
-            deepest: [(Cause::Offload, 0.0); 6],
+            deepest: latencies_in_node(host).map(|(cause, time)| (cause, time.secs())).collect(),
             crosses_cables: false,
             senders: 0,
             members_per_node: 1,
@@ -213,7 +214,7 @@ impl Trees {
 
         let times = distances(&switches, if flow == TreeFlow::Both { centre(&switches) } else { 0 });
         // The top switch is passed once, so the way in and the way out are each charged half of it.
-        let in_node = host.nic.latency + host.pcie.latency + per_switch.scaled(0.5);
+        let in_node = latencies_in_node(host).map(|(_, time)| time).sum::<Time>() + per_switch.scaled(0.5);
         let depth = |&member: &NodeId| {
             let nic = nic_of(member);
             let time = times[index_of[&fabric.switch_of(nic)]]
@@ -227,14 +228,12 @@ impl Trees {
         let link = on_links.secs() / inward.len().max(1) as f64;
         let farthest = times.iter().max().copied().unwrap_or_default();
         let hops = if farthest > Time::ZERO { farthest.secs() / (link + per_switch.secs()) } else { 0.0 };
-        tree.deepest = [
-            (Cause::NicLatency, host.nic.latency.secs()),
-            (Cause::PcieLatency, host.pcie.latency.secs()),
+        tree.deepest.extend([
             (Cause::HostLinkLatency, fabric.link(fabric.injection(root_nic)).latency.secs()),
             (Cause::LinkLatency, hops * link),
             (Cause::SwitchLatency, (hops + 0.5) * network.switch.latency.secs()),
             (Cause::Offload, (hops + 0.5) * offload.latency.secs()),
-        ];
+        ]);
         self.trees.push(tree);
         Ok(TreeId::from_number(self.trees.len() as u32 - 1))
     }

@@ -117,6 +117,10 @@ macro_rules! machine_keys {
     };
 }
 
+// If the compiler reports a missing field here, a section has a new key. Add its name to that section's
+// `given(...)` to leave it alone, or add a line to fit it. Make it `Optional` unless nearly every machine has
+// that cost, and list it in `CONFOUNDED_PAIRS` if measurements can hardly tell it from another key.
+//
 // The columns are those of `ContinuousKey`: field, dimension, typical value, spread, presence, affects.
 machine_keys! {
     given(base description topology allocations routing link host_link failures offload noise loggp)

@@ -98,6 +98,10 @@ impl Program for Application {
         self.rank_states.len() as u32
     }
 
+    fn start(&mut self) -> Result<()> {
+        self.completion.start()
+    }
+
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         let (phase, script) = &mut self.rank_states[rank.index()];
         loop {
@@ -106,7 +110,7 @@ impl Program for Application {
             }
             self.phases_done += u64::from(*phase > 0);
             if *phase == self.info.phases {
-                return self.completion.end_rank(status.now);
+                return Ok(self.completion.end_rank(status.now));
             }
             (self.write_phase)(&self.info.grid, self.info.grid.position(rank), *phase, script);
             *phase += 1;

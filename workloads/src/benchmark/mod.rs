@@ -258,6 +258,10 @@ impl Program for Benchmark {
         self.body.ranks
     }
 
+    fn start(&mut self) -> Result<()> {
+        self.completion.start()
+    }
+
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         self.states.resize(self.body.ranks as usize, RankState::default());
         let state = &mut self.states[rank.index()];
@@ -293,7 +297,7 @@ impl Program for Benchmark {
                 break;
             }
         }
-        let end = self.completion.end_rank(status.now)?;
+        let end = self.completion.end_rank(status.now);
         if self.completion.is_complete() {
             self.finish();
         }

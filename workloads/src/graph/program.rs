@@ -116,9 +116,13 @@ impl Program for GraphProgram {
         self.graphs.of_rank.len() as u32
     }
 
+    fn start(&mut self) -> Result<()> {
+        self.completion.start()
+    }
+
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         let op = self.next_op(rank, Some(status));
-        if matches!(op, Op::End) { self.completion.end_rank(status.now) } else { Ok(op) }
+        Ok(if matches!(op, Op::End) { self.completion.end_rank(status.now) } else { op })
     }
 
     fn prefetch(&self, ranks: &[Rank]) {

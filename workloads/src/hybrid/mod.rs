@@ -279,6 +279,10 @@ impl Program for Loop {
         self.states.len() as u32
     }
 
+    fn start(&mut self) -> Result<()> {
+        self.completion.start()
+    }
+
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         let state = &mut self.states[rank.index()];
         match state.pool.take_event(status) {
@@ -314,7 +318,7 @@ impl Program for Loop {
                         self.states[rank.index()].pool.push(Op::Compute(self.serial));
                     }
                 }
-                Stage::End => return self.completion.end_rank(status.now),
+                Stage::End => return Ok(self.completion.end_rank(status.now)),
             }
         }
     }

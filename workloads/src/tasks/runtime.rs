@@ -176,7 +176,7 @@ impl Runtime {
     fn next_op(&mut self, rank: Rank, now: Time) -> Result<Op> {
         let state = &mut self.states[rank.index()];
         if state.stealing.has_exited() && state.pool.is_idle() {
-            return self.completion.end_rank(now);
+            return Ok(self.completion.end_rank(now));
         }
         Ok(state.pool.next())
     }
@@ -206,6 +206,10 @@ impl Runtime {
 impl Program for Runtime {
     fn ranks(&self) -> u32 {
         self.states.len() as u32
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.completion.start()
     }
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {

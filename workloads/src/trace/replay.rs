@@ -177,7 +177,7 @@ impl Trace {
             self.repairs.iter().for_each(|repairs| repairs.apply((rank, *earlier), call));
             *earlier += 1;
         } else if matches!(op, Op::End) {
-            self.completion.end_rank(status.now)?;
+            self.completion.end_rank(status.now);
         }
         Ok(true)
     }
@@ -186,6 +186,10 @@ impl Trace {
 impl Program for Trace {
     fn ranks(&self) -> u32 {
         self.reader.comms().ranks()
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.completion.start()
     }
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {

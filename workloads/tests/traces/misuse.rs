@@ -51,6 +51,17 @@ fn programs(ranks: u32) -> Vec<Built> {
 }
 
 #[test]
+fn a_program_that_was_stopped_does_not_go_on_in_another_run() {
+    for (index, program) in programs(2).into_iter().enumerate() {
+        let mut program = program.unwrap();
+        program.start().unwrap();
+        program.next(hopsim_sim::Rank(0), &Default::default()).unwrap();
+        let error = run(&mut *program).unwrap_err();
+        assert!(error.to_string().contains("already run"), "program {index}: {error}");
+    }
+}
+
+#[test]
 fn a_program_runs_only_once() {
     let graph = folder([("graph.goal", goal::OVERLAP)]);
     let sequence = folder([("ping.hop", "hopsim-trace 1\nranks 2\nrank 0\nsend 1 8\nrank 1\nrecv 0\n")]);

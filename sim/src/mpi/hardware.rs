@@ -3,7 +3,7 @@
 use super::cpu::{Activity, Cpus};
 use super::event::MpiEvent;
 use crate::cause::{Breakdown, Clock};
-use crate::node::{Nodes, PayloadKind, Reports, StageKind, Transmission};
+use crate::node::{Callbacks, Nodes, PayloadKind, StageKind, Transmission};
 use crate::outcome::Outcome;
 use crate::scheduler::{Event, Scheduler};
 use crate::setup::Setup;
@@ -12,7 +12,7 @@ use crate::spec::Host;
 use crate::usage::Usage;
 use crate::{Rank, Result};
 
-pub struct Machine<'a, B> {
+pub struct Hardware<'a, B> {
     pub host: &'a Host,
     pub scheduler: Scheduler,
     pub cpus: Cpus<'a, B>,
@@ -26,11 +26,11 @@ pub struct Machine<'a, B> {
     pinned: Vec<u64>,
 }
 
-impl<'a, B: Breakdown> Machine<'a, B> {
+impl<'a, B: Breakdown> Hardware<'a, B> {
     pub fn new(setup: &'a Setup<'a>) -> Result<Self> {
         let (host, nodes, cpus) = (setup.host, Nodes::new(setup)?, Cpus::new(setup));
         let (scheduler, usage, messages, bytes, pinned) = Default::default();
-        Ok(Machine { host, scheduler, cpus, nodes, usage, messages, bytes, pinned })
+        Ok(Hardware { host, scheduler, cpus, nodes, usage, messages, bytes, pinned })
     }
 
     /// Counts so many `messages` of `bytes` each for the result.
@@ -50,16 +50,16 @@ impl<'a, B: Breakdown> Machine<'a, B> {
         (from, to): (Rank, Rank),
         bytes: u64,
         payload: PayloadKind,
-        reports: Reports<MpiEvent>,
+        callbacks: Callbacks<MpiEvent>,
     ) -> Result<()> {
         let message = Transmission { from, to, bytes, payload, number: self.cpus.number_message(from) };
-        self.nodes.send(message, reports, self.cpus.library_clock(from), &mut self.scheduler)
+        self.nodes.send(message, callbacks, self.cpus.library_clock(from), &mut self.scheduler)
     }
 
     /// The same for a message without data that is part of a protocol.
     #[inline(never)]
     pub fn send_control(&mut self, ends: (Rank, Rank), arrived: MpiEvent) -> Result<()> {
-        self.send(ends, 0, PayloadKind::Control, Reports { left: None, arrived })
+        self.send(ends, 0, PayloadKind::Control, Callbacks { left: None, arrived })
     }
 
     /// Hands the nodes work that is not a message. `done` comes back when it is over.
@@ -81,7 +81,7 @@ impl<'a, B: Breakdown> Machine<'a, B> {
 
     /// An outcome with all that the hardware has counted.
     pub fn into_outcome(self) -> Outcome {
-        let Machine { cpus, nodes, mut usage, messages, bytes, .. } = self;
+        let Hardware { cpus, nodes, mut usage, messages, bytes, .. } = self;
         let outcome = nodes.into_outcome();
         drop(self.scheduler);
         usage |= outcome.usage;
