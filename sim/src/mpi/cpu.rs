@@ -121,11 +121,13 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
         self.activity(rank) != Activity::Computing || self.progresses_in_background
     }
 
+    #[inline(never)]
     pub fn defer(&mut self, rank: Rank, work: DeferredWork) {
         self.cold(rank).deferred.push(work);
     }
 
     /// Defers `work` if the library cannot work for `rank` now, and returns whether it did.
+    #[inline(always)]
     pub fn defer_if_computing(&mut self, rank: Rank, work: DeferredWork) -> bool {
         (!self.can_progress(rank)).then(|| self.defer(rank, work)).is_some()
     }

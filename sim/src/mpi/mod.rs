@@ -269,7 +269,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     }
 
     /// Puts a transfer on the critical path of the request's rank, if that rank waits for the request.
-    #[inline]
+    #[inline(always)]
     fn catch_up_if_waiting(&mut self, request: RequestKey, at: &Clock<B>) {
         let rank = self.requests.rank(request);
         if self.requests.holds_up_rank(request, self.hardware.cpus.activity(rank)) {

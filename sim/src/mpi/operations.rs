@@ -59,7 +59,7 @@ impl<B: Breakdown> Engine<'_, B> {
     }
 
     /// Returns whether the rank goes on by itself. If not, it has finished or is woken by a completion.
-    #[inline]
+    #[inline(always)]
     fn execute(&mut self, rank: Rank, op: &mut Op) -> Result<bool> {
         if !matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Sleep(_))
             && let Some(deferred) = self.hardware.cpus.enter_library(rank)
@@ -261,7 +261,7 @@ impl<B: Breakdown> Engine<'_, B> {
     }
 
     /// A call without a [`RequestId`] is blocking, so the rank waits for the request from now on.
-    #[inline]
+    #[inline(always)]
     fn open_request(
         &mut self,
         rank: Rank,

@@ -294,13 +294,13 @@ impl RequestTable {
     /// Frees a complete request, and shows its rank what it was.
     #[inline]
     fn claim(&mut self, key: RequestKey) {
-        let Request { rank, kind, state, number, .. } = self.requests[key];
+        let Request { rank, state, number, .. } = self.requests[key];
         self.release(key);
         if number != NONE {
             self.ranks[rank.index()].last_claimed = RequestId(number);
             self.free_number(rank, number, state);
         }
-        if let RequestKind::Received { from, tag, bytes } = kind {
+        if let RequestKind::Received { from, tag, bytes } = self.requests[key].kind {
             grow_to(&mut self.ranks, rank.index()).last_message = (from, tag, bytes);
         }
     }

@@ -45,10 +45,10 @@ impl<'a> Devices<'a> {
 
     /// The pool from which a stage needs an engine, if their number is limited.
     #[inline(always)]
-    pub fn engines(&mut self, kind: StageKind) -> Option<EnginePool<'_>> {
+    pub fn engines(&mut self, kind: &StageKind) -> Option<EnginePool<'_>> {
         match kind {
-            StageKind::Network(trip) if trip.mover != DataMover::Control => self.nics.engines_at(trip.from),
-            StageKind::Gpu(work) => self.gpus.engines(work),
+            StageKind::Network(trip) if trip.mover != DataMover::Control => self.nics.engines_at(&trip.from),
+            StageKind::Gpu(work) => self.gpus.engines(*work),
             StageKind::Network(_) | StageKind::SharedMemory(_) | StageKind::Tree(_) | StageKind::Timer => {
                 None
             }
@@ -57,12 +57,12 @@ impl<'a> Devices<'a> {
 
     /// The time from now, when a stage has its engine, until its first byte moves.
     #[inline(always)]
-    pub fn start_up(&mut self, kind: StageKind, bytes: u64, now: Time) -> (Cause, Time) {
+    pub fn start_up(&mut self, kind: &StageKind, bytes: u64, now: Time) -> (Cause, Time) {
         match kind {
             StageKind::Network(trip) => {
-                (Cause::MessageRateQueue, self.nics.next_turn(trip.from, NicSide::Send, now) - now)
+                (Cause::MessageRateQueue, self.nics.next_turn(&trip.from, NicSide::Send, now) - now)
             }
-            StageKind::Gpu(work) => self.gpus.start_up(work, bytes, &self.layout),
+            StageKind::Gpu(work) => self.gpus.start_up(*work, bytes, &self.layout),
             StageKind::SharedMemory(_) | StageKind::Tree(_) | StageKind::Timer => {
                 (Cause::Compute, Time::ZERO)
             }

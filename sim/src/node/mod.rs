@@ -133,36 +133,56 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
         let Transmission { from, to, bytes, payload, number } = message;
         let (source, target, nic) = (self.bindings.of(from), self.bindings.of(to), &self.setup.host.nic);
         let (draw, owner) = (self.draw(from, number), StageOwner::Caller(callbacks));
-        let mut stage =
-            TransferStage { kind: StageKind::SharedMemory(source.node), bytes, draw, owner, clock: *start };
-        let (direct, mut is_striped) = (payload == PayloadKind::GpuDirect, false);
-        if source.node != target.node {
-            let mover = match payload {
-                PayloadKind::Control => DataMover::Control,
-                PayloadKind::Inline => DataMover::Inline,
-                _ if nic.cpu_driven => DataMover::Cpu,
-                _ => DataMover::Dma,
+        // Each case builds its stage where it submits it. Changing one stage field by field and then copying
+        // it stalls the processor.
+        let stage = |kind, clock| TransferStage { kind, bytes, draw, owner, clock };
+        let (gpus, direct) = ([source.gpu(), target.gpu()], payload == PayloadKind::GpuDirect);
+        let pipeline = (payload == PayloadKind::GpuPipelined).then_some((gpus, callbacks));
+        if source.node == target.node {
+            let between_hosts = StageKind::SharedMemory(source.node);
+            let between_gpus = StageKind::Gpu(GpuWork::PeerCopy { gpu: gpus[0], to: target.gpu });
+            return match pipeline {
+                Some(ends) => self.start_pipeline(stage(between_hosts, *start), ends, false, scheduler),
+                None if direct => self.stages.submit(stage(between_gpus, *start), scheduler),
+                None => self.stages.submit(stage(between_hosts, *start), scheduler),
             };
-            if mover == DataMover::Dma {
-                stage.clock.advance(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
-            }
-            let mut trip = NetworkStage { from: source.endpoint(direct), to: target.endpoint(direct), mover };
-            if self.bindings.most_nics > 1 {
-                (trip, is_striped) = self.rails.choose(trip, number, bytes);
-            }
-            stage.kind = StageKind::Network(trip);
-        } else if direct {
-            stage.kind = StageKind::Gpu(GpuWork::PeerCopy { gpu: source.gpu(), to: target.gpu });
         }
-        if payload == PayloadKind::GpuPipelined {
-            let (gpus, chunk) = ([source.gpu(), target.gpu()], self.setup.host.mpi.gpu.chunk.0);
-            let id = self.chunked.insert(ChunkedTransfer::new(gpus, &stage, chunk, is_striped, callbacks));
-            self.start_chunk(Chunk { transfer: id, stage: 0 }, stage.clock, scheduler)
-        } else if is_striped {
-            self.start_stripes(stage, scheduler)
-        } else {
-            self.stages.submit(stage, scheduler)
+        let mover = match payload {
+            PayloadKind::Control => DataMover::Control,
+            PayloadKind::Inline => DataMover::Inline,
+            _ if nic.cpu_driven => DataMover::Cpu,
+            _ => DataMover::Dma,
+        };
+        let mut clock = *start;
+        if mover == DataMover::Dma {
+            clock.advance(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
         }
+        let (mut from, mut to, mut is_striped) = (source.endpoint(direct), target.endpoint(direct), false);
+        if self.bindings.most_nics > 1 {
+            (from.rail, to.rail, is_striped) =
+                self.rails.choose(NetworkStage { from, to, mover }, number, bytes);
+        }
+        let whole = || stage(StageKind::Network(NetworkStage { from, to, mover }), clock);
+        match pipeline {
+            Some(ends) => self.start_pipeline(whole(), ends, is_striped, scheduler),
+            None if is_striped => self.start_stripes(whole(), scheduler),
+            None => self.stages.submit(whole(), scheduler),
+        }
+    }
+
+    /// Starts a message between two GPUs in chunks. `whole` is its way from host to host in one piece.
+    #[inline(never)]
+    fn start_pipeline(
+        &mut self,
+        whole: TransferStage<E, B>,
+        (gpus, callbacks): ([GpuId; 2], Callbacks<E>),
+        is_striped: bool,
+        scheduler: &mut Scheduler,
+    ) -> Result<()> {
+        let chunk_bytes = self.setup.host.mpi.gpu.chunk.0;
+        let transfer =
+            self.chunked.insert(ChunkedTransfer::new(gpus, &whole, chunk_bytes, is_striped, callbacks));
+        self.start_chunk(Chunk { transfer, stage: 0 }, whole.clock, scheduler)
     }
 
     /// The bits for the random choices of a rank's message.

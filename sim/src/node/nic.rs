@@ -51,7 +51,7 @@ impl<'a> Nics<'a> {
     }
 
     /// The same for the NIC at one end of a stage.
-    pub fn engines_at(&mut self, end: Endpoint) -> Option<EnginePool<'_>> {
+    pub fn engines_at(&mut self, end: &Endpoint) -> Option<EnginePool<'_>> {
         self.engines.pool(|| end.nic(self.fabric).index())
     }
 
@@ -61,7 +61,7 @@ impl<'a> Nics<'a> {
 
     /// Reserves the earliest time from `now` on at which the message rate lets a message pass.
     #[inline]
-    pub fn next_turn(&mut self, end: Endpoint, side: NicSide, now: Time) -> Time {
+    pub fn next_turn(&mut self, end: &Endpoint, side: NicSide, now: Time) -> Time {
         let Some(interval) = self.message_interval else { return now };
         let next = &mut self.next_message[side as usize][end.nic(self.fabric).index()];
         let turn = now.max(Time(*next));

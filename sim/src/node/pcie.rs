@@ -264,7 +264,7 @@ impl NodeLayout {
     #[inline]
     pub fn occupy_both_ends(
         &self,
-        NetworkStage { from, to, .. }: NetworkStage,
+        NetworkStage { from, to, .. }: &NetworkStage,
         resources: &mut Vec<ResourceId>,
     ) {
         self.occupy(from.node, self.sending(from.rail, from.memory), resources);
@@ -273,9 +273,9 @@ impl NodeLayout {
 
     /// The most that the two nodes allow such a stage.
     #[inline]
-    pub fn cap(&self, NetworkStage { from, to, mover }: NetworkStage) -> RateCap {
+    pub fn cap(&self, NetworkStage { from, to, mover }: &NetworkStage) -> RateCap {
         let cap = self.sending(from.rail, from.memory).cap;
-        let cap = if mover == DataMover::Cpu { cap.min(self.pio) } else { cap };
+        let cap = if *mover == DataMover::Cpu { cap.min(self.pio) } else { cap };
         cap.min(self.receiving(to.rail, to.memory).cap)
     }
 

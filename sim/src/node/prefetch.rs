@@ -73,7 +73,7 @@ impl<E: Copy> StagePrefetcher<E> {
         self.leaving.iter().for_each(|&id| stages.prefetch(id));
         for id in self.leaving.drain(..) {
             let &TransferStage { kind, owner, .. } = stages.get(id);
-            stages.devices.engines(kind).into_iter().for_each(EnginePool::prefetch);
+            stages.devices.engines(&kind).into_iter().for_each(EnginePool::prefetch);
             if let StageOwner::Caller(callbacks) = owner {
                 self.callbacks.extend(callbacks.left);
             }
@@ -116,7 +116,7 @@ impl<E: Copy> StagePrefetcher<E> {
         let StageKind::Network(trip) = kind else { return };
         let devices = &mut nodes.stages.devices;
         devices.nics.prefetch(trip.from.nic(nodes.setup.network.fabric), NicSide::Send);
-        devices.engines(kind).into_iter().for_each(EnginePool::prefetch);
+        devices.engines(&kind).into_iter().for_each(EnginePool::prefetch);
         if bytes > nodes.setup.host.first_byte_free.into() {
             self.starts.ids.push(id);
             self.expect_route(nodes, trip, draw);
@@ -164,7 +164,7 @@ impl<E: Copy> StagePrefetcher<E> {
     fn expect_route(&mut self, nodes: &Nodes<E, impl Breakdown>, trip: NetworkStage, draw: u64) {
         let fabric = nodes.setup.network.fabric;
         self.starts.endpoints.push(Endpoints { from: trip.from.nic(fabric), to: trip.to.nic(fabric), draw });
-        nodes.stages.devices.layout.occupy_both_ends(trip, &mut self.starts.resources);
+        nodes.stages.devices.layout.occupy_both_ends(&trip, &mut self.starts.resources);
     }
 
     /// Ends a batch with the routes of the transfers that it starts.

@@ -29,17 +29,16 @@ impl<'a> Rails<'a> {
     }
 
     /// Applies the rail policy to a rank's message with this `number`, which so far goes between the
-    /// NICs that the two ranks are bound to. Also returns whether it is to be striped.
-    pub fn choose(&self, trip: NetworkStage, number: u32, bytes: u64) -> (NetworkStage, bool) {
+    /// NICs that the two ranks are bound to. Returns the rails at its two ends, and whether it is to be striped.
+    pub fn choose(&self, trip: NetworkStage, number: u32, bytes: u64) -> (u8, u8, bool) {
         let (policy, rails) = (self.spec.rail_policy, self.count(trip.from.node));
         let shift = if policy == RailPolicy::RoundRobin { number % u32::from(rails) } else { 0 };
         let trip = self.shifted(trip, shift);
         let is_striped = policy == RailPolicy::Stripe && bytes > self.spec.stripe_above.0 && rails > 1;
         let is_fixed = is_striped || policy == RailPolicy::RoundRobin || !self.spec.binding.is_empty();
-        (
-            if is_fixed || self.network.fabric.joints() == 0 { trip } else { self.on_direct_cable(trip) },
-            is_striped,
-        )
+        let trip =
+            if is_fixed || self.network.fabric.joints() == 0 { trip } else { self.on_direct_cable(trip) };
+        (trip.from.rail, trip.to.rail, is_striped)
     }
 
     fn count(&self, node: NodeId) -> u8 {
@@ -118,7 +117,7 @@ impl<'a> Rails<'a> {
             let [out, into] = self.host_link_rates(trip);
             let links =
                 (out.0 / leaving as f64).min(into.0 / arriving as f64).min(self.route_rate(trip, *draw)?.0);
-            rates.push(layout.cap(*trip).rate.0.min(links / self.network.packet.wire_factor()));
+            rates.push(layout.cap(trip).rate.0.min(links / self.network.packet.wire_factor()));
         }
         // Scaled so that the fastest has 1, which also serves rails that have no limit.
         let fastest = rates.iter().copied().fold(0.0, f64::max);

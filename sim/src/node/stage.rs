@@ -31,7 +31,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn nic(self, fabric: &Fabric) -> NicId {
+    pub fn nic(&self, fabric: &Fabric) -> NicId {
         NicId(fabric.nics_of(self.node).start + u32::from(self.rail))
     }
 }

@@ -7,7 +7,7 @@ use super::attribution::Attribution;
 use super::bindings::Bindings;
 use super::devices::Devices;
 use super::nic::NicSide;
-use super::stage::{DataMover, HOST_MEMORY, NetworkStage, StageKind, TransferStage};
+use super::stage::{DataMover, HOST_MEMORY, StageKind, TransferStage};
 use crate::cause::{Breakdown, Cause};
 use crate::network::{Endpoints, Network, Transfer, TransferEvent};
 use crate::outcome::{Outcome, Sent};
@@ -99,8 +99,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
             }
             NodeEvent::AtReceiver(id) if self.waits_at_receiver(id, scheduler) => {}
             NodeEvent::AtReceiver(id) | NodeEvent::Arrived(id) => {
-                let kind = self.table.release(id).kind;
-                if let (true, StageKind::Network(trip)) = (B::KEPT, kind) {
+                if let (StageKind::Network(trip), true) = (&self.table.release(id).kind, B::KEPT) {
                     self.attribution.reached(id, trip.to.node);
                 }
                 return Ok(Some(id));
@@ -127,7 +126,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
 
     /// If all engines are busy, the stage queues and [`Stages::hand_over_engine`] goes on with it.
     fn request_engine(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
-        let has_engine = self.devices.engines(self.table[id].kind).is_none_or(|pool| pool.acquire(id));
+        let has_engine = self.devices.engines(&self.table[id].kind).is_none_or(|pool| pool.acquire(id));
         if has_engine { self.wait_for_first_byte(id, scheduler) } else { Ok(()) }
     }
 
@@ -145,7 +144,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
     /// Waits out whatever comes before the first byte moves.
     fn wait_for_first_byte(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
         let (stage, now) = (&mut self.table[id], scheduler.now());
-        let (cause, delay) = self.devices.start_up(stage.kind, stage.bytes, now);
+        let (cause, delay) = self.devices.start_up(&stage.kind, stage.bytes, now);
         if B::KEPT {
             self.attribution.started_up(id, delay);
         }
@@ -157,25 +156,15 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         Ok(())
     }
 
-    #[inline]
+    /// Hands a stage to the network model: here one between two NICs, and in `move_other` any other.
     fn move_data(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
         self.transfer.resources.clear();
         self.transfer.tree.clear();
-        match self.table[id].kind {
-            StageKind::Network(trip) => self.move_between_nodes(id, trip, scheduler),
-            _ => self.move_other(id, scheduler),
-        }
-    }
-
-    /// Hands a stage between two NICs to the network model.
-    fn move_between_nodes(
-        &mut self,
-        id: TransferId,
-        trip: NetworkStage,
-        scheduler: &mut Scheduler,
-    ) -> Result<()> {
         let (config, layout, now) = (&self.setup.network, &self.devices.layout, scheduler.now());
-        let TransferStage { bytes: payload, draw, .. } = self.table[id];
+        let TransferStage { kind: StageKind::Network(ref trip), bytes: payload, draw, .. } = self.table[id]
+        else {
+            return self.move_other(id, scheduler);
+        };
         let (from, to, header) =
             (trip.from.nic(config.fabric), trip.to.nic(config.fabric), config.packet.header.0);
         let bytes = payload.saturating_sub(self.setup.host.first_byte_free.into());
@@ -245,12 +234,12 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         if B::KEPT {
             let held = || self.devices.layout.hindrance(self.setup, self.network.bottleneck(id));
             let engine_was_kept_by = self.attribution.charge_leaving(id, stage, now, held);
-            self.devices.engines(stage.kind).into_iter().for_each(|pool| pool.blame(engine_was_kept_by));
+            self.devices.engines(&stage.kind).into_iter().for_each(|pool| pool.blame(engine_was_kept_by));
         }
         // In an explained run the clock is there already. In any other, the cause is not kept.
         stage.clock.advance_to(Cause::LinkQueue, now);
-        let Some(pool) = self.devices.engines(stage.kind) else { return Ok(()) };
-        if let StageKind::Network(trip) = stage.kind
+        let Some(pool) = self.devices.engines(&stage.kind) else { return Ok(()) };
+        if let StageKind::Network(trip) = &stage.kind
             && gap > Time::ZERO
         {
             let nic = trip.from.nic(self.setup.network.fabric);
@@ -272,7 +261,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         // As in `leave_source`, this cause is never kept.
         clock.advance_to(Cause::LinkQueue, arrival);
         let mut event = NodeEvent::Arrived(id);
-        match *kind {
+        match kind {
             StageKind::Network(trip) => {
                 self.devices.nics.add_latency(trip.mover, *draw, clock);
                 if self.devices.nics.limits_message_rate() {
@@ -291,7 +280,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
     fn waits_at_receiver(&mut self, id: TransferId, scheduler: &mut Scheduler) -> bool {
         let (stage, now) = (&mut self.table[id], scheduler.now());
         let StageKind::Network(trip) = stage.kind else { return false };
-        let turn = self.devices.nics.next_turn(trip.to, NicSide::Receive, now);
+        let turn = self.devices.nics.next_turn(&trip.to, NicSide::Receive, now);
         if turn > now {
             stage.clock.advance_to(Cause::MessageRateQueue, turn);
             scheduler.schedule(turn, Event::Node(NodeEvent::Arrived(id)));
