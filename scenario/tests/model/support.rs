@@ -61,7 +61,7 @@ impl Script {
         Script { seen: vec![Vec::new(); ops.len()], ops, comms: Vec::new() }
     }
 
-    /// Runs a copy with ledgers on, whose causes must add up.
+    /// Runs a copy and explains it. The causes must add up to the time.
     pub fn run(&self, machine: &str, rest: &str, model: Model) -> Result<(Outcome, Script)> {
         let scenario = Scenario { model: Some(model), ..scenario(machine, rest) };
         let (platform, mut script) = (Platform::new(&scenario, Some(self.ranks()))?, self.clone());

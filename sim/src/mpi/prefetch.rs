@@ -41,6 +41,11 @@ fn prefetch_batch(engine: &mut Engine<impl Breakdown>, batch: &mut StagePrefetch
     program.prefetch(&batch.resumed);
 
     batch.resumed.drain(..).for_each(|rank| requests.prefetch_numbers(rank));
+    for (id, side) in ends() {
+        if let (rank, Some(Owner::Request(_))) = messages[id].end(side) {
+            requests.prefetch_numbers(rank);
+        }
+    }
     for event in events.drain(..) {
         match event {
             MpiEvent::ClearToSendArrived(id) => {

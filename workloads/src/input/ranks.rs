@@ -10,14 +10,20 @@ use super::{Lines, Source};
 /// A file that holds one rank.
 struct OwnFile {
     source: Source,
-    /// The reader that found out its rank. Reusing it saves a read, which for a short file is the only one.
-    opened: Option<Box<Lines>>,
+    /// The index of its reader among the [`Opened`].
+    reader: usize,
 }
+
+/// The readers that found out the ranks of their files. Reusing one saves a read, which for a short file is the
+/// only one. They share one vector: freed one by one, they would leave holes all over the heap, and the
+/// simulator's small lists would be scattered into those.
+type Opened = Vec<Option<Lines>>;
 
 /// Collects the ranks of a trace from its files.
 #[derive(Default)]
 pub struct RankSorter {
     own: Vec<Option<OwnFile>>,
+    opened: Opened,
     spool: Spool,
 }
 
@@ -26,7 +32,8 @@ impl RankSorter {
     pub fn adopt(&mut self, rank: Rank, source: &Source, lines: Lines) -> Result<()> {
         self.check_unseen(rank, source)?;
         self.own.resize_with(self.own.len().max(rank.index() + 1), || None);
-        self.own[rank.index()] = Some(OwnFile { source: source.clone(), opened: Some(Box::new(lines)) });
+        self.own[rank.index()] = Some(OwnFile { source: source.clone(), reader: self.opened.len() });
+        self.opened.push(Some(lines));
         Ok(())
     }
 
@@ -61,7 +68,13 @@ impl RankSorter {
                 format!("the trace is incomplete: rank {rank} has no lines; give those of every rank");
             return Err(Error::file(place, problem));
         }
-        Ok(RankTexts { ranks, endings: (false, None), own: self.own, spool: Arc::new(self.spool) })
+        Ok(RankTexts {
+            ranks,
+            endings: (false, None),
+            own: self.own,
+            opened: self.opened,
+            spool: Arc::new(self.spool),
+        })
     }
 }
 
@@ -71,6 +84,7 @@ pub struct RankTexts {
     /// Whether some rank has ended with `finalize`, and a rank that has ended without.
     endings: (bool, Option<Rank>),
     own: Vec<Option<OwnFile>>,
+    opened: Opened,
     spool: Arc<Spool>,
 }
 
@@ -86,8 +100,8 @@ impl RankTexts {
     /// The lines of a rank. The first call goes on where [`RankSorter::adopt`] took its file over, and later
     /// calls start from the beginning.
     pub fn lines(&mut self, rank: Rank) -> Lines {
-        let opened = self.own.get_mut(rank.index()).and_then(|own| own.as_mut()?.opened.take());
-        opened.map_or_else(|| Lines::new(&self.source(rank), self.ranks as usize), |lines| *lines)
+        let opened = self.own.get(rank.index()).and_then(|own| self.opened[own.as_ref()?.reader].take());
+        opened.unwrap_or_else(|| Lines::new(&self.source(rank), self.ranks as usize))
     }
 
     /// Reads the lines of one rank after another from their start, until `answer` gives something.

@@ -32,6 +32,11 @@ impl Lines {
         Ok(Lines { stream: source.decoded()?, number: 0, numbered: false, last_len: 0 })
     }
 
+    /// Asks for the cache lines in which the next line starts.
+    pub fn prefetch(&self) {
+        self.stream.window().first_chunk::<128>().into_iter().for_each(hopsim_sim::fetch);
+    }
+
     /// The slow path: the length of the next line and of its ending, refilling the window as needed.
     #[cold]
     fn measure(&mut self) -> Result<Option<(usize, usize)>> {

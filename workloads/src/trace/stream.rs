@@ -57,6 +57,9 @@ pub trait Format: Send {
     fn place(&self, rank: Rank, at: u64) -> Place;
 
     fn progress(&self, cursor: &Self::Cursor) -> f64;
+
+    /// A hint that the cursor may read its next record soon.
+    fn prefetch(_cursor: &Self::Cursor) {}
 }
 
 /// A reserved slot of a [`Queue`], by its number among all slots of its rank.
@@ -301,7 +304,10 @@ impl<F: Format> Reader for StreamReader<F> {
             _ => None,
         });
         streams.clone().for_each(fetch);
-        streams.filter_map(|stream| stream.queue.slots.front()).for_each(fetch);
+        for stream in streams {
+            stream.queue.slots.front().into_iter().for_each(fetch);
+            F::prefetch(&stream.cursor);
+        }
     }
 
     fn place(&self, rank: Rank) -> Place {

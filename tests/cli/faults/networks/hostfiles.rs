@@ -117,7 +117,7 @@ fn what_a_file_overrules_is_named() {
             "bindings to cores have no effect",
         ),
         (HOSTFILE, "a\nb\na", "Open MPI would fill a repeated host first"),
-        ("node_names: n[1-16]", "", "`node_names` has no effect"),
+        ("node_names: n[1-16]", "", "node_names: no placement names hosts"),
     ] {
         let scratch = Scratch::new();
         scratch.file("hosts", hosts);

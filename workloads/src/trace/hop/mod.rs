@@ -112,6 +112,10 @@ impl Format for Hop {
         self.texts.source(rank).line(at)
     }
 
+    fn prefetch(cursor: &Cursor) {
+        cursor.lines.prefetch();
+    }
+
     fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.lines.progress().min(cursor.inside.map_or(1.0, |offset| self.shared.progress(offset)))
     }

@@ -223,6 +223,10 @@ impl Format for SimGrid {
         self.texts.source(rank).line(at)
     }
 
+    fn prefetch(cursor: &Cursor) {
+        cursor.lines.prefetch();
+    }
+
     fn progress(&self, cursor: &Cursor) -> f64 {
         cursor.lines.progress()
     }
