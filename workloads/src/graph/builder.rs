@@ -83,7 +83,7 @@ impl GraphBuilder {
 
     /// Adds an operation that errors name by `label`, such as its line in a file. Ranks share their memory only
     /// if their labels are equal, so count those from the start of the rank.
-    #[inline]
+    #[inline(always)]
     pub fn add_labelled(&mut self, operation: Operation, label: u32) -> OperationId {
         let (node, cell) = self.split(operation, label);
         self.current.nodes.push(node);
@@ -92,7 +92,7 @@ impl GraphBuilder {
     }
 
     /// Replaces an operation of the current rank, for formats that name an operation before they define it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn replace(&mut self, OperationId(node): OperationId, operation: Operation, label: u32) {
         let cell = self.first_cell() + node as usize;
         (self.current.nodes[node as usize], self.graphs.cells[cell]) = self.split(operation, label);
@@ -121,7 +121,10 @@ impl GraphBuilder {
             return Err(Error::input("this peer or communicator does not exist").at(place(node.label)));
         }
         self.link()?;
-        let template = match self.templates.get(&self.current) {
+        // Most ranks are like the one before them, and comparing is faster than hashing.
+        let previous =
+            self.graphs.states.last().map(|state| &state.template).filter(|&last| **last == self.current);
+        let template = match previous.or_else(|| self.templates.get(&self.current)) {
             Some(same) => same.clone(),
             None => self.new_template().map_err(|label| Error::input(CYCLE).at(place(label)))?,
         };
@@ -156,7 +159,7 @@ impl GraphBuilder {
     }
 
     /// Divides an operation into the part that ranks can share and the rank's own part.
-    #[inline]
+    #[inline(always)]
     fn split(&mut self, operation: Operation, label: u32) -> (Node, Cell) {
         let (work, argument) = match operation {
             Operation::Send { to, tag, bytes } => (Work::Send { tag, bytes }, to.0),

@@ -63,7 +63,14 @@ impl Spool {
         }
         let lines = &mut self.ranks[rank.index()];
         lines.file_of.get_or_insert_with(|| path.clone());
-        for mut piece in [itoa::Buffer::new().format(number).as_bytes(), b" ", line, b"\n"] {
+        let mut digits = itoa::Buffer::new();
+        let pieces = [digits.format(number).as_bytes(), b" ", line, b"\n"];
+        // Most lines fit into the block that is being filled.
+        if lines.tail.len() + pieces[0].len() + line.len() + 2 < lines.tail.capacity().min(BLOCK as usize) {
+            pieces.into_iter().for_each(|piece| lines.tail.extend_from_slice(piece));
+            return Ok(());
+        }
+        for mut piece in pieces {
             while !piece.is_empty() {
                 let (now, later) = piece.split_at(piece.len().min(BLOCK as usize - lines.tail.len()));
                 let needed = lines.tail.len() + now.len();

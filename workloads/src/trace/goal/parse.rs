@@ -19,48 +19,6 @@ fn is(word: &[u8], keyword: &str) -> bool {
     word == keyword.as_bytes() || word.eq_ignore_ascii_case(keyword.as_bytes())
 }
 
-/// Reads `send SIZEb to RANK`, `recv SIZEb from RANK` or `calc TIME` with their options, after the first two
-/// words. `None` if the statement is none of these.
-#[inline]
-fn operation(name: &[u8], amount: &[u8], tokens: &mut Tokens, ranks: u32) -> Result<Option<Operation>> {
-    let (mut peer, mut tag, mut cpu) = (None, 0, 0);
-    while let Some(key) = tokens.word() {
-        if is(key, "b") && peer.is_none() {
-            continue;
-        }
-        let Some(value) = tokens.word() else { return Ok(None) };
-        if is(key, "to") || is(key, "from") {
-            peer = Some(integer(value)?);
-        } else if is(key, "tag") {
-            tag = integer(value)?;
-        } else if is(key, "cpu") {
-            cpu = u16::try_from(integer(value)?).map_err(|_| Error::input("a cpu is numbered 0 to 65535"))?;
-        } else if is(key, "nic") {
-            integer(value)?;
-        } else {
-            return Ok(None);
-        }
-    }
-    let bytes =
-        || checked_bytes(integer(if let [count @ .., b'b' | b'B'] = amount { count } else { amount })?, 1);
-    Ok(match peer {
-        Some(peer) if is(name, "send") => {
-            Some(Operation::Send { tag: checked_tag(tag)?, bytes: bytes()?, to: checked_rank(peer, ranks)? })
-        }
-        Some(peer) if is(name, "recv") => {
-            let capacity = bytes()?;
-            let from = (peer != -1).then(|| checked_rank(peer, ranks)).transpose()?;
-            Some(Operation::Recv { from, tag: (tag != -1).then(|| checked_tag(tag)).transpose()?, capacity })
-        }
-        None if is(name, "calc") => match u64::try_from(integer(amount)?).map(Time::from_nanos) {
-            Ok(Time::NEVER) => return Err(Error::clock_overflow()),
-            Ok(time) => Some(Operation::Compute { time, cpu }),
-            Err(_) => bail!("a calc cannot be negative"),
-        },
-        _ => None,
-    })
-}
-
 /// The error for a line that is no statement.
 #[cold]
 fn usage(line: &[u8]) -> Error {
@@ -90,17 +48,24 @@ impl Parser {
     /// The operation with this label, which is a new placeholder if the label is new.
     #[inline]
     fn labelled(&mut self, label: &[u8], line: u32) -> OperationId {
-        let mut add = || {
+        self.known(label).unwrap_or_else(|| {
             self.undefined_at.push(Some(line));
             self.builder.add_labelled(PLACEHOLDER, line)
-        };
-        match packed(label) {
-            Some(key) => *self.short_labels.entry(key).or_insert_with(add),
+        })
+    }
+
+    /// The operation that has this label already. If there is none, the next one to be added gets the label.
+    #[inline]
+    fn known(&mut self, label: &[u8]) -> Option<OperationId> {
+        let next = OperationId(self.undefined_at.len() as u32);
+        let id = match packed(label) {
+            Some(key) => *self.short_labels.entry(key).or_insert(next),
             None => match self.long_labels.get(label) {
                 Some(&id) => id,
-                None => *self.long_labels.entry(label.into()).or_insert(add()),
+                None => *self.long_labels.entry(label.into()).or_insert(next),
             },
-        }
+        };
+        (id != next).then_some(id)
     }
 
     /// Reads a statement of a block, whose first word is `first`. `None` if it is no statement. `line` is counted
@@ -117,22 +82,81 @@ impl Parser {
         }
         let has_label = second == b":";
         let head = if has_label { tokens.word().zip(tokens.word()) } else { Some((first, second)) };
-        let Some((name, amount)) = head else { return Ok(None) };
-        let ranks = self.builder.ranks();
-        let Some(mut operation) = operation(name, amount, tokens, ranks)? else { return Ok(None) };
-        if let Operation::Compute { time, .. } = &mut operation {
-            *time = time.scaled(self.compute_scale);
+        head.map_or(Ok(None), |head| self.operation(has_label.then_some(first), head, tokens, line))
+    }
+
+    /// Reads `send SIZEb to RANK`, `recv SIZEb from RANK` or `calc TIME` with their options, after the first two
+    /// words, and adds the operation. `None` if the statement is none of these.
+    #[inline]
+    fn operation(
+        &mut self,
+        label: Option<&[u8]>,
+        (name, amount): (&[u8], &[u8]),
+        tokens: &mut Tokens,
+        line: u32,
+    ) -> Result<Option<()>> {
+        let (mut peer, mut tag, mut cpu) = (None, 0, 0);
+        while let Some(key) = tokens.word() {
+            if is(key, "b") && peer.is_none() {
+                continue;
+            }
+            let Some(value) = tokens.word() else { return Ok(None) };
+            if is(key, "to") || is(key, "from") {
+                peer = Some(integer(value)?);
+            } else if is(key, "tag") {
+                tag = integer(value)?;
+            } else if is(key, "cpu") {
+                cpu = u16::try_from(integer(value)?)
+                    .map_err(|_| Error::input("a cpu is numbered 0 to 65535"))?;
+            } else if is(key, "nic") {
+                integer(value)?;
+            } else {
+                return Ok(None);
+            }
         }
-        if has_label {
-            let id = self.labelled(first, line);
-            let repeated = || Error::input(format!("the label {} is used twice in this rank", quoted(first)));
-            self.undefined_at[id.0 as usize].take().ok_or_else(repeated)?;
-            self.builder.replace(id, operation, line);
-        } else {
-            self.undefined_at.push(None);
-            self.builder.add_labelled(operation, line);
+        let bytes = || {
+            checked_bytes(integer(if let [count @ .., b'b' | b'B'] = amount { count } else { amount })?, 1)
+        };
+        // Each arm adds its own operation, since moving one out of the match stalls the processor.
+        let ranks = self.builder.ranks();
+        match peer {
+            Some(peer) if is(name, "send") => {
+                let (tag, bytes, to) = (checked_tag(tag)?, bytes()?, checked_rank(peer, ranks)?);
+                self.define(label, Operation::Send { to, tag, bytes }, line)?
+            }
+            Some(peer) if is(name, "recv") => {
+                let capacity = bytes()?;
+                let from = (peer != -1).then(|| checked_rank(peer, ranks)).transpose()?;
+                let tag = (tag != -1).then(|| checked_tag(tag)).transpose()?;
+                self.define(label, Operation::Recv { from, tag, capacity }, line)?
+            }
+            None if is(name, "calc") => match u64::try_from(integer(amount)?).map(Time::from_nanos) {
+                Ok(Time::NEVER) => return Err(Error::clock_overflow()),
+                Ok(time) => self.define(
+                    label,
+                    Operation::Compute { time: time.scaled(self.compute_scale), cpu },
+                    line,
+                )?,
+                Err(_) => bail!("a calc cannot be negative"),
+            },
+            _ => return Ok(None),
         }
         Ok(Some(()))
+    }
+
+    /// Adds an operation. If its label has been used already, it replaces the placeholder.
+    #[inline(always)]
+    fn define(&mut self, label: Option<&[u8]>, operation: Operation, line: u32) -> Result<()> {
+        let Some((label, id)) = label.and_then(|label| Some((label, self.known(label)?))) else {
+            self.undefined_at.push(None);
+            self.builder.add_labelled(operation, line);
+            return Ok(());
+        };
+
+        let repeated = || Error::input(format!("the label {} is used twice in this rank", quoted(label)));
+        self.undefined_at[id.0 as usize].take().ok_or_else(repeated)?;
+        self.builder.replace(id, operation, line);
+        Ok(())
     }
 
     /// Reads a statement outside the blocks.
@@ -172,7 +196,7 @@ impl Parser {
         self.builder.end_rank_with(rank, place)
     }
 
-    #[inline]
+    #[inline(always)]
     fn line(&mut self, source: &Source, number: u64, text: &[u8], tokens: &mut Tokens) -> Result<()> {
         let count = self.builder.operations().max(number as usize);
         ensure!(count <= MAX_OPERATIONS, "there are over {MAX_OPERATIONS} lines or operations; use fewer");
