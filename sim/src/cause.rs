@@ -4,8 +4,11 @@
 //! a later event, it copies that event's breakdown. So the clock of the rank that finishes last holds
 //! the critical path of the whole run, and no history has to be kept.
 
+mod time_by_cause;
+
 use std::sync::LazyLock;
 
+pub(crate) use self::time_by_cause::TimeByCause;
 use crate::Time;
 
 /// The coarse parts of a critical path.
@@ -133,8 +136,8 @@ causes! {
         GpuQueue "machine.gpu.count";
 }
 
-// `Usage` keeps one bit for each cause.
-const _: () = assert!(Cause::ALL.len() <= 128);
+// `Usage` keeps one bit for each cause, and `TimeByCause` has seven bits for its number.
+const _: () = assert!(Cause::ALL.len() < 128);
 
 impl Cause {
     /// The scenario key that sets it.
@@ -155,7 +158,7 @@ impl Cause {
 
 /// How a [`Clock`] divides its time among the causes. The engine is generic over this, so that a run
 /// that is not explained uses `()`, which keeps nothing and costs nothing.
-pub(crate) trait Breakdown: Copy + Default {
+pub(crate) trait Breakdown: Clone + Default {
     /// Whether anything is kept.
     const KEPT: bool;
     fn charge(&mut self, cause: Cause, time: Time);
@@ -170,29 +173,8 @@ impl Breakdown for () {
     }
 }
 
-/// The breakdown of an explained run.
-#[derive(Clone, Copy)]
-pub(crate) struct TimeByCause([Time; Cause::ALL.len()]);
-
-impl Default for TimeByCause {
-    fn default() -> TimeByCause {
-        TimeByCause([Time::ZERO; Cause::ALL.len()])
-    }
-}
-
-impl Breakdown for TimeByCause {
-    const KEPT: bool = true;
-    #[inline]
-    fn charge(&mut self, cause: Cause, time: Time) {
-        self.0[cause as usize] += time;
-    }
-    fn by_cause(&self) -> Vec<Time> {
-        self.0.to_vec()
-    }
-}
-
 /// The time that a rank or a transfer has reached, with the causes that add up to it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Clock<B> {
     pub time: Time,
     /// The part of it that is [`Part::Compute`], which every run keeps.
@@ -216,13 +198,19 @@ impl<B: Breakdown> Clock<B> {
         self.advance(cause, time - self.time);
     }
 
+    /// Advances by `time`, but not beyond `end`.
+    #[inline(always)]
+    pub fn advance_at_most(&mut self, cause: Cause, time: Time, end: Time) {
+        self.advance(cause, time.min(end - self.time));
+    }
+
     /// If `other` is later, copies its time and its breakdown, since the critical path then runs through
     /// `other`. Returns whether it was later.
     #[inline]
     pub fn wait_for(&mut self, other: &Clock<B>) -> bool {
         let later = other.time > self.time;
         if later {
-            *self = *other;
+            *self = other.clone();
         }
         later
     }

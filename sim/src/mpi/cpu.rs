@@ -205,7 +205,7 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
 
     /// When work of `time` ends that the program now starts on another core.
     pub fn end_on_other_core(&mut self, rank: Rank, time: Time) -> Clock<B> {
-        let mut end = *self.clock(rank);
+        let mut end = self.clock(rank).clone();
         end.advance(Cause::Compute, time);
         end.advance(Cause::Noise, self.noise_during(rank, time));
         end
@@ -222,14 +222,14 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
         let cpu = &mut self.cpus[rank.index()];
         cpu.activity = Activity::Finished;
         if let Some(cold) = self.cold.get_mut(cpu.cold as usize) {
-            cold.background = cpu.clock;
+            cold.background = cpu.clock.clone();
         }
         &cpu.clock
     }
 
     /// Moves the clock of a rank that has finished on to that of its library.
     pub fn wait_for_library(&mut self, rank: Rank) {
-        let library = *self.library_clock(rank);
+        let library = self.library_clock(rank).clone();
         self.cpus[rank.index()].clock.wait_for(&library);
     }
 
@@ -281,7 +281,8 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
     fn add_cold(&mut self, rank: Rank) {
         let cpu = &mut self.cpus[rank.index()];
         cpu.cold = self.cold.len() as u32;
-        let background = if cpu.activity == Activity::Finished { cpu.clock } else { Clock::default() };
+        let background =
+            if cpu.activity == Activity::Finished { cpu.clock.clone() } else { Clock::default() };
         self.cold.push(ColdState { background, ..ColdState::default() });
     }
 }

@@ -129,7 +129,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
             };
             self.count_steps(1)?;
             if let Some((event, stage)) = report {
-                let at = *self.hardware.nodes.clock(stage);
+                let at = self.hardware.nodes.clock(stage).clone();
                 self.on_event(event, &at)?;
             }
         }
@@ -318,7 +318,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     fn finish_rank(&mut self, rank: Rank) {
         let clock = self.hardware.cpus.finish(rank);
         if clock.time >= self.last.1.time && !self.program.is_background(rank) {
-            self.last = (rank, *clock);
+            self.last = (rank, clock.clone());
         }
     }
 }

@@ -69,7 +69,7 @@ impl<B: Breakdown> OffloadRunner<B> {
         hardware.cpus.work(rank, Cause::StepOverhead, mpi.step_overhead);
         if flow != TreeFlow::FromRoot || position == root {
             hardware.cpus.work(rank, Cause::SendOverhead, mpi.send_overhead);
-            let mut first_byte = *hardware.cpus.library_clock(rank);
+            let mut first_byte = hardware.cpus.library_clock(rank).clone();
             if flow != TreeFlow::FromRoot {
                 add_time_in_node(hardware, tree, bytes, true, &mut first_byte);
             }
@@ -79,7 +79,12 @@ impl<B: Breakdown> OffloadRunner<B> {
         let is_last = if flow == TreeFlow::FromRoot { position == root } else { call.all_have_entered() };
         if is_last {
             hardware.count(hardware.nodes.tree(tree).senders, bytes);
-            return hardware.start(StageKind::Tree(tree), bytes, state.top, MpiEvent::TreeStreamed(call.id));
+            return hardware.start(
+                StageKind::Tree(tree),
+                bytes,
+                state.top.clone(),
+                MpiEvent::TreeStreamed(call.id),
+            );
         }
         // The receivers of a broadcast may enter after the data has passed.
         if state.has_streamed { self.hand_out(call, hardware) } else { Ok(()) }
@@ -87,7 +92,7 @@ impl<B: Breakdown> OffloadRunner<B> {
 
     /// The last byte has passed the top of the tree `at` this time.
     pub fn on_streamed(&mut self, call: &Call, at: &Clock<B>, hardware: &mut Hardware<B>) -> Result<()> {
-        self.calls.entry(call.id).and_modify(|state| (state.top, state.has_streamed) = (*at, true));
+        self.calls.entry(call.id).and_modify(|state| (state.top, state.has_streamed) = (at.clone(), true));
         self.hand_out(call, hardware)
     }
 
@@ -95,7 +100,7 @@ impl<B: Breakdown> OffloadRunner<B> {
     fn hand_out(&mut self, call: &Call, hardware: &mut Hardware<B>) -> Result<()> {
         let Some(state) = self.calls.get_mut(&call.id) else { return Ok(()) };
         for (task, position) in state.waiting.drain(..) {
-            let (tree, mut end) = (hardware.nodes.tree(state.tree), state.top);
+            let (tree, mut end) = (hardware.nodes.tree(state.tree), state.top.clone());
             if gets_result(call, position) {
                 tree.add_latency(position, &mut end);
                 if flow_of(call) != TreeFlow::ToRoot {
@@ -103,7 +108,7 @@ impl<B: Breakdown> OffloadRunner<B> {
                 }
             }
             if end.time < hardware.scheduler.now() {
-                end = *hardware.cpus.clock(call.member(position));
+                end = hardware.cpus.clock(call.member(position)).clone();
             }
             hardware.start(StageKind::Timer, 0, end, MpiEvent::OffloadResultArrived(task))?;
         }

@@ -120,14 +120,24 @@ impl<B: Breakdown> Engine<'_, B> {
             Op::GpuCopy { direction, bytes, pinned, gpu, request } => {
                 let copy = GpuWork::HostCopy { gpu: self.hardware.nodes.gpu(rank, gpu)?, direction, pinned };
                 let done = self.open_local(rank, request)?;
-                self.hardware.start(StageKind::Gpu(copy), bytes, *self.hardware.cpus.clock(rank), done)?;
+                self.hardware.start(
+                    StageKind::Gpu(copy),
+                    bytes,
+                    self.hardware.cpus.clock(rank).clone(),
+                    done,
+                )?;
             }
             Op::Kernel { time, gpu, request } => {
                 let kernel = GpuWork::Kernel { gpu: self.hardware.nodes.gpu(rank, gpu)?, time };
                 self.hardware.cpus.work(rank, Cause::Launch, self.hardware.host.gpu.launch_latency);
                 self.hardware.cpus.count_compute(rank, if request.is_none() { time } else { Time::ZERO });
                 let done = self.open_local(rank, request)?;
-                self.hardware.start(StageKind::Gpu(kernel), 0, *self.hardware.cpus.clock(rank), done)?;
+                self.hardware.start(
+                    StageKind::Gpu(kernel),
+                    0,
+                    self.hardware.cpus.clock(rank).clone(),
+                    done,
+                )?;
             }
             Op::Background { time, request } => {
                 let end = self.hardware.cpus.end_on_other_core(rank, time);

@@ -14,18 +14,16 @@ use crate::setup::Setup;
 use crate::slots::grow_to;
 use crate::{NodeId, Time, TransferId};
 
-/// What a stage would take if it were alone, and why.
+/// What a stage would take if it were alone, and why. It fills one cache line.
 #[derive(Clone, Copy, Default)]
+#[repr(align(64))]
 struct UncontendedTime {
     /// The time for which it held its engine before the first byte moved.
     start_up: Time,
     /// The time from its first byte to its last, and the slowest part on its path.
     sending: Time,
     slowest_part: Cause,
-    /// The time from the leaving of its last byte to its arrival.
-    propagation: [(Cause, Time); 5],
-    /// The [round](super::rounds) that it leads to, if it goes between nodes.
-    round: u32,
+    route: RouteCost,
 }
 
 /// A shared part that has slowed a stage down.
@@ -41,40 +39,33 @@ pub struct Attribution<'a> {
     setup: &'a Setup<'a>,
     /// By stage.
     alone: Vec<UncontendedTime>,
+    /// By stage between nodes: the [round](super::rounds) that it leads to.
+    leads_to: Vec<u32>,
     rounds: Rounds,
 }
 
 impl<'a> Attribution<'a> {
     pub fn new(setup: &'a Setup<'a>) -> Self {
-        Attribution { setup, alone: Vec::new(), rounds: Rounds::default() }
+        Attribution { setup, alone: Vec::new(), leads_to: Vec::new(), rounds: Rounds::default() }
     }
 
     /// A stage has got its engine, and takes `time` to start up.
+    #[inline]
     pub fn started_up(&mut self, id: TransferId, time: Time) {
         grow_to(&mut self.alone, id.index()).start_up = time;
     }
 
     /// Works out what a stage that begins now would take alone. Inside a node its `route` costs
     /// nothing. `cap` is the rate that the nodes allow.
+    #[inline]
     pub fn began(&mut self, id: TransferId, route: RouteCost, bytes: u64, cap: RateCap) {
-        let (network, (link, host_link)) = (self.setup.network, self.setup.usual_links);
-        let slowest_link = self.setup.cause_of_rate(route.rate, route.host_is_slowest);
-        let (on_wire, in_node) =
-            (route.rate.time_for(network.packet.wire_bytes(bytes)), cap.rate.time_for(bytes));
-        let host_links = route.host_links.min(host_link.latency * 2);
-        let links = route.links.min(link.latency * route.hops.into());
-        let switches = route.switches.min(network.switch.latency * (u64::from(route.hops) + 1));
-        let alone = &mut self.alone[id.index()];
-        (alone.sending, alone.slowest_part) =
-            if in_node > on_wire { (in_node, cap.cause) } else { (on_wire, slowest_link) };
-        alone.propagation = [
-            (Cause::HostLinkLatency, host_links),
-            (Cause::LinkLatency, links),
-            (Cause::SwitchLatency, switches),
-            // The rest of the time in switches is that of sending a stored packet again.
-            (slowest_link, route.switches - switches),
-            (Cause::OddLink, route.host_links + route.links - host_links - links),
-        ];
+        let on_wire = route.rate.time_for(self.setup.network.packet.wire_bytes(bytes));
+        let (in_node, alone) = (cap.rate.time_for(bytes), &mut self.alone[id.index()]);
+        (alone.sending, alone.slowest_part) = match in_node > on_wire {
+            true => (in_node, cap.cause),
+            false => (on_wire, self.setup.cause_of_rate(route.rate, route.host_is_slowest)),
+        };
+        alone.route = route;
     }
 
     pub fn slowest_part(&self, id: TransferId) -> Cause {
@@ -82,13 +73,15 @@ impl<'a> Attribution<'a> {
     }
 
     /// A stage has begun to go from `node` to another node.
+    #[inline]
     pub fn sent(&mut self, id: TransferId, node: NodeId, sent: Sent) {
-        self.alone[id.index()].round = self.rounds.start(node, sent);
+        *grow_to(&mut self.leads_to, id.index()) = self.rounds.start(node, sent);
     }
 
     /// Such a stage has left `node`, or has arrived there.
+    #[inline]
     pub fn reached(&mut self, id: TransferId, node: NodeId) {
-        self.rounds.reach(node, self.alone[id.index()].round);
+        self.rounds.reach(node, self.leads_to[id.index()]);
     }
 
     pub fn take_rounds(&mut self) -> Vec<Vec<Sent>> {
@@ -138,9 +131,19 @@ impl<'a> Attribution<'a> {
         arrival: Time,
         hindrance: impl FnOnce() -> Option<Hindrance>,
     ) {
-        for (cause, time) in self.alone[id.index()].propagation {
-            clock.advance(cause, time.min(arrival - clock.time));
+        let (route, (link, host_link)) = (&self.alone[id.index()].route, self.setup.usual_links);
+        let host_links = route.host_links.min(host_link.latency * 2);
+        let links = route.links.min(link.latency * route.hops.into());
+        let switches = route.switches.min(self.setup.network.switch.latency * (u64::from(route.hops) + 1));
+        clock.advance_at_most(Cause::HostLinkLatency, host_links, arrival);
+        clock.advance_at_most(Cause::LinkLatency, links, arrival);
+        clock.advance_at_most(Cause::SwitchLatency, switches, arrival);
+        if route.switches > switches {
+            // The rest of the time in switches is that of sending a stored packet again.
+            let slowest_link = self.setup.cause_of_rate(route.rate, route.host_is_slowest);
+            clock.advance_at_most(slowest_link, route.switches - switches, arrival);
         }
+        clock.advance_at_most(Cause::OddLink, route.host_links + route.links - host_links - links, arrival);
         if clock.time < arrival {
             clock.advance_to(hindrance().map_or(Cause::LinkQueue, |hindrance| hindrance.queue), arrival);
         }

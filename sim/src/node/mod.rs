@@ -142,9 +142,11 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
             let between_hosts = StageKind::SharedMemory(source.node);
             let between_gpus = StageKind::Gpu(GpuWork::PeerCopy { gpu: gpus[0], to: target.gpu });
             return match pipeline {
-                Some(ends) => self.start_pipeline(stage(between_hosts, *start), ends, false, scheduler),
-                None if direct => self.stages.submit(stage(between_gpus, *start), scheduler),
-                None => self.stages.submit(stage(between_hosts, *start), scheduler),
+                Some(ends) => {
+                    self.start_pipeline(stage(between_hosts, start.clone()), ends, false, scheduler)
+                }
+                None if direct => self.stages.submit(stage(between_gpus, start.clone()), scheduler),
+                None => self.stages.submit(stage(between_hosts, start.clone()), scheduler),
             };
         }
         let mover = match payload {
@@ -153,7 +155,7 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
             _ if nic.cpu_driven => DataMover::Cpu,
             _ => DataMover::Dma,
         };
-        let mut clock = *start;
+        let mut clock = start.clone();
         if mover == DataMover::Dma {
             clock.advance(Cause::DmaFetch, nic.dma_rate.time_for(bytes.min(nic.dma_chunk.0)));
         }
@@ -264,7 +266,7 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
             StageOwner::Chunk(chunk) => {
                 let (event, next) = self.chunked[chunk.transfer].count(chunk.stage, what);
                 if let Some(stage) = next {
-                    self.start_chunk(Chunk { stage, ..chunk }, *self.clock(id), scheduler)?;
+                    self.start_chunk(Chunk { stage, ..chunk }, self.clock(id).clone(), scheduler)?;
                 } else if event.is_some() {
                     self.chunked.release(chunk.transfer);
                 }
@@ -292,7 +294,8 @@ impl<'a, E: Copy, B: Breakdown> Nodes<'a, E, B> {
         let owner = StageOwner::Stripe(self.striped.insert(StripedTransfer::new(stripes.len(), whole.owner)));
         stripes.into_iter().try_for_each(|(trip, bytes, draw)| {
             let kind = StageKind::Network(trip);
-            self.stages.submit(TransferStage { kind, bytes, draw, owner, clock: whole.clock }, scheduler)
+            self.stages
+                .submit(TransferStage { kind, bytes, draw, owner, clock: whole.clock.clone() }, scheduler)
         })
     }
 }

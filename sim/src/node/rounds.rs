@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::NodeId;
 use crate::outcome::Sent;
+use crate::slots::grow_to;
 
 /// Beyond so many transfers, only the rounds with the most bytes are kept; always at least one, whole.
 const KEPT: usize = 1 << 15;
@@ -16,7 +17,7 @@ const KEPT: usize = 1 << 15;
 #[derive(Default)]
 pub struct Rounds {
     /// The round that each node is in.
-    clocks: FxHashMap<NodeId, u32>,
+    clocks: Vec<u32>,
     kept: FxHashMap<u32, Vec<Sent>>,
     transfers: usize,
     /// The transfers that were left when rounds were last dropped.
@@ -25,11 +26,17 @@ pub struct Rounds {
 
 impl Rounds {
     /// Notes a transfer that `node` starts, and returns the round that follows from it.
+    #[inline]
     pub fn start(&mut self, node: NodeId, sent: Sent) -> u32 {
-        let round = self.clocks.get(&node).copied().unwrap_or(0);
+        let round = self.clocks.get(node.index()).copied().unwrap_or(0);
         if sent.bytes == 0 {
             return round;
         }
+        self.keep(round, sent);
+        round.saturating_add(1)
+    }
+
+    fn keep(&mut self, round: u32, sent: Sent) {
         self.kept.entry(round).or_default().push(sent);
         self.transfers += 1;
         if self.transfers > 2 * self.left.max(KEPT) {
@@ -37,12 +44,12 @@ impl Rounds {
             self.left = self.kept.values().map(Vec::len).sum();
             self.transfers = self.left;
         }
-        round.saturating_add(1)
     }
 
     /// A transfer that leads to `round` has left `node`, or arrived there.
+    #[inline]
     pub fn reach(&mut self, node: NodeId, round: u32) {
-        let clock = self.clocks.entry(node).or_default();
+        let clock = grow_to(&mut self.clocks, node.index());
         *clock = round.max(*clock);
     }
 
