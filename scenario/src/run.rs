@@ -1,7 +1,5 @@
 //! Running one scenario.
 
-use std::time::{Duration, Instant};
-
 use hopsim_sim::program::Program;
 use hopsim_sim::usage::Feature;
 use hopsim_sim::{Error, Progress, Result, Time, Watch};
@@ -18,8 +16,7 @@ use crate::{
 
 /// More messages than this take ten seconds at the very least.
 const MANY_MESSAGES: f64 = 2e7;
-/// A run that ends sooner needs no advice on its speed.
-const LONG_RUN: Duration = Duration::from_secs(3);
+
 /// The most spans of a timeline.
 const MAX_SPANS: usize = 2_000_000;
 
@@ -104,16 +101,10 @@ pub(crate) fn run_checked(
             "this run sends about {messages:.2e} messages, at one or two million a second at best; Ctrl-C or `time_limit=` stops it"
         ));
     }
-    let (started, mut could_approximate) = (Instant::now(), scenario.rate_tolerance.is_none());
+
     let watch = &mut |progress: Progress| {
         scenario.limits.check(progress)?;
-        if could_approximate && progress.crawls && started.elapsed() > LONG_RUN {
-            could_approximate = false;
-            observer.warn(
-                "each message that ends changes the rates of many others, so this run will be long; \
-                 `rate_tolerance=0.01` makes it much shorter, and its rates approximate",
-            );
-        }
+
         observer.progress(progress)
     };
     let mut result = RunResult { options, ..RunResult::before_run(scenario, &platform) };
@@ -208,7 +199,7 @@ fn run_workload(programs: Programs, platform: &Platform, result: &mut RunResult,
 impl Limits {
     /// Checks a finished simulation. Only its time counts, since it did finish within its events.
     pub(crate) fn check_end(self, now: Time, events: u64) -> Result<()> {
-        Limits { events: None, ..self }.check(Progress { now, events, done: Some(1.0), crawls: false })
+        Limits { events: None, ..self }.check(Progress { now, events, done: Some(1.0) })
     }
 
     fn check(self, progress: Progress) -> Result<()> {

@@ -140,7 +140,7 @@ fn measure(driver: &mut impl Driver, sources: &mut Sources, watch: Watch) -> Res
     let mut run_to = |driver: &mut _, sources: &mut Sources, until: Time| -> Result<bool> {
         while let Some(now) = Driver::advance(driver, sources, until)? {
             let done = Some((now.secs() / window.end.secs()).min(1.0));
-            watch(Progress { now, events: Driver::stats(driver).events, done, crawls: false })?;
+            watch(Progress { now, events: Driver::stats(driver).events, done })?;
             if Driver::is_overfull(driver)? && until < Time::NEVER {
                 sources.end_window(now);
                 return Ok(false);

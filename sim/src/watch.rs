@@ -11,8 +11,6 @@ pub struct Progress {
     pub events: u64,
     /// The share that is done, from 0 to 1, if the workload knows it.
     pub done: Option<f64>,
-    /// Whether the run is slow because each recent event has changed the rates of very many flows.
-    pub crawls: bool,
 }
 
 impl Progress {

@@ -6,11 +6,11 @@ use crate::network::NetworkStats;
 use crate::program::Program;
 use crate::{Error, Progress, Result, Watch};
 
-/// The steps between two reports, and the same while the run crawls.
+/// The steps between two reports, and the same while steps are slow.
 const REPORT_EVERY: u64 = 1 << 10;
-const REPORT_EVERY_WHILE_CRAWLING: u64 = 1 << 5;
-/// A run crawls while the solver visits more than so many flows for each step.
-const CRAWLING: u64 = 1000;
+const REPORT_EVERY_WHILE_SLOW: u64 = 1 << 5;
+/// Steps are slow while the solver makes more than so many visits for each.
+const SLOW: u64 = 1000;
 /// So many messages take about 8 GiB.
 const MAX_IN_FLIGHT: usize = 1 << 24;
 
@@ -52,12 +52,12 @@ impl<'a> ProgressReporter<'a> {
         }
         let (steps, &NetworkStats { events, visits, .. }) = (self.steps, hardware.nodes.network().stats());
         let (steps_before, visits_before) = std::mem::replace(&mut self.reported, (steps, visits));
-        let crawls = visits - visits_before > CRAWLING * (steps - steps_before);
-        self.next_report = steps + if crawls { REPORT_EVERY_WHILE_CRAWLING } else { REPORT_EVERY };
+        let is_slow = visits - visits_before > SLOW * (steps - steps_before);
+        self.next_report = steps + if is_slow { REPORT_EVERY_WHILE_SLOW } else { REPORT_EVERY };
         // A program can be far ahead of its messages, so those in flight do not count as done.
         let sent = hardware.messages() as f64;
         let issued = program.progress().or(program.expected_messages().map(|all| (sent / all).min(1.0)));
         let done = issued.map(|share| share * (1.0 - in_flight as f64 / sent.max(1.0)));
-        (self.watch)(Progress { now: hardware.scheduler.now(), events: steps + events, done, crawls })
+        (self.watch)(Progress { now: hardware.scheduler.now(), events: steps + events, done })
     }
 }

@@ -3,7 +3,7 @@
 //! The flow model shares every channel of the route. The analytic model shares only the two host
 //! links, and treats the route's slowest link as a cap. Neither has buffers or head-of-line blocking.
 
-use super::sharing::{Finish, Sharing};
+use super::sharing::{Finish, NewFlow, Sharing};
 use super::{
     Bottleneck, Endpoints, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost, Switching,
     Transfer, TransferEvent, UpcomingTransfers,
@@ -34,9 +34,10 @@ impl<'a> FluidNetwork<'a> {
         let uniform = hosts.is_some()
             && (fabric.common_link().is_some() || fabric.switch_channels().is_empty())
             && config.switch.switching != Switching::StoreAndForward;
+        let (capacities, options) = config.sharing(resources);
         FluidNetwork {
             config,
-            sharing: config.sharing(resources),
+            sharing: Sharing::new(capacities, options),
             shares_fabric,
             shares_hosts: hosts.is_none_or(|link| link.bandwidth.is_limited()),
             by_hops: uniform.then(Vec::new),
@@ -64,8 +65,9 @@ impl<'a> FluidNetwork<'a> {
         let known_hops = if needs_path { None } else { config.routing.hops(from, to, draw) };
         if known_hops.is_none() || config.count_bytes {
             // A walk that is taken only to count bytes must find that route, which ignores the load.
-            let load =
-                |channel: ChannelId| if known_hops.is_some() { 0 } else { self.sharing.users(channel.0) };
+            let load = |channel: ChannelId| {
+                if known_hops.is_some() { 0 } else { self.sharing.users(channel.0) as u64 }
+            };
             config.path(from, to, draw, &load, &mut self.path)?;
         }
         if config.count_bytes {
@@ -130,13 +132,14 @@ impl Network for FluidNetwork<'_> {
         if count_bytes {
             self.stats.count(&transfer.tree, packet.wire_bytes(transfer.bytes));
         }
-        self.sharing.start(now, id, bytes, route.rate.min(cap), &self.shared, route.latency());
+        let (cap, latency) = (route.rate.min(cap), route.latency());
+        self.sharing.start(now, NewFlow { id, bytes, cap, links: &self.shared, weights: &[], latency });
         Ok(route)
     }
 
     fn advance(&mut self, until: Time, events: &mut Vec<TransferEvent>) -> Result<Option<Time>> {
         let now = self.sharing.advance(until);
-        self.stats.visits = self.sharing.visits();
+        (self.stats.visits, self.stats.approximate) = (self.sharing.visits(), self.sharing.is_approximate());
         let Some(now) = now else { return Ok(None) };
         for &Finish { id, latency } in self.sharing.finished() {
             events.extend([TransferEvent::Left(id), TransferEvent::Arrives(id, now + latency)]);
@@ -153,7 +156,7 @@ impl Network for FluidNetwork<'_> {
                 self.share_route(ends);
             }
         }
-        self.sharing.prefetch_starts(&upcoming.ids, &self.shared);
+        self.sharing.prefetch_starts(&self.shared);
     }
 
     fn leaving_soon(&mut self, transfers: &mut Vec<TransferId>) {
@@ -161,7 +164,7 @@ impl Network for FluidNetwork<'_> {
     }
 
     fn bottleneck(&self, id: TransferId) -> Option<Bottleneck> {
-        self.config.bottleneck(&self.sharing, id)
+        self.config.bottleneck(self.sharing.votes(), id)
     }
 
     fn stats(&self) -> &NetworkStats {

@@ -164,8 +164,6 @@ pub struct Endpoints {
 /// What the transfers that start soon will use, for [`Network::prefetch`]. Each list is in any order.
 #[derive(Debug, Default)]
 pub struct UpcomingTransfers {
-    /// The numbers that they will get.
-    pub ids: Vec<TransferId>,
     /// The ends of those that go between NICs.
     pub endpoints: Vec<Endpoints>,
     /// The parts of the nodes that they will share.
@@ -264,6 +262,8 @@ pub struct NetworkStats {
     pub events: u64,
     /// The flows and bundles that the max-min solver went over; 0 in the packet model.
     pub visits: u64,
+    /// Whether the solver has gone over from exact rates to solving in steps.
+    pub approximate: bool,
     /// Switches visited by packets; 0 in other models.
     pub packet_hops: u64,
     /// Bytes on the wire by [`ChannelId`], if [`NetworkConfig::count_bytes`] asked for them.

@@ -1,6 +1,8 @@
-//! Numbers all that transfers share as links of [`Sharing`]: first the channels, then the nodes' resources.
+//! Numbers all that transfers share as links of the max-min solver: first the channels, then the nodes' resources.
 
-use super::sharing::{Capacities, Options, Sharing};
+use std::rc::Rc;
+
+use super::sharing::{Capacities, Options, Votes};
 use super::{Bottleneck, Contended, NetworkConfig};
 use crate::{ChannelId, Rate, ResourceId, TransferId};
 
@@ -11,15 +13,15 @@ pub struct NodeResources {
     pub capacities: Vec<Rate>,
     /// The number of nodes that have them.
     pub nodes: u32,
-    /// The fraction by which a link may be under or over its capacity before its rates are solved again.
+    /// The error that is accepted where exact rates are dear; 0 for none. The packet model is always exact.
     pub tolerance: f64,
     /// Whether the run is so large that its state should be prefetched.
     pub prefetch: bool,
 }
 
 impl<'a> NetworkConfig<'a> {
-    /// Idle links. They count bytes on the wire, so the nodes' payload rates grow by the headers.
-    pub(super) fn sharing(self, resources: NodeResources) -> Sharing<'a> {
+    /// The solver's links and options. The links count bytes on the wire, so the nodes' payload rates grow by the headers.
+    pub(super) fn sharing(self, resources: NodeResources) -> (Capacities<'a>, Options) {
         let NodeResources { capacities: parts, nodes, tolerance, prefetch } = resources;
         let channels = self.fabric.channels().len();
         let links = channels + parts.len() * nodes as usize;
@@ -28,7 +30,7 @@ impl<'a> NetworkConfig<'a> {
             None => self.fabric.link(ChannelId(link)).bandwidth.0,
         };
         let options = Options { tolerance, prefetch, find_bottlenecks: self.count_bytes };
-        Sharing::new(links, Capacities(Box::new(capacity)), options)
+        (Capacities { links, of: Rc::new(capacity) }, options)
     }
 
     /// The solver's number for a resource.
@@ -38,8 +40,8 @@ impl<'a> NetworkConfig<'a> {
     }
 
     /// The channel or resource that the solver has found to hold a transfer back.
-    pub(super) fn bottleneck(&self, sharing: &Sharing, id: TransferId) -> Option<Bottleneck> {
-        let (link, held) = sharing.bottleneck(id)?;
+    pub(super) fn bottleneck(&self, votes: Option<&Votes>, id: TransferId) -> Option<Bottleneck> {
+        let (link, held) = votes?.bottleneck(id)?;
         let place = match link.checked_sub(self.fabric.channels().len() as u32) {
             Some(resource) => Contended::Resource(ResourceId(resource)),
             None => Contended::Channel(ChannelId(link)),

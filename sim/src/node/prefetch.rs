@@ -118,7 +118,6 @@ impl<E: Copy> StagePrefetcher<E> {
         devices.nics.prefetch(trip.from.nic(nodes.setup.network.fabric), NicSide::Send);
         devices.engines(&kind).into_iter().for_each(EnginePool::prefetch);
         if bytes > nodes.setup.host.first_byte_free.into() {
-            self.starts.ids.push(id);
             self.expect_route(nodes, trip, draw);
         } else if let StageOwner::Caller(callbacks) = owner {
             self.callbacks.extend(callbacks.left);
@@ -133,8 +132,6 @@ impl<E: Copy> StagePrefetcher<E> {
             nics.prefetch(nic, NicSide::Receive);
             if trip.mover == DataMover::Control {
                 nics.prefetch(nic, NicSide::Send);
-                // The data that a control message sets off will get the same slot.
-                self.starts.ids.push(id);
             }
         }
         if let StageOwner::Caller(callbacks) = stage.owner {
@@ -171,9 +168,9 @@ impl<E: Copy> StagePrefetcher<E> {
     #[inline]
     pub fn prefetch_routes(&mut self, nodes: &mut Nodes<E, impl Breakdown>) {
         let starts = &mut self.starts;
-        if !starts.ids.is_empty() {
+        if !starts.endpoints.is_empty() {
             nodes.network().prefetch(starts);
-            starts.ids.clear();
+
             starts.endpoints.clear();
             starts.resources.clear();
         }

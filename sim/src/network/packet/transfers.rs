@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::congestion::RouteCounters;
 use super::{Engine, OutgoingMessage, Step};
-use crate::network::sharing::{Finish, Sharing};
+use crate::network::sharing::{ExactSharing, Finish, FlowKey, NewFlow};
 use crate::network::{
     Bottleneck, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost, Transfer, TransferEvent,
 };
@@ -44,10 +44,12 @@ struct Message {
     unsent_on_wire: u64,
     /// Its source, until its last packet has left. `None` from the start if it has no packets.
     sending_nic: Option<NicId>,
-    /// The flow's highest rate, headers included, and its links in [`Sharing`].
+    /// The flow's highest rate, headers included, and its links in [`ExactSharing`].
     cap: Rate,
     links: SmallVec<[u32; 8]>,
     flow: NodeFlow,
+    /// The flow's key, while it runs.
+    key: FlowKey,
     started: Time,
     latency: Time,
     /// The value of `rate_changes` for which its time in the send queue is exact, if any.
@@ -60,6 +62,13 @@ struct Message {
 }
 
 impl Message {
+    /// Lets its flow move `bytes` on the wire.
+    fn run_flow(&mut self, now: Time, bytes: f64, sharing: &mut ExactSharing) {
+        let (id, cap, latency) = (self.outgoing.id, self.cap, self.latency);
+        self.key = sharing.start(now, NewFlow { id, bytes, cap, links: &self.links, weights: &[], latency });
+        self.flow = NodeFlow::Running;
+    }
+
     /// The payload that has gone into packets.
     fn sent(&self) -> u64 {
         self.bytes - self.outgoing.unsent
@@ -90,7 +99,7 @@ pub struct PacketNetwork<'a> {
     engine: Engine<'a>,
     /// Shares the nodes' resources. It also shares the channels among collectives that run in the
     /// switches: those stay flows, which meet each other but no packets.
-    sharing: Sharing<'a>,
+    sharing: ExactSharing<'a>,
     /// By [`TransferId`]. `routes` is filled only if bottlenecks are to be found.
     messages: Vec<Message>,
     routes: Vec<RouteCounters>,
@@ -110,9 +119,10 @@ pub struct PacketNetwork<'a> {
 
 impl<'a> PacketNetwork<'a> {
     pub fn new(config: NetworkConfig<'a>, resources: NodeResources) -> Result<Self> {
+        let (capacities, options) = config.sharing(resources);
         Ok(PacketNetwork {
             engine: Engine::new(config, config.packet.payload.0)?,
-            sharing: config.sharing(resources),
+            sharing: ExactSharing::new(capacities, options),
             messages: Vec::new(),
             routes: Vec::new(),
             queues: vec![SendQueue::default(); config.fabric.nics() as usize],
@@ -172,7 +182,7 @@ impl<'a> PacketNetwork<'a> {
         if message.flow != NodeFlow::Running || message.sent() == 0 {
             return now;
         }
-        let due = self.sharing.time_with_left(id, message.unsent_on_wire as f64);
+        let due = self.sharing.time_with_left(message.key, message.unsent_on_wire as f64);
         // The rate rises when others finish, so a long wait is taken in steps that grow with age.
         let step = Time((now - message.started).0 / 4);
         if due <= now + step {
@@ -208,13 +218,13 @@ impl<'a> PacketNetwork<'a> {
         let (now, message) = (self.engine.now(), &mut self.messages[id.index()]);
         let after = |byte: u64| self.engine.config.packet.wire_bytes(message.bytes - byte) as f64;
         match (message.flow, message.window_end(self.window)) {
-            (NodeFlow::Running, Some(end)) if self.sharing.time_with_left(id, after(end)) <= now => {
-                self.sharing.stop(now, id);
+            (NodeFlow::Running, Some(end)) if self.sharing.time_with_left(message.key, after(end)) <= now => {
+                self.sharing.stop(now, message.key);
                 message.flow = NodeFlow::Paused(end);
             }
             (NodeFlow::Paused(end), _) if end - message.sent() <= self.window / 2 => {
-                self.sharing.start(now, id, after(end), message.cap, &message.links, message.latency);
-                message.flow = NodeFlow::Running;
+                let bytes = after(end);
+                message.run_flow(now, bytes, &mut self.sharing);
             }
             _ => return,
         }
@@ -266,13 +276,12 @@ impl Network for PacketNetwork<'_> {
             sending_nic: nics.map(|(from, _)| from),
             cap,
             links: resources.chain(transfer.tree.iter().map(|channel| channel.0)).collect(),
-            flow: NodeFlow::Running,
             started: now,
             latency: route.latency(),
             ..Message::default()
         };
         self.rate_changes += 1;
-        self.sharing.start(now, id, wire_bytes, cap, &message.links, message.latency);
+        message.run_flow(now, wire_bytes, &mut self.sharing);
         if let Some((from, _)) = nics {
             self.enqueue(from, id, now);
             self.engine.request_ready(from, now);
@@ -314,7 +323,7 @@ impl Network for PacketNetwork<'_> {
     fn bottleneck(&self, id: TransferId) -> Option<Bottleneck> {
         let (config, message) = (self.engine.config, self.messages.get(id.index())?);
         let (bytes, in_nodes) =
-            (config.packet.wire_bytes(message.bytes), config.bottleneck(&self.sharing, id));
+            (config.packet.wire_bytes(message.bytes), config.bottleneck(self.sharing.votes.as_ref(), id));
         match self.routes.get(id.index())?.busiest(&self.engine, bytes) {
             Some((place, busy)) if in_nodes.is_none_or(|in_nodes| in_nodes.held < busy) => {
                 // A channel that had less to do than the message takes alone did not set its rate.

@@ -1,5 +1,7 @@
 //! The incremental solver against a full solve at every event.
 
+use std::rc::Rc;
+
 use rand::RngExt;
 use rand::seq::index::sample;
 
@@ -11,6 +13,14 @@ struct Case {
     bytes: f64,
     cap: f64,
     links: Vec<u32>,
+    weights: Vec<f32>,
+}
+
+impl Case {
+    fn hops(&self) -> impl Iterator<Item = (usize, f64)> {
+        let weights = self.weights.iter().map(|&weight| weight.into()).chain(std::iter::repeat(1.0));
+        self.links.iter().map(|&link| link as usize).zip(weights)
+    }
 }
 
 /// Progressive filling.
@@ -19,7 +29,7 @@ fn full_solve(capacities: &[f64], flows: &[&Case]) -> Vec<f64> {
     loop {
         let open: Vec<_> = (0..flows.len()).filter(|&flow| rates[flow].is_nan()).collect();
         let mut users = vec![0.0; left.len()];
-        open.iter().flat_map(|&flow| &flows[flow].links).for_each(|&link| users[link as usize] += 1.0);
+        open.iter().flat_map(|&flow| flows[flow].hops()).for_each(|(link, weight)| users[link] += weight);
         let limit = |flow: &Case| {
             flow.links.iter().map(|&l| left[l as usize] / users[l as usize]).fold(flow.cap, f64::min)
         };
@@ -27,7 +37,7 @@ fn full_solve(capacities: &[f64], flows: &[&Case]) -> Vec<f64> {
         let Some(lowest) = limits.iter().copied().reduce(f64::min) else { return rates };
         for (&flow, _) in open.iter().zip(limits).filter(|(_, limit)| *limit <= lowest * (1.0 + 1e-13)) {
             rates[flow] = lowest;
-            flows[flow].links.iter().for_each(|&link| left[link as usize] -= lowest);
+            flows[flow].hops().for_each(|(link, weight)| left[link] -= lowest * weight);
         }
     }
 }
@@ -52,8 +62,8 @@ fn oracle(capacities: &[f64], cases: &[Case]) -> Vec<f64> {
     finish
 }
 
-/// Runs random flows both ways. Returns whether any were bundled, and the largest relative error.
-fn compare(seed: u64, flows: usize, links: usize, restart: bool, tolerance: f64) -> (bool, f64) {
+/// Random links and flows. A share of `spread` of the flows have weights.
+fn random_cases(seed: u64, flows: usize, links: usize, spread: f64) -> (Vec<f64>, Vec<Case>) {
     let mut random = generator(seed, "sharing", 0);
     let capacities: Vec<_> = (0..links).map(|_| [1e9, 1e9, 2.5e9, 4e8][random.random_range(0..4)]).collect();
     let mut cases: Vec<_> = (0..flows)
@@ -63,6 +73,7 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool, tolerance: f64)
             let mut route: Vec<_> =
                 sample(&mut random, links - 2, hops).iter().map(|link| link as u32 + 2).collect();
             route.extend(random.random_bool(0.5).then(|| random.random_range(0..2)));
+            let weighted = if random.random_bool(spread) { route.len() } else { 0 };
             Case {
                 start: Time::from_nanos(if random.random_bool(0.6) {
                     0
@@ -72,42 +83,51 @@ fn compare(seed: u64, flows: usize, links: usize, restart: bool, tolerance: f64)
                 bytes: if random.random_bool(0.3) { 1e6 } else { random.random_range(1e3..2e6) },
                 cap: if random.random_bool(0.1) { random.random_range(1e7..1e9) } else { f64::INFINITY },
                 links: route,
+                weights: (0..weighted).map(|_| random.random_range(0.02..1.5)).collect(),
             }
         })
         .collect();
     cases.sort_by_key(|case| case.start);
+    (capacities, cases)
+}
+
+impl Case {
+    fn flow(&self, number: usize) -> NewFlow<'_> {
+        let Case { bytes, cap, ref links, ref weights, .. } = *self;
+        NewFlow { id: TransferId(number as u32), bytes, cap: Rate(cap), links, weights, latency: Time::ZERO }
+    }
+}
+
+fn links_of(capacities: &[f64]) -> Capacities<'_> {
+    Capacities { links: capacities.len(), of: Rc::new(|link| capacities[link as usize]) }
+}
+
+/// Checks each finish of the exact solver against the oracle. Returns whether any flows were bundled.
+fn compare(seed: u64, flows: usize, links: usize, restart: bool, spread: f64) -> bool {
+    let (capacities, cases) = random_cases(seed, flows, links, spread);
     let expected = oracle(&capacities, &cases);
-    let options = Options { tolerance, prefetch: seed.is_multiple_of(2), ..Options::default() };
-    let mut sharing = Sharing::new(links, Capacities(Box::new(|link| capacities[link as usize])), options);
-    let (mut finished, mut worst) = (0, 0.0);
+    let options = Options { prefetch: seed.is_multiple_of(2), ..Options::default() };
+    let (mut sharing, mut finished) = (ExactSharing::new(links_of(&capacities), options), 0);
     for next in 0..=flows {
         while let Some(time) = sharing.advance(cases.get(next).map_or(Time::NEVER, |case| case.start)) {
             for Finish { id, .. } in sharing.finished() {
                 let expected = expected[id.index()];
-                worst = (time.secs() / expected - 1.0).abs().max(worst);
                 assert!(
-                    (time.secs() - expected).abs() < (1e-7 + 10.0 * tolerance) * expected + 1e-10,
+                    (time.secs() - expected).abs() < 1e-7 * expected + 1e-10,
                     "seed {seed}: {time} against {expected}"
                 );
                 finished += 1;
             }
             if restart && finished % 7 == 0 {
-                sharing.solver.reset_rates();
+                sharing.reset_rates();
             }
         }
         if let Some(case) = cases.get(next) {
-            sharing.start(
-                case.start,
-                TransferId(next as u32),
-                case.bytes,
-                Rate(case.cap),
-                &case.links,
-                Time::ZERO,
-            );
+            sharing.start(case.start, case.flow(next));
         }
     }
     assert_eq!(finished, flows);
-    (!sharing.bundles.is_empty(), worst)
+    sharing.has_bundled()
 }
 
 #[test]
@@ -118,19 +138,18 @@ fn small_random_cases_agree_with_a_full_solve() {
 #[test]
 fn bundled_flows_agree_with_a_full_solve() {
     for (seed, links) in (0..24).zip([6, 12, 40, 400].into_iter().cycle()) {
-        assert!(compare(seed, 250, links, false, 0.0).0, "seed {seed} made no bundle");
+        assert!(compare(seed, 250, links, false, 0.0), "seed {seed} made no bundle");
     }
+}
+
+#[test]
+fn weighted_flows_agree_with_a_full_solve() {
+    (0..200).for_each(|seed| _ = compare(seed, 30, 5 + seed as usize % 20, false, 0.7));
+    // Here the first weighted flow often comes after others have been bundled.
+    assert!((0..24).filter(|&seed| compare(seed, 250, 12, false, 0.006)).count() > 3);
 }
 
 #[test]
 fn resetting_the_rates_changes_nothing() {
     (0..4).for_each(|seed| _ = compare(seed, 200, 12, true, 0.0));
-}
-
-#[test]
-fn a_tolerance_makes_errors_of_its_own_order() {
-    for (seed, tolerance) in (0..12).zip([0.01, 0.003].into_iter().cycle()) {
-        let (_, worst) = compare(seed, 250, 6 + 4 * seed as usize, false, tolerance);
-        assert!(worst > tolerance / 100.0, "seed {seed} was exact");
-    }
 }

@@ -17,18 +17,11 @@ impl Solver<'_> {
     }
 
     /// Prefetches for flows that will be inserted on these links, and for the repairs that follow.
-    pub fn prefetch_inserts(
-        &mut self,
-        ids: impl Iterator<Item = u32> + Clone,
-        numbers: &[u32],
-        also: impl Fn(u32),
-    ) {
-        numbers.iter().for_each(|&number| fetch(&self.indices[number as usize]));
-        ids.clone().for_each(|id| self.prefetch_flow(id, &also));
+    pub fn prefetch_inserts(&mut self, numbers: &[u32], also: impl Fn(u32)) {
+        numbers.iter().for_each(|&number| self.index.prefetch(number));
         let mut links = std::mem::take(&mut self.upcoming_links);
-        links.extend(numbers.iter().filter_map(|&number| self.index_of(number)));
+        links.extend(numbers.iter().filter_map(|&number| self.index.get(number)));
         links.iter().for_each(|&at| fetch(&self.links[at as usize]));
-        ids.for_each(|id| self.prefetch_route(id));
         self.prefetch_neighbours(links, 1, also);
     }
 

@@ -57,13 +57,11 @@ impl Solver<'_> {
         while let Some(at) = self.dirty.pop() {
             self.links[at as usize].dirty = false;
             let link = &self.links[at as usize];
-            if (link.load - link.capacity).abs() < link.capacity * self.tolerance {
-                continue;
-            }
+
             if self.prefetches {
                 link.unbundled.iter().take(MAX_SEARCHED).for_each(|&id| fetch(&self.flows[id as usize]));
             }
-            let even = link.capacity / f64::from(self.flows_on(at));
+            let even = link.capacity / self.weight_on(at);
             if link.limited > 0 {
                 let excess = (link.load - link.capacity).max(0.0) / f64::from(link.limited);
                 self.enqueue(at, even.max(link.level - excess).min(link.level) as f32);
@@ -99,7 +97,7 @@ impl Solver<'_> {
         }
         let moved = link.limited == 0 || (level - link.level).abs() > link.level * ROUNDING;
         let level = if moved { level } else { link.level };
-        let above = level * (1.0 + ROUNDING + self.tolerance);
+        let above = level * (1.0 + ROUNDING);
         if moved && self.prefetches {
             self.prefetch_changes(at, above);
         }
@@ -112,30 +110,37 @@ impl Solver<'_> {
             if bottleneck == at || rate > above {
                 self.assign(id, if level < cap { at } else { NONE }, level.min(cap));
             }
-            load += self.flows[id as usize].rate;
+            load += self.flows[id as usize].rate * self.weight_at(at, position);
         }
         let link = &mut self.links[at as usize];
         (link.level, link.load, link.dirty) = (level, load, false);
         link.large_changes =
             if link.limited < BUNDLE_FROM { 0 } else { link.large_changes.saturating_add(moved.into()) };
-        if link.large_changes > BUNDLE_AFTER {
+        if link.large_changes > BUNDLE_AFTER && self.weights.is_none() {
             self.bundle_limited(at, level);
         }
     }
 
     /// The rate `s` that fills the link when each flow takes `min(s, what it is otherwise allowed)`.
     fn level_of(&mut self, at: u32) -> f64 {
-        let (link, mut count) = (&self.links[at as usize], f64::from(self.flows_on(at)));
+        let (link, mut count) = (&self.links[at as usize], self.weight_on(at));
         self.demands.clear();
-        self.demands.extend(link.unbundled.iter().map(|&id| {
+        let demand = |&id: &u32| {
             let flow = &self.flows[id as usize];
-            (if flow.bottleneck == at { flow.cap } else { flow.rate }, 1.0)
-        }));
+            if flow.bottleneck == at { flow.cap } else { flow.rate }
+        };
+        let demands = link.unbundled.iter().map(demand);
+        match &self.weights {
+            Some(all) => self
+                .demands
+                .extend(demands.zip(all.on_link[at as usize].each.iter().map(|&weight| weight.into()))),
+            None => self.demands.extend(demands.map(|demand| (demand, 1.0))),
+        }
         self.demands.extend(self.bundles.demands(link.bundle));
         self.visits += self.demands.len() as u64;
         let mut left = link.capacity;
-        while count > 0.0 {
-            let (before, share) = (count, left / count);
+        while !self.demands.is_empty() {
+            let share = left / count;
             let (enough, mut kept) = (share * (1.0 + ROUNDING), 0);
             for index in 0..self.demands.len() {
                 let (demand, flows) = self.demands[index];
@@ -145,7 +150,7 @@ impl Solver<'_> {
                 self.demands[kept] = (demand, flows);
                 kept += usize::from(!satisfied);
             }
-            if count == before {
+            if kept == self.demands.len() {
                 return share;
             }
             self.demands.truncate(kept);
@@ -169,7 +174,10 @@ impl Solver<'_> {
         if change != 0.0 {
             flow.rate = rate;
             self.note_change(id);
-            for &at in &self.flows[id as usize].route {
+            let route = &self.flows[id as usize].route;
+            self.visits += route.len() as u64;
+            for (hop, &at) in route.iter().enumerate() {
+                let change = change * self.weight_of(id, hop);
                 self.links[at as usize].add_load(at, change, &mut self.dirty);
             }
         }

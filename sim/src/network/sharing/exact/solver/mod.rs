@@ -8,11 +8,12 @@
 //! then [`Solver::solve`], and reads the new rates with [`Solver::take_bundle_changes`] and
 //! [`Solver::take_flow_changes`]. The other public methods answer questions or prefetch.
 //!
-//! The user names a link by its `number`. Inside, `at` is the link's index in `Solver::links`.
+//! A flow may have a [weight](weights) on each link. It then loads the link with its rate times that.
 
 mod bundles;
 mod prefetch;
 mod repair;
+mod weights;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -20,6 +21,8 @@ use std::collections::BinaryHeap;
 use smallvec::SmallVec;
 
 use self::bundles::Bundles;
+use self::weights::Weights;
+use crate::network::sharing::links::LinkIndex;
 use crate::prefetch::fetch_list;
 use crate::slots::{NONE, grow_to};
 
@@ -76,29 +79,13 @@ pub enum RateSource {
     Bundle(u32),
 }
 
-/// Gives the capacity of each link by its number. By default all are unlimited.
-pub struct Capacities<'a>(pub Box<dyn Fn(u32) -> f64 + 'a>);
-
-impl Default for Capacities<'_> {
-    fn default() -> Self {
-        Capacities(Box::new(|_| f64::INFINITY))
-    }
-}
-
 #[derive(Default)]
 pub struct Solver<'a> {
-    capacities: Capacities<'a>,
-    /// The fraction of its capacity by which a link's load may be off; 0 for exact rates.
-    tolerance: f64,
+    pub index: LinkIndex<'a>,
     prefetches: bool,
-    /// By link number: 0 before the link is used, then 1 + its index in `links`, or [`NONE`] if it
-    /// is unlimited.
-    indices: Vec<u32>,
-    /// Only the links that have been used, so that a small job on a large machine starts quickly.
     links: Vec<Link>,
-    /// The number of each of those links.
-    numbers: Vec<u32>,
     flows: Vec<Flow>,
+    weights: Option<Weights>,
     /// By flow and hop: its position in a share, or among a link's unbundled flows if that is
     /// beyond [`MAX_SEARCHED`].
     positions: Vec<Vec<u32>>,
@@ -135,48 +122,19 @@ impl Link {
 }
 
 impl<'a> Solver<'a> {
-    /// `links` idle links, numbered from 0. With a `tolerance` of 0 the rates are exact.
-    pub fn new(links: usize, capacities: Capacities<'a>, tolerance: f64, prefetches: bool) -> Self {
-        Solver { capacities, tolerance, prefetches, indices: vec![0; links], ..Solver::default() }
+    pub fn new(index: LinkIndex<'a>, prefetches: bool) -> Self {
+        Solver { index, prefetches, ..Solver::default() }
     }
 
-    pub fn capacity(&self, number: u32) -> f64 {
-        self.capacities.0(number)
-    }
-
-    /// The number of flows on a link.
+    /// The number of flows on a link, each counted by its weight there.
     #[inline]
-    pub fn users(&self, number: u32) -> u64 {
-        self.index_of(number).map_or(0, |at| self.flows_on(at).into())
+    pub fn users(&self, number: u32) -> f64 {
+        self.index.get(number).map_or(0.0, |at| self.weight_on(at))
     }
 
     /// A measure of its work so far: the number of flows and bundles that repairs have gone over.
     pub fn visits(&self) -> u64 {
         self.visits
-    }
-
-    /// The number of the link with an index that [`Solver::take_flow_changes`] has reported.
-    pub fn number_of(&self, at: u32) -> Option<u32> {
-        self.numbers.get(at as usize).copied()
-    }
-
-    /// The index of a link, if it has been used and is limited.
-    #[inline]
-    fn index_of(&self, number: u32) -> Option<u32> {
-        Some(self.indices[number as usize].wrapping_sub(1)).filter(|&at| (at as usize) < self.links.len())
-    }
-
-    #[inline(never)]
-    fn first_use(&mut self, number: u32) -> Option<u32> {
-        let entry = &mut self.indices[number as usize];
-        if std::mem::replace(entry, NONE) == NONE {
-            return None;
-        }
-        let capacity = Some(self.capacities.0(number)).filter(|capacity| capacity.is_finite())?;
-        self.links.push(Link { capacity, bundle: NONE, ..Link::default() });
-        self.numbers.push(number);
-        *entry = self.links.len() as u32;
-        Some(*entry - 1)
     }
 
     #[inline]
@@ -186,18 +144,30 @@ impl<'a> Solver<'a> {
     }
 
     /// Adds a flow at the rate that it would have alone.
-    pub fn insert(&mut self, id: u32, mut cap: f64, numbers: &[u32]) {
+    pub fn insert(&mut self, id: u32, mut cap: f64, numbers: &[u32], weights: &[f32]) {
+        if !weights.is_empty() && self.weights.is_none() {
+            self.keep_weights();
+        }
         let mut route = std::mem::take(&mut grow_to(&mut self.flows, id as usize).route);
         route.reserve_exact(numbers.len());
-        route.extend(numbers.iter().filter_map(|&number| {
-            let at = self.index_of(number).or_else(|| self.first_use(number))?;
-            let capacity = self.links[at as usize].capacity;
-            cap = if capacity < cap { capacity } else { cap };
-            Some(at)
-        }));
+        let mut kept = self.weights.as_mut().map(|all| grow_to(&mut all.of_flow, id as usize));
+        kept.iter_mut().for_each(|kept| kept.clear());
+        for (hop, &number) in numbers.iter().enumerate() {
+            let add = |capacity| self.links.push(Link { capacity, bundle: NONE, ..Link::default() });
+            let Some(at) = self.index.get_or_add(number, add) else { continue };
+            let mut most = self.links[at as usize].capacity;
+            if let Some(kept) = &mut kept {
+                let weight = weights.get(hop).copied().unwrap_or(1.0);
+                kept.push(weight);
+                most /= f64::from(weight);
+            }
+            cap = if most < cap { most } else { cap };
+            route.push(at);
+        }
         for (hop, &at) in route.iter().enumerate() {
             self.attach(at, id, hop);
-            self.links[at as usize].add_load(at, cap, &mut self.dirty);
+            let load = cap * self.weight_of(id, hop);
+            self.links[at as usize].add_load(at, load, &mut self.dirty);
         }
         self.flows[id as usize] =
             Flow { rate: cap, cap, bottleneck: NONE, bundled: false, changed: true, route };
@@ -219,6 +189,9 @@ impl<'a> Solver<'a> {
         let link = &mut self.links[at as usize];
         let (position, has_bundles) = (link.unbundled.len(), link.bundle != NONE);
         link.unbundled.push(id);
+        if let Some(weights) = &mut self.weights {
+            weights.attach(at, id, hop);
+        }
         if has_bundles {
             self.track_load(at);
         }
@@ -230,8 +203,9 @@ impl<'a> Solver<'a> {
     #[inline(always)]
     fn detach(&mut self, at: u32, id: u32, hop: usize) {
         let unbundled = &mut self.links[at as usize].unbundled;
-        let Some((&mut last, others)) =
-            unbundled.split_last_mut().filter(|(_, others)| others.len() < MAX_SEARCHED)
+        let Some((&mut last, others)) = unbundled
+            .split_last_mut()
+            .filter(|(_, others)| others.len() < MAX_SEARCHED && self.weights.is_none())
         else {
             return self.detach_among_many(at, id, hop);
         };
@@ -247,6 +221,9 @@ impl<'a> Solver<'a> {
         let position = near.unwrap_or_else(|| self.position(id, hop));
         let unbundled = &mut self.links[at as usize].unbundled;
         unbundled.swap_remove(position);
+        if let Some(weights) = &mut self.weights {
+            weights.detach(at, position);
+        }
         if near.is_none()
             && let Some(&moved) = unbundled.get(position)
         {
@@ -270,7 +247,11 @@ impl<'a> Solver<'a> {
         for (hop, &at) in route.iter().enumerate().rev() {
             self.detach(at, id, hop);
             // An empty link drops the rounding errors that its load has gathered.
-            let less = if self.flows_on(at) == 0 { self.links[at as usize].load } else { rate };
+            let less = if self.flows_on(at) == 0 {
+                self.links[at as usize].load
+            } else {
+                rate * self.weight_of(id, hop)
+            };
             self.links[at as usize].add_load(at, -less, &mut self.dirty);
         }
         route.clear();
@@ -283,10 +264,14 @@ impl<'a> Solver<'a> {
         !(self.dirty.is_empty() && self.changed.is_empty())
     }
 
-    /// Reports each flow that is new or whose rate may have changed, with the index of its
+    /// Reports each flow that is new or whose rate may have changed, with the number of its
     /// bottleneck or [`NONE`]. A flow is not reported when only the rate of its bundle has changed.
     #[inline]
-    pub fn take_flow_changes(&mut self, mut report: impl FnMut(u32, RateSource, u32)) {
+    pub fn take_flow_changes(
+        &mut self,
+        with_bottlenecks: bool,
+        mut report: impl FnMut(u32, RateSource, u32),
+    ) {
         for id in self.changed.drain(..) {
             let Flow { rate, bottleneck, bundled, ref mut changed, .. } = self.flows[id as usize];
             if std::mem::take(changed) {
@@ -294,7 +279,7 @@ impl<'a> Solver<'a> {
                     true => RateSource::Bundle(self.links[bottleneck as usize].bundle),
                     false => RateSource::Own(rate),
                 };
-                report(id, source, bottleneck);
+                report(id, source, if with_bottlenecks { self.index.number(bottleneck) } else { NONE });
             }
         }
     }
