@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use hopsim_sim::{Error, Rank, Result};
 
+use super::stream::Store;
 use super::{Source, get_or_try};
 
 const BLOCK: u64 = 4096;
@@ -94,7 +95,7 @@ impl Spool {
     pub fn source(self: &Arc<Spool>, rank: Rank) -> Source {
         let RankLines { file_of, on_disk, tail, .. } = &self.ranks[rank.index()];
         let path = file_of.clone().unwrap_or_else(|| Path::new("").into());
-        Source { path, len: on_disk + tail.len() as u64, spooled: Some((self.clone(), rank)) }
+        Source { path, len: on_disk + tail.len() as u64, store: Store::Spool(self.clone(), rank) }
     }
 
     /// Reads a rank's lines from byte `offset`.

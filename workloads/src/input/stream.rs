@@ -24,7 +24,15 @@ pub fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
 pub struct Source {
     pub path: Arc<Path>,
     pub len: u64,
-    pub(super) spooled: Option<(Arc<Spool>, Rank)>,
+    pub(super) store: Store,
+}
+
+/// Where the bytes of a source are.
+#[derive(Clone)]
+pub(super) enum Store {
+    File,
+    Memory(Arc<[u8]>),
+    Spool(Arc<Spool>, Rank),
 }
 
 impl Source {
@@ -33,7 +41,12 @@ impl Source {
         if !metadata.is_file() {
             return Err(Error::file(path, "this is not a regular file; save it to a file first"));
         }
-        Ok(Source { path: path.into(), len: metadata.len(), spooled: None })
+        Ok(Source { path: path.into(), len: metadata.len(), store: Store::File })
+    }
+
+    /// A file whose `bytes` have all been read.
+    pub(super) fn in_memory(path: &Path, bytes: &[u8]) -> Source {
+        Source { path: path.into(), len: bytes.len() as u64, store: Store::Memory(bytes.into()) }
     }
 
     /// The file of one rank of a trace. If it is missing, the error says that the trace is incomplete.
@@ -45,6 +58,10 @@ impl Source {
 
     /// Streams from byte `from`, as one of `streams` that share a fixed budget of memory.
     pub fn stream(&self, from: u64, streams: usize) -> Stream {
+        if let Store::Memory(bytes) = &self.store {
+            let (buffer, start, filled) = (bytes.clone(), from.min(self.len) as usize, bytes.len());
+            return Stream { buffer, start, filled, ..self.stream_of(Box::new(io::empty()), 0, 0, self.len) };
+        }
         let share = ((8 << 20) / streams.max(1)).clamp(4 << 10, LARGEST_BUFFER);
         // Even a short file is read in several chunks, since the further reads cost little.
         let chunk = (self.len / 8).clamp(2 << 10, share as u64) as usize;
@@ -61,11 +78,21 @@ impl Source {
 
     /// Streams the file as UTF-8, whatever its byte order mark says and whether or not it is gzipped.
     pub fn decoded(&self) -> Result<Stream> {
-        Ok(self.stream_of(Box::new(hopsim_files::open_text(&self.path)?), LARGEST_BUFFER, 0, u64::MAX))
+        let chunk = (self.len / 8).clamp(4 << 10, LARGEST_BUFFER as u64) as usize;
+        Ok(self.stream_of(Box::new(hopsim_files::open_text(&self.path)?), chunk, 0, u64::MAX))
     }
 
     fn stream_of(&self, input: Box<dyn Read + Send>, chunk: usize, offset: u64, end: u64) -> Stream {
-        Stream { path: self.path.clone(), input, buffer: Vec::new(), start: 0, chunk, offset, end }
+        Stream {
+            path: self.path.clone(),
+            input,
+            buffer: Arc::default(),
+            start: 0,
+            filled: 0,
+            chunk,
+            offset,
+            end,
+        }
     }
 
     /// The file, as the place of an error.
@@ -87,9 +114,10 @@ struct SourceReader {
 
 impl Read for SourceReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = match &self.source.spooled {
-            Some((spool, rank)) => spool.read_at(*rank, self.offset, buffer)?,
-            None => {
+        let count = match &self.source.store {
+            Store::Memory(bytes) => bytes.get(self.offset as usize..).unwrap_or_default().read(buffer)?,
+            Store::Spool(spool, rank) => spool.read_at(*rank, self.offset, buffer)?,
+            Store::File => {
                 let mut file = File::open(&self.source.path)?;
                 if self.offset > 0 {
                     file.seek(SeekFrom::Start(self.offset))?;
@@ -106,8 +134,11 @@ impl Read for SourceReader {
 pub struct Stream {
     pub path: Arc<Path>,
     input: Box<dyn Read + Send>,
-    buffer: Vec<u8>,
+    /// It is shared only if it is the whole of a source in memory.
+    buffer: Arc<[u8]>,
+    /// The ends of the window in the buffer.
     start: usize,
+    filled: usize,
     /// How many bytes a refill reads.
     chunk: usize,
     /// Where the buffer starts in the input.
@@ -120,7 +151,7 @@ impl Stream {
     /// The bytes that are buffered and not yet taken.
     #[inline]
     pub fn window(&self) -> &[u8] {
-        &self.buffer[self.start..]
+        &self.buffer[self.start..self.filled]
     }
 
     /// Takes the first `count` bytes of the window.
@@ -148,33 +179,33 @@ impl Stream {
     /// Reads more bytes into the window; false at the end of the input.
     #[cold]
     pub fn more(&mut self) -> Result<bool> {
-        self.offset = self.position();
-        self.buffer.drain(..self.start);
-        self.start = 0;
-        let kept = self.buffer.len();
+        let kept = self.filled - self.start;
         if kept >= MAX_RECORD {
             return Err(Error::input("a line or record is longer than 64 MiB; the file is damaged"));
         }
-        let goal = self.end.saturating_sub(self.offset).min(self.chunk.max(2 * kept) as u64) as usize;
-        self.buffer.reserve_exact(goal.saturating_sub(kept));
-        self.buffer.resize(goal.max(kept), 0);
-        let mut filled = kept;
-        while filled < goal {
-            match self.input.read(&mut self.buffer[filled..]) {
+        let goal = self.end.saturating_sub(self.position()).min(self.chunk.max(2 * kept) as u64) as usize;
+        if goal <= kept {
+            return Ok(false);
+        }
+        if goal > self.buffer.len() {
+            let mut larger: Arc<[u8]> = vec![0; goal].into();
+            Arc::make_mut(&mut larger)[..kept].copy_from_slice(self.window());
+            self.buffer = larger;
+        } else {
+            Arc::make_mut(&mut self.buffer).copy_within(self.start..self.filled, 0);
+        }
+        (self.offset, self.start, self.filled) = (self.position(), 0, kept);
+        let buffer = Arc::make_mut(&mut self.buffer);
+        while self.filled < goal {
+            match self.input.read(&mut buffer[self.filled..goal]) {
                 Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(cause) => {
-                    self.buffer.truncate(filled);
-                    // Without a code from the operating system, the fault lies in the data, such as a damaged gzip stream.
-                    return Err(match cause.raw_os_error() {
-                        Some(_) => unreadable(&self.path)(cause),
-                        None => Error::input(format!("cannot be read to its end: {cause}")),
-                    });
-                }
+                Ok(count) => self.filled += count,
+                Err(cause) if cause.raw_os_error().is_some() => return Err(unreadable(&self.path)(cause)),
+                // Without a code from the operating system, the fault lies in the data, such as a damaged gzip stream.
+                Err(cause) => return Err(Error::input(format!("cannot be read to its end: {cause}"))),
             }
         }
-        self.buffer.truncate(filled);
-        Ok(filled > kept)
+        Ok(self.filled > kept)
     }
 
     /// Makes the window at least `count` bytes long; false if the input ends first.

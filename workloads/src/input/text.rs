@@ -2,6 +2,7 @@
 
 use hopsim_sim::{Error, Place, Result};
 
+use super::stream::Store;
 use super::{Source, Stream};
 
 /// Whether text that starts like this can be read as it is, with no byte order mark or compression.
@@ -23,7 +24,7 @@ pub struct Lines {
 impl Lines {
     /// The lines of plain or spooled text. `streams` is how many are read side by side and share the memory.
     pub fn new(source: &Source, streams: usize) -> Lines {
-        let numbered = source.spooled.is_some();
+        let numbered = matches!(source.store, Store::Spool(..));
         Lines { stream: source.stream(0, streams), number: 0, numbered, last_len: 0 }
     }
 
@@ -72,6 +73,23 @@ impl Lines {
             self.number = words.next().and_then(digits).unwrap_or(0);
         }
         Ok(Some((self.number, words.0)))
+    }
+
+    /// The next line, its number and what `measure` has found, if `measure` can tell where the line feed that
+    /// ends it is. It sees the buffered text from the line's start on. This spares a pass over the line.
+    #[inline(always)]
+    pub fn next_if<T>(
+        &mut self,
+        measure: impl FnOnce(&[u8]) -> Option<(usize, T)>,
+    ) -> Option<(u64, &[u8], T)> {
+        let (window, mut number, mut start) = (self.stream.window(), self.number + 1, 0);
+        if self.numbered {
+            let (stated, digits, _) = leading_number(window)?;
+            (number, start) = (stated, digits + 1);
+        }
+        let (len, found) = measure(&window[start..])?;
+        (self.number, self.last_len) = (number, start + len + 1);
+        Some((number, &self.stream.take(self.last_len)[start..start + len], found))
     }
 
     /// If the line with `error` is the last one although more were expected, says that the trace is cut
@@ -187,6 +205,33 @@ pub fn digits(word: &[u8]) -> Option<u64> {
         return None;
     }
     word.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
+}
+
+/// The number of 1 to 18 digits with which `text` starts, how many it has, and the byte after them. `None` also
+/// if `text` is shorter than 8 bytes.
+#[inline(always)]
+pub fn leading_number(text: &[u8]) -> Option<(u64, usize, u8)> {
+    // All 8 bytes are worked on at once, so no branch depends on the number of digits.
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    let bytes = u64::from_le_bytes(*text.first_chunk()?);
+    let values = bytes ^ (EACH_BYTE * u64::from(b'0'));
+    let above_9 = (values.wrapping_add(EACH_BYTE * (0x80 - 10)) | values) & (EACH_BYTE * 0x80);
+    let bits = above_9.trailing_zeros() & !7;
+    match bits {
+        0 => return None,
+        64 => return leading_long_number(text),
+        _ => {}
+    }
+    // Neighbours are joined into numbers of 2 digits, then of 4, then of 8.
+    let pairs = ((values << (64 - bits)).wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32, bits as usize / 8, (bytes >> bits) as u8))
+}
+
+#[inline(never)]
+fn leading_long_number(text: &[u8]) -> Option<(u64, usize, u8)> {
+    let len = text.iter().take(19).position(|byte| !byte.is_ascii_digit())?;
+    Some((digits(&text[..len])?, len, text[len]))
 }
 
 fn finite(word: &[u8]) -> Option<f64> {

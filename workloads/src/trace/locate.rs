@@ -4,10 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hopsim_sim::{Error, Result};
+use smallvec::SmallVec;
 
 use super::reader::Reader;
 use super::{Options, dumpi, goal, hop, otf2, simgrid};
-use crate::input::{Lines, Source, Words, unreadable};
+use crate::input::{Lines, ShortFiles, Source, Words, unreadable};
 
 const FORMATS: &str = "give a folder or its main file: a DUMPI .meta, an .otf2, a .goal, a hopsim .hop, \
     or a SimGrid index or action file";
@@ -39,13 +40,15 @@ fn by_name(path: &Path) -> Option<Kind> {
 
 /// The file that a line of an index names. SimGrid writes paths as they were where it ran, so this takes the
 /// longest tail of the path that exists beside the index.
-fn listed(index: &Path, line: &[u8]) -> Option<Source> {
+fn listed(index: &Path, line: &[u8], mut open: impl FnMut(&Path) -> Result<Source>) -> Option<Source> {
     let line = PathBuf::from(String::from_utf8_lossy(line.trim_ascii()).replace('\\', "/"));
-    let parts: Vec<_> = line.iter().collect();
-    let folder = index.parent()?;
-    (0..parts.len().min(64))
-        .map(|skip| folder.join(parts[skip..].iter().collect::<PathBuf>()))
-        .find_map(|path| Source::file(&path).ok())
+    let (parts, folder): (SmallVec<[_; 8]>, _) = (line.iter().collect(), index.parent()?);
+    (0..parts.len().min(64)).find_map(|skip| {
+        let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + line.as_os_str().len());
+        path.push(folder);
+        path.extend(&parts[skip..]);
+        open(&path).ok()
+    })
 }
 
 fn kind_of(source: &Source) -> Result<Kind> {
@@ -71,7 +74,7 @@ fn kind_of(source: &Source) -> Result<Kind> {
             b"num_ranks" | [b'/', b'/' | b'*', ..] => Kind::Goal,
             _ if simgrid::is_action(line) => Kind::SimGrid,
             _ if first.ends_with(b".txt") && Words(line).count() == 1 => Kind::Index,
-            _ if line.len() < 4096 && listed(&source.path, line).is_some() => Kind::Index,
+            _ if line.len() < 4096 && listed(&source.path, line, Source::file).is_some() => Kind::Index,
             _ => Kind::Unknown,
         };
         Ok(false)
@@ -86,9 +89,9 @@ fn search(folder: &Path) -> Result<(Kind, Vec<Source>)> {
     paths.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
     paths.sort();
     let named = paths.iter().any(|path| by_name(path).is_some());
-    let mut files = Vec::new();
+    let (mut files, mut short_files) = (Vec::new(), ShortFiles::default());
     for path in paths.iter().filter(|path| !named || by_name(path).is_some()) {
-        if let Ok(source) = Source::file(path) {
+        if let Ok(source) = short_files.open(path) {
             files.push((kind_of(&source).unwrap_or(Kind::Unknown), source));
         }
     }
@@ -96,14 +99,14 @@ fn search(folder: &Path) -> Result<(Kind, Vec<Source>)> {
     Ok((best, files.into_iter().filter(|(kind, _)| *kind == best).map(|(_, source)| source).collect()))
 }
 
-fn read_index(index: &Source) -> Result<Vec<Source>> {
+fn read_index(index: &Source, mut open: impl FnMut(&Path) -> Result<Source>) -> Result<Vec<Source>> {
     let mut files = Vec::new();
     Lines::decoded(index)?.each(|_, line| {
         if Words(line).next().is_some() {
             let missing = || {
                 Error::input("the trace is incomplete: the file on this line is missing; copy all its files")
             };
-            files.push(listed(&index.path, line).ok_or_else(missing)?);
+            files.push(listed(&index.path, line, &mut open).ok_or_else(missing)?);
         }
         Ok(true)
     })?;
@@ -116,9 +119,9 @@ pub fn inputs(path: &Path) -> Vec<PathBuf> {
     let Ok(source) = Source::file(path) else { return inputs };
     match kind_of(&source) {
         Ok(Kind::Otf2) => inputs.extend(["def", ""].map(|ending| path.with_extension(ending))),
-        Ok(Kind::Index) => {
-            inputs.extend(read_index(&source).into_iter().flatten().map(|file| file.path.to_path_buf()))
-        }
+        Ok(Kind::Index) => inputs.extend(
+            read_index(&source, Source::file).into_iter().flatten().map(|file| file.path.to_path_buf()),
+        ),
         Ok(Kind::Dumpi) => {
             let siblings = fs::read_dir(path.with_file_name(".")).into_iter().flatten().flatten();
             let is_rank_file = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "bin");
@@ -160,6 +163,9 @@ pub fn open(options: &Options) -> Result<Box<dyn Reader>> {
         Kind::Otf2 => otf2::open(&files[0]),
         Kind::Dumpi => dumpi::open(&files[0]),
         Kind::Goal => goal::open(files.remove(0), options.compute_scale),
-        Kind::Index => simgrid::open(&read_index(&files[0])?, options.dialect),
+        Kind::Index => {
+            let mut short_files = ShortFiles::default();
+            simgrid::open(&read_index(&files[0], |path| short_files.open(path))?, options.dialect)
+        }
     }
 }

@@ -33,6 +33,7 @@ mod check;
 mod comms;
 mod diagnosis;
 mod dumpi;
+mod front;
 mod goal;
 mod hop;
 mod info;

@@ -7,6 +7,7 @@ use hopsim_sim::program::{Op, Status};
 use hopsim_sim::{CommId, Place, Rank, Result};
 
 use super::comms::Comms;
+use super::front::Front;
 use crate::input::Source;
 
 /// The remarks by which SimGrid's and DUMPI's readers say that the next call has 0 bytes in place of its
@@ -99,6 +100,11 @@ pub trait Reader: Send {
 
     /// The next call of `rank`.
     fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call>;
+
+    /// A quicker way to the next call of `rank`, if that is at the [`Front`] of a queue. The front is not empty.
+    fn front(&mut self, _rank: Rank) -> Result<Option<&mut Front>> {
+        Ok(None)
+    }
 
     /// As [`Program::prefetch`](hopsim_sim::program::Program::prefetch).
     fn prefetch(&self, _ranks: &[Rank]) {}

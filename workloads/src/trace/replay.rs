@@ -165,7 +165,7 @@ impl Trace {
 
     /// Scales compute, repairs a collective's sizes and counts the rank's end. False if the operation is to
     /// be dropped.
-    #[inline]
+    #[inline(always)]
     fn adjust(&mut self, rank: Rank, op: &mut Op, status: &Status) -> Result<bool> {
         if matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Background { .. }) {
             self.computes = true;
@@ -181,18 +181,9 @@ impl Trace {
         }
         Ok(true)
     }
-}
 
-impl Program for Trace {
-    fn ranks(&self) -> u32 {
-        self.reader.comms().ranks()
-    }
-
-    fn start(&mut self) -> Result<()> {
-        self.completion.start()
-    }
-
-    fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
+    #[inline(never)]
+    fn next_of_any_kind(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         loop {
             // The operation is changed in place, inside `call`. Copying it just after the reader has written
             // it stalls the processor.
@@ -208,6 +199,29 @@ impl Program for Trace {
                 return Ok(op);
             }
         }
+    }
+}
+
+impl Program for Trace {
+    fn ranks(&self) -> u32 {
+        self.reader.comms().ranks()
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.completion.start()
+    }
+
+    fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
+        while let Some(front) = self.reader.front(rank)? {
+            if !front.is_compute() {
+                return Ok(front.take());
+            }
+            let mut op = front.take();
+            if self.adjust(rank, &mut op, status)? {
+                return Ok(op);
+            }
+        }
+        self.next_of_any_kind(rank, status)
     }
 
     fn prefetch(&self, ranks: &[Rank]) {

@@ -18,6 +18,7 @@ use hopsim_sim::program::Op;
 use hopsim_sim::{Place, Rank, RequestId, Result, Time, fetch};
 
 use super::comms::Comms;
+use super::front::Front;
 use super::reader::{Call, Origin, Purpose, Reader, Remark};
 use crate::input::get_or_try;
 
@@ -83,6 +84,9 @@ pub struct Queue {
     pub at: u64,
     /// Whether the purpose is [`Purpose::Convert`].
     pub converts: bool,
+    /// The calls before those in `slots`, and the line or record that they came from.
+    front: Front,
+    front_at: u64,
     /// Each slot with the line or record that it came from.
     slots: VecDeque<(u64, Slot)>,
     /// The number of the first slot.
@@ -99,12 +103,31 @@ impl Queue {
 
     #[inline(always)]
     pub fn op(&mut self, op: Op) {
-        self.call(Call::Op(op));
+        match Front::of(&op) {
+            Some(front) if self.is_empty() => self.set_front(front),
+            _ => self.call(Call::Op(op)),
+        }
+    }
+
+    #[inline(always)]
+    fn is_empty(&self) -> bool {
+        self.front.is_empty() && self.slots.is_empty()
+    }
+
+    /// The front counts as a slot that has been handed over, so slots get the same numbers with or without it.
+    #[inline(always)]
+    fn set_front(&mut self, front: Front) {
+        (self.front, self.front_at, self.first) = (front, self.at, self.first + 1);
     }
 
     /// Waits for the requests below `count`.
+    #[inline]
     pub fn waits(&mut self, count: u32) {
-        self.slots.push_back((self.at, Slot::Waits(0..count)));
+        if self.is_empty() {
+            self.set_front(Front::waits(0..count));
+        } else {
+            self.slots.push_back((self.at, Slot::Waits(0..count)));
+        }
     }
 
     /// Queues compute, unless it takes no time.
@@ -224,7 +247,7 @@ impl<F: Format + 'static> StreamReader<F> {
 #[cold]
 fn start_rank<F: Format>(format: &mut F, rank: Rank, purpose: Purpose) -> Result<Box<RankStream<F::Cursor>>> {
     let converts = matches!(purpose, Purpose::Convert);
-    let queue = Queue { converts, slots: VecDeque::with_capacity(1), ..Queue::default() };
+    let queue = Queue { converts, ..Queue::default() };
     let cursor = format.start(rank)?;
     Ok(Box::new(RankStream { cursor, queue, lookahead: None, at: 0, waits_for_any: false }))
 }
@@ -234,16 +257,10 @@ fn read<F: Format>(format: &mut F, rank: Rank, cursor: &mut F::Cursor, queue: &m
     format.read(rank, cursor, queue).map_err(|error| error.at(format.place(rank, queue.at)))
 }
 
-impl<F: Format> Reader for StreamReader<F> {
-    fn origin(&self) -> Origin {
-        self.format.origin()
-    }
-
-    fn comms(&self) -> &Comms {
-        self.format.comms()
-    }
-
-    fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
+impl<F: Format> StreamReader<F> {
+    /// The next call of a rank whose queue has nothing at its front.
+    #[inline(never)]
+    fn next_from_slots(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
         let stage = &mut self.ranks[rank.index()];
         if let Stage::Unread = stage {
             *stage = Stage::Reading(start_rank(&mut self.format, rank, purpose)?);
@@ -259,6 +276,9 @@ impl<F: Format> Reader for StreamReader<F> {
             }
         }
         loop {
+            if !queue.front.is_empty() {
+                return self.next(rank, purpose);
+            }
             let is_long = queue.slots.len() as u64 > WINDOW;
             let Some((number, slot)) =
                 queue.slots.front_mut().filter(|(_, slot)| is_long || !matches!(slot, Slot::Reserved))
@@ -295,6 +315,39 @@ impl<F: Format> Reader for StreamReader<F> {
             if let Some((_, Slot::Ready(call))) = queue.slots.pop_front() {
                 return Ok(call);
             }
+        }
+    }
+}
+
+impl<F: Format> Reader for StreamReader<F> {
+    fn origin(&self) -> Origin {
+        self.format.origin()
+    }
+
+    fn comms(&self) -> &Comms {
+        self.format.comms()
+    }
+
+    #[inline(always)]
+    fn front(&mut self, rank: Rank) -> Result<Option<&mut Front>> {
+        let Stage::Reading(stream) = &mut self.ranks[rank.index()] else { return Ok(None) };
+        let RankStream { cursor, queue, at, waits_for_any: false, .. } = &mut **stream else {
+            return Ok(None);
+        };
+        while queue.front.is_empty() {
+            if !queue.slots.is_empty() {
+                return Ok(None);
+            }
+            read(&mut self.format, rank, cursor, queue)?;
+        }
+        *at = queue.front_at;
+        Ok(Some(&mut queue.front))
+    }
+
+    fn next(&mut self, rank: Rank, purpose: Purpose) -> Result<Call> {
+        match self.front(rank)? {
+            Some(front) => Ok(Call::Op(front.take())),
+            None => self.next_from_slots(rank, purpose),
         }
     }
 

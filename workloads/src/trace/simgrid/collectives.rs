@@ -20,6 +20,7 @@ fn kind(keyword: &[u8]) -> Option<Kind> {
 
 impl SimGrid {
     /// Reads a collective; false if the action is something else.
+    #[inline(never)]
     pub(super) fn collective(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<bool> {
         let nonblocking = action.keyword.strip_prefix(b"i");
         let Some(written) = kind(nonblocking.unwrap_or(action.keyword)) else { return Ok(false) };

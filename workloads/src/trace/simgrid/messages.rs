@@ -21,7 +21,7 @@ const EXCHANGE_TAG: u32 = 1 << 31;
 
 impl SimGrid {
     /// Reads a message or a wait; false if `action` is something else.
-    #[inline]
+    #[inline(always)]
     pub(super) fn message(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<bool> {
         let &Action { rank, keyword, .. } = action;
         let mode = match keyword {
@@ -43,15 +43,17 @@ impl SimGrid {
         action.expect(count + 1, count + 2, usage)?;
         let peer = action.integer(0)?;
         let tag = if tagged { action.integer(1)? } else { 0 };
-        let mut request = |key, out: &mut Queue| {
-            (keyword[0] == b'i')
-                .then(|| state.pending.post(if tagged { key } else { Key::Unnamed }, mode.is_none(), out))
-        };
+        let is_nonblocking = keyword[0] == b'i';
+        let named = |key| if tagged { key } else { Key::Unnamed };
         match mode {
             Some(mode) => {
                 let Some(to) = self.destination(peer)? else { return Ok(true) };
                 let (tag, bytes) = (checked_tag(tag)?, action.size(count, count + 1, out)?);
-                let request = request(Key::Send(to.0, tag), out);
+                let request = if is_nonblocking {
+                    Some(state.pending.post(named(Key::Send(to.0, tag)), false, out))
+                } else {
+                    None
+                };
                 out.op(Op::Send { to, tag, comm: CommId::WORLD, bytes, mode, request });
             }
             None => {
@@ -60,12 +62,13 @@ impl SimGrid {
                 if peer == UNDEFINED {
                     self.is_recording = true;
                     // A blocking receive from the null process is not written at all.
-                    if keyword[0] == b'i' && self.scan.is_null_process(&self.texts, rank, pattern.tag)? {
+                    if is_nonblocking && self.scan.is_null_process(&self.texts, rank, pattern.tag)? {
                         return Ok(true);
                     }
                 }
                 let key = Key::Receive(pattern.from.map_or(ANY, |from| from.0), pattern.tag.unwrap_or(ANY));
-                let request = request(key, out);
+                let request =
+                    if is_nonblocking { Some(state.pending.post(named(key), true, out)) } else { None };
                 out.op(Op::Recv { pattern, capacity, request });
             }
         }
@@ -88,6 +91,7 @@ impl SimGrid {
     }
 
     /// A `wait` or a `test`.
+    #[inline(never)]
     fn complete(&mut self, action: &Action, pending: &mut Pending, out: &mut Queue) -> Result<()> {
         let (rank, blocks) = (action.rank, action.keyword == b"wait");
         if action.len() == 0 {
@@ -150,6 +154,7 @@ impl SimGrid {
     }
 
     /// A `sendRecv` or an `isendRecv`.
+    #[inline(never)]
     fn exchange(&mut self, action: &Action, state: &mut State, out: &mut Queue) -> Result<()> {
         let (rank, returns_at_once) = (action.rank, action.keyword[0] == b'i');
         action.expect(4, 6, "COUNT DESTINATION COUNT SOURCE [TYPE TYPE]")?;

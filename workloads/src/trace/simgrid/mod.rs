@@ -5,6 +5,7 @@
 mod action;
 mod collectives;
 mod dialect;
+mod line;
 mod messages;
 mod pending;
 mod scan;
@@ -12,7 +13,6 @@ mod versions;
 
 use hopsim_sim::program::Op;
 use hopsim_sim::{Place, Rank, RequestId, Result, Time, unknown_name};
-use smallvec::SmallVec;
 
 use super::Dialect;
 use super::comms::Comms;
@@ -21,6 +21,7 @@ use super::reader::{Origin, Reader, Remark};
 use super::stream::{Format, Queue, StreamReader};
 use crate::input::{Lines, RankSorter, RankTexts, Source, Words, integer, is_plain, lowercase, shown};
 use action::Action;
+use line::Line;
 use pending::Pending;
 use scan::TraceScan;
 
@@ -44,6 +45,14 @@ const ACTIONS: &str = "init finalize compute sleep send isend recv irecv sendRec
 const UNMODELLED: &str = "start startall probe put get accumulate rput rget raccumulate get_accumulate \
     alltoallw ialltoallw reduce_scatter_block ireduce_scatter_block compare_and_swap rget_accumulate migrate";
 
+/// The reader of the format.
+struct Actions {
+    trace: SimGrid,
+    /// The arguments of the line being read.
+    values: Vec<i64>,
+}
+
+/// What is known of the whole trace.
 pub struct SimGrid {
     texts: RankTexts,
     comms: Comms,
@@ -110,10 +119,12 @@ pub fn open(files: &[Source], dialect: Option<Dialect>) -> Result<Box<dyn Reader
     let is_from_tracer =
         files[0].path.file_name().is_some_and(|name| name.to_string_lossy().contains("_rank-"));
     let (comms, scan, is_recording) = (Comms::new(texts.ranks), TraceScan::default(), is_from_tracer);
-    Ok(StreamReader::boxed(SimGrid { comms, texts, dialect, scan, is_from_tracer, is_recording }))
+    let trace = SimGrid { comms, texts, dialect, scan, is_from_tracer, is_recording };
+    Ok(StreamReader::boxed(Actions { trace, values: Vec::new() }))
 }
 
 impl SimGrid {
+    #[inline(never)]
     fn finish(&mut self, rank: Rank, finalized: bool, state: &mut State, out: &mut Queue) -> Result<()> {
         if state.started && !finalized {
             return Err(cut_short(rank, "init", "finalize"));
@@ -128,25 +139,31 @@ impl SimGrid {
         Ok(())
     }
 
-    /// Reads one line; true if it is `finalize`.
-    #[inline]
-    fn line(&mut self, rank: Rank, mut words: Words, state: &mut State, out: &mut Queue) -> Result<bool> {
-        let line = words;
-        let Some(owner) = words.next_integer() else { return Ok(false) };
-        if owner != i64::from(rank.0) {
-            let owner = integer(line.clone().next().unwrap_or_default())?;
-            bail!(
-                "a line of rank {owner} in the file of rank {rank}; use one file for each rank, or one for all"
-            );
+    /// Ends a rank at its `finalize`, which must be its last action.
+    #[inline(never)]
+    fn finalize(&mut self, rank: Rank, Cursor { lines, state }: &mut Cursor, out: &mut Queue) -> Result<()> {
+        while let Some((number, line)) = lines.next()? {
+            if Words(line).next().is_some() {
+                out.at = number;
+                bail!("an action after `finalize`; make `finalize` the rank's last line");
+            }
         }
-        let Some(name) = words.next() else { bail!("the line has no action; write `RANK ACTION ...`") };
-        let (mut values, mut rest) = (SmallVec::<[i64; 8]>::new(), words);
-        while let Some(value) = rest.next_integer() {
-            values.push(value);
-        }
-        let mut buffer = [0; 24];
-        let keyword = lowercase(name, &mut buffer);
-        let action = Action { rank, keyword, name, words, values: &values, doubles: state.doubles };
+        self.finish(rank, true, state, out)
+    }
+
+    /// Reads one line, whose arguments have these `values`; true if it is `finalize`.
+    #[inline(always)]
+    fn line(
+        &mut self,
+        rank: Rank,
+        line: Line,
+        values: &[i64],
+        state: &mut State,
+        out: &mut Queue,
+    ) -> Result<bool> {
+        let (Line { name, is_lowercase, words }, mut buffer) = (line, [0; 24]);
+        let keyword = if is_lowercase { name } else { lowercase(name, &mut buffer) };
+        let action = Action { rank, keyword, name, words, values, doubles: state.doubles };
         match keyword {
             b"compute" => {
                 action.expect(1, 1, "FLOPS")?;
@@ -160,6 +177,7 @@ impl SimGrid {
     }
 
     /// An action that is neither a message, a wait nor a collective.
+    #[inline(never)]
     fn other(&self, action: &Action, state: &mut State, out: &mut Queue) -> Result<()> {
         let keyword = action.keyword;
         match keyword {
@@ -184,35 +202,46 @@ impl SimGrid {
     }
 }
 
-impl Format for SimGrid {
+impl Format for Actions {
     type Cursor = Cursor;
 
     fn origin(&self) -> Origin {
-        Origin::new(NAME, self.is_recording)
+        Origin::new(NAME, self.trace.is_recording)
     }
 
     fn comms(&self) -> &Comms {
-        &self.comms
+        &self.trace.comms
     }
 
     fn start(&mut self, rank: Rank) -> Result<Cursor> {
-        Ok(Cursor { lines: self.texts.lines(rank), state: State::default() })
+        Ok(Cursor { lines: self.trace.texts.lines(rank), state: State::default() })
     }
 
-    fn read(&mut self, rank: Rank, Cursor { lines, state }: &mut Cursor, out: &mut Queue) -> Result<()> {
-        let Some((number, line)) = lines.next()? else { return self.finish(rank, false, state, out) };
-        out.at = number;
-        let outcome = self.line(rank, Words(line), state, out);
-        if !outcome.map_err(|error| lines.explain_if_truncated(error, state.started))? {
-            return Ok(());
-        }
-        while let Some((number, line)) = lines.next()? {
-            if Words(line).next().is_some() {
+    #[inline(always)]
+    fn read(&mut self, rank: Rank, cursor: &mut Cursor, out: &mut Queue) -> Result<()> {
+        let (Actions { trace, values }, Cursor { lines, state }) = (self, &mut *cursor);
+        values.clear();
+        let line;
+        (out.at, line) = match Line::next_if_plain(lines, rank, values) {
+            Some(plain) => plain,
+            None => {
+                let Some((number, text)) = lines.next()? else {
+                    return trace.finish(rank, false, state, out);
+                };
+                values.clear();
                 out.at = number;
-                bail!("an action after `finalize`; make `finalize` the rank's last line");
+                match Line::split(text, rank, values) {
+                    Ok(Some(line)) => (number, line),
+                    Ok(None) => return Ok(()),
+                    Err(error) => return Err(lines.explain_if_truncated(error, state.started)),
+                }
             }
+        };
+        match trace.line(rank, line, values, state, out) {
+            Ok(false) => Ok(()),
+            Ok(true) => trace.finalize(rank, cursor, out),
+            Err(error) => Err(lines.explain_if_truncated(error, state.started)),
         }
-        self.finish(rank, true, state, out)
     }
 
     fn completed(cursor: &mut Cursor, request: RequestId) {
@@ -220,7 +249,7 @@ impl Format for SimGrid {
     }
 
     fn place(&self, rank: Rank, at: u64) -> Place {
-        self.texts.source(rank).line(at)
+        self.trace.texts.source(rank).line(at)
     }
 
     fn prefetch(cursor: &Cursor) {
