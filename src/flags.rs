@@ -45,7 +45,8 @@ pub struct Overrides {
     /// The network model: analytic, flow or packet [default: flow; packet for traffic]
     #[arg(long, value_parser = lowercase)]
     pub model: Option<String>,
-    /// Let rates be approximate for speed, by up to 0.1; try 0.01 [default: exact]
+    /// How far a slow run may be approximated, up to 0.1; 0: nothing is approximated or extrapolated, however
+    /// long it takes [default: 0.01]
     #[arg(long, value_name = "SHARE", value_parser = finite)]
     pub rate_tolerance: Option<f64>,
     /// Ranks on each node [default: 1]

@@ -7,6 +7,7 @@
 mod analytic;
 mod features;
 mod flow;
+mod long;
 mod measure;
 mod packet;
 mod scale;
@@ -22,6 +23,7 @@ enum Section {
     Packet,
     Scale,
     Features,
+    Long,
 }
 
 /// SimGrid is found on PATH as `smpirun`. A peer that is not given is skipped.
@@ -55,6 +57,7 @@ fn main() {
         (Section::Packet, packet::run),
         (Section::Scale, scale::run),
         (Section::Features, features::run),
+        (Section::Long, long::run),
     ];
     for (section, run) in sections {
         if args.sections.is_empty() || args.sections.contains(&section) {

@@ -1,6 +1,7 @@
 //! A machine that has been built, with ranks placed on it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hopsim_sim::collective::{Algorithms, Shape};
 use hopsim_sim::network::{Model, NetworkConfig, Packet, Switch};
@@ -9,6 +10,7 @@ use hopsim_sim::spec::Host;
 use hopsim_sim::{Error, Outcome, Result, Setup, Watch};
 use hopsim_topologies::{BuiltTopology, Topology, TopologySpec};
 use hopsim_workloads::collectives::{self, Library};
+use hopsim_workloads::steady_state::Policy;
 use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,6 +19,9 @@ use crate::document::checked;
 use crate::jobs::locate_in_job;
 use crate::placement::{Allocator, Request};
 use crate::{Machine, Placement, Scenario, Workload};
+
+/// The `rate_tolerance` of a scenario that states none.
+pub const DEFAULT_TOLERANCE: f64 = 0.01;
 
 /// A machine that has been built and checked, with ranks placed on it. Any number of programs can
 /// run on one platform, from several threads.
@@ -32,10 +37,18 @@ pub struct Platform {
     pub(crate) host: Host,
     pub(crate) shape: Shape,
     pub(crate) model: Model,
-    /// The scenario's `rate_tolerance`; 0 for exact rates.
+    /// The scenario's `rate_tolerance`; 0 if nothing may be approximated.
     pub(crate) tolerance: f64,
+    pub(crate) shortcuts: Shortcuts,
     /// The memory that holds all ranks' data, if the scenario names one.
     pub(crate) buffer: Option<Buffer>,
+}
+
+/// What any of the simulations on a platform has done to save time.
+#[derive(Default)]
+pub(crate) struct Shortcuts {
+    pub approximated_rates: AtomicBool,
+    pub extrapolated: AtomicBool,
 }
 
 /// What a simulation records beyond its times. Each costs some speed.
@@ -160,7 +173,7 @@ impl<'a> PlatformBuilder<'a> {
                 "`pinned` and `pageable` are for the copy benchmarks; choose `host`, `device` or `staged`";
             return Err(Error::key("buffer", remedy));
         }
-        let tolerance = scenario.rate_tolerance.unwrap_or(0.0);
+        let tolerance = scenario.rate_tolerance.unwrap_or(DEFAULT_TOLERANCE);
         if !(0.0..=0.1).contains(&tolerance) {
             let remedy = "it is out of range; give a share from 0 to 0.1, such as 0.01";
             return Err(Error::key("rate_tolerance", remedy));
@@ -181,9 +194,20 @@ impl<'a> PlatformBuilder<'a> {
         let (note, counts) = (allocator.note(), placed.iter().map(|job| job.len() as u32).collect());
         let shape = Shape { dims: network.dims.clone(), node_of: placed.concat() };
         let model = scenario.model.unwrap_or(if scenario.is_traffic() { Model::Packet } else { Model::Flow });
-        let buffer = scenario.buffer;
-        let platform =
-            Platform { machine, network, allocated_nodes, seed, note, host, shape, model, tolerance, buffer };
+        let (buffer, shortcuts) = (scenario.buffer, Shortcuts::default());
+        let platform = Platform {
+            machine,
+            network,
+            allocated_nodes,
+            seed,
+            note,
+            host,
+            shape,
+            model,
+            tolerance,
+            shortcuts,
+            buffer,
+        };
         Ok((platform, counts))
     }
 }
@@ -254,6 +278,48 @@ impl Platform {
         library(&self.host, &self.machine.collectives)
     }
 
+    /// Whether it simulates each packet.
+    pub(crate) fn has_packets(&self) -> bool {
+        self.model == Model::Packet
+    }
+
+    /// When a program that has the machine to itself, on nodes like `host`, may stop at its steady state.
+    /// `None` if it never may.
+    pub fn extrapolation_policy(&self, host: &Host) -> Option<Policy> {
+        (self.tolerance > 0.0 && !host.noise.is_on()).then(|| Policy {
+            tolerance: self.tolerance,
+            has_random_routes: self.network.routing.info().random.is_some(),
+            cheap_messages: if self.has_packets() { 1e3 } else { 2e4 },
+        })
+    }
+
+    /// Roughly the memory of a simulation that has so many messages under way.
+    pub(crate) fn bytes_of_simulation(&self, messages_at_once: f64, recording: Recording) -> f64 {
+        let (ranks, channels) = (f64::from(self.ranks()), self.network.fabric.channels().len() as f64);
+        let per_channel = if self.has_packets() { 1000.0 } else { 100.0 };
+        let usual = 1000.0 * ranks + per_channel * channels + 300.0 * messages_at_once;
+        if recording.explain { 2.0 * usual } else { usual }
+    }
+
+    /// Every simulation goes through here, so that its outcome is extended and its shortcuts are noted.
+    fn simulate(
+        &self,
+        setup: &Setup,
+        program: &mut dyn Program,
+        algorithms: &mut dyn Algorithms,
+        watch: Watch,
+    ) -> Result<Outcome> {
+        let mut outcome = hopsim_sim::simulate(setup, program, algorithms, watch)?;
+        if outcome.network.approximate {
+            self.shortcuts.approximated_rates.store(true, Relaxed);
+        }
+        if let Some(extrapolation) = program.extrapolation() {
+            self.shortcuts.extrapolated.store(true, Relaxed);
+            extrapolation.extend(&mut outcome)?;
+        }
+        Ok(outcome)
+    }
+
     fn setup(&self, seed: u64, Recording { explain, timeline }: Recording) -> Setup<'_> {
         let &Platform { ref host, ref shape, model, tolerance, buffer, .. } = self;
         let (network, usual_links) = (self.network_config(explain), self.machine.links());
@@ -269,7 +335,7 @@ impl Platform {
         recording: Recording,
         watch: Watch,
     ) -> Result<Outcome> {
-        hopsim_sim::simulate(&self.setup(seed, recording), program, algorithms, watch)
+        self.simulate(&self.setup(seed, recording), program, algorithms, watch)
     }
 
     /// Runs a program on this network and placement with other costs.
@@ -278,6 +344,6 @@ impl Platform {
         let Costs { host, switch, packet, collectives } = costs;
         let own = self.setup(seed, Recording::default());
         let setup = Setup { network: NetworkConfig { switch, packet: *packet, ..own.network }, host, ..own };
-        hopsim_sim::simulate(&setup, program, &mut library(host, collectives)?, &mut |_| Ok(()))
+        self.simulate(&setup, program, &mut library(host, collectives)?, &mut |_| Ok(()))
     }
 }

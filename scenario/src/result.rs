@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use hopsim_sim::extrapolation::Extrapolation;
 use hopsim_sim::network::Model;
 use hopsim_sim::usage::Usage;
 use hopsim_sim::{Outcome, Sent, Span, Time};
@@ -35,8 +37,10 @@ pub struct RunResult {
     pub network_and_mpi_s: f64,
     /// The network model.
     pub model: Model,
-    /// The tolerance of its rates; 0 if they are exact.
+    /// The tolerance of its rates if any were approximated; 0 if all are exact.
     pub rate_tolerance: f64,
+    /// The loops that were simulated only until their steady state.
+    pub extrapolated: Vec<Extrapolated>,
     /// The number of ranks.
     pub ranks: u32,
     /// The number of nodes that they ran on.
@@ -125,6 +129,27 @@ pub struct RunResult {
     pub(crate) totals: Totals,
 }
 
+/// A loop of which only some iterations were simulated. All figures but `events` include the others.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Extrapolated {
+    /// The size, if it is a benchmark's loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    /// The iterations that were simulated.
+    pub simulated: u32,
+    /// All iterations, untimed ones included.
+    pub iterations: u32,
+    /// Whether they repeated to the picosecond, and not only on average.
+    pub periodic: bool,
+}
+
+impl Extrapolated {
+    pub(crate) fn new(extrapolation: Extrapolation, bytes: Option<u64>) -> Extrapolated {
+        let Extrapolation { simulated, iterations, is_periodic, .. } = extrapolation;
+        Extrapolated { bytes, simulated, iterations, periodic: is_periodic }
+    }
+}
+
 /// Where one rank ran, and for how long.
 #[derive(Clone, Copy, Debug, Default)]
 #[allow(missing_docs)]
@@ -168,7 +193,6 @@ impl RunResult {
         let notes = scenario.settings.notes.iter().chain(&network.notes).chain(note).cloned();
         RunResult {
             model: *model,
-            rate_tolerance: platform.tolerance,
             ranks: platform.ranks(),
             nodes: used.iter().filter(|&&used| used).count() as u32,
             network: format!("{}, {} routing", network.description, routing.name),
@@ -240,6 +264,12 @@ impl RunResult {
         if self.options.per_rank || self.options.per_rank_json {
             (self.rank_finish_s, self.rank_compute_s) =
                 self.rank_times.iter().map(|rank| (rank.finish_s, rank.compute_s)).unzip();
+        }
+        if platform.shortcuts.approximated_rates.load(Relaxed) {
+            self.rate_tolerance = platform.tolerance;
+        }
+        if !self.extrapolated.is_empty() && self.options.recording().timeline > 0 {
+            self.notes.push("the timeline holds only the iterations that were simulated".to_owned());
         }
         self.random = seeds::random_choices(&self.scenario, &platform, self.totals.usage);
         self.unused = self.scenario.settings.unused_in(&platform, self);

@@ -1,22 +1,26 @@
 //! Running one scenario.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use hopsim_sim::program::Program;
-use hopsim_sim::usage::Feature;
-use hopsim_sim::{Error, Progress, Result, Time, Watch};
+use hopsim_sim::{Error, Progress, Result, Time};
 use hopsim_workloads::model::JobContext;
 use hopsim_workloads::trace::Trace;
+use itertools::{Either, Itertools};
 
 use crate::jobs::JobSet;
-use crate::settings::unused_by_workload;
+use crate::parallel::{Memory, SharedWatch, Start, run_all};
+use crate::seeds::Spread;
 use crate::workload::Programs;
 use crate::{
-    Limits, Machine, Observer, Platform, PlatformBuilder, Recording, RunResult, Scenario, Workload, explain,
-    seeds, traffic,
+    Limits, Machine, Observer, Platform, PlatformBuilder, Recording, RunResult, Scenario, explain, programs,
+    seeds,
 };
 
 /// More messages than this take ten seconds at the very least.
 const MANY_MESSAGES: f64 = 2e7;
-
+/// A run that may stop at its steady state is called long only once it has handled this many events.
+const MANY_EVENTS: u64 = 20_000_000;
 /// The most spans of a timeline.
 const MAX_SPANS: usize = 2_000_000;
 
@@ -88,38 +92,88 @@ pub(crate) fn run_checked(
     if let Some(count) = options.seeds.filter(|count| !(1..=seeds::MAX_SEEDS).contains(count)) {
         return Err(Error::input(format!("{count} seeds are out of range; give 1 to {}", seeds::MAX_SEEDS)));
     }
-    let (platform, work) = prepare(scenario)?;
+    let prepared = prepare(scenario)?;
     if scenario.sweep.is_some() || scenario.prices.is_some() {
         observer.note("`sweep` and `prices` have no effect on this single run; `hopsim sweep` reads them");
     }
-    let messages = match &work {
-        Work::Programs(all) => all.iter().filter_map(|program| program.expected_messages()).sum(),
-        Work::Jobs(jobs) => jobs.expected_messages,
+    let is_warning_due = AtomicBool::new(prepared.expected_messages() > MANY_MESSAGES);
+    let (messages, quiet_events) =
+        (prepared.expected_messages(), if prepared.may_stop_early { MANY_EVENTS } else { 0 });
+    let warn_if_long = |events: u64| {
+        if events >= quiet_events && is_warning_due.load(Relaxed) && is_warning_due.swap(false, Relaxed) {
+            let unless = if quiet_events > 0 { " unless it finds a steady state" } else { "" };
+            observer.warn(&format!(
+                "this run sends about {messages:.2e} messages{unless}, at one or two million a second at best; Ctrl-C or `time_limit=` stops it"
+            ));
+        }
     };
-    if messages > MANY_MESSAGES {
-        observer.warn(&format!(
-            "this run sends about {messages:.2e} messages, at one or two million a second at best; Ctrl-C or `time_limit=` stops it"
-        ));
-    }
-
-    let watch = &mut |progress: Progress| {
-        scenario.limits.check(progress)?;
-
+    warn_if_long(0);
+    let watch = &|progress: Progress| {
+        warn_if_long(progress.events);
         observer.progress(progress)
     };
-    let mut result = RunResult { options, ..RunResult::before_run(scenario, &platform) };
-    match work {
-        Work::Programs(programs) => run_workload(programs, &platform, &mut result, watch)?,
-        Work::Jobs(jobs) => jobs.run(&platform, &mut result, watch)?,
-    }
-    result.finish(platform);
-    let rerun = |other: &Scenario| run_checked(other, RunOptions::default(), &|now| observer.progress(now));
+    let others = OtherRuns::default();
+    let mut result = match options.seeds {
+        Some(count) => run_seeds(scenario, prepared, (options, count), &others, watch)?,
+        None => prepared.run(scenario, options, Memory::USUAL, watch)?,
+    };
     if options.sensitivity {
+        // These runs keep the cores busy, so each simulates one thing at a time.
+        let rerun = |other: &Scenario| others.run(other, Memory(0.0), &|now| observer.progress(now));
         let gains = explain::sensitivity(scenario, &result, &rerun)?;
         result.explanation = result.explanation.map(|own| explain::Explanation { sensitivity: gains, ..own });
     }
-    result.seeds = options.seeds.map(|count| seeds::spread(scenario, &result, count, &rerun)).transpose()?;
+    if others.took_shortcut.into_inner() && !took_shortcut(&result) {
+        let note = "some of the runs with other seeds or values are approximate or extrapolated";
+        result.notes.push(note.to_owned());
+    }
     Ok(result)
+}
+
+fn took_shortcut(result: &RunResult) -> bool {
+    result.rate_tolerance > 0.0 || !result.extrapolated.is_empty()
+}
+
+/// The runs of changed copies of a scenario, which have no options.
+#[derive(Default)]
+struct OtherRuns {
+    took_shortcut: AtomicBool,
+}
+
+impl OtherRuns {
+    fn run(&self, scenario: &Scenario, memory: Memory, watch: SharedWatch) -> Result<RunResult> {
+        let result = prepare(scenario)?.run(scenario, RunOptions::default(), memory, watch)?;
+        self.took_shortcut.fetch_or(took_shortcut(&result), Relaxed);
+        Ok(result)
+    }
+}
+
+/// Runs the scenario beside its copies with the following seeds, and gives its own result with their range.
+fn run_seeds(
+    scenario: &Scenario,
+    prepared: Prepared,
+    (options, count): (RunOptions, u32),
+    others: &OtherRuns,
+    watch: SharedWatch,
+) -> Result<RunResult> {
+    let runs = if seeds::possible_choices(scenario, &prepared.platform).is_empty() { 1 } else { count };
+    let bytes = prepared.platform.bytes_of_simulation(prepared.messages_at_once(), options.recording());
+    let width = Memory::USUAL.width(runs as usize, bytes);
+    let (memory, mut prepared) = (Memory(Memory::USUAL.0 / width as f64), Some(prepared));
+    let tasks = seeds::successive(scenario.seed, runs).map(|seed| (seed, prepared.take())).collect();
+    let run = |(seed, prepared): (u64, Option<Prepared>), watch: SharedWatch| {
+        Ok(match prepared {
+            Some(prepared) => Either::Left(Box::new(prepared.run(scenario, options, memory, watch)?)),
+            None => {
+                let result = others.run(&Scenario { seed, ..scenario.clone() }, memory, watch);
+                Either::Right(seeds::figures(&result.map_err(|error| error.at(format!("seed {seed}")))?))
+            }
+        })
+    };
+    let results = run_all(tasks, (width, Start::FromFirst), watch, run)?;
+    let (mut own, figures): (Vec<_>, Vec<_>) = results.into_iter().partition_map(|result| result);
+    let result = *own.remove(0);
+    Ok(RunResult { seeds: Some(Spread::new(&result, &figures, count)), ..result })
 }
 
 /// Makes every check that needs no simulation: builds the machine, places the ranks and opens the workload.
@@ -130,18 +184,58 @@ pub fn check(scenario: &Scenario) -> Result<()> {
 /// Runs a changed copy of a scenario, without options.
 pub(crate) type Rerun<'a> = &'a (dyn Fn(&Scenario) -> Result<RunResult> + Sync);
 
-/// What a run simulates. Programs can be read only once, so the run consumes it.
+/// A run that is ready to start. Programs can be read only once, so the run consumes it.
+struct Prepared {
+    platform: Platform,
+    work: Work,
+    /// Whether any of its programs may stop at a steady state.
+    may_stop_early: bool,
+}
+
 enum Work {
-    /// One workload, as programs that run one after the other. A benchmark has one for each size,
-    /// and open-loop traffic none.
+    /// One workload. A benchmark has a program for each size, and open-loop traffic none.
     Programs(Programs),
     Jobs(JobSet),
 }
 
+impl Prepared {
+    fn expected_messages(&self) -> f64 {
+        match &self.work {
+            Work::Programs(all) => all.iter().filter_map(|program| program.expected_messages()).sum(),
+            Work::Jobs(jobs) => jobs.expected_messages,
+        }
+    }
+
+    fn messages_at_once(&self) -> f64 {
+        match &self.work {
+            Work::Programs(all) => programs::messages_at_once(all),
+            Work::Jobs(jobs) => jobs.messages_at_once,
+        }
+    }
+
+    fn run(
+        self,
+        scenario: &Scenario,
+        options: RunOptions,
+        memory: Memory,
+        watch: SharedWatch,
+    ) -> Result<RunResult> {
+        let mut result = RunResult { options, ..RunResult::before_run(scenario, &self.platform) };
+        match self.work {
+            Work::Programs(all) => programs::run(all, &self.platform, &mut result, memory, watch)?,
+            Work::Jobs(jobs) => jobs.run(&self.platform, &mut result, memory, watch)?,
+        }
+        result.finish(self.platform);
+        Ok(result)
+    }
+}
+
 /// Builds the machine, places the ranks and opens the workload.
-fn prepare(scenario: &Scenario) -> Result<(Platform, Work)> {
+fn prepare(scenario: &Scenario) -> Result<Prepared> {
     if !scenario.jobs.is_empty() {
-        return JobSet::new(scenario).map(|(platform, jobs)| (platform, Work::Jobs(jobs)));
+        // What a job meets on the network changes as others start and end, so none has a steady state.
+        let (platform, jobs) = JobSet::new(scenario)?;
+        return Ok(Prepared { platform, work: Work::Jobs(jobs), may_stop_early: false });
     }
     let Some(workload) = &scenario.workload else {
         let remedy = "there is nothing to run; give `workload.trace.path=PATH`, \
@@ -156,44 +250,12 @@ fn prepare(scenario: &Scenario) -> Result<(Platform, Work)> {
     let mut platform = PlatformBuilder::new(scenario).for_one_job(ranks, scenario.stated_ranks_per_node())?;
     let Platform { shape, host, buffer, machine, .. } = &mut platform;
     let context = JobContext { shape, host, buffer: buffer.unwrap_or_default(), seed: scenario.seed };
-    let work = Work::Programs(workload.programs(trace, &context, &mut machine.collectives)?);
-    Ok((platform, work))
-}
-
-/// Simulates the scenario's own workload, whose `programs` run one after the other, and adds it to `result`.
-fn run_workload(programs: Programs, platform: &Platform, result: &mut RunResult, watch: Watch) -> Result<()> {
-    let scenario = result.scenario.clone();
-    let workload = scenario.workload.as_ref().expect("a scenario without jobs has a workload");
-    (result.workload, result.unused) = (workload.describe(), unused_by_workload(workload, &platform.host));
-    if let Workload::Traffic(options) = workload {
-        return traffic::run(options, platform, result, watch);
+    let (mut programs, mut may_stop_early) =
+        (workload.programs(trace, &context, &mut machine.collectives)?, false);
+    if let Some(policy) = platform.extrapolation_policy(&platform.host) {
+        programs.iter_mut().for_each(|program| may_stop_early |= program.allow_extrapolation(policy));
     }
-    let (mut library, count) = (platform.library()?, programs.len() as f64);
-    for (mut program, finished) in programs.into_iter().zip(0u32..) {
-        let watch = &mut |progress: Progress| {
-            let done = progress.done.map(|done| (f64::from(finished) + done) / count);
-            watch(Progress { events: result.events + progress.events, done, ..progress })
-        };
-        let recording = result.options.recording();
-        let mut outcome =
-            platform.simulate_with(&mut *program, &mut library, result.seed, recording, watch)?;
-        result.add(&mut outcome);
-        scenario.limits.check_end(outcome.time, result.events)?;
-        program.add_to_result(&outcome, result)?;
-    }
-    result.algorithms = library.used();
-    result.library = (!result.algorithms.is_empty()).then(|| library.name().to_owned());
-    result.unused.extend(library.unused_keys().into_iter().map(Into::into));
-    let is_copy = matches!(workload, Workload::Benchmark(options) if options.name.is_copy());
-    if !result.totals.usage.any(&[Feature::Remote]) && !is_copy {
-        let peer = platform.first_remote_rank().filter(|_| workload.is_between_two());
-        let remedy = peer.map(|peer| {
-            format!("; rank 0 and its peer share a node, so set workload.benchmark.peer to {peer}")
-        });
-        let warning = "nothing crossed the network, so it has no influence on this result";
-        result.warnings.push(format!("{warning}{}", remedy.unwrap_or_default()));
-    }
-    Ok(())
+    Ok(Prepared { platform, work: Work::Programs(programs), may_stop_early })
 }
 
 impl Limits {
@@ -202,7 +264,7 @@ impl Limits {
         Limits { events: None, ..self }.check(Progress { now, events, done: Some(1.0) })
     }
 
-    fn check(self, progress: Progress) -> Result<()> {
+    pub(crate) fn check(self, progress: Progress) -> Result<()> {
         let key = match self {
             Limits { events: Some(most), .. } if progress.events > most => "limits.events",
             Limits { time: Some(most), .. } if progress.now > most => "limits.time",

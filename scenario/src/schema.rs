@@ -35,8 +35,8 @@ pub struct Scenario {
     pub jobs: Vec<JobOptions>,
     /// The network model. Default `flow`, and `packet` for traffic.
     pub model: Option<Model>,
-    /// Trades exactness for speed: a link's rates are solved anew only once its load is off its
-    /// capacity by this share, from 0 to 0.1. Default: rates are exact.
+    /// How closely a slow run's rates are solved, and how steady a long loop must be to be extrapolated, as a
+    /// share up to 0.1. 0: nothing is approximated or extrapolated, however long it takes. Default 0.01.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_tolerance: Option<f64>,
     /// What every random choice is drawn from. Default 1.

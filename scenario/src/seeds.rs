@@ -1,14 +1,12 @@
 //! Which parts of a run depend on its seed, and how much its figures vary with the seed.
 
+use hopsim_sim::Time;
 use hopsim_sim::usage::{Feature, Usage};
-use hopsim_sim::{Result, Time};
 use hopsim_workloads::benchmark::Name;
 use hopsim_workloads::tasks::Split;
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::run::Rerun;
 use crate::{Placement, Platform, RunResult, Scenario, Workload};
 
 /// The most seeds of one spread.
@@ -63,8 +61,17 @@ pub(crate) fn random_choices(scenario: &Scenario, platform: &Platform, usage: Us
     all.unique().map(str::to_owned).collect()
 }
 
+/// The random choices that a run may make, as far as that is known without running it.
+pub(crate) fn possible_choices(scenario: &Scenario, platform: &Platform) -> Vec<String> {
+    let mut usage = Usage::default();
+    usage.note(Feature::Remote, true);
+    random_choices(scenario, platform, usage)
+}
+
 /// The figures that a user reads off a result: name, unit and value.
-fn figures(result: &RunResult) -> Vec<(String, String, f64)> {
+pub(crate) type Figures = Vec<(String, String, f64)>;
+
+pub(crate) fn figures(result: &RunResult) -> Figures {
     let mut figures = Vec::new();
     let mut add = |name: &str, unit: &str, value: Option<f64>| {
         figures.extend(value.map(|value| (name.to_owned(), unit.to_owned(), value)));
@@ -92,22 +99,18 @@ pub fn successive(first: u64, count: u32) -> impl Iterator<Item = u64> {
     (0..count).map(move |repetition| first.wrapping_add(repetition.into()))
 }
 
-/// The range of the figures over `count` seeds. `result` is that of the first, and `run` runs the
-/// others in parallel, unless the scenario makes no random choice.
-pub(crate) fn spread(scenario: &Scenario, result: &RunResult, count: u32, run: Rerun) -> Result<Spread> {
-    let seeds = successive(scenario.seed, if result.random.is_empty() { 1 } else { count });
-    let others = Vec::from_iter(seeds.skip(1)).into_par_iter().map(|seed| {
-        let result = run(&Scenario { seed, ..scenario.clone() });
-        result.map(|result| figures(&result)).map_err(|error| error.at(format!("seed {seed}")))
-    });
-    let others = others.collect::<Result<Vec<_>>>()?;
-    let range = |(name, unit, own): (String, String, f64)| {
-        let same = others.iter().flatten().filter(|other| other.0 == name).map(|other| other.2);
-        let values: Vec<_> = same.chain([own]).collect();
-        let [min, max] = [f64::min, f64::max].map(|pick| values.iter().copied().fold(own, pick));
-        // Rounding must not take the mean out of the range.
-        let mean = (values.iter().sum::<f64>() / values.len() as f64).max(min).min(max);
-        Range { name, unit, min, mean, max }
-    };
-    Ok(Spread { first: scenario.seed, count, figures: figures(result).into_iter().map(range).collect() })
+impl Spread {
+    /// The range of the figures over `count` seeds, from the `result` of the first and the figures of the
+    /// `others`. There need be no others if the scenario makes no random choice.
+    pub(crate) fn new(result: &RunResult, others: &[Figures], count: u32) -> Spread {
+        let range = |(name, unit, own): (String, String, f64)| {
+            let same = others.iter().flatten().filter(|other| other.0 == name).map(|other| other.2);
+            let values: Vec<_> = same.chain([own]).collect();
+            let [min, max] = [f64::min, f64::max].map(|pick| values.iter().copied().fold(own, pick));
+            // Rounding must not take the mean out of the range.
+            let mean = (values.iter().sum::<f64>() / values.len() as f64).max(min).min(max);
+            Range { name, unit, min, mean, max }
+        };
+        Spread { first: result.seed, count, figures: figures(result).into_iter().map(range).collect() }
+    }
 }

@@ -117,7 +117,7 @@ fn ignored_keys(scenario: &Scenario, platform: &Platform) -> impl Iterator<Item 
     let keys = [
         ("ranks_per_node", scenario.ranks_per_node != defaults.ranks_per_node),
         ("buffer", scenario.buffer.is_some()),
-        ("rate_tolerance", platform.tolerance > 0.0),
+        ("rate_tolerance", scenario.rate_tolerance.is_some_and(|share| share > 0.0)),
         ("machine.nic", !machine.nic.is_ideal()),
         ("machine.pcie", machine.pcie != defaults.machine.pcie),
         ("machine.mpi", machine.mpi != defaults.machine.mpi),
@@ -185,7 +185,7 @@ pub(crate) fn run(
     };
     let (time, bytes) = (outcome.end, outcome.messages.saturating_mul(size));
     result.ignored.extend(ignored_keys(&result.scenario, platform));
-    (result.traffic, result.rate_tolerance) = (Some(traffic), 0.0);
+    result.traffic = Some(traffic);
     [result.time_s, result.communication_s, result.network_and_mpi_s] = [time.secs(); 3];
     (result.messages, result.bytes, result.network_bytes) = (outcome.messages, bytes, bytes);
     (result.events, result.packet_hops) = (runner.total.events, runner.total.packet_hops);

@@ -6,6 +6,7 @@ use hopsim_workloads::application::{Application, Fft, Halo, Hpl, MolecularDynami
 use hopsim_workloads::benchmark::{self, Benchmark, Name};
 use hopsim_workloads::hybrid::{self, Hybrid};
 use hopsim_workloads::model::JobContext;
+use hopsim_workloads::steady_state::Policy;
 use hopsim_workloads::tasks::{self, Tasks};
 use hopsim_workloads::trace::{self, Trace};
 use hopsim_workloads::{collectives, traffic};
@@ -120,9 +121,19 @@ fn only(program: Result<impl WorkloadProgram + 'static>) -> Result<Programs> {
 /// Programs that run one after the other.
 pub(crate) type Programs = Vec<Box<dyn WorkloadProgram>>;
 
-/// A program that has figures or notes of its own for the result.
-pub(crate) trait WorkloadProgram: Program {
-    /// Adds them, after its simulation.
+/// What a run needs of a program beside its operations.
+pub(crate) trait WorkloadProgram: Program + Send {
+    /// Lets it stop at its steady state. Returns whether it might.
+    fn allow_extrapolation(&mut self, _: Policy) -> bool {
+        false
+    }
+
+    /// Roughly the most messages that it has under way at a time; 0 if they are few or unknown.
+    fn messages_at_once(&self) -> f64 {
+        0.0
+    }
+
+    /// Adds its figures and notes, after its simulation.
     fn add_to_result(&mut self, outcome: &Outcome, result: &mut RunResult) -> Result<()>;
 }
 
@@ -138,7 +149,22 @@ impl WorkloadProgram for Trace {
     }
 }
 
+/// The methods that programs with a loop of iterations have of their own.
+macro_rules! looping {
+    () => {
+        fn allow_extrapolation(&mut self, policy: Policy) -> bool {
+            Self::allow_extrapolation(self, policy)
+        }
+
+        fn messages_at_once(&self) -> f64 {
+            Self::messages_at_once(self)
+        }
+    };
+}
+
 impl WorkloadProgram for Benchmark {
+    looping!();
+
     fn add_to_result(&mut self, _: &Outcome, result: &mut RunResult) -> Result<()> {
         result.benchmark = Some(self.result()?);
         result.sizes.push(self.result()?);
@@ -147,8 +173,10 @@ impl WorkloadProgram for Benchmark {
 }
 
 macro_rules! summarised {
-    ($($model:ty),*) => {$(
+    ($($model:ty { $($methods:tt)* }),*) => {$(
         impl WorkloadProgram for $model {
+            $($methods)*
+
             fn add_to_result(&mut self, outcome: &Outcome, result: &mut RunResult) -> Result<()> {
                 result.add_model_summary(self.summary()?, outcome);
                 Ok(())
@@ -157,4 +185,4 @@ macro_rules! summarised {
     )*};
 }
 
-summarised!(Application, hybrid::Loop, tasks::Runtime);
+summarised!(Application { looping!(); }, hybrid::Loop {}, tasks::Runtime {});

@@ -13,6 +13,7 @@
 pub mod cause;
 pub mod collective;
 mod error;
+pub mod extrapolation;
 pub mod fabric;
 mod ids;
 mod mpi;
@@ -37,7 +38,7 @@ pub use error::{Error, ErrorKind, Place, Result, unknown_name};
 pub use ids::*;
 pub use mpi::simulate;
 
-pub use outcome::{Outcome, Sent, Span};
+pub use outcome::{Mark, Outcome, Sent, Span};
 pub use prefetch::{fetch, fetch_at};
 pub use setup::Setup;
 pub use units::{FineTime, FlopRate, MessageRate, Rate, Size, Time};

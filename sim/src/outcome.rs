@@ -27,6 +27,15 @@ pub struct Sent {
     pub draw: u64,
 }
 
+/// The critical path up to one [`Op::Mark`](crate::program::Op::Mark), with the same parts as in an [`Outcome`].
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Mark {
+    pub time: Time,
+    pub compute: Time,
+    pub critical_path: Vec<Time>,
+}
+
 /// The result of a run that finished.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
@@ -54,6 +63,8 @@ pub struct Outcome {
     pub critical_path: Vec<Time>,
     /// The part of the critical path that is compute, which every run knows.
     pub critical_compute: Time,
+    /// One for each mark of the program, in order.
+    pub marks: Vec<Mark>,
     /// The rounds of transfers between nodes that carried the most, if the run was explained.
     pub rounds: Vec<Vec<Sent>>,
     /// The parts of the machine that it made use of.

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::collective::Collective;
+use crate::extrapolation::Extrapolation;
 use crate::{CommId, Error, Rank, RequestId, Result, Time};
 
 /// The most ranks that a run may have.
@@ -104,6 +105,8 @@ pub enum Op {
     Kernel { time: Time, gpu: Option<u32>, request: Option<RequestId> },
     /// Background traffic: bytes that bypass MPI and need no receive. Blocks until they have left the node.
     Inject { to: Rank, bytes: u64 },
+    /// Adds the rank's critical path so far to [`Outcome::marks`](crate::Outcome::marks), and changes no time.
+    Mark,
     /// The rank has finished.
     End,
 }
@@ -191,6 +194,11 @@ pub trait Program {
 
     /// The share of all operations handed over so far, from 0 to 1, if known.
     fn progress(&self) -> Option<f64> {
+        None
+    }
+
+    /// After the run: the iterations that it left out, by which the caller has to extend the outcome.
+    fn extrapolation(&self) -> Option<Extrapolation> {
         None
     }
 }

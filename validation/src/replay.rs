@@ -137,6 +137,9 @@ impl Replayer {
         // A test between two ranks is meant to cross the network, unless the job has only one node.
         options.peer = options.peer.or(platform.first_remote_rank());
         let mut benchmark = Benchmark::new(&options, row.bytes, platform.ranks(), self.seed)?;
+        if let Some(policy) = platform.extrapolation_policy(&costs.host) {
+            benchmark.allow_extrapolation(policy);
+        }
         let mut costs = Cow::Borrowed(costs);
         if let Name::Collective(kind) = experiment.benchmark
             && (options.algorithm.is_some() || options.segment.is_some())

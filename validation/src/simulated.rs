@@ -1,6 +1,6 @@
 //! The figures of a simulated benchmark as rows of measurements, which can be read back and simulated again.
 
-use hopsim_scenario::{Placement, RunResult, Scenario};
+use hopsim_scenario::{DEFAULT_TOLERANCE, Placement, RunResult, Scenario};
 use hopsim_sim::network::Model;
 use hopsim_sim::program::Buffer;
 use hopsim_workloads::benchmark::Options;
@@ -46,7 +46,7 @@ pub fn unstated_keys(scenario: &Scenario, result: &RunResult) -> Vec<&'static st
     let keys = [
         ("placement", !matches!(scenario.placement, Placement::Block | Placement::Cyclic)),
         ("model", scenario.model.is_some_and(|model| model != Model::Flow)),
-        ("rate_tolerance", scenario.rate_tolerance.is_some_and(|share| share > 0.0)),
+        ("rate_tolerance", scenario.rate_tolerance.is_some_and(|share| share != DEFAULT_TOLERANCE)),
         ("seed", !result.random.is_empty() && scenario.seed != Scenario::default().seed),
     ];
     keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect()

@@ -14,6 +14,7 @@ pub mod hybrid;
 mod input;
 pub mod model;
 mod nodes;
+pub mod steady_state;
 pub mod tasks;
 pub mod trace;
 pub mod traffic;

@@ -143,7 +143,7 @@ impl Program for Combined<'_> {
         Some(format!("rank {own} of `{}`{place}", job.name))
     }
 
-    /// Each job runs alone before they run together, so the job of `rank` is the one at fault.
+    /// An error of a job alone comes before one of all together, so the job of `rank` is the one at fault.
     fn diagnose_failure(&mut self, failure: Error, rank: Rank) -> Error {
         let job = job_of(self.placed, rank);
         let JobProgram::Program(program) = &mut self.programs[job] else { return failure };
@@ -159,6 +159,15 @@ impl Program for Combined<'_> {
     fn has_skipped_calls(&self, rank: Rank) -> bool {
         let (program, _, own) = self.program(rank);
         program.is_some_and(|program| program.has_skipped_calls(own))
+    }
+
+    fn expected_messages(&self) -> Option<f64> {
+        let of_job = |program: &JobProgram| match program {
+            JobProgram::Program(program) => program.expected_messages(),
+            JobProgram::Background(_) => None,
+            JobProgram::Absent => Some(0.0),
+        };
+        self.programs.iter().map(of_job).sum()
     }
 }
 

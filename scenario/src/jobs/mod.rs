@@ -8,15 +8,17 @@ mod combined;
 use hopsim_sim::collective::Shape;
 use hopsim_sim::program::{Buffer, Program};
 use hopsim_sim::random::mix;
-use hopsim_sim::{Error, Outcome, Progress, Rank, Result, Time, Watch};
+use hopsim_sim::{Error, Outcome, Progress, Rank, Result, Time};
 use hopsim_workloads::benchmark::BenchmarkResult;
 use hopsim_workloads::collectives::{Library, UsedAlgorithm};
 use hopsim_workloads::model::{self, JobContext};
+use itertools::{Either, Itertools};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::background::Background;
 use self::combined::{Combined, JobProgram, Libraries, PlacedJob};
+use crate::parallel::{Memory, SharedWatch, Start, run_all};
 use crate::placement::Request;
 use crate::platform::library;
 use crate::result::by_name;
@@ -95,10 +97,15 @@ pub(crate) struct JobSet {
     seed: u64,
     /// Roughly how many messages they send, alone and together, as far as that is known.
     pub expected_messages: f64,
+    /// Roughly the most that they have under way together.
+    pub messages_at_once: f64,
 }
 
 /// What a job runs, with its MPI library if it has one.
 type Prepared = (JobProgram, Option<Library>);
+
+/// A finished simulation of the jobs, with their programs and libraries.
+type Together<'a> = (Outcome, Combined<'a>, Libraries<'a>);
 
 /// Makes an error about a job's keys point into the `jobs` list, if the job is `listed` there.
 pub(crate) fn locate_in_job(listed: Option<usize>, error: Error) -> Error {
@@ -153,10 +160,18 @@ impl JobSet {
             PlacedJob { name, ranks: end - count..end, start: job.start, buffer: job.buffer.or(default) }
         };
         let placed = jobs.iter().zip(counts).enumerate().map(place).collect();
-        let mut set = JobSet { jobs, placed, unlisted, seed: scenario.seed, expected_messages: 0.0 };
+        let mut set = JobSet {
+            jobs,
+            placed,
+            unlisted,
+            seed: scenario.seed,
+            expected_messages: 0.0,
+            messages_at_once: 0.0,
+        };
         for job in 0..set.jobs.len() {
             if let (JobProgram::Program(program), _) = set.prepare(&platform, job)? {
                 set.expected_messages += 2.0 * program.expected_messages().unwrap_or(0.0);
+                set.messages_at_once += program.messages_at_once();
             }
         }
         Ok((platform, set))
@@ -209,30 +224,68 @@ impl JobSet {
         Outcome { time: finish - *start, last, ..Outcome::default() }
     }
 
-    /// Runs each program alone, then all jobs together, and adds that last simulation to `result`.
-    pub fn run(&self, platform: &Platform, result: &mut RunResult, watch: Watch) -> Result<()> {
-        let programs: Vec<_> = (0..self.jobs.len()).filter(|&job| !self.jobs[job].is_background()).collect();
-        let (mut alone, mut finished) = (vec![Time::ZERO; self.jobs.len()], 0);
-        let mut simulate = |combined: &mut Combined, libraries: &mut Libraries, recording| {
-            let done = Some(f64::from(finished) / (programs.len() + 1) as f64);
-            finished += 1;
-            let watch = &mut |progress| watch(Progress { done, ..progress });
-            platform.simulate_with(combined, libraries, self.seed, recording, watch)
+    /// Simulates each program alone and all jobs together. Gives each job's time alone, and the run of all.
+    fn simulate(
+        &self,
+        platform: &Platform,
+        result: &RunResult,
+        memory: Memory,
+        watch: SharedWatch,
+    ) -> Result<(Vec<Time>, Together<'_>)> {
+        let (limits, recording) = (result.scenario.limits, result.options.recording());
+        let simulate = |only: Option<usize>, horizon: Time, watch: SharedWatch| {
+            let (mut combined, mut libraries) = self.combine(platform, only)?;
+            combined.horizon = horizon;
+            let recording = if only.is_some() { Recording::default() } else { recording };
+            let watch = &mut |progress| limits.check(progress).and_then(|()| watch(progress));
+            let outcome =
+                platform.simulate_with(&mut combined, &mut libraries, self.seed, recording, watch)?;
+            Ok((outcome, combined, libraries))
         };
-        for &job in &programs {
-            let (mut combined, mut libraries) = self.combine(platform, Some(job))?;
-            let outcome = simulate(&mut combined, &mut libraries, Recording::default())?;
-            alone[job] = self.outcome_of(job, &outcome).time;
+        let programs = (0..self.jobs.len()).filter(|&job| !self.jobs[job].is_background());
+        let mut tasks: Vec<_> = programs.map(Some).collect();
+        let (solos, has_background) = (tasks.len() as f64, tasks.len() < self.jobs.len());
+        // Background traffic needs the times alone for its horizon. Without it, all jobs together can run at once.
+        tasks.extend((!has_background).then_some(None));
+        let width = memory.width(tasks.len(), platform.bytes_of_simulation(self.messages_at_once, recording));
+        let share = tasks.len() as f64 / (solos + 1.0);
+        let part_of_all = |before: f64, share: f64| {
+            move |now: Progress| watch(Progress { done: now.done.map(|done| before + share * done), ..now })
+        };
+        let run = |only, watch: SharedWatch| {
+            let simulated: Together = simulate(only, Time::NEVER, watch)?;
+            Ok(match only {
+                Some(job) => Either::Left((job, self.outcome_of(job, &simulated.0).time)),
+                None => Either::Right(Box::new(simulated)),
+            })
+        };
+        let results = run_all(tasks, (width, Start::FromLast), &part_of_all(0.0, share), run)?;
+        let (times, mut together): (Vec<_>, Vec<_>) = results.into_iter().partition_map(|result| result);
+        let mut alone = vec![Time::ZERO; self.jobs.len()];
+        times.into_iter().for_each(|(job, time)| alone[job] = time);
+        if let Some(together) = together.pop() {
+            return Ok((alone, *together));
         }
         let last_start = self.placed.iter().map(|job| job.start).max().unwrap_or_default();
-        let (mut combined, mut libraries) = self.combine(platform, None)?;
-        combined.horizon = last_start + alone.iter().copied().sum::<Time>() * MAX_SLOWDOWN;
-        let mut outcome = simulate(&mut combined, &mut libraries, result.options.recording())?;
-        if outcome.time > combined.horizon && programs.len() < self.jobs.len() {
+        let horizon = last_start + alone.iter().copied().sum::<Time>() * MAX_SLOWDOWN;
+        let together = simulate(None, horizon, &part_of_all(share, 1.0 - share))?;
+        if together.0.time > horizon {
             return Err(Error::unfinished(format!(
                 "the jobs take over {MAX_SLOWDOWN} times as long as alone; lower the background traffic's load or size"
             )));
         }
+        Ok((alone, together))
+    }
+
+    /// Runs each program alone and all jobs together, and adds that last simulation to `result`.
+    pub fn run(
+        &self,
+        platform: &Platform,
+        result: &mut RunResult,
+        memory: Memory,
+        watch: SharedWatch,
+    ) -> Result<()> {
+        let (alone, (mut outcome, combined, libraries)) = self.simulate(platform, result, memory, watch)?;
         // Background traffic is cut off when the last job is done.
         outcome.finish.iter_mut().for_each(|finish| *finish = outcome.time.min(*finish));
         result.workload = format!("{} jobs", self.jobs.len());

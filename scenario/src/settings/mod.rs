@@ -11,7 +11,8 @@ macro_rules! machine_rules {
 mod machine;
 mod run;
 
-use hopsim_sim::usage::{Feature, Usage};
+use std::sync::atomic::Ordering::Relaxed;
+
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -92,7 +93,7 @@ impl Scenario {
     }
 
     /// What [`run`](crate::run) would say of this machine whatever the workload, each sentence once, for
-    /// a command that runs programs of its own on `platforms`. `unused` holds further keys without effect.
+    /// a command that has run programs of its own on `platforms`. `unused` holds further keys without effect.
     pub fn remarks<'a>(
         &self,
         platforms: impl IntoIterator<Item = &'a Platform>,
@@ -105,14 +106,16 @@ impl Scenario {
         let mut found = Findings(unused.iter().cloned().map(Into::into).collect());
         found.add(true, &["workload", "jobs"], "this command does not read it");
         found.add_node_names([&self.placement].into_iter());
-        let mut usage = Usage::default();
-        usage.note(Feature::Remote, true);
-        let (seed, drawn) = (self.seed, seeds::random_choices(self, platform, usage).join(", "));
+        let (seed, drawn) = (self.seed, seeds::possible_choices(self, platform).join(", "));
 
         let mut remarks = RunResult::before_run(self, platform).notes;
         remarks.extend(Unused::as_notes(&self.settings.unused(platform, found.0)));
-        if platform.tolerance > 0.0 {
-            remarks.push(format!("rates are approximate, with a tolerance of {}", platform.tolerance));
+        let Platform { shortcuts, tolerance, .. } = platform;
+        if shortcuts.approximated_rates.load(Relaxed) {
+            remarks.push(format!("some rates are approximate, with a tolerance of {tolerance}"));
+        }
+        if shortcuts.extrapolated.load(Relaxed) {
+            remarks.push("some loops are extrapolated from their steady state".to_owned());
         }
         if !drawn.is_empty() {
             remarks.push(format!("the result depends on the seed, {seed}, through {drawn}"));

@@ -13,7 +13,7 @@ use crate::grouped;
 pub enum Topic {
     /// What may make a result mislead.
     Warning,
-    /// Rates that are not exact.
+    /// Rates that are not exact, and iterations that were not simulated.
     Approximate,
     /// An algorithm that ran in place of the chosen one.
     Fallback,
@@ -66,6 +66,9 @@ fn items(Point { result, overruled, .. }: &Point) -> Vec<Item> {
     }
     if let Some(share) = result["rate_tolerance"].as_f64().filter(|share| *share > 0.0) {
         add(Topic::Approximate, String::new(), format!("rates have a tolerance of {share}"));
+    }
+    if list(&result["extrapolated"]).next().is_some() {
+        add(Topic::Approximate, String::new(), "iterations are extrapolated from a steady state".to_owned());
     }
     for used in [result].into_iter().chain(list(&result["jobs"])).flat_map(|run| list(&run["algorithms"])) {
         if let Some(chosen) = used["fell_back_from"].as_str() {

@@ -5,6 +5,7 @@ mod gpu;
 mod idle;
 mod input;
 mod library;
+mod long;
 mod misuse;
 mod mpi;
 mod node;

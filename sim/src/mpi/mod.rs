@@ -42,7 +42,7 @@ use self::timeline::Timeline;
 use crate::cause::{Breakdown, Clock, TimeByCause};
 use crate::collective::Algorithms;
 use crate::node::StagePrefetcher;
-use crate::outcome::Outcome;
+use crate::outcome::{Mark, Outcome};
 use crate::program::Program;
 use crate::scheduler::{Due, Event};
 use crate::setup::Setup;
@@ -79,6 +79,7 @@ struct Engine<'a, B> {
     offload: OffloadRunner<B>,
     staging: GpuStaging<'a>,
     timeline: Timeline,
+    marks: Vec<Mark>,
     progress: ProgressReporter<'a>,
     /// The rank that has finished last so far, and its clock then.
     last: (Rank, Clock<B>),
@@ -103,6 +104,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
             collectives: CollectiveRunner::new(setup, algorithms),
             offload: OffloadRunner::default(),
             timeline: Timeline::new(setup),
+            marks: Vec::new(),
             progress: ProgressReporter::new(watch),
             last: Default::default(),
         })
@@ -148,6 +150,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
             critical_compute: clock.compute,
             critical_path: clock.breakdown.by_cause(),
             events: progress.steps(),
+            marks: self.marks,
             timeline,
             timeline_is_cut,
             ..hardware.into_outcome()

@@ -6,9 +6,10 @@ use super::diagnosis::{at_last_op, fault};
 use super::envelope::{Envelope, Filter, Side};
 use super::event::{MpiEvent, Owner, RequestKey};
 use super::requests::RequestKind;
-use crate::cause::{Breakdown, Cause};
+use crate::cause::{Breakdown, Cause, Clock};
 use crate::collective::{Collective, Kind, Plan};
 use crate::node::{Callbacks, GpuWork, PayloadKind, StageKind};
+use crate::outcome::Mark;
 use crate::program::{Buffer, Op, SendMode};
 use crate::scheduler::Event;
 use crate::usage::Feature;
@@ -61,7 +62,7 @@ impl<B: Breakdown> Engine<'_, B> {
     /// Returns whether the rank goes on by itself. If not, it has finished or is woken by a completion.
     #[inline(always)]
     fn execute(&mut self, rank: Rank, op: &mut Op) -> Result<bool> {
-        if !matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Sleep(_))
+        if !matches!(op, Op::Compute(_) | Op::Flops(_) | Op::Sleep(_) | Op::Mark)
             && let Some(deferred) = self.hardware.cpus.enter_library(rank)
         {
             deferred.into_iter().try_for_each(|work| self.do_deferred(work))?;
@@ -150,6 +151,11 @@ impl<B: Breakdown> Engine<'_, B> {
                 self.hardware.count(1, bytes);
                 let callbacks = Callbacks { left, arrived: MpiEvent::InjectionArrived };
                 self.hardware.send((rank, to), bytes, PayloadKind::Inline, callbacks)?;
+            }
+            Op::Mark => {
+                let Clock { time, compute, ref breakdown } = *self.hardware.cpus.clock(rank);
+                self.marks.push(Mark { time, compute, critical_path: breakdown.by_cause() });
+                return Ok(true);
             }
             Op::End => self.finish_rank(rank),
             // Entering the library was all that a poll does, and `execute` has run the others.

@@ -27,6 +27,7 @@ impl Timeline {
     pub fn record(&mut self, rank: Rank, op: &Op, now: Time) {
         let label = match op {
             Op::Compute(_) | Op::Flops(_) | Op::Kernel { .. } | Op::Background { .. } => "compute",
+            Op::Mark => return,
             Op::Sleep(_) => "sleep",
             Op::Send { .. } | Op::Inject { .. } => "send",
             Op::Recv { .. } | Op::Probe(_) => "receive",

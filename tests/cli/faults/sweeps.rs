@@ -3,6 +3,7 @@
 use std::fs::{self, read_to_string};
 use std::os::unix::fs::PermissionsExt;
 
+use hopsim_workloads::benchmark::Name;
 use serde_json::{Value, json as value};
 
 use crate::support::{Ran, Scratch, command, hopsim, json};
@@ -44,32 +45,38 @@ fn every_output_has_the_notes_of_a_run_once() {
 fn a_remark_names_the_rows_that_it_concerns() {
     let scratch = Scratch::new();
     let scenario = "machine: {topology: {star: {nodes: 8}}, link: {bandwidth: 1GB/s}}
-workload: {benchmark: {name: allgather, algorithm: recursive-doubling}}
+workload: {benchmark: {name: allgather, algorithm: recursive-doubling, iterations: 10000}}
 sweep: {ranks: [3, 4, 6], rate_tolerance: [0, 0.01]}";
     let file = scratch.file("s.yaml", scenario);
     let found = json("sweep {}", &[&file]);
     let fallback = "allgather: bruck (fell back from recursive-doubling)";
     assert_eq!(remarks(&found, "fallback"), [(fallback.to_owned(), value!([0, 1, 4, 5]))]);
     assert_eq!(remarks(&found, "approximate")[0].1, value!([1, 3, 5]));
-    assert_eq!(found["points"][1]["result"]["rate_tolerance"], 0.01);
+    // Nothing in these small runs makes rates approximate.
+    assert_eq!(found["points"][1]["result"]["rate_tolerance"], 0.0);
     assert!(
         matches!(&remarks(&found, "ideal")[..], [(parts, Value::Null)] if parts.contains("switches, NICs"))
     );
     let text = hopsim("sweep {}", &[&file]).succeeds();
     assert!(text.contains(&format!("{fallback} (with ranks 3 or 6)")), "{text}");
-    assert!(text.contains("0.01 (with rate_tolerance 0.01)"), "{text}");
+    assert!(text.contains("steady state (with rate_tolerance 0.01)"), "{text}");
 }
 
 #[test]
 fn a_warning_is_given_once_and_no_remark_is_cut_off_in_silence() {
     let scratch = Scratch::new();
-    let sweep = "sweep: {ranks: [1, 4], rate_tolerance: {from: 0.001, to: 0.025, step: 0.001}}";
+    let sweep = "sweep: {ranks: [1, 4], machine.link.latency: [1us, 2us, 3us]}";
     let file = scratch.file("s.yaml", format!("{ALLTOALL}{sweep}"));
     let ran = hopsim("sweep {}", &[&file]);
     assert_eq!(ran.stderr.matches("nothing crossed the network").count(), 1, "{}", ran.stderr);
     assert!(ran.stderr.contains("(with ranks 1)"), "{}", ran.stderr);
-    assert!(ran.succeeds().contains("and 5 more, which --csv"));
-    assert_eq!(remarks(&json("sweep {}", &[&file]), "approximate").len(), 25);
+
+    // Each of these benchmarks has a remark of its own on the window.
+    let names = Name::all().filter(|(name, _)| !name.is_bandwidth()).map(|(_, name)| name).take(25);
+    let sweep = format!("ranks: 2\nsweep: {{workload.benchmark.name: {}}}", value!(Vec::from_iter(names)));
+    let file = scratch.file("s.yaml", ALLTOALL.replace("size: 64KiB", "window: 2") + &sweep);
+    assert!(hopsim("sweep {}", &[&file]).succeeds().contains("and 5 more, which --csv"));
+    assert_eq!(remarks(&json("sweep {}", &[&file]), "no_effect").len(), 25);
 }
 
 #[test]

@@ -102,8 +102,13 @@ pub fn figure(result: &RunResult) -> Result<Figure> {
 pub fn report(result: &RunResult) -> Result<Report> {
     let with_seed =
         if result.random.is_empty() { String::new() } else { format!(" with seed {}", result.seed) };
-    let answer =
-        format!("The run takes {}{with_seed}. {}", seconds(result.time_s), limit(result).unwrap_or_default());
+    let extrapolated =
+        if result.extrapolated.is_empty() { "" } else { ", extrapolated from its steady state" };
+    let answer = format!(
+        "The run takes {}{with_seed}{extrapolated}. {}",
+        seconds(result.time_s),
+        limit(result).unwrap_or_default()
+    );
     let mut report = Report::new(&result.workload, &answer, VERSION).figure(figure(result)?);
     for (label, value) in headline(result) {
         let whose = if label == "  compute" { " of the last rank" } else { "" };

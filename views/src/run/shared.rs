@@ -30,6 +30,17 @@ pub fn share(result: &RunResult, secs: f64) -> String {
     percent(if secs == 0.0 { 0.0 } else { secs / result.time_s })
 }
 
+/// From how many iterations the run was extrapolated, if it was.
+fn extrapolation(RunResult { extrapolated, sizes, .. }: &RunResult) -> Option<String> {
+    let (fewest, most) = extrapolated.iter().map(|each| each.simulated).minmax().into_option()?;
+    let simulated = [fewest, most].into_iter().dedup().map(count).join(" to ");
+    let (loops, all) = (extrapolated.len(), count(extrapolated[0].iterations));
+    let at = if sizes.len() > 1 { format!("at {loops} of {} sizes, ", sizes.len()) } else { String::new() };
+    let how =
+        if extrapolated.iter().all(|each| each.periodic) { "repeat exactly" } else { "keep a steady pace" };
+    Some(format!("{at}from {simulated} of {all} iterations, which {how}; `rate_tolerance=0` simulates all"))
+}
+
 /// What was simulated.
 pub fn circumstances(result: &RunResult) -> Facts {
     let approximate = match result.rate_tolerance {
@@ -42,8 +53,9 @@ pub fn circumstances(result: &RunResult) -> Facts {
         ("Ranks", format!("{ranks} on {nodes} of {all_nodes} nodes")),
         ("Network", result.network.clone()),
         ("Model", format!("{}{approximate}", result.model.name())),
-        ("Messages", format!("{} with {:.4}", count(result.messages), Size(result.bytes))),
     ];
+    facts.extend(extrapolation(result).map(|how| ("Extrapolated", how)));
+    facts.push(("Messages", format!("{} with {:.4}", count(result.messages), Size(result.bytes))));
     if result.network_bytes > 0 && result.traffic.is_none() {
         let (bytes, hop_bytes) = (Size(result.network_bytes), result.hop_bytes);
         let hops = hop_bytes / bytes.0 as f64;

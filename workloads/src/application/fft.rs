@@ -58,6 +58,7 @@ impl Fft {
             flops: KEYS.flops("flops", flops)? * all * all.log2() * iterations,
             messages: f64::from(context.ranks()) * f64::from(p + q - 2) * iterations,
             iterations: Some(self.iterations),
+            cycles: self.iterations,
             items: None,
         };
         let write_phase = move |grid: &Grid, here: [u32; 3], _, script: &mut Script| {

@@ -76,6 +76,7 @@ impl Halo {
             flops: KEYS.flops("flops", self.flops)? * blocks,
             messages: directions.len() as f64 * blocks,
             iterations: Some(self.iterations),
+            cycles: self.iterations,
             items: None,
         };
         let Halo { periodic, compute, flops, overlap, residual, .. } = *self;

@@ -73,6 +73,7 @@ impl Hpl {
             messages: pivot * f64::from(columns)
                 + (pivot * swap + 2.0 * f64::from(context.ranks())) * f64::from(panels),
             iterations: None,
+            cycles: 1,
             items: None,
         };
         let (order, block, panels) = (order.into(), block.into(), panels.into());

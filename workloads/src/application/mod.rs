@@ -15,8 +15,9 @@ mod wavefront;
 
 use std::sync::Arc;
 
+use hopsim_sim::extrapolation::Extrapolation;
 use hopsim_sim::program::{Buffer, Op, Program, Status};
-use hopsim_sim::{CommId, FlopRate, Rank, Result};
+use hopsim_sim::{CommId, FlopRate, Rank, Result, Time};
 
 pub use self::fft::Fft;
 use self::grid::Grid;
@@ -28,6 +29,7 @@ pub use self::training::Training;
 pub use self::wavefront::Wavefront;
 use crate::completion::Completion;
 use crate::model::{JobContext, Metric, Summary, checked_ranks};
+use crate::steady_state::{Loop, Policy, Verdict, Watcher};
 
 /// The bytes of a double.
 const DOUBLE: u64 = 8;
@@ -44,6 +46,8 @@ struct ModelInfo {
     messages: f64,
     /// The number of iterations, if the model reports the time of one.
     iterations: Option<u32>,
+    /// Into how many equal cycles of whole iterations the phases divide; 1 if they do not repeat.
+    cycles: u32,
     /// The items that the run processes and the unit of their rate, if the model reports a throughput.
     items: Option<(f64, &'static str)>,
 }
@@ -62,6 +66,10 @@ pub struct Application {
     rank_states: Vec<(u64, Script)>,
     /// The phases that all ranks together have finished.
     phases_done: u64,
+    /// The phases of each rank that are simulated, which become fewer when the steady state is found.
+    phases: u64,
+    watcher: Option<Box<Watcher>>,
+    extrapolation: Option<Extrapolation>,
     completion: Completion,
 }
 
@@ -71,6 +79,9 @@ impl Application {
         let rate = if info.flops > 0.0 { context.flop_rate(on_gpu)? } else { FlopRate(f64::INFINITY) };
         Ok(Application {
             write_phase,
+            phases: info.phases,
+            watcher: None,
+            extrapolation: None,
             info,
             processor: Processor { on_gpu, rate },
             buffer: context.buffer,
@@ -80,10 +91,50 @@ impl Application {
         })
     }
 
+    /// Roughly the most messages that it has under way at a time: those of one phase.
+    pub fn messages_at_once(&self) -> f64 {
+        self.info.messages / self.info.phases as f64
+    }
+
+    /// Lets the run stop at its steady state, as [`Program::extrapolation`] then tells. Returns whether it might.
+    pub fn allow_extrapolation(&mut self, policy: Policy) -> bool {
+        let (ranks, timed) = (self.ranks(), self.info.cycles);
+        let messages = self.info.messages / f64::from(timed);
+        self.watcher = Watcher::new(Loop { ranks, taking_part: ranks, untimed: 0, timed, messages }, policy);
+        self.watcher.is_some()
+    }
+
+    /// Tells the watcher if `rank` has ended a cycle with its first `phases`. Returns whether the rank has to
+    /// hand over a mark.
+    fn watch(&mut self, rank: Rank, phases: u64, now: Time) -> bool {
+        let Some(watcher) = &mut self.watcher else { return false };
+        let phases_in_cycle = self.info.phases / u64::from(self.info.cycles);
+        if !phases.is_multiple_of(phases_in_cycle) {
+            return false;
+        }
+        let verdict = watcher.note(rank, (phases / phases_in_cycle) as u32, now, None);
+        match &verdict {
+            Verdict::Steady(steady) => {
+                // The watcher counts cycles, and the user iterations.
+                let Extrapolation { simulated: cycles, iterations: all_cycles, measured, .. } =
+                    steady.extrapolation;
+                let iterations = self.info.iterations.unwrap_or(all_cycles);
+                let [simulated, measured] =
+                    [cycles, measured].map(|cycles| cycles * (iterations / all_cycles));
+                self.extrapolation =
+                    Some(Extrapolation { simulated, iterations, measured, ..steady.extrapolation });
+                (self.watcher, self.phases) = (None, u64::from(cycles) * phases_in_cycle);
+            }
+            Verdict::GiveUp => self.watcher = None,
+            Verdict::GoOn | Verdict::Mark => {}
+        }
+        matches!(verdict, Verdict::Mark | Verdict::Steady(_))
+    }
+
     /// Describes the run and gives its metrics. An error before the run has ended.
     pub fn summary(&self) -> Result<Summary> {
-        let (ModelInfo { description, flops, iterations, items, .. }, secs) =
-            (&self.info, self.completion.secs()?);
+        let ModelInfo { description, flops, iterations, items, .. } = &self.info;
+        let secs = self.completion.secs()? + self.extrapolation.map_or(0.0, |skipped| skipped.time.secs());
         let mut metrics =
             Vec::from_iter(iterations.map(|n| Metric::new("iteration_time", secs / f64::from(n), "s")));
         metrics.extend(items.map(|(items, unit)| Metric::new("throughput", items / secs, unit)));
@@ -103,17 +154,21 @@ impl Program for Application {
     }
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
-        let (phase, script) = &mut self.rank_states[rank.index()];
         loop {
+            let (phase, script) = &mut self.rank_states[rank.index()];
             if let Some(op) = script.next(self.processor) {
                 return Ok(op);
             }
-            self.phases_done += u64::from(*phase > 0);
-            if *phase == self.info.phases {
+            let ended = *phase;
+            self.phases_done += u64::from(ended > 0);
+            if ended == self.phases {
                 return Ok(self.completion.end_rank(status.now));
             }
-            (self.write_phase)(&self.info.grid, self.info.grid.position(rank), *phase, script);
+            (self.write_phase)(&self.info.grid, self.info.grid.position(rank), ended, script);
             *phase += 1;
+            if ended > 0 && self.watch(rank, ended, status.now) {
+                return Ok(Op::Mark);
+            }
         }
     }
 
@@ -135,7 +190,11 @@ impl Program for Application {
     }
 
     fn progress(&self) -> Option<f64> {
-        Some(self.phases_done as f64 / (self.info.phases as f64 * self.rank_states.len() as f64))
+        Some(self.phases_done as f64 / (self.phases as f64 * self.rank_states.len() as f64))
+    }
+
+    fn extrapolation(&self) -> Option<Extrapolation> {
+        self.extrapolation
     }
 }
 

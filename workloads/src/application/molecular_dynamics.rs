@@ -114,6 +114,9 @@ impl MolecularDynamics {
         KEYS.count("output_every", self.output_every)?;
         let steps = f64::from(KEYS.count("iterations", self.iterations)?);
         let rebuilds = f64::from(self.iterations.div_ceil(KEYS.count("rebuild_every", self.rebuild_every)?));
+        // The steps repeat once a rebuild and an output have come round together.
+        let cycle = num_integer::lcm(u64::from(self.rebuild_every), u64::from(self.output_every));
+        let iterations = u64::from(self.iterations);
         let info = ModelInfo {
             description: format!("{steps} steps of molecular dynamics of {atoms} atoms on {grid} ranks"),
             grid,
@@ -121,6 +124,7 @@ impl MolecularDynamics {
             flops: (force_flops * steps + list_flops * rebuilds) * ranks,
             messages: 2.0 * ghosts.len() as f64 * ranks * steps,
             iterations: Some(self.iterations),
+            cycles: if iterations.is_multiple_of(cycle) { (iterations / cycle) as u32 } else { 1 },
             items: Some((atoms * steps, "atom-steps/s")),
         };
         let MolecularDynamics { rebuild_every, output_every, iterations, .. } = *self;

@@ -63,6 +63,7 @@ impl Training {
             flops: 3.0 * KEYS.flops("flops", self.flops)? * samples,
             messages: 2.0 * butterfly_messages(context.ranks()) * phases as f64,
             iterations: Some(self.iterations),
+            cycles: self.iterations,
             items: Some((samples, "samples/s")),
         };
         let Training { size: Size(size), bucket: Size(bucket), batch, flops, overlap, .. } = *self;

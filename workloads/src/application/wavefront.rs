@@ -56,6 +56,7 @@ impl Wavefront {
             flops: KEYS.flops("flops", self.flops)? * x * y * z * angles * octants as f64,
             messages: 2.0 * f64::from(context.ranks()) * (octants * blocks) as f64,
             iterations: Some(self.iterations),
+            cycles: self.iterations,
             items: None,
         };
         let Wavefront { block, angles, flops, .. } = *self;

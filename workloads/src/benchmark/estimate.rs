@@ -10,12 +10,26 @@ const SAMPLES: u32 = 8;
 /// The most steps that are counted of each.
 const MAX_STEPS: usize = 1 << 22;
 
-/// Roughly how many messages all ranks send in a call with root 0.
-pub fn messages(call: &Collective, algorithms: &mut dyn Algorithms, shape: &Shape) -> Result<f64> {
+/// Roughly how many messages all ranks send in one call.
+#[derive(Clone, Copy)]
+pub struct Messages {
+    pub in_all: f64,
+    /// If every rank is in its largest step.
+    pub at_once: f64,
+}
+
+impl Messages {
+    pub fn all_at_once(messages: f64) -> Messages {
+        Messages { in_all: messages, at_once: messages }
+    }
+}
+
+/// Those of a call with root 0.
+pub fn messages(call: &Collective, algorithms: &mut dyn Algorithms, shape: &Shape) -> Result<Messages> {
     let ranks = shape.node_of.len() as u32;
     let members: Vec<_> = (0..ranks).map(Rank).collect();
     let Plan::Steps(plan) = algorithms.choose(call, Group { members: &members, shape })? else {
-        return Ok(ranks.into());
+        return Ok(Messages::all_at_once(ranks.into()));
     };
     // Sends and receives are both counted, so each counts as half a message.
     let share = |position| {
@@ -25,10 +39,14 @@ pub fn messages(call: &Collective, algorithms: &mut dyn Algorithms, shape: &Shap
             let has_step = algorithms.step(plan, call, ranks, position, &mut cursor, &mut step);
             has_step.then_some(step.sends.len() + step.recvs.len())
         });
-        steps.take(MAX_STEPS).sum::<usize>() as f64 / 2.0
+        let add = |[sum, most]: [usize; 2], step| [sum + step, most.max(step)];
+        steps.take(MAX_STEPS).fold([0; 2], add).map(|count| count as f64 / 2.0)
     };
     // The root may exchange messages with every member, so it is counted apart from the sample.
     let samples = SAMPLES.min(ranks - 1);
-    let others: f64 = (0..samples).map(|sample| share(1 + below(mix(0, sample.into()), ranks - 1))).sum();
-    Ok(share(0) + others * f64::from(ranks - 1) / f64::from(samples.max(1)))
+    let (root, weight) = (share(0), f64::from(ranks - 1) / f64::from(samples.max(1)));
+    let others: Vec<_> =
+        (0..samples).map(|sample| share(1 + below(mix(0, sample.into()), ranks - 1))).collect();
+    let of_all = |which: usize| root[which] + others.iter().map(|other| other[which]).sum::<f64>() * weight;
+    Ok(Messages { in_all: of_all(0), at_once: of_all(1) })
 }

@@ -6,16 +6,19 @@ mod name;
 mod sizes;
 
 use hopsim_sim::collective::{Algorithms, Collective, Kind, Shape};
+use hopsim_sim::extrapolation::Extrapolation;
 use hopsim_sim::program::{Buffer, Op, Program, Status};
 use hopsim_sim::{Rank, Result, Size, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::body::LoopBody;
+use self::estimate::Messages;
 pub use self::name::Name;
 pub use self::sizes::Sizes;
 use crate::completion::Completion;
 use crate::model::{Keys, checked_ranks};
+use crate::steady_state::{Loop, Policy, SteadyState, Verdict, Watcher};
 
 const KEYS: Keys = Keys("benchmark");
 /// The most calls, timed and untimed together.
@@ -122,16 +125,18 @@ pub struct Benchmark {
     body: LoopBody,
     timing: Timing,
     buffer: Buffer,
+    /// The calls to simulate, which become fewer when the steady state is found.
     warmup: u32,
     iterations: u32,
+    watcher: Option<Box<Watcher>>,
+    steady: Option<SteadyState>,
     /// Empty except during the run, since the benchmarks for all sizes are built first and kept.
     states: Vec<RankState>,
     completion: Completion,
     /// The mean and the maximum of the ranks' timed seconds. Set when the last rank ends.
     timed: (f64, f64),
-    /// Roughly the messages of one call.
-    messages: f64,
-    /// Only for [`Timing::BarrierMax`]: when each rank began its present call.
+    messages: Messages,
+    /// Unless calls run back to back: when each rank began its present call.
     started: Vec<Time>,
     /// Only for [`Timing::BarrierMax`]: the slowest rank's time in each call.
     slowest: Vec<Time>,
@@ -197,12 +202,14 @@ impl Benchmark {
         let body =
             LoopBody::new(options, KEYS.within("size", bytes, 0..=MAX_BYTES)?, checked_ranks(ranks)?, seed)?;
         Ok(Benchmark {
-            messages: body.expected_messages(),
+            messages: Messages::all_at_once(body.expected_messages()),
             body,
             timing,
             buffer: if name.is_copy() { Buffer::Host } else { buffer },
             warmup,
             iterations,
+            watcher: None,
+            steady: None,
             states: Vec::new(),
             completion: Completion::new(ranks),
             timed: (0.0, 0.0),
@@ -224,12 +231,63 @@ impl Benchmark {
         Ok(self)
     }
 
+    /// Roughly the most messages that one call has under way at a time.
+    pub fn messages_at_once(&self) -> f64 {
+        self.messages.at_once
+    }
+
+    /// Lets the run stop at its steady state, as [`Program::extrapolation`] then tells. Returns whether it might.
+    pub fn allow_extrapolation(&mut self, policy: Policy) -> bool {
+        let Benchmark { ref body, warmup: untimed, iterations: timed, timing, .. } = *self;
+        let loops = |&rank: &u32| timing != Timing::BackToBack || body.takes_part(Rank(rank));
+        let (ranks, messages) = (body.ranks, body.expected_messages());
+        let plan =
+            Loop { ranks, taking_part: (0..ranks).filter(loops).count() as u32, untimed, timed, messages };
+        // Each iteration has another permutation.
+        self.watcher = Watcher::new(plan, policy).filter(|_| body.name != Name::Permutation);
+        self.watcher.is_some()
+    }
+
+    /// Adds the iteration that `rank` has just ended to the timers, and moves the rank on. Returns whether it
+    /// has to hand over a mark.
+    fn end_iteration(&mut self, rank: Rank, now: Time) -> bool {
+        let state = &mut self.states[rank.index()];
+        let in_call = self.started.get(rank.index()).map(|&started| now - started);
+        if let Some(call) = state.iteration.checked_sub(self.warmup).map(|call| call as usize) {
+            state.timed = state.timed.wrapping_add(now.0);
+            if self.timing == Timing::BarrierMax {
+                self.slowest.resize(self.slowest.len().max(call + 1), Time::ZERO);
+                self.slowest[call] = self.slowest[call].max(in_call.unwrap_or_default());
+            }
+        }
+        (state.iteration, state.step) = (state.iteration + 1, 0);
+        if self.timing == Timing::BackToBack && !self.body.takes_part(rank) {
+            state.iteration = u32::MAX;
+            return false;
+        }
+        let ended = state.iteration;
+        let verdict = self.watcher.as_mut().map(|watcher| watcher.note(rank, ended, now, in_call));
+        let needs_mark = matches!(verdict, Some(Verdict::Mark | Verdict::Steady(_)));
+        match verdict {
+            Some(Verdict::Steady(steady)) => {
+                self.warmup -= steady.skipped_untimed;
+                self.iterations -= steady.skipped_timed;
+                (self.watcher, self.steady) = (None, Some(steady));
+            }
+            Some(Verdict::GiveUp) => self.watcher = None,
+            _ => {}
+        }
+        needs_mark
+    }
+
     /// Sums up the ranks' times, and frees what only the run needed.
     fn finish(&mut self) {
         let states = std::mem::take(&mut self.states);
         let taking_part = || (0..).zip(&states).filter(|(rank, _)| self.body.holds_timer(Rank(*rank)));
-        let times = || taking_part().map(|(_, state)| Time(state.timed).secs());
+        let skipped = |rank| self.steady.as_ref().map_or(Time::ZERO, |steady| steady.timer_of(Rank(rank)));
+        let times = || taking_part().map(|(rank, state)| (Time(state.timed) + skipped(rank)).secs());
         self.timed = (times().sum::<f64>() / times().count() as f64, times().fold(0.0, f64::max));
+        self.slowest.extend(self.steady.as_ref().map(SteadyState::slowest_calls));
         self.started = Vec::new();
         self.body.finish();
     }
@@ -238,7 +296,8 @@ impl Benchmark {
     pub fn result(&self) -> Result<BenchmarkResult> {
         self.completion.secs()?;
         let (mean, slowest) = self.timed;
-        let figure = |secs: f64| self.body.figure(secs / f64::from(self.iterations));
+        let iterations = self.iterations + self.steady.as_ref().map_or(0, |steady| steady.skipped_timed);
+        let figure = |secs: f64| self.body.figure(secs / f64::from(iterations));
         Ok(BenchmarkResult {
             bytes: self.body.bytes,
             value: figure(match self.timing {
@@ -264,8 +323,8 @@ impl Program for Benchmark {
 
     fn next(&mut self, rank: Rank, status: &Status) -> Result<Op> {
         self.states.resize(self.body.ranks as usize, RankState::default());
-        let state = &mut self.states[rank.index()];
-        while state.iteration < self.warmup + self.iterations {
+        while self.states[rank.index()].iteration < self.warmup + self.iterations {
+            let state = &mut self.states[rank.index()];
             state.step += 1;
             match state.step {
                 1 if self.timing != Timing::BackToBack => {
@@ -273,9 +332,11 @@ impl Program for Benchmark {
                     return Ok(Op::Collective { call, request: None });
                 }
                 1 => continue,
-                2 if state.iteration >= self.warmup => {
-                    state.timed = state.timed.wrapping_sub(status.now.0);
-                    if self.timing == Timing::BarrierMax {
+                2 => {
+                    if state.iteration >= self.warmup {
+                        state.timed = state.timed.wrapping_sub(status.now.0);
+                    }
+                    if self.timing != Timing::BackToBack {
                         self.started.resize(self.body.ranks as usize, Time::ZERO);
                         self.started[rank.index()] = status.now;
                     }
@@ -285,16 +346,8 @@ impl Program for Benchmark {
             if let Some(op) = self.body.op(rank, state.iteration, state.step - 2) {
                 return Ok(op);
             }
-            if let Some(call) = state.iteration.checked_sub(self.warmup).map(|call| call as usize) {
-                state.timed = state.timed.wrapping_add(status.now.0);
-                if self.timing == Timing::BarrierMax {
-                    self.slowest.resize(self.slowest.len().max(call + 1), Time::ZERO);
-                    self.slowest[call] = self.slowest[call].max(status.now - self.started[rank.index()]);
-                }
-            }
-            (state.iteration, state.step) = (state.iteration + 1, 0);
-            if self.timing == Timing::BackToBack && !self.body.takes_part(rank) {
-                break;
+            if self.end_iteration(rank, status.now) {
+                return Ok(Op::Mark);
             }
         }
         let end = self.completion.end_rank(status.now);
@@ -313,6 +366,10 @@ impl Program for Benchmark {
     }
 
     fn expected_messages(&self) -> Option<f64> {
-        Some(self.messages * f64::from(self.warmup + self.iterations))
+        Some(self.messages.in_all * f64::from(self.warmup + self.iterations))
+    }
+
+    fn extrapolation(&self) -> Option<Extrapolation> {
+        self.steady.as_ref().map(|steady| steady.extrapolation)
     }
 }

@@ -30,6 +30,19 @@ pub struct UsedAlgorithm {
     pub calls: u64,
 }
 
+impl UsedAlgorithm {
+    /// Sorts by collective, and adds up the calls of those that are otherwise the same.
+    pub fn merged(all: impl IntoIterator<Item = UsedAlgorithm>) -> Vec<UsedAlgorithm> {
+        let mut merged = BTreeMap::new();
+        for used in all {
+            let (calls, chosen) = (used.calls, used.fell_back_from.unwrap_or(used.algorithm));
+            let key = (used.collective, used.algorithm, chosen, used.parts.clone());
+            merged.entry(key).or_insert(UsedAlgorithm { calls: 0, ..used }).calls += calls;
+        }
+        merged.into_values().collect()
+    }
+}
+
 /// The algorithm with its fallback and parts, as in `linear (fell back from rabenseifner)`.
 impl fmt::Display for UsedAlgorithm {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -101,8 +114,7 @@ impl Library {
 
     /// The algorithms that have run, by collective.
     pub fn used(&self) -> Vec<UsedAlgorithm> {
-        let mut calls = BTreeMap::<_, u64>::new();
-        for (plan, count) in &self.plans {
+        UsedAlgorithm::merged(self.plans.iter().map(|(plan, &calls)| {
             let parts = plan.parts.iter().map(|(level, kind, algorithm)| {
                 let place = match level {
                     Level::WithinNodes => " within nodes",
@@ -111,16 +123,10 @@ impl Library {
                 };
                 format!("{} {}{place}", algorithm.name(), kind.name())
             });
-            *calls.entry((plan.kind, plan.algorithm, plan.chosen, parts.collect())).or_default() += count;
-        }
-        let used = calls.into_iter().map(|((collective, algorithm, chosen, parts), calls)| UsedAlgorithm {
-            collective,
-            algorithm,
-            fell_back_from: (chosen != algorithm).then_some(chosen),
-            parts,
-            calls,
-        });
-        used.collect()
+            let (collective, algorithm, parts) = (plan.kind, plan.algorithm, parts.collect());
+            let fell_back_from = (plan.chosen != algorithm).then_some(plan.chosen);
+            UsedAlgorithm { collective, algorithm, fell_back_from, parts, calls }
+        }))
     }
 
     /// Chooses an algorithm for `call` as a run would, so that its steps can be listed. This counts as a

@@ -179,7 +179,7 @@ fn special() -> Value {
         "placement.node_list": ["n[0-15]", "n[0-2],n[8-15],n[3-7]"],
         "placement.hostfile": [data("near.hosts"), data("far.hosts"), {"ranks": 4, "ranks_per_node": 1}],
         "placement.rankfile": [data("near.ranks"), data("far.ranks"), {"ranks": 4, "ranks_per_node": 1}],
-        "rate_tolerance": [0.0, 0.1],
+        "rate_tolerance": [0.0, 0.1, {"workload": {"benchmark": {"name": "barrier", "iterations": 800}}, "ranks": 16}],
         "limits.events": [1, 1_000_000_000],
         "limits.time": ["1ns", "1000s"],
     }));

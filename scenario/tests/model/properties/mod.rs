@@ -53,7 +53,8 @@ fn figures(result: &RunResult) -> Vec<f64> {
         result.sizes.iter().map(|size| size.value).chain(result.figures.iter().map(|own| own.value));
     let times =
         result.rank_finish_s.iter().copied().chain([result.time_s, result.compute_s, result.waiting_s]);
-    times.chain(of_workload).chain(traffic).collect()
+    let simulated = result.extrapolated.iter().map(|each| f64::from(each.simulated));
+    times.chain(of_workload).chain(traffic).chain(simulated).collect()
 }
 
 fn pick(random: &mut Generator, choices: Value) -> Value {

@@ -87,6 +87,24 @@ fn every_benchmark_under_random_settings() {
 }
 
 #[test]
+fn a_long_loop_is_extrapolated_alike_and_both_commands_say_so() {
+    let flags = "--benchmark allreduce --size 8,64KiB --iterations 5000 --warmup 200";
+    for timing in ["back-to-back", "barrier-max", "barrier-mean", "barrier-slowest-rank"] {
+        assert_agrees("--machine angara-desmos", &format!("{flags} --timing {timing}"));
+    }
+    let scratch = Scratch::new();
+    let [rows, report] = ["rows.csv", "run.html"].map(|name| scratch.path(name));
+    let run = format!("run --machine angara-desmos {flags} --csv {{}} --report {{}}");
+    for said in [hopsim(&run, &[&rows, &report]).succeeds(), std::fs::read_to_string(&report).unwrap()] {
+        assert!(said.contains("at 2 of 2 sizes, from ") && said.contains(" of 5,200 iterations"), "{said}");
+    }
+    for (flag, is_said) in [("", true), ("--rate-tolerance 0", false)] {
+        let stderr = hopsim(&format!("validate --machine angara-desmos {{}} {flag}"), &[&rows]).stderr;
+        assert_eq!(stderr.contains("extrapolated from their steady state"), is_said, "{stderr}");
+    }
+}
+
+#[test]
 fn a_row_is_one_call_only_if_it_says_so() {
     assert_agrees("--machine generic-edr", "--ranks 64 --benchmark bcast --size 8");
     // In a loop, broadcasts overlap.
