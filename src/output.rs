@@ -12,9 +12,11 @@ use hopsim_views::View;
 use serde::Serialize;
 
 use crate::flags::translate;
+use crate::progress::busy;
 
 /// The most columns of a line on stderr.
 const MAX_REMARK: usize = 4000;
+const PREPARING: &str = "preparing the output";
 
 #[derive(clap::Args, Default)]
 pub struct Outputs {
@@ -48,19 +50,22 @@ impl Outputs {
         view.notes().iter().for_each(|text| note(text));
         view.warnings().iter().for_each(|warning| warn(warning));
         if let Some(path) = &self.csv {
-            let mut rows = view.rows();
+            let mut rows = busy(PREPARING, || view.rows());
             let quoting = rows.rows.iter_mut().flatten().filter(|cell| cell.contains('`'));
             quoting.for_each(|cell| *cell = translate(cell));
             write_file(path, |out| rows.write_csv(out))?;
         }
         if let Some(path) = &self.plot {
-            write_figure(path, &view.figure()?)?;
+            write_figure(path, &busy(PREPARING, || view.figure())?)?;
         }
         if let Some(path) = &self.report {
-            let html = translate(&view.report()?.html().map_err(input)?);
+            let html = translate(&busy(PREPARING, || view.report()?.html().map_err(input))?);
             write_file(path, |out| out.write_all(html.as_bytes()))?;
         }
-        if self.json { print_json(&view.json()) } else { print(&translate(&view.text())) }
+        match self.json {
+            true => print_json(&busy(PREPARING, || view.json())),
+            false => print(&busy(PREPARING, || translate(&view.text()))),
+        }
     }
 
     /// As [`Outputs::show`], with a `footer` line below the text.
@@ -111,11 +116,15 @@ pub fn check_outputs(outputs: &[&Path], inputs: &[PathBuf]) -> Result<()> {
 
 /// Writes a file whole or not at all.
 pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    hopsim_files::write_file(path, Durability::Synced, fill).map_err(|cause| unwritable(path, cause))
+    let write = || hopsim_files::write_file(path, Durability::Synced, fill);
+    // A stream may be the terminal itself.
+    let written = if is_stream(path) { write() } else { busy(&format!("writing {}", path.display()), write) };
+    written.map_err(|cause| unwritable(path, cause))
 }
 
 pub fn write_figure(path: &Path, figure: &Figure) -> Result<()> {
-    let picture = Format::from_path(path).and_then(|format| figure.render(format)).map_err(input)?;
+    let format = Format::from_path(path).map_err(input)?;
+    let picture = busy(PREPARING, || figure.render(format)).map_err(input)?;
     write_file(path, |out| out.write_all(&picture))
 }
 

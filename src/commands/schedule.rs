@@ -7,6 +7,7 @@ use hopsim_workloads::collectives::collective_named;
 
 use crate::flags::{self, Overrides};
 use crate::output::Outputs;
+use crate::progress::busy;
 
 /// List the steps of a collective, rank by rank
 #[derive(clap::Args)]
@@ -56,5 +57,6 @@ pub fn run(args: Args) -> Result<()> {
     args.outputs.check(&merged.inputs, &[])?;
     let Args { collective, size, algorithm, segment, root, rank, outputs, .. } = args;
     let options = ScheduleOptions { algorithm, segment, root, rank };
-    outputs.show(&merged.with_scenario(|scenario| schedule::list(scenario, collective, size, &options))?)
+    let list = || merged.with_scenario(|scenario| schedule::list(scenario, collective, size, &options));
+    outputs.show(&busy("listing the steps", list)?)
 }

@@ -10,7 +10,7 @@ use hopsim_views::sweep::Picture;
 
 use crate::flags::{self, Overrides};
 use crate::output::{Outputs, print, print_json, remark, write_figure};
-use crate::progress::Monitor;
+use crate::progress::{Monitor, busy};
 
 const FILES: [&str; 3] = ["csv", "plot", "report"];
 
@@ -119,7 +119,11 @@ pub fn run(mut args: Args) -> Result<()> {
         mention_reused(saved.reused, saved.points);
         return print(&format!("Saved {} points, of which {} failed.\n", saved.points, saved.failed));
     }
-    let result = if args.merge { sweep.merge(&options)? } else { sweep.run(&options, &monitor())? };
+    let result = if args.merge {
+        busy("reading the saved points", || sweep.merge(&options))?
+    } else {
+        sweep.run(&options, &monitor())?
+    };
     mention_reused(result.reused, sweep.points());
     if let Some((picture, path)) = args.picture.and_then(|picture| Some((picture, args.outputs.plot.take()?)))
     {

@@ -9,6 +9,7 @@ use hopsim_workloads::traffic::Pattern;
 
 use crate::flags::{self, Overrides};
 use crate::output::{Outputs, write_file};
+use crate::progress::busy;
 
 /// Figures, channel loads and a deadlock verdict for a network, without simulating
 #[derive(clap::Args)]
@@ -42,7 +43,9 @@ pub fn run(args: Args) -> Result<()> {
     Overrides { seed: args.seed, set: args.set, ..Overrides::default() }.apply(&mut builder)?;
     let merged = builder.merge()?;
     args.outputs.check(&merged.inputs, &[&args.dot])?;
-    let result = merged.with_scenario(|scenario| analyse(scenario, TopologyOptions { nodes: args.nodes }))?;
+    let options = TopologyOptions { nodes: args.nodes };
+    let result =
+        busy("analysing the network", || merged.with_scenario(|scenario| analyse(scenario, options)))?;
     if let Some(path) = &args.dot {
         write_file(path, |out| result.write_dot(out))?;
     }

@@ -9,6 +9,7 @@ use hopsim_sim::Result;
 use hopsim_views::View;
 
 use crate::output::{Outputs, check_outputs, print, warn};
+use crate::progress::busy;
 
 /// Inspect, convert or record an MPI trace
 #[derive(clap::Subcommand)]
@@ -63,11 +64,12 @@ pub fn run(command: Command) -> Result<()> {
     match command {
         Command::Info { input, outputs } => {
             outputs.check(std::slice::from_ref(&input.path), &[])?;
-            outputs.show(&trace::info(&input.options())?)
+            outputs.show(&busy("reading the trace", || trace::info(&input.options()))?)
         }
         Command::Convert { input, output } => {
             check_outputs(&[&output], std::slice::from_ref(&input.path))?;
-            trace::convert(&input.options(), &output)?.warnings().iter().for_each(|warning| warn(warning));
+            let summary = busy("converting the trace", || trace::convert(&input.options(), &output))?;
+            summary.warnings().iter().for_each(|warning| warn(warning));
             Ok(())
         }
         Command::Record { output, command } => {

@@ -65,9 +65,14 @@ fn ctrl_c_stops_a_huge_run_as_incomplete() {
     let scratch = Scratch::new();
     let mut run = command(&format!("{HUGE} --json --csv {{}}"), &[&scratch.path("ranks.csv")]);
     let mut child = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    // The handler of Ctrl-C comes with a thread of its own.
-    let threads = format!("/proc/{}/task", child.id());
-    while child.try_wait().unwrap().is_none() && std::fs::read_dir(&threads).unwrap().count() < 2 {
+    // The kernel lists the signals that a process handles as a mask, in which Ctrl-C has the value 2.
+    let status = format!("/proc/{}/status", child.id());
+    let handles_ctrl_c = || {
+        let status = std::fs::read_to_string(&status).unwrap();
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+        u64::from_str_radix(mask.trim(), 16).unwrap() & 2 != 0
+    };
+    while child.try_wait().unwrap().is_none() && !handles_ctrl_c() {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
     let kill = format!("kill -INT {}", child.id());
