@@ -9,6 +9,8 @@ use crate::queue::Queue;
 
 /// From so many ranks on, prefetching saves more than it costs.
 pub const LARGE: u32 = 4000;
+/// With fewer ranks it does while so many messages are under way.
+pub const MANY_MESSAGES: usize = 1 << 15;
 
 const LINE: usize = 64;
 

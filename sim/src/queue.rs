@@ -94,6 +94,27 @@ impl<E: Copy> Queue<E> {
         self.push(time, event);
     }
 
+    /// Drops all events.
+    pub fn clear(&mut self) {
+        while let Some((level, digit)) = self.first_bucket() {
+            let bucket = self.vacate(level, digit);
+            bucket.events.clear();
+            bucket.events.shrink_to(MAX_IDLE_CAPACITY);
+        }
+        self.current.clear();
+        (self.taken, self.earliest) = (0, u64::MAX);
+    }
+
+    /// Marks a bucket as empty. The caller takes its events.
+    #[inline(always)]
+    fn vacate(&mut self, level: usize, digit: usize) -> &mut Bucket<E> {
+        self.occupied[level] &= !(1 << digit);
+        self.levels &= !(u32::from(self.occupied[level] == 0) << level);
+        let bucket = &mut self.buckets[level][digit];
+        bucket.earliest = u64::MAX;
+        bucket
+    }
+
     /// The time of the next event. Earlier ones may still be pushed after this.
     #[inline]
     pub fn peek(&self) -> Option<Time> {
@@ -147,15 +168,13 @@ impl<E: Copy> Queue<E> {
     #[inline]
     fn advance_base(&mut self) -> Option<E> {
         let (level, digit) = self.first_bucket()?;
-        self.occupied[level] &= !(1 << digit);
-        self.levels &= !(u32::from(self.occupied[level] == 0) << level);
+        self.vacate(level, digit);
         self.base = self.earliest;
         self.earliest =
             self.first_bucket().map_or(u64::MAX, |(level, digit)| self.buckets[level][digit].earliest);
         self.current.clear();
         self.taken = 0;
         let bucket = &mut self.buckets[level][digit];
-        bucket.earliest = u64::MAX;
         if bucket.events.len() == 1 {
             return bucket.events.pop().map(|(_, event)| event);
         }

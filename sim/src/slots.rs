@@ -129,12 +129,17 @@ impl<T, K: Key> Slots<T, K> {
         self.items.len() - self.unused.len()
     }
 
-    /// The items in use, lowest key first. It sorts the free slots, so keep it off hot paths.
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    /// The keys in use, lowest first. It sorts the free slots, so keep it off hot paths.
+    pub fn keys(&self) -> impl Iterator<Item = K> {
         let mut unused = if self.in_use() > 0 { self.unused.clone() } else { Vec::new() };
         unused.sort_unstable();
         let used = (0u32..).filter(move |number| unused.binary_search(number).is_err());
-        used.take(self.in_use()).map(|number| &self.items[number as usize])
+        used.take(self.in_use()).map(K::from_number)
+    }
+
+    /// The items under those keys.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.keys().map(|key| &self[key])
     }
 }
 

@@ -45,18 +45,18 @@ fn wildcards_take_the_oldest_of_many_unexpected_messages() {
 }
 
 #[test]
-fn a_tolerance_is_stated_and_changes_the_time_but_little() {
-    let machine = "topology: {torus: {dims: [8, 8, 8]}}, routing: {ties: random}, link: {bandwidth: 10GB/s, latency: 100ns}";
+fn a_dear_run_goes_over_to_steps_by_itself_says_so_and_changes_the_time_but_little() {
+    let machine = "topology: {torus: {dims: [16, 16, 16]}}, routing: {ties: random}, link: {bandwidth: 10GB/s, latency: 100ns}";
     let run = |keys: &str| {
         hopsim_scenario::run(&scenario(
             machine,
             &format!("workload: {{benchmark: {{name: permutation, size: 1MiB, iterations: 10}}}}, {keys}"),
         ))
     };
-    let (exact, near) = (run("").unwrap(), run("rate_tolerance: 0.01").unwrap());
+    let (exact, near) = (run("rate_tolerance: 0").unwrap(), run("").unwrap());
     assert_eq!((exact.rate_tolerance, near.rate_tolerance), (0.0, 0.01));
     assert_ne!(near.time_s, exact.time_s);
-    assert_near(near.time_s, exact.time_s, 0.02, "the time");
+    assert_near(near.time_s, exact.time_s, 0.01, "the time");
     assert!(run("rate_tolerance: 1").unwrap_err().to_string().contains("0 to 0.1"));
 }
 

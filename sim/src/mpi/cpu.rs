@@ -233,11 +233,6 @@ impl<'a, B: Breakdown> Cpus<'a, B> {
         self.cpus[rank.index()].clock.wait_for(&library);
     }
 
-    /// The number that the rank's next message will get.
-    pub fn next_message_number(&self, rank: Rank) -> u32 {
-        self.cpus[rank.index()].sent
-    }
-
     /// Counts a message, and returns its number.
     pub fn number_message(&mut self, rank: Rank) -> u32 {
         let sent = &mut self.cpus[rank.index()].sent;

@@ -1,5 +1,6 @@
 //! What a message says of itself, and what a receive asks for.
 
+use super::match_queues::QueueKey;
 use crate::program::Pattern;
 use crate::{CommId, Rank};
 
@@ -37,6 +38,12 @@ pub struct Filter {
     from: u32,
     tag: u32,
     comm: CommId,
+}
+
+impl QueueKey for Filter {
+    fn peer(&mut self) -> &mut u32 {
+        &mut self.from
+    }
 }
 
 impl From<Pattern> for Filter {

@@ -2,7 +2,8 @@
 //!
 //! A queue holds either messages or receivers, since one of each would have matched. Finding a queue
 //! takes constant time however many a rank has: its first is stored inline, the next few in a short
-//! list, and the rest in a hash map.
+//! list, and the rest in a hash map. That holds them in pages of neighbouring peers, since a rank with so
+//! many mostly has one for every peer.
 
 use std::hash::Hash;
 use std::marker::PhantomData;
@@ -17,6 +18,36 @@ use crate::slots::{self, Key, Lists};
 
 /// The length of a rank's short list. Searching so many is faster than hashing.
 const MOST_LISTED: usize = 32;
+
+/// The queues in one page of the hash map.
+const PAGE: u32 = 8;
+
+type Page = [Queue; PAGE as usize];
+
+/// What tells a rank's queues apart. It names a peer, among other things.
+pub trait QueueKey: Copy + Eq + Hash {
+    fn peer(&mut self) -> &mut u32;
+
+    /// The key of its page, and its position there.
+    #[inline]
+    fn in_page(mut self) -> (Self, usize) {
+        let position = *self.peer() % PAGE;
+        *self.peer() -= position;
+        (self, position as usize)
+    }
+}
+
+impl QueueKey for Rank {
+    fn peer(&mut self) -> &mut u32 {
+        &mut self.0
+    }
+}
+
+impl<T: Copy + Eq + Hash> QueueKey for (T, Rank) {
+    fn peer(&mut self) -> &mut u32 {
+        self.1.peer()
+    }
+}
 
 /// The key of a message or of its receiver, with the side that it is on.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -64,13 +95,13 @@ impl Queue {
     }
 }
 
-/// `K` tells a rank's queues apart, and `R` is the key of a receiver.
+/// `K` is a [`QueueKey`], and `R` is the key of a receiver.
 pub struct MatchQueues<K, R> {
     /// By rank: its first queue, which may be [`Queue::NONE`], and the short list.
     first: Vec<(K, Queue)>,
     more: Vec<Vec<(K, Queue)>>,
     /// The queues that found the short list full, and how many of them each rank has.
-    hashed: FxHashMap<(Rank, K), Queue>,
+    hashed: FxHashMap<(Rank, K), Page>,
     hashed_counts: Vec<u32>,
     cells: Lists<Entry>,
     receiver: PhantomData<R>,
@@ -83,7 +114,7 @@ impl<K, R> Default for MatchQueues<K, R> {
     }
 }
 
-impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
+impl<K: QueueKey, R: Key> MatchQueues<K, R> {
     /// Takes the oldest receiver, or else leaves the message to wait for one.
     pub fn offer(&mut self, rank: Rank, key: K, message: MessageId) -> Option<R> {
         self.meet(rank, key, Side::Send, message.number()).map(R::from_number)
@@ -146,11 +177,14 @@ impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
             }
             return value;
         }
-        if let Some(queue) = has_hashed.then(|| self.hashed.get_mut(&(rank, key))).flatten() {
-            let value = queue.exchange(take, leave, &mut self.cells);
-            if !queue.is_some() {
-                self.hashed.remove(&(rank, key));
-                self.hashed_counts[rank.index()] -= 1;
+        let (page_key, position) = key.in_page();
+        if has_hashed
+            && let Some(page) = self.hashed.get_mut(&(rank, page_key)).filter(|page| page[position].is_some())
+        {
+            let value = page[position].exchange(take, leave, &mut self.cells);
+            self.hashed_counts[rank.index()] -= u32::from(!page[position].is_some());
+            if !page.iter().any(Queue::is_some) {
+                self.hashed.remove(&(rank, page_key));
             }
             return value;
         }
@@ -160,7 +194,7 @@ impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
         } else if more.len() < MOST_LISTED {
             more.push((key, new));
         } else {
-            self.hashed.insert((rank, key), new);
+            self.hashed.entry((rank, page_key)).or_insert([Queue::NONE; PAGE as usize])[position] = new;
             self.hashed_counts.resize(self.more.len(), 0);
             self.hashed_counts[rank.index()] += 1;
         }
@@ -178,7 +212,11 @@ impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
 
     fn peek(&self, rank: Rank, key: K, side: Side) -> Option<u32> {
         let unhashed = self.unhashed(rank).find(|(known, _)| *known == key).map(|(_, queue)| queue);
-        unhashed.or_else(|| self.has_hashed(rank).then(|| self.hashed.get(&(rank, key)))?)?.oldest.on(side)
+        let hashed = || {
+            let (page_key, position) = self.has_hashed(rank).then(|| key.in_page())?;
+            Some(&self.hashed.get(&(rank, page_key))?[position]).filter(|queue| queue.is_some())
+        };
+        unhashed.or_else(hashed)?.oldest.on(side)
     }
 
     /// Takes a receiver out of its queue, and returns whether it was there. Unless it is the oldest,
@@ -199,7 +237,14 @@ impl<K: Copy + Eq + Hash, R: Key> MatchQueues<K, R> {
     pub fn some_waiting(&self, rank: Rank) -> Option<K> {
         let unhashed = self.unhashed(rank).map(|(key, queue)| (*key, queue));
         let own = self.hashed.iter().filter(|((owner, _), _)| *owner == rank);
-        let mut queues = unhashed.chain(own.map(|((_, key), queue)| (*key, queue)));
+        let hashed = own.flat_map(|(&(_, page_key), page)| {
+            (0..).zip(page).filter(|(_, queue)| queue.is_some()).map(move |(position, queue)| {
+                let mut key = page_key;
+                *key.peer() += position;
+                (key, queue)
+            })
+        });
+        let mut queues = unhashed.chain(hashed);
         queues.find(|(_, queue)| queue.oldest.on(Side::Receive).is_some()).map(|(key, _)| key)
     }
 
@@ -230,7 +275,7 @@ mod tests {
             (MatchQueues::<_, u32>::default(), FxHashMap::<_, [VecDeque<u32>; 2]>::default());
         for value in 0..50_000 {
             let bits = mix(1, value.into());
-            let (rank, key) = (Rank((bits % 3) as u32), (bits >> 8) % 60);
+            let (rank, key) = (Rank((bits % 3) as u32), Rank((bits >> 8) as u32 % 60));
             let side = [Side::Send, Side::Receive][(bits >> 24) as usize % 2];
             let queues = oracle.entry((rank, key)).or_default();
             assert_eq!(tested.peek(rank, key, side), queues[side as usize].front().copied());

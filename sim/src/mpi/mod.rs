@@ -43,6 +43,7 @@ use crate::cause::{Breakdown, Clock, TimeByCause};
 use crate::collective::Algorithms;
 use crate::node::StagePrefetcher;
 use crate::outcome::{Mark, Outcome};
+use crate::prefetch::MANY_MESSAGES;
 use crate::program::Program;
 use crate::scheduler::{Due, Event};
 use crate::setup::Setup;
@@ -105,17 +106,17 @@ impl<'a, B: Breakdown> Engine<'a, B> {
             offload: OffloadRunner::default(),
             timeline: Timeline::new(setup),
             marks: Vec::new(),
-            progress: ProgressReporter::new(watch),
+            progress: ProgressReporter::new(setup, watch),
             last: Default::default(),
         })
     }
 
     fn run(mut self) -> Result<Outcome> {
         self.hardware.cpus.ranks().try_for_each(|rank| self.resume(rank))?;
-        let mut prefetcher = self.setup.is_large().then(StagePrefetcher::new);
+        let (mut prefetcher, is_large) = (StagePrefetcher::new(), self.setup.is_large());
         loop {
-            if let Some(prefetcher) = &mut prefetcher {
-                prefetch::look_ahead(&mut self, prefetcher);
+            if is_large || self.messages.in_use() >= MANY_MESSAGES {
+                prefetch::look_ahead(&mut self, &mut prefetcher);
             }
             let Hardware { scheduler, nodes, .. } = &mut self.hardware;
             let report = match scheduler.next(nodes.network())? {

@@ -1,7 +1,7 @@
 //! [Prefetching](crate::prefetch) for messages, and for the ranks that they wake.
 
 use super::Engine;
-use super::envelope::{Envelope, Side};
+use super::envelope::Side;
 use super::event::{MessageId, MpiEvent, Owner};
 use crate::cause::Breakdown;
 use crate::node::StagePrefetcher;
@@ -14,7 +14,6 @@ pub(super) fn look_ahead(engine: &mut Engine<impl Breakdown>, batch: &mut StageP
     if !batch.callbacks.is_empty() || !batch.resumed.is_empty() {
         prefetch_batch(engine, batch);
     }
-    batch.prefetch_routes(&mut engine.hardware.nodes);
 }
 
 /// Goes over the batch three times, and each time follows one more pointer.
@@ -47,15 +46,10 @@ fn prefetch_batch(engine: &mut Engine<impl Breakdown>, batch: &mut StagePrefetch
         }
     }
     for event in events.drain(..) {
-        match event {
-            MpiEvent::ClearToSendArrived(id) => {
-                let Envelope { from, to, .. } = messages[id].envelope;
-                batch.expect_message(&hardware.nodes, from, to, hardware.cpus.next_message_number(from));
-            }
-            MpiEvent::EnvelopeArrived(id) if !messages[id].was_offered() => {
-                matching.prefetch_further(messages[id].envelope.from, messages[id].envelope.to);
-            }
-            _ => {}
+        if let MpiEvent::EnvelopeArrived(id) = event
+            && !messages[id].was_offered()
+        {
+            matching.prefetch_further(messages[id].envelope.from, messages[id].envelope.to);
         }
     }
     batch.callbacks = events;

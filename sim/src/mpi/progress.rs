@@ -2,8 +2,9 @@
 
 use super::hardware::Hardware;
 use crate::cause::Breakdown;
-use crate::network::NetworkStats;
+use crate::network::{Model, NetworkStats};
 use crate::program::Program;
+use crate::setup::Setup;
 use crate::{Error, Progress, Result, Watch};
 
 /// The steps between two reports, and the same while steps are slow.
@@ -11,11 +12,13 @@ const REPORT_EVERY: u64 = 1 << 10;
 const REPORT_EVERY_WHILE_SLOW: u64 = 1 << 5;
 /// Steps are slow while the solver makes more than so many visits for each.
 const SLOW: u64 = 1000;
-/// So many messages take about 8 GiB.
+/// The most messages under way, which take about 8 GiB; and the most where each needs little memory, 12 GiB.
 const MAX_IN_FLIGHT: usize = 1 << 24;
+const MAX_LEAN_IN_FLIGHT: usize = 1 << 26;
 
 pub struct ProgressReporter<'a> {
     watch: Watch<'a>,
+    max_in_flight: usize,
     steps: u64,
     next_report: u64,
     /// The steps and the solver's visits at the last report.
@@ -23,8 +26,11 @@ pub struct ProgressReporter<'a> {
 }
 
 impl<'a> ProgressReporter<'a> {
-    pub fn new(watch: Watch<'a>) -> Self {
-        ProgressReporter { watch, steps: 0, next_report: REPORT_EVERY, reported: (0, 0) }
+    pub fn new(setup: &Setup, watch: Watch<'a>) -> Self {
+        let is_stepped = setup.tolerance > 0.0 && setup.model != Model::Packet;
+        let is_lean = is_stepped && !setup.explain && !setup.network.routing.info().spreads_packets;
+        let max_in_flight = if is_lean { MAX_LEAN_IN_FLIGHT } else { MAX_IN_FLIGHT };
+        ProgressReporter { watch, max_in_flight, steps: 0, next_report: REPORT_EVERY, reported: (0, 0) }
     }
 
     pub fn steps(&self) -> u64 {
@@ -45,8 +51,9 @@ impl<'a> ProgressReporter<'a> {
         program: &dyn Program,
         in_flight: usize,
     ) -> Result<()> {
-        if in_flight > MAX_IN_FLIGHT {
-            let problem = format!("incomplete: over {MAX_IN_FLIGHT} messages are under way, the limit");
+        let most = self.max_in_flight;
+        if in_flight > most {
+            let problem = format!("incomplete: over {most} messages are under way, the limit");
             let remedy = "use fewer ranks, or an algorithm that sends fewer at once, such as `pairwise`";
             return Err(Error::unfinished(format!("{problem}; {remedy}")));
         }

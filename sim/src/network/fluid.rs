@@ -6,7 +6,7 @@
 use super::sharing::{Finish, NewFlow, Sharing};
 use super::{
     Bottleneck, Endpoints, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost, Switching,
-    Transfer, TransferEvent, UpcomingTransfers,
+    Transfer, TransferEvent,
 };
 use crate::routing::Draw;
 use crate::{ChannelId, ResourceId, Result, Time, TransferId};
@@ -146,17 +146,6 @@ impl Network for FluidNetwork<'_> {
         }
         self.stats.events += self.sharing.finished().len() as u64;
         Ok(Some(now))
-    }
-
-    fn prefetch(&mut self, upcoming: &UpcomingTransfers) {
-        self.share_resources(&upcoming.resources);
-        for &ends in &upcoming.endpoints {
-            let (from, to, draw) = (ends.from, ends.to, self.draw(ends));
-            if !self.shares_fabric || self.config.path(from, to, draw, &|_| 0, &mut self.path).is_ok() {
-                self.share_route(ends);
-            }
-        }
-        self.sharing.prefetch_starts(&self.shared);
     }
 
     fn leaving_soon(&mut self, transfers: &mut Vec<TransferId>) {

@@ -161,15 +161,6 @@ pub struct Endpoints {
     pub draw: u64,
 }
 
-/// What the transfers that start soon will use, for [`Network::prefetch`]. Each list is in any order.
-#[derive(Debug, Default)]
-pub struct UpcomingTransfers {
-    /// The ends of those that go between NICs.
-    pub endpoints: Vec<Endpoints>,
-    /// The parts of the nodes that they will share.
-    pub resources: Vec<ResourceId>,
-}
-
 /// Data to move, with everything that it occupies on the way.
 #[derive(Clone, Debug, Default)]
 pub struct Transfer {
@@ -299,9 +290,6 @@ pub trait Network {
     fn send_empty(&mut self, _ends: Endpoints) -> Result<Option<RouteCost>> {
         Ok(None)
     }
-
-    /// Brings the state that these transfers will need into the cache. It changes no result.
-    fn prefetch(&mut self, _upcoming: &UpcomingTransfers) {}
 
     /// Appends transfers that are about to leave, each once, so that the caller can prefetch for them.
     fn leaving_soon(&mut self, _transfers: &mut Vec<TransferId>) {}

@@ -3,10 +3,10 @@
 use super::Nodes;
 use super::engines::EnginePool;
 use super::nic::NicSide;
-use super::stage::{DataMover, NetworkStage, StageKind, StageOwner, TransferStage};
+use super::stage::{DataMover, StageKind, StageOwner, TransferStage};
 use super::stages::Stages;
 use crate::cause::Breakdown;
-use crate::network::{Endpoints, TransferEvent, UpcomingTransfers};
+use crate::network::TransferEvent;
 use crate::prefetch::{BATCH, Batch, PAUSE, is_in_order};
 use crate::scheduler::{Counters, Event, NodeEvent, Scheduler};
 use crate::{Rank, TransferId};
@@ -18,19 +18,19 @@ pub struct StagePrefetcher<E> {
     pub resumed: Vec<Rank>,
     /// The steps for which it still pauses.
     pause: usize,
+
     batch: Batch<Event>,
     /// The scheduler's counters at the last look.
     seen: Counters,
     /// The number of handled notices at which the next ones are due to be prefetched.
     next_notices: usize,
     leaving: Vec<TransferId>,
-    starts: UpcomingTransfers,
 }
 
 impl<E: Copy> StagePrefetcher<E> {
     pub fn new() -> Self {
-        let (callbacks, resumed, pause, batch, seen, next_notices, leaving, starts) = Default::default();
-        StagePrefetcher { callbacks, resumed, pause, batch, seen, next_notices, leaving, starts }
+        let (callbacks, resumed, pause, batch, seen, next_notices, leaving) = Default::default();
+        StagePrefetcher { callbacks, resumed, pause, batch, seen, next_notices, leaving }
     }
 
     /// To be called before each step of the scheduler.
@@ -112,14 +112,14 @@ impl<E: Copy> StagePrefetcher<E> {
 
     #[inline]
     fn prefetch_start(&mut self, nodes: &mut Nodes<E, impl Breakdown>, id: TransferId) {
-        let &TransferStage { kind, bytes, draw, owner, .. } = nodes.stages.get(id);
+        let &TransferStage { kind, bytes, owner, .. } = nodes.stages.get(id);
         let StageKind::Network(trip) = kind else { return };
         let devices = &mut nodes.stages.devices;
         devices.nics.prefetch(trip.from.nic(nodes.setup.network.fabric), NicSide::Send);
         devices.engines(&kind).into_iter().for_each(EnginePool::prefetch);
-        if bytes > nodes.setup.host.first_byte_free.into() {
-            self.expect_route(nodes, trip, draw);
-        } else if let StageOwner::Caller(callbacks) = owner {
+        if bytes <= nodes.setup.host.first_byte_free.into()
+            && let StageOwner::Caller(callbacks) = owner
+        {
             self.callbacks.extend(callbacks.left);
         }
     }
@@ -142,37 +142,5 @@ impl<E: Copy> StagePrefetcher<E> {
     /// Stops for a while, since the events come in the order in which their state lies in memory.
     pub fn pause(&mut self) {
         (self.pause, self.batch.left) = (PAUSE, 0);
-    }
-
-    /// Adds a message that the caller may send as soon as it gets one of the batch's events.
-    pub fn expect_message(&mut self, nodes: &Nodes<E, impl Breakdown>, from: Rank, to: Rank, number: u32) {
-        let [source, target] = [from, to].map(|rank| nodes.bindings.of(rank));
-        if source.node != target.node {
-            let trip = NetworkStage {
-                from: source.endpoint(false),
-                to: target.endpoint(false),
-                mover: DataMover::Dma,
-            };
-            self.expect_route(nodes, trip, nodes.draw(from, number));
-        }
-    }
-
-    #[inline]
-    fn expect_route(&mut self, nodes: &Nodes<E, impl Breakdown>, trip: NetworkStage, draw: u64) {
-        let fabric = nodes.setup.network.fabric;
-        self.starts.endpoints.push(Endpoints { from: trip.from.nic(fabric), to: trip.to.nic(fabric), draw });
-        nodes.stages.devices.layout.occupy_both_ends(&trip, &mut self.starts.resources);
-    }
-
-    /// Ends a batch with the routes of the transfers that it starts.
-    #[inline]
-    pub fn prefetch_routes(&mut self, nodes: &mut Nodes<E, impl Breakdown>) {
-        let starts = &mut self.starts;
-        if !starts.endpoints.is_empty() {
-            nodes.network().prefetch(starts);
-
-            starts.endpoints.clear();
-            starts.resources.clear();
-        }
     }
 }

@@ -61,12 +61,13 @@ impl<'a> LinkIndex<'a> {
         Some(capacity)
     }
 
+    /// How many links have an index.
+    pub fn len(&self) -> usize {
+        self.numbers.len()
+    }
+
     /// The number of the link with an index; [`NONE`] for [`NONE`].
     pub fn number(&self, at: u32) -> u32 {
         self.numbers.get(at as usize).copied().unwrap_or(NONE)
-    }
-
-    pub fn prefetch(&self, number: u32) {
-        crate::prefetch::fetch(&self.indices[number as usize]);
     }
 }

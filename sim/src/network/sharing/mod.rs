@@ -1,17 +1,37 @@
 //! Flows that share links max-min fairly, and the times at which they finish.
 //!
-//! It knows nothing of networks: a link is anything with a capacity.
+//! It knows nothing of networks: a link is anything with a capacity. [`Sharing`] begins with [exact]
+//! rates. While those are dear it hands the flows to a solver that works in [steps](stepped). It decides
+//! by counting work and never by the clock, so results repeat.
 
 mod exact;
 mod links;
+mod stepped;
 #[cfg(test)]
 mod tests;
 mod votes;
 
 pub use self::exact::{ExactSharing, FlowKey};
 pub use self::links::Capacities;
+use self::stepped::SteppedSharing;
 pub use self::votes::Votes;
 use crate::{Rate, Time, TransferId};
+
+/// Steps cost about so many of the exact solver's visits for each link of a flow.
+const VISITS_PER_LINK: i64 = 10;
+/// They take over once the exact solver has made so many visits more than that, which takes some
+/// hundredths of a second. Small runs thus stay exact.
+const PATIENCE: i64 = 2_000_000;
+/// The same once a run is approximate anyway.
+const PATIENCE_AGAIN: i64 = 50_000;
+/// From so many flows on, steps take over at once if their links are crowded, since they need less memory.
+const MANY_FLOWS: usize = 1 << 16;
+/// Links are crowded if there are so many flows for each.
+const CROWDED: usize = 4;
+/// Exact rates take over again at so few flows,
+const FEW_FLOWS: usize = 32;
+/// or after so many steps in a row without contention.
+const CALM_STEPS: u32 = 40;
 
 /// A flow that starts.
 #[derive(Clone, Copy)]
@@ -45,33 +65,116 @@ pub struct Options {
     pub find_bottlenecks: bool,
 }
 
+enum Method<'a> {
+    Exact(Box<ExactSharing<'a>>),
+    Stepped(Box<SteppedSharing<'a>>),
+}
+
+/// Evaluates an expression on whichever solver is in use.
+macro_rules! either {
+    ($method:expr, $solver:ident => $body:expr) => {
+        match $method {
+            Method::Exact($solver) => $body,
+            Method::Stepped($solver) => $body,
+        }
+    };
+}
+
 /// Flows in progress.
 pub struct Sharing<'a> {
     capacities: Capacities<'a>,
-    exact: ExactSharing<'a>,
+    options: Options,
+    method: Method<'a>,
+    /// The visits that the exact solver may have made by now.
+    allowed_visits: i64,
+    /// The visits of the solvers that were in use before.
+    earlier_visits: u64,
+    is_approximate: bool,
+    /// The present time, if flows have started or finished at it.
+    changed_at: Option<Time>,
 }
 
 impl<'a> Sharing<'a> {
     /// Idle links.
     pub fn new(capacities: Capacities<'a>, options: Options) -> Self {
-        let _ = options.tolerance;
-        Sharing { exact: ExactSharing::new(capacities.clone(), options), capacities }
+        let method = Method::Exact(Box::new(ExactSharing::new(capacities.clone(), options)));
+        Sharing {
+            capacities,
+            options,
+            method,
+            allowed_visits: PATIENCE,
+            earlier_visits: 0,
+            is_approximate: false,
+            changed_at: None,
+        }
     }
 
     #[inline]
     pub fn start(&mut self, now: Time, flow: NewFlow) {
-        self.exact.start(now, flow);
+        self.changed_at = Some(now);
+        match &mut self.method {
+            Method::Stepped(stepped) => stepped.start(now, flow),
+            Method::Exact(exact) => {
+                exact.start(now, flow);
+                self.allowed_visits += VISITS_PER_LINK * (flow.links.len() as i64 + 2);
+                if exact.running() >= MANY_FLOWS && exact.running() >= CROWDED * exact.used_links() {
+                    self.hand_over(now);
+                }
+            }
+        }
     }
 
     /// Runs on to the next time at which flows finish, unless that lies after `until`.
     #[inline]
     pub fn advance(&mut self, until: Time) -> Option<Time> {
-        self.exact.advance(until)
+        if let Some(now) = self.changed_at
+            && self.other_method_is_cheaper()
+        {
+            self.hand_over(now);
+        }
+        self.changed_at = either!(&mut self.method, solver => solver.advance(until));
+        self.changed_at
+    }
+
+    #[inline]
+    fn other_method_is_cheaper(&mut self) -> bool {
+        match &self.method {
+            Method::Stepped(stepped) => stepped.running() <= FEW_FLOWS || stepped.calm_steps() >= CALM_STEPS,
+            Method::Exact(exact) => {
+                // The allowance of flows that have ended does not pay for dear ones that follow.
+                let (visits, patience) =
+                    (exact.visits() as i64, if self.is_approximate { PATIENCE_AGAIN } else { PATIENCE });
+                self.allowed_visits =
+                    self.allowed_visits.min(visits + patience + 64 * exact.running() as i64);
+                visits > self.allowed_visits && exact.running() > 2 * FEW_FLOWS
+            }
+        }
+    }
+
+    /// Moves all flows to the other solver.
+    #[cold]
+    fn hand_over(&mut self, now: Time) {
+        let (capacities, options) =
+            (self.capacities.clone(), Options { find_bottlenecks: false, ..self.options });
+        let mut next = match self.method {
+            Method::Exact(_) if options.tolerance == 0.0 => return,
+            Method::Exact(_) => {
+                Method::Stepped(Box::new(SteppedSharing::new(capacities, options.tolerance, now)))
+            }
+            Method::Stepped(_) => Method::Exact(Box::new(ExactSharing::new(capacities, options))),
+        };
+        let resume = |flow: NewFlow| either!(&mut next, solver => _ = solver.start(now, flow));
+        either!(&self.method, solver => solver.for_each_flow(now, resume));
+        let votes = either!(&mut self.method, solver => solver.votes.take());
+        either!(&mut next, solver => solver.votes = votes);
+        (self.earlier_visits, self.allowed_visits, self.is_approximate) = (self.visits(), i64::MAX / 2, true);
+        self.method = next;
     }
 
     /// The flows that the last advance finished.
+    #[inline]
     pub fn finished(&self) -> &[Finish] {
-        self.exact.finished()
+        either!(&self.method, solver => solver.finished())
     }
 
     pub fn capacity(&self, link: u32) -> Rate {
@@ -81,30 +184,26 @@ impl<'a> Sharing<'a> {
     /// The number of flows on a link, each counted by its weight there.
     #[inline]
     pub fn users(&self, link: u32) -> f64 {
-        self.exact.users(link)
+        either!(&self.method, solver => solver.users(link))
     }
 
-    /// A measure of the work so far: the number of flows that the solver has gone over.
+    /// A measure of the work so far: how often a solver has looked at a flow on a link.
+    #[inline]
     pub fn visits(&self) -> u64 {
-        self.exact.visits()
+        self.earlier_visits + either!(&self.method, solver => solver.visits())
     }
 
     /// Whether any rates so far have been approximate.
     pub fn is_approximate(&self) -> bool {
-        false
+        self.is_approximate
     }
 
     pub fn votes(&self) -> Option<&Votes> {
-        self.exact.votes.as_ref()
-    }
-
-    /// [Prefetches](crate::prefetch) for flows that will start on these links.
-    pub fn prefetch_starts(&mut self, links: &[u32]) {
-        self.exact.prefetch_starts(links);
+        either!(&self.method, solver => solver.votes.as_ref())
     }
 
     /// Appends flows that are about to finish, each once.
     pub fn finishing_soon(&mut self, flows: &mut Vec<TransferId>) {
-        self.exact.finishing_soon(flows);
+        either!(&mut self.method, solver => solver.finishing_soon(flows));
     }
 }

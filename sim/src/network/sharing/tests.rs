@@ -1,4 +1,4 @@
-//! The incremental solver against a full solve at every event.
+//! The exact solver against a full solve at every event, and the steps against the exact solver.
 
 use std::rc::Rc;
 
@@ -152,4 +152,78 @@ fn weighted_flows_agree_with_a_full_solve() {
 #[test]
 fn resetting_the_rates_changes_nothing() {
     (0..4).for_each(|seed| _ = compare(seed, 200, 12, true, 0.0));
+}
+
+/// The finish times of `cases` in seconds, and the solver afterwards.
+fn run<'a>(capacities: &'a [f64], cases: &[Case], tolerance: f64) -> (Vec<f64>, Sharing<'a>) {
+    let options = Options { tolerance, find_bottlenecks: true, ..Options::default() };
+    let (mut sharing, mut finish) =
+        (Sharing::new(links_of(capacities), options), vec![f64::NAN; cases.len()]);
+    let mut now = Time::ZERO;
+    for next in 0..=cases.len() {
+        while let Some(time) = sharing.advance(cases.get(next).map_or(Time::NEVER, |case| case.start)) {
+            assert!(time >= std::mem::replace(&mut now, time), "time went backwards");
+            for Finish { id, .. } in sharing.finished() {
+                assert!(
+                    std::mem::replace(&mut finish[id.index()], time.secs()).is_nan(),
+                    "it finished twice"
+                );
+            }
+        }
+        if let Some(case) = cases.get(next) {
+            now = case.start;
+            sharing.start(now, case.flow(next));
+        }
+    }
+    (finish, sharing)
+}
+
+#[test]
+fn steps_take_over_where_exact_rates_are_dear_and_stay_near_them() {
+    for (seed, (links, spread)) in (0..).zip([(100, 0.0), (30, 0.5), (200, 0.0), (200, 1.0)]) {
+        let (capacities, mut cases) = random_cases(seed, 4000, links, spread);
+        // Without the two links of the incast, where bundles would keep the exact solver cheap.
+        for case in &mut cases {
+            case.links.retain(|&link| link >= 2);
+            case.weights.truncate(case.links.len());
+        }
+        let ((exact, slow), (near, fast)) = (run(&capacities, &cases, 0.0), run(&capacities, &cases, 0.01));
+        assert!(!slow.is_approximate() && fast.is_approximate(), "seed {seed}");
+        assert!(fast.visits() < slow.visits(), "seed {seed}");
+        assert!(matches!(fast.method, Method::Exact(_)), "the last flows are exact again");
+        let last = |times: &[f64]| times.iter().copied().fold(0.0, f64::max);
+        assert!((last(&near) / last(&exact) - 1.0).abs() < 0.01, "seed {seed}");
+        let mean_error =
+            near.iter().zip(&exact).map(|(near, exact)| (near / exact - 1.0).abs()).sum::<f64>() / 4000.0;
+        assert!(mean_error < 0.01, "seed {seed}: {mean_error}");
+        let bottleneck =
+            |sharing: &Sharing, id| sharing.votes()?.bottleneck(TransferId(id)).map(|(link, _)| link);
+        let agreed = (0..4000).filter(|&id| bottleneck(&slow, id) == bottleneck(&fast, id)).count();
+        assert!(agreed > 3700, "seed {seed}: {agreed}");
+    }
+}
+
+#[test]
+fn short_flows_among_many_long_ones_get_steps_of_their_own() {
+    // The long flows make it go over to steps, and would set a step a million times too long for the rest.
+    let flow =
+        |start, bytes, link| Case { start, bytes, cap: f64::INFINITY, links: vec![link], weights: vec![] };
+    let mut cases: Vec<_> = (0..MANY_FLOWS as u32).map(|number| flow(Time::ZERO, 1e6, number % 8)).collect();
+    cases.extend((1..=6).map(|number| flow(Time::from_nanos(number), 1e5, 8)));
+    let (finish, sharing) = run(&[1e9; 9], &cases, 0.01);
+    assert!(sharing.is_approximate());
+    assert!(finish[..MANY_FLOWS].iter().all(|time| (time / 8.192 - 1.0).abs() < 1e-4));
+    assert!(
+        finish[MANY_FLOWS..].iter().all(|time| (time / 600e-6 - 1.0).abs() < 0.01),
+        "{:?}",
+        &finish[MANY_FLOWS..]
+    );
+}
+
+#[test]
+fn a_small_run_stays_exact() {
+    let (capacities, cases) = random_cases(1, 250, 12, 0.3);
+    let (finish, sharing) = run(&capacities, &cases, 0.01);
+    assert!(!sharing.is_approximate());
+    assert_eq!(finish, run(&capacities, &cases, 0.0).0);
 }

@@ -12,7 +12,7 @@ use super::{Capacities, Finish, NewFlow, Options, Votes};
 use crate::prefetch::{Batch, PAUSE, is_in_order};
 use crate::queue::Queue;
 use crate::slots::{Key, NONE, Slots, grow_to, slot_keys};
-use crate::{Time, TransferId};
+use crate::{Rate, Time, TransferId};
 
 slot_keys! {
 /// A flow in progress. Keys are few and reused, however many transfers wait to become flows.
@@ -163,6 +163,31 @@ impl<'a> ExactSharing<'a> {
         self.solver.users(link)
     }
 
+    /// The number of flows in progress.
+    #[inline]
+    pub fn running(&self) -> usize {
+        self.flows.in_use()
+    }
+
+    /// The number of limited links that flows have used so far.
+    pub fn used_links(&self) -> usize {
+        self.solver.index.len()
+    }
+
+    /// Gives what is left of each flow at `now`.
+    pub fn for_each_flow(&self, now: Time, mut visit: impl FnMut(NewFlow)) {
+        let mut links = Vec::new();
+        for key in self.flows.keys() {
+            let FlowProgress { countdown, bundle, id, latency, .. } = self.flows[key];
+            let left = match self.bundles.get(bundle as usize) {
+                Some(shared) => countdown.left + shared.countdown.left_at(now),
+                None => countdown.left_at(now),
+            };
+            let (cap, weights) = self.solver.describe(key, &mut links);
+            visit(NewFlow { id, bytes: left.max(0.0), cap: Rate(cap), links: &links, weights, latency });
+        }
+    }
+
     /// Runs on to the next time at which flows finish, unless that lies after `until`.
     pub fn advance(&mut self, mut until: Time) -> Option<Time> {
         self.finished.clear();
@@ -298,12 +323,7 @@ impl<'a> ExactSharing<'a> {
         schedule(&mut self.finishes, &mut self.bundles[bundle as usize].queued, finish, bundle | BUNDLE);
     }
 
-    /// [Prefetches](crate::prefetch) for flows that will start on these links.
-    pub fn prefetch_starts(&mut self, links: &[u32]) {
-        self.solver.prefetch_inserts(links, |id| self.flows.prefetch(id));
-    }
-
-    /// Prefetches for a new batch of finishes.
+    /// [Prefetches](crate::prefetch) for a new batch of finishes.
     #[inline(never)]
     fn prefetch_finishes(&mut self) {
         let (ids, prefetch) = (&mut self.upcoming.events, |id: u32| self.flows.prefetch(id));

@@ -65,6 +65,10 @@ impl Bundles {
         self.records.get(record as usize).map_or(&[], |record| &record.crossing)
     }
 
+    pub fn link_of(&self, share: u32) -> u32 {
+        self.shares[share].link
+    }
+
     /// The number of bundled flows on a link.
     #[inline]
     pub fn crossing_flows(&self, record: u32) -> u32 {

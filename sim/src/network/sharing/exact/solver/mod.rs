@@ -174,6 +174,18 @@ impl<'a> Solver<'a> {
         self.changed.push(id);
     }
 
+    /// Returns a flow's cap and weights, and sets `numbers` to its links.
+    pub fn describe(&self, id: u32, numbers: &mut Vec<u32>) -> (f64, &[f32]) {
+        let Flow { cap, bundled, ref route, .. } = self.flows[id as usize];
+        numbers.clear();
+        numbers.extend(
+            route
+                .iter()
+                .map(|&entry| self.index.number(if bundled { self.bundles.link_of(entry) } else { entry })),
+        );
+        (cap, self.weights.as_ref().map_or(&[], |weights| &weights.of_flow[id as usize]))
+    }
+
     fn position(&self, id: u32, hop: usize) -> usize {
         self.positions[id as usize][hop] as usize
     }

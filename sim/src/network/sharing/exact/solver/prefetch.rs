@@ -16,22 +16,14 @@ impl Solver<'_> {
         &self.changed
     }
 
-    /// Prefetches for flows that will be inserted on these links, and for the repairs that follow.
-    pub fn prefetch_inserts(&mut self, numbers: &[u32], also: impl Fn(u32)) {
-        numbers.iter().for_each(|&number| self.index.prefetch(number));
-        let mut links = std::mem::take(&mut self.upcoming_links);
-        links.extend(numbers.iter().filter_map(|&number| self.index.get(number)));
-        links.iter().for_each(|&at| fetch(&self.links[at as usize]));
-        self.prefetch_neighbours(links, 1, also);
-    }
-
-    /// The same for flows that will be removed, after [`Solver::prefetch_flow`] for each.
+    /// Prefetches for flows that will be removed, and for the repairs that follow. Call it after
+    /// [`Solver::prefetch_flow`] for each.
     pub fn prefetch_removals(&mut self, ids: &[u32], also: impl Fn(u32)) {
         ids.iter().for_each(|&id| self.prefetch_route(id));
         let mut links = std::mem::take(&mut self.upcoming_links);
         ids.iter().for_each(|&id| links.extend_from_slice(&self.flows[id as usize].route));
         links.iter().for_each(|&at| fetch(&self.links[at as usize]));
-        self.prefetch_neighbours(links, 2, also);
+        self.prefetch_neighbours(links, also);
     }
 
     #[inline]
@@ -41,15 +33,15 @@ impl Solver<'_> {
         }
     }
 
-    /// Prefetches the flows on those of `links` that have at least `least`. It skips links with very
+    /// Prefetches the flows on those of `links` that have several. It skips links with very
     /// many, whose repair is one long loop over them anyway.
-    fn prefetch_neighbours(&mut self, mut links: Vec<u32>, least: usize, also: impl Fn(u32)) {
+    fn prefetch_neighbours(&mut self, mut links: Vec<u32>, also: impl Fn(u32)) {
         links.retain(|&at| {
             let flows = &self.links[at as usize].unbundled;
             if flows.spilled() {
                 fetch_list(flows);
             }
-            (least..=MAX_SEARCHED).contains(&flows.len())
+            (2..=MAX_SEARCHED).contains(&flows.len())
         });
         for at in links.drain(..) {
             self.links[at as usize].unbundled.iter().for_each(|&id| self.prefetch_flow(id, &also));
