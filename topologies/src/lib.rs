@@ -40,7 +40,7 @@ pub use router::Router;
 pub use sp::Sp;
 pub use tree::{FatTree, Star};
 
-use analysis::ClosedForm;
+use analysis::{ClosedForm, GridDistances};
 use choice::TABLE_ROUTINGS;
 use graph::Graph;
 use router::Chooser;
@@ -195,14 +195,18 @@ fn assemble(spec: &TopologySpec, purpose: Purpose) -> Result<BuiltTopology> {
     if (is_file && damaged) || (!is_file && asks_for_tables) {
         let (_, up_down_class) = chosen.choose_simple("graph", &TABLE_ROUTINGS)?;
         let fabric = undegraded.as_ref().unwrap_or(&network.fabric);
-        network.routing =
-            Box::new(Tables::balanced(Graph::new(fabric, &network.dead), fabric, up_down_class));
+        network.routing = Box::new(
+            Tables::balanced(Graph::new(fabric, &network.dead), fabric, up_down_class)
+                .on_grid(GridDistances::of(&network)),
+        );
         if !is_file {
             network.routings.push(network.routing.info().name);
             network.hop_by_hop = None;
         }
     } else if damaged {
-        network.routing = Box::new(Repaired::new(network.routing, &network.fabric, &network.dead));
+        let grid = GridDistances::of(&network);
+        network.routing =
+            Box::new(Repaired::new(network.routing, &network.fabric, &network.dead).on_grid(grid));
     }
     Ok(network)
 }

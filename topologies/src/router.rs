@@ -23,6 +23,12 @@ pub trait Router: Routing {
         self.next(at, to, state, hops);
     }
 
+    /// Appends the channels between switches that a packet takes from `at` on, if it has no choice and they can
+    /// be listed faster than by asking at each switch. Otherwise returns false, and may have appended some.
+    fn fixed_route(&self, _at: SwitchId, _to: NicId, _: RouteState, _path: &mut Vec<ChannelId>) -> bool {
+        false
+    }
+
     /// Itself, if it is the routing of a torus or mesh and gets around dead parts by first and last steps.
     fn stepping_grid(&self) -> Option<&GridRouter> {
         None

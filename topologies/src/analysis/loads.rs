@@ -16,6 +16,8 @@ use crate::{BuiltTopology, Router};
 
 /// The most steps of routes that one analysis may follow.
 pub(crate) const MAX_STEPS: i64 = 500_000_000;
+/// So many hops of a [fixed route](Router::fixed_route) take about as long as one step.
+const HOPS_PER_STEP: usize = 16;
 
 /// Steady traffic from one node to another, as a share of what a node injects.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -197,6 +199,7 @@ pub(super) struct LoadSum<'a> {
     steps_each: i64,
     /// The receiving NIC, the sending one and the rate.
     nic_pairs: Vec<(NicId, NicId, f64)>,
+    path: Vec<ChannelId>,
     pub loads: Vec<f64>,
 }
 
@@ -207,13 +210,14 @@ impl<'a> LoadSum<'a> {
             routes: Routes::new(analysis.fabric, analysis.router, MAX_STEPS / 100),
             steps_each: MAX_STEPS / receivers.max(1) as i64,
             nic_pairs: Vec::new(),
+            path: Vec::new(),
             loads: vec![0.0; analysis.fabric.channels().len()],
         }
     }
 
     /// Adds flows that have the same receiver.
     pub fn add(&mut self, flows: impl Iterator<Item = Flow>) -> Result<(), TooLarge> {
-        let LoadSum { analysis, routes, steps_each, nic_pairs, loads } = self;
+        let LoadSum { analysis, routes, steps_each, nic_pairs, path, loads } = self;
         routes.steps_left += *steps_each;
         nic_pairs.clear();
         for Flow { from, to, rate } in flows {
@@ -221,8 +225,24 @@ impl<'a> LoadSum<'a> {
         }
         nic_pairs.sort_by_key(|pair| pair.0);
         for nic_pairs in nic_pairs.chunk_by(|a, b| a.0 == b.0) {
-            routes.reset(nic_pairs[0].0);
-            nic_pairs.iter().try_for_each(|&(_, from, rate)| routes.start(from, rate))?;
+            let (to, switches) = (nic_pairs[0].0, analysis.fabric.switches() as usize);
+            routes.reset(to);
+            // The routes of a few senders seldom merge, so it is quicker to list each on its own.
+            let most_listed = if 2 * nic_pairs.len() < switches { HOPS_PER_STEP * switches } else { 0 };
+            let mut listed = 0;
+            for &(_, from, rate) in nic_pairs {
+                routes.start_unless(from, rate, |state, rate| {
+                    path.clear();
+                    let at = analysis.fabric.switch_of(from);
+                    if listed >= most_listed || !analysis.router.fixed_route(at, to, state, path) {
+                        return false;
+                    }
+                    path.iter().for_each(|channel| loads[channel.index()] += rate);
+                    listed += HOPS_PER_STEP + path.len();
+                    true
+                })?;
+            }
+            routes.steps_left -= (listed / HOPS_PER_STEP) as i64;
             routes.follow(false)?;
             propagate(routes, loads);
         }

@@ -9,13 +9,13 @@ mod loads;
 mod routes;
 
 pub use bisection::{Bisection, Certainty};
+pub(crate) use damaged_grid::GridDistances;
 pub use deadlock::{Verdict, check_deadlock};
 pub(crate) use loads::{ChannelLoads, LoadAnalysis, MAX_STEPS};
 pub use loads::{Demand, Flow, Loads, channel_loads};
 pub(crate) use routes::TooLarge;
 
 use crate::BuiltTopology;
-use crate::built::Layout;
 use crate::graph::Graph;
 
 /// The figures that formulas give for a topology while nothing is dead.
@@ -42,8 +42,8 @@ pub struct Figures {
 
 /// The diameter, the mean hops and the unreachable pairs.
 fn measure(network: &BuiltTopology, graph: &Graph) -> (u32, f64, u64) {
-    let on_grid = (network.layout == Layout::Grid).then(|| damaged_grid::pairs_by_distance(network, graph));
-    let pairs = on_grid.flatten().unwrap_or_else(|| distance::pairs_by_distance(&network.fabric, graph));
+    let on_grid = damaged_grid::pairs_by_distance(network, graph);
+    let pairs = on_grid.unwrap_or_else(|| distance::pairs_by_distance(&network.fabric, graph));
     let hops: f64 = pairs.iter().enumerate().map(|(hops, &count)| hops as f64 * count as f64).sum();
     let (joined, nodes) = (pairs.iter().sum::<u64>(), u64::from(network.fabric.nodes()));
     let connected: u64 = graph.node_groups(&network.fabric).iter().map(|group| u64::from(group.count)).sum();

@@ -82,9 +82,20 @@ impl<'a> Routes<'a> {
 
     /// Adds every way in which a route can start, with its share of `rate`.
     pub fn start(&mut self, from: NicId, rate: f64) -> Result<(), TooLarge> {
+        self.start_unless(from, rate, |_, _| false)
+    }
+
+    /// The same, but without the starts that `is_done` takes care of. It gets each one's state and rate.
+    #[inline]
+    pub fn start_unless(
+        &mut self,
+        from: NicId,
+        rate: f64,
+        mut is_done: impl FnMut(RouteState, f64) -> bool,
+    ) -> Result<(), TooLarge> {
         let (router, to, at) = (self.router, self.to, self.fabric.switch_of(from));
         for (state, probability) in Chooser::outcomes(|chooser| router.start_with(from, to, chooser, IDLE)) {
-            if let Some(state) = state {
+            if let Some(state) = state.filter(|&state| !is_done(state, rate * probability)) {
                 let position = self.position(at, state);
                 self.positions[position as usize].rate += rate * probability;
             }

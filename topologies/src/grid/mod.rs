@@ -62,7 +62,7 @@ pub(crate) struct Axis {
     dimension: usize,
     pub size: u32,
     /// The difference between the numbers of neighbouring switches.
-    stride: u32,
+    pub stride: u32,
     ring: bool,
     /// The position of its coordinate's lowest bit in a packed position.
     pub shift: u32,

@@ -374,6 +374,14 @@ impl Router for GridRouter {
         Some(self.state_towards(source, target, negative) | flags)
     }
 
+    fn fixed_route(&self, at: SwitchId, _: NicId, state: RouteState, path: &mut Vec<ChannelId>) -> bool {
+        let take = |channel| {
+            path.push(channel);
+            true
+        };
+        !self.kind.is_adaptive() && self.kind != Kind::Valiant && self.follow_ordered(at.0, state, take)
+    }
+
     fn stepping_grid(&self) -> Option<&GridRouter> {
         (self.repair == Repair::FirstLastSteps && self.kind.is_ordered()).then_some(self)
     }

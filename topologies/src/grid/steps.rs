@@ -1,51 +1,75 @@
 //! Angara's first and last steps: one free hop before an ordered route and one after it, to get
 //! around dead parts without tables. Either step may go in any direction.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use hopsim_sim::ChannelId;
 use hopsim_sim::random::mix;
 use hopsim_sim::routing::RouteState;
+use smallvec::SmallVec;
 
 use super::routing::{GridRouter, pack};
 use crate::graph::Graph;
 
-/// Tells whether a channel works.
-type Works<'a> = &'a dyn Fn(ChannelId) -> bool;
-
-/// The low bits of a route's sort key, which hold its index. With up to 45 first steps and as many last ones,
+/// The low bits of a route's sort key, which hold its number. With up to 45 first steps and as many last ones,
 /// there are fewer than 2^12 routes.
 const NUMBER_BITS: u32 = 12;
+/// The cost of a route that has been tried.
+const TRIED: u32 = u32::MAX;
 
 impl GridRouter {
     /// The shortest such route whose channels all work, as the switch where its ordered part starts and its
     /// state there. A route without steps may also go the long way round one ring.
-    pub fn search_steps(&self, graph: &Graph, from: u32, to: u32, works: Works) -> Option<(u32, RouteState)> {
+    pub fn search_steps(
+        &self,
+        graph: &Graph,
+        from: u32,
+        to: u32,
+        works: impl Fn(ChannelId) -> bool,
+    ) -> Option<(u32, RouteState)> {
         let position = |switch: u32| self.grid.switches[switch as usize].position;
-        let around =
-            |switch| graph.neighbours(switch).iter().map(|next| (next.switch, 1)).chain([(switch, 0)]);
-        // Equally long routes are tried in an order that differs by pair, which spreads them.
-        let salt = mix(from.into(), to.into());
-        let direct = |first, last| self.direct(position(first), position(last), salt % 2 == 1);
-        let (mut routes, mut ranks) = (Vec::with_capacity(64), Vec::with_capacity(64));
-        let mut add = |first, state, steps: u32| {
-            let length = steps + self.leg_length(position(first), state);
-            // Routes are sorted by length, then by steps, then at random. Packing that key into one word
-            // makes the heap several times as fast.
-            let (rank, number) = (u64::from(length << 2 | steps) << 38, routes.len() as u64);
-            ranks.push(Reverse(rank | mix(salt, number) >> 38 << NUMBER_BITS | number));
-            routes.push((first, state));
+        let around = |switch| -> SmallVec<[_; 16]> {
+            let steps = graph.neighbours(switch).iter().map(|next| (next.switch, 1)).chain([(switch, 0)]);
+            steps.map(|(switch, steps)| (switch, position(switch), steps)).collect()
         };
-        for (first, before) in around(from) {
-            around(to).for_each(|(last, after)| add(first, direct(first, last), before + after));
+        let (firsts, lasts) = (around(from), around(to));
+        // The routes are numbered: each first step with each last one, and then the long way round each ring.
+        // Each costs 4 for a hop, and 1 more if that is a step. The few that are tried get a state.
+        let mut costs = SmallVec::<[u32; 128]>::new();
+        for &(_, first, before) in &firsts {
+            let start = costs.len();
+            costs.extend(lasts.iter().map(|&(.., after)| 5 * (before + after)));
+            for axis in &self.grid.axes {
+                for (cost, &(_, last, _)) in costs[start..].iter_mut().zip(&lasts) {
+                    *cost += 4 * axis.shortest(axis.of(first).abs_diff(axis.of(last)));
+                }
+            }
         }
-        for ring in self.grid.axes.iter().filter(|axis| axis.ring) {
-            add(from, direct(from, to) ^ pack(0, ring.field), 0);
+        // Equally long routes are tried in an order that differs by pair, which spreads them.
+        let (salt, stepping) = (mix(from.into(), to.into()), costs.len());
+        let direct = |first, last| self.direct(first, last, salt % 2 == 1);
+        let shortest = direct(position(from), position(to));
+        let rings = self.grid.axes.iter().filter(|axis| axis.ring);
+        let long_ways: SmallVec<[_; 8]> = rings.map(|ring| shortest ^ pack(0, ring.field)).collect();
+        costs.extend(long_ways.iter().map(|&state| 4 * self.leg_length(position(from), state)));
+        let route = |number: usize| match number.checked_sub(stepping) {
+            Some(ring) => (from, long_ways[ring]),
+            None => {
+                let ((first, start, _), (_, end, _)) =
+                    (firsts[number / lasts.len()], lasts[number % lasts.len()]);
+                (first, direct(start, end))
+            }
+        };
+        loop {
+            let least = costs.iter().copied().min().filter(|&least| least != TRIED)?;
+            let mut equals = SmallVec::<[u64; 32]>::new();
+            for (number, cost) in (0..).zip(costs.iter_mut()).filter(|(_, cost)| **cost == least) {
+                *cost = TRIED;
+                equals.push(mix(salt, number) >> 38 << NUMBER_BITS | number);
+            }
+            equals.sort_unstable();
+            let mut routes = equals.iter().map(|key| route(*key as usize % (1 << NUMBER_BITS)));
+            if let Some(found) = routes.find(|&(first, state)| self.follow_ordered(first, state, &works)) {
+                return Some(found);
+            }
         }
-        let mut ranks = BinaryHeap::from(ranks);
-        std::iter::from_fn(|| ranks.pop())
-            .map(|Reverse(rank)| routes[rank as usize % (1 << NUMBER_BITS)])
-            .find(|&(first, state)| self.follow_ordered(first, state, works))
     }
 }

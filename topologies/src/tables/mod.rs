@@ -18,6 +18,7 @@ use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInf
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 use itertools::Itertools;
 
+use crate::analysis::GridDistances;
 use crate::graph::Graph;
 use crate::router::{Chooser, Router, info, walk_preferred};
 use balance::Balanced;
@@ -108,6 +109,8 @@ pub(crate) struct Tables {
     /// The class of up/down routes. If 0, no other routes are used.
     up_down_class: u8,
     distances: Cache<u8>,
+    /// A quicker way to fill those, if the graph is a torus or mesh.
+    grid: Option<GridDistances>,
     /// For each switch, the hops left on an up/down route that may still rise (worked out on demand), and on
     /// one that may only fall.
     up_down: Cache<[u32; 2]>,
@@ -168,8 +171,14 @@ impl Tables {
             path_choice: PathChoice::ByDigits,
             up_down_class,
             distances: Cache::new(switches, switches.div_ceil(4)),
+            grid: None,
             up_down: Cache::new(switches, switches),
         }
+    }
+
+    /// The same tables, told which torus or mesh their graph is, if it is one.
+    pub fn on_grid(self, grid: Option<GridDistances>) -> Tables {
+        Tables { grid, ..self }
     }
 
     fn with_distances<R>(&self, target: u32, read: impl FnOnce(&mut [u8]) -> R) -> R {
@@ -177,6 +186,13 @@ impl Tables {
     }
 
     fn fill_distances(&self, target: u32) -> Vec<u8> {
+        let on_grid = self.grid.as_ref().and_then(|grid| grid.modulo_3(&self.graph, target));
+        let mut distances = on_grid.unwrap_or_else(|| self.search_distances(target));
+        distances.resize(distances.len().next_multiple_of(4), 0);
+        distances.as_chunks().0.iter().map(|[a, b, c, d]| a | b << 2 | c << 4 | d << 6).collect()
+    }
+
+    fn search_distances(&self, target: u32) -> Vec<u8> {
         const UNSEEN: u8 = 3;
         let mut distances = vec![UNSEEN; self.ranks.len()];
         distances[target as usize] = 0;
@@ -187,7 +203,7 @@ impl Tables {
             }
             new
         });
-        distances.chunks(4).map(|four| four.iter().rfold(0, |byte, distance| byte << 2 | distance)).collect()
+        distances
     }
 
     fn rises(&self, from: u32, to: u32) -> bool {

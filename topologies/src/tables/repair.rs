@@ -10,7 +10,7 @@ use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInf
 use hopsim_sim::{ChannelId, NicId, SwitchId};
 
 use super::{Phase, Tables, is_nearer};
-use crate::analysis::{ChannelLoads, LoadAnalysis};
+use crate::analysis::{ChannelLoads, GridDistances, LoadAnalysis};
 use crate::graph::Graph;
 use crate::router::{Chooser, Router, walk_preferred};
 
@@ -52,6 +52,11 @@ impl Repaired {
         }
     }
 
+    /// As [`Tables::on_grid`].
+    pub fn on_grid(self, grid: Option<GridDistances>) -> Repaired {
+        Repaired { tables: self.tables.on_grid(grid), ..self }
+    }
+
     /// The same routing with `keeps_dead_shares`, for working out channel loads.
     pub fn for_analysis(self) -> Repaired {
         Repaired { keeps_dead_shares: true, ..self }
@@ -66,13 +71,19 @@ impl Repaired {
     /// Follows the routing's own route from `state`, and returns the tag that it needs: 0 if it meets nothing
     /// dead.
     fn classify(&self, mut at: SwitchId, to: NicId, mut state: RouteState) -> u64 {
+        if let Some(grid) = self.native.stepping_grid() {
+            return if grid.follow_ordered(at.0, state, |channel| self.works(channel)) {
+                0
+            } else {
+                SEARCHING
+            };
+        }
         let mut hops = Hops::new();
         loop {
             hops.clear();
             self.native.next(at, to, state, &mut hops);
             let [hop] = hops[..] else { return CHECKED };
             match self.leads_to[hop.channel.index()] {
-                None if self.native.stepping_grid().is_some() => return SEARCHING,
                 None => return CHECKED,
                 Some(_) if hop.channel.0 < 2 * self.tables.graph.nics() => return 0,
                 Some(next) => (at, state) = (next, hop.state),
@@ -100,16 +111,44 @@ impl Repaired {
         }
     }
 
+    #[inline]
+    fn works(&self, channel: ChannelId) -> bool {
+        self.leads_to[channel.index()].is_some()
+    }
+
+    /// The channel of a first or last step from `at` to its neighbour `next`.
+    fn free_step(&self, at: u32, next: u32, to: NicId) -> Option<ChannelId> {
+        let graph = &self.tables.graph;
+        Some(graph.channel(graph.neighbours(at).iter().find(|other| other.switch == next)?, to.0))
+    }
+
+    /// Appends all that [`Repaired::step`] gives from the source `from` on; `None` if there is no such route.
+    fn steps(&self, from: u32, to: NicId, path: &mut Vec<ChannelId>) -> Option<()> {
+        let (grid, graph) = (self.native.stepping_grid()?, &self.tables.graph);
+        let target = graph.switch_of(to)?;
+        let (mut at, state) = grid.search_steps(graph, from, target, |channel| self.works(channel))?;
+        if at != from {
+            path.push(self.free_step(from, at, to)?);
+        }
+        // A packet that passes its destination's switch leaves there.
+        grid.follow_ordered(at, state, |channel| {
+            let Some(next) = self.leads_to[channel.index()].filter(|_| at != target) else { return false };
+            path.push(channel);
+            at = next.0;
+            true
+        });
+        if at != target {
+            path.push(self.free_step(at, target, to)?);
+        }
+        Some(())
+    }
+
     /// The next hop of a route with first and last steps, or `None` if there is no such route.
     fn step(&self, at: SwitchId, to: NicId, target: u32, state: RouteState) -> Option<Hop> {
         let graph = &self.tables.graph;
-        let towards = |switch: u32| {
-            let next = graph.neighbours(at.0).iter().find(|next| next.switch == switch)?;
-            Some(graph.channel(next, to.0))
-        };
-        let works = |channel: ChannelId| self.leads_to[channel.index()].is_some();
+        let (towards, works) = (|switch| self.free_step(at.0, switch, to), |channel| self.works(channel));
         let (first, state) = match state & TAG {
-            SEARCHING => self.native.stepping_grid()?.search_steps(graph, at.0, target, &works)?,
+            SEARCHING => self.native.stepping_grid()?.search_steps(graph, at.0, target, works)?,
             _ => (at.0, state & !TAG),
         };
         if first != at.0 {
@@ -160,6 +199,14 @@ impl Router for Repaired {
             SEARCHING => SEARCHING,
             tag => state | tag,
         })
+    }
+
+    fn fixed_route(&self, at: SwitchId, to: NicId, state: RouteState, path: &mut Vec<ChannelId>) -> bool {
+        match state & TAG {
+            0 => self.native.fixed_route(at, to, state, path),
+            SEARCHING => self.steps(at.0, to, path).is_some(),
+            _ => false,
+        }
     }
 
     fn uniform_loads(&self, analysis: &LoadAnalysis) -> Option<ChannelLoads> {
