@@ -5,6 +5,7 @@
 #![allow(clippy::print_stdout, missing_docs)]
 
 mod analytic;
+mod commands;
 mod features;
 mod flow;
 mod long;
@@ -24,6 +25,7 @@ enum Section {
     Scale,
     Features,
     Long,
+    Commands,
 }
 
 /// SimGrid is found on PATH as `smpirun`. A peer that is not given is skipped.
@@ -58,6 +60,7 @@ fn main() {
         (Section::Scale, scale::run),
         (Section::Features, features::run),
         (Section::Long, long::run),
+        (Section::Commands, commands::run),
     ];
     for (section, run) in sections {
         if args.sections.is_empty() || args.sections.contains(&section) {
