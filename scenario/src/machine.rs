@@ -102,6 +102,19 @@ pub struct LogGp {
     pub per_byte: FineTime,
 }
 
+/// Refuses the values of these two sections that are out of range.
+pub(crate) fn check_packets_and_switches(packet: Packet, switch: &Switch) -> Result<()> {
+    let (key, problem) = if !(1..=1 << 30).contains(&packet.payload.0) || packet.header.0 > 1 << 30 {
+        let remedy = "a size is out of range; give a payload of 1B to 1GiB and a header of at most 1GiB";
+        (key!(machine.packet), remedy)
+    } else if switch.virtual_channels == Some(0) {
+        (key!(machine.switch.virtual_channels), "it cannot be 0; give 1 or more, or leave it out")
+    } else {
+        return Ok(());
+    };
+    Err(Error::key(key, problem))
+}
+
 impl Machine {
     /// The machine that states these keys, with any `base` merged already.
     pub fn from_keys(keys: &serde_json::Value) -> Result<Machine> {
@@ -178,12 +191,8 @@ impl Machine {
         let host = Host { node, nic, pcie, gpu, mpi, offload, noise, first_byte_free: loggp.is_some() };
         host.check()?;
         let has_pcie_rate = host.pcie.link_rate().is_limited() || host.pcie.bandwidth.is_some();
-        let (key, problem) = if !(1..=1 << 30).contains(&packet.payload.0) || packet.header.0 > 1 << 30 {
-            let remedy = "a size is out of range; give a payload of 1B to 1GiB and a header of at most 1GiB";
-            (key!(machine.packet), remedy)
-        } else if switch.virtual_channels == Some(0) {
-            (key!(machine.switch.virtual_channels), "it cannot be 0; give 1 or more, or leave it out")
-        } else if !has_pcie_rate && host.pcie.lanes != Pcie::default().lanes {
+        check_packets_and_switches(packet, &switch)?;
+        let (key, problem) = if !has_pcie_rate && host.pcie.lanes != Pcie::default().lanes {
             (key!(machine.pcie.lanes), "lanes give no rate without `pcie.generation`; set that too")
         } else if base.is_some() {
             (key!(machine.base), "only a `ScenarioBuilder` reads a base; make the scenario with one")

@@ -76,12 +76,6 @@ impl Costs {
         let (switch, collectives) = (machine.switch.clone(), machine.collectives.clone());
         Ok(Costs { host: machine.host()?, switch, packet: machine.packet, collectives })
     }
-
-    /// Repeats the checks of [`Costs::of`], since the fields may have been changed.
-    fn check(&self) -> Result<()> {
-        Machine { switch: self.switch.clone(), packet: self.packet, ..Machine::default() }.host()?;
-        self.host.check()
-    }
 }
 
 /// Fails if `value` would be refused when read from a file under `key`.
@@ -340,8 +334,9 @@ impl Platform {
 
     /// Runs a program on this network and placement with other costs.
     pub fn simulate_at(&self, costs: &Costs, program: &mut dyn Program, seed: u64) -> Result<Outcome> {
-        costs.check()?;
         let Costs { host, switch, packet, collectives } = costs;
+        // The fields may have changed since `Costs::of` checked them. The simulator checks the host itself.
+        crate::machine::check_packets_and_switches(*packet, switch)?;
         let own = self.setup(seed, Recording::default());
         let setup = Setup { network: NetworkConfig { switch, packet: *packet, ..own.network }, host, ..own };
         self.simulate(&setup, program, &mut library(host, collectives)?, &mut |_| Ok(()))
