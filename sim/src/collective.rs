@@ -158,7 +158,7 @@ pub struct Group<'a> {
 /// What one rank does next in a collective, in this order: copy, post the receives, issue the
 /// sends, wait, reduce. Peers are positions in the communicator, never the rank itself. Between
 /// two ranks, the n-th send of a collective matches its n-th receive.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Step {
     /// Bytes to copy within the rank.
     pub copy: u64,

@@ -14,7 +14,7 @@ use crate::timer::Timer;
 use crate::{Observer, UNNAMED};
 
 /// From this many ranks on, tuning every collective takes minutes.
-const MANY_RANKS: u32 = 256;
+const MANY_RANKS: u32 = 768;
 
 /// The cases to time. Each combination of a rank count, a collective and a size is one.
 #[derive(Clone, Debug)]

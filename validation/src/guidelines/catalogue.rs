@@ -7,7 +7,7 @@ use self::Amount::*;
 use self::Part::*;
 
 /// How much data a part of a mock-up handles, when the collective is called with n bytes on p ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Amount {
     /// n.
     Same,
@@ -24,7 +24,7 @@ pub enum Amount {
 }
 
 /// One thing that the ranks of a mock-up do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     /// A collective with root 0.
     Call(Kind, Amount),

@@ -7,11 +7,11 @@ pub(crate) mod catalogue;
 mod checks;
 mod measured;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use hopsim_scenario::ScenarioBuilder;
 use hopsim_sim::{Error, Result};
-use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -138,15 +138,15 @@ pub fn check_simulated(
     let sizes = chosen_or(&cases.size, DEFAULT_SIZES);
     let to_time: Vec<_> =
         subjects.flat_map(|subject| sizes.iter().map(move |bytes| (subject, *bytes))).collect();
+    let alone = BTreeMap::from_iter(collectives.iter().map(|&kind| (kind, [Part::Call(kind, Amount::Same)])));
+    let parts = |subject| match subject {
+        Subject::Collective(kind) => &alone[&kind][..],
+        Subject::MockUp(index) => PATTERNS[index].parts,
+    };
+    let sequences = Vec::from_iter(to_time.iter().map(|&(subject, bytes)| (parts(subject), bytes)));
     let (conditions, checks) = cases.run(builder, observer, |timer| {
-        let timings = to_time.par_iter().with_max_len(1).map(|&(subject, bytes)| {
-            let timing = match subject {
-                Subject::Collective(kind) => timer.time(&[Part::Call(kind, Amount::Same)], bytes)?,
-                Subject::MockUp(index) => timer.time(PATTERNS[index].parts, bytes)?,
-            };
-            (timer.advance)(1.0 / to_time.len() as f64).map(|()| ((subject, bytes), timing))
-        });
-        Ok(checks(timer.platform.ranks(), &timings.collect::<Result<_>>()?, tolerance))
+        let timings = to_time.iter().copied().zip(timer.time_all(&sequences)?).collect();
+        Ok(checks(timer.platform.ranks(), &timings, tolerance))
     })?;
     Ok(Guidelines { simulated: Some(conditions), files: Vec::new(), tolerance, checks })
 }

@@ -13,13 +13,14 @@ const MAX_STEPS: usize = 1 << 22;
 /// Roughly how many messages all ranks send in one call.
 #[derive(Clone, Copy)]
 pub struct Messages {
+    /// From its start to its end.
     pub in_all: f64,
     /// If every rank is in its largest step.
     pub at_once: f64,
 }
 
 impl Messages {
-    pub fn all_at_once(messages: f64) -> Messages {
+    pub(super) fn all_at_once(messages: f64) -> Messages {
         Messages { in_all: messages, at_once: messages }
     }
 }

@@ -1,7 +1,7 @@
 //! The `benchmark` workload: the loops of OSU, IMB and ReproMPI, with their barriers and statistics.
 
 mod body;
-mod estimate;
+pub mod estimate;
 mod name;
 mod sizes;
 

@@ -24,7 +24,7 @@ const NOT_MODELLED: [(Kind, &str); 3] =
     [(Kind::Allgather, "direct-messaging"), (Kind::Allreduce, "allgather_reduce"), (Kind::Reduce, "knomial")];
 
 /// The choice from one message size upwards.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rule {
     /// The smallest size, as [`rule_size`] measures it.
     pub from: u64,

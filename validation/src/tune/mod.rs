@@ -3,21 +3,27 @@
 //! It tries what a rules file for Open MPI 4.1 can name. Some algorithms call other collectives, so
 //! those are tuned first and their rules apply to the rest.
 
+mod race;
+mod screen;
+
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
 
 use hopsim_scenario::ScenarioBuilder;
 use hopsim_sim::collective::Kind;
 use hopsim_sim::{Error, Result, Size};
+use hopsim_workloads::collectives::Algorithm;
 use hopsim_workloads::collectives::rules::{Rule, Rules, rule_size};
-use hopsim_workloads::collectives::{Algorithm, Options, UsedAlgorithm};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use self::race::Race;
+use self::screen::Screen;
 use crate::Observer;
 use crate::guidelines::DEFAULT_SIZES;
-use crate::guidelines::catalogue::{Amount, Part};
 use crate::study::{Cases, Conditions, chosen_or};
-use crate::timer::{Timer, Timing, ratio};
+use crate::timer::{Timing, ratio};
 
 /// The segment sizes that are tried are the powers of two from this size on,
 const SMALLEST_SEGMENT: u64 = 1024;
@@ -25,6 +31,24 @@ const SMALLEST_SEGMENT: u64 = 1024;
 const MOST_SEGMENTS: u64 = 256;
 /// The numbers of chains that are tried for the chain algorithm.
 const CHAINS: [u32; 3] = [2, 4, 8];
+
+/// The collectives of the first round are called by algorithms of the second. Those of one group have algorithms
+/// in common, and are timed together.
+const ROUNDS: [&[&[Kind]]; 2] = {
+    use Kind::*;
+    [
+        &[&[Bcast], &[Reduce], &[Gather], &[Scatter]],
+        &[
+            &[Alltoallv, Alltoall],
+            &[Allgather, Allgatherv],
+            &[ReduceScatter, ReduceScatterBlock],
+            &[Allreduce],
+            &[Scan],
+            &[Exscan],
+            &[Barrier],
+        ],
+    ]
+};
 
 /// The fastest algorithm for one collective, size and rank count.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -106,36 +130,59 @@ pub fn mean_gain(rows: &[Tuned]) -> f64 {
 /// # Ok::<(), hopsim_scenario::Error>(())
 /// ```
 pub fn tune(builder: &ScenarioBuilder, cases: &Cases, observer: &dyn Observer) -> Result<Tuning> {
-    let tunable =
-        Kind::ALL.into_iter().map(|(kind, _)| kind).filter(|kind| !Algorithm::numbered(*kind).is_empty());
-    let mut collectives = Vec::from_iter(cases.collectives(tunable.collect(), "collective with rules")?);
-    // Those that other collectives call are tuned first.
-    let called_by_others = [Kind::Bcast, Kind::Gather, Kind::Reduce, Kind::Scatter];
-    collectives.sort_by_key(|kind| !called_by_others.contains(kind));
+    let tunable = ROUNDS.into_iter().flatten().copied().flatten().copied();
+    let collectives = cases.collectives(tunable.collect(), "collective with rules")?;
     // By default, the sizes of the guidelines and the powers of two that they leave out.
     let sizes = chosen_or(&cases.size, DEFAULT_SIZES.into_iter().chain((16..20).map(|power| 1 << power)));
     if sizes.contains(&0) {
         let problem = "a collective of 0 bytes sends nothing and cannot be tuned; give sizes from 1";
         return Err(Error::input(problem));
     }
-    let mut rules = Rules::default();
-    let (simulated, rows) = cases.run(builder, observer, |timer| {
-        let (ranks, mut tuned) = (timer.platform.ranks(), Vec::new());
-        for &kind in &collectives {
-            let sizes = if kind == Kind::Barrier { vec![0] } else { sizes.iter().copied().collect() };
-            // The largest sizes start first, so that the threads finish together.
-            let times = sizes.iter().rev().par_bridge().map(|&bytes| {
-                let times = time_candidates(timer, &rules, kind, bytes)?;
-                (timer.advance)(1.0 / (collectives.len() * sizes.len()) as f64).map(|()| times)
+    let (mut rules, has_ruled_out) = (Rules::default(), AtomicBool::new(false));
+    let rounds = ROUNDS.map(|round| races(round, &collectives, &sizes));
+    let count: usize = rounds.iter().map(Vec::len).sum();
+    let (mut simulated, rows) = cases.run(builder, observer, |timer| {
+        let (ranks, screen, mut tuned) =
+            (timer.platform.ranks(), Screen::new(timer, &has_ruled_out), Vec::new());
+        for races in &rounds {
+            let times = races.iter().par_bridge().map(|(bytes, kinds)| {
+                let mut race = Race::new(timer, &screen, &rules, *bytes);
+                let times =
+                    kinds.iter().map(|&kind| Ok((kind, race.run(kind)?))).collect::<Result<Vec<_>>>()?;
+                (timer.advance)(1.0 / count as f64).map(|()| times)
             });
-            let mut times = times.collect::<Result<Vec<_>>>()?;
-            times.sort_by_key(|times| times.bytes);
-            rules.0.entry(kind).or_default().insert(ranks, choose_rules(kind, ranks, &times, &mut tuned));
+            let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+            for (kind, times) in times.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+                by_kind.entry(kind).or_default().push(times);
+            }
+            for (kind, mut times) in by_kind {
+                times.sort_by_key(|times| times.bytes);
+                rules.0.entry(kind).or_default().insert(ranks, choose_rules(kind, ranks, &times, &mut tuned));
+            }
         }
         tuned.sort_by_key(|tuned| tuned.collective);
         Ok(tuned)
     })?;
+    if has_ruled_out.into_inner() {
+        let remark = "some candidates with very many messages were ruled out by their times at smaller sizes";
+        simulated.remarks.push(format!("{remark}; `rate_tolerance=0` simulates them"));
+    }
     Ok(Tuning { simulated, mean_gain: mean_gain(&rows), rows, rules })
+}
+
+/// The sizes and groups of a `round` that were asked for. The largest come first, so that the cores finish together.
+fn races(round: &[&[Kind]], collectives: &BTreeSet<Kind>, sizes: &BTreeSet<u64>) -> Vec<(u64, Vec<Kind>)> {
+    let mut races = Vec::new();
+    for group in round {
+        let kinds = Vec::from_iter(group.iter().copied().filter(|kind| collectives.contains(kind)));
+        match kinds[..] {
+            [] => {}
+            [Kind::Barrier] => races.push((0, kinds)),
+            _ => races.extend(sizes.iter().map(|&bytes| (bytes, kinds.clone()))),
+        }
+    }
+    races.sort_by_key(|(bytes, _)| Reverse(*bytes));
+    races
 }
 
 /// The times of one collective at one size.
@@ -151,41 +198,6 @@ impl CandidateTimes {
     fn of(&self, rule: &Rule) -> f64 {
         self.times.iter().find(|(candidate, _)| candidate == rule).map_or(f64::INFINITY, |(_, time)| *time)
     }
-}
-
-/// Times every candidate for a call of `bytes`. Each runs as a rule on top of the `rules` found so far and of
-/// the machine's own choices, as it would from the file.
-fn time_candidates(timer: &Timer, rules: &Rules, kind: Kind, bytes: u64) -> Result<CandidateTimes> {
-    let call = [Part::Call(kind, Amount::Same)];
-    let (default, options) = (timer.time(&call, bytes)?, &timer.platform.machine().collectives);
-    let has_fixed_rules =
-        *options == Options { open_mpi_version: options.open_mpi_version, ..Options::default() };
-    let is_default = |rule: &Rule| {
-        let is_same = |used: &UsedAlgorithm| Some(used.algorithm) == rule.algorithm && used.parts.is_empty();
-        has_fixed_rules && (rule.segment, rule.fanout) == (0, 0) && default.used.iter().any(is_same)
-    };
-    let candidates = candidates(kind, timer.platform.ranks(), bytes).into_iter();
-    let mut times: Vec<_> = candidates.map(|rule| (rule, f64::INFINITY)).collect();
-    // Candidates with few messages run first, and the others are stopped once they pass the best time.
-    let (mut queue, mut best) = (Vec::from_iter(times.iter_mut().rev()), f64::INFINITY);
-    queue.sort_by_key(|(rule, _)| (!is_default(rule), rule.segment > 0, Reverse(rule.segment)));
-    for (rule, time) in queue {
-        if is_default(rule) {
-            *time = default.seconds();
-        } else {
-            let mut rules = rules.clone();
-            rules.0.insert(kind, [(0, vec![*rule])].into());
-            let timing = timer.time_with(&timer.library.fresh().with_rules(rules)?, best, &call, bytes)?;
-            // The algorithm that a candidate falls back to is a candidate itself, and gets the credit.
-            if timing.used.iter().all(|used| used.fell_back_from.is_none()) {
-                *time = timing.seconds();
-            }
-        }
-        if !has_one_rule(kind) {
-            best = best.min(*time);
-        }
-    }
-    Ok(CandidateTimes { bytes, default, times })
 }
 
 /// Whether one rule must serve all sizes of `kind`. The candidate with the best geometric mean then gets it.
@@ -258,6 +270,8 @@ fn choose_rules(kind: Kind, ranks: u32, sizes: &[CandidateTimes], tuned: &mut Ve
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::guidelines::catalogue::{Amount, Part};
+    use crate::timer::Timer;
 
     #[test]
     fn the_rules_give_the_times_that_were_promised() {
