@@ -10,6 +10,7 @@ mod features;
 mod flow;
 mod long;
 mod measure;
+mod multipath;
 mod packet;
 mod scale;
 
@@ -22,6 +23,7 @@ enum Section {
     Flow,
     Analytic,
     Packet,
+    Multipath,
     Scale,
     Features,
     Long,
@@ -57,6 +59,7 @@ fn main() {
         (Section::Flow, flow::run as fn(&measure::Bench, &Args)),
         (Section::Analytic, analytic::run),
         (Section::Packet, packet::run),
+        (Section::Multipath, multipath::run),
         (Section::Scale, scale::run),
         (Section::Features, features::run),
         (Section::Long, long::run),

@@ -186,10 +186,13 @@ impl RunResult {
         let (routing, is_flow_level) = (network.routing.info(), *model != Model::Packet);
         let mut used = vec![false; network.fabric.nodes() as usize];
         shape.node_of.iter().for_each(|node| used[node.index()] = true);
-        let as_flow = routing.as_flow.map(|how| format!("{} routing in this model: {how}", routing.name));
+        let as_flow = (routing.spreads_packets && routing.pieces == 1).then(|| {
+            format!("{} routing in this model: one route for each message, never the escape", routing.name)
+        });
         let uncontended = (*model == Model::Analytic && network.cables > 0)
             .then(|| "links between switches are not shared in this model".to_owned());
-        let packet_only = machine.switch.packet_only_keys().filter(|&(_, is_set)| is_flow_level && is_set);
+        let packet_only =
+            crate::settings::packet_only_keys(platform).into_iter().filter(|&(_, is_set)| is_set);
         let notes = scenario.settings.notes.iter().chain(&network.notes).chain(note).cloned();
         RunResult {
             model: *model,

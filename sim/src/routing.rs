@@ -1,7 +1,7 @@
 //! The routing function of a topology, which all models share.
 //!
-//! The packet model calls it at every switch, the flow model follows it once for each flow, and the
-//! deadlock check builds its graph of channel dependencies from it.
+//! The packet model calls it at every switch, the flow model follows it for each piece of a flow,
+//! and the deadlock check builds its graph of channel dependencies from it.
 
 use smallvec::SmallVec;
 
@@ -43,12 +43,27 @@ pub type Hops = SmallVec<[Hop; 8]>;
 pub struct Draw {
     /// Random bits derived from the seed, the source and the message's number.
     pub message: u64,
-    /// How many packets the source NIC has sent before this one. A flow counts as one packet.
+    /// How many packets the source NIC has sent before this one. Each piece of a flow counts as one.
     pub packet: u32,
+    /// Whether it is a piece of a flow, and stands for many packets. The choices of successive pieces cover
+    /// all values evenly, as those of many independent packets would.
+    pub is_piece: bool,
 }
 
 /// How busy a channel is, for adaptive choices: queued bytes or flows. Only ratios matter.
 pub type Load<'a> = &'a dyn Fn(ChannelId) -> u64;
+
+/// How the packets of a message choose among its paths. That decides how often they wait for each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Choice {
+    /// At the source, among routes that are drawn at random.
+    #[default]
+    AtRandom,
+    /// At the source, which takes its routes in turn.
+    InTurn,
+    /// At each switch, which picks the least loaded output.
+    ByLoad,
+}
 
 /// What a routing needs from the switches and how it treats a message.
 #[derive(Clone, Debug, Default)]
@@ -62,8 +77,11 @@ pub struct RoutingInfo {
     pub bubble: bool,
     /// Whether packets of one message can take different paths.
     pub spreads_packets: bool,
-    /// How the flow and analytic models route instead, in words, if they cannot do what packets do.
-    pub as_flow: Option<&'static str>,
+    /// The pieces into which a long message is cut to find how it divides among those paths. It is 1 if
+    /// packets leave their one path only for an escape, which flows never take.
+    pub pieces: u32,
+    /// How packets choose among those paths.
+    pub choice: Choice,
     /// What it chooses at random on this network, such as "half-way ties". `None` if the seed changes no route.
     pub random: Option<&'static str>,
 }
@@ -103,6 +121,12 @@ pub trait Routing: Send + Sync {
         None
     }
 
+    /// Sets of channels over which every message spreads evenly, if it uses any of them. If there are
+    /// any, each channel between switches is in one, and all routes of a message cross the same ones.
+    fn pools(&self) -> Vec<Vec<ChannelId>> {
+        Vec::new()
+    }
+
     /// Whether the `state` that `start` returned stands for a route that is longer than the shortest.
     fn is_non_minimal(&self, _from: NicId, _to: NicId, _state: RouteState) -> bool {
         false
@@ -129,7 +153,7 @@ pub fn follow(
         let hop = match hops[..] {
             [] => return false,
             [only] => only,
-            _ => least_loaded(&hops, mix(draw.message, at.0.into()), load),
+            _ => least_loaded(&hops, mix(draw.message, u64::from(draw.packet) << 32 | u64::from(at.0)), load),
         };
         if hop.channel.0 < first {
             return true;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::{ChannelLoads, LoadAnalysis};
 use crate::built::Layout;
-use crate::router::{IDLE, info};
+use crate::router::{IDLE, MANY_PIECES, info};
 use crate::{BuiltTopology, Chooser, LinkChange, Router, TopologySpec, check_size, product};
 
 const KEY: &str = "machine.topology.dragonfly";
@@ -198,6 +198,13 @@ impl DragonflyRouter {
         Some(Hop::new(ChannelId(switch.first_channel + port), class, route.pack()))
     }
 
+    /// The channel by which `route` leaves the group of `switch`.
+    fn first_global(&self, switch: GroupSwitch, route: Route) -> ChannelId {
+        let (exit, port) = self.exit(switch.group, route.via, route.cable);
+        let size = self.switches.len() as u32 / self.groups;
+        ChannelId(self.switches[(switch.group * size + exit) as usize].first_channel + port)
+    }
+
     /// The hops between switches that `route` takes from `switch`.
     fn length(&self, switch: GroupSwitch, route: Route) -> u32 {
         let target = self.switches[route.target as usize];
@@ -227,9 +234,16 @@ impl Router for DragonflyRouter {
         via += u32::from(via >= switch.group.min(direct.via));
         via += u32::from(via >= switch.group.max(direct.via));
         let indirect = Route { via, ..direct };
+        let is_piece = chooser.is_for_piece();
         let delay = |route| {
-            let queue = self.hop(switch, route).map_or(0, |hop| load(hop.channel));
-            queue.saturating_mul(self.length(switch, route).into())
+            let first_hop = self.hop(switch, route).map_or(0, |hop| load(hop.channel));
+            // A flow has no queues. Those of packets grow steeply with the load, and that of a crowded
+            // global cable backs up to the source.
+            let queue = match is_piece {
+                true => (first_hop.max(load(self.first_global(switch, route))) as f64).powi(4),
+                false => first_hop as f64,
+            };
+            queue * f64::from(self.length(switch, route))
         };
         let detour = self.kind == Kind::Valiant || chooser.by_load(delay(indirect) < delay(direct));
         Some(if detour { indirect } else { direct }.pack())
@@ -263,19 +277,13 @@ impl Router for DragonflyRouter {
 
 impl Routing for DragonflyRouter {
     fn info(&self) -> RoutingInfo {
-        let as_flow = match self.kind {
-            Kind::Minimal => None,
-            Kind::Valiant => Some("one random intermediate group per message"),
-            Kind::Ugal => {
-                Some("the direct or a random route, whichever starts less loaded, once per message")
-            }
-        };
+        let pieces = if self.kind == Kind::Minimal || self.groups <= 2 { 1 } else { MANY_PIECES };
         let classes = self.groups.min(if self.kind == Kind::Minimal { 2 } else { 3 }) as u8;
         let random = match self.kind {
             Kind::Valiant | Kind::Ugal if self.groups > 2 => Some("intermediate groups"),
             _ => (self.cables_per_pair > 1).then_some("the cable between two groups"),
         };
-        RoutingInfo { random, ..info(self.name, classes, as_flow) }
+        RoutingInfo { random, ..info(self.name, classes, pieces) }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {

@@ -63,10 +63,12 @@ pub trait Router: Routing {
     }
 }
 
-/// The description of a routing without the bubble rule. It spreads a message's packets over several routes
-/// exactly if `as_flow` says what the flow model does instead.
-pub(crate) fn info(name: &'static str, classes: u8, as_flow: Option<&'static str>) -> RoutingInfo {
-    RoutingInfo { name, classes, bubble: false, spreads_packets: as_flow.is_some(), as_flow, random: None }
+/// The pieces that show how a message divides among the paths of a routing that has very many.
+pub(crate) const MANY_PIECES: u32 = 64;
+
+/// The description of a routing without the bubble rule.
+pub(crate) fn info(name: &'static str, classes: u8, pieces: u32) -> RoutingInfo {
+    RoutingInfo { name, classes, spreads_packets: pieces > 1, pieces, ..RoutingInfo::default() }
 }
 
 /// [`Routing::walk`] without escape hops.
@@ -105,6 +107,12 @@ impl Chooser {
     #[inline]
     pub(crate) fn from_draw(draw: Draw) -> Chooser {
         Chooser { draw: Some(draw), ..Chooser::default() }
+    }
+
+    /// Whether the choices are those of a [piece of a flow](Draw::is_piece).
+    #[inline]
+    pub(crate) fn is_for_piece(&self) -> bool {
+        self.draw.is_some_and(|draw| draw.is_piece)
     }
 
     /// Calls `decide` once for each combination of its choices, and gives each result with its probability.
@@ -180,7 +188,24 @@ impl Chooser {
     }
 }
 
+/// The fractional parts of the square roots of 17, of the golden ratio, and of the roots of 2, 3, 7, 11, 13
+/// and 19. The multiples of such numbers cover their range evenly, each alone and all together.
+const EVEN_STEPS: [u64; 8] = [
+    0x1f83_d9ab_fb41_bd6b,
+    0x9e37_79b9_7f4a_7c15,
+    0x6a09_e667_f3bc_c908,
+    0xbb67_ae85_84ca_a73b,
+    0xa54f_f53a_5f1d_36f1,
+    0x510e_527f_ade6_82d1,
+    0x9b05_688c_2b3e_6c1f,
+    0x5be0_cd19_137e_2179,
+];
+
 #[inline]
 fn packet_bits(draw: Draw, choice: u64) -> u64 {
+    if draw.is_piece {
+        let step = EVEN_STEPS[choice as usize % EVEN_STEPS.len()];
+        return mix(draw.message, choice << 32).wrapping_add(step.wrapping_mul(draw.packet.into()));
+    }
     mix(draw.message, choice << 32 | u64::from(draw.packet))
 }

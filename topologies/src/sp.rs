@@ -6,7 +6,7 @@
 //! and the planes meet only at node chips. The service network and shadow chips are left out.
 
 use hopsim_sim::fabric::Fabric;
-use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
+use hopsim_sim::routing::{Choice, Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 use itertools::iproduct;
 use schemars::JsonSchema;
@@ -171,7 +171,9 @@ impl Router for SpRouter {
 
 impl Routing for SpRouter {
     fn info(&self) -> RoutingInfo {
-        crate::router::info("four-routes", 1, Some("one of the four routes per message, in turn"))
+        // The pieces divide evenly among the four routes inside a frame, and among the planes.
+        let pieces = if self.planes == 3 { 12 } else { 4 };
+        RoutingInfo { choice: Choice::InTurn, ..crate::router::info("four-routes", 1, pieces) }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {

@@ -19,8 +19,10 @@ const LEAST_RELIEF: f64 = 0.25;
 const MOST_DRAWS: usize = 32;
 /// With many transfers one draw is representative, so the draws stop after about this many transfers in all.
 const DRAWN_TRANSFERS: usize = 1 << 14;
-/// Where each packet takes its own route, a transfer is routed in up to this many pieces.
-const PIECES: u64 = 16;
+/// Where each packet takes its own route, a transfer is routed in up to this many pieces; in fewer
+/// if that would make more than [`ROUTED_PIECES`], but always in two.
+const PIECES: usize = 16;
+const ROUTED_PIECES: usize = 1 << 16;
 
 /// A routing that would spread the same traffic better.
 #[derive(Clone, Debug, Serialize)]
@@ -59,19 +61,19 @@ pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot>
 fn mean_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, in_packets: bool, most: f64) -> Option<f64> {
     let transfers = rounds.iter().map(Vec::len).sum::<usize>().max(1);
     let most_draws = if config.routing.info().random.is_some() { MOST_DRAWS } else { 1 };
-    let draws = (DRAWN_TRANSFERS / transfers).clamp(1, most_draws) as u64;
+    let pieces = (ROUTED_PIECES / transfers).clamp(2, PIECES).min(config.routing.info().pieces as usize);
+    let draws = (DRAWN_TRANSFERS / transfers / pieces).clamp(1, most_draws) as u64;
+    if in_packets {
+        config.check_switches().ok()?;
+    }
     (0..draws).try_fold(0.0, |sum, draw| {
-        Some(sum + busiest_seconds(rounds, config, in_packets, draw)? / draws as f64)
+        Some(sum + busiest_seconds(rounds, config, pieces as u64, draw)? / draws as f64)
             .filter(|sum| *sum <= most)
     })
 }
 
 /// The time that the busiest channel of each round needs, summed; `None` if the routing cannot be used.
-fn busiest_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, in_packets: bool, draw: u64) -> Option<f64> {
-    if in_packets {
-        config.check_switches().ok()?;
-    }
-    let most_pieces = if in_packets && config.routing.info().spreads_packets { PIECES } else { 1 };
+fn busiest_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, most_pieces: u64, draw: u64) -> Option<f64> {
     let (mut loads, mut started) =
         (vec![0u64; config.fabric.channels().len()], vec![0; config.fabric.nics() as usize]);
     let (mut loaded, mut path, mut seconds) = (Vec::new(), Vec::new(), 0.0);
@@ -80,7 +82,9 @@ fn busiest_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, in_packets: boo
         for piece in 0..most_pieces {
             for sent in round.iter().filter(|sent| piece < pieces(sent)) {
                 let started = &mut started[sent.from.index()];
-                let draw = Draw { message: mix(sent.draw, draw * PIECES + piece), packet: *started };
+                // A message that is routed whole takes its NIC's next turn.
+                let packet = if pieces(sent) == 1 { *started } else { piece as u32 };
+                let draw = Draw { message: mix(sent.draw, draw), packet, is_piece: true };
                 *started += 1;
                 config.path(sent.from, sent.to, draw, &|channel| loads[channel.index()], &mut path).ok()?;
                 for channel in &path {

@@ -1,9 +1,9 @@
 //! The keys that no run can use, given the machine's other keys and the model.
 
 use hopsim_sim::fabric::Link;
-use hopsim_sim::network::{Model, Switching};
+use hopsim_sim::network::{Model, NetworkConfig, Switch, Switching};
 use hopsim_sim::spec::{GpuTransfer, Host, RailPolicy};
-use hopsim_sim::{ChannelId, NodeId, Time};
+use hopsim_sim::{ChannelId, NodeId, Size, Time};
 
 use super::{Findings, Settings, Unused};
 use crate::{Platform, key};
@@ -16,15 +16,60 @@ pub(super) fn unused(platform: &Platform, settings: &Settings) -> Vec<Unused> {
     found.0
 }
 
-/// The keys that only another network model uses.
-pub(super) fn not_in_model(Platform { machine, model, .. }: &Platform) -> Vec<Unused> {
-    let (mut found, is_fluid) = (Findings::default(), *model != Model::Packet);
-    for (key, _) in machine.switch.packet_only_keys() {
-        found.add(is_fluid, &[key], "not in this model; the packet model has it");
+/// What the analytic or flow model makes of packets and buffers on one machine.
+struct FluidEffects {
+    /// Messages divide among several paths.
+    spreads: bool,
+    /// The buffers limit a link's rate, or would with the defaults of the other keys; or they free NIC engines.
+    buffers_matter: bool,
+}
+
+impl FluidEffects {
+    fn of(platform: &Platform) -> FluidEffects {
+        let (config, Switch { buffer, latency, .. }) =
+            (platform.network_config(false), platform.machine.switch.clone());
+        let plain = NetworkConfig { switch: &Switch { buffer, latency, ..Switch::default() }, ..config };
+        let frees_engines = platform.host.nic.engines.is_some() && buffer != Size::UNLIMITED;
+        let buffers_matter = platform.model == Model::Flow
+            && (frees_engines || config.buffers_limit_rate() || plain.buffers_limit_rate());
+        FluidEffects { spreads: config.routing.info().pieces > 1, buffers_matter }
     }
-    let needs_payload = machine.packet.header.0 > 0 || machine.switch.switching == Switching::StoreAndForward;
+}
+
+/// The keys of the switches that only the packet model would use on this machine, each with whether it
+/// differs from its default.
+pub(crate) fn packet_only_keys(platform: &Platform) -> Vec<(&'static str, bool)> {
+    let (switch, FluidEffects { spreads, buffers_matter }) =
+        (&platform.machine.switch, FluidEffects::of(platform));
+    let eases_blocking = spreads && platform.model == Model::Flow;
+    let may_outrun_route = spreads && !platform.network_config(false).hosts_are_slowest();
+    let is_wormhole = switch.switching == Switching::Wormhole;
+    let keys = [
+        (key!(machine.switch.switching), true, buffers_matter || !is_wormhole),
+        (
+            key!(machine.switch.virtual_channels),
+            switch.virtual_channels.is_some(),
+            buffers_matter || eases_blocking,
+        ),
+        (key!(machine.switch.buffer), switch.buffer != Size::UNLIMITED, buffers_matter || may_outrun_route),
+        (key!(machine.switch.flit), switch.flit.is_some(), buffers_matter),
+        (key!(machine.switch.central_queue), switch.central_queue.0 > 0, false),
+    ];
+    let unused = keys.into_iter().filter(|&(_, _, is_used)| !is_used && platform.model != Model::Packet);
+    unused.map(|(key, is_set, _)| (key, is_set)).collect()
+}
+
+/// The keys that only another network model uses.
+pub(super) fn not_in_model(platform: &Platform) -> Vec<Unused> {
+    let (Platform { machine, model, .. }, mut found) = (platform, Findings::default());
+    for (key, _) in packet_only_keys(platform) {
+        found.add(true, &[key], "not in this model; the packet model has it");
+    }
+    let FluidEffects { spreads, buffers_matter } = FluidEffects::of(platform);
+    let is_stored = machine.switch.switching == Switching::StoreAndForward;
+    let needs_payload = machine.packet.header.0 > 0 || is_stored || spreads || buffers_matter;
     let reason = "packets without a header are not in this model";
-    found.add(is_fluid && !needs_payload, &[key!(machine.packet.payload)], reason);
+    found.add(*model != Model::Packet && !needs_payload, &[key!(machine.packet.payload)], reason);
     found.0
 }
 

@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use itertools::Itertools;
 use serde::Serialize;
 
+pub(crate) use self::machine::packet_only_keys;
 pub(crate) use self::run::unused_by_workload;
 use crate::grouping::grouped;
 use crate::key_path::is_within;

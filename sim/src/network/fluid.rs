@@ -1,15 +1,63 @@
 //! The flow and analytic models: a transfer is a fluid that shares what it crosses max-min fairly.
 //!
 //! The flow model shares every channel of the route. The analytic model shares only the two host
-//! links, and treats the route's slowest link as a cap. Neither has buffers or head-of-line blocking.
+//! links, and treats the route's slowest link as a cap.
+//!
+//! Both divide a message among all the routes that its packets would take ([`multipath`]). In the
+//! flow model, such packets also wait for each other in the switches ([`blocking`]), small buffers slow a link
+//! down ([`credits`]), and spare ones take a message that is held up off its NIC ([`backlog`]).
 
+mod backlog;
+mod blocking;
+mod credits;
+mod legs;
+mod multipath;
+mod pools;
+mod spread;
+
+use self::backlog::Backlog;
+use self::credits::Credits;
+use self::legs::Legs;
+use self::multipath::Multipath;
 use super::sharing::{Finish, NewFlow, Sharing};
 use super::{
-    Bottleneck, Endpoints, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost, Switching,
-    Transfer, TransferEvent,
+    Bottleneck, Contended, Endpoints, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost,
+    Switching, Transfer, TransferEvent,
 };
 use crate::routing::Draw;
-use crate::{ChannelId, ResourceId, Result, Time, TransferId};
+use crate::slots::grow_to;
+use crate::{ChannelId, Rate, ResourceId, Result, Time, TransferId};
+
+/// The solver's links that a flow crosses, as [`NewFlow`] takes them.
+#[derive(Default)]
+struct FlowLinks {
+    links: Vec<u32>,
+    /// Links past the end of this list have the weight 1.
+    weights: Vec<f32>,
+}
+
+impl FlowLinks {
+    fn truncate(&mut self, count: usize) {
+        self.links.truncate(count);
+        self.weights.truncate(count);
+    }
+
+    fn push(&mut self, link: u32, weight: f64) {
+        if weight != 1.0 {
+            self.weights.resize(self.links.len(), 1.0);
+            self.weights.push(weight as f32);
+        }
+        self.links.push(link);
+    }
+
+    /// Gives every link its weight, unless all have the weight 1.
+    #[inline]
+    fn complete(&mut self) {
+        if !self.weights.is_empty() {
+            self.weights.resize(self.links.len(), 1.0);
+        }
+    }
+}
 
 pub struct FluidNetwork<'a> {
     config: NetworkConfig<'a>,
@@ -20,11 +68,19 @@ pub struct FluidNetwork<'a> {
     shares_hosts: bool,
     /// If the cost of a route depends only on its number of hops: the cost of each length met so far.
     by_hops: Option<Vec<RouteCost>>,
-    /// The number of flows that each NIC has started, if the routing's choices depend on it.
+    multipath: Option<Multipath<'a>>,
+    credits: Option<Credits>,
+    backlog: Option<Backlog<'a>>,
+    /// Whether messages run in `legs`.
+    has_legs: bool,
+    legs: Legs,
+    /// By transfer, if bottlenecks are to be found: what has held it back that the solver's votes do not show.
+    held_back: Vec<Option<Bottleneck>>,
+    /// The number of routes that each NIC has drawn, if the routing's choices depend on it.
     started: Vec<u32>,
     /// Scratch space for the route of a transfer, and for its links in `sharing`.
     path: Vec<ChannelId>,
-    shared: Vec<u32>,
+    shared: FlowLinks,
     stats: NetworkStats,
 }
 
@@ -34,26 +90,36 @@ impl<'a> FluidNetwork<'a> {
         let uniform = hosts.is_some()
             && (fabric.common_link().is_some() || fabric.switch_channels().is_empty())
             && config.switch.switching != Switching::StoreAndForward;
-        let (capacities, options) = config.sharing(resources);
+        let (queue_for_engines, (mut capacities, options)) =
+            (resources.queue_for_engines, config.sharing(resources));
+        let backlog =
+            (shares_fabric && queue_for_engines).then(|| Backlog::new(&config, capacities.clone())).flatten();
+        let multipath = Multipath::new(config, shares_fabric, &mut capacities);
         FluidNetwork {
             config,
+            has_legs: backlog.is_some() || multipath.is_some(),
+            legs: Legs::default(),
+            backlog,
+            multipath,
+            credits: if shares_fabric { Credits::new(&config) } else { None },
+            held_back: Vec::new(),
             sharing: Sharing::new(capacities, options),
             shares_fabric,
             shares_hosts: hosts.is_none_or(|link| link.bandwidth.is_limited()),
             by_hops: uniform.then(Vec::new),
             started: vec![0; if config.routing.info().spreads_packets { fabric.nics() as usize } else { 0 }],
             path: Vec::new(),
-            shared: Vec::new(),
+            shared: FlowLinks::default(),
             stats: NetworkStats::new(&config),
         }
     }
 
     #[inline]
     fn draw(&self, Endpoints { from, draw: message, .. }: Endpoints) -> Draw {
-        Draw { message, packet: self.started.get(from.index()).copied().unwrap_or(0) }
+        Draw { message, packet: self.started.get(from.index()).copied().unwrap_or(0), is_piece: false }
     }
 
-    /// Routes a transfer. If it has a payload and the fabric is shared, `self.path` is its route.
+    /// Routes a transfer that has one path or is empty. If it has a payload and the fabric is shared, `self.path` is its route.
     #[inline]
     fn route(&mut self, ends: Endpoints, bytes: u64) -> Result<RouteCost> {
         let (Endpoints { from, to, .. }, draw, config) = (ends, self.draw(ends), &self.config);
@@ -64,11 +130,7 @@ impl<'a> FluidNetwork<'a> {
         let needs_path = self.by_hops.is_none() || (self.shares_fabric && bytes > 0);
         let known_hops = if needs_path { None } else { config.routing.hops(from, to, draw) };
         if known_hops.is_none() || config.count_bytes {
-            // A walk that is taken only to count bytes must find that route, which ignores the load.
-            let load = |channel: ChannelId| {
-                if known_hops.is_some() { 0 } else { self.sharing.users(channel.0) as u64 }
-            };
-            config.path(from, to, draw, &load, &mut self.path)?;
+            config.path(from, to, draw, &|_| 0, &mut self.path)?;
         }
         if config.count_bytes {
             self.stats.count(&self.path, config.packet.wire_bytes(bytes));
@@ -87,22 +149,86 @@ impl<'a> FluidNetwork<'a> {
     fn share_route(&mut self, Endpoints { from, to, .. }: Endpoints) {
         let fabric = self.config.fabric;
         if self.shares_hosts {
-            self.shared.push(fabric.injection(from).0);
+            self.shared.links.push(fabric.injection(from).0);
         }
         if self.shares_fabric {
-            self.shared.extend(self.path[1..self.path.len() - 1].iter().map(|channel| channel.0));
+            self.shared.links.extend(self.path[1..self.path.len() - 1].iter().map(|channel| channel.0));
         }
         if self.shares_hosts {
-            self.shared.push(fabric.ejection(to).0);
+            self.shared.links.push(fabric.ejection(to).0);
+        }
+    }
+
+    /// Adds the channels of a collective that runs in the switches to `self.shared`.
+    fn share_tree(&mut self, tree: &[ChannelId]) {
+        let first_cable = self.config.fabric.switch_channels().start;
+        let shared = tree.iter().filter(|channel| self.shares_fabric || channel.0 < first_cable);
+        self.shared.links.extend(shared.map(|channel| channel.0));
+        if let (Some(multipath), true) = (&self.multipath, self.shares_fabric) {
+            let mut pools: Vec<_> = tree.iter().map(|&channel| multipath.pools().link_of(channel)).collect();
+            pools.retain(|&link| multipath.pools().channel_of(link).is_some());
+            pools.sort_unstable();
+            pools.chunk_by(|a, b| a == b).for_each(|same| self.shared.push(same[0], same.len() as f64));
+        }
+    }
+
+    /// Raises the weights in `self.shared` by the time that channels wait for the credits of a flow.
+    #[inline(never)]
+    fn wait_for_credits(&mut self, now: Time, id: TransferId, bytes: f64, cap: Rate) {
+        let (config, FlowLinks { links, weights }) = (&self.config, &mut self.shared);
+        let Some(credits) = &mut self.credits else { return };
+        let mut rate = cap;
+        weights.resize(links.len(), 1.0);
+        for (&link, weight) in links.iter().zip(weights) {
+            if (link as usize) < config.fabric.channels().len() {
+                *weight *= credits.spend(config, now, ChannelId(link), bytes * f64::from(*weight)) as f32;
+                rate = rate.min(Rate(config.fabric.link(ChannelId(link)).bandwidth.0 / f64::from(*weight)));
+            }
+        }
+        if config.count_bytes && rate < cap {
+            let slowed = Bottleneck { place: Contended::Buffer, held: Time::from_secs(bytes / rate.0) };
+            self.held_back[id.index()] = joined(self.held_back[id.index()], Some(slowed));
+        }
+    }
+
+    /// Starts a flow over `self.shared`. If it `is_message`, it needs credits.
+    #[inline]
+    fn start_flow(
+        &mut self,
+        now: Time,
+        id: TransferId,
+        bytes: f64,
+        (cap, latency): (Rate, Time),
+        is_message: bool,
+    ) {
+        if is_message && self.credits.is_some() {
+            self.wait_for_credits(now, id, bytes, cap);
+        }
+        self.shared.complete();
+        let FlowLinks { links, weights } = &self.shared;
+        self.sharing.start(now, NewFlow { id, bytes, cap, links, weights, latency });
+    }
+
+    /// Keeps what has held back a leg that has ended, since the solver forgets it when the next one starts.
+    fn keep_bottleneck(&mut self, id: TransferId) {
+        if self.config.count_bytes {
+            self.held_back[id.index()] = self.bottleneck(id);
         }
     }
 
     /// Sets `self.shared` to these resources.
     #[inline]
     fn share_resources(&mut self, resources: &[ResourceId]) {
-        self.shared.clear();
-        self.shared.extend(resources.iter().map(|&resource| self.config.link_of(resource)));
+        self.shared.truncate(0);
+        self.shared.links.extend(resources.iter().map(|&resource| self.config.link_of(resource)));
     }
+}
+
+/// What held back two parts of one transfer: the longer one's place, for the time of both.
+fn joined(first: Option<Bottleneck>, second: Option<Bottleneck>) -> Option<Bottleneck> {
+    let (Some(first), Some(second)) = (first, second) else { return first.or(second) };
+    let place = if first.held >= second.held { first.place } else { second.place };
+    Some(Bottleneck { place, held: first.held + second.held })
 }
 
 impl Network for FluidNetwork<'_> {
@@ -111,36 +237,36 @@ impl Network for FluidNetwork<'_> {
     }
 
     fn start(&mut self, now: Time, id: TransferId, transfer: &Transfer) -> Result<RouteCost> {
-        let NetworkConfig { fabric, packet, count_bytes, .. } = self.config;
+        let packet = self.config.packet;
         let (mut route, (bytes, mut cap)) = (RouteCost::default(), transfer.with_headers(packet));
+        if self.config.count_bytes {
+            *grow_to(&mut self.held_back, id.index()) = None;
+        }
         self.share_resources(&transfer.resources);
         if let Some((from, to)) = transfer.nics {
             let ends = Endpoints { from, to, draw: transfer.draw };
+            if self.has_legs && transfer.bytes > 0 {
+                return self.start_in_legs(now, id, ends, transfer);
+            }
             route = self.route(ends, transfer.bytes)?;
             if transfer.bytes > 0 {
                 self.share_route(ends);
             } else {
                 // A bare header slips between other packets, so it takes no share.
-                cap = self.shared.drain(..).fold(cap, |cap, link| cap.min(self.sharing.capacity(link)));
+                cap = self.shared.links.drain(..).fold(cap, |cap, link| cap.min(self.sharing.capacity(link)));
             }
-        }
-        for channel in &transfer.tree {
-            if self.shares_fabric || channel.0 < fabric.switch_channels().start {
-                self.shared.push(channel.0);
-            }
-        }
-        if count_bytes {
+        } else if !transfer.tree.is_empty() {
+            self.share_tree(&transfer.tree);
             self.stats.count(&transfer.tree, packet.wire_bytes(transfer.bytes));
         }
-        let (cap, latency) = (route.rate.min(cap), route.latency());
-        self.sharing.start(now, NewFlow { id, bytes, cap, links: &self.shared, weights: &[], latency });
+        self.start_flow(now, id, bytes, (route.rate.min(cap), route.latency()), transfer.nics.is_some());
         Ok(route)
     }
 
     fn advance(&mut self, until: Time, events: &mut Vec<TransferEvent>) -> Result<Option<Time>> {
-        let now = self.sharing.advance(until);
+        let now = if self.has_legs { self.advance_legs(until, events)? } else { self.sharing.advance(until) };
         (self.stats.visits, self.stats.approximate) = (self.sharing.visits(), self.sharing.is_approximate());
-        let Some(now) = now else { return Ok(None) };
+        let (Some(now), false) = (now, self.has_legs) else { return Ok(now) };
         for &Finish { id, latency } in self.sharing.finished() {
             events.extend([TransferEvent::Left(id), TransferEvent::Arrives(id, now + latency)]);
         }
@@ -153,7 +279,21 @@ impl Network for FluidNetwork<'_> {
     }
 
     fn bottleneck(&self, id: TransferId) -> Option<Bottleneck> {
-        self.config.bottleneck(self.sharing.votes(), id)
+        let voted = self.sharing.votes()?.bottleneck(id).map(|(link, held)| {
+            let pooled = self.multipath.as_ref().and_then(|multipath| multipath.pools().channel_of(link));
+            let place =
+                match (pooled.map_or_else(|| self.config.contended(link), Contended::Channel), &self.credits)
+                {
+                    (Contended::Channel(channel), Some(credits))
+                        if credits.limit(&self.config, channel).is_some() =>
+                    {
+                        Contended::Buffer
+                    }
+                    (place, _) => place,
+                };
+            Bottleneck { place, held }
+        });
+        joined(self.held_back.get(id.index()).copied().flatten(), voted)
     }
 
     fn stats(&self) -> &NetworkStats {

@@ -139,6 +139,12 @@ impl NetworkConfig<'_> {
         cost
     }
 
+    /// Whether no link between switches is slower than a host link, so that more paths make no message faster.
+    pub fn hosts_are_slowest(&self) -> bool {
+        let (hosts, cables) = (self.fabric.common_host_link(), self.fabric.common_link());
+        hosts.zip(cables).is_some_and(|(host, cable)| host.bandwidth <= cable.bandwidth)
+    }
+
     /// The error for two NICs between which the routing finds no path.
     pub(crate) fn unreachable(&self, from: NicId, to: NicId) -> Error {
         let (from, to) = (self.fabric.node_of(from), self.fabric.node_of(to));
@@ -237,9 +243,12 @@ pub struct Bottleneck {
     pub held: Time,
 }
 
-/// What happens to a transfer. `Left` comes first; after `Arrives` its number may be used again.
+/// What happens to a transfer. `Left` comes before `Arrives`, and after `Arrives` its number may be used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransferEvent {
+    /// What the network has yet to carry of it fits into the buffers, so its NIC can turn to another. This
+    /// may come before `Left`, if transfers [queue for engines](NodeResources::queue_for_engines).
+    Buffered(TransferId),
     /// Its last byte has left the source, now.
     Left(TransferId),
     /// Its last byte reaches the destination at this time, now or later.

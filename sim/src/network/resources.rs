@@ -17,12 +17,15 @@ pub struct NodeResources {
     pub tolerance: f64,
     /// Whether the run is so large that its state should be prefetched.
     pub prefetch: bool,
+    /// Whether transfers queue for the NICs' engines. The flow model then works out how soon the buffers
+    /// take a transfer off its NIC.
+    pub queue_for_engines: bool,
 }
 
 impl<'a> NetworkConfig<'a> {
     /// The solver's links and options. The links count bytes on the wire, so the nodes' payload rates grow by the headers.
     pub(super) fn sharing(self, resources: NodeResources) -> (Capacities<'a>, Options) {
-        let NodeResources { capacities: parts, nodes, tolerance, prefetch } = resources;
+        let NodeResources { capacities: parts, nodes, tolerance, prefetch, .. } = resources;
         let channels = self.fabric.channels().len();
         let links = channels + parts.len() * nodes as usize;
         let capacity = move |link: u32| match (link as usize).checked_sub(channels) {
@@ -42,10 +45,14 @@ impl<'a> NetworkConfig<'a> {
     /// The channel or resource that the solver has found to hold a transfer back.
     pub(super) fn bottleneck(&self, votes: Option<&Votes>, id: TransferId) -> Option<Bottleneck> {
         let (link, held) = votes?.bottleneck(id)?;
-        let place = match link.checked_sub(self.fabric.channels().len() as u32) {
+        Some(Bottleneck { place: self.contended(link), held })
+    }
+
+    /// The channel or resource that has this number in the solver.
+    pub(super) fn contended(&self, link: u32) -> Contended {
+        match link.checked_sub(self.fabric.channels().len() as u32) {
             Some(resource) => Contended::Resource(ResourceId(resource)),
             None => Contended::Channel(ChannelId(link)),
-        };
-        Some(Bottleneck { place, held })
+        }
     }
 }

@@ -13,11 +13,11 @@ pub struct Switch {
     pub latency: Time,
     /// When a packet may move on. Default `cut-through`.
     pub switching: Switching,
-    /// Virtual channels on each link (packet model). Default: as many as the routing needs.
+    /// Virtual channels on each link. Default: as many as the routing needs.
     pub virtual_channels: Option<u8>,
-    /// Input buffer of each virtual channel (packet model). Default `unlimited`.
+    /// Input buffer of each virtual channel. Too small a one slows the links down. Default `unlimited`.
     pub buffer: Size,
-    /// The unit in which a worm moves, with `wormhole` switching (packet model). Default: a quarter
+    /// The unit in which a worm moves, with `wormhole` switching. Default: a quarter
     /// of `buffer`.
     pub flit: Option<Size>,
     /// Memory that all ports of a switch share for blocked flits, as in IBM's Vulcan; needs
@@ -35,20 +35,6 @@ impl Default for Switch {
             flit: None,
             central_queue: Size(0),
         }
-    }
-}
-
-impl Switch {
-    /// The keys that are set here and that only the packet model uses, each with whether it differs
-    /// from its default.
-    pub fn packet_only_keys(&self) -> impl Iterator<Item = (&'static str, bool)> {
-        let wormhole = (self.switching == Switching::Wormhole).then_some(("machine.switch.switching", true));
-        wormhole.into_iter().chain([
-            ("machine.switch.virtual_channels", self.virtual_channels.is_some()),
-            ("machine.switch.buffer", self.buffer != Size::UNLIMITED),
-            ("machine.switch.flit", self.flit.is_some()),
-            ("machine.switch.central_queue", self.central_queue.0 > 0),
-        ])
     }
 }
 

@@ -40,6 +40,7 @@ impl<'a> Devices<'a> {
             nodes,
             tolerance: self.setup.tolerance,
             prefetch: self.setup.is_large(),
+            queue_for_engines: self.setup.host.nic.engines.is_some(),
         })
     }
 

@@ -139,7 +139,13 @@ impl<'a> Rails<'a> {
             _ if fabric.switch_of(from) == fabric.switch_of(to) => Ok(Rate::UNLIMITED),
             Some(link) => Ok(link.bandwidth),
             None => {
-                self.network.path(from, to, Draw { message, packet: 0 }, &|_| 0, &mut path)?;
+                self.network.path(
+                    from,
+                    to,
+                    Draw { message, packet: 0, is_piece: false },
+                    &|_| 0,
+                    &mut path,
+                )?;
                 Ok(self.network.route_cost(&path, 0).rate)
             }
         }

@@ -13,7 +13,7 @@ use crate::network::{Endpoints, Network, Transfer, TransferEvent};
 use crate::outcome::{Outcome, Sent};
 use crate::scheduler::{Event, NodeEvent, Scheduler};
 use crate::setup::Setup;
-use crate::slots::Slots;
+use crate::slots::{Slots, grow_to};
 use crate::usage::Feature;
 use crate::{Rate, Result, Time, TransferId};
 
@@ -32,6 +32,8 @@ pub struct Stages<'a, E, B> {
     setup: &'a Setup<'a>,
     network: Box<dyn Network + 'a>,
     table: Slots<TransferStage<E, B>, TransferId>,
+    /// By stage: whether it has given up its engine before leaving, since it is in the network's buffers.
+    buffered: Vec<bool>,
     /// Used only if the run is explained.
     attribution: Attribution<'a>,
     /// The bytes and the usage so far.
@@ -48,6 +50,7 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
             devices,
             setup,
             table: Slots::with_capacity(2 * setup.shape.node_of.len()),
+            buffered: Vec::new(),
             attribution: Attribution::new(setup),
             stats: Outcome::default(),
             transfer: Transfer::default(),
@@ -116,6 +119,10 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         scheduler: &mut Scheduler,
     ) -> Result<Option<TransferId>> {
         match notice {
+            TransferEvent::Buffered(id) => {
+                *grow_to(&mut self.buffered, id.index()) = true;
+                self.release_engine(id, scheduler).map(|()| None)
+            }
             TransferEvent::Left(id) => self.leave_source(id, scheduler).map(|()| Some(id)),
             TransferEvent::Arrives(id, time) => {
                 self.schedule_arrival(id, time, scheduler);
@@ -228,9 +235,9 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         self.network.start(scheduler.now(), id, transfer).map(drop)
     }
 
-    /// The last byte has left, so the stage gives up its engine.
+    /// The last byte has left, so the stage gives up its engine if it still has it.
     fn leave_source(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
-        let (stage, now, gap) = (&mut self.table[id], scheduler.now(), self.setup.host.nic.gap);
+        let (stage, now) = (&mut self.table[id], scheduler.now());
         if B::KEPT {
             let held = || self.devices.layout.hindrance(self.setup, self.network.bottleneck(id));
             let engine_was_kept_by = self.attribution.charge_leaving(id, stage, now, held);
@@ -238,6 +245,15 @@ impl<'a, E: Copy, B: Breakdown> Stages<'a, E, B> {
         }
         // In an explained run the clock is there already. In any other, the cause is not kept.
         stage.clock.advance_to(Cause::LinkQueue, now);
+        if self.buffered.get_mut(id.index()).is_some_and(std::mem::take) {
+            return Ok(());
+        }
+        self.release_engine(id, scheduler)
+    }
+
+    #[inline(always)]
+    fn release_engine(&mut self, id: TransferId, scheduler: &mut Scheduler) -> Result<()> {
+        let (stage, now, gap) = (&self.table[id], scheduler.now(), self.setup.host.nic.gap);
         let Some(pool) = self.devices.engines(&stage.kind) else { return Ok(()) };
         if let StageKind::Network(trip) = &stage.kind
             && gap > Time::ZERO

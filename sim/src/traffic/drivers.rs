@@ -157,6 +157,7 @@ impl<'a> FlowDriver<'a> {
 
     fn handle(&mut self, sources: &mut Sources, event: TransferEvent, now: Time) {
         match event {
+            TransferEvent::Buffered(_) => {}
             TransferEvent::Left(id) => {
                 let nic = sources.messages[id].from;
                 self.flows[nic.index()] -= 1;

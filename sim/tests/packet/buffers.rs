@@ -69,6 +69,14 @@ fn virtual_channels_and_a_central_queue_lift_head_of_line_blocking() {
 }
 
 #[test]
+fn more_virtual_channels_do_not_slow_a_saturated_switch_down() {
+    let accepted =
+        [2, 4, 8, 16].map(|vcs| saturated_star(16, json!({"buffer": 512, "virtual_channels": vcs})));
+    assert!(accepted.is_sorted_by(|fewer, more| *more > 0.99 * fewer), "{accepted:?}");
+    assert!(accepted[3] > 1.05 * accepted[0], "{accepted:?}");
+}
+
+#[test]
 fn a_blocked_worm_fills_the_central_queue_and_then_backs_up() {
     let left = |central_queue: u64| {
         let machine = Machine::new(json!({

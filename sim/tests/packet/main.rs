@@ -1,6 +1,7 @@
 //! The packet model against closed forms, the fluid models and its own guarantees.
 
 mod buffers;
+mod flows;
 mod load;
 mod misuse;
 mod transfers;
@@ -90,6 +91,7 @@ impl Machine {
             while let Some(now) = network.advance(until, &mut events)? {
                 for event in events.drain(..) {
                     match event {
+                        TransferEvent::Buffered(_) => {}
                         TransferEvent::Left(id) => {
                             let contended = network.bottleneck(id).map(|bottleneck| bottleneck.place);
                             assert_eq!(deliveries[id.index()], unknown);

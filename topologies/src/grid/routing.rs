@@ -4,13 +4,13 @@
 //! routings differ in how they choose those, and in which unfinished axis may go next.
 
 use hopsim_sim::fabric::Fabric;
-use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
+use hopsim_sim::routing::{Choice, Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, Error, NicId, Result, SwitchId};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{Axis, Grid, GridSwitch};
 use crate::analysis::{ChannelLoads, Flow, LoadAnalysis};
-use crate::router::{IDLE, info, walk_preferred};
+use crate::router::{IDLE, MANY_PIECES, info, walk_preferred};
 use crate::{Avoidance, Chooser, Purpose, Repair, Router, RoutingOptions, Ties};
 
 /// The routings, each offered under its variant's name. The first is the default.
@@ -402,16 +402,11 @@ impl Router for GridRouter {
 
 impl Routing for GridRouter {
     fn info(&self) -> RoutingInfo {
-        let as_flow = match self.kind {
-            Kind::DimensionOrder | Kind::DirectionOrder => None,
-            kind if kind.is_adaptive() => {
-                Some("the least loaded allowed channel at each hop, once per message")
-            }
-            _ => Some("one random route per message"),
-        };
+        let pieces = if self.kind.is_ordered() { 1 } else { MANY_PIECES };
         let classes = self.upper_class + if self.kind == Kind::Adaptive { 1 } else { self.ring_classes };
+        let choice = if self.kind.is_adaptive() { Choice::ByLoad } else { Choice::AtRandom };
         let bubble = self.avoidance == Avoidance::Bubble && self.cyclic != 0;
-        RoutingInfo { bubble, random: self.random(), ..info(self.kind.into(), classes, as_flow) }
+        RoutingInfo { bubble, choice, random: self.random(), ..info(self.kind.into(), classes, pieces) }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {

@@ -349,8 +349,8 @@ impl Router for Tables {
 impl Routing for Tables {
     fn info(&self) -> RoutingInfo {
         match self.up_down_class {
-            0 => info("up-down", 1, None),
-            class => info("shortest-path", class + 1, Some("the same shortest path, never the escape")),
+            0 => info("up-down", 1, 1),
+            class => RoutingInfo { spreads_packets: true, ..info("shortest-path", class + 1, 1) },
         }
     }
 

@@ -2,12 +2,13 @@
 
 use hopsim_sim::fabric::Fabric;
 use hopsim_sim::random::mix;
-use hopsim_sim::routing::{Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
+use hopsim_sim::routing::{Choice, Draw, Hop, Hops, Load, RouteState, Routing, RoutingInfo};
 use hopsim_sim::{ChannelId, NicId, SwitchId};
+use itertools::iproduct;
 
 use super::{Level, Tree, UplinkShares};
 use crate::analysis::{ChannelLoads, Flow, LoadAnalysis};
-use crate::router::{info, walk_preferred};
+use crate::router::{MANY_PIECES, info, walk_preferred};
 use crate::{Chooser, Router};
 
 /// How the way up is chosen.
@@ -19,6 +20,12 @@ pub(super) enum Kind {
     Adaptive,
     /// The routes of `Hashed` and `Random`, in a form that is only for analysis.
     HopByHop,
+}
+
+impl Kind {
+    fn spreads_packets(self) -> bool {
+        !matches!(self, Kind::DestinationModK | Kind::Hashed)
+    }
 }
 
 pub(super) const KINDS: [(&str, Kind); 4] = [
@@ -173,18 +180,19 @@ impl Router for TreeRouter {
 
 impl Routing for TreeRouter {
     fn info(&self) -> RoutingInfo {
-        let as_flow = match self.kind {
-            Kind::DestinationModK | Kind::Hashed => None,
-            Kind::Random | Kind::HopByHop => Some("one random route per message"),
-            Kind::Adaptive => Some("the least loaded uplink at each level, once per message"),
-        };
+        let pieces = if self.kind.spreads_packets() { MANY_PIECES } else { 1 };
         let random = match self.kind {
             Kind::DestinationModK => None,
             Kind::Hashed => Some("the hash of the uplinks"),
             Kind::Random | Kind::HopByHop => Some("uplinks"),
             Kind::Adaptive => Some("ties between equally loaded uplinks"),
         };
-        RoutingInfo { random: random.filter(|_| self.tree.has_choice()), ..info(self.name, 1, as_flow) }
+        let choice = if self.kind == Kind::Adaptive { Choice::ByLoad } else { Choice::AtRandom };
+        RoutingInfo {
+            choice,
+            random: random.filter(|_| self.tree.has_choice()),
+            ..info(self.name, 1, pieces)
+        }
     }
 
     fn start(&self, from: NicId, to: NicId, draw: Draw, load: Load) -> Option<RouteState> {
@@ -243,6 +251,23 @@ impl Routing for TreeRouter {
             (ports, replica) = (ports >> bits, replica + port / pair[1].parallel * pair[0].replicas);
         }
         true
+    }
+
+    /// The cables up from each subtree, on each rail and in each direction.
+    fn pools(&self) -> Vec<Vec<ChannelId>> {
+        let (Tree { levels, .. }, mut pools) = (&self.tree, Vec::new());
+        let rails = levels[0].up;
+        for (index, pair) in levels.windows(2).enumerate().filter(|_| self.kind.spreads_packets()) {
+            for (subtree, rail) in iproduct!(0..pair[0].subtrees, 0..rails) {
+                let replicas = (rail..pair[0].replicas).step_by(rails as usize);
+                let cables = iproduct!(replicas, 0..pair[1].up_ports())
+                    .map(|(replica, port)| self.tree.cable(index, subtree, replica, port));
+                let (up, down) =
+                    cables.map(|(up, down)| (ChannelId(up as u32), ChannelId(down as u32))).unzip();
+                pools.extend([up, down]);
+            }
+        }
+        pools
     }
 
     fn hops(&self, from: NicId, to: NicId, _: Draw) -> Option<u32> {

@@ -115,7 +115,7 @@ fn route(network: &BuiltTopology, from: u32, to: u32, sample: u32) -> Option<Vec
 }
 
 fn draw(from: u32, to: u32, sample: u32) -> Draw {
-    Draw { message: mix(mix(from.into(), to.into()), sample.into()), packet: sample }
+    Draw { message: mix(mix(from.into(), to.into()), sample.into()), packet: sample, is_piece: false }
 }
 
 /// Offers full load in the packet model, then drains the network. With `worm_buffer` bytes it uses

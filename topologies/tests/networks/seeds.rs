@@ -16,7 +16,8 @@ fn a_routing_says_exactly_whether_the_seed_changes_its_routes() {
             let network = build(&TopologySpec { seed, ..machine.spec() }).unwrap();
             let nics = network.fabric.nics();
             let walk = |pair: u32| {
-                let (mut path, draw) = (Vec::new(), Draw { message: mix(seed, pair.into()), packet: 0 });
+                let (mut path, draw) =
+                    (Vec::new(), Draw { message: mix(seed, pair.into()), packet: 0, is_piece: false });
                 // Adaptive routings meet both equal and unequal loads.
                 let load = |channel: ChannelId| mix(pair.into(), channel.0.into()) % 2;
                 network.routing.walk(

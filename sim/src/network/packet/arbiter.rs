@@ -3,12 +3,13 @@
 //! The first flit of each buffer requests every output that its routing offers. An output grants
 //! the oldest request that has room downstream and whose input is idle. A buffer requests again only
 //! after a grant, and then joins the back of the list, so the buffers take turns. An output that
-//! finds a request's input busy for the second time waits for that input, since otherwise the two
-//! might never be idle together.
+//! finds a request's input busy for the second time claims that input and waits for it, since otherwise
+//! the two might never be idle together. An input has one claim at a time, which it serves first. So no
+//! output waits for longer than one flit takes, however many virtual channels request outputs.
 
 use super::crossbar::{earliest_start, input_free_at};
 use super::flit::{OutputCandidate, Vc};
-use super::flow_control::FlowControl;
+use super::flow_control::{FlowControl, InputPort};
 use super::ports::{OutputPort, Port};
 use super::virtual_channels::{FlitKey, VirtualChannels};
 use crate::slots::{Lists, slot_keys};
@@ -25,8 +26,31 @@ struct Request {
     flit: FlitKey,
     /// The next in the ring of one flit's requests, or `NONE` if this is its only one.
     sibling: RequestKey,
-    /// Whether it has been passed over because its input was busy.
-    passed_over: bool,
+    standing: Standing,
+}
+
+/// How a request has fared with its input.
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    New,
+    /// It has been passed over because its input was busy.
+    PassedOver,
+    /// Its output has claimed that input.
+    Claiming,
+}
+
+impl Request {
+    /// Notes that its input is busy, and returns whether its output waits for that input.
+    #[inline(always)]
+    fn waits_for(&mut self, input: &mut InputPort) -> bool {
+        self.standing = match self.standing {
+            Standing::New => Standing::PassedOver,
+            Standing::PassedOver if input.is_claimed => Standing::PassedOver,
+            _ => Standing::Claiming,
+        };
+        input.is_claimed |= self.standing == Standing::Claiming;
+        self.standing == Standing::Claiming
+    }
 }
 
 /// What an output does next.
@@ -51,7 +75,7 @@ impl Arbiter {
         candidate: OutputCandidate,
         output: &mut OutputPort,
     ) -> RequestKey {
-        let request = Request { candidate, flit, sibling: RequestKey::NONE, passed_over: false };
+        let request = Request { candidate, flit, sibling: RequestKey::NONE, standing: Standing::New };
         self.requests.push(&mut output.requests, request)
     }
 
@@ -83,13 +107,17 @@ impl Arbiter {
         let (mut before, mut key) = (last, RequestKey::NONE);
         while key != last {
             key = self.requests.after(before);
-            let Request { flit, ref candidate, .. } = self.requests[key];
+            let Request { flit, ref candidate, standing, .. } = self.requests[key];
             if flit == FlitKey::NONE {
                 self.requests.remove_after(&mut ports[channel.index()].output.requests, before);
                 continue;
             }
             if let Some(vc) = vcs.with_room(candidate) {
-                let input_free = input_free_at(&vcs[flit], ports);
+                let input = &ports[vcs[flit].flit.channel.index()].input;
+                // The output that has claimed the input gets the first turn at it.
+                let yields =
+                    input.is_claimed && standing != Standing::Claiming && !vcs[flit].in_central_queue;
+                let input_free = input_free_at(&vcs[flit], ports) + Time(yields.into());
                 let mut allowed =
                     earliest_start(&vcs[flit].flit, vcs[flit].complete, &ports[channel.index()]);
                 if candidate.escape {
@@ -99,7 +127,8 @@ impl Arbiter {
                     return self.grant(before, key, vc, &mut ports[channel.index()].output);
                 }
                 retry = retry.min(allowed.max(input_free));
-                if allowed <= now && std::mem::replace(&mut self.requests[key].passed_over, true) {
+                let input = &mut ports[vcs[flit].flit.channel.index()].input;
+                if allowed <= now && self.requests[key].waits_for(input) {
                     break;
                 }
             } else {

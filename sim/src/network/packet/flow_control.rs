@@ -20,6 +20,8 @@ pub struct InputPort {
     older_credits: List,
     /// Whether the sender must be woken when the next credit arrives.
     sender_waits: bool,
+    /// Whether an output waits to read the next flit from it. The [arbiter](super::arbiter) sets this.
+    pub is_claimed: bool,
 }
 
 impl InputPort {
@@ -72,6 +74,7 @@ impl FlowControl {
             self.older_credits.push(&mut input.older_credits, previous);
         }
         (input.free, input.credit_space, input.credit_vc) = (input.free.max(now) + duration, space, flit.vc);
+        input.is_claimed = false;
         input.sender_waits
     }
 

@@ -51,7 +51,7 @@ impl Injector {
 
     /// What the random choices of its next packet are keyed on, given those of the message.
     pub fn draw(&self, message: u64) -> Draw {
-        Draw { message, packet: self.packets_sent }
+        Draw { message, packet: self.packets_sent, is_piece: false }
     }
 
     /// Cuts the next packet off a message. `state` is the packet's route.

@@ -14,6 +14,7 @@
 mod arbiter;
 mod calendar;
 mod congestion;
+mod credit_window;
 mod crossbar;
 mod deadlock;
 mod engine;
@@ -28,6 +29,7 @@ mod transfers;
 mod virtual_channels;
 mod wormhole;
 
+pub use self::credit_window::CreditWindow;
 pub use self::engine::{Engine, Step};
 pub use self::injection::OutgoingMessage;
 pub use self::transfers::PacketNetwork;

@@ -25,7 +25,30 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    /// `payload` is the most data that any packet will carry.
+    /// The settings as they are stated, whether or not packets can run with them. `payload` is the most
+    /// data that any packet will carry.
+    pub fn unchecked(config: &NetworkConfig, payload: u64) -> Parameters {
+        let (switch, routing) = (config.switch, config.routing.info());
+        let packet = payload.saturating_add(config.packet.header.0).min(MAX_PACKET);
+        let (classes, wormhole) = (routing.classes.max(1), switch.switching == Switching::Wormhole);
+        let flit = match switch.flit {
+            _ if !wormhole => packet,
+            Some(flit) => flit.0.min(packet),
+            None => (switch.buffer.0 / 4).max(1).min(packet),
+        };
+        Parameters {
+            vcs: switch.virtual_channels.unwrap_or(classes),
+            classes,
+            buffer: switch.buffer.0,
+            flit: flit as u32,
+            slot: if routing.bubble { packet as u32 } else { 0 },
+            wormhole,
+            central_flits: switch.central_queue.0 / flit.max(1),
+            nics: config.fabric.nics(),
+        }
+    }
+
+    /// The same, or the reason why packets cannot run with them.
     pub fn new(config: &NetworkConfig, payload: u64) -> Result<Parameters> {
         let (switch, routing) = (config.switch, config.routing.info());
         let refuse = |key: &str, message: String| Err(Error::key(format!("machine.{key}"), message));
@@ -35,8 +58,8 @@ impl Parameters {
             return refuse("packet.payload", problem.into());
         }
 
-        let (name, classes) = (routing.name, routing.classes.max(1));
-        let vcs = switch.virtual_channels.unwrap_or(classes);
+        let parameters @ Parameters { vcs, classes, wormhole, .. } = Parameters::unchecked(config, payload);
+        let name = routing.name;
         if vcs < classes {
             let problem = format!("{vcs} are too few for `{name}` routing; give at least {classes}");
             return refuse("switch.virtual_channels", problem);
@@ -48,7 +71,6 @@ impl Parameters {
             return refuse("switch.virtual_channels", problem);
         }
 
-        let wormhole = switch.switching == Switching::Wormhole;
         let remedy = "set machine.switch.switching to wormhole, or leave this out";
         if !wormhole && switch.flit.is_some() {
             return refuse("switch.flit", format!("only worms move in flits; {remedy}"));
@@ -67,12 +89,7 @@ impl Parameters {
             return refuse("switch.flit", "a flit cannot be empty; give a size such as 8B".into());
         }
 
-        let buffer = switch.buffer;
-        let flit = match switch.flit {
-            _ if !wormhole => packet,
-            Some(flit) => flit.0.min(packet),
-            None => (buffer.0 / 4).max(1).min(packet),
-        };
+        let (buffer, flit) = (switch.buffer, u64::from(parameters.flit));
         let (least, what) = match (wormhole, routing.bubble) {
             (true, _) => (flit, "one flit"),
             (_, true) => (2 * packet, "the two packets that the bubble rule needs"),
@@ -86,11 +103,7 @@ impl Parameters {
             let problem = format!("{} holds no flit; give at least {}", switch.central_queue, Size(flit));
             return refuse("switch.central_queue", problem);
         }
-
-        let slot = if routing.bubble { packet as u32 } else { 0 };
-        let central_flits = switch.central_queue.0 / flit.max(1);
-        let (buffer, flit, nics) = (buffer.0, flit as u32, config.fabric.nics());
-        Ok(Parameters { vcs, classes, buffer, flit, slot, wormhole, central_flits, nics })
+        Ok(parameters)
     }
 
     /// Whether a channel leads from a switch to a NIC.
