@@ -181,12 +181,6 @@ impl<'a> Sharing<'a> {
         Rate((self.capacities.of)(link))
     }
 
-    /// The number of flows on a link, each counted by its weight there.
-    #[inline]
-    pub fn users(&self, link: u32) -> f64 {
-        either!(&self.method, solver => solver.users(link))
-    }
-
     /// A measure of the work so far: how often a solver has looked at a flow on a link.
     #[inline]
     pub fn visits(&self) -> u64 {

@@ -157,12 +157,6 @@ impl<'a> ExactSharing<'a> {
         self.solver.visits()
     }
 
-    /// The number of flows on a link, each counted by its weight there.
-    #[inline]
-    pub fn users(&self, link: u32) -> f64 {
-        self.solver.users(link)
-    }
-
     /// The number of flows in progress.
     #[inline]
     pub fn running(&self) -> usize {

@@ -134,10 +134,6 @@ impl<'a> Levels<'a> {
         route.links.iter().for_each(|&at| fetch_at(&self.links, at as usize));
     }
 
-    pub fn users(&self, number: u32) -> f64 {
-        self.index.get(number).map_or(0.0, |at| self.links[at as usize].weight)
-    }
-
     /// The rate to expect for a flow that has started since the last sweep.
     #[inline]
     pub fn expected_rate(&self, route: Route, cap: f32) -> f32 {

@@ -191,10 +191,6 @@ impl<'a> SteppedSharing<'a> {
         self.settled.finishing_soon(flows);
     }
 
-    pub fn users(&self, link: u32) -> f64 {
-        self.levels.users(link)
-    }
-
     /// The number of hops that sweeps have gone over.
     pub fn visits(&self) -> u64 {
         self.visits

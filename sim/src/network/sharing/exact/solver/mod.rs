@@ -126,12 +126,6 @@ impl<'a> Solver<'a> {
         Solver { index, prefetches, ..Solver::default() }
     }
 
-    /// The number of flows on a link, each counted by its weight there.
-    #[inline]
-    pub fn users(&self, number: u32) -> f64 {
-        self.index.get(number).map_or(0.0, |at| self.weight_on(at))
-    }
-
     /// A measure of its work so far: the number of flows and bundles that repairs have gone over.
     pub fn visits(&self) -> u64 {
         self.visits
