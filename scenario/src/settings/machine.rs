@@ -20,8 +20,10 @@ pub(super) fn unused(platform: &Platform, settings: &Settings) -> Vec<Unused> {
 struct FluidEffects {
     /// Messages divide among several paths.
     spreads: bool,
-    /// The buffers limit a link's rate, or would with the defaults of the other keys; or they free NIC engines.
+    /// The buffers limit a link's rate, or free NIC engines.
     buffers_matter: bool,
+    /// They do, or would with the defaults of the switch's other keys.
+    buffers_could_matter: bool,
 }
 
 impl FluidEffects {
@@ -30,29 +32,30 @@ impl FluidEffects {
             (platform.network_config(false), platform.machine.switch.clone());
         let plain = NetworkConfig { switch: &Switch { buffer, latency, ..Switch::default() }, ..config };
         let frees_engines = platform.host.nic.engines.is_some() && buffer != Size::UNLIMITED;
-        let buffers_matter = platform.model == Model::Flow
-            && (frees_engines || config.buffers_limit_rate() || plain.buffers_limit_rate());
-        FluidEffects { spreads: config.routing.info().pieces > 1, buffers_matter }
+        let is_flow = platform.model == Model::Flow;
+        let buffers_matter = is_flow && (frees_engines || config.buffers_limit_rate());
+        let buffers_could_matter = buffers_matter || is_flow && plain.buffers_limit_rate();
+        FluidEffects { spreads: config.routing.info().pieces > 1, buffers_matter, buffers_could_matter }
     }
 }
 
 /// The keys of the switches that only the packet model would use on this machine, each with whether it
 /// differs from its default.
 pub(crate) fn packet_only_keys(platform: &Platform) -> Vec<(&'static str, bool)> {
-    let (switch, FluidEffects { spreads, buffers_matter }) =
+    let (switch, FluidEffects { spreads, buffers_matter, buffers_could_matter }) =
         (&platform.machine.switch, FluidEffects::of(platform));
     let eases_blocking = spreads && platform.model == Model::Flow;
     let may_outrun_route = spreads && !platform.network_config(false).hosts_are_slowest();
     let is_wormhole = switch.switching == Switching::Wormhole;
     let keys = [
-        (key!(machine.switch.switching), true, buffers_matter || !is_wormhole),
+        (key!(machine.switch.switching), true, buffers_could_matter || !is_wormhole),
         (
             key!(machine.switch.virtual_channels),
             switch.virtual_channels.is_some(),
-            buffers_matter || eases_blocking,
+            buffers_could_matter || eases_blocking,
         ),
         (key!(machine.switch.buffer), switch.buffer != Size::UNLIMITED, buffers_matter || may_outrun_route),
-        (key!(machine.switch.flit), switch.flit.is_some(), buffers_matter),
+        (key!(machine.switch.flit), switch.flit.is_some(), buffers_could_matter),
         (key!(machine.switch.central_queue), switch.central_queue.0 > 0, false),
     ];
     let unused = keys.into_iter().filter(|&(_, _, is_used)| !is_used && platform.model != Model::Packet);
@@ -65,9 +68,9 @@ pub(super) fn not_in_model(platform: &Platform) -> Vec<Unused> {
     for (key, _) in packet_only_keys(platform) {
         found.add(true, &[key], "not in this model; the packet model has it");
     }
-    let FluidEffects { spreads, buffers_matter } = FluidEffects::of(platform);
+    let FluidEffects { spreads, buffers_could_matter, .. } = FluidEffects::of(platform);
     let is_stored = machine.switch.switching == Switching::StoreAndForward;
-    let needs_payload = machine.packet.header.0 > 0 || is_stored || spreads || buffers_matter;
+    let needs_payload = machine.packet.header.0 > 0 || is_stored || spreads || buffers_could_matter;
     let reason = "packets without a header are not in this model";
     found.add(*model != Model::Packet && !needs_payload, &[key!(machine.packet.payload)], reason);
     found.0

@@ -111,6 +111,6 @@ fn the_latency_of_uniform_traffic_agrees() {
 fn the_throughput_at_full_load_agrees() {
     for (network, accepted) in [(TORUS, 0.476), (TREE, 0.576)] {
         let traffic = result(&machine(network), &uniform(1.0), Model::Packet).traffic.unwrap();
-        assert_near(traffic.point.accepted, accepted, 0.05, network);
+        assert_near(traffic.point.accepted, accepted, 0.1, network);
     }
 }

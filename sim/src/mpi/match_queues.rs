@@ -14,7 +14,7 @@ use super::envelope::Side;
 use super::event::MessageId;
 use crate::Rank;
 use crate::prefetch::{fetch_at, fetch_list};
-use crate::slots::{self, Key, Lists};
+use crate::slots::{self, Key, Lists, ROOM_TO_KEEP};
 
 /// The length of a rank's short list. Searching so many is faster than hashing.
 const MOST_LISTED: usize = 32;
@@ -185,6 +185,9 @@ impl<K: QueueKey, R: Key> MatchQueues<K, R> {
             self.hashed_counts[rank.index()] -= u32::from(!page[position].is_some());
             if !page.iter().any(Queue::is_some) {
                 self.hashed.remove(&(rank, page_key));
+                if self.hashed.capacity() > ROOM_TO_KEEP + 8 * self.hashed.len() {
+                    self.hashed.shrink_to_fit();
+                }
             }
             return value;
         }

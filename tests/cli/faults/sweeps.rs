@@ -24,7 +24,7 @@ fn every_output_has_the_notes_of_a_run_once() {
     scratch.file("topology.conf", switches);
     let scenario =
         ALLTOALL.replace("generic-edr", "{base: generic-edr, topology: {file: {path: topology.conf}}}");
-    let file = scratch.file("s.yaml", scenario + "sweep: {machine.switch.buffer: [8KiB, 1MiB]}");
+    let file = scratch.file("s.yaml", scenario + "sweep: {machine.switch.buffer: [128KiB, 1MiB]}");
     let [csv, html] = ["s.csv", "s.html"].map(|name| scratch.path(name));
     let text = hopsim("sweep {} --csv {} --report {}", &[&file, &csv, &html]).succeeds();
     let [csv, html] = [csv, html].map(|path| read_to_string(path).unwrap());

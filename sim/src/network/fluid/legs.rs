@@ -63,7 +63,7 @@ impl FluidNetwork<'_> {
             self.share_route(ends);
         }
         let tail = self.backlog.as_ref().map_or(0, |backlog| backlog.room.min(bytes));
-        let legs = self.multipath.as_ref().map_or(1, |multipath| multipath.legs(ends.from, bytes - tail));
+        let legs = self.multipath.as_ref().map_or(1, |multipath| multipath.legs(ends, bytes - tail));
         let message = grow_to(&mut self.legs.messages, id.index());
         (message.ends, message.unsent, message.leg, message.tail) =
             (Some(ends), bytes, (bytes - tail).div_ceil(legs), tail);

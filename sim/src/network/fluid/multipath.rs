@@ -8,7 +8,7 @@ use super::blocking::{Blocking, Turn, TurnKind, wait_share};
 use super::pools::Pools;
 use super::spread::Spread;
 use crate::network::sharing::Capacities;
-use crate::network::{NetworkConfig, NetworkStats, RouteCost};
+use crate::network::{Endpoints, NetworkConfig, NetworkStats, RouteCost};
 use crate::routing::{Choice, Draw, RoutingInfo};
 use crate::{ChannelId, NicId, Rate, Result, Size, Time};
 
@@ -102,8 +102,9 @@ impl<'a> Multipath<'a> {
     }
 
     /// Into how many legs to cut a message that a NIC starts now.
-    pub fn legs(&self, nic: NicId, wire_bytes: u64) -> u64 {
-        let most = if self.blocking.is_some() { LEGS_PER_NIC / self.crowd(nic) } else { 1.0 };
+    pub fn legs(&self, Endpoints { from, to, .. }: Endpoints, wire_bytes: u64) -> u64 {
+        let leaves_switch = self.config.fabric.switch_of(from) != self.config.fabric.switch_of(to);
+        let most = if self.blocking.is_some() && leaves_switch { LEGS_PER_NIC / self.crowd(from) } else { 1.0 };
         (self.packets_in(wire_bytes) / LEAST_LEG).min(most as u64).max(1)
     }
 

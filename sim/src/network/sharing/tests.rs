@@ -193,9 +193,11 @@ fn steps_take_over_where_exact_rates_are_dear_and_stay_near_them() {
         assert!(matches!(fast.method, Method::Exact(_)), "the last flows are exact again");
         let last = |times: &[f64]| times.iter().copied().fold(0.0, f64::max);
         assert!((last(&near) / last(&exact) - 1.0).abs() < 0.01, "seed {seed}");
-        let mean_error =
-            near.iter().zip(&exact).map(|(near, exact)| (near / exact - 1.0).abs()).sum::<f64>() / 4000.0;
-        assert!(mean_error < 0.01, "seed {seed}: {mean_error}");
+        // Single flows are further off than the whole run, and come closer with a smaller tolerance.
+        let [coarse, fine] = [near, run(&capacities, &cases, 0.001).0].map(|times| {
+            times.iter().zip(&exact).map(|(time, exact)| (time / exact - 1.0).abs()).sum::<f64>() / 4000.0
+        });
+        assert!(coarse < 0.02 && fine < coarse / 2.0, "seed {seed}: {coarse} and {fine}");
         let bottleneck =
             |sharing: &Sharing, id| sharing.votes()?.bottleneck(TransferId(id)).map(|(link, _)| link);
         let agreed = (0..4000).filter(|&id| bottleneck(&slow, id) == bottleneck(&fast, id)).count();

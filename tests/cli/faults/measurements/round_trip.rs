@@ -88,7 +88,7 @@ fn every_benchmark_under_random_settings() {
 
 #[test]
 fn a_long_loop_is_extrapolated_alike_and_both_commands_say_so() {
-    let flags = "--benchmark allreduce --size 8,64KiB --iterations 5000 --warmup 200";
+    let flags = "--benchmark allreduce --size 8,64KiB --iterations 5000 --set workload.benchmark.warmup=200";
     for timing in ["back-to-back", "barrier-max", "barrier-mean", "barrier-slowest-rank"] {
         assert_agrees("--machine angara-desmos", &format!("{flags} --timing {timing}"));
     }

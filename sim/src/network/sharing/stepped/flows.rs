@@ -7,7 +7,7 @@ use super::levels::{Levels, Scope, lower};
 use crate::network::sharing::{Finish, Votes};
 use crate::prefetch::{Batch, LARGE, PAUSE, fetch_at, fetch_list, is_in_order};
 use crate::queue::Queue;
-use crate::slots::NONE;
+use crate::slots::{NONE, move_all, truncate};
 use crate::{Time, TransferId};
 
 /// How many flows are looked at to find how long flows take.
@@ -143,13 +143,16 @@ impl FlowSet {
 
     /// Moves all flows of `recent` into this set. A step must follow.
     pub fn take_from(&mut self, recent: &mut FlowSet) {
+        if self.running == 0 {
+            self.flows.clear();
+            self.groups.clear();
+        }
         let offset = self.groups.list.len() as u32;
         self.groups.take_from(&mut recent.groups);
         self.started.resize(recent.flows.len() - recent.started.len(), recent.stepped_at);
-        self.started.append(&mut recent.started);
-        self.flows.extend(
-            recent.flows.drain(..).map(|flow| Flow { group: flow.group.saturating_add(offset), ..flow }),
-        );
+        move_all(&mut recent.started, &mut self.started);
+        recent.flows.iter_mut().for_each(|flow| flow.group = flow.group.saturating_add(offset));
+        move_all(&mut recent.flows, &mut self.flows);
         self.running += std::mem::take(&mut recent.running);
         recent.rated = 0;
         recent.finishes.clear();
@@ -208,8 +211,8 @@ impl FlowSet {
             self.flows[kept] = flow;
             kept += 1;
         }
-        self.flows.truncate(kept);
-        self.started.clear();
+        truncate(&mut self.flows, kept);
+        truncate(&mut self.started, 0);
         (self.stepped_at, self.rated) = (now, kept);
     }
 

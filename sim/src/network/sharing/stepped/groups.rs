@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxBuildHasher;
 
 use crate::Time;
-use crate::slots::NONE;
+use crate::slots::{NONE, move_all, truncate};
 
 /// How many new groups are remembered, for later flows to join. A flow that finds none starts another.
 const REMEMBERED: usize = 1 << 16;
@@ -130,11 +130,27 @@ impl Groups {
     /// Moves all groups of `other` to the end of the list.
     pub fn take_from(&mut self, other: &mut Groups) {
         let offset = self.links.len();
-        self.list.extend(other.list.drain(..).map(|group| Group { start: offset + group.start, ..group }));
-        self.push_routes(Route { links: &other.links, weights: &other.weights });
+        other.list.iter_mut().for_each(|group| group.start += offset);
+        if !(self.weights.is_empty() && other.weights.is_empty()) {
+            self.weights.resize(self.links.len(), 1.0);
+            other.weights.resize(other.links.len(), 1.0);
+        }
+        move_all(&mut other.list, &mut self.list);
+        move_all(&mut other.links, &mut self.links);
+        move_all(&mut other.weights, &mut self.weights);
         self.empty += std::mem::take(&mut other.empty);
-        other.links.clear();
-        other.weights.clear();
+    }
+
+    pub fn clear(&mut self) {
+        self.keep_first(0, 0);
+    }
+
+    /// Drops all but so many groups, none of which is empty, and the `hops` of their routes.
+    fn keep_first(&mut self, groups: usize, hops: usize) {
+        truncate(&mut self.list, groups);
+        truncate(&mut self.links, hops);
+        truncate(&mut self.weights, hops);
+        self.empty = 0;
     }
 
     /// Drops the empty groups. `renumbered` becomes the new number of each other group.
@@ -154,10 +170,7 @@ impl Groups {
                 (kept, end) = (kept + 1, end + group.hops as usize);
             }
         }
-        list.truncate(kept);
-        links.truncate(end);
-        weights.truncate(end);
-        self.empty = 0;
+        self.keep_first(kept, end);
     }
 
     pub fn has_many_empty(&self) -> bool {

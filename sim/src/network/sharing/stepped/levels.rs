@@ -42,13 +42,14 @@ impl Link {
     /// The level at which it would be full, if only the flows that it limits changed their rate.
     #[inline]
     fn next_level(&self, Tally { load, fastest, limited }: Tally) -> f32 {
-        let slack = (f64::from(self.capacity) - load) as f32;
-        let level = match limited > 0.0 {
-            true => fastest + slack / limited,
-            false if slack >= 0.0 => fastest + slack / (self.weight as f32).min(1.0),
-            false => fastest * self.capacity / load as f32,
+        let (slack, weight) = ((f64::from(self.capacity) - load) as f32, self.weight as f32);
+        // If it limits none, its fastest flow could have all the slack, and an overload slows all down alike.
+        let limits_none = one_if(limited == 0.0);
+        let level = match slack * limits_none < 0.0 {
+            true => fastest * self.capacity / load as f32,
+            false => fastest + slack / (limited + limits_none),
         };
-        level.max(self.capacity / self.weight as f32)
+        higher(self.capacity / weight, level)
     }
 
     /// Its settled flows as one flow, which gives way when the level falls below its rate.
@@ -64,6 +65,7 @@ impl Link {
 
 /// What a sweep adds up for a link.
 #[derive(Clone, Copy, Default)]
+#[repr(align(16))]
 struct Tally {
     load: f64,
     /// The rate of its fastest flow, and the weight of the flows that it limits.
@@ -75,7 +77,7 @@ impl Tally {
     #[inline(always)]
     fn add(&mut self, rate: f32, weight: f32, level: f32) {
         self.load += f64::from(rate * weight);
-        self.fastest = if rate > self.fastest { rate } else { self.fastest };
+        self.fastest = higher(self.fastest, rate);
         self.limited += if rate >= NEAR_LEVEL * level { weight } else { 0.0 };
     }
 }
@@ -166,12 +168,17 @@ impl<'a> Levels<'a> {
     }
 
     /// Lists the links to sweep, and gives them their first levels.
-    fn begin(&mut self, groups: &Groups, scope: Scope) {
+    #[inline(never)]
+fn begin(&mut self, groups: &Groups, scope: Scope) {
         self.levels.resize(self.links.len(), 0.0);
         self.tallies.resize(self.links.len(), Tally::default());
         self.is_swept.clear();
         self.is_swept.grow(self.links.len());
-        groups.all_links().iter().for_each(|&at| self.is_swept.insert(at as usize));
+        if scope == Scope::All && groups.all_links().len() > self.links.len() {
+            self.is_swept.insert_range(..);
+        } else {
+            groups.all_links().iter().for_each(|&at| self.is_swept.insert(at as usize));
+        }
         self.swept.clear();
         for at in self.is_swept.ones() {
             let link = &self.links[at];
@@ -187,9 +194,11 @@ impl<'a> Levels<'a> {
         }
     }
 
-    fn add_loads(&mut self, groups: &mut Groups) {
+    #[inline(never)]
+fn add_loads(&mut self, groups: &mut Groups) {
         let (levels, tallies) = (&self.levels[..], &mut self.tallies[..self.levels.len()]);
         groups.set_rates(|route, cap, flows| {
+            route.links.iter().for_each(|&at| fetch_at(tallies, at as usize));
             let rate = lowest_level(levels, route, cap);
             route.for_each(|at, weight| tallies[at].add(rate, weight * flows, levels[at]));
             rate
@@ -197,12 +206,13 @@ impl<'a> Levels<'a> {
     }
 
     /// Returns how far the loads were off, on average over the flows that links limit.
-    fn move_levels(&mut self, scope: Scope) -> f32 {
+    #[inline(never)]
+fn move_levels(&mut self, scope: Scope) -> f32 {
         let (mut errors, mut flows) = (0.0, 0.0);
         for &at in &self.swept {
             let (link, tally) = (&mut self.links[at as usize], &mut self.tallies[at as usize]);
             let excess = tally.load as f32 / link.capacity - 1.0;
-            let concerned = if excess > 0.0 { link.weight as f32 } else { tally.limited };
+            let concerned = higher(tally.limited, one_if(excess > 0.0) * link.weight as f32);
             errors += f64::from(excess.abs() * concerned);
             flows += f64::from(concerned);
             let level = link.next_level(*tally);
@@ -222,6 +232,17 @@ impl<'a> Levels<'a> {
 #[inline(always)]
 fn lowest_level(levels: &[f32], route: Route, cap: f32) -> f32 {
     route.links.iter().map(|&at| levels[at as usize]).fold(cap, lower)
+}
+
+/// Multiplying by this takes the place of a branch that the processor could not predict.
+#[inline(always)]
+fn one_if(is_true: bool) -> f32 {
+    u8::from(is_true).into()
+}
+
+#[inline(always)]
+fn higher(one: f32, other: f32) -> f32 {
+    if other > one { other } else { one }
 }
 
 /// Unlike `f32::min`, this is one instruction.
