@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::Time;
+use crate::slots::ROOM_TO_KEEP;
 
 /// The bits in one digit of a time. An event moves at most once for each digit of its delay.
 const DIGIT: u32 = 6;
@@ -190,11 +191,25 @@ impl<E: Copy> Queue<E> {
         if events.iter().all(|&(time, _)| time == self.base) {
             std::mem::swap(&mut events, &mut self.current);
         }
+        if events.len() > ROOM_TO_KEEP {
+            return self.push_and_free(events);
+        }
         for (time, event) in events.drain(..) {
             self.push(Time(time), event);
         }
         if events.capacity() <= MAX_IDLE_CAPACITY {
             self.buckets[level][digit].events = events;
+        }
+    }
+
+    /// Pushes very many events, and frees their list as it goes, so that they are never all in memory twice.
+    #[cold]
+    fn push_and_free(&mut self, mut events: Vec<(u64, E)>) {
+        events.reverse();
+        while !events.is_empty() {
+            let rest = events.len().saturating_sub(ROOM_TO_KEEP);
+            events.drain(rest..).rev().for_each(|(time, event)| self.push(Time(time), event));
+            events.shrink_to_fit();
         }
     }
 }
@@ -206,6 +221,16 @@ mod tests {
 
     use super::*;
     use crate::random::mix;
+
+    #[test]
+    fn very_many_events_in_one_bucket_keep_their_order() {
+        let mut events =
+            Vec::from_iter((0..3 * ROOM_TO_KEEP as u64).map(|n| (Time(4096 + mix(1, n) % 100), n)));
+        let mut queue = Queue::default();
+        events.iter().for_each(|&(time, serial)| queue.push(time, serial));
+        events.sort();
+        assert!(std::iter::from_fn(|| queue.pop_until(Time::NEVER)).eq(events));
+    }
 
     #[test]
     fn agrees_with_a_heap_that_breaks_ties_by_order_of_arrival() {

@@ -180,7 +180,11 @@ pub fn truncate<T>(items: &mut Vec<T>, len: usize) {
 
 /// As [`Vec::append`], but without a copy if `to` is empty.
 pub fn move_all<T>(from: &mut Vec<T>, to: &mut Vec<T>) {
-    if to.is_empty() { std::mem::swap(from, to) } else { to.append(from) }
+    if to.is_empty() {
+        std::mem::swap(from, to)
+    } else {
+        to.append(from)
+    }
     truncate(from, 0);
 }
 

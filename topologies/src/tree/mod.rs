@@ -10,7 +10,7 @@ mod sizing;
 mod uneven;
 
 use hopsim_sim::fabric::Fabric;
-use hopsim_sim::{Error, Result, SwitchId};
+use hopsim_sim::{ChannelId, Error, Result, SwitchId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -283,13 +283,22 @@ impl Tree {
     }
 
     /// The up and down channel of one cable from a subtree at level `index` to the level above.
-    #[inline]
     fn cable(&self, index: usize, subtree: u32, replica: u32, port: u32) -> (usize, usize) {
+        let up = self.channel_up(index, subtree, replica, port);
+        (up.index(), self.channel_down(index, subtree, replica, port).index())
+    }
+
+    #[inline(always)]
+    fn channel_up(&self, index: usize, subtree: u32, replica: u32, port: u32) -> ChannelId {
+        ChannelId(self.switches[self.levels[index].switch(subtree, replica).index()].first_up + port)
+    }
+
+    #[inline(always)]
+    fn channel_down(&self, index: usize, subtree: u32, replica: u32, port: u32) -> ChannelId {
         let (level, above) = (&self.levels[index], &self.levels[index + 1]);
         let parent = above.switch(subtree / above.down, replica + port / above.parallel * level.replicas);
         let down = subtree % above.down * above.parallel + port % above.parallel;
-        let up = self.switches[level.switch(subtree, replica).index()].first_up + port;
-        (up as usize, (self.switches[parent.index()].first_down + down) as usize)
+        ChannelId(self.switches[parent.index()].first_down + down)
     }
 
     /// Fills in each level's counts, and returns the numbers of switches and of channels between them.

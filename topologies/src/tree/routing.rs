@@ -85,6 +85,18 @@ impl TreeRouter {
         })
     }
 
+    /// The port that a route takes up to `level`, where destination-mod-k would take the `fixed` one.
+    #[inline(always)]
+    fn port_up(&self, level: &Level, fixed: u32, [from, to]: [NicId; 2], chooser: &mut Chooser) -> u32 {
+        match self.kind {
+            Kind::DestinationModK => fixed,
+            Kind::Hashed => chooser.hashed(mix(mix(self.seed, from.0.into()), to.0.into()), level.up_ports()),
+            Kind::Random => chooser.per_packet(level.up_ports()),
+            // These choose at each switch.
+            Kind::Adaptive | Kind::HopByHop => 0,
+        }
+    }
+
     /// On a tree with `shares`: the port up from a `subtree` at level `index`, for a route that has come
     /// up to there by the parallel cable `cable`.
     fn shared_port(&self, index: usize, subtree: u32, to: NicId, cable: u32) -> u32 {
@@ -127,20 +139,15 @@ impl Router for TreeRouter {
     #[inline]
     fn start_with(&self, from: NicId, to: NicId, chooser: &mut Chooser, _: Load) -> Option<RouteState> {
         let top_level = self.top_level(from, to)?;
+        if self.kind == Kind::HopByHop {
+            return Some(top_level as u64);
+        }
         let levels = &self.tree.levels;
         let mut subtree = to.0 / self.tree.nics_per_node / levels[0].down;
         let (mut ups, mut up_bits, mut downs) = (0, 0, 0);
         let fixed_ports = self.ports(from.0 / self.tree.nics_per_node, to);
         for (level, fixed) in levels[1..=top_level].iter().zip(fixed_ports) {
-            let up = match self.kind {
-                Kind::DestinationModK => fixed,
-                Kind::Hashed => {
-                    chooser.hashed(mix(mix(self.seed, from.0.into()), to.0.into()), level.up_ports())
-                }
-                Kind::Random => chooser.per_packet(level.up_ports()),
-                Kind::Adaptive => 0,
-                Kind::HopByHop => return Some(top_level as u64),
-            };
+            let up = self.port_up(level, fixed, [from, to], chooser);
             let down = subtree % level.down * level.parallel + up % level.parallel;
             subtree /= level.down;
             ups |= u64::from(up) << up_bits;
@@ -233,22 +240,23 @@ impl Routing for TreeRouter {
         load: Load,
         path: &mut Vec<ChannelId>,
     ) -> bool {
-        if self.kind == Kind::Adaptive {
+        if matches!(self.kind, Kind::Adaptive | Kind::HopByHop) {
             return walk_preferred(self, fabric, [from, to], draw, load, path);
         }
-        let Some(state) = self.start(from, to, draw, load) else { return false };
-        let (tree, top_level, mut ports) =
-            (&self.tree, (state % (1 << HOPS_UP_BITS)) as usize, state >> HOPS_UP_BITS);
-        let (first, mut replica) = (path.len(), from.0 % tree.levels[0].up);
+        let Some(top_level) = self.top_level(from, to) else { return false };
+        let (tree, mut chooser) = (&self.tree, Chooser::from_draw(draw));
+        let nodes = [from, to].map(|nic| nic.0 / tree.nics_per_node);
+        let (mut subtrees, mut replica) =
+            (nodes.map(|node| node / tree.levels[0].down), from.0 % tree.levels[0].up);
+        let (first, levels) = (path.len(), tree.levels[..=top_level].windows(2));
         path.resize(first + 2 * top_level, ChannelId(0));
-        for (index, pair) in tree.levels[..=top_level].windows(2).enumerate() {
-            let bits = pair[1].port_bits().0;
-            let port = (ports & ((1 << bits) - 1)) as u32;
-            let cable =
-                |nic: NicId| tree.cable(index, nic.0 / tree.nics_per_node / pair[0].span, replica, port);
-            path[first + index] = ChannelId(cable(from).0 as u32);
-            path[first + 2 * top_level - 1 - index] = ChannelId(cable(to).1 as u32);
-            (ports, replica) = (ports >> bits, replica + port / pair[1].parallel * pair[0].replicas);
+        let path = &mut path[first..];
+        for ((index, pair), fixed) in levels.enumerate().zip(self.ports(nodes[0], to)) {
+            let port = self.port_up(&pair[1], fixed, [from, to], &mut chooser);
+            path[index] = tree.channel_up(index, subtrees[0], replica, port);
+            path[2 * top_level - 1 - index] = tree.channel_down(index, subtrees[1], replica, port);
+            subtrees = subtrees.map(|subtree| subtree / pair[1].down);
+            replica += port / pair[1].parallel * pair[0].replicas;
         }
         true
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::{Buffer, Direction, Op};
 use hopsim_sim::random::generator;
-use hopsim_sim::{fetch_at, Error, Rank, RequestId, Result, Size};
+use hopsim_sim::{Error, Rank, RequestId, Result, Size, fetch_at};
 use rand::seq::SliceRandom;
 
 use super::name::Participants;

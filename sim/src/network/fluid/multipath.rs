@@ -104,7 +104,8 @@ impl<'a> Multipath<'a> {
     /// Into how many legs to cut a message that a NIC starts now.
     pub fn legs(&self, Endpoints { from, to, .. }: Endpoints, wire_bytes: u64) -> u64 {
         let leaves_switch = self.config.fabric.switch_of(from) != self.config.fabric.switch_of(to);
-        let most = if self.blocking.is_some() && leaves_switch { LEGS_PER_NIC / self.crowd(from) } else { 1.0 };
+        let most =
+            if self.blocking.is_some() && leaves_switch { LEGS_PER_NIC / self.crowd(from) } else { 1.0 };
         (self.packets_in(wire_bytes) / LEAST_LEG).min(most as u64).max(1)
     }
 

@@ -33,6 +33,17 @@ const FEW_FLOWS: usize = 32;
 /// or after so many steps in a row without contention.
 const CALM_STEPS: u32 = 40;
 
+/// Unlike the `min` and `max` of floats, these are one instruction each.
+#[inline(always)]
+fn lower<T: PartialOrd>(one: T, other: T) -> T {
+    if other < one { other } else { one }
+}
+
+#[inline(always)]
+fn higher<T: PartialOrd>(one: T, other: T) -> T {
+    if other > one { other } else { one }
+}
+
 /// A flow that starts.
 #[derive(Clone, Copy)]
 pub struct NewFlow<'r> {

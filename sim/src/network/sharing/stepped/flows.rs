@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::groups::{Group, Groups, Route};
-use super::levels::{Levels, Scope, lower};
-use crate::network::sharing::{Finish, Votes};
+use super::levels::{Levels, Scope};
+use crate::network::sharing::{Finish, Votes, lower};
 use crate::prefetch::{Batch, LARGE, PAUSE, fetch_at, fetch_list, is_in_order};
 use crate::queue::Queue;
 use crate::slots::{NONE, move_all, truncate};

@@ -8,8 +8,8 @@ use fixedbitset::FixedBitSet;
 
 use super::groups::{Groups, Route};
 use super::per_picosecond;
-use crate::network::sharing::Capacities;
 use crate::network::sharing::links::LinkIndex;
+use crate::network::sharing::{Capacities, higher, lower};
 use crate::prefetch::fetch_at;
 use crate::slots::NONE;
 
@@ -136,6 +136,14 @@ impl<'a> Levels<'a> {
         route.links.iter().for_each(|&at| fetch_at(&self.links, at as usize));
     }
 
+    #[inline]
+    pub fn prefetch_numbers(&self, numbers: &[u32]) {
+        numbers
+            .iter()
+            .filter_map(|&number| self.index.get(number))
+            .for_each(|at| fetch_at(&self.links, at as usize));
+    }
+
     /// The rate to expect for a flow that has started since the last sweep.
     #[inline]
     pub fn expected_rate(&self, route: Route, cap: f32) -> f32 {
@@ -168,8 +176,7 @@ impl<'a> Levels<'a> {
     }
 
     /// Lists the links to sweep, and gives them their first levels.
-    #[inline(never)]
-fn begin(&mut self, groups: &Groups, scope: Scope) {
+    fn begin(&mut self, groups: &Groups, scope: Scope) {
         self.levels.resize(self.links.len(), 0.0);
         self.tallies.resize(self.links.len(), Tally::default());
         self.is_swept.clear();
@@ -194,8 +201,7 @@ fn begin(&mut self, groups: &Groups, scope: Scope) {
         }
     }
 
-    #[inline(never)]
-fn add_loads(&mut self, groups: &mut Groups) {
+    fn add_loads(&mut self, groups: &mut Groups) {
         let (levels, tallies) = (&self.levels[..], &mut self.tallies[..self.levels.len()]);
         groups.set_rates(|route, cap, flows| {
             route.links.iter().for_each(|&at| fetch_at(tallies, at as usize));
@@ -206,8 +212,7 @@ fn add_loads(&mut self, groups: &mut Groups) {
     }
 
     /// Returns how far the loads were off, on average over the flows that links limit.
-    #[inline(never)]
-fn move_levels(&mut self, scope: Scope) -> f32 {
+    fn move_levels(&mut self, scope: Scope) -> f32 {
         let (mut errors, mut flows) = (0.0, 0.0);
         for &at in &self.swept {
             let (link, tally) = (&mut self.links[at as usize], &mut self.tallies[at as usize]);
@@ -238,15 +243,4 @@ fn lowest_level(levels: &[f32], route: Route, cap: f32) -> f32 {
 #[inline(always)]
 fn one_if(is_true: bool) -> f32 {
     u8::from(is_true).into()
-}
-
-#[inline(always)]
-fn higher(one: f32, other: f32) -> f32 {
-    if other > one { other } else { one }
-}
-
-/// Unlike `f32::min`, this is one instruction.
-#[inline(always)]
-pub fn lower(one: f32, other: f32) -> f32 {
-    if other < one { other } else { one }
 }

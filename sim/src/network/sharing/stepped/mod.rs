@@ -13,8 +13,8 @@ mod levels;
 
 use self::flows::FlowSet;
 use self::groups::Route;
-use self::levels::{Levels, Scope, lower};
-use super::{Capacities, Finish, NewFlow, Votes};
+use self::levels::{Levels, Scope};
+use super::{Capacities, Finish, NewFlow, Votes, lower};
 use crate::slots::NONE;
 use crate::{Rate, Time, TransferId};
 
@@ -93,6 +93,7 @@ impl<'a> SteppedSharing<'a> {
         }
         self.votes.iter_mut().for_each(|votes| votes.start(id));
         let mut cap = per_picosecond(cap.0);
+        self.levels.prefetch_numbers(links);
         self.links.clear();
         self.weights.clear();
         for (hop, &number) in links.iter().enumerate().filter(|_| bytes > 0.0) {

@@ -23,6 +23,7 @@ use smallvec::SmallVec;
 use self::bundles::Bundles;
 use self::weights::Weights;
 use crate::network::sharing::links::LinkIndex;
+use crate::network::sharing::lower;
 use crate::prefetch::fetch_list;
 use crate::slots::{NONE, grow_to};
 
@@ -109,6 +110,18 @@ impl Link {
         self.load > self.capacity * (1.0 + ROUNDING)
     }
 
+    /// Whether it has few flows and has met no bundle, so that its list of flows is all that has to be kept.
+    #[inline(always)]
+    fn is_simple(&self) -> bool {
+        self.bundle == NONE && self.unbundled.len() < MAX_SEARCHED
+    }
+
+    /// A link that `is_empty` also drops the rounding errors that its load has gathered.
+    #[inline(always)]
+    fn take_load(&mut self, id: u32, rate: f64, is_empty: bool, dirty: &mut Vec<u32>) {
+        self.add_load(id, if is_empty { -self.load } else { -rate }, dirty);
+    }
+
     /// Adds to the load, and lists the link as dirty if it may now need repair.
     #[inline]
     fn add_load(&mut self, id: u32, rate: f64, dirty: &mut Vec<u32>) {
@@ -138,30 +151,37 @@ impl<'a> Solver<'a> {
     }
 
     /// Adds a flow at the rate that it would have alone.
+    #[inline]
     pub fn insert(&mut self, id: u32, mut cap: f64, numbers: &[u32], weights: &[f32]) {
-        if !weights.is_empty() && self.weights.is_none() {
-            self.keep_weights();
-        }
-        let mut route = std::mem::take(&mut grow_to(&mut self.flows, id as usize).route);
-        route.reserve_exact(numbers.len());
-        let mut kept = self.weights.as_mut().map(|all| grow_to(&mut all.of_flow, id as usize));
-        kept.iter_mut().for_each(|kept| kept.clear());
-        for (hop, &number) in numbers.iter().enumerate() {
-            let add = |capacity| self.links.push(Link { capacity, bundle: NONE, ..Link::default() });
-            let Some(at) = self.index.get_or_add(number, add) else { continue };
-            let mut most = self.links[at as usize].capacity;
-            if let Some(kept) = &mut kept {
-                let weight = weights.get(hop).copied().unwrap_or(1.0);
-                kept.push(weight);
-                most /= f64::from(weight);
+        let Solver { index, links, flows, .. } = self;
+        let mut route = std::mem::take(&mut grow_to(flows, id as usize).route);
+        route.resize(numbers.len(), NONE);
+        let (mut narrowest, mut has_unlimited) = (f64::INFINITY, false);
+        for (entry, &number) in route.iter_mut().zip(numbers) {
+            let add = |capacity| links.push(Link { capacity, bundle: NONE, ..Link::default() });
+            match index.get_or_add(number, add) {
+                Some(at) => (*entry, narrowest) = (at, lower(narrowest, links[at as usize].capacity)),
+                None => has_unlimited = true,
             }
-            cap = if most < cap { most } else { cap };
-            route.push(at);
         }
+        let is_weighted = !weights.is_empty() || self.weights.is_some();
+        if is_weighted {
+            narrowest = self.set_weights(id, &route, weights);
+        }
+        if has_unlimited {
+            route.retain(|at| *at != NONE);
+        }
+        cap = lower(cap, narrowest);
         for (hop, &at) in route.iter().enumerate() {
-            self.attach(at, id, hop);
-            let load = cap * self.weight_of(id, hop);
-            self.links[at as usize].add_load(at, load, &mut self.dirty);
+            let link = &mut self.links[at as usize];
+            if link.is_simple() && !is_weighted {
+                link.unbundled.push(id);
+                link.add_load(at, cap, &mut self.dirty);
+            } else {
+                self.attach(at, id, hop);
+                let load = cap * self.weight_of(id, hop);
+                self.links[at as usize].add_load(at, load, &mut self.dirty);
+            }
         }
         self.flows[id as usize] =
             Flow { rate: cap, cap, bottleneck: NONE, bundled: false, changed: true, route };
@@ -190,7 +210,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Lists a flow among a link's unbundled flows.
-    #[inline(always)]
+    #[inline(never)]
     fn attach(&mut self, at: u32, id: u32, hop: usize) {
         let link = &mut self.links[at as usize];
         let (position, has_bundles) = (link.unbundled.len(), link.bundle != NONE);
@@ -206,23 +226,8 @@ impl<'a> Solver<'a> {
         }
     }
 
-    #[inline(always)]
-    fn detach(&mut self, at: u32, id: u32, hop: usize) {
-        let unbundled = &mut self.links[at as usize].unbundled;
-        let Some((&mut last, others)) = unbundled
-            .split_last_mut()
-            .filter(|(_, others)| others.len() < MAX_SEARCHED && self.weights.is_none())
-        else {
-            return self.detach_among_many(at, id, hop);
-        };
-        if let Some(entry) = others.iter_mut().find(|other| **other == id) {
-            *entry = last;
-        }
-        unbundled.pop();
-    }
-
     #[inline(never)]
-    fn detach_among_many(&mut self, at: u32, id: u32, hop: usize) {
+    fn detach(&mut self, at: u32, id: u32, hop: usize) {
         let near = self.links[at as usize].unbundled.iter().take(MAX_SEARCHED).position(|&other| other == id);
         let position = near.unwrap_or_else(|| self.position(id, hop));
         let unbundled = &mut self.links[at as usize].unbundled;
@@ -250,15 +255,22 @@ impl<'a> Solver<'a> {
             self.links[bottleneck as usize].limited -= 1;
         }
         let mut route = std::mem::take(&mut self.flows[id as usize].route);
+        let is_weighted = self.weights.is_some();
         for (hop, &at) in route.iter().enumerate().rev() {
-            self.detach(at, id, hop);
-            // An empty link drops the rounding errors that its load has gathered.
-            let less = if self.flows_on(at) == 0 {
-                self.links[at as usize].load
+            let link = &mut self.links[at as usize];
+            if link.is_simple() && !is_weighted {
+                let last = link.unbundled.pop().unwrap_or(id);
+                link.unbundled
+                    .iter_mut()
+                    .filter(|other| **other == id)
+                    .take(1)
+                    .for_each(|entry| *entry = last);
+                link.take_load(at, rate, link.unbundled.is_empty(), &mut self.dirty);
             } else {
-                rate * self.weight_of(id, hop)
-            };
-            self.links[at as usize].add_load(at, -less, &mut self.dirty);
+                self.detach(at, id, hop);
+                let (load, is_empty) = (rate * self.weight_of(id, hop), self.flows_on(at) == 0);
+                self.links[at as usize].take_load(at, load, is_empty, &mut self.dirty);
+            }
         }
         route.clear();
         self.flows[id as usize].route = route;

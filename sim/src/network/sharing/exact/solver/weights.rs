@@ -4,7 +4,7 @@
 //! then on no flows are bundled.
 
 use super::Solver;
-use crate::slots::grow_to;
+use crate::slots::{NONE, grow_to};
 
 #[derive(Default)]
 pub struct Weights {
@@ -36,19 +36,35 @@ impl Weights {
 }
 
 impl Solver<'_> {
-    /// Starts to keep weights. The flows that are there have a weight of 1 on each link.
+    /// Keeps the `weights` of a new flow, and returns the rate that its links allow it when it is alone. Its `route`
+    /// has [`NONE`] for each unlimited link.
+    #[inline(never)]
+    pub(super) fn set_weights(&mut self, id: u32, route: &[u32], weights: &[f32]) -> f64 {
+        let mut all = self.weights.take().unwrap_or_else(|| self.first_weights());
+        let (kept, mut rate) = (grow_to(&mut all.of_flow, id as usize), f64::INFINITY);
+        kept.clear();
+        for (hop, &at) in route.iter().enumerate().filter(|&(_, &at)| at != NONE) {
+            let weight = weights.get(hop).copied().unwrap_or(1.0);
+            kept.push(weight);
+            rate = rate.min(self.links[at as usize].capacity / f64::from(weight));
+        }
+        self.weights = Some(all);
+        rate
+    }
+
+    /// The flows that were there before any had weights have a weight of 1 on each link.
     #[cold]
-    pub(super) fn keep_weights(&mut self) {
+    fn first_weights(&mut self) -> Weights {
         for id in 0..self.flows.len() as u32 {
             if self.flows[id as usize].bundled {
                 self.unbundle(id);
             }
         }
         let ones = |flows: usize| LinkWeights { each: vec![1.0; flows], sum: flows as f64 };
-        self.weights = Some(Weights {
+        Weights {
             of_flow: self.flows.iter().map(|flow| vec![1.0; flow.route.len()]).collect(),
             on_link: self.links.iter().map(|link| ones(link.unbundled.len())).collect(),
-        });
+        }
     }
 
     /// The weight of a flow on one hop of its route.
