@@ -27,8 +27,8 @@ pub struct ProgressReporter<'a> {
 
 impl<'a> ProgressReporter<'a> {
     pub fn new(setup: &Setup, watch: Watch<'a>) -> Self {
-        let is_stepped = setup.tolerance > 0.0 && setup.model != Model::Packet;
-        let is_lean = is_stepped && !setup.explain && !setup.network.routing.info().spreads_packets;
+        let is_stepped_flow = setup.tolerance > 0.0 && setup.model != Model::Packet;
+        let is_lean = is_stepped_flow && !setup.explain && !setup.network.routing.info().spreads_packets;
         let max_in_flight = if is_lean { MAX_LEAN_IN_FLIGHT } else { MAX_IN_FLIGHT };
         ProgressReporter { watch, max_in_flight, steps: 0, next_report: REPORT_EVERY, reported: (0, 0) }
     }

@@ -92,8 +92,9 @@ impl<'a> FluidNetwork<'a> {
             && config.switch.switching != Switching::StoreAndForward;
         let (queue_for_engines, (mut capacities, options)) =
             (resources.queue_for_engines, config.sharing(resources));
-        let backlog =
-            (shares_fabric && queue_for_engines).then(|| Backlog::new(&config, capacities.clone())).flatten();
+        let backlog = (shares_fabric && queue_for_engines)
+            .then(|| Backlog::new(&config, capacities.clone(), options.tolerance))
+            .flatten();
         let multipath = Multipath::new(config, shares_fabric, &mut capacities);
         FluidNetwork {
             config,
@@ -265,7 +266,9 @@ impl Network for FluidNetwork<'_> {
 
     fn advance(&mut self, until: Time, events: &mut Vec<TransferEvent>) -> Result<Option<Time>> {
         let now = if self.has_legs { self.advance_legs(until, events)? } else { self.sharing.advance(until) };
-        (self.stats.visits, self.stats.approximate) = (self.sharing.visits(), self.sharing.is_approximate());
+        self.stats.visits = self.sharing.visits();
+        self.stats.approximate =
+            self.sharing.is_approximate() || self.backlog.as_ref().is_some_and(Backlog::is_approximate);
         let (Some(now), false) = (now, self.has_legs) else { return Ok(now) };
         for &Finish { id, latency } in self.sharing.finished() {
             events.extend([TransferEvent::Left(id), TransferEvent::Arrives(id, now + latency)]);

@@ -32,7 +32,7 @@ impl<'a> NetworkConfig<'a> {
             Some(resource) => parts[resource % parts.len()].0 * self.packet.wire_factor(),
             None => self.fabric.link(ChannelId(link)).bandwidth.0,
         };
-        let options = Options { tolerance, prefetch, find_bottlenecks: self.count_bytes };
+        let options = Options { tolerance, prefetch, find_bottlenecks: self.count_bytes, find_by_id: false };
         (Capacities { links, of: Rc::new(capacity) }, options)
     }
 

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use crate::network::sharing::{Capacities, ExactSharing, FlowKey, NewFlow, Options};
+use crate::network::sharing::{Capacities, NewFlow, Options, Sharing};
 use crate::network::{NetworkConfig, TransferEvent};
 use crate::slots::grow_to;
 use crate::{ChannelId, NicId, Size, Time, TransferId};
@@ -14,8 +14,8 @@ use crate::{ChannelId, NicId, Size, Time, TransferId};
 #[derive(Clone, Copy, Default)]
 struct Message {
     nic: NicId,
-    /// Its flow in the second solver, until that ends.
-    sending: Option<FlowKey>,
+    /// Whether it is a flow in the second solver.
+    is_sending: bool,
     /// The bytes of its tail, once the network has carried all the rest.
     tail: Option<u64>,
     is_buffered: bool,
@@ -32,7 +32,7 @@ struct Buffers {
 pub struct Backlog<'a> {
     /// The bytes that can wait in the buffers of one host link.
     pub room: u64,
-    senders: ExactSharing<'a>,
+    senders: Sharing<'a>,
     /// By [`TransferId`], and by NIC.
     messages: Vec<Message>,
     buffers: Vec<Buffers>,
@@ -41,9 +41,10 @@ pub struct Backlog<'a> {
 impl<'a> Backlog<'a> {
     /// `None` if the buffers hold no more than a NIC needs to keep its link busy. Also if their size
     /// is not stated: all of a NIC's messages would then be flows at once, however few its engines.
-    pub fn new(config: &NetworkConfig, capacities: Capacities<'a>) -> Option<Self> {
+    pub fn new(config: &NetworkConfig, capacities: Capacities<'a>, tolerance: f64) -> Option<Self> {
         let room = config.credit_window().spare_bytes(config, ChannelId(0));
-        let senders = || ExactSharing::new(capacities, Options::default());
+        let senders =
+            || Sharing::new(capacities, Options { tolerance, find_by_id: true, ..Options::default() });
         (room > 0 && config.switch.buffer != Size::UNLIMITED).then(|| Backlog {
             room,
             senders: senders(),
@@ -54,9 +55,9 @@ impl<'a> Backlog<'a> {
 
     /// A NIC starts to send. The links of `flow` are the parts of the nodes and the sender's host link.
     pub fn start(&mut self, now: Time, nic: NicId, flow: NewFlow) {
-        let sending = Some(self.senders.start(now, flow));
+        self.senders.start(now, flow);
         *grow_to(&mut self.messages, flow.id.index()) =
-            Message { nic, sending, tail: None, is_buffered: false };
+            Message { nic, is_sending: true, tail: None, is_buffered: false };
         grow_to(&mut self.buffers, nic.index());
     }
 
@@ -68,14 +69,18 @@ impl<'a> Backlog<'a> {
 
     /// The network has carried all of a message.
     pub fn finish(&mut self, now: Time, id: TransferId, events: &mut Vec<TransferEvent>) {
-        let Message { nic, sending, tail, is_buffered } = self.messages[id.index()];
+        let Message { nic, is_sending, tail, is_buffered } = self.messages[id.index()];
         let buffers = &mut self.buffers[nic.index()];
-        match sending {
-            Some(key) => self.senders.stop(now, key),
-            None if is_buffered => buffers.used -= tail.unwrap_or(0),
-            None => buffers.waiting.retain(|&other| other != id),
+        match (is_sending, is_buffered) {
+            (true, _) => self.senders.stop(now, id),
+            (_, true) => buffers.used -= tail.unwrap_or(0),
+            _ => buffers.waiting.retain(|&other| other != id),
         }
         self.admit(nic, events);
+    }
+
+    pub fn is_approximate(&self) -> bool {
+        self.senders.is_approximate()
     }
 
     /// A time before which no NIC could have sent all of a message.
@@ -88,13 +93,13 @@ impl<'a> Backlog<'a> {
         self.senders.advance(next_sent);
         for index in 0..self.senders.finished().len() {
             let id = self.senders.finished()[index].id;
-            self.messages[id.index()].sending = None;
+            self.messages[id.index()].is_sending = false;
             self.ask_for_room(id, events);
         }
     }
 
     fn ask_for_room(&mut self, id: TransferId, events: &mut Vec<TransferEvent>) {
-        if let Message { nic, sending: None, tail: Some(_), .. } = self.messages[id.index()] {
+        if let Message { nic, is_sending: false, tail: Some(_), .. } = self.messages[id.index()] {
             self.buffers[nic.index()].waiting.push_back(id);
             self.admit(nic, events);
         }

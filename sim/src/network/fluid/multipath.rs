@@ -18,8 +18,10 @@ const WHOLE_FLOW: f64 = 65536.0;
 const FEW_PACKETS: u32 = 4;
 /// The most pieces that all flows of a NIC get together, though each gets two.
 const PIECES_PER_NIC: f64 = 64.0;
+/// The same for the hops of those pieces. On long routes more flows meet on each link, and chance evens out.
+const HOPS_PER_NIC: f64 = 256.0;
 /// The most legs that all messages of a NIC get together, and the fewest packets in one.
-const LEGS_PER_NIC: f64 = 4.0;
+const LEGS_PER_NIC: f64 = 2.0;
 const LEAST_LEG: u64 = 32;
 
 /// Some or all of a message.
@@ -95,9 +97,10 @@ impl<'a> Multipath<'a> {
     }
 
     /// Into how many pieces to cut so many packets that a NIC sends now.
-    fn pieces(&self, nic: NicId, packets: u64) -> u32 {
+    fn pieces(&self, Portion { nics: (from, to), draw, .. }: Portion, packets: u64) -> u32 {
         let by_length = (packets / 2).max(FEW_PACKETS.into()).min(packets);
-        let by_crowd = (PIECES_PER_NIC / self.crowd(nic)).max(2.0);
+        let hops = self.config.routing.hops(from, to, draw).unwrap_or(0);
+        let by_crowd = (PIECES_PER_NIC.min(HOPS_PER_NIC / f64::from(hops)) / self.crowd(from)).max(2.0);
         by_length.min(by_crowd as u64).min(self.routing.pieces.into()) as u32
     }
 
@@ -125,7 +128,7 @@ impl<'a> Multipath<'a> {
         let may_outrun_route = config.switch.buffer != Size::UNLIMITED;
         let is_even = !self.pools.is_empty() && packets > FEW_PACKETS.into();
 
-        let drawn = if is_even { 1 } else { self.pieces(from, packets) };
+        let drawn = if is_even { 1 } else { self.pieces(portion, packets) };
         let (mut pieces, draw) = (drawn, Draw { is_piece: true, ..portion.draw });
         let hosts_are_slowest = config.hosts_are_slowest();
         // Unless its shares are counted or limit its rate, the analytic model needs only the latency.

@@ -12,6 +12,7 @@ use super::flit::{OutputCandidate, Vc};
 use super::flow_control::{FlowControl, InputPort};
 use super::ports::{OutputPort, Port};
 use super::virtual_channels::{FlitKey, VirtualChannels};
+use crate::network::NetworkConfig;
 use crate::slots::{Lists, slot_keys};
 use crate::{ChannelId, Time};
 
@@ -61,12 +62,32 @@ pub enum Decision {
     Wait { retry: Time, lacks_room: bool },
 }
 
-#[derive(Default)]
 pub struct Arbiter {
     requests: Lists<Request, RequestKey>,
+    /// By channel: the requests for it that are not cancelled. Empty unless packets have a choice of routes.
+    open: Vec<u32>,
 }
 
 impl Arbiter {
+    pub fn new(config: &NetworkConfig) -> Arbiter {
+        let counted = if config.routing.info().spreads_packets { config.fabric.channels().len() } else { 0 };
+        Arbiter { requests: Lists::default(), open: vec![0; counted] }
+    }
+
+    /// The number of flits that request a channel, if packets have a choice of routes.
+    #[inline]
+    pub fn open_requests(&self, channel: ChannelId) -> u32 {
+        self.open.get(channel.index()).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn count(&mut self, channel: ChannelId, change: i32) {
+        self.open
+            .get_mut(channel.index())
+            .into_iter()
+            .for_each(|open| *open = open.wrapping_add_signed(change));
+    }
+
     /// Requests an output for a flit.
     #[inline(always)]
     pub fn request(
@@ -76,6 +97,7 @@ impl Arbiter {
         output: &mut OutputPort,
     ) -> RequestKey {
         let request = Request { candidate, flit, sibling: RequestKey::NONE, standing: Standing::New };
+        self.count(candidate.channel, 1);
         self.requests.push(&mut output.requests, request)
     }
 
@@ -169,7 +191,10 @@ impl Arbiter {
     fn grant(&mut self, before: RequestKey, key: RequestKey, vc: Vc, output: &mut OutputPort) -> Decision {
         let Request { candidate, flit, mut sibling, .. } =
             self.requests.remove_after(&mut output.requests, before);
+        self.count(candidate.channel, -1);
         while sibling != RequestKey::NONE && sibling != key {
+            self.count(self.requests[sibling].candidate.channel, -1);
+
             let cancelled = &mut self.requests[sibling];
             (cancelled.flit, sibling) = (FlitKey::NONE, cancelled.sibling);
         }

@@ -23,8 +23,6 @@ use crate::prefetch::{BATCH, fetch};
 use crate::routing::{Draw, RouteState};
 use crate::{ChannelId, Error, NicId, Result, Time, TransferId};
 
-/// A channel's load counts no more requests than this, so that it takes constant time at any radix.
-const COUNTED_REQUESTS: usize = 64;
 /// The state of up to this many channels stays in the caches, and needs no prefetching.
 const CACHED_CHANNELS: usize = 1 << 13;
 
@@ -75,7 +73,7 @@ impl<'a> Engine<'a> {
             vcs: VirtualChannels::new(parameters, buffers),
             flow_control: FlowControl::default(),
             router: Router::new(config.routing, parameters),
-            arbiter: Arbiter::default(),
+            arbiter: Arbiter::new(&config),
             crossbar: Crossbar::new(config.switch),
             head_routes: HeadRoutes::new(parameters, buffers),
             central_queues: CentralQueues::new(parameters.central_flits, buffers, fabric.switches()),
@@ -236,7 +234,7 @@ impl<'a> Engine<'a> {
     /// How busy a channel is: the bytes that its sender has no credits for, and those that request it.
     pub fn load(&self, channel: ChannelId) -> u64 {
         let port = &self.ports[channel.index()];
-        let requests = self.arbiter.requests(&port.output).take(COUNTED_REQUESTS).count() as u64;
+        let requests = u64::from(self.arbiter.open_requests(channel));
         let in_buffers = self.vcs.used(channel) - self.flow_control.uncollected(self.now, port);
         in_buffers + requests * u64::from(self.parameters.flit)
     }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::congestion::RouteCounters;
 use super::{Engine, OutgoingMessage, Step};
-use crate::network::sharing::{ExactSharing, Finish, FlowKey, NewFlow};
+use crate::network::sharing::{Finish, NewFlow, Options, Sharing};
 use crate::network::{
     Bottleneck, Network, NetworkConfig, NetworkStats, NodeResources, RouteCost, Transfer, TransferEvent,
 };
@@ -23,6 +23,8 @@ use crate::{ChannelId, NicId, Rate, Result, Size, Time, TransferId};
 /// A smaller window pauses and restarts it more often, and the rates are solved again each time.
 const WINDOW_PACKETS: u64 = 8;
 const WINDOW_BYTES: u64 = 32 << 10;
+/// Packets cost far more than the solver's steps, so those get this share of the run's tolerance.
+const FINER_STEPS: f64 = 0.003;
 /// The events after which the caller gets a chance to show progress.
 const PAUSE_EVENTS: u64 = 1 << 16;
 
@@ -44,12 +46,11 @@ struct Message {
     unsent_on_wire: u64,
     /// Its source, until its last packet has left. `None` from the start if it has no packets.
     sending_nic: Option<NicId>,
-    /// The flow's highest rate, headers included, and its links in [`ExactSharing`].
+    /// The flow's highest rate, headers included, and its links in [`Sharing`].
     cap: Rate,
     links: SmallVec<[u32; 8]>,
     flow: NodeFlow,
-    /// The flow's key, while it runs.
-    key: FlowKey,
+
     started: Time,
     latency: Time,
     /// The value of `rate_changes` for which its time in the send queue is exact, if any.
@@ -63,9 +64,9 @@ struct Message {
 
 impl Message {
     /// Lets its flow move `bytes` on the wire.
-    fn run_flow(&mut self, now: Time, bytes: f64, sharing: &mut ExactSharing) {
+    fn run_flow(&mut self, now: Time, bytes: f64, sharing: &mut Sharing) {
         let (id, cap, latency) = (self.outgoing.id, self.cap, self.latency);
-        self.key = sharing.start(now, NewFlow { id, bytes, cap, links: &self.links, weights: &[], latency });
+        sharing.start(now, NewFlow { id, bytes, cap, links: &self.links, weights: &[], latency });
         self.flow = NodeFlow::Running;
     }
 
@@ -99,7 +100,7 @@ pub struct PacketNetwork<'a> {
     engine: Engine<'a>,
     /// Shares the nodes' resources. It also shares the channels among collectives that run in the
     /// switches: those stay flows, which meet each other but no packets.
-    sharing: ExactSharing<'a>,
+    sharing: Sharing<'a>,
     /// By [`TransferId`]. `routes` is filled only if bottlenecks are to be found.
     messages: Vec<Message>,
     routes: Vec<RouteCounters>,
@@ -122,7 +123,10 @@ impl<'a> PacketNetwork<'a> {
         let (capacities, options) = config.sharing(resources);
         Ok(PacketNetwork {
             engine: Engine::new(config, config.packet.payload.0)?,
-            sharing: ExactSharing::new(capacities, options),
+            sharing: Sharing::new(
+                capacities,
+                Options { find_by_id: true, tolerance: options.tolerance * FINER_STEPS, ..options },
+            ),
             messages: Vec::new(),
             routes: Vec::new(),
             queues: vec![SendQueue::default(); config.fabric.nics() as usize],
@@ -182,7 +186,7 @@ impl<'a> PacketNetwork<'a> {
         if message.flow != NodeFlow::Running || message.sent() == 0 {
             return now;
         }
-        let due = self.sharing.time_with_left(message.key, message.unsent_on_wire as f64);
+        let due = self.sharing.time_with_left(id, message.unsent_on_wire as f64);
         // The rate rises when others finish, so a long wait is taken in steps that grow with age.
         let step = Time((now - message.started).0 / 4);
         if due <= now + step {
@@ -218,8 +222,8 @@ impl<'a> PacketNetwork<'a> {
         let (now, message) = (self.engine.now(), &mut self.messages[id.index()]);
         let after = |byte: u64| self.engine.config.packet.wire_bytes(message.bytes - byte) as f64;
         match (message.flow, message.window_end(self.window)) {
-            (NodeFlow::Running, Some(end)) if self.sharing.time_with_left(message.key, after(end)) <= now => {
-                self.sharing.stop(now, message.key);
+            (NodeFlow::Running, Some(end)) if self.sharing.time_with_left(id, after(end)) <= now => {
+                self.sharing.stop(now, id);
                 message.flow = NodeFlow::Paused(end);
             }
             (NodeFlow::Paused(end), _) if end - message.sent() <= self.window / 2 => {
@@ -293,6 +297,7 @@ impl Network for PacketNetwork<'_> {
         let (known, pause) = (events.len(), self.stats().events + PAUSE_EVENTS);
         while events.len() == known && self.stats().events < pause {
             let next_finish = self.sharing.earliest();
+            self.engine.monitor.stats.approximate = self.sharing.is_approximate();
             match self.engine.step(until.min(next_finish)) {
                 Some(Step::Ready(nic)) => self.nic_ready(nic, events)?,
                 Some(Step::Delivered(id, time)) => {
@@ -323,7 +328,7 @@ impl Network for PacketNetwork<'_> {
     fn bottleneck(&self, id: TransferId) -> Option<Bottleneck> {
         let (config, message) = (self.engine.config, self.messages.get(id.index())?);
         let (bytes, in_nodes) =
-            (config.packet.wire_bytes(message.bytes), config.bottleneck(self.sharing.votes.as_ref(), id));
+            (config.packet.wire_bytes(message.bytes), config.bottleneck(self.sharing.votes(), id));
         match self.routes.get(id.index())?.busiest(&self.engine, bytes) {
             Some((place, busy)) if in_nodes.is_none_or(|in_nodes| in_nodes.held < busy) => {
                 // A channel that had less to do than the message takes alone did not set its rate.

@@ -11,7 +11,7 @@ mod stepped;
 mod tests;
 mod votes;
 
-pub use self::exact::{ExactSharing, FlowKey};
+use self::exact::ExactSharing;
 pub use self::links::Capacities;
 use self::stepped::SteppedSharing;
 pub use self::votes::Votes;
@@ -74,6 +74,8 @@ pub struct Options {
     pub prefetch: bool,
     /// Whether to keep [`Votes`].
     pub find_bottlenecks: bool,
+    /// Whether flows can be found by their id, for [`Sharing::stop`] and [`Sharing::time_with_left`].
+    pub find_by_id: bool,
 }
 
 enum Method<'a> {
@@ -138,13 +140,37 @@ impl<'a> Sharing<'a> {
     /// Runs on to the next time at which flows finish, unless that lies after `until`.
     #[inline]
     pub fn advance(&mut self, until: Time) -> Option<Time> {
-        if let Some(now) = self.changed_at
+        self.choose_method();
+        self.changed_at = either!(&mut self.method, solver => solver.advance(until));
+        self.changed_at
+    }
+
+    /// A time before which no flow finishes. Advancing to it makes progress, if only inside the solver.
+    #[inline]
+    pub fn earliest(&mut self) -> Time {
+        self.choose_method();
+        either!(&mut self.method, solver => solver.earliest())
+    }
+
+    /// Ends a flow before it has finished.
+    pub fn stop(&mut self, now: Time, id: TransferId) {
+        self.changed_at = Some(now);
+        either!(&mut self.method, solver => solver.stop(now, id));
+    }
+
+    /// When a flow, at its present rate, will have `bytes` left; no later than now if it has fewer.
+    #[inline]
+    pub fn time_with_left(&mut self, id: TransferId, bytes: f64) -> Time {
+        either!(&mut self.method, solver => solver.time_with_left(id, bytes))
+    }
+
+    #[inline]
+    fn choose_method(&mut self) {
+        if let Some(now) = self.changed_at.take()
             && self.other_method_is_cheaper()
         {
             self.hand_over(now);
         }
-        self.changed_at = either!(&mut self.method, solver => solver.advance(until));
-        self.changed_at
     }
 
     #[inline]
@@ -169,12 +195,10 @@ impl<'a> Sharing<'a> {
             (self.capacities.clone(), Options { find_bottlenecks: false, ..self.options });
         let mut next = match self.method {
             Method::Exact(_) if options.tolerance == 0.0 => return,
-            Method::Exact(_) => {
-                Method::Stepped(Box::new(SteppedSharing::new(capacities, options.tolerance, now)))
-            }
+            Method::Exact(_) => Method::Stepped(Box::new(SteppedSharing::new(capacities, options, now))),
             Method::Stepped(_) => Method::Exact(Box::new(ExactSharing::new(capacities, options))),
         };
-        let resume = |flow: NewFlow| either!(&mut next, solver => _ = solver.start(now, flow));
+        let resume = |flow: NewFlow| either!(&mut next, solver => solver.start(now, flow));
         either!(&self.method, solver => solver.for_each_flow(now, resume));
         let votes = either!(&mut self.method, solver => solver.votes.take());
         either!(&mut next, solver => solver.votes = votes);

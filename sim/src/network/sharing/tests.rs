@@ -223,6 +223,33 @@ fn short_flows_among_many_long_ones_get_steps_of_their_own() {
 }
 
 #[test]
+fn flows_can_be_asked_about_and_stopped_in_steps_too() {
+    // Each of eight links has 8,192 flows of 1 MB, which it would carry in 8.192 s.
+    let options = Options { tolerance: 0.01, find_by_id: true, ..Options::default() };
+    let mut sharing = Sharing::new(links_of(&[1e9; 8]), options);
+    for number in 0..MANY_FLOWS {
+        let case =
+            Case { start: Time::ZERO, bytes: 1e6, cap: 1e9, links: vec![number as u32 % 8], weights: vec![] };
+        sharing.start(Time::ZERO, case.flow(number));
+    }
+    let is_near = |time: Time, secs: f64| (time.secs() / secs - 1.0).abs() < 0.01;
+    assert!(sharing.is_approximate() && is_near(sharing.time_with_left(TransferId(9), 750e3), 2.048));
+    // Half-way, half of each link's flows stop.
+    let half_way = Time::from_secs(4.096);
+    assert_eq!(sharing.advance(half_way), None);
+    (0..MANY_FLOWS as u32 / 2).for_each(|number| sharing.stop(half_way, TransferId(number)));
+    let (mut finished, mut last) = (Vec::new(), Time::ZERO);
+    while let next = sharing.earliest()
+        && next < Time::NEVER
+    {
+        last = sharing.advance(next).unwrap_or(last);
+        finished.extend(sharing.finished().iter().map(|finish| finish.id.index()));
+    }
+    finished.sort_unstable();
+    assert!(is_near(last, 6.144) && finished.into_iter().eq(MANY_FLOWS / 2..MANY_FLOWS), "{last}");
+}
+
+#[test]
 fn a_small_run_stays_exact() {
     let (capacities, cases) = random_cases(1, 250, 12, 0.3);
     let (finish, sharing) = run(&capacities, &cases, 0.01);

@@ -11,13 +11,8 @@ use super::links::LinkIndex;
 use super::{Capacities, Finish, NewFlow, Options, Votes};
 use crate::prefetch::{Batch, PAUSE, is_in_order};
 use crate::queue::Queue;
-use crate::slots::{Key, NONE, Slots, grow_to, slot_keys};
+use crate::slots::{NONE, Slots, grow_to};
 use crate::{Rate, Time, TransferId};
-
-slot_keys! {
-/// A flow in progress. Keys are few and reused, however many transfers wait to become flows.
-pub struct FlowKey;
-}
 
 /// Set in an entry of the queue of finishes if the rest is the number of a bundle, not of a flow.
 const BUNDLE: u32 = 1 << 31;
@@ -72,8 +67,10 @@ pub struct ExactSharing<'a> {
     pub votes: Option<Votes>,
     prefetches: bool,
     solver: Solver<'a>,
-    /// By flow.
+    /// By flow. Its keys are few and reused, however many transfers wait to become flows.
     flows: Slots<FlowProgress>,
+    /// By [`TransferId`], if the options ask for it: the key of its flow.
+    keys: Option<Vec<u32>>,
     /// By bundle.
     bundles: Vec<BundleProgress>,
     /// Bundles whose next finish may have moved.
@@ -102,26 +99,27 @@ impl<'a> ExactSharing<'a> {
     pub fn new(capacities: Capacities<'a>, options: Options) -> Self {
         let solver = Solver::new(LinkIndex::new(capacities), options.prefetch);
         let votes = options.find_bottlenecks.then(Votes::default);
-        ExactSharing { votes, prefetches: options.prefetch, solver, ..ExactSharing::default() }
+        let keys = options.find_by_id.then(Vec::new);
+        ExactSharing { votes, keys, prefetches: options.prefetch, solver, ..ExactSharing::default() }
     }
 
-    pub fn start(
-        &mut self,
-        now: Time,
-        NewFlow { id, bytes, cap, links, weights, latency }: NewFlow,
-    ) -> FlowKey {
+    pub fn start(&mut self, now: Time, NewFlow { id, bytes, cap, links, weights, latency }: NewFlow) {
         self.move_to(now);
         self.votes.iter_mut().for_each(|votes| votes.start(id));
         let countdown = Countdown { left: bytes, since: now, rate: 0.0 };
         let key = self.flows.insert(FlowProgress { countdown, bundle: NONE, id, queued: None, latency });
         self.solver.insert(key, cap.0, if bytes > 0.0 { links } else { &[] }, weights);
-        FlowKey(key)
+        self.keys.iter_mut().for_each(|keys| *grow_to(keys, id.index()) = key);
     }
 
-    /// Ends a flow before it has finished.
-    pub fn stop(&mut self, now: Time, key: FlowKey) {
+    #[inline]
+    fn key(&self, id: TransferId) -> u32 {
+        self.keys.as_ref().expect("the options ask to find flows by id")[id.index()]
+    }
+
+    pub fn stop(&mut self, now: Time, id: TransferId) {
         self.move_to(now);
-        self.end(key.0);
+        self.end(self.key(id));
     }
 
     #[inline]
@@ -134,11 +132,10 @@ impl<'a> ExactSharing<'a> {
         self.solver.remove(id);
     }
 
-    /// When a flow, at its present rate, will have `bytes` left; no later than now if it has fewer.
     #[inline]
-    pub fn time_with_left(&mut self, key: FlowKey, bytes: f64) -> Time {
+    pub fn time_with_left(&mut self, id: TransferId, bytes: f64) -> Time {
         self.update_rates();
-        let FlowProgress { countdown, bundle, .. } = self.flows[key.number()];
+        let FlowProgress { countdown, bundle, .. } = self.flows[self.key(id)];
         match self.bundles.get(bundle as usize) {
             Some(shared) => shared.countdown.reaches(bytes - countdown.left),
             None => countdown.reaches(bytes),

@@ -7,7 +7,7 @@ use super::levels::{Levels, Scope};
 use crate::network::sharing::{Finish, Votes, lower};
 use crate::prefetch::{Batch, LARGE, PAUSE, fetch_at, fetch_list, is_in_order};
 use crate::queue::Queue;
-use crate::slots::{NONE, move_all, truncate};
+use crate::slots::{NONE, grow_to, move_all, truncate};
 use crate::{Time, TransferId};
 
 /// How many flows are looked at to find how long flows take.
@@ -37,6 +37,9 @@ pub struct Changes {
 pub struct FlowSet {
     groups: Groups,
     flows: Vec<Flow>,
+    /// By [`TransferId`], if flows are to be found by it: its position in `flows`, if it is there.
+    positions: Option<Vec<u32>>,
+
     /// How many of them have not finished.
     pub running: usize,
     /// The time of the last step, and the start times of the last flows, which that step did not see.
@@ -54,6 +57,36 @@ pub struct FlowSet {
 }
 
 impl FlowSet {
+    pub fn new(find_by_id: bool) -> FlowSet {
+        FlowSet { positions: find_by_id.then(Vec::new), ..FlowSet::default() }
+    }
+
+    /// The position of a flow that is in this set and has not finished.
+    pub fn position_of(&self, id: TransferId) -> Option<usize> {
+        let position = *self.positions.as_ref()?.get(id.index())? as usize;
+        self.flows.get(position).is_some_and(|flow| flow.id == id && flow.group != NONE).then_some(position)
+    }
+
+    #[inline]
+    fn note_position(&mut self, id: TransferId, position: usize) {
+        self.positions.iter_mut().for_each(|positions| *grow_to(positions, id.index()) = position as u32);
+    }
+
+    /// The time at which the flow at `position` had its `left`.
+    #[inline]
+    fn since(&self, position: usize) -> Time {
+        position
+            .checked_sub(self.flows.len() - self.started.len())
+            .map_or(self.stepped_at, |new| self.started[new])
+    }
+
+    /// When the flow at `position` is down to `bytes`, at its present rate.
+    pub fn time_with_left(&self, position: usize, bytes: f64) -> Time {
+        let Flow { left, group, .. } = self.flows[position];
+        let rate = self.groups.list[group as usize].rate;
+        self.since(position) + Time::from_picos((f64::from(left) - bytes) / f64::from(rate))
+    }
+
     #[inline]
     pub fn note_changes(&mut self, count: usize, now: Time) {
         self.changes.count += count;
@@ -66,6 +99,7 @@ impl FlowSet {
             (self.stepped_at, self.changes) = (now, Changes::default());
         }
         let group = self.groups.join(route, cap, latency);
+        self.note_position(id, self.flows.len());
         self.flows.push(Flow { left: bytes, size: bytes, group, id });
         self.started.push(now);
         self.running += 1;
@@ -85,7 +119,7 @@ impl FlowSet {
     ) {
         for position in std::mem::replace(&mut self.rated, self.flows.len())..self.flows.len() {
             let Flow { left, group: number, id, .. } = self.flows[position];
-            let mut group = self.groups.list[number as usize];
+            let Some(mut group) = self.groups.list.get(number as usize).copied() else { continue };
             if group.rate == 0.0 {
                 group.rate = levels.expected_rate(self.groups.route(&group), group.cap);
                 if votes.is_some() {
@@ -108,15 +142,25 @@ impl FlowSet {
     /// Ends the next flow, if it finishes by `now`.
     #[inline]
     pub fn finish_next(&mut self, now: Time, scope: Scope, levels: &mut Levels) -> Option<Finish> {
-        let (_, position) = self.finishes.pop_until(now)?;
-        if self.flows.len() >= LARGE as usize && self.upcoming.refill(&self.finishes) {
-            self.prefetch_finishes(levels);
+        loop {
+            let position = self.finishes.pop_until(now)?.1 as usize;
+            if self.flows.len() >= LARGE as usize && self.upcoming.refill(&self.finishes) {
+                self.prefetch_finishes(levels);
+            }
+            // A flow that was stopped is still in the queue.
+            if self.flows[position].group != NONE {
+                return Some(self.end(position, scope, levels));
+            }
         }
-        let flow = &mut self.flows[position as usize];
+    }
+
+    #[inline]
+    pub fn end(&mut self, position: usize, scope: Scope, levels: &mut Levels) -> Finish {
+        let flow = &mut self.flows[position];
         let group = self.groups.leave(std::mem::replace(&mut flow.group, NONE));
         levels.leave(self.groups.route(&group), if scope == Scope::All { group.rate } else { 0.0 });
         self.running -= 1;
-        Some(Finish { id: flow.id, latency: group.latency })
+        Finish { id: flow.id, latency: group.latency }
     }
 
     /// [Prefetches](crate::prefetch) for a new batch of finishes.
@@ -130,7 +174,7 @@ impl FlowSet {
         positions.iter().for_each(|&position| fetch_at(&self.flows, position as usize));
         let groups = || positions.iter().map(|&position| self.flows[position as usize].group as usize);
         groups().for_each(|group| fetch_at(&self.groups.list, group));
-        let routes = || groups().map(|group| self.groups.route(&self.groups.list[group]));
+        let routes = || groups().filter_map(|group| Some(self.groups.route(self.groups.list.get(group)?)));
         routes().for_each(|route| fetch_list(route.links));
         routes().for_each(|route| levels.prefetch(route));
     }
@@ -191,24 +235,24 @@ impl FlowSet {
     /// The rates really changed with each start and finish since the last step. So each flow is
     /// credited with its new rate for as long ago as those happened on average.
     pub fn advance(&mut self, now: Time, horizon: Time) {
-        let age = |since: Time| (now - since).0 as f32;
-        let (step, Changes { count, picos }) = (age(self.stepped_at), std::mem::take(&mut self.changes));
+        let Changes { count, picos } = std::mem::take(&mut self.changes);
         let lag =
             if count == 0 { 0.0 } else { ((now - self.stepped_at).0 as f64 - picos / count as f64) as f32 };
 
-        let (seen, ahead, mut kept) = (self.flows.len() - self.started.len(), (horizon - now).0 as f32, 0);
+        let (ahead, mut kept) = ((horizon - now).0 as f32, 0);
         self.finishes.clear();
         for position in 0..self.flows.len() {
             let mut flow = self.flows[position];
             let Some(&Group { rate, earlier_rate, .. }) = self.groups.list.get(flow.group as usize) else {
                 continue;
             };
-            let age = position.checked_sub(seen).map_or(step, |new| age(self.started[new]));
+            let age = (now - self.since(position)).0 as f32;
             flow.left -= earlier_rate * age + (rate - earlier_rate) * lower(age, lag);
             if flow.left <= rate * ahead || horizon == Time::NEVER {
                 self.finishes.push(now + Time::from_picos((flow.left / rate).into()), kept as u32);
             }
             self.flows[kept] = flow;
+            self.note_position(flow.id, kept);
             kept += 1;
         }
         truncate(&mut self.flows, kept);
@@ -238,9 +282,8 @@ impl FlowSet {
 
     /// Each flow that has not finished, with its bytes that are left at `now`, its group and its route.
     pub fn running_flows(&self, now: Time) -> impl Iterator<Item = (TransferId, f32, &Group, Route<'_>)> {
-        let since =
-            std::iter::repeat_n(&self.stepped_at, self.flows.len() - self.started.len()).chain(&self.started);
-        self.flows.iter().zip(since).filter_map(move |(flow, &since)| {
+        self.flows.iter().enumerate().filter_map(move |(position, flow)| {
+            let since = self.since(position);
             let group = self.groups.list.get(flow.group as usize)?;
             Some((flow.id, flow.left - group.rate * (now - since).0 as f32, group, self.groups.route(group)))
         })

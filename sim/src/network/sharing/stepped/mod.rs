@@ -14,7 +14,7 @@ mod levels;
 use self::flows::FlowSet;
 use self::groups::Route;
 use self::levels::{Levels, Scope};
-use super::{Capacities, Finish, NewFlow, Votes, lower};
+use super::{Capacities, Finish, NewFlow, Options, Votes, lower};
 use crate::slots::NONE;
 use crate::{Rate, Time, TransferId};
 
@@ -66,13 +66,13 @@ pub struct SteppedSharing<'a> {
 }
 
 impl<'a> SteppedSharing<'a> {
-    pub fn new(capacities: Capacities<'a>, tolerance: f64, now: Time) -> Self {
+    pub fn new(capacities: Capacities<'a>, options: Options, now: Time) -> Self {
         SteppedSharing {
             votes: None,
-            resolution: Resolution::of(tolerance),
+            resolution: Resolution::of(options.tolerance),
             levels: Levels::new(capacities),
-            settled: FlowSet::default(),
-            recent: FlowSet::default(),
+            settled: FlowSet::new(options.find_by_id),
+            recent: FlowSet::new(options.find_by_id),
             horizon: now,
             recent_horizon: Time::NEVER,
             next_review: 1,
@@ -87,10 +87,7 @@ impl<'a> SteppedSharing<'a> {
     }
 
     pub fn start(&mut self, now: Time, NewFlow { id, bytes, cap, links, weights, latency }: NewFlow) {
-        if now != self.now {
-            self.deal_with_changes();
-            self.now = now;
-        }
+        self.move_to(now);
         self.votes.iter_mut().for_each(|votes| votes.start(id));
         let mut cap = per_picosecond(cap.0);
         self.levels.prefetch_numbers(links);
@@ -109,14 +106,53 @@ impl<'a> SteppedSharing<'a> {
         self.pending += 1;
     }
 
+    pub fn stop(&mut self, now: Time, id: TransferId) {
+        self.move_to(now);
+        for (set, scope) in [(&mut self.settled, Scope::All), (&mut self.recent, Scope::Recent)] {
+            set.position_of(id)
+                .into_iter()
+                .for_each(|position| _ = set.end(position, scope, &mut self.levels));
+        }
+        self.pending += 1;
+    }
+
+    pub fn time_with_left(&mut self, id: TransferId, bytes: f64) -> Time {
+        self.deal_with_changes();
+        let in_set = |set: &FlowSet| Some(set.time_with_left(set.position_of(id)?, bytes));
+        in_set(&self.settled).or_else(|| in_set(&self.recent)).unwrap_or(self.now)
+    }
+
+    /// The time of the next step or finish.
+    pub fn earliest(&mut self) -> Time {
+        self.deal_with_changes();
+        let step = self.horizon.min(self.recent_horizon);
+        if self.running() == 0 {
+            Time::NEVER
+        } else {
+            self.next_finish().map_or(step, |finish| finish.min(step))
+        }
+    }
+
+    #[inline]
+    fn next_finish(&self) -> Option<Time> {
+        [&self.settled, &self.recent].iter().filter_map(|set| set.finishes.peek()).min()
+    }
+
+    #[inline]
+    fn move_to(&mut self, now: Time) {
+        if now != self.now {
+            self.deal_with_changes();
+            self.now = now;
+        }
+    }
+
     /// Runs on to the next time at which flows finish, unless that lies after `until`.
     pub fn advance(&mut self, until: Time) -> Option<Time> {
         self.finished.clear();
         self.deal_with_changes();
         while self.running() > 0 {
             let step = self.horizon.min(self.recent_horizon);
-            let finish = [&self.settled, &self.recent].iter().filter_map(|set| set.finishes.peek()).min();
-            let finish = finish.filter(|&finish| finish <= step);
+            let finish = self.next_finish().filter(|&finish| finish <= step);
             self.now = Some(finish.unwrap_or(step)).filter(|&next| next <= until)?;
             match finish {
                 Some(_) => return Some(self.finish_flows()),
