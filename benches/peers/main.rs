@@ -13,6 +13,7 @@ mod measure;
 mod multipath;
 mod packet;
 mod scale;
+mod steps;
 
 use std::path::PathBuf;
 
@@ -25,6 +26,7 @@ enum Section {
     Packet,
     Multipath,
     Scale,
+    Steps,
     Features,
     Long,
     Commands,
@@ -47,6 +49,9 @@ pub struct Args {
     /// htsim's `htsim_roce` binary
     #[arg(long)]
     pub htsim: Option<PathBuf>,
+    /// The binary of an earlier hopsim, for the section `steps`
+    #[arg(long)]
+    pub earlier: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -61,6 +66,7 @@ fn main() {
         (Section::Packet, packet::run),
         (Section::Multipath, multipath::run),
         (Section::Scale, scale::run),
+        (Section::Steps, steps::run),
         (Section::Features, features::run),
         (Section::Long, long::run),
         (Section::Commands, commands::run),

@@ -41,11 +41,13 @@ fn flows_take_about_as_long_as_packets_in_far_fewer_events() {
     let error = |&(network, benchmark): &(&&str, &str)| {
         let [flow, packet] =
             [Model::Flow, Model::Packet].map(|model| result(network, benchmark, model, false));
-        assert_near(flow.time_s, packet.time_s, 0.25, &format!("{network}, {benchmark}"));
+        assert_near(flow.time_s, packet.time_s, 0.3, &format!("{network}, {benchmark}"));
         assert!(5 * flow.events < packet.events, "{network}, {benchmark}: {} events", flow.events);
         (flow.time_s / packet.time_s - 1.0).abs()
     };
     let errors: Vec<_> = cases.par_iter().map(error).collect();
+    // The one that is further off is the permutation on the adaptive tree, where full buffers spread congestion.
+    assert!(errors.iter().filter(|&&error| error > 0.25).count() <= 1, "{errors:?}");
     assert!(errors.iter().sum::<f64>() < 0.08 * errors.len() as f64, "{errors:?}");
 }
 

@@ -60,17 +60,50 @@ fn a_dear_run_goes_over_to_steps_by_itself_says_so_and_changes_the_time_but_litt
     assert!(run("rate_tolerance: 1").unwrap_err().to_string().contains("0 to 0.1"));
 }
 
+/// A linear alltoallv of unequal sizes on one switch with links of 1 GB/s, and the seconds that its busiest link needs.
+fn unequal_alltoallv(ranks: u64) -> (String, Script, f64) {
+    let size = |from: u64, to: u64| if from == to { 0 } else { 1 + mix(from, to) % 65536 };
+    let lists = |rank| -> [Vec<u64>; 2] {
+        [(0..ranks).map(|to| size(rank, to)).collect(), (0..ranks).map(|from| size(from, rank)).collect()]
+    };
+    let script = Script::new((0..ranks).map(lists).map(|[send, receive]| vec![alltoallv(send, receive)]));
+    let busiest = (0..ranks).flat_map(lists).map(|list| list.iter().sum::<u64>()).max().unwrap();
+    let linear = "collectives: {force: {alltoallv: {algorithm: linear}}}";
+    (
+        format!("topology: {{star: {{nodes: {ranks}}}}}, link: {{bandwidth: 1GB/s}}, {linear}"),
+        script,
+        busiest as f64 / 1e9,
+    )
+}
+
+#[test]
+fn steps_do_not_beat_the_busiest_link_and_cost_little_for_each_message() {
+    let (machine, script, least) = unequal_alltoallv(300);
+    let outcome = script.run(&machine, "", Model::Flow).unwrap().0;
+    assert!(
+        outcome.network.approximate && outcome.network.visits < 200 * outcome.messages,
+        "{:?}",
+        outcome.network
+    );
+    assert!((0.995 * least..1.05 * least).contains(&outcome.time.secs()), "{} against {least}", outcome.time);
+}
+
+#[test]
+fn the_packet_model_solves_its_nodes_in_steps_too() {
+    let workload =
+        "ranks: 56, model: packet, workload: {benchmark: {name: alltoall, algorithm: linear, size: 64KiB}}";
+    let [exact, near] = [", rate_tolerance: 0", ""].map(|keys| {
+        hopsim_scenario::run(&scenario("base: generic-edr", &format!("{workload}{keys}"))).unwrap()
+    });
+    assert_eq!((exact.rate_tolerance, near.rate_tolerance), (0.0, 0.01));
+    assert_near(near.time_s, exact.time_s, 0.01, "the time");
+}
+
 #[test]
 fn the_progress_of_an_alltoallv_follows_its_messages() {
-    let (ranks, size) = (96, |from: u64, to: u64| 1 + mix(from, to) % 65536);
-    let mut script = Script::new((0..ranks).map(|rank| {
-        vec![alltoallv(
-            (0..ranks).map(|to| size(rank, to)).collect(),
-            (0..ranks).map(|from| size(from, rank)).collect(),
-        )]
-    }));
-    let machine = "topology: {star: {nodes: 96}}, link: {bandwidth: 1GB/s}, collectives: {force: {alltoallv: {algorithm: linear}}}";
-    let (platform, mut seen) = (Platform::new(&scenario(machine, ""), None).unwrap(), Vec::new());
+    let (machine, mut script, _) = unequal_alltoallv(96);
+
+    let (platform, mut seen) = (Platform::new(&scenario(&machine, ""), None).unwrap(), Vec::new());
     let watch = &mut |progress| {
         seen.push(progress);
         Ok(())

@@ -24,7 +24,7 @@ use crate::{ChannelId, Error, NicId, Rate, ResourceId, Result, Time, TransferId}
 pub enum Model {
     /// Route latency and the limits of the two nodes, with no contention inside the fabric.
     Analytic,
-    /// Exact max-min sharing of every link.
+    /// Max-min sharing of every link.
     #[default]
     Flow,
     /// Packets, buffers, virtual channels and credits.
