@@ -16,6 +16,7 @@ mod error;
 pub mod extrapolation;
 pub mod fabric;
 mod ids;
+mod memory;
 mod mpi;
 pub mod network;
 mod node;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::Time;
-use crate::slots::ROOM_TO_KEEP;
+use crate::memory::ROOM_TO_KEEP;
 
 /// The bits in one digit of a time. An event moves at most once for each digit of its delay.
 const DIGIT: u32 = 6;

@@ -167,27 +167,6 @@ pub fn grow_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
     &mut items[index]
 }
 
-/// A vector or map that has room for more items than this gives back what it no longer needs.
-pub const ROOM_TO_KEEP: usize = 1 << 18;
-
-/// As [`Vec::truncate`], but a vector that has been very long gives its memory back.
-pub fn truncate<T>(items: &mut Vec<T>, len: usize) {
-    items.truncate(len);
-    if items.capacity() > ROOM_TO_KEEP + 2 * len {
-        items.shrink_to(ROOM_TO_KEEP + len);
-    }
-}
-
-/// As [`Vec::append`], but without a copy if `to` is empty.
-pub fn move_all<T>(from: &mut Vec<T>, to: &mut Vec<T>) {
-    if to.is_empty() {
-        std::mem::swap(from, to)
-    } else {
-        to.append(from)
-    }
-    truncate(from, 0);
-}
-
 /// The handle of one first-in first-out list, whose items are stored in [`Lists`].
 ///
 /// A list is linked as a ring, so its last slot alone gives both of its ends.

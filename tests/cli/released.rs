@@ -95,7 +95,8 @@ fn the_sweeps() {
     for (name, points, combinations, last_mean, last_cost) in [
         ("07-gpudirect", 36, 36, 14741.36552, None),
         ("4-switching", 28, 28, 0.212, None),
-        ("manual-sweeps", 30, 6, 174422.930523, Some(204_800.0)),
+        // On the SP, each message now shares the four routes.
+        ("manual-sweeps", 30, 6, 174422.930523 + 0.580553, Some(204_800.0)),
     ] {
         let scratch = Scratch::new();
         let line = format!("sweep {FILES}/scenarios/{name}.yaml --store {{}}");

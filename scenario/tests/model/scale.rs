@@ -91,7 +91,7 @@ fn steps_do_not_beat_the_busiest_link_and_cost_little_for_each_message() {
 #[test]
 fn the_packet_model_solves_its_nodes_in_steps_too() {
     let workload =
-        "ranks: 56, model: packet, workload: {benchmark: {name: alltoall, algorithm: linear, size: 64KiB}}";
+        "ranks: 100, model: packet, workload: {benchmark: {name: alltoall, algorithm: linear, size: 64KiB}}";
     let [exact, near] = [", rate_tolerance: 0", ""].map(|keys| {
         hopsim_scenario::run(&scenario("base: generic-edr", &format!("{workload}{keys}"))).unwrap()
     });

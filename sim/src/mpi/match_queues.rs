@@ -13,8 +13,9 @@ use rustc_hash::FxHashMap;
 use super::envelope::Side;
 use super::event::MessageId;
 use crate::Rank;
+use crate::memory::ROOM_TO_KEEP;
 use crate::prefetch::{fetch_at, fetch_list};
-use crate::slots::{self, Key, Lists, ROOM_TO_KEEP};
+use crate::slots::{self, Key, Lists};
 
 /// The length of a rank's short list. Searching so many is faster than hashing.
 const MOST_LISTED: usize = 32;

@@ -13,11 +13,11 @@ mod votes;
 
 use self::exact::ExactSharing;
 pub use self::links::Capacities;
-use self::stepped::SteppedSharing;
+use self::stepped::{SteppedSharing, step_scale};
 pub use self::votes::Votes;
 use crate::{Rate, Time, TransferId};
 
-/// Steps cost about so many of the exact solver's visits for each link of a flow.
+/// Steps cost about so many of the exact solver's visits for each link of a flow, at the default tolerance.
 const VISITS_PER_LINK: i64 = 10;
 /// They take over once the exact solver has made so many visits more than that, which takes some
 /// hundredths of a second. Small runs thus stay exact.
@@ -100,6 +100,8 @@ pub struct Sharing<'a> {
     method: Method<'a>,
     /// The visits that the exact solver may have made by now.
     allowed_visits: i64,
+    /// How many times dearer the steps are than at the default tolerance, but at least 1.
+    dearness: i64,
     /// The visits of the solvers that were in use before.
     earlier_visits: u64,
     is_approximate: bool,
@@ -111,11 +113,13 @@ impl<'a> Sharing<'a> {
     /// Idle links.
     pub fn new(capacities: Capacities<'a>, options: Options) -> Self {
         let method = Method::Exact(Box::new(ExactSharing::new(capacities.clone(), options)));
+        let dearness = (1.0 / step_scale(options.tolerance)).clamp(1.0, 1e4) as i64;
         Sharing {
             capacities,
             options,
             method,
-            allowed_visits: PATIENCE,
+            allowed_visits: PATIENCE * dearness,
+            dearness,
             earlier_visits: 0,
             is_approximate: false,
             changed_at: None,
@@ -129,7 +133,7 @@ impl<'a> Sharing<'a> {
             Method::Stepped(stepped) => stepped.start(now, flow),
             Method::Exact(exact) => {
                 exact.start(now, flow);
-                self.allowed_visits += VISITS_PER_LINK * (flow.links.len() as i64 + 2);
+                self.allowed_visits += self.dearness * VISITS_PER_LINK * (flow.links.len() as i64 + 2);
                 if exact.running() >= MANY_FLOWS && exact.running() >= CROWDED * exact.used_links() {
                     self.hand_over(now);
                 }
@@ -181,8 +185,9 @@ impl<'a> Sharing<'a> {
                 // The allowance of flows that have ended does not pay for dear ones that follow.
                 let (visits, patience) =
                     (exact.visits() as i64, if self.is_approximate { PATIENCE_AGAIN } else { PATIENCE });
-                self.allowed_visits =
-                    self.allowed_visits.min(visits + patience + 64 * exact.running() as i64);
+                self.allowed_visits = self
+                    .allowed_visits
+                    .min(visits + self.dearness * (patience + 64 * exact.running() as i64));
                 visits > self.allowed_visits && exact.running() > 2 * FEW_FLOWS
             }
         }

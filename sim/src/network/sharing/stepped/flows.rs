@@ -4,10 +4,11 @@ use smallvec::SmallVec;
 
 use super::groups::{Group, Groups, Route};
 use super::levels::{Levels, Scope};
+use crate::memory::{move_all, truncate};
 use crate::network::sharing::{Finish, Votes, lower};
 use crate::prefetch::{Batch, LARGE, PAUSE, fetch_at, fetch_list, is_in_order};
 use crate::queue::Queue;
-use crate::slots::{NONE, grow_to, move_all, truncate};
+use crate::slots::{NONE, grow_to};
 use crate::{Time, TransferId};
 
 /// How many flows are looked at to find how long flows take.

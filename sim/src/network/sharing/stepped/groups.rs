@@ -6,7 +6,8 @@ use std::ops::Range;
 use rustc_hash::FxBuildHasher;
 
 use crate::Time;
-use crate::slots::{NONE, move_all, truncate};
+use crate::memory::{move_all, truncate};
+use crate::slots::NONE;
 
 /// How many new groups are remembered, for later flows to join. A flow that finds none starts another.
 const REMEMBERED: usize = 1 << 16;

@@ -29,10 +29,14 @@ struct Resolution {
     accuracy: f32,
 }
 
+/// The length of steps against those at the default tolerance. The error of a run's time grows about as its square.
+pub fn step_scale(tolerance: f64) -> f64 {
+    (tolerance / 0.01).sqrt()
+}
+
 impl Resolution {
-    /// The error of a run's time grows about as the square of a step's length.
     fn of(tolerance: f64) -> Resolution {
-        let scale = (tolerance / 0.01).sqrt();
+        let scale = step_scale(tolerance);
         Resolution { progress: 0.1 * scale, changes: 0.2 * scale, accuracy: 2.0 * tolerance as f32 }
     }
 }
