@@ -1,4 +1,4 @@
-//! Runs whose exact rates are dear: how fast they are in steps, and how far from exact.
+//! Runs whose exact rates are expensive: how fast they are in steps, and how far from exact.
 
 use crate::Args;
 use crate::measure::{Bench, Usage, table};

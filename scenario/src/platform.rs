@@ -283,7 +283,11 @@ impl Platform {
         (self.tolerance > 0.0 && !host.noise.is_on()).then(|| Policy {
             tolerance: self.tolerance,
             has_random_routes: self.network.routing.info().random.is_some(),
-            cheap_messages: if self.has_packets() { 1e3 } else { 2e4 },
+            cheap_messages: if self.has_packets() || self.network.routing.info().pieces > 1 {
+                1e3
+            } else {
+                2e4
+            },
         })
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hopsim_sim::extrapolation::Extrapolation;
 use hopsim_sim::network::Model;
+use hopsim_sim::routing::Choice;
 use hopsim_sim::usage::Usage;
 use hopsim_sim::{Outcome, Sent, Span, Time};
 use hopsim_workloads::benchmark::BenchmarkResult;
@@ -191,6 +192,10 @@ impl RunResult {
         });
         let uncontended = (*model == Model::Analytic && network.cables > 0)
             .then(|| "links between switches are not shared in this model".to_owned());
+        let avoids_slow = routing.choice == Choice::ByLoad && !machine.failures.degraded.is_empty();
+        let estimated = (*model == Model::Flow && avoids_slow).then(|| {
+            "this model only estimates how packets avoid degraded cables; confirm it with the packet model".to_owned()
+        });
         let packet_only =
             crate::settings::packet_only_keys(platform).into_iter().filter(|&(_, is_set)| is_set);
         let notes = scenario.settings.notes.iter().chain(&network.notes).chain(note).cloned();
@@ -203,7 +208,11 @@ impl RunResult {
             scenario: Arc::new(scenario.clone()),
             ideal: machine.ideal_parts(&network.fabric),
             ignored: packet_only.map(|(key, _)| key.to_owned()).collect(),
-            notes: notes.chain(as_flow.filter(|_| is_flow_level)).chain(uncontended).collect(),
+            notes: notes
+                .chain(as_flow.filter(|_| is_flow_level))
+                .chain(uncontended)
+                .chain(estimated)
+                .collect(),
             seed: scenario.seed,
             ..RunResult::default()
         }

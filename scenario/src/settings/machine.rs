@@ -66,7 +66,13 @@ pub(crate) fn packet_only_keys(platform: &Platform) -> Vec<(&'static str, bool)>
 pub(super) fn not_in_model(platform: &Platform) -> Vec<Unused> {
     let (Platform { machine, model, .. }, mut found) = (platform, Findings::default());
     for (key, _) in packet_only_keys(platform) {
-        found.add(true, &[key], "not in this model; the packet model has it");
+        let is_ample = key == key!(machine.switch.buffer) && *model == Model::Flow;
+        found.add(
+            is_ample,
+            &[key],
+            "it is large enough to keep every link busy, and only in the packet model does it fill",
+        );
+        found.add(!is_ample, &[key], "not in this model; the packet model has it");
     }
     let FluidEffects { spreads, buffers_could_matter, .. } = FluidEffects::of(platform);
     let is_stored = machine.switch.switching == Switching::StoreAndForward;

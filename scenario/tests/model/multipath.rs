@@ -82,3 +82,25 @@ fn links_carry_what_packets_put_on_them_and_never_more_than_they_can() {
         }
     }
 }
+
+#[test]
+fn slow_links_and_small_buffers_rank_the_routings_as_in_the_packet_model() {
+    let mesh = "topology: {mesh: {dims: [6, 5]}}, failures: {degraded: [{random: 2, bandwidth: 1GB/s}]}";
+    let torus = "topology: {torus: {dims: [5, 4, 2]}}, link: {latency: 1us}, switch: {virtual_channels: 4, buffer: 9KiB}";
+    let worms =
+        "topology: {fat_tree: {down: [6, 5], up: [1, 3]}}, switch: {switching: wormhole, buffer: 512B}";
+    for (network, routings) in [
+        (mesh, ["adaptive", "dimension-order"]),
+        (torus, ["adaptive", "dimension-order"]),
+        (worms, ["random-up", "destination-mod-k"]),
+    ] {
+        for routing in routings {
+            let machine = format!("base: generic-edr, {network}, routing: {routing}");
+            let workload = "workload: {benchmark: {name: multi-bandwidth, size: 64KiB, window: 8}}";
+            let [_, flow, packet] = results(&machine, workload);
+            assert_near(flow.time_s, packet.time_s, 0.2, &machine);
+            let has_note = flow.notes.iter().any(|note| note.contains("degraded cables"));
+            assert_eq!(has_note, (network, routing) == (mesh, "adaptive"), "{machine}");
+        }
+    }
+}

@@ -45,7 +45,7 @@ fn wildcards_take_the_oldest_of_many_unexpected_messages() {
 }
 
 #[test]
-fn a_dear_run_goes_over_to_steps_by_itself_says_so_and_changes_the_time_but_little() {
+fn an_expensive_run_goes_over_to_steps_by_itself_says_so_and_changes_the_time_but_little() {
     let machine = "topology: {torus: {dims: [16, 16, 16]}}, routing: {ties: random}, link: {bandwidth: 10GB/s, latency: 100ns}";
     let run = |keys: &str| {
         hopsim_scenario::run(&scenario(

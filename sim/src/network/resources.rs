@@ -13,7 +13,7 @@ pub struct NodeResources {
     pub capacities: Vec<Rate>,
     /// The number of nodes that have them.
     pub nodes: u32,
-    /// The error that is accepted where exact rates are dear; 0 for none. The packet model is always exact.
+    /// The error that is accepted where exact rates are expensive; 0 for none.
     pub tolerance: f64,
     /// Whether the run is so large that its state should be prefetched.
     pub prefetch: bool,

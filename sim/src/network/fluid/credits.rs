@@ -27,6 +27,11 @@ impl Credits {
         self.window.limit(config, channel)
     }
 
+    /// How many messages can wait for the credits of a channel at the same time, each for its own.
+    pub fn sharers(&self, config: &NetworkConfig, channel: ChannelId) -> f32 {
+        self.window.sharers(config, channel).into()
+    }
+
     /// Gives a channel `bytes` to send from `now` on. Returns how many times longer they occupy it
     /// than with enough credits.
     pub fn spend(&mut self, config: &NetworkConfig, now: Time, channel: ChannelId, bytes: f64) -> f64 {

@@ -18,7 +18,7 @@ impl RouteCounters {
     /// The message has `bytes` on the wire.
     pub fn busiest(&self, engine: &Engine, bytes: u64) -> Option<(Contended, Time)> {
         let packet = engine.config.packet.wire_bytes(engine.config.packet.payload.0).min(bytes);
-        let window = CreditWindow::new(engine.parameters, packet);
+        let window = CreditWindow::new(engine.parameters, packet, &engine.config);
         let busy = |&(channel, before): &(ChannelId, u64)| {
             let carried = engine.monitor.stats.carried[channel.index()] - before;
             let link = engine.config.fabric.link(channel).bandwidth;

@@ -3,6 +3,7 @@
 use super::parameters::Parameters;
 use super::ports::LinkTiming;
 use crate::network::{NetworkConfig, Switching};
+use crate::routing::Choice;
 use crate::{ChannelId, Rate, Size, Time};
 
 /// The buffers of the channels, as packets of one size fill them.
@@ -12,32 +13,47 @@ pub struct CreditWindow {
     /// The bytes on the wire of a packet, and of a flit.
     packet: u64,
     flit: u32,
+    /// Whether packets choose their outputs by the load.
+    is_adaptive: bool,
 }
 
 impl CreditWindow {
     /// For packets of `packet` bytes on the wire.
-    pub(super) fn new(parameters: Parameters, packet: u64) -> CreditWindow {
+    pub(super) fn new(parameters: Parameters, packet: u64, config: &NetworkConfig) -> CreditWindow {
         let flit = packet.min(parameters.flit.into()).min(parameters.buffer).max(1) as u32;
-        CreditWindow { parameters, packet, flit }
+        CreditWindow { parameters, packet, flit, is_adaptive: config.routing.info().choice == Choice::ByLoad }
     }
 
     /// The bytes that a channel can have sent without a credit; infinite if it needs none.
     pub fn bytes(&self, config: &NetworkConfig, channel: ChannelId) -> f64 {
-        let CreditWindow { parameters, packet, flit } = *self;
+        let CreditWindow { parameters, packet, flit, .. } = *self;
         if parameters.is_ejection(channel) || parameters.buffer == Size::UNLIMITED.0 {
             return f64::INFINITY;
         }
         let is_injection = channel.0 < config.fabric.nics();
         // A packet that enters a ring under the bubble rule leaves a slot free.
         let bubble = u64::from(parameters.slot > 0 && !is_injection);
-        let flits = (parameters.buffer / u64::from(parameters.space(flit))).saturating_sub(bubble).max(1);
-        let vcs = match packet {
+        let slots = parameters.buffer / u64::from(parameters.space(flit));
+        let [whole, in_ring] = [slots, slots.saturating_sub(bubble)].map(|flits| flits.max(1) as f64);
+        let (all, own) = (f64::from(parameters.vcs), f64::from(self.queues()));
+        let flits = match packet {
             // A packet that is longer than a buffer keeps to one virtual channel.
-            _ if packet > parameters.buffer => 1,
-            _ if is_injection => parameters.vcs,
-            _ => self.queues(),
+            _ if packet > parameters.buffer => in_ring,
+            _ if is_injection => all * whole,
+            // The bubble rule holds only on the escape channels, which packets take when their own are full.
+            _ if self.is_adaptive => own * whole + (all - own) * in_ring,
+            _ => own * in_ring,
         };
-        flits as f64 * f64::from(flit) * f64::from(vcs)
+        flits * f64::from(flit)
+    }
+
+    /// How many messages can each have that many bytes on a channel: several worms, if it has a virtual channel for each.
+    pub fn sharers(&self, config: &NetworkConfig, channel: ChannelId) -> u8 {
+        if self.packet > self.parameters.buffer && channel.0 >= config.fabric.nics() {
+            self.queues()
+        } else {
+            1
+        }
     }
 
     /// Those of the bytes that a channel does not need to keep busy.
@@ -79,7 +95,7 @@ impl NetworkConfig<'_> {
     /// The window for full packets.
     pub(crate) fn credit_window(&self) -> CreditWindow {
         let payload = self.packet.payload.0;
-        CreditWindow::new(Parameters::unchecked(self, payload), self.packet.wire_bytes(payload))
+        CreditWindow::new(Parameters::unchecked(self, payload), self.packet.wire_bytes(payload), self)
     }
 
     /// Whether the buffers are too small to keep some link busy until its credits return.

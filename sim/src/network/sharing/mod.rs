@@ -1,7 +1,7 @@
 //! Flows that share links max-min fairly, and the times at which they finish.
 //!
 //! It knows nothing of networks: a link is anything with a capacity. [`Sharing`] begins with [exact]
-//! rates. While those are dear it hands the flows to a solver that works in [steps](stepped). It decides
+//! rates. While those are expensive it hands the flows to a solver that works in [steps](stepped). It decides
 //! by counting work and never by the clock, so results repeat.
 
 mod exact;
@@ -68,7 +68,7 @@ pub struct Finish {
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
-    /// The error that is accepted where exact rates are dear; 0 for none.
+    /// The error that is accepted where exact rates are expensive; 0 for none.
     pub tolerance: f64,
     /// Whether to prefetch the state of flows and links.
     pub prefetch: bool,
@@ -100,8 +100,8 @@ pub struct Sharing<'a> {
     method: Method<'a>,
     /// The visits that the exact solver may have made by now.
     allowed_visits: i64,
-    /// How many times dearer the steps are than at the default tolerance, but at least 1.
-    dearness: i64,
+    /// How many times more the steps cost than at the default tolerance, but at least 1.
+    step_cost: i64,
     /// The visits of the solvers that were in use before.
     earlier_visits: u64,
     is_approximate: bool,
@@ -113,13 +113,13 @@ impl<'a> Sharing<'a> {
     /// Idle links.
     pub fn new(capacities: Capacities<'a>, options: Options) -> Self {
         let method = Method::Exact(Box::new(ExactSharing::new(capacities.clone(), options)));
-        let dearness = (1.0 / step_scale(options.tolerance)).clamp(1.0, 1e4) as i64;
+        let step_cost = (1.0 / step_scale(options.tolerance)).clamp(1.0, 1e4) as i64;
         Sharing {
             capacities,
             options,
             method,
-            allowed_visits: PATIENCE * dearness,
-            dearness,
+            allowed_visits: PATIENCE * step_cost,
+            step_cost,
             earlier_visits: 0,
             is_approximate: false,
             changed_at: None,
@@ -133,7 +133,7 @@ impl<'a> Sharing<'a> {
             Method::Stepped(stepped) => stepped.start(now, flow),
             Method::Exact(exact) => {
                 exact.start(now, flow);
-                self.allowed_visits += self.dearness * VISITS_PER_LINK * (flow.links.len() as i64 + 2);
+                self.allowed_visits += self.step_cost * VISITS_PER_LINK * (flow.links.len() as i64 + 2);
                 if exact.running() >= MANY_FLOWS && exact.running() >= CROWDED * exact.used_links() {
                     self.hand_over(now);
                 }
@@ -182,12 +182,12 @@ impl<'a> Sharing<'a> {
         match &self.method {
             Method::Stepped(stepped) => stepped.running() <= FEW_FLOWS || stepped.calm_steps() >= CALM_STEPS,
             Method::Exact(exact) => {
-                // The allowance of flows that have ended does not pay for dear ones that follow.
+                // The allowance of flows that have ended does not pay for expensive ones that follow.
                 let (visits, patience) =
                     (exact.visits() as i64, if self.is_approximate { PATIENCE_AGAIN } else { PATIENCE });
                 self.allowed_visits = self
                     .allowed_visits
-                    .min(visits + self.dearness * (patience + 64 * exact.running() as i64));
+                    .min(visits + self.step_cost * (patience + 64 * exact.running() as i64));
                 visits > self.allowed_visits && exact.running() > 2 * FEW_FLOWS
             }
         }

@@ -179,7 +179,7 @@ fn run<'a>(capacities: &'a [f64], cases: &[Case], tolerance: f64) -> (Vec<f64>, 
 }
 
 #[test]
-fn steps_take_over_where_exact_rates_are_dear_and_stay_near_them() {
+fn steps_take_over_where_exact_rates_are_expensive_and_stay_near_them() {
     for (seed, (links, spread)) in (0..).zip([(100, 0.0), (30, 0.5), (200, 0.0), (200, 1.0)]) {
         let (capacities, mut cases) = random_cases(seed, 4000, links, spread);
         // Without the two links of the incast, where bundles would keep the exact solver cheap.

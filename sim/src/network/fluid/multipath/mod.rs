@@ -3,17 +3,21 @@
 //! The message is routed as a few equal pieces, each of which stands for some of its packets. Under an
 //! adaptive routing, each piece sees the other flows and the earlier pieces.
 
+mod blocking;
+mod pools;
+mod slow_links;
+mod spread;
+
+use self::blocking::{Blocking, Turn, TurnKind, wait_share};
+use self::pools::Pools;
+use self::slow_links::{SlowLinks, whole_load};
+use self::spread::Spread;
 use super::FlowLinks;
-use super::blocking::{Blocking, Turn, TurnKind, wait_share};
-use super::pools::Pools;
-use super::spread::Spread;
 use crate::network::sharing::Capacities;
 use crate::network::{Endpoints, NetworkConfig, NetworkStats, RouteCost};
 use crate::routing::{Choice, Draw, RoutingInfo};
 use crate::{ChannelId, NicId, Rate, Result, Size, Time};
 
-/// A routing takes loads as whole numbers. This is the load of one flow.
-const WHOLE_FLOW: f64 = 65536.0;
 /// Up to so many packets are routed one by one. The slowest of so many gives a message its latency.
 const FEW_PACKETS: u32 = 4;
 /// The most pieces that all flows of a NIC get together, though each gets two.
@@ -51,6 +55,8 @@ pub struct Multipath<'a> {
     pools: Pools,
     /// `None` in the analytic model, where flows do not meet inside the fabric.
     blocking: Option<Blocking>,
+    /// `None` if all links between switches are equally fast.
+    slow_links: Option<SlowLinks>,
     spread: Spread,
     path: Vec<ChannelId>,
 }
@@ -67,6 +73,7 @@ impl<'a> Multipath<'a> {
         let blocking = shares_fabric.then(|| Blocking::new(&config, capacities.links));
         let spread = Spread::new(config.fabric.channels().len());
         Some(Multipath {
+            slow_links: SlowLinks::new(&config),
             config,
             routing,
             capacities: capacities.clone(),
@@ -133,7 +140,9 @@ impl<'a> Multipath<'a> {
         let hosts_are_slowest = config.hosts_are_slowest();
         // Unless its shares are counted or limit its rate, the analytic model needs only the latency.
         if self.blocking.is_none() && !config.count_bytes && (hosts_are_slowest || !may_outrun_route) {
-            pieces = pieces.min(FEW_PACKETS);
+            // Packets that choose by the load take only shortest paths, which are all alike if the links are.
+            let are_alike = self.routing.choice == Choice::ByLoad && fabric.common_link().is_some();
+            pieces = pieces.min(if are_alike { 1 } else { FEW_PACKETS });
         }
         let mut cost = self.route_pieces(Portion { draw, ..portion }, pieces)?;
 
@@ -159,7 +168,7 @@ impl<'a> Multipath<'a> {
     /// Fills `self.spread`. Returns the cost of the route whose packet would arrive last.
     fn route_pieces(
         &mut self,
-        Portion { nics: (from, to), draw: first, payload, .. }: Portion,
+        portion @ Portion { nics: (from, to), draw: first, payload, .. }: Portion,
         pieces: u32,
     ) -> Result<RouteCost> {
         let (config, per_piece) = (self.config, 1.0 / f64::from(pieces));
@@ -168,14 +177,17 @@ impl<'a> Multipath<'a> {
         self.spread.clear();
         for piece in 0..pieces {
             let own = |channel| f64::from(self.spread.pieces_on(channel)) * per_piece;
-            let load = |channel| ((self.flows_on(channel) + own(channel)) * WHOLE_FLOW) as u64;
-            config.path(
-                from,
-                to,
-                Draw { packet: first.packet.wrapping_add(piece), ..first },
-                &load,
-                &mut path,
-            )?;
+            let flows = |channel| self.flows_on(channel) + own(channel);
+            let draw = Draw { packet: first.packet.wrapping_add(piece), ..first };
+            match &self.slow_links {
+                Some(slow) => slow.route(
+                    &config,
+                    Portion { draw, ..portion },
+                    |channel| flows(channel) + per_piece,
+                    &mut path,
+                )?,
+                None => config.path(from, to, draw, &|channel| whole_load(flows(channel)), &mut path)?,
+            }
             self.spread.add(&path);
             if piece < FEW_PACKETS {
                 let cost = config.route_cost(&path, payload);

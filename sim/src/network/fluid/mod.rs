@@ -4,16 +4,13 @@
 //! links, and treats the route's slowest link as a cap.
 //!
 //! Both divide a message among all the routes that its packets would take ([`multipath`]). In the
-//! flow model, such packets also wait for each other in the switches ([`blocking`]), small buffers slow a link
+//! flow model, such packets also wait for each other in the switches, small buffers slow a link
 //! down ([`credits`]), and spare ones take a message that is held up off its NIC ([`backlog`]).
 
 mod backlog;
-mod blocking;
 mod credits;
 mod legs;
 mod multipath;
-mod pools;
-mod spread;
 
 use self::backlog::Backlog;
 use self::credits::Credits;
@@ -174,22 +171,27 @@ impl<'a> FluidNetwork<'a> {
     }
 
     /// Raises the weights in `self.shared` by the time that channels wait for the credits of a flow.
+    /// Returns the rate to which that lowers its `cap`.
     #[inline(never)]
-    fn wait_for_credits(&mut self, now: Time, id: TransferId, bytes: f64, cap: Rate) {
+    fn wait_for_credits(&mut self, now: Time, id: TransferId, bytes: f64, cap: Rate) -> Rate {
         let (config, FlowLinks { links, weights }) = (&self.config, &mut self.shared);
-        let Some(credits) = &mut self.credits else { return };
+        let Some(credits) = &mut self.credits else { return cap };
         let mut rate = cap;
         weights.resize(links.len(), 1.0);
         for (&link, weight) in links.iter().zip(weights) {
             if (link as usize) < config.fabric.channels().len() {
-                *weight *= credits.spend(config, now, ChannelId(link), bytes * f64::from(*weight)) as f32;
-                rate = rate.min(Rate(config.fabric.link(ChannelId(link)).bandwidth.0 / f64::from(*weight)));
+                let channel = ChannelId(link);
+                let slowdown = credits.spend(config, now, channel, bytes * f64::from(*weight)) as f32;
+                rate =
+                    rate.min(Rate(config.fabric.link(channel).bandwidth.0 / f64::from(*weight * slowdown)));
+                *weight *= (slowdown / credits.sharers(config, channel)).max(1.0);
             }
         }
         if config.count_bytes && rate < cap {
             let slowed = Bottleneck { place: Contended::Buffer, held: Time::from_secs(bytes / rate.0) };
             self.held_back[id.index()] = joined(self.held_back[id.index()], Some(slowed));
         }
+        rate
     }
 
     /// Starts a flow over `self.shared`. If it `is_message`, it needs credits.
@@ -202,9 +204,11 @@ impl<'a> FluidNetwork<'a> {
         (cap, latency): (Rate, Time),
         is_message: bool,
     ) {
-        if is_message && self.credits.is_some() {
-            self.wait_for_credits(now, id, bytes, cap);
-        }
+        let cap = if is_message && self.credits.is_some() {
+            self.wait_for_credits(now, id, bytes, cap)
+        } else {
+            cap
+        };
         self.shared.complete();
         let FlowLinks { links, weights } = &self.shared;
         self.sharing.start(now, NewFlow { id, bytes, cap, links, weights, latency });
