@@ -57,7 +57,7 @@ pub(super) fn find(rounds: &[Vec<Sent>], platform: &Platform) -> Option<HotSpot>
     better.into_iter().reduce(|best, other| if other.relief > best.relief + 0.01 { other } else { best })
 }
 
-/// The mean of [`busiest_seconds`] over a routing's draws; `None` as soon as that must exceed `most`.
+/// The sum of [`busiest_seconds`], as a mean over a routing's draws; `None` as soon as that must exceed `most`.
 fn mean_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, in_packets: bool, most: f64) -> Option<f64> {
     let transfers = rounds.iter().map(Vec::len).sum::<usize>().max(1);
     let most_draws = if config.routing.info().random.is_some() { MOST_DRAWS } else { 1 };
@@ -66,38 +66,45 @@ fn mean_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, in_packets: bool, 
     if in_packets {
         config.check_switches().ok()?;
     }
+    let mut loads = vec![0; config.fabric.channels().len()];
     (0..draws).try_fold(0.0, |sum, draw| {
-        Some(sum + busiest_seconds(rounds, config, pieces as u64, draw)? / draws as f64)
-            .filter(|sum| *sum <= most)
+        let mut started = vec![0; config.fabric.nics() as usize];
+        rounds.iter().try_fold(sum, |sum, round| {
+            let seconds = busiest_seconds(round, config, (pieces as u64, draw), &mut loads, &mut started)?;
+            Some(sum + seconds / draws as f64).filter(|sum| *sum <= most)
+        })
     })
 }
 
-/// The time that the busiest channel of each round needs, summed; `None` if the routing cannot be used.
-fn busiest_seconds(rounds: &[Vec<Sent>], config: &NetworkConfig, most_pieces: u64, draw: u64) -> Option<f64> {
-    let (mut loads, mut started) =
-        (vec![0u64; config.fabric.channels().len()], vec![0; config.fabric.nics() as usize]);
-    let (mut loaded, mut path, mut seconds) = (Vec::new(), Vec::new(), 0.0);
-    for round in rounds {
-        let pieces = |sent: &Sent| sent.bytes.div_ceil(config.packet.payload.0).min(most_pieces);
-        for piece in 0..most_pieces {
-            for sent in round.iter().filter(|sent| piece < pieces(sent)) {
-                let started = &mut started[sent.from.index()];
-                // A message that is routed whole takes its NIC's next turn.
-                let packet = if pieces(sent) == 1 { *started } else { piece as u32 };
-                let draw = Draw { message: mix(sent.draw, draw), packet, is_piece: true };
-                *started += 1;
-                config.path(sent.from, sent.to, draw, &|channel| loads[channel.index()], &mut path).ok()?;
-                for channel in &path {
-                    let load = &mut loads[channel.index()];
-                    loaded.extend((*load == 0).then_some(*channel));
-                    *load = load.saturating_add(config.packet.wire_bytes(sent.bytes).div_ceil(pieces(sent)));
-                }
+/// The time that the busiest channel of a round needs; `None` if the routing cannot be used. `loads` is all zero
+/// before and after, and `started` counts the pieces of each NIC.
+fn busiest_seconds(
+    round: &[Sent],
+    config: &NetworkConfig,
+    (most_pieces, draw): (u64, u64),
+    loads: &mut [u64],
+    started: &mut [u32],
+) -> Option<f64> {
+    let (mut loaded, mut path) = (Vec::new(), Vec::new());
+    let pieces = |sent: &Sent| sent.bytes.div_ceil(config.packet.payload.0).min(most_pieces);
+    for piece in 0..most_pieces {
+        for sent in round.iter().filter(|sent| piece < pieces(sent)) {
+            let started = &mut started[sent.from.index()];
+            // A message that is routed whole takes its NIC's next turn.
+            let packet = if pieces(sent) == 1 { *started } else { piece as u32 };
+            let draw = Draw { message: mix(sent.draw, draw), packet, is_piece: true };
+            *started += 1;
+            config.path(sent.from, sent.to, draw, &|channel| loads[channel.index()], &mut path).ok()?;
+            let bytes = config.packet.wire_bytes(sent.bytes).div_ceil(pieces(sent));
+            for channel in &path {
+                let load = &mut loads[channel.index()];
+                loaded.extend((*load == 0).then_some(*channel));
+                *load = load.saturating_add(bytes);
             }
         }
-        let busy = |channel: ChannelId| {
-            std::mem::take(&mut loads[channel.index()]) as f64 / config.fabric.link(channel).bandwidth.0
-        };
-        seconds += loaded.drain(..).map(busy).fold(0.0, f64::max);
     }
-    Some(seconds)
+    let busy = |channel: ChannelId| {
+        std::mem::take(&mut loads[channel.index()]) as f64 / config.fabric.link(channel).bandwidth.0
+    };
+    Some(loaded.into_iter().map(busy).fold(0.0, f64::max))
 }
