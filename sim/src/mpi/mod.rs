@@ -82,6 +82,7 @@ struct Engine<'a, B> {
     timeline: Timeline,
     marks: Vec<Mark>,
     progress: ProgressReporter<'a>,
+    prefetches: bool,
     /// The rank that has finished last so far, and its clock then.
     last: (Rank, Clock<B>),
 }
@@ -107,15 +108,16 @@ impl<'a, B: Breakdown> Engine<'a, B> {
             timeline: Timeline::new(setup),
             marks: Vec::new(),
             progress: ProgressReporter::new(setup, watch),
+            prefetches: setup.is_large(),
             last: Default::default(),
         })
     }
 
     fn run(mut self) -> Result<Outcome> {
         self.hardware.cpus.ranks().try_for_each(|rank| self.resume(rank))?;
-        let (mut prefetcher, is_large) = (StagePrefetcher::new(), self.setup.is_large());
+        let mut prefetcher = StagePrefetcher::new();
         loop {
-            if is_large || self.messages.in_use() >= MANY_MESSAGES {
+            if self.prefetches {
                 prefetch::look_ahead(&mut self, &mut prefetcher);
             }
             let Hardware { scheduler, nodes, .. } = &mut self.hardware;
@@ -163,6 +165,7 @@ impl<'a, B: Breakdown> Engine<'a, B> {
     fn count_steps(&mut self, steps: u64) -> Result<()> {
         if self.progress.count(steps) {
             self.progress.report(&mut self.hardware, self.program, self.messages.in_use())?;
+            self.prefetches = self.setup.is_large() || self.messages.in_use() >= MANY_MESSAGES;
         }
         Ok(())
     }

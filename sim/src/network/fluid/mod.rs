@@ -270,10 +270,13 @@ impl Network for FluidNetwork<'_> {
 
     fn advance(&mut self, until: Time, events: &mut Vec<TransferEvent>) -> Result<Option<Time>> {
         let now = if self.has_legs { self.advance_legs(until, events)? } else { self.sharing.advance(until) };
+        let Some(now) = now else { return Ok(None) };
         self.stats.visits = self.sharing.visits();
         self.stats.approximate =
             self.sharing.is_approximate() || self.backlog.as_ref().is_some_and(Backlog::is_approximate);
-        let (Some(now), false) = (now, self.has_legs) else { return Ok(now) };
+        if self.has_legs {
+            return Ok(Some(now));
+        }
         for &Finish { id, latency } in self.sharing.finished() {
             events.extend([TransferEvent::Left(id), TransferEvent::Arrives(id, now + latency)]);
         }

@@ -126,7 +126,7 @@ impl<'a> Sharing<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, now: Time, flow: NewFlow) {
         self.changed_at = Some(now);
         match &mut self.method {

@@ -103,6 +103,7 @@ impl<'a> ExactSharing<'a> {
         ExactSharing { votes, keys, prefetches: options.prefetch, solver, ..ExactSharing::default() }
     }
 
+    #[inline]
     pub fn start(&mut self, now: Time, NewFlow { id, bytes, cap, links, weights, latency }: NewFlow) {
         self.move_to(now);
         self.votes.iter_mut().for_each(|votes| votes.start(id));

@@ -90,6 +90,7 @@ impl<'a> SteppedSharing<'a> {
         }
     }
 
+    #[inline(never)]
     pub fn start(&mut self, now: Time, NewFlow { id, bytes, cap, links, weights, latency }: NewFlow) {
         self.move_to(now);
         self.votes.iter_mut().for_each(|votes| votes.start(id));
@@ -151,6 +152,7 @@ impl<'a> SteppedSharing<'a> {
     }
 
     /// Runs on to the next time at which flows finish, unless that lies after `until`.
+    #[inline(never)]
     pub fn advance(&mut self, until: Time) -> Option<Time> {
         self.finished.clear();
         self.deal_with_changes();

@@ -155,12 +155,12 @@ impl<'a> Solver<'a> {
     pub fn insert(&mut self, id: u32, mut cap: f64, numbers: &[u32], weights: &[f32]) {
         let Solver { index, links, flows, .. } = self;
         let mut route = std::mem::take(&mut grow_to(flows, id as usize).route);
-        route.resize(numbers.len(), NONE);
+        let mut add = |capacity| links.push(Link { capacity, bundle: NONE, ..Link::default() });
+        route.extend(numbers.iter().map(|&number| index.get_or_add(number, &mut add).unwrap_or(NONE)));
         let (mut narrowest, mut has_unlimited) = (f64::INFINITY, false);
-        for (entry, &number) in route.iter_mut().zip(numbers) {
-            let add = |capacity| links.push(Link { capacity, bundle: NONE, ..Link::default() });
-            match index.get_or_add(number, add) {
-                Some(at) => (*entry, narrowest) = (at, lower(narrowest, links[at as usize].capacity)),
+        for &at in &route {
+            match links.get(at as usize) {
+                Some(link) => narrowest = lower(narrowest, link.capacity),
                 None => has_unlimited = true,
             }
         }
@@ -259,13 +259,11 @@ impl<'a> Solver<'a> {
         for (hop, &at) in route.iter().enumerate().rev() {
             let link = &mut self.links[at as usize];
             if link.is_simple() && !is_weighted {
-                let last = link.unbundled.pop().unwrap_or(id);
-                link.unbundled
-                    .iter_mut()
-                    .filter(|other| **other == id)
-                    .take(1)
-                    .for_each(|entry| *entry = last);
-                link.take_load(at, rate, link.unbundled.is_empty(), &mut self.dirty);
+                let left = link.unbundled.len() - 1;
+                let (others, last) = link.unbundled.split_at_mut(left);
+                others.iter_mut().find(|other| **other == id).into_iter().for_each(|entry| *entry = last[0]);
+                link.unbundled.truncate(left);
+                link.take_load(at, rate, left == 0, &mut self.dirty);
             } else {
                 self.detach(at, id, hop);
                 let (load, is_empty) = (rate * self.weight_of(id, hop), self.flows_on(at) == 0);
