@@ -16,7 +16,7 @@ const SMALL_DRAGONFLY: &str = "dragonfly: {nodes_per_switch: 2, switches_per_gro
 const TREE_ROUTINGS: &[&str] = &["random-up", "adaptive"];
 
 /// Each network's name, machine, topology and routings.
-const NETWORKS: [(&str, &str, &str, &[&str]); 15] = [
+const NETWORKS: [(&str, &str, &str, &[&str]); 18] = [
     ("tree of 256, NDR", NDR, "fat_tree: {radix: 32, nodes: 256}", TREE_ROUTINGS),
     ("3-level tree of 128, EDR", "base: generic-edr", "fat_tree: {radix: 8, nodes: 128}", TREE_ROUTINGS),
     ("4:1 tree of 128, EDR", "base: generic-edr", "fat_tree: {down: [16, 8], up: [1, 4]}", TREE_ROUTINGS),
@@ -25,6 +25,9 @@ const NETWORKS: [(&str, &str, &str, &[&str]); 15] = [
     ("4x4x4 torus, Angara", ANGARA, "torus: {dims: [4, 4, 4]}", &["adaptive", "valiant"]),
     ("8x8 torus, EDR", EDR, "torus: {dims: [8, 8]}", &["adaptive", "valiant", "weighted-direction", "xy-yx"]),
     ("5x5x5 torus", IDEAL, "torus: {dims: [5, 5, 5]}", &["adaptive", "valiant"]),
+    ("8x8x8 torus, EDR", EDR, "torus: {dims: [8, 8, 8]}", &["adaptive", "valiant"]),
+    ("16x16 torus", IDEAL, "torus: {dims: [16, 16]}", &["adaptive", "valiant"]),
+    ("12x12 mesh", BUFFERED, "mesh: {dims: [12, 12]}", &["adaptive", "xy-yx"]),
     ("8x8 mesh", BUFFERED, "mesh: {dims: [8, 8]}", &["adaptive", "west-first", "xy-yx"]),
     ("dragonfly of 72, EDR", EDR, SMALL_DRAGONFLY, &["valiant", "ugal"]),
     (

@@ -5,6 +5,7 @@
 
 use hopsim_sim::{ChannelId, NicId, NodeId};
 use itertools::Itertools;
+use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::loads::{ChannelLoads, Flow, LoadAnalysis, LoadSum, MAX_STEPS};
@@ -13,6 +14,10 @@ use crate::graph::{Graph, NodeGroup};
 
 /// The number of receivers that are sampled to estimate how many routes have changed.
 const SAMPLES: u32 = 16;
+/// From so many changed routes on, the receivers are divided into parts for several cores. The number of parts
+/// is fixed, so that the sums round alike on any machine.
+const MANY_ROUTES: u64 = 100_000;
+const PARTS: u32 = 8;
 
 /// Finds the senders whose routes to a node may have changed.
 struct Search<'a> {
@@ -90,17 +95,25 @@ impl LoadAnalysis<'_> {
         let mut search = Search::new(self, intact, dead);
         let sampled = (0..SAMPLES).flat_map(|sample| search.senders(NodeId(nodes * sample / SAMPLES)));
         let changed: u32 = sampled.map(|group| group.count).sum();
-        (2 * changed < SAMPLES * nodes).then(|| {
-            let mut loads = intact.uniform()?;
+        let parts = if u64::from(changed / SAMPLES) * u64::from(nodes) < MANY_ROUTES { 1 } else { PARTS };
+        let changes_of = |part: u32| {
+            let mut search = Search::new(self, intact, dead);
             let [mut before, mut after] =
                 [intact, *self].map(|analysis| LoadSum::new(analysis, nodes as usize));
-            for to in (0..nodes).map(NodeId) {
+            for to in (part..nodes).step_by(parts as usize).map(NodeId) {
                 let senders = search.senders(to);
                 let flows = || senders.iter().map(|group| Flow::from_each(group, to, 1.0 / f64::from(nodes)));
                 before.add(flows())?;
                 after.add(flows())?;
             }
-            for ((load, before), after) in loads.iter_mut().zip(before.loads).zip(after.loads) {
+            Ok([before.loads, after.loads])
+        };
+        (2 * changed < SAMPLES * nodes).then(|| {
+            let mut loads = intact.uniform()?;
+            let changes = (0..parts).into_par_iter().map(changes_of).collect::<Result<Vec<_>, _>>()?;
+            for (channel, load) in loads.iter_mut().enumerate() {
+                let [before, after] =
+                    [0, 1].map(|side| changes.iter().map(|part| part[side][channel]).sum::<f64>());
                 // Where all traffic was taken away, only rounding is left of it.
                 *load = after + if before > *load * (1.0 - 1e-10) { 0.0 } else { *load - before };
             }
