@@ -24,8 +24,10 @@ const FEW_PACKETS: u32 = 4;
 const PIECES_PER_NIC: f64 = 64.0;
 /// The same for the hops of those pieces. On long routes more flows meet on each link, and chance evens out.
 const HOPS_PER_NIC: f64 = 256.0;
-/// The most legs that all messages of a NIC get together, and the fewest packets in one.
+/// The most legs that all messages of a NIC get together; the same if their packets choose by the load, which
+/// changes on the way; and the fewest packets in one.
 const LEGS_PER_NIC: f64 = 2.0;
+const ADAPTIVE_LEGS_PER_NIC: f64 = 4.0;
 const LEAST_LEG: u64 = 32;
 
 /// Some or all of a message.
@@ -114,8 +116,9 @@ impl<'a> Multipath<'a> {
     /// Into how many legs to cut a message that a NIC starts now.
     pub fn legs(&self, Endpoints { from, to, .. }: Endpoints, wire_bytes: u64) -> u64 {
         let leaves_switch = self.config.fabric.switch_of(from) != self.config.fabric.switch_of(to);
-        let most =
-            if self.blocking.is_some() && leaves_switch { LEGS_PER_NIC / self.crowd(from) } else { 1.0 };
+        let per_nic =
+            if self.routing.choice == Choice::ByLoad { ADAPTIVE_LEGS_PER_NIC } else { LEGS_PER_NIC };
+        let most = if self.blocking.is_some() && leaves_switch { per_nic / self.crowd(from) } else { 1.0 };
         (self.packets_in(wire_bytes) / LEAST_LEG).min(most as u64).max(1)
     }
 
