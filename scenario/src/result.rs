@@ -194,7 +194,7 @@ impl RunResult {
             .then(|| "links between switches are not shared in this model".to_owned());
         let avoids_slow = routing.choice == Choice::ByLoad && !machine.failures.degraded.is_empty();
         let estimated = (*model == Model::Flow && avoids_slow).then(|| {
-            "this model only estimates how packets avoid degraded cables; confirm it with the packet model".to_owned()
+            "this model only estimates how packets avoid slow cables; try the packet model".to_owned()
         });
         let packet_only =
             crate::settings::packet_only_keys(platform).into_iter().filter(|&(_, is_set)| is_set);

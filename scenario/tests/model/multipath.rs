@@ -99,7 +99,7 @@ fn slow_links_and_small_buffers_rank_the_routings_as_in_the_packet_model() {
             let workload = "workload: {benchmark: {name: multi-bandwidth, size: 64KiB, window: 8}}";
             let [_, flow, packet] = results(&machine, workload);
             assert_near(flow.time_s, packet.time_s, 0.2, &machine);
-            let has_note = flow.notes.iter().any(|note| note.contains("degraded cables"));
+            let has_note = flow.notes.iter().any(|note| note.contains("only estimates"));
             assert_eq!(has_note, (network, routing) == (mesh, "adaptive"), "{machine}");
         }
     }

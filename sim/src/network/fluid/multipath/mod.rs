@@ -147,7 +147,7 @@ impl<'a> Multipath<'a> {
             let are_alike = self.routing.choice == Choice::ByLoad && fabric.common_link().is_some();
             pieces = pieces.min(if are_alike { 1 } else { FEW_PACKETS });
         }
-        let mut cost = self.route_pieces(Portion { draw, ..portion }, pieces)?;
+        let mut cost = self.route_pieces(Portion { draw, ..portion }, pieces, drawn)?;
 
         stats.count(&hosts, bytes);
         let (share, mut rate) = (|count: u32| f64::from(count) / f64::from(pieces), host_rate);
@@ -168,13 +168,14 @@ impl<'a> Multipath<'a> {
         Ok((cost, drawn))
     }
 
-    /// Fills `self.spread`. Returns the cost of the route whose packet would arrive last.
+    /// Fills `self.spread` with the first `pieces` `of_all`. Returns the cost of the route whose packet would arrive last.
     fn route_pieces(
         &mut self,
         portion @ Portion { nics: (from, to), draw: first, payload, .. }: Portion,
         pieces: u32,
+        of_all: u32,
     ) -> Result<RouteCost> {
-        let (config, per_piece) = (self.config, 1.0 / f64::from(pieces));
+        let (config, per_piece) = (self.config, 1.0 / f64::from(of_all));
         let (mut last, mut arrives, mut path) =
             (RouteCost::default(), Time::ZERO, std::mem::take(&mut self.path));
         self.spread.clear();
