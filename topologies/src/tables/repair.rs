@@ -245,7 +245,7 @@ impl Routing for Repaired {
         // Most routes are intact, and where a route is fixed, the routing's own walk is faster.
         if self.is_fixed && self.tables.graph.joins(from, to) {
             let first = path.len();
-            let works = |channel: &ChannelId| self.leads_to[channel.index()].is_some();
+            let works = |&channel: &ChannelId| self.works(channel);
             if self.native.walk(fabric, from, to, draw, load, path) && path[first..].iter().all(works) {
                 return true;
             }

@@ -268,11 +268,15 @@ impl Routing for TreeRouter {
         for (index, pair) in levels.windows(2).enumerate().filter(|_| self.kind.spreads_packets()) {
             for (subtree, rail) in iproduct!(0..pair[0].subtrees, 0..rails) {
                 let replicas = (rail..pair[0].replicas).step_by(rails as usize);
-                let cables = iproduct!(replicas, 0..pair[1].up_ports())
-                    .map(|(replica, port)| self.tree.cable(index, subtree, replica, port));
-                let (up, down) =
-                    cables.map(|(up, down)| (ChannelId(up as u32), ChannelId(down as u32))).unzip();
-                pools.extend([up, down]);
+                let cables = iproduct!(replicas, 0..pair[1].up_ports());
+                for channel in [Tree::channel_up, Tree::channel_down] {
+                    pools.push(
+                        cables
+                            .clone()
+                            .map(|(replica, port)| channel(&self.tree, index, subtree, replica, port))
+                            .collect(),
+                    );
+                }
             }
         }
         pools

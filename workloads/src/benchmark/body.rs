@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hopsim_sim::collective::{Collective, Counts, Kind};
 use hopsim_sim::program::{Buffer, Direction, Op};
 use hopsim_sim::random::generator;
-use hopsim_sim::{Error, Rank, RequestId, Result, Size, fetch_at};
+use hopsim_sim::{Error, Rank, RequestId, Result, Size};
 use rand::seq::SliceRandom;
 
 use super::name::Participants;
@@ -110,11 +110,6 @@ impl LoopBody {
             (rank == 0 || rank == self.peer).then(|| self.peer - rank)
         };
         partner.map(Rank)
-    }
-
-    /// Prefetches the partners that a rank has in one permutation.
-    pub fn prefetch(&self, rank: Rank, iteration: u32) {
-        self.permutations.get(iteration as usize).into_iter().for_each(|pairs| fetch_at(pairs, rank.index()));
     }
 
     pub fn takes_part(&self, rank: Rank) -> bool {

@@ -359,9 +359,6 @@ impl Program for Benchmark {
 
     fn prefetch(&self, ranks: &[Rank]) {
         ranks.iter().for_each(|rank| hopsim_sim::fetch_at(&self.states, rank.index()));
-        if self.body.name == Name::Permutation && !self.states.is_empty() {
-            ranks.iter().for_each(|&rank| self.body.prefetch(rank, self.states[rank.index()].iteration + 1));
-        }
     }
 
     fn buffer(&self, _: Rank) -> Buffer {

@@ -50,7 +50,6 @@ struct Message {
     cap: Rate,
     links: SmallVec<[u32; 8]>,
     flow: NodeFlow,
-
     started: Time,
     latency: Time,
     /// The value of `rate_changes` for which its time in the send queue is exact, if any.

@@ -40,7 +40,6 @@ pub struct FlowSet {
     flows: Vec<Flow>,
     /// By [`TransferId`], if flows are to be found by it: its position in `flows`, if it is there.
     positions: Option<Vec<u32>>,
-
     /// How many of them have not finished.
     pub running: usize,
     /// The time of the last step, and the start times of the last flows, which that step did not see.

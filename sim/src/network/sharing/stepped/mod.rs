@@ -114,9 +114,9 @@ impl<'a> SteppedSharing<'a> {
     pub fn stop(&mut self, now: Time, id: TransferId) {
         self.move_to(now);
         for (set, scope) in [(&mut self.settled, Scope::All), (&mut self.recent, Scope::Recent)] {
-            set.position_of(id)
-                .into_iter()
-                .for_each(|position| _ = set.end(position, scope, &mut self.levels));
+            if let Some(position) = set.position_of(id) {
+                set.end(position, scope, &mut self.levels);
+            }
         }
         self.pending += 1;
     }
